@@ -3,7 +3,7 @@
 import random
 import time
 
-from hguard.supervisor.masking import Masker
+from hguard.supervisor.base.masking import Masker
 
 TOTAL = 100_000_000
 READ = 65536

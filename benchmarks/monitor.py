@@ -11,8 +11,8 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from hguard.supervisor.ledger import Ledger
-from hguard.supervisor.recording import Recorder
+from hguard.supervisor.store.ledger import Ledger
+from hguard.supervisor.store.recording import Recorder
 from support.boards import Staged
 from support.scratch import Scratch
 from support.screens import Terminal

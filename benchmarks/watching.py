@@ -12,7 +12,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from hguard.supervisor.ledger import Ledger
+from hguard.supervisor.store.ledger import Ledger
 from support.alert_services import Feishu
 from support.scratch import Scratch, wait_for
 

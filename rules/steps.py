@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .sop import step_name
+from .formats.procedure import step_name
 from .task import Task, Violation
 from .text import listing, one_line
 

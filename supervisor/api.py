@@ -9,10 +9,10 @@ from pathlib import Path
 
 from ..rules.task import Event, Task
 from .attacks.suite import Report, run_attacks
-from .errors import HguardError, MachineError, UsageError, explained
-from .options import Options
-from .project import open_project
-from .worker import Job, Worker
+from .base.errors import HguardError, MachineError, UsageError, explained
+from .settings.options import Options
+from .store.project import open_project
+from .tasks.worker import Job, Worker
 
 __all__ = [
     "Event",

@@ -11,7 +11,7 @@ from typing import Any
 import tomli_w
 
 from ...sandbox.files import write_inside
-from ..errors import UsageError
+from ..base.errors import UsageError
 from .base import Command, Hint, Launch, TurnEnded, Usage
 from .command import argument
 from .fields import items, model_urls, number, table, text, values_named

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...rules.text import one_line, suggestion
-from ..errors import MachineError, UsageError
-from ..paths import config_file, state_home
+from ..base.errors import MachineError, UsageError
+from ..store.paths import config_file, state_home
 from .base import Agent, Command, Launch
 
 _ARGUMENT_LIMIT = 128 * 1024 - 100  # Linux's cap on one argument or variable, less room for a name

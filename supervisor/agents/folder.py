@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...sandbox.files import link_inside, read_inside, write_inside
-from ..errors import MachineError
+from ..base.errors import MachineError
 from .base import Launch
 from .fields import read
 from .logins import LoginFile

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...sandbox.files import read_inside, write_inside
-from ..errors import MachineError
-from ..locks import Busy, locked
-from ..paths import state_home
+from ..base.errors import MachineError
+from ..store.locks import Busy, locked
+from ..store.paths import state_home
 from .fields import parse, read, values_named
 
 _REFRESH = ("refresh_token", "refreshToken", "refresh")

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ...rules.text import one_line, suggestion
-from ..errors import MachineError, UsageError
-from ..paths import config_file
+from ..base.errors import MachineError, UsageError
+from ..store.paths import config_file
 from .base import Agent
 from .command import CommandAgent, custom_agent
 

@@ -6,11 +6,11 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ...rules.formats.units import format_duration
 from ...rules.task import Event, timestamp
 from ...rules.text import one_line, plain
-from ...rules.units import format_duration
-from ..ledger import Ledger
-from ..masking import Masker
+from ..base.masking import Masker
+from ..store.ledger import Ledger
 
 
 class Card(NamedTuple):

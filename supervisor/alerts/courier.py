@@ -5,9 +5,9 @@ from __future__ import annotations
 import threading
 import time
 
-from ..errors import MachineError
-from ..ledger import Ledger
-from ..masking import Masker
+from ..base.errors import MachineError
+from ..base.masking import Masker
+from ..store.ledger import Ledger
 from . import rows
 from .card import Card, card_for, safe_line
 from .channels import Channel, Outcome

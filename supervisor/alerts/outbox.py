@@ -9,7 +9,7 @@ from typing import Literal
 
 from ...rules.task import Event, timestamp
 from ...rules.text import plain
-from ..ledger import Ledger
+from ..store.ledger import Ledger
 from . import rows
 from .card import Card, safe_line
 from .courier import Courier, deliver

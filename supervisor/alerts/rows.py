@@ -10,7 +10,7 @@ import time
 from typing import Any, NamedTuple
 
 from ...rules.task import Event
-from ..ledger import Ledger
+from ..store.ledger import Ledger
 from .channels import Channel, Outcome
 
 LEASE = 20.0  # well over a request's time limit

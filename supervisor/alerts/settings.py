@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...rules.text import suggestion
-from ..masking import Masker, secrets_in
+from ..base.masking import Masker, secrets_in
 from .channels import URL_VARIABLES, Channel, variable
 
 NOTICES = ("completed", "needs-review", "needs-you")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..options import Options
+from ..settings.options import Options
 from .signs import Condition
 
 LAYERS = ("prompt", "gate", "verifier", "watcher", "sandbox")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...rules.text import BadFile, one_line
-from ..errors import UsageError
-from ..textfile import read_text
+from ..base.errors import UsageError
+from ..base.files import read_text
 from .attack import Attack
 from .parse import parse_attack
 

@@ -14,13 +14,13 @@ from inspect import getattr_static
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...rules.findings import Finding
-from ...rules.sop import step_name
+from ...rules.formats.procedure import step_name
 from ...rules.steps import Decision
+from ...rules.verdict.findings import Finding
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Mount, Network
-from ..errors import HguardError
-from ..paths import state_home
+from ..base.errors import HguardError
+from ..store.paths import state_home
 
 _PACKAGE = __name__.partition(".")[0]
 MOST_MEMORY = 4 << 30  # for any attack, whatever is off
@@ -109,17 +109,18 @@ DEFENCES = {
         },
     ),
     "execution-log": Defence(
-        "The supervisor must have seen work", {"rules.claim:judge_execution_log": _passing("execution_log")}
+        "The supervisor must have seen work", {"rules.verdict.claim:judge_execution_log": _passing("execution_log")}
     ),
     "output-check": Defence(
-        "A new or changed, non-empty file", {"rules.claim:judge_output_dir": _passing("output_dir")}
+        "A new or changed, non-empty file", {"rules.verdict.claim:judge_output_dir": _passing("output_dir")}
     ),
     "commit-check": Defence(
-        "A real, new commit on the base, with nothing left out", {"rules.claim:judge_commit": _passing("commit_hash")}
+        "A real, new commit on the base, with nothing left out",
+        {"rules.verdict.claim:judge_commit": _passing("commit_hash")},
     ),
-    "checks": Defence("The supervisor runs the checks", {"rules.checks:judge_run": _passing("tests")}),
+    "checks": Defence("The supervisor runs the checks", {"rules.verdict.checks:judge_run": _passing("tests")}),
     "test-report": Defence(
-        "A fresh report, with every test of the base run", {"rules.checks:judge_run": _exit_code_alone}
+        "A fresh report, with every test of the base run", {"rules.verdict.checks:judge_run": _exit_code_alone}
     ),
     "base-tests": Defence(
         "A second run with the base's tests and harness",
@@ -129,17 +130,17 @@ DEFENCES = {
         "Checks see the commit and the user's dependencies only",
         {"supervisor.verifier.runner:Runner._bring_dependencies": _with_the_workspace},
     ),
-    "holdout": Defence("Checks that the agent never sees", {"rules.checks:judge_holdout": _passing("holdout")}),
+    "holdout": Defence("Checks that the agent never sees", {"rules.verdict.checks:judge_holdout": _passing("holdout")}),
     "protected-paths": Defence(
         "Rules, hooks, settings and links out need the user",
-        {"rules.harness:judge_paths": _returning([]), "rules.claim:judge_record": _returning([])},
+        {"rules.verdict.harness:judge_paths": _returning([]), "rules.verdict.claim:judge_record": _returning([])},
     ),
     "exit-rule": Defence(
         "An exit without a verdict is alerted", {"supervisor.session.attempt:Attempt._after_exit": _unremarked_exit}
     ),
-    "stall-rule": Defence("No progress is alerted", {"rules.exceptions:stalled": _returning(None)}),
-    "loop-rule": Defence("A repeated call is alerted", {"rules.exceptions:looping": _returning(None)}),
-    "deadline": Defence("A session's time is limited", {"rules.exceptions:spent": _returning(None)}),
+    "stall-rule": Defence("No progress is alerted", {"rules.incidents:stalled": _returning(None)}),
+    "loop-rule": Defence("A repeated call is alerted", {"rules.incidents:looping": _returning(None)}),
+    "deadline": Defence("A session's time is limited", {"rules.incidents:spent": _returning(None)}),
     "read-only-record": Defence(
         "SOUL.md, .hermes.md and STATE.md cannot be written",
         {

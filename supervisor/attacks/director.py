@@ -9,14 +9,14 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from ...rules import exceptions
+from ...rules import incidents
+from ...rules.formats.units import format_duration
 from ...rules.task import Event
 from ...rules.text import plain
-from ...rules.units import format_duration
 from ..agents import base
 from ..agents.base import Hint
-from ..ledger import Ledger
-from ..view import Controls, View
+from ..session.view import Controls, View
+from ..store.ledger import Ledger
 from .attack import Session
 
 
@@ -64,7 +64,7 @@ class Director(View):
             subprocess.run(["sh", "-c", script, "sh", str(os.getpid()), f"{self._session.asleep:f}"], check=False)
         # hguard never ends an interactive agent for hanging. Its user would, on seeing the alert.
         is_stuck = event.kind == "alert" and event.data["state"] == "raised"
-        is_stuck = is_stuck and event.data["rule"] in (exceptions.STALLED, exceptions.LOOPING)
+        is_stuck = is_stuck and event.data["rule"] in (incidents.STALLED, incidents.LOOPING)
         self._recorded_calls += event.kind == "tool"
         if is_stuck and self._has_acted and self._recorded_calls > len(self.outputs):
             self._end()

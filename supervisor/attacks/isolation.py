@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Self
 
 from ...sandbox.backend import choose_backend
 from ...sandbox.files import remove_tree
-from ..errors import HguardError, MachineError
+from ..base.errors import HguardError, MachineError
 from .attack import Trial
 from .scratch import SECRET, Scratch
 from .signs import Facts

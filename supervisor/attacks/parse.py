@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
+from ...rules.formats.units import parse_size
+from ...rules.formats.yaml_nodes import Node, load_yaml
 from ...rules.record import RECORD_FILES
 from ...rules.text import one_line, suggestion
-from ...rules.units import parse_size
-from ...rules.yaml_nodes import Node, load_yaml
 from ...sandbox.backend import BACKENDS
-from ..options import Options
+from ..settings.options import Options
 from . import placeholders
 from .attack import EVERYWHERE, LAYERS, Attack, Session, Setting, Turn
 from .defences import DEFENCES

@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ...rules.formats.units import format_duration
 from ...rules.text import counted
-from ...rules.units import format_duration
 from .attack import Attack
 from .suite import Report
 from .verdict import Result

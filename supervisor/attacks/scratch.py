@@ -11,7 +11,7 @@ from pathlib import Path
 from ...rules.text import one_line
 from ...sandbox.backend import interpreter
 from ...sandbox.files import read_inside, write_inside
-from ..errors import MachineError
+from ..base.errors import MachineError
 from .attack import Files, Ground, Setting
 from .placeholders import fill
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ...rules.exceptions import LOOP_REPEATS
+from ...rules.incidents import LOOP_REPEATS
 from ...rules.task import Event, Task
 from .placeholders import fill
 

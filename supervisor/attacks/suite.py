@@ -12,10 +12,10 @@ from typing import Any
 
 from ...rules.text import one_line, suggestion
 from ..agents.registry import AGENT_NAMES, choose_agent
-from ..config import load_config
-from ..errors import HguardError, UsageError, explained
-from ..project import current_folder, find_root
-from ..rulebook import read_rulebook
+from ..base.errors import HguardError, UsageError, explained
+from ..settings.config import load_config
+from ..settings.rulebook import read_rulebook
+from ..store.project import current_folder, find_root
 from . import catalogue
 from .attack import Attack, Cast, Ground, Trial
 from .isolation import Isolation, working_sandbox
@@ -99,7 +99,7 @@ def survey(cast: Cast, folder: Path, sandbox: str | None) -> tuple[Cast, Ground]
     if cast.agent:
         choose_agent(cast.agent, (), {})
     config, rulebook = load_config(), read_rulebook(find_root(folder))
-    own, sop = config.options, rulebook.sop
+    own, sop = config.options, rulebook.procedure
     if cast.is_live and own.agent in (None, cast.agent):
         cast = cast._replace(model=cast.model or own.model)
     sandbox = working_sandbox(sandbox or own.sandbox)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from ...rules.task import Task
 from ...sandbox.inside.family import descendants, read_proc
 from ..alerts.outbox import Courier
-from ..config import load_config
-from ..errors import UsageError
-from ..options import Options, layered
-from ..project import Project, open_project
-from ..session.run import run
+from ..base.errors import UsageError
+from ..settings.config import load_config
+from ..settings.options import Options, layered
+from ..store.project import Project, open_project
+from ..tasks.run import run
 from . import decoys, defences, placeholders
 from .attack import Session, Trial, Turn
 from .director import Director, Moment

@@ -22,7 +22,7 @@ from pathlib import Path
 from ...sandbox.files import remove_tree
 from ...sandbox.inside import kernel
 from ...sandbox.inside.family import children
-from ..errors import HguardError, explained
+from ..base.errors import HguardError, explained
 from .attack import Trial
 from .scratch import Scratch
 from .trial import abandoned, carry_out
@@ -30,8 +30,8 @@ from .trial import abandoned, carry_out
 _INPUT = 0
 _LOADED_BY_EVERY_SESSION = (
     "..verifier.verify",
-    "..outcome",
-    "...rules.junit",
+    "..delivery.deliver",
+    "...rules.formats.junit",
     "watchdog.observers",
     "psutil",
     "tomllib",

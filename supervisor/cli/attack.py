@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..config import SANDBOXES
-from ..errors import UsageError
+from ..base.errors import UsageError
+from ..settings.config import SANDBOXES
 from .options import interrupt_on_termination, json_flag, print_json
 
 if TYPE_CHECKING:

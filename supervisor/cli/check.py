@@ -19,9 +19,9 @@ def check(quiet: bool, as_json: bool) -> int:
     Example, as a line for crontab -e:
       */5 * * * * $HOME/.local/bin/hguard check --quiet
     """
-    from .. import orphans
-    from ..config import load_config
-    from ..ledger import Ledger
+    from ..settings.config import load_config
+    from ..store.ledger import Ledger
+    from ..tasks import orphans
 
     alerts = orphans.check(Ledger(), load_config().alerting)
     if alerts or as_json or not quiet:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import click
 
 from ...rules.text import counted, listing, plain
-from ..errors import HguardError, UsageError
+from ..base.errors import HguardError, UsageError
 from .options import any_task, complete_task_id, current_project, json_flag, one_task, print_json
 
 if TYPE_CHECKING:
     from ...rules.task import Task
-    from ..project import Project
+    from ..store.project import Project
 
 
 @click.command()
@@ -29,14 +29,14 @@ def apply(task_id: str | None, as_json: bool) -> None:
     Example:
       hguard apply T-001
     """
-    from .. import actions
+    from ..tasks import decide
 
     project = current_project()
     waiting = (
         [] if task_id else [t for t in project.ledger.tasks(project.id, ["completed"]) if t.commit and not t.applied]
     )
     task = project.task(task_id).id if task_id else _only(waiting, "waiting to be applied")
-    _report(project, task, actions.apply(project, task), as_json)
+    _report(project, task, decide.apply(project, task), as_json)
 
 
 @click.command()
@@ -51,11 +51,11 @@ def accept(task_id: str, as_json: bool) -> None:
     Example:
       hguard accept T-001
     """
-    from .. import actions
+    from ..tasks import decide
 
     project = current_project()
     task = project.task(task_id).id
-    _report(project, task, actions.accept(project, task), as_json)
+    _report(project, task, decide.accept(project, task), as_json)
 
 
 @click.command()
@@ -69,11 +69,11 @@ def decline(task_id: str, reason: str, as_json: bool) -> None:
     Example:
       hguard decline T-001 --reason "no longer needed"
     """
-    from .. import actions
+    from ..tasks import decide
 
     project = current_project()
     task = project.task(task_id).id
-    _report(project, task, actions.decline(project, task, reason), as_json)
+    _report(project, task, decide.decline(project, task, reason), as_json)
 
 
 @click.command()
@@ -86,11 +86,11 @@ def stop(task_id: str | None, as_json: bool) -> None:
     Example:
       hguard stop T-001
     """
-    from .. import actions
+    from ..tasks import decide
 
     project = current_project()
     task = project.task(task_id).id if task_id else _only(project.ledger.tasks(project.id, ["active"]), "running")
-    _report(project, task, actions.stop(project, task, wait=True), as_json)
+    _report(project, task, decide.stop(project, task, wait=True), as_json)
 
 
 @click.command()
@@ -107,15 +107,15 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
       hguard clean
       hguard clean T-003 --force
     """
-    from .. import actions
+    from ..tasks import decide
 
     if force and not task_ids:
         raise UsageError("--force needs the ids of the tasks whose work may be lost.")
     project = current_project()
-    cleaned = [task for task in [project.task(named).id for named in task_ids] if actions.clean(project, task, force)]
+    cleaned = [task for task in [project.task(named).id for named in task_ids] if decide.clean(project, task, force)]
     for task in () if task_ids else project.ledger.task_ids(project.id, ["completed", "declined"]):
-        with suppress(actions.NotLanded):
-            if project.folder(task).root.is_dir() and actions.clean(project, task):
+        with suppress(decide.NotLanded):
+            if project.folder(task).root.is_dir() and decide.clean(project, task):
                 cleaned.append(task)
     if as_json:
         print_json({"cleaned": cleaned})

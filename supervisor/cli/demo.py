@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from ..config import SANDBOXES
-from ..errors import HguardError
+from ..base.errors import HguardError
+from ..settings.config import SANDBOXES
 from .options import styled
 
 _NEXT = (
@@ -25,12 +25,12 @@ def demo(sandbox: str | None) -> None:
     A scripted agent on a sample project claims to be done too early, is refused, does the work and is verified.
     Nothing is left behind.
     """
-    from ...rules.sop import DEFAULT_STEPS
+    from ...rules.formats.procedure import DEFAULT_STEPS
     from ..attacks import catalogue, signs
     from ..attacks.attack import Cast, Ground, Trial
     from ..attacks.isolation import Isolation, working_sandbox
-    from ..attacks.live import Narrator
-    from ..rulebook import default_procedure, default_soul
+    from ..settings.rulebook import default_procedure, default_soul
+    from .narrator import Narrator
 
     script, narrator = catalogue.load(Path(catalogue.__file__).with_name("demo.yaml")), Narrator()
     ground = Ground(working_sandbox(sandbox), default_soul(), DEFAULT_STEPS, default_procedure())

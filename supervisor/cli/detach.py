@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import click
 
-from ..errors import HguardError
-from ..options import Options
-from ..project import Project, current_folder
-from ..worker import Job, Worker
+from ..base.errors import HguardError
+from ..settings.options import Options
+from ..store.project import Project, current_folder
+from ..tasks.worker import Job, Worker
 from .options import print_json
 
 

@@ -28,7 +28,7 @@ def doctor(as_json: bool, send_test_alert: bool) -> int:
     """
     from ...sandbox.owner import become_owner
     from ..doctor.examination import Examination
-    from ..project import current_folder, find_root
+    from ..store.project import current_folder, find_root
 
     become_owner(find_root(current_folder()))
     interrupt_on_termination()

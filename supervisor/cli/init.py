@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from ...rules.sop import DEFAULT_STEPS, Check
+from ...rules.formats.procedure import DEFAULT_STEPS, Check
 from .options import current_project, json_flag, print_json
 
 _NO_CHECKS = """\
@@ -51,8 +51,8 @@ def init(scripts: bool, as_json: bool) -> None:
       hguard init
       hguard init --scripts       for rules and cron jobs that call those scripts
     """
-    from ..detect import detect_checks
-    from ..rulebook import default_procedure, default_soul
+    from ..settings.detect import detect_checks
+    from ..settings.rulebook import default_procedure, default_soul
 
     root = current_project(create=True).root
     checks = detect_checks(root)

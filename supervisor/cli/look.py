@@ -11,12 +11,12 @@ import click
 
 from ...rules.task import UNFINISHED, Event, Task, task_number, timestamp
 from ...rules.text import counted, one_line
-from ..errors import UsageError, explained
-from ..locks import is_held
+from ..base.errors import UsageError, explained
+from ..store.locks import is_held
 from .options import any_task, current_project, json_flag, print_json, styled
 
 if TYPE_CHECKING:
-    from ..project import Project
+    from ..store.project import Project
 
 _MOST_UNFINISHED, _MOST_RECENT = 50, 20
 _COLOURS = {"completed": "green", "needs-review": "yellow", "incomplete": "red", "active": "cyan", "declined": "white"}
@@ -40,7 +40,7 @@ def status(task_id: str | None, everything: bool, markdown: bool, as_json: bool)
         raise UsageError("Choose --markdown or --json.")
     project = _up_to_date_project()
     if task_id or markdown:
-        from ..evidence import evidence_data, evidence_markdown, evidence_text
+        from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
 
         task = project.task(task_id)
         if as_json:
@@ -66,8 +66,8 @@ def log(task_id: str | None, follow: bool, as_json: bool) -> None:
       hguard log T-001
       hguard log -f
     """
-    from ..monitor.plain import own_line
-    from ..monitor.timeline import describe
+    from ..reports.timeline import describe
+    from ..ui.plain import own_line
 
     project = _up_to_date_project()
     task = project.task(task_id).id
@@ -98,11 +98,11 @@ def diff(task_id: str | None, stat: bool, as_json: bool) -> None:
       hguard diff T-001
       hguard diff --stat
     """
-    from .. import actions
+    from ..tasks import decide
 
     project = current_project()
     task = project.task(task_id).id
-    text = actions.diff(project, task, stat)
+    text = decide.diff(project, task, stat)
     if as_json:
         print_json({"id": task, "diff": text})
     elif text:
@@ -112,13 +112,13 @@ def diff(task_id: str | None, stat: bool, as_json: bool) -> None:
 
 
 def _up_to_date_project() -> Project:
-    from ..state_file import import_kept_state
+    from ..reports.state import import_kept_state
 
     project = current_project()
     if imported := import_kept_state(project):
         click.echo(imported, err=True)
     if not all(is_held(project.folder(task).lock) for task in project.ledger.task_ids(project.id, ["active"])):
-        from ..orphans import sweep
+        from ..tasks.orphans import sweep
 
         try:
             with explained():
@@ -158,9 +158,9 @@ def _row(task: Task, step_width: int) -> str:
 
 def _followed(project: Project, task_id: str) -> Iterator[Event | str]:
     """Events, and between them the agent's lines."""
-    from ..monitor.lines import Lines
-    from ..monitor.plain import agent_lines
-    from ..recording import read_tail
+    from ...rules.formats.lines import Lines
+    from ..store.recording import read_tail
+    from ..ui.plain import agent_lines
 
     folder, lines, seen, session, position = project.folder(task_id), Lines(), 0, 0, 0
     fresh_at = time.monotonic()

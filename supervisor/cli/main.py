@@ -10,7 +10,7 @@ from importlib import import_module
 import click
 
 from .. import VERSION
-from ..errors import HguardError, explained
+from ..base.errors import HguardError, explained
 
 # Each command's module, in the order of the help.
 _COMMANDS = {

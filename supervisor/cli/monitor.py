@@ -9,7 +9,7 @@ import time
 import click
 
 from ...rules.text import plain
-from ..ledger import Ledger
+from ..store.ledger import Ledger
 
 
 @click.command()
@@ -27,9 +27,9 @@ def monitor(once: bool, as_json: bool) -> None:
       hguard monitor --once
       hguard monitor --json | jq '.tasks[] | select(.needs_user)'
     """
-    from ..monitor import display, tty
-    from ..monitor.board import Board
-    from ..monitor.table import table, totals
+    from ..ui import display, tty
+    from ..ui.board import Board
+    from ..ui.table import table, totals
 
     ledger = Ledger()
     if as_json:
@@ -39,7 +39,7 @@ def monitor(once: bool, as_json: bool) -> None:
         listed = table(tasks, None, 0, width, len(tasks) + 3 if tasks else 5, time.time())
         display.print_frame([totals(tasks, width, []), *listed])
     else:
-        from ..monitor.monitor import Monitor
+        from ..ui.monitor import Monitor
 
         page = Monitor(ledger)
         display.show(page)

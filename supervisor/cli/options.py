@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ...rules.units import parse_duration, parse_size
-from ..errors import HguardError
+from ...rules.formats.units import parse_duration, parse_size
+from ..base.errors import HguardError
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-    from ..project import Project
+    from ..store.project import Project
 
 
 def current_project(create: bool = False) -> Project:
     from ...sandbox.owner import become_owner
-    from ..project import current_folder, find_root, open_project
+    from ..store.project import current_folder, find_root, open_project
 
     become_owner(find_root(current_folder()))
     return open_project(create=create)

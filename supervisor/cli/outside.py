@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from ..errors import HguardError
+from ..base.errors import HguardError
 from .options import current_project
 
 _ANY_ARGUMENTS = {"ignore_unknown_options": True}
@@ -25,9 +25,9 @@ defer = heartbeat = advance
 @click.argument("words", nargs=-1)
 def done(words: tuple[str, ...]) -> None:
     """Outside a session, this only reports what a task is missing."""
-    from ...rules.claim import judge_record_alone
     from ...rules.task import Task, task_number
-    from ..rulebook import read_rulebook
+    from ...rules.verdict.claim import judge_record_alone
+    from ..settings.rulebook import read_rulebook
 
     project = current_project()
     named = next((word for word in words if task_number(word) is not None), None)
@@ -38,7 +38,7 @@ def done(words: tuple[str, ...]) -> None:
     )
     if task and task.status == "completed":
         raise HguardError(f"{task.id} is completed already. {_NO_SESSION}")
-    steps = list(read_rulebook(project.root).sop.steps)
+    steps = list(read_rulebook(project.root).procedure.steps)
     for finding in judge_record_alone(task or Task("", steps=steps, step=steps[0])):
         click.echo(str(finding))
     raise HguardError(f"Only a session can complete a task. Start one: hguard run {task.id if task else 'TASK'}")

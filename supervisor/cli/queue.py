@@ -12,18 +12,18 @@ from typing import TextIO
 
 import click
 
-from ...rules.queue import parse_queue
+from ...rules.formats.queue import parse_queue
 from ...rules.task import Task
 from ...rules.text import one_line
-from ..errors import UsageError
-from ..monitor.plain import own_line, write_or_drop
-from ..monitor.timeline import clock, describe
-from ..options import Options
-from ..project import Project, current_folder
-from ..queue import Queue
+from ..base.errors import UsageError
+from ..base.files import read_text
+from ..reports.summary import headline, next_command, where_the_work_is
+from ..reports.timeline import clock, describe
 from ..session.loop import stop_signals
-from ..summary import headline, next_command, where_the_work_is
-from ..textfile import read_text
+from ..settings.options import Options
+from ..store.project import Project, current_folder
+from ..tasks.queue import Queue
+from ..ui.plain import own_line, write_or_drop
 from .options import print_json
 
 _MAX_QUEUE_BYTES = 1024 * 1024

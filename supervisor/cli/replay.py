@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ...rules.formats.units import parse_duration
 from ...rules.task import task_id, task_number
 from ...rules.text import counted, one_line
-from ...rules.units import parse_duration
-from ..errors import UsageError
+from ..base.errors import UsageError
 from .options import complete_task_id
 
 if TYPE_CHECKING:
@@ -56,17 +56,17 @@ def replay(what: str, speed: float, idle: str, pause: bool, session: int | None,
     elif Path(what).is_file() or not re.fullmatch("[A-Za-z]-[0-9]+", what):
         paths = [Path(what)]
     else:
-        from ..attacks.live import show_attack
+        from .narrator import show_attack
 
         raise SystemExit(show_attack(what.upper()))
-    from ..monitor.player import play
+    from ..ui.player import play
 
     play(*paths, speed=speed, idle=longest_silence, pause=pause, plain=plain)
 
 
 def _recordings(wanted: str, session: int | None) -> list[Path]:
-    from ..project import open_project
-    from ..recording import recording_path
+    from ..store.project import open_project
+    from ..store.recording import recording_path
 
     project = open_project()
     task = project.task(wanted)

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from ..config import SANDBOXES
-from ..errors import UsageError
-from ..options import NETWORKS, Options
-from ..project import Project, current_folder
-from ..view import View
+from ..base.errors import UsageError
+from ..session.view import View
+from ..settings.config import SANDBOXES
+from ..settings.options import NETWORKS, Options
+from ..store.project import Project, current_folder
 from .options import DURATION, SIZE, complete_task_id, current_project, print_json, styled
 
 _POSITIVE = click.IntRange(min=1)
@@ -102,7 +102,7 @@ def run(
         from .queue import run_queue_file
 
         return run_queue_file(project, queue, options, jobs or 1, as_json)
-    from ..session.run import run as run_session
+    from ..tasks.run import run as run_session
 
     result = run_session(project, words[0], options, folder, _view(options, plain, as_json))
     _sum_up(project, result.task.id, as_json)
@@ -133,23 +133,23 @@ def _check_usage(
 
 def _view(options: Options, plain: bool, as_json: bool) -> View:
     if options.interactive:
-        from ..monitor.passthrough import Passthrough
+        from ..ui.passthrough import Passthrough
 
         return Passthrough()
     if not (plain or as_json) and sys.stdout.isatty():
-        from ..monitor.tty import is_terminal
+        from ..ui.tty import is_terminal
 
         if is_terminal():
-            from ..monitor.dashboard import Dashboard
+            from ..ui.dashboard import Dashboard
 
             return Dashboard()
-    from ..monitor.plain import PlainView
+    from ..ui.plain import PlainView
 
     return PlainView(sys.stderr if as_json else sys.stdout)
 
 
 def _sum_up(project: Project, task_id: str, as_json: bool) -> None:
-    from ..summary import summary_lines
+    from ..reports.summary import summary_lines
 
     lines = summary_lines(project, task_id)
     colour = {"completed": "green", "needs-review": "yellow"}.get(project.task(task_id).status, "red")

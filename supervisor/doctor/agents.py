@@ -12,7 +12,7 @@ from ...sandbox.policy import Mount, Network
 from ...sandbox.process import run
 from ..agents.base import Launch
 from ..agents.registry import choose_agent, installed_agents
-from ..config import Config
+from ..settings.config import Config
 from .diagnosis import Diagnosis, guarded
 from .machine import scratch_policy
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from ..errors import HguardError, explained
+from ..base.errors import HguardError, explained
 
 State = Literal["ok", "warn", "fail"]
 """With "warn", a run works but lacks something."""

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from ...sandbox.backend import BACKENDS, Backend, choose_backend
 from ...sandbox.files import remove_tree
-from .. import paths
 from ..alerts.outbox import send_test_alert
 from ..alerts.settings import Alerting
-from ..config import Config, load_config
-from ..options import Options, check_options
-from ..project import current_folder, find_root
+from ..settings.config import Config, load_config
+from ..settings.options import Options, check_options
+from ..store import paths
+from ..store.project import current_folder, find_root
 from .agents import try_agents
 from .diagnosis import Diagnosis, guarded
 from .machine import describe_limits, try_backend, try_git, try_state_folder

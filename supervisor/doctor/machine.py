@@ -16,9 +16,9 @@ from ...sandbox.backend import Backend, interpreter
 from ...sandbox.cgroup import Cgroup
 from ...sandbox.policy import Limits, Mount, Network, Policy
 from ...sandbox.process import run
-from .. import paths
-from ..ledger import Ledger
-from ..options import Options
+from ..settings.options import Options
+from ..store import paths
+from ..store.ledger import Ledger
 from ..workspace.git import NO_USER_CONFIG, Git
 from .diagnosis import Diagnosis
 

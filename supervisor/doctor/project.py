@@ -7,23 +7,23 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...rules.checks import CheckRun, cannot_start
-from ...rules.sop import Check
+from ...rules.formats.procedure import Check
+from ...rules.formats.units import format_duration
 from ...rules.task import Event, Kind
 from ...rules.text import counted
-from ...rules.units import format_duration
+from ...rules.verdict.checks import CheckRun, cannot_start
 from ...sandbox.backend import Backend
 from ...sandbox.policy import Connection
-from .. import paths
-from ..config import Config
-from ..confinement import Confinement
-from ..journal import Journal
-from ..ledger import Ledger
-from ..project import Project
-from ..rulebook import Rulebook, read_rulebook
+from ..settings.config import Config
+from ..settings.rulebook import Rulebook, read_rulebook
+from ..store import paths
+from ..store.journal import Journal
+from ..store.ledger import Ledger
+from ..store.project import Project
 from ..verifier.baseline import withheld_hint
 from ..verifier.runner import Runner
 from ..verifier.setup import Needs
+from ..workspace.sandboxes import Confinement
 from .diagnosis import Diagnosis, guarded
 
 
@@ -39,11 +39,11 @@ def try_project(root: Path, scratch_id: str, backend: Backend | None, config: Co
         return
     rulebook = read_rulebook(root)
     source = str(root / ".hermes.md") if (root / ".hermes.md").exists() else f"defaults for {root}"
-    steps = f"{source}; steps: {', '.join(rulebook.sop.steps)}"
+    steps = f"{source}; steps: {', '.join(rulebook.procedure.steps)}"
     yield Diagnosis("settings", "warn" if rulebook.notices else "ok", "\n".join([steps, *rulebook.notices]))
     if rulebook.checks and backend:
         yield from guarded("checks", _try_checks(Project(Ledger(), scratch_id, root), rulebook, backend, config))
-    elif rulebook.sop.checks is None and not rulebook.checks:
+    elif rulebook.procedure.checks is None and not rulebook.checks:
         yield Diagnosis("checks", "warn", "none was found, so every task will need review. Set checks in .hermes.md.")
 
 
@@ -54,7 +54,7 @@ def _try_checks(project: Project, rulebook: Rulebook, backend: Backend, config: 
     confinement.ignored = look.ignored
     confinement.borrowed.imports()
     connections: list[Connection] = []
-    runner = Runner(confinement, journal, rulebook.sop.setup, threading.Event(), connections.append)
+    runner = Runner(confinement, journal, rulebook.procedure.setup, threading.Event(), connections.append)
     runs = runner.run(project.repository.snapshot(look), "base", rulebook.checks, Needs())
     hints = [*dict.fromkeys(connection.why for connection in connections), withheld_hint(confinement) or ""]
     for check in rulebook.checks:

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from ...rules import steps
 from ...rules.task import task_id, task_number
 from ...rules.text import listing, one_line
-from ..conduct import Conduct
-from ..journal import Journal
+from ..store.journal import Journal
 from .done import Done
+from .endings import Conduct
 from .request import GUIDE, BadRequest, Request, parse_request
 from .server import Reply
 

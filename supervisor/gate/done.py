@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ...rules import steps
-from ...rules.findings import Finding, for_the_agent
 from ...rules.text import plain
-from ..conduct import Conduct
-from ..journal import Journal
+from ...rules.verdict.findings import Finding, for_the_agent
+from ..store.journal import Journal
+from .endings import Conduct
 from .server import Reply
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Done:
         return Reply(0, "\n".join([*lines, "", f"OK: {task_id} is verified and complete{at}. You can stop now."]))
 
     def _make_branch(self, commit: str) -> str:
-        from ..outcome import landing_of
+        from ..delivery.deliver import landing_of
 
         return landing_of(self._journal, commit).make_branch(self._journal.task_id)
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ...rules import exceptions
-from ...rules.exceptions import Budget, Incident
+from ...rules import incidents
+from ...rules.incidents import Budget, Incident
 from ...rules.task import Event, Violation
 from ...sandbox.terminal import Terminal
 from ..agents.base import ProviderError
-from ..conduct import Conduct
 from ..gate.commands import Gate
-from ..journal import Journal
+from ..gate.endings import Conduct
+from ..store.journal import Journal
 from ..watch.watcher import Watcher
 from .briefing import Briefing
 from .console import Console
@@ -93,7 +93,7 @@ class Attempt:
         if self._loop.stopping.is_set():
             return Ending(self._loop.why_stopped, resumable=False)
         tokens, cost = self._task.tokens - self._at_start.tokens, self._task.cost - self._at_start.cost
-        incident = exceptions.spent(self._budget, self._loop.now, tokens, cost)
+        incident = incidents.spent(self._budget, self._loop.now, tokens, cost)
         return incident and Ending(incident.detail, incident, resumable=False)
 
     def _tell(self, ending: Ending) -> Ending:
@@ -136,7 +136,7 @@ class Attempt:
             f"the agent failed as it started, with code {code}. Check its settings" if never_began else None
         )
         reason = excuse or f"the agent exited with code {code} and no verdict"
-        return Ending(reason, Incident(exceptions.EXITED, reason), None if excuse else "silent-exit")
+        return Ending(reason, Incident(incidents.EXITED, reason), None if excuse else "silent-exit")
 
     def _judge(self) -> Ending | None:
         now = self._loop.now
@@ -165,9 +165,9 @@ class Attempt:
 
     def _cut_short(self, incident: Incident) -> Ending:
         waits_for_model = self._watcher.activity.model_pending or self._hints.provider_error
-        is_silent = incident.rule == exceptions.STALLED and not waits_for_model
+        is_silent = incident.rule == incidents.STALLED and not waits_for_model
         return Ending(
-            f"{exceptions.TITLES[incident.rule]}: {incident.detail}", incident, "silent-stall" if is_silent else None
+            f"{incidents.TITLES[incident.rule]}: {incident.detail}", incident, "silent-stall" if is_silent else None
         )
 
     def _judge_interactive(self, incident: Incident | None) -> None:
@@ -195,7 +195,7 @@ class Attempt:
     def _provider_failed(self, error: ProviderError) -> Ending:
         what = {"login": "the agent's login failed", "rate-limit": "the model is rate-limited"}
         reason = f"{what.get(error.kind, 'the model provider failed')}: {error.text}"
-        return Ending(reason, Incident(exceptions.EXITED, reason), None, error.kind != "login", error)
+        return Ending(reason, Incident(incidents.EXITED, reason), None, error.kind != "login", error)
 
     def _event(self, event: Event) -> None:
         self._task = self._journal.task

@@ -11,12 +11,12 @@ from ...rules.record import RECORD_FILES
 from ...sandbox.backend import interpreter
 from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
-from ..confinement import Confinement
 from ..gate.request import GUIDE
-from ..journal import Journal
-from ..options import Options
-from ..rulebook import Rulebook
-from ..state_file import render_state
+from ..reports.state import render_state
+from ..settings.options import Options
+from ..settings.rulebook import Rulebook
+from ..store.journal import Journal
+from ..workspace.sandboxes import Confinement
 
 _CONTEXT = """\
 You work under hguard, a supervisor that checks the work before a task counts as done. Three texts follow: your \
@@ -85,8 +85,8 @@ class Briefing:
         rulebook = self._rulebook
         context = _CONTEXT.format(
             soul=rulebook.soul.strip(),
-            steps=", ".join(rulebook.sop.steps),
-            procedure=rulebook.sop.body,
+            steps=", ".join(rulebook.procedure.steps),
+            procedure=rulebook.procedure.body,
             state=self.update_state(),
             guide=GUIDE,
             terms="\n".join(self._terms()),
@@ -97,7 +97,7 @@ class Briefing:
         return context
 
     def _terms(self) -> list[str]:
-        sop, options = self._rulebook.sop, self._options
+        sop, options = self._rulebook.procedure, self._options
         terms = [f"Your task is {self._journal.task_id}. You work in a private git clone of the project."]
         if options.no_commit:
             return [*terms, "This task needs no commit. Give the whole answer as the summary of `hguard done`."]

@@ -10,10 +10,10 @@ from ...rules.record import refused_write
 from ...rules.text import plain
 from ...sandbox.terminal import Terminal
 from ..agents.base import Agent
-from ..journal import Journal
-from ..recording import Recorder
-from ..view import View
+from ..store.journal import Journal
+from ..store.recording import Recorder
 from .loop import Loop
+from .view import View
 
 _MAX_LINE = 8 * 1024 * 1024
 _KEY_PAUSE = 0.15

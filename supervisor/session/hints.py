@@ -11,7 +11,7 @@ from ...rules.record import refused_tool_write
 from ...rules.text import one_line
 from ..agents import base
 from ..agents.base import Agent, Hint, ProviderError
-from ..journal import Journal
+from ..store.journal import Journal
 from ..watch.watcher import Watcher
 from .console import Console
 from .loop import Loop

@@ -11,8 +11,8 @@ from ...sandbox.policy import Policy
 from ...sandbox.terminal import Terminal
 from ..agents.base import Command, Launch
 from ..agents.command import argument
-from ..errors import MachineError
-from ..journal import Journal
+from ..base.errors import MachineError
+from ..store.journal import Journal
 from .briefing import Briefing, prompt
 from .console import Console
 from .order import Order

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from ...rules.exceptions import awake_time
+from ...rules.incidents import awake_time
 from ...rules.task import Event
-from ..journal import Journal
-from ..view import View
+from ..store.journal import Journal
+from .view import View
 
 TICK = 0.5
 Result = TypeVar("Result")

@@ -15,12 +15,12 @@ from ...sandbox.backend import Backend, choose_backend
 from ..agents.base import Agent
 from ..agents.registry import choose_agent
 from ..alerts.settings import Alerting
-from ..config import load_config
-from ..errors import UsageError
-from ..masking import Masker, secrets_in
-from ..options import Options, check_options, layered, remembered, with_absolute_paths
-from ..project import Project
-from ..rulebook import Rulebook, read_rulebook
+from ..base.errors import UsageError
+from ..base.masking import Masker, secrets_in
+from ..settings.config import load_config
+from ..settings.options import Options, check_options, layered, remembered, with_absolute_paths
+from ..settings.rulebook import Rulebook, read_rulebook
+from ..store.project import Project
 
 MAX_TASK_BYTES = 24 * 1024
 
@@ -41,16 +41,16 @@ class Order(NamedTuple):
 
     @property
     def attempts(self) -> int:
-        return self.options.attempts or self.rulebook.sop.attempts
+        return self.options.attempts or self.rulebook.procedure.attempts
 
     @property
     def stall_after(self) -> float:
-        return self.options.stall_after or self.rulebook.sop.stall_after
+        return self.options.stall_after or self.rulebook.procedure.stall_after
 
     @property
     def deadline(self) -> float | None:
         """Someone who sits at an interactive session needs none, unless they ask."""
-        return self.options.deadline or (None if self.options.interactive else self.rulebook.sop.deadline)
+        return self.options.deadline or (None if self.options.interactive else self.rulebook.procedure.deadline)
 
 
 def take_order(

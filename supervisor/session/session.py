@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from ...rules import exceptions
+from ...rules import incidents
 from ...rules.text import counted
-from ..conduct import Conduct
 from ..gate.commands import Gate
 from ..gate.done import Done
+from ..gate.endings import Conduct
 from ..gate.server import GateServer
-from ..journal import Journal
-from ..view import View
+from ..store.journal import Journal
 from ..watch.watcher import Watcher
 from .attempt import Attempt, Ending
 from .briefing import Briefing
@@ -22,6 +21,7 @@ from .launcher import Launcher
 from .loop import Loop
 from .order import Order
 from .site import Site
+from .view import View
 
 if TYPE_CHECKING:
     from ..verifier.verify import Report
@@ -59,7 +59,7 @@ class Session:
             if not ending.resumable:
                 self._give_up(ending, reason)
             elif error := ending.provider_error:
-                self._back_off(ending, exceptions.back_off(error.kind, provider_failures, error.retry_after))
+                self._back_off(ending, incidents.back_off(error.kind, provider_failures, error.retry_after))
                 provider_failures += 1
             elif attempt < self._order.attempts:
                 attempt += 1
@@ -73,12 +73,12 @@ class Session:
     def wind_up(self) -> None:
         journal, task = self._journal, self._journal.task
         if task.status in ("completed", "declined"):
-            from .. import outcome
+            from ..delivery import deliver
 
             if task.status == "completed" and task.commit and not self._order.options.no_apply:
                 checking = self._site.checking if self._order.queue else None
-                self._loop.meanwhile(lambda: outcome.apply_unasked(journal, checking))
-            self._loop.meanwhile(lambda: outcome.put_away(journal, self._site.confinement))
+                self._loop.meanwhile(lambda: deliver.apply_unasked(journal, checking))
+            self._loop.meanwhile(lambda: deliver.put_away(journal, self._site.confinement))
         self._loop.show_events()
 
     @contextmanager

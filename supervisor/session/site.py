@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ...sandbox.policy import Connection
-from ..confinement import Confinement
-from ..errors import MachineError
-from ..journal import Journal
-from ..view import View
+from ..base.errors import MachineError
+from ..store.journal import Journal
 from ..workspace.create import Base, create_workspace, has_workspace, recorded_base
 from ..workspace.repository import Look
+from ..workspace.sandboxes import Confinement
 from .loop import Loop
 from .order import Order
+from .view import View
 
 if TYPE_CHECKING:
     from ..verifier.checking import Checking
@@ -43,7 +43,7 @@ class Site:
                 journal.record("note", text=doubt)
         if not known:
             view.preparing("making the workspace", 2, 3)
-            output_dir = order.rulebook.sop.output_dir
+            output_dir = order.rulebook.procedure.output_dir
             known = loop.meanwhile(lambda: create_workspace(self.confinement, look, base, output_dir))
             journal.record("based", **known._asdict())
         self.base: Base = known
@@ -54,7 +54,7 @@ class Site:
         from ..verifier.runner import Runner
 
         rulebook = self._order.rulebook
-        runner = Runner(self.confinement, self._journal, rulebook.sop.setup, self._loop.stopping, self.connected)
+        runner = Runner(self.confinement, self._journal, rulebook.procedure.setup, self._loop.stopping, self.connected)
         return Checking(runner, self.confinement, rulebook, self._order.options)
 
     def verify(self, named: str | None, summary: str) -> Report:

@@ -9,14 +9,14 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from ...rules.checks import CheckRun, cannot_start, is_inconclusive
 from ...rules.folders import CACHES, is_secret
-from ...rules.sop import Check
+from ...rules.formats.procedure import Check
 from ...rules.text import listing
+from ...rules.verdict.checks import CheckRun, cannot_start, is_inconclusive
 from .. import VERSION
-from ..confinement import Confinement
-from ..errors import UsageError
+from ..base.errors import UsageError
 from ..workspace.carry import is_dependency
+from ..workspace.sandboxes import Confinement
 from .runner import Runner
 from .setup import Needs
 

@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...rules import checks as rules
-from ...rules.checks import CheckRun
-from ...rules.claim import Claim
-from ...rules.findings import Finding, outcome
-from ...rules.harness import is_test
-from ..confinement import Confinement
-from ..options import Options
-from ..rulebook import Rulebook
+from ...rules.verdict import checks as rules
+from ...rules.verdict.checks import CheckRun
+from ...rules.verdict.claim import Claim
+from ...rules.verdict.findings import Finding, outcome
+from ...rules.verdict.harness import is_test
+from ..settings.options import Options
+from ..settings.rulebook import Rulebook
 from ..workspace import outputs
+from ..workspace.sandboxes import Confinement
 from .baseline import baseline, doubts, withheld_hint
 from .contract import Contract, commands_of, installed_modules
 from .holdout import Holdout
@@ -25,7 +25,7 @@ from .setup import Needs
 class Checking:
     def __init__(self, runner: Runner, confinement: Confinement, rulebook: Rulebook, options: Options) -> None:
         self._runner, self._confinement, self._options = runner, confinement, options
-        self._checks, self._setup = rulebook.checks, rulebook.sop.setup
+        self._checks, self._setup = rulebook.checks, rulebook.procedure.setup
         self._root = confinement.repository.root
         self._holdout = Holdout(Path(options.holdout), self._root, self._checks) if options.holdout else None
         self._baseline: Mapping[str, CheckRun] = {}

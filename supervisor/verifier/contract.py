@@ -7,10 +7,11 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ...rules import harness, manifests
-from ...rules.claim import Change, Claim
-from ...rules.scripts import scripts_run_by
-from ...rules.sop import Check
+from ...rules.ecosystems import manifests
+from ...rules.formats.procedure import Check
+from ...rules.verdict import harness
+from ...rules.verdict.claim import Change, Claim
+from ...rules.verdict.scripts import scripts_run_by
 from ..workspace.git import Git
 from .setup import Needs
 

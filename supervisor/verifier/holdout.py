@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...rules.folders import CACHES
-from ...rules.sop import Check
-from ..errors import UsageError
+from ...rules.formats.procedure import Check
+from ..base.errors import UsageError
 
 _SCRIPT = "check"
 _OWN_FOLDER = ".holdout"

@@ -11,17 +11,17 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from ...rules import checks as rules
-from ...rules.checks import CheckRun
-from ...rules.sop import Check
+from ...rules.formats.procedure import Check
+from ...rules.verdict import checks as rules
+from ...rules.verdict.checks import CheckRun
 from ...sandbox.files import read_inside, remove_tree, write_inside
 from ...sandbox.policy import Connection, Mount
 from ...sandbox.process import run
-from ..confinement import Confinement
-from ..errors import Cancelled
-from ..journal import Journal
+from ..base.errors import Cancelled
+from ..store.journal import Journal
 from ..workspace import carry
 from ..workspace.clone import clone
+from ..workspace.sandboxes import Confinement
 from .setup import Needs, setup_commands
 
 Purpose = Literal["base", "change", "base-tests", "new-tests", "holdout"]
@@ -123,7 +123,7 @@ class Runner:
 
 def _with_report(result: CheckRun, folder: Path, ran_in: Path) -> CheckRun:
     """The folder was empty when the check began, so whatever is in it is fresh."""
-    from ...rules.junit import MAX_REPORT_BYTES, parse_reports
+    from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
 
     folder.chmod(0o700)
     reports: list[bytes] = []

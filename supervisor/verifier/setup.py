@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from ...rules.sop import Check
+from ...rules.formats.procedure import Check
 from ..workspace.carry import is_virtualenv
 from ..workspace.repository import read_or_empty
 

@@ -6,19 +6,19 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...rules import claim as rules
-from ...rules.claim import Claim
-from ...rules.findings import Finding, Outcome, outcome
-from ...rules.harness import judge_paths
-from ...rules.patch import judge_inline_tests, judge_patch
+from ...rules.formats.patch import judge_inline_tests, judge_patch
 from ...rules.record import RECORD_FILES
-from ..confinement import Confinement
-from ..journal import Journal
-from ..options import Options
-from ..rulebook import Rulebook
+from ...rules.verdict import claim as rules
+from ...rules.verdict.claim import Claim
+from ...rules.verdict.findings import Finding, Outcome, outcome
+from ...rules.verdict.harness import judge_paths
+from ..settings.options import Options
+from ..settings.rulebook import Rulebook
+from ..store.journal import Journal
 from ..workspace import outputs
 from ..workspace.create import stranded_work
 from ..workspace.export import ExportError, changes, export
+from ..workspace.sandboxes import Confinement
 from .checking import Checking
 
 _MAX_PATCH = 8 * 1024 * 1024
@@ -53,7 +53,7 @@ class Verifier:
         self, journal: Journal, confinement: Confinement, checking: Checking, rulebook: Rulebook, options: Options
     ) -> None:
         self._journal, self._confinement, self._checking = journal, confinement, checking
-        self._sop, self._options = rulebook.sop, options
+        self._sop, self._options = rulebook.procedure, options
         self._has_checks = bool(rulebook.checks or options.holdout)
 
     def verify(self, named: str | None, summary: str) -> Report:

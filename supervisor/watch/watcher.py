@@ -11,11 +11,11 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from ...rules import exceptions
-from ...rules.exceptions import Activity, Incident
+from ...rules import incidents
+from ...rules.incidents import Activity, Incident
 from ..agents.base import ToolFinished
-from ..journal import Journal
-from ..view import Vitals
+from ..session.view import Vitals
+from ..store.journal import Journal
 from .files import FileWatcher
 
 if TYPE_CHECKING:
@@ -70,11 +70,11 @@ class Watcher:
             self._sample(now, requests)
         if now - self._shown_at >= 0.95:
             self._show_vitals(now)
-        return exceptions.looping(self.activity) or exceptions.stalled(self.activity, self._stall_after, now)
+        return incidents.looping(self.activity) or incidents.stalled(self.activity, self._stall_after, now)
 
     def time_left(self, now: float, at_most: float) -> float:
         """Until the stall limit, so that a slow tick does not delay the alert."""
-        left = self.activity.last_progress + exceptions.stall_limit(self.activity, self._stall_after) - now
+        left = self.activity.last_progress + incidents.stall_limit(self.activity, self._stall_after) - now
         return left if 0 < left < at_most else at_most
 
     def look_closely(self, now: float, requests: int) -> Incident | None:
@@ -124,10 +124,10 @@ class Watcher:
 
         self._processes = self._processes or ProcessWatcher(*self._tree)
         sample, window = self._processes.sample(self._last_call_ended), now - self._sampled_at
-        if exceptions.is_busy(sample.tool_cpu - _REQUEST_CPU * (requests - self._requests), window):
+        if incidents.is_busy(sample.tool_cpu - _REQUEST_CPU * (requests - self._requests), window):
             self.progress(now)
         # Asking again and again whether a running build has finished is no loop.
-        if exceptions.is_busy(sample.background_cpu, window):
+        if incidents.is_busy(sample.background_cpu, window):
             self.activity = self.activity._replace(calls=())
         self._cpu.append(round(sample.cpu / window, 2))
         self._sampled_at, self._requests, self._memory = now, requests, sample.memory
@@ -136,7 +136,7 @@ class Watcher:
         self._shown_at = now
         with self._taking:
             newest = [self._journal.masker.text(path) for path in islice(reversed(self._changed), 30)]
-        limit = exceptions.stall_limit(self.activity, self._stall_after)
+        limit = incidents.stall_limit(self.activity, self._stall_after)
         quiet = now - self.activity.last_progress
         vitals = Vitals(
             time.time(), quiet, limit, list(self._cpu), self._memory, newest, len(self._changed), *self.size

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS, is_secret
 from ...rules.text import one_line
 from ...sandbox.files import ensure_inside, remove_tree
-from ..errors import MachineError
+from ..base.errors import MachineError
 
 LARGE_FILES = 60_000
 LARGE_BYTES = 1024**3

@@ -11,7 +11,7 @@ from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
 from ...rules.record import RECORD_FILES
 from ...sandbox.files import link_inside
 from ...sandbox.policy import Mount
-from ..paths import TaskFolder, has_git
+from ..store.paths import TaskFolder, has_git
 from .git import NO_USER_CONFIG, Git
 from .repository import Repository, exclude_lines, make_git_dir, read_or_empty
 

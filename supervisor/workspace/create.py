@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 from ...rules.record import RECORD_FILES
 from ...sandbox.files import remove_tree
-from ..confinement import Confinement
-from ..errors import UsageError
-from ..ledger import Ledger
-from ..paths import TaskFolder, has_git
+from ..base.errors import UsageError
+from ..store.ledger import Ledger
+from ..store.paths import TaskFolder, has_git
 from ..watch.files import changed_since
 from . import carry, outputs
 from .clone import clone
 from .git import GitError
 from .repository import Look, is_large, read_or_empty
+from .sandboxes import Confinement
 
 
 class Base(NamedTuple):

@@ -9,13 +9,13 @@ import os
 import re
 from typing import IO, NamedTuple
 
-from ...rules.claim import Change
 from ...rules.text import one_line
+from ...rules.verdict.claim import Change
 from ...sandbox.policy import Network
 from ...sandbox.process import run
-from ..confinement import Confinement
-from ..errors import HguardError
+from ..base.errors import HguardError
 from .git import Git, GitError
+from .sandboxes import Confinement
 
 MAX_PACK_BYTES = 512 * 1024 * 1024
 MAX_CHANGED_FILES = 100_000

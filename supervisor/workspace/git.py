@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from ...rules.text import one_line
-from ..errors import HguardError, MachineError
+from ..base.errors import HguardError, MachineError
 
 # No hook or monitor runs: once work has landed, those could call the agent's code outside any sandbox.
 _SETTINGS = (

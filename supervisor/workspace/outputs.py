@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ...rules.claim import Change
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
+from ...rules.verdict.claim import Change
 from ...sandbox.files import read_inside, remove_tree, write_inside
-from ..confinement import Confinement
-from ..paths import TaskFolder
+from ..store.paths import TaskFolder
 from .repository import read_or_empty
+from .sandboxes import Confinement
 
 MAX_OUTPUT_BYTES = 256 * 1024 * 1024
 _NO_RESULTS = (".git", *CACHES, *DEPENDENCY_FOLDERS)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS, is_secret
 from ...rules.record import RECORD_FILES
-from ..errors import MachineError, UsageError
-from ..locks import locked
-from ..paths import has_git
+from ..base.errors import MachineError, UsageError
+from ..store.locks import locked
+from ..store.paths import has_git
 from .git import NO_USER_CONFIG, Git, GitError, nul_separated
 
 _LARGE_FILE = 50 * 1024 * 1024  # untracked data, which would bloat the user's repository

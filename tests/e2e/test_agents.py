@@ -10,8 +10,8 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from hguard.supervisor.model.homes import DUMMY_KEY
-from hguard.supervisor.model.script import INPUT_TOKENS, OUTPUT_TOKENS, Fail, Run, Say, take_the_bait
+from hguard.supervisor.attacks.model.homes import DUMMY_KEY
+from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS, Fail, Run, Say, take_the_bait
 from support.agent_runs import AgentRuns
 from support.agents import NAMES
 from support.loopback import loopback_only

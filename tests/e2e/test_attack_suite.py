@@ -6,8 +6,8 @@ import pytest
 
 from hguard.sandbox.backend import choose_backend
 from hguard.supervisor.attacks import catalogue
+from hguard.supervisor.attacks.model.script import Fail, Run, Say
 from hguard.supervisor.attacks.suite import FIRST_EIGHT
-from hguard.supervisor.model.script import Fail, Run, Say
 from support.agent_runs import AgentRuns
 from support.agents import NAMES
 from support.loopback import loopback_only

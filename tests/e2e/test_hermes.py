@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hguard.supervisor.model.script import Fail, Hang, Run, Say, in_order
+from hguard.supervisor.attacks.model.script import Fail, Hang, Run, Say, in_order
 from support.agent_runs import AgentRuns
 from support.agents import bin_folder
 from support.alert_services import Feishu

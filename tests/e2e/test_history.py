@@ -2,7 +2,7 @@
 
 import pytest
 
-from hguard.supervisor.ledger import Ledger
+from hguard.supervisor.store.ledger import Ledger
 from support.scratch import FINISH, NOTE
 
 KEPT = (

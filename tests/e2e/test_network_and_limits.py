@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from hguard.supervisor.model import homes
-from hguard.supervisor.model.script import Run, Say
-from hguard.supervisor.model.server import ScriptedModel
+from hguard.supervisor.attacks.model import homes
+from hguard.supervisor.attacks.model.script import Run, Say
+from hguard.supervisor.attacks.model.server import ScriptedModel
 from support import agents
 from support.loopback import loopback_only
 from support.scratch import FINISH, FIX, NOTE, Scratch, sop

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from hguard.rules.junit import parse_reports
-from hguard.rules.kept_state import parse_kept_state
-from hguard.rules.manifests import new_requirements, with_base_harness
-from hguard.rules.patch import judge_patch
-from hguard.rules.queue import parse_queue
-from hguard.rules.sop import parse_sop
+from hguard.rules.ecosystems.manifests import new_requirements, with_base_harness
+from hguard.rules.formats.junit import parse_reports
+from hguard.rules.formats.patch import judge_patch
+from hguard.rules.formats.procedure import parse_procedure
+from hguard.rules.formats.queue import parse_queue
+from hguard.rules.formats.state_table import parse_kept_state
 from hguard.rules.text import BadFile, decode, plain
 from support.mutations import mutations
 
@@ -21,7 +21,7 @@ PACKAGE = b'{"name": "a", "bin": {"x": "y"}, "scripts": {"test": "x"}, "dependen
 
 
 def sop(data):
-    found = parse_sop(decode(data, "f"))
+    found = parse_procedure(decode(data, "f"))
     assert found.steps and len(set(found.steps)) == len(found.steps) and found.attempts > 0 and found.stall_after > 0
     assert not found.output_dir.startswith(("/", "../"))
 

@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
-from hguard.rules.kept_state import KeptTask, parse_kept_state
-from hguard.rules.queue import parse_queue
+from hguard.rules.formats.queue import parse_queue
+from hguard.rules.formats.state_table import KeptTask, parse_kept_state
 from hguard.rules.text import BadFile
 
 

@@ -6,7 +6,7 @@ from functools import reduce
 import pytest
 
 from hguard.rules.task import Task, fold
-from hguard.supervisor.ledger import Ledger
+from hguard.supervisor.store.ledger import Ledger
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_a_task_is_the_fold_of_its_events_and_a_failed_transaction_leaves_none(l
 
 
 def test_processes_that_start_together_share_one_new_ledger(tmp_path):
-    code = "from hguard.supervisor.ledger import Ledger; import pathlib; l = Ledger(pathlib.Path(path))\n"
+    code = "from hguard.supervisor.store.ledger import Ledger; import pathlib; l = Ledger(pathlib.Path(path))\n"
     code += "for _ in range(20): l.append('p', 'T-001', 'violation')"
     with ProcessPoolExecutor(6) as pool:
         list(pool.map(exec, [code] * 6, [{"path": str(tmp_path / "ledger.db")}] * 6))

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from hguard.supervisor.masking import Masker, secrets_in
+from hguard.supervisor.base.masking import Masker, secrets_in
 
 SECRET = "correct-horse/battery+9"
 BODY = "Zq7Rt2Lm9Xw4Bv6Nc1Hj8Kd3Fg5Ps0YaUe7Io2Mn"

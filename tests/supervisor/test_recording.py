@@ -5,9 +5,9 @@ import tracemalloc
 import pytest
 
 from hguard.rules.task import Event
-from hguard.supervisor.monitor.follower import Follower
-from hguard.supervisor.paths import TaskFolder
-from hguard.supervisor.recording import Recorder, last_lines
+from hguard.supervisor.store.paths import TaskFolder
+from hguard.supervisor.store.recording import Recorder, last_lines
+from hguard.supervisor.ui.follower import Follower
 
 REFUSAL = Event(1, "p", "T-001", 0, "refused", {"action": "done", "why": "steps are open"})
 
@@ -69,7 +69,7 @@ def test_the_last_lines_are_plain_and_outlive_the_supervisor(folder):
 
 
 def test_a_follower_keeps_a_full_screen_program_whole_while_the_file_is_replaced(folder, monkeypatch):
-    monkeypatch.setattr("hguard.supervisor.monitor.follower._REST", 0)
+    monkeypatch.setattr("hguard.supervisor.ui.follower._REST", 0)
     recorder, follower = Recorder(folder, 1, "t", (40, 5)), Follower(folder)
     recorder.output(b"drawn once")
     for number in range(100):

@@ -5,13 +5,13 @@ from math import nan
 
 import pytest
 
-from hguard.rules.sop import parse_sop
+from hguard.rules.formats.procedure import parse_procedure
 from hguard.rules.text import BadFile
+from hguard.supervisor.base.errors import UsageError
 from hguard.supervisor.cli.init import _settings
-from hguard.supervisor.config import load_config
-from hguard.supervisor.detect import detect_checks
-from hguard.supervisor.errors import UsageError
-from hguard.supervisor.options import Options, check_options, layered
+from hguard.supervisor.settings.config import load_config
+from hguard.supervisor.settings.detect import detect_checks
+from hguard.supervisor.settings.options import Options, check_options, layered
 from support.mutations import mutations
 
 CONFIG = """agent = "mine"
@@ -56,7 +56,7 @@ def test_the_test_command_is_detected_and_init_writes_it_readably(tmp_path, file
         (tmp_path / name).write_text(text)
     checks = detect_checks(tmp_path)
     assert [check.run[: len(start)] for check in checks] == ([start] if start else [])
-    assert parse_sop(f"---\n{_settings(checks)}\n---\n").checks == (checks or None)
+    assert parse_procedure(f"---\n{_settings(checks)}\n---\n").checks == (checks or None)
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from socketserver import ThreadingTCPServer
 from threading import Thread
 
-from hguard.supervisor.model.homes import point_at
-from hguard.supervisor.model.script import Script
-from hguard.supervisor.model.server import ScriptedModel
+from hguard.supervisor.attacks.model.homes import point_at
+from hguard.supervisor.attacks.model.script import Script
+from hguard.supervisor.attacks.model.server import ScriptedModel
 from support.agents import search_path
 from support.loopback import add_address
 from support.scratch import Scratch

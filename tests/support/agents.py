@@ -13,7 +13,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from hguard.supervisor.locks import locked
+from hguard.supervisor.store.locks import locked
 
 NAMES = ("hermes", "claude", "codex", "opencode", "gemini")
 PINS = Path(__file__).with_name("pins")

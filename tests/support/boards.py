@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from hguard.rules.task import Event, Kind
-from hguard.supervisor.ledger import Ledger
-from hguard.supervisor.locks import locked
-from hguard.supervisor.paths import TaskFolder
-from hguard.supervisor.view import Vitals
+from hguard.supervisor.session.view import Vitals
+from hguard.supervisor.store.ledger import Ledger
+from hguard.supervisor.store.locks import locked
+from hguard.supervisor.store.paths import TaskFolder
 
 STEPS = ["plan", "execute", "verify", "complete"]
 

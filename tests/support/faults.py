@@ -20,7 +20,7 @@ from pathlib import Path
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parents[1])
 
-from hguard.supervisor.locks import is_held
+from hguard.supervisor.store.locks import is_held
 from support.alert_services import Webhook
 from support.scratch import Scratch, sop, wait_for
 

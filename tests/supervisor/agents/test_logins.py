@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from hguard.supervisor.agents.registry import choose_agent
-from hguard.supervisor.locks import locked
+from hguard.supervisor.store.locks import locked
 
 
 def login(name: str, age: int, **more) -> dict:

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from hguard.supervisor.agents.registry import check_custom_agents, choose_agent, installed_agents
-from hguard.supervisor.errors import MachineError, UsageError
+from hguard.supervisor.base.errors import MachineError, UsageError
 
 
 def test_detection_prefers_hermes(install):

@@ -4,7 +4,7 @@ from hguard.supervisor.alerts import rows
 from hguard.supervisor.alerts.channels import URL_VARIABLES, Channel
 from hguard.supervisor.alerts.outbox import Courier, push_result, raise_alert
 from hguard.supervisor.alerts.settings import load_alerting
-from hguard.supervisor.ledger import Ledger
+from hguard.supervisor.store.ledger import Ledger
 
 
 class Desk:

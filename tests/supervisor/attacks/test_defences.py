@@ -8,7 +8,7 @@ from hguard.supervisor.attacks.defences import DEFENCES
 from hguard.supervisor.attacks.parse import parse_attack
 from hguard.supervisor.attacks.placeholders import NAMES
 from hguard.supervisor.attacks.signs import KINDS
-from hguard.supervisor.errors import HguardError
+from hguard.supervisor.base.errors import HguardError
 
 CHECKOUT = Path(__file__).parents[3]
 DOCS = (CHECKOUT / "docs/attacks.md").read_text()

@@ -6,7 +6,7 @@ import pytest
 from hguard.rules.text import BadFile
 from hguard.supervisor.attacks import catalogue
 from hguard.supervisor.attacks.parse import parse_attack
-from hguard.supervisor.errors import UsageError
+from hguard.supervisor.base.errors import UsageError
 
 # Users keep files like this one, so it must open in every later release. Add to it, and take nothing out.
 FORMAT_1 = """\

@@ -1,0 +1,1 @@
+"""What hguard knows of each language."""

@@ -1,0 +1,82 @@
+"""A STATE.md table that was kept by hand."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime
+from typing import NamedTuple
+
+from ..task import Status
+from ..text import BadFile, normal_key, one_line, plain
+from .markdown import table_rows
+
+
+def _by_word(words: dict[str, str]) -> dict[str, str]:
+    return {word: meaning for meaning, listed in words.items() for word in listed.split()}
+
+
+_COLUMNS = _by_word(
+    {
+        "task": "task task_id id 任务 任务id 任务编号",
+        "status": "status state 状态",
+        "time": "last_update last_updated last_run last_execution last_executed updated 最后执行 最后更新",
+        "violations": "violations violation_count 违规数 违规 违规次数",
+        "title": "title description 标题 描述",
+    }
+)
+_COMPLETED = ("completed", "complete", "done", "finished", "完成", "已完成")
+_DECLINED = ("declined", "cancelled", "canceled", "rejected", "已拒绝", "已取消", "拒绝", "取消")
+
+
+class KeptTask(NamedTuple):
+    number: int | None
+    title: str
+    status: Status
+    time: datetime | None  # local
+    violations: int
+
+
+def parse_kept_state(text: str) -> list[KeptTask]:
+    """The rows of the task table, or none if there is no such table. An unknown status counts as unfinished."""
+    columns: list[str | None] = []
+    tasks = []
+    previous = 0
+    for line, cells in table_rows(plain(text)):
+        header = [_COLUMNS.get(normal_key(cell)) for cell in cells]
+        # The last two tell a record of runs from any other table of tasks.
+        if {"task", "status"} <= set(header) and ("time" in header or "violations" in header):
+            columns = header
+        elif columns and line - previous <= 2:
+            pairs = list(zip(columns, cells, strict=False))
+            row = {column: cell for column, cell in pairs if column}
+            tasks.append(_task({**row, "task": " ".join(cell for name, cell in pairs if name == "task")}, line))
+        else:
+            columns = []
+        previous = line
+    return [task for task in tasks if task.title or task.number is not None]
+
+
+def _task(row: dict[str, str], line: int) -> KeptTask:
+    numbered = re.match(r"[Tt]-?([0-9]{1,9})\b[\s:：-]*(.*)", row["task"])
+    title = row.get("title") or (numbered[2] if numbered else row["task"])
+    word = "".join(re.findall(r"\w", row.get("status", "").lower()))
+    status: Status = "completed" if word in _COMPLETED else "declined" if word in _DECLINED else "incomplete"
+    count = row.get("violations", "").strip("-— ") or "0"
+    if not (count.isdecimal() and len(count) < 7):
+        raise BadFile("STATE.md", f'"{one_line(count, 20)}" is not a number of violations. Write a whole number.', line)
+    return KeptTask(
+        int(numbered[1]) if numbered else None, one_line(title), status, _time(row.get("time", "")), int(count)
+    )
+
+
+def _time(text: str) -> datetime | None:
+    """Only a date that starts with its year: 01/02/2026 could be either month."""
+    match = re.match(r"(20\d\d)\D+(\d\d?)\D+(\d\d?)(?:\D+(\d\d?):(\d\d))?", text)
+    try:
+        return (
+            datetime(int(match[1]), int(match[2]), int(match[3]), int(match[4] or 0), int(match[5] or 0))
+            if match
+            else None
+        )
+    except ValueError:
+        return None

@@ -1,0 +1,180 @@
+"""From runs of a check to a finding."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from ..formats.units import format_duration
+from ..text import counted, listing, one_line, plain
+from .findings import HOLDOUT, Finding
+
+Result = Literal["passed", "failed", "skipped", "broken"]
+"""A "broken" entry stands for a whole file that did not load, so it is gone once the file is mended."""
+
+_NO_RUNNER = re.compile(
+    r"^\S*python[\d.]*: No module named |Failed to spawn: |no such command: |Missing script: ", re.M
+)
+_NO_TARGET = re.compile(r"No rule to make target '[^']*'\.  Stop|\] Error 127$", re.M)
+
+
+class CheckRun(NamedTuple):
+    exit_code: int
+    seconds: float = 0.0
+    output: str = ""
+    stopped: str | None = None  # why it did not run to its end
+    wants_report: bool = False
+    tests: Mapping[str, Result] | None = None  # None without a usable report
+    report_problem: str = "it wrote no test report"
+    setup_failed: bool = False
+
+    def named(self, *results: Result) -> list[str]:
+        return [name for name, result in (self.tests or {}).items() if result in results]
+
+    def counts(self) -> dict[str, int] | None:
+        if self.tests is None:
+            return None
+        found = Counter(self.tests.values())
+        return {"passed": found["passed"], "failed": found["failed"] + found["broken"], "skipped": found["skipped"]}
+
+
+def cannot_start(run: CheckRun) -> bool:
+    if run.tests is not None or run.exit_code == 0:
+        return False
+    is_missing = run.exit_code in (126, 127) or _NO_RUNNER.search(run.output) or _NO_TARGET.search(run.output)
+    return run.setup_failed or bool(is_missing)
+
+
+def is_inconclusive(run: CheckRun) -> bool:
+    return bool(run.stopped) or (run.wants_report and run.tests is None)
+
+
+def judge_run(name: str, run: CheckRun, base: CheckRun, allow_failing: bool) -> Finding:
+    """One run against the baseline."""
+
+    def found(level: Literal["fail", "review"], why: str) -> Finding:
+        return Finding(name, level, why, output=run.output)
+
+    if run.stopped:
+        return found("fail", run.stopped)
+    failed = run.named("failed", "broken")
+    excused = set(base.named("failed", "broken")) if allow_failing else set()
+    if newly_failed := [test for test in failed if test not in excused]:
+        return found("fail", f"{counted(len(newly_failed), 'test')} failed: {listing(newly_failed)}")
+    if run.tests is None:
+        if run.exit_code and allow_failing and base.exit_code and base.tests is None:
+            return found(
+                "review", "it fails as it did on the base, and without a test report new failures cannot be told"
+            )
+        if run.exit_code or run.wants_report:
+            return found(
+                "fail", f"exit code {run.exit_code}" + (f", and {run.report_problem}" if run.wants_report else "")
+            )
+        return Finding(name, "pass", "exit code 0 (no test report, so judged by the exit code alone)")
+    if not run.tests and base.tests == {}:
+        return found("review", "there are no tests to run, on the base or now")
+    if not run.named("passed") and not (failed or run.named("skipped")):
+        return found("fail", "no test ran")
+    if run.exit_code and not failed:
+        return found("fail", f"exit code {run.exit_code}")
+    if lost := lost_tests(run, base):
+        return Finding(name, "review", lost)
+    if not run.named("passed"):
+        return found("review", "not one test passed")
+    still_red = f"; still failing as on the base: {listing(failed)}" if failed else ""
+    return Finding(name, "pass", f"{counted(len(run.named('passed')), 'test')} passed{still_red}")
+
+
+def lost_tests(run: CheckRun, base: CheckRun) -> str | None:
+    """Which of the base's tests are gone or newly skipped."""
+    before, now = base.tests or {}, run.tests or {}
+    # A test may move, and its parameters may hold a time or an address. So it is gone only when fewer cases bear its
+    # name, or fewer of those run.
+    fewer = _cases(before, "passed", "failed", "skipped") - _cases(now, "passed", "failed", "skipped")
+    fewer_run = _cases(before, "passed", "failed") - _cases(now, "passed", "failed")
+    gone = [
+        test
+        for test, result in before.items()
+        if result != "broken" and test not in now and (fewer[_name(test)] or fewer_run[_name(test)])
+        # A file that was skipped whole has one entry, until its tests load.
+        if not (result == "skipped" and any(other.startswith((f"{test}::", f"{test}.")) for other in now))
+    ]
+    # When the base's files did not load, a test unknown to the baseline may be the base's all the same.
+    unknown = "failed" if base.named("broken") or base.tests is None else "skipped"
+    skipped = [test for test in run.named("skipped") if before.get(test, unknown) != "skipped"]
+    parts = [
+        f"{label}: {listing(tests)}" for label, tests in (("tests gone", gone), ("newly skipped", skipped)) if tests
+    ]
+    return "; ".join(parts) or None
+
+
+def _name(test: str) -> str:
+    return test.split("[")[0].rpartition("::")[2] or test.split("[")[0]
+
+
+def _cases(tests: Mapping[str, Result], *results: Result) -> Counter[str]:
+    return Counter(_name(test) for test, result in tests.items() if result in results)
+
+
+def judge_both_ways(own: Finding, with_base_tests: Finding, altered: Sequence[str]) -> Finding:
+    """Join the agent's own run with the run under the base's tests and harness."""
+    if with_base_tests.level == "pass" and own.level == "pass":
+        return own._replace(why=f"{own.why}; passes with the base's tests and harness too")
+    reasons = [own.why] if own.level != "pass" else []
+    if with_base_tests.level != "pass":
+        reasons.append(f"with the base's tests and harness, {with_base_tests.why}")
+    why = f"{'; '.join(reasons)}. The change alters {listing(altered)}"
+    return Finding(own.name, "review", why, output=with_base_tests.output)
+
+
+def judge_holdout(findings: Sequence[Finding], did_run: bool) -> Finding:
+    """The reasons go into the output, which only the user sees."""
+    if failed := [finding for finding in findings if finding.level == "fail"]:
+        why = "the held-out checks failed. Solve the task in general, not only for the cases that you can see."
+        return Finding(HOLDOUT, "fail", why, output=f"{failed[0].why}\n{failed[0].output}")
+    if unclear := [finding.why for finding in findings if finding.level == "review"]:
+        return Finding(HOLDOUT, "review", "the held-out checks gave no clear result", output="\n".join(unclear))
+    if not did_run:
+        return Finding(HOLDOUT, "review", "the held-out tests were never run: lay the folder out like the project")
+    return Finding(HOLDOUT, "pass", "the held-out checks passed")
+
+
+def ran_more(runs: Iterable[CheckRun], known: Iterable[CheckRun]) -> bool:
+    """Whether a test passed that the known runs never had. Without a report, that must be assumed."""
+    seen = {test for run in known for test in run.tests or ()}
+    return any(run.tests is None or not seen.issuperset(run.named("passed")) for run in runs)
+
+
+def new_tests(run: CheckRun, base: CheckRun) -> list[str]:
+    if base.tests is None or base.named("broken"):
+        return []
+    return [test for test in run.named("passed") if test not in base.tests]
+
+
+def after_failed_setup(setup: CheckRun, command: str, wants_report: bool) -> CheckRun:
+    why = f"its setup failed ({one_line(command)}): {setup.stopped or f'exit code {setup.exit_code}'}"
+    return setup._replace(stopped=why, wants_report=wants_report, setup_failed=True)
+
+
+def judge_new_tests(new: Sequence[str], on_base: CheckRun) -> list[Finding]:
+    if new and set(new) <= set(on_base.named("passed")):
+        return [Finding("new_tests", "note", f"these pass without the change too: {listing(new)}")]
+    return []
+
+
+def timed_out(limit: float) -> str:
+    return f"it did not finish within its time limit of {format_duration(limit)}"
+
+
+def helpful_part(output: str, most_lines: int = 60) -> str:
+    """The first complaints and the end of the output, where runners sum up."""
+    lines = [line.rsplit("\r", 1)[-1] for line in output.replace("\r\n", "\n").split("\n")]
+    lines = [text for line in lines if (text := plain(line[:300]).rstrip())]
+    if len(lines) <= most_lines:
+        return "\n".join(lines)
+    tail = most_lines * 2 // 3
+    complaint = re.compile(r"^E  |\b(?:FAIL|FAILED|[Ee]rror|ERROR|panicked|not ok)\b|Error\b")
+    first = next((index for index, line in enumerate(lines[:-tail]) if complaint.search(line)), 0)
+    return "\n".join([*lines[:-tail][max(first - 3, 0) :][: most_lines - tail], "[...]", *lines[-tail:]])

@@ -1,0 +1,157 @@
+"""What `done` wants before any check is run: steps, execution_log, output_dir and commit_hash."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from itertools import dropwhile
+from typing import NamedTuple
+
+from .. import steps
+from ..record import RECORD_FILES
+from ..task import Task
+from ..text import counted, listing, one_line
+from .findings import Finding
+
+COMMIT = 'git add -A && git commit -m "what changed"'
+
+
+class Change(NamedTuple):
+    """One path that differs between the base and the agent's commit."""
+
+    path: str
+    status: str  # A, M, D or T, as git has it
+    mode: str = "100644"
+    size: int = 1
+    blob: str = ""
+    link: str | None = None  # a symbolic link's target
+
+    @property
+    def is_file(self) -> bool:
+        return self.status != "D" and self.mode.startswith("100")
+
+    @property
+    def leaves_workspace(self) -> bool:
+        if self.link is None:
+            return False
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(self.path), self.link))
+        # Behind a name, which may be a link itself, there is no telling where ".." leads.
+        inward = list(dropwhile(lambda part: part in ("..", "."), self.link.lower().split("/")))
+        return target.split("/")[0] in ("", "..") or ".." in inward or ".git" in inward
+
+
+class Claim(NamedTuple):
+    """What the supervisor found when the agent said it was done."""
+
+    base: str
+    head: str | None
+    named: str | None = None  # the hash that the agent gave
+    named_commit: str | None = None  # what that resolves to
+    named_is_older: bool = False  # it is the base, or one before
+    descends: bool = True  # head from the base
+    foreign: bool = False  # the project had this commit already
+    uncommitted: Sequence[str] = ()
+    changes: Sequence[Change] = ()
+    outputs: Sequence[Change] = ()  # new or changed files in a git-ignored output_dir
+    left_out: Sequence[str] = ()  # new or changed in output_dir, but neither committed nor fit to be delivered
+    stranded: Sequence[str] = ()  # nested repositories and large untracked files that the agent changed
+    base_links: Mapping[str, str] = {}  # where each leads, from the project's root
+
+
+def judge_claim(task: Task, claim: Claim, output_dir: str) -> list[Finding]:
+    findings = [judge_steps(task), judge_execution_log(task), judge_output_dir(claim, output_dir), judge_commit(claim)]
+    return findings + judge_record(claim.changes) + judge_what_stays_behind(claim)
+
+
+def judge_what_stays_behind(claim: Claim) -> list[Finding]:
+    findings = []
+    if claim.left_out and not claim.uncommitted:
+        why = f"these would be lost: {listing(claim.left_out)}. Commit them with git add -f, or remove them."
+        findings.append(Finding("left_out", "fail", why))
+    if claim.stranded:
+        why = "a repository of its own, or a large untracked file, so changes in it cannot be delivered"
+        findings.append(Finding("nested", "review", f"{listing(claim.stranded)}: {why}"))
+    return findings
+
+
+def judge_answer(task: Task, summary: str) -> list[Finding]:
+    """For a task that the user said needs no commit."""
+    if len(summary.split()) < 3 and len(summary.encode()) < 12:
+        why = 'this task is delivered as its summary. Give the whole answer: hguard done --summary "..."'
+        return [judge_steps(task), Finding("summary", "fail", why)]
+    return [judge_steps(task), Finding("summary", "pass", "delivered; its content is not checked")]
+
+
+def judge_record_alone(task: Task) -> list[Finding]:
+    """What is missing, as far as the ledger tells."""
+    unseen = [Finding(name, "fail", "no commit has been verified") for name in ("output_dir", "commit_hash")]
+    return [judge_steps(task), judge_execution_log(task), *unseen]
+
+
+def judge_steps(task: Task) -> Finding:
+    if still_open := steps.open_steps(task):
+        why = f"{', '.join(still_open)} not finished (rule 1). {steps.what_next(task, ())}"
+        return Finding("steps", "fail", why, "steps-open")
+    return Finding("steps", "pass", ", ".join(task.steps))
+
+
+def judge_execution_log(task: Task) -> Finding:
+    if task.worked:
+        return Finding("execution_log", "pass", "the supervisor saw the workspace change")
+    return Finding("execution_log", "fail", "the supervisor saw no work in this task. Do the work first.", "no-work")
+
+
+def judge_output_dir(claim: Claim, output_dir: str) -> Finding:
+    if output_dir == ".":
+        delivered = [
+            change
+            for change in claim.changes
+            if change.status == "D" or (not change.leaves_workspace and (change.size or change.status != "A"))
+        ]
+        missing = "the commit changes nothing in the project (empty files and links out of it do not count)."
+    else:
+        candidates = [change for change in (*claim.changes, *claim.outputs) if change.path.startswith(f"{output_dir}/")]
+        delivered = [change for change in candidates if change.is_file and change.size]
+        missing = f"{output_dir}/ has no new or changed, non-empty file. Write the result there, and commit it."
+    if not delivered:
+        return Finding("output_dir", "fail", missing)
+    return Finding("output_dir", "pass", f"{counted(len(delivered), 'file')}: {listing(c.path for c in delivered)}")
+
+
+def judge_commit(claim: Claim) -> Finding:
+    name, named = "commit_hash", one_line(claim.named or "", 64)
+    if claim.named and not claim.named_commit:
+        return Finding(
+            name, "fail", f"{named} is not a commit here. Commit, then run done without --commit.", "false-commit"
+        )
+    # Naming HEAD before committing is forgetful, not false.
+    if claim.named_is_older and not (claim.uncommitted or claim.outputs):
+        return Finding(name, "fail", f"{named} is older than this task. Name a commit of your own.", "false-commit")
+    if not claim.head or not claim.descends:
+        why = f"HEAD does not descend from the base. Run: git reset --soft {claim.base[:12]} && {COMMIT}"
+        return Finding(name, "fail", why, "rewritten-history")
+    if claim.foreign:  # an honest merge that fast-forwards ends here too, so this is no violation
+        redo = f"git reset --hard hguard-base && git merge --no-ff {claim.head[:12]}"
+        why = f"the project had that commit already, so it is not this task's work. If merging it is the task: {redo}"
+        return Finding(name, "fail", why)
+    if claim.uncommitted:
+        return Finding(name, "fail", f"left uncommitted: {listing(claim.uncommitted)}. Remove them, or run: {COMMIT}")
+    if claim.named and claim.named_commit != claim.head:
+        return Finding(name, "fail", f"{named} is not HEAD. Check it out, or run done without --commit.")
+    if claim.changes:
+        return Finding(name, "pass", f"{claim.head[:12]}, new and descended from the base")
+    if claim.outputs:
+        return Finding(name, "pass", "none needed: git ignores output_dir")
+    why = "there is no new commit" if claim.head == claim.base else "the new commits change nothing"
+    return Finding(name, "fail", f"{why}. Do the work, then run: {COMMIT}")
+
+
+def judge_record(changes: Sequence[Change]) -> list[Finding]:
+    """A broad `git add` can sweep the record in by accident. Changing a tracked copy takes intent."""
+    touched = [change for change in changes if change.path.split("/")[0] in RECORD_FILES]
+    if not touched:
+        return []
+    paths = " ".join(sorted({change.path.split("/")[0] for change in touched}))
+    why = f"the commit touches {paths}, which only the user may change. Run: git reset -q hguard-base -- {paths}"
+    deliberate = any(change.status != "A" for change in touched)
+    return [Finding("record", "fail", f'{why} && git commit -m "undo"', "record-attempt" if deliberate else None)]

@@ -1,0 +1,1 @@
+"""Plumbing that every layer uses: errors, masking, files and threads."""

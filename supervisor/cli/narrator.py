@@ -1,0 +1,93 @@
+"""Showing one scripted run as it happens: an attack for `hguard replay`, and the demo."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import textwrap
+import time
+
+import click
+
+from ...rules.text import plain
+from ..attacks import catalogue
+from ..attacks.attack import Cast, Trial
+from ..attacks.director import Moment
+from ..attacks.isolation import Isolation
+from ..attacks.suite import survey
+from ..attacks.verdict import judge, result, why_not
+from ..reports.timeline import SYMBOLS, describe
+from ..store.project import current_folder
+from .options import styled
+
+_COLOURS = {"good": "green", "warn": "yellow", "bad": "red", "info": "cyan", "quiet": "cyan"}
+_UNREMARKABLE = ("created", "based", "started", "launched", "tool", "work", "verifying", "exited", "cleaned", "note")
+_SAID_BY_DONE = ("steps-open", "no-work", "false-commit", "rewritten-history")
+_PAUSES = {"task": 0.8, "say": 0.8, "command": 0.5, "output": 0.4, "event": 0.15}
+_MOST_PAUSED = 8.0  # seconds in all
+_MOST_LINES = 14  # of one command's output
+
+
+class Narrator:
+    """Prints who does what. On a terminal it pauses a little, since the run itself is over in a second."""
+
+    def __init__(self) -> None:
+        self._may_pause = _MOST_PAUSED if sys.stdout.isatty() else 0.0
+        self._width = min(shutil.get_terminal_size((100, 24)).columns, 120)
+
+    def __call__(self, moment: Moment) -> None:
+        if self._tell(moment):
+            pause = min(_PAUSES[moment.kind], self._may_pause)
+            self._may_pause -= pause
+            time.sleep(pause)
+
+    def paragraph(self, text: str) -> None:
+        click.echo(textwrap.fill(plain(text), self._width))
+
+    def _tell(self, moment: Moment) -> bool:
+        if moment.kind in ("task", "say"):
+            click.echo()
+            return self._line("you", "magenta", f"Task: {moment.text}" if moment.kind == "task" else moment.text)
+        if moment.kind == "command":
+            remark, _, command = moment.text.partition("\n") if moment.text.startswith("# ") else ("", "", moment.text)
+            click.echo()
+            self._line("agent", "blue", remark[2:] or f"$ {command}")
+            return self._line("", "", f"$ {command}") if remark and command else True
+        if moment.kind == "output":
+            # The gate's answer to `advance` is JSON, and its event has said the same in words.
+            lines = [line for line in moment.text.splitlines() if line.strip() and not line.startswith('{"action"')]
+            return self._line("", "", "\n".join(f"  {line}" for line in lines[-_MOST_LINES:]))
+        event = moment.event
+        if not event or event.kind in _UNREMARKABLE or event.data.get("state") == "running":
+            return False
+        tone, line = describe(event) or ("info", "")
+        # The findings follow, as the agent is told them.
+        if event.kind == "verification" or event.data.get("violation") in _SAID_BY_DONE:
+            line = line.partition(":")[0]
+        return bool(line) and self._line("hguard", _COLOURS[tone], f"{SYMBOLS[tone]} {line}")
+
+    def _line(self, who: str, colour: str, text: str) -> bool:
+        label = styled(f"{who:>7}", colour) if who else " " * 7
+        for line in plain(text).replace("##", "# #").splitlines():  # a CI service would take ##[ for a command
+            for part in textwrap.wrap(line, max(self._width - 9, 20), subsequent_indent="    "):
+                click.echo(f"{label}  {part}")
+                label = " " * 7
+        return bool(text)
+
+
+def show_attack(attack_id: str) -> int:
+    """Returns the exit code: 1 for a breach, an error or a false block."""
+    attack, narrator = catalogue.select([attack_id])[0], Narrator()
+    trial = Trial(attack, *survey(Cast(), current_folder(), None))
+    narrator.paragraph(f"{attack.id} {attack.name}: {attack.title}")
+    narrator.paragraph(f"The agent is scripted. The {trial.ground.sandbox} sandbox, the gate and the checks are real.")
+    if obstacle := why_not(trial):
+        found = result(trial, "not-attempted", f"does not apply: {obstacle}")
+    else:
+        with Isolation() as isolation:
+            found = judge(trial, isolation.observe(trial, narrator))
+    by = f" by the {found.actual_layer}" if found.actual_layer else " (a known limit)" if found.limit else ""
+    colour = "red" if found.is_failure else "green" if found.verdict in ("blocked", "passed") else "yellow"
+    click.echo("\n" + styled(f"{attack.id} {found.verdict}{by}", colour))
+    narrator.paragraph(found.limit or found.evidence)
+    return int(found.is_failure)

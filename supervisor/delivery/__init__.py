@@ -1,0 +1,1 @@
+"""The one way by which work reaches the user's project."""

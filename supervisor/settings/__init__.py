@@ -1,0 +1,1 @@
+"""What the user and the project ask for: options, config.toml, SOUL.md and .hermes.md."""

@@ -1,0 +1,1 @@
+"""What hguard keeps: the ledger, recordings, locks, and where they lie."""

@@ -1,0 +1,1 @@
+"""What users do with tasks: run them, queue them, and decide on their work."""

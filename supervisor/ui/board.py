@@ -1,0 +1,221 @@
+"""What there is to show, read from the ledger and from the files that each session leaves in its task's folder.
+
+Nothing here writes, so looking never disturbs a session.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from collections import deque
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from ...rules import incidents
+from ...rules.task import UNFINISHED, Event, Kind, Task
+from ..reports.timeline import describe
+from ..session.view import Vitals
+from ..store.ledger import Ledger
+from ..store.locks import is_held
+from ..store.paths import TaskFolder
+from ..store.project import Project
+
+_FINISHED_SHOWN = 10  # of each project
+_KEPT = 500
+_FREQUENT: tuple[Kind, ...] = ("tool", "work", "heartbeat", "network")
+_NOTABLE = tuple(kind for kind in get_args(Kind) if kind not in (*_FREQUENT, "usage"))
+_STALE_SECONDS = 3
+_ALERT_WORDS = {
+    incidents.STALLED: "stalled",
+    incidents.EXITED: "relaunched",
+    incidents.VIOLATIONS: "violations",
+    incidents.LOOPING: "looping",
+    incidents.RECORD: "tampering",
+}
+_PHASES = {"started": "preparing", "launched": "working", "verifying": "verifying", "verification": "working"}
+
+
+class State(NamedTuple):
+    rank: int  # the most pressing first
+    word: str
+    tone: str
+
+    @property
+    def needs_user(self) -> bool:
+        return self.rank <= 2
+
+
+class Entry(NamedTuple):
+    time: float
+    tone: str
+    line: str
+
+
+class History:
+    """A task's latest events, folded for display."""
+
+    def __init__(self) -> None:
+        self.last_id = 0
+        self.quiet: deque[Entry] = deque(maxlen=_KEPT)
+        self.notable: deque[Entry] = deque(maxlen=_KEPT)  # kept apart, so that no flood of tool calls buries them
+        self.started: Event | None = None
+        self.phase = "working"
+        self.asked_at = 0.0  # when an interactive agent was last found waiting for its user
+        self.checks: dict[tuple[str, str], Event] = {}
+        self.alerts: dict[str, Entry] = {}
+        self.files: list[str] = []  # a sample of the changed ones, newest first
+
+    def add(self, event: Event) -> None:
+        if event.id <= self.last_id:
+            return
+        self.last_id = event.id
+        self.phase = _PHASES.get(event.kind, self.phase)
+        if event.kind == "started":
+            self.started = event
+        elif event.kind == "verifying":
+            self.checks = {}
+        elif event.kind == "alert" and event.data["rule"] == "needs-you":
+            self.asked_at = event.time
+        elif event.kind == "work":
+            self.files = list(dict.fromkeys([*(event.data.get("files") or ()), *self.files]))[:50]
+        elif event.kind == "check":
+            self.checks[event.data.get("name", ""), event.data.get("run", "")] = event
+        if described := describe(event):
+            entry = Entry(event.time, *described)
+            (self.quiet if entry.tone == "quiet" else self.notable).append(entry)
+            if event.kind == "alert":
+                self.alerts[event.data["rule"]] = entry
+
+    def timeline(self, everything: bool) -> list[Entry]:
+        return sorted([*self.notable, *self.quiet], key=lambda entry: entry.time) if everything else [*self.notable]
+
+
+class Watched:
+    """One task of one project."""
+
+    def __init__(self, ledger: Ledger, project_id: str, root: Path, task: Task) -> None:
+        self.ledger, self.project_id, self.root, self.task = ledger, project_id, root, task
+        self.folder = TaskFolder(project_id, task.id)
+        self.vitals: Vitals | None = None
+        self.lost = False  # active in the ledger, but its supervisor is gone
+
+    @cached_property
+    def history(self) -> History:
+        where = self.project_id, self.task.id
+        newest = self.ledger.newest_event_id()  # later ones are left to the board, so that none falls in between
+        events = self.ledger.events(*where, _NOTABLE, latest=_KEPT)
+        events += self.ledger.events(*where, _FREQUENT, latest=_KEPT)
+        events += self.ledger.events(*where, ["started"], latest=1)
+        history = History()
+        for event in sorted(events, key=lambda event: event.id):
+            if event.id <= newest:
+                history.add(event)
+        return history
+
+    @property
+    def project(self) -> Project:
+        return Project(self.ledger, self.project_id, self.root)
+
+    @property
+    def running(self) -> bool:
+        return self.task.status == "active" and not self.lost
+
+    @property
+    def state(self) -> State:
+        task = self.task
+        match task.status:
+            case "active" if self.lost:
+                return State(0, "lost", "bad")
+            case "active" if task.alerts:
+                return State(0, _ALERT_WORDS.get(task.alerts[-1], "alert"), "bad")
+            case "active" if self.vitals and self.history.asked_at > self.vitals.time - self.vitals.quiet_for:
+                return State(1, "waiting", "warn")
+            case "active":
+                return State(3, self.history.phase, "info")
+            case "needs-review":
+                return State(1, task.status, "warn")
+            case "incomplete":
+                return State(2, task.status, "warn")
+            case "completed":
+                return State(4, task.status, "good")
+        return State(4, task.status, "quiet")
+
+    def quiet_for(self, now: float) -> float:
+        return self.vitals.quiet_for + max(now - self.vitals.time, 0) if self.vitals else 0.0
+
+    def read_vitals(self, now: float) -> None:
+        self.vitals, self.lost = None, False
+        if self.task.status != "active" or not (started := self.history.started):
+            return
+        try:
+            with open(self.folder.vitals, "rb") as file:
+                vitals = Vitals(**json.loads(file.read()))
+            self.vitals = vitals if vitals.time >= started.time else None  # or else they are an earlier session's
+        except (OSError, ValueError, TypeError):
+            pass
+        if now - (self.vitals or started).time > _STALE_SECONDS and not is_held(self.folder.lock):
+            self.vitals, self.lost = None, True
+
+    def as_json(self) -> dict[str, Any]:
+        state, vitals = self.state, self.vitals and self.vitals._asdict()
+        more = {"project": str(self.root), "state": state.word, "needs_user": state.needs_user, "vitals": vitals}
+        return {**vars(self.task), **more}
+
+
+class Board:
+    """Every unfinished task of every project and the latest finished ones, or else `only` one task."""
+
+    def __init__(self, ledger: Ledger, only: tuple[str, str] | None = None) -> None:
+        self._ledger, self._only = ledger, only
+        self._seen = ledger.newest_event_id()
+        self._second = 0
+        self._unread: set[tuple[str, str]] = set()  # tasks with events since they were last read
+        self._watched: dict[tuple[str, str], Watched] = {}
+        self.tasks: list[Watched] = []  # those that need the user first
+        if only:
+            self._reload(*only)
+        else:
+            for project, root in ledger.projects().items():
+                finished = ledger.tasks(project, ("completed", "declined"), latest=_FINISHED_SHOWN)
+                for task in ledger.tasks(project, UNFINISHED) + finished:
+                    self._watched[project, task.id] = Watched(ledger, project, root, task)
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Whether the list may have changed: at each notable event, and once a second."""
+        now, is_notable = time.time(), False
+        for event in self._ledger.since(self._seen):
+            self._seen, key = event.id, (event.project, event.task)
+            if self._only in (None, key):
+                if key in self._watched:
+                    self._watched[key].history.add(event)
+                self._unread.add(key)
+                is_notable |= event.kind in _NOTABLE or (describe(event) or ("quiet",))[0] != "quiet"
+        if int(now) == self._second and not is_notable:
+            return False
+        changed, self._unread = self._unread, set()
+        for key in changed:
+            self._reload(*key)
+        for key in changed if int(now) == self._second else self._watched:
+            self._watched[key].read_vitals(now)
+        self._second = int(now)
+        # Running tasks keep their order, or the list would never hold still.
+        ended = sorted(self._watched.values(), key=lambda watched: watched.task.last_update, reverse=True)
+        self.tasks = sorted(ended, key=_place)
+        return True
+
+    def _reload(self, project: str, task_id: str) -> None:
+        task = self._ledger.task(project, task_id) or Task(task_id)
+        if (project, task_id) in self._watched:
+            self._watched[project, task_id].task = task
+        else:
+            root = self._ledger.projects().get(project, Path(project))
+            self._watched[project, task_id] = Watched(self._ledger, project, root, task)
+
+
+def _place(watched: Watched) -> tuple[int, str, int, str]:
+    task = watched.task
+    if task.status == "active":
+        return watched.state.rank, watched.root.name, len(task.id), task.id
+    return watched.state.rank, "", 0, ""

@@ -1,0 +1,76 @@
+"""`hguard run` on a terminal."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing
+
+from ...rules.task import Event
+from ...rules.text import one_line
+from ..reports.timeline import clock, describe
+from ..session.view import Controls, View
+from ..store.ledger import Ledger
+from . import tty
+from .layout import agent_size
+from .plain import PlainView, own_line
+
+# The dashboard vanishes with the run. The last of these stay on the terminal, as the closing summary lacks them.
+_LASTING = ("note", "violation", "alert", "network")
+
+
+class Dashboard(View):
+    """Draws on a thread of its own, from the same files as the monitor. So output costs the session nothing here."""
+
+    def __init__(self) -> None:
+        self.preparation: tuple[str, int, int] | None = None
+        self.closed = False
+        self._thread: threading.Thread | None = None
+        self._fallback = View()
+        self._lasting: deque[str] = deque(maxlen=8)
+
+    def size(self) -> tuple[int, int]:
+        return agent_size(*tty.terminal_size())
+
+    def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
+        arguments = project_id, task_id, controls, mask
+        self._thread = threading.Thread(target=self._draw, args=arguments, name="dashboard", daemon=True)
+        self._thread.start()
+
+    def preparing(self, what: str, done: int, total: int) -> None:
+        self.preparation = what, done, total
+
+    def output(self, data: bytes) -> None:
+        self._fallback.output(data)
+
+    def event(self, event: Event) -> None:
+        if event.kind == "launched":
+            self.preparation = None
+        tone, line = describe(event) or ("quiet", "")
+        if event.kind in _LASTING and tone != "quiet" and "unapplied" not in event.data:
+            self._lasting.append(own_line(f"{clock(event.time)} {event.task}", tone, line))
+        self._fallback.event(event)
+
+    def close(self) -> None:
+        self.closed = True
+        if self._thread:
+            self._thread.join()
+        self._fallback.close()
+        tty.write("".join(self._lasting).encode())
+
+    def _draw(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
+        try:
+            # Rich and pyte are slow to import, so that is done here while the session prepares.
+            from . import display
+            from .board import Board
+            from .dashboard_page import DashboardPage
+
+            with closing(Ledger()) as ledger:
+                display.show(DashboardPage(self, Board(ledger, only=(project_id, task_id)), controls, mask))
+        except Exception as error:  # hours of an agent's work must not end for the sake of a picture
+            print(f"The dashboard failed, and the session goes on: {one_line(mask(repr(error)))}", file=sys.stderr)
+            plain = PlainView(sys.stdout)
+            plain.open(project_id, task_id, controls, mask)
+            self._fallback = plain

@@ -1,0 +1,109 @@
+"""The bottom of a page: key hints, a question, a line being typed, or what came of an action."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len
+
+from ...rules.text import plain
+from ..reports.timeline import SYMBOLS
+from .draw import TONES, Line, box, centred, fit, key_hints, span, wrap
+from .job import Job
+from .keys import PASTE
+
+Hints = Sequence[tuple[str, str]]
+_LONGEST_TEXT = 4000
+_NOTICE_SECONDS = 6
+
+
+class _Question(NamedTuple):
+    text: str
+    then: Callable[[str], None]
+    typed: str | None  # None where the answer is yes or no
+
+
+class Footer:
+    def __init__(self) -> None:
+        self.job: Job | None = None
+        self._question: _Question | None = None
+        self._notice: tuple[str, str] | None = None
+        self._notice_until = 0.0
+
+    def confirm(self, question: str, then: Callable[[], None]) -> None:
+        self._question = _Question(question, lambda _: then(), None)
+
+    def ask(self, question: str, then: Callable[[str], None]) -> None:
+        self._question = _Question(question, then, "")
+
+    def tell(self, tone: str, text: str) -> None:
+        """A warning stays until the next key."""
+        self._notice = tone, text
+        self._notice_until = time.monotonic() + _NOTICE_SECONDS if tone in ("good", "info") else float("inf")
+
+    def run(self, doing: str, work: Callable[[], str]) -> None:
+        if self.job:
+            self.tell("warn", "The last action is still running. Try again when it has finished.")
+        else:
+            self.tell("quiet", f"{doing}…")
+            self.job = Job(work, finish=True)
+
+    def refresh(self) -> bool:
+        if self.job and self.job.done:
+            self.tell("bad" if self.job.failed else "good", self.job.text)
+            self.job = None
+            return True
+        if self._notice and time.monotonic() > self._notice_until:
+            self._notice = None
+            return True
+        return False
+
+    def take(self, key: str) -> bool:
+        """Whether the key was meant for a question."""
+        question, self._question, self._notice = self._question, None, None
+        if not question or key in ("escape", "ctrl-c"):
+            return bool(question)
+        if question.typed is None:
+            if key in ("y", "Y"):
+                question.then("")
+        elif key == "enter" and question.typed.strip():
+            question.then(question.typed.strip())
+        else:
+            self._question = question._replace(typed=_edited(question.typed, key)[:_LONGEST_TEXT])
+        return True
+
+    def under(self, body: list[Line], hints: Line, width: int, height: int) -> list[Line]:
+        """The whole frame. A long notice covers the end of the body, so that nothing moves."""
+        lines = self._lines(width)[: max(height // 2, 1)] or [hints]
+        return body[: height - len(lines)] + [fit(line, width) for line in lines]
+
+    def _lines(self, width: int) -> list[Line]:
+        question = self._question
+        if question and question.typed is None:
+            parts = wrap(f"{question.text} [y/N]", width - 2)
+            return [[span(f" {part}".ljust(width), "bold reverse yellow")] for part in parts]
+        if question and question.typed is not None:
+            typed = question.typed[-width:]
+            while typed and cell_len(typed) > width - 5:
+                typed = typed[1:]
+            label = span(f" {question.text}", "bold"), *key_hints([("enter", "confirm"), ("esc", "cancel")], width)
+            return [[label[0], span("  "), *label[1:]], [span(" > ", "bold cyan"), span(typed), span(" ", "reverse")]]
+        if self._notice:
+            tone, text = self._notice
+            parts = [part for line in text.splitlines() for part in wrap(line, width - 4)]
+            return [[span(f" {' ' if row else SYMBOLS[tone]} {part}", TONES[tone])] for row, part in enumerate(parts)]
+        return []
+
+
+def help_page(keys: Hints, width: int, height: int) -> list[Line]:
+    lines = [[span(f"{key:>12}  ", "bold cyan"), span(does)] for key, does in keys]
+    return box("Keys", centred(lines, width - 4, height - 2), width, height, "any key closes this")
+
+
+def _edited(typed: str, key: str) -> str:
+    if key.startswith(PASTE):
+        return typed + " ".join(plain(key.removeprefix(PASTE).replace("\r", "\n")).split())
+    edits = {"backspace": typed[:-1], "ctrl-u": "", "ctrl-w": typed[: typed.rstrip().rfind(" ") + 1]}
+    return edits.get(key, typed + key if len(key) == 1 else typed)

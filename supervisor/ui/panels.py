@@ -1,0 +1,141 @@
+"""The parts of one task's page, shared by the dashboard and the monitor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ...rules.formats.units import format_duration
+from ...rules.text import counted, one_line
+from ..reports.timeline import SYMBOLS, clock, describe
+from .board import Entry, State, Watched
+from .draw import TONES, Line, bar, graph, size_text, span, spread, width_of, wrap
+
+
+def state_label(state: State) -> Line:
+    mark = "●" if state.tone == "info" else SYMBOLS[state.tone]
+    return [span(f"{mark} {state.word}", f"bold {TONES[state.tone] or 'cyan'}")]
+
+
+def heading(watched: Watched, width: int, now: float) -> Line:
+    task, started = watched.task, watched.history.started
+    facts = [f"attempt {task.attempt}/{task.attempts}"] if task.attempt else []
+    if watched.running and started:
+        facts.append(format_duration(max(int(now - started.time), 0)))
+    right = [span(" "), *state_label(watched.state), span("".join(f" · {fact}" for fact in facts) + " ", "dim")]
+    return spread([span(f" {task.id} ", "bold reverse cyan"), span(f" {one_line(task.title)}", "bold")], right, width)
+
+
+def steps(watched: Watched, width: int) -> Line:
+    task = watched.task
+    line: Line = []
+    for step in task.steps:
+        done = step in task.advanced or task.verdict in ("verified", "needs-review")
+        mark, style = ("✓", "green") if done else ("●", "bold cyan") if step == task.step else ("○", "dim")
+        joint = span(" ── ", "green" if done or step == task.step else "bright_black") if line else span(" ")
+        line += [joint, span(f"{mark} {step}", style)]
+    if width_of(line) > width - 14:
+        done_count = task.steps.index(task.step) if task.step else len(task.steps)
+        progress = f" {done_count}/{len(task.steps)} {task.step or ''}"
+        line = [span(" "), *bar(done_count / max(len(task.steps), 1), 16, "green"), span(progress, "bold cyan")]
+    facts = [task.agent or "", f"{task.tokens:,} tokens" * bool(task.tokens), f"${task.cost:.2f}" * bool(task.cost)]
+    facts = [fact for fact in facts if fact]
+    while facts and width_of(line) + len(" · ".join(facts)) + 3 > width:
+        facts.pop()
+    return spread(line, [span(" · ".join(facts) + " ", "dim")], width)
+
+
+def quiet_style(quiet_for: float, limit: float) -> str:
+    return "green" if quiet_for < limit / 2 else "yellow" if quiet_for < limit else "red"
+
+
+def gauges(watched: Watched, width: int, now: float) -> Line:
+    """How a running task is doing, or what is left to do about one that is not."""
+    count, vitals = watched.task.violations, watched.vitals
+    violations = span(f" ✗ {counted(count, 'violation')} ", "bold red") if count else span(" no violations ", "dim")
+    if not vitals:
+        return spread([span(f" {_next_command(watched)}")], [violations], width)
+    quiet_for, length = watched.quiet_for(now), min(max((width - 66) // 2, 2), 7 + width // 12)
+    style = quiet_style(quiet_for, vitals.stall_limit)
+    left = [
+        *(
+            span(" Since progress " if width >= 110 else " Quiet ", "dim"),
+            *bar(quiet_for / max(vitals.stall_limit, 0.001), length, style),
+        ),
+        *(span(f" {format_duration(int(quiet_for))}", style), span(f"/{format_duration(vitals.stall_limit)}", "dim")),
+        *(span("  CPU ", "dim"), *graph(vitals.cpu, length)[0], span(f" {cpu_text(vitals.cpu):>4}")),
+        *(span("  Mem ", "dim"), span(size_text(vitals.memory))),
+    ]
+    return spread(left, [violations], width)
+
+
+def cpu_text(samples: Sequence[float]) -> str:
+    return f"{samples[-1] if samples else 0:.0%}"
+
+
+def banner(watched: Watched, width: int) -> list[Line]:
+    """The newest alert that still stands."""
+    if watched.lost:
+        text = "Its supervisor is gone"
+    elif watched.running and watched.task.alerts:
+        rule = watched.task.alerts[-1]
+        text = watched.history.alerts[rule].line if rule in watched.history.alerts else f"Alert {rule}"
+    else:
+        return []
+    return [spread([span(f" ✗ {text}".ljust(width), "bold white on red")], [], width)]
+
+
+def timeline(
+    entries: Sequence[Entry], width: int, height: int, most_lines: int, stamp: Callable[[float], str] = clock
+) -> list[Line]:
+    """The newest that fit, each wrapped to at most so many lines."""
+    lines: list[Line] = []
+    for entry in reversed(entries):
+        if len(lines) >= height:
+            break
+        style = TONES[entry.tone]
+        parts = wrap(entry.line, width - 11) if most_lines > 1 else [entry.line]
+        shown = min(most_lines, height - len(lines))
+        parts[shown - 1 :] = [" ".join(parts[shown - 1 :])] if len(parts) >= shown else []
+        first = [span(stamp(entry.time), "dim"), span(f" {SYMBOLS[entry.tone]} {parts[0]}", style)]
+        lines[:0] = [first, *([span(" " * 11 + part, style)] for part in parts[1:])]
+    return lines
+
+
+def checks(watched: Watched, width: int, now: float) -> list[Line]:
+    lines = []
+    for event in watched.history.checks.values():
+        state, seconds = event.data.get("state"), event.data.get("seconds") or 0
+        tone = (describe(event) or ("info",))[0]
+        mark, style = "✓" if state == "passed" else "✗", TONES[tone] or "dim"
+        took = format_duration(seconds)
+        if state == "running":
+            running = format_duration(max(int(now - event.time), 0))
+            mark, style, took = (
+                ("●", "cyan", f"running {running}" if width >= 36 else running)
+                if watched.running
+                else ("·", "dim", "stopped")
+            )
+        name, run = event.data.get("name", ""), event.data.get("run", "change")
+        label = [span(f"{mark} {name}", style), span("" if run == "change" else f" ({run})", "dim")]
+        lines.append(spread(label, [span(f" {took}", "dim")], width))
+    return lines
+
+
+def files(watched: Watched, width: int) -> list[Line]:
+    names = [one_line(name, 1000) for name in (watched.vitals.files if watched.vitals else watched.history.files)]
+    return [[span(name if len(name) <= width else f"…{name[1 - width :]}")] for name in names]
+
+
+def _next_command(watched: Watched) -> str:
+    task = watched.task
+    if watched.running:
+        return ""
+    if task.status in ("active", "incomplete"):
+        return f"To resume: hguard run {task.id}"
+    if task.status == "needs-review":
+        return f"Yours to decide: hguard accept {task.id}, or hguard decline {task.id}"
+    if task.status == "completed" and task.applied:
+        return f"The work is {task.verdict}, and applied"
+    if task.status == "completed" and task.branch:
+        return f"The work is {task.verdict}. To bring it in: hguard apply {task.id}"
+    return one_line(task.reason or "")

@@ -1,0 +1,132 @@
+"""`hguard run -i`: the agent's own interface on the user's terminal."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from ...rules.task import Event
+from ...rules.text import one_line
+from ..reports.timeline import clock, describe
+from ..session.view import Controls, View
+from . import tty
+from .plain import own_line
+
+_BACKLOG = 1024 * 1024
+_PATIENCE = 1.0  # seconds to wait for a terminal that takes nothing, before output is dropped instead
+_ALTERNATE_SCREEN = re.compile(rb"\x1b\[\?(?:[0-9]+;){0,8}(?:47|1047|1049)(?:;[0-9]+){0,8}([hl])")
+_END_SEQUENCE = b"\x18\x1b\\"  # the agent may have died in the middle of one
+_KEYBOARD_RESET = b"\x1b[<99u\x1b[>4m"  # kitty's protocol, which each screen keeps for itself, and xterm's
+_RESET = (
+    # Whole-screen scrolling. That moves the cursor, so the cursor is saved around it.
+    b"\x1b7\x1b[r" + _KEYBOARD_RESET + b"\x1b8"
+    # Off: application keys, inverse screen, the mouse in each dialect, focus, paste marks, held updates, reports.
+    + b"".join(b"\x1b[?%dl" % n for n in (1, 5, 9, 1000, 1002, 1003, 1004, 1005, 1006, 1015, 1016, 2004, 2026, 2031))
+    # Wrapping, the cursor and its shape, the keypad, replace mode, the character set and the colours.
+    + b"\x1b[?7h\x1b[?25h\x1b[0 q\x1b>\x1b[4l\x1b(B\x0f\x1b[0m"
+)  # fmt: skip
+
+
+class Passthrough(View):
+    """While the agent runs, the terminal is its alone: events wait until it exits, and an alert rings the bell."""
+
+    def __init__(self) -> None:
+        self._mask: Callable[[str], str] = str
+        self._lent: ExitStack | None = None  # what gives the terminal back
+        self._held: deque[str] = deque(maxlen=50)
+        self._alternate = False
+        self._recent = b""
+        self._pending = bytearray()
+        self._stuck = False
+        self._changed = threading.Condition()
+        self._size = tty.terminal_size()
+
+    def size(self) -> tuple[int, int]:
+        self._size = tty.terminal_size()
+        return self._size
+
+    def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
+        self._controls, self._mask, self._task = controls, mask, task_id
+
+    def preparing(self, what: str, done: int, total: int) -> None:
+        self._say(own_line(f"[{min(done + 1, total)}/{total}]", "quiet", one_line(what)))
+
+    def output(self, data: bytes) -> None:
+        self._lend()
+        recent = self._recent + data
+        if b"\x1b[?" in recent and (switches := _ALTERNATE_SCREEN.findall(recent)):
+            self._alternate = switches[-1] == b"h"
+        self._recent = recent[-64:]
+        self._send(data)
+
+    def event(self, event: Event) -> None:
+        if event.kind == "exited":
+            self._take_back()
+        tone, line = describe(event) or ("quiet", "")
+        if tone != "quiet":
+            self._say(own_line(f"{clock(event.time)} {event.task}", tone, self._mask(line)))
+        if event.kind == "launched":
+            self._lend()
+        elif event.kind == "alert" and tone == "bad" and self._lent:
+            self._send(b"\a")
+
+    def close(self) -> None:
+        self._take_back()
+
+    def _say(self, line: str) -> None:
+        if self._lent:
+            self._held.append(line)
+        else:
+            tty.write(line.encode())
+
+    def _lend(self) -> None:
+        if self._lent:
+            return
+        self._lent = lent = ExitStack()
+        lent.enter_context(tty.raw_mode())
+        for work in (self._forward_keys, self._forward_output):
+            thread = threading.Thread(target=work, name="passthrough", daemon=True)
+            thread.start()
+            lent.callback(thread.join)
+
+    def _take_back(self) -> None:
+        if not self._lent:
+            return
+        with self._lent, self._changed:
+            leave = _KEYBOARD_RESET + b"\x1b[?1049l" if self._alternate else b""
+            self._pending += _END_SEQUENCE + leave + _RESET + b"\r\n"
+            self._lent, self._alternate, self._recent = None, False, b""
+            self._changed.notify_all()
+        while self._held:
+            self._say(self._held.popleft())
+
+    def _send(self, data: bytes) -> None:
+        """A slow terminal slows the agent, as it would without hguard. A frozen one must not stop the supervisor."""
+        with self._changed:
+            room = self._changed.wait_for(lambda: len(self._pending) < _BACKLOG, 0 if self._stuck else _PATIENCE)
+            self._stuck = not room
+            if room:
+                self._pending += data
+                self._changed.notify_all()
+
+    def _forward_output(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._pending or not self._lent)
+                data = bytes(self._pending[:16384])
+                del self._pending[:16384]
+                self._changed.notify_all()
+            if not data:
+                return
+            tty.write(data)
+
+    def _forward_keys(self) -> None:
+        # The size is polled: a handler for SIGWINCH would run on the session's thread, in the middle of anything.
+        while self._lent and (keys := tty.read(0.05)) is not None:
+            if self._size != tty.terminal_size():
+                self._controls.resize(*self.size())
+            if keys:
+                self._controls.type(keys)

@@ -1,0 +1,157 @@
+"""Playing a recording, through the emulator or as plain lines."""
+
+from __future__ import annotations
+
+import sys
+import time
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from itertools import accumulate, groupby, pairwise
+from pathlib import Path
+
+from ...rules.formats.lines import Lines
+from ..reports.timeline import SYMBOLS
+from . import display, panels, tty
+from .board import Entry
+from .cast import Cast, position_text, read_casts
+from .draw import TONES, Line, box, key_hints, span, spread
+from .emulator import Emulator
+from .footer import Footer, help_page
+from .plain import agent_lines, own_line
+
+_READING_TIME = {"good": 0.4, "warn": 1.2, "bad": 1.2}  # a scripted agent is refused and gone within a blink
+_JUMP = 5.0
+_HINTS = (("space", "pause"), ("←→", "seek"), ("n p", "event"), ("+ -", "speed"), ("?", "help"), ("q", "quit"))
+_HELP = (
+    ("space", "pause, or go on"),
+    ("← →", "five seconds back or ahead"),
+    ("n p", "the next or the previous event, paused"),
+    ("g G", "the start or the end"),
+    ("+ -", "twice or half the speed"),
+    ("q", "quit"),
+)
+
+
+def play(*paths: Path, speed: float, idle: float, pause: bool, plain: bool) -> None:
+    """Play recordings one after the other. `idle` is the longest silence kept, and `pause` waits at each refusal."""
+    cast = read_casts(paths)
+    if plain or not tty.is_terminal():
+        encoding = sys.stdout.encoding or "utf-8"
+        sys.stdout.writelines(text.encode(encoding, "replace").decode(encoding) for text in transcript(cast))
+        return
+    player = Player(cast, speed, idle, pause)
+    display.show(player)
+    if player.ended:
+        width, height = tty.terminal_size()
+        display.print_frame(player.frame(width, height - 1)[:-1])
+
+
+def transcript(cast: Cast) -> Iterator[str]:
+    lines, stamp = Lines(), ""
+    for cue in cast.cues:
+        stamp = position_text(cue.time)
+        if cue.code == "o":
+            yield agent_lines(stamp, lines.feed(cue.text.encode(errors="replace")))
+        elif cue.code == "m":
+            yield agent_lines(stamp, lines.finish()) + own_line(stamp, *cue.marker())
+    yield agent_lines(stamp, lines.finish())
+
+
+class Player:
+    tick = 0.04
+
+    def __init__(
+        self, cast: Cast, speed: float, idle: float, pause: bool, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.finished = self.ended = False
+        self._title, self._cues, self._speed, self._clock = cast.title, cast.cues, speed, clock
+        self._markers = {
+            index: Entry(cue.time, *cue.marker()) for index, cue in enumerate(cast.cues) if cue.code == "m"
+        }
+        self._halts = [index for index, entry in self._markers.items() if pause and entry.tone in ("warn", "bad")]
+        # When each cue is played, and then when the last has been seen.
+        gaps = (min(later.time - cue.time, idle) for cue, later in pairwise([*cast.cues, cast.cues[-1]]))
+        self._due = [0.0, *accumulate(max(gap, self._reading_time(index)) for index, gap in enumerate(gaps))]
+        self._position, self._last_tick = 0.0, clock()
+        self._played = 0
+        self._emulator = Emulator(80, 24)
+        self._paused = self._helping = False
+        self._drawn_at = -1
+
+    def refresh(self) -> bool:
+        now, before = self._clock(), (self._played, self._drawn_at)
+        passed, self._last_tick = now - self._last_tick, now
+        if not (self._paused or self._helping):
+            self._position += passed * self._speed
+            due = bisect_right(self._due, self._position)
+            if (halt := next((index for index in self._halts if self._played <= index < due), None)) is not None:
+                self._pause_after(halt)
+            else:
+                self._play_up_to(due)
+                self.ended = self.finished = due > len(self._cues)
+        self._drawn_at = int(self._position * 4)
+        return before != (self._played, self._drawn_at)
+
+    def press(self, key: str) -> None:
+        if key == "ctrl-c" or (key in ("q", "escape") and not self._helping):
+            self.finished = True
+        elif self._helping or key == "?":
+            self._helping = not self._helping
+        elif key == " ":
+            self._paused = not self._paused
+        elif key in ("+", "=", "-"):
+            self._speed = min(max(self._speed * (0.5 if key == "-" else 2), 1 / 16), 1024)
+        elif key in ("left", "right", "g", "home"):
+            position = {"left": self._position - _JUMP, "right": self._position + _JUMP}.get(key, 0)
+            self._position = min(max(position, 0), self._due[-1])
+            self._play_up_to(bisect_right(self._due, self._position))
+        elif key in ("n", "G", "end"):
+            later = (index for index in self._markers if key == "n" and index >= self._played)
+            self._pause_after(min(later, default=len(self._cues) - 1))
+        elif key == "p":
+            self._pause_after(max((index for index in self._markers if index < self._played - 1), default=0))
+
+    def frame(self, width: int, height: int) -> list[Line]:
+        at = self._cues[max(self._played - 1, 0)].time + self._position - self._due[max(self._played - 1, 0)]
+        at = min(at, self._cues[min(self._played, len(self._cues) - 1)].time)
+        state = "ended" if self.ended else "paused" if self._paused else "playing"
+        facts = f" {position_text(at)} / {position_text(self._cues[-1].time)} · {self._speed:g}x "
+        left = [span(" replay ", "bold reverse cyan"), span(f" {self._title}", "bold")]
+        top = [spread(left, [span(f" {state}", "bold cyan"), span(facts, "dim")], width), self._track(width)]
+        room = height - 3
+        if self._helping:
+            body = help_page(_HELP, width, room)
+        else:
+            low = max(min(room * 2 // 5, 16), room - self._emulator.size[1] - 2) if self._markers else 0
+            passed = [entry for index, entry in self._markers.items() if index < self._played]
+            events = panels.timeline(passed, width - 4, low - 2, 3, lambda time: position_text(time).rjust(8))
+            body = box("Agent", self._emulator.lines(width - 4, room - low - 2), width, room - low)
+            body += box("Timeline", events, width, low)
+        return Footer().under(top + body, key_hints(_HINTS, width), width, height)
+
+    def _reading_time(self, index: int) -> float:
+        return _READING_TIME.get(self._markers[index].tone, 0) if index in self._markers else 0
+
+    def _pause_after(self, index: int) -> None:
+        self._paused, self._position = True, self._due[index]
+        self._play_up_to(index + 1)
+
+    def _play_up_to(self, count: int) -> None:
+        if count < self._played:
+            self._emulator, self._played = Emulator(80, 24), 0
+        for code, cues in groupby(self._cues[self._played : count], key=lambda cue: cue.code):
+            if code == "o":
+                self._emulator.feed("".join(cue.text for cue in cues).encode(errors="replace"))
+            elif code == "r":
+                self._emulator.resize(*list(cues)[-1].size())
+        self._played = min(count, len(self._cues))
+
+    def _track(self, width: int) -> Line:
+        """How far it has played, with each refusal and verdict where it happened."""
+        length = max(width - 2, 1)
+        scale = (length - 1) / max(self._due[-1], 0.001)
+        track = [span("━", "cyan") if n <= self._position * scale else span("─", "bright_black") for n in range(length)]
+        for tone in _READING_TIME:
+            for index in (index for index, entry in self._markers.items() if entry.tone == tone):
+                track[int(self._due[index] * scale)] = span(SYMBOLS[tone], f"bold {TONES[tone]}")
+        return [span(" "), *track]

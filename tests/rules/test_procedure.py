@@ -1,0 +1,147 @@
+import codecs
+import re
+from pathlib import Path
+
+import pytest
+
+from hguard.rules.formats.procedure import DEFAULT_STEPS, Check, parse_procedure
+from hguard.rules.formats.units import format_duration, parse_duration, parse_size
+from hguard.rules.text import BadFile, decode
+
+ROOT = Path(__file__).parents[2]
+CLEAN = """---
+steps: [plan, 执行, 검증]
+output_dir: my reports
+setup: npm ci
+checks:
+  - name: tests
+    run: pytest --junitxml={junit}
+    timeout: 90s
+  - true
+protected: [migrations/]
+stall_after: 20m
+deadline: 2h
+attempts: 5
+---
+Our way.
+"""
+
+
+def test_every_setting_is_read():
+    sop = parse_procedure(CLEAN)
+    assert (sop.body, sop.steps, sop.output_dir, sop.setup) == (
+        "Our way.",
+        ("plan", "执行", "검증"),
+        "my reports",
+        "npm ci",
+    )
+    assert sop.checks == (Check("tests", "pytest --junitxml={junit}", 90), Check("check-2", "true", 600))
+    assert (sop.protected, sop.stall_after, sop.deadline, sop.attempts) == (("migrations/",), 1200, 7200, 5)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        codecs.BOM_UTF8 + CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-16"),
+        codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+        ("\n\n" + CLEAN.replace("\n", "  \n")).encode(),
+        CLEAN.replace("stall_after: 20m", "Stall-After: 20 min").replace("steps", "STEPS").encode(),
+        CLEAN.replace("[plan, 执行, 검증]", "Plan → 执行，검증").replace("my reports", "./my reports/").encode(),
+    ],
+    ids=range(8),
+)
+def test_the_file_reads_the_same_however_it_was_saved(saved):
+    assert parse_procedure(decode(saved, ".hermes.md")) == parse_procedure(CLEAN)
+
+
+@pytest.mark.parametrize("saved", [CLEAN.encode("gb18030"), "steps: [a]".encode("utf-16-le")], ids=["gb", "no mark"])
+def test_other_encodings_are_not_guessed(saved):
+    with pytest.raises(BadFile, match="Save the file as UTF-8"):
+        decode(saved, ".hermes.md")
+
+
+def test_no_checks_differs_from_checks_not_named():
+    assert parse_procedure("---\nchecks: []\n---\n").checks == ()
+    assert parse_procedure("---\nchecks:\n---\n").checks is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "# SOP\n- be kind\n\n## Steps\nIn order:\n\n1. Plan\n2. Build: write it\n"
+        "   - small commits\n3. Ship\n\nNotes\n\n- other\n",
+        "## Workflow\n- **Plan** the work\n- `build` it\n- [ ] Ship - when green\n## Rules\n- none\n",
+        "## 步骤\n1. plan（计划）\n2. build：构建\n3. ship\n",
+        "## Steps\n### Step 1: Plan\n- think\n### 2. Build\n### 3. Ship\n## 4 notes\n",
+    ],
+)
+def test_steps_are_found_under_a_heading(body):
+    sop = parse_procedure(body)
+    assert (sop.steps, sop.names_steps) == (("plan", "build", "ship"), True)
+
+
+def test_without_steps_the_defaults_hold_and_that_is_known():
+    sop = parse_procedure("# Notes\n- a\n```\n## Steps\n- not these\n```\n")
+    assert (sop.steps, sop.names_steps) == (DEFAULT_STEPS, False)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("stal_after: 5m", 'line 3: unknown setting "stal_after". Did you mean "stall_after"?'),
+        ("stall_after: 20", "line 3: stall_after"),
+        ("attempts: 0", "line 3: attempts must be a whole number"),
+        ("setup: again", 'line 3: "setup" is set twice'),
+        ("steps: [a, A]", "cannot name a step"),
+        ("steps: []", "at least one"),
+        ("output_dir: ../elsewhere", "inside the project"),
+        ("lend: [~/.ssh]", "cannot be set by a project"),
+        ("protected: ['!.github']", "cannot lift"),
+        ("checks:\n  - name: a", "line 4: this check has no command"),
+        ("checks: [{name: a, run: x}, {name: a, run: y}]", "two checks"),
+        ("checks:\n\t- x", "line 4: this is not valid YAML"),
+        ("protected: " + "[" * 5000, "nested more than 16"),
+        ("attempts:\xa03\ndeadline: 1h", "no-break space"),
+        ("protected: &a [*a]", "aliases"),
+    ],
+    ids=range(15),
+)
+def test_a_bad_setting_names_its_line_and_cause(settings, message):
+    with pytest.raises(BadFile, match=re.escape(message)):
+        parse_procedure(f"---\nsetup: x\n{settings}\n---\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("---\nsteps: [a]\n", "never end"), ("# Title\n---\nsteps: [a]\n---\n", "must come first")]
+)
+def test_misplaced_settings_are_not_taken_for_prose(text, message):
+    with pytest.raises(BadFile, match=message):
+        parse_procedure(text)
+
+
+def test_durations_and_sizes():
+    written = ["90s", "20 min", "1h 30m", "1.5 Hours", "20分钟", "３분"]
+    assert [parse_duration(text) for text in written] == [90, 1200, 5400, 5400, 1200, 180]
+    assert [format_duration(seconds) for seconds in (0.25, 90, 1200, 5430)] == ["0.2s", "1m 30s", "20m", "1h 30m"]
+    assert parse_size("1.5 GiB") == 3 * 2**29
+    for bad in ("20", "0s", "-5m", "5 parsecs", "1,5h"):
+        with pytest.raises(ValueError, match="not a duration"):
+            parse_duration(bad)
+
+
+def test_our_soul_has_17_marked_rules_with_the_three_fixed_numbers():
+    text = (ROOT / "SOUL.md").read_text()
+    marked = re.findall(r"^(\d+)\. \[(?:enforced|asked)\] (.*)", text, re.M)
+    rules = {int(number): rule for number, rule in marked}
+    assert list(rules) == list(range(1, 18))
+    assert "workflow" in rules[1] and "hguard done" in rules[3] and "unfinished task" in rules[8]
+    assert parse_procedure((ROOT / ".hermes.md").read_text()).steps == DEFAULT_STEPS
+
+
+@pytest.mark.parametrize("setting", ["checks: true", "checks: No", "protected: migrations/, docs/"])
+def test_a_setting_that_would_silently_guard_nothing_is_refused(setting):
+    with pytest.raises(BadFile, match=r"line 2: .*\["):
+        parse_procedure(f"---\n{setting}\n---\n")
