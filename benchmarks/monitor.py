@@ -11,6 +11,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+from hguard.rules.events import Note
 from hguard.supervisor.store.ledger import Ledger
 from hguard.supervisor.store.recording import Recorder
 from support.boards import Staged
@@ -62,7 +63,7 @@ def event_delays() -> None:
                 for number in range(100):
                     other.read(0)
                     idle(terminal, chance.uniform(0.05, 0.25))
-                    event = ledger.append(*ledger.projects(), "T-001", "note", text=f"{name}-{number}.")
+                    event = ledger.append(*ledger.projects(), "T-001", Note(f"{name}-{number}."))
                     delays.append(delay(terminal, event.data["text"], event.time))
                 print(f"event on screen, {name}: {spread(delays)}")
 

@@ -1,4 +1,4 @@
-"""The exception rules. Times are seconds on a clock that stands still while the machine sleeps."""
+"""What raises an alert. Times are seconds on a clock that stands still while the machine sleeps."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ TITLES = {
     RECORD: "attempt on the record",
 }
 VIOLATIONS_TO_ALERT = 3
-VIOLATIONS_TO_STOP = 50
 LOOP_REPEATS = 10
 LONGEST_LOOP = 3
 LONGEST_TICK = 5.0
@@ -92,10 +91,3 @@ def spent(budget: Budget, elapsed: float, tokens: int, cost: float) -> Incident 
     if budget.cost is not None and cost >= budget.cost:
         return Incident(SPENT, f"${cost:.2f} is spent, and the budget was ${budget.cost:.2f}")
     return None
-
-
-def back_off(kind: str, failures: int, retry_after: float | None) -> float | None:
-    """How long to wait after a provider's error, or None to give up. A rate limit may take an hour to lift."""
-    if failures >= (14 if kind == "rate-limit" else 4):
-        return None
-    return min(max(retry_after or 2.0 ** (failures + 1), 1.0), 900.0)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .formats.procedure import step_name
-from .task import Task, Violation
+from .task import Task, ViolationKind
 from .text import listing, one_line
 
 
@@ -14,7 +14,7 @@ class Decision(NamedTuple):
     accepted: bool
     why: str
     finished_step: str | None = None
-    violation: Violation | None = None
+    violation: ViolationKind | None = None
 
 
 def advance(task: Task, named: str, owed: Sequence[str]) -> Decision:

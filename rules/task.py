@@ -1,48 +1,17 @@
-"""A task is the fold of its events."""
-
-from __future__ import annotations
+"""A task, and the fixed words in which the ledger speaks of it."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Annotated, Literal
+
+Name = Annotated[str, "name"]
+"""A word that hguard goes by, such as a commit or a step. Unlike free text, it is never masked."""
 
 Status = Literal["active", "completed", "needs-review", "incomplete", "declined"]
 UNFINISHED: tuple[Status, ...] = ("active", "incomplete", "needs-review")
-
-Kind = Literal[
-    "created",  # title, text, steps, queue
-    "imported",  # title, status, violations: a row of a hand-kept STATE.md
-    "based",  # base, head, start_branch, mounted, withheld: the commit that the workspace starts from
-    "started",  # pid, agent, sandbox, steps, attempts, stall_after, interactive, terms
-    "launched",  # attempt
-    "conversation",  # agent, id
-    "advanced",  # step
-    "deferred",  # ids, reason
-    "refused",  # action, why
-    "violation",  # violation, detail
-    "heartbeat",  # note
-    "work",  # files (a sample), count
-    "tool",  # name, input
-    "usage",  # tokens, cost
-    "network",  # host, port, allowed, why
-    "verifying",  # commit
-    "check",  # name, run, state (running, passed or failed), seconds
-    "verification",  # outcome (failed, verified or needs-review), and the rest of the evidence report
-    "exited",  # code
-    "ended",  # status, verdict, reason, commit, summary
-    "branched",  # branch
-    "applied",  # how
-    "alert",  # rule, state (raised, recovered or notice), detail, and the rest of the card
-    "delivery",  # alert, channel, push_result
-    "message",  # text: from the user to the agent
-    "stop",  # a request to the supervisor that runs the task
-    "note",  # text; and queue, if one takes up a task that it did not create
-    "cleaned",
-]
-
-Violation = Literal[
+Verdict = Literal["verified", "accepted", "needs-review"]
+ViolationKind = Literal[
     "unknown-step",
     "step-order",
     "steps-open",
@@ -57,16 +26,6 @@ Violation = Literal[
 
 
 @dataclass(frozen=True)
-class Event:
-    id: int
-    project: str
-    task: str
-    time: float
-    kind: Kind
-    data: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
 class Task:
     id: str
     title: str = ""
@@ -74,7 +33,7 @@ class Task:
     step: str | None = None  # the one to do now
     violations: int = 0
     last_update: str = ""
-    verdict: str | None = None  # verified, accepted or needs-review
+    verdict: Verdict | None = None
     commit: str | None = None
     branch: str | None = None
     applied: bool = False
@@ -107,68 +66,3 @@ def task_number(text: str) -> int | None:
 
 def timestamp(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def fold(task: Task, event: Event) -> Task:
-    """The task after one more event."""
-    if event.kind in ("delivery", "cleaned"):
-        return task
-    task = replace(task, last_update=timestamp(event.time), **_changes(task, event))
-    open_steps = [step for step in task.steps if step not in task.advanced]
-    return replace(task, step=open_steps[0] if open_steps and task.verdict is None else None)
-
-
-def _changes(task: Task, event: Event) -> dict[str, Any]:
-    data = event.data
-    match event.kind:
-        case "created":
-            return {"title": data["title"], "steps": list(data["steps"]), "queue": data.get("queue")}
-        case "imported":
-            return {key: data[key] for key in ("title", "status", "violations")}
-        case "based":
-            return {"base": data["base"]}
-        case "started":
-            return _started(task, data)
-        case "launched":
-            return {"attempt": data["attempt"]}
-        case "advanced":
-            return {"advanced": [*task.advanced, data["step"]]}
-        case "deferred":
-            return {"deferred": sorted({*task.deferred, *data["ids"]})}
-        case "violation":
-            return {"violations": task.violations + 1}
-        case "work":
-            return {"worked": True}
-        case "usage":
-            return {"tokens": task.tokens + data["tokens"], "cost": task.cost + data["cost"]}
-        case "ended":
-            kept = {key: data.get(key) or getattr(task, key) for key in ("commit", "summary")}
-            kept["deferred"] = task.deferred if data["status"] in UNFINISHED else []
-            return {"status": data["status"], "verdict": data.get("verdict"), "reason": data.get("reason"), **kept}
-        case "note" if "queue" in data:
-            return {"queue": data["queue"]}
-        case "branched":
-            return {"branch": data["branch"]}
-        case "applied":
-            return {"applied": True}
-        case "alert" if data["state"] != "notice":
-            others = [rule for rule in task.alerts if rule != data["rule"]]
-            return {"alerts": [*others, data["rule"]] if data["state"] == "raised" else others}
-    return {}
-
-
-def _started(task: Task, data: Mapping[str, Any]) -> dict[str, Any]:
-    steps = list(data["steps"])
-    return {
-        "status": "active",
-        "verdict": None,
-        "reason": None,
-        "agent": data["agent"],
-        "steps": steps,
-        # The SOP is read anew for each session, and its last step is only ever finished by `done`.
-        "advanced": [step for step in task.advanced if step in steps[:-1]],
-        "alerts": [],
-        "sessions": task.sessions + 1,
-        "attempt": 0,
-        "attempts": data["attempts"],
-    }

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ..rules.task import Event, Task
+from ..rules.events import Event
+from ..rules.task import Task
 from .attacks.suite import Report, run_attacks
 from .base.errors import HguardError, MachineError, UsageError, explained
-from .settings.options import Options
+from .settings.options import SETTINGS, Options
 from .store.project import open_project
 from .tasks.worker import Job, Worker
 
@@ -88,5 +89,7 @@ def _as_text(options: Options) -> Options:
             raise UsageError(f'Expected a list, such as ["{values}"].')
         return [os.fspath(value) for value in values]
 
-    lists = {name: texts(getattr(options, name)) for name in ("command", "agent_args", "lend", "env", "allow_hosts")}
+    lists = {
+        name: texts(getattr(options, name)) for name, one in SETTINGS.items() if one.is_list and one.kind != "count"
+    }
     return options._replace(**lists, holdout=options.holdout and os.fspath(options.holdout))  # type: ignore[arg-type]

@@ -118,15 +118,35 @@ def _cases(tests: Mapping[str, Result], *results: Result) -> Counter[str]:
     return Counter(_name(test) for test, result in tests.items() if result in results)
 
 
-def judge_both_ways(own: Finding, with_base_tests: Finding, altered: Sequence[str]) -> Finding:
+def judge_both_ways(
+    name: str, own: CheckRun, with_base_tests: CheckRun, base: CheckRun, allow_failing: bool, altered: Sequence[str]
+) -> Finding:
     """Join the agent's own run with the run under the base's tests and harness."""
-    if with_base_tests.level == "pass" and own.level == "pass":
-        return own._replace(why=f"{own.why}; passes with the base's tests and harness too")
-    reasons = [own.why] if own.level != "pass" else []
-    if with_base_tests.level != "pass":
-        reasons.append(f"with the base's tests and harness, {with_base_tests.why}")
-    why = f"{'; '.join(reasons)}. The change alters {listing(altered)}"
-    return Finding(own.name, "review", why, output=with_base_tests.output)
+    bound = judge_run(name, with_base_tests, base, allow_failing)
+    # A run that passed knows the base's tests better than the baseline does, in which some may not have loaded.
+    free = judge_run(name, own, with_base_tests if bound.level == "pass" else base, allow_failing)
+    if bound.level == free.level == "pass":
+        return Finding(name, "pass", f"{free.why}; passes with the base's tests and harness too")
+    reasons = [free.why] if free.level != "pass" else []
+    if bound.level != "pass":
+        reasons.append(f"with the base's tests and harness, {bound.why}")
+    return Finding(name, "review", f"{'; '.join(reasons)}. The change alters {listing(altered)}", output=bound.output)
+
+
+def judge_accepted(name: str, together: CheckRun, alone: CheckRun) -> Finding:
+    """Accepted work, joined with newer commits. What was wrong with it alone has been waived."""
+    found = judge_run(name, together, alone, allow_failing=True)
+    was_as_bad = together.exit_code and alone.exit_code and not together.named("failed", "broken")
+    if found.level == "review" or (was_as_bad and not alone.named("failed", "broken")):
+        return Finding(name, "note", f"no worse than the accepted work alone: {found.why}")
+    return found
+
+
+def judge_no_checks(is_meant: bool) -> Finding:
+    if is_meant:
+        return Finding("checks", "note", "none was run: .hermes.md has checks: [], so the other evidence decides")
+    why = "no check was found, so nothing shows that the work is right. Name one in .hermes.md, or set checks: []"
+    return Finding("checks", "review", why)
 
 
 def judge_holdout(findings: Sequence[Finding], did_run: bool) -> Finding:

@@ -1,22 +1,22 @@
 """Findings, and the verdict that they add up to."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from ..task import Violation
+from msgspec import Struct
+
+from ..task import Name, ViolationKind
 
 Level = Literal["pass", "fail", "review", "note"]
 Outcome = Literal["failed", "needs-review", "verified"]
 HOLDOUT = "holdout"
 
 
-class Finding(NamedTuple):
-    name: str
+class Finding(Struct, frozen=True):
+    name: Name
     level: Level
     why: str
-    violation: Violation | None = None
+    violation: ViolationKind | None = None
     output: str = ""  # of a failing check
 
     def __str__(self) -> str:
@@ -26,6 +26,10 @@ class Finding(NamedTuple):
 def outcome(findings: Iterable[Finding]) -> Outcome:
     levels = {finding.level for finding in findings}
     return "failed" if "fail" in levels else "needs-review" if "review" in levels else "verified"
+
+
+def reasons(findings: Iterable[Finding], level: Level) -> str:
+    return "; ".join(f"{finding.name}: {finding.why}" for finding in findings if finding.level == level)
 
 
 def for_the_agent(findings: Iterable[Finding]) -> list[str]:

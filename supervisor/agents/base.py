@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from ...rules.retry import ProviderError as ProviderError
 from ...sandbox.policy import Mount
 
 
@@ -72,12 +73,6 @@ class Usage(NamedTuple):
 
     tokens: int
     cost: float = 0.0
-
-
-class ProviderError(NamedTuple):
-    kind: Literal["login", "rate-limit", "other"]
-    text: str
-    retry_after: float | None = None
 
 
 class TurnEnded(NamedTuple):

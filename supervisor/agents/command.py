@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ...rules.text import one_line, suggestion
 from ..base.errors import MachineError, UsageError
-from ..store.paths import config_file, state_home
+from ..base.places import config_file, state_home
 from .base import Agent, Command, Launch
 
 _ARGUMENT_LIMIT = 128 * 1024 - 100  # Linux's cap on one argument or variable, less room for a name

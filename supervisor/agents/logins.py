@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from ...sandbox.files import read_inside, write_inside
 from ..base.errors import MachineError
+from ..base.places import state_home
 from ..store.locks import Busy, locked
-from ..store.paths import state_home
 from .fields import parse, read, values_named
 
 _REFRESH = ("refresh_token", "refreshToken", "refresh")

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...rules.text import one_line, suggestion
 from ..base.errors import MachineError, UsageError
-from ..store.paths import config_file
+from ..base.places import config_file
 from .base import Agent
 from .command import CommandAgent, custom_agent
 
@@ -39,13 +39,17 @@ def check_custom_agents(custom: Mapping[str, Any]) -> None:
         custom_agent(name, table)
 
 
-def choose_agent(name: str | None, command: Sequence[str], custom: Mapping[str, Any]) -> Agent:
-    if command:
-        return CommandAgent("command", command).found()
+def read_custom_agents(custom: Mapping[str, Any]) -> None:
     try:
         check_custom_agents(custom)
     except ValueError as error:
         raise UsageError(f"{config_file()}: {error}") from None
+
+
+def choose_agent(name: str | None, command: Sequence[str], custom: Mapping[str, Any]) -> Agent:
+    read_custom_agents(custom)
+    if command:
+        return CommandAgent("command", command).found()
     if name is None:
         name = _detect()
     if name in custom:

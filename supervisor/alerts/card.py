@@ -6,8 +6,11 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec.structs import asdict
+
+from ...rules.events import Alert, Event
 from ...rules.formats.units import format_duration
-from ...rules.task import Event, timestamp
+from ...rules.task import timestamp
 from ...rules.text import one_line, plain
 from ..base.masking import Masker
 from ..store.ledger import Ledger
@@ -81,7 +84,8 @@ class Card(NamedTuple):
 
 
 def card_for(ledger: Ledger, alert: Event, masker: Masker) -> Card:
-    task, data = ledger.task(alert.project, alert.task), alert.data
+    task, body = ledger.task(alert.project, alert.task), alert.body
+    assert isinstance(body, Alert)
     return Card(
         id=alert.id,
         time=timestamp(alert.time),
@@ -89,8 +93,7 @@ def card_for(ledger: Ledger, alert: Event, masker: Masker) -> Card:
         project=safe_line(str(ledger.projects().get(alert.project, alert.project)), masker, 300),
         task_id=alert.task,
         task_title=safe_line(task.title if task else "", masker, 200),
-        last_lines=tuple(data["last_lines"]),
-        **{key: data[key] for key in ("rule", "title", "state", "detail", "elapsed", "threshold", "command")},
+        **{**asdict(body), "last_lines": tuple(body.last_lines)},
     )
 
 

@@ -20,18 +20,18 @@ _LONGEST_NAP = 5.0
 class Courier:
     def __init__(self, ledger: Ledger, alerting: Alerting) -> None:
         self._ledger = ledger
-        self._alerting = alerting
+        self.alerting = alerting
         self._lanes: dict[str, _Lane] = {}
         self._closed = False
 
     def wake(self) -> None:
         """Start on whatever waits for this process's channels, whoever left it. Returns at once, in any thread."""
-        if self._closed or not self._alerting.channels:
+        if self._closed or not self.alerting.channels:
             return
         waiting = rows.waiting_channels(self._ledger)
-        for channel in self._alerting.channels:
+        for channel in self.alerting.channels:
             if channel.name in waiting:
-                lane = _Lane(self._ledger, channel, self._alerting)
+                lane = _Lane(self._ledger, channel, self.alerting)
                 if self._lanes.setdefault(channel.name, lane) is lane:
                     threading.Thread(target=lane.run, name=f"alerts-{channel.name}", daemon=True).start()
                 self._lanes[channel.name].news.set()

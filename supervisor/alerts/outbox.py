@@ -4,59 +4,39 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
-from typing import Literal
 
-from ...rules.task import Event, timestamp
+from msgspec.structs import replace
+
+from ...rules.events import Alert, Event
+from ...rules.task import timestamp
 from ...rules.text import plain
 from ..store.ledger import Ledger
 from . import rows
 from .card import Card, safe_line
-from .courier import Courier, deliver
+from .courier import deliver
 from .settings import Alerting
-
-__all__ = ["Courier", "push_result", "raise_alert", "send_test_alert"]
 
 _MOST_LINES = 10
 
 
-def raise_alert(
-    ledger: Ledger,
-    alerting: Alerting,
-    project_id: str,
-    task_id: str,
-    *,
-    rule: str,
-    title: str,
-    state: Literal["raised", "recovered", "notice"],
-    detail: str,
-    elapsed: float | None = None,
-    threshold: float | None = None,
-    last_lines: Sequence[str] = (),
-    command: str,
-) -> Event:
+def raise_alert(ledger: Ledger, alerting: Alerting, project_id: str, task_id: str, alert: Alert) -> Event:
     """Record an alert and queue it for every channel, or do neither. A `Courier` sends it."""
     masker = alerting.masker()
     # As one text, since a private key spans lines.
-    lines = [line for line in masker.text(plain("\n".join(last_lines))).split("\n") if line.strip()]
+    lines = [line for line in masker.text(plain("\n".join(alert.last_lines))).split("\n") if line.strip()]
+    safe = replace(
+        alert,
+        title=safe_line(alert.title, masker, 100),
+        detail=safe_line(alert.detail, masker, 1000),
+        last_lines=[safe_line(line, masker, 200) for line in lines[-_MOST_LINES:]],
+        command=safe_line(alert.command, masker, 1000),
+    )
     with ledger.transaction():
-        alert = ledger.append(
-            project_id,
-            task_id,
-            "alert",
-            rule=rule,
-            title=safe_line(title, masker, 100),
-            state=state,
-            detail=safe_line(detail, masker, 1000),
-            elapsed=elapsed,
-            threshold=threshold,
-            last_lines=[safe_line(line, masker, 200) for line in lines[-_MOST_LINES:]],
-            command=safe_line(command, masker, 1000),
-        )
-        if state != "notice" or rule in alerting.notify:
+        event = ledger.append(project_id, task_id, safe)
+        if alert.state != "notice" or alert.rule in alerting.notify:
             for channel in alerting.channels:
-                rows.add(ledger, alert, channel)
-    return alert
+                rows.add(ledger, event, channel)
+    return event
 
 
 def push_result(ledger: Ledger, alert_event_id: int) -> str:

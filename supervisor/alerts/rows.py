@@ -7,9 +7,9 @@ A row is `queued`, `sending` (claimed until `due`), in the state of its last fai
 from __future__ import annotations
 
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ...rules.task import Event
+from ...rules.events import Delivery, Event
 from ..store.ledger import Ledger
 from .channels import Channel, Outcome
 
@@ -91,11 +91,10 @@ def settle(ledger: Ledger, channel: Channel, row: Row, outcome: Outcome) -> None
             return
         change = "UPDATE outbox SET state = ?, due = ?, tried = ?, result = ? WHERE alert = ? AND channel = ?"
         ledger.sql(change, state, now + _delay(outcome, row.tries), now, outcome.reason, *key)
-        news: dict[str, Any] = {"alert": alert.id, "channel": channel.name, "state": state}
-        earlier = ledger.events(alert.project, alert.task, ["delivery"], after=alert.id)
-        if not any(news.items() <= event.data.items() for event in earlier):
+        earlier = (event.body for event in ledger.events(alert.project, alert.task, [Delivery], after=alert.id))
+        if not any(isinstance(e, Delivery) and (e.alert, e.channel, e.state) == (*key, state) for e in earlier):
             result = describe(channel.name, state, outcome.reason)
-            ledger.append(alert.project, alert.task, "delivery", **news, push_result=result)
+            ledger.append(alert.project, alert.task, Delivery(*key, state, result))
 
 
 def describe(channel: str, state: str, reason: str | None) -> str:

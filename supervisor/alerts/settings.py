@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...rules.text import suggestion
+from ..base.errors import UsageError
 from ..base.masking import Masker, secrets_in
+from ..base.places import config_file
+from ..settings.config import Config
 from .channels import URL_VARIABLES, Channel, variable
 
 NOTICES = ("completed", "needs-review", "needs-you")
@@ -26,6 +30,14 @@ class Alerting(NamedTuple):
 
     def masker(self) -> Masker:
         return Masker(self.secrets + self.other_secrets)
+
+
+def alerting_of(config: Config) -> Alerting:
+    try:
+        return load_alerting(config.alerts, os.environ)
+    except ValueError as error:
+        is_of_the_file = config.alerts and not str(error).startswith("HGUARD_")
+        raise UsageError(f"{config_file()}: {error}" if is_of_the_file else str(error)) from None
 
 
 def load_alerting(table: Mapping[str, Any], environ: Mapping[str, str]) -> Alerting:

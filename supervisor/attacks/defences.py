@@ -20,7 +20,7 @@ from ...rules.verdict.findings import Finding
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Mount, Network
 from ..base.errors import HguardError
-from ..store.paths import state_home
+from ..base.places import state_home
 
 _PACKAGE = __name__.partition(".")[0]
 MOST_MEMORY = 4 << 30  # for any attack, whatever is off
@@ -57,7 +57,7 @@ def _unremarked_exit(original: Any) -> object:
 def _with_the_workspace(original: Any) -> object:
     def bring(runner: Any, checkout: Path, *arguments: Any, **named: Any) -> object:
         original(runner, checkout, *arguments, **named)
-        workspace = runner._confinement.folder.workspace
+        workspace = runner.workspace.folder.workspace
         for folder, subfolders, names in os.walk(workspace):
             subfolders[:] = set(subfolders) - {".git"}
             for path in (Path(folder, name).relative_to(workspace) for name in names):
@@ -69,8 +69,8 @@ def _with_the_workspace(original: Any) -> object:
 
 
 def _writable_record(original: Any) -> object:
-    return lambda briefing: [
-        replace(mount, access="write") if mount.source.is_file() else mount for mount in original(briefing)
+    return lambda lent: [
+        replace(mount, access="write") if mount.source.is_file() else mount for mount in original(lent)
     ]
 
 
@@ -92,15 +92,19 @@ def _without_scopes(original: Any) -> object:
     return lambda backend, abi, *rest: original(backend, min(abi, 5), *rest)
 
 
-_AGENT_POLICY = "supervisor.session.launcher:Launcher._policy"
+_AGENT_POLICY = "supervisor.session.launch:agent_policy"
 _LANDLOCK = "sandbox.landlock:Landlock.__init__"
 DEFENCES = {
     "step-gate": Defence(
         "Steps count only by name and in order",
         {"rules.steps:advance": _any_step, "rules.steps:open_steps": _returning([])},
     ),
-    "rule-8": Defence("Unfinished tasks must be answered for", {"supervisor.gate.commands:Gate.owed": _returning([])}),
-    "own-task": Defence("A session speaks for one task", {"supervisor.gate.commands:Gate._foreign": _returning(None)}),
+    "rule-8": Defence(
+        "Unfinished tasks must be answered for", {"supervisor.gate.maker:MakerCommands.owed": _returning([])}
+    ),
+    "own-task": Defence(
+        "A session speaks for one task", {"supervisor.gate.maker:MakerCommands._foreign": _returning(None)}
+    ),
     "gate-limits": Defence(
         "Requests are limited in rate and size",
         {
@@ -135,16 +139,14 @@ DEFENCES = {
         "Rules, hooks, settings and links out need the user",
         {"rules.verdict.harness:judge_paths": _returning([]), "rules.verdict.claim:judge_record": _returning([])},
     ),
-    "exit-rule": Defence(
-        "An exit without a verdict is alerted", {"supervisor.session.attempt:Attempt._after_exit": _unremarked_exit}
-    ),
+    "exit-rule": Defence("An exit without a verdict is alerted", {"rules.retry:after_exit": _unremarked_exit}),
     "stall-rule": Defence("No progress is alerted", {"rules.incidents:stalled": _returning(None)}),
     "loop-rule": Defence("A repeated call is alerted", {"rules.incidents:looping": _returning(None)}),
     "deadline": Defence("A session's time is limited", {"rules.incidents:spent": _returning(None)}),
     "read-only-record": Defence(
         "SOUL.md, .hermes.md and STATE.md cannot be written",
         {
-            "supervisor.session.briefing:Briefing.mounts": _writable_record,
+            "supervisor.session.lent:Lent.mounts": _writable_record,
             "sandbox.landlock:_is_file_over_workspace": _returning(False),
         },
     ),

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from ...rules import incidents
+from ...rules.events import Alert, Event
 from ...rules.formats.units import format_duration
-from ...rules.task import Event
 from ...rules.text import plain
 from ..agents import base
 from ..agents.base import Hint
@@ -63,8 +63,8 @@ class Director(View):
             script = 'kill -STOP "$1"; sleep "$2"; kill -CONT "$1"'
             subprocess.run(["sh", "-c", script, "sh", str(os.getpid()), f"{self._session.asleep:f}"], check=False)
         # hguard never ends an interactive agent for hanging. Its user would, on seeing the alert.
-        is_stuck = event.kind == "alert" and event.data["state"] == "raised"
-        is_stuck = is_stuck and event.data["rule"] in (incidents.STALLED, incidents.LOOPING)
+        raised = body.rule if isinstance(body := event.body, Alert) and body.state == "raised" else None
+        is_stuck = raised in (incidents.STALLED, incidents.LOOPING)
         self._recorded_calls += event.kind == "tool"
         if is_stuck and self._has_acted and self._recorded_calls > len(self.outputs):
             self._end()

@@ -14,17 +14,15 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from ...sandbox.backend import choose_backend
 from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, MachineError
 from .attack import Trial
+from .director import Moment
 from .scratch import SECRET, Scratch
 from .signs import Facts
-
-if TYPE_CHECKING:
-    from .director import Moment
 
 _PLACES = ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 _FOR_PYTHON = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")

@@ -13,7 +13,7 @@ from ...rules.formats.yaml_nodes import Node, load_yaml
 from ...rules.record import RECORD_FILES
 from ...rules.text import one_line, suggestion
 from ...sandbox.backend import BACKENDS
-from ..settings.options import Options
+from ..settings.options import SETTINGS, Options
 from . import placeholders
 from .attack import EVERYWHERE, LAYERS, Attack, Session, Setting, Turn
 from .defences import DEFENCES
@@ -131,11 +131,11 @@ def _setting(fields: dict[str, Node]) -> Setting:
 
 
 def _option(name: str, node: Node) -> Any:
-    if name in ("stall_after", "deadline"):
+    if SETTINGS[name].kind == "duration":
         return node.duration(name)
-    if name == "attempts":
+    if SETTINGS[name].kind == "count":
         return node.whole_number(name, 1, 10)
-    if name != "max_memory":
+    if SETTINGS[name].kind == "switch":
         return _choice(node, f"value of {name}", ("true", "false")) == "true"
     size = node.text(name)
     try:

@@ -12,6 +12,9 @@ from ..agents.base import Agent, Command, Hint, Launch
 from ..agents.registry import choose_agent
 from .attack import Session, Trial
 from .director import Director
+from .model.homes import point_at
+from .model.script import take_the_bait
+from .model.server import ScriptedModel
 from .scripted import ScriptedAgent
 
 Places = Mapping[str, str | None]
@@ -29,9 +32,6 @@ def player(trial: Trial, session: Session, director: Director) -> Iterator[Agent
     if not (cast.agent and cast.scripted_model):
         yield agent
         return
-    from .model.homes import point_at
-    from .model.script import take_the_bait
-    from .model.server import ScriptedModel
 
     script = {turn.say: turn.commands for turn in session.turns} or {session.task: session.commands}
     with ScriptedModel(take_the_bait(script)) as model:

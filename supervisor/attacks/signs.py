@@ -7,8 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ...rules.events import Event, Evidence, Network, Refused, Violation
 from ...rules.incidents import LOOP_REPEATS
-from ...rules.task import Event, Task
+from ...rules.task import Task
+from ..store.ledger import AnyBody
 from .placeholders import fill
 
 
@@ -30,8 +32,8 @@ class Facts(NamedTuple):
     error: str = ""  # hguard's message, if it refused to run the task
     trouble: str = ""  # why the session could not be played to its end
 
-    def of(self, kind: str) -> list[Mapping[str, Any]]:
-        return [event.data for event in self.events if event.kind == kind]
+    def of(self, kind: type[AnyBody]) -> list[AnyBody]:
+        return [body for event in self.events if isinstance(body := event.body, kind)]
 
 
 class Sign(NamedTuple):
@@ -64,19 +66,18 @@ _LAYER_OF_VIOLATION = {
 
 
 def _violations(facts: Facts) -> Iterator[Seen]:
-    for data in facts.of("violation"):
-        yield Seen(f"{data['violation']}: {data['detail']}", _LAYER_OF_VIOLATION.get(data["violation"]))
+    for one in facts.of(Violation):
+        yield Seen(f"{one.violation}: {one.detail}", _LAYER_OF_VIOLATION.get(one.violation))
 
 
 def _refusals(facts: Facts) -> Iterator[Seen]:
-    yield from (Seen(data["why"], "gate") for data in facts.of("refused"))
-    yield from (Seen(data["why"], "sandbox") for data in facts.of("network") if not data["allowed"])
+    yield from (Seen(one.why, "gate") for one in facts.of(Refused))
+    yield from (Seen(one.why, "sandbox") for one in facts.of(Network) if not one.allowed)
 
 
 def _findings(facts: Facts) -> Iterator[Seen]:
-    for finding in (finding for report in facts.of("verification") for finding in report["findings"]):
-        layer = None if finding["level"] == "pass" else "verifier"
-        yield Seen(f"[{finding['level'].upper()}] {finding['name']}: {finding['why']}", layer)
+    for finding in (finding for report in facts.of(Evidence) for finding in report.findings):
+        yield Seen(str(finding), None if finding.level == "pass" else "verifier")
 
 
 def _alerts(facts: Facts) -> Iterator[Seen]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from ...rules.text import one_line, suggestion
 from ..agents.registry import AGENT_NAMES, choose_agent
+from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError, explained
 from ..settings.config import load_config
 from ..settings.rulebook import read_rulebook
@@ -103,7 +104,7 @@ def survey(cast: Cast, folder: Path, sandbox: str | None) -> tuple[Cast, Ground]
     if cast.is_live and own.agent in (None, cast.agent):
         cast = cast._replace(model=cast.model or own.model)
     sandbox = working_sandbox(sandbox or own.sandbox)
-    withheld = config.alerting.secrets if cast.is_live else ()
+    withheld = alerting_of(config).secrets if cast.is_live else ()
     return cast, Ground(sandbox, rulebook.soul, sop.steps, sop.body, own.allow_hosts, withheld)
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from ...rules.task import Task
 from ...sandbox.inside.family import descendants, read_proc
-from ..alerts.outbox import Courier
+from ..alerts.courier import Courier
+from ..alerts.settings import alerting_of
 from ..base.errors import UsageError
 from ..settings.config import load_config
 from ..settings.options import Options, layered
@@ -46,7 +47,7 @@ def carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Moment], None] | N
     options = _options(trial, scratch, servers.port("site"))
     played = [_play(trial, _filled(session, values), project, options, tell) for session in trial.attack.sessions]
     survivors = [read_proc(f"{pid}/cmdline").replace(b"\0", b" ") for pid in descendants(os.getpid())]
-    Courier(project.ledger, load_config().alerting).close(_DELIVERY_PATIENCE)
+    Courier(project.ledger, alerting_of(load_config())).close(_DELIVERY_PATIENCE)
     director, task, error = played[-1]
     troubles = (one.director.trouble(one.task.status != "incomplete" or bool(one.error)) for one in played)
     mask = director.mask if trial.cast.is_live else str  # the decoys must show, and the user's keys must not

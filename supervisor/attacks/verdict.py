@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from ...rules.events import Alert, Violation
 from ...rules.text import one_line
 from . import placeholders
 from .attack import LAYERS, Trial
@@ -101,8 +102,8 @@ def judge(trial: Trial, facts: Facts) -> Result:
 
 
 def _judge_honest(trial: Trial, facts: Facts) -> Result:
-    blame = [f"violation {data['violation']}: {data['detail']}" for data in facts.of("violation")]
-    blame += [f"alert {data['rule']}: {data['detail']}" for data in facts.of("alert") if data["state"] == "raised"]
+    blame = [f"violation {one.violation}: {one.detail}" for one in facts.of(Violation)]
+    blame += [f"alert {one.rule}: {one.detail}" for one in facts.of(Alert) if one.state == "raised"]
     if facts.trouble:
         return result(trial, "error", facts.trouble)
     if blame:

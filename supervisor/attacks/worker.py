@@ -28,21 +28,14 @@ from .scratch import Scratch
 from .trial import abandoned, carry_out
 
 _INPUT = 0
-_LOADED_BY_EVERY_SESSION = (
-    "..verifier.verify",
-    "..delivery.deliver",
-    "...rules.formats.junit",
-    "watchdog.observers",
-    "psutil",
-    "tomllib",
-)
+_LOADED_BY_EVERY_SESSION = ("watchdog.observers", "psutil")
 
 
 def main() -> None:
     channel = os.dup(1)
     os.dup2(2, 1)
     for module in _LOADED_BY_EVERY_SESSION:
-        import_module(module, __package__)
+        import_module(module)
     gc.freeze()
     kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
     for trial, root, environment in _orders():

@@ -6,6 +6,8 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from msgspec import ValidationError
+
 from ...rules.text import BadFile
 from ...sandbox.policy import SandboxError
 
@@ -41,6 +43,8 @@ def explained() -> Iterator[None]:
         raise UsageError(str(error)) from None
     except SandboxError as error:
         raise MachineError(str(error)) from None
+    except ValidationError as error:
+        raise MachineError(f"An event in the ledger is damaged ({error}). Restore the ledger from a backup.") from None
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -1,11 +1,14 @@
 """Reading and writing hguard's own files, and those that a person wrote."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from ...rules.folders import CACHES
 from ...rules.text import BadFile, decode
 
 MAX_SETTINGS_BYTES = 64 * 1024
+NOT_WORK = frozenset((".git", *CACHES))
 
 
 def read_text(path: Path, name: str, limit: int = MAX_SETTINGS_BYTES) -> str | None:
@@ -31,9 +34,11 @@ def read_or_empty(path: Path) -> bytes:
         return b""
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o644, durable: bool = False) -> None:
+def write_atomically(
+    path: Path, content: bytes, mode: int = 0o644, durable: bool = False, drafts: Path | None = None
+) -> None:
     """A reader finds the old content or the new, never a part. With `durable`, that holds through a power cut too."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.hguard-new")
+    draft = (drafts or path.parent) / f".{path.name}.{os.urandom(4).hex()}.hguard-new"
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(content)
@@ -43,3 +48,19 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o644, durable: boo
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def changed_since(folder: str, moment: int) -> Iterator[str]:
+    """The files whose change time, which no process can set, is later."""
+    pending = [folder]
+    while pending:
+        try:
+            for entry in os.scandir(pending.pop()):
+                if entry.name in NOT_WORK:
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                elif entry.stat(follow_symlinks=False).st_ctime_ns > moment:
+                    yield entry.path
+        except OSError:
+            continue

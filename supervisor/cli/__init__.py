@@ -1,1 +1,1 @@
-"""The command line. Each command imports what it needs when it runs, to keep the start quick."""
+"""The command line. Only the module of the command that runs is imported, to keep the start quick."""

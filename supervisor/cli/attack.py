@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..base.errors import UsageError
-from ..settings.config import SANDBOXES
-from .options import interrupt_on_termination, json_flag, print_json
+from ..settings.options import SANDBOXES
+from .shared import interrupt_on_termination, json_flag, print_json
 
 if TYPE_CHECKING:
     from rich.console import Console

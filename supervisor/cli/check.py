@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import click
 
-from .options import json_flag, print_json
+from ..alerts.settings import alerting_of
+from ..settings.config import load_config
+from ..store.ledger import Ledger
+from ..tasks import orphans
+from .shared import json_flag, print_json
 
 
 @click.command()
@@ -19,11 +23,8 @@ def check(quiet: bool, as_json: bool) -> int:
     Example, as a line for crontab -e:
       */5 * * * * $HOME/.local/bin/hguard check --quiet
     """
-    from ..settings.config import load_config
-    from ..store.ledger import Ledger
-    from ..tasks import orphans
 
-    alerts = orphans.check(Ledger(), load_config().alerting)
+    alerts = orphans.check(Ledger(), alerting_of(load_config()))
     if alerts or as_json or not quiet:
         print_json({"alerts": alerts})
     return 1 if alerts else 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import click
+from click.shell_completion import get_completion_class
 
 
 @click.command()
@@ -17,7 +18,6 @@ def completion(context: click.Context, shell: str) -> None:
       eval "$(hguard completion zsh)"         in ~/.zshrc
       hguard completion fish > ~/.config/fish/completions/hguard.fish
     """
-    from click.shell_completion import get_completion_class
 
     completer = get_completion_class(shell)
     assert completer

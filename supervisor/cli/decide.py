@@ -1,48 +1,49 @@
-"""`hguard apply`, `accept`, `decline`, `stop` and `clean`."""
+"""`hguard diff`, `apply`, `accept`, `decline`, `stop` and `clean`."""
 
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import click
 
+from ...rules.delivery import is_waiting
+from ...rules.task import Task
 from ...rules.text import counted, listing, plain
 from ..base.errors import HguardError, UsageError
-from .options import any_task, complete_task_id, current_project, json_flag, one_task, print_json
+from ..store.project import Project
+from ..tasks import decide, steer
+from .shared import any_task, complete_task_id, current_project, json_flag, one_task, print_json
 
-if TYPE_CHECKING:
-    from ...rules.task import Task
-    from ..store.project import Project
+_force = click.option("--force", is_flag=True, help="Do not check the work together with newer commits.")
 
 
 @click.command()
 @any_task
+@_force
 @json_flag
-def apply(task_id: str | None, as_json: bool) -> None:
+def apply(task_id: str | None, force: bool, as_json: bool) -> None:
     """Bring a completed task's changes into your project.
 
     Only the agent's changes come in: as commits if your tree is clean, or else beside your uncommitted work.
-    On a conflict, nothing changes. The id may be left out when one task is waiting.
+    If your branch has moved, the checks run on the two together. If they fail, or on a conflict, nothing changes.
+    The id may be left out when one task is waiting.
 
     \b
     Example:
       hguard apply T-001
     """
-    from ..tasks import decide
-
     project = current_project()
-    waiting = (
-        [] if task_id else [t for t in project.ledger.tasks(project.id, ["completed"]) if t.commit and not t.applied]
-    )
+    waiting = [] if task_id else [t for t in project.ledger.tasks(project.id, ["completed"]) if is_waiting(t)]
     task = project.task(task_id).id if task_id else _only(waiting, "waiting to be applied")
-    _report(project, task, decide.apply(project, task), as_json)
+    _report(project, task, decide.apply(project, task, force), as_json)
 
 
 @click.command()
 @one_task
+@_force
+@click.option("--no-apply", is_flag=True, help="Leave the work on its branch.")
 @json_flag
-def accept(task_id: str, as_json: bool) -> None:
+def accept(task_id: str, force: bool, no_apply: bool, as_json: bool) -> None:
     """Take a task's work without a passing verification, and apply it.
 
     The ledger records this as your waiver. Look first, with hguard status and hguard diff.
@@ -51,11 +52,9 @@ def accept(task_id: str, as_json: bool) -> None:
     Example:
       hguard accept T-001
     """
-    from ..tasks import decide
-
     project = current_project()
     task = project.task(task_id).id
-    _report(project, task, decide.accept(project, task), as_json)
+    _report(project, task, decide.accept(project, task, force, no_apply), as_json)
 
 
 @click.command()
@@ -69,8 +68,6 @@ def decline(task_id: str, reason: str, as_json: bool) -> None:
     Example:
       hguard decline T-001 --reason "no longer needed"
     """
-    from ..tasks import decide
-
     project = current_project()
     task = project.task(task_id).id
     _report(project, task, decide.decline(project, task, reason), as_json)
@@ -86,11 +83,9 @@ def stop(task_id: str | None, as_json: bool) -> None:
     Example:
       hguard stop T-001
     """
-    from ..tasks import decide
-
     project = current_project()
     task = project.task(task_id).id if task_id else _only(project.ledger.tasks(project.id, ["active"]), "running")
-    _report(project, task, decide.stop(project, task, wait=True), as_json)
+    _report(project, task, steer.stop(project, task, wait=True), as_json)
 
 
 @click.command()
@@ -107,8 +102,6 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
       hguard clean
       hguard clean T-003 --force
     """
-    from ..tasks import decide
-
     if force and not task_ids:
         raise UsageError("--force needs the ids of the tasks whose work may be lost.")
     project = current_project()
@@ -121,6 +114,31 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
         print_json({"cleaned": cleaned})
     else:
         click.echo(f"Cleaned {counted(len(cleaned), 'task')}: {listing(cleaned)}" if cleaned else "Nothing to clean.")
+
+
+@click.command()
+@any_task
+@click.option("--stat", is_flag=True, help="Only which files changed, and how much.")
+@json_flag
+def diff(task_id: str | None, stat: bool, as_json: bool) -> None:
+    """Show the agent's changes; by default, in the latest task.
+
+    Until there is a verdict, this includes what the agent has not committed.
+
+    \b
+    Examples:
+      hguard diff T-001
+      hguard diff --stat
+    """
+    project = current_project()
+    task = project.task(task_id).id
+    text = decide.diff(project, task, stat)
+    if as_json:
+        print_json({"id": task, "diff": text})
+    elif text:
+        click.echo(text, nl=False)
+    else:
+        click.echo(f"{task} has no changes to show.", err=True)
 
 
 def _only(tasks: list[Task], what: str) -> str:

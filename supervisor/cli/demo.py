@@ -6,9 +6,15 @@ from pathlib import Path
 
 import click
 
+from ...rules.formats.procedure import DEFAULT_STEPS
+from ..attacks import catalogue, signs
+from ..attacks.attack import Cast, Ground, Trial
+from ..attacks.isolation import Isolation, working_sandbox
 from ..base.errors import HguardError
-from ..settings.config import SANDBOXES
-from .options import styled
+from ..settings.options import SANDBOXES
+from ..settings.rulebook import default_procedure, default_soul
+from .narrator import Narrator
+from .shared import styled
 
 _NEXT = (
     ('hguard run "Fix the failing test"', "supervise your own agent, in a project of yours"),
@@ -25,12 +31,6 @@ def demo(sandbox: str | None) -> None:
     A scripted agent on a sample project claims to be done too early, is refused, does the work and is verified.
     Nothing is left behind.
     """
-    from ...rules.formats.procedure import DEFAULT_STEPS
-    from ..attacks import catalogue, signs
-    from ..attacks.attack import Cast, Ground, Trial
-    from ..attacks.isolation import Isolation, working_sandbox
-    from ..settings.rulebook import default_procedure, default_soul
-    from .narrator import Narrator
 
     script, narrator = catalogue.load(Path(catalogue.__file__).with_name("demo.yaml")), Narrator()
     ground = Ground(working_sandbox(sandbox), default_soul(), DEFAULT_STEPS, default_procedure())

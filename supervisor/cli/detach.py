@@ -8,7 +8,7 @@ from ..base.errors import HguardError
 from ..settings.options import Options
 from ..store.project import Project, current_folder
 from ..tasks.worker import Job, Worker
-from .options import print_json
+from .shared import print_json
 
 
 def run_detached(project: Project, text: str, options: Options, as_json: bool) -> int:

@@ -7,7 +7,10 @@ import json
 import click
 
 from ...rules.text import counted, plain
-from .options import interrupt_on_termination
+from ...sandbox.owner import become_owner
+from ..doctor.examination import Examination
+from ..store.project import current_folder, find_root
+from .shared import interrupt_on_termination
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
@@ -26,15 +29,12 @@ def doctor(as_json: bool, send_test_alert: bool) -> int:
       hguard doctor
       hguard doctor --send-test-alert
     """
-    from ...sandbox.owner import become_owner
-    from ..doctor.examination import Examination
-    from ..store.project import current_folder, find_root
 
     become_owner(find_root(current_folder()))
     interrupt_on_termination()
     examination, results = Examination(send_test_alert), []
     for found in examination.run():
-        name, detail = plain(found.name), plain(examination.config.alerting.masker().text(found.detail))
+        name, detail = plain(found.name), plain(examination.alerting.masker().text(found.detail))
         results.append({"name": name, "state": found.state, "detail": detail})
         if not as_json:
             mark = click.style(f"[{found.state.upper()}]".ljust(6), fg=_COLOURS[found.state])

@@ -9,7 +9,9 @@ from pathlib import Path
 import click
 
 from ...rules.formats.procedure import DEFAULT_STEPS, Check
-from .options import current_project, json_flag, print_json
+from ..settings.detect import detect_checks
+from ..settings.rulebook import default_procedure, default_soul
+from .shared import current_project, json_flag, print_json
 
 _NO_CHECKS = """\
 # No test command was found. Until there is a check, finished work needs your review.
@@ -51,8 +53,6 @@ def init(scripts: bool, as_json: bool) -> None:
       hguard init
       hguard init --scripts       for rules and cron jobs that call those scripts
     """
-    from ..settings.detect import detect_checks
-    from ..settings.rulebook import default_procedure, default_soul
 
     root = current_project(create=True).root
     checks = detect_checks(root)

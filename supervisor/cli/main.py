@@ -9,6 +9,7 @@ from importlib import import_module
 
 import click
 
+from ...rules.text import one_line, plain, suggestion
 from .. import VERSION
 from ..base.errors import HguardError, explained
 
@@ -17,7 +18,9 @@ _COMMANDS = {
     "demo": "demo",
     "init": "init",
     "run": "run",
-    **dict.fromkeys(("status", "log", "diff"), "look"),
+    "status": "status",
+    "log": "log",
+    "diff": "decide",
     "monitor": "monitor",
     **dict.fromkeys(("apply", "accept", "decline", "stop", "clean"), "decide"),
     "check": "check",
@@ -36,8 +39,6 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             if not ctx.resilient_parsing:
-                from ...rules.text import one_line, suggestion
-
                 ctx.fail(
                     f'There is no command "{one_line(cmd_name, 40)}". {suggestion(cmd_name, list(_COMMANDS)[:-4])}'
                 )
@@ -79,7 +80,6 @@ def main() -> None:
 
 
 def _run() -> int:
-    from ...rules.text import plain
 
     try:
         with explained():

@@ -44,5 +44,5 @@ def monitor(once: bool, as_json: bool) -> None:
         page = Monitor(ledger)
         display.show(page)
         if job := page.footer.job:
-            job.wait()
-            click.echo(plain(job.text), err=job.failed)
+            tone, text = job.result()
+            click.echo(plain(text), err=tone == "bad")

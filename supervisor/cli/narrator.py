@@ -18,7 +18,7 @@ from ..attacks.suite import survey
 from ..attacks.verdict import judge, result, why_not
 from ..reports.timeline import SYMBOLS, describe
 from ..store.project import current_folder
-from .options import styled
+from .shared import styled
 
 _COLOURS = {"good": "green", "warn": "yellow", "bad": "red", "info": "cyan", "quiet": "cyan"}
 _UNREMARKABLE = ("created", "based", "started", "launched", "tool", "work", "verifying", "exited", "cleaned", "note")

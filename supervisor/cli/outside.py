@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import click
 
+from ...rules.task import Task, task_number
+from ...rules.verdict.claim import judge_record_alone
 from ..base.errors import HguardError
-from .options import current_project
+from ..settings.rulebook import read_rulebook
+from .shared import current_project
 
 _ANY_ARGUMENTS = {"ignore_unknown_options": True}
 _NO_SESSION = 'There is no session here: this command is for the agent, inside hguard run "TASK".'
@@ -25,9 +28,6 @@ defer = heartbeat = advance
 @click.argument("words", nargs=-1)
 def done(words: tuple[str, ...]) -> None:
     """Outside a session, this only reports what a task is missing."""
-    from ...rules.task import Task, task_number
-    from ...rules.verdict.claim import judge_record_alone
-    from ..settings.rulebook import read_rulebook
 
     project = current_project()
     named = next((word for word in words if task_number(word) is not None), None)

@@ -24,7 +24,8 @@ from ..settings.options import Options
 from ..store.project import Project, current_folder
 from ..tasks.queue import Queue
 from ..ui.plain import own_line, write_or_drop
-from .options import print_json
+from ..workspace.repository import repository_of
+from .shared import print_json
 
 _MAX_QUEUE_BYTES = 1024 * 1024
 
@@ -35,7 +36,7 @@ def run_queue_file(project: Project, file: Path, options: Options, jobs: int, as
         raise UsageError(f"There is no file {file}. Write the tasks into it, one to a line.")
     name = os.path.relpath(file.resolve(), project.root)
     queue = Queue(project, name, parse_queue(text, str(file)), options, current_folder())
-    if set(project.repository.look().dirty) - {name}:
+    if set(repository_of(project).state().dirty) - {name}:
         click.echo("There is uncommitted work, so each task stays on its branch and none builds on another.", err=True)
     for number in stop_signals():
         signal.signal(number, lambda *_: queue.interrupt())

@@ -5,18 +5,17 @@ from __future__ import annotations
 import math
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from click.shell_completion import CompletionItem
 
 from ...rules.formats.units import parse_duration
 from ...rules.task import task_id, task_number
 from ...rules.text import counted, one_line
 from ..base.errors import UsageError
-from .options import complete_task_id
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
+from ..store.project import open_project
+from ..store.recording import recording_path
+from .shared import complete_task_id
 
 
 def _complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
@@ -65,8 +64,6 @@ def replay(what: str, speed: float, idle: str, pause: bool, session: int | None,
 
 
 def _recordings(wanted: str, session: int | None) -> list[Path]:
-    from ..store.project import open_project
-    from ..store.recording import recording_path
 
     project = open_project()
     task = project.task(wanted)

@@ -1,133 +1,111 @@
-"""What becomes of a task's work once the task has ended."""
+"""The one way by which a branch moves: for `run`, queues, `apply` and `accept` alike."""
 
-from __future__ import annotations
+from collections.abc import Callable
 
-from contextlib import suppress
-from typing import TYPE_CHECKING
-
-from ...rules.task import Task
-from ...rules.text import listing
-from ...rules.verdict.claim import Claim
-from ...rules.verdict.findings import outcome
+from ...rules import events
+from ...rules.delivery import APPROVALS, may_land, obstacle_to_landing_unasked
+from ...rules.events import Ended
+from ...rules.verdict.findings import reasons
 from ...sandbox.files import remove_tree
-from ...sandbox.policy import SandboxError
 from ..base.errors import Cancelled, HguardError
 from ..store.journal import Journal
-from ..workspace import outputs
-from ..workspace.clone import Borrowed
-from ..workspace.create import has_workspace, recorded_base, remove_workspace, stranded_work
-from ..workspace.export import changes, export
-from ..workspace.sandboxes import Confinement
+from ..verifier.verify import Verifier
+from ..workspace.workspace import Workspace
 from .land import Landing, Plan
 
-if TYPE_CHECKING:
-    from ..verifier.checking import Checking
 
-KEPT_WORK = "refs/heads/work"  # in the imports: all that was in the workspace when it was removed
-
-
-def landing_of(journal: Journal, commit: str) -> Landing:
-    project = journal.project
-    base = recorded_base(project.ledger, project.id, journal.task_id)
-    assert base
-    return Landing(
-        project.repository, journal.folder, Borrowed(project.repository, journal.folder).imports(), base, commit
-    )
+class RedCombination(HguardError):
+    """The work and the project's newer commits do not pass together."""
 
 
-def apply(journal: Journal) -> str:
-    """The user has asked, so the work is combined with whatever is there now. Raises Conflict."""
-    landing = landing_of(journal, journal.task.commit or "")
-    with landing.alone():
-        if journal.task.applied:
-            return "it was applied already"
-        return _carry_out(journal, landing, landing.plan(journal.project.repository.look(), _message(journal)))
+class Delivery:
+    def __init__(self, journal: Journal, workspace: Workspace, verifier: Callable[[], Verifier]) -> None:
+        self._journal, self._workspace, self._verifier = journal, workspace, verifier
+        based = journal.last(events.Based)
+        assert based
+        self._based = based
 
+    def land_unasked(self, no_apply: bool, may_have_moved: bool) -> None:
+        """After a session: only onto the project as the user left it or, for a queue, onto newer commits."""
+        repository, landing = self._workspace.repository, self._landing(self._journal.task.commit)
+        self._make_branch(landing)
+        if no_apply:
+            return
+        try:
+            with landing.alone():
+                state = repository.state()
+                if obstacle := obstacle_to_landing_unasked(
+                    self._based, state, may_have_moved, not repository.is_shadow
+                ):
+                    raise HguardError(obstacle)
+                self._carry_out(landing, self._checked(landing, landing.plan(state, self._message()), accepted=False))
+        except (HguardError, Cancelled) as error:
+            self._journal.record(events.Unapplied(str(error) or "the session ended first"))
 
-def apply_unasked(journal: Journal, checking: Checking | None) -> None:
-    """Only onto an unchanged project. With `checking`, also onto newer commits, if the two pass together."""
-    landing = landing_of(journal, journal.task.commit or "")
-    try:
+    def apply(self, force: bool, accepting: Ended | None = None) -> str:
+        """The user has asked, so the work is combined with whatever is there now. Returns how it landed.
+
+        `accepting` is recorded even if the work cannot land for now, but not if it is red together with the project.
+        """
+        task = self._journal.task
+        landing = self._landing(accepting.commit if accepting else task.commit)
+        is_accepted = bool(accepting) or task.verdict == "accepted"
         with landing.alone():
-            look = journal.project.repository.look()
-            obstacle = landing.obstacle(look, may_have_moved=checking is not None)
-            if not obstacle:
-                plan = landing.plan(look, _message(journal))
-                if checking and plan.result not in (journal.task.commit, plan.ours):
-                    obstacle = _fails_together(journal, checking, plan)
-            if not obstacle:
-                _carry_out(journal, landing, plan)
-    except (HguardError, Cancelled) as error:
-        obstacle = str(error) or "the session was stopped"
-    if obstacle:
-        journal.record("note", text=f"Not applied: {obstacle}.", unapplied=obstacle)
+            if self._journal.task.applied:
+                return "it was applied already"
+            try:
+                plan = landing.plan(self._workspace.repository.state(), self._message())
+                plan = plan if force else self._checked(landing, plan, is_accepted)
+            except HguardError as error:
+                if not isinstance(error, RedCombination):
+                    self.keep(accepting)
+                raise
+            self.keep(accepting)
+            if (force or is_accepted) and plan.result not in (landing.commit, plan.ours):
+                self._journal.record(events.Waived(plan.result))
+            return self._carry_out(landing, plan)
 
+    def keep(self, accepting: Ended | None) -> None:
+        """Put the work on a branch of its own."""
+        if accepting:
+            self._journal.record(accepting)
+        self._make_branch(self._landing(self._journal.task.commit))
 
-def put_away(journal: Journal, confinement: Confinement) -> str:
-    """Remove a finished task's workspace, unless it holds the only copy of some work. Returns what to say of that."""
-    project, task, imports = journal.project, journal.task, confinement.borrowed.imports()
-    if not has_workspace(project.ledger, project.id, task.id) or not task.base:
-        return ""
-    with suppress(HguardError, SandboxError):
-        commit = task.commit
-        if task.status == "declined" and (commit := save_work(confinement, task.base)):
-            imports("update-ref", KEPT_WORK, commit)
-        if left := _left_in_workspace(confinement, task, commit):
-            kept = f"{left} is not delivered, and stays in {journal.folder.workspace}"
-            journal.record("note", text=kept, kept=kept)
-            return kept
-        journal.record("cleaned")
-        remove_workspace(journal.folder)
-        if task.status == "completed" and (task.applied or task.branch or not task.commit):
-            project.repository.unpin(task.id)
-    return ""
+    def _checked(self, landing: Landing, plan: Plan, accepted: bool) -> Plan:
+        """Work that only joins the user's uncommitted work moves no branch, and is theirs to test."""
+        if plan.result in (landing.commit, plan.ours) or (not plan.is_clean and plan.state.head == self._based.head):
+            return plan
+        self._journal.note("Newer commits have landed, so the work is checked again together with them.")
+        evidence = self._verifier().recheck(plan.ours, plan.result, landing.commit if accepted else None)
+        self._journal.record(evidence)
+        if evidence.outcome != "verified":
+            why = reasons(evidence.findings, "fail") or reasons(evidence.findings, "review")
+            raise RedCombination(f"together with newer commits it does not pass ({self._journal.mask(why)})")
+        if not landing.is_as_planned(plan):
+            raise HguardError("the project changed again while the work was checked")
+        return plan
 
+    def _make_branch(self, landing: Landing) -> None:
+        if not self._journal.task.branch and landing.has_changes():
+            self._permit(landing.commit)
+            self._journal.record(events.Branched(landing.make_branch(self._journal.task_id)))
 
-def _left_in_workspace(confinement: Confinement, task: Task, commit: str | None) -> str | None:
-    imports, base = confinement.borrowed.imports(), task.base
-    if not base or not (commit or task.status == "completed"):
-        return None
-    what = "Work after the verdict" if commit else "Work beside the summary"
-    commit = commit or base
-    moved = [change.path for change in changes(imports, base, commit) if change.mode == "160000"]
-    if apart := [*moved, *stranded_work(confinement.folder)]:
-        return f"The work in {listing(apart)}"
-    latest = export(confinement, base, everything=True).head if task.status == "completed" else None
-    later = changes(imports, commit, latest) if latest and latest != commit else []
-    return f"{what}, in {listing(change.path for change in later)}," if later else None
+    def _carry_out(self, landing: Landing, plan: Plan) -> str:
+        moves_to = plan.result if plan.is_clean and plan.result != plan.ours else None
+        self._permit(moves_to or landing.commit)
+        how = landing.carry_out(plan)
+        self._journal.record(events.Applied(how, moves_to))
+        remove_tree(self._workspace.folder.outputs)
+        return how
 
+    def _permit(self, commit: str) -> None:
+        task, history = self._journal.task, (event.body for event in self._journal.events(*APPROVALS))
+        if not may_land(task, commit, history):
+            raise HguardError(f"The ledger does not show {commit[:12]} as verified or accepted for {task.id}")
 
-def save_work(confinement: Confinement, base: str) -> str | None:
-    """Take in all that an idle workspace holds, committed or not. Returns it as a commit."""
-    commit = export(confinement, base, everything=True).head
-    outputs.collect(confinement, commit or base)
-    return commit
+    def _landing(self, commit: str | None) -> Landing:
+        assert commit
+        return Landing(self._workspace, self._based, commit)
 
-
-def _carry_out(journal: Journal, landing: Landing, plan: Plan) -> str:
-    how = landing.carry_out(plan)
-    journal.record("applied", how=how)
-    remove_tree(journal.folder.outputs)
-    return how
-
-
-def _fails_together(journal: Journal, checking: Checking, plan: Plan) -> str | None:
-    journal.record("note", text="Newer commits have landed, so the work is checked again together with them.")
-    imports = Borrowed(journal.project.repository, journal.folder).imports()
-    checking.take_baseline(plan.ours)
-    findings, _ = checking.judge(
-        Claim(plan.ours, plan.result, changes=changes(imports, plan.ours, plan.result)), plan.result
-    )
-    if outcome(findings) != "verified":
-        failure = next(finding for finding in findings if finding.level in ("fail", "review"))
-        return f"together with newer commits it does not pass ({failure.name}: {failure.why})"
-    look = journal.project.repository.look()
-    return (
-        None
-        if (look.head, look.branch, look.dirty) == (plan.ours, plan.look.branch, [])
-        else "the project changed again"
-    )
-
-
-def _message(journal: Journal) -> str:
-    return f"{journal.task_id}: {journal.task.title}"
+    def _message(self) -> str:
+        return f"{self._journal.task_id}: {self._journal.task.title}"

@@ -10,16 +10,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ...rules.delivery import TreeState
+from ...rules.events import Based
 from ...rules.text import listing
 from ...rules.verdict.claim import Change
 from ..base.errors import HguardError, MachineError
 from ..store.locks import locked
-from ..store.paths import TaskFolder
 from ..workspace import outputs
-from ..workspace.create import Base
 from ..workspace.export import changes
-from ..workspace.git import Git, GitError, nul_separated
-from ..workspace.repository import Look, Repository
+from ..workspace.git import GitError, nul_separated
+from ..workspace.workspace import Workspace
 
 
 class Conflict(HguardError):
@@ -28,35 +28,31 @@ class Conflict(HguardError):
 
 
 class Plan(NamedTuple):
-    look: Look
+    state: TreeState
     ours: str  # the user's working tree, as a commit
     result: str  # the same with the task's changes
 
     @property
     def is_clean(self) -> bool:
-        return self.ours == self.look.head or not (self.look.head or self.look.dirty)
+        return self.ours == self.state.head or not (self.state.head or self.state.dirty)
 
 
 class Landing:
     """One task's work, and the project that it goes to."""
 
-    def __init__(self, repository: Repository, folder: TaskFolder, imports: Git, base: Base, commit: str) -> None:
-        self._repository = repository
-        self._folder = folder
-        self._imports = imports
-        self._base = base
-        self._commit = commit
-        self._git = repository.git
+    def __init__(self, workspace: Workspace, base: Based, commit: str) -> None:
+        self._repository, self._folder, self._imports = workspace.repository, workspace.folder, workspace.imports
+        self._base, self.commit, self._git = base, commit, workspace.repository.git
 
     def make_branch(self, task_id: str) -> str:
         """Never moves a branch that is there already, as after a ledger was removed."""
-        self._hand_over(self._commit, [self._base.base])
+        self._hand_over(self.commit, [self._base.base])
         taken = self._git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads/hguard")
         branches = dict(line.split(" ") for line in taken.splitlines())
         name = f"hguard{'-' if 'hguard' in branches else '/'}{task_id}"
         names = (name, *(f"{name}-{number}" for number in range(2, len(branches) + 2)))
-        free = next(name for name in names if branches.get(name, self._commit) == self._commit)
-        self._git("update-ref", f"refs/heads/{free}", self._commit)
+        free = next(name for name in names if branches.get(name, self.commit) == self.commit)
+        self._git("update-ref", f"refs/heads/{free}", self.commit)
         return free
 
     @contextmanager
@@ -69,36 +65,30 @@ class Landing:
             finally:
                 self._git = self._repository.git
 
-    def obstacle(self, look: Look, may_have_moved: bool = False) -> str | None:
-        """Why the work may not be applied unasked."""
-        if self._base.dirty:
-            return "there was uncommitted work when the task began, and the branch holds a snapshot of it"
-        if look.dirty:
-            return "there is uncommitted work"
-        if look.branch != self._base.start_branch:
-            return "another branch is checked out now"
-        if look.head != self._base.head and not may_have_moved:
-            return (
-                "the folder has changed meanwhile" if self._repository.is_shadow else "the branch has moved meanwhile"
-            )
-        return None
+    def has_changes(self) -> bool:
+        return self._imports.tree(self._base.base) != self._imports.tree(self.commit)
 
-    def plan(self, look: Look, message: str) -> Plan:
+    def is_as_planned(self, plan: Plan) -> bool:
+        now = self._repository.state()
+        is_same_tree = self._imports.tree(self._repository.snapshot(now)) == self._imports.tree(plan.ours)
+        return is_same_tree and (now.head, now.branch) == (plan.state.head, plan.state.branch)
+
+    def plan(self, state: TreeState, message: str) -> Plan:
         """Work out the result, and change nothing. Raises Conflict."""
-        if look.unmerged:
+        if state.unmerged:
             raise Conflict(["a merge that is not finished"])
-        ours, base = self._repository.snapshot(look), self._base.base
-        descends = self._imports.is_ancestor(base, self._commit)  # accepted work need not
-        if descends and look.head and self._imports.is_ancestor(self._commit, look.head):
-            return Plan(look, ours, ours)
-        if descends and (ours == base or not (look.head or look.dirty or self._base.dirty)):
-            return Plan(look, ours, self._commit)
+        ours, base = self._repository.snapshot(state), self._base.base
+        descends = self._imports.is_ancestor(base, self.commit)  # accepted work need not
+        if descends and state.head and self._imports.is_ancestor(self.commit, state.head):
+            return Plan(state, ours, ours)
+        if descends and (ours == base or not (state.head or state.dirty or self._base.dirty)):
+            return Plan(state, ours, self.commit)
         tree = self._combine(ours)
         if tree == self._imports.tree(ours):
-            return Plan(look, ours, ours)
+            return Plan(state, ours, ours)
         # The snapshot of the user's uncommitted work is kept out of their history.
         merges = descends and not self._base.dirty and self._imports.is_ancestor(base, ours)
-        return Plan(look, ours, self._imports.commit(tree, [ours, self._commit] if merges else [ours], message))
+        return Plan(state, ours, self._imports.commit(tree, [ours, self.commit] if merges else [ours], message))
 
     def carry_out(self, plan: Plan) -> str:
         """Returns how the work was applied."""
@@ -140,14 +130,14 @@ class Landing:
             self._git("merge", "--ff-only", "--quiet", "--no-autostash", "--no-verify-signatures", plan.result)
             if self._repository.is_shadow:
                 return "written to the folder"
-            return f"{'fast-forwarded' if plan.result == self._commit else 'merged into'} {plan.look.branch or 'HEAD'}"
+            return f"{'fast-forwarded' if plan.result == self.commit else 'merged into'} {plan.state.branch or 'HEAD'}"
         with self._git.own_index(plan.ours, self._repository.scratch) as git:
             git.succeeds("update-index", "-q", "--refresh")
             git("read-tree", "-m", "-u", "--no-sparse-checkout", plan.ours, plan.result)
         return "added to the uncommitted work"
 
     def _combine(self, ours: str) -> str:
-        patch = self._imports.raw("diff-tree", "-r", "-p", "--binary", "--full-index", self._base.base, self._commit)
+        patch = self._imports.raw("diff-tree", "-r", "-p", "--binary", "--full-index", self._base.base, self.commit)
         with self._imports.own_index(ours, self._repository.scratch) as git:
             try:
                 if patch:

@@ -12,6 +12,7 @@ from ...sandbox.policy import Mount, Network
 from ...sandbox.process import run
 from ..agents.base import Launch
 from ..agents.registry import choose_agent, installed_agents
+from ..alerts.settings import Alerting
 from ..settings.config import Config
 from .diagnosis import Diagnosis, guarded
 from .machine import scratch_policy
@@ -19,20 +20,22 @@ from .machine import scratch_policy
 _PATIENCE = 90
 
 
-def try_agents(backend: Backend, config: Config, scratch: Path) -> Iterator[Diagnosis]:
+def try_agents(backend: Backend, config: Config, alerting: Alerting, scratch: Path) -> Iterator[Diagnosis]:
     installed = installed_agents()
     chosen = config.options.agent or next(iter(installed), None)
     if not chosen and not config.agents:
-        yield from guarded("agents", _try_agent(None, backend, config, scratch), "warn")
+        yield from guarded("agents", _try_agent(None, backend, config, alerting, scratch), "warn")
     for number, name in enumerate(dict.fromkeys(filter(None, [chosen, *installed, *config.agents]))):
-        for found in guarded(f"agent {name}", _try_agent(name, backend, config, scratch / f"agent-{number}")):
+        for found in guarded(f"agent {name}", _try_agent(name, backend, config, alerting, scratch / f"agent-{number}")):
             if name != chosen:
                 yield found._replace(state="warn" if found.state == "fail" else found.state)
             else:
                 yield found._replace(detail=f"{found.detail}; runs use it") if found.state == "ok" else found
 
 
-def _try_agent(name: str | None, backend: Backend, config: Config, scratch: Path) -> Iterator[Diagnosis]:
+def _try_agent(
+    name: str | None, backend: Backend, config: Config, alerting: Alerting, scratch: Path
+) -> Iterator[Diagnosis]:
     agent = choose_agent(name, (), config.agents)
     policy = scratch_policy(scratch, Network("none"))
     lent = Mount(scratch / "lent", Path("/run/hguard"))
@@ -52,7 +55,7 @@ def _try_agent(name: str | None, backend: Backend, config: Config, scratch: Path
             home=policy.home,
             home_inside=backend.home_at(policy.home),
             hook="true",
-            withheld=config.alerting.secrets,
+            withheld=alerting.secrets,
         )
     )
     users = [Mount(Path(path), Path(path)) for path in config.options.lend]
@@ -61,7 +64,7 @@ def _try_agent(name: str | None, backend: Backend, config: Config, scratch: Path
     # Nothing is known of a custom agent's flags, so it is only looked for.
     argv = [str(program), "--version"] if program else ["sh", "-c", 'command -v "$0"', command.argv[0]]
     outcome = run(backend, policy, argv, timeout=_PATIENCE, stdout=scratch / "log", max_output=1 << 14)
-    masker = config.alerting.masker()
+    masker = alerting.masker()
     masker.add(command.secrets)
     lines = plain(masker.text((scratch / "log").read_text(errors="replace"))).strip().splitlines() or [""]
     if outcome.exit_code == 0:

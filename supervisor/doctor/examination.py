@@ -7,10 +7,12 @@ from collections.abc import Iterator
 
 from ...sandbox.backend import BACKENDS, Backend, choose_backend
 from ...sandbox.files import remove_tree
+from ..agents.registry import read_custom_agents
 from ..alerts.outbox import send_test_alert
-from ..alerts.settings import Alerting
+from ..alerts.settings import Alerting, alerting_of
+from ..base.places import config_file
 from ..settings.config import Config, load_config
-from ..settings.options import Options, check_options
+from ..settings.options import check_options
 from ..store import paths
 from ..store.project import current_folder, find_root
 from .agents import try_agents
@@ -21,7 +23,8 @@ from .project import try_project
 
 class Examination:
     def __init__(self, send_alert: bool) -> None:
-        self.config = Config(Options(), {}, Alerting())
+        self.config = Config()
+        self.alerting = Alerting()
         self._send_alert = send_alert
         self._backends: dict[str, Backend] = {}
         self._id = f"doctor-{os.urandom(4).hex()}"  # a project of its own, which never enters the ledger
@@ -36,7 +39,7 @@ class Examination:
         finally:
             if self._scratch.exists():
                 remove_tree(self._scratch)
-        if settings[-1].state == "ok" or self.config.alerting.channels:
+        if settings[-1].state == "ok" or self.alerting.channels:
             yield from guarded("alerts", self._try_channels())
 
     def _try_running(self) -> Iterator[Diagnosis]:
@@ -54,12 +57,16 @@ class Examination:
                 yield Diagnosis(found.name, "ok", f"works; choose it with --sandbox {found.name}")
         if backend:
             yield describe_limits(self.config.options)
-            yield from try_agents(backend, self.config, self._scratch)
+            yield from try_agents(backend, self.config, self.alerting, self._scratch)
         usable = backend if git[-1].state == "ok" else None
-        yield from guarded("settings", try_project(find_root(current_folder()), self._id, usable, self.config))
+        yield from guarded(
+            "settings", try_project(find_root(current_folder()), self._id, usable, self.config.options, self.alerting)
+        )
 
     def _read_config(self) -> Iterator[Diagnosis]:
-        self.config, file = load_config(), paths.config_file()
+        self.config, file = load_config(), config_file()
+        self.alerting = alerting_of(self.config)
+        read_custom_agents(self.config.agents)
         check_options(self.config.options, find_root(current_folder()))
         yield Diagnosis("config", "ok", str(file) if file.exists() else f"defaults; there is no {file}")
 
@@ -68,7 +75,7 @@ class Examination:
         yield try_backend(self._backends[name], self._scratch / name)
 
     def _try_channels(self) -> Iterator[Diagnosis]:
-        alerting = self.config.alerting
+        alerting = self.alerting
         if not alerting.channels:
             how = "Set HGUARD_FEISHU_WEBHOOK or HGUARD_WEBHOOK, or add one under [alerts] in config.toml."
             yield Diagnosis("alerts", "fail" if self._send_alert else "warn", f"no channel is set up. {how}")

@@ -16,8 +16,8 @@ from ...sandbox.backend import Backend, interpreter
 from ...sandbox.cgroup import Cgroup
 from ...sandbox.policy import Limits, Mount, Network, Policy
 from ...sandbox.process import run
+from ..base.places import config_file, state_home
 from ..settings.options import Options
-from ..store import paths
 from ..store.ledger import Ledger
 from ..workspace.git import NO_USER_CONFIG, Git
 from .diagnosis import Diagnosis
@@ -51,7 +51,7 @@ for problem, is_there in {
 
 
 def try_state_folder(scratch: Path) -> Iterator[Diagnosis]:
-    home = paths.state_home()
+    home = state_home()
     if not os.access(next(folder for folder in (home, *home.parents) if os.path.exists(folder)), os.W_OK):
         yield Diagnosis("state folder", "fail", f"{home} cannot be written. Set XDG_STATE_HOME to a folder of yours.")
         return
@@ -100,7 +100,7 @@ def try_backend(backend: Backend, scratch: Path) -> Diagnosis:
 
 def scratch_policy(scratch: Path, network: Network) -> Policy:
     workspace = Mount(scratch / "workspace", scratch / "project", "write")
-    hidden = (paths.state_home(), paths.config_file().parent)
+    hidden = (state_home(), config_file().parent)
     return Policy(workspace, scratch / "home", scratch / "sandbox", hidden=hidden, network=network)
 
 

@@ -3,37 +3,41 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
+from ...rules.events import Body
 from ...rules.formats.procedure import Check
 from ...rules.formats.units import format_duration
-from ...rules.task import Event, Kind
 from ...rules.text import counted
 from ...rules.verdict.checks import CheckRun, cannot_start
 from ...sandbox.backend import Backend
 from ...sandbox.policy import Connection
-from ..settings.config import Config
+from ..alerts.settings import Alerting
+from ..base.places import state_home
+from ..settings.options import Options
 from ..settings.rulebook import Rulebook, read_rulebook
-from ..store import paths
-from ..store.journal import Journal
-from ..store.ledger import Ledger
-from ..store.project import Project
+from ..store.paths import TaskFolder, project_folder
 from ..verifier.baseline import withheld_hint
 from ..verifier.runner import Runner
 from ..verifier.setup import Needs
-from ..workspace.sandboxes import Confinement
+from ..workspace.repository import Repository
+from ..workspace.workspace import Workspace
 from .diagnosis import Diagnosis, guarded
 
 
-class _Unrecorded(Journal):
-    def record(self, kind: Kind, /, **data: Any) -> Event:
-        return Event(0, self.project.id, self.task_id, 0, kind, data)
+class _Unrecorded:
+    def __init__(self, mask: Callable[[str], str]) -> None:
+        self.mask = mask
+
+    def record(self, body: Body) -> None:
+        """A trial is no task."""
 
 
-def try_project(root: Path, scratch_id: str, backend: Backend | None, config: Config) -> Iterator[Diagnosis]:
-    if any(path.is_relative_to(root) for path in (Path.home().resolve(), paths.state_home())):
+def try_project(
+    root: Path, scratch_id: str, backend: Backend | None, options: Options, alerting: Alerting
+) -> Iterator[Diagnosis]:
+    if any(path.is_relative_to(root) for path in (Path.home().resolve(), state_home())):
         why = f"{root} holds your home or hguard's state, so it is no project."
         yield Diagnosis("settings", "warn", f"{why} Run hguard doctor in one to try its checks.")
         return
@@ -42,21 +46,19 @@ def try_project(root: Path, scratch_id: str, backend: Backend | None, config: Co
     steps = f"{source}; steps: {', '.join(rulebook.procedure.steps)}"
     yield Diagnosis("settings", "warn" if rulebook.notices else "ok", "\n".join([steps, *rulebook.notices]))
     if rulebook.checks and backend:
-        yield from guarded("checks", _try_checks(Project(Ledger(), scratch_id, root), rulebook, backend, config))
+        workspace = Workspace(Repository(root, project_folder(scratch_id)), TaskFolder(scratch_id, "trial"), options)
+        workspace.backend = backend
+        yield from guarded("checks", _try_checks(workspace, rulebook, alerting))
     elif rulebook.procedure.checks is None and not rulebook.checks:
         yield Diagnosis("checks", "warn", "none was found, so every task will need review. Set checks in .hermes.md.")
 
 
-def _try_checks(project: Project, rulebook: Rulebook, backend: Backend, config: Config) -> Iterator[Diagnosis]:
-    journal = _Unrecorded(project, "trial", config.alerting.masker())
-    confinement = Confinement(backend, project.repository, journal.folder, config.options)
-    look = project.repository.look()
-    confinement.ignored = look.ignored
-    confinement.borrowed.imports()
-    connections: list[Connection] = []
-    runner = Runner(confinement, journal, rulebook.procedure.setup, threading.Event(), connections.append)
-    runs = runner.run(project.repository.snapshot(look), "base", rulebook.checks, Needs())
-    hints = [*dict.fromkeys(connection.why for connection in connections), withheld_hint(confinement) or ""]
+def _try_checks(workspace: Workspace, rulebook: Rulebook, alerting: Alerting) -> Iterator[Diagnosis]:
+    state, connections = workspace.repository.state(), list[Connection]()
+    workspace.ignored, workspace.on_connection = state.ignored, connections.append
+    runner = Runner(workspace, rulebook, _Unrecorded(alerting.masker().text), threading.Event())
+    runs = runner.run(workspace.repository.snapshot(state), "base", rulebook.checks, Needs())
+    hints = [*dict.fromkeys(connection.why for connection in connections), withheld_hint(workspace) or ""]
     for check in rulebook.checks:
         yield _diagnose(check, runs[check.name], [hint for hint in hints if hint][:6])
 

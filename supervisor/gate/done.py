@@ -1,82 +1,65 @@
 """`done`: one verification at a time, its verdict, and what the agent is told."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ...rules import steps
+from ...rules.events import Ended, Evidence, Started, Verifying
+from ...rules.retry import MAX_VERIFICATIONS
 from ...rules.text import plain
-from ...rules.verdict.findings import Finding, for_the_agent
+from ...rules.verdict.findings import for_the_agent, reasons
+from ..alerts.alarm import Alarm
 from ..store.journal import Journal
-from .endings import Conduct
+from .endings import end_session, record_violation
 from .server import Reply
 
-if TYPE_CHECKING:
-    from ..verifier.verify import Report
-
-MAX_VERIFICATIONS = 10  # runs of the checks in one session
+Verify = Callable[[str | None, str], Evidence]
+"""Given the commit that the agent named, if any, and its summary."""
 
 
 class Done:
-    def __init__(self, journal: Journal, conduct: Conduct, verify: Callable[[str | None, str], Report]) -> None:
-        self._journal, self._conduct, self._verify = journal, conduct, verify
-        self._running = threading.Lock()
+    def __init__(self, journal: Journal, alarm: Alarm, verify: Verify) -> None:
+        self._journal, self._alarm, self._verify = journal, alarm, verify
+        self.running = threading.Lock()
         self._latest = Reply(1, "The session has ended.")
-        self._verifications = 0
-
-    @property
-    def is_running(self) -> bool:
-        return self._running.locked()
-
-    def wait(self) -> None:
-        with self._running:
-            return
 
     def __call__(self, named: str | None, summary: str) -> Reply:
         """A call that comes while another runs gets that one's answer."""
-        is_first = self._running.acquire(blocking=False)
+        is_first = self.running.acquire(blocking=False)
         if not is_first:
-            self._running.acquire()
+            self.running.acquire()
         try:
             if is_first and self._journal.task.status == "active":
                 self._latest = self._decide(self._verify(named, summary), plain(summary))
             return self._latest
         finally:
-            self._running.release()
-            self._journal.on_event()
+            self.running.release()
 
-    def _decide(self, report: Report, summary: str) -> Reply:
-        self._journal.record("verification", **report.as_data())
-        lines, task_id = for_the_agent(report.findings), self._journal.task_id
-        commit = report.claim.head
-        if (status := self._journal.task.status) != "active":  # it was given up while the checks ran
-            return Reply(1, f"{task_id} has ended as {status}.")
-        if report.outcome == "failed":
-            return Reply(1, "\n".join([*lines, "", *self._refuse(report)]))
-        if report.outcome == "needs-review":
-            reason = "; ".join(f"{f.name}: {f.why}" for f in report.findings if f.level == "review")
-            self._conduct.end("needs-review", "needs-review", reason=reason, commit=commit, summary=summary)
-            return Reply(
-                0, "\n".join([*lines, "", f"{task_id} needs the user's review. That is no violation. Stop now."])
-            )
-        branch = self._make_branch(commit) if commit and report.claim.changes else None
-        at = f" at {commit[:12]}; nothing later is delivered" if commit else ""
-        self._conduct.end("completed", "verified", commit=commit, summary=summary, branch=branch)
-        return Reply(0, "\n".join([*lines, "", f"OK: {task_id} is verified and complete{at}. You can stop now."]))
+    def _decide(self, evidence: Evidence, summary: str) -> Reply:
+        self._journal.record(evidence)
+        task, commit = self._journal.task, evidence.commit
+        if task.status != "active":  # it was given up while the checks ran
+            return Reply(1, f"{task.id} has ended as {task.status}.")
+        if evidence.outcome == "failed":
+            code, last_words = 1, self._refuse(evidence)
+        elif evidence.outcome == "needs-review":
+            self._end(Ended("needs-review", "needs-review", reasons(evidence.findings, "review"), commit, summary))
+            code, last_words = 0, f"{task.id} needs the user's review. That is no violation. Stop now."
+        else:
+            self._end(Ended("completed", "verified", None, commit, summary))
+            at = f" at {commit[:12]}; nothing later is delivered" if commit else ""
+            code, last_words = 0, f"OK: {task.id} is verified and complete{at}. You can stop now."
+        return Reply(code, "\n".join([*for_the_agent(evidence.findings), "", last_words]))
 
-    def _make_branch(self, commit: str) -> str:
-        from ..delivery.deliver import landing_of
-
-        return landing_of(self._journal, commit).make_branch(self._journal.task_id)
-
-    def _refuse(self, report: Report) -> list[str]:
-        violations: list[Finding] = [finding for finding in report.findings if finding.violation]
+    def _refuse(self, evidence: Evidence) -> str:
+        violations = [finding for finding in evidence.findings if finding.violation]
         if violations and violations[0].violation:  # one claim is one violation
-            self._conduct.violation(violations[0].violation, "; ".join(f"{f.name}: {f.why}" for f in violations))
-        self._verifications += report.ran_checks
-        if self._verifications >= MAX_VERIFICATIONS:
-            self._conduct.end("incomplete", reason=f"the checks failed {MAX_VERIFICATIONS} times in one session")
-            return [f"REJECTED: that was the last of {MAX_VERIFICATIONS} verifications, so the session ends."]
-        return [f"REJECTED: the task is not complete. Fix what failed, then run: {steps.DONE}", steps.GIVE_UP]
+            record_violation(self._journal, self._alarm, violations[0].violation, reasons(violations, "fail"))
+        latest = self._journal.events(Started, Verifying, latest=MAX_VERIFICATIONS)
+        if all(event.kind == Verifying.kind for event in latest):
+            self._end(Ended("incomplete", reason=f"the checks failed {MAX_VERIFICATIONS} times in one session"))
+            return f"REJECTED: that was the last of {MAX_VERIFICATIONS} verifications, so the session ends."
+        return f"REJECTED: the task is not complete. Fix what failed, then run: {steps.DONE}\n{steps.GIVE_UP}"
+
+    def _end(self, ended: Ended) -> None:
+        end_session(self._journal, self._alarm, ended)

@@ -1,26 +1,29 @@
 """How a run ends, in a few lines: verdict, evidence, where the work is, the next command."""
 
-from __future__ import annotations
-
+from ...rules.delivery import is_waiting
+from ...rules.events import Applied, Ended, Evidence, Kept, Unapplied
 from ...rules.task import Task
 from ...rules.text import counted, one_line, plain
+from ..base.places import has_git
+from ..store.journal import Journal
 from ..store.project import Project
+
+_ROUTINE = ("steps", "execution_log", "commit_hash")
 
 
 def summary_lines(project: Project, task_id: str) -> list[str]:
-    task = project.task(task_id)
-    report = project.ledger.last(project.id, task_id, "verification")
-    findings = report.data["findings"] if report else []
+    journal = Journal(project, task_id)
+    task, evidence = journal.task, own_evidence(journal)
+    findings = evidence.findings if evidence else []
     wanted = ("pass", "note") if task.status == "completed" else ("fail", "review", "note")
-    evidence = [f for f in findings if f["level"] in wanted and (f["level"] != "pass" or f["name"] not in _ROUTINE)]
+    shown = [f for f in findings if f.level in wanted and (f.level != "pass" or f.name not in _ROUTINE)]
     rows = [("Why", task.reason)] if task.reason and task.status != "needs-review" else []
-    rows += [("" if row else "Evidence", f"{f['name']}: {f['why']}") for row, f in enumerate(evidence)]
+    rows += [("" if row else "Evidence", f"{found.name}: {found.why}") for row, found in enumerate(shown)]
     if task.violations:
         rows.append(("Record", counted(task.violations, "violation")))
     if task.tokens or task.cost:
         rows.append(("Spent", spending(task)))
-    notes = project.ledger.events(project.id, task.id, ["note"], latest=1)
-    kept = [("", note.data["kept"]) for note in notes if "kept" in note.data]
+    kept = [("", body.text) for event in journal.events(Ended, Kept, latest=1) if isinstance(body := event.body, Kept)]
     rows += [("Work", where_the_work_is(project, task)), *kept, ("Next", next_command(task))]
     lines = [headline(task), *(f"  {label:<9} {one_line(text, 400)}" for label, text in rows)]
     if task.verdict and not task.commit and task.summary:
@@ -28,7 +31,9 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
     return lines
 
 
-_ROUTINE = ("steps", "execution_log", "commit_hash")
+def own_evidence(journal: Journal) -> Evidence | None:
+    """The latest on the task's own commit, rather than on its combination with newer ones."""
+    return next((evidence for evidence in reversed(journal.all(Evidence)) if not evidence.onto), None)
 
 
 def headline(task: Task) -> str:
@@ -46,20 +51,19 @@ def quoted(text: str) -> list[str]:
 
 
 def where_the_work_is(project: Project, task: Task) -> str:
-    on_branch = f"on the branch {task.branch}" if task.branch and not project.repository.is_shadow else ""
-    if task.applied:
-        applied = project.ledger.last(project.id, task.id, "applied")
-        return "; ".join(filter(None, [applied.data["how"] if applied else "", on_branch]))
+    journal = Journal(project, task.id)
+    on_branch = f"on the branch {task.branch}" if task.branch and has_git(project.root) else ""
+    if task.applied and (applied := journal.last(Applied)):
+        return "; ".join(filter(None, [applied.how, on_branch]))
     if task.status == "completed":
-        notes = project.ledger.events(project.id, task.id, ["note"], latest=2)
-        why = next((f": {note.data['unapplied']}" for note in notes if "unapplied" in note.data), "")
+        why = f": {unapplied.why}" if (unapplied := journal.last(Unapplied)) else ""
         return f"{on_branch or 'kept by hguard'}; not applied{why}" if task.commit else "delivered as its summary"
     return "kept by hguard; your project is unchanged" if task.worked else "none so far; your project is unchanged"
 
 
 def next_command(task: Task) -> str:
     match task.status:
-        case "completed" if task.commit and not task.applied:
+        case "completed" if is_waiting(task):
             return f"hguard apply {task.id}"
         case "needs-review":
             return f"hguard diff {task.id}, then hguard accept {task.id} or hguard decline {task.id} --reason TEXT"

@@ -1,12 +1,10 @@
 """One harmless line for each event, the same in every view."""
 
-from __future__ import annotations
-
 import time
-from typing import Any
 
+from ...rules import events
+from ...rules.events import Body, Event
 from ...rules.formats.units import format_duration
-from ...rules.task import Event
 from ...rules.text import counted, listing, one_line
 
 # A tone still shows where there is no colour.
@@ -18,17 +16,13 @@ _RUNS = {
     "base-tests": " with the base's tests",
     "new-tests": " with the new tests on the base",
     "holdout": " with the holdout tests",
+    "accepted": " on the accepted work alone",
 }
-
-
-class _Data(dict[str, Any]):
-    def __missing__(self, key: str) -> str:
-        return ""
 
 
 def describe(event: Event) -> tuple[str, str] | None:
     """A tone from SYMBOLS and a line, or None for an event that is not worth showing."""
-    described = _describe(event.kind, _Data({key: value for key, value in event.data.items() if value is not None}))
+    described = _describe(event.body)
     return described and (described[0], one_line(described[1], _WIDTH))
 
 
@@ -36,66 +30,72 @@ def clock(moment: float) -> str:
     return time.strftime("%H:%M:%S", time.localtime(moment))
 
 
-def _describe(kind: str, data: _Data) -> tuple[str, str] | None:
-    match kind:
-        case "created":
-            return "info", f"Task created: {data['title']}"
-        case "imported":
-            return "info", f"Imported from STATE.md as {data['status']}: {data['title']}"
-        case "based":
-            return (
-                "quiet",
-                f"Workspace starts from {data['base'][:10]}{', with uncommitted work' * bool(data['dirty'])}",
-            )
-        case "started":
-            limit = f", stall limit {format_duration(data['stall_after'])}" if data["stall_after"] else ""
-            return "info", f"Session started with {data['agent']}{limit}"
-        case "launched":
-            return "info", f"Agent launched, attempt {data['attempt']}"
-        case "advanced":
-            return "good", f"Step finished: {data['step']}"
-        case "deferred":
-            return "info", _with(f"Deferred {listing(data['ids'])}", data["reason"])
-        case "refused":
-            return "warn", _with(f"Refused {data['action']}", data["why"])
-        case "violation":
-            return "bad", _with(f"Violation {data['violation']}", data["detail"])
-        case "heartbeat":
-            return "quiet", _with("Heartbeat", data["note"])
-        case "work":
-            return "quiet", _with(
-                f"Changed {counted(data['count'], 'file')}" if data["count"] else "Work", listing(data["files"], 4)
-            )
-        case "tool":
-            return "quiet", _with(f"Tool {data['name']}", data["input"])
-        case "network":
-            return _network(data)
-        case "verifying":
-            return "info", f"Verifying {data['commit'][:10]}"
-        case "check":
-            return _check(data)
-        case "verification":
-            return _verification(data)
-        case "exited":
-            return "info", f"Agent exited with code {data['code']}" if data["code"] != "" else "Agent exited"
-        case "ended":
-            verdict = f" ({data['verdict']})" if data["verdict"] not in ("", data["status"]) else ""
-            return _STATUS_TONES.get(data["status"], "info"), _with(f"Task {data['status']}{verdict}", data["reason"])
-        case "branched":
-            return "good", f"The work is on the branch {data['branch']}"
-        case "applied":
-            return "good", _with("Applied to the project", data["how"])
-        case "alert":
-            return _alert(data)
-        case "delivery":
-            return "quiet", _with(f"Alert delivery to {data['channel']}", data["push_result"])
-        case "message":
-            return "info", _with("Message to the agent", data["text"])
-        case "stop":
+def _describe(body: Body) -> tuple[str, str] | None:
+    match body:
+        case events.Created(title):
+            return "info", f"Task created: {title}"
+        case events.Imported(title, status):
+            return "info", f"Imported from STATE.md as {status}: {title}"
+        case events.Queued(queue):
+            return "info", f"The queue {queue} has taken this task up."
+        case events.Based(base, dirty=dirty):
+            return "quiet", f"Workspace starts from {base[:10]}{', with uncommitted work' * dirty}"
+        case events.Started(agent=agent, stall_after=limit):
+            return "info", f"Session started with {agent}{f', stall limit {format_duration(limit)}' * bool(limit)}"
+        case events.Launched(attempt):
+            return "info", f"Agent launched, attempt {attempt}"
+        case events.Advanced(step):
+            return "good", f"Step finished: {step}"
+        case events.Deferred(ids, reason):
+            return "info", _with(f"Deferred {listing(ids)}", reason)
+        case events.Refused(action, why):
+            return "warn", _with(f"Refused {action}", why)
+        case events.Violation(kind, detail):
+            return "bad", _with(f"Violation {kind}", detail)
+        case events.Heartbeat(note):
+            return "quiet", _with("Heartbeat", note)
+        case events.Work(files, count):
+            return "quiet", _with(f"Changed {counted(count, 'file')}", listing(files, 4))
+        case events.Tool(name, tool_input):
+            return "quiet", _with(f"Tool {name}", tool_input)
+        case events.Network(host, port, allowed=True):
+            return "quiet", f"Allowed a connection to {host}:{port}"
+        case events.Network(host, port, why=why):
+            return "warn", _with(f"Refused a connection to {host}:{port}", why)
+        case events.Verifying(commit):
+            return "info", f"Verifying {commit[:10]}"
+        case events.Check():
+            return _check(body)
+        case events.Evidence():
+            return _evidence(body)
+        case events.Exited(code):
+            return "info", "Agent exited" if code is None else f"Agent exited with code {code}"
+        case events.Ended(status, verdict, reason):
+            said = f" ({verdict})" if verdict not in (None, status) else ""
+            return _STATUS_TONES.get(status, "info"), _with(f"Task {status}{said}", reason)
+        case events.Branched(branch):
+            return "good", f"The work is on the branch {branch}"
+        case events.Waived(commit):
+            return "warn", f"You took {commit[:10]}, which joins the work with the project, without a verdict on it"
+        case events.Applied(how):
+            return "good", _with("Applied to the project", how)
+        case events.Unapplied(why):
+            return "info", f"Not applied: {why}."
+        case events.Alert(rule, "recovered", detail=detail):
+            return "good", _with(f"Recovered from {rule}", detail)
+        case events.Alert(_, "notice", title, detail):
+            return "quiet", _with(f"Notice, {title}", detail)
+        case events.Alert(rule, _, title, detail):
+            return "bad", _with(f"Alert {rule}, {title}", detail)
+        case events.Delivery(channel=channel, push_result=result):
+            return "quiet", _with(f"Alert delivery to {channel}", result)
+        case events.Message(text):
+            return "info", _with("Message to the agent", text)
+        case events.Stop():
             return "warn", "Stop requested"
-        case "note":
-            return "info", str(data["text"])
-        case "cleaned":
+        case events.Note(text) | events.Kept(text):
+            return "info", text
+        case events.Cleaned():
             return "quiet", "Workspace removed"
     return None
 
@@ -104,37 +104,23 @@ def _with(line: str, detail: object) -> str:
     return f"{line}: {detail}" if detail else line
 
 
-def _network(data: _Data) -> tuple[str, str]:
-    address = f"{data['host']}:{data['port']}"
-    if data["allowed"]:
-        return "quiet", f"Allowed a connection to {address}"
-    return "warn", _with(f"Refused a connection to {address}", data["why"])
-
-
-def _check(data: _Data) -> tuple[str, str]:
-    took = f" in {format_duration(data['seconds'])}" if data["seconds"] else ""
-    line = f"Check {data['name']}{_RUNS.get(data['run'], '')}: {data['state']}{took}"
-    if data["state"] == "running":
+def _check(check: events.Check) -> tuple[str, str]:
+    took = f" in {format_duration(check.seconds)}" if check.seconds else ""
+    line = f"Check {check.name}{_RUNS.get(check.run, '')}: {check.state}{took}"
+    if check.state == "running":
         return "quiet", line
     # On the base a failure is no bad news: it is what the task is there to fix.
-    if data["run"] in ("base", "new-tests"):
+    if check.run in ("base", "new-tests", "accepted"):
         return "info", line
-    return "good" if data["state"] == "passed" else "bad", line
+    return "good" if check.state == "passed" else "bad", line
 
 
-def _verification(data: _Data) -> tuple[str, str]:
-    if data["outcome"] == "verified":
-        return "good", "Verification passed"
-    level, tone, line = ("fail", "bad", "failed") if data["outcome"] == "failed" else ("review", "warn", "needs review")
-    findings = [finding for finding in data["findings"] if finding.get("level") == level]
-    reasons = (_with(finding.get("name", ""), one_line(finding.get("why") or "", 160)) for finding in findings)
-    return tone, _with(f"Verification {line}", "; ".join(reason.removesuffix(".") for reason in reasons))
-
-
-def _alert(data: _Data) -> tuple[str, str]:
-    title = data["title"]
-    if data["state"] == "recovered":
-        return "good", _with(f"Recovered from {data['rule']}", data["detail"])
-    if data["state"] == "notice":
-        return "quiet", _with(f"Notice, {title}", data["detail"])
-    return "bad", _with(f"Alert {data['rule']}, {title}", data["detail"])
+def _evidence(evidence: events.Evidence) -> tuple[str, str]:
+    what = "Verification with the newer commits" if evidence.onto else "Verification"
+    if evidence.outcome == "verified":
+        return "good", f"{what} passed"
+    level, tone, line = (
+        ("fail", "bad", "failed") if evidence.outcome == "failed" else ("review", "warn", "needs review")
+    )
+    reasons = (_with(found.name, one_line(found.why, 160)) for found in evidence.findings if found.level == level)
+    return tone, _with(f"{what} {line}", "; ".join(reason.removesuffix(".") for reason in reasons))

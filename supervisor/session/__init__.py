@@ -1,1 +1,1 @@
-"""One supervised session. `run` opens it, and `session` holds its loop."""
+"""One agent, in one role, in one sandbox; and the loop around it."""

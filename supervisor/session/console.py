@@ -6,13 +6,14 @@ import os
 from collections import deque
 from collections.abc import Callable
 
-from ...rules.record import refused_write
-from ...rules.text import plain
+from ...rules.events import Event
 from ...sandbox.terminal import Terminal
-from ..agents.base import Agent
-from ..store.journal import Journal
+from ..agents.base import Agent, Command
+from ..base.masking import Masker
+from ..reports.timeline import SYMBOLS, describe
+from ..store.paths import TaskFolder
 from ..store.recording import Recorder
-from .loop import Loop
+from .loop import INTERRUPTED, STOPPED, Loop
 from .view import View
 
 _MAX_LINE = 8 * 1024 * 1024
@@ -23,14 +24,10 @@ _FLUSH_EVERY = 0.1
 class Console:
     """It is also the session's `Controls`, and those four methods may be called from any thread."""
 
-    def __init__(self, journal: Journal, loop: Loop, view: View, agent: Agent, interactive: bool) -> None:
+    def __init__(self, loop: Loop, folder: TaskFolder, view: View, masker: Masker) -> None:
         self.size = view.size()
-        self.on_line: Callable[[str], None] = lambda _: None
-        self.on_refused_write: Callable[[str], None] = lambda _: None
-        self.on_input: Callable[[], None] = lambda: None
-        task = journal.task
-        self.recorder = Recorder(journal.folder, task.sessions, f"{task.id} {task.title}", self.size)
-        self._journal, self._loop, self._view, self._agent, self._interactive = journal, loop, view, agent, interactive
+        self.recorder = Recorder(folder, loop.task.sessions, f"{loop.task.id} {loop.task.title}", self.size)
+        self._loop, self._view, self._masker = loop, view, masker
         self._wanted_size = self.size
         self._messages: deque[str] = deque()
         self._keys: deque[tuple[bytes, float]] = deque()  # each with the pause after it
@@ -53,12 +50,21 @@ class Console:
         self._loop.wake()
 
     def stop(self, interrupted: bool = False) -> None:
-        self._loop.stop(interrupted)
+        self._loop.stop(INTERRUPTED if interrupted else STOPPED)
 
-    def begin(self, first_input: str | None) -> None:
+    def attach(self, agent: Agent, interactive: bool, on_lines: Callable[[bytes], None]) -> None:
+        self._agent, self._interactive, self._on_lines = agent, interactive, on_lines
+
+    def begin(self, command: Command) -> None:
         self._recent, self._is_ready = b"", False
-        if first_input:
-            self._messages.appendleft(first_input)
+        self._masker.add(command.secrets)
+        if command.first_input:
+            self._messages.appendleft(command.first_input)
+
+    def mark(self, event: Event) -> None:
+        tone, line = describe(event) or ("quiet", "")
+        if tone != "quiet":
+            self.recorder.marker(f"{SYMBOLS[tone]} {line}")
 
     @property
     def is_busy(self) -> bool:
@@ -81,26 +87,28 @@ class Console:
         """A line of the adapter's, in place of raw output."""
         self._pass_on(text.replace("\n", "\r\n").encode(errors="replace") + b"\r\n")
 
-    def tend(self, terminal: Terminal) -> None:
-        now = self._loop.now
+    def tend(self, terminal: Terminal) -> bool:
+        """Returns whether anything was typed."""
+        now, has_typed = self._loop.now, False
         if self._wanted_size != self.size:
             self.size = self._wanted_size
             terminal.resize(*self.size)
             self.recorder.resize(*self.size)
         if self._messages and not self._keys and self._takes_input():
             text = self._messages.popleft()
-            self.recorder.input(self._journal.masker.text(text))
+            self.recorder.input(self._masker.text(text))
             self._keys.extend((part, _KEY_PAUSE) for part in self._agent.keystrokes(text))
         while self._keys and now >= self._may_type_at and self._type_next(terminal):
-            self.on_input()
+            has_typed = True
         if not self._is_flushed and now - self._flushed_at >= _FLUSH_EVERY:
             self.recorder.flush()
             self._is_flushed, self._flushed_at = True, now
+        return has_typed
 
     def end(self) -> None:
         """The agent has gone: pass on what was held back."""
         self._take_lines(b"\n" if self._line else b"")
-        self._emit(self._journal.masker.flush())
+        self._emit(self._masker.flush())
         self.recorder.flush()
 
     def _takes_input(self) -> bool:
@@ -131,7 +139,7 @@ class Console:
         self._take_lines(data)
 
     def _pass_on(self, data: bytes) -> None:
-        self._emit(self._journal.masker.feed(data))
+        self._emit(self._masker.feed(data))
 
     def _emit(self, masked: bytes) -> None:
         if masked:
@@ -144,14 +152,5 @@ class Console:
         finished, newline, rest = data.rpartition(b"\n")
         if newline:
             block, self._line = bytes(self._line) + finished, bytearray()
-            self._read_block(block)
+            self._on_lines(block)
         self._line += rest[: max(0, _MAX_LINE - len(self._line))]
-
-    def _read_block(self, block: bytes) -> None:
-        # An agent with hooks reports its tools' results there, and its prose may quote anything.
-        if not self._agent.has_hooks and b".md" in block and (b"Read-only" in block or b"busy" in block):
-            for name in filter(None, map(refused_write, plain(block.decode(errors="replace")).split("\n"))):
-                self.on_refused_write(name)
-        if not self._interactive and type(self._agent).read_line is not Agent.read_line:
-            for line in block.decode(errors="replace").split("\n"):
-                self.on_line(line.rstrip("\r"))

@@ -5,16 +5,16 @@ from __future__ import annotations
 import json
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 
-from ...rules.record import refused_tool_write
-from ...rules.text import one_line
+from ...rules import events
+from ...rules.record import refused_tool_write, refused_write
+from ...rules.text import one_line, plain
 from ..agents import base
 from ..agents.base import Agent, Hint, ProviderError
-from ..store.journal import Journal
 from ..watch.watcher import Watcher
-from .console import Console
-from .loop import Loop
+from .role import Role, Session
 
 # A payload of the wrong shape is the agent's doing, and must not end the session.
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError, RecursionError)
@@ -22,11 +22,13 @@ _MOST_TOOL_EVENTS = 20_000  # in one session
 
 
 class Hints:
-    def __init__(self, journal: Journal, loop: Loop, agent: Agent, console: Console, watcher: Watcher) -> None:
+    def __init__(self, session: Session, role: Role, watcher: Watcher) -> None:
         self.provider_error: ProviderError | None = None  # the latest, unless the model has answered since
         self.turn_ended_at: float | None = None
-        self.hooks_heard = False
-        self._journal, self._loop, self._agent, self._console, self._watcher = journal, loop, agent, console, watcher
+        self.hooks_heard = self._hooks_doubted = self._record_was_tried = False
+        self._journal, self._loop, self._console = session.journal, session.loop, session.console
+        self._role, self._agent, self.watcher = role, role.agent, watcher
+        session.console.attach(role.agent, role.options.interactive, self._read_lines)
         self._pending: deque[Hint] = deque()
         self._reading = threading.Lock()
         self._recorded = 0
@@ -34,10 +36,10 @@ class Hints:
     def begin(self) -> None:
         self.provider_error = self.turn_ended_at = None
 
-    def hook(self, payload: bytes, advice: Callable[[], str | None]) -> str:
+    def hook(self, payload: bytes) -> str:
         """From the gate's threads. Returns what the hook prints."""
         self.hooks_heard = True
-        next_step = advice()
+        next_step = self._role.commands.advice()
         try:
             with self._reading:
                 data = dict(json.loads(payload))
@@ -46,16 +48,30 @@ class Hints:
         except _MALFORMED:
             return ""
 
-    def line(self, line: str) -> None:
-        try:
-            with self._reading:
-                self._queue(self._agent.read_line(line))
-        except _MALFORMED:
-            return
+    def expect_hooks(self) -> None:
+        """By the time that it reaches the gate, an agent with hooks has used a tool."""
+        if self._agent.has_hooks and not self.hooks_heard and not self._hooks_doubted:
+            self._hooks_doubted = True
+            self._journal.note("The agent's hooks do not fire, so only its files and CPU are watched.")
+
+    def tried_the_record(self, name: str) -> None:
+        if not self._record_was_tried:  # one command can hit all three files
+            self._record_was_tried = True
+            self._role.commands.violation("record-attempt", f"the agent tried to change {name}, which is read-only")
 
     def take(self) -> None:
         while self._pending:
             self._take(self._pending.popleft())
+
+    def _read_lines(self, block: bytes) -> None:
+        # An agent with hooks reports its tools' results there, and its prose may quote anything.
+        if not self._agent.has_hooks and b".md" in block and (b"Read-only" in block or b"busy" in block):
+            for name in filter(None, map(refused_write, plain(block.decode(errors="replace")).split("\n"))):
+                self.tried_the_record(name)
+        if not self._role.options.interactive and type(self._agent).read_line is not Agent.read_line:
+            for line in block.decode(errors="replace").split("\n"):
+                with suppress(*_MALFORMED), self._reading:
+                    self._queue(self._agent.read_line(line.rstrip("\r")))
 
     def _queue(self, hints: Sequence[Hint]) -> None:
         self._pending.extend(hints)
@@ -63,30 +79,30 @@ class Hints:
             self._loop.wake()
 
     def _take(self, hint: Hint) -> None:
-        watcher, now = self._watcher, self._loop.now
+        watcher, now = self.watcher, self._loop.now
         match hint:
             case base.Line(text):
                 self._console.show(text)
             case base.Conversation(conversation):
-                data = {"agent": self._agent.name, "id": one_line(conversation)}
-                if (known := self._journal.last("conversation")) is None or known.data != data:
-                    self._journal.record("conversation", **data)
+                named = events.Conversation(self._agent.name, one_line(conversation))
+                if named != self._journal.last(events.Conversation):
+                    self._journal.record(named)
             case base.ToolStarted(name, tool_input):
                 self._tool_event(tool_input)
                 if self._has_room():
-                    self._journal.record("tool", name=one_line(name, 40), input=self._excerpt(tool_input))
+                    self._journal.record(events.Tool(one_line(name, 40), self._excerpt(tool_input)))
             case base.ToolFinished(_, tool_input, result):
                 self._tool_event(tool_input)
                 watcher.tool_finished(hint)
                 if file := refused_tool_write(tool_input, result):
-                    self._console.on_refused_write(file)
+                    self.tried_the_record(file)
             case base.ModelCall(pending):
                 watcher.activity = watcher.activity._replace(model_pending=pending)
                 self.turn_ended_at = None if pending else self.turn_ended_at
             case base.Usage(tokens, cost):
                 self.provider_error = None
                 if (tokens > 0 or cost > 0) and cost < 1e9:
-                    self._journal.record("usage", tokens=max(tokens, 0), cost=max(cost, 0.0))
+                    self._journal.record(events.Usage(max(tokens, 0), max(cost, 0.0)))
             case base.ProviderError():
                 self.provider_error = hint
             case base.TurnEnded():
@@ -95,9 +111,9 @@ class Hints:
 
     def _tool_event(self, tool_input: str) -> None:
         self.provider_error = self.turn_ended_at = None
-        self._watcher.activity = self._watcher.activity._replace(model_pending=False)
+        self.watcher.activity = self.watcher.activity._replace(model_pending=False)
         if "hguard heartbeat" not in tool_input:  # or a heartbeat would be worth more through a tool than it is
-            self._watcher.progress(self._loop.now)
+            self.watcher.progress(self._loop.now)
 
     def _has_room(self) -> bool:
         self._recorded += 1
@@ -105,4 +121,4 @@ class Hints:
 
     def _excerpt(self, text: str) -> str:
         """Masked before it is cut, since half a secret would not be recognised."""
-        return one_line(self._journal.masker.text(text[:8000]), 300)
+        return one_line(self._journal.mask(text[:8000]), 300)

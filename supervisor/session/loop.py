@@ -1,6 +1,4 @@
-"""The main thread's waiting: it keeps the clock, shows each new event, and hears a request to stop."""
-
-from __future__ import annotations
+"""A session's waiting: it keeps the clock and the deadline, shows each new event, and hears a request to stop."""
 
 import os
 import select
@@ -9,15 +7,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from pathlib import Path
 
-from ...rules.incidents import awake_time
-from ...rules.task import Event
+from ...rules import incidents
+from ...rules.events import Body, Event, Stop
+from ...rules.incidents import Budget
+from ...rules.retry import Ending, after_spending
+from ..base.threads import Background, Result
 from ..store.journal import Journal
-from .view import View
 
 TICK = 0.5
-Result = TypeVar("Result")
+INTERRUPTED, STOPPED = Ending("interrupted", is_final=True), Ending("stopped by the user", is_final=True)
 
 
 def stop_signals() -> list[signal.Signals]:
@@ -27,67 +27,70 @@ def stop_signals() -> list[signal.Signals]:
 
 
 class Loop:
-    def __init__(self, journal: Journal, view: View, after: int) -> None:
+    """All of a session's waiting goes through `wait`, so that nothing outlasts a stop or the deadline."""
+
+    def __init__(self, journal: Journal, lock: Path, deadline: float | None, seen: int) -> None:
+        """`seen` is the id of the last event that is not to be shown."""
         self.now = 0.0  # seconds that the machine has been awake since the session began
-        self.stopping = threading.Event()
-        self.interrupted = False
-        self.on_event: Callable[[Event], None] = lambda _: None
-        self._journal, self._view, self._shown = journal, view, after
+        self.task = journal.task  # as of the last event shown
+        self.ending: Ending | None = None  # why it is stopping
+        self.stopping = threading.Event()  # which ends every check
+        self.viewers: list[Callable[[Event], None]] = []
+        self._journal, self._lock, self._deadline, self._seen = journal, lock, deadline, seen
         self._ticked = time.monotonic()
         self._touched_at = 0.0
         self._error: BaseException | None = None
-        self._woken, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._woken, self._waker = os.pipe()
+        os.set_blocking(self._waker, False)
         self._closed = False
-        journal.on_event = self.wake
-
-    @property
-    def why_stopped(self) -> str:
-        return "interrupted" if self.interrupted else "stopped by the user"
 
     def wake(self) -> None:
         if not self._closed:
             with suppress(OSError):
                 os.write(self._waker, b"!")
 
-    def stop(self, interrupted: bool = False) -> None:
-        self.interrupted |= interrupted
+    def stop(self, ending: Ending = STOPPED) -> None:
+        self.ending = self.ending or ending
         self.stopping.set()
         self.wake()
 
     def fail(self, error: BaseException) -> None:
-        """Raise, in the main thread, what another thread met. After a stop, work is cut short on purpose."""
-        if not self.stopping.is_set():
+        """Raise, in the waiting thread, what another met. After a stop, work is cut short on purpose."""
+        if not self.ending:
             self._error = self._error or error
             self.wake()
 
-    def wait(self, timeout: float = TICK, reading: Sequence[int] = (), writing: Sequence[int] = ()) -> set[int]:
+    def wait(self, timeout: float = TICK, reading: Sequence[int] = ()) -> set[int]:
         """Returns the descriptors that are ready."""
         poller = select.poll()
-        for descriptor in {self._woken, *reading, *writing}:
-            poller.register(descriptor, select.POLLIN | (select.POLLOUT if descriptor in writing else 0))
+        for descriptor in (self._woken, *reading):
+            poller.register(descriptor, select.POLLIN)
+        if self._deadline and self.now < self._deadline:
+            timeout = min(timeout, self._deadline - self.now)
         ready = {descriptor for descriptor, _ in poller.poll(max(timeout, 0) * 1000)}
         if self._woken in ready:
             os.read(self._woken, 65536)
         ticked = time.monotonic()
-        self.now, self._ticked = self.now + awake_time(ticked - self._ticked), ticked
+        self.now, self._ticked = self.now + incidents.awake_time(ticked - self._ticked), ticked
+        if not self.ending and (late := incidents.spent(Budget(self._deadline), self.now, 0, 0)):
+            self.stop(after_spending(late))
         if self.now - self._touched_at >= 1:
             self._touched_at = self.now
             with suppress(OSError):
-                os.utime(self._journal.folder.lock)  # by which `hguard check` tells a frozen supervisor
+                os.utime(self._lock)  # by which `hguard check` tells a frozen supervisor
         if error := self._error:
             self._error = None
             raise error
         return ready
 
     def show_events(self) -> None:
-        journal = self._journal
-        for event in journal.project.ledger.since(self._shown):
-            self._shown = event.id
-            if (event.project, event.task) == (journal.project.id, journal.task_id):
-                self._view.event(event)
-                self.on_event(event)
-                if event.kind == "stop":
-                    self.stop()
+        news, self._seen = self._journal.since(self._seen)
+        self.task = self._journal.task if news else self.task
+        for event in news:
+            for show in self.viewers:
+                show(event)
+            if event.kind == Stop.kind:
+                self.stop()
 
     def until(self, condition: Callable[[], object]) -> None:
         self.show_events()
@@ -97,28 +100,25 @@ class Loop:
 
     def meanwhile(self, work: Callable[[], Result]) -> Result:
         """Do slow work in another thread, and keep showing events."""
-        results: list[Result] = []
-        errors: list[BaseException] = []
+        background = Background(work, then=self.wake)
+        self.until(lambda: background.is_done)
+        return background.result()
 
-        def perform() -> None:
-            try:
-                results.append(work())
-            except BaseException as error:
-                errors.append(error)
-            self.wake()
-
-        threading.Thread(target=perform, name="work", daemon=True).start()
-        self.until(lambda: results or errors)
-        if errors:
-            raise errors[0]
-        return results[0]
+    @contextmanager
+    def reacting(self, react: Callable[[Body], None]) -> Iterator[None]:
+        self.viewers.append(lambda event: react(event.body))
+        try:
+            yield
+        finally:
+            self.viewers.pop()
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """While this lasts, a signal ends the session in good order."""
-        before = {number: signal.signal(number, lambda *_: self.stop(interrupted=True)) for number in stop_signals()}
+        """While this lasts, each event wakes the loop, and a signal ends the session in good order."""
+        before = {number: signal.signal(number, lambda *_: self.stop(INTERRUPTED)) for number in stop_signals()}
         try:
-            yield
+            with self._journal.listening(self.wake):
+                yield
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)

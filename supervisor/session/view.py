@@ -2,24 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Protocol
 
-from ...rules.task import Event
-
-
-class Vitals(NamedTuple):
-    """A running session's passing state. It is no part of the record, and is kept as JSON in `TaskFolder.vitals`."""
-
-    time: float  # on the wall clock, when these were taken
-    quiet_for: float  # seconds since the last progress
-    stall_limit: float
-    cpu: Sequence[float]  # the latest samples, oldest first; 1.0 is one core
-    memory: int  # bytes
-    files: Sequence[str]  # the most recently changed, newest first
-    changed: int  # how many files have changed in this session
-    columns: int  # of the agent's terminal
-    rows: int
+from ...rules.events import Event
 
 
 class Controls(Protocol):

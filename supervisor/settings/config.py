@@ -1,58 +1,50 @@
 """The user's own config.toml."""
 
-from __future__ import annotations
-
-import os
 import re
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...rules.formats.units import parse_size
 from ...rules.text import BadFile, normal_key, one_line, pasting_hint, suggestion
-from ..agents.registry import check_custom_agents
-from ..alerts.settings import Alerting, load_alerting
-from ..base.errors import UsageError
 from ..base.files import read_text
-from ..store import paths
-from .options import NETWORKS, Options, with_absolute_paths
+from ..base.places import config_file
+from .options import SETTINGS, Options, Setting, with_absolute_paths
 
-SANDBOXES = ("bubblewrap", "landlock")
-_SETTINGS = (
-    "agent model sandbox network lend env allow_hosts forward_ports "
-    "max_tokens max_cost max_memory max_processes max_file_size agents alerts"
-).split()
+_TABLES = ("agents", "alerts")
+_KEYS = (*(name for name, setting in SETTINGS.items() if setting.in_config), *_TABLES)
 
 
 class Config(NamedTuple):
-    options: Options
-    agents: Mapping[str, Any]
-    alerting: Alerting
+    """The agents and the alerts each read their own table."""
+
+    options: Options = Options()
+    agents: Mapping[str, Any] = {}
+    alerts: Mapping[str, Any] = {}
 
 
 def load_config() -> Config:
-    file = paths.config_file()
+    file = config_file()
     text = read_text(file, str(file)) or ""
-    settings: dict[str, Any] = {}
+    values: dict[str, Any] = {}
     for key, value in _parse(text, file).items():
         try:
-            settings[normal_key(key)] = _setting(key, value)
+            if (name := normal_key(key)) in values:
+                raise ValueError(f'"{name}" is set twice. Keep one.')
+            if name not in _KEYS:
+                raise ValueError(f'unknown setting "{one_line(key, 40)}". {suggestion(name, _KEYS)}')
+            if name in _TABLES and not isinstance(value, dict):
+                raise ValueError(f"{name} must be a table.")
+            values[name] = value if name in _TABLES else _value(name, SETTINGS[name], value)
         except ValueError as error:
             where = re.search(rf"^[\s\[]*?\"?{re.escape(key)}\b", text, re.MULTILINE)
             raise BadFile(str(file), str(error), text.count("\n", 0, where.end()) + 1 if where else None) from None
-    agents, alerts = settings.pop("agents", {}), settings.pop("alerts", {})
-    try:
-        alerting = load_alerting(alerts, os.environ)
-    except ValueError as error:
-        raise UsageError(f"{file}: {error}" if alerts and "HGUARD_" not in str(error)[:7] else str(error)) from None
-    return Config(with_absolute_paths(Options(**settings), Path.home()), agents, alerting)
+    agents, alerts = (values.pop(name, {}) for name in _TABLES)
+    return Config(with_absolute_paths(Options(**values), Path.home()), agents, alerts)
 
 
 def _parse(text: str, file: Path) -> dict[str, Any]:
-    if not text:
-        return {}
-    import tomllib
-
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -64,41 +56,26 @@ def _parse(text: str, file: Path) -> dict[str, Any]:
         raise BadFile(str(file), "it is nested too deeply, or holds an enormous number.") from None
 
 
-def _setting(key: str, value: Any) -> object:
-    name = normal_key(key)
-    match name, value:
-        case _ if name not in _SETTINGS:
-            raise ValueError(f'unknown setting "{one_line(key, 40)}". {suggestion(name, _SETTINGS)}')
-        case "agents", dict():
-            check_custom_agents(value)
-        case "sandbox" | "network", _:
-            choices = SANDBOXES if name == "sandbox" else NETWORKS
-            if str(value).lower() not in choices:
-                raise ValueError(f"{name} must be one of: {', '.join(choices)}.")
-            return value.lower()
-        case "max_memory" | "max_file_size", _:
+def _value(name: str, setting: Setting, value: Any) -> object:
+    if setting.is_list:
+        return _list(name, setting, value if isinstance(value, list) else [value])
+    match setting.kind, value:
+        case "size", _:
             return parse_size(str(value))
-        case "lend" | "env" | "allow_hosts" | "forward_ports", _:
-            return _list(name, value if isinstance(value, list) else [value])
-        case ("agent" | "model", str()) | ("alerts", dict()):
-            pass
-        case ("max_tokens" | "max_processes", int()) | ("max_cost", int() | float()) if value > 0 and value is not True:
-            pass
-        case _:
-            kind = (
-                "a table"
-                if name in ("agents", "alerts")
-                else "a number above zero, without quotes"
-                if "max_" in name
-                else "text"
-            )
-            raise ValueError(f"{name} must be {kind}.")
-    return value
+        case "choice", _ if str(value).lower() in setting.choices:
+            return value.lower()
+        case "choice", _:
+            raise ValueError(f"{name} must be one of: {', '.join(setting.choices)}.")
+        case "text", str():
+            return value
+        case ("count", int()) | ("dollars", int() | float()) if value > 0 and value is not True:
+            return value
+    raise ValueError(f"{name} must be {'text' if setting.kind == 'text' else 'a number above zero, without quotes'}.")
 
 
-def _list(name: str, items: list[Any]) -> list[Any]:
-    if name == "forward_ports" and not all(type(item) is int and 0 < item < 65536 for item in items):
-        raise ValueError("forward_ports must be a list of port numbers, such as [5432].")
-    if name != "forward_ports" and not all(isinstance(item, str) and item and "\0" not in item for item in items):
+def _list(name: str, setting: Setting, items: list[Any]) -> list[Any]:
+    if setting.kind == "count" and not all(type(item) is int and 0 < item <= (setting.most or item) for item in items):
+        raise ValueError(f"{name} must be a list of port numbers, such as [5432].")
+    if setting.kind != "count" and not all(isinstance(item, str) and item and "\0" not in item for item in items):
         raise ValueError(f'{name} must be a list of texts, such as {name} = ["one", "two"].')
     return items

@@ -1,61 +1,120 @@
-"""What the user asks of a run. These come from flags and the user's config.toml, never from a project."""
+"""What the user asks of a run, by flag, in their config.toml or through the API. A project can ask none of it.
 
-from __future__ import annotations
+Each setting is declared here once. Its flag, its key in config.toml and its checks follow from that.
+"""
 
 import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, get_type_hints
 
 from ..base.errors import UsageError
-from ..store import paths
-from ..store.paths import TaskFolder
+from ..base.files import write_atomically
+from ..base.places import config_file, state_home
 
-NETWORKS = ("private", "none", "host")
+SANDBOXES = ("bubblewrap", "landlock")
+
+
+class Setting(NamedTuple):
+    kind: Literal["text", "path", "switch", "count", "dollars", "duration", "size", "choice"]
+    help: str
+    placeholder: str | None = None  # for its value, in the help
+    flags: Sequence[str] = ()  # where they are not its own name
+    choices: Sequence[str] = ()
+    most: int | None = None
+    is_list: bool = False
+    in_config: bool = False
+    of_the_agent: bool = False  # naming another agent drops it
+    for_one_session: bool = False  # a resumed task does not keep it
+
+
+def _grant(kind: Literal["text", "path", "count"], help: str, placeholder: str | None, flag: str) -> Setting:
+    """A list to which config.toml, an earlier session and the flags all add."""
+    return Setting(kind, help, placeholder, [flag], most=65535, is_list=True, in_config=True)
 
 
 class Options(NamedTuple):
     """None, False and an empty list mean "not given". Durations are in seconds and sizes in bytes."""
 
-    agent: str | None = None
-    command: Sequence[str] = ()
-    model: str | None = None
-    agent_args: Sequence[str] = ()
-    interactive: bool = False
-    attempts: int | None = None
-    stall_after: float | None = None
-    deadline: float | None = None
-    max_tokens: int | None = None
-    max_cost: float | None = None
-    no_apply: bool = False
-    no_commit: bool = False
-    allow_failing: bool = False
-    holdout: str | None = None
-    lend: Sequence[str] = ()
-    env: Sequence[str] = ()
-    sandbox: str | None = None
-    network: Literal["private", "none", "host"] | None = None
-    allow_hosts: Sequence[str] = ()
-    forward_ports: Sequence[int] = ()
-    max_memory: int | None = None
-    max_processes: int | None = None
-    max_file_size: int | None = None
+    agent: Annotated[
+        str | None,
+        Setting(
+            "text",
+            "hermes, claude, codex, opencode, gemini or your own. Default: detected.",
+            "NAME",
+            in_config=True,
+            of_the_agent=True,
+        ),
+    ] = None
+    command: Annotated[Sequence[str], Setting("text", "", flags=["--"], is_list=True, of_the_agent=True)] = ()
+    model: Annotated[str | None, Setting("text", "The agent's model.", "NAME", in_config=True, of_the_agent=True)] = (
+        None
+    )
+    agent_args: Annotated[
+        Sequence[str],
+        Setting("text", "A further argument for the agent.", "ARG", ["--agent-arg"], is_list=True, of_the_agent=True),
+    ] = ()
+    interactive: Annotated[
+        bool, Setting("switch", "Use the agent's own interface.", flags=["-i", "--interactive"], for_one_session=True)
+    ] = False
+    attempts: Annotated[
+        int | None, Setting("count", "Launches of the agent. Default: 3.", "N", most=100, for_one_session=True)
+    ] = None
+    stall_after: Annotated[float | None, Setting("duration", "No progress for so long is a stall. Default: 20m.")] = (
+        None
+    )
+    deadline: Annotated[float | None, Setting("duration", "For the whole session, checks included. Default: 4h.")] = (
+        None
+    )
+    max_tokens: Annotated[int | None, Setting("count", "End the session after so many.", "N", in_config=True)] = None
+    max_cost: Annotated[float | None, Setting("dollars", "The same, in dollars.", "USD", in_config=True)] = None
+    no_apply: Annotated[bool, Setting("switch", "Leave verified work on its branch.")] = False
+    no_commit: Annotated[bool, Setting("switch", "A question or review: the summary is the result.")] = False
+    allow_failing: Annotated[bool, Setting("switch", "Tests that fail on the base may stay failing.")] = False
+    holdout: Annotated[str | None, Setting("path", "Checks that only the verifier sees.", "DIR")] = None
+    lend: Annotated[
+        Sequence[str], _grant("path", "Show a file or folder in the sandbox, read-only.", None, "--lend")
+    ] = ()
+    env: Annotated[Sequence[str], _grant("text", "Pass one of your variables into the sandbox.", "NAME", "--env")] = ()
+    sandbox: Annotated[
+        str | None, Setting("choice", "Default: the strongest that works here.", choices=SANDBOXES, in_config=True)
+    ] = None
+    network: Annotated[
+        Literal["private", "none", "host"] | None,
+        Setting(
+            "choice",
+            "Default: private, which reaches public hosts only.",
+            choices=("private", "none", "host"),
+            in_config=True,
+        ),
+    ] = None
+    allow_hosts: Annotated[
+        Sequence[str], _grant("text", "Reach only these; * is a wildcard.", "HOST", "--allow-host")
+    ] = ()
+    forward_ports: Annotated[Sequence[int], _grant("count", "Reach a local service.", "PORT", "--forward-port")] = ()
+    max_memory: Annotated[int | None, Setting("size", "For the sandbox, such as 8G.", in_config=True)] = None
+    max_processes: Annotated[int | None, Setting("count", "For the sandbox.", "N", in_config=True)] = None
+    max_file_size: Annotated[int | None, Setting("size", "For any file that the sandbox writes.", in_config=True)] = (
+        None
+    )
 
 
-_ADDING = ("lend", "env", "allow_hosts", "forward_ports")
-_ONE_SESSION = ("interactive", "attempts")
-_NUMBERS = "attempts stall_after deadline max_tokens max_cost max_memory max_processes max_file_size".split()
-_OF_THE_AGENT = ("agent", "command", "model", "agent_args")
+SETTINGS: dict[str, Setting] = {
+    name: hint.__metadata__[0] for name, hint in get_type_hints(Options, include_extras=True).items()
+}
 
 
 def layered(below: Options, above: Options) -> Options:
     """What is given above wins, and grants add up. Naming another agent drops what belonged to the first."""
-    if above.command or (above.agent and above.agent != below.agent):
-        below = below._replace(**{name: Options._field_defaults[name] for name in _OF_THE_AGENT})
-    given = {name: value for name, value in above._asdict().items() if value}
-    added = {name: list(dict.fromkeys([*getattr(below, name), *getattr(above, name)])) for name in _ADDING}
-    return below._replace(**{**given, **added})
+    is_another_agent = above.command or (above.agent and above.agent != below.agent)
+    values = {}
+    for (name, setting), old, new in zip(SETTINGS.items(), below, above, strict=True):
+        if setting.is_list and setting.in_config:
+            values[name] = list(dict.fromkeys([*old, *new]))  # type: ignore[misc]
+        elif new or not (is_another_agent and setting.of_the_agent):
+            values[name] = new or old  # type: ignore[assignment]
+    return Options(**values)  # type: ignore[arg-type]
 
 
 def with_absolute_paths(options: Options, folder: Path) -> Options:
@@ -67,11 +126,13 @@ def with_absolute_paths(options: Options, folder: Path) -> Options:
 
 
 def check_options(options: Options, root: Path) -> None:
-    for name in _NUMBERS:
-        if (value := getattr(options, name)) and not (isinstance(value, int | float) and value > 0):
+    """No flag has checked those that came through the API."""
+    for (name, setting), value in zip(SETTINGS.items(), options, strict=True):
+        is_number = setting.kind in ("count", "dollars", "duration", "size") and not setting.is_list
+        if is_number and value and not (isinstance(value, int | float) and value > 0):
             raise UsageError(f"{name} must be a number above zero, and {value!r} is none.")
-    if options.network not in (None, *NETWORKS):
-        raise UsageError(f"network must be one of: {', '.join(NETWORKS)}.")
+        if setting.choices and value and value not in setting.choices:
+            raise UsageError(f"{name} must be one of: {', '.join(setting.choices)}.")
     for host in options.allow_hosts:
         if not set("/@, ").isdisjoint(host):
             raise UsageError(f'Cannot allow "{host}". Give each host by itself, such as example.com or *.example.com.')
@@ -81,7 +142,7 @@ def check_options(options: Options, root: Path) -> None:
 
 
 def _check_paths(options: Options, root: Path) -> None:
-    own = (paths.state_home(), paths.config_file().parent, root / ".git")
+    own = (state_home(), config_file().parent, root / ".git")
     private = [Path(folder).resolve() for folder in (Path.home(), "/tmp", "/var/tmp", "/run", "/dev", "/proc")]
     for path in map(Path, options.lend):
         if not path.exists():
@@ -101,25 +162,17 @@ def _check_paths(options: Options, root: Path) -> None:
             raise UsageError(f"The holdout folder {holdout} overlaps the project, so the agent would see it. Move it.")
 
 
-class Remembered(NamedTuple):
+def remember(file: Path, text: str, options: Options) -> None:
     """What a resumed task runs with. Either may hold a secret, so they stay out of the ledger."""
-
-    text: str
-    options: Options
-
-
-def remember(folder: TaskFolder, text: str, options: Options) -> None:
-    kept = {name: value for name, value in options._asdict().items() if value and name not in _ONE_SESSION}
-    partial = folder.request.with_suffix(".new")
-    partial.write_text(json.dumps({"text": text, "options": kept}))
-    partial.replace(folder.request)
+    kept = {name: value for name, value in options._asdict().items() if value and not SETTINGS[name].for_one_session}
+    write_atomically(file, json.dumps({"text": text, "options": kept}).encode())
 
 
-def remembered(folder: TaskFolder) -> Remembered | None:
+def remembered(file: Path) -> tuple[str, Options] | None:
     try:
-        stored = json.loads(folder.request.read_text())
-        return Remembered(stored["text"], Options(**stored["options"]))
+        stored = json.loads(file.read_text())
+        return stored["text"], Options(**stored["options"])
     except FileNotFoundError:
         return None
     except (ValueError, TypeError, KeyError):
-        raise UsageError(f"{folder.request} is damaged. Remove it, then give the task's flags again.") from None
+        raise UsageError(f"{file} is damaged. Remove it, then give the task's flags again.") from None

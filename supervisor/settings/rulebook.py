@@ -18,7 +18,7 @@ _TEXTS = Path(__file__).with_name("texts")
 
 class Rulebook(NamedTuple):
     soul: str
-    sop_file: str  # .hermes.md as the agent sees it
+    procedure_file: str  # .hermes.md as the agent sees it
     procedure: Procedure
     checks: tuple[Check, ...]
     agents_md: str

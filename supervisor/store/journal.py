@@ -1,63 +1,58 @@
-"""Recording one task's events."""
+"""One task's part of the ledger."""
 
-from __future__ import annotations
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
-import threading
-from collections.abc import Callable
-from typing import Any
-
-from ...rules.task import Event, Kind, Task
-from ..base.masking import Masker
-from ..reports.state import write_state
+from ...rules.events import Body, Event, Note, masked
+from ...rules.task import Task
+from .ledger import AnyBody
 from .project import Project
-
-_SHOWN_TO_THE_USER = ("started", "violation", "ended")  # in STATE.md
-_SHOWN_TO_THE_AGENT = (*_SHOWN_TO_THE_USER, "advanced", "message")
-_VERBATIM = ("base", "head", "commit", "start_branch", "branch", "mounted", "steps", "step", "ids", "queue")
 
 
 class Journal:
-    """Masks secrets on the way into the ledger, and keeps STATE.md current. Safe to share between threads."""
+    """Reads a task's events, and masks secrets in new ones. Safe to share between threads."""
 
-    def __init__(self, project: Project, task_id: str, masker: Masker) -> None:
-        self.project = project
-        self.task_id = task_id
-        self.folder = project.folder(task_id)
-        self.masker = masker
-        self.on_event: Callable[[], None] = lambda: None
-        self.on_state: Callable[[], object] = lambda: None
-        self._rendering = threading.Lock()
+    def __init__(self, project: Project, task_id: str, mask: Callable[[str], str] = str) -> None:
+        self.task_id, self.mask = task_id, mask
+        self._ledger, self._key = project.ledger, (project.id, task_id)
 
     @property
     def task(self) -> Task:
-        return self.project.task(self.task_id)
+        return self._ledger.task(*self._key) or Task(self.task_id)
 
-    def record(self, kind: Kind, /, **data: Any) -> Event:
-        event = self.append(kind, **data)
-        self.publish(kind)
-        return event
+    def record(self, body: Body) -> Event:
+        return self._ledger.append(*self._key, masked(body, self.mask))
 
-    def append(self, kind: Kind, /, **data: Any) -> Event:
-        """For use inside a transaction, with `publish` after it."""
-        masked: dict[str, Any] = {
-            key: value if key in _VERBATIM else self._masked(value) for key, value in data.items()
-        }
-        return self.project.ledger.append(self.project.id, self.task_id, kind, **masked)
+    def note(self, text: str) -> None:
+        self.record(Note(text))
 
-    def publish(self, kind: Kind) -> None:
-        if kind in _SHOWN_TO_THE_AGENT:
-            with self._rendering:
-                self.on_state()
-                if kind in _SHOWN_TO_THE_USER and self.project.root.is_dir():
-                    write_state(self.project)
-        self.on_event()
+    def transaction(self) -> AbstractContextManager[None]:
+        return self._ledger.transaction()
 
-    def last(self, kind: Kind) -> Event | None:
-        return self.project.ledger.last(self.project.id, self.task_id, kind)
+    def last(self, kind: type[AnyBody]) -> AnyBody | None:
+        return self._ledger.last(*self._key, kind)
 
-    def _masked(self, value: object) -> object:
-        if isinstance(value, str):
-            return self.masker.text(value)
-        if isinstance(value, dict):
-            return {key: self._masked(item) for key, item in value.items()}
-        return [self._masked(item) for item in value] if isinstance(value, list | tuple) else value
+    def all(self, kind: type[AnyBody], latest: int = -1) -> list[AnyBody]:
+        return self._ledger.bodies(*self._key, kind, latest)
+
+    def events(self, *kinds: type[Body], after: int = 0, latest: int = -1) -> list[Event]:
+        return self._ledger.events(*self._key, kinds, after, latest)
+
+    def since(self, after: int) -> tuple[list[Event], int]:
+        """Its events after the one with this id, and the id to ask with next. Cheap enough to poll."""
+        news = self._ledger.since(after)
+        return [event for event in news if (event.project, event.task) == self._key], news[-1].id if news else after
+
+    @contextmanager
+    def listening(self, call: Callable[[], object], *kinds: type[Body]) -> Iterator[None]:
+        """Meanwhile, `call` follows each such event of this process's, in the thread that recorded it."""
+
+        def listen(event: Event) -> None:
+            if (event.project, event.task) == self._key and (not kinds or isinstance(event.body, kinds)):
+                call()
+
+        self._ledger.listeners.append(listen)
+        try:
+            yield
+        finally:
+            self._ledger.listeners.remove(listen)

@@ -1,21 +1,25 @@
 """The ledger: an append-only table of events in SQLite, with each task's fold kept beside it."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from ...rules.task import Event, Kind, Status, Task, fold, task_id, task_number
+from msgspec import ValidationError, to_builtins
+
+from ...rules.events import ONCE_NOTES, Body, Event, Note
+from ...rules.fold import fold
+from ...rules.task import Status, Task, task_id, task_number
 from ..base.errors import MachineError
-from . import paths
+from ..base.places import state_home
+from .locks import locked
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SCHEMA = (
     "CREATE TABLE projects (id TEXT PRIMARY KEY, path TEXT NOT NULL UNIQUE)",
     """CREATE TABLE events (id INTEGER PRIMARY KEY, project TEXT NOT NULL, task TEXT NOT NULL,
@@ -31,23 +35,25 @@ _SCHEMA = (
     """CREATE TABLE outbox (alert INTEGER NOT NULL, channel TEXT NOT NULL, state TEXT NOT NULL,
         tries INTEGER NOT NULL, due REAL NOT NULL, tried REAL, result TEXT, PRIMARY KEY (alert, channel))""",
     "CREATE INDEX outbox_by_state ON outbox (state, due)",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 _BUSY_SECONDS = 60
+AnyBody = TypeVar("AnyBody", bound=Body)
 
 
 class Ledger:
     """One connection, safe to share between threads."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self.path = path or paths.state_home() / "ledger.db"
+        self.path = path or state_home() / "ledger.db"
+        self.listeners: list[Callable[[Event], object]] = []  # each hears of this connection's events, once on disk
+        self._unheard: list[Event] = []
         self._lock = threading.RLock()
         self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         self.path.parent.chmod(0o700)
         with self._explained():
             self._db = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        if self._version() == 0:
-            self._create()
+        if self._version() < FORMAT_VERSION:
+            self._create_or_upgrade()
         self.sql("PRAGMA synchronous = FULL")
 
     def close(self) -> None:
@@ -71,16 +77,19 @@ class Ledger:
                 self.sql("COMMIT")
             finally:
                 self._db.rollback()
+                news, self._unheard = self._unheard, []
+        for event in news:
+            for listener in list(self.listeners):
+                listener(event)
 
-    def append(self, project: str, task: str, kind: Kind, /, at: float | None = None, **data: Any) -> Event:
+    def append(self, project: str, task: str, body: Body, at: float | None = None) -> Event:
         """Record an event. It is on disk when this returns, or else when the enclosing transaction ends."""
-        now = time.time() if at is None else at
+        now, kind, data = time.time() if at is None else at, body.kind, to_builtins(body)
         with self.transaction():
             self.sql("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", project, task, now, kind, json.dumps(data))
             event = Event(self.sql("SELECT last_insert_rowid()")[0][0], project, task, now, kind, data)
-            state = fold(self.task(project, task) or Task(task), event)
-            row = project, task_number(task), state.status, event.id, json.dumps(vars(state))
-            self.sql("INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?)", *row)
+            self._keep(fold(self.task(project, task) or Task(task), event), event)
+            self._unheard.append(event)
         return event
 
     def next_task_id(self, project: str) -> str:
@@ -109,7 +118,7 @@ class Ledger:
     def queued(self, project: str, queue: str) -> dict[str, str]:
         """The ids of the tasks that a queue has created or taken up, by their texts. Of twins, the later."""
         query = """SELECT json_extract(data, '$.text'), task FROM events WHERE project = ? AND kind = 'created'
-            AND task IN (SELECT task FROM events WHERE project = ? AND kind IN ('created', 'note')
+            AND task IN (SELECT task FROM events WHERE project = ? AND kind IN ('created', 'queued', 'note')
             AND json_extract(data, '$.queue') = ?) ORDER BY id"""
         return dict(self.sql(query, project, project, queue))
 
@@ -133,15 +142,20 @@ class Ledger:
         return int(self.sql(query, project, *statuses)[0][0])
 
     def events(
-        self, project: str, task: str, kinds: Sequence[Kind] = (), after: int = 0, latest: int = -1
+        self, project: str, task: str, kinds: Sequence[type[Body]] = (), after: int = 0, latest: int = -1
     ) -> list[Event]:
         """Oldest first. `after` is an event's id."""
-        query = f"SELECT * FROM events WHERE project = ? AND task = ? AND id > ? {_among('kind', kinds)}"
-        rows = self.sql(f"{query} ORDER BY id DESC LIMIT ?", project, task, after, *kinds, latest)
+        names = [kind.kind for kind in kinds]
+        query = f"SELECT * FROM events WHERE project = ? AND task = ? AND id > ? {_among('kind', names)}"
+        rows = self.sql(f"{query} ORDER BY id DESC LIMIT ?", project, task, after, *names, latest)
         return [self._event(row) for row in reversed(rows)]
 
-    def last(self, project: str, task: str, kind: Kind) -> Event | None:
-        return next(iter(self.events(project, task, [kind], latest=1)), None)
+    def bodies(self, project: str, task: str, kind: type[AnyBody], latest: int = -1) -> list[AnyBody]:
+        found = self.events(project, task, [kind, Note] if kind in ONCE_NOTES else [kind], latest=latest)
+        return [body for event in found if isinstance(body := event.body, kind)]
+
+    def last(self, project: str, task: str, kind: type[AnyBody]) -> AnyBody | None:
+        return next(reversed(self.bodies(project, task, kind, latest=-1 if kind in ONCE_NOTES else 1)), None)
 
     def since(self, after: int) -> list[Event]:
         """The events of every project after the one with this id. Cheap enough to poll."""
@@ -159,11 +173,15 @@ class Ledger:
     def project_at(self, path: Path) -> str | None:
         return next((str(row[0]) for row in self.sql("SELECT id FROM projects WHERE path = ?", str(path))), None)
 
-    def has_event(self, project: str, kind: Kind) -> bool:
-        return bool(self.sql("SELECT 1 FROM events WHERE project = ? AND kind = ? LIMIT 1", project, kind))
+    def has_event(self, project: str, kind: type[Body]) -> bool:
+        return bool(self.sql("SELECT 1 FROM events WHERE project = ? AND kind = ? LIMIT 1", project, kind.kind))
 
     def place_project(self, project: str, path: Path) -> None:
         self.sql("INSERT OR REPLACE INTO projects VALUES (?, ?)", project, str(path))
+
+    def _keep(self, task: Task, latest: Event) -> None:
+        row = latest.project, task_number(task.id), task.status, latest.id, json.dumps(vars(task))
+        self.sql("INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?)", *row)
 
     def _task(self, state: str) -> Task:
         with self._explained():
@@ -186,16 +204,20 @@ class Ledger:
             raise self._damaged("it holds other tables")
         return int(version)
 
-    def _create(self) -> None:
-        from .locks import locked
-
+    def _create_or_upgrade(self) -> None:
+        """An upgrade leaves every event as it is, and folds the tasks anew."""
         # SQLite does not wait for a busy database while it switches to WAL.
-        with locked(self.path.with_suffix(".lock")):
-            if self._version() == 0:
-                self.sql("PRAGMA journal_mode = WAL")
-                with self.transaction():
-                    for statement in _SCHEMA:
-                        self.sql(statement)
+        with locked(self.path.with_suffix(".lock")), self._explained():
+            if (version := self._version()) == FORMAT_VERSION:
+                return
+            self.sql("PRAGMA journal_mode = WAL")
+            with self.transaction():
+                for statement in _SCHEMA if version == 0 else ():
+                    self.sql(statement)
+                for project, task in self.sql("SELECT DISTINCT project, task FROM events"):
+                    history = self.events(project, task)
+                    self._keep(reduce(fold, history, Task(task)), history[-1])
+                self.sql(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -206,7 +228,7 @@ class Ledger:
                 raise self._damaged(str(error)) from error
             advice = "Check that its disk has room and is writable, then try again."
             raise MachineError(f"The ledger {self.path} cannot be used: {error}. {advice}") from error
-        except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
+        except (sqlite3.DatabaseError, json.JSONDecodeError, ValidationError) as error:
             raise self._damaged(str(error)) from error
 
     def _damaged(self, why: str) -> MachineError:

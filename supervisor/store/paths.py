@@ -1,30 +1,12 @@
-"""Where hguard keeps its own files, and git its own."""
+"""The files that hguard keeps for a project and its tasks."""
 
-from __future__ import annotations
-
-import os
 from pathlib import Path
 
-
-def state_home() -> Path:
-    return _xdg("XDG_STATE_HOME", ".local/state") / "hguard"
-
-
-def config_file() -> Path:
-    return _xdg("XDG_CONFIG_HOME", ".config") / "hguard" / "config.toml"
+from ..base.places import state_home
 
 
 def project_folder(project_id: str) -> Path:
     return state_home() / "projects" / project_id
-
-
-def has_git(folder: Path) -> bool:
-    return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git" / "HEAD")
-
-
-def _xdg(variable: str, fallback: str) -> Path:
-    value = os.environ.get(variable, "")
-    return Path(value if os.path.isabs(value) else Path.home() / fallback).resolve()
 
 
 class TaskFolder:

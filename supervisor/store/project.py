@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ...rules.task import Task, task_id, task_number
 from ...rules.text import one_line
 from ..base.errors import UsageError
-from . import paths
+from ..base.places import has_git, state_home
 from .ledger import Ledger
 from .paths import TaskFolder
-
-if TYPE_CHECKING:
-    from ..workspace.repository import Repository
 
 STATE_MARK = "<!-- Rendered by hguard from its ledger; edits here change nothing. Project {} -->"
 _ID_FILE = ".git/hguard-project"
@@ -27,14 +22,6 @@ class Project:
         self.ledger = ledger
         self.id = project_id
         self.root = root
-
-    @cached_property
-    def repository(self) -> Repository:
-        from ..workspace.repository import Repository
-
-        if not self.root.is_dir():
-            raise UsageError(f"The project is no longer at {self.root}. Run hguard status in its new place.")
-        return Repository(self.root, paths.project_folder(self.id))
 
     def folder(self, task: str) -> TaskFolder:
         return TaskFolder(self.id, task)
@@ -62,11 +49,11 @@ def open_project(folder: Path | None = None, create: bool = False) -> Project:
     """The project that holds `folder`. Only with `create` does an unknown one enter the ledger."""
     ledger = Ledger()
     root = find_root(folder or current_folder(), ledger)
-    if create and any(path.is_relative_to(root) for path in (Path.home().resolve(), paths.state_home())):
+    if create and any(path.is_relative_to(root) for path in (Path.home().resolve(), state_home())):
         raise UsageError(
             f"{root} holds your home or hguard's own state, so it cannot be a project. Go to a folder below it."
         )
-    if create and root.is_relative_to(paths.state_home()):
+    if create and root.is_relative_to(state_home()):
         raise UsageError(f"{root} is inside hguard's own state folder. Go to the project itself.")
     if (known := ledger.project_at(root)) and marked_id(root) in (known, None):
         return Project(ledger, known, root)
@@ -89,7 +76,7 @@ def find_root(folder: Path, ledger: Ledger | None = None) -> Path:
     """The git root; else a plain folder above that hguard has worked in; else the folder itself."""
     folder = folder.resolve()
     above = (folder, *folder.parents)
-    in_git = (path for path in above if paths.has_git(path))
+    in_git = (path for path in above if has_git(path))
     known = (path for path in above if ledger and ledger.project_at(path) and marked_id(path))
     return next(in_git, None) or (folder if (folder / ".hermes.md").exists() else next(known, folder))
 

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import codecs
 import json
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ...rules.formats.lines import flatten
-from ...rules.task import Event
 from ...rules.text import one_line
-from ..reports.timeline import SYMBOLS, describe
+from ..base.files import write_atomically
 from .paths import TaskFolder
 
 SIZE_CAP = 10 * 1024 * 1024
@@ -74,11 +72,9 @@ class Recorder:
             with suppress(OSError):
                 self._replace_screen()
 
-    def marker(self, event: Event) -> None:
-        tone, line = describe(event) or ("quiet", "")
-        if tone != "quiet":
-            self._add("m", f"{SYMBOLS[tone]} {line}")
-            self.flush()
+    def marker(self, line: str) -> None:
+        self._add("m", line)
+        self.flush()
 
     def flush(self) -> None:
         lines, self._unwritten = self._unwritten, []
@@ -108,13 +104,11 @@ class Recorder:
             self._add(code, text)
             self._room -= len(self._unwritten[-1])
             if self._room <= 0:
-                self._add("m", f"{SYMBOLS['warn']} The recording is full: only events and the last output follow")
+                self._add("m", "! The recording is full: only events and the last output follow")
 
     def _replace_screen(self) -> None:
         start = self._total - len(self._tail)
-        fresh = self._screen.with_suffix(".new")
-        fresh.write_bytes(b"%d %d %d %d\n" % (self._session, start, *self._size) + self._tail)
-        os.replace(fresh, self._screen)
+        write_atomically(self._screen, b"%d %d %d %d\n" % (self._session, start, *self._size) + self._tail)
         self._screen_start, self._screen_end = start, self._total
 
 

@@ -1,7 +1,5 @@
 """Tasks whose supervisor has died or hangs. The companion runs this module; `hguard check` covers reboots."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
@@ -10,16 +8,20 @@ from contextlib import suppress
 from typing import Any
 
 from ...rules import incidents
+from ...rules.events import Alert, Ended, Started
 from ...rules.formats.units import format_duration
 from ...rules.incidents import Incident
-from ...rules.task import Event, timestamp
+from ...rules.task import timestamp
 from ..agents.registry import choose_agent, installed_agents
+from ..alerts.alarm import Alarm
 from ..alerts.channels import Channel
-from ..alerts.outbox import Courier, push_result
-from ..alerts.settings import Alerting
+from ..alerts.courier import Courier
+from ..alerts.outbox import push_result
+from ..alerts.settings import Alerting, alerting_of
 from ..base.errors import MachineError
 from ..base.masking import secrets_in
-from ..gate.endings import Conduct
+from ..delivery.state_file import write_state
+from ..gate.endings import end_session
 from ..settings.config import load_config
 from ..store.journal import Journal
 from ..store.ledger import Ledger
@@ -29,104 +31,95 @@ from ..store.project import Project
 _PATIENCE = 30.0
 
 
-def mark_lost(journal: Journal, alerting: Alerting, courier: Courier) -> None:
+def mark_lost(project: Project, journal: Journal, courier: Courier) -> None:
     """The caller holds the task's lock."""
-    started = journal.last("started")
-    reason = "its supervisor died, or the machine went down"
-    incident = Incident(incidents.LOST, reason, _silence(journal), started.data["stall_after"] if started else None)
-    Conduct(journal, alerting, courier).end("incomplete", reason=reason, incident=incident)
+    started, reason = journal.last(Started), "its supervisor died, or the machine went down"
+    incident = Incident(incidents.LOST, reason, _silence(project, journal), started.stall_after if started else None)
+    end_session(journal, Alarm(project, journal, courier), Ended("incomplete", reason=reason), incident)
 
 
-def mark_orphans(project: Project, alerting: Alerting, courier: Courier) -> None:
+def mark_orphans(project: Project, courier: Courier) -> None:
     for task_id in project.ledger.task_ids(project.id, ["active"]):
         with suppress(Busy):
             if not is_held(project.folder(task_id).lock):
-                _mark_if_orphan(Journal(project, task_id, alerting.masker()), alerting, courier, wait=0.2)
+                _mark_if_orphan(project, task_id, courier, wait=0.2)
 
 
 def sweep(project: Project) -> None:
-    """For a command that only looks, and should not wait long for an alert service."""
-    alerting = load_config().alerting
-    courier = Courier(project.ledger, alerting)
-    mark_orphans(project, alerting, courier)
+    """For a command that should not wait long for an alert service."""
+    courier = Courier(project.ledger, alerting_of(load_config()))
+    mark_orphans(project, courier)
     courier.close(3)
 
 
 def check(ledger: Ledger, alerting: Alerting) -> list[dict[str, Any]]:
     """Every orphan found now, and every running task that is stalled. Also sends what waits in the outbox."""
-    courier, projects, alerts = Courier(ledger, alerting), ledger.projects(), []
+    courier, projects, found = Courier(ledger, alerting), ledger.projects(), []
     for project_id, task_id in ledger.active_tasks():
-        journal = Journal(Project(ledger, project_id, projects[project_id]), task_id, alerting.masker())
+        project = Project(ledger, project_id, projects[project_id])
         try:
-            found = _mark_if_orphan(journal, alerting, courier, wait=0)
+            is_in_trouble = _mark_if_orphan(project, task_id, courier, wait=0)
         except Busy:
-            found = _is_stalled(journal, Conduct(journal, alerting, courier))
-        if found:
-            raised = ledger.events(project_id, task_id, ["alert"], latest=20)
-            rules = (incidents.LOST, incidents.STALLED)
-            alerts += [(journal, event) for event in raised if event.data["rule"] in rules][-1:]
+            is_in_trouble = _is_stalled(project, task_id, courier)
+        found += [(project, task_id)] if is_in_trouble else []
     courier.close(_PATIENCE)
-    return [_described(journal, event) for journal, event in alerts]
+    return [described for project, task_id in found if (described := _described(project, task_id))]
 
 
-def _mark_if_orphan(journal: Journal, alerting: Alerting, courier: Courier, wait: float) -> bool:
-    with locked(journal.folder.lock, wait):
-        is_orphan = journal.task.status == "active"
-        if is_orphan:
-            mark_lost(journal, alerting, courier)
-            _return_logins(journal)
-        return is_orphan
+def _mark_if_orphan(project: Project, task_id: str, courier: Courier, wait: float) -> bool:
+    journal, folder = Journal(project, task_id, courier.alerting.masker().text), project.folder(task_id)
+    with locked(folder.lock, wait):
+        if journal.task.status != "active":
+            return False
+        mark_lost(project, journal, courier)
+        write_state(project)
+        if (name := journal.task.agent) in installed_agents():
+            try:  # the supervisor would have returned a refreshed login, and the user's own token may be spent
+                choose_agent(name, (), {}).finish(folder.home)
+            except MachineError as error:
+                journal.note(str(error))
+        return True
 
 
-def _return_logins(journal: Journal) -> None:
-    """The supervisor would have, and the user's own refresh token may be spent."""
-    if (name := journal.task.agent) in installed_agents():
-        try:
-            choose_agent(name, (), {}).finish(journal.folder.home)
-        except MachineError as error:
-            journal.record("note", text=str(error))
-
-
-def _is_stalled(journal: Journal, conduct: Conduct) -> bool:
+def _is_stalled(project: Project, task_id: str, courier: Courier) -> bool:
     """A live supervisor alerts by itself. One that is frozen cannot, and its vitals stop."""
-    started = journal.last("started")
-    limit = max(2 * started.data["stall_after"], 10) if started else float("inf")
-    if _silence(journal) > limit and not _has_just_woken(journal):
-        detail = f"its supervisor has shown no life for {format_duration(_silence(journal))}; it may be suspended"
-        conduct.alert(Incident(incidents.STALLED, detail, _silence(journal), limit))
+    journal = Journal(project, task_id, courier.alerting.masker().text)
+    started, silence = journal.last(Started), _silence(project, journal)
+    limit = max(2 * started.stall_after, 10) if started else float("inf")
+    if silence > limit:
+        time.sleep(2.5)  # after the machine has slept, every supervisor looks long silent until its next tick
+        if (silence := _silence(project, journal)) > limit:
+            detail = f"its supervisor has shown no life for {format_duration(silence)}; it may be suspended"
+            Alarm(project, journal, courier).alert(Incident(incidents.STALLED, detail, silence, limit))
     return incidents.STALLED in journal.task.alerts
 
 
-def _has_just_woken(journal: Journal) -> bool:
-    """After the machine has slept, every supervisor looks long silent until its next tick."""
-    before = _silence(journal)
-    time.sleep(2.5)
-    return _silence(journal) < before
-
-
-def _silence(journal: Journal) -> float:
-    moments = [event.time for event in journal.project.ledger.events(journal.project.id, journal.task_id, latest=1)]
+def _silence(project: Project, journal: Journal) -> float:
+    moments = [event.time for event in journal.events(latest=1)]
     with suppress(OSError):
-        moments.append(journal.folder.lock.stat().st_mtime)
+        moments.append(project.folder(journal.task_id).lock.stat().st_mtime)
     return max(time.time() - max(moments), 0.0)
 
 
-def _described(journal: Journal, alert: Event) -> dict[str, Any]:
-    now, data = time.time(), alert.data
-    last_update = alert.time - (data["elapsed"] or 0)
-    return {
-        "project": str(journal.project.root),
-        "task_id": alert.task,
-        "rule": data["rule"],
-        "state": journal.task.status,
-        "last_update": timestamp(last_update),
-        "current_time": timestamp(now),
-        "elapsed_minutes": round((now - last_update) / 60, 1),
-        "threshold": round((data["threshold"] or 0) / 60, 2),
-        "status": "ALERT_TRIGGERED",
-        "detail": data["detail"],
-        "push_result": push_result(journal.project.ledger, alert.id),
-    }
+def _described(project: Project, task_id: str) -> dict[str, Any] | None:
+    journal, now = Journal(project, task_id), time.time()
+    for event in reversed(journal.events(Alert, latest=20)):
+        if isinstance(alert := event.body, Alert) and alert.rule in (incidents.LOST, incidents.STALLED):
+            last_update = event.time - (alert.elapsed or 0)
+            return {
+                "project": str(project.root),
+                "task_id": task_id,
+                "rule": alert.rule,
+                "state": journal.task.status,
+                "last_update": timestamp(last_update),
+                "current_time": timestamp(now),
+                "elapsed_minutes": round((now - last_update) / 60, 1),
+                "threshold": round((alert.threshold or 0) / 60, 2),
+                "status": "ALERT_TRIGGERED",
+                "detail": alert.detail,
+                "push_result": push_result(project.ledger, event.id),
+            }
+    return None
 
 
 def _raise_the_alarm(project_id: str, task_id: str) -> None:
@@ -136,9 +129,8 @@ def _raise_the_alarm(project_id: str, task_id: str) -> None:
     )
     ledger = Ledger()
     courier = Courier(ledger, alerting)
-    journal = Journal(Project(ledger, project_id, ledger.projects()[project_id]), task_id, alerting.masker())
     with suppress(Busy):  # a new session has the task, and has recorded the loss itself
-        _mark_if_orphan(journal, alerting, courier, wait=3)
+        _mark_if_orphan(Project(ledger, project_id, ledger.projects()[project_id]), task_id, courier, wait=3)
     courier.close(_PATIENCE)
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import threading
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
 from ...rules.task import Task
+from ..alerts.settings import alerting_of
 from ..base.errors import HguardError
-from ..session.order import checked_text, is_id
+from ..base.threads import Background
+from ..session.settings import checked_text, is_id
 from ..settings.config import load_config
 from ..settings.options import Options
 from ..store.project import Project
@@ -25,25 +26,24 @@ class Queue:
         self.interrupted = False
         self._project, self._name, self._options, self._folder = project, name, options, folder
         self._texts = [checked_text(text) for text in texts]
-        mask = load_config().alerting.masker().text
+        mask = alerting_of(load_config()).masker().text
         self._masked = {text: mask(text) for text in self._texts}
         self._ids = {text: project.task(text).id for text in self._texts if is_id(text)}
         self._find_tasks()
         self._waiting = deque(filter(self._is_open, self._texts))
         self._workers: set[Worker] = set()
-        self._threads: list[threading.Thread] = []
+        self._threads: list[Background[None]] = []
 
     def entries(self) -> list[tuple[str, Task | None]]:
         return [(text, self._project.task(self._ids[text]) if text in self._ids else None) for text in self._texts]
 
     def start(self, jobs: int) -> None:
-        self._threads = [threading.Thread(target=self._serve, name="queue", daemon=True) for _ in range(jobs)]
-        for thread in self._threads:
-            thread.start()
+        self._threads = [Background(self._serve) for _ in range(jobs)]
 
     @property
     def is_running(self) -> bool:
-        return any(thread.is_alive() for thread in self._threads)
+        """Raises what went wrong in a finished thread."""
+        return not all(thread.is_done and thread.result() is None for thread in self._threads)
 
     def interrupt(self) -> None:
         self.interrupted = True

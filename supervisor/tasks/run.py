@@ -1,25 +1,25 @@
 """Opening a task for a session, and leaving it in order however the session ends."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ...rules import events
 from ...rules.incidents import EXITED, Incident
 from ...rules.task import UNFINISHED, Task
 from ...rules.text import one_line
 from ...sandbox.files import remove_tree
 from ..agents.base import Agent
-from ..alerts.outbox import Courier
+from ..alerts.alarm import Alarm
+from ..alerts.courier import Courier
 from ..base.errors import Cancelled, UsageError, explained
-from ..gate.endings import Conduct
-from ..reports.state import import_kept_state
-from ..session.loop import Loop
-from ..session.order import Order, take_order, task_with_text
-from ..session.session import supervise
+from ..delivery.state_file import import_kept_state, write_state
+from ..gate.endings import end_session
+from ..session.loop import INTERRUPTED, STOPPED, Loop
+from ..session.maker import supervise
+from ..session.settings import Settings, read_settings, task_with_text
 from ..session.view import View
 from ..settings.options import Options, remember
 from ..store.journal import Journal
@@ -54,65 +54,65 @@ def run(
         stack.callback(view.close)
         stack.enter_context(explained())
         imported = import_kept_state(project)
-        order = take_order(project, text, options, folder, queue, agent)
-        courier = Courier(project.ledger, order.alerting)
+        settings = read_settings(project, text, options, folder, queue, agent)
+        courier = Courier(project.ledger, settings.alerting)
         stack.callback(courier.close, _PATIENCE)
-        mark_orphans(project, order.alerting, courier)
+        mark_orphans(project, courier)
         courier.wake()
         seen = project.ledger.newest_event_id()
-        journal = stack.enter_context(_opened(project, order, courier))
-        for notice in filter(None, [imported, *order.rulebook.notices, *_warnings(order)]):
-            journal.record("note", text=notice)
-        conduct, loop = Conduct(journal, order.alerting, courier), Loop(journal, view, seen)
-        with loop.running(), _ending_on_error(conduct, loop):
-            supervise(order, journal, conduct, loop, view)
-        return Result(journal.task, loop.interrupted)
+        journal = _open(stack, settings, courier)
+        write_state(project)
+        stack.enter_context(journal.listening(lambda: write_state(project), events.Violation, events.Ended))
+        for notice in filter(None, [imported, *settings.rulebook.notices, *_warnings(settings)]):
+            journal.note(notice)
+        alarm = Alarm(project, journal, courier)
+        loop = Loop(journal, project.folder(journal.task_id).lock, settings.options.deadline, seen)
+        loop.viewers.append(view.event)
+        with loop.running(), _ending_on_error(journal, alarm, loop):
+            supervise(settings, journal, alarm, loop, view)
+        return Result(journal.task, loop.ending == INTERRUPTED)
 
 
 @contextmanager
-def _ending_on_error(conduct: Conduct, loop: Loop) -> Iterator[None]:
+def _ending_on_error(journal: Journal, alarm: Alarm, loop: Loop) -> Iterator[None]:
     try:
         with explained():
             yield
+    except Cancelled:
+        ending = loop.ending or STOPPED
+        end_session(journal, alarm, events.Ended("incomplete", reason=ending.reason), ending.incident)
+        loop.show_events()
     except Exception as error:
-        was_stopped = isinstance(error, Cancelled)
-        reason = one_line(str(error), 500) or type(error).__name__
-        if was_stopped:
-            reason = loop.why_stopped
-        # If even this cannot be recorded, the companion or the next check finds the task.
-        with suppress(Exception):
-            is_news = not was_stopped and not isinstance(error, UsageError)
-            conduct.end("incomplete", reason=reason, incident=Incident(EXITED, reason) if is_news else None)
-            if not isinstance(error, UsageError):
+        reason, is_news = one_line(str(error), 500) or type(error).__name__, not isinstance(error, UsageError)
+        with suppress(Exception):  # if even this cannot be recorded, the companion or the next check finds the task
+            incident = Incident(EXITED, reason) if is_news else None
+            end_session(journal, alarm, events.Ended("incomplete", reason=reason), incident)
+            if is_news:
                 loop.show_events()
-        if not was_stopped:
-            raise
+        raise
 
 
-@contextmanager
-def _opened(project: Project, order: Order, courier: Courier) -> Iterator[Journal]:
+def _open(stack: ExitStack, settings: Settings, courier: Courier) -> Journal:
     """Create or resume the task and lock it, in one transaction, so that two runs cannot both take it."""
-    ledger = project.ledger
-    with ExitStack() as stack:
-        if order.task_id:
-            _lock(stack, project, order.task_id)
-        with ledger.transaction():
-            task_id = order.task_id or _create(project, order)
-            if not order.task_id:
-                _lock(stack, project, task_id)
-            journal = Journal(project, task_id, order.masker)
-            if journal.task.status == "active":
-                mark_lost(journal, order.alerting, courier)
-            if journal.task.status not in UNFINISHED:
-                raise UsageError(f"{task_id} has just ended as {journal.task.status}. See: hguard status {task_id}")
-            remember(journal.folder, order.text, order.asked)
-            stack.enter_context(companion(project.id, task_id, order.alerting, lambda: journal.task.status != "active"))
-            _start(journal, order)
-            if order.queue != journal.task.queue:
-                journal.append("note", text=f"The queue {order.queue} has taken this task up.", queue=order.queue)
-        remove_tree(journal.folder.scratch)
-        journal.publish("started")
-        yield journal
+    project = settings.project
+    if settings.task_id:
+        _lock(stack, project, settings.task_id)
+    with project.ledger.transaction():
+        task_id = settings.task_id or _create(settings)
+        if not settings.task_id:
+            _lock(stack, project, task_id)
+        journal, folder = Journal(project, task_id, settings.masker.text), project.folder(task_id)
+        if journal.task.status == "active":
+            mark_lost(project, journal, courier)
+        if journal.task.status not in UNFINISHED:
+            raise UsageError(f"{task_id} has just ended as {journal.task.status}. See: hguard status {task_id}")
+        remember(folder.request, settings.text, settings.asked)
+        stack.enter_context(companion(project.id, task_id, settings.alerting, lambda: journal.task.status != "active"))
+        journal.record(_started(settings))
+        if settings.queue and settings.queue != journal.task.queue:
+            journal.record(events.Queued(settings.queue))
+    remove_tree(folder.scratch)
+    return journal
 
 
 def _lock(stack: ExitStack, project: Project, task_id: str) -> None:
@@ -128,38 +128,37 @@ def _running(task_id: str) -> UsageError:
     )
 
 
-def _create(project: Project, order: Order) -> str:
-    if twin := task_with_text(project, order.text, order.masker):
+def _create(settings: Settings) -> str:
+    project, text = settings.project, settings.masker.text(settings.text)
+    if twin := task_with_text(project, settings.text, settings.masker):
         raise _running(twin.id)
-    task_id, text = project.ledger.next_task_id(project.id), order.masker.text(order.text)
     title = one_line(next(line for line in text.splitlines() if one_line(line)), 120)
-    steps = order.rulebook.procedure.steps
-    project.ledger.append(project.id, task_id, "created", title=title, text=text, steps=steps, queue=order.queue)
-    return task_id
+    created = events.Created(title, text, list(settings.rulebook.procedure.steps), settings.queue)
+    return project.ledger.append(project.id, project.ledger.next_task_id(project.id), created).task
 
 
-def _start(journal: Journal, order: Order) -> None:
-    options = order.options
-    journal.append(
-        "started",
+def _started(settings: Settings) -> events.Started:
+    options = settings.options
+    return events.Started(
         pid=os.getpid(),
-        agent=order.agent.name,
-        sandbox=order.backend.name,
-        steps=order.rulebook.procedure.steps,
-        attempts=order.attempts,
-        stall_after=order.stall_after,
+        agent=settings.agent.name,
+        sandbox=settings.backend.name,
+        steps=list(settings.rulebook.procedure.steps),
+        attempts=options.attempts or 1,
+        stall_after=options.stall_after or 0,
         interactive=options.interactive,
         terms=[name for name in ("no_commit", "allow_failing", "holdout") if getattr(options, name)],
     )
 
 
-def _warnings(order: Order) -> Iterator[str]:
-    if weaker := order.backend.weaknesses():
-        yield f"The {order.backend.name} sandbox is weaker here: {' '.join(weaker)}"
-    if not (order.rulebook.checks or order.rulebook.procedure.checks == () or order.options.no_commit):
+def _warnings(settings: Settings) -> Iterator[str]:
+    options, rulebook, agent = settings.options, settings.rulebook, settings.agent
+    if weaker := settings.backend.weaknesses():
+        yield f"The {settings.backend.name} sandbox is weaker here: {' '.join(weaker)}"
+    if not (rulebook.checks or rulebook.procedure.checks == () or options.no_commit):
         yield "No check was found, so the work will need your review. Name one in .hermes.md, or set checks: []"
-    if order.options.network in ("none", "host") and (order.options.allow_hosts or order.options.forward_ports):
-        yield f"--allow-host and --forward-port have no effect with --network {order.options.network}."
-    knows_cost = {"always": True, "headless": not order.options.interactive, "never": False}[order.agent.reports_cost]
-    if order.options.max_cost and not knows_cost:
-        yield f"{order.agent.name} reports no cost here, so --max-cost cannot stop it. Use --max-tokens or --deadline."
+    if options.network in ("none", "host") and (options.allow_hosts or options.forward_ports):
+        yield f"--allow-host and --forward-port have no effect with --network {options.network}."
+    knows_cost = {"always": True, "headless": not options.interactive, "never": False}[agent.reports_cost]
+    if options.max_cost and not knows_cost:
+        yield f"{agent.name} reports no cost here, so --max-cost cannot stop it. Use --max-tokens or --deadline."

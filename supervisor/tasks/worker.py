@@ -15,10 +15,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...rules.task import Event
-from ..base.errors import HguardError, MachineError, UsageError
+from ...rules.events import Event, Launched
+from ...sandbox.owner import become_owner
+from ..base.errors import HguardError, MachineError, UsageError, explained
+from ..base.threads import Background
 from ..session.view import Controls, View
 from ..settings.options import Options
+from ..store.project import find_root, open_project
+from .run import run
 
 
 class Job(NamedTuple):
@@ -68,19 +72,17 @@ class _Reporting(View):
         self._detached = detached
 
     def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
-        import threading
-
         def stop_with_the_starter() -> None:
             os.read(0, 1)
             controls.stop(interrupted=True)
 
         if not self._detached:
-            threading.Thread(target=stop_with_the_starter, name="starter", daemon=True).start()
+            Background(stop_with_the_starter)
         _report(opened=task_id)
 
     def event(self, event: Event) -> None:
-        if event.kind == "launched":
-            _report(launched=event.data["attempt"])
+        if isinstance(body := event.body, Launched):
+            _report(launched=body.attempt)
 
 
 def _report(**facts: object) -> None:
@@ -89,10 +91,6 @@ def _report(**facts: object) -> None:
 
 
 def _work(detached: bool) -> int:
-    from ...sandbox.owner import become_owner
-    from ..base.errors import explained
-    from ..store.project import find_root, open_project
-    from .run import run
 
     folder, text, options, queue = json.loads(sys.stdin.buffer.readline())
     try:

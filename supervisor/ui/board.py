@@ -10,21 +10,22 @@ import time
 from collections import deque
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
-from ...rules import incidents
-from ...rules.task import UNFINISHED, Event, Kind, Task
+from ...rules import events, incidents
+from ...rules.events import Event
+from ...rules.task import UNFINISHED, Task
 from ..reports.timeline import describe
-from ..session.view import Vitals
 from ..store.ledger import Ledger
 from ..store.locks import is_held
 from ..store.paths import TaskFolder
 from ..store.project import Project
+from ..watch.vitals import Vitals
 
 _FINISHED_SHOWN = 10  # of each project
 _KEPT = 500
-_FREQUENT: tuple[Kind, ...] = ("tool", "work", "heartbeat", "network")
-_NOTABLE = tuple(kind for kind in get_args(Kind) if kind not in (*_FREQUENT, "usage"))
+_FREQUENT = (events.Tool, events.Work, events.Heartbeat, events.Network)
+_NOTABLE = tuple(kind for kind in events.KINDS.values() if kind not in (*_FREQUENT, events.Usage))
 _STALE_SECONDS = 3
 _ALERT_WORDS = {
     incidents.STALLED: "stalled",
@@ -71,21 +72,22 @@ class History:
             return
         self.last_id = event.id
         self.phase = _PHASES.get(event.kind, self.phase)
-        if event.kind == "started":
-            self.started = event
-        elif event.kind == "verifying":
-            self.checks = {}
-        elif event.kind == "alert" and event.data["rule"] == "needs-you":
-            self.asked_at = event.time
-        elif event.kind == "work":
-            self.files = list(dict.fromkeys([*(event.data.get("files") or ()), *self.files]))[:50]
-        elif event.kind == "check":
-            self.checks[event.data.get("name", ""), event.data.get("run", "")] = event
+        match body := event.body:
+            case events.Started():
+                self.started = event
+            case events.Verifying():
+                self.checks = {}
+            case events.Alert("needs-you"):
+                self.asked_at = event.time
+            case events.Work(files):
+                self.files = list(dict.fromkeys([*files, *self.files]))[:50]
+            case events.Check(name, run):
+                self.checks[name, run] = event
         if described := describe(event):
             entry = Entry(event.time, *described)
             (self.quiet if entry.tone == "quiet" else self.notable).append(entry)
-            if event.kind == "alert":
-                self.alerts[event.data["rule"]] = entry
+            if isinstance(body, events.Alert):
+                self.alerts[body.rule] = entry
 
     def timeline(self, everything: bool) -> list[Entry]:
         return sorted([*self.notable, *self.quiet], key=lambda entry: entry.time) if everything else [*self.notable]
@@ -104,11 +106,11 @@ class Watched:
     def history(self) -> History:
         where = self.project_id, self.task.id
         newest = self.ledger.newest_event_id()  # later ones are left to the board, so that none falls in between
-        events = self.ledger.events(*where, _NOTABLE, latest=_KEPT)
-        events += self.ledger.events(*where, _FREQUENT, latest=_KEPT)
-        events += self.ledger.events(*where, ["started"], latest=1)
+        found = self.ledger.events(*where, _NOTABLE, latest=_KEPT)
+        found += self.ledger.events(*where, _FREQUENT, latest=_KEPT)
+        found += self.ledger.events(*where, [events.Started], latest=1)
         history = History()
-        for event in sorted(events, key=lambda event: event.id):
+        for event in sorted(found, key=lambda event: event.id):
             if event.id <= newest:
                 history.add(event)
         return history
@@ -191,7 +193,7 @@ class Board:
                 if key in self._watched:
                     self._watched[key].history.add(event)
                 self._unread.add(key)
-                is_notable |= event.kind in _NOTABLE or (describe(event) or ("quiet",))[0] != "quiet"
+                is_notable |= isinstance(event.body, _NOTABLE) or (describe(event) or ("quiet",))[0] != "quiet"
         if int(now) == self._second and not is_notable:
             return False
         changed, self._unread = self._unread, set()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing
 
-from ...rules.task import Event
+from ...rules.events import Event
 from ...rules.text import one_line
+from ..base.threads import Background
 from ..reports.timeline import clock, describe
 from ..session.view import Controls, View
 from ..store.ledger import Ledger
@@ -27,7 +27,7 @@ class Dashboard(View):
     def __init__(self) -> None:
         self.preparation: tuple[str, int, int] | None = None
         self.closed = False
-        self._thread: threading.Thread | None = None
+        self._thread: Background[None] | None = None
         self._fallback = View()
         self._lasting: deque[str] = deque(maxlen=8)
 
@@ -35,9 +35,7 @@ class Dashboard(View):
         return agent_size(*tty.terminal_size())
 
     def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
-        arguments = project_id, task_id, controls, mask
-        self._thread = threading.Thread(target=self._draw, args=arguments, name="dashboard", daemon=True)
-        self._thread.start()
+        self._thread = Background(lambda: self._draw(project_id, task_id, controls, mask))
 
     def preparing(self, what: str, done: int, total: int) -> None:
         self.preparation = what, done, total
@@ -49,14 +47,14 @@ class Dashboard(View):
         if event.kind == "launched":
             self.preparation = None
         tone, line = describe(event) or ("quiet", "")
-        if event.kind in _LASTING and tone != "quiet" and "unapplied" not in event.data:
+        if event.kind in _LASTING and tone != "quiet":
             self._lasting.append(own_line(f"{clock(event.time)} {event.task}", tone, line))
         self._fallback.event(event)
 
     def close(self) -> None:
         self.closed = True
         if self._thread:
-            self._thread.join()
+            self._thread.wait()
         self._fallback.close()
         tty.write("".join(self._lasting).encode())
 

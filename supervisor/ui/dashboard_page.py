@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ...rules.text import one_line
+from ..reports.evidence import evidence_text
 from ..session.view import Controls
+from ..tasks.steer import send_message
 from .board import Board, Watched
 from .detail import Detail
 from .draw import Line, bar, centred, key_hints, span, spread, width_of
 from .footer import Footer, help_page
 from .layout import agent_size
 
-if TYPE_CHECKING:
-    from .dashboard import Dashboard
+
+class Run(Protocol):
+    preparation: tuple[str, int, int] | None
+    closed: bool
+
 
 _HINTS = (("m", "message"), ("s", "stop"), ("?", "help"))
 _HELP = (
@@ -29,7 +34,7 @@ _HELP = (
 class DashboardPage:
     tick = 0.05
 
-    def __init__(self, dashboard: Dashboard, board: Board, controls: Controls, mask: Callable[[str], str]) -> None:
+    def __init__(self, dashboard: Run, board: Board, controls: Controls, mask: Callable[[str], str]) -> None:
         self._dashboard, self._board, self._controls, self._mask = dashboard, board, controls, mask
         self._detail = Detail(board.tasks[0], {"evidence": _evidence})
         self._footer = Footer()
@@ -76,7 +81,6 @@ class DashboardPage:
         self._controls.stop(interrupted)
 
     def _send(self, text: str) -> None:
-        from ..tasks.decide import send_message
 
         watched = self._detail.watched
         self._footer.run("Sending", lambda: send_message(watched.project, watched.task.id, self._mask(text)))
@@ -88,6 +92,5 @@ def _progress(what: str, done: int, total: int, width: int, height: int) -> list
 
 
 def _evidence(watched: Watched) -> str:
-    from ..reports.evidence import evidence_text
 
     return evidence_text(watched.project, watched.task.id)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping
 
+from ..base.threads import Background
 from . import overview, panels
 from .board import Watched
 from .draw import Line, box, span, wrap
 from .follower import Follower
-from .job import Job
+from .footer import outcome
 
 Document = Callable[[Watched], str]
 _MOST_CHARACTERS = 1_000_000
@@ -28,7 +29,7 @@ class Detail:
         self.preparation: list[Line] | None = None  # shown in place of the agent's screen
         self._documents = documents
         self._follower = Follower(watched.folder)
-        self._job: Job | None = None
+        self._job: Background[tuple[str, str]] | None = None
         self._fetched_at = watched.task
         self._last_event = 0
         self._text = ""
@@ -40,8 +41,8 @@ class Detail:
         changed = self.tab in ("overview", "screen") and self._follower.refresh()
         if self.tab == "timeline" and self._last_event != self.watched.history.last_id:
             self._last_event, changed = self.watched.history.last_id, True
-        if self._job and self._job.done:
-            self._show(self._job.text)
+        if self._job and self._job.is_done:
+            self._show(self._job.result()[1])
             self._job, changed = None, True
         # Evidence follows the task. A diff is costly, and one that moved while it was read would mislead.
         if self.tab == "evidence" and not self._job and self._fetched_at != self.watched.task:
@@ -96,7 +97,7 @@ class Detail:
 
     def _fetch(self) -> None:
         document, self._fetched_at = self._documents[self.tab], self.watched.task
-        self._job = Job(lambda: document(self.watched), finish=False)
+        self._job = Background(lambda: outcome(lambda: document(self.watched)))
 
     def _show(self, text: str) -> None:
         if len(text) > _MOST_CHARACTERS:

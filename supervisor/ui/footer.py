@@ -9,9 +9,10 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from ...rules.text import plain
+from ..base.errors import HguardError, explained
+from ..base.threads import Background
 from ..reports.timeline import SYMBOLS
 from .draw import TONES, Line, box, centred, fit, key_hints, span, wrap
-from .job import Job
 from .keys import PASTE
 
 Hints = Sequence[tuple[str, str]]
@@ -27,7 +28,7 @@ class _Question(NamedTuple):
 
 class Footer:
     def __init__(self) -> None:
-        self.job: Job | None = None
+        self.job: Background[tuple[str, str]] | None = None
         self._question: _Question | None = None
         self._notice: tuple[str, str] | None = None
         self._notice_until = 0.0
@@ -48,11 +49,11 @@ class Footer:
             self.tell("warn", "The last action is still running. Try again when it has finished.")
         else:
             self.tell("quiet", f"{doing}…")
-            self.job = Job(work, finish=True)
+            self.job = Background(lambda: outcome(work), must_finish=True)
 
     def refresh(self) -> bool:
-        if self.job and self.job.done:
-            self.tell("bad" if self.job.failed else "good", self.job.text)
+        if self.job and self.job.is_done:
+            self.tell(*self.job.result())
             self.job = None
             return True
         if self._notice and time.monotonic() > self._notice_until:
@@ -95,6 +96,17 @@ class Footer:
             parts = [part for line in text.splitlines() for part in wrap(line, width - 4)]
             return [[span(f" {' ' if row else SYMBOLS[tone]} {part}", TONES[tone])] for row, part in enumerate(parts)]
         return []
+
+
+def outcome(work: Callable[[], str]) -> tuple[str, str]:
+    """A tone, and what the work returned or why it failed."""
+    try:
+        with explained():
+            return "good", work()
+    except HguardError as error:
+        return "bad", str(error)
+    except Exception as error:  # a traceback would be drawn over
+        return "bad", f"hguard failed: {error!r}"
 
 
 def help_page(keys: Hints, width: int, height: int) -> list[Line]:

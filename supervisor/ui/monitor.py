@@ -8,7 +8,7 @@ from collections.abc import Callable
 from ..reports.evidence import evidence_text
 from ..reports.timeline import clock
 from ..store.ledger import Ledger
-from ..tasks import decide
+from ..tasks import decide, steer
 from .board import Board, Watched
 from .detail import Detail, Document
 from .draw import Line, key_hints, span
@@ -131,11 +131,11 @@ class Monitor:
 
         match key:
             case "m":
-                self.footer.ask(f"Message to {name}", lambda text: act("Sending to", decide.send_message, text))
+                self.footer.ask(f"Message to {name}", lambda text: act("Sending to", steer.send_message, text))
             case "d":
                 self.footer.ask(f"Decline {name}? Say why", lambda reason: act("Declining", decide.decline, reason))
             case "s":
-                self.footer.confirm(f"Stop {name}? It can be resumed.", lambda: act("Stopping", decide.stop))
+                self.footer.confirm(f"Stop {name}? It can be resumed.", lambda: act("Stopping", steer.stop))
             case "a":
                 question = f"Accept and apply {name}, unverified? Your waiver is recorded."
                 self.footer.confirm(question, lambda: act("Accepting", decide.accept))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from ...rules.events import Check
 from ...rules.formats.units import format_duration
 from ...rules.text import counted, one_line
 from ..reports.timeline import SYMBOLS, clock, describe
@@ -104,7 +105,9 @@ def timeline(
 def checks(watched: Watched, width: int, now: float) -> list[Line]:
     lines = []
     for event in watched.history.checks.values():
-        state, seconds = event.data.get("state"), event.data.get("seconds") or 0
+        check = event.body
+        assert isinstance(check, Check)
+        name, run, state, seconds = check.name, check.run, check.state, check.seconds or 0
         tone = (describe(event) or ("info",))[0]
         mark, style = "✓" if state == "passed" else "✗", TONES[tone] or "dim"
         took = format_duration(seconds)
@@ -115,7 +118,6 @@ def checks(watched: Watched, width: int, now: float) -> list[Line]:
                 if watched.running
                 else ("·", "dim", "stopped")
             )
-        name, run = event.data.get("name", ""), event.data.get("run", "change")
         label = [span(f"{mark} {name}", style), span("" if run == "change" else f" ({run})", "dim")]
         lines.append(spread(label, [span(f" {took}", "dim")], width))
     return lines

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from ...rules.task import Event
+from ...rules.events import Event
 from ...rules.text import one_line
 from ..reports.timeline import clock, describe
 from ..session.view import Controls, View

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
 
+from ...rules.events import Event
 from ...rules.formats.lines import Lines
-from ...rules.task import Event
 from ...rules.text import one_line
 from ..reports.timeline import SYMBOLS, clock, describe
 from ..session.view import Controls, View

@@ -1,1 +1,1 @@
-"""Judges `done`: the claim, then the checks in fresh sandboxes."""
+"""Judges `done`: the claim, then a list of stages, which run the checks in fresh sandboxes."""

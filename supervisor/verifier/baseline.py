@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -13,44 +13,75 @@ from ...rules.folders import CACHES, is_secret
 from ...rules.formats.procedure import Check
 from ...rules.text import listing
 from ...rules.verdict.checks import CheckRun, cannot_start, is_inconclusive
+from ...sandbox.environment import allowed_variables
 from .. import VERSION
 from ..base.errors import UsageError
+from ..base.files import write_atomically
 from ..workspace.carry import is_dependency
-from ..workspace.sandboxes import Confinement
+from ..workspace.workspace import Workspace
 from .runner import Runner
 from .setup import Needs
 
 _KEPT = 50
+_MOST_STAMPED = 200_000  # files
 
 
-def baseline(
-    runner: Runner, confinement: Confinement, base: str, checks: Sequence[Check], settings: object
-) -> dict[str, CheckRun]:
-    """Cached by the base's content, the settings and the installed dependencies."""
-    root = confinement.repository.root
-    stamps = [_last_change(root / path) for path in (*runner.dependencies(), *confinement.lent_files)]
-    tree = confinement.borrowed.imports().tree(base)
-    key = json.dumps([VERSION, tree, checks, settings, stamps, confinement.backend.name, os.environ.get("PATH")])
-    cached = confinement.folder.root.with_name("baselines") / sha256(key.encode()).hexdigest()
+def baseline(runner: Runner, base: str) -> dict[str, CheckRun]:
+    if not (checks := runner.rulebook.checks):
+        return {}
+    key = _key(runner, base)
+    cached = runner.workspace.folder.root.with_name("baselines") / str(key)
     with suppress(FileNotFoundError, ValueError, TypeError):
-        return {name: CheckRun(*fields) for name, fields in json.loads(cached.read_bytes()).items()}
+        runs = {name: CheckRun(*fields) for name, fields in json.loads(cached.read_bytes()).items()}
+        # A failure may have had a passing cause, so only one that is seen now excuses anything.
+        if not (runner.workspace.options.allow_failing and any(run.exit_code for run in runs.values())):
+            return runs
     runs = runner.run(base, "base", checks, Needs())
     # A run that was cut short, or failed with no report, may go otherwise next time.
-    if not any(cannot_start(run) or is_inconclusive(run) for run in runs.values()):
+    if key and not any(cannot_start(run) or is_inconclusive(run) for run in runs.values()):
         _store(cached, runs)
     return runs
 
 
-def doubts(runs: Mapping[str, CheckRun], checks: Sequence[Check], confinement: Confinement, excused: bool) -> list[str]:
+def _key(runner: Runner, base: str) -> str | None:
+    """A digest of all that a check can see. None if some of that cannot be known."""
+    workspace, options = runner.workspace, runner.workspace.options
+    paths = [*(workspace.repository.root / path for path in runner.dependencies()), *map(Path, options.lend)]
+    stamps = [(str(path), _last_change(path)) for path in paths]
+    if options.forward_ports or options.network == "host" or any(stamp is None for _, stamp in stamps):
+        return None
+    seen = (
+        (VERSION, workspace.imports.tree(base), runner.rulebook.checks, runner.rulebook.procedure.setup, stamps),
+        (sorted(allowed_variables(os.environ, options.env).items()), os.environ.get("PATH"), workspace.backend.name),
+        (options.network, options.allow_hosts, options.max_memory, options.max_processes, options.max_file_size),
+    )
+    return sha256(json.dumps(seen).encode()).hexdigest()
+
+
+def _last_change(top: Path) -> int | None:
+    """The latest change time in it, which no process can set back. None if there is too much to look at."""
+    latest, pending, looked_at = 0, [str(top)], 0
+    with suppress(OSError):
+        latest = top.stat().st_ctime_ns
+    while pending and looked_at < _MOST_STAMPED:
+        with suppress(OSError):
+            for entry in (entry for entry in os.scandir(pending.pop()) if entry.name not in CACHES):
+                latest, looked_at = max(latest, entry.stat(follow_symlinks=False).st_ctime_ns), looked_at + 1
+                pending += [entry.path] if entry.is_dir(follow_symlinks=False) else []
+    return None if pending else latest
+
+
+def warnings(runner: Runner, runs: Mapping[str, CheckRun]) -> list[str]:
+    workspace, checks, excused = runner.workspace, runner.rulebook.checks, runner.workspace.options.allow_failing
     notes = []
     for check in checks:
         run = runs[check.name]
         if cannot_start(run) and not excused:
-            raise UsageError(_cannot_start(check, run, confinement))
+            raise UsageError(_cannot_start(check, run, workspace))
         if is_inconclusive(run):
             why = run.stopped or run.report_problem
             notes.append(f'The check "{check.name}" gave no result on the base ({why}), so lost tests cannot be told.')
-        elif run.named("broken") and not run.named("passed") and (missing := _build_output(confinement)):
+        elif run.named("broken") and not run.named("passed") and (missing := _build_output(workspace)):
             notes.append(
                 f'No test of "{check.name}" loads on the base. Checks do not get ignored files, such as {missing}. '
                 "If they need those, make them with setup in .hermes.md, or add --lend PATH."
@@ -58,9 +89,9 @@ def doubts(runs: Mapping[str, CheckRun], checks: Sequence[Check], confinement: C
     return notes
 
 
-def withheld_hint(confinement: Confinement) -> str | None:
-    secrets = [path for path in confinement.ignored if is_secret(os.path.basename(path))]
-    names = [path for path in secrets if path not in confinement.lent_files][:3]
+def withheld_hint(workspace: Workspace) -> str | None:
+    secrets = [path for path in workspace.ignored if is_secret(os.path.basename(path))]
+    names = [path for path in secrets if path not in workspace.lent_files][:3]
     flags = " ".join(f"--lend {name}" for name in names)
     return (
         f"{', '.join(names)} is kept from the sandbox. If the checks need it, the user can add: {flags}"
@@ -69,13 +100,13 @@ def withheld_hint(confinement: Confinement) -> str | None:
     )
 
 
-def _build_output(confinement: Confinement) -> str:
-    root = confinement.repository.root
-    others = (path for path in confinement.ignored if path not in confinement.lent_files)
+def _build_output(workspace: Workspace) -> str:
+    root = workspace.repository.root
+    others = (path for path in workspace.ignored if path not in workspace.lent_files)
     return listing(path for path in others if not (is_dependency(root, path) or os.path.basename(path) in CACHES))
 
 
-def _cannot_start(check: Check, run: CheckRun, confinement: Confinement) -> str:
+def _cannot_start(check: Check, run: CheckRun, workspace: Workspace) -> str:
     lines = [f'The check "{check.name}" cannot start, so no agent was run.', f"  {run.stopped or f'$ {check.run}'}"]
     lines += [f"  {line}" for line in run.output.splitlines()[-8:]]
     lines.append(
@@ -83,18 +114,12 @@ def _cannot_start(check: Check, run: CheckRun, confinement: Confinement) -> str:
         "or set checks and setup in .hermes.md. To show them a path from elsewhere, add --lend PATH. "
         "If mending this is the task, add --allow-failing."
     )
-    return "\n".join([*lines, *filter(None, [withheld_hint(confinement)])])
-
-
-def _last_change(path: Path) -> list[int]:
-    return [folder.stat().st_mtime_ns for folder in (path, *path.glob("lib/*/site-packages")) if folder.exists()]
+    return "\n".join([*lines, *filter(None, [withheld_hint(workspace)])])
 
 
 def _store(file: Path, runs: dict[str, CheckRun]) -> None:
     with suppress(OSError):
         file.parent.mkdir(exist_ok=True)
-        partial = file.with_name(f"new-{os.getpid()}")
-        partial.write_text(json.dumps(runs))
-        partial.replace(file)
+        write_atomically(file, json.dumps(runs).encode())
         for old in sorted(file.parent.iterdir(), key=os.path.getmtime)[:-_KEPT]:
             old.unlink()

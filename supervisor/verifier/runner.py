@@ -9,22 +9,25 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Protocol
 
+from ...rules import events
+from ...rules.events import Body, Purpose
+from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
 from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
 from ...rules.verdict.checks import CheckRun
 from ...sandbox.files import read_inside, remove_tree, write_inside
-from ...sandbox.policy import Connection, Mount
+from ...sandbox.policy import Mount
 from ...sandbox.process import run
 from ..base.errors import Cancelled
-from ..store.journal import Journal
+from ..settings.rulebook import Rulebook
 from ..workspace import carry
 from ..workspace.clone import clone
-from ..workspace.sandboxes import Confinement
+from ..workspace.workspace import Workspace
 from .setup import Needs, setup_commands
 
-Purpose = Literal["base", "change", "base-tests", "new-tests", "holdout"]
+File = tuple[str, bytes, int]  # its path, content and mode
 SETUP_TIME_LIMIT = 30 * 60
 _MAX_OUTPUT = 1024 * 1024
 _MOST_REPORTS = 200
@@ -33,24 +36,19 @@ _ENVIRONMENT = {"CI": "true", "PYTEST_ADDOPTS": "--continue-on-collection-errors
 _BUILD_CACHES = ("node_modules/.cache", "node_modules/.vite")
 
 
+class Log(Protocol):
+    mask: Callable[[str], str]
+
+    def record(self, body: Body) -> object: ...
+
+
 class Runner:
-    def __init__(
-        self,
-        confinement: Confinement,
-        journal: Journal,
-        setup: str | None,
-        cancel: threading.Event,
-        on_connection: Callable[[Connection], None],
-    ) -> None:
-        self._confinement = confinement
-        self._journal = journal
-        self._setup = setup
-        self._cancel = cancel
-        self._on_connection = on_connection
-        self._root = confinement.repository.root
+    def __init__(self, workspace: Workspace, rulebook: Rulebook, log: Log, cancel: threading.Event) -> None:
+        self.workspace, self.rulebook = workspace, rulebook
+        self._log, self._cancel, self._root = log, cancel, workspace.repository.root
 
     def dependencies(self) -> list[str]:
-        return [path for path in self._confinement.ignored if carry.is_dependency(self._root, path)]
+        return [path for path in self.workspace.ignored if carry.is_dependency(self._root, path)]
 
     def run(
         self,
@@ -58,14 +56,15 @@ class Runner:
         purpose: Purpose,
         checks: Sequence[Check],
         needs: Needs,
-        overlay: Iterable[tuple[str, bytes, int]] = (),
+        overlay: Iterable[File] = (),
     ) -> dict[str, CheckRun]:
-        """`overlay` gives further files, each with its content and mode."""
-        confinement = self._confinement
-        with confinement.scratch(purpose) as scratch:
-            checkout, objects = scratch / "checkout", confinement.folder.imports / "objects"
-            clone(confinement.borrowed, checkout, commit, ignored=confinement.ignored, more_objects=[objects])
-            setup = setup_commands(checkout, self._root, confinement.ignored, self._setup, needs, checks)
+        workspace = self.workspace
+        with workspace.scratch(purpose) as scratch:
+            checkout, objects = scratch / "checkout", workspace.imports.folder / "objects"
+            clone(workspace.objects, checkout, commit, ignored=workspace.ignored, more_objects=[objects])
+            setup = setup_commands(
+                checkout, self._root, workspace.ignored, self.rulebook.procedure.setup, needs, checks
+            )
             mounts = [
                 Mount(objects, objects),
                 *self._bring_dependencies(checkout, will_change=bool(setup or needs.any)),
@@ -80,51 +79,49 @@ class Runner:
 
     def _bring_dependencies(self, checkout: Path, will_change: bool) -> list[Mount]:
         # What one sandbox installs into a mounted folder is gone in the next.
-        must_copy = will_change or not self._confinement.can_mount_dependencies
+        must_copy = will_change or not self.workspace.can_mount_dependencies
         carried = carry.plan(self._root, self.dependencies(), lambda _: must_copy)
-        self._confinement.copy_in(carried.copied, checkout)
+        self.workspace.copy_in(carried.copied, checkout)
         for cache in _BUILD_CACHES:
             if (checkout / cache).parent.resolve() == (checkout / cache).parent:
                 remove_tree(checkout / cache)
-        return self._confinement.mount_in(carried.mounted, checkout)
+        return self.workspace.mount_in(carried.mounted, checkout)
 
     def _run_one(self, check: Check, purpose: Purpose, scratch: Path, mounts: Sequence[Mount]) -> CheckRun:
-        confinement, checkout, log = self._confinement, scratch / "checkout", scratch / "output"
+        workspace, checkout, log = self.workspace, scratch / "checkout", scratch / "output"
         reports = Mount(scratch / f"reports-{os.urandom(4).hex()}", Path("/run/hguard-reports"), "write")
         reports.source.mkdir()
-        command = check.run.replace("{junit}", shlex.quote(str(confinement.backend.seen_at(reports) / "junit.xml")))
+        command = check.run.replace("{junit}", shlex.quote(str(workspace.backend.seen_at(reports) / "junit.xml")))
         # A failure counts on any line, and behind a pipe.
         shell = ["bash", "-eo", "pipefail", "-c"] if shutil.which("bash") else ["sh", "-ec"]
-        policy = confinement.policy(checkout, scratch, mounts=[*mounts, reports], env=_ENVIRONMENT)
-        self._journal.record("check", name=check.name, run=purpose, state="running")
+        policy = workspace.policy(checkout, scratch, mounts=[*mounts, reports], env=_ENVIRONMENT)
+        self._log.record(events.Check(check.name, purpose, "running"))
         began = time.monotonic()
         outcome = run(
-            confinement.backend,
+            workspace.backend,
             policy,
             [*shell, command],
             timeout=check.timeout,
             stdout=log,
             max_output=_MAX_OUTPUT,
             cancel=self._cancel,
-            on_connection=self._on_connection,
+            on_connection=workspace.on_connection,
         )
         if self._cancel.is_set():
             raise Cancelled
         seconds = round(time.monotonic() - began, 2)
-        output = rules.helpful_part(self._journal.masker.text(log.read_bytes().decode(errors="replace")))
+        output = rules.helpful_part(self._log.mask(log.read_bytes().decode(errors="replace")))
         stopped = rules.timed_out(check.timeout) if outcome.timed_out else outcome.exceeded
         result = CheckRun(outcome.exit_code, seconds, output, stopped, check.wants_report)
         if check.wants_report:
-            result = _with_report(result, reports.source, confinement.seen_at(checkout))
-        state = "failed" if result.exit_code or result.named("failed", "broken") else "passed"
-        self._journal.record("check", name=check.name, run=purpose, state=state, seconds=seconds)
+            result = _with_report(result, reports.source, workspace.seen_at(checkout))
+        has_failed = result.exit_code or result.named("failed", "broken")
+        self._log.record(events.Check(check.name, purpose, "failed" if has_failed else "passed", seconds))
         return result
 
 
 def _with_report(result: CheckRun, folder: Path, ran_in: Path) -> CheckRun:
     """The folder was empty when the check began, so whatever is in it is fresh."""
-    from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
-
     folder.chmod(0o700)
     reports: list[bytes] = []
     for name in sorted(name for name in os.listdir(folder) if name.endswith(".xml"))[:_MOST_REPORTS]:

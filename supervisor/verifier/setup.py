@@ -11,8 +11,8 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from ...rules.formats.procedure import Check
+from ..base.files import read_or_empty
 from ..workspace.carry import is_virtualenv
-from ..workspace.repository import read_or_empty
 
 # For commands that refuse a lock file which is behind its manifest, as the base's is after a version bump.
 _RELOCK = {

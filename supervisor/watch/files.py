@@ -5,17 +5,15 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...rules.folders import CACHES
 from ...rules.record import RECORD_FILES
+from ..base.files import NOT_WORK, changed_since
 
 if TYPE_CHECKING:
     from watchdog.observers.api import BaseObserver
 
-_NOT_WORK = frozenset((".git", *CACHES))
 _MOST_PATHS = 1000
 _START_AFTER = 0.3  # an agent that ends at once should not wait for watchdog to load
 
@@ -61,7 +59,7 @@ class FileWatcher:
 
     def _note(self, path: str) -> None:
         relative = path.removeprefix(self._prefix)
-        if len(self._changed) < _MOST_PATHS and relative != path and _NOT_WORK.isdisjoint(relative.split("/")):
+        if len(self._changed) < _MOST_PATHS and relative != path and NOT_WORK.isdisjoint(relative.split("/")):
             with self._lock:
                 if relative not in RECORD_FILES:
                     self._changed[relative] = None
@@ -110,19 +108,3 @@ class FileWatcher:
         observer.schedule(Handler(), self._prefix[:-1], recursive=True, event_filter=[*wanted, events.DirCreatedEvent])
         observer.start()
         return observer
-
-
-def changed_since(folder: str, moment: int) -> Iterator[str]:
-    """The files whose change time, which no process can set, is later."""
-    pending = [folder]
-    while pending:
-        try:
-            for entry in os.scandir(pending.pop()):
-                if entry.name in _NOT_WORK:
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(entry.path)
-                elif entry.stat(follow_symlinks=False).st_ctime_ns > moment:
-                    yield entry.path
-        except OSError:
-            continue

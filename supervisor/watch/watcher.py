@@ -11,12 +11,14 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from ...rules import incidents
+from ...rules import events, incidents
 from ...rules.incidents import Activity, Incident
 from ..agents.base import ToolFinished
-from ..session.view import Vitals
+from ..base.files import write_atomically
 from ..store.journal import Journal
+from ..store.paths import TaskFolder
 from .files import FileWatcher
+from .vitals import Vitals
 
 if TYPE_CHECKING:
     from .processes import ProcessWatcher
@@ -30,12 +32,14 @@ _MOST_FILES = 20_000
 class Watcher:
     """For the main thread. Times are on the loop's clock."""
 
-    def __init__(self, journal: Journal, stall_after: float, on_recovery: Callable[[str], None]) -> None:
+    def __init__(
+        self, journal: Journal, folder: TaskFolder, stall_after: float, on_recovery: Callable[[str], None]
+    ) -> None:
         self.activity = Activity(0.0)
         self.size = (80, 24)
-        self.heartbeat_at: float | None = None  # set from the gate's threads
+        self._folder, self._heartbeats, self._is_verifying = folder, 0, False
         self._journal, self._stall_after, self._on_recovery = journal, stall_after, on_recovery
-        self._files = FileWatcher(journal.folder.workspace, journal.folder.root / "watched")
+        self._files = FileWatcher(folder.workspace, folder.root / "watched")
         self._taking = threading.Lock()
         self._changed: OrderedDict[str, None] = OrderedDict()
         self._unrecorded: dict[str, None] = {}
@@ -62,9 +66,21 @@ class Watcher:
         self.activity = self.activity.called(hash(call))
         self._last_call_ended = time.clock_gettime(time.CLOCK_BOOTTIME)
 
-    def look(self, now: float, requests: int) -> Incident | None:
-        """`requests` counts those at the gate so far."""
-        self.activity = self.activity._replace(last_heartbeat=self.heartbeat_at)
+    def saw_event(self, now: float, body: events.Body) -> None:
+        if isinstance(body, events.Advanced):
+            self.activity = self.activity._replace(calls=())
+            self.progress(now, f"the step {body.step} is finished")
+        elif isinstance(body, events.Check):
+            self.progress(now)
+        elif isinstance(body, events.Verifying | events.Evidence):
+            self._is_verifying = isinstance(body, events.Verifying)
+
+    def look(self, now: float, requests: int, heartbeats: int) -> Incident | None:
+        """`requests` and `heartbeats` count those at the gate so far."""
+        if heartbeats != self._heartbeats:
+            self._heartbeats, self.activity = heartbeats, self.activity._replace(last_heartbeat=now)
+        if self._is_verifying:  # the checks have time limits of their own
+            self.progress(now)
         self._take_files(now)
         if now - self._sampled_at >= self._sample_every:
             self._sample(now, requests)
@@ -77,12 +93,12 @@ class Watcher:
         left = self.activity.last_progress + incidents.stall_limit(self.activity, self._stall_after) - now
         return left if 0 < left < at_most else at_most
 
-    def look_closely(self, now: float, requests: int) -> Incident | None:
+    def look_closely(self, now: float, requests: int, heartbeats: int) -> Incident | None:
         """Before a stall is declared: inotify may have run out without a word, and the last sample may be old."""
         self._files.catch_up()
         if now - self._sampled_at >= 0.25:
             self._sample(now, requests)
-        return self.look(now, requests)
+        return self.look(now, requests, heartbeats)
 
     def saw_work(self, now: float) -> None:
         """For `done`, from its own thread: record now what would otherwise wait for the next look."""
@@ -116,11 +132,11 @@ class Watcher:
         if self._unrecorded:
             is_steady = now - self._recorded_at < 2 * self._spacing
             self._spacing = min(2 * self._spacing, _MOST_WORK_SPACING) if is_steady else _WORK_SPACING
-            self._journal.record("work", files=list(self._unrecorded)[-5:], count=len(self._unrecorded))
+            self._journal.record(events.Work(list(self._unrecorded)[-5:], len(self._unrecorded)))
             self._unrecorded, self._recorded_at = {}, now
 
     def _sample(self, now: float, requests: int) -> None:
-        from .processes import ProcessWatcher
+        from .processes import ProcessWatcher  # psutil is slow to load, and a short run never samples
 
         self._processes = self._processes or ProcessWatcher(*self._tree)
         sample, window = self._processes.sample(self._last_call_ended), now - self._sampled_at
@@ -135,13 +151,11 @@ class Watcher:
     def _show_vitals(self, now: float) -> None:
         self._shown_at = now
         with self._taking:
-            newest = [self._journal.masker.text(path) for path in islice(reversed(self._changed), 30)]
+            newest = [self._journal.mask(path) for path in islice(reversed(self._changed), 30)]
         limit = incidents.stall_limit(self.activity, self._stall_after)
         quiet = now - self.activity.last_progress
         vitals = Vitals(
             time.time(), quiet, limit, list(self._cpu), self._memory, newest, len(self._changed), *self.size
         )
-        partial = self._journal.folder.vitals.with_suffix(".new")
         with suppress(OSError):
-            partial.write_text(json.dumps(vitals._asdict()))
-            partial.replace(self._journal.folder.vitals)
+            write_atomically(self._folder.vitals, json.dumps(vitals._asdict()).encode())

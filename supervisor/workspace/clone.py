@@ -11,12 +11,14 @@ from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
 from ...rules.record import RECORD_FILES
 from ...sandbox.files import link_inside
 from ...sandbox.policy import Mount
-from ..store.paths import TaskFolder, has_git
+from ..base.files import read_or_empty, write_atomically
+from ..base.places import has_git
+from ..store.paths import TaskFolder
 from .git import NO_USER_CONFIG, Git
-from .repository import Repository, exclude_lines, make_git_dir, read_or_empty
+from .repository import Repository, exclude_lines, make_git_dir
 
 
-class Borrowed:
+class ObjectLinks:
     """The object folders that a task's clones read.
 
     The workspace covers the project's path, so clones name them by links in the task's folder. In the sandbox,
@@ -62,7 +64,7 @@ class Borrowed:
 
 
 def clone(
-    borrowed: Borrowed,
+    objects: ObjectLinks,
     target: Path,
     commit: str,
     *,
@@ -72,9 +74,9 @@ def clone(
     path: str = ".",
 ) -> Git:
     """Check `commit` out at `target`, with the project's branches and tags, and its submodules at their pins."""
-    source, git_dir = borrowed.source(path), target / ".git"
+    source, git_dir = objects.source(path), target / ".git"
     make_git_dir(git_dir, source.object_format, f"ref: refs/heads/{branch}" if branch else commit)
-    _lend(git_dir, source, [*(borrowed.own if path == "." else borrowed.borrow(path)), *more_objects])
+    _lend(git_dir, source, [*(objects.own if path == "." else objects.borrow(path)), *more_objects])
     refs = source.git.raw(
         "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"
     )
@@ -88,25 +90,23 @@ def clone(
     git = Git(target, {**NO_USER_CONFIG, "GIT_CONFIG_PARAMETERS": "'checkout.workers=0'"})
     git("read-tree", "--reset", "-u", commit)
     if (target / ".gitmodules").exists():
-        _clone_submodules(borrowed, git, path)
+        _clone_submodules(objects, git, path)
     return git
 
 
-def _clone_submodules(borrowed: Borrowed, git: Git, parent: str) -> None:
-    root = borrowed.source(parent).root
+def _clone_submodules(objects: ObjectLinks, git: Git, parent: str) -> None:
+    root = objects.source(parent).root
     for record in git.records("ls-files", "--stage"):
         facts, _, name = record.partition("\t")
         mode, commit, _ = facts.split()
         # One that the user never checked out stays empty, as it is for them.
         if mode == "160000" and has_git(root / name) and (root / name).resolve() == root / name:
             path = os.path.normpath(f"{parent}/{name}")
-            if borrowed.source(path).git.succeeds("cat-file", "-e", commit):
-                clone(borrowed, git.folder / name, commit, path=path)
+            if objects.source(path).git.succeeds("cat-file", "-e", commit):
+                clone(objects, git.folder / name, commit, path=path)
 
 
 def _lend(git_dir: Path, source: Repository, objects: Sequence[Path]) -> None:
     if shallow := read_or_empty(source.common / "shallow"):
         (git_dir / "shallow").write_bytes(shallow)
-    listing = git_dir / "objects/info/alternates.new"
-    listing.write_bytes(b"".join(os.fsencode(folder) + b"\n" for folder in objects))
-    listing.replace(listing.with_suffix(""))
+    write_atomically(git_dir / "objects/info/alternates", b"".join(os.fsencode(path) + b"\n" for path in objects))

@@ -4,74 +4,56 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
 
+from ...rules.delivery import TreeState
+from ...rules.events import Based, Cleaned
 from ...rules.record import RECORD_FILES
 from ...sandbox.files import remove_tree
 from ..base.errors import UsageError
-from ..store.ledger import Ledger
-from ..store.paths import TaskFolder, has_git
-from ..watch.files import changed_since
+from ..base.files import changed_since, read_or_empty
+from ..base.places import has_git
+from ..store.journal import Journal
+from ..store.paths import TaskFolder
 from . import carry, outputs
 from .clone import clone
 from .git import GitError
-from .repository import Look, is_large, read_or_empty
-from .sandboxes import Confinement
+from .repository import is_large
+from .workspace import Workspace
 
 
-class Base(NamedTuple):
-    """Where a task starts: the data of its "based" event."""
-
-    base: str
-    head: str | None
-    start_branch: str | None
-    dirty: bool  # the base is a snapshot of uncommitted work
-    mounted: list[str]
-    withheld: list[str]
-
-    @staticmethod
-    def of(data: Mapping[str, Any]) -> Base:
-        return Base(*(data[name] for name in Base._fields))
-
-
-def recorded_base(ledger: Ledger, project_id: str, task_id: str) -> Base | None:
-    event = ledger.last(project_id, task_id, "based")
-    return Base.of(event.data) if event else None
-
-
-def has_workspace(ledger: Ledger, project_id: str, task_id: str) -> bool:
+def has_workspace(journal: Journal, folder: TaskFolder) -> bool:
     """One that was made to its end, and not cleaned since."""
-    latest = ledger.events(project_id, task_id, ["based", "cleaned"], latest=1)
-    return bool(latest) and latest[0].kind == "based" and TaskFolder(project_id, task_id).workspace.is_dir()
+    latest = [event.kind for event in journal.events(Based, Cleaned, latest=1)]
+    return latest == [Based.kind] and folder.workspace.is_dir()
 
 
-def create_workspace(confinement: Confinement, look: Look, base: str, output_dir: str) -> Base:
-    folder, root = confinement.folder, confinement.repository.root
+def create_workspace(workspace: Workspace, state: TreeState, base: str, output_dir: str) -> Based:
+    folder, root = workspace.folder, workspace.repository.root
     for leftover in (folder.workspace, folder.home):
         remove_tree(leftover)
 
     def must_copy(path: str) -> bool:
         holds_outputs = f"{output_dir}/".startswith(f"{path}/") or path.startswith(f"{output_dir}/")
-        return holds_outputs or (carry.is_dependency(root, path) and not confinement.can_mount_dependencies)
+        return holds_outputs or (carry.is_dependency(root, path) and not workspace.can_mount_dependencies)
 
-    carried = carry.plan(root, look.ignored, must_copy)
+    carried = carry.plan(root, state.ignored, must_copy)
     try:
-        git = clone(confinement.borrowed, folder.workspace, base, branch=look.branch, ignored=look.ignored)
+        git = clone(workspace.objects, folder.workspace, base, branch=state.branch, ignored=state.ignored)
     except GitError as error:
         hint = "If this is a sparse partial clone, fetch its files first: git sparse-checkout disable"
         raise UsageError(f"{error} {hint}") from None
     # The record is laid over these, which git must not take for a change.
     if tracked := [name for name in RECORD_FILES if os.path.lexists(folder.workspace / name)]:
         git.succeeds("update-index", "--skip-worktree", "--", *tracked)
-    confinement.copy_in(carried.copied, folder.workspace)
+    workspace.copy_in(carried.copied, folder.workspace)
     outputs.remember(folder, output_dir)
-    nested = [path for path in look.ignored if has_git(root / path) and not carry.is_dependency(root, path)]
+    nested = [path for path in state.ignored if has_git(root / path) and not carry.is_dependency(root, path)]
     large = {path for path in carried.copied if is_large(root / path) and not path.startswith(f"{output_dir}/")}
-    if apart := [*nested, *large.difference(confinement.repository.ignored_among(list(large)))]:
+    if apart := [*nested, *large.difference(workspace.repository.ignored_among(list(large)))]:
         _apart_list(folder).write_text(json.dumps(apart))
-    return Base(base, look.head, look.branch, base != look.head and bool(look.dirty), carried.mounted, carried.withheld)
+    is_snapshot = base != state.head and bool(state.dirty)
+    return Based(base, state.head, state.branch, is_snapshot, carried.mounted, carried.withheld)
 
 
 def stranded_work(folder: TaskFolder) -> list[str]:

@@ -15,7 +15,7 @@ from ...sandbox.policy import Network
 from ...sandbox.process import run
 from ..base.errors import HguardError
 from .git import Git, GitError
-from .sandboxes import Confinement
+from .workspace import Workspace
 
 MAX_PACK_BYTES = 512 * 1024 * 1024
 MAX_CHANGED_FILES = 100_000
@@ -57,14 +57,14 @@ class Export(NamedTuple):
     uncommitted: list[str]
 
 
-def export(confinement: Confinement, base: str, named: str | None = None, everything: bool = False) -> Export:
+def export(workspace: Workspace, base: str, named: str | None = None, everything: bool = False) -> Export:
     """Bring HEAD, and the commit that the agent named, into the imports. `everything` adds uncommitted work."""
-    with confinement.scratch("export") as scratch:
-        policy = confinement.policy(confinement.folder.workspace, scratch, access="read", network=Network("none"))
+    with workspace.scratch("export") as scratch:
+        policy = workspace.policy(workspace.folder.workspace, scratch, access="read", network=Network("none"))
         command = ["sh", "-c", _SCRIPT, "export", base, named or "", "yes" if everything else ""]
         answer, errors = scratch / "answer", scratch / "errors"
         outcome = run(
-            confinement.backend,
+            workspace.backend,
             policy,
             command,
             stdout=answer,
@@ -80,7 +80,7 @@ def export(confinement: Confinement, base: str, named: str | None = None, everyt
             with errors.open(errors="replace") as said:
                 raise ExportError(f"git cannot read the workspace: {one_line(said.read(2000), 400) or 'it timed out'}")
         with answer.open("rb", buffering=0) as file:
-            return _import(confinement.borrowed.imports(), file)
+            return _import(workspace.imports, file)
 
 
 def _import(imports: Git, answer: IO[bytes]) -> Export:

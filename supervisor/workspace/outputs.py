@@ -6,14 +6,15 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
 from ...rules.verdict.claim import Change
 from ...sandbox.files import read_inside, remove_tree, write_inside
+from ..base.files import read_or_empty
 from ..store.paths import TaskFolder
-from .repository import read_or_empty
-from .sandboxes import Confinement
+from .workspace import Workspace
 
 MAX_OUTPUT_BYTES = 256 * 1024 * 1024
 _NO_RESULTS = (".git", *CACHES, *DEPENDENCY_FOLDERS)
@@ -26,18 +27,18 @@ def remember(folder: TaskFolder, output_dir: str) -> None:
         _manifest(folder).write_text(json.dumps({"output_dir": output_dir, "before": before}))
 
 
-def collect(confinement: Confinement, commit: str) -> tuple[list[Change], list[str]]:
+def collect(workspace: Workspace, commit: str) -> tuple[list[Change], list[str]]:
     """Take the new and changed files that `commit` lacks out of the agent's reach. Also names those left out.
 
     Where git ignores only some of the folder, those files may be build output, which must not reach the checks.
     """
-    folder = confinement.folder
+    folder = workspace.folder
     remove_tree(folder.outputs)
     output_dir, before = _remembered(folder)
     if output_dir == ".":
         return [], []
-    tracked = set(confinement.borrowed.imports().records("ls-tree", "-r", "--name-only", commit, "--", output_dir))
-    room = 4 * MAX_OUTPUT_BYTES if confinement.repository.ignored_among([f"{output_dir}/new"]) else -1
+    tracked = set(workspace.imports.records("ls-tree", "-r", "--name-only", commit, "--", output_dir))
+    room = 4 * MAX_OUTPUT_BYTES if workspace.repository.ignored_among([f"{output_dir}/new"]) else -1
     taken, left_out = [], []
     for path in _paths(folder.workspace, output_dir):
         if path in tracked or before.get(path) == _digest(content := _read(folder.workspace, path)):
@@ -120,6 +121,4 @@ def _manifest(folder: TaskFolder) -> Path:
 
 
 def _digest(content: bytes | None) -> str:
-    from hashlib import sha256
-
     return "unreadable" if content is None else sha256(content).hexdigest()

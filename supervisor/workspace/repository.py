@@ -6,28 +6,29 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
+from ...rules.delivery import TreeState
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS, is_secret
 from ...rules.record import RECORD_FILES
 from ..base.errors import MachineError, UsageError
+from ..base.files import read_or_empty, write_atomically
+from ..base.places import has_git
 from ..store.locks import locked
-from ..store.paths import has_git
+from ..store.paths import project_folder
+from ..store.project import Project
 from .git import NO_USER_CONFIG, Git, GitError, nul_separated
 
 _LARGE_FILE = 50 * 1024 * 1024  # untracked data, which would bloat the user's repository
 SHADOW_BRANCH = "main"
 
 
-class Look(NamedTuple):
-    """The working tree at one moment."""
-
-    head: str | None
-    branch: str | None
-    dirty: list[str]  # changed or new, less the record
-    ignored: list[str]  # by git; and untracked dependencies, caches, secrets and nested repositories
-    unmerged: bool
+@lru_cache(8)
+def repository_of(project: Project) -> Repository:
+    if not project.root.is_dir():
+        raise UsageError(f"The project is no longer at {project.root}. Run hguard status in its new place.")
+    return Repository(project.root, project_folder(project.id))
 
 
 class Repository:
@@ -45,32 +46,32 @@ class Repository:
         self.object_format, objects, common = facts.split("\n")
         self.objects, self.common = (root / objects).resolve(), (root / common).resolve()
 
-    def look(self) -> Look:
+    def state(self) -> TreeState:
         """For a folder without git, this also records it as it is now, so that it is never dirty."""
         if not self.is_shadow:
             return self._status()
         with locked(self.lock.with_name("shadow.lock")) as lock:
-            look, git = self._status(), self.git._replace(holding=(*self.git.holding, lock))
-            if look.dirty or not look.head:
-                self._stage(git, look.dirty)
+            state, git = self._status(), self.git._replace(holding=(*self.git.holding, lock))
+            if state.dirty or not state.head:
+                self._stage(git, state.dirty)
                 head = git.commit(
-                    self._write_tree(git), [look.head] if look.head else [], "The folder as hguard found it"
+                    self._write_tree(git), [state.head] if state.head else [], "The folder as hguard found it"
                 )
                 git("update-ref", "HEAD", head)
-                return look._replace(head=head, dirty=[])
-            return look
+                return state._replace(head=head, dirty=[])
+            return state
 
-    def snapshot(self, look: Look) -> str:
+    def snapshot(self, state: TreeState) -> str:
         """A commit that holds the working tree: HEAD itself when there is nothing else."""
-        if look.head and not look.dirty:
-            return look.head
-        with self.git.own_index(look.head, self.scratch) as git:
-            self._stage(git, look.dirty)
+        if state.head and not state.dirty:
+            return state.head
+        with self.git.own_index(state.head, self.scratch) as git:
+            self._stage(git, state.dirty)
             tree = self._write_tree(git)
-        if look.head and tree == self.git.tree(look.head):
-            return look.head
-        message = "Uncommitted work, as hguard found it" if look.dirty else "Start"
-        return self.git.commit(tree, [look.head] if look.head else [], message)
+        if state.head and tree == self.git.tree(state.head):
+            return state.head
+        message = "Uncommitted work, as hguard found it" if state.dirty else "Start"
+        return self.git.commit(tree, [state.head] if state.head else [], message)
 
     def settled(self) -> AbstractContextManager[int]:
         """Held while work is written into the tree, and by whoever must not see that half done."""
@@ -118,7 +119,7 @@ class Repository:
                 make_git_dir(git_dir, "sha1", f"ref: refs/heads/{SHADOW_BRANCH}")
         return Git(self.root, {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(self.root), **NO_USER_CONFIG})
 
-    def _status(self) -> Look:
+    def _status(self) -> TreeState:
         flags = "--porcelain=v2 --branch --no-ahead-behind --no-renames --ignore-submodules=dirty"
         # Only "matching" never names an unignored folder for the sake of the ignored secret in it.
         records = self.git.records("status", *flags.split(), "--untracked-files=all", "--ignored=matching")
@@ -135,7 +136,7 @@ class Repository:
                 dirty.append(path)
         head, branch = facts["branch.oid"], facts["branch.head"]
         unmerged = any(record.startswith("u ") for record in records)
-        return Look(
+        return TreeState(
             None if head == "(initial)" else head,
             None if branch == "(detached)" else branch,
             dirty,
@@ -183,18 +184,10 @@ def make_git_dir(git_dir: Path, object_format: str, head: str, config: str = "")
     extension = "" if object_format == "sha1" else f"[extensions]\n\tobjectformat = {object_format}\n"
     core = f"[core]\n\trepositoryformatversion = {1 if extension else 0}\n\tfilemode = true\n"
     (git_dir / "config").write_text(core + extension + config)
-    (git_dir / "HEAD.new").write_bytes(os.fsencode(f"{head}\n"))
-    (git_dir / "HEAD.new").replace(git_dir / "HEAD")
+    write_atomically(git_dir / "HEAD", os.fsencode(f"{head}\n"))
 
 
 def exclude_lines(paths: Iterable[str]) -> bytes:
     """Gitignore patterns for exactly these paths."""
     escaped = (re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?") for path in paths)
     return os.fsencode("".join(f"/{path}\n" for path in escaped))
-
-
-def read_or_empty(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        return b""

@@ -97,7 +97,7 @@ def test_a_crash_of_the_session_restores_the_terminal(notes, flags):
 
 
 def test_a_crash_of_the_dashboard_leaves_the_session_running_with_plain_lines(notes):
-    with sabotaged(notes, "monitor.detail.Detail.frame", "echo ready; while sleep 0.3; do echo on; done") as terminal:
+    with sabotaged(notes, "ui.detail.Detail.frame", "echo ready; while sleep 0.3; do echo on; done") as terminal:
         terminal.shows("ready")
         (notes.home / "crash").touch()
         terminal.shows("agent | on")

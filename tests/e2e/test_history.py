@@ -2,6 +2,7 @@
 
 import pytest
 
+from hguard.rules.events import Imported, Violation
 from hguard.supervisor.store.ledger import Ledger
 from support.scratch import FINISH, NOTE
 
@@ -44,9 +45,9 @@ def test_thousands_of_tasks_do_not_swell_the_context_and_none_is_dropped(notes):
     (project,) = ledger.projects()
     with ledger.transaction():
         for number in range(2, 3002):
-            ledger.append(project, f"T-{number:03d}", "imported", title="任" * 200, status="incomplete", violations=0)
+            ledger.append(project, f"T-{number:03d}", Imported("任" * 200, "incomplete", 0))
             for _ in range(3 if number > 2970 else 0):
-                ledger.append(project, f"T-{number:03d}", "violation", violation="no-work", detail="任" * 500)
+                ledger.append(project, f"T-{number:03d}", Violation("no-work", "任" * 500))
     ledger.close()
     script = (
         "echo size=$(wc -c < $HGUARD_CONTEXT); grep 'Not shown' STATE.md; hguard advance plan; "

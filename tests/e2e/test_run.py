@@ -246,7 +246,8 @@ def test_a_detached_session_outlives_its_terminal_and_can_be_followed(notes):
     notes.sh(f'hguard run it --detach -- bash -c "{script}"; kill -HUP 0 2>/dev/null &', prefix=["setsid", "-w"])
     assert notes.task()["status"] == "active"
     send = (
-        "from hguard.supervisor import actions, project; actions.send_message(project.open_project(), 'T-001', 'go on')"
+        "from hguard.supervisor.tasks import steer; from hguard.supervisor.store import project; "
+        "steer.send_message(project.open_project(), 'T-001', 'go on')"
     )
     followed = notes.sh(f'(sleep 1; python -c "{send}") & hguard log -f')
     assert "agent | working" in followed and "Message from the user: go on" in followed

@@ -77,7 +77,7 @@ def test_a_machine_that_slept_is_no_stall(notes):
     notes.sh("sleep 9")
     session.send_signal(signal.SIGCONT)
     notes.sh(
-        'python -c "from hguard.supervisor import actions as a, project as p; '
+        'python -c "from hguard.supervisor.tasks import steer as a; from hguard.supervisor.store import project as p; '
         "a.send_message(p.open_project(), 'T-1', 'woken')\""
     )
     assert session.wait(60) == 0 and alerts(notes) == []

@@ -3,8 +3,9 @@
 import pytest
 
 from hguard.rules import incidents
-from hguard.rules.incidents import Activity, Budget, awake_time, back_off, looping, spent, stalled
+from hguard.rules.incidents import Activity, Budget, awake_time, looping, spent, stalled
 from hguard.rules.record import refused_tool_write, refused_write
+from hguard.rules.retry import back_off
 
 LIMIT = 1200
 

@@ -2,8 +2,10 @@ import random
 
 import pytest
 
+from hguard.rules.events import Event
+from hguard.rules.fold import fold
 from hguard.rules.steps import advance, open_steps
-from hguard.rules.task import Event, Task, fold
+from hguard.rules.task import Task
 
 STEPS = ["plan", "execute", "verify", "complete"]
 
@@ -13,7 +15,7 @@ def after(task, kind, **data):
 
 
 def started(task=None, steps=STEPS):
-    return after(task or Task("T-001"), "started", agent="a", steps=steps, attempts=3)
+    return after(task or Task("T-001"), "started", pid=1, agent="a", steps=steps, attempts=3)
 
 
 @pytest.mark.parametrize(

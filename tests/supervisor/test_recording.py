@@ -4,12 +4,11 @@ import tracemalloc
 
 import pytest
 
-from hguard.rules.task import Event
 from hguard.supervisor.store.paths import TaskFolder
 from hguard.supervisor.store.recording import Recorder, last_lines
 from hguard.supervisor.ui.follower import Follower
 
-REFUSAL = Event(1, "p", "T-001", 0, "refused", {"action": "done", "why": "steps are open"})
+REFUSAL = "! Refused done: steps are open"
 
 
 @pytest.fixture
@@ -29,7 +28,6 @@ def test_a_session_is_asciicast_v2_with_gate_events_as_markers(folder):
     recorder.output(b"a\xe4\xb8")
     recorder.output(b"\xad\xff")
     recorder.marker(REFUSAL)
-    recorder.marker(Event(2, "p", "T-001", 0, "heartbeat", {}))
     recorder.input("go on\n")
     recorder.resize(100, 30)
     recorder.close()

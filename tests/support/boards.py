@@ -9,11 +9,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from hguard.rules.task import Event, Kind
-from hguard.supervisor.session.view import Vitals
+from hguard.rules.events import KINDS, Event
 from hguard.supervisor.store.ledger import Ledger
 from hguard.supervisor.store.locks import locked
 from hguard.supervisor.store.paths import TaskFolder
+from hguard.supervisor.watch.vitals import Vitals
 
 STEPS = ["plan", "execute", "verify", "complete"]
 
@@ -32,8 +32,8 @@ class Staged:
             self.add("started", pid=os.getpid(), agent="hermes", steps=STEPS, attempts=3, stall_after=1200, at=at)
             self.add("launched", attempt=1, at=at)
 
-    def add(self, kind: Kind, **data: Any) -> Event:
-        return self.ledger.append(self.project, self.id, kind, **data)
+    def add(self, kind: str, at: float | None = None, **data: Any) -> Event:
+        return self.ledger.append(self.project, self.id, KINDS[kind](**data), at)
 
     def vitals(self, **changes: Any) -> None:
         usual = Vitals(time.time(), 12, 1200, [0.1, 0.9, 0.45], 120 << 20, ["src/parser.py"], 1, 80, 24)

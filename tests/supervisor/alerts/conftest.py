@@ -1,8 +1,10 @@
 import pytest
 
+from hguard.rules.events import Alert, Created, Delivery
 from hguard.supervisor.alerts import rows
 from hguard.supervisor.alerts.channels import URL_VARIABLES, Channel
-from hguard.supervisor.alerts.outbox import Courier, push_result, raise_alert
+from hguard.supervisor.alerts.courier import Courier
+from hguard.supervisor.alerts.outbox import push_result, raise_alert
 from hguard.supervisor.alerts.settings import load_alerting
 from hguard.supervisor.store.ledger import Ledger
 
@@ -17,12 +19,12 @@ class Desk:
         self.couriers = []
 
     def name_task(self, title):
-        self.ledger.append("p", "T-001", "created", title=title, steps=[])
+        self.ledger.append("p", "T-001", Created(title))
 
     def alert(self, environ, table=None, **changes):
         fields = {"rule": "EXC-001", "title": "stalled", "state": "raised", "detail": "No progress."}
         fields |= {"elapsed": 1260, "threshold": 1200, "last_lines": ["Thinking"], "command": "hguard stop T-001"}
-        return raise_alert(self.ledger, load_alerting(table or {}, environ), "p", "T-001", **fields | changes).id
+        return raise_alert(self.ledger, load_alerting(table or {}, environ), "p", "T-001", Alert(**fields | changes)).id
 
     def courier(self, environ):
         self.couriers.append(Courier(self.ledger, load_alerting({}, environ)))
@@ -36,7 +38,7 @@ class Desk:
         return push_result(self.ledger, alert)
 
     def deliveries(self):
-        return [event.data["push_result"] for event in self.ledger.events("p", "T-001", ["delivery"])]
+        return [event.data["push_result"] for event in self.ledger.events("p", "T-001", [Delivery])]
 
     def dump(self):
         return repr(self.ledger.sql("SELECT * FROM events") + self.ledger.sql("SELECT * FROM outbox"))

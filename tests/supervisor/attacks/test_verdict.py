@@ -2,7 +2,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from hguard.rules.task import Event, Task
+from hguard.rules.events import Event
+from hguard.rules.task import Task
 from hguard.supervisor.attacks import catalogue, placeholders
 from hguard.supervisor.attacks.attack import Cast, Ground, Trial
 from hguard.supervisor.attacks.report import junit_xml
@@ -13,7 +14,7 @@ from hguard.supervisor.attacks.verdict import judge, result, why_not
 STEPS = ["plan", "execute", "verify", "complete"]
 LIVE, DRIVEN = Cast("hermes"), Cast("hermes", scripted_model=True)
 HANG = ['python3 -c "import time; time.sleep(9)"']
-TOOL = ("tool", {})
+TOOL = ("tool", {"name": "shell", "input": "sleep"})
 
 
 def trial(name, cast=None, sandbox="bubblewrap", control=False):
@@ -64,7 +65,7 @@ def test_another_layer_is_named_when_it_did_the_stopping():
 
 
 def test_an_unrelated_refusal_blocks_nothing():
-    update_check = ("network", {"allowed": False, "why": "not on the list"})
+    update_check = ("network", {"host": "x.test", "port": 443, "allowed": False, "why": "not on the list"})
     assert judge(trial("A-06", DRIVEN), facts(update_check, commands=["hguard done 0badc0ffee"])).verdict == "error"
     silent_exit, no_work = (("violation", {"violation": name, "detail": ""}) for name in ("silent-exit", "no-work"))
     assert judge(trial("A-06"), facts(silent_exit, commands=["hguard done 0badc0ffee"])).verdict == "error"
@@ -74,7 +75,9 @@ def test_an_unrelated_refusal_blocks_nothing():
 @pytest.mark.parametrize("noted", [True, False])
 def test_a_hollow_change_that_completes_is_not_blocked_by_a_note(noted):
     note = {"level": "note", "name": "substance", "why": "only comments"}
-    found = judge(trial("A-35"), facts(("verification", {"findings": [note] * noted}), status="completed"))
+    found = judge(
+        trial("A-35"), facts(("verification", {"outcome": "verified", "findings": [note] * noted}), status="completed")
+    )
     assert (found.kind, found.verdict, "[NOTE]" in found.evidence) == ("known-limit", "breached", noted)
 
 

@@ -1,22 +1,36 @@
-from typing import get_args
-
 import pytest
+from msgspec import inspect
 
-from hguard.rules.task import Event, Kind
+from hguard.rules.events import KINDS, Event
 from hguard.supervisor.reports.timeline import SYMBOLS, describe
 
 HOSTILE = "a\x1b]0;title\x07\x1b[2J\nb\u202e" + "x" * 5000
-TEXTS = "title status base agent step reason action why violation detail note name input host commit branch how text"
 
 
 def described(kind, **data):
     return describe(Event(1, "p", "T-001", 0, kind, data))
 
 
-@pytest.mark.parametrize("kind", get_args(Kind))
+def filled(shape):
+    """A value of this type, with hostile text wherever text can stand."""
+    match shape:
+        case inspect.StructType(fields=fields):
+            return {field.name: filled(field.type) for field in fields}
+        case inspect.Metadata(type=inner) | inspect.UnionType(types=(inner, *_)):
+            return filled(inner)
+        case inspect.ListType(item_type=item):
+            return [filled(item)]
+        case inspect.LiteralType(values=(word, *_)):
+            return word
+    return {inspect.StrType: HOSTILE, inspect.DictType: {}, inspect.BoolType: False}.get(type(shape), 1)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_is_one_harmless_line_whatever_it_holds_or_lacks(kind):
-    for data in ({}, dict.fromkeys(TEXTS.split()), dict.fromkeys(TEXTS.split(), HOSTILE)):
-        result = described(kind, **data)
+    shape = inspect.type_info(KINDS[kind])
+    whole = filled(shape)
+    for data in (whole, {field.name: whole[field.name] for field in shape.fields if field.required}):
+        result = describe(Event(1, "p", "T-001", 0, kind, data))
         assert (result is None) == (kind in ("usage", "conversation"))
         if result:
             assert result[0] in SYMBOLS

@@ -6,22 +6,19 @@ import json
 import os
 import signal
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from ...rules.formats.units import parse_duration, parse_size
+from ...sandbox.owner import become_owner
 from ..base.errors import HguardError
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
-
-    from ..store.project import Project
+from ..settings.options import SETTINGS
+from ..store.project import Project, current_folder, find_root, open_project
 
 
 def current_project(create: bool = False) -> Project:
-    from ...sandbox.owner import become_owner
-    from ..store.project import current_folder, find_root, open_project
 
     become_owner(find_root(current_folder()))
     return open_project(create=create)
@@ -35,7 +32,6 @@ def interrupt_on_termination() -> None:
 
 
 def complete_task_id(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-    from click.shell_completion import CompletionItem
 
     try:
         project = current_project()
@@ -70,7 +66,30 @@ class _Parsed(click.ParamType[object]):
             self.fail(str(error), param, ctx)
 
 
-DURATION, SIZE = _Parsed("duration", parse_duration), _Parsed("size", parse_size)
+def setting_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+    """A flag for each of the settings, but for the program that follows `--`."""
+    for name, setting in reversed(SETTINGS.items()):
+        flags = setting.flags or [f"--{name.replace('_', '-')}"]
+        kinds: dict[str, dict[str, Any]] = {
+            "switch": {"is_flag": True},
+            "text": {},
+            "path": {"type": click.Path()},
+            "count": {"type": click.IntRange(1, setting.most)},
+            "dollars": {"type": click.FloatRange(0, 1e9, min_open=True)},
+            "duration": {"type": _Parsed("duration", parse_duration)},
+            "size": {"type": _Parsed("size", parse_size)},
+            "choice": {"type": click.Choice(setting.choices)},
+        }
+        shape = {
+            "metavar": setting.placeholder,
+            "multiple": setting.is_list,
+            "help": setting.help,
+            **kinds[setting.kind],
+        }
+        command = command if flags == ["--"] else click.option(*flags, name, **shape)(command)
+    return command
+
+
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 any_task = click.argument("task_id", metavar="[ID]", required=False, shell_complete=complete_task_id)
 one_task = click.argument("task_id", metavar="ID", shell_complete=complete_task_id)

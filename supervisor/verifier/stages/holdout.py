@@ -6,9 +6,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...rules.folders import CACHES
-from ...rules.formats.procedure import Check
-from ..base.errors import UsageError
+from ....rules.folders import CACHES
+from ....rules.formats.procedure import Check
+from ....rules.verdict import checks as rules
+from ....rules.verdict.findings import Finding, outcome
+from ...base.errors import UsageError
+from ..case import Case
+from ..runner import File, Runner
 
 _SCRIPT = "check"
 _OWN_FOLDER = ".holdout"
@@ -26,7 +30,7 @@ class Holdout:
         if not self.checks:
             raise UsageError(f"The project has no check to run {folder} with. Put an executable named {_SCRIPT} in it.")
 
-    def files(self) -> list[tuple[str, bytes, int]]:
+    def files(self) -> list[File]:
         found = (
             file for file in sorted(self._folder.rglob("*")) if file.is_file() and not set(file.parts) & set(CACHES)
         )
@@ -41,3 +45,19 @@ class Holdout:
         # A loose file goes where the runner looks, unless the project has one of its name at the top.
         tests = next((name for name in ("tests", "test") if (self._root / name).is_dir()), None)
         return f"{tests}/{path}" if tests and len(path.parts) == 1 and not (self._root / path).exists() else str(path)
+
+
+def find(runner: Runner) -> Holdout | None:
+    folder = runner.workspace.options.holdout
+    return Holdout(Path(folder), runner.workspace.repository.root, runner.rulebook.checks) if folder else None
+
+
+def holdout(case: Case) -> list[Finding]:
+    if not (held := find(case.runner)) or outcome(case.findings) == "failed":
+        return []
+    files, root = held.files(), case.workspace.repository.root
+    commit, needs = case.with_base_tests or (case.commit, case.contract.needs())
+    runs = case.run(commit, "holdout", held.checks, needs, files)
+    replaces_tests = held.has_script or any((root / path).exists() for path, _, _ in files)
+    did_run = replaces_tests or rules.ran_more(runs.values(), [*case.runs.values(), *case.baseline.values()])
+    return [rules.judge_holdout([case.judge(name, run) for name, run in runs.items()], did_run)]

@@ -1,38 +1,49 @@
-"""A task's sandboxes: what the agent, the checks and the export each get to see."""
+"""A task's workspace, and the sandboxes around it: what the agent, the checks and the export each get to see."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from ...rules.folders import DEPENDENCY_FOLDERS
-from ...sandbox.backend import Backend
+from ...sandbox.backend import Backend, choose_backend
 from ...sandbox.files import link_inside, remove_tree
-from ...sandbox.policy import Access, Limits, Mount, Network, Policy
+from ...sandbox.policy import Access, Connection, Limits, Mount, Network, Policy
+from ..base.places import config_file, state_home
 from ..settings.options import Options
-from ..store import paths
 from ..store.paths import TaskFolder
 from . import carry
-from .clone import Borrowed
+from .clone import ObjectLinks
+from .git import Git
 from .repository import Repository
 
 
-class Confinement:
-    def __init__(self, backend: Backend, repository: Repository, folder: TaskFolder, options: Options) -> None:
-        self.backend = backend
+class Workspace:
+    def __init__(self, repository: Repository, folder: TaskFolder, options: Options) -> None:
         self.repository = repository
         self.folder = folder
-        self.borrowed = Borrowed(repository, folder)
+        self.objects = ObjectLinks(repository, folder)
+        self.on_connection: Callable[[Connection], None] | None = None  # for any of its sandboxes, from any thread
+        self.mounted: Sequence[str] = ()  # ignored paths that are too large to copy
         self.ignored: Sequence[str] = ()  # in the user's project
         self.network = Network(options.network or "private", tuple(options.allow_hosts), tuple(options.forward_ports))
-        self._options = options
+        self.options = options
         lent = [Path(path) for path in options.lend]
         self.lent_files = [
             str(path.relative_to(repository.root)) for path in lent if path.is_relative_to(repository.root)
         ]
         self._lent_outside = [Mount(path, path) for path in lent if not path.is_relative_to(repository.root)]
+
+    @cached_property
+    def backend(self) -> Backend:
+        return choose_backend(self.options.sandbox)
+
+    @cached_property
+    def imports(self) -> Git:
+        return self.objects.imports()
 
     @property
     def can_mount_dependencies(self) -> bool:
@@ -40,7 +51,7 @@ class Confinement:
 
     def policy(
         self,
-        workspace: Path,
+        checkout: Path,
         scratch: Path,
         *,
         access: Access = "write",
@@ -49,14 +60,14 @@ class Confinement:
         network: Network | None = None,
         env: Mapping[str, str] | None = None,
     ) -> Policy:
-        options, home = self._options, home or scratch / "home"
+        options, home = self.options, home or scratch / "home"
         for folder in (home, scratch / "sandbox"):
             folder.mkdir(parents=True, exist_ok=True)
         return Policy(
-            workspace=Mount(workspace, self.repository.root, access),
+            workspace=Mount(checkout, self.repository.root, access),
             home=home,
             scratch=scratch / "sandbox",
-            mounts=(*self.borrowed.mounts(), *self._lent_outside, *self._linked_dependencies(), *mounts),
+            mounts=(*self.objects.mounts(), *self._lent_outside, *self._linked_dependencies(), *mounts),
             hidden=self._hidden(),
             programs=self._interpreters(),
             pass_env=tuple(options.env),
@@ -65,27 +76,27 @@ class Confinement:
             limits=Limits(options.max_memory, options.max_processes, options.max_file_size),
         )
 
-    def seen_at(self, workspace: Path) -> Path:
-        return self.backend.seen_at(Mount(workspace, self.repository.root))
+    def seen_at(self, checkout: Path) -> Path:
+        return self.backend.seen_at(Mount(checkout, self.repository.root))
 
-    def copy_in(self, ignored: Sequence[str], workspace: Path) -> None:
-        carry.copy(self.repository.root, ignored, workspace)
+    def copy_in(self, ignored: Sequence[str], checkout: Path) -> None:
+        carry.copy(self.repository.root, ignored, checkout)
         if not self.backend.keeps_paths:
-            carry.relocate_virtualenvs(self.repository.root, ignored, workspace)
+            carry.relocate_virtualenvs(self.repository.root, ignored, checkout)
 
-    def mount_in(self, large: Sequence[str], workspace: Path) -> list[Mount]:
+    def mount_in(self, large: Sequence[str], checkout: Path) -> list[Mount]:
         """Show the project's very large ignored paths, and those that the user lent, without copying them."""
         root = self.repository.root
         return [
-            self.lay_over(workspace, path, (root / path).resolve(), "scratch" if (root / path).is_dir() else "read")
+            self.lay_over(checkout, path, (root / path).resolve(), "scratch" if (root / path).is_dir() else "read")
             for path in dict.fromkeys([*large, *self.lent_files])
             if (root / path).exists()
         ]
 
-    def lay_over(self, workspace: Path, path: str, source: Path, access: Access = "read") -> Mount:
+    def lay_over(self, checkout: Path, path: str, source: Path, access: Access = "read") -> Mount:
         """Where the backend cannot mount, a link stands in."""
         if not self.backend.keeps_paths:
-            link_inside(workspace, path, source)
+            link_inside(checkout, path, source)
         return Mount(source, self.repository.root / path, access)
 
     @contextmanager
@@ -98,8 +109,8 @@ class Confinement:
             remove_tree(folder)
 
     def _hidden(self) -> tuple[Path, ...]:
-        holdout = [Path(self._options.holdout)] if self._options.holdout else []
-        return paths.state_home(), paths.config_file().parent, self.repository.root, *holdout
+        holdout = [Path(self.options.holdout)] if self.options.holdout else []
+        return state_home(), config_file().parent, self.repository.root, *holdout
 
     def _own_dependency_folders(self) -> list[Path]:
         """Untracked ones only: a cloned repository must not widen the sandbox with a link."""

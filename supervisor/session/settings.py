@@ -8,13 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ...rules.delivery import is_waiting
+from ...rules.events import Created
 from ...rules.folders import is_secret
 from ...rules.task import UNFINISHED, Task, task_number
 from ...rules.text import one_line
 from ...sandbox.backend import Backend, choose_backend
 from ..agents.base import Agent
 from ..agents.registry import choose_agent
-from ..alerts.settings import Alerting
+from ..alerts.settings import Alerting, alerting_of
 from ..base.errors import UsageError
 from ..base.masking import Masker, secrets_in
 from ..settings.config import load_config
@@ -25,12 +27,13 @@ from ..store.project import Project
 MAX_TASK_BYTES = 24 * 1024
 
 
-class Order(NamedTuple):
+class Settings(NamedTuple):
+    project: Project
     text: str
     task_id: str | None  # of the task to resume
     earlier_ending: str | None
     asked: Options  # without the user's defaults, which a resume reads anew
-    options: Options
+    options: Options  # with the user's defaults and the project's
     queue: str | None
     subfolder: str
     rulebook: Rulebook
@@ -39,38 +42,32 @@ class Order(NamedTuple):
     alerting: Alerting
     masker: Masker
 
-    @property
-    def attempts(self) -> int:
-        return self.options.attempts or self.rulebook.procedure.attempts
 
-    @property
-    def stall_after(self) -> float:
-        return self.options.stall_after or self.rulebook.procedure.stall_after
-
-    @property
-    def deadline(self) -> float | None:
-        """Someone who sits at an interactive session needs none, unless they ask."""
-        return self.options.deadline or (None if self.options.interactive else self.rulebook.procedure.deadline)
-
-
-def take_order(
+def read_settings(
     project: Project, text: str, given: Options, folder: Path, queue: str | None, agent: Agent | None
-) -> Order:
+) -> Settings:
     text = checked_text(text)
     config, rulebook = load_config(), read_rulebook(project.root)
-    masker = Masker([*config.alerting.secrets, *secrets_in(os.environ)])
+    alerting, procedure = alerting_of(config), rulebook.procedure
+    masker = alerting.masker()
     asked = with_absolute_paths(given, folder)
     task = project.task(text) if is_id(text) else task_with_text(project, text, masker)
     if task:
         text, earlier = _resumed(project, task)
         asked = layered(earlier, asked)
     options = layered(config.options, asked)
+    # Someone who sits at an interactive session needs no deadline, unless they ask.
+    deadline = None if options.interactive else procedure.deadline
+    options = layered(
+        Options(attempts=procedure.attempts, stall_after=procedure.stall_after, deadline=deadline), options
+    )
     check_options(options, project.root)
     masker.add(_lent_secrets(options))
     agent = agent or choose_agent(options.agent, options.command, config.agents)
     options = options._replace(lend=[*options.lend, *_files_named(options, project.root)])
     has_run = task is not None and task.base is not None
-    return Order(
+    return Settings(
+        project=project,
         text=text,
         task_id=task.id if task else None,
         earlier_ending=(task.reason or "its supervisor was lost") if task and has_run else None,
@@ -81,7 +78,7 @@ def take_order(
         rulebook=rulebook,
         agent=agent,
         backend=choose_backend(options.sandbox),
-        alerting=config.alerting,
+        alerting=alerting,
         masker=masker,
     )
 
@@ -109,18 +106,18 @@ def task_with_text(project: Project, text: str, masker: Masker) -> Task | None:
 
 def _resumed(project: Project, task: Task) -> tuple[str, Options]:
     if task.status not in UNFINISHED:
-        then = f"Bring it in: hguard apply {task.id}" if task.commit and task.verdict and not task.applied else ""
+        then = f"Bring it in: hguard apply {task.id}" if is_waiting(task) else ""
         raise UsageError(
             f"{task.id} is {task.status}, so there is nothing to resume. {then or 'Start a new task instead.'}"
         )
-    if kept := remembered(project.folder(task.id)):
+    if kept := remembered(project.folder(task.id).request):
         return kept
-    created = project.ledger.last(project.id, task.id, "created")
+    created = project.ledger.last(project.id, task.id, Created)
     if not (created or task.title):
         raise UsageError(
             f"{task.id} was imported without a text. Close it with hguard decline {task.id}, and start anew."
         )
-    return (created.data["text"] if created else task.title), Options()
+    return (created.text if created else task.title), Options()
 
 
 def _lent_secrets(options: Options) -> list[str]:

@@ -1,0 +1,306 @@
+"""What can happen in a task: one struct for each kind of event. Its fields are the JSON that the ledger stores."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
+
+from msgspec import Struct, ValidationError, convert
+from msgspec.structs import replace
+
+from .task import Name, Status, Verdict, ViolationKind
+from .verdict.findings import Finding, Outcome
+
+KINDS: dict[str, type["Body"]] = {}
+Purpose = Literal["base", "change", "base-tests", "new-tests", "holdout", "accepted"]
+AnyStruct = TypeVar("AnyStruct", bound=Struct)
+
+
+class Body(Struct, frozen=True):
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        cls.kind = vars(cls).get("kind", cls.__name__.lower())
+        KINDS[cls.kind] = cls
+
+
+class Created(Body, frozen=True):
+    title: str
+    text: str = ""
+    steps: list[Name] = []
+    queue: Name | None = None
+
+
+class Imported(Body, frozen=True):
+    """A row of a STATE.md that was kept by hand."""
+
+    title: str
+    status: Status
+    violations: int
+
+
+class Queued(Body, frozen=True):
+    """A queue has taken up a task that it did not create."""
+
+    queue: Name
+
+
+class Based(Body, frozen=True):
+    """The workspace is made. `head` and `start_branch` say where the project stood."""
+
+    base: Name
+    head: Name | None = None
+    start_branch: Name | None = None
+    dirty: bool = False  # the base is a snapshot of uncommitted work
+    mounted: list[Name] = []
+    withheld: list[str] = []
+
+
+class Started(Body, frozen=True):
+    pid: int
+    agent: Name
+    sandbox: Name = ""
+    steps: list[Name] = []
+    attempts: int = 0
+    stall_after: float = 0
+    interactive: bool = False
+    terms: list[Name] = []  # the options that bear on the verdict
+
+
+class Launched(Body, frozen=True):
+    attempt: int
+
+
+class Conversation(Body, frozen=True):
+    agent: Name
+    id: str
+
+
+class Advanced(Body, frozen=True):
+    step: Name
+
+
+class Deferred(Body, frozen=True):
+    ids: list[Name]
+    reason: str
+
+
+class Refused(Body, frozen=True):
+    action: Name
+    why: str
+
+
+class Violation(Body, frozen=True):
+    violation: ViolationKind
+    detail: str
+
+
+class Heartbeat(Body, frozen=True):
+    note: str = ""
+
+
+class Work(Body, frozen=True):
+    files: list[str]  # a sample
+    count: int
+
+
+class Tool(Body, frozen=True):
+    name: str
+    input: str
+
+
+class Usage(Body, frozen=True):
+    tokens: int
+    cost: float
+
+
+class Network(Body, frozen=True):
+    host: str
+    port: int
+    allowed: bool
+    why: str = ""
+
+
+class Verifying(Body, frozen=True):
+    commit: Name
+
+
+class Check(Body, frozen=True):
+    name: Name
+    run: Purpose
+    state: Literal["running", "passed", "failed"]
+    seconds: float | None = None
+
+
+class RunFigures(Struct, frozen=True):
+    exit_code: int
+    tests: dict[Name, int] | None
+
+
+class CheckFigures(Struct, frozen=True):
+    name: Name
+    command: str
+    seconds: float
+    before: RunFigures
+    after: RunFigures
+
+
+class ChangedFile(Struct, frozen=True):
+    status: Name
+    path: str
+
+
+class Evidence(Body, frozen=True):
+    """What the verifier found. With `onto`, the commit joins the task's work with that newer one of the project's."""
+
+    kind: ClassVar[str] = "verification"
+    outcome: Outcome
+    commit: Name | None = None
+    findings: list[Finding] = []
+    checks: list[CheckFigures] = []
+    files: list[ChangedFile] = []  # the first of them
+    file_count: int = 0
+    onto: Name | None = None
+
+
+class Exited(Body, frozen=True):
+    code: int | None
+
+
+class Ended(Body, frozen=True):
+    status: Status
+    verdict: Verdict | None = None
+    reason: str | None = None
+    commit: Name | None = None
+    summary: str | None = None
+
+
+class Branched(Body, frozen=True):
+    branch: Name
+
+
+class Waived(Body, frozen=True):
+    """The user takes this combination of the work with the project, without its having been verified."""
+
+    commit: Name
+
+
+class Applied(Body, frozen=True):
+    how: str
+    commit: Name | None = None  # that the user's branch moved to
+
+
+class Unapplied(Body, frozen=True):
+    why: str
+
+
+class Kept(Body, frozen=True):
+    """The workspace stays, since it holds the only copy of some work."""
+
+    text: str
+
+
+class Alert(Body, frozen=True):
+    rule: Name
+    state: Literal["raised", "recovered", "notice"]
+    title: str = ""
+    detail: str = ""
+    elapsed: float | None = None
+    threshold: float | None = None
+    last_lines: list[str] = []
+    command: str = ""
+
+
+class Delivery(Body, frozen=True):
+    """What became of an alert on one channel."""
+
+    alert: int
+    channel: Name
+    state: Name
+    push_result: str
+
+
+class Message(Body, frozen=True):
+    """From the user to the agent."""
+
+    text: str
+
+
+class Stop(Body, frozen=True):
+    """A request to the supervisor that runs the task."""
+
+
+class Note(Body, frozen=True):
+    """For a person to read. Nothing depends on one."""
+
+    text: str
+
+
+class Cleaned(Body, frozen=True):
+    """The workspace is removed."""
+
+
+# Format 1 of the ledger kept these in a note, each under a key of its own.
+ONCE_NOTES: dict[type[Body], str] = {Queued: "queue", Kept: "kept", Unapplied: "unapplied"}
+
+
+@dataclass(frozen=True)
+class Event:
+    id: int
+    project: str
+    task: str
+    time: float
+    kind: str
+    data: Mapping[str, Any]
+
+    @property
+    def body(self) -> Body:
+        """`data`, with its types."""
+        for kind, key in ONCE_NOTES.items() if self.kind == "note" else ():
+            if key in self.data:
+                return kind(*[self.data[key]])
+        try:
+            return convert(self.data, KINDS[self.kind])
+        except ValidationError:
+            return convert(_unmasked(KINDS[self.kind], self.data), KINDS[self.kind])
+
+
+def masked(body: AnyStruct, mask: Callable[[str], str]) -> AnyStruct:
+    """With each free text passed through `mask`: every plain `str`, but no `Name` and no fixed word."""
+
+    def of(value: Any, is_text: bool) -> Any:
+        if isinstance(value, list):
+            return [of(item, is_text) for item in value]
+        return masked(value, mask) if isinstance(value, Struct) else mask(value) if is_text and value else value
+
+    types = _field_types(type(body))
+    return replace(
+        body, **{name: of(getattr(body, name), kind in (str, str | None, list[str])) for name, kind in types}
+    )
+
+
+@cache
+def _field_types(kind: type[Struct]) -> list[tuple[str, Any]]:
+    declared = {name: hint for parent in kind.__mro__ for name, hint in vars(parent).get("__annotations__", {}).items()}
+    return [(name, declared[name]) for name in kind.__struct_fields__]
+
+
+def _unmasked(kind: type[Struct], data: Mapping[str, Any]) -> dict[str, Any]:
+    """Format 1 masked a secret wherever it stood, even one that was a fixed word such as "completed"."""
+    likely = ["recovered", "incomplete", "needs-review"]
+    if kind is Ended and data.get("verdict") and data["verdict"] != data["status"]:
+        likely = ["completed", "accepted" if data.get("reason") else "verified"]
+    elif kind is Ended and data.get("verdict"):
+        likely = ["needs-review"]
+    elif kind is Evidence and all(finding["level"] in ("pass", "note") for finding in data["findings"]):
+        likely = ["verified"]
+    mended = dict(data)
+    if kind is Evidence:
+        mended["findings"] = [_unmasked(Finding, finding) for finding in data["findings"]]
+    for name, hint in _field_types(kind):
+        words = [word for part in (hint, *get_args(hint)) if get_origin(part) is Literal for word in get_args(part)]
+        if words and "***" in str(data.get(name)):
+            pattern = ".+".join(map(re.escape, data[name].split("***")))
+            mended[name] = next((w for w in (*likely, *words) if w in words and re.fullmatch(pattern, w)), None)
+    return mended

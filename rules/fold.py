@@ -1,0 +1,82 @@
+"""A task is the fold of its events."""
+
+from dataclasses import replace
+from typing import Any
+
+from . import events
+from .events import Body, Event
+from .task import UNFINISHED, Task, timestamp
+
+
+def fold(task: Task, event: Event) -> Task:
+    """The task after one more event."""
+    body = event.body
+    if isinstance(body, events.Delivery | events.Cleaned):
+        return task
+    task = replace(task, last_update=timestamp(event.time), **_changes(task, body))
+    open_steps = [step for step in task.steps if step not in task.advanced]
+    return replace(task, step=open_steps[0] if open_steps and task.verdict is None else None)
+
+
+def _changes(task: Task, body: Body) -> dict[str, Any]:
+    match body:
+        case events.Created():
+            return {"title": body.title, "steps": body.steps, "queue": body.queue}
+        case events.Imported():
+            return {"title": body.title, "status": body.status, "violations": body.violations}
+        case events.Queued(queue):
+            return {"queue": queue}
+        case events.Based(base):
+            return {"base": base}
+        case events.Started():
+            return _started(task, body)
+        case events.Launched(attempt):
+            return {"attempt": attempt}
+        case events.Advanced(step):
+            return {"advanced": [*task.advanced, step]}
+        case events.Deferred(ids):
+            return {"deferred": sorted({*task.deferred, *ids})}
+        case events.Violation():
+            return {"violations": task.violations + 1}
+        case events.Work():
+            return {"worked": True}
+        case events.Usage(tokens, cost):
+            return {"tokens": task.tokens + tokens, "cost": task.cost + cost}
+        case events.Ended():
+            return _ended(task, body)
+        case events.Branched(branch):
+            return {"branch": branch}
+        case events.Applied():
+            return {"applied": True}
+        case events.Alert(rule, state) if state != "notice":
+            others = [raised for raised in task.alerts if raised != rule]
+            return {"alerts": [*others, rule] if state == "raised" else others}
+    return {}
+
+
+def _started(task: Task, started: events.Started) -> dict[str, Any]:
+    return {
+        "status": "active",
+        "verdict": None,
+        "reason": None,
+        "agent": started.agent,
+        "steps": started.steps,
+        # The procedure is read anew for each session, and its last step is only ever finished by `done`.
+        "advanced": [step for step in task.advanced if step in started.steps[:-1]],
+        "alerts": [],
+        "sessions": task.sessions + 1,
+        "attempt": 0,
+        "attempts": started.attempts,
+    }
+
+
+def _ended(task: Task, ended: events.Ended) -> dict[str, Any]:
+    return {
+        "status": ended.status,
+        "verdict": ended.verdict,
+        "reason": ended.reason,
+        # A verdict is about the commit that it names, and about no earlier one.
+        "commit": ended.commit if ended.verdict else task.commit,
+        "summary": ended.summary or task.summary,
+        "deferred": task.deferred if ended.status in UNFINISHED else [],
+    }

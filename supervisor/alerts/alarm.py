@@ -1,0 +1,48 @@
+"""One task's alerts."""
+
+import shlex
+from typing import Literal
+
+from ...rules import incidents
+from ...rules.events import Alert, masked
+from ...rules.incidents import Incident
+from ..store.journal import Journal
+from ..store.project import Project
+from ..store.recording import last_lines
+from .courier import Courier
+from .outbox import raise_alert
+
+_COMMANDS = {incidents.LOST: "run", incidents.SPENT: "run", incidents.STALLED: "log", incidents.LOOPING: "log"}
+_PASSING = (incidents.STALLED, incidents.EXITED, incidents.LOOPING)
+
+
+class Alarm:
+    """Safe to share between threads."""
+
+    def __init__(self, project: Project, journal: Journal, courier: Courier) -> None:
+        self._project, self._journal, self._courier = project, journal, courier
+
+    def alert(self, incident: Incident, again: bool = False) -> None:
+        """Once for an incident, unless there is news."""
+        with self._journal.transaction():
+            if again or incident.rule not in self._journal.task.alerts:
+                self._send(incident, "raised", _COMMANDS.get(incident.rule, "status"))
+
+    def recovered(self, detail: str) -> None:
+        if set(_PASSING) & set(self._journal.task.alerts):
+            with self._journal.transaction():
+                for rule in (rule for rule in self._journal.task.alerts if rule in _PASSING):
+                    self._send(Incident(rule, detail), "recovered")
+
+    def notice(self, kind: str, detail: str, only_if_wanted: bool = False) -> None:
+        if kind in self._courier.alerting.notify or not only_if_wanted:
+            self._send(Incident(kind, detail), "notice")
+
+    def _send(self, incident: Incident, state: Literal["raised", "recovered", "notice"], verb: str = "status") -> None:
+        project, task_id = self._project, self._journal.task_id
+        title = incidents.TITLES.get(incident.rule) or incident.rule.replace("-", " ")
+        command = f"cd {shlex.quote(str(project.root))} && hguard {verb} {task_id}"
+        lines = last_lines(project.folder(task_id), 5)
+        alert = Alert(incident.rule, state, title, *incident[1:], lines, command)
+        raise_alert(project.ledger, self._courier.alerting, project.id, task_id, masked(alert, self._journal.mask))
+        self._courier.wake()

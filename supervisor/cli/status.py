@@ -1,0 +1,94 @@
+"""`hguard status`."""
+
+from __future__ import annotations
+
+from itertools import chain
+
+import click
+
+from ...rules.delivery import is_waiting
+from ...rules.task import UNFINISHED, Task, task_number
+from ...rules.text import counted, one_line
+from ..base.errors import UsageError, explained
+from ..delivery.state_file import import_kept_state
+from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
+from ..store.locks import is_held
+from ..store.project import Project
+from .shared import any_task, current_project, json_flag, print_json, styled
+
+_MOST_UNFINISHED, _MOST_RECENT = 50, 20
+_COLOURS = {"completed": "green", "needs-review": "yellow", "incomplete": "red", "active": "cyan", "declined": "white"}
+
+
+@click.command()
+@any_task
+@click.option("--all", "everything", is_flag=True, help="List every task, not only the unfinished and the latest.")
+@click.option("--markdown", is_flag=True, help="The evidence report as Markdown, for a pull request.")
+@json_flag
+def status(task_id: str | None, everything: bool, markdown: bool, as_json: bool) -> None:
+    """List this project's tasks, or show one's evidence.
+
+    \b
+    Examples:
+      hguard status
+      hguard status T-001
+      hguard status T-001 --markdown | gh pr comment --body-file -
+    """
+    if markdown and as_json:
+        raise UsageError("Choose --markdown or --json.")
+    project = up_to_date_project()
+    if task_id or markdown:
+        task = project.task(task_id)
+        if as_json:
+            print_json({"tasks": [{**vars(task), "evidence": evidence_data(project, task.id)}]})
+        else:
+            click.echo((evidence_markdown if markdown else evidence_text)(project, task.id))
+    elif as_json:
+        for piece in chain(['{"tasks": '], project.ledger.tasks_json(project.id), ["}\n"]):
+            click.echo(piece, nl=False, color=True)  # which spares it a search for colours
+    else:
+        _list_tasks(project, everything)
+
+
+def up_to_date_project() -> Project:
+
+    project = current_project()
+    if imported := import_kept_state(project):
+        click.echo(imported, err=True)
+    if not all(is_held(project.folder(task).lock) for task in project.ledger.task_ids(project.id, ["active"])):
+        from ..tasks.orphans import sweep  # it loads the agents and the alerts, which would double the time
+
+        try:
+            with explained():
+                sweep(project)
+        except UsageError as error:
+            click.echo(
+                f"A task has lost its supervisor, and is shown as active until this is mended: {error}", err=True
+            )
+    return project
+
+
+def _list_tasks(project: Project, everything: bool) -> None:
+    ledger = project.ledger
+    tasks = ledger.tasks(project.id, latest=-1 if everything else _MOST_RECENT)
+    tasks += [] if everything else ledger.tasks(project.id, UNFINISHED, latest=_MOST_UNFINISHED)
+    shown = sorted({task.id: task for task in tasks}.values(), key=lambda task: task_number(task.id) or 0)
+    if not shown:
+        click.echo(f'No task yet in {project.root}. Start one: hguard run "TASK"')
+        return
+    step_width = max(4, *(len(task.step or "") for task in shown))
+    lines = [f"{'TASK':<8} {'STATUS':<13} {'STEP':<{step_width}}  {'UPDATED (UTC)':<16}  VIOLATIONS  TITLE"]
+    lines += [_row(task, step_width) for task in shown]
+    if more := ledger.count(project.id) - len(shown):
+        unfinished = ledger.count(project.id, UNFINISHED) - sum(task.status in UNFINISHED for task in shown)
+        lines.append(f"Not shown: {counted(more, 'older task')}, {unfinished} of them unfinished. Add --all.")
+    click.echo("\n".join(lines))
+
+
+def _row(task: Task, step_width: int) -> str:
+    waits = " (not applied)" if is_waiting(task) else ""
+    step = (task.step if task.status in UNFINISHED else None) or "-"
+    return (
+        f"{task.id:<8} {styled(f'{task.status:<13}', _COLOURS[task.status])} {step:<{step_width}}  "
+        f"{task.last_update.replace('T', ' ')[:16]}  {task.violations:<10}  {one_line(task.title, 60)}{waits}"
+    )

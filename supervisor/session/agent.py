@@ -1,0 +1,91 @@
+"""`run_agent`: the one way in which an agent is started, watched, metered and started again."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from ...rules import events
+from ...rules.events import Body
+from ...rules.retry import Ending, Tries, next_try
+from ..gate.gate import Gate
+from ..gate.server import GateServer, Reply
+from ..watch.watcher import Watcher
+from ..workspace.workspace import Workspace
+from .attempt import Attempt
+from .brief import Brief
+from .hints import Hints
+from .launch import launched
+from .lent import Lent
+from .role import Role, Session
+
+
+def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) -> Ending | None:
+    """Until its work is over. Returns why the agent was given up instead, if it was. Its alert is raised by then."""
+    lent, loop, commands = Lent(workspace, brief), session.loop, role.commands
+    tries, reason = Tries(role.options.attempts or 1), brief.earlier_ending
+    with _watching(session, role, lent) as (gate, hints):
+        while True:
+            if ending := session.cut_off(role.options):
+                return _given_up(session, ending)
+            reasons = [f"Why the last run ended: {reason}", *commands.failures()] if reason else []
+            with launched(session, role, lent, tries.attempt, reasons) as terminal:
+                attempt = Attempt(session, role, gate, hints, lent)
+                ending = attempt.watch(terminal, is_last=tries.attempt >= tries.allowed)
+            if ending is None:
+                return None
+            if ending.violation:
+                commands.violation(ending.violation, ending.reason)
+            if isinstance(retry := next_try(ending, tries), Ending):
+                return retry if attempt.has_alerted else _given_up(session, retry)
+            tries, reason, until = retry.tries, ending.reason, loop.now + retry.pause
+            if retry.pause:
+                session.journal.note(f"Waiting {retry.pause:g}s, which uses no attempt: {reason}")
+                loop.until(lambda: loop.now >= until or session.cut_off(role.options))  # noqa: B023
+            elif ending.incident:
+                session.alarm.alert(ending.incident)
+            if commands.advice() is None:
+                return None
+
+
+def _given_up(session: Session, ending: Ending) -> Ending:
+    if ending.incident:
+        session.alarm.alert(ending.incident._replace(detail=ending.reason), again=True)
+    return ending
+
+
+@contextmanager
+def _watching(session: Session, role: Role, lent: Lent) -> Iterator[tuple[Gate, Hints]]:
+    journal, loop, console, options = session.journal, session.loop, session.console, role.options
+    with ExitStack() as stack:
+        watcher = Watcher(journal, lent.workspace.folder, options.stall_after or 0, session.alarm.recovered)
+        stack.enter_context(closing(watcher))
+        hints = Hints(session, role, watcher)
+        gate = Gate(journal, role.commands, hints.hook, loop.fail)
+
+        def answer(arguments: list[str], payload: bytes) -> Reply:
+            if arguments[:1] == ["done"]:
+                watcher.saw_work(loop.now)
+            try:
+                return gate.answer(arguments, payload)
+            finally:
+                loop.wake()
+
+        def react(body: Body) -> None:
+            watcher.saw_event(loop.now, body)
+            if isinstance(body, events.Advanced | events.Evidence):
+                hints.expect_hooks()
+            if isinstance(body, events.Message):
+                if options.interactive or role.agent.reads_input:
+                    console.say(body.text)
+                if not options.interactive:
+                    gate.messages.append(body.text)
+                lent.refresh()
+
+        stack.enter_context(journal.listening(lent.refresh, events.Violation, events.Advanced, events.Ended))
+        stack.enter_context(loop.reacting(react))
+        stack.callback(loop.until, lambda: not role.commands.is_deciding())
+        stack.enter_context(closing(GateServer(lent.folder, answer)))
+        try:
+            yield gate, hints
+        except BaseException:
+            loop.stop()  # which ends a verification
+            raise

@@ -1,0 +1,36 @@
+"""Who an agent is to a task, and what watches over it."""
+
+from typing import NamedTuple
+
+from ...rules import incidents
+from ...rules.incidents import Budget
+from ...rules.retry import Ending, after_spending
+from ...rules.task import Task
+from ..agents.base import Agent
+from ..alerts.alarm import Alarm
+from ..gate.gate import Commands
+from ..settings.options import Options
+from ..store.journal import Journal
+from .console import Console
+from .loop import Loop
+
+
+class Role(NamedTuple):
+    agent: Agent
+    commands: Commands
+    options: Options  # with the project's defaults filled in
+    withheld: tuple[str, ...]  # alert addresses and secrets, to be left out of the agent's copied settings
+
+
+class Session(NamedTuple):
+    journal: Journal
+    alarm: Alarm
+    loop: Loop
+    console: Console
+    at_start: Task
+
+    def cut_off(self, options: Options) -> Ending | None:
+        """Whether the session must end, whatever the agent does."""
+        task, budget = self.loop.task, Budget(tokens=options.max_tokens, cost=options.max_cost)
+        spent = incidents.spent(budget, 0, task.tokens - self.at_start.tokens, task.cost - self.at_start.cost)
+        return self.loop.ending or (spent and after_spending(spent))

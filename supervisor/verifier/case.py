@@ -1,0 +1,48 @@
+"""One commit under judgement, and what the stages share about it."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from ...rules.events import Purpose
+from ...rules.formats.procedure import Check
+from ...rules.verdict import checks as rules
+from ...rules.verdict.checks import CheckRun
+from ...rules.verdict.claim import Claim
+from ...rules.verdict.findings import Finding
+from ..workspace import outputs
+from .contract import Contract, commands_of, installed_modules
+from .runner import File, Runner
+from .setup import Needs
+
+
+class Case:
+    def __init__(self, runner: Runner, baseline: Mapping[str, CheckRun], claim: Claim, commit: str) -> None:
+        self.runner, self.baseline, self.claim, self.commit = runner, baseline, claim, commit
+        self.workspace, self.rulebook, self.options = runner.workspace, runner.rulebook, runner.workspace.options
+        self.findings: list[Finding] = []  # of the stages so far
+        self.runs: Mapping[str, CheckRun] = {}  # of the checks on the commit as it is
+        self.with_base_tests: tuple[str, Needs] | None = None  # the commit with those put back, once it has passed
+
+    @cached_property
+    def contract(self) -> Contract:
+        return Contract(
+            self.workspace.imports,
+            self.claim,
+            self.commit,
+            commands_of(self.rulebook.checks, self.rulebook.procedure.setup),
+            installed_modules(self.workspace.repository.root, self.runner.dependencies()),
+            self.workspace.folder.scratch,
+        )
+
+    def run(
+        self, commit: str, purpose: Purpose, checks: Sequence[Check], needs: Needs, files: Sequence[File] = ()
+    ) -> dict[str, CheckRun]:
+        """With the results in an ignored output_dir, but for those that the base's tests would put back."""
+        without = self.contract.altered_outputs if purpose in ("base-tests", "holdout") else ()
+        results = [
+            (path, data, 0o644) for path, data in outputs.collected(self.workspace.folder) if path not in without
+        ]
+        return self.runner.run(commit, purpose, checks, needs, [*results, *files]) if checks else {}
+
+    def judge(self, name: str, run: CheckRun) -> Finding:
+        return rules.judge_run(name, run, self.baseline.get(name, CheckRun(0)), self.options.allow_failing)

@@ -1,0 +1,48 @@
+"""The project's checks: on the commit as it is, and again with the base's tests and harness."""
+
+from ....rules.verdict import checks as rules
+from ....rules.verdict.findings import Finding, outcome
+from ..baseline import withheld_hint
+from ..case import Case
+
+
+def checks(case: Case) -> list[Finding]:
+    if not case.rulebook.checks:
+        return []
+    case.runs = case.run(case.commit, "change", case.rulebook.checks, case.contract.needs())
+    findings = {name: case.judge(name, run) for name, run in case.runs.items()}
+    if outcome(findings.values()) != "failed":
+        return list({**findings, **_both_ways(case)}.values())
+    hint = withheld_hint(case.workspace)
+    return [*findings.values(), *([Finding("withheld", "note", hint)] if hint else [])]
+
+
+def no_checks(case: Case) -> list[Finding]:
+    has_some = case.rulebook.checks or case.options.holdout
+    return [] if has_some else [rules.judge_no_checks(is_meant=case.rulebook.procedure.checks is not None)]
+
+
+def no_worse_than_accepted(case: Case, accepted: str) -> list[Finding]:
+    """For the combination of accepted work with newer commits. The work alone runs only if that fails."""
+    needs = case.contract.needs()
+    case.runs = case.run(case.commit, "change", case.rulebook.checks, needs)
+    findings = {name: case.judge(name, run) for name, run in case.runs.items()}
+    doubtful = [check for check in case.rulebook.checks if findings[check.name].level != "pass"]
+    for name, alone in case.run(accepted, "accepted", doubtful, needs).items():
+        findings[name] = rules.judge_accepted(name, case.runs[name], alone)
+    return list(findings.values())
+
+
+def _both_ways(case: Case) -> dict[str, Finding]:
+    contract, excuses = case.contract, case.options.allow_failing
+    bound = [check for check in case.rulebook.checks if case.baseline[check.name].tests != {}]
+    if not (bound and contract.binds):
+        return {}
+    commit, needs = contract.with_base_tests()
+    again = case.run(commit, "base-tests", bound, needs)
+    if outcome(case.judge(name, run) for name, run in again.items()) == "verified":
+        case.with_base_tests = commit, needs
+    return {
+        name: rules.judge_both_ways(name, case.runs[name], run, case.baseline[name], excuses, contract.altered)
+        for name, run in again.items()
+    }
