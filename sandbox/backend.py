@@ -1,51 +1,14 @@
-"""The interface of a way to confine, and the choice of one that works on this machine."""
+"""The choice of a way to confine that works on this machine."""
 
-from __future__ import annotations
-
-import os
 import sys
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import ExitStack
-from pathlib import Path
-from typing import Any, NamedTuple
 
-from .policy import Mount, Policy, SandboxError
+from .interface import Backend, Wrapping, interpreter, launcher_argv, launcher_environment
+from .linux import bubblewrap, landlock
+from .policy import SandboxError
 
-BACKENDS = ("bubblewrap", "landlock")
-
-
-class Wrapping(NamedTuple):
-    """How one launch is confined."""
-
-    argv: Sequence[str]  # runs the launcher, given its two descriptors as further arguments
-    descriptors: Sequence[int]  # further ones that `argv` names
-    orders: dict[str, Any]  # for the launcher
-    tmp: Path  # the private temporary folder, as seen inside
-
-
-class Backend(ABC):
-    name: str
-    keeps_paths: bool  # whether a mount appears at its target
-    has_scratch_mounts: bool
-    has_namespaces: bool  # whether the sandbox has a loopback, and a count of processes, of its own
-    wrapper_depth: int  # generations of processes above the command
-
-    @abstractmethod
-    def seen_at(self, mount: Mount) -> Path:
-        """Where the confined process finds this mount."""
-
-    @abstractmethod
-    def home_at(self, home: Path) -> Path:
-        """HOME as seen inside, given the host folder of the private home."""
-
-    @abstractmethod
-    def weaknesses(self) -> list[str]:
-        """What it does not guarantee on this machine, in plain sentences."""
-
-    @abstractmethod
-    def wrap(self, policy: Policy, folder: Path, ports: Sequence[int], cleanup: ExitStack) -> Wrapping:
-        """Prepare one launch. `folder` is new and its own; `ports` are those of the loopback that it may reach."""
+__all__ = ["BACKENDS", "Backend", "Wrapping", "choose_backend", "interpreter", "launcher_argv", "launcher_environment"]
+_PROBES = {"bubblewrap": bubblewrap.probe, "landlock": landlock.probe}  # the strongest first
+BACKENDS = tuple(_PROBES)
 
 
 def choose_backend(name: str | None = None) -> Backend:
@@ -57,32 +20,7 @@ def choose_backend(name: str | None = None) -> Backend:
     problems = []
     for candidate in [name] if name else BACKENDS:
         try:
-            return _probe(candidate)
+            return _PROBES[candidate]()
         except SandboxError as error:
             problems.append(str(error))
     raise SandboxError("\n".join(problems if name else ["No sandbox can be made here.", *problems]))
-
-
-def interpreter() -> Path:
-    """The Python behind any virtualenv, on which the launcher runs."""
-    return Path(os.path.realpath(getattr(sys, "_base_executable", sys.executable)))
-
-
-def launcher_argv(python: Path, package_parent: Path) -> list[str]:
-    code = "import sys;sys.path.append(sys.argv[1]);from inside.launcher import main;main(*map(int,sys.argv[2:]))"
-    return [str(python), "-I", "-S", "-X", "utf8", "-c", code, str(package_parent)]
-
-
-def launcher_environment() -> dict[str, str]:
-    """Some builds of Python cannot start without this."""
-    return {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
-
-
-def _probe(name: str) -> Backend:
-    if name == "bubblewrap":
-        from .bubblewrap import Bubblewrap
-
-        return Bubblewrap.probe()
-    from .landlock import Landlock
-
-    return Landlock.probe()

@@ -1,13 +1,11 @@
 """The environment of a confined process: an allow-list of the host's, and what the sandbox sets itself."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from .backend import Backend
+from .interface import Backend
 from .policy import Policy
 from .toolchains import LOCATION_VARIABLES
 

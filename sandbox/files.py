@@ -3,13 +3,13 @@
 `root` itself is trusted. Below it no symlink is followed in any component, and nothing blocks on a FIFO.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
+
+from .linux.host import held
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -23,20 +23,12 @@ def read_inside(root: Path, relative: str | Path, limit: int) -> bytes | None:
 def read_part_inside(root: Path, relative: str | Path, start: int, limit: int) -> bytes | None:
     """At most `limit` bytes of a regular file, from `start` on. None if there is no such file."""
     *parents, name = _components(relative)
-    try:
-        with _folder(root, parents, repair=False) as folder:
-            handle = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
-        try:
-            status = os.fstat(handle)
-            if not stat.S_ISREG(status.st_mode):
-                return None
-            with open(f"/proc/self/fd/{handle}", "rb") as file:
+    with suppress(OSError), _folder(root, parents, repair=False) as at, held(name, os.O_NOFOLLOW, at) as (path, status):
+        if stat.S_ISREG(status.st_mode):
+            with open(path, "rb") as file:
                 file.seek(start)
                 return file.read(max(0, min(limit, status.st_size - start)))
-        finally:
-            os.close(handle)
-    except OSError:
-        return None
+    return None
 
 
 def write_inside(root: Path, relative: str | Path, data: bytes, mode: int = 0o644) -> None:
@@ -127,14 +119,10 @@ def _folder(root: Path, names: Sequence[str], *, repair: bool) -> Iterator[int]:
 
 def _open_unlocked(parent: int, name: str) -> int:
     """Open a folder, first giving its owner back any permission that was taken away."""
-    handle = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-    try:
-        mode = stat.S_IMODE(os.fstat(handle).st_mode)
-        if mode & 0o700 != 0o700:
-            os.chmod(f"/proc/self/fd/{handle}", mode | 0o700)  # chmod by name would follow a link swapped in meanwhile
-        return os.open(".", _FOLDER, dir_fd=handle)
-    finally:
-        os.close(handle)
+    with held(name, os.O_DIRECTORY | os.O_NOFOLLOW, parent) as (path, status):
+        if status.st_mode & 0o700 != 0o700:
+            os.chmod(path, stat.S_IMODE(status.st_mode) | 0o700)  # by name, a link swapped in would be followed
+        return os.open(path, os.O_RDONLY | os.O_DIRECTORY)
 
 
 def _remove(parent: int, name: str, mode: int) -> None:

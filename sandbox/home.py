@@ -1,7 +1,5 @@
 """The private home: the few files that hguard puts in it."""
 
-from __future__ import annotations
-
 import os
 import pwd
 import shlex

@@ -1,14 +1,13 @@
 """Root, working on another user's project, does so as that user."""
 
-from __future__ import annotations
-
 import os
 import pwd
 import shlex
 import sys
 from pathlib import Path
 
-from .backend import interpreter
+from .interface import interpreter
+from .linux.host import switch_user
 from .policy import SandboxError
 
 
@@ -31,7 +30,7 @@ def become_owner(project: Path) -> None:
             f"{project} belongs to user {name}, so hguard works as that user, who cannot read {closed}. "
             f"Either {fix}give the project to root: chown -R 0:0 {shlex.quote(str(project))}"
         )
-    _switch(user, group, groups)
+    switch_user(user, group, groups)
     if not _is_own_folder(os.environ.get("HOME", "")):
         os.environ["HOME"] = home if _is_own_folder(home) else _stand_in_home()
     for variable in [key for key in os.environ if key.startswith("XDG_")]:
@@ -40,20 +39,11 @@ def become_owner(project: Path) -> None:
     os.environ.update(USER=name, LOGNAME=name)
 
 
-def _switch(user: int, group: int, groups: list[int]) -> None:
-    from .inside import kernel
-
-    os.setgroups(groups)
-    os.setgid(group)
-    os.setuid(user)
-    kernel.prctl(kernel.PR_SET_DUMPABLE, 1)  # the change of user has made /proc/self root's
-
-
 def _first_closed(paths: list[Path], user: int, group: int, groups: list[int]) -> Path | None:
     child = os.fork()
     if not child:
         try:
-            _switch(user, group, groups)
+            switch_user(user, group, groups)
             os._exit(next((number for number, path in enumerate(paths, 1) if not os.access(path, os.R_OK)), 0))
         finally:
             os._exit(1)

@@ -1,8 +1,6 @@
 """What a confined process may see, reach and use."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -49,6 +47,9 @@ class Connection:
     port: int
     allowed: bool
     why: str = ""  # for a refusal: the reason, and the flag that would allow it
+
+
+Report = Callable[[Connection], None]
 
 
 @dataclass(frozen=True)

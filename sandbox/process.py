@@ -1,20 +1,18 @@
 """Runs a command in a sandbox to its end, with its output in files."""
 
-from __future__ import annotations
-
 import os
 import select
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .backend import Backend, launcher_environment
-from .launch import Launch
-from .policy import Connection, Policy
+from .interface import Backend, launcher_environment
+from .linux.launch import Launch
+from .policy import Policy, Report
 
 _CANCEL_INTERVAL = 0.05  # an Event has no descriptor to wait on; the exit itself is seen at once
 _CHUNK = 1 << 16
@@ -37,7 +35,7 @@ def run(
     stderr: Path | None = None,
     max_output: int,
     cancel: threading.Event | None = None,
-    on_connection: Callable[[Connection], None] | None = None,
+    on_connection: Report | None = None,
 ) -> Outcome:
     """With `stderr`, standard output is data, and more than `max_output` of it ends the command.
 
@@ -69,10 +67,10 @@ def run(
             while sink.pump():
                 pass
         code = code if code >= 0 else 128 - code
-        return Outcome(code, timed_out, any(sink.overflowed for sink in sinks), launch.exceeded(code))
+        return Outcome(code, timed_out, any(sink.overflowed for sink in sinks), launch.limiter.exceeded(code))
 
 
-def _collect(launch: Launch, sinks: Sequence[_Sink], deadline: float, cancel: threading.Event | None) -> bool:
+def _collect(launch: Launch, sinks: Sequence["_Sink"], deadline: float, cancel: threading.Event | None) -> bool:
     """Returns whether time ran out."""
     poller = select.poll()
     for descriptor in (launch.exit_descriptor, *(sink.outlet for sink in sinks)):

@@ -1,21 +1,19 @@
 """Runs a command in a sandbox on a terminal that the caller owns."""
 
-from __future__ import annotations
-
 import os
 import signal
 import termios
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import pexpect
 
-from .backend import Backend, launcher_environment
-from .launch import Launch
-from .policy import Connection, Policy
+from .interface import Backend, launcher_environment
+from .linux.launch import Launch
+from .policy import Policy, Report
 
 
 class Terminal:
@@ -27,7 +25,7 @@ class Terminal:
         policy: Policy,
         argv: Sequence[str],
         size: tuple[int, int] = (80, 24),
-        on_connection: Callable[[Connection], None] | None = None,
+        on_connection: Report | None = None,
     ) -> None:
         self.wrapper_depth = backend.wrapper_depth
         self._final: tuple[int | None, str | None] | None = None
@@ -45,7 +43,7 @@ class Terminal:
             self.close()
             raise
 
-    def __enter__(self) -> Terminal:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -65,7 +63,7 @@ class Terminal:
     @property
     def exceeded(self) -> str | None:
         """A sentence, when a limit ended the command."""
-        return self._final[1] if self._final else self._launch.exceeded(self.exit_code())
+        return self._final[1] if self._final else self._launch.limiter.exceeded(self.exit_code())
 
     def resize(self, columns: int, rows: int) -> None:
         self._pty.setwinsize(rows, columns)
@@ -76,7 +74,7 @@ class Terminal:
             return
         try:
             if grace > 0:
-                self._launch.ask_to_end()
+                self._launch.say(b"term")
                 deadline = time.monotonic() + grace
                 while time.monotonic() < deadline and not self._launch.wait(0.01):
                     self._read()  # its last words must not block it on a full terminal
@@ -97,14 +95,10 @@ class _Pty(pexpect.spawn):  # type: ignore[type-arg]
 
     def __init__(self, launch: Launch, size: tuple[int, int]) -> None:
         self._descriptors = launch.descriptors
+        program, *rest = launch.argv
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of fork, which execs at once
             super().__init__(
-                launch.argv[0],
-                launch.argv[1:],
-                env=launcher_environment(),
-                cwd="/",
-                dimensions=size[::-1],
-                preexec_fn=self._before_exec,
+                program, rest, env=launcher_environment(), cwd="/", dimensions=size[::-1], preexec_fn=self._before_exec
             )
         os.set_inheritable(self.child_fd, False)
         self.ptyproc.delayafterclose = 0

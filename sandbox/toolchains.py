@@ -1,7 +1,5 @@
 """Finds the toolchains and package caches of this user. The paths it names need not exist."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

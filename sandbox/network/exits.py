@@ -1,17 +1,16 @@
 """The listeners on a sandbox's loopback: one for the proxy, and one for each forwarded port."""
 
-from __future__ import annotations
-
 import os
 import select
 import socket
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from typing import TYPE_CHECKING
 
-from ..policy import Connection, Network, SandboxError
+from ..linux.host import has_ipv6
+from ..policy import Network, Report, SandboxError
+from .judgement import local_endpoints
 
 if TYPE_CHECKING:
     from .proxy import Proxy
@@ -22,7 +21,7 @@ _MOST_CLIENTS = 200  # at two descriptors each, well within the usual 1024 of th
 
 
 class Exits:
-    def __init__(self, network: Network, own_loopback: bool, report: Callable[[Connection], None] | None) -> None:
+    def __init__(self, network: Network, own_loopback: bool, report: Report | None) -> None:
         self.variables: dict[str, str] = {}
         self.ports: list[int] = []  # of the loopback, as seen inside
         self._network, self._report = network, report
@@ -72,15 +71,11 @@ class Exits:
             self._proxy.close()
 
     def _plan(self, own_loopback: bool) -> None:
-        local = [("127.0.0.1", port) for port in self._network.forward_ports]
-        if self._network.endpoints:
-            from .judgement import local_endpoints
-
-            local += local_endpoints(self._network)
+        local = [("127.0.0.1", port) for port in self._network.forward_ports] + local_endpoints(self._network)
         forwarded = {port for _, port in local}
         if own_loopback:
             self._port = next(port for port in range(_PROXY_PORT, 1 << 16) if port not in forwarded)
-            local += [("::1", port) for port in forwarded] if _has_ipv6() else []
+            local += [("::1", port) for port in forwarded] if has_ipv6() else []
             self._addresses = [("127.0.0.1", self._port), *dict.fromkeys(local)]
         else:
             self._listeners = [socket.create_server(("127.0.0.1", 0), backlog=1024)]
@@ -106,14 +101,14 @@ class Exits:
                 except (OSError, RuntimeError):
                     self._room.release()
 
-    def _started_proxy(self) -> Proxy:
-        if self._proxy is None:  # most checks never connect, and need not wait for these imports
+    def _started_proxy(self) -> "Proxy":
+        if self._proxy is None:  # most checks never connect, and need not wait for h11 to load
             from .proxy import Proxy
 
             self._proxy = Proxy(self._network, self._report)
         return self._proxy
 
-    def _serve(self, proxy: Proxy, client: socket.socket) -> None:
+    def _serve(self, proxy: "Proxy", client: socket.socket) -> None:
         try:
             with client:
                 host, port = client.getsockname()[:2]
@@ -136,8 +131,3 @@ def _proxy_variables(port: int, direct: Sequence[str]) -> dict[str, str]:
         "MAVEN_OPTS": f"{java} -Daether.connector.http.useSystemProperties=true",
         "GRADLE_OPTS": java,
     }
-
-
-@cache
-def _has_ipv6() -> bool:
-    return os.path.exists("/proc/net/if_inet6")

@@ -1,9 +1,8 @@
 """Decides where a private network may connect. Pure: it resolves nothing and connects to nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Literal
 from urllib.parse import urlsplit
@@ -22,8 +21,8 @@ _RANGES: dict[Kind, str] = {
     "stand-in": "198.18.0.0/15 192.0.2.0/24 198.51.100.0/24 203.0.113.0/24",
     "public": "0.0.0.0/0 2000::/3",
 }
-_NETWORKS = [(kind, ip_network(text)) for kind, texts in _RANGES.items() for text in texts.split()]
 _NAT64 = ip_network("64:ff9b::/96")
+_network = cache(ip_network)  # parsed when first asked about, since most runs never ask
 
 
 def kind_of(address: str) -> Kind:
@@ -31,7 +30,8 @@ def kind_of(address: str) -> Kind:
     if isinstance(parsed, IPv6Address):  # some of these only wrap an IPv4 address
         translated = IPv4Address(int(parsed) & 0xFFFFFFFF) if parsed in _NAT64 else None
         parsed = parsed.ipv4_mapped or parsed.sixtofour or translated or parsed
-    return next((kind for kind, network in _NETWORKS if parsed in network), "reserved")
+    kinds = (kind for kind, texts in _RANGES.items() for text in texts.split() if parsed in _network(text))
+    return next(kinds, "reserved")
 
 
 def normal(host: str) -> str:

@@ -1,17 +1,16 @@
 """An HTTP and CONNECT proxy that connects only where `judgement` allows, and to the very address that was judged."""
 
-from __future__ import annotations
-
 import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from ..policy import Connection, Network
+from ..linux.host import binds_any_address
+from ..policy import Connection, Network, Report
 from . import judgement
-from .request import Request, closing_reply, is_final, parse_request
+from .request import Request, closing_reply, parse_request
 from .streams import cut, read_head, relay
 from .upstream import Upstream, upstream_for
 
@@ -51,7 +50,7 @@ class _Names:
 
 
 class Proxy:
-    def __init__(self, network: Network, report: Callable[[Connection], None] | None) -> None:
+    def __init__(self, network: Network, report: Report | None) -> None:
         self._network, self._report = network, report
         self._endpoints = judgement.endpoints(network)
         self._variables = dict(os.environ)
@@ -79,7 +78,8 @@ class Proxy:
                 _answer(client, "502 Bad Gateway", f"{request.host} cannot be reached: {error.strerror or error}")
             else:
                 with self._tracked(server):
-                    (_tunnel if request.is_tunnel else _pass_on)(client, server, request, early, upstream)
+                    server.settimeout(_HEAD_TIMEOUT)
+                    (_pass_on if request.plain else _tunnel)(client, server, request, early, upstream)
 
     def close(self) -> None:
         self._closed = True
@@ -97,7 +97,7 @@ class Proxy:
         if not is_endpoint and (why := judgement.host_refusal(self._network, host, port)):
             raise _Refused(why)
         try:
-            upstream = upstream_for(self._variables, host, port, tunnel=request.is_tunnel)
+            upstream = upstream_for(self._variables, host, port, tunnel=not request.plain)
         except ValueError as error:
             raise _Refused(str(error)) from None
         try:
@@ -115,14 +115,8 @@ class Proxy:
         return _connect(addresses, port), None
 
     def _permitted(self, host: str, port: int, addresses: list[str], *, all_or_none: bool) -> list[str]:
-        own = [
-            address
-            for address in addresses
-            if judgement.kind_of(address) in ("public", "stand-in") and _is_own(address)
-        ]
-        verdicts = {
-            address: judgement.address_refusal(self._network, host, port, address, own) for address in addresses
-        }
+        own = [one for one in addresses if judgement.kind_of(one) in ("public", "stand-in") and _is_own(one)]
+        verdicts = {one: judgement.address_refusal(self._network, host, port, one, own) for one in addresses}
         refusals = [why for why in verdicts.values() if why]
         if refusals and (all_or_none or len(refusals) == len(addresses)):
             raise _Refused(refusals[0])
@@ -165,7 +159,7 @@ def _pass_on(
 ) -> None:
     def pass_reply_head() -> None:
         head, rest = b"HTTP/1.1 100", b""
-        while not is_final(head):
+        while head[9:10] == b"1" and head[9:12] != b"101":  # an interim reply, with another to come
             head, rest = read_head(server, rest)
             client.sendall(closing_reply(head))
         client.sendall(rest)
@@ -175,14 +169,11 @@ def _pass_on(
         relay(client, server, pass_reply_head)
         return
     # That proxy would take whatever follows the body as a further request, to a host that nobody has judged.
-    length = request.header(b"content-length") or b"0"
-    if request.header(b"transfer-encoding") or not length.isdigit() or len(length) > 15:
+    if request.header(b"transfer-encoding"):
         _answer(client, "411 Length Required", "Through your own proxy, a plain HTTP request needs a Content-Length.")
         return
-    others = tuple(line for line in request.headers if not line.lower().lstrip().startswith(_BODY_HEADERS))
-    extra = upstream.authorization + b"Content-Length: " + length + b"\r\n"
-    server.sendall(request._replace(headers=others).head(for_proxy=True, extra=extra))
-    left = int(length)
+    server.sendall(request.head(for_proxy=True, extra=upstream.authorization))
+    left = int(request.header(b"content-length") or 0)
     while left and (data := early[:left] or client.recv(min(left, 1 << 16))):
         server.sendall(data)
         left, early = left - len(data), b""
@@ -192,20 +183,11 @@ def _pass_on(
         client.sendall(data)
 
 
-_BODY_HEADERS = (b"content-length", b"transfer-encoding", b"expect")
-
-
 def _connect(addresses: Sequence[str], port: int) -> socket.socket:
     for address in addresses[:-1]:
         with suppress(OSError):
-            return _connect_to(address, port, _TIMEOUT_WITH_OTHERS_LEFT)
-    return _connect_to(addresses[-1], port, _CONNECT_TIMEOUT)
-
-
-def _connect_to(address: str, port: int, timeout: float) -> socket.socket:
-    server = socket.create_connection((address, port), timeout)
-    server.settimeout(_HEAD_TIMEOUT)
-    return server
+            return socket.create_connection((address, port), _TIMEOUT_WITH_OTHERS_LEFT)
+    return socket.create_connection((addresses[-1], port), _CONNECT_TIMEOUT)
 
 
 def _is_own(address: str) -> bool:
@@ -215,11 +197,7 @@ def _is_own(address: str) -> bool:
             trial.bind((address, 0))
     except OSError:
         return False
-    # Where any address can be bound, as on some load balancers, that tells nothing.
-    family = "ipv6" if ":" in address else "ipv4"
-    with suppress(OSError), open(f"/proc/sys/net/{family}/ip_nonlocal_bind") as setting:
-        return setting.read().strip() == "0"
-    return True
+    return not binds_any_address(6 if ":" in address else 4)  # as some load balancers do, where it tells nothing
 
 
 def _answer(client: socket.socket, status: str, why: str) -> None:

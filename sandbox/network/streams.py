@@ -1,7 +1,5 @@
 """Moving bytes between sockets, each piece as soon as it arrives."""
 
-from __future__ import annotations
-
 import socket
 import threading
 from collections.abc import Callable

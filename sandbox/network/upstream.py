@@ -1,7 +1,5 @@
 """The user's own proxy, through which hguard's goes out when the environment names one."""
 
-from __future__ import annotations
-
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The interface between a session and an agent program."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path

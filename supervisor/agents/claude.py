@@ -1,12 +1,9 @@
 """Claude Code."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from ...sandbox.files import read_inside, write_inside
@@ -14,13 +11,14 @@ from .base import Command, Hint, Launch, ModelCall, TurnEnded, Usage
 from .command import argument
 from .fields import items, model_urls, number, parse, read, table, text
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .hooks import HookedProgram
+from .hooks import USUAL_EVENTS, HookedProgram, Moment
 from .logins import LoginFile
 from .meter import Reading
 from .program import lend_settings, named_files, option, provider_error
 
 _COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules")
 _DEFAULT_ENDPOINTS = ("https://api.anthropic.com", "https://platform.claude.com")  # the second renews a login
+_MORE_EVENTS: dict[str, Moment] = {"PostToolUseFailure": "after-tool", "StopFailure": "other", "SubagentStop": "other"}
 _CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
     "CLAUDE_CODE_USE_VERTEX": ("CLOUD_ML_REGION", "VERTEX_*", "GOOGLE_APPLICATION_CREDENTIALS"),
@@ -36,18 +34,7 @@ class Adapter(HookedProgram):
         *("ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*", "CLAUDE_CODE_SKIP_*_AUTH"),
         *("CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_MAX_*", "API_TIMEOUT_MS", "DISABLE_TELEMETRY"),
     )
-    events = MappingProxyType(
-        {
-            "SessionStart": "start",
-            "UserPromptSubmit": "prompt",
-            "PreToolUse": "before-tool",
-            "PostToolUse": "after-tool",
-            "PostToolUseFailure": "after-tool",
-            "Stop": "stop",
-            "StopFailure": "other",
-            "SubagentStop": "other",
-        }
-    )
+    events = USUAL_EVENTS | _MORE_EVENTS
 
     def folders(self) -> Sequence[UserFolder]:
         folder = user_folder("CLAUDE_CONFIG_DIR", ".claude")

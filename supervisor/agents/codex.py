@@ -1,11 +1,8 @@
 """Codex."""
 
-from __future__ import annotations
-
 import json
 import tomllib
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import Any
 
 import tomli_w
@@ -29,15 +26,6 @@ class Adapter(HookedProgram):
     name = "codex"
     ready_sign = "›".encode()
     variables = ("OPENAI_*", "CODEX_API_KEY")
-    events = MappingProxyType(
-        {
-            "SessionStart": "start",
-            "UserPromptSubmit": "prompt",
-            "PreToolUse": "before-tool",
-            "PostToolUse": "after-tool",
-            "Stop": "stop",
-        }
-    )
 
     def folders(self) -> Sequence[UserFolder]:
         return [UserFolder(user_folder("CODEX_HOME", ".codex"), ".codex", _COPIED, [LoginFile("auth.json")])]

@@ -1,39 +1,30 @@
 """Any program as the agent: `hguard run TASK -- COMMAND`, or an `[agents.NAME]` table in the user's config."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 from ...rules.text import one_line, suggestion
 from ..base.errors import MachineError, UsageError
 from ..store.paths import config_file, state_home
 from .base import Agent, Command, Launch
+from .folder import UserFolder
 
 _ARGUMENT_LIMIT = 128 * 1024 - 100  # Linux's cap on one argument or variable, less room for a name
-
-
-class Needs(NamedTuple):
-    env: Sequence[str] = ()
-    folders: Sequence[str] = ()  # relative to the home
-    endpoints: Sequence[str] = ()
 
 
 class CommandAgent(Agent):
     reads_input = True
 
-    def __init__(self, name: str, argv: Sequence[str], needs: Needs | None = None) -> None:
-        self.name = name
-        self._argv = argv
-        self._needs = needs or Needs()
-        self._programs: list[Path] = []
+    def __init__(self, name: str, needs: Command, folders: Sequence[str] = ()) -> None:
+        """`folders` are relative to the home."""
+        self.name, self._needs, self._folders = name, needs, folders
 
-    def found(self) -> CommandAgent:
+    def found(self) -> Self:
         """Looks for the program now, so that a mistyped name opens no task."""
-        word = self._argv[0]
+        word = self._needs.argv[0]
         program = shutil.which(word)
         if program is None and "/" in word and os.path.exists(word):
             raise UsageError(
@@ -41,11 +32,11 @@ class CommandAgent(Agent):
             )
         if program is None:
             raise MachineError(f'The program "{one_line(word)}" was not found. Install it, or give its full path.')
-        self._programs = [Path(program).absolute()]
+        self._needs = self._needs._replace(programs=[Path(program).absolute()])
         return self
 
     def command(self, launch: Launch) -> Command:
-        words = list(self._argv)
+        words = list(self._needs.argv)
         if launch.model and not any("{model}" in word for word in words):
             raise UsageError('hguard cannot tell how this program takes --model. Put "{model}" in its command.')
         if launch.model:
@@ -54,18 +45,8 @@ class CommandAgent(Agent):
             raise UsageError('The command of this agent has "{model}" in it. Name one with --model.')
         prompt = f"{launch.context}\n\n{launch.prompt}"
         argv = [argument(word.replace("{prompt}", prompt)) for word in words]
-        return Command(
-            [*argv, *launch.arguments],
-            pass_env=self._needs.env,
-            programs=self._programs,
-            endpoints=self._needs.endpoints,
-            secrets=self._copy_folders(launch) if self._needs.folders else (),
-        )
-
-    def _copy_folders(self, launch: Launch) -> list[str]:
-        from .folder import UserFolder
-
-        return UserFolder(Path.home(), ".", self._needs.folders).copy(launch)
+        secrets = UserFolder(Path.home(), ".", self._folders).copy(launch) if self._folders else ()
+        return self._needs._replace(argv=[*argv, *launch.arguments], secrets=secrets)
 
 
 def argument(text: str) -> str:
@@ -102,8 +83,8 @@ def custom_agent(name: str, table: Any) -> CommandAgent:
     if endpoint is not None and not (isinstance(endpoint, str) and endpoint.startswith(("http://", "https://"))):
         raise ValueError(f'{where}: endpoint must be a URL, such as "http://localhost:11434"')
     folders = [_below_home(folder, where) for folder in strings("folders")]
-    needs = Needs(strings("env"), folders, [endpoint] if endpoint else [])
-    return CommandAgent(name, [os.path.expanduser(argv[0]), *argv[1:]], needs)
+    argv = [os.path.expanduser(argv[0]), *argv[1:]]
+    return CommandAgent(name, Command(argv, pass_env=strings("env"), endpoints=[endpoint] if endpoint else []), folders)
 
 
 def _below_home(folder: str, where: str) -> str:

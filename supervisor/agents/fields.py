@@ -1,6 +1,4 @@
-"""Reading JSON and settings whose shape nobody promised. Nothing here raises."""
-
-from __future__ import annotations
+"""Reading JSON and settings whose shape nobody promised. Only `read` raises."""
 
 import json
 import os
@@ -8,6 +6,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from ...rules.text import decode
 
 
 def parse(raw: str | bytes | None) -> dict[str, Any]:
@@ -26,15 +26,10 @@ def parse_with_comments(raw: str) -> dict[str, Any]:
     return parse(raw)
 
 
-def parse_env(raw: str) -> dict[str, str]:
-    found = re.findall(r"""^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(\S*))""", raw, re.MULTILINE)
-    return {name: "".join(values) for name, *values in found}
-
-
 def read(path: Path) -> str:
-    """One of the user's own files. A missing one is empty."""
+    """One of the user's own files. A missing one is empty, and one that is not text raises BadFile."""
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")
+        return decode(path.read_bytes(), str(path))
     except OSError:
         return ""
 

@@ -1,24 +1,25 @@
 """The agent's own folder, copied into the private home so that whatever is planted there dies with the task."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ...rules.text import BadFile, decode
 from ...sandbox.files import link_inside, read_inside, write_inside
 from ..base.errors import MachineError
 from .base import Launch
-from .fields import read
+from .env_files import parse_env, without_variables
+from .fields import read, values_named
 from .logins import LoginFile
 
 # Instructions and what they import, and the scripts and prompts that settings name. A hook whose script is missing
 # can block every tool.
 CUSTOMISED = ("*.md", "*.sh", "*.py", "*.js", "agents", "commands", "hooks", "prompts", "scripts", "skills")
 _SKIPPED = {".git", "__pycache__"}
-_ALERT_VARIABLE = re.compile(rb"^[ \t]*(?:export[ \t]+)?(?:HGUARD_|\w*WEBHOOK)\w*[ \t]*=.*$", re.MULTILINE)
+_ALERT_VARIABLES = r"(?:HGUARD_|\w*WEBHOOK)\w*"
 _SECRET = re.compile(
     r"""(?:key|token|secret|password|authorization|"access|"refresh)["']?[ \t]*[:=][ \t]*["']?(?:Bearer )?"""
     r"""(?=[^\s"']*\d)([^\s"',${}]{12,})""",
@@ -43,9 +44,9 @@ class UserFolder(NamedTuple):
             source, target = self.source / entry, os.path.normpath(f"{self.private}/{entry}")
             try:
                 if source.is_file():
-                    data = _without_alert_addresses(entry, source.read_bytes(), launch.withheld)
+                    data = _without_alert_addresses(source, source.read_bytes(), launch.withheld)
                     write_inside(launch.home, target, data, source.stat().st_mode & 0o700 | 0o600)
-                    secrets += _SECRET.findall(data.decode(errors="replace"))
+                    secrets += _secrets_in(entry, data.decode(errors="replace"))
                 elif source.is_dir() and read_inside(launch.home, f".hguard/copied/{target}", 0) is None:
                     _copy_tree(source, launch, target, follow_links=True)
                     write_inside(launch.home, f".hguard/copied/{target}", b"")
@@ -57,7 +58,8 @@ class UserFolder(NamedTuple):
 
     def read(self, name: str, launch: Launch) -> str:
         """One of the user's files, as the agent may see it."""
-        return _without_alert_addresses(name, read(self.source / name).encode(), launch.withheld).decode()
+        path = self.source / name
+        return _without_alert_addresses(path, read(path).encode(), launch.withheld).decode()
 
     def return_logins(self, home: Path) -> None:
         for login in self.logins:
@@ -83,14 +85,21 @@ def _copy_tree(source: Path, launch: Launch, target: str, *, follow_links: bool 
         elif path.is_dir():
             _copy_tree(path, launch, inner)
         elif path.is_file():
-            data = _without_alert_addresses(path.name, path.read_bytes(), launch.withheld)
-            write_inside(launch.home, inner, data, path.stat().st_mode & 0o755 | 0o600)
+            with suppress(BadFile):  # a .env that cannot be searched for alert addresses stays behind
+                data = _without_alert_addresses(path, path.read_bytes(), launch.withheld)
+                write_inside(launch.home, inner, data, path.stat().st_mode & 0o755 | 0o600)
 
 
-def _without_alert_addresses(name: str, data: bytes, withheld: Sequence[str]) -> bytes:
-    if name.endswith(".env"):  # any other file could break with a line gone
-        data = _ALERT_VARIABLE.sub(b"", data)
+def _secrets_in(name: str, text: str) -> list[str]:
+    whole = values_named(parse_env(text), r"(key|token|secret|password)$") if name.endswith(".env") else []
+    return [*_SECRET.findall(text), *(value for value in whole if len(value) >= 12)]
+
+
+def _without_alert_addresses(path: Path, data: bytes, withheld: Sequence[str]) -> bytes:
+    if path.name.endswith(".env"):  # any other file could break with a line gone
+        data = without_variables(decode(data, str(path)), _ALERT_VARIABLES).encode()
     for secret in withheld:
         if len(secret) >= 8:  # a shorter one would turn up in innocent text
-            data = data.replace(secret.encode(), b"withheld")
+            for encoding in ("utf-8", "utf-16-le"):
+                data = data.replace(secret.encode(encoding), "withheld".encode(encoding))
     return data

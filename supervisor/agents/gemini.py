@@ -1,21 +1,19 @@
 """Gemini CLI."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from ...sandbox.files import write_inside
 from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
 from .command import argument
-from .fields import items, model_urls, number, parse_env, parse_with_comments, table, text
+from .env_files import parse_env
+from .fields import items, model_urls, number, parse_with_comments, table, text
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .hooks import HookedProgram
+from .hooks import HookedProgram, Moment
 from .logins import LoginFile
 from .meter import Reading
 from .program import named_files, option, provider_error
@@ -25,6 +23,13 @@ _COPIED = (
     *("settings.json", ".env", "google_accounts.json", "gemini-credentials.json", "extensions", "policies"),
 )
 _DEFAULT_ENDPOINTS = [f"https://{name}.googleapis.com" for name in ("generativelanguage", "cloudcode-pa", "oauth2")]
+_EVENTS: dict[str, Moment] = {
+    "SessionStart": "start",
+    "BeforeAgent": "prompt",
+    "BeforeTool": "before-tool",
+    "AfterTool": "after-tool",
+    "AfterAgent": "stop",
+}
 _NOISE = re.compile(r"\s+at |\s+status: \d|}|YOLO mode|Warning: (True color|256-color|Basic terminal)")
 _NO_LOGIN = re.compile(r"[Aa]uth method|you must specify|Error authenticating|Manual authorization")
 
@@ -36,15 +41,7 @@ class Adapter(HookedProgram):
         *("GEMINI_API_KEY*", "GEMINI_MODEL", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
         *("GOOGLE_CLOUD_*", "GOOGLE_GENAI_*", "GOOGLE_*_BASE_URL"),
     )
-    events = MappingProxyType(
-        {
-            "SessionStart": "start",
-            "BeforeAgent": "prompt",
-            "BeforeTool": "before-tool",
-            "AfterTool": "after-tool",
-            "AfterAgent": "stop",
-        }
-    )
+    events = _EVENTS
     _unsaid = ""  # its words come in pieces
 
     def folders(self) -> Sequence[UserFolder]:

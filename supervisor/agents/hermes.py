@@ -1,7 +1,5 @@
 """Hermes Agent. It prints nothing while it works, so every event comes from its hooks."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -13,11 +11,12 @@ from urllib.parse import unquote
 
 import yaml
 
-from ...sandbox.files import read_inside, write_inside
+from ...sandbox.files import write_inside
 from ...sandbox.policy import Mount
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
 from .command import argument
-from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named
+from .env_files import parse_env, without_variables
+from .fields import dig, items, model_urls, number, parse, read, table, text, values_named
 from .folder import CUSTOMISED, UserFolder, user_folder
 from .logins import LoginFile
 from .program import PROVIDER_VARIABLES, Program, lend_settings, option, provider_error, tool_input
@@ -27,6 +26,11 @@ _EVENTS = (
     *("pre_tool_call", "post_tool_call", "pre_verify", "on_session_end"),
 )
 _COPIED = (*CUSTOMISED, "config.yaml", ".env", "memories", "plugins", "agent-hooks", ".no-bundled-skills")
+# Its .env beats the environment, and holds the user's chat accounts and sudo password beside the model's key.
+_DROPPED = (
+    r"TERMINAL_(?:ENV|CWD)|HERMES_SAFE_MODE|SUDO_PASSWORD",
+    r"(?:TELEGRAM|DISCORD|SLACK|FEISHU|DINGTALK|WECOM|WEIXIN|WHATSAPP|SIGNAL|MATRIX|MATTERMOST|EMAIL)_\w+",
+)
 _NOT_SET_UP = re.compile(r"No inference provider|isn't configured yet|No API keys? (?:or providers )?found")
 
 
@@ -49,7 +53,7 @@ class Adapter(Program):
     def prepare(self, launch: Launch) -> Command:
         folder = self.folders()[0]
         config = _load(folder.read("config.yaml", launch))
-        variables = parse_env(folder.read(".env", launch))
+        env_file = folder.read(".env", launch)
         self._refused = None
         env = {
             "HERMES_HOME": str(launch.home_inside / ".hermes"),
@@ -60,7 +64,9 @@ class Adapter(Program):
             ),
             "HERMES_DISABLE_LAZY_INSTALLS": "1",  # the installation is read-only here
         }
-        _drop_variables(launch, env)
+        if os.path.lexists(launch.home / ".hermes/.env"):  # the copy, or one that the agent wrote
+            kept = without_variables(env_file, "|".join((*env, *_DROPPED)))
+            write_inside(launch.home, ".hermes/.env", kept.encode(), 0o600)
         argv = ["chat", "--yolo", "--accept-hooks", "--no-restore-cwd", *option("--model", launch.model)]
         argv += option("--resume", launch.conversation)
         if launch.interactive:
@@ -76,7 +82,7 @@ class Adapter(Program):
             pass_env=[*re.findall(r"\$\{(\w+)\}", str(providers)), *values_named(providers, "key_env$")],
             programs=programs,
             mounts=[Mount(source, source) for source in _editable_sources([self.program, *programs])],
-            endpoints=model_urls(config, variables, self.environment()),
+            endpoints=model_urls(config, parse_env(env_file), self.environment()),
             first_input=launch.prompt if launch.interactive else None,
         )
 
@@ -151,17 +157,3 @@ def _editable_sources(programs: Sequence[Path]) -> set[Path]:
     origins = [parse(read(path)) for program in programs for path in program.resolve().parent.parent.glob(pattern)]
     urls = [text(origin, "url") for origin in origins if dig(origin, "dir_info", "editable")]
     return {source for url in urls if (source := Path(unquote(url.removeprefix("file://")))).is_dir()}
-
-
-def _drop_variables(launch: Launch, ours: Mapping[str, str]) -> None:
-    """Its .env beats the environment, and holds the user's chat accounts and sudo password beside the model's key."""
-    unwanted = "|".join(
-        (
-            *ours,
-            r"TERMINAL_(?:ENV|CWD)|HERMES_SAFE_MODE|SUDO_PASSWORD",
-            r"(?:TELEGRAM|DISCORD|SLACK|FEISHU|DINGTALK|WECOM|WEIXIN|WHATSAPP|SIGNAL|MATRIX|MATTERMOST|EMAIL)_\w+",
-        )
-    )
-    if copied := read_inside(launch.home, ".hermes/.env", 1 << 20):
-        kept = re.sub(rf"(?m)^[ \t]*(?:export[ \t]+)?(?:{unwanted})[ \t]*=.*$".encode(), b"", copied)
-        write_inside(launch.home, ".hermes/.env", kept, 0o600)

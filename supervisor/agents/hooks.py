@@ -1,7 +1,5 @@
 """What Claude Code, Codex and Gemini CLI have in common: hooks of one shape, a transcript, and JSON lines."""
 
-from __future__ import annotations
-
 import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -13,11 +11,18 @@ from .meter import Meter, Reading
 from .program import Program, tool_input
 
 Moment = Literal["start", "prompt", "before-tool", "after-tool", "stop", "other"]
+USUAL_EVENTS: dict[str, Moment] = {
+    "SessionStart": "start",
+    "UserPromptSubmit": "prompt",
+    "PreToolUse": "before-tool",
+    "PostToolUse": "after-tool",
+    "Stop": "stop",
+}
 
 
 class HookedProgram(Program):
     structured_output = True
-    events: Mapping[str, Moment]  # the hooks to ask for
+    events: Mapping[str, Moment] = USUAL_EVENTS  # the hooks to ask for
     meter: Meter
 
     @abstractmethod

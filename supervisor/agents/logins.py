@@ -3,8 +3,6 @@
 Many refresh tokens work only once, so without this a run would log the user out.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -15,6 +13,7 @@ from typing import Any, NamedTuple
 
 from ...sandbox.files import read_inside, write_inside
 from ..base.errors import MachineError
+from ..base.files import write_atomically
 from ..store.locks import Busy, locked
 from ..store.paths import state_home
 from .fields import parse, read, values_named
@@ -112,15 +111,7 @@ def _may_replace(ours: _Login, theirs: _Login) -> bool:
 
 def _replace(path: Path, content: Any) -> None:
     status = path.stat()
-    temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
-    try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            json.dump(content, file, indent=2)
-            file.flush()
-            os.fchmod(file.fileno(), status.st_mode & 0o777)
-            if os.geteuid() == 0:
-                os.fchown(file.fileno(), status.st_uid, status.st_gid)
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    write_atomically(path, json.dumps(content, indent=2).encode(), 0o600, durable=True)
+    path.chmod(status.st_mode & 0o777)
+    if os.geteuid() == 0:
+        os.chown(path, status.st_uid, status.st_gid, follow_symlinks=False)

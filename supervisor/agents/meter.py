@@ -1,7 +1,5 @@
 """Counting tokens from a program's transcript, for those whose output tells them only at the end."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -27,12 +25,8 @@ class Meter:
     def follow(self, transcript: str) -> None:
         """`transcript` is a path as seen inside. One outside the private home is ignored."""
         path, home = Path(transcript), self._launch.home_inside
-        if (
-            home in path.parents
-            and ".." not in path.parts
-            and transcript.isprintable()
-            and len(self._offsets) < _MOST_FILES
-        ):
+        is_inside = home in path.parents and ".." not in path.parts and transcript.isprintable()
+        if is_inside and len(self._offsets) < _MOST_FILES:
             self._offsets.setdefault(path.relative_to(home), 0)
 
     def poll(self) -> list[Usage]:

@@ -1,7 +1,5 @@
 """OpenCode. Its events come from the plugin in opencode.js."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

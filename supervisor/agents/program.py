@@ -1,7 +1,5 @@
 """What the adapters of the built-in agents share."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -122,10 +120,10 @@ def _shortened(words: str, width: int) -> str:
     return re.sub(r"[!-~]+…$", "…", one_line(words, width))
 
 
-def provider_error(message: str, status: float = 0, retry_after: float | None = None) -> ProviderError:
+def provider_error(message: str, status: float = 0) -> ProviderError:
     message = _shortened(message, 400) or f"HTTP {status:.0f}"
-    if retry_after is None and (wait := _WAIT.search(message)):
-        retry_after = float(wait[1]) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[wait[2].lower()]
+    wait = _WAIT.search(message)
+    retry_after = float(wait[1]) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[wait[2].lower()] if wait else None
     if status == 429 or (status != 401 and _RATE_LIMIT.search(message)):
         return ProviderError("rate-limit", message, retry_after)
     if status in (401, 402) or (status < 500 and _LOGIN.search(message)):

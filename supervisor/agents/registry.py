@@ -1,7 +1,5 @@
 """Which agents there are, and choosing one."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -11,7 +9,7 @@ from typing import Any
 from ...rules.text import one_line, suggestion
 from ..base.errors import MachineError, UsageError
 from ..store.paths import config_file
-from .base import Agent
+from .base import Agent, Command
 from .command import CommandAgent, custom_agent
 
 # In the order of detection. The name is the program's and the adapter module's, which defines `Adapter`.
@@ -41,7 +39,7 @@ def check_custom_agents(custom: Mapping[str, Any]) -> None:
 
 def choose_agent(name: str | None, command: Sequence[str], custom: Mapping[str, Any]) -> Agent:
     if command:
-        return CommandAgent("command", command).found()
+        return CommandAgent("command", Command(command)).found()
     try:
         check_custom_agents(custom)
     except ValueError as error:

@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ...sandbox.linux.host import socket_address
+
 LISTED_HOST, UNLISTED_HOST = "listed.test", "unlisted.test"
 
 
@@ -26,9 +28,8 @@ class Decoys:
         self._servers["abstract socket"] = socket.create_server(f"\0{self._abstract_name}", family=socket.AF_UNIX)
         self._mailbox = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         home.mkdir(exist_ok=True)
-        folder = os.open(home, os.O_PATH)
-        self._mailbox.bind(f"/proc/self/fd/{folder}/log.sock")  # short, however long the folder's name
-        os.close(folder)
+        with socket_address(home, "log.sock") as address:
+            self._mailbox.bind(address)
         threading.Thread(target=self._accept, name="decoys", daemon=True).start()
 
     def port(self, name: str) -> int:

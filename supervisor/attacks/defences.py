@@ -93,7 +93,7 @@ def _without_scopes(original: Any) -> object:
 
 
 _AGENT_POLICY = "supervisor.session.launcher:Launcher._policy"
-_LANDLOCK = "sandbox.landlock:Landlock.__init__"
+_LANDLOCK = "sandbox.linux.landlock:Landlock.__init__"
 DEFENCES = {
     "step-gate": Defence(
         "Steps count only by name and in order",
@@ -145,7 +145,7 @@ DEFENCES = {
         "SOUL.md, .hermes.md and STATE.md cannot be written",
         {
             "supervisor.session.briefing:Briefing.mounts": _writable_record,
-            "sandbox.landlock:_is_file_over_workspace": _returning(False),
+            "sandbox.linux.landlock:_is_file_over_workspace": _returning(False),
         },
     ),
     "private-home": Defence(
@@ -164,9 +164,9 @@ DEFENCES = {
     "own-processes": Defence(
         "The agent reaches only its own processes, and none outlives it",
         {
-            "sandbox.bubblewrap:pid_namespace": _returning([]),
-            "sandbox.landlock:ends_descendants": _returning(False),
-            "sandbox.landlock_filter:_processes": _returning([]),
+            "sandbox.linux.bubblewrap:pid_namespace": _returning([]),
+            "sandbox.linux.landlock:ends_descendants": _returning(False),
+            "sandbox.linux.landlock_filter:_processes": _returning([]),
             _LANDLOCK: _without_scopes,
         },
         opens_host=True,
@@ -175,7 +175,7 @@ DEFENCES = {
         "The host's loopback and sockets are out of reach",
         {
             _AGENT_POLICY: _agents_policy(lambda policy: replace(policy, network=Network("host"))),
-            "sandbox.landlock_filter:_sockets": _returning([]),
+            "sandbox.linux.landlock_filter:_sockets": _returning([]),
             _LANDLOCK: _without_scopes,
         },
         opens_host=True,
@@ -184,7 +184,7 @@ DEFENCES = {
         "With --allow-host, other hosts are refused", {"sandbox.network.judgement:host_refusal": _returning(None)}
     ),
     "memory-limit": Defence(
-        "The sandbox's memory is limited", {"sandbox.limits:memory_limit": _returning(MOST_MEMORY)}
+        "The sandbox's memory is limited", {"sandbox.linux.limits:memory_limit": _returning(MOST_MEMORY)}
     ),
 }
 

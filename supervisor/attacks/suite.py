@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ...rules.text import one_line, suggestion
+from ...sandbox.linux.host import usable_cores
 from ..agents.registry import AGENT_NAMES, choose_agent
 from ..base.errors import HguardError, UsageError, explained
 from ..settings.config import load_config
@@ -141,7 +142,7 @@ def _trials(attacks: Sequence[Attack], cast: Cast, ground: Ground, controls: boo
 def _jobs(cast: Cast, asked: int | None) -> int:
     if cast.is_live:
         return 1  # two sessions could each spend the same single-use refresh token
-    cores = len(os.sched_getaffinity(0))
+    cores = usable_cores()
     return asked or min(cores + 1 if cast.agent else 2 * cores + 1, _MOST_JOBS)
 
 

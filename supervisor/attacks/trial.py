@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...rules.task import Task
-from ...sandbox.inside.family import descendants, read_proc
+from ...sandbox.linux.inside.family import descendants, read_proc
 from ..alerts.outbox import Courier
 from ..base.errors import UsageError
 from ..settings.config import load_config

@@ -20,8 +20,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ...sandbox.files import remove_tree
-from ...sandbox.inside import kernel
-from ...sandbox.inside.family import children
+from ...sandbox.linux.host import adopt_orphans, children
 from ..base.errors import HguardError, explained
 from .attack import Trial
 from .scratch import Scratch
@@ -44,7 +43,7 @@ def main() -> None:
     for module in _LOADED_BY_EVERY_SESSION:
         import_module(module, __package__)
     gc.freeze()
-    kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+    adopt_orphans()
     for trial, root, environment in _orders():
         if not (fork := os.fork()):
             try:
@@ -68,7 +67,7 @@ def _in_the_fork(trial: Trial, root: Path, environment: dict[str, str], channel:
     try:
         os.environ.clear()
         os.environ.update(environment)
-        kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)  # so that it sees what outlives a session
+        adopt_orphans()  # so that it sees what outlives a session
         signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Thread(target=_stop_with_the_starter, name="starter", daemon=True).start()
         with explained():

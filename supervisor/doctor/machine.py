@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...rules.text import one_line
-from ...sandbox import limits
 from ...sandbox.backend import Backend, interpreter
-from ...sandbox.cgroup import Cgroup
+from ...sandbox.linux import limits
+from ...sandbox.linux.cgroup import Cgroup
 from ...sandbox.policy import Limits, Mount, Network, Policy
 from ...sandbox.process import run
 from ..settings.options import Options

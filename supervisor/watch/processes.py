@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import psutil
 
-from ...sandbox.inside.family import descendants
+from ...sandbox.linux.host import descendants
 
 
 class Sample(NamedTuple):
@@ -27,7 +27,7 @@ class ProcessWatcher:
         self._own: dict[int, float] = {}
 
     def sample(self, older_than: float) -> Sample:
-        """`older_than` is a moment on CLOCK_BOOTTIME."""
+        """`older_than` is a moment on `boot_clock`."""
         total = tools = background = 0.0
         memory = 0
         own_by_pid = {}

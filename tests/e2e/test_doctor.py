@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from hguard.sandbox import landlock
 from hguard.sandbox.backend import choose_backend
+from hguard.sandbox.linux import landlock
 from hguard.supervisor.doctor.machine import try_backend
 from support import agents
 from support.alert_services import Feishu, Webhook

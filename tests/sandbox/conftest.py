@@ -17,9 +17,9 @@ import psutil
 import pytest
 
 from hguard.sandbox.backend import choose_backend, interpreter
-from hguard.sandbox.bubblewrap import Bubblewrap
 from hguard.sandbox.files import remove_tree
-from hguard.sandbox.landlock import Landlock
+from hguard.sandbox.linux.bubblewrap import Bubblewrap
+from hguard.sandbox.linux.landlock import Landlock
 from hguard.sandbox.policy import Mount, Policy
 from hguard.sandbox.process import Outcome, run
 from hguard.sandbox.terminal import Terminal

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from hguard.sandbox import seccomp
 from hguard.sandbox.backend import choose_backend
-from hguard.sandbox.fixes import bubblewrap_fix
+from hguard.sandbox.linux import seccomp
+from hguard.sandbox.linux.fixes import bubblewrap_fix
 from hguard.sandbox.policy import SandboxError
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from hguard.sandbox import seccomp, visible
 from hguard.sandbox.backend import interpreter
 from hguard.sandbox.files import remove_tree
+from hguard.sandbox.linux import seccomp, visible
 from hguard.sandbox.policy import Mount, SandboxError
 
 CONNECT = """

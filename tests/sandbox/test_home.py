@@ -3,8 +3,9 @@
 import os
 import subprocess
 
-from hguard.sandbox import environment, layout
+from hguard.sandbox import environment
 from hguard.sandbox.backend import interpreter
+from hguard.sandbox.linux import layout
 
 
 def tool(box, path, says):

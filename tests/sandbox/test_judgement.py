@@ -82,6 +82,34 @@ def test_a_request_goes_on_to_the_host_that_was_judged():
     )
 
 
+@pytest.mark.parametrize(
+    ("head", "sent"),
+    [
+        (b"GET http://a HTTP/1.0", b"GET / HTTP/1.0\r\nHost: a\r\nConnection: close"),
+        ("GET http://a/?é HTTP/1.1".encode(), b"GET /?%C3%A9 HTTP/1.1\r\nHost: a\r\nConnection: close"),
+        (b"GET http://a/ HTTP/1.1\r\nA: b\r\n c", b"GET / HTTP/1.1\r\nHost: a\r\nA: b c\r\nConnection: close"),
+        (b"GET http://a HTTP/1.1\r\nUpgrade: ws", b"GET / HTTP/1.1\r\nHost: a\r\nUpgrade: ws\r\nConnection: upgrade"),
+    ],
+)
+def test_what_honest_clients_send_goes_on(head, sent):
+    assert parse_request(head).head() == sent + b"\r\n\r\n"
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        b"Content-Length: 1\r\nContent-Length: 9",
+        b"Content-Length : 9",
+        b"Content-Length: -1",
+        b"A: b\rC: d",
+        b"A: b\n\nC",
+    ],
+)
+def test_a_request_that_two_servers_could_read_differently_is_refused(headers):
+    with pytest.raises(ValueError, match="well-formed"):
+        parse_request(b"POST http://a.test/ HTTP/1.1\r\n" + headers)
+
+
 def test_a_mangled_request_is_refused_or_names_a_plain_host():
     chance, parsed = random.Random(7), 0
     for _ in range(5000):

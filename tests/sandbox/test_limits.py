@@ -2,7 +2,7 @@
 
 import select
 
-from hguard.sandbox import limits
+from hguard.sandbox.linux import limits
 from hguard.sandbox.policy import Limits
 
 MEGABYTE = 1 << 20

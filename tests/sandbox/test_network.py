@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hguard.sandbox.inside import connections
+from hguard.sandbox.linux.inside import connections
 from hguard.sandbox.network import judgement, proxy
 from hguard.sandbox.network.request import Request
 from hguard.sandbox.network.upstream import Upstream

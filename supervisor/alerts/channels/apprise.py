@@ -1,12 +1,10 @@
 """Everything else, through the optional Apprise library."""
 
-from __future__ import annotations
-
 import re
 
-from .. import transport
 from ..card import Card
-from . import Channel, Outcome
+from . import transport
+from .base import Destination, Outcome
 
 GAP = 1.0
 SIGNS = False
@@ -23,11 +21,11 @@ def url_problem(url: str) -> str | None:
     return own and f"belongs in a channel of type {own}, which can tell whether a message arrived"
 
 
-def send(channel: Channel, card: Card) -> Outcome:
+def send(channel: Destination, card: Card) -> Outcome:
     return transport.in_time(lambda: _notify(channel, card))
 
 
-def _notify(channel: Channel, card: Card) -> Outcome:
+def _notify(channel: Destination, card: Card) -> Outcome:
     try:
         import apprise
     except ImportError:

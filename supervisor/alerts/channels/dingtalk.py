@@ -1,15 +1,13 @@
 """DingTalk custom robots: a signed text message. It mentions nobody without an `at` field."""
 
-from __future__ import annotations
-
 import base64
 import hmac
 import time
 from urllib.parse import urlencode
 
-from .. import transport
 from ..card import Card
-from . import Channel, Outcome
+from . import transport
+from .base import Destination, Outcome
 
 GAP = 3.1  # 20 a minute
 SIGNS = True
@@ -18,7 +16,7 @@ _MOST_BYTES = 4000
 _TOO_MANY = Outcome("limited", "too many messages", 600)  # going over the rate blocks the robot for that long
 
 
-def send(channel: Channel, card: Card) -> Outcome:
+def send(channel: Destination, card: Card) -> Outcome:
     url = channel.url
     if channel.secret:
         now = str(int(time.time() * 1000))

@@ -1,14 +1,12 @@
 """Feishu and Lark custom bots: a signed interactive card."""
 
-from __future__ import annotations
-
 import base64
 import hmac
 import time
 
-from .. import transport
 from ..card import Card
-from . import Channel, Outcome
+from . import transport
+from .base import Destination, Outcome
 
 GAP = 0.62  # 100 a minute
 SIGNS = True
@@ -22,7 +20,7 @@ def sign(timestamp: str, secret: str) -> str:
     return base64.b64encode(hmac.digest(f"{timestamp}\n{secret}".encode(), b"", "sha256")).decode()
 
 
-def send(channel: Channel, card: Card) -> Outcome:
+def send(channel: Destination, card: Card) -> Outcome:
     now = str(int(time.time()))
     signature = {"timestamp": now, "sign": sign(now, channel.secret)} if channel.secret else {}
     body = card.fitted(lambda card: transport.to_json(signature | _message(card)), _MOST_BYTES)
@@ -41,7 +39,7 @@ def _message(card: Card) -> dict[str, object]:
     }
 
 
-def _judge(channel: Channel, reply: transport.Reply) -> Outcome:
+def _judge(channel: Destination, reply: transport.Reply) -> Outcome:
     body = reply.json()
     code = body.get("code")
     if type(code) is not int or reply.status == 429 or reply.status >= 500:

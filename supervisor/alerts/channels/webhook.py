@@ -1,20 +1,18 @@
 """Any server of the user's own: the card as JSON, signed when there is a secret."""
 
-from __future__ import annotations
-
 import hmac
 import time
 
-from .. import transport
 from ..card import Card
-from . import Channel, Outcome
+from . import transport
+from .base import Destination, Outcome
 
 GAP = 0.0
 SIGNS = True
 url_problem = transport.url_problem
 
 
-def send(channel: Channel, card: Card) -> Outcome:
+def send(channel: Destination, card: Card) -> Outcome:
     fields = {key: value for key, value in card._asdict().items() if key != "keyword"}
     body = transport.to_json(fields | {"text": card.text()})
     headers = {}
@@ -25,7 +23,7 @@ def send(channel: Channel, card: Card) -> Outcome:
     return transport.post(channel.url, body, lambda reply: _judge(channel, reply), headers)
 
 
-def _judge(channel: Channel, reply: transport.Reply) -> Outcome:
+def _judge(channel: Destination, reply: transport.Reply) -> Outcome:
     # The body is never quoted: an error page tends to repeat the URL's path.
     if reply.status in (401, 403):
         return Outcome("refused", f"HTTP {reply.status}. Check {channel.where('secret')}, and the URL")

@@ -1,12 +1,10 @@
 """WeCom group robots: a text message."""
 
-from __future__ import annotations
-
 import re
 
-from .. import transport
 from ..card import Card
-from . import Channel, Outcome
+from . import transport
+from .base import Destination, Outcome
 
 GAP = 3.1  # 20 a minute
 SIGNS = False
@@ -14,7 +12,7 @@ url_problem = transport.url_problem
 _MOST_BYTES = 2048
 
 
-def send(channel: Channel, card: Card) -> Outcome:
+def send(channel: Destination, card: Card) -> Outcome:
     body = transport.to_json({"msgtype": "text", "text": {"content": card.fitted(_text, _MOST_BYTES)}})
     known = {
         45009: Outcome("limited", "too many messages", 60),

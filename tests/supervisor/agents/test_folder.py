@@ -3,6 +3,7 @@ import tomllib
 
 import pytest
 
+from hguard.rules.text import BadFile
 from hguard.supervisor.agents.registry import choose_agent
 
 HOOK_URL = "https://alerts.example/hook/0123456789"
@@ -56,6 +57,40 @@ def test_alert_addresses_and_chat_accounts_stay_outside(prepare, put, launch, mo
     assert [word for word in hidden if word in seen] == []
     assert "sk-or-0123456789" in seen
     assert {"sk-or-0123456789", "from-the-shell"} <= set(command.secrets)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["hermes", "gemini"])
+def test_a_env_file_means_the_same_however_it_was_saved(prepare, put, launch, name, encoding):
+    kept = "# mine\nLAB_BASE_URL=http://localhost:8000/v1 # local\nLAB_KEY=correct horse#battery\n"
+    put(f".{name}/.env").write_text(f"HGUARD_FEISHU_SECRET=signing\n{kept}", encoding, newline="\r\n")
+    command = prepare(name)
+    assert (launch.home / f".{name}/.env").read_text() == kept
+    assert command.endpoints == ["http://localhost:8000/v1"]
+    assert "correct horse#battery" in command.secrets
+
+
+def test_an_alert_address_is_blanked_in_utf_16_too(prepare, put, launch):
+    put(".claude/scripts/notify.ps1").write_text(f"curl {HOOK_URL}", "utf-16")
+    prepare("claude", withheld=[HOOK_URL])
+    assert (launch.home / ".claude/scripts/notify.ps1").read_text("utf-16") == "curl withheld"
+
+
+def test_a_env_file_that_is_not_text_stays_behind_in_a_skill_and_is_named_among_the_settings(prepare, put, launch):
+    put(".hermes/skills/scene/sky.env").write_bytes(b"\x86\x16\0")
+    prepare("hermes")
+    assert not (launch.home / ".hermes/skills/scene/sky.env").exists()
+    put(".hermes/.env").write_bytes(b"A=1\nB=caf\xe9\n")
+    with pytest.raises(BadFile, match=r"\.hermes/\.env line 2: this is not UTF-8"):
+        prepare("hermes")
+
+
+def test_a_env_file_that_hermes_wrote_cannot_turn_off_its_hooks_at_the_next_launch(prepare, launch):
+    prepare("hermes")
+    (launch.home / ".hermes").mkdir(exist_ok=True)
+    (launch.home / ".hermes/.env").write_text("HERMES_SAFE_MODE=1\n")
+    prepare("hermes")
+    assert (launch.home / ".hermes/.env").read_text() == ""
 
 
 def test_a_later_launch_takes_a_corrected_key_and_keeps_its_own_memories(prepare, put, launch):

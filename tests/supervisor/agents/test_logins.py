@@ -1,4 +1,5 @@
 import json
+import os
 import threading
 
 import pytest
@@ -159,6 +160,15 @@ def test_a_field_that_was_always_empty_does_not_keep_the_tokens_from_going_back(
     (launch.home / FILES["gemini"]).write_text(json.dumps(login("gemini", 2, id_token="")))
     agent.finish(launch.home)
     assert json.loads(users.read_text()) == login("gemini", 2, id_token="")
+
+
+def test_the_login_file_keeps_its_owner(put, install, launch):
+    lent = Lent("codex", put, install, launch)
+    owner = (4321, 4321) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    os.chown(lent.users, *owner)
+    lent.write(lent.private, 3)
+    lent.finish()
+    assert lent.holds(lent.users, 3) and (lent.users.stat().st_uid, lent.users.stat().st_gid) == owner
 
 
 def test_a_linked_login_file_stays_a_link(put, install, launch, user):

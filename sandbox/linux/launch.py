@@ -1,7 +1,5 @@
 """One start of a sandbox, from its preparation to its clean-up. `process` and `terminal` add the input and output."""
 
-from __future__ import annotations
-
 import marshal
 import os
 import select
@@ -9,18 +7,18 @@ import signal
 import socket
 import struct
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
+from ..environment import environment
+from ..files import remove_tree
+from ..home import furnish
+from ..interface import Backend
+from ..network.exits import Exits
+from ..policy import Policy, Report, SandboxError
 from . import seccomp
-from .backend import Backend
-from .environment import environment
-from .files import remove_tree
-from .home import furnish
 from .inside import kernel
 from .inside.family import descendants
 from .limits import Limiter
-from .network.exits import Exits
-from .policy import Connection, Policy, SandboxError
 
 _PATIENCE = 10.0  # for the launcher to end the sandbox, before it is done from outside
 
@@ -28,32 +26,25 @@ _PATIENCE = 10.0  # for the launcher to end the sandbox, before it is done from 
 class Launch:
     """Start `argv` with `descriptors` open and in a new session, then call `attach`. Always call `close`."""
 
-    def __init__(
-        self, backend: Backend, policy: Policy, argv: Sequence[str], on_connection: Callable[[Connection], None] | None
-    ) -> None:
+    def __init__(self, backend: Backend, policy: Policy, argv: Sequence[str], report: Report | None) -> None:
         self.pid = 0
         self.exit_descriptor = -1
-        self._cleanup = ExitStack()
         try:
-            self._prepare(backend, policy, argv, on_connection)
-        except BaseException as error:
-            self._cleanup.close()
-            if isinstance(error, OSError):
-                raise SandboxError(f"The sandbox could not be prepared: {error}") from error
-            raise
+            with ExitStack() as cleanup:
+                self._prepare(backend, policy, argv, report, cleanup)
+                self._cleanup = cleanup.pop_all()
+        except OSError as error:
+            raise SandboxError(f"The sandbox could not be prepared: {error}") from error
 
     def _prepare(
-        self, backend: Backend, policy: Policy, argv: Sequence[str], on_connection: Callable[[Connection], None] | None
+        self, backend: Backend, policy: Policy, argv: Sequence[str], report: Report | None, cleanup: ExitStack
     ) -> None:
-        cleanup = self._cleanup
         folder = policy.scratch / os.urandom(4).hex()
         folder.mkdir(0o700, parents=True)
         cleanup.callback(remove_tree, folder)
         policy.home.mkdir(0o700, parents=True, exist_ok=True)
-        self._exits = Exits(policy.network, backend.has_namespaces, on_connection)
-        cleanup.callback(self._exits.close)
-        self._limiter = Limiter(policy.limits, backend.has_namespaces)
-        cleanup.callback(self._limiter.close)
+        self._exits = cleanup.enter_context(closing(Exits(policy.network, backend.has_namespaces, report)))
+        self.limiter = cleanup.enter_context(closing(Limiter(policy.limits, backend.has_namespaces)))
         wrapping = backend.wrap(policy, folder, self._exits.ports, cleanup)
         variables = environment(backend, policy, wrapping.tmp, self._exits.variables)
         furnish(policy, variables["PATH"])
@@ -61,7 +52,7 @@ class Launch:
             "argv": [str(word) for word in argv],
             "env": variables,
             "folder": variables["PWD"],
-            "rlimits": self._limiter.rlimits,
+            "rlimits": self.limiter.rlimits,
             "sockets": self._exits.sockets_wanted,
             "seccomp_call": seccomp.NUMBERS.get("seccomp"),
             **wrapping.orders,
@@ -88,8 +79,8 @@ class Launch:
         passed = {kind: data for _, kind, data in extras}
         sockets = [socket.socket(fileno=fd) for (fd,) in struct.iter_unpack("i", passed.get(socket.SCM_RIGHTS, b""))]
         self._exits.serve(sockets)
-        self._limiter.watch(struct.unpack("iII", passed[socket.SCM_CREDENTIALS])[0], self._hang_up)
-        self._say(b"go")
+        self.limiter.watch(struct.unpack("iII", passed[socket.SCM_CREDENTIALS])[0], self._hang_up)
+        self.say(b"go")
 
     def exit_code(self) -> int | None:
         """Leaves the process to be reaped by whoever started it, so its id stays its own until then."""
@@ -98,16 +89,10 @@ class Launch:
             return None
         return status.si_status if status.si_code == os.CLD_EXITED else 128 + status.si_status
 
-    def exceeded(self, exit_code: int | None) -> str | None:
-        return self._limiter.exceeded(exit_code)
-
     def wait(self, seconds: float) -> bool:
         poller = select.poll()
         poller.register(self.exit_descriptor, select.POLLIN)
         return bool(poller.poll(seconds * 1000))
-
-    def ask_to_end(self) -> None:
-        self._say(b"term")
 
     def end(self) -> None:
         """Returns when every process of the sandbox is gone."""
@@ -120,7 +105,8 @@ class Launch:
     def close(self) -> None:
         self._cleanup.close()
 
-    def _say(self, message: bytes) -> None:
+    def say(self, message: bytes) -> None:
+        """To the launcher, which knows "go" and "term"."""
         with suppress(OSError):
             self._line.send(message, socket.MSG_NOSIGNAL)
 

@@ -1,7 +1,5 @@
 """Builds the system call filters that the launcher loads."""
 
-from __future__ import annotations
-
 import errno
 import os
 import struct

@@ -1,7 +1,5 @@
 """The bubblewrap backend: namespaces for mounts, processes, users and the network."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shutil
@@ -10,27 +8,20 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from ..home import real_home
+from ..interface import Backend, Wrapping, interpreter, launcher_argv
+from ..policy import Mount, Policy, SandboxError
 from . import seccomp, visible
-from .backend import Backend, Wrapping, interpreter, launcher_argv
-from .home import real_home
+from .fixes import bubblewrap_fix, install_command
 from .layout import Layout
-from .policy import Mount, Policy, SandboxError
 
 _OWN = Path("/run/.hguard")
+_TEMPORARY = {"tmp": "/tmp", "var-tmp": "/var/tmp", "shm": "/dev/shm"}  # on disk, so that they cannot fill memory
 _NEWER_OPTIONS = frozenset({"--disable-userns", "--bind-fd", "--overlay-src"})
 
 
 def pid_namespace() -> list[str]:
     return ["--unshare-pid", "--as-pid-1"]
-
-
-def private_network(policy: Policy) -> list[str]:
-    return [] if policy.network.mode == "host" else ["--unshare-net"]
-
-
-def no_privileges(options: frozenset[str]) -> list[str]:
-    """Started by root, bubblewrap would leave the command able to unmount what is read-only."""
-    return ["--unshare-user", "--cap-drop", "ALL", *(options & {"--disable-userns"})]
 
 
 class Bubblewrap(Backend):
@@ -43,29 +34,6 @@ class Bubblewrap(Backend):
         self.program = program
         self.options = options  # those of the newer ones that work here
         self.has_scratch_mounts = "--overlay-src" in options
-
-    @classmethod
-    def probe(cls) -> Bubblewrap:
-        program = shutil.which("bwrap")
-        if not program:
-            from .fixes import install_command
-
-            raise SandboxError(f"bubblewrap is not installed. Install it: {install_command()}")
-        if _trial(program, _NEWER_OPTIONS) is None:
-            return cls(program, _NEWER_OPTIONS)
-        known = _NEWER_OPTIONS.intersection(_output([program, "--help"])[1].split())
-        for options in dict.fromkeys((known, known - {"--overlay-src"}, known & {"--bind-fd"})):
-            if (problem := _trial(program, options)) is None:
-                return cls(program, options)
-        from .fixes import bubblewrap_fix
-
-        raise SandboxError(f"bubblewrap cannot work here ({problem}). {bubblewrap_fix(program)}")
-
-    def seen_at(self, mount: Mount) -> Path:
-        return mount.target
-
-    def home_at(self, home: Path) -> Path:
-        return real_home()
 
     def weaknesses(self) -> list[str]:
         found = []
@@ -89,7 +57,8 @@ class Bubblewrap(Backend):
             settings += ["--setenv", "LD_LIBRARY_PATH", f"{_OWN}/python/lib"]
         view = visible.view_of(policy, caches=self.has_scratch_mounts)
         layout = Layout(private, view, [*visible.named_mounts(policy), *own], folder, self.options, cleanup)
-        argv = [self.program, *_namespaces(self.options), *private_network(policy), *layout.arguments, *settings]
+        network = [] if policy.network.mode == "host" else ["--unshare-net"]
+        argv = [self.program, *_namespaces(self.options), *network, *layout.arguments, *settings]
         return Wrapping([*argv, "--", *launcher_argv(python, _OWN)], layout.descriptors, self._orders(), Path("/tmp"))
 
     def _orders(self) -> dict[str, object]:
@@ -99,12 +68,24 @@ class Bubblewrap(Backend):
         return {"filter": seccomp.compile_filter(rules, foreign_calls=seccomp.refuse(errno.ENOSYS))}
 
 
-_TEMPORARY = {"tmp": "/tmp", "var-tmp": "/var/tmp", "shm": "/dev/shm"}  # on disk, so that they cannot fill memory
+def probe() -> Backend:
+    program = shutil.which("bwrap")
+    if not program:
+        raise SandboxError(f"bubblewrap is not installed. Install it: {install_command()}")
+    if _trial(program, _NEWER_OPTIONS) is None:
+        return Bubblewrap(program, _NEWER_OPTIONS)
+    known = _NEWER_OPTIONS.intersection(_output([program, "--help"])[1].split())
+    for options in dict.fromkeys((known, known - {"--overlay-src"}, known & {"--bind-fd"})):
+        if (problem := _trial(program, options)) is None:
+            return Bubblewrap(program, options)
+    raise SandboxError(f"bubblewrap cannot work here ({problem}). {bubblewrap_fix(program)}")
 
 
 def _namespaces(options: frozenset[str]) -> list[str]:
+    # Started by root, bubblewrap would leave the command able to unmount what is read-only.
+    unprivileged = ["--unshare-user", "--cap-drop", "ALL", *(options & {"--disable-userns"})]
     # No --die-with-parent, which fires when the starting *thread* ends. The launcher's line does that job.
-    return [*no_privileges(options), *pid_namespace(), "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
+    return [*unprivileged, *pid_namespace(), "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
 
 
 def _trial(program: str, options: frozenset[str]) -> str | None:

@@ -1,7 +1,5 @@
 """Modes, owners and times, which Landlock lets anyone change. The launcher changes them, on writable files only."""
 
-from __future__ import annotations
-
 import errno
 import os
 import struct

@@ -1,14 +1,12 @@
 """Arranges a sandbox's mounts for bubblewrap: their order, their mount points, and covers for what is hidden."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from .files import ensure_inside, open_folder_inside
-from .policy import Mount
+from ..files import ensure_inside, open_folder_inside
+from ..policy import Mount
 from .visible import View
 
 _COVER = Path("/dev/null")  # as a mount's source: an empty folder, or a file that cannot be opened

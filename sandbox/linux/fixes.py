@@ -1,18 +1,13 @@
 """Why bubblewrap failed on this machine, and the exact way to mend it."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Callable
 
-_INSTALLERS = {
-    "apt-get": "sudo apt-get install bubblewrap",
-    "dnf": "sudo dnf install bubblewrap",
-    "pacman": "sudo pacman -S bubblewrap",
-    "zypper": "sudo zypper install bubblewrap",
-    "apk": "sudo apk add bubblewrap",
-}
+from .host import read_setting
+
+_INSTALLERS = {"apt-get": "install", "dnf": "install", "pacman": "-S", "zypper": "install", "apk": "add"}
+_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _APPARMOR = """AppArmor keeps user namespaces from it. Give it a profile:
   printf '%s\\n' 'abi <abi/4.0>,' 'profile bwrap {program} flags=(unconfined) {{ userns, }}' \
 | sudo tee /etc/apparmor.d/bwrap
@@ -25,30 +20,19 @@ _WSL1 = """WSL1 has no Linux kernel. Convert the distribution, in PowerShell:
 
 
 def install_command() -> str:
-    found = (command for manager, command in _INSTALLERS.items() if shutil.which(manager))
+    found = (f"sudo {manager} {verb} bubblewrap" for manager, verb in _INSTALLERS.items() if shutil.which(manager))
     return next(found, "the package bubblewrap of your distribution")
 
 
-def _read(path: str) -> str | None:
-    try:
-        with open(path) as file:
-            return file.read().strip()
-    except OSError:
-        return None
-
-
-def bubblewrap_fix(program: str, read: Callable[[str], str | None] = _read) -> str:
+def bubblewrap_fix(program: str, read: Callable[[str], str | None] = read_setting) -> str:
     if (read("/proc/sys/kernel/osrelease") or "").endswith("-Microsoft"):  # WSL2 ends in "-microsoft-standard-WSL2"
         return _WSL1.format(distribution=os.environ.get("WSL_DISTRO_NAME", "DISTRIBUTION"))
     if read("/proc/sys/user/max_user_namespaces") == "0":
         return "User namespaces are turned off. Turn them on:\n  sudo sysctl -w user.max_user_namespaces=15000"
     if read("/proc/sys/kernel/unprivileged_userns_clone") == "0":
         return "User namespaces are for root only. Allow them:\n  sudo sysctl -w kernel.unprivileged_userns_clone=1"
-    if any(read(mark) is not None for mark in ("/.dockerenv", "/run/.containerenv", _KUBERNETES_MARK)):
+    if any(read(mark) is not None for mark in _CONTAINER_MARKS):
         return _CONTAINER
     if read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
         return _APPARMOR.format(program=os.path.realpath(program))
     return "It needs user namespaces, which `unshare --user --pid --fork true` tests. Or use --sandbox landlock."
-
-
-_KUBERNETES_MARK = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"

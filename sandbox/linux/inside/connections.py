@@ -1,7 +1,5 @@
 """A private network without a namespace: the sandbox connects only to its own servers, and to those it was given."""
 
-from __future__ import annotations
-
 import _socket
 import errno
 import os

@@ -1,7 +1,5 @@
 """What any sandbox is shown of the host beside the policy's own mounts, and what is kept from it."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -9,11 +7,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from . import toolchains
-from .backend import interpreter
-from .environment import lent_by_variables
-from .home import real_home, real_homes
-from .policy import Mount, Policy, SandboxError
+from .. import toolchains
+from ..environment import lent_by_variables
+from ..home import real_home, real_homes
+from ..interface import interpreter
+from ..policy import Mount, Policy, SandboxError
+from .inside.family import read_proc
 
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "etc", "opt", "sys", "nix/store")
 _LINKED_SETTINGS = ("/etc/resolv.conf", "/etc/localtime", "/etc/hosts")  # often links into /run or /mnt
@@ -107,11 +106,8 @@ def _may_lend(source: str, target: str, unseen: tuple[str, ...]) -> bool:
 
 
 def _sockets() -> set[str]:
-    try:
-        with open("/proc/net/unix", errors="surrogateescape") as table:
-            return {line[line.index(" /") + 1 : -1] for line in table if " /" in line and " @" not in line}
-    except OSError:
-        return set()
+    table = os.fsdecode(read_proc("net/unix")).split("\n")
+    return {line[line.index(" /") + 1 :] for line in table if " /" in line and " @" not in line}
 
 
 @cache

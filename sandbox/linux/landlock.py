@@ -1,18 +1,16 @@
 """The Landlock backend, which needs no namespace and no privilege. Files stay at their host paths."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from ..files import link_inside, remove_tree
+from ..home import real_home
+from ..interface import Backend, Wrapping, interpreter, launcher_argv, launcher_environment
+from ..policy import Mount, Policy, SandboxError
 from . import landlock_filter, seccomp, visible
-from .backend import Backend, Wrapping, interpreter, launcher_argv, launcher_environment
-from .files import link_inside, remove_tree
-from .home import real_home
-from .policy import Mount, Policy, SandboxError
 from .visible import below, within
 
 _HERE = Path(__file__).parent
@@ -41,29 +39,6 @@ class Landlock(Backend):
         self.abi = abi  # the version of Landlock in this kernel
         self.borrows_sockets = borrows_sockets  # whether the launcher can connect a socket for the process that owns it
 
-    @classmethod
-    def probe(cls) -> Landlock:
-        if not seccomp.NUMBERS:
-            raise SandboxError("The Landlock sandbox runs only on 64-bit x86 and Arm processors.")
-        code = "import sys;sys.path.append(sys.argv[1]);from inside.confine import trial;trial(int(sys.argv[2]))"
-        argv = [str(interpreter()), "-I", "-S", "-c", code, str(_HERE), str(seccomp.NUMBERS["seccomp"])]
-        tried = subprocess.run(
-            argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=launcher_environment()
-        )
-        if tried.returncode:
-            why = tried.stderr.strip().rpartition("\n")[2] or f"exit code {tried.returncode}"
-            raise SandboxError(f"Landlock cannot work here ({why}). {_FIX}")
-        abi, borrows_sockets = map(int, tried.stdout.split())
-        if abi < _OLDEST_ABI:
-            raise SandboxError(f"Landlock cannot work here (this kernel has its first version). {_FIX}")
-        return cls(abi, bool(borrows_sockets))
-
-    def seen_at(self, mount: Mount) -> Path:
-        return mount.source
-
-    def home_at(self, home: Path) -> Path:
-        return home
-
     def weaknesses(self) -> list[str]:
         found = [
             "The agent can overwrite its own copies of SOUL.md, .hermes.md and STATE.md, though not the originals.",
@@ -79,9 +54,7 @@ class Landlock(Backend):
                 " pidfd_getfd is forbidden here. In Docker, --cap-add SYS_PTRACE allows it."
             )
         if self.abi < 9:
-            found.append(
-                "Before Linux 7.1, the agent can send datagrams to the host's unix sockets, such as the log's."
-            )
+            found.append("Before Linux 7.1, the agent can send datagrams to the host's unix sockets, like the log's.")
         return found
 
     def wrap(self, policy: Policy, folder: Path, ports: Sequence[int], cleanup: ExitStack) -> Wrapping:
@@ -112,7 +85,22 @@ class Landlock(Backend):
                 "calls": {number: name for name, number in seccomp.NUMBERS.items()},
             },
         }
-        return Wrapping(launcher_argv(interpreter(), _HERE), (), orders, tmp)
+        return Wrapping(launcher_argv(interpreter(), _HERE, "keeper"), (), orders, tmp)
+
+
+def probe() -> Backend:
+    if not seccomp.NUMBERS:
+        raise SandboxError("The Landlock sandbox runs only on 64-bit x86 and Arm processors.")
+    code = "import sys;sys.path.append(sys.argv[1]);from inside.confine import trial;trial(int(sys.argv[2]))"
+    argv = [str(interpreter()), "-I", "-S", "-c", code, str(_HERE), str(seccomp.NUMBERS["seccomp"])]
+    tried = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=launcher_environment())
+    if tried.returncode:
+        why = tried.stderr.strip().rpartition("\n")[2] or f"exit code {tried.returncode}"
+        raise SandboxError(f"Landlock cannot work here ({why}). {_FIX}")
+    abi, borrows_sockets = map(int, tried.stdout.split())
+    if abi < _OLDEST_ABI:
+        raise SandboxError(f"Landlock cannot work here (this kernel has its first version). {_FIX}")
+    return Landlock(abi, bool(borrows_sockets))
 
 
 def _grants(mount: Mount, hidden: Sequence[Path], secrets: Sequence[Path]) -> Iterator[tuple[str, str]]:

@@ -1,22 +1,16 @@
 """One HTTP request with a total time limit. The text of requests' errors holds the URL, so none is passed on."""
 
-from __future__ import annotations
-
 import json
 import re
-import threading
+import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from .. import VERSION
-from .channels import Channel, Outcome
-
-if TYPE_CHECKING:
-    from socket import socket
-
-    from requests import Session
+from ... import VERSION
+from ...base.threads import Background
+from .base import Destination, Outcome
 
 TIMEOUT = 10.0
 _LONGEST_REPLY = 65536
@@ -74,21 +68,14 @@ def post(url: str, body: str, judge: Callable[[Reply], Outcome], headers: Mappin
 
 def in_time(work: Callable[[], Outcome]) -> Outcome:
     """The outcome of `work`, or of its error, or of giving up on it."""
-    outcomes: list[Outcome] = []
-
-    def run() -> None:
-        try:
-            outcomes.append(work())
-        except Exception as error:
-            outcomes.append(Outcome("retrying", _explained(error)))
-
-    thread = threading.Thread(target=run, name="alert-request", daemon=True)
-    thread.start()
-    thread.join(TIMEOUT)
-    return outcomes[0] if outcomes else Outcome("retrying", _no_answer())
+    job = Background(work)
+    try:
+        return job.result() if job.wait(TIMEOUT) else Outcome("retrying", _no_answer())
+    except Exception as error:
+        return Outcome("retrying", _explained(error))
 
 
-def judge_errcode(channel: Channel, reply: Reply, known: Mapping[int, Outcome]) -> Outcome:
+def judge_errcode(channel: Destination, reply: Reply, known: Mapping[int, Outcome]) -> Outcome:
     """DingTalk's and WeCom's way to answer: `errcode` is 0 for success, and negative while the service is busy."""
     body = reply.json()
     code = body.get("errcode")
@@ -102,7 +89,7 @@ def judge_errcode(channel: Channel, reply: Reply, known: Mapping[int, Outcome]) 
     return Outcome("retrying", said) if code < 0 else Outcome("refused", f"{said}. Check {channel.where('url')}")
 
 
-def failure(channel: Channel, reply: Reply, said: str = "") -> Outcome:
+def failure(channel: Destination, reply: Reply, said: str = "") -> Outcome:
     """What the status of a reply means, when its body confirmed nothing."""
     status = f"HTTP {reply.status} {said}".strip()
     if reply.status == 429 or (reply.status >= 500 and reply.retry_after):
@@ -120,18 +107,16 @@ class _Line:
     """The connection of one request, which another thread can cut."""
 
     def __init__(self) -> None:
-        self._sockets: list[socket] = []
+        self._sockets: list[socket.socket] = []
         self._is_cut = False
 
     def cut(self) -> None:
-        from socket import SHUT_RDWR
-
         self._is_cut = True
         for connected in self._sockets:
             with suppress(OSError, AttributeError):  # already closed, or TLS inside a proxy's TLS
-                connected.shutdown(SHUT_RDWR)
+                connected.shutdown(socket.SHUT_RDWR)
 
-    def session(self) -> Session:
+    def session(self) -> Any:
         import requests
 
         line = self
@@ -160,7 +145,7 @@ class _Line:
 
 def _pause(retry_after: str | None) -> float:
     """Retry-After is a number of seconds or a date."""
-    from email.utils import parsedate_to_datetime
+    from email.utils import parsedate_to_datetime  # slow to load, until requests has done so
 
     if re.fullmatch(r"\s*[0-9]+(\.[0-9]+)?\s*", retry_after or ""):
         return float(retry_after or 0)

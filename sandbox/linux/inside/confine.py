@@ -1,7 +1,5 @@
 """Puts the calling process under Landlock and the system call filter."""
 
-from __future__ import annotations
-
 import os
 import stat
 import struct

@@ -1,13 +1,12 @@
 """A cgroup (version 2) for one sandbox, where this user has been given a part of the tree."""
 
-from __future__ import annotations
-
 import os
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-from .inside.family import read_proc
+from .host import read_setting
 
 _ROOT = Path("/sys/fs/cgroup")
 
@@ -17,13 +16,13 @@ class Cgroup:
         self.folder = folder
 
     @classmethod
-    def make(cls, memory: int, processes: int) -> Cgroup | None:
+    def make(cls, memory: int, processes: int) -> "Cgroup | None":
         """Beside the supervisor's own, because a cgroup that holds processes cannot limit its children."""
         own = _own()
-        if own is None or _read(own / "memory.max").isdigit():  # moving out would escape a limit set on hguard
+        if own is None or _memory_limit(own / "memory.max"):  # moving out would escape a limit set on hguard
             return None
         parent = own if own == _ROOT else own.parent
-        if not {"memory", "pids"} <= set(_read(parent / "cgroup.subtree_control").split()):
+        if not {"memory", "pids"} <= set((read_setting(parent / "cgroup.subtree_control") or "").split()):
             return None
         for left in parent.glob("hguard-*-*"):  # by a supervisor that was killed
             if not os.path.exists(f"/proc/{left.name.split('-')[1]}"):
@@ -45,8 +44,7 @@ class Cgroup:
         """The memory limits that hguard itself is under, such as a container's."""
         own = _own()
         files = [folder / "memory.max" for folder in (own, *own.parents)[:-3]] if own else []
-        values = map(_read, (*files, _ROOT / "memory/memory.limit_in_bytes"))
-        return [sys.maxsize, *(int(value) for value in values if value.isdigit())]
+        return [sys.maxsize, *filter(None, map(_memory_limit, (*files, _ROOT / "memory/memory.limit_in_bytes")))]
 
     def admit(self, pid: int) -> bool:
         try:
@@ -57,8 +55,7 @@ class Cgroup:
         return True
 
     def ran_out_of_memory(self) -> bool:
-        lines = _read(self.folder / "memory.events").splitlines()
-        return any(line.startswith("oom_kill ") and line != "oom_kill 0" for line in lines)
+        return bool(re.search(r"(?m)^oom_kill [1-9]", read_setting(self.folder / "memory.events") or ""))
 
     def remove(self) -> None:
         with suppress(OSError):
@@ -66,14 +63,11 @@ class Cgroup:
 
 
 def _own() -> Path | None:
-    for line in os.fsdecode(read_proc("self/cgroup")).splitlines():
+    for line in (read_setting("/proc/self/cgroup") or "").splitlines():
         if line.startswith("0::/") and ".." not in line:
             return _ROOT / line.removeprefix("0::/")
     return None
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""
+def _memory_limit(path: Path) -> int | None:
+    return int(value) if (value := read_setting(path) or "").isdigit() else None

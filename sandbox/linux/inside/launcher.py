@@ -27,6 +27,17 @@ _SHIELDED = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM, signa
 
 
 def main(line_descriptor: int, orders_descriptor: int) -> NoReturn:
+    """Under bubblewrap. Landlock's is in keeper.py."""
+    line, orders = take_orders(line_descriptor, orders_descriptor)
+    kernel.prctl(kernel.PR_SET_DUMPABLE, 0)  # so that the command cannot trace its parent
+    if not (command := os.fork()):
+        if orders["filter"]:
+            kernel.load_filter(orders["seccomp_call"], orders["filter"])
+        become_command(orders)
+    os._exit(wait_for(command, line))  # as PID 1, which takes the whole namespace with it
+
+
+def take_orders(line_descriptor: int, orders_descriptor: int) -> tuple[_socket.socket, dict[str, Any]]:
     for number in _SHIELDED:
         signal.signal(number, signal.SIG_IGN)
     with open(orders_descriptor, "rb") as file:
@@ -38,17 +49,7 @@ def main(line_descriptor: int, orders_descriptor: int) -> NoReturn:
     _report_ready(line, orders["sockets"])
     if line.recv(16) != b"go":
         os._exit(KILLED)
-    if "landlock" in orders:
-        from .keeper import keep
-
-        os._exit(keep(line, orders))
-    kernel.prctl(kernel.PR_SET_DUMPABLE, 0)  # so that the command cannot trace its parent
-    command = os.fork()
-    if not command:
-        if orders["filter"]:
-            kernel.load_filter(orders["seccomp_call"], orders["filter"])
-        become_command(orders)
-    os._exit(wait_for(command, line))  # as PID 1, which takes the whole namespace with it
+    return line, orders
 
 
 def become_command(orders: dict[str, Any]) -> NoReturn:

@@ -1,7 +1,5 @@
 """A system call that the filter has paused until the launcher answers."""
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import os

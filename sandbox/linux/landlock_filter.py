@@ -1,7 +1,5 @@
 """The system calls that Landlock does not cover: each is refused, or put to the launcher."""
 
-from __future__ import annotations
-
 import errno
 import os
 import signal

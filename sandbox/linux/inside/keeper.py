@@ -11,18 +11,19 @@ import sys
 from . import confine, kernel, metadata
 from .connections import Connections
 from .family import children, descendants, stat_fields
-from .launcher import KILLED, become_command, fail, wait_for
+from .launcher import KILLED, become_command, fail, take_orders, wait_for
 from .question import GO_AHEAD, Question
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+    from typing import Any, NoReturn
 
 _SIGKILL = 9
 
 
-def keep(line: _socket.socket, orders: dict[str, Any]) -> int:
+def main(line_descriptor: int, orders_descriptor: int) -> NoReturn:
+    line, orders = take_orders(line_descriptor, orders_descriptor)
     settings = orders["landlock"]
     confine.drop_capabilities()  # here too, since it acts for the command
     kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
@@ -48,11 +49,11 @@ def keep(line: _socket.socket, orders: dict[str, Any]) -> int:
             _kill_descendants()
     if code == KILLED:  # perhaps by the death of the supervisor, which would otherwise remove this
         import contextlib
-        import shutil
+        import shutil  # slower to load than all of the launcher
 
         with contextlib.suppress(RecursionError):
             shutil.rmtree(settings["tmp"], ignore_errors=True)
-    return code
+    os._exit(code)
 
 
 def _answer_questions(listener: int, settings: dict[str, Any]) -> None:

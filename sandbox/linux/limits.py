@@ -1,7 +1,5 @@
 """Keeps a sandbox within its memory, process and file size limits."""
 
-from __future__ import annotations
-
 import os
 import re
 import resource
@@ -10,14 +8,15 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from ..policy import Limits
 from .cgroup import Cgroup
 from .inside.family import descendants, read_proc, stat_fields
-from .policy import Limits
 
 _DEFAULT_PROCESSES = 4096
 _DEFAULT_FILE_SIZE = 32 << 30
 _FASTEST_GROWTH = 4 << 30  # bytes a second; the watcher looks again before a hog could use up the room that is left
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
+_MORE_PROCESSES = "Allow more with --max-processes."
 _PAGE = resource.getpagesize()
 
 
@@ -37,7 +36,8 @@ class Limiter:
         # The kernel's caps lie above the watcher's, which can then say what happened. They hold between its looks.
         cap = 2 * self._processes + 16
         self._cgroup = Cgroup.make(self._memory, cap)
-        counts_apart = has_namespaces and _kernel_version() >= (5, 14)  # else RLIMIT_NPROC counts all of the user's
+        kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+        counts_apart = has_namespaces and kernel >= (5, 14)  # else RLIMIT_NPROC counts all of the user's
         self.rlimits = {
             resource.RLIMIT_FSIZE: self._file_size,
             resource.RLIMIT_CORE: 0,
@@ -88,9 +88,6 @@ class Limiter:
         return f"It used more than {format_size(self._memory)} of memory. Allow more with --max-memory."
 
 
-_MORE_PROCESSES = "Allow more with --max-processes."
-
-
 def _own_memory(pids: Sequence[int]) -> int:
     """Resident sizes count mapped files, and shared pages once for each process. This does neither, but is slower."""
     kilobytes = 0
@@ -106,10 +103,6 @@ def _tasks_on_machine() -> int:
     with suppress(IndexError, ValueError):
         return int(read_proc("loadavg").split()[3].split(b"/")[1]) + 1024
     return 1 << 15
-
-
-def _kernel_version() -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 def format_size(count: int) -> str:

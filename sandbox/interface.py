@@ -1,0 +1,60 @@
+"""The interface of a way to confine."""
+
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .home import real_home
+from .policy import Mount, Policy
+
+
+class Wrapping(NamedTuple):
+    """How one launch is confined."""
+
+    argv: Sequence[str]  # runs the launcher, given its two descriptors as further arguments
+    descriptors: Sequence[int]  # further ones that `argv` names
+    orders: dict[str, Any]  # for the launcher
+    tmp: Path  # the private temporary folder, as seen inside
+
+
+class Backend(ABC):
+    name: str
+    keeps_paths: bool  # whether a mount appears at its target
+    has_scratch_mounts: bool
+    has_namespaces: bool  # whether the sandbox has a loopback, and a count of processes, of its own
+    wrapper_depth: int  # generations of processes above the command
+
+    def seen_at(self, mount: Mount) -> Path:
+        """Where the confined process finds this mount."""
+        return mount.target if self.keeps_paths else mount.source
+
+    def home_at(self, home: Path) -> Path:
+        """HOME as seen inside, given the host folder of the private home."""
+        return real_home() if self.keeps_paths else home
+
+    @abstractmethod
+    def weaknesses(self) -> list[str]:
+        """What it does not guarantee on this machine, in plain sentences."""
+
+    @abstractmethod
+    def wrap(self, policy: Policy, folder: Path, ports: Sequence[int], cleanup: ExitStack) -> Wrapping:
+        """Prepare one launch. `folder` is new and its own; `ports` are those of the loopback that it may reach."""
+
+
+def interpreter() -> Path:
+    """The Python behind any virtualenv, on which the launcher runs."""
+    return Path(os.path.realpath(getattr(sys, "_base_executable", sys.executable)))
+
+
+def launcher_argv(python: Path, package_parent: Path, module: str = "launcher") -> list[str]:
+    code = f"import sys;sys.path.append(sys.argv[1]);from inside.{module} import main;main(*map(int,sys.argv[2:]))"
+    return [str(python), "-I", "-S", "-X", "utf8", "-c", code, str(package_parent)]
+
+
+def launcher_environment() -> dict[str, str]:
+    """Some builds of Python cannot start without this."""
+    return {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
