@@ -1,6 +1,7 @@
 """The environment of a confined process: an allow-list of the host's, and what the sandbox sets itself."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -24,20 +25,19 @@ _INDEXES = """
 PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_FIND_LINKS PIP_TRUSTED_HOST PIP_NO_INDEX UV_INDEX UV_INDEX_URL UV_DEFAULT_INDEX
 UV_EXTRA_INDEX_URL UV_FIND_LINKS NPM_CONFIG_REGISTRY npm_config_registry COREPACK_NPM_REGISTRY GOPROXY GOSUMDB
 GONOSUMDB GOPRIVATE RUSTUP_DIST_SERVER
-"""
+""".split()
 _ALLOWED = {*_PLAIN.split(), *_CERTIFICATES.split(), *LOCATION_VARIABLES}
 _NEVER = ("HGUARD_", "XDG_")  # alert addresses, and the way to the record
 
 
 def allowed_variables(host: Mapping[str, str], patterns: Sequence[str]) -> dict[str, str]:
-    indexes = _INDEXES.split()
     return {
         name: value
         for name, value in host.items()
         if not name.startswith(_NEVER)
         and (
             name in _ALLOWED
-            or (name in indexes and "@" not in value and "?" not in value)  # either may carry a password
+            or (name in _INDEXES and "@" not in value and "?" not in value)  # either may carry a password
             or any(fnmatchcase(name, pattern) for pattern in patterns)
         )
     }
@@ -54,12 +54,7 @@ def environment(backend: Backend, policy: Policy, tmp: Path, network: Mapping[st
     workspace = backend.seen_at(policy.workspace)
 
     def in_workspace(paths: str) -> str:
-        project = policy.workspace.target
-        moved = (
-            str(workspace / Path(path).relative_to(project)) if f"{path}/".startswith(f"{project}/") else path
-            for path in paths.split(":")
-        )
-        return ":".join(moved)
+        return re.sub(rf"(?<![^:]){re.escape(str(policy.workspace.target))}(?![^/:])", lambda _: str(workspace), paths)
 
     variables = {name: in_workspace(value) for name, value in allowed_variables(os.environ, policy.pass_env).items()}
     home = backend.home_at(policy.home)

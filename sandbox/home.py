@@ -11,8 +11,6 @@ from pathlib import Path
 from .files import read_inside, write_inside
 from .policy import Policy
 
-_FALLBACK_IDENTITY = {"name": "hguard agent", "email": "agent@hguard.invalid"}
-
 
 def real_home() -> Path:
     return real_homes()[0]
@@ -47,7 +45,7 @@ def _git_identity(policy: Policy) -> bytes:
     """The name and address that the user commits under in this project, and nothing else of their settings."""
     project = policy.workspace.target
     is_users = project != policy.workspace.source and project.is_dir()
-    identity = dict(_FALLBACK_IDENTITY)
+    identity = {"name": "hguard agent", "email": "agent@hguard.invalid"}
     with suppress(OSError):
         argv = ["git", "config", "-z", "--get-regexp", r"^user\.(name|email)$"]
         listed = subprocess.run(argv, cwd=project if is_users else "/", stdin=subprocess.DEVNULL, capture_output=True)

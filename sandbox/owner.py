@@ -34,7 +34,8 @@ def become_owner(project: Path) -> None:
     if not _is_own_folder(os.environ.get("HOME", "")):
         os.environ["HOME"] = home if _is_own_folder(home) else _stand_in_home()
     for variable in [key for key in os.environ if key.startswith("XDG_")]:
-        if not _may_make(Path(os.environ[variable])):
+        path = Path(os.environ[variable])
+        if not os.access(next(filter(os.path.exists, (path, *path.parents)), path), os.W_OK):  # it cannot be made
             del os.environ[variable]
     os.environ.update(USER=name, LOGNAME=name)
 
@@ -53,10 +54,6 @@ def _first_closed(paths: list[Path], user: int, group: int, groups: list[int]) -
 
 def _is_own_folder(path: str) -> bool:
     return os.path.isdir(path) and os.stat(path).st_uid == os.geteuid()
-
-
-def _may_make(path: Path) -> bool:
-    return os.access(next((folder for folder in (path, *path.parents) if os.path.exists(folder)), path), os.W_OK)
 
 
 def _stand_in_home() -> str:

@@ -59,13 +59,11 @@ class Bubblewrap(Backend):
         layout = Layout(private, view, [*visible.named_mounts(policy), *own], folder, self.options, cleanup)
         network = [] if policy.network.mode == "host" else ["--unshare-net"]
         argv = [self.program, *_namespaces(self.options), *network, *layout.arguments, *settings]
-        return Wrapping([*argv, "--", *launcher_argv(python, _OWN)], layout.descriptors, self._orders(), Path("/tmp"))
-
-    def _orders(self) -> dict[str, object]:
-        if "--disable-userns" in self.options:
-            return {"filter": seccomp.compile_filter(seccomp.shared_rules(), foreign_calls=seccomp.ALLOW)}
-        rules = seccomp.shared_rules() + seccomp.no_user_namespaces()
-        return {"filter": seccomp.compile_filter(rules, foreign_calls=seccomp.refuse(errno.ENOSYS))}
+        rules, foreign = seccomp.shared_rules(), seccomp.ALLOW
+        if "--disable-userns" not in self.options:
+            rules, foreign = rules + seccomp.no_user_namespaces(), seccomp.refuse(errno.ENOSYS)
+        orders = {"filter": seccomp.compile_filter(rules, foreign_calls=foreign)}
+        return Wrapping([*argv, "--", *launcher_argv(python, _OWN)], layout.descriptors, orders, Path("/tmp"))
 
 
 def probe() -> Backend:

@@ -6,13 +6,13 @@ import signal
 import socket
 from collections.abc import Iterator
 
+from .inside.kernel import PR_SET_DUMPABLE
 from .seccomp import ALLOW, ASK_LAUNCHER, Argument, Rule, compile_filter, no_user_namespaces, refuse, shared_rules
 
 _METADATA = "chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utime utimes futimesat utimensat"
 _ATTRIBUTES = "setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr fremovexattr removexattrat file_setattr"
 _SET_FLAGS, _SET_ATTRIBUTES, _ENABLE_VERITY = 0x40086602, 0x401C5820, 0x40806685
 _F_SETOWN, _F_SETOWN_EX, _FIOSETOWN, _SIOCSPGRP = 8, 15, 0x8901, 0x8902
-_PR_SET_DUMPABLE = 4
 _SOCKET_KIND = 0xF  # the rest of the type is flags
 
 
@@ -41,7 +41,7 @@ def _processes(abi: int) -> Iterator[Rule]:
     yield Rule("prlimit64", ALLOW, (Argument(0, 0),))
     yield Rule("prlimit64", ASK_LAUNCHER)
     # The launcher must be able to read the arguments of what it is asked, so this succeeds and does nothing.
-    yield Rule("prctl", refuse(0), (Argument(0, _PR_SET_DUMPABLE),))
+    yield Rule("prctl", refuse(0), (Argument(0, PR_SET_DUMPABLE),))
     if abi < 6:  # such a kernel does not keep signals within the sandbox
         yield Rule("tgkill", ALLOW, (Argument(2, signal.SIGURG),))  # harmless, and Go sends many
         for call in ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "setpgid"):

@@ -1,7 +1,7 @@
 """Arranges a sandbox's mounts for bubblewrap: their order, their mount points, and covers for what is hidden."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -21,13 +21,7 @@ class Layout:
     """
 
     def __init__(
-        self,
-        private: Sequence[Mount],
-        view: View,
-        named: Sequence[Mount],
-        folder: Path,
-        options: frozenset[str],
-        cleanup: ExitStack,
+        self, private: list[Mount], view: View, named: list[Mount], folder: Path, options: Set[str], cleanup: ExitStack
     ) -> None:
         self.arguments = ["--proc", "/proc", "--dev", "/dev", "--dir", "/run"]
         self.descriptors: list[int] = []

@@ -43,6 +43,7 @@ class Limiter:
             resource.RLIMIT_CORE: 0,
             resource.RLIMIT_NPROC: cap if counts_apart else cap + _tasks_on_machine(),
         }
+        self._out_of_memory = f"It used more than {format_size(self._memory)} of memory. Allow more with --max-memory."
         self._breach: str | None = None
         self._closed = threading.Event()
         self._watcher: threading.Thread | None = None
@@ -58,7 +59,7 @@ class Limiter:
 
     def exceeded(self, exit_code: int | None) -> str | None:
         if self._cgroup and self._cgroup.ran_out_of_memory():
-            return self._memory_sentence()
+            return self._out_of_memory
         if exit_code == 128 + signal.SIGXFSZ:
             return f"It wrote a file larger than {format_size(self._file_size)}. Allow more with --max-file-size."
         return self._breach
@@ -78,14 +79,11 @@ class Limiter:
             if sum(int(fields[17]) for fields in processes.values()) > self._processes:
                 self._breach = f"It ran more than {self._processes} processes and threads. {_MORE_PROCESSES}"
             elif not self._cgroup and memory > self._memory and _own_memory(list(processes)) > self._memory:
-                self._breach = self._memory_sentence()
+                self._breach = self._out_of_memory
             if self._breach or (self._cgroup and self._cgroup.ran_out_of_memory()):
                 end_sandbox()
                 return
             pause = min(max(abs(self._memory - memory) / _FASTEST_GROWTH, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-
-    def _memory_sentence(self) -> str:
-        return f"It used more than {format_size(self._memory)} of memory. Allow more with --max-memory."
 
 
 def _own_memory(pids: Sequence[int]) -> int:

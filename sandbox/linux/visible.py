@@ -30,7 +30,7 @@ class View(NamedTuple):
 
 
 def view_of(policy: Policy, *, caches: bool) -> View:
-    hidden, secrets = hidden_paths(policy), secret_paths()
+    hidden, secrets = hidden_paths(policy), _secret_paths()
     system = [Path("/", name) for name in _SYSTEM]
     links = {path: os.readlink(path) for path in system if path.is_symlink()}
     wanted = [
@@ -69,12 +69,14 @@ def hidden_paths(policy: Policy) -> list[Path]:
     return list(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
 
 
-def secret_paths() -> list[Path]:
+def _secret_paths() -> list[Path]:
     """Credentials, listening sockets (a read-only mount does not stop connect), and for root the secrets of /etc."""
     credentials = [f"{home}/{name}" for home in real_homes() for name in _CREDENTIALS.split()]
     if cargo := os.environ.get("CARGO_HOME"):
         credentials += [f"{cargo}/credentials", f"{cargo}/credentials.toml"]
-    found = [Path(os.path.realpath(path)) for path in (*credentials, *_sockets()) if os.path.exists(path)]
+    table = os.fsdecode(read_proc("net/unix")).split("\n")
+    sockets = {line[line.index(" /") + 1 :] for line in table if " /" in line and " @" not in line}
+    found = [Path(os.path.realpath(path)) for path in (*credentials, *sockets) if os.path.exists(path)]
     return found + (_system_secrets() if os.geteuid() == 0 else [])
 
 
@@ -103,11 +105,6 @@ def _may_lend(source: str, target: str, unseen: tuple[str, ...]) -> bool:
     if f"{source}/".startswith((*unseen, "/proc/")) or f"{target}/".startswith(unseen):
         return False
     return source.removeprefix("/") in _SYSTEM or not toolchains.is_too_wide(Path(source))
-
-
-def _sockets() -> set[str]:
-    table = os.fsdecode(read_proc("net/unix")).split("\n")
-    return {line[line.index(" /") + 1 :] for line in table if " /" in line and " @" not in line}
 
 
 @cache

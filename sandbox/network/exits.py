@@ -35,11 +35,8 @@ class Exits:
             self.variables = {k: v for k, v in os.environ.items() if k.lower() in (*_PROXY_VARIABLES, "no_proxy")}
         elif network.mode == "private":
             self._plan(own_loopback)
-
-    @property
-    def sockets_wanted(self) -> list[int]:
-        """The families of the sockets that `serve` needs from inside."""
-        return [int(socket.AF_INET6 if ":" in host else socket.AF_INET) for host, _ in self._addresses]
+        # The families of the sockets that `serve` needs from inside.
+        self.sockets_wanted = [int(socket.AF_INET6 if ":" in host else socket.AF_INET) for host, _ in self._addresses]
 
     def serve(self, sockets: Sequence[socket.socket]) -> None:
         """They are bound from here, because the owner of a namespace may use ports below 1024 and those in it not."""
@@ -95,18 +92,14 @@ class Exits:
                 self._room.acquire()
                 if self._closed:
                     return
+                from .proxy import Proxy  # most checks never connect, and need not wait for h11 to load
+
                 try:
                     client, _ = listeners[descriptor].accept()
-                    threading.Thread(target=self._serve, args=(self._started_proxy(), client), daemon=True).start()
+                    self._proxy = self._proxy or Proxy(self._network, self._report)
+                    threading.Thread(target=self._serve, args=(self._proxy, client), daemon=True).start()
                 except (OSError, RuntimeError):
                     self._room.release()
-
-    def _started_proxy(self) -> "Proxy":
-        if self._proxy is None:  # most checks never connect, and need not wait for h11 to load
-            from .proxy import Proxy
-
-            self._proxy = Proxy(self._network, self._report)
-        return self._proxy
 
     def _serve(self, proxy: "Proxy", client: socket.socket) -> None:
         try:

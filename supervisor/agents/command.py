@@ -36,13 +36,12 @@ class CommandAgent(Agent):
         return self
 
     def command(self, launch: Launch) -> Command:
-        words = list(self._needs.argv)
-        if launch.model and not any("{model}" in word for word in words):
+        takes_model = any("{model}" in word for word in self._needs.argv)
+        if launch.model and not takes_model:
             raise UsageError('hguard cannot tell how this program takes --model. Put "{model}" in its command.')
-        if launch.model:
-            words = [word.replace("{model}", launch.model) for word in words]
-        elif any("{model}" in word for word in words):
+        if takes_model and not launch.model:
             raise UsageError('The command of this agent has "{model}" in it. Name one with --model.')
+        words = [word.replace("{model}", launch.model or "") for word in self._needs.argv]
         prompt = f"{launch.context}\n\n{launch.prompt}"
         argv = [argument(word.replace("{prompt}", prompt)) for word in words]
         secrets = UserFolder(Path.home(), ".", self._folders).copy(launch) if self._folders else ()

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -40,7 +40,8 @@ class UserFolder(NamedTuple):
         """
         self.return_logins(launch.home)  # a supervisor that was killed never did
         secrets = []
-        for entry in self._names():
+        matched = [path.name for entry in self.entries if entry.startswith("*.") for path in self.source.glob(entry)]
+        for entry in (*matched, *(entry for entry in self.entries if not entry.startswith("*."))):
             source, target = self.source / entry, os.path.normpath(f"{self.private}/{entry}")
             try:
                 if source.is_file():
@@ -64,10 +65,6 @@ class UserFolder(NamedTuple):
     def return_logins(self, home: Path) -> None:
         for login in self.logins:
             login.take_back(self.source, home, self.private)
-
-    def _names(self) -> Iterator[str]:
-        for entry in self.entries:
-            yield from (path.name for path in self.source.glob(entry)) if entry.startswith("*.") else [entry]
 
 
 def user_folder(variable: str, default: str) -> Path:

@@ -24,6 +24,7 @@ _TIMES = ("expires_at", "expiresAt", "expires_at_ms", "expires", "expiry_date", 
 _FIELDS = (*_TOKENS, *_TIMES, "agent_key_expires_at")
 _TOKEN_TEXT = re.compile(r"[\w.~+/=:;|@#!*%-]{1,16384}", re.ASCII)
 _FILE_LIMIT = 1 << 20
+_NOTES = ".hguard/logins"
 
 _Login = dict[str, dict[str, Any]]  # each known field of one login, and the JSON object that holds it
 
@@ -41,11 +42,11 @@ class LoginFile(NamedTuple):
         content = parse(raw)
         # The agent can write this file, but to forge it usefully it would have to know the user's newer tokens.
         digests = {place: _digest(login) for place, login in _logins(content)}
-        write_inside(home, self._notes(private), json.dumps(digests).encode(), 0o600)
+        write_inside(home, f"{_NOTES}/{private}/{self.name}", json.dumps(digests).encode(), 0o600)
         return values_named(content, r"(token|key|^access|^refresh)$")
 
     def take_back(self, folder: Path, home: Path, private: str) -> None:
-        lent = parse(read_inside(home, self._notes(private), _FILE_LIMIT))
+        lent = parse(read_inside(home, f"{_NOTES}/{private}/{self.name}", _FILE_LIMIT))
         theirs = dict(_logins(parse(read_inside(home, f"{private}/{self.name}", _FILE_LIMIT))))
         changed = {place: login for place, login in theirs.items() if lent.get(place) not in (None, _digest(login))}
         if not changed:
@@ -70,9 +71,6 @@ class LoginFile(NamedTuple):
             raise MachineError(
                 f"Cannot save the refreshed login in {path}: {why}. You may have to log in again."
             ) from None
-
-    def _notes(self, private: str) -> str:
-        return f".hguard/logins/{private}/{self.name}"
 
 
 def _logins(value: Any, place: str = "", depth: int = 5) -> Iterator[tuple[str, _Login]]:

@@ -44,8 +44,12 @@ def choose_agent(name: str | None, command: Sequence[str], custom: Mapping[str, 
         check_custom_agents(custom)
     except ValueError as error:
         raise UsageError(f"{config_file()}: {error}") from None
-    if name is None:
-        name = _detect()
+    if name is None and (name := next(iter(installed_agents()), None)) is None:
+        ways = "".join(f"\n  {how}" for how in _HOW_TO_INSTALL.values())
+        raise MachineError(
+            f'No agent is installed. Install one:{ways}\nOr name any program: hguard run "TASK" -- COMMAND\n'
+            "To see a run without an agent: hguard demo"
+        )
     if name in custom:
         return custom_agent(name, custom[name]).found()
     if name not in AGENT_NAMES:
@@ -55,13 +59,3 @@ def choose_agent(name: str | None, command: Sequence[str], custom: Mapping[str, 
         raise MachineError(f'The agent "{name}" is not on PATH. Install it with: {_HOW_TO_INSTALL[name]}')
     agent: Agent = import_module(f".{name}", __package__).Adapter(Path(program).absolute())
     return agent
-
-
-def _detect() -> str:
-    for name in installed_agents():
-        return name
-    ways = "".join(f"\n  {how}" for how in _HOW_TO_INSTALL.values())
-    raise MachineError(
-        f'No agent is installed. Install one:{ways}\nOr name any program: hguard run "TASK" -- COMMAND\n'
-        "To see a run without an agent: hguard demo"
-    )

@@ -50,7 +50,7 @@ def restrict_calls(seccomp_number: int, program: bytes) -> int:
     return kernel.load_filter(seccomp_number, program, _NEW_LISTENER | _WAIT_KILLABLE)
 
 
-def trial(seccomp_number: int) -> None:
+def main(seccomp_number: int) -> None:
     """Try every part on this process. Prints Landlock's version, and whether a child's socket can be borrowed."""
     step = "asking for its version"
     try:
@@ -61,13 +61,14 @@ def trial(seccomp_number: int) -> None:
         if not (child := os.fork()):
             os.close(holder)
             os._exit(len(os.read(held, 1)))
+        step = "reading a child's memory"
+        os.close(os.open(f"/proc/{child}/mem", os.O_RDONLY))
         try:
-            step = "reading a child's memory"
-            os.close(os.open(f"/proc/{child}/mem", os.O_RDONLY))
-            borrows = _can_borrow(child, held)
-        finally:
-            os.close(holder)
-            os.waitpid(child, 0)
+            borrows = kernel.borrow(child, held) >= 0
+        except OSError:
+            borrows = False
+        os.close(holder)  # which ends the child, as this process's exit would
+        os.waitpid(child, 0)
         step = "restricting files"
         restrict_files(abi, [], [])
         step = "loading a seccomp filter with a listener"
@@ -75,11 +76,3 @@ def trial(seccomp_number: int) -> None:
     except OSError as error:
         sys.exit(f"{step}: {error.strerror}")
     print(abi, int(borrows))
-
-
-def _can_borrow(pid: int, descriptor: int) -> bool:
-    try:
-        os.close(kernel.borrow(pid, descriptor))
-    except OSError:
-        return False
-    return True
