@@ -20,10 +20,9 @@ from .logins import LoginFile
 CUSTOMISED = ("*.md", "*.sh", "*.py", "*.js", "agents", "commands", "hooks", "prompts", "scripts", "skills")
 _SKIPPED = {".git", "__pycache__"}
 _ALERT_VARIABLES = r"(?:HGUARD_|\w*WEBHOOK)\w*"
-_SECRET = re.compile(
-    r"""(?:key|token|secret|password|authorization|"access|"refresh)["']?[ \t]*[:=][ \t]*["']?(?:Bearer )?"""
-    r"""(?=[^\s"']*\d)([^\s"',${}]{12,})""",
-    re.IGNORECASE,
+_SECRET = (
+    r"""(?i)(?:key|token|secret|password|authorization|"access|"refresh)["']?[ \t]*[:=][ \t]*["']?(?:Bearer )?"""
+    r"""(?=[^\s"']*\d)([^\s"',${}]{12,})"""
 )
 
 
@@ -89,7 +88,7 @@ def _copy_tree(source: Path, launch: Launch, target: str, *, follow_links: bool 
 
 def _secrets_in(name: str, text: str) -> list[str]:
     whole = values_named(parse_env(text), r"(key|token|secret|password)$") if name.endswith(".env") else []
-    return [*_SECRET.findall(text), *(value for value in whole if len(value) >= 12)]
+    return [*re.findall(_SECRET, text), *(value for value in whole if len(value) >= 12)]
 
 
 def _without_alert_addresses(path: Path, data: bytes, withheld: Sequence[str]) -> bytes:

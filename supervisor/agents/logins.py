@@ -22,7 +22,7 @@ _REFRESH = ("refresh_token", "refreshToken", "refresh")
 _TOKENS = (*_REFRESH, "access_token", "accessToken", "access", "id_token", "agent_key")
 _TIMES = ("expires_at", "expiresAt", "expires_at_ms", "expires", "expiry_date", "last_refresh", "obtained_at")
 _FIELDS = (*_TOKENS, *_TIMES, "agent_key_expires_at")
-_TOKEN_TEXT = re.compile(r"[\w.~+/=:;|@#!*%-]{1,16384}", re.ASCII)
+_TOKEN_TEXT = r"(?a)[\w.~+/=:;|@#!*%-]{1,16384}"
 _FILE_LIMIT = 1 << 20
 _NOTES = ".hguard/logins"
 
@@ -99,7 +99,7 @@ def _may_replace(ours: _Login, theirs: _Login) -> bool:
     for field in ours.keys() & theirs.keys():
         old, new = ours[field][field], theirs[field][field]
         if isinstance(old, str):
-            well_formed = isinstance(new, str) and _TOKEN_TEXT.fullmatch(new) is not None
+            well_formed = isinstance(new, str) and re.fullmatch(_TOKEN_TEXT, new) is not None
         else:
             well_formed = type(old) in (int, float) and type(new) in (int, float) and 0 <= new < 1e15
         if new != old and (not well_formed or (field in _TIMES and new < old)):

@@ -23,12 +23,11 @@ PROVIDER_VARIABLES = (
     *("DEEPSEEK_*", "DASHSCOPE_*", "GLM_*", "ZAI_*", "ZHIPU_*", "KIMI_*", "MOONSHOT_*", "MINIMAX_*", "XAI_*"),
     *("GROQ_*", "MISTRAL_*", "OLLAMA_*"),
 )
-_LOGIN = re.compile(
-    r"\b401\b|unauthori[sz]ed|unauthenticated|authentication|api[ _-]?key|not logged in|(log|sign) ?in again|/login",
-    re.IGNORECASE,
+_LOGIN = (
+    r"(?i)\b401\b|unauthori[sz]ed|unauthenticated|authentication|api[ _-]?key|not logged in|(log|sign) ?in again|/login"
 )
-_RATE_LIMIT = re.compile(r"\b429\b|rate.?limit|usage limit|too many requests|quota|resource.exhausted", re.IGNORECASE)
-_WAIT = re.compile(r"(?:retry|try again)[ -](?:in|after):? (\d{1,6}(?:\.\d+)?) ?(ms|s|m|h)", re.IGNORECASE)
+_RATE_LIMIT = r"(?i)\b429\b|rate.?limit|usage limit|too many requests|quota|resource.exhausted"
+_WAIT = r"(?i)(?:retry|try again)[ -](?:in|after):? (\d{1,6}(?:\.\d+)?) ?(ms|s|m|h)"
 
 
 class Program(Agent):
@@ -122,11 +121,11 @@ def _shortened(words: str, width: int) -> str:
 
 def provider_error(message: str, status: float = 0) -> ProviderError:
     message = _shortened(message, 400) or f"HTTP {status:.0f}"
-    wait = _WAIT.search(message)
+    wait = re.search(_WAIT, message)
     retry_after = float(wait[1]) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[wait[2].lower()] if wait else None
-    if status == 429 or (status != 401 and _RATE_LIMIT.search(message)):
+    if status == 429 or (status != 401 and re.search(_RATE_LIMIT, message)):
         return ProviderError("rate-limit", message, retry_after)
-    if status in (401, 402) or (status < 500 and _LOGIN.search(message)):
+    if status in (401, 402) or (status < 500 and re.search(_LOGIN, message)):
         return ProviderError("login", message)
     return ProviderError("other", message, retry_after)
 
