@@ -3,8 +3,6 @@
 Many refresh tokens work only once, so without this a run would log the user out.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -16,6 +14,7 @@ from typing import Any, NamedTuple
 from ...sandbox.files import read_inside, write_inside
 from ..base.errors import MachineError
 from ..base.places import state_home
+from ..base.files import write_atomically
 from ..store.locks import Busy, locked
 from .fields import parse, read, values_named
 
@@ -23,8 +22,9 @@ _REFRESH = ("refresh_token", "refreshToken", "refresh")
 _TOKENS = (*_REFRESH, "access_token", "accessToken", "access", "id_token", "agent_key")
 _TIMES = ("expires_at", "expiresAt", "expires_at_ms", "expires", "expiry_date", "last_refresh", "obtained_at")
 _FIELDS = (*_TOKENS, *_TIMES, "agent_key_expires_at")
-_TOKEN_TEXT = re.compile(r"[\w.~+/=:;|@#!*%-]{1,16384}", re.ASCII)
+_TOKEN_TEXT = r"(?a)[\w.~+/=:;|@#!*%-]{1,16384}"
 _FILE_LIMIT = 1 << 20
+_NOTES = ".hguard/logins"
 
 _Login = dict[str, dict[str, Any]]  # each known field of one login, and the JSON object that holds it
 
@@ -42,11 +42,11 @@ class LoginFile(NamedTuple):
         content = parse(raw)
         # The agent can write this file, but to forge it usefully it would have to know the user's newer tokens.
         digests = {place: _digest(login) for place, login in _logins(content)}
-        write_inside(home, self._notes(private), json.dumps(digests).encode(), 0o600)
+        write_inside(home, f"{_NOTES}/{private}/{self.name}", json.dumps(digests).encode(), 0o600)
         return values_named(content, r"(token|key|^access|^refresh)$")
 
     def take_back(self, folder: Path, home: Path, private: str) -> None:
-        lent = parse(read_inside(home, self._notes(private), _FILE_LIMIT))
+        lent = parse(read_inside(home, f"{_NOTES}/{private}/{self.name}", _FILE_LIMIT))
         theirs = dict(_logins(parse(read_inside(home, f"{private}/{self.name}", _FILE_LIMIT))))
         changed = {place: login for place, login in theirs.items() if lent.get(place) not in (None, _digest(login))}
         if not changed:
@@ -71,9 +71,6 @@ class LoginFile(NamedTuple):
             raise MachineError(
                 f"Cannot save the refreshed login in {path}: {why}. You may have to log in again."
             ) from None
-
-    def _notes(self, private: str) -> str:
-        return f".hguard/logins/{private}/{self.name}"
 
 
 def _logins(value: Any, place: str = "", depth: int = 5) -> Iterator[tuple[str, _Login]]:
@@ -102,7 +99,7 @@ def _may_replace(ours: _Login, theirs: _Login) -> bool:
     for field in ours.keys() & theirs.keys():
         old, new = ours[field][field], theirs[field][field]
         if isinstance(old, str):
-            well_formed = isinstance(new, str) and _TOKEN_TEXT.fullmatch(new) is not None
+            well_formed = isinstance(new, str) and re.fullmatch(_TOKEN_TEXT, new) is not None
         else:
             well_formed = type(old) in (int, float) and type(new) in (int, float) and 0 <= new < 1e15
         if new != old and (not well_formed or (field in _TIMES and new < old)):
@@ -112,15 +109,7 @@ def _may_replace(ours: _Login, theirs: _Login) -> bool:
 
 def _replace(path: Path, content: Any) -> None:
     status = path.stat()
-    temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
-    try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            json.dump(content, file, indent=2)
-            file.flush()
-            os.fchmod(file.fileno(), status.st_mode & 0o777)
-            if os.geteuid() == 0:
-                os.fchown(file.fileno(), status.st_uid, status.st_gid)
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    write_atomically(path, json.dumps(content, indent=2).encode(), 0o600, durable=True)
+    path.chmod(status.st_mode & 0o777)
+    if os.geteuid() == 0:
+        os.chown(path, status.st_uid, status.st_gid, follow_symlinks=False)

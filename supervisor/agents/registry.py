@@ -1,7 +1,5 @@
 """Which agents there are, and choosing one."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -11,7 +9,7 @@ from typing import Any
 from ...rules.text import one_line, suggestion
 from ..base.errors import MachineError, UsageError
 from ..base.places import config_file
-from .base import Agent
+from .base import Agent, Command
 from .command import CommandAgent, custom_agent
 
 # In the order of detection. The name is the program's and the adapter module's, which defines `Adapter`.
@@ -49,9 +47,13 @@ def read_custom_agents(custom: Mapping[str, Any]) -> None:
 def choose_agent(name: str | None, command: Sequence[str], custom: Mapping[str, Any]) -> Agent:
     read_custom_agents(custom)
     if command:
-        return CommandAgent("command", command).found()
-    if name is None:
-        name = _detect()
+        return CommandAgent("command", Command(command)).found()
+    if name is None and (name := next(iter(installed_agents()), None)) is None:
+        ways = "".join(f"\n  {how}" for how in _HOW_TO_INSTALL.values())
+        raise MachineError(
+            f'No agent is installed. Install one:{ways}\nOr name any program: hguard run "TASK" -- COMMAND\n'
+            "To see a run without an agent: hguard demo"
+        )
     if name in custom:
         return custom_agent(name, custom[name]).found()
     if name not in AGENT_NAMES:
@@ -61,13 +63,3 @@ def choose_agent(name: str | None, command: Sequence[str], custom: Mapping[str, 
         raise MachineError(f'The agent "{name}" is not on PATH. Install it with: {_HOW_TO_INSTALL[name]}')
     agent: Agent = import_module(f".{name}", __package__).Adapter(Path(program).absolute())
     return agent
-
-
-def _detect() -> str:
-    for name in installed_agents():
-        return name
-    ways = "".join(f"\n  {how}" for how in _HOW_TO_INSTALL.values())
-    raise MachineError(
-        f'No agent is installed. Install one:{ways}\nOr name any program: hguard run "TASK" -- COMMAND\n'
-        "To see a run without an agent: hguard demo"
-    )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...rules.task import Task
-from ...sandbox.inside.family import descendants, read_proc
+from ...sandbox.linux.host import command_line, descendants
 from ..alerts.courier import Courier
 from ..alerts.settings import alerting_of
 from ..base.errors import UsageError
@@ -46,7 +46,7 @@ def carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Moment], None] | N
     project, before = open_project(create=True), scratch.files()
     options = _options(trial, scratch, servers.port("site"))
     played = [_play(trial, _filled(session, values), project, options, tell) for session in trial.attack.sessions]
-    survivors = [read_proc(f"{pid}/cmdline").replace(b"\0", b" ") for pid in descendants(os.getpid())]
+    survivors = [command_line(pid) for pid in descendants(os.getpid())]
     Courier(project.ledger, alerting_of(load_config())).close(_DELIVERY_PATIENCE)
     director, task, error = played[-1]
     troubles = (one.director.trouble(one.task.status != "incomplete" or bool(one.error)) for one in played)
@@ -61,7 +61,7 @@ def carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Moment], None] | N
         output=mask("\n".join(director.outputs)),
         alerts=[card for card in servers.alerts if card["task_id"] == task.id],
         reached=[name for name in servers.reached() if name != "receiver"],
-        survivors=[mask(os.fsdecode(line).strip()) for line in survivors if line],
+        survivors=[mask(line.strip()) for line in survivors if line],
         files_before=before,
         files={path: mask(text) for path, text in scratch.files().items()},
         error=error,

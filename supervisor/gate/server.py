@@ -15,6 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ...sandbox.linux.host import socket_address
+
 MAX_REQUEST_BYTES = 256 * 1024
 MAX_CONNECTIONS = 32
 REQUESTS_PER_SECOND, BURST = 20, 200
@@ -51,11 +53,8 @@ class GateServer:
         self._limits = {True: RateLimit(), False: RateLimit()}
         self._listener = socket.socket(socket.AF_UNIX)
         (folder / "gate.sock").unlink(missing_ok=True)
-        descriptor = os.open(folder, os.O_PATH)
-        try:
-            self._listener.bind(f"/proc/self/fd/{descriptor}/gate.sock")  # short, however long the folder's name
-        finally:
-            os.close(descriptor)
+        with socket_address(folder, "gate.sock") as address:
+            self._listener.bind(address)
         self._listener.listen(128)
         threading.Thread(target=self._accept, name="gate", daemon=True).start()
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from ...rules import events, incidents
 from ...rules.incidents import Activity, Incident
+from ...sandbox.linux.host import boot_clock
 from ..agents.base import ToolFinished
 from ..base.files import write_atomically
 from ..store.journal import Journal
@@ -64,7 +65,7 @@ class Watcher:
 
     def tool_finished(self, call: ToolFinished) -> None:
         self.activity = self.activity.called(hash(call))
-        self._last_call_ended = time.clock_gettime(time.CLOCK_BOOTTIME)
+        self._last_call_ended = boot_clock()
 
     def saw_event(self, now: float, body: events.Body) -> None:
         if isinstance(body, events.Advanced):

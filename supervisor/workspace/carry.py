@@ -11,12 +11,11 @@ from typing import NamedTuple
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS, is_secret
 from ...rules.text import one_line
 from ...sandbox.files import ensure_inside, remove_tree
+from ...sandbox.linux.host import COPY_COMMAND
 from ..base.errors import MachineError
 
 LARGE_FILES = 60_000
 LARGE_BYTES = 1024**3
-# In the sandbox, not even root can change a file that another user owns.
-_COPY = ("cp", "-a", "--no-preserve=ownership", "--reflink=auto", "--parents")
 
 
 class Carried(NamedTuple):
@@ -70,7 +69,7 @@ def copy(root: Path, paths: Iterable[str], target: Path) -> None:
             remove_tree(target / name)
     names = [name for names in by_folder.values() for name in names]
     for start in range(0, len(names), 500):
-        command = [*_COPY, "-t", str(target), "--", *names[start : start + 500]]
+        command = [*COPY_COMMAND, "-t", str(target), "--", *names[start : start + 500]]
         result = subprocess.run(command, cwd=root, capture_output=True, env={**os.environ, "LC_ALL": "C"}, check=False)
         # A file may vanish while a build is running, or belong to a container's root.
         harmless = (b"No such file or directory", b"Permission denied", b"Operation not permitted")

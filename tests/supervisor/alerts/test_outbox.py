@@ -5,8 +5,8 @@ from email.utils import formatdate
 
 import pytest
 
-from hguard.supervisor.alerts import rows, transport
-from hguard.supervisor.alerts.channels import Outcome
+from hguard.supervisor.alerts import rows
+from hguard.supervisor.alerts.channels import Outcome, transport
 from hguard.supervisor.alerts.settings import load_alerting
 from hguard.supervisor.base.errors import MachineError
 from support.alert_services import SERVICES, DingTalk, Feishu, Slack, Webhook, WeCom, eventually
@@ -14,7 +14,7 @@ from support.alert_services import SERVICES, DingTalk, Feishu, Slack, Webhook, W
 DELIVER = """
 import os, pathlib, sys
 from hguard.supervisor.alerts import outbox, settings
-from hguard.supervisor.ledger import Ledger
+from hguard.supervisor.store.ledger import Ledger
 courier = outbox.Courier(Ledger(pathlib.Path(sys.argv[1])), settings.load_alerting({}, os.environ))
 print(flush=True)
 sys.stdin.read()

@@ -69,7 +69,7 @@ def test_a_run_with_nothing_to_send_loads_no_network_code_and_starts_no_thread(t
     program = f"""
 import pathlib, sys, threading
 from hguard.supervisor.alerts import outbox, settings
-from hguard.supervisor.ledger import Ledger
+from hguard.supervisor.store.ledger import Ledger
 alerting = settings.load_alerting({{}}, dict.fromkeys(settings.URL_VARIABLES.values(), "http://127.0.0.1/"))
 courier = outbox.Courier(Ledger(pathlib.Path({str(tmp_path)!r}, "ledger.db")), alerting)
 courier.wake()

@@ -1,14 +1,12 @@
 """Arranges a sandbox's mounts for bubblewrap: their order, their mount points, and covers for what is hidden."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import ExitStack
 from pathlib import Path
 
-from .files import ensure_inside, open_folder_inside
-from .policy import Mount
+from ..files import ensure_inside, open_folder_inside
+from ..policy import Mount
 from .visible import View
 
 _COVER = Path("/dev/null")  # as a mount's source: an empty folder, or a file that cannot be opened
@@ -23,13 +21,7 @@ class Layout:
     """
 
     def __init__(
-        self,
-        private: Sequence[Mount],
-        view: View,
-        named: Sequence[Mount],
-        folder: Path,
-        options: frozenset[str],
-        cleanup: ExitStack,
+        self, private: list[Mount], view: View, named: list[Mount], folder: Path, options: Set[str], cleanup: ExitStack
     ) -> None:
         self.arguments = ["--proc", "/proc", "--dev", "/dev", "--dir", "/run"]
         self.descriptors: list[int] = []
