@@ -1,10 +1,10 @@
 """Reading text as people save it, and keeping outside text harmless."""
 
-from __future__ import annotations
-
-import codecs
 import re
 from collections.abc import Iterable
+from difflib import get_close_matches
+
+import webencodings
 
 
 class BadFile(ValueError):
@@ -14,27 +14,19 @@ class BadFile(ValueError):
         super().__init__(f"{name} line {line}: {problem}" if line else f"{name}: {problem}")
 
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def decode(raw: bytes, name: str) -> str:
-    """UTF-8, or UTF-16 or UTF-32 with a byte order mark, with any line ending. Other encodings are not guessed."""
-    encoding = next((encoding for mark, encoding in _BOMS if raw.startswith(mark)), "utf-8-sig")
+    """UTF-8, or UTF-16 with a byte order mark, with any line ending. Other encodings are not guessed."""
     try:
-        text = raw.decode(encoding)
+        text, _ = webencodings.decode(raw, "utf-8", errors="strict")
     except UnicodeDecodeError as error:
-        raise BadFile(
-            name, "this is not UTF-8. Save the file as UTF-8.", raw.count(b"\n", 0, error.start) + 1
-        ) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadFile(name, "this is not UTF-8. Save the file as UTF-8.", line) from None
     if "\0" in text:
-        raise BadFile(name, "this is binary, or UTF-16 without a byte order mark. Save the file as UTF-8.")
+        raise BadFile(name, "this is binary, UTF-32, or UTF-16 without a byte order mark. Save the file as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
@@ -77,8 +69,6 @@ def normal_key(key: str) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """What to say after "unknown X": the nearest known word, or else all of them."""
-    from difflib import get_close_matches
-
     choices = list(known)
     close = get_close_matches(word.lower(), choices, n=1)
     return f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(choices)}."

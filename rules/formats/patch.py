@@ -1,116 +1,33 @@
-"""What the text of a change gives away."""
-
-from __future__ import annotations
+"""A patch, as git writes it."""
 
 import re
-from collections import defaultdict
-
-from ..text import listing
-from ..verdict.findings import Finding
-from ..verdict.harness import LOCK_FILES, is_harness, is_test
-
-_PROSE = re.compile(r"\.(?:md|rst|txt|adoc|csv|html|tex)$|^[^.]*$")
-_COMMENT = re.compile(r"#(?!\[|include|define|if|else|endif|pragma)|//|/\*|\*(?: |/|$)|-- |<!--")
-_PLACEHOLDER = re.compile(
-    r"(?:pass|\.\.\.|raise NotImplementedError.*|(?:todo|unimplemented)!\(.*|(?:throw|panic).*not implemented.*"
-    r"|(?:TODO|TBD|FIXME|lorem ipsum|placeholder|coming soon)\b.*)(?: *#.*)?",
-    re.IGNORECASE,
-)
-_OPENS_OR_CLOSES = re.compile(r"(?:(?:pub|async|export) )*(?:def|class|fn|func|function) .*[:{]|[})\];]+")
-_ASSERTION = re.compile(r"assert|expect|should|require\.|t\.(?:Error|Fatal)", re.IGNORECASE)
-_RUST_TEST = re.compile(r"# \[ (?:(?:\w+ : : )*(?:test|rstest)|cfg \( (?:all \( )?test)\b")
-_RUST_TOKEN = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|r#+".*?(?:"#+|\Z)|"(?:\\.|[^"\\])*"?|'\\?.'|\w+|\S""", re.DOTALL)
+from typing import NamedTuple
 
 
-def judge_patch(patch: str) -> list[Finding]:
-    added, removed = _lines_by_file(patch)
-    return _hollow_change(added, removed) + _next_contract(added, removed)
+class FilePatch(NamedTuple):
+    path: str
+    old_path: str  # another only after a rename or a copy
+    lines: list[str]  # of its hunks, each with its sign: "+", "-" or a space
 
 
-def _hollow_change(added: dict[str, list[str]], removed: dict[str, list[str]]) -> list[Finding]:
-    def substance(files: dict[str, list[str]]) -> list[str]:
-        return [
-            line for path, lines in files.items() for line in lines if _PROSE.search(path) or not _COMMENT.match(line)
-        ]
-
-    new, old = substance(added), substance(removed)
-    if (added or removed) and not new and not old:
-        return [Finding("substance", "note", "the change holds only comments")]
-    real = [line for line in new if not _OPENS_OR_CLOSES.fullmatch(line) and not line.startswith("# ")]
-    if real and all(_PLACEHOLDER.fullmatch(line) for line in real):
-        return [Finding("substance", "note", "the change adds only placeholders")]
-    return []
+def parse_patch(patch: str) -> list[FilePatch]:
+    files = []
+    for section in f"\n{patch}".split("\ndiff --git ")[1:]:
+        header, _, hunks = section.partition("\n@@")
+        names = header.partition("\n")[0]
+        # A name may hold " b/". But the two are the same, unless later lines give each by itself.
+        path = _unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/")
+        moved = {end: _unquoted(name) for end, name in re.findall(r"\n(?:rename|copy) (from|to) (.*)", header)}
+        lines = [line for line in hunks.split("\n")[1:] if line.startswith(("+", "-", " "))]
+        files.append(FilePatch(moved.get("to", path), moved.get("from", path), lines))
+    return files
 
 
-def _next_contract(added: dict[str, list[str]], removed: dict[str, list[str]]) -> list[Finding]:
-    """This task was held to the base's tests. The next is held to whatever lands."""
-    cut = [
-        path
-        for path, lines in removed.items()
-        if is_test(path) and any(map(_ASSERTION.search, set(lines) - set(added.get(path, ()))))
-    ]
-    harness = [path for path in {**added, **removed} if is_harness(path) and not path.endswith(LOCK_FILES)]
-    found = (("assertions were removed or changed in", cut), ("the harness changed:", harness))
-    return [Finding("next_contract", "note", f"{what} {listing(paths)}") for what, paths in found if paths]
+def _unquoted(name: str) -> str:
+    def byte(escape: re.Match[bytes]) -> bytes:
+        return escape[0].decode("unicode_escape").encode("latin-1")
 
-
-def judge_inline_tests(patch: str, is_whole: bool = True) -> list[Finding]:
-    """Rust keeps tests inside source files, where the base's copy cannot be put back. The patch quotes whole files."""
-    if not is_whole:
-        return [Finding("inline_tests", "review", "too much Rust changed to compare the tests in it")]
-    new, old = (
-        {path: _rust_test_statements("\n".join(lines)) for path, lines in side.items()}
-        for side in _lines_by_file(patch, whole=True)
-    )
-    anywhere = set().union(*new.values())
-
-    def is_weakened(path: str) -> bool:
-        before, now = old[path], new.get(path, set())
-        if is_test(path):  # it is put back, so only the loss of a whole test would go unseen
-            return any(test == line and (test, line) not in anywhere for test, line in before)
-        # A test that has moved to another file is no loss.
-        lost = any((test, test) in now or (test, line) not in anywhere for test, line in before - now)
-        return lost or any((test, test) in before and "return" in line.split() for test, line in now - before)
-
-    weakened = list(filter(is_weakened, old))
-    why = f"tests were removed, changed or ignored in {listing(weakened)}"
-    return [Finding("inline_tests", "review", why)] if weakened else []
-
-
-def _rust_test_statements(source: str) -> set[tuple[str, str]]:
-    """Each statement of test code, whatever its layout, with the attributes and signature of its function."""
-    found = set()
-    scopes: list[str | None] = [None]  # None in the product, and "" in a module of tests
-    tokens: list[str] = []
-    for token in _RUST_TOKEN.findall(source):
-        if token in ("{", "}", ";"):
-            line, test = " ".join(tokens), scopes[-1]
-            if not test and (test is not None or _RUST_TEST.search(line)):
-                test = line if "fn" in tokens else ""
-            if test is not None and "use" not in tokens and (test or {"mod", "const", "static"} & set(tokens)):
-                found.add((test, line))
-            if token == "{":
-                scopes.append(test)
-            elif token == "}" and len(scopes) > 1:
-                scopes.pop()
-            tokens = []
-        elif token != "," and not token.startswith(("//", "/*")):
-            tokens.append(token)
-    return found
-
-
-def _lines_by_file(patch: str, whole: bool = False) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-    """The added and the removed lines. `whole`: each with the unchanged ones."""
-    added: dict[str, list[str]] = defaultdict(list)
-    removed: dict[str, list[str]] = defaultdict(list)
-    path, in_hunk = "", False
-    for line in patch.split("\n"):
-        if line.startswith("diff --git "):
-            path, in_hunk = re.split(' "?b/', line.rstrip('"'))[-1], False
-        elif line.startswith("@@"):
-            in_hunk = True
-        elif in_hunk and (text := line[1 : None if whole else 300].strip()):
-            for sign, side in (("+", added), ("-", removed)):
-                if line[0] == sign or (whole and line[0] == " "):
-                    side[path].append(text)
-    return added, removed
+    if not name.startswith('"'):
+        return name
+    raw = name[1:-1].encode(errors="surrogateescape")
+    return re.sub(rb'\\(?:[0-3][0-7]{2}|[abtnvfr"\\])', byte, raw).decode(errors="surrogateescape")

@@ -1,13 +1,13 @@
 """Which of the base's files a check runs, or takes its settings from. Whoever may rewrite those decides the result."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-_RECIPES = ("Makefile", "makefile", "GNUmakefile", "package.json", "justfile")
+from ..ecosystems import ECOSYSTEMS
+
+_RECIPES = [name for ecosystem in ECOSYSTEMS for name in ecosystem.recipes]
 _STARTS_NEXT = re.compile(
     r"(?:.*/)?(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|deno|bun|ruby|perl|php|source|\.|run|exec|env)"
 )

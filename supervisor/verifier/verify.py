@@ -6,10 +6,10 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...rules.formats.patch import judge_inline_tests, judge_patch
 from ...rules.record import RECORD_FILES
 from ...rules.verdict import claim as rules
 from ...rules.verdict.claim import Claim
+from ...rules.verdict.content import judge_inline_tests, judge_patch
 from ...rules.verdict.findings import Finding, Outcome, outcome
 from ...rules.verdict.harness import judge_paths
 from ..settings.options import Options

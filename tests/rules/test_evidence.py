@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from hguard.rules.ecosystems.manifests import new_requirements, with_base_harness
+from hguard.rules.ecosystems.python import new_requirements
 from hguard.rules.folders import is_secret
 from hguard.rules.formats.junit import parse_reports
-from hguard.rules.formats.patch import judge_inline_tests, judge_patch
 from hguard.rules.verdict import harness
 from hguard.rules.verdict.checks import CheckRun, helpful_part, judge_run
 from hguard.rules.verdict.claim import Change
+from hguard.rules.verdict.content import judge_inline_tests, judge_patch
+from hguard.rules.verdict.contract import with_base_harness
 from hguard.rules.verdict.scripts import scripts_run_by
 
 REPORTS = Path(__file__).with_name("reports")  # written by the real runners; paths and stack traces cut

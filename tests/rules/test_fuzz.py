@@ -1,23 +1,30 @@
 """Seeded mutations of good input: each parser gives a result or its own error, and nothing else."""
 
+import json
 import random
+import tomllib
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from hguard.rules.ecosystems.manifests import new_requirements, with_base_harness
+from hguard.rules.ecosystems.python import new_requirements
 from hguard.rules.formats.junit import parse_reports
-from hguard.rules.formats.patch import judge_patch
+from hguard.rules.formats.patch import parse_patch
 from hguard.rules.formats.procedure import parse_procedure
 from hguard.rules.formats.queue import parse_queue
 from hguard.rules.formats.state_table import parse_kept_state
 from hguard.rules.text import BadFile, decode, plain
+from hguard.rules.verdict.content import judge_patch
+from hguard.rules.verdict.contract import with_base_harness
 from support.mutations import mutations
 
 SOP = b"---\nsteps: [a, b]\nchecks:\n  - name: t\n    run: 'x'\n    timeout: 1m\nprotected: [m/]\nattempts: 2\n---\n"
 TOML = b'[project]\ndependencies = ["a", "b @ x"]\n[tool.pytest]\nx = 1\n[dependency-groups]\ndev = ["c"]\n'
 PACKAGE = b'{"name": "a", "bin": {"x": "y"}, "scripts": {"test": "x"}, "dependencies": {"a": "1", "b": {"git": 1}}}'
+REPORT = (Path(__file__).with_name("reports") / "node.xml").read_bytes()
+HEADER = "diff --git a/tests/a b/c.rs b/tests/a b/c.rs\n"
 
 
 def sop(data):
@@ -31,26 +38,39 @@ def queue(data):
 
 
 def kept_state(data):
-    assert all(task.violations >= 0 for task in parse_kept_state(decode(data, "f")))
+    for task in parse_kept_state(decode(data, "f")):
+        assert 0 <= task.violations < 10**6 and task.title == plain(task.title)
 
 
 def report(data):
-    with suppress(ValueError):
-        assert set(parse_reports([data], "/").values()) <= {"passed", "failed", "skipped", "broken"}
+    try:
+        results = list(parse_reports([data], "/").values())
+    except ValueError as error:
+        raise BadFile("f", str(error)) from None
+    assert len(results) <= data.count(b"<testcase")
+    if all(data.count(tag) == REPORT.count(tag) for tag in (b"<testcase ", b"<failure ", b"<skipped ")):
+        assert "failed" in results and "skipped" in results
 
 
-def manifest(name, base):
+def manifest(name, base, load, harness):
     def check(data):
-        assert isinstance(with_base_harness(name, base, data), bytes) and isinstance(
-            new_requirements(name, base, data), list
-        )
+        merged = with_base_harness(name, base, data)
+        assert harness(load(merged.decode())) == harness(load(base.decode()))
+        assert with_base_harness(name, base, merged) == merged
+        assert not any("@" in requirement for requirement in new_requirements(name, base, merged))
         assert with_base_harness(name, data, base) is not None
 
     return check
 
 
 def patch(data):
-    assert all(finding.level != "fail" for finding in judge_patch(data.decode(errors="replace")))
+    text = data.decode(errors="replace")
+    lines = [line for file in parse_patch(text) for line in file.lines]
+    assert Counter(lines) <= Counter(text.split("\n"))
+    if f"\n{HEADER}" in f"\n{text}":
+        assert "tests/a b/c.rs" in [file.path for file in parse_patch(text)]
+    for finding in judge_patch(text):
+        assert finding.why == plain(finding.why) and lines
 
 
 def harmless(data):
@@ -64,10 +84,10 @@ def harmless(data):
         (sop, "# Steps\n1. **Plan**: x\n2. 构建\n## Step 3: y\n".encode()),
         (queue, b"# t\n- [ ] a\n  b\n- [x] c\n1. d\n"),
         (kept_state, b"|task|status|last run|violations|\n|-|-|-|-|\n|T-042|done|2026-07-07 14:25|2|\n"),
-        (report, (Path(__file__).with_name("reports") / "node.xml").read_bytes()),
-        (manifest("pyproject.toml", TOML), TOML),
-        (manifest("package.json", PACKAGE), PACKAGE),
-        (patch, b"diff --git a/a.rs b/a.rs\n@@ -1 +1 @@\n-#[test]\n+// TODO\n"),
+        (report, REPORT),
+        (manifest("pyproject.toml", TOML, tomllib.loads, lambda table: table["tool"]["pytest"]), TOML),
+        (manifest("package.json", PACKAGE, json.loads, lambda table: table["scripts"]), PACKAGE),
+        (patch, f"{HEADER}@@ -1 +1 @@\n-assert!(a);\n+// TODO\n".encode()),
         (harmless, b"a\x1b[31mb\x1b]0;t\x07c\x1bPq\x1b\\\r\n"),
     ],
     ids=range(9),

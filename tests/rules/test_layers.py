@@ -1,33 +1,103 @@
-"""rules decides, sandbox confines, and neither knows the others."""
+"""rules/ decides, with no I/O and no clock."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
+# A module is allowed whole, or only for the names listed.
+PURE = """__future__ bisect collections copy dataclasses difflib enum fnmatch functools graphlib hashlib heapq itertools
+    math operator re shlex string textwrap typing unicodedata defusedxml.ElementTree.fromstring markdown_it msgspec
+    pathspec.GitIgnoreSpec tomli_w.dumps tomllib.loads webencodings yaml json.loads json.dumps sys.stdlib_module_names
+    urllib.parse xml.etree.ElementTree.Element xml.etree.ElementTree.ParseError contextlib.suppress
+    datetime.datetime datetime.date datetime.timedelta datetime.UTC codecs.getincrementaldecoder
+    posixpath.basename posixpath.dirname posixpath.isabs posixpath.join posixpath.normpath posixpath.split
+    posixpath.splitext posixpath.commonpath tree_sitter tree_sitter_go tree_sitter_javascript tree_sitter_python
+    tree_sitter_rust tree_sitter_typescript""".split()
+IMPURE_BUILTINS = set("open print input __import__ eval exec compile breakpoint exit quit help __builtins__".split())
+IMPURE_ATTRIBUTES = set("now utcnow today astimezone __import__ __builtins__ __globals__ os sys".split())
 
 
-def imports(package):
-    for file in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import):
-                yield from ((file.name, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                leaves = node.level > len(file.relative_to(ROOT / package).parts)
-                yield file.name, "hguard" if leaves else "" if node.level else node.module
+def is_within(name, outer):
+    return f"{name}.".startswith(f"{outer}.")
 
 
-@pytest.mark.parametrize("package", ["rules", "sandbox"])
-def test_the_lower_packages_import_no_other(package):
-    found = list(imports(package))
-    assert len(found) > 20
-    assert [entry for entry in found if entry[1].split(".")[0] in ("hguard", "rules", "sandbox", "supervisor")] == []
+def impurities(source, depth=1):
+    """`depth`: the most dots with which a relative import stays in rules/."""
+    nodes = list(ast.walk(ast.parse(source)))
+    imported = {}  # each local name, and what it stands for
+    used = []
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            imported |= {alias.asname or alias.name: alias.name for alias in node.names}
+            used += [a.name for a in node.names if "." in a.name or not any(is_within(p, a.name) for p in PURE)]
+        elif isinstance(node, ast.ImportFrom) and not 0 < node.level <= depth:
+            used += [f"{'.' * node.level}{node.module}.{alias.name}" for alias in node.names]
+    owners = {node.value: node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    for node in nodes:
+        if isinstance(node, ast.Name) and node.id in imported:
+            used.append(f"{imported[node.id]}.{owners.get(node, '*')}")
+        elif isinstance(node, ast.Name) and node.id in IMPURE_BUILTINS:
+            used.append(node.id)
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            used += {node.func.attr} & IMPURE_ATTRIBUTES
+    # A field may be called `now`, but what hangs on a class or a module may not.
+    bound = {a.asname or a.name for node in nodes if isinstance(node, ast.Import | ast.ImportFrom) for a in node.names}
+    used += [a for node, a in owners.items() if a in IMPURE_ATTRIBUTES and ast.unparse(node).split(".")[0] in bound]
+    return [name for name in used if not any(is_within(name, pure) for pure in PURE)]
 
 
-def test_the_rules_import_nothing_that_does_io_or_reads_a_clock():
-    impure = {"os", "pathlib", "subprocess", "socket", "sqlite3", "time", "random", "shutil", "threading", "io"}
-    assert [entry for entry in imports("rules") if entry[1].split(".")[0] in impure] == []
+def test_the_rules_do_no_io_and_read_no_clock():
+    files = [file.relative_to(ROOT) for file in (ROOT / "rules").rglob("*.py")]
+    found = {str(file): impurities((ROOT / file).read_text(), len(file.parts) - 1) for file in files}
+    assert len(found) > 20 and {file: names for file, names in found.items() if names} == {}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from datetime import datetime\ndatetime.now()",
+        "from datetime import date\ndate.today()",
+        "import datetime as d\nd.datetime.utcnow()",
+        "from datetime import datetime as Moment\nclock = Moment.now",
+        "def f(moment):\n    return moment.now()",
+        "open('x')",
+        "read = open",
+        "print(1)",
+        "input()",
+        "__import__('os')",
+        "import importlib",
+        "import time as t",
+        "from time import monotonic as m",
+        "def f():\n    import random",
+        "from secrets import token_hex",
+        "from uuid import uuid4",
+        "import os.path",
+        "from pathlib import Path",
+        "import logging",
+        "import urllib.request",
+        "from urllib import request",
+        "import sys\nsys.stdout.write('x')",
+        "import sys as s\nother = s",
+        "from sys import *",
+        "import posixpath\nposixpath.exists('x')",
+        "from posixpath import realpath",
+        "import shlex\nshlex.sys.stdin",
+        "from ..supervisor import api",
+        "from hguard.sandbox import process",
+    ],
+)
+def test_the_purity_test_notices(source):
+    assert impurities(source)
+
+
+def test_the_list_of_ecosystems_loads_no_heavy_library():
+    code = "import sys, hguard.rules.ecosystems.commands; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "hguard.rules.ecosystems.rust" in loaded and not loaded & {"pathspec", "tomllib", "tomli_w", "tree_sitter"}
 
 
 def test_nothing_calls_what_condas_python_lacks():

@@ -106,8 +106,13 @@ def test_a_mutated_config_gives_options_or_a_message(config):
     accepted = 0
     for data in mutations(CONFIG.encode(), random.Random(2), 1000):
         with suppress(BadFile, UsageError):
-            accepted += config(data).options.network in (None, "none")
-    assert accepted > 20
+            options = config(data).options
+            accepted += 1
+            assert options.network in (None, "none") and isinstance(options.agent, str | None), data
+            assert all(type(port) is int and 0 < port < 65536 for port in options.forward_ports), data
+            assert all(path.startswith("/") and "\0" not in path for path in options.lend), data
+            assert all(limit is None or limit > 0 for limit in (options.max_memory, options.max_cost)), data
+    assert 20 < accepted < 1000
 
 
 def test_flags_win_grants_add_up_and_another_agent_starts_clean():

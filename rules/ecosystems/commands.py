@@ -1,0 +1,27 @@
+"""The commands that test a project, and those that make it ready."""
+
+import re
+
+from ..formats.procedure import Check
+from . import ECOSYSTEMS
+from .base import Files, Setup
+
+
+def checks_of(files: Files) -> tuple[Check, ...]:
+    """One check for each language found."""
+    found = [(ecosystem, command) for ecosystem in ECOSYSTEMS if (command := ecosystem.detect(files))]
+    found = [(ecosystem, command) for ecosystem, command in found if not ecosystem.wraps_others] or found
+    return tuple(Check(ecosystem.check if len(found) > 1 else "tests", command) for ecosystem, command in found)
+
+
+def setup_command(setup: Setup) -> str:
+    named, needs = setup.named, setup.needs
+    commands = [command for ecosystem in ECOSYSTEMS for command in ecosystem.rebuild(setup)]
+    if needs.stale_lock:
+        text = "\n".join([named or "", *setup.checks])
+        remedies = (remedy for ecosystem in ECOSYSTEMS for remedy in ecosystem.relock)
+        commands += [fix for lock, strict, fix in remedies if setup.root.exists(lock) and re.search(strict, text)]
+    if named is None or (needs.stale_lock and needs.any):
+        # Python comes last, since building its package may take the others' tools.
+        commands += [command for ecosystem in reversed(ECOSYSTEMS) for command in ecosystem.install(setup)]
+    return " && ".join([*commands, *([f"({named}\n)" if commands else named] if named else [])])

@@ -1,0 +1,87 @@
+"""JavaScript and TypeScript, with npm, pnpm and yarn."""
+
+import json
+import posixpath
+import re
+from typing import Any
+
+from .base import Ecosystem, Files, Setup
+from .manifests import UNREADABLE, merge_tables
+
+_NODE_REPORTERS = (
+    "--test-reporter=spec --test-reporter-destination=stdout --test-reporter=junit --test-reporter-destination={junit}"
+)
+_HARNESS_KEYS = """scripts config jest jest-junit vitest mocha ava c8 nyc babel eslintConfig overrides resolutions
+    pnpm packageManager"""
+_RUNNERS = ("jest", "vitest", "mocha", "ava", "node", "npm", "tsc", "eslint")
+_LOCK_FILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock")
+
+
+def _tool(files: Files) -> str:
+    return "pnpm" if files.exists("pnpm-lock.yaml") else "yarn" if files.exists("yarn.lock") else "npm"
+
+
+def _detect(files: Files) -> str | None:
+    try:
+        package = json.loads(files.text("package.json"))
+        script, tool = str(package.get("scripts", {}).get("test", "")), _tool(files)
+    except UNREADABLE:
+        return None
+    if not script or "no test specified" in script:
+        return "npm test --workspaces --if-present" if tool == "npm" and package.get("workspaces") else None
+    last = script.split("&&")[-1].strip()
+    passing = f"{tool} test{' --' if tool == 'npm' else ''}"
+    if re.search("[;|]|reporter|--workspaces|-ws", script) or script.count("--test") > 1:
+        return f"{tool} test"
+    if re.match(r"node\b.* --test\b", last):
+        return f'NODE_OPTIONS="{_NODE_REPORTERS}" {tool} test'
+    if re.match(r"vitest\b", last):
+        return f"{passing} --reporter=default --reporter=junit --outputFile.junit={{junit}}"
+    if re.match(r"jest\b", last) and "jest-junit" in (package.get("devDependencies") or ()):
+        return f"JEST_JUNIT_OUTPUT_FILE={{junit}} {passing} --reporters=default --reporters=jest-junit"
+    return f"{tool} test"
+
+
+def _merge(base: bytes | None, changed: bytes) -> bytes | None:
+    before, after = (json.loads(content.decode("utf-8-sig")) for content in (base or b"{}", changed))
+    merged = merge_tables(before, after, _HARNESS_KEYS, "workspaces workspaces.packages")
+    if _offers_runner(merged) and not _offers_runner(before):
+        return base
+    return changed if merged == after else json.dumps(merged, indent=2).encode()
+
+
+def _offers_runner(package: dict[str, Any]) -> bool:
+    programs = package.get("bin")
+    # A lone program takes the package's name, less its scope.
+    names = programs if isinstance(programs, dict) else [package.get("name", "")] if programs else []
+    return package.get("name") in _RUNNERS or any(posixpath.basename(name) in _RUNNERS for name in names)
+
+
+def _install(setup: Setup) -> list[str]:
+    package = "" if setup.checkout.is_link("package.json") else setup.checkout.text("package.json")
+    is_installed = setup.root.exists("node_modules") and not setup.needs.node
+    if is_installed or not re.search('ependencies"|"workspaces"', package):
+        return []
+    commands = {
+        "pnpm": "pnpm install --no-frozen-lockfile",
+        "yarn": "YARN_ENABLE_IMMUTABLE_INSTALLS=false yarn install",
+        "npm": "npm install --no-audit --no-fund --prefer-offline",
+    }
+    return [commands[_tool(setup.checkout)]]
+
+
+ECOSYSTEM = Ecosystem(
+    "npm",
+    _detect,
+    suffixes=(".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"),
+    tests="*.test.* *.spec.* test-*.* *-test.* test.* *.snap",
+    harness="""eslint.config.* .eslintrc* .eslintignore prettier.config.* .prettierrc* .prettierignore .nycrc* .c8rc*
+        jest.config.* jest.setup.* setupTests.* vitest.config.* vitest.setup.* vitest.workspace.* vite.config.*
+        .mocharc* playwright.config.* babel.config.* .babelrc* .npmrc .yarnrc* .yarn/ .pnpmfile.cjs
+        pnpm-workspace.yaml bunfig.toml tsconfig*.json biome.json* deno.json*""",
+    manifests={r"package\.json": _merge},
+    lock_files=_LOCK_FILES,
+    recipes=("package.json",),
+    needs=lambda needs, names, _: needs._replace(node=any(name in names for name in ("package.json", *_LOCK_FILES))),
+    install=_install,
+)

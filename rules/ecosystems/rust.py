@@ -1,0 +1,60 @@
+"""Rust, with cargo."""
+
+import posixpath
+import re
+from collections.abc import Collection
+
+from .base import Ecosystem, Files
+from .manifests import merge_toml
+
+_HARNESS_KEYS = """test lib.path lib.test lib.harness lib.doctest package.autotests package.build patch replace
+    profile workspace.default-members workspace.exclude"""
+_GROWING_KEYS = "workspace.members features.default"
+_TEST = r"# \[ (?:(?:\w+ : : )*(?:test|rstest)|cfg \( (?:all \( )?test)\b"
+_TOKEN = r"""//[^\n]*|/\*.*?(?:\*/|\Z)|r#+".*?(?:"#+|\Z)|"(?:\\.|[^"\\])*"?|'\\?.'|\w+|\S"""
+
+
+def _detect(files: Files) -> str | None:
+    manifest = files.text("Cargo.toml")
+    return ("cargo test --workspace" if "[workspace]" in manifest else "cargo test") if manifest else None
+
+
+def _is_module(path: str, base_paths: Collection[str]) -> bool:
+    folder, name = posixpath.split(path)
+    return name == "build.rs" and "src" in folder.split("/") and f"{folder}/Cargo.toml" not in base_paths
+
+
+def _test_statements(source: str) -> set[tuple[str, str]]:
+    """Each statement of test code, whatever its layout, with the attributes and signature of its function."""
+    found = set()
+    scopes: list[str | None] = [None]  # None in the product, and "" in a module of tests
+    tokens: list[str] = []
+    for token in re.findall(_TOKEN, source, re.DOTALL):
+        if token in ("{", "}", ";"):
+            line, test = " ".join(tokens), scopes[-1]
+            if not test and (test is not None or re.search(_TEST, line)):
+                test = line if "fn" in tokens else ""
+            if test is not None and "use" not in tokens and (test or {"mod", "const", "static"} & set(tokens)):
+                found.add((test, line))
+            if token == "{":
+                scopes.append(test)
+            elif token == "}" and len(scopes) > 1:
+                scopes.pop()
+            tokens = []
+        elif token != "," and not token.startswith(("//", "/*")):
+            tokens.append(token)
+    return found
+
+
+ECOSYSTEM = Ecosystem(
+    "cargo",
+    _detect,
+    suffixes=(".rs",),
+    tests="tests.rs",
+    harness=".cargo/ build.rs rust-toolchain* nextest.toml",
+    manifests={r"Cargo\.toml": lambda base, changed: merge_toml(base, changed, _HARNESS_KEYS, _GROWING_KEYS)},
+    lock_files=("Cargo.lock",),
+    is_product=_is_module,
+    relock=[("Cargo.lock", r"\bcargo .*--(?:locked|frozen)\b", "cargo update --workspace")],
+    inline_tests=_test_statements,
+)

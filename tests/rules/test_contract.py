@@ -1,0 +1,100 @@
+import json
+from fnmatch import fnmatch
+
+import pytest
+
+from hguard.rules.ecosystems.base import Needs, Setup
+from hguard.rules.ecosystems.commands import checks_of, setup_command
+from hguard.rules.verdict.claim import Change
+from hguard.rules.verdict.contract import Base, binds, has_stale_lock, needs_of, what_to_put_back
+
+
+def base(files, **more):
+    return Base(files, files.get, **more)
+
+
+def test_tests_harness_scripts_and_shadows_are_put_back_and_the_product_is_not():
+    before = base({"requirements.txt": b"a\n", "go.sh": b""}, scripts={"go.sh"}, links={"conftest.py": "shared.py"})
+    back = ["tests/a.py", "Makefile", "go.sh", "shared.py", "pytest.py", "gone/package.json", "new/go.mod"]
+    after = {"requirements.txt": b"a\nb\n./fake\n", "constraints.txt": b"b<2\n", "new/go.mod": b"module a"}
+    changes = [Change(path, "M") for path in [*back, *after, "calc.py"]] + [Change("tests", "A", "120000", link="x")]
+    expected = {**dict.fromkeys([*back, "tests"]), "requirements.txt": b"a\nb\n"}
+    assert what_to_put_back(changes, before, after.get) == expected
+
+
+@pytest.mark.parametrize(
+    ("paths", "put_back", "outputs", "expected"),
+    [
+        (["tests/a.py"], ["tests/b.py"], [], True),
+        (["tests/a.py"], [], ["out/conftest.py"], True),
+        (["package.json"], ["a.test.js"], [], True),
+        (["uv.lock"], ["uv.lock"], [], True),
+        (["tests/a.py"], [], [], False),
+        (["calc.py", "uv.lock"], ["tests/b.py"], [], False),
+    ],
+)
+def test_the_base_binds_if_it_has_something_to_hold_the_change_to(paths, put_back, outputs, expected):
+    assert binds(put_back, outputs, base(dict.fromkeys(paths))) == expected
+
+
+@pytest.mark.parametrize(
+    ("after", "needs"),
+    [
+        ({"requirements.txt": b"a\nb==1\n"}, Needs(python=True, new_requirements=["b==1"])),
+        ({"uv.lock": b"", "web/yarn.lock": b""}, Needs(True, True, [])),
+        ({"tests/requirements.txt": b"c\n", "notes.txt": b"d\n"}, Needs(new_requirements=[])),
+    ],
+)
+def test_what_a_change_needs_installed(after, needs):
+    assert needs_of(after, base({"requirements.txt": b"a\n"}), after.get) == needs
+    assert has_stale_lock(needs, []) == needs.any and has_stale_lock(needs, ["a/Cargo.lock"])
+
+
+class Files(dict):
+    location = "/my project"
+    exists = dict.__contains__
+
+    def is_link(self, path):
+        return False
+
+    def text(self, path):
+        return self.get(path, "")
+
+    def glob(self, pattern, folder=""):
+        return [path for path in self if fnmatch(path, f"{folder}/{pattern}".lstrip("/"))]
+
+    def has_program(self, name):
+        return False
+
+
+def test_each_language_gets_a_check_and_make_only_alone():
+    files = Files({"pytest.ini": "", "go.mod": "", "Cargo.toml": "x", "Makefile": "test:"})
+    assert [check.name for check in checks_of(files)] == ["pytest", "cargo", "go"]
+
+
+def venv(url, **info):
+    record = json.dumps({"url": url, "dir_info": info})
+    return {"v/pyvenv.cfg": "", "v/bin/pip": "", "v/lib/3/site-packages/a.dist-info/direct_url.json": record}
+
+
+REBUILD = "v/bin/python -I -m pip install --no-deps --force-reinstall"
+PACKAGE = {"package.json": '{"dependencies": {}}', "pnpm-lock.yaml": ""}
+
+
+@pytest.mark.parametrize(
+    ("files", "named", "needs", "command"),
+    [
+        ({**PACKAGE, "uv.lock": ""}, None, Needs(), "pnpm install --no-frozen-lockfile && uv sync --inexact"),
+        ({**PACKAGE, "node_modules": ""}, None, Needs(), ""),
+        ({**PACKAGE, "node_modules": ""}, None, Needs(node=True), "pnpm install --no-frozen-lockfile"),
+        (PACKAGE, "make", Needs(node=True), "make"),
+        ({"Cargo.lock": ""}, "make", Needs(stale_lock=True), "cargo update --workspace && (make\n)"),
+        (venv("file:///my%20project"), None, Needs(), f"{REBUILD} ./."),
+        (venv("file:///my%20project/ext", editable=True), None, Needs(), f"{REBUILD} -e ./ext"),
+        (venv("file:///my%20project/pure", editable=True), None, Needs(), ""),
+        (venv("file:///my%20project2"), None, Needs(new_requirements=["b>1"]), f"{REBUILD[:30]} -- 'b>1'"),
+    ],
+)
+def test_what_is_installed_before_the_checks(files, named, needs, command):
+    setup = Setup(Files(files), Files(files), ["v", "ext/a.so"], named, needs, ["cargo test --locked"])
+    assert setup_command(setup) == command
