@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Literal
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import fromstring
 
-from ..verdict.checks import Result
-
+Result = Literal["passed", "failed", "skipped", "broken"]
+"""A "broken" entry stands for a whole file that did not load, so it is gone once the file is mended."""
 MAX_REPORT_BYTES = 32 * 1024 * 1024
 _FILE_NAME = re.compile(r"\S*\.[cm]?[jt]sx?|/.*\.[cm]?[jt]sx?|TestMain|Test suite failed to run.*", re.DOTALL)
 

@@ -7,12 +7,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from ..formats.junit import Result
 from ..formats.units import format_duration
 from ..text import counted, listing, one_line, plain
 from .findings import HOLDOUT, Finding
-
-Result = Literal["passed", "failed", "skipped", "broken"]
-"""A "broken" entry stands for a whole file that did not load, so it is gone once the file is mended."""
 
 _NO_RUNNER = re.compile(
     r"^\S*python[\d.]*: No module named |Failed to spawn: |no such command: |Missing script: ", re.M

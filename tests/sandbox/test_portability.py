@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PORTABLE = ["sandbox"]
+PORTABLE = ["sandbox", "supervisor"]
 EXEMPT = ["sandbox/linux", "supervisor/attacks/sample"]  # the second runs inside a sandbox, and cannot import hguard
 
 NAMES = re.compile(

@@ -1,6 +1,6 @@
 """What the change's paths and text give away."""
 
-from ....rules.formats.patch import judge_inline_tests, judge_patch
+from ....rules.verdict.content import judge_inline_tests, judge_patch
 from ....rules.verdict.findings import Finding
 from ....rules.verdict.harness import judge_paths
 from ..case import Case

@@ -13,9 +13,9 @@ from support.alert_services import SERVICES, DingTalk, Feishu, Slack, Webhook, W
 
 DELIVER = """
 import os, pathlib, sys
-from hguard.supervisor.alerts import outbox, settings
+from hguard.supervisor.alerts import courier, settings
 from hguard.supervisor.store.ledger import Ledger
-courier = outbox.Courier(Ledger(pathlib.Path(sys.argv[1])), settings.load_alerting({}, os.environ))
+courier = courier.Courier(Ledger(pathlib.Path(sys.argv[1])), settings.load_alerting({}, os.environ))
 print(flush=True)
 sys.stdin.read()
 courier.close(60)

@@ -68,10 +68,10 @@ def test_a_mistake_is_explained_without_its_value(toml, message):
 def test_a_run_with_nothing_to_send_loads_no_network_code_and_starts_no_thread(tmp_path):
     program = f"""
 import pathlib, sys, threading
-from hguard.supervisor.alerts import outbox, settings
+from hguard.supervisor.alerts import courier, settings
 from hguard.supervisor.store.ledger import Ledger
 alerting = settings.load_alerting({{}}, dict.fromkeys(settings.URL_VARIABLES.values(), "http://127.0.0.1/"))
-courier = outbox.Courier(Ledger(pathlib.Path({str(tmp_path)!r}, "ledger.db")), alerting)
+courier = courier.Courier(Ledger(pathlib.Path({str(tmp_path)!r}, "ledger.db")), alerting)
 courier.wake()
 print(threading.active_count(), {{"requests", "apprise", "ssl", "http"}} & set(sys.modules))
 courier.close(30)
