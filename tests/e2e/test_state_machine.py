@@ -16,7 +16,7 @@ from hguard.supervisor import api
 from support.scratch import COMMIT, Scratch, wait_for
 from support.shell_project import DONE, Latch, add, break_test, empty_test, queue_file, shell_project, vouched_commits
 
-SEED, EXAMPLES, STEPS = 261, 3, 11
+SEED, EXAMPLES, STEPS = 254, 3, 11
 MOST_TASKS = 2 * STEPS  # no rule makes more than two
 
 # Each task has the number $N, and files of its own, so that no two conflict.
