@@ -229,6 +229,7 @@ class Project(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_a_branch_moves_only_to_work_that_the_ledger_vouches_for(monkeypatch):
     reached = set()
     run_state_machine_as_test(

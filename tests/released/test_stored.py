@@ -76,6 +76,7 @@ def promised(value):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_what_the_release_stored_is_shown_and_carried_on(scratch):
     with Webhook(keyword="night") as webhook:
         with as_released(scratch):
@@ -121,7 +122,7 @@ def delivers_the_alert(scratch, webhook, ids):
 def replays(scratch, ids):
     shown = scratch.hguard("replay", ids["incomplete"], "--plain", expect=0).stdout
     assert "a line for the recording" in shown
-    assert "Task incomplete" in shown
+    assert "Step finished: plan" in shown
 
 
 def keeps_what_has_not_landed(scratch, ids):

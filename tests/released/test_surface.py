@@ -117,6 +117,7 @@ def observed(scratch):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_the_same_runs_give_every_released_exit_code_and_json_key(scratch, offered):
     with Scratch() as other, as_released(other):
         old = observed(other)

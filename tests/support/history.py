@@ -33,10 +33,11 @@ echo '{{"type": "result", "total_cost_usd": 0.25}}'
 hguard defer --all --reason 'not mine'; {add("hooked")}; {DONE}
 """
 
-# On its first launch it leaves work behind. On the next, it finishes only if that work and its flags are still there.
+# Its first launch leaves work behind. The next finishes only if that work, its step and its flags are still there.
 TWO_SITTINGS = f"""
 if [ ! -e committed ]; then
-  echo 'a line for the recording'; hguard advance plan; {add("committed")}; echo draft > uncommitted; exit
+  echo 'a line for the recording'; hguard defer --all --reason 'not mine'; hguard advance plan
+  {add("committed")}; echo draft > uncommitted; exit
 fi
 [ "$(cat uncommitted) $REMEMBERED $FROM_CONFIG $(cat ~/lent/file)" = 'draft kept configured lent' ] || exit
 {COMMIT}; hguard defer --all --reason 'not mine'; hguard advance execute; hguard advance verify; hguard done
