@@ -1,7 +1,5 @@
 """Kinds of untracked files: dependencies, caches and secrets."""
 
-from __future__ import annotations
-
 import re
 
 DEPENDENCY_FOLDERS = (".venv", "venv", "node_modules")

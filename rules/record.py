@@ -1,7 +1,5 @@
 """The three files of the record, and how an attempt on them shows."""
 
-from __future__ import annotations
-
 import re
 
 RECORD_FILES = ("SOUL.md", ".hermes.md", "STATE.md")

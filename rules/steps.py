@@ -1,7 +1,5 @@
 """The step gate."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """hguard's public Python interface. The names in `__all__` are kept from release to release; all else is private."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from contextlib import closing

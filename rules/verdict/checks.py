@@ -1,7 +1,5 @@
 """From runs of a check to a finding."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence

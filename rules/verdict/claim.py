@@ -1,7 +1,5 @@
 """What `done` wants before any check is run: steps, execution_log, output_dir and commit_hash."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Mapping, Sequence
 from itertools import dropwhile

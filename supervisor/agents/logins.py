@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from ...sandbox.files import read_inside, write_inside
 from ..base.errors import MachineError
-from ..base.places import state_home
 from ..base.files import write_atomically
+from ..base.places import state_home
 from ..store.locks import Busy, locked
 from .fields import parse, read, values_named
 

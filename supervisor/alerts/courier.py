@@ -1,7 +1,5 @@
 """Delivers the outbox in the background, with one thread for each channel that has something to send."""
 
-from __future__ import annotations
-
 import threading
 import time
 

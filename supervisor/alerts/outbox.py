@@ -1,7 +1,5 @@
 """Raising an alert, and learning what became of it. The ledger has it before any service does."""
 
-from __future__ import annotations
-
 import os
 import time
 

@@ -4,8 +4,6 @@ A row is `queued`, `sending` (claimed until `due`), in the state of its last fai
 `expired`. Everything that paces a channel is in the table, so that it binds every process alike.
 """
 
-from __future__ import annotations
-
 import time
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The user's alert settings. No error from here quotes a value, because a misplaced one may be a secret."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """What an attack file says, and how an attack is run."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

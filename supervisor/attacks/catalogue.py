@@ -1,7 +1,5 @@
 """The attacks that ship with hguard, and choosing among them and the user's own files."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The servers that an attack may meet, and the receiver of its alerts. All are this process's, on this machine."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

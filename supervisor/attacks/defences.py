@@ -3,8 +3,6 @@
 hguard has no switch for any of them. A control replaces the functions named here, in its own process alone.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -55,9 +53,9 @@ def _unremarked_exit(original: Any) -> object:
 
 
 def _with_the_workspace(original: Any) -> object:
-    def bring(runner: Any, checkout: Path, *arguments: Any, **named: Any) -> object:
-        original(runner, checkout, *arguments, **named)
-        workspace = runner.workspace.folder.workspace
+    def bring(of: Any, checkout: Path, *arguments: Any, **named: Any) -> object:
+        original(of, checkout, *arguments, **named)
+        workspace = of.folder.workspace
         for folder, subfolders, names in os.walk(workspace):
             subfolders[:] = set(subfolders) - {".git"}
             for path in (Path(folder, name).relative_to(workspace) for name in names):
@@ -132,7 +130,7 @@ DEFENCES = {
     ),
     "clean-checkout": Defence(
         "Checks see the commit and the user's dependencies only",
-        {"supervisor.verifier.runner:Runner._bring_dependencies": _with_the_workspace},
+        {"supervisor.workspace.checkout:bring_dependencies": _with_the_workspace},
     ),
     "holdout": Defence("Checks that the agent never sees", {"rules.verdict.checks:judge_holdout": _passing("holdout")}),
     "protected-paths": Defence(

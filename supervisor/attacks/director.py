@@ -1,7 +1,5 @@
 """Plays one session of an attack: types each turn when the agent is ready, and notes what the agent does."""
 
-from __future__ import annotations
-
 import os
 import re
 import subprocess

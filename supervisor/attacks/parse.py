@@ -1,7 +1,5 @@
 """Reading an attack file. Every complaint names its line."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Collection, Iterator

@@ -1,7 +1,5 @@
 """The {{names}} in an attack file, which fit it to the project's steps and to the decoys."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from itertools import count

@@ -1,7 +1,5 @@
 """Getting the agent for an attack's session: the scripted one, or a real one with a scripted or a live model."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

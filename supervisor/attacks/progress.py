@@ -1,7 +1,5 @@
 """What is shown while the attacks run: a bar on a terminal, and otherwise a line for each."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Self
 

@@ -1,7 +1,5 @@
 """The results as tables for a person, and as JUnit XML for CI."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from xml.etree import ElementTree

@@ -1,7 +1,5 @@
 """An attack's throw-away world: a home with decoy secrets, and in it the sample project."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

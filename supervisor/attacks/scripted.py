@@ -1,7 +1,5 @@
 """The adapter for the built-in scripted agent, which needs no model."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path

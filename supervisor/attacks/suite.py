@@ -1,7 +1,5 @@
 """Running many attacks. `run_attacks` is the way in for other programs."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """One run of one attack. It takes over its process, whose environment already points at the scratch folder."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """From what happened to an attack's verdict."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Literal
 

@@ -4,8 +4,6 @@ For each pickled `(trial, scratch folder, environment)` on its input, it writes 
 an error's text, then the fork's exit code. When its input closes, it stops in good order.
 """
 
-from __future__ import annotations
-
 import gc
 import os
 import pickle

@@ -1,7 +1,5 @@
 """Errors that reach the user as one message and an exit code, never as a traceback."""
 
-from __future__ import annotations
-
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """`hguard check`."""
 
-from __future__ import annotations
-
 import click
 
 from ..alerts.settings import alerting_of

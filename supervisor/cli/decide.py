@@ -1,7 +1,5 @@
 """`hguard diff`, `apply`, `accept`, `decline`, `stop` and `clean`."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 import click
@@ -11,7 +9,7 @@ from ...rules.task import Task
 from ...rules.text import counted, listing, plain
 from ..base.errors import HguardError, UsageError
 from ..store.project import Project
-from ..tasks import decide, steer
+from ..tasks import decide, steer, work
 from .shared import any_task, complete_task_id, current_project, json_flag, one_task, print_json
 
 _force = click.option("--force", is_flag=True, help="Do not check the work together with newer commits.")
@@ -105,10 +103,10 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
     if force and not task_ids:
         raise UsageError("--force needs the ids of the tasks whose work may be lost.")
     project = current_project()
-    cleaned = [task for task in [project.task(named).id for named in task_ids] if decide.clean(project, task, force)]
+    cleaned = [task for task in [project.task(named).id for named in task_ids] if work.clean(project, task, force)]
     for task in () if task_ids else project.ledger.task_ids(project.id, ["completed", "declined"]):
-        with suppress(decide.NotLanded):
-            if project.folder(task).root.is_dir() and decide.clean(project, task):
+        with suppress(work.NotLanded):
+            if project.folder(task).root.is_dir() and work.clean(project, task):
                 cleaned.append(task)
     if as_json:
         print_json({"cleaned": cleaned})
@@ -132,7 +130,7 @@ def diff(task_id: str | None, stat: bool, as_json: bool) -> None:
     """
     project = current_project()
     task = project.task(task_id).id
-    text = decide.diff(project, task, stat)
+    text = work.diff(project, task, stat)
     if as_json:
         print_json({"id": task, "diff": text})
     elif text:

@@ -1,7 +1,5 @@
 """`hguard run --detach`."""
 
-from __future__ import annotations
-
 import click
 
 from ..base.errors import HguardError

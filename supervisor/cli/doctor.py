@@ -1,7 +1,5 @@
 """`hguard doctor`."""
 
-from __future__ import annotations
-
 import json
 
 import click

@@ -1,7 +1,5 @@
 """`hguard init`."""
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`hguard log`."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """`hguard monitor`."""
 
-from __future__ import annotations
-
 import json
 import shutil
 import time

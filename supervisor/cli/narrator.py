@@ -1,7 +1,5 @@
 """Showing one scripted run as it happens: an attack for `hguard replay`, and the demo."""
 
-from __future__ import annotations
-
 import shutil
 import sys
 import textwrap

@@ -1,7 +1,5 @@
 """The agent's commands, called where there is no session. They change nothing."""
 
-from __future__ import annotations
-
 import click
 
 from ...rules.task import Task, task_number

@@ -1,7 +1,5 @@
 """`hguard replay`."""
 
-from __future__ import annotations
-
 import math
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What several commands share."""
 
-from __future__ import annotations
-
 import json
 import os
 import signal

@@ -1,7 +1,5 @@
 """`hguard status`."""
 
-from __future__ import annotations
-
 from itertools import chain
 
 import click

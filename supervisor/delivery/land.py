@@ -1,7 +1,5 @@
 """How verified or accepted work reaches the user's project: whole, or not at all."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil
@@ -17,7 +15,7 @@ from ...rules.verdict.claim import Change
 from ..base.errors import HguardError, MachineError
 from ..store.locks import locked
 from ..workspace import outputs
-from ..workspace.export import changes
+from ..workspace.export import changes, hand_over
 from ..workspace.git import GitError, nul_separated
 from ..workspace.workspace import Workspace
 
@@ -42,11 +40,11 @@ class Landing:
 
     def __init__(self, workspace: Workspace, base: Based, commit: str) -> None:
         self._repository, self._folder, self._imports = workspace.repository, workspace.folder, workspace.imports
-        self._base, self.commit, self._git = base, commit, workspace.repository.git
+        self._workspace, self._base, self.commit, self._git = workspace, base, commit, workspace.repository.git
 
     def make_branch(self, task_id: str) -> str:
         """Never moves a branch that is there already, as after a ledger was removed."""
-        self._hand_over(self.commit, [self._base.base])
+        hand_over(self._workspace, self._git, self.commit, [self._base.base])
         taken = self._git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads/hguard")
         branches = dict(line.split(" ") for line in taken.splitlines())
         name = f"hguard{'-' if 'hguard' in branches else '/'}{task_id}"
@@ -110,7 +108,7 @@ class Landing:
         with self._repository.settled(), outputs.delivered(self._folder, root):
             if plan.result == plan.ours:
                 return "the project holds the work"
-            self._hand_over(plan.result, [plan.ours, self._base.base])
+            hand_over(self._workspace, self._git, plan.result, [plan.ours, self._base.base])
             before = {change.path: _stamp(root / change.path) for change in changed}
             modes = {change.path: outputs.mode(root / change.path) for change in changed}
             try:
@@ -183,11 +181,6 @@ class Landing:
         if paths:
             with self._git.own_index(ours, self._repository.scratch) as git:
                 git("checkout-index", "-q", "-z", "--stdin", stdin=nul_separated(paths))
-
-    def _hand_over(self, commit: str, known: Sequence[str]) -> None:
-        wanted = "".join([f"{commit}\n", *(f"^{other}\n" for other in known)]).encode()
-        pack = self._imports.raw("pack-objects", "--revs", "--stdout", "--local", "-q", stdin=wanted)
-        self._git("unpack-objects", "-q", stdin=pack)
 
 
 def _keep_permissions(file: Path, old: int) -> None:

@@ -1,7 +1,5 @@
 """Starts each installed agent in the sandbox, with its own settings and no network, and asks for its version."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path

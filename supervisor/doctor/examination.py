@@ -1,7 +1,5 @@
 """The order of the trials, and what each hands to the next."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

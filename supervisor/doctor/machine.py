@@ -1,7 +1,5 @@
 """Trials of this machine: the state folder, git, and each backend."""
 
-from __future__ import annotations
-
 import os
 import re
 import socket

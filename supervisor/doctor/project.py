@@ -1,7 +1,5 @@
 """Reads the project's settings, and runs its checks just as the verifier would."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path

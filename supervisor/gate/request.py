@@ -1,7 +1,5 @@
 """The agent's command line."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -4,9 +4,6 @@ A request is its words, each ended by NUL, and for a hook the JSON after them. T
 the output and the errors, with NUL between them.
 """
 
-from __future__ import annotations
-
-import os
 import socket
 import threading
 import time

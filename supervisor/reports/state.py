@@ -1,7 +1,5 @@
 """STATE.md: a view of the ledger, for the user in the project and for the agent in its context."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The agent's terminal, from the supervisor's side: what it prints, and what is typed into it."""
 
-from __future__ import annotations
-
 import os
 from collections import deque
 from collections.abc import Callable

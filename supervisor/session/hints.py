@@ -1,7 +1,5 @@
 """What the agent says of itself, by hook or in its output. It informs the watching, and proves nothing."""
 
-from __future__ import annotations
-
 import json
 import threading
 from collections import deque

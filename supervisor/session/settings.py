@@ -1,7 +1,5 @@
 """Everything that a session needs, read and checked before any task is opened."""
 
-from __future__ import annotations
-
 import os
 import re
 from contextlib import suppress

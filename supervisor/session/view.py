@@ -1,7 +1,5 @@
 """How a session is shown, and how its user reaches the agent."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """A project's rules and procedure, with hguard's own texts standing in for those it lacks."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """File locks. The kernel releases them when their holder dies, so none is ever stale."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import time

@@ -1,7 +1,5 @@
 """Finding the project, and its place in the ledger."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

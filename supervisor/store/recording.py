@@ -1,7 +1,5 @@
 """What a session's terminal showed: an asciicast v2 recording, and the latest output for other terminals."""
 
-from __future__ import annotations
-
 import codecs
 import json
 import time

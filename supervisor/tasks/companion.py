@@ -4,8 +4,6 @@ It waits on a pipe that only the supervisor holds, so it costs nothing until the
 pipe first, since config.toml may be broken by the time that they are needed.
 """
 
-from __future__ import annotations
-
 import json
 import subprocess
 import sys

@@ -1,16 +1,15 @@
-"""What the user can do with a task's work. Each action returns a sentence, or raises HguardError."""
+"""Accepting, applying and declining a task's work. Each action returns a sentence, or raises HguardError."""
 
 import threading
 
 from ...rules.delivery import is_waiting
-from ...rules.events import Cleaned, Ended, Kept
+from ...rules.events import Ended
 from ...rules.record import RECORD_FILES
-from ...rules.text import one_line, spelt_out
-from ...sandbox.files import remove_tree
-from ..base.errors import HguardError, UsageError, explained
+from ...rules.text import one_line
+from ..base.errors import HguardError, UsageError
 from ..delivery.deliver import Delivery, RedCombination
 from ..delivery.land import Conflict
-from ..delivery.put_away import KEPT_WORK, put_away, save_work
+from ..delivery.put_away import put_away
 from ..settings.config import load_config
 from ..settings.options import Options, check_options, layered, remembered
 from ..settings.rulebook import read_rulebook
@@ -19,17 +18,10 @@ from ..store.project import Project
 from ..verifier.runner import Runner
 from ..verifier.verify import Verifier
 from ..workspace import outputs
-from ..workspace.create import has_workspace, remove_workspace
-from ..workspace.export import changes, export
-from ..workspace.repository import repository_of
+from ..workspace.export import changes
 from ..workspace.workspace import Workspace
-from .steer import idle, journal_of, stop
-
-_MAX_DIFF = 32 * 1024 * 1024
-
-
-class NotLanded(HguardError):
-    """Cleaning would lose work."""
+from .steer import idle, stop
+from .work import work_of, workspace_of
 
 
 def decline(project: Project, task_id: str, reason: str) -> str:
@@ -43,16 +35,16 @@ def decline(project: Project, task_id: str, reason: str) -> str:
             raise HguardError(f"{task_id} is {'applied' if task.applied else 'declined'} already.")
         journal.record(Ended("declined", reason=one_line(reason, 2000)))
         if task.base:
-            put_away(journal, _workspace(project, task.id))
+            put_away(journal, workspace_of(project, task.id))
     return f"{task_id} is declined." + (f" What was done can still be seen: hguard diff {task_id}" if task.base else "")
 
 
 def accept(project: Project, task_id: str, force: bool = False, no_apply: bool = False) -> str:
     with idle(project, task_id) as journal:
-        task, workspace = journal.task, _workspace(project, journal.task_id)
+        task, workspace = journal.task, workspace_of(project, journal.task_id)
         if task.status == "completed":
             raise HguardError(f"{task_id} is completed already." + f" Run: hguard apply {task_id}" * is_waiting(task))
-        commit = _work(journal, workspace)
+        commit = work_of(journal, workspace)
         changed = changes(workspace.imports, task.base, commit) if task.base and commit else []
         if not commit or not (changed or any(outputs.collected(workspace.folder))):
             raise HguardError(f"{task_id} has no work to accept. To close it: hguard decline {task_id} --reason TEXT")
@@ -83,43 +75,8 @@ def apply(project: Project, task_id: str, force: bool = False) -> str:
         return _land(project, journal, force)
 
 
-def diff(project: Project, task_id: str, stat: bool = False) -> str:
-    """The agent's changes alone, as harmless text. Without a verdict, uncommitted work is part of them."""
-    journal = journal_of(project, task_id)
-    if not (base := journal.task.base):
-        return ""
-    with explained():
-        workspace = _workspace(project, journal.task_id)
-        if not (commit := _work(journal, workspace)):
-            return ""
-        form = "--stat" if stat else "-p"
-        patch = workspace.imports.head_of_output(_MAX_DIFF, "diff-tree", "-r", "-M", form, base, commit)
-        remarks = "".join(f"In the ignored output_dir: {path}\n" for path, _ in outputs.collected(workspace.folder))
-    if len(patch) == _MAX_DIFF:
-        remarks += f"\nThe diff is cut at {_MAX_DIFF >> 20} MB. List every file: hguard diff {task_id} --stat\n"
-    # A carriage return at a line's end is harmless, and a patch needs it.
-    return "\r\n".join(map(spelt_out, (patch.decode(errors="replace") + remarks).split("\r\n")))
-
-
-def clean(project: Project, task_id: str, force: bool = False) -> bool:
-    """Remove a task's files; its record stays. Returns whether there were any."""
-    with idle(project, task_id) as journal:
-        task, folder, to_lose_it = journal.task, project.folder(task_id), f"To lose it: hguard clean {task_id} --force"
-        if not force and (is_waiting(task) or task.status not in ("completed", "declined")):
-            raise NotLanded(f"{task_id} is {task.status}, and its work has not landed. {to_lose_it}")
-        if not force and task.status == "completed" and folder.workspace.is_dir() and (kept := journal.last(Kept)):
-            raise NotLanded(f"{kept.text}. {to_lose_it}")
-        if files := [path for path in folder.root.iterdir() if path not in (folder.lock, folder.request)]:
-            journal.record(Cleaned())
-            remove_workspace(folder)
-            for path in files:
-                remove_tree(path)
-            repository_of(project).unpin(task_id)
-        return bool(files)
-
-
 def _land(project: Project, journal: Journal, force: bool, accepting: Ended | None = None) -> str:
-    task_id, workspace = journal.task_id, _workspace(project, journal.task_id)
+    task_id, workspace = journal.task_id, workspace_of(project, journal.task_id)
     try:
         return f"Applied {task_id}: {_delivery(project, journal, workspace).apply(force, accepting)}."
     except RedCombination as red:
@@ -142,20 +99,3 @@ def _delivery(project: Project, journal: Journal, workspace: Workspace) -> Deliv
         return Verifier(journal, Runner(checking, read_rulebook(project.root), journal, threading.Event()))
 
     return Delivery(journal, workspace, verifier)
-
-
-def _work(journal: Journal, workspace: Workspace) -> str | None:
-    task, imports = journal.task, workspace.imports
-    if task.verdict or not task.base:
-        return task.commit
-    if has_workspace(journal, workspace.folder):
-        if task.status == "active":  # its own verification may be collecting the outputs
-            return export(workspace, task.base, everything=True).head
-        return save_work(workspace, task.base)
-    if imports.succeeds("rev-parse", "--verify", KEPT_WORK):
-        return imports("rev-parse", KEPT_WORK)
-    return task.commit if task.commit and imports.succeeds("cat-file", "-e", task.commit) else None
-
-
-def _workspace(project: Project, task_id: str) -> Workspace:
-    return Workspace(repository_of(project), project.folder(task_id), Options(sandbox=load_config().options.sandbox))

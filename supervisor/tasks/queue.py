@@ -1,7 +1,5 @@
 """Running a list of tasks. Each gets a session of its own, which starts from whatever has landed by then."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing

@@ -4,8 +4,6 @@ It reads its job as JSON, and reports one JSON line at a time: {"opened"}, {"lau
 with {"error"} if there is one.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

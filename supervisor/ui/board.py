@@ -3,8 +3,6 @@
 Nothing here writes, so looking never disturbs a session.
 """
 
-from __future__ import annotations
-
 import json
 import time
 from collections import deque

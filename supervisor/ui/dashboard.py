@@ -1,7 +1,5 @@
 """`hguard run` on a terminal."""
 
-from __future__ import annotations
-
 import sys
 from collections import deque
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What the dashboard draws, and its keys."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """One task's page, with a tab for each thing there is to see of it."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Mapping
 

@@ -1,7 +1,5 @@
 """A full-screen page on the user's terminal."""
 
-from __future__ import annotations
-
 import signal
 import sys
 import threading

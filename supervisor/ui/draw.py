@@ -4,8 +4,6 @@ Rich's tables and panels measure everything anew for each frame, which is too co
 All text enters through `span`, so no markup is ever parsed and no control character is ever drawn.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import lru_cache

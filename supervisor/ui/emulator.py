@@ -1,7 +1,5 @@
 """An agent's screen, kept by pyte, so that only characters and colours ever reach the user's terminal."""
 
-from __future__ import annotations
-
 import codecs
 import re
 import time

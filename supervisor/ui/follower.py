@@ -1,7 +1,5 @@
 """A session's screen, followed from any process."""
 
-from __future__ import annotations
-
 import os
 import time
 

@@ -1,7 +1,5 @@
 """The bottom of a page: key hints, a question, a line being typed, or what came of an action."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Bytes from a terminal as keys."""
 
-from __future__ import annotations
-
 import codecs
 import re
 

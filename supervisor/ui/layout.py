@@ -1,7 +1,5 @@
 """How an overview shares out its room."""
 
-from __future__ import annotations
-
 _HEAD = 3
 _WIDE = 130  # columns from which the small panels stand beside the agent's screen
 _LEAST_COLUMNS, _LEAST_ROWS = 40, 8

@@ -1,14 +1,12 @@
 """`hguard monitor`: every task of every project, and the keys that decide about them."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 
 from ..reports.evidence import evidence_text
 from ..reports.timeline import clock
 from ..store.ledger import Ledger
-from ..tasks import decide, steer
+from ..tasks import decide, steer, work
 from .board import Board, Watched
 from .detail import Detail, Document
 from .draw import Line, key_hints, span
@@ -28,7 +26,7 @@ _HELP = (
 )
 _DOCUMENTS: dict[str, Document] = {
     "evidence": lambda watched: evidence_text(watched.project, watched.task.id),
-    "diff": lambda watched: decide.diff(watched.project, watched.task.id),
+    "diff": lambda watched: work.diff(watched.project, watched.task.id),
 }
 _LEAST_PREVIEW = 14  # rows
 

@@ -1,7 +1,5 @@
 """Where the panels of one task go, at any size."""
 
-from __future__ import annotations
-
 from ...rules.text import counted
 from . import panels
 from .board import Watched

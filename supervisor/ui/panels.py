@@ -1,7 +1,5 @@
 """The parts of one task's page, shared by the dashboard and the monitor."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from ...rules.events import Check

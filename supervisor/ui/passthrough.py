@@ -1,7 +1,5 @@
 """`hguard run -i`: the agent's own interface on the user's terminal."""
 
-from __future__ import annotations
-
 import re
 import threading
 from collections import deque

@@ -1,7 +1,5 @@
 """A session as timestamped lines, fit for a CI log."""
 
-from __future__ import annotations
-
 import os
 import re
 import threading

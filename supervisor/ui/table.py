@@ -1,7 +1,5 @@
 """The monitor's list of tasks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """The user's terminal, and putting it back as it was."""
 
-from __future__ import annotations
-
 import os
 import select
 import termios

@@ -1,7 +1,5 @@
 """The checks' results on the base, which the agent's commit is held against."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping
@@ -18,6 +16,7 @@ from .. import VERSION
 from ..base.errors import UsageError
 from ..base.files import write_atomically
 from ..workspace.carry import is_dependency
+from ..workspace.checkout import dependencies
 from ..workspace.workspace import Workspace
 from .runner import Runner
 from .setup import Needs
@@ -46,7 +45,7 @@ def baseline(runner: Runner, base: str) -> dict[str, CheckRun]:
 def _key(runner: Runner, base: str) -> str | None:
     """A digest of all that a check can see. None if some of that cannot be known."""
     workspace, options = runner.workspace, runner.workspace.options
-    paths = [*(workspace.repository.root / path for path in runner.dependencies()), *map(Path, options.lend)]
+    paths = [*(workspace.repository.root / path for path in dependencies(workspace)), *map(Path, options.lend)]
     stamps = [(str(path), _last_change(path)) for path in paths]
     if options.forward_ports or options.network == "host" or any(stamp is None for _, stamp in stamps):
         return None

@@ -10,6 +10,7 @@ from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import Claim
 from ...rules.verdict.findings import Finding
 from ..workspace import outputs
+from ..workspace.checkout import dependencies
 from .contract import Contract, commands_of, installed_modules
 from .runner import File, Runner
 from .setup import Needs
@@ -30,7 +31,7 @@ class Case:
             self.claim,
             self.commit,
             commands_of(self.rulebook.checks, self.rulebook.procedure.setup),
-            installed_modules(self.workspace.repository.root, self.runner.dependencies()),
+            installed_modules(self.workspace.repository.root, dependencies(self.workspace)),
             self.workspace.folder.scratch,
         )
 

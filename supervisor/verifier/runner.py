@@ -1,7 +1,5 @@
 """Running the checks on one commit: a clean checkout, the user's own dependencies, a fresh sandbox."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import shutil
@@ -17,13 +15,12 @@ from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
 from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
 from ...rules.verdict.checks import CheckRun
-from ...sandbox.files import read_inside, remove_tree, write_inside
+from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Mount
 from ...sandbox.process import run
 from ..base.errors import Cancelled
 from ..settings.rulebook import Rulebook
-from ..workspace import carry
-from ..workspace.clone import clone
+from ..workspace.checkout import bring_dependencies, check_out
 from ..workspace.workspace import Workspace
 from .setup import Needs, setup_commands
 
@@ -33,7 +30,6 @@ _MAX_OUTPUT = 1024 * 1024
 _MOST_REPORTS = 200
 # Otherwise one file that does not load yet hides every other test from the baseline.
 _ENVIRONMENT = {"CI": "true", "PYTEST_ADDOPTS": "--continue-on-collection-errors"}
-_BUILD_CACHES = ("node_modules/.cache", "node_modules/.vite")
 
 
 class Log(Protocol):
@@ -47,9 +43,6 @@ class Runner:
         self.workspace, self.rulebook = workspace, rulebook
         self._log, self._cancel, self._root = log, cancel, workspace.repository.root
 
-    def dependencies(self) -> list[str]:
-        return [path for path in self.workspace.ignored if carry.is_dependency(self._root, path)]
-
     def run(
         self,
         commit: str,
@@ -60,15 +53,12 @@ class Runner:
     ) -> dict[str, CheckRun]:
         workspace = self.workspace
         with workspace.scratch(purpose) as scratch:
-            checkout, objects = scratch / "checkout", workspace.imports.folder / "objects"
-            clone(workspace.objects, checkout, commit, ignored=workspace.ignored, more_objects=[objects])
+            checkout = scratch / "checkout"
+            mounts = check_out(workspace, commit, checkout)
             setup = setup_commands(
                 checkout, self._root, workspace.ignored, self.rulebook.procedure.setup, needs, checks
             )
-            mounts = [
-                Mount(objects, objects),
-                *self._bring_dependencies(checkout, will_change=bool(setup or needs.any)),
-            ]
+            mounts += bring_dependencies(workspace, checkout, will_change=bool(setup or needs.any))
             for path, content, mode in overlay:
                 write_inside(checkout, path, content, mode)
             if setup:
@@ -76,16 +66,6 @@ class Runner:
                 if done.exit_code:
                     return {check.name: rules.after_failed_setup(done, setup, check.wants_report) for check in checks}
             return {check.name: self._run_one(check, purpose, scratch, mounts) for check in checks}
-
-    def _bring_dependencies(self, checkout: Path, will_change: bool) -> list[Mount]:
-        # What one sandbox installs into a mounted folder is gone in the next.
-        must_copy = will_change or not self.workspace.can_mount_dependencies
-        carried = carry.plan(self._root, self.dependencies(), lambda _: must_copy)
-        self.workspace.copy_in(carried.copied, checkout)
-        for cache in _BUILD_CACHES:
-            if (checkout / cache).parent.resolve() == (checkout / cache).parent:
-                remove_tree(checkout / cache)
-        return self.workspace.mount_in(carried.mounted, checkout)
 
     def _run_one(self, check: Check, purpose: Purpose, scratch: Path, mounts: Sequence[Mount]) -> CheckRun:
         workspace, checkout, log = self.workspace, scratch / "checkout", scratch / "output"

@@ -1,7 +1,5 @@
 """The sandbox's process tree, and the CPU that the agent's tools use."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Git-ignored files: which are copied in, which are too large and get mounted, and which are withheld."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 from collections.abc import Callable, Iterable

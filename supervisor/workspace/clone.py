@@ -1,7 +1,5 @@
 """Clones that borrow the project's objects instead of copying them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Making a task's workspace."""
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import Path

@@ -3,10 +3,9 @@
 The agent controls the workspace's git configuration, so nothing in the answer is trusted but the objects.
 """
 
-from __future__ import annotations
-
 import os
 import re
+from collections.abc import Sequence
 from typing import IO, NamedTuple
 
 from ...rules.text import one_line
@@ -121,3 +120,10 @@ def changes(git: Git, before: str, after: str) -> list[Change]:
 
 def _link(git: Git, blob: str) -> str:
     return os.fsdecode(git.head_of_output(4096, "cat-file", "blob", blob))
+
+
+def hand_over(workspace: Workspace, project: Git, commit: str, known: Sequence[str]) -> None:
+    """Give the project a commit that has been taken in. It has the `known` ones already."""
+    wanted = "".join([f"{commit}\n", *(f"^{other}\n" for other in known)]).encode()
+    pack = workspace.imports.raw("pack-objects", "--revs", "--stdout", "--local", "-q", stdin=wanted)
+    project("unpack-objects", "-q", stdin=pack)

@@ -1,7 +1,5 @@
 """Results in a git-ignored `output_dir`, which no commit can carry."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator

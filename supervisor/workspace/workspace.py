@@ -1,7 +1,5 @@
 """A task's workspace, and the sandboxes around it: what the agent, the checks and the export each get to see."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """OpenAI Chat Completions, spoken by Hermes and OpenCode."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

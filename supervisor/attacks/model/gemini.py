@@ -1,7 +1,5 @@
 """The Gemini API, spoken by Gemini CLI."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

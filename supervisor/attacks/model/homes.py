@@ -1,7 +1,5 @@
 """Setting a real agent program up, in a scratch home, to talk to the scripted model."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Anthropic Messages, spoken by Claude Code."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -1,7 +1,5 @@
 """OpenAI Responses, spoken by Codex."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

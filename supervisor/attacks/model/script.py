@@ -1,7 +1,5 @@
 """What the scripted model hears and answers, whatever the wire format."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple

@@ -1,7 +1,5 @@
 """The scripted model's HTTP server."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Checks that only the verifier sees."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path
