@@ -1,6 +1,7 @@
 """Go."""
 
 from .base import Ecosystem, Files
+from .grammar import Grammar, types
 from .manifests import merge_lines
 
 
@@ -15,11 +16,52 @@ def _merge(base: bytes | None, changed: bytes) -> bytes | None:
     return None if base is None else merge_lines(base, changed, lambda line: "=>" in line)
 
 
+def _load(path: str) -> object:
+    import tree_sitter_go
+
+    return tree_sitter_go.language()
+
+
+_GRAMMAR = Grammar(
+    _load,
+    comments=types("comment"),
+    strings=types("interpreted_string_literal raw_string_literal"),
+    numbers=types("int_literal float_literal imaginary_literal"),
+    constants=types("true false nil iota rune_literal"),
+    lists=types("literal_value"),
+    maps=types("composite_literal"),  # slices and structs too: its type tells
+    pairs=types("keyed_element"),
+    names=types("identifier field_identifier type_identifier package_identifier"),
+    calls=types("call_expression"),
+    imports=types("import_spec"),
+    assignments=types("assignment_statement short_var_declaration var_spec const_spec"),
+    subscripts=types("index_expression"),
+    conditionals=types("if_statement"),
+    switches=types("expression_switch_statement type_switch_statement select_statement"),
+    cases=types("expression_case type_case communication_case default_case"),
+    loops=types("for_statement"),
+    comparisons=types("binary_expression"),
+    comparators=types("== != < <= > >="),
+    returns=types("return_statement"),
+    functions=types("function_declaration method_declaration func_literal"),
+    asserting_calls=r"(?:t\w?|b|f|.*\.[tT])\.(?:Errorf?|Fatalf?|Fail|FailNow)|(?:assert|require|is|qt|Expect)\..*"
+    r"|(?:s|suite)\.(?:Not?)?(?:Equal|Error|True|False|Nil|Len|Contains|Empty)\w*|(?:.*\.)?(?:[aA]ssert|Require)[\w.]*",
+    scopes={"method_declaration": "receiver"},
+    bindings={"var_spec": ("name", "value")},
+    wrappers=types("expression_list parenthesized_expression"),
+    test_names=r"(?!TestMain$)(?:Test|Fuzz|Example)(?![a-z])\w*",
+    punctuation=types("( ) ;"),
+    punctuated=types("for_clause"),
+    groups=types("parenthesized_expression"),
+    verbatim=types("rune_literal"),
+)
+
 ECOSYSTEM = Ecosystem(
     "go",
     _detect,
     suffixes=(".go",),
     tests="*_test.* *.golden",
     harness=".golangci.* go.work /vendor/",
+    grammar=_GRAMMAR,
     manifests={r"go\.mod": _merge},
 )

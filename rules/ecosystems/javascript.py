@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from .base import Ecosystem, Files, Setup
+from .grammar import Grammar, types
 from .manifests import UNREADABLE, merge_tables
 
 _NODE_REPORTERS = (
@@ -70,6 +71,71 @@ def _install(setup: Setup) -> list[str]:
     return [commands[_tool(setup.checkout)]]
 
 
+def _load(path: str) -> object:
+    import tree_sitter_javascript
+    import tree_sitter_typescript
+
+    if path.endswith(".tsx"):
+        return tree_sitter_typescript.language_tsx()
+    return tree_sitter_typescript.language_typescript() if path.endswith("ts") else tree_sitter_javascript.language()
+
+
+_MODIFIERS = (
+    r"(?:\.(?:each|for|only|skip|skipIf|runIf|todo|fixme|fail|fails|failing|concurrent|sequential|serial|parallel))*"
+)
+_GRAMMAR = Grammar(
+    _load,
+    comments=types("comment html_comment"),
+    strings=types("string template_string"),
+    numbers=types("number"),
+    constants=types("true false null undefined regex"),
+    lists=types("array"),
+    maps=types("object"),
+    pairs=types("pair"),
+    names=types(
+        "identifier property_identifier private_property_identifier shorthand_property_identifier type_identifier"
+    ),
+    calls=types("call_expression new_expression"),
+    imports=types("import_statement import_alias"),
+    assignments=types("variable_declarator assignment_expression augmented_assignment_expression"),
+    subscripts=types("subscript_expression"),
+    conditionals=types("if_statement ternary_expression"),
+    switches=types("switch_statement"),
+    cases=types("switch_case switch_default"),
+    loops=types("for_statement for_in_statement while_statement do_statement"),
+    comparisons=types("binary_expression"),
+    comparators=types("== === != !== < <= > >= in instanceof"),
+    returns=types("return_statement yield_expression"),
+    functions=types("""function_declaration generator_function_declaration method_definition function_expression
+        generator_function arrow_function"""),
+    asserting_calls=r"(?:\w+\.)?(?:assert\w*|expect\w*)(?:\..*)?|.*\.should\b.*|(?:t\.)?(?:ok|fail|throws\w*|rejects"
+    r"|(?:not|deep|strict|Deep|Strict)*[eE]qual)|t\.(?:is|not|true|false|truthy|falsy|same|like|regex|match|snapshot)",
+    raises=types("throw_statement"),
+    tries=types("try_statement"),
+    catches=types("catch_clause"),
+    scopes=dict.fromkeys(
+        types("class class_declaration abstract_class_declaration internal_module module object"), "name"
+    ),
+    bindings={
+        "variable_declarator": ("name", "value"),
+        "assignment_expression": ("left", "right"),
+        "pair": ("key", "value"),
+        "field_definition": ("property", "value"),
+        "public_field_definition": ("name", "value"),
+        "export_statement": ("", "value"),
+    },
+    wrappers=types("parenthesized_expression as_expression satisfies_expression"),
+    marks=types("decorator"),
+    test_calls=rf"(?:[xf]?it|x?test|specify|t\.test|Deno\.test){_MODIFIERS}",
+    suite_calls=rf"(?:[xf]?describe|suite|x?context|test\.describe){_MODIFIERS}",
+    plain_marks=r"it|test|specify|t\.test|Deno\.test|describe|suite|context|test\.describe",
+    punctuation=types("( ) ;"),
+    punctuated=types("for_statement"),
+    groups=types("parenthesized_expression formal_parameters required_parameter"),
+    verbatim=types("regex"),
+    interpolations=types("template_substitution"),
+)
+
 ECOSYSTEM = Ecosystem(
     "npm",
     _detect,
@@ -79,6 +145,7 @@ ECOSYSTEM = Ecosystem(
         jest.config.* jest.setup.* setupTests.* vitest.config.* vitest.setup.* vitest.workspace.* vite.config.*
         .mocharc* playwright.config.* babel.config.* .babelrc* .npmrc .yarnrc* .yarn/ .pnpmfile.cjs
         pnpm-workspace.yaml bunfig.toml tsconfig*.json biome.json* deno.json*""",
+    grammar=_GRAMMAR,
     manifests={r"package\.json": _merge},
     lock_files=_LOCK_FILES,
     recipes=("package.json",),

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from urllib.parse import unquote
 
 from .base import Ecosystem, Edit, Files, Needs, Setup
+from .grammar import Grammar, types
 from .manifests import UNREADABLE, load_toml, merge_lines, merge_toml, names_source
 
 _PYTEST_SIGNS = """pytest.ini conftest.py test_*.py *_test.py tests/**/test_*.py tests/**/*_test.py test/**/test_*.py
@@ -120,6 +121,54 @@ def _venvs(files: Files, folders: Sequence[str]) -> list[str]:
     return [folder for folder in folders if files.exists(f"{folder}/pyvenv.cfg")]
 
 
+def _load(path: str) -> object:
+    import tree_sitter_python
+
+    return tree_sitter_python.language()
+
+
+_GRAMMAR = Grammar(
+    _load,
+    comments=types("comment"),
+    strings=types("string"),
+    numbers=types("integer float"),
+    constants=types("true false none ellipsis"),
+    lists=types("list tuple set expression_list"),
+    maps=types("dictionary"),
+    pairs=types("pair"),
+    names=types("identifier"),
+    calls=types("call"),
+    imports=types("import_statement import_from_statement future_import_statement"),
+    assignments=types("assignment augmented_assignment named_expression"),
+    subscripts=types("subscript"),
+    conditionals=types("if_statement elif_clause conditional_expression if_clause"),
+    switches=types("match_statement"),
+    cases=types("case_clause"),
+    loops=types("for_statement while_statement for_in_clause"),
+    comparisons=types("comparison_operator"),
+    comparators=types("== != <> < <= > >= in is") | {"not in", "is not"},
+    returns=types("return_statement yield"),
+    functions=types("function_definition lambda"),
+    asserting_calls=r"(?:.*\.)?_?assert\w*|(?:self|pytest)\.fail\w*|(?:pytest\.)?(?:raises|warns|deprecated_call)",
+    assertions=types("assert_statement"),
+    raises=types("raise_statement"),
+    tries=types("try_statement"),
+    catches=types("except_clause"),
+    scopes={"class_definition": "name"},
+    bindings={"assignment": ("left", "right")},
+    wrappers=types("parenthesized_expression"),
+    marks=types("decorator"),
+    test_names=r"test\w*",
+    helper_marks=r"@(?:\w+\.)*(?:fixture|property)\b.*",
+    punctuation=types("( ) ; line_continuation"),
+    punctuated=types("subscript"),
+    groups=types("parenthesized_expression"),
+    synonyms={"expression_list": "tuple", "pattern_list": "tuple_pattern"},
+    verbatim=types("format_specifier"),
+    interpolations=types("interpolation"),
+    has_docstrings=True,
+)
+
 ECOSYSTEM = Ecosystem(
     "pytest",
     _detect,
@@ -128,6 +177,7 @@ ECOSYSTEM = Ecosystem(
     harness="""conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py setup.cfg setup.py
         .coveragerc sitecustomize.py usercustomize.py *.pth *.pyc *.dist-info/ *.egg-info/ hatch_build.py uv.toml
         pip.conf .python-version ruff.toml .ruff.toml .flake8 mypy.ini .mypy.ini pyrightconfig.json .pylintrc""",
+    grammar=_GRAMMAR,
     manifests={
         r"pyproject\.toml": lambda base, changed: merge_toml(base, changed, _HARNESS_KEYS),
         _REQUIREMENTS: lambda base, changed: merge_lines(base, changed, lambda line: names_source(line.split("#")[0])),

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 
 from .base import Ecosystem, Files
+from .grammar import Grammar, types
 from .manifests import merge_toml
 
 _HARNESS_KEYS = """test lib.path lib.test lib.harness lib.doctest package.autotests package.build patch replace
@@ -46,12 +47,53 @@ def _test_statements(source: str) -> set[tuple[str, str]]:
     return found
 
 
+def _load(path: str) -> object:
+    import tree_sitter_rust
+
+    return tree_sitter_rust.language()
+
+
+_GRAMMAR = Grammar(
+    _load,
+    comments=types("line_comment block_comment"),
+    strings=types("string_literal raw_string_literal"),
+    numbers=types("integer_literal float_literal"),
+    constants=types("boolean_literal char_literal unit_expression"),
+    lists=types("array_expression tuple_expression"),
+    maps=types("struct_expression"),
+    pairs=types("field_initializer"),
+    names=types("identifier field_identifier type_identifier"),
+    calls=types("call_expression macro_invocation"),  # a macro's arguments are only tokens
+    imports=types("use_declaration extern_crate_declaration"),
+    assignments=types("let_declaration assignment_expression compound_assignment_expr const_item static_item"),
+    subscripts=types("index_expression"),
+    conditionals=types("if_expression"),
+    switches=types("match_expression"),
+    cases=types("match_arm"),
+    loops=types("for_expression while_expression loop_expression"),
+    comparisons=types("binary_expression"),
+    comparators=types("== != < <= > >="),
+    returns=types("return_expression"),
+    functions=types("function_item closure_expression"),
+    asserting_calls=r"(?:.*[:.])?\w*assert\w*|panic|unreachable|.*\.(?:unwrap|expect)(?:_err)?",
+    tries=types("try_block"),
+    scopes={"impl_item": "type", "trait_item": "name", "mod_item": "name"},
+    marks=types("attribute_item"),
+    inner_marks=types("inner_attribute_item"),
+    test_marks=r"#\[(?:\w+::)*(?:\w+_test|test|rstest|test_case|quickcheck)(?:\(.*|\])",
+    test_code_marks=r"#!?\[cfg\((?:test\)\]|all\((?:(?:[^()]|\([^()]*\))*,)?test[,)].*)",
+    plain_marks=r"#!?\[(?:test|cfg\(test\))\]",
+    groups=types("parenthesized_expression block"),
+    verbatim=types("raw_string_literal char_literal"),
+)
+
 ECOSYSTEM = Ecosystem(
     "cargo",
     _detect,
     suffixes=(".rs",),
     tests="tests.rs",
     harness=".cargo/ build.rs rust-toolchain* nextest.toml",
+    grammar=_GRAMMAR,
     manifests={r"Cargo\.toml": lambda base, changed: merge_toml(base, changed, _HARNESS_KEYS, _GROWING_KEYS)},
     lock_files=("Cargo.lock",),
     is_product=_is_module,

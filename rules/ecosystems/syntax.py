@@ -1,0 +1,279 @@
+"""Source files as trees: their functions and tests, in any language whose file gives a grammar."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import count
+from typing import TYPE_CHECKING, NamedTuple
+
+from . import ECOSYSTEMS
+from .base import Ecosystem
+from .fingerprints import Fingerprints, combined
+from .grammar import Grammar
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+MAX_SOURCE_BYTES = 512 * 1024
+_CHUNK, _MAX_READS = 1024, 32 * 1024
+_MAX_NESTING = 32  # of names. What lies deeper is only a part of what holds it
+_MAX_NAME = 300
+
+
+class Span(NamedTuple):
+    start: int  # in bytes, as for a slice
+    end: int
+    first_line: int  # from 1
+    last_line: int
+
+
+class Function(NamedTuple):
+    name: str  # such as Class.method, or "suite > title" for a test that is a call
+    twin: int  # how many before it in the file have the same name
+    span: Span  # with its decorators or attributes
+    body_span: Span  # with its braces, if it has any
+    is_test: bool
+    in_test_code: bool
+    signature: str  # a fingerprint of all but the body
+    fingerprint: str  # of the whole
+    node: Node
+    body: Node
+    marks: tuple[Node, ...]  # decorators, attributes, it.skip or a test's options, with those of what holds it
+
+
+class Test(NamedTuple):
+    name: str
+    fingerprint: str  # of the body alone
+    marks: str  # a fingerprint of what skips it or gives it parameters. Empty if nothing does
+    function: Function
+
+
+class _Place(NamedTuple):
+    in_test_code: bool
+    names: tuple[str, ...] = ()
+    marks: tuple[Node, ...] = ()
+    in_function: bool = False
+
+
+class _Label(NamedTuple):
+    """What a node gets from the code before it."""
+
+    marks: tuple[Node, ...] = ()
+    name: str = ""
+    binding: Node | None = None
+
+
+def ecosystem_for(path: str) -> Ecosystem | None:
+    """None for a language whose syntax is not known."""
+    return next((known for known in ECOSYSTEMS if known.grammar and path.endswith(known.suffixes)), None)
+
+
+def parse(path: str, content: bytes, *, is_test_file: bool) -> Source | None:
+    """None for another language, for more than MAX_SOURCE_BYTES, and for text that would take too long."""
+    ecosystem = ecosystem_for(path)
+    if not (ecosystem and ecosystem.grammar) or len(content) > MAX_SOURCE_BYTES:
+        return None
+    from tree_sitter import Language, Parser
+
+    # On some text, such as thousands of unclosed comments, a grammar reads ahead to the end again and again.
+    reads, is_parsing = count(), True
+
+    def read(start: int, _: object) -> bytes:
+        return b"" if is_parsing and next(reads) >= _MAX_READS else content[start : start + _CHUNK]
+
+    tree = Parser(Language(ecosystem.grammar.load(path))).parse(read)
+    is_parsing = False  # the tree keeps `read`, for its nodes' text
+    return Source(content, ecosystem.grammar, tree.root_node, is_test_file) if next(reads) <= _MAX_READS else None
+
+
+def walk(top: Node) -> Iterator[Node]:
+    """The node and the named nodes within it, in the file's order."""
+    pending = [top]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(node.named_children)
+
+
+def span(first: Node, last: Node | None = None) -> Span:
+    last = last or first
+    return Span(first.start_byte, last.end_byte, first.start_point[0] + 1, last.end_point[0] + 1)
+
+
+def changed_functions(old: Source | None, new: Source | None) -> list[tuple[Function | None, Function | None]]:
+    """Each as it was and as it is, with None where it is new or gone. One changes with any that it holds."""
+    before, after = (list(source.functions) if source else [] for source in (old, new))
+    pairs: list[tuple[Function | None, Function | None]] = []
+    # Of twins, the most alike belong together.
+    for likeness in ("fingerprint", "signature", "name"):
+        waiting: dict[tuple[str, str], deque[Function]] = defaultdict(deque)
+        for function in before:
+            waiting[function.name, getattr(function, likeness)].append(function)
+        unpaired = []
+        for function in after:
+            if not (alike := waiting[function.name, getattr(function, likeness)]):
+                unpaired.append(function)
+            elif (was := alike.popleft()).fingerprint != function.fingerprint:
+                pairs.append((was, function))
+        before, after = sorted((f for alike in waiting.values() for f in alike), key=lambda f: f.span), unpaired
+    pairs += [(None, function) for function in after]
+    return sorted(pairs, key=lambda pair: pair[1].span if pair[1] else ()) + [(function, None) for function in before]
+
+
+class Source:
+    def __init__(self, content: bytes, grammar: Grammar, root: Node, is_test_file: bool) -> None:
+        self.content, self.grammar, self.root, self._is_test_file = content, grammar, root, is_test_file
+        self.is_clean = not root.has_error  # if not, functions and tests may be missing
+        self.fingerprint = Fingerprints(content, grammar)
+
+    def text(self, node: Node) -> str:
+        return self.content[node.start_byte : node.end_byte].decode(errors="replace")
+
+    def callee(self, call: Node) -> str:
+        """What is called, without arguments or spaces: `expect(a).not.toBe(b)` gives expect.not.toBe."""
+        names, node = [], call
+        for _ in range(_MAX_NESTING):
+            if not (inner := _field(node, "function macro constructor object operand value")):
+                break
+            if member := _field(node, "attribute property field"):
+                names.append(self._name(member))
+            node = inner
+        return ".".join([self._name(node), *reversed(names)])
+
+    def is_assertion(self, node: Node) -> bool:
+        is_call = node.type in self.grammar.calls
+        return node.type in self.grammar.assertions or (
+            is_call and bool(re.fullmatch(self.grammar.asserting_calls, self.callee(node)))
+        )
+
+    def is_comparison(self, node: Node) -> bool:
+        return node.type in self.grammar.comparisons and any(c.type in self.grammar.comparators for c in node.children)
+
+    @cached_property
+    def tests(self) -> list[Test]:
+        def marks(test: Function) -> str:
+            found = [self.fingerprint(m) for m in test.marks if not self._has([m], self.grammar.plain_marks)]
+            return combined(found) if found else ""
+
+        return [Test(f.name, self.fingerprint(f.body), marks(f), f) for f in self.functions if f.is_test]
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        """All that have a name and a body, in the file's order."""
+        found, seen = [], Counter[str]()
+        for function, _ in self._definitions:
+            if function:
+                found.append(function._replace(twin=seen[function.name]))
+                seen[function.name] += 1
+        return found
+
+    @cached_property
+    def test_code(self) -> list[Span]:
+        """The outermost parts that serve only tests, such as a module under #[cfg(test)], or a whole test file."""
+        return [span(self.root)] if self._is_test_file else [part for _, part in self._definitions if part]
+
+    @cached_property
+    def _definitions(self) -> list[tuple[Function | None, Span | None]]:
+        """Each function, and each part with which test code begins."""
+        found = []
+        pending = [(self.root, _Place(self._is_test_file), _Label())]
+        while pending:
+            node, place, label = pending.pop()
+            function, inner = self._visit(node, place, label)
+            begins_tests = inner.in_test_code and not place.in_test_code
+            if function or begins_tests:
+                found.append((function, span([*label.marks, node][0], node) if begins_tests else None))
+            if len(inner.names) < _MAX_NESTING:
+                pending += reversed([(child, inner, own) for child, own in self._children(node, label)])
+        return found
+
+    def _children(self, node: Node, label: _Label) -> Iterator[tuple[Node, _Label]]:
+        name_field, value_field = self.grammar.bindings.get(node.type, ("", ""))
+        value, marks = _field(node, value_field), []
+        for child in node.named_children:
+            if child.type in self.grammar.marks:
+                marks.append(child)
+            elif child == value:
+                name = self._name(_field(node, name_field)) or "default"
+                yield child, _Label((*label.marks, *marks), name, node)
+            elif child.type not in self.grammar.comments:
+                if child.child_count:
+                    yield child, label if node.type in self.grammar.wrappers else _Label(tuple(marks))
+                # Within a binding, they wait for its value.
+                marks = marks if value else []
+
+    def _visit(self, node: Node, place: _Place, label: _Label) -> tuple[Function | None, _Place]:
+        """The function that this node is, if any, and the place of what it holds."""
+        grammar, kind = self.grammar, node.type
+        if kind in grammar.calls and (call := self._test_call(node, place)):
+            return call
+        inner_marks = [c for c in node.named_children if c.type in grammar.inner_marks] if grammar.inner_marks else []
+        is_function = kind in grammar.functions
+        if not (is_function or kind in grammar.scopes or label.marks or inner_marks):
+            return None, place
+        own = (*label.marks, *inner_marks, *(c for c in node.named_children if is_function and c.type in grammar.marks))
+        owner = self._owner(node) or ("" if is_function else label.name) if kind in grammar.scopes else ""
+        name = label.name or self._name(_field(node, "name")) if is_function else ""
+        is_named_so = self._is_test_file and not place.in_function and re.fullmatch(grammar.test_names, name)
+        is_test = self._has(own, grammar.test_marks) or bool(is_named_so and not self._has(own, grammar.helper_marks))
+        inner = _Place(
+            place.in_test_code or is_test or self._has(own, grammar.test_code_marks),
+            (*place.names, *filter(None, [owner, name])),
+            (*place.marks, *own)[-_MAX_NESTING:],
+            place.in_function or is_function,
+        )
+        if not (name and (body := _field(node, "body"))):
+            return None, inner
+        first = min((*label.marks, label.binding or node), key=lambda part: part.start_byte)
+        header = [*label.marks, *(child for child in node.children if child != body)]
+        return self._function(".".join(inner.names), span(first, node), node, body, header, is_test, inner), inner
+
+    def _test_call(self, call: Node, place: _Place) -> tuple[Function | None, _Place] | None:
+        """A test or a suite in the manner of it("title", () => {})."""
+        grammar, callee, arguments = self.grammar, _field(call, "function"), _field(call, "arguments")
+        if not (callee and arguments) or arguments.type in grammar.strings:
+            return None
+        given = [child for child in arguments.named_children if child.type not in grammar.comments]
+        code = next((child for child in given[1:] if child.type in grammar.functions), None)
+        if not code and len(given) > 1 and given[0].type in grammar.strings:
+            code = next((child for child in given[1:] if child.type not in grammar.maps), None)
+        if not (code and re.fullmatch(f"{grammar.test_calls}|{grammar.suite_calls}", name := self.callee(call))):
+            return None
+        is_test = bool(re.fullmatch(grammar.test_calls, name))
+        own = (callee, *(child for child in given[1:] if child != code))
+        inner = _Place(True, (*place.names, self._name(given[0])), (*place.marks, *own)[-_MAX_NESTING:], True)
+        body = _field(code, "body") or code
+        header = [*own, *(child for child in code.children if code != body and child != body)]
+        test = self._function(" > ".join(inner.names), span(call), code, body, header, True, inner) if is_test else None
+        return test, inner
+
+    def _function(
+        self, name: str, whole: Span, node: Node, body: Node, header: list[Node], is_test: bool, place: _Place
+    ) -> Function:
+        signature = combined(filter(None, map(self.fingerprint, header)))
+        both = combined([signature, self.fingerprint(body)])
+        return Function(
+            name, 0, whole, span(body), is_test, place.in_test_code, signature, both, node, body, place.marks
+        )
+
+    def _owner(self, scope: Node) -> str:
+        """Its bare name: Stack, for a receiver `(s *Stack[T])` or for `impl<T> Show for &a::Stack<T>`."""
+        named = _field(scope, self.grammar.scopes[scope.type])
+        return self._name(named and next((node for node in walk(named) if node.type == "type_identifier"), named))
+
+    def _name(self, node: Node | None) -> str:
+        if not node:
+            return ""
+        text = self.content[node.start_byte : min(node.end_byte, node.start_byte + _MAX_NAME)].decode(errors="replace")
+        return (
+            re.sub(r"""\\(['"`])""", r"\1", text[1:-1]) if node.type in self.grammar.strings else "".join(text.split())
+        )
+
+    def _has(self, marks: Sequence[Node], pattern: str) -> bool:
+        return any(re.fullmatch(pattern, self._name(mark)) for mark in marks)
+
+
+def _field(node: Node, names: str) -> Node | None:
+    return next(filter(None, map(node.child_by_field_name, names.split())), None)
