@@ -47,7 +47,8 @@ class Fingerprints:
             text = " ".join(self._text(node.start_byte, node.end_byte).split())
             return text and combined([text.lower() if kind in grammar.numbers else text])
         if kind in grammar.groups:
-            inner = [self._known[child.id] for child in node.children if child.type not in ("(", ")", "{", "}", ",")]
+            around = ("(", ")", "{", "}", "" if kind in grammar.punctuated else ",")
+            inner = [self._known[child.id] for child in node.children if child.type not in around]
             if len(inner := list(filter(None, inner))) == 1:
                 return inner[0]
         return combined([grammar.synonyms.get(kind, kind), *self._parts(node)])
@@ -64,8 +65,8 @@ class Fingerprints:
             if hidden := self._text(end, child.start_byte if child else node.end_byte).strip(" \t\r\n\f\\;\ufeff"):
                 yield hidden
             if child and child.id != trailing:
-                is_kept = is_punctuated and child.type in self._grammar.punctuation and not child.is_named
-                yield from filter(None, [child.type if is_kept else self._known[child.id]])
+                is_kept = is_punctuated and self._content.startswith(b";", child.start_byte)
+                yield from filter(None, [";" if is_kept else self._known[child.id]])
             end = child.end_byte if child else end
 
     def _string_parts(self, node: Node) -> Iterator[str]:

@@ -58,7 +58,7 @@ class Grammar(NamedTuple):
 
     # What is only layout, besides comments, spaces, quotes and trailing commas.
     punctuation: Types = types()  # tokens that the tree makes redundant
-    punctuated: Types = types()  # but not in these
+    punctuated: Types = types()  # in these, a semicolon or a lone comma counts
     groups: Types = types()  # with one child, they are the same as that child
     synonyms: Mapping[str, str] = {}
     verbatim: Types = types()  # every byte counts

@@ -244,6 +244,8 @@ def test_a_renamed_moved_or_reformatted_test_is_the_same(path, before, after, sk
         ("a.py", "if a:\n  b()\n  c()", "if a:\n  b()\nc()"),
         ("a.py", "x = (1,)", "x = (1)"),
         ("a.py", "x[1,]", "x[1]"),
+        ("a.py", "(x,) = a", "(x) = a"),
+        ("a.js", "if (a); b()", "if (a) b()"),
         ("a.py", "(a + b) * c", "a + b * c"),
         ("a.py", "x = 'a b'", "x = 'a  b'"),
         ("a.py", "x = 'a'", "x = b'a'"),
@@ -272,6 +274,19 @@ def test_a_renamed_moved_or_reformatted_test_is_the_same(path, before, after, sk
 def test_what_is_more_than_layout_changes_the_fingerprint(path, one, other):
     first, second = parse(path, one), parse(path, other)
     assert first.fingerprint(first.root) != second.fingerprint(second.root)
+
+
+@pytest.mark.parametrize(
+    ("path", "one", "other"),
+    [
+        ("a.py", "for a, b in c: x = y[1, 2]", "for (a, b,) in c:\n  (x) = \\\n y[1, 2,]"),
+        ("a.js", "a(); [b].c();", "a()\n;[b].c()"),
+        ("a.ts", "{ (a as B).c(); }", "{ ;(a as B).c() }"),
+    ],
+)
+def test_what_formatters_add_is_layout(path, one, other):
+    first, second = parse(path, one), parse(path, other)
+    assert first.fingerprint(first.root) == second.fingerprint(second.root)
 
 
 @pytest.mark.parametrize("path", SAMPLES)
