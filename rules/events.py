@@ -9,11 +9,13 @@ from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 from msgspec import Struct, ValidationError, convert
 from msgspec.structs import replace
 
-from .task import Name, Status, Verdict, ViolationKind
-from .verdict.findings import Finding, Outcome
+from .task import Name, Proof, Status, Verdict, ViolationKind
+from .verdict.findings import Doubt, Finding, Outcome
 
 KINDS: dict[str, type["Body"]] = {}
-Purpose = Literal["base", "change", "base-tests", "new-tests", "holdout", "accepted"]
+Purpose = Literal[
+    "base", "change", "base-tests", "new-tests", "holdout", "accepted", "witness", "gutting", "canary", "hidden"
+]
 AnyStruct = TypeVar("AnyStruct", bound=Struct)
 
 
@@ -162,6 +164,8 @@ class Evidence(Body, frozen=True):
     files: list[ChangedFile] = []  # the first of them
     file_count: int = 0
     onto: Name | None = None
+    proof: Proof | None = None  # None from before there were proofs
+    doubts: list[Doubt] = []
 
 
 class Exited(Body, frozen=True):

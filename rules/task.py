@@ -10,6 +10,7 @@ Name = Annotated[str, "name"]
 
 Status = Literal["active", "completed", "needs-review", "incomplete", "declined"]
 UNFINISHED: tuple[Status, ...] = ("active", "incomplete", "needs-review")
+Proof = Literal["none", "checks", "tests", "checker"]
 Verdict = Literal["verified", "accepted", "needs-review"]
 ViolationKind = Literal[
     "unknown-step",

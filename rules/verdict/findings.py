@@ -23,6 +23,14 @@ class Finding(Struct, frozen=True):
         return f"[{self.level.upper()}] {self.name}: {self.why}"
 
 
+class Doubt(Struct, frozen=True):
+    """One line that a person can act on. It changes no verdict unless the user requires more than the checks."""
+
+    kind: Name
+    path: str  # "" if it is about no one file
+    why: str
+
+
 def outcome(findings: Iterable[Finding]) -> Outcome:
     levels = {finding.level for finding in findings}
     return "failed" if "fail" in levels else "needs-review" if "review" in levels else "verified"

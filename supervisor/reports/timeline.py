@@ -16,6 +16,10 @@ _RUNS = {
     "base-tests": " with the base's tests",
     "new-tests": " with the new tests on the base",
     "holdout": " with the holdout tests",
+    "witness": " with the base's product code",
+    "gutting": " with changed code gutted",
+    "canary": " with a test that must fail",
+    "hidden": " (a hidden test)",
     "accepted": " on the accepted work alone",
 }
 
@@ -107,10 +111,10 @@ def _with(line: str, detail: object) -> str:
 def _check(check: events.Check) -> tuple[str, str]:
     took = f" in {format_duration(check.seconds)}" if check.seconds else ""
     line = f"Check {check.name}{_RUNS.get(check.run, '')}: {check.state}{took}"
-    if check.state == "running":
+    if check.state == "running" or check.run in ("gutting", "canary"):
         return "quiet", line
     # On the base a failure is no bad news: it is what the task is there to fix.
-    if check.run in ("base", "new-tests", "accepted"):
+    if check.run in ("base", "new-tests", "accepted", "witness"):
         return "info", line
     return "good" if check.state == "passed" else "bad", line
 

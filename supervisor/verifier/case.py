@@ -8,7 +8,7 @@ from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import Claim
-from ...rules.verdict.findings import Finding
+from ...rules.verdict.findings import Doubt, Finding
 from ..workspace import outputs
 from ..workspace.checkout import dependencies
 from .contract import Contract, commands_of, installed_modules
@@ -21,6 +21,9 @@ class Case:
         self.runner, self.baseline, self.claim, self.commit = runner, baseline, claim, commit
         self.workspace, self.rulebook, self.options = runner.workspace, runner.rulebook, runner.workspace.options
         self.findings: list[Finding] = []  # of the stages so far
+        self.doubts: list[Doubt] = []
+        self.has_witness = False
+        self.task_text, self.summary = "", ""  # the user's words, and the agent's
         self.runs: Mapping[str, CheckRun] = {}  # of the checks on the commit as it is
         self.with_base_tests: tuple[str, Needs] | None = None  # the commit with those put back, once it has passed
 

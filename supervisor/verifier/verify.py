@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from ...rules import events
 from ...rules.events import Evidence
 from ...rules.verdict import claim as rules
@@ -14,17 +16,16 @@ from .baseline import baseline, warnings
 from .case import Case
 from .claim import observe_claim
 from .runner import Runner
-from .stages import checks, content, holdout, new_tests
+from .stages import checks, content, doubts, holdout, proof
 
 Stage = Callable[[Case], list[Finding]]
 RECHECKS: Sequence[Stage] = (checks.checks, holdout.holdout)  # those that newer commits can turn red
 STAGES: Sequence[Stage] = (
     *RECHECKS,
     checks.no_checks,
-    new_tests.new_tests,
+    *proof.STAGES,
+    *doubts.STAGES,
     content.paths,
-    content.inline_tests,
-    content.patch,
 )
 _MOST_FILES_LISTED = 200
 
@@ -57,7 +58,9 @@ class Verifier:
         if not claim.head or outcome(findings) == "failed":
             return _evidence(findings, claim)
         self._journal.record(events.Verifying(claim.head))
-        return self._judge(Case(self._runner, self._baseline, claim, claim.head), STAGES, findings)
+        case, created = Case(self._runner, self._baseline, claim, claim.head), self._journal.last(events.Created)
+        case.task_text, case.summary = created.text if created else task.title, summary
+        return self._judge(case, STAGES, findings)
 
     def recheck(self, onto: str, commit: str, accepted: str | None) -> Evidence:
         """`commit` joins the task's work with the project's newer `onto`. `accepted` is that work, if unverified."""
@@ -75,7 +78,8 @@ class Verifier:
             for check in case.rulebook.checks
             if (run := case.runs.get(check.name))
         ]
-        return _evidence([*first, *case.findings], case.claim, figures, onto)
+        evidence = _evidence([*first, *case.findings], case.claim, figures, onto)
+        return replace(evidence, proof="tests" if case.has_witness else "checks", doubts=case.doubts)
 
 
 def _evidence(
