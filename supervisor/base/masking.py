@@ -7,14 +7,13 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from itertools import accumulate
-from typing import NamedTuple
+
+from ...rules.keys import LONGEST_RUN, ORDINARY_WORDS, SHAPES, Shape, compiled, is_secret_name
 
 MASK = b"***"
 _SHORTEST_GIVEN = 6  # anything shorter would hide parts of ordinary words
 _SHORTEST_GUESSED = 8
-_LONGEST_RUN = 8192
 _LONGEST_LEAD = 256
 # What a display puts into the middle of a secret: colours, and where it wraps, also cursor moves, padding and borders.
 # A read may end inside an escape code.
@@ -23,46 +22,6 @@ _CODES = rb"\x1b(?:\[[0-?]*+(?:[@-~]|\Z)|\(B|\(?\Z)"
 _PADDING = " \r\n│┃".encode()
 _SHORTEST_WRAPPED = 16  # a shorter value could be spelled by ordinary words or lines
 Spans = list[tuple[int, int]]
-
-
-class _Shape(NamedTuple):
-    """A public lead, then a run of certain characters. The lead stays readable, so it is never held back."""
-
-    anchor: bytes  # how the lead begins; a plain search for it is what makes scanning fast
-    lead: bytes  # a pattern for the rest of the lead
-    run: bytes  # a character class
-    secret: bytes  # a pattern for the part of the run to hide; no match means ordinary text
-
-
-_SHAPES = (
-    _Shape(b"//", rb"(?<=://)[^\s/:@\"']{0,200}+:", rb"[^\x00- /?\"'<>]", rb".+(?=@)"),
-    _Shape(b"sk-", b"", rb"[\w-]", rb"(?=.*[0-9A-Z])(?=.*[^_-]{16}).{20,}"),  # not sk-learn-style-names
-    _Shape(b"sk_", b"(?:live|test)_", rb"[^\W_]", b".{20,}"),
-    _Shape(b"gh", b"[pousr]_", rb"[^\W_]", b".{30,}"),
-    _Shape(b"github_pat_", b"", rb"\w", b".{40,}"),
-    _Shape(b"glpat-", b"", rb"[\w-]", b".{20,}"),
-    _Shape(b"xox", b"[abeprs]-", rb"[\w-]", rb"\d.{19,}"),
-    _Shape(b"AKIA", b"", b"[0-9A-Z]", rb".{16}\Z"),
-    _Shape(b"AIza", b"", rb"[\w-]", b".{35,}"),
-    _Shape(b"hf_", b"", rb"[^\W_]", b"(?=.*[A-Z]).{34,}"),
-    _Shape(b"npm_", b"", rb"[^\W_]", b"(?=.*[A-Z]).{36,}"),
-    _Shape(b"pypi-Ag", b"", rb"[\w-]", b".{40,}"),
-    _Shape(b"eyJ", b"", rb"[\w.-]", rb"[^.]{10,}+\.eyJ[^.]++\.[^.]+"),  # a JSON web token
-    _Shape(b"Bearer ", b"", rb"[\w.~+/=-]", rb"(?=.*\d).{20,}"),
-    _Shape(b"PRIVATE KEY-----", rb"(?:\r?\n|\\n)", rb"[A-Za-z0-9+/=\r\n\\]", rb".{60,}[^\r\n]"),
-    _Shape(b"bot/v2/hook/", b"", rb"[\w-]", rb"(?=.*\d).{20,}"),
-    _Shape(b"hooks.slack.com/", b"(?:services|triggers|workflows)/", rb"[\w/]", b".{30,}"),
-    _Shape(b"send?", b"(?:access_token|key)=", rb"[\w-]", b".{20,}"),
-)
-
-
-@cache
-def _compiled(shape: _Shape) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
-    anchor = re.escape(shape.anchor)
-    # A lead starts a word, where a colour code or a written \n also ends the word before it.
-    starts_word = rb"(?:(?<![^\W_]%b)|(?<=[\d\[][mKHG]%b)|(?<=\\[nrt]%b))" % (anchor, anchor, anchor)
-    lead = anchor + (starts_word if shape.anchor[:1].isalnum() else b"") + shape.lead
-    return re.compile(b"%b(%b{0,%d})" % (lead, shape.run, _LONGEST_RUN)), re.compile(shape.secret, re.DOTALL)
 
 
 class Masker:
@@ -109,15 +68,15 @@ class Masker:
 
     def _find(self, data: bytes) -> tuple[Spans, int]:
         """Where the secrets are, and from where on more data could still make or lengthen one."""
-        found = [_search(data, self._known, _SHAPES, 1)]
+        found = [_search(data, self._known, SHAPES, 1)]
         if b"\x1b" in data:
-            found.append(_search_across(_COLOURS, b"", data, self._known, _SHAPES))
+            found.append(_search_across(_COLOURS, b"", data, self._known, SHAPES))
         if self._unpadded:  # not the shapes, as only the end of its line tells where such a key ends
             found.append(_search_across(_CODES, _PADDING, data, self._unpadded, ()))
         return sorted(span for spans, _ in found for span in spans), min(undecided for _, undecided in found)
 
 
-def _search(data: bytes, known: Iterable[bytes], shapes: Sequence[_Shape], least_held: int) -> tuple[Spans, int]:
+def _search(data: bytes, known: Iterable[bytes], shapes: Sequence[Shape], least_held: int) -> tuple[Spans, int]:
     spans, undecided = [], len(data)
     for secret in known:
         at = data.find(secret)
@@ -132,10 +91,10 @@ def _search(data: bytes, known: Iterable[bytes], shapes: Sequence[_Shape], least
     for shape in shapes:
         if (at := data.find(shape.anchor)) < 0:
             continue
-        candidates, is_secret = _compiled(shape)
+        candidates, is_secret = compiled(shape)
         for candidate in candidates.finditer(data, at):
             start, end = candidate.span(1)
-            if end == len(data) and end - start < _LONGEST_RUN:
+            if end == len(data) and end - start < LONGEST_RUN:
                 undecided = min(undecided, start)
             if hidden := is_secret.match(data, start, end):
                 spans.append(hidden.span())
@@ -143,7 +102,7 @@ def _search(data: bytes, known: Iterable[bytes], shapes: Sequence[_Shape], least
 
 
 def _search_across(
-    codes: bytes, padding: bytes, data: bytes, known: Iterable[bytes], shapes: Sequence[_Shape]
+    codes: bytes, padding: bytes, data: bytes, known: Iterable[bytes], shapes: Sequence[Shape]
 ) -> tuple[Spans, int]:
     """As if the codes and padding were not there. Each piece between them has its own span, so that they stay."""
     joined = re.sub(codes, b"", data).translate(None, padding)
@@ -161,7 +120,7 @@ def _search_across(
         if starts[piece] < starts[piece + 1]
     ]
     held = undecided + shifts[bisect_right(starts, undecided, hi=len(shifts)) - 1]
-    return pieces, held if len(data) - held < _LONGEST_RUN else len(data)
+    return pieces, held if len(data) - held < LONGEST_RUN else len(data)
 
 
 def _hide(data: bytes, spans: Spans, start: int, end: int) -> tuple[bytes, int]:
@@ -187,22 +146,11 @@ def _spellings(secret: str) -> Iterator[str]:
         yield from (line.strip() for line in secret.splitlines() if len(line.strip()) >= 20)
 
 
-_SECRET_NAME = (
-    r"(?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|APIKEY|CREDENTIALS?|WEBHOOK)(?:_|$)"
-    r"|(?:^|_)(?:KEYS?|PASS|PAT|AUTH|DSN|COOKIE|HOOK_URL)(?:_|$)|_PWD$"
-)
-_HARMLESS_NAME = (
-    r"_(?:FILE|PATH|DIR|SOCK|ID|NAME|USER|USERNAME|HOST|TYPE|MODE|METHOD|PROVIDER|ENDPOINT|LIMIT|COMMAND)$"
-    r"|(?<!HOOK)_UR[LI]$|^GIT_CONFIG_KEY_|(?:PUBLIC|CACHE)_KEY"
-)
-_ORDINARY_WORDS = {"password", "postgres", "changeme", "disabled", "required", "optional", "undefined", "placeholder"}
-
-
 def secrets_in(environ: Mapping[str, str]) -> list[str]:
     """The values of variables that look like keys, tokens, passwords or hook URLs, and passwords inside URLs."""
     found = []
     for name, value in environ.items():
-        if re.search(_SECRET_NAME, name.upper()) and not re.search(_HARMLESS_NAME, name.upper()):
+        if is_secret_name(name):
             found.append(value.strip())
         if "@" in value:
             found += re.findall(r"://[^\s/:@]*:([^\s/]+)@", value)
@@ -211,4 +159,4 @@ def secrets_in(environ: Mapping[str, str]) -> list[str]:
 
 def _is_ordinary(value: str) -> bool:
     # A Base64 key may begin with a slash too, so only a path that exists counts as one.
-    return value.lower() in _ORDINARY_WORDS or (value[0] in "/~" and os.path.exists(os.path.expanduser(value)))
+    return value.lower() in ORDINARY_WORDS or (value[0] in "/~" and os.path.exists(os.path.expanduser(value)))
