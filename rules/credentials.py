@@ -24,7 +24,7 @@ _REFERENCE = re.compile(
     | process\.env | os\.environ | ENV\[ | projects/[^/]+/secrets/ | .*(?:\.\.\.|…|\*\*\*|[xX]{5})""",
     re.VERBOSE,
 )
-_PLAIN_PIECE = r"(?:[a-z]{1,24}|[A-Z]{1,14}|[a-z]*+(?:[A-Z][a-z]{2,}+)++)\d{0,4}|\d+|.{1,5}"
+_PLAIN_PIECE = r"(?:[a-z]{1,24}|[A-Z]{1,10}|[a-z]*+(?:[A-Z][a-z]{2,}+)++)\d{0,4}|[A-Z]{1,14}|\d+|.{1,5}"
 _ENDS_AS_SECRET = r"(?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|KEY|PASS|PAT|PWD|_AUTH)$"
 _NAMES_A_KEY = r"(?:SORT|PARTITION|PRIMARY|FOREIGN|RANGE|ROUTING|PROJECT|OBJECT|STORAGE|EXISTING)_(?:KEY|SECRET)$"
 _PUBLIC = r"(?:^|_)(?:PUBLIC|PUBLISHABLE|SHA\d*|COMMIT|REVISION|DIGEST|CHECKSUM|FINGERPRINT|CERT|GPG_KEYS?)(?:_|$)"

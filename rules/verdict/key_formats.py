@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from itertools import pairwise
+from urllib.parse import unquote
 
 from ..credentials import is_placeholder, is_wordy, looks_like_credential
 from ..keys import PRIVATE_KEY, SHAPES, URL_PASSWORD, WEB_TOKEN, compiled
@@ -16,7 +17,7 @@ Key = tuple[int, bytes, str]  # where it starts, its value, its kind
 # the library is slow to import, and some of its patterns are slow on long lines or match inside hashes.
 DETECTORS = (
     ("an Artifactory token", "artifactory.ArtifactoryDetector", rb"AKCp(?<!\wAKCp)\w{40}"),
-    ("an AWS key", "aws.AWSKeyDetector", rb"A(?<!\wA)(?:3T.|BIA|CCA|SIA)(?=[A-Z]{0,15}\d)[0-9A-Z]{16}\b"),
+    ("an AWS key", "aws.AWSKeyDetector", rb"A(?<!\wA)(?:3T.|BIA|CCA|SIA)[0-9A-Z]{16}\b"),
     ("an AWS key", "aws.AWSKeyDetector", rb"aws.{3,50}['\"][\w/+]{40}['\"]"),
     ("an AWS key", "aws.AWSKeyDetector", rb"AWS.{3,50}['\"][\w/+]{40}['\"]"),
     ("an Azure storage key", "azure_storage_key.AzureStorageKeyDetector", rb"AccountKey=[\w+/]{80}"),
@@ -32,7 +33,7 @@ DETECTORS = (
     ("a Twilio key", "twilio.TwilioKeyDetector", rb"SK(?<!\wSK)[0-9a-f]{32}\b"),
 )
 _MARKERS = "example sample fake dummy your placeholder redacted changeme notreal invalid xxxxx".split()
-_MARKED = "|".join(f"{word}|{word.upper()}|{word.title()}" for word in _MARKERS) + r"|[_-](?:test|mock|TEST)[_-]"
+_MARKED = "|".join([*_MARKERS, *map(str.upper, _MARKERS), *map(str.title, _MARKERS), "[_-](?i:test|mock)(?:[_-]|123)"])
 # Parts of the keys that Stripe, Azure's emulator, GitHub and Telegram print in their manuals.
 _DOCUMENTED = "4eC39HqLyjWD BQokikJOvBiI Eby8vdM02xNO 16C7e42F292c AAHdqTcvCH1v".split()
 _TEST_CLAIMS = rb'(?i)1234567890|john ?doe|example|"(?:foo|test|hello)|supabase-demo'
@@ -113,7 +114,7 @@ def _is_inside_base64(data: bytes, at: int, value: bytes) -> bool:
 
 
 def _is_test_login(password: bytes, rest: bytes) -> bool:
-    text = password.decode("latin-1")
+    text = unquote(password.decode("latin-1"))
     if not re.fullmatch(r"[^{}\[\]()\\|]{8,}", text) or is_placeholder(text) or re.search(_MARKED, text):
         return True
     if looks_like_credential(text):

@@ -15,7 +15,8 @@ VALUE = 'c0rrect/h"örse+b@ttery 9?~>'
 KEYS = [
     ("Artifactory", "AKCp" + noise(69)),
     ("AWS", "AKIA" + noise(16, UPPER)),
-    ("AWS", "ASIA" + noise(16, UPPER)),
+    ("AWS", "ASIA" + noise(16, UPPER[:26])),
+    ("AWS", "AKIA" + noise(14, UPPER[:26]) + "72"),
     ("AWS", f'aws_secret_access_key = "{noise(40)}"'),
     ("AWS", f"AWS_SECRET_KEY: '{noise(40)}'"),
     ("Azure", f"AccountName=a;AccountKey={noise(86)}=="),
@@ -54,6 +55,7 @@ KEYS = [
     ("private key", f"Private-Lines: 1\n{noise(48)}\n"),
 ]
 HARMLESS = [
+    "Bearer " + "app_live_test123456789 http://user:" + "some%20words@corp.net",
     "AKIA" + "IOSFODNN7EXAMPLE",
     'aws_secret_key = "wJalrXUtnFEMI/K7MDENG/bPxRfiCY' + 'EXAMPLEKEY"',
     "sk_test_" + "4eC39HqLyjWDarjtT1zdp7dc",
@@ -73,7 +75,7 @@ HARMLESS = [
     f'"integrity": "sha512-{noise(20)}/AIza{noise(40)}+{noise(20)}=="',
     f'checksum = "{noise(64, HEX)}"\ngolang.org/x/net v0.1.0 h1:{noise(43)}=',
     f'password = "{noise(30)}"  # neither a format nor a known value',
-    "ASIAPACIFICREGIONONE sk-learn-compatible-estimator AC" + noise(32, HEX),
+    "ASIAPACIFICREGIONSEVEN sk-learn-compatible-estimator AC" + noise(32, HEX),
 ]
 
 
