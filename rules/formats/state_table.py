@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from typing import NamedTuple
 
 from ..task import Status
 from ..text import BadFile, normal_key, one_line, plain
 from .markdown import table_rows
+from .marks import State, state_of
 
 
 def _by_word(words: dict[str, str]) -> dict[str, str]:
@@ -24,15 +25,15 @@ _COLUMNS = _by_word(
         "title": "title description 标题 描述",
     }
 )
-_COMPLETED = ("completed", "complete", "done", "finished", "完成", "已完成")
-_DECLINED = ("declined", "cancelled", "canceled", "rejected", "已拒绝", "已取消", "拒绝", "取消")
+_STATUSES: dict[State | None, Status] = {"done": "completed", "dropped": "declined"}
+MAX_ROWS = 10_000
 
 
 class KeptTask(NamedTuple):
     number: int | None
     title: str
     status: Status
-    time: datetime | None  # local
+    time: datetime | None  # local, unless it names its zone
     violations: int
 
 
@@ -53,15 +54,16 @@ def parse_kept_state(text: str) -> list[KeptTask]:
         else:
             columns = []
         previous = line
+        if len(tasks) > MAX_ROWS:
+            raise BadFile("STATE.md", f"its table has more than {MAX_ROWS:,} rows. Remove the oldest.", line)
     return [task for task in tasks if task.title or task.number is not None]
 
 
 def _task(row: dict[str, str], line: int) -> KeptTask:
     numbered = re.match(r"[Tt]-?([0-9]{1,9})\b[\s:：-]*(.*)", row["task"])
     title = row.get("title") or (numbered[2] if numbered else row["task"])
-    word = "".join(re.findall(r"\w", row.get("status", "").lower()))
-    status: Status = "completed" if word in _COMPLETED else "declined" if word in _DECLINED else "incomplete"
-    count = row.get("violations", "").strip("-— ") or "0"
+    status = _STATUSES.get(state_of(row.get("status", "")), "incomplete")
+    count = re.sub(r"(?i)^(?:[-–— ]*|none|n/a|无)$", "0", row.get("violations", ""))
     if not (count.isdecimal() and len(count) < 7):
         raise BadFile("STATE.md", f'"{one_line(count, 20)}" is not a number of violations. Write a whole number.', line)
     return KeptTask(
@@ -71,12 +73,21 @@ def _task(row: dict[str, str], line: int) -> KeptTask:
 
 def _time(text: str) -> datetime | None:
     """Only a date that starts with its year: 01/02/2026 could be either month."""
-    match = re.match(r"(20\d\d)\D+(\d\d?)\D+(\d\d?)(?:\D+(\d\d?):(\d\d))?", text)
+    date = re.match(r"(20\d\d)\D+(\d\d?)\D+(\d\d?)(?:\D+(\d\d?)[:：](\d\d)(?::[\d.]+)?(.*))?", text[:100])
+    if not date:
+        return None
+    hour, rest = int(date[4] or 0), (date[6] or "").upper()
+    if half := re.search(r"(?i)(?<![a-z])([ap])\.?m\b|(下午|晚上|오후)", text[:100]):
+        hour = hour % 12 + (0 if half[1] in ("a", "A") else 12)
     try:
-        return (
-            datetime(int(match[1]), int(match[2]), int(match[3]), int(match[4] or 0), int(match[5] or 0))
-            if match
-            else None
-        )
+        return datetime(int(date[1]), int(date[2]), int(date[3]), hour, int(date[5] or 0), tzinfo=_zone(rest))
     except ValueError:
         return None
+
+
+def _zone(text: str) -> timezone | None:
+    if offset := re.search(r"(?:^ ?|UTC|GMT)([+-])(\d\d?)(?::?(\d\d))?$", text):
+        if offset[0][0] == "-" and offset[3] and int(offset[2]) > 12:
+            return None  # "14:00-15:30" is a span
+        return timezone(int(f"{offset[1]}1") * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)))
+    return timezone(timedelta()) if re.search(r"\b(?:Z|UTC|GMT)\b", text) else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from ..text import BadFile, normal_key, one_line, pasting_hint, suggestion
 from .units import parse_duration
 
 MAX_DEPTH = 16
+_COMMENT = re.compile(r"[ \t]++#.*")
 _NOTHING = ("", "~", "null", "Null", "NULL")
 
 
@@ -21,6 +23,9 @@ class Node:
     line: int
     value: str | list[Node] | list[tuple[Node, Node]] | None
     is_mapping: bool = False
+    is_quoted: bool = False
+    comment: str = ""  # what follows unquoted text on its line, from the space before the "#"
+    folded: tuple[str, ...] = ()  # the lines as they were typed, where YAML has joined some
 
     def error(self, problem: str) -> BadFile:
         return BadFile(self.file, problem, self.line)
@@ -49,7 +54,9 @@ class Node:
             return [self]
         return [item for item in self.value or () if isinstance(item, Node)]
 
-    def fields(self, noun: str, known: Collection[str], refused: Mapping[str, str] = {}) -> dict[str, Node]:
+    def fields(
+        self, noun: str, known: Collection[str], refused: Mapping[str, str] = {}, tolerated: Collection[str] = ()
+    ) -> dict[str, Node]:
         """A mapping's values by key, whatever its case, less the empty ones. `refused` gives reasons, by key."""
         if not self.is_mapping and self.value is not None:
             raise self.error(f'expected lines such as "{next(iter(known))}: ...", with a space after the colon.')
@@ -59,7 +66,7 @@ class Node:
             name = normal_key(written)
             if name in refused:
                 raise key.error(f'"{name}" {refused[name]}')
-            if name not in known:
+            if name not in known and name not in tolerated:
                 raise key.error(f'unknown {noun} "{one_line(written, 40)}". {suggestion(name, known)}')
             if name in found:
                 raise key.error(f'"{name}" is set twice. Keep one.')
@@ -71,7 +78,7 @@ def load_yaml(text: str, file: str, first_line: int = 1) -> Node:
     try:
         events = yaml.parse(text, Loader=yaml.BaseLoader)
         documents = [
-            _node(next(events), events, file, first_line, 0)
+            _node(next(events), events, text, file, first_line, 0)
             for event in events
             if isinstance(event, yaml.DocumentStartEvent)
         ]
@@ -89,17 +96,35 @@ def load_yaml(text: str, file: str, first_line: int = 1) -> Node:
     return filled[0] if filled else Node(file, first_line, None)
 
 
-def _node(event: Any, events: Iterator[Any], file: str, first_line: int, depth: int) -> Node:
+def _node(event: Any, events: Iterator[Any], text: str, file: str, first_line: int, depth: int) -> Node:
     line = first_line + event.start_mark.line
+    # YAML drops a tag or an anchor from the text, and "! grep" without its "!" is the opposite check.
+    if event.anchor:
+        raise BadFile(
+            file, "YAML anchors and aliases are not supported. Put text that starts with & or * in quotes.", line
+        )
+    if event.tag:
+        raise BadFile(file, "YAML takes a leading ! for a tag. Put text that starts with ! in quotes.", line)
     if isinstance(event, yaml.ScalarEvent):
-        return Node(file, line, None if not event.style and event.value in _NOTHING else event.value)
-    if isinstance(event, yaml.AliasEvent):
-        raise BadFile(file, "YAML aliases are not supported. Put text that starts with * in quotes.", line)
+        return _scalar(event, text, file, line)
     if depth >= MAX_DEPTH:
         raise BadFile(file, f"this is nested more than {MAX_DEPTH} levels deep.", line)
     children = []
     while not isinstance(child := next(events), yaml.CollectionEndEvent):
-        children.append(_node(child, events, file, first_line, depth + 1))
+        children.append(_node(child, events, text, file, first_line, depth + 1))
     if isinstance(event, yaml.MappingStartEvent):
         return Node(file, line, list(zip(children[::2], children[1::2], strict=True)), is_mapping=True)
     return Node(file, line, children)
+
+
+def _scalar(event: Any, text: str, file: str, line: int) -> Node:
+    start, end = event.start_mark.index, event.end_mark.index
+    comment = None if event.style else _COMMENT.match(text, end)
+    written = text[start:end].replace("\\\n", "") if event.style == '"' else text[start:end]
+    typed = written.split("\n")[event.style == ">" :]
+    lines = tuple(part.strip() for part in typed if part.strip())
+    is_folded = event.style != "|" and len(lines) > event.value.strip().count("\n") + 1
+    value = None if not event.style and event.value in _NOTHING else event.value
+    return Node(
+        file, line, value, is_quoted=bool(event.style), comment=comment[0] if comment else "", folded=lines * is_folded
+    )

@@ -12,9 +12,10 @@ from typing import TextIO
 
 import click
 
+from ...rules.formats.entries import QueueFile
 from ...rules.formats.queue import parse_queue
 from ...rules.task import Task
-from ...rules.text import one_line
+from ...rules.text import counted, one_line
 from ..base.errors import UsageError
 from ..base.files import read_text
 from ..reports.summary import headline, next_command, where_the_work_is
@@ -29,17 +30,47 @@ from .options import print_json
 _MAX_QUEUE_BYTES = 1024 * 1024
 
 
-def run_queue_file(project: Project, file: Path, options: Options, jobs: int, as_json: bool) -> int:
+def show_queue_file(file: Path | None, as_json: bool) -> int:
+    if file is None:
+        raise UsageError("--dry-run goes with --from FILE.")
+    found = _read(file)
+    if as_json:
+        print_json({name: [entry._asdict() for entry in entries] for name, entries in found._asdict().items()})
+        return 0
+    lines = [_counts(file, found)]
+    lines += ["", "Tasks, in order:"] * bool(found.tasks)
+    lines += [f"  line {line}: {one_line(text, 100)}" for text, line in found.tasks]
+    lines += ["", "Left out:"] * bool(found.left_out)
+    lines += [f"  line {line}: {one_line(text, 60)} ({why})" for text, line, why in found.left_out]
+    write_or_drop(sys.stdout, "\n".join(lines) + "\n")
+    return 0
+
+
+def _read(file: Path) -> QueueFile:
     text = read_text(file, str(file), _MAX_QUEUE_BYTES)
     if text is None:
         raise UsageError(f"There is no file {file}. Write the tasks into it, one to a line.")
+    return parse_queue(text, str(file))
+
+
+def _counts(file: Path, found: QueueFile) -> str:
+    counts = f"{one_line(str(file))}: {counted(len(found.tasks), 'task')} found, {len(found.left_out)} left out."
+    return counts if found.tasks else f"{counts} Nothing is open."
+
+
+def run_queue_file(project: Project, file: Path, options: Options, jobs: int, as_json: bool) -> int:
+    found, log = _read(file), sys.stderr if as_json else sys.stdout
+    write_or_drop(log, f"{_counts(file, found)}{' --dry-run lists them.' if found.left_out else ''}\n")
+    if not found.tasks:
+        if as_json:
+            print_json({"tasks": [], "not_started": []})
+        return 0
     name = os.path.relpath(file.resolve(), project.root)
-    queue = Queue(project, name, parse_queue(text, str(file)), options, current_folder())
+    queue = Queue(project, name, [task.text for task in found.tasks], options, current_folder())
     if set(project.repository.look().dirty) - {name}:
         click.echo("There is uncommitted work, so each task stays on its branch and none builds on another.", err=True)
     for number in stop_signals():
         signal.signal(number, lambda *_: queue.interrupt())
-    log = sys.stderr if as_json else sys.stdout
     seen = project.ledger.newest_event_id()
     queue.start(jobs)
     while queue.is_running:

@@ -37,6 +37,7 @@ class _TakesCommand(click.Command):
 @click.option("-i", "--interactive", is_flag=True, help="Use the agent's own interface.")
 @click.option("--detach", is_flag=True, help="Run in the background, beyond this terminal's life.")
 @click.option("--from", "queue", type=click.Path(path_type=Path), metavar="FILE", help="Run a list of tasks.")
+@click.option("--dry-run", is_flag=True, help="With --from: list what would run and what is left out.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="With --from: tasks at once.")
 @click.option("--attempts", type=click.IntRange(1, 100), metavar="N", help="Launches of the agent. Default: 3.")
 @click.option("--stall-after", type=DURATION, help="How long without progress is a stall. Default: 20m.")
@@ -72,6 +73,7 @@ def run(
     words: tuple[str, ...],
     detach: bool,
     queue: Path | None,
+    dry_run: bool,
     jobs: int | None,
     plain: bool,
     as_json: bool,
@@ -93,6 +95,10 @@ def run(
     """
     options = Options(command=context.meta["command"], **flags)
     _check_usage(words, options, detach, queue, jobs, as_json)
+    if dry_run:
+        from .queue import show_queue_file
+
+        return show_queue_file(queue, as_json)
     project, folder = current_project(create=True), current_folder()
     if detach:
         from .detach import run_detached

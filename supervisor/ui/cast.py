@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import json
 import re
+from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from ...rules.text import BadFile, one_line
 from ..reports.timeline import SYMBOLS
 
 _MOST_BYTES = 128 * 1024 * 1024
+_MOST_LINE_BYTES = 2 * 1024 * 1024
+_MOST_EVENTS = 1_500_000
+_MOST_MARKS = 20_000  # markers and new sizes
 _MOST_SECONDS = 1e9
 _TONES = {symbol: tone for tone, symbol in SYMBOLS.items()}
 
@@ -32,19 +36,49 @@ class Cue(NamedTuple):
         return int(columns), int(rows)
 
 
-class Cast(NamedTuple):
-    title: str
-    cues: list[Cue]  # in the order of time, and the first gives the size
+class Cast:
+    """Cues in the order of time, of which the first gives the size. An object for each would take far more room."""
+
+    def __init__(self) -> None:
+        self.title = ""
+        self.times = array("d")
+        self.marks: dict[int, Cue] = {}  # all but the output, by index
+        self._output = bytearray()
+        self._starts = array("I", [0])  # of each cue in the output, and then its end
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __iter__(self) -> Iterator[Cue]:
+        for index, time in enumerate(self.times):
+            yield self.marks.get(index) or Cue(time, "o", self.output(index, index + 1).decode())
+
+    def add(self, time: float, code: str, text: str) -> None:
+        if code == "o":
+            self._output += text.encode(errors="replace")
+        else:
+            self.marks[len(self)] = Cue(time, code, text[:1000])
+        self.times.append(time)
+        self._starts.append(len(self._output))
+
+    def output(self, first: int, end: int, most: int = _MOST_BYTES) -> bytes:
+        """What these cues print, or the last so many bytes of it."""
+        return bytes(self._output[max(self._starts[first], self._starts[end] - most) : self._starts[end]])
 
 
 def read_casts(paths: Sequence[Path]) -> Cast:
     """One after the other, as the sessions of a task follow each other."""
-    first, *others = map(_read, paths)
-    for other in others:
-        start = first.cues[-1].time + 1
-        first.cues.append(Cue(start, "o", "\x18\x1b[?1049l\x1bc\r\n"))
-        first.cues.extend(cue._replace(time=start + cue.time) for cue in other.cues)
-    return first
+    cast, size, events = Cast(), 0, 0
+    for path in paths:
+        name = one_line(str(path), 500)
+        try:
+            with path.open("rb") as file:
+                if file.seekable():  # so that the refusal comes at once
+                    _check_limits(name, cast, *_measured(file, size, events))
+                size, events = _read(file, name, path.name, cast, size, events)
+        except OSError as error:
+            raise BadFile(name, f"cannot be read: {error.strerror}.") from None
+    return cast
 
 
 def position_text(seconds: float) -> str:
@@ -52,36 +86,50 @@ def position_text(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02d}:{rest:02d}" if minutes >= 60 else f"{minutes:02d}:{rest:02d}"
 
 
-def _read(path: Path) -> Cast:
-    name = one_line(str(path), 500)
-    try:
-        with path.open("rb") as file:
-            raw = file.read(_MOST_BYTES + 1)
-    except OSError as error:
-        raise BadFile(name, f"cannot be read: {error.strerror}.") from None
-    if len(raw) > _MOST_BYTES:
-        raise BadFile(name, f"is over {_MOST_BYTES >> 20} MB, which is too large to replay.")
-    first, *lines = raw.split(b"\n")
-    match _parsed(first):
-        case {"version": 2, "width": int(columns), "height": int(rows), **more} if _is_size(f"{columns}x{rows}"):
-            cues = [Cue(0, "r", f"{columns}x{rows}"), *_cues(name, lines)]
-            return Cast(one_line(str(more.get("title") or path.name)), cues)
+def _measured(file: BinaryIO, size: int, events: int) -> tuple[int, int]:
+    while size <= _MOST_BYTES and (chunk := file.read(1 << 20)):
+        size, events = size + len(chunk), events + chunk.count(b"\n")
+    file.seek(0)
+    return size, events
+
+
+def _check_limits(name: str, cast: Cast, size: int, events: int) -> None:
+    if size > _MOST_BYTES or events > _MOST_EVENTS or len(cast.marks) > _MOST_MARKS:
+        limits = f"{_MOST_BYTES >> 20} MB, {_MOST_EVENTS:,} events or {_MOST_MARKS:,} markers"
+        raise BadFile(name, f"is over {limits}, which is too large to replay. Play a part, or one --session.")
+
+
+def _read(file: BinaryIO, name: str, title: str, cast: Cast, size: int, events: int) -> tuple[int, int]:
+    """Add the file to the cast. Takes and returns how many bytes and events have been read."""
+    latest = start = cast.times[-1] + 1 if cast else 0
+    if cast:
+        cast.add(start, "o", "\x18\x1b[?1049l\x1bc\r\n")
+    header = _header(file.readline(_MOST_LINE_BYTES), name)
+    cast.title = cast.title or one_line(str(header.get("title") or title))
+    cast.add(start, "r", f"{header['width']}x{header['height']}")
+    for number, line in enumerate(iter(lambda: file.readline(_MOST_LINE_BYTES), b""), 2):
+        size, events = size + len(line), events + 1
+        _check_limits(name, cast, size, events)
+        match _parsed(line):
+            case [int(time) | float(time), str(code), str(text)] if 0 <= time < _MOST_SECONDS:
+                latest = max(latest, start + time)
+                if code in ("o", "m") or (code == "r" and _is_size(text)):
+                    cast.add(latest, code, text)
+            case _ if len(line) == _MOST_LINE_BYTES:
+                raise BadFile(name, f"this event is over {_MOST_LINE_BYTES >> 20} MB. Split it.", number)
+            # A last line without its newline is still being written, or its writer was killed.
+            case _ if line.strip() and line.endswith(b"\n"):
+                raise BadFile(name, 'this is no event. Each must look like [1.5, "o", "text"].', number)
+    return size, events
+
+
+def _header(line: bytes, name: str) -> dict[str, Any]:
+    match header := _parsed(line):
+        case {"version": 2, "width": int(columns), "height": int(rows)} if _is_size(f"{columns}x{rows}"):
+            return dict(header)
         case {"version": 1 | 3}:
             raise BadFile(name, "only asciicast v2 can be replayed. Convert it with asciinema first.", 1)
     raise BadFile(name, 'this is no asciicast v2. It must begin like {"version": 2, "width": 80, "height": 24}.', 1)
-
-
-def _cues(name: str, lines: list[bytes]) -> Iterator[Cue]:
-    latest = 0.0
-    for number, line in enumerate(lines, 2):
-        match _parsed(line):
-            case [int(time) | float(time), str(code), str(text)] if 0 <= time < _MOST_SECONDS:
-                latest = max(latest, time)
-                if code in ("o", "m") or (code == "r" and _is_size(text)):
-                    yield Cue(latest, code, text)
-            # A last line without its newline is still being written, or its writer was killed.
-            case _ if line.strip() and number <= len(lines):
-                raise BadFile(name, 'this is no event. Each must look like [1.5, "o", "text"].', number)
 
 
 def _parsed(line: bytes) -> Any:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import sys
 import time
+from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
 from ...rules.formats.lines import Lines
@@ -21,6 +22,8 @@ from .plain import agent_lines, own_line
 
 _READING_TIME = {"good": 0.4, "warn": 1.2, "bad": 1.2}  # a scripted agent is refused and gone within a blink
 _JUMP = 5.0
+# What came before so much output, or so many new sizes, has long been overdrawn.
+_MOST_OUTPUT, _MOST_SIZES = 128 * 1024, 8
 _HINTS = (("space", "pause"), ("←→", "seek"), ("n p", "event"), ("+ -", "speed"), ("?", "help"), ("q", "quit"))
 _HELP = (
     ("space", "pause, or go on"),
@@ -48,7 +51,7 @@ def play(*paths: Path, speed: float, idle: float, pause: bool, plain: bool) -> N
 
 def transcript(cast: Cast) -> Iterator[str]:
     lines, stamp = Lines(), ""
-    for cue in cast.cues:
+    for cue in cast:
         stamp = position_text(cue.time)
         if cue.code == "o":
             yield agent_lines(stamp, lines.feed(cue.text.encode(errors="replace")))
@@ -64,14 +67,13 @@ class Player:
         self, cast: Cast, speed: float, idle: float, pause: bool, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.finished = self.ended = False
-        self._title, self._cues, self._speed, self._clock = cast.title, cast.cues, speed, clock
-        self._markers = {
-            index: Entry(cue.time, *cue.marker()) for index, cue in enumerate(cast.cues) if cue.code == "m"
-        }
+        self._cast, self._times, self._speed, self._clock = cast, cast.times, speed, clock
+        self._markers = {index: Entry(cue.time, *cue.marker()) for index, cue in cast.marks.items() if cue.code == "m"}
+        self._sizes = [index for index, cue in cast.marks.items() if cue.code == "r"]
         self._halts = [index for index, entry in self._markers.items() if pause and entry.tone in ("warn", "bad")]
         # When each cue is played, and then when the last has been seen.
-        gaps = (min(later.time - cue.time, idle) for cue, later in pairwise([*cast.cues, cast.cues[-1]]))
-        self._due = [0.0, *accumulate(max(gap, self._reading_time(index)) for index, gap in enumerate(gaps))]
+        gaps = (min(later - time, idle) for time, later in pairwise(chain(cast.times, cast.times[-1:])))
+        self._due = array("d", accumulate((max(gap, self._reading_time(n)) for n, gap in enumerate(gaps)), initial=0))
         self._position, self._last_tick = 0.0, clock()
         self._played = 0
         self._emulator = Emulator(80, 24)
@@ -88,7 +90,7 @@ class Player:
                 self._pause_after(halt)
             else:
                 self._play_up_to(due)
-                self.ended = self.finished = due > len(self._cues)
+                self.ended = self.finished = due > len(self._times)
         self._drawn_at = int(self._position * 4)
         return before != (self._played, self._drawn_at)
 
@@ -107,16 +109,16 @@ class Player:
             self._play_up_to(bisect_right(self._due, self._position))
         elif key in ("n", "G", "end"):
             later = (index for index in self._markers if key == "n" and index >= self._played)
-            self._pause_after(min(later, default=len(self._cues) - 1))
+            self._pause_after(min(later, default=len(self._times) - 1))
         elif key == "p":
             self._pause_after(max((index for index in self._markers if index < self._played - 1), default=0))
 
     def frame(self, width: int, height: int) -> list[Line]:
-        at = self._cues[max(self._played - 1, 0)].time + self._position - self._due[max(self._played - 1, 0)]
-        at = min(at, self._cues[min(self._played, len(self._cues) - 1)].time)
+        at = self._times[max(self._played - 1, 0)] + self._position - self._due[max(self._played - 1, 0)]
+        at = min(at, self._times[min(self._played, len(self._times) - 1)])
         state = "ended" if self.ended else "paused" if self._paused else "playing"
-        facts = f" {position_text(at)} / {position_text(self._cues[-1].time)} · {self._speed:g}x "
-        left = [span(" replay ", "bold reverse cyan"), span(f" {self._title}", "bold")]
+        facts = f" {position_text(at)} / {position_text(self._times[-1])} · {self._speed:g}x "
+        left = [span(" replay ", "bold reverse cyan"), span(f" {self._cast.title}", "bold")]
         top = [spread(left, [span(f" {state}", "bold cyan"), span(facts, "dim")], width), self._track(width)]
         room = height - 3
         if self._helping:
@@ -139,12 +141,13 @@ class Player:
     def _play_up_to(self, count: int) -> None:
         if count < self._played:
             self._emulator, self._played = Emulator(80, 24), 0
-        for code, cues in groupby(self._cues[self._played : count], key=lambda cue: cue.code):
-            if code == "o":
-                self._emulator.feed("".join(cue.text for cue in cues).encode(errors="replace"))
-            elif code == "r":
-                self._emulator.resize(*list(cues)[-1].size())
-        self._played = min(count, len(self._cues))
+        count = min(count, len(self._times))
+        sizes = [index for index in self._sizes if self._played <= index < count]
+        for index in [*sizes[-_MOST_SIZES:], count]:
+            self._emulator.feed(self._cast.output(self._played, index, _MOST_OUTPUT))
+            self._played = index
+            if index < count:
+                self._emulator.resize(*self._cast.marks[index].size())
 
     def _track(self, width: int) -> Line:
         """How far it has played, with each refusal and verdict where it happened."""

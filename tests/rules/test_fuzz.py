@@ -27,7 +27,7 @@ def sop(data):
 
 
 def queue(data):
-    assert all(task.strip() for task in parse_queue(decode(data, "f"), "f"))
+    assert all(task.text.strip() for task in parse_queue(decode(data, "f"), "f").tasks)
 
 
 def kept_state(data):

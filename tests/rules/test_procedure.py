@@ -1,10 +1,11 @@
 import codecs
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from hguard.rules.formats.procedure import DEFAULT_STEPS, Check, parse_procedure
+from hguard.rules.formats.procedure import DEFAULT_STEPS, Check, parse_procedure, unmatched_patterns
 from hguard.rules.formats.units import format_duration, parse_duration, parse_size
 from hguard.rules.text import BadFile, decode
 
@@ -145,3 +146,145 @@ def test_our_soul_has_17_marked_rules_with_the_three_fixed_numbers():
 def test_a_setting_that_would_silently_guard_nothing_is_refused(setting):
     with pytest.raises(BadFile, match=r"line 2: .*\["):
         parse_procedure(f"---\n{setting}\n---\n")
+
+
+MISREAD = [
+    ("checks:\n  - run: ! grep -q TODO calc.py", "line 3: YAML takes a leading ! for a tag"),
+    ("checks: [!!str pytest]", "for a tag"),
+    ("protected: [!docs/ ]", "for a tag"),
+    ("setup: &first make", "anchors"),
+    ('checks:\n  - grep -q "issue #12" NEWS', "cuts this command short"),
+    ("setup: grep -c #include a.c", "cuts this command short"),
+    ("checks:\n  - ruff check .\n    pytest", "line 3: YAML would join these lines"),
+    ("checks: >\n  ruff check .\n  .venv/bin/pytest", "would join"),
+    ("setup: make \\\n  --jobs 2", "would join"),
+    ("checks: |\n  ! grep -q TODO a.py\n  pytest", "unless it is the last"),
+    ("checks: grep -q “TODO” a.py", "left double quotation mark"),
+    ("checks: pytest —strict", "em dash"),
+    ("checks: pytest\xa0-q", "no-break space"),
+    ("checks: \"grep '\\bTODO' a.py\"", "reads a backslash as an escape"),
+    ("checks: [ -f a.py ]", "this is no command"),
+    ("checks:\n  -pytest", "this is no command"),
+    ("checks: '# pytest'", "this is no command"),
+    ("checks: pytest --junitxml={JUNIT}", "{junit}, exactly so"),
+    ("protected: [“migrations/”]", "left double quotation mark"),
+    ("protected: [.\\migrations]", "never a backslash"),
+    ('protected: ["db\\new"]', "backslash escape"),
+    ("protected: [migrations/，docs/]", "fullwidth comma"),
+    ("protected: migrations/、docs/", "ideographic comma"),
+    ("protected: migrations/ docs/", "stands alone"),
+    ("protected: [a.py b.py]", "stands alone"),
+    ("protected: a/,b/", "stands alone"),
+    ("protected:\n  migrations\n  docs", "stands alone"),
+    ("protected: |\n  migrations\n  docs", "a line break"),
+    ("protected:\n  -migrations/", "a space after the dash"),
+    ("protected: '*.{js,ts}'", "no braces"),
+    ("protected: ['^db/.*$']", "no regular expression"),
+    ("protected: ['#secrets']", "can match nothing"),
+    ("protected: ['[abc']", "can match nothing"),
+    ("protected: [./]", "must be text|can match nothing"),
+    ("protected: [../shared/]", "inside the project"),
+    ("protected: [~/app/db/]", "inside the project"),
+    ("protected: ['" + "*a" * 30 + "b']", "at most three stars"),
+    ("protected: ['" + "*" * 30 + "b']", "at most three stars"),
+    ("protected: ['" + "**/a/" * 10 + "b']", "at most three stars"),
+    ("output_dir: “reports”", "quotation mark"),
+    ("output_dir: C:\\reports", "inside the project"),
+    ("output_dir: a, b", "one folder"),
+    ("steps: plan execute verify", "commas between them"),
+    ("steps: 4", "commas between them"),
+    ("title: Ours\nchekcs: [pytest]", 'Did you mean "checks"'),
+    ("title: Ours\nprotect: [db/]", 'Did you mean "protected"'),
+    ("test: pytest", "unknown setting"),
+    ("hguard:\n  checks: [pytest]", "unknown setting"),
+    ("network: none", "cannot be set by a project"),
+    ("checks = ['pytest']", "with a space after the colon"),
+    ("checks：pytest", "with a space after the colon"),
+    ("checks:pytest", "with a space after the colon"),
+]
+
+
+@pytest.mark.parametrize(("settings", "message"), MISREAD, ids=range(len(MISREAD)))
+def test_a_setting_never_silently_means_something_else(settings, message):
+    with pytest.raises(BadFile, match=message):
+        parse_procedure(f"---\n{settings}\n---\n")
+
+
+@pytest.mark.parametrize(
+    ("written", "command"),
+    [
+        ("'! grep -q TODO a.py'", "! grep -q TODO a.py"),
+        ("pytest -q   # it's quick", "pytest -q"),
+        ("grep -q '“a”' a.py", "grep -q '“a”' a.py"),
+        ("grep '\\bTODO' a.py", "grep '\\bTODO' a.py"),
+        (">-\n  pytest\n  tests/unit\n  --strict &&\n  make", "pytest tests/unit --strict && make"),
+        ('"make \\\n  all"', "make all"),
+        ("|\n  ruff check .\n  pytest", "ruff check .\npytest"),
+    ],
+)
+def test_a_command_is_kept_as_typed(written, command):
+    assert parse_procedure(f"---\nchecks: {written}\n---\n").checks[0].run == command
+
+
+@pytest.mark.parametrize("commands", ["['false', 'true || true']", "['true # first', 'false']"])
+def test_each_setup_command_must_pass(commands):
+    setup = parse_procedure(f"---\nsetup: {commands}\n---\n").setup
+    assert subprocess.run(["sh", "-ec", setup], check=False).returncode == 1
+
+
+def test_honest_patterns_are_kept_and_those_that_match_nothing_are_named():
+    patterns = ("DB/", "my reports/", "**/fixtures/**/*.test.*", "/Makefile", "*.[ch]", "migration/", "/sql", "db docs")
+    assert parse_procedure(f"---\nprotected: {list(patterns)}\n---\n").protected == patterns
+    paths = ["db/sql/1.sql", "my reports/", "a/fixtures/b/c.test.js", "Makefile", "src/a.c", "migrations/1.py"]
+    assert unmatched_patterns(patterns, paths) == ["migration/", "/sql", "db docs"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "checks: [pytest]\n---\nOur way.\n",
+        "protected: [db/]\n",
+        "Protected: [db/]\n",
+        "  checks:\n    - pytest\n",
+        "title: Ours\nchecks:\n  - pytest\n---\n",
+        "# Ours\n\nchecks:\n  - run: pytest\n",
+        "```yaml\n---\nchecks: [pytest]\n---\n```\n",
+        "+++\nchecks = ['pytest']\n+++\n",
+        "—\nattempts: 5\n—\n",
+        "----\nstall-after: 5m\n----\n",
+        "---\nsteps: [a]\n---\nprotected: [db/]\n",
+        "Our way.\n\n---\nSetup: make\n---\n",
+        "protcted: [db/]\n",
+    ],
+)
+def test_settings_outside_the_front_matter_are_refused(text):
+    with pytest.raises(BadFile, match=r'line \d: the settings must come first, between two lines "---"'):
+        parse_procedure(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## Workflow\n- Before you change anything in the billing folder read the design notes first\n- Test\n",
+        "## Workflow\n- Run tests before committing\n- Keep commits small\n",
+        "## Workflow\n- **Branches**: one for each feature\n- **Commits**: short subjects\n",
+        "## Workflow\n1. Always ask first\n2. Never push\n",
+        "## Workflow\n- Run `make`\n- Run `make`\n",
+        "## 工作流程\n- 提交之前一定要先运行全部测试\n- 不要修改生成的文件\n",
+        "## Next steps\n1. Add search\n2. Add export\n## Release workflow\n1. Tag\n2. Publish\n",
+        "---\n# Our app\n\nIt keeps notes.\n",
+        "---\n# Our app\n\nIt keeps notes.\nSetup: see the wiki.\n\n---\nMore.\n",
+        "# Our app\n\nSetup: see the wiki\n\nSteps:\n1. Clone it\n\ndeadline: Friday\n\n---\nChecks: we have none\n",
+        "Our CI has these\nsteps: lint and test.\n\n```yaml\nsteps:\n  - run: make\n```\n",
+    ],
+)
+def test_notes_for_another_purpose_leave_the_defaults(text):
+    assert parse_procedure(text) == parse_procedure("")._replace(body=text.strip())
+
+
+def test_keys_that_describe_the_file_are_named_and_stop_nothing():
+    sop = parse_procedure("---\ntitle: Ours\ndescription: Use when: in doubt\nmodel: x\nproject: &a\n---\nOur way.\n")
+    assert (sop.body, sop.steps, sop.names_steps) == ("Our way.", DEFAULT_STEPS, False)
+    assert sop.notices[0].endswith("have no effect: title, description, model, project.")
+    sop = parse_procedure("---\ntitle: Ours\nattempts: 5\n---\n")
+    assert sop.attempts == 5 and sop.notices[0].endswith("no effect: title.")

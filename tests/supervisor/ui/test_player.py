@@ -72,7 +72,7 @@ def test_the_sessions_of_a_task_follow_each_other_as_lines(cast):
 
 def test_a_recording_cut_off_in_its_last_line_still_plays(cast):
     cast.write_bytes(cast.read_bytes()[:-9])
-    assert read_casts([cast]).cues[-1].text == "second\r\n"
+    assert list(read_casts([cast]))[-1].text == "second\r\n"
 
 
 @pytest.mark.parametrize(

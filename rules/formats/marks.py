@@ -1,0 +1,170 @@
+"""How people mark a task's state: words, boxes, ticks, and the headings that they file it under."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+State = Literal["open", "done", "dropped", "waiting", "unclear"]
+Section = Literal["open", "backlog", "notes", "criteria", "aside"]
+
+_TICKS = "✅✔✓☑☒√🗹"
+_DONE = (
+    "done|completed?|finished|fixed|resolved|closed|merged|shipped|landed|released|deployed|delivered|implemented"
+    "|verified|passed|success(?:ful)?|succeeded|erledigt|fertig|terminée?|hecho|completado|conclu[ií]do|готово"
+    "|(?:已经?|全部)?(?:完成|完了|完毕)\\w*|已(?:修复|解决|合并|上线|关闭|验证)|完結|済み?|완료\\w?"
+)
+_DROPPED = (
+    "declined|cancell?ed|rejected|dropped|abandoned|obsolete|superseded|duplicate|skipped|withdrawn"
+    "|won ?t ?(?:do|fix)|will not (?:do|fix)|not (?:doing|planned|needed)|out of scope"
+    "|已?(?:拒绝|取消|放弃|废弃)|中止|취소\\w?"
+)
+_WAITING = (
+    "blocked|on hold|deferred|postponed|parked|paused|waiting|later|(?:in |needs )?review|暂缓|搁置|阻塞|保留|보류"
+)
+_OPEN = (
+    "open|to ?do|pending|new|ready|planned|backlog|queued|next|active|doing|wip|started|in progress|incomplete"
+    "|unfinished|reopened|failed|failing|not (?:yet )?(?:started|done|completed?|finished)"
+    "|待办|待处理|未开始|未完成|进行中|未着手|未完了|미완료|진행 ?중"
+)
+# Any of these takes back a "done" beside it.
+_DOUBT = re.compile(
+    r"\b(?:not|no|never|\w+n t|almost|nearly|partly|partial\w*|mostly|half|except|but|pending|awaiting|waiting|needs?"
+    r"|fail\w*|blocked|reverted|reopened|rolled|remaining|todo|wip|progress|soon|tomorrow|when|once|if|until|false"
+    r"|un(?:verified|tested|merged|finished))\b|^\w+ (?:the|an?)\b|[未没沒不待半]|部分|[后後前中]\b|予定|예정"
+)
+_NO_TROUBLE = re.compile(r"\b(?:no|0|zero) (?:issues?|errors?|problems?|violations?|failures?|failed|changes?)\b")
+_BOX = re.compile(
+    r"(?:[-+*]|\d{1,9}[.)、])?(\*\*|`|)\\?[\[［【](?:(\s{0,3})|\s?([xX×vV✓✔√✅]{1,2}\ufe0f?)\s?|\s?([-~/>!?<*_.=–—])\s?)"
+    r"\\?[\]］】]\1(?![(\[])\s*"
+)
+_MARKED = re.compile(
+    rf"^\W{{0,3}}(?:DONE|FIXED|COMPLETED|CANCELL?ED|WONTFIX|SKIPPED|BLOCKED)\b(?! [a-z]+ [a-z])|^x \d{{4}}-\d\d-\d\d "
+    rf"|(?<!\ba )(?<!with )(?<!the )(?<!to )[{_TICKS}]\ufe0f?[\s*\d/()-]{{0,16}}$|@(?:done|cancell?ed)\b"
+)
+_STATE_AT_START = re.compile(r"[*_]{0,2}(?:[\[(（【]([^\])）】]{1,30})[\])）】]|([^\s:：*]{1,12})\*{0,2}[:：])")
+_STATE_AT_END = re.compile(
+    rf"(?:[\[(（【]([^\[(（【]{{1,40}})[\])）】]|(?: [-–—]+ |[{_TICKS}])([^-–—]{{1,20}}))[*_. ]{{0,4}}$"
+)
+_VERB = re.compile(
+    r"(?:add|fix|implement|write|create|remove|delete|rename|update|upgrade|refactor|migrate|replace|move|make|build"
+    r"|support|document|improve|extract|split|convert|port|bump|handle|investigate|rewrite|drop|enable|disable|allow"
+    r"|clean|speed|set up|test|install|evaluate|translate|simplify|change|show|validate|optimi[sz]e|repair|tidy)"
+    r" (?!(?:plan|log|notes|list|history|status|steps|instructions|commands|order|summary|tasks|strategy|and \w+)$)\w"
+    r"|(?:修复|添加|增加|新增|实现|删除|移除|更新|升级|重构|编写|支持|优化|迁移)(?!计划|日志|记录|说明) ?\w"
+)
+_FILLER = re.compile(
+    r"\b(?:tasks?|items?|work|log|list|recently|already|previously|the|my|our|for now|this week|\d+)\b"
+)
+_SECTIONS: dict[Section, str] = {
+    "aside": f"{_DONE}|{_DROPPED}|{_WAITING}"
+    r"|(?:done|completed|finished) (?:in|on|today|yesterday|so far|last|features)\b.*"
+    r"|archived?|history|change ?log|change|what s done|non goals?|not (?:in scope|now|tonight)|do not\b.*|don t\b.*"
+    r"|someday(?: maybe)?|maybe(?: later)?|ideas?|icebox|parking lot|wish ?list|wish|nice to have|future(?: \w+)?"
+    r"|(?:(?:status|symbol) )?(?:legend|key)|format|(?:\w+ )?template|examples?|how to\b.*"
+    r"|(?:\w+ )?(?:run|play)book\b.*"
+    r"|emergency(?: (?:procedures?|steps|rollback|recovery))?|in (?:an emergency|case)\b.*|(?:if|when) .*"
+    r"|rollback(?: \w+)?|troubleshooting|(?:steps )?to reproduce|图例|示例|模板|归档|以后|不做|范围外|应急\w*|回滚\w*",
+    "criteria": r"acceptance(?: criteria| tests)?|(?:success|exit|done) criteria|definition of done|done when|验收\w*",
+    "notes": r"(?:\w+ ){0,2}(?:notes?|learnings?)|(?:lessons? )?learn(?:ed|t)|lessons"
+    r"|what .*learn\w*|context|background"
+    r"|overview|summary|about|introduction|references?|links|resources|see also|rules|guidelines|constraints|tips"
+    r"|(?:\w+ )?conventions|instructions|assumptions|(?:\w+ )?decisions|(?:open )?questions|risks|gotchas|discoveries"
+    r"|findings|observations|architecture|(?:tech )?stack|(?:\w+ )?commands|usage|glossary|(?:table of )?contents"
+    r"|(?:current )?status|progress|prerequisites|relevant files|dependencies (?:and )?execution order|nb"
+    r"|parallel \w+.*|implementation strategy|备注|说明|笔记|背景|注意\w*|参考\w*|メモ|메모|참고",
+    "backlog": r"backlog|积压",
+    "open": f"{_OPEN}|now|today|tonight|up next|next (?:up|steps)|remaining|queue|(?:high|medium|low) priority"
+    r"|tasks?|待办\w*|任务\w*|할 일",
+}
+_SECTION_PATTERNS = {section: re.compile(pattern) for section, pattern in _SECTIONS.items()}
+_STATE_PATTERNS: dict[State, re.Pattern[str]] = {
+    "dropped": re.compile(rf"(?:{_DROPPED})\b"),
+    "open": re.compile(rf"(?:{_OPEN})\b"),
+    "waiting": re.compile(rf"(?:{_WAITING})\b"),
+    "done": re.compile(rf"(?:(?:all|fully|task|is|successfully|\d+) )*(?:{_DONE})\b"),
+}
+
+
+class Marked(NamedTuple):
+    text: str  # without its box
+    state: State | None  # None: it has no mark
+    has_box: bool
+
+
+def state_of(status: str) -> State | None:
+    """What a status says: "✅ Complete and checked" is done, and "not complete" is not."""
+    status = unicodedata.normalize("NFKC", status[:200])
+    words = _NO_TROUBLE.sub("", _words(status)).strip()
+    state = next((state for state, pattern in _STATE_PATTERNS.items() if pattern.match(words)), None)
+    is_ticked = re.search(rf"[{_TICKS}]|\[[xX]\]|\b100 ?%|:(?:white|heavy)_check_mark:", status)
+    if is_ticked and re.fullmatch(r"(?:x|ok|yes|\w+ check mark|[\d ])*", words):
+        state = "done"
+    if state != "done":
+        return state
+    part = re.search(r"(?<![\d/])(\d+) ?(?:/|of) ?(\d+)(?![\d/])", status)
+    is_partial = re.search(r"(?<!\d)\d\d? ?%|[?❌✗✘⏳🚧]|~~|\[ \]", status) or (part and part[1] != part[2])
+    return "open" if is_partial or _DOUBT.search(words) else "done"
+
+
+@lru_cache(maxsize=65536)
+def marked(text: str) -> Marked:
+    """An item's first line, and what its box, its emoji or a word such as "(done)" says of it."""
+    box = _BOX.match(text)
+    if box and box[2] == "" and box.end() < len(text) and not box[0][-1].isspace():
+        box = None  # "[]string is slow"
+    rest = text[box.end() :] if box else text
+    if box and box[2] is None:
+        return Marked(rest, "done" if box[3] else "dropped" if box[4] in "-–—" else "waiting", True)
+    has_box = bool(box) or rest.startswith(tuple("☐⬜🔲◻□"))
+    state = _state_in(rest if len(rest) < 400 else f"{rest[:200]} {rest[-200:]}")
+    if has_box and state in (None, "unclear"):
+        state = "open"
+    return Marked(rest, state, has_box)
+
+
+def section_of(title: str) -> Section | None:
+    """What a heading or a label says of the lines under it."""
+    if title.startswith("~~"):
+        return "aside"
+    whole = re.sub(r"[(（][^()（）]*[)）]|</?\w+>", "", title[:200])
+    for name in (whole, re.split(r"[:：/&,]| [-–—] ", whole)[0]):
+        words = _words(name)
+        bare = " ".join(_FILLER.sub("", words).split()) or words
+        for section, pattern in _SECTION_PATTERNS.items():
+            if pattern.fullmatch(bare):
+                return section
+    return None
+
+
+def is_bare_state(text: str) -> bool:
+    """As in a legend: "[ ] not started", or "[ ] = to do"."""
+    words = _words(text[:200])
+    return text.startswith(("=", "means ")) or bool(re.fullmatch(f"(?:{_OPEN})(?: tasks?)?", words))
+
+
+def is_order(text: str) -> bool:
+    """Whether it starts as tasks do: "Fix the login"."""
+    return bool(_VERB.match(re.sub(r"^[\d ]+", "", _words(text[:200]))))
+
+
+def _state_in(text: str) -> State | None:
+    start = text.lstrip("*_ ")
+    if start.startswith(("~~", "<s>", "<del>", "<strike>", "🚫", "⛔")):
+        return "dropped"
+    if start.startswith((*_TICKS, ":white_check_mark:", ":heavy_check_mark:")):
+        return "done"
+    for found in (_STATE_AT_START.match(text), _STATE_AT_END.search(text)):
+        words = _words(found[1] or found[2]) if found else ""
+        # "Complete: the form" and "Review: the diff" are orders, and "(fixed width)" is no status.
+        if re.fullmatch(rf"(?:{_DONE}|{_DROPPED}|blocked|deferred|on hold)(?: (?:in|on|by|\d+)\b.*)?", words) and not (
+            found and found.start() == 0 and found[2] and words == "complete"
+        ):
+            return state_of(words)
+    if mark := _MARKED.search(text):
+        return state_of(mark[0]) or "done"
+    return "unclear" if start.startswith(tuple("❌✗✘")) else None
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", text.lower()))
