@@ -46,6 +46,10 @@ _STATE_AT_START = re.compile(r"[*_]{0,2}(?:[\[(（【]([^\])）】]{1,30})[\])�
 _STATE_AT_END = re.compile(
     rf"(?:[\[(（【]([^\[(（【]{{1,40}})[\])）】]|(?: [-–—]+ |[{_TICKS}])([^-–—]{{1,20}}))[*_. ]{{0,4}}$"
 )
+_STATE_WORD = re.compile(
+    r"(?:done|completed?|finished|fixed|resolved|merged|shipped|implemented|cancell?ed|won ?t ?(?:do|fix)|skipped"
+    r"|dropped|obsolete|deferred|已?完成|已取消|完了|완료)(?: (?:in|on|by|\d+)\b.*)?|blocked|on hold|out of scope"
+)
 _VERB = re.compile(
     r"(?:add|fix|implement|write|create|remove|delete|rename|update|upgrade|refactor|migrate|replace|move|make|build"
     r"|support|document|improve|extract|split|convert|port|bump|handle|investigate|rewrite|drop|enable|disable|allow"
@@ -59,7 +63,8 @@ _FILLER = re.compile(
 _SECTIONS: dict[Section, str] = {
     "aside": f"{_DONE}|{_DROPPED}|{_WAITING}"
     r"|(?:done|completed|finished) (?:in|on|today|yesterday|so far|last|features)\b.*"
-    r"|archived?|history|change ?log|change|what s done|non goals?|not (?:in scope|now|tonight)|do not\b.*|don t\b.*"
+    r"|archived?|history|change ?log|change|what s done|non goals?|not (?:in scope|now|tonight|for .*)"
+    r"|.* not to do|do not\b.*|don t\b.*"
     r"|someday(?: maybe)?|maybe(?: later)?|ideas?|icebox|parking lot|wish ?list|wish|nice to have|future(?: \w+)?"
     r"|(?:(?:status|symbol) )?(?:legend|key)|format|(?:\w+ )?template|examples?|how to\b.*"
     r"|(?:\w+ )?(?:run|play)book\b.*"
@@ -67,7 +72,7 @@ _SECTIONS: dict[Section, str] = {
     r"|rollback(?: \w+)?|troubleshooting|(?:steps )?to reproduce|图例|示例|模板|归档|以后|不做|范围外|应急\w*|回滚\w*",
     "criteria": r"acceptance(?: criteria| tests)?|(?:success|exit|done) criteria|definition of done|done when|验收\w*",
     "notes": r"(?:\w+ ){0,2}(?:notes?|learnings?)|(?:lessons? )?learn(?:ed|t)|lessons"
-    r"|what .*learn\w*|context|background"
+    r"|(?:what|things) .*learn(?:ed|t)\b.*|context|background"
     r"|overview|summary|about|introduction|references?|links|resources|see also|rules|guidelines|constraints|tips"
     r"|(?:\w+ )?conventions|instructions|assumptions|(?:\w+ )?decisions|(?:open )?questions|risks|gotchas|discoveries"
     r"|findings|observations|architecture|(?:tech )?stack|(?:\w+ )?commands|usage|glossary|(?:table of )?contents"
@@ -117,7 +122,9 @@ def marked(text: str) -> Marked:
     if box and box[2] is None:
         return Marked(rest, "done" if box[3] else "dropped" if box[4] in "-–—" else "waiting", True)
     has_box = bool(box) or rest.startswith(tuple("☐⬜🔲◻□"))
-    state = _state_in(rest if len(rest) < 400 else f"{rest[:200]} {rest[-200:]}")
+    # Beside an empty box, a tick at the end may be the task's own last word.
+    words = rest.rstrip(_TICKS + "\ufe0f") if has_box else rest
+    state = _state_in(words if len(words) < 400 else f"{words[:200]} {words[-200:]}")
     if has_box and state in (None, "unclear"):
         state = "open"
     return Marked(rest, state, has_box)
@@ -156,10 +163,8 @@ def _state_in(text: str) -> State | None:
         return "done"
     for found in (_STATE_AT_START.match(text), _STATE_AT_END.search(text)):
         words = _words(found[1] or found[2]) if found else ""
-        # "Complete: the form" and "Review: the diff" are orders, and "(fixed width)" is no status.
-        if re.fullmatch(rf"(?:{_DONE}|{_DROPPED}|blocked|deferred|on hold)(?: (?:in|on|by|\d+)\b.*)?", words) and not (
-            found and found.start() == 0 and found[2] and words == "complete"
-        ):
+        # "Complete: the form" is an order, and "(fixed width)" is no status.
+        if _STATE_WORD.fullmatch(words) and not (found and found.start() == 0 and found[2] and words == "complete"):
             return state_of(words)
     if mark := _MARKED.search(text):
         return state_of(mark[0]) or "done"

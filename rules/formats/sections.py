@@ -13,8 +13,13 @@ _GROUP = 8  # and an item that only groups others ranks below that
 _ID = re.compile(
     r"\W{0,4}(?:(?!(?:PHASE|SPRINT|WEEK|DAY|STEP|PART|STAGE|EPIC|UTF|SHA|ISO)-)[A-Z]{1,10}(?:-[A-Z]{1,10})?-\d+|T\d+"
     r"|(?i:task|(?:user )?story|issue|bug|ticket|任务|タスク)[ #-]{0,2}\d+|#\d+"
-    r"|TODO:? (?![Ll]ist|LIST)\w+)(?![A-Za-z0-9])"
+    r"|(?i:bug|feature|feat|fix|task|chore): \w+|TODO:? (?![Ll]ist|LIST)\w+)(?![A-Za-z0-9])"
 )
+# Each may name a part of the product as well as a kind of note.
+_TOPIC = re.compile(
+    r"(?i)\W*(?:status|commands|links|usage|rules|review|history|format|key|examples|template|changelog)\W*"
+)
+_BARE_LABELS = ("Done", "Completed", "Todo", "To do", "Notes")
 _STATUS = re.compile(r"\W{0,6}(?:status|state|状态)[*_ ]{0,3}[:：](.*)", re.IGNORECASE)
 
 
@@ -52,10 +57,13 @@ class Part:
 def outline(lines: list[Line], is_lines: bool) -> Part:
     found = [inner for block in (_with_details(lines) if is_lines else blocks(lines)) for inner in _ungrouped(block)]
     path = [Part()]
+    topics: list[Part] = []
     levels = [block.head.level for block in found if block.head.kind == "heading"]
     first = next((block.head for block in found if block.head.kind != "comment"), None)
     for block, following in zip(found, [*found[1:], None], strict=False):
         head = block.head
+        if head.kind == "prose" and re.fullmatch(r"\*\*[^*]+\*\*", head.text) and has_id(head.text):
+            head = head._replace(kind="heading", level=6)
         level = head.level or (_LABEL if _is_label(block, following) else 0)
         # A label's list ends where a divider, or the end of a folded section, stands.
         rank = level or (_LABEL if head.kind == "rule" or head.text == "</details>" else None)
@@ -69,6 +77,13 @@ def outline(lines: list[Line], is_lines: bool) -> Part:
         part = Part(head, level, None if is_title and section in ("notes", "backlog") else section, is_title)
         path[-1].content.append(part)
         path.append(part)
+        topics += [part] if _TOPIC.fullmatch(head.text) else []
+    for part in topics:
+        items = [
+            marked(entry.head.text) for entry in part.content if isinstance(entry, Block) and entry.head.kind == "item"
+        ]
+        if items and all(is_order(item.text) and (item.has_box or part.section == "notes") for item in items):
+            part.section = None
     return path[0]
 
 
@@ -92,7 +107,7 @@ def is_task(part: Part, parent: Part, in_checklist: bool) -> bool:
     boxes = [mark.text for line in lines if line.kind == "item" and (mark := marked(line.text)).has_box]
     if any(map(has_id, boxes)) or (part.is_title and any(_ID.match(line.text) for line in lines if line.level)):
         return False
-    if marked(part.title).has_box:
+    if marked(part.title).has_box or (has_id(part.title) and boxes and re.match(r"\W*Step \d", boxes[0])):
         return True
     is_named = has_id(part.title) or (part.level > 1 and is_order(part.title))
     if boxes:
@@ -138,10 +153,10 @@ def _is_label(block: Block, following: Block | None) -> bool:
         return False
     leads_list = following is not None and following.head.kind == "item"
     if text.rstrip("*_").endswith((":", "：")) or "<summary>" in text:
-        return leads_list or len(text.split()) <= 3
+        return leads_list or (len(text.split()) <= 3 and not is_order(text))
     is_bold = text.startswith("**") and text.endswith("**") and text.count("**") == 2
     is_known = len(text.split()) <= 3 and section_of(text) is not None and not re.search(r"[:：/&,]", text)
-    return (is_bold and leads_list) or (is_known and (leads_list or is_bold or text.isupper()))
+    return (is_bold and leads_list) or (is_known and (leads_list or is_bold or text.isupper() or text in _BARE_LABELS))
 
 
 def is_one_to_a_line(lines: list[Line]) -> bool:
@@ -170,13 +185,15 @@ def _with_details(lines: list[Line]) -> list[Block]:
 
 
 def _ungrouped(block: Block, depth: int = 0) -> list[Block]:
-    """An item such as "Backend", with boxes under it, is a label and not a task."""
+    """An item such as "Backend", with boxed tasks under it, is a label and not a task."""
     head = block.head
     if head.kind != "item" or not block.nested or depth > 3 or marked(head.text).state or is_order(head.text):
         return [block]
     is_short = len(head.text.split()) <= 3 or head.text.rstrip("*").endswith((":", "："))
     is_section = len(head.text.split()) <= 3 and section_of(head.text) and block.nested[0].kind == "item"
-    if not (is_section or (is_short and any(map(has_box, block.nested)))):
+    boxes = [marked(line.text) for line in block.nested if has_box(line)]
+    stand_alone = all(is_order(box.text) or has_id(box.text) for box in boxes if box.state == "open")
+    if not (is_section or (is_short and boxes and stand_alone)):
         return [block]
     label = Block(head._replace(kind="heading", level=_GROUP + depth), [])
     end = Block(Line("rule", block.last, block.last, 0, "", _GROUP + depth), [])

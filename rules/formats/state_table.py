@@ -26,7 +26,7 @@ _COLUMNS = _by_word(
     }
 )
 _STATUSES: dict[State | None, Status] = {"done": "completed", "dropped": "declined"}
-MAX_ROWS = 10_000
+MAX_LINES = 50_000
 
 
 class KeptTask(NamedTuple):
@@ -39,6 +39,10 @@ class KeptTask(NamedTuple):
 
 def parse_kept_state(text: str) -> list[KeptTask]:
     """The rows of the task table, or none if there is no such table. An unknown status counts as unfinished."""
+    if "|" not in text and "｜" not in text:
+        return []
+    if text.count("\n") > MAX_LINES:
+        raise BadFile("STATE.md", f"it has more than {MAX_LINES:,} lines. Remove the oldest.")
     columns: list[str | None] = []
     tasks = []
     previous = 0
@@ -54,8 +58,6 @@ def parse_kept_state(text: str) -> list[KeptTask]:
         else:
             columns = []
         previous = line
-        if len(tasks) > MAX_ROWS:
-            raise BadFile("STATE.md", f"its table has more than {MAX_ROWS:,} rows. Remove the oldest.", line)
     return [task for task in tasks if task.title or task.number is not None]
 
 

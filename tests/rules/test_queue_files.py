@@ -118,6 +118,9 @@ ONLY_TWO = [
     "## Task 1: Forms\n- [ ] Add a\n## Task 2: Lists\n- [ ] Add b\n",
     "* TODO\n  * Add a\n  * Add b\n* DONE Add z\n",
     "## Done\n- [x] Add z\n## Bugs\n- [ ] Add a\n## Notes\n- [ ] Add b\n",
+    "## History\n- [ ] Add a\n## Template\n- [ ] The task's title\n## Examples\n- [ ] Add b\n",
+    "## Commands\n- Add a\n- Add b\n## Things we learned today\n- it is slow\n## Not for tonight\n- Add z\n",
+    "# Tasks\n\nThese are tonight's tasks.\n\nAdd a\nAdd b\n\nDone\nAdd z\n",
     "Some words first.\n\n- Add a\n\n---\n\n- Add b\n\nThanks!\n",
 ]
 
@@ -140,6 +143,9 @@ def test_only_the_open_tasks_run(text):
         "[]string is slow",
         "Strip `<!--` from pages",
         "Review",
+        "Duplicate: rows in the export",
+        "Add c (blocked by #3)",
+        "Login page\n  - [ ] form\n  - [x] tests",
         "Fixed header overlaps the menu",
         "Add a\n  - [ ] one half\n  - [x] the other",
         "Add a\n\n  ```\n  # code\n  - more\n  ```",
@@ -153,6 +159,14 @@ def test_a_task_keeps_its_very_text(mark, task):
     assert texts(f"{mark}{task}\n{mark}Add b\n") == [task, "Add b"]
 
 
+def test_a_plain_line_may_start_with_a_tag_or_end_with_a_colon():
+    assert texts("<Button> is grey\nAdd logging to:\nFix b") == ["<Button> is grey", "Add logging to:", "Fix b"]
+
+
+def test_an_empty_box_outweighs_a_tick_at_the_end():
+    assert texts("- [ ] Show Fane ✅\n") == ["Show Fane ✅"]
+
+
 def test_plain_lines_keep_the_bullets_under_them():
     for first in ("Add a", "Erste Sache"):
         assert texts(f"{first}\nzwei\ndrei\n  - x\n  - y\n") == [first, "zwei", "drei\n  - x\n  - y"]
@@ -160,9 +174,7 @@ def test_plain_lines_keep_the_bullets_under_them():
 
 def test_a_heading_is_a_task_with_its_prose_and_its_runbook_is_none():
     task = "TASK-7: Add reminders\n\nPeople forget.\n\n1. Delete all releases\n2. Start again"
-    assert texts(f"# Tasks\n\n## {task}\n<!-- Add z -->\n\n---\n\n## Runbook\n1. Drop it\n## Misc\n- a thought\n") == [
-        task
-    ]
+    assert texts(f"# Tasks\n\n## {task}\n<!-- Add z -->\n\n---\n\n## Runbook\n1. Drop it\n## Misc\n- hm\n") == [task]
 
 
 @pytest.mark.parametrize(
@@ -172,6 +184,9 @@ def test_a_heading_is_a_task_with_its_prose_and_its_runbook_is_none():
             "## Add a\nIt is missing.\n\n## Fix b\n- it crashes\n## Notes\nBe brief.",
             ["Add a\nIt is missing.", "Fix b\n- it crashes"],
         ),
+        ("**Task 1: Dark mode**\nText.\n\n**Task 2: Light mode** \nStatus: done", ["**Task 1: Dark mode**\nText."]),
+        ("### Task 1: Parser\n- [ ] Step 1: test it", ["Task 1: Parser\n- [ ] Step 1: test it"]),
+        ("## Bug: too dark\nText.", ["Bug: too dark\nText."]),
         ("## [ ] Dark mode\nText.\n## [x] Light mode\nText.", ["Dark mode\nText."]),
         (
             "## Pending\n### Dark mode\nIt is missing.\n## Done\n### Light mode\nIt is there.",
@@ -184,7 +199,7 @@ def test_a_heading_is_a_task_with_its_prose_and_its_runbook_is_none():
         ),
         ("## 任务 1：导出\n支持 CSV。\n## 任务 2：导入（已完成）\n好了。", ["任务 1：导出\n支持 CSV。"]),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_tasks_as_headings(text, tasks):
     assert texts(text) == tasks
@@ -192,8 +207,8 @@ def test_tasks_as_headings(text, tasks):
 
 def test_a_spec_kit_file_gives_its_tasks_and_says_what_it_left_out():
     queue = parse_queue(
-        "# Tasks: Notes app\n\n**Input**: the design\n\n## Format: `[ID] [P?] Description`\n- **[P]**: in parallel\n\n"
-        "## User Story 1 - Sign in\n\n**Goal**: people sign in\n\n- [X] T001 Make folders\n- [ ] T002 [P] Add the form\n"
+        "# Tasks: Notes\n\n**Input**: it\n\n## Format: `[ID] [P?] Description`\n- **[P]**: in parallel\n\n"
+        "## User Story 1 - Sign in\n\n**Goal**: sign in\n\n- [X] T001 Make folders\n- [ ] T002 [P] Add the form\n"
         "**Checkpoint**: it works\n\n## Dependencies & Execution Order\n### User Story 1\n- T002 follows T001\n",
         "tasks.md",
     )
@@ -234,6 +249,7 @@ REFUSED = [
     ("- [ ] Add a\n- uses the csv module\n", "line 2: this item has no box"),
     ("Fix a\nFix b\n\n- Fix c\n", "line 1: this reads as a task"),
     ("## Reminders\n\nPeople forget.\n\n1. Delete all releases\n", "line 5: this list may be tasks"),
+    ("# Releases\n\nIn an emergency only.\n\n1. Delete all releases\n", "line 5: this list may be tasks"),
     ("## Reminders\n\nPeople forget.\n", "line 3: this reads as prose"),
     ("This project keeps notes for people who forget them, and\nsends reminders.\n", "line 2: this reads as prose"),
     ("## Add a\nIt is missing.\n## Dark mode\nSo is this.\n", "line 3: the headings beside"),
@@ -247,6 +263,7 @@ REFUSED = [
     ("task,status\nAdd a,done\n", "line 1: this is a format"),
     ("- Add a\n- " + "x" * 25_000, "line 2: this task is over 24 KB"),
     ('{"userStories": [\n{"title": "A"},\n]}', "line 3: this is not valid JSON"),
+    ('// ours\n{"userStories": []}', "line 2: this is JSON"),
     ("{“userStories”: []}", "line 1: this is not valid JSON"),
     ('{"name": "a", "version": "1"}', "exactly one list"),
     ('[\n{"title": "A", "passes": "maybe"}]', "line 2: it is unclear"),

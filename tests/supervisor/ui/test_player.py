@@ -1,6 +1,7 @@
 import json
 import math
 import random
+import tracemalloc
 import unicodedata
 
 import pytest
@@ -108,3 +109,30 @@ def test_a_damaged_file_plays_harmlessly_or_is_refused(cast):
             outcomes.add("played")
             assert {char for char in text if unicodedata.category(char) in ("Cc", "Cf", "Cs")} == {"\n"}
     assert outcomes == {"played", "refused"}
+
+
+@pytest.mark.parametrize(
+    ("event", "count", "message"),
+    [
+        ([1, "o", "a"], 1_500_001, "1,500,000 events"),
+        ([1, "m", "a"], 20_001, "20,000 markers"),
+        ([1, "o", "a" * 2**21], 1, "line 2: this event is over 2 MB"),
+    ],
+    ids=range(3),
+)
+def test_a_recording_past_a_limit_is_refused(cast, event, count, message):
+    cast.write_text(json.dumps(HEADER) + "\n" + (json.dumps(event) + "\n") * count)
+    with pytest.raises(BadFile, match=message):
+        read_casts([cast])
+
+
+def test_tiny_events_take_little_room_and_seeking_reaches_the_end(cast):
+    events = [[1, "o", "ab"], [1, "o", "\r"]] * 10_000 + [[1, "r", "50x9"], [2, "o", "the end"]]
+    cast.write_text("".join(json.dumps(line) + "\n" for line in [HEADER, *events]))
+    tracemalloc.start()
+    try:
+        viewer = Viewer(cast)
+        assert tracemalloc.get_traced_memory()[0] < 50 * len(events)
+    finally:
+        tracemalloc.stop()
+    assert "the end" in viewer.after(0, "G")
