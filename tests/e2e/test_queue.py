@@ -66,7 +66,7 @@ def test_an_interrupted_queue_stops_its_sessions(notes, name):
 def test_a_queue_under_nohup_outlives_its_terminal_and_its_reader(notes):
     notes.commit({"tasks.txt": "do: sleep 1; echo a > a\ndo: echo b > b\n"})
     queue = start_queue(notes, ["nohup"], subprocess.PIPE)
-    assert b"Task created" in queue.stdout.readline()
+    assert b"2 tasks found" in queue.stdout.readline() and b"Task created" in queue.stdout.readline()
     queue.stdout.close()
     queue.send_signal(signal.SIGHUP)
     assert queue.wait(60) == 0
