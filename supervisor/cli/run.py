@@ -35,6 +35,7 @@ class _TakesCommand(click.Command):
 @setting_flags
 @click.option("--detach", is_flag=True, help="Run in the background, beyond this terminal's life.")
 @click.option("--from", "queue", type=click.Path(path_type=Path), metavar="FILE", help="Run a list of tasks.")
+@click.option("--dry-run", is_flag=True, help="With --from: list what would run and what is left out.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="With --from: tasks at once.")
 @click.option("--plain", is_flag=True, help="Timestamped lines instead of the dashboard.")
 @click.option("--json", "as_json", is_flag=True, help="Print the task as JSON; the lines go to standard error.")
@@ -45,6 +46,7 @@ def run(
     words: tuple[str, ...],
     detach: bool,
     queue: Path | None,
+    dry_run: bool,
     jobs: int | None,
     plain: bool,
     as_json: bool,
@@ -66,6 +68,10 @@ def run(
     """
     options = Options(command=context.meta["command"], **flags)
     _check_usage(words, options, detach, queue, jobs, as_json)
+    if dry_run:
+        from .queue import show_queue_file
+
+        return show_queue_file(queue, as_json)
     project, folder = current_project(create=True), current_folder()
     if detach:
         return run_detached(project, words[0], options, as_json)
