@@ -16,6 +16,8 @@ KINDS: dict[str, type["Body"]] = {}
 Purpose = Literal[
     "base", "change", "base-tests", "new-tests", "holdout", "accepted", "witness", "gutting", "canary", "hidden"
 ]
+Phase = Literal["specify", "review", "appeal"]
+RequirementState = Literal["confirmed", "failed", "flaky", "unconfirmed", "withdrawn", "void", "harness"]
 AnyStruct = TypeVar("AnyStruct", bound=Struct)
 
 
@@ -67,7 +69,7 @@ class Started(Body, frozen=True):
     attempts: int = 0
     stall_after: float = 0
     interactive: bool = False
-    terms: list[Name] = []  # the options that bear on the verdict
+    terms: list[Name] = []  # the options that bear on the verdict, such as holdout or require=tests
 
 
 class Launched(Body, frozen=True):
@@ -153,6 +155,16 @@ class ChangedFile(Struct, frozen=True):
     path: str
 
 
+class RequirementResult(Struct, frozen=True):
+    id: Name
+    text: str
+    quote: str
+    keep: bool
+    edge: bool
+    state: RequirementState
+    output: str = ""  # for the user and the checker alone
+
+
 class Evidence(Body, frozen=True):
     """What the verifier found. With `onto`, the commit joins the task's work with that newer one of the project's."""
 
@@ -166,6 +178,73 @@ class Evidence(Body, frozen=True):
     onto: Name | None = None
     proof: Proof | None = None  # None from before there were proofs
     doubts: list[Doubt] = []
+    requirements: list[RequirementResult] = []
+    bindings: list[str] = []  # each file's path, and then its text
+    falls_short: bool = False  # it failed only for want of what the user requires
+
+
+class Requirement(Body, frozen=True):
+    """One thing that the task asks for, by the checker's reading. `batch` holds the files of its hidden test."""
+
+    id: Name
+    text: str
+    quote: str
+    run: str | None
+    keep: bool
+    edge: bool
+    batch: int
+
+
+class Obsolete(Body, frozen=True):
+    """An existing test that the task overrules."""
+
+    test: str
+    quote: str
+
+
+class Doubted(Body, frozen=True):
+    text: str
+
+
+class Disputed(Body, frozen=True):
+    id: Name
+    reason: str
+
+
+class Withdrawn(Body, frozen=True):
+    id: Name
+    reason: str
+
+
+class Asked(Body, frozen=True):
+    question: str
+
+
+class PhaseBegan(Body, frozen=True):
+    kind: ClassVar[str] = "phase-began"
+    phase: Phase
+    agent: Name
+
+
+class PhaseEnded(Body, frozen=True):
+    kind: ClassVar[str] = "phase-ended"
+    phase: Phase
+    failure: str | None = None
+    commit: Name | None = None  # that the checker was shown
+    heard: int = 0  # how many texts of the user's it was given
+
+
+class OfTheChecker(Body, frozen=True):
+    """An event such as any agent causes, kept apart so that it is never taken for the maker's."""
+
+    kind: ClassVar[str] = "checker"
+    phase: Phase
+    event: Name
+    data: dict[str, Any]
+
+    @property
+    def body(self) -> Body:
+        return convert(self.data, KINDS[self.event])
 
 
 class Exited(Body, frozen=True):

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from msgspec import to_builtins
+
 from . import events
 from .events import Body, Event
-from .task import UNFINISHED, Task, timestamp
+from .task import UNFINISHED, Proof, Task, timestamp
 
 
 def fold(task: Task, event: Event) -> Task:
@@ -42,6 +44,11 @@ def _changes(task: Task, body: Body) -> dict[str, Any]:
             return {"worked": True}
         case events.Usage(tokens, cost):
             return {"tokens": task.tokens + tokens, "cost": task.cost + cost}
+        case events.OfTheChecker() if isinstance(usage := body.body, events.Usage):
+            own = {"checker_tokens": task.checker_tokens + usage.tokens, "checker_cost": task.checker_cost + usage.cost}
+            return {**_changes(task, usage), **own}
+        case events.Evidence(onto=None):
+            return {"proof": body.proof or _earlier_proof(body), "doubts": to_builtins(body.doubts)}
         case events.Ended():
             return _ended(task, body)
         case events.Branched(branch):
@@ -59,6 +66,8 @@ def _started(task: Task, started: events.Started) -> dict[str, Any]:
         "status": "active",
         "verdict": None,
         "reason": None,
+        "proof": "none",
+        "doubts": [],
         "agent": started.agent,
         "steps": started.steps,
         # The procedure is read anew for each session, and its last step is only ever finished by `done`.
@@ -70,8 +79,17 @@ def _started(task: Task, started: events.Started) -> dict[str, Any]:
     }
 
 
+def _earlier_proof(evidence: events.Evidence) -> Proof:
+    """For evidence from before there were proofs."""
+    passed = {finding.name for finding in evidence.findings if finding.level == "pass"}
+    checks = [check.name in passed or not check.after.exit_code for check in evidence.checks]
+    return "checks" if evidence.outcome != "failed" and (checks or "holdout" in passed) and all(checks) else "none"
+
+
 def _ended(task: Task, ended: events.Ended) -> dict[str, Any]:
+    is_judged = task.verdict and ended.commit == task.commit if ended.verdict == "accepted" else ended.verdict
     return {
+        "proof": task.proof if is_judged else "none",
         "status": ended.status,
         "verdict": ended.verdict,
         "reason": ended.reason,

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 Name = Annotated[str, "name"]
 """A word that hguard goes by, such as a commit or a step. Unlike free text, it is never masked."""
@@ -11,6 +11,7 @@ Name = Annotated[str, "name"]
 Status = Literal["active", "completed", "needs-review", "incomplete", "declined"]
 UNFINISHED: tuple[Status, ...] = ("active", "incomplete", "needs-review")
 Proof = Literal["none", "checks", "tests", "checker"]
+PROOFS: tuple[str, ...] = get_args(Proof)  # the least first
 Verdict = Literal["verified", "accepted", "needs-review"]
 ViolationKind = Literal[
     "unknown-step",
@@ -53,6 +54,10 @@ class Task:
     alerts: list[str] = field(default_factory=list)  # rules raised in this session and not recovered
     tokens: int = 0
     cost: float = 0.0
+    proof: Proof = "none"
+    doubts: list[dict[str, str]] = field(default_factory=list)  # each with its kind, path and why
+    checker_tokens: int = 0  # of the tokens and the cost, so much was the checker's
+    checker_cost: float = 0.0
 
 
 def task_id(number: int) -> str:

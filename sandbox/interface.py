@@ -24,6 +24,7 @@ class Wrapping(NamedTuple):
 class Backend(ABC):
     name: str
     keeps_paths: bool  # whether a mount appears at its target
+    hides_processes: bool  # whether the command lines of other processes are out of sight
     has_scratch_mounts: bool
     has_namespaces: bool  # whether the sandbox has a loopback, and a count of processes, of its own
     wrapper_depth: int  # generations of processes above the command

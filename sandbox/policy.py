@@ -66,3 +66,4 @@ class Policy:
     env: Mapping[str, str] = field(default_factory=dict)
     network: Network = Network()
     limits: Limits = Limits()
+    shares_memory: bool = True  # may use the host's /dev/shm, where the backend cannot give it its own

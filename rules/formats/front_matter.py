@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ..text import BadFile, normal_key
 
 FILE = ".hermes.md"
-SETTINGS = ("steps", "output_dir", "setup", "checks", "protected", "stall_after", "deadline", "attempts")
-USER_ONLY = ("lend", "env", "network", "sandbox", "limits", "agent", "agents", "alerts", "webhook")
+SETTINGS = ("steps", "output_dir", "setup", "checks", "protected", "stall_after", "deadline", "attempts", "require")
+USER_ONLY = ("lend", "env", "network", "sandbox", "limits", "agent", "agents", "alerts", "webhook", "checker")
 # Keys that describe a document, and that nobody writes to change a run.
 METADATA = (
     "title description name summary author authors owner version date created updated last_updated tags keywords "

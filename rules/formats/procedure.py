@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..text import listing, one_line
+from ..task import PROOFS
+from ..text import listing, one_line, suggestion
 from . import typed
 from .front_matter import FILE, METADATA, SETTINGS, USER_ONLY, split_front_matter
 from .step_names import named_steps, step_name, steps_in_prose
@@ -46,6 +47,7 @@ class Procedure(NamedTuple):
     stall_after: float = 20 * 60
     deadline: float = 4 * 3600
     attempts: int = 3
+    require: str | None = None
     notices: tuple[str, ...] = ()  # for the user, about what the file holds that was not used
 
 
@@ -109,6 +111,10 @@ def _setting(name: str, node: Node) -> object:
             if len(node.items()) > MAX_PATTERNS:
                 raise node.error(f"protected takes {MAX_PATTERNS:,} patterns. Name their folders instead.")
             return tuple(map(typed.pattern, node.items()))
+        case "require":
+            if (level := node.text(name).lower()) not in PROOFS[1:]:
+                raise node.error(f'require cannot be "{one_line(level, 40)}". {suggestion(level, PROOFS[1:])}')
+            return level
         case "attempts":
             return node.whole_number(name, 1, MAX_ATTEMPTS)
     return node.duration(name)

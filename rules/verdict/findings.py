@@ -30,6 +30,9 @@ class Doubt(Struct, frozen=True):
     path: str  # "" if it is about no one file
     why: str
 
+    def __str__(self) -> str:
+        return f"{self.path}: {self.why}" if self.path and self.path not in self.why else self.why
+
 
 def outcome(findings: Iterable[Finding]) -> Outcome:
     levels = {finding.level for finding in findings}

@@ -26,7 +26,7 @@ def pid_namespace() -> list[str]:
 
 class Bubblewrap(Backend):
     name = "bubblewrap"
-    keeps_paths = True
+    keeps_paths = hides_processes = True
     has_namespaces = True
     wrapper_depth = 2
 

@@ -51,6 +51,11 @@ def command_line(pid: int) -> str:
     return read_proc(f"{pid}/cmdline").replace(b"\0", b" ").decode(errors="replace").strip()
 
 
+def is_stopped(pid: int) -> bool:
+    """Or gone."""
+    return read_proc(f"{pid}/stat").rpartition(b") ")[2][:1] in (b"T", b"Z", b"")
+
+
 def switch_user(user: int, group: int, groups: list[int]) -> None:
     os.setgroups(groups)
     os.setgid(group)

@@ -30,7 +30,7 @@ def private_network(policy: Policy) -> bool:
 
 class Landlock(Backend):
     name = "landlock"
-    keeps_paths = False
+    keeps_paths = hides_processes = False
     has_scratch_mounts = False
     has_namespaces = False
     wrapper_depth = 1
@@ -66,7 +66,8 @@ class Landlock(Backend):
         own = [policy.workspace, *(Mount(path, path, "write") for path in (policy.home, tmp))]
         if any(below(prefix := interpreter().parent.parent, path) for path in view.hidden):
             own.append(Mount(prefix, prefix))  # the gate's client runs on it
-        shared = [*view.mounts, Mount(Path("/proc"), Path("/proc")), Mount(Path("/dev/shm"), Path("/dev/shm"), "write")]
+        shared = [*view.mounts, Mount(Path("/proc"), Path("/proc"))]
+        shared += [Mount(Path("/dev/shm"), Path("/dev/shm"), "write")] if policy.shares_memory else []
         given = [grant for mount in own for grant in _grants(mount, [], [])]
         given += [grant for mount in named for grant in _grants(mount, view.hidden, [])]
         unseen = [*view.hidden, real_home()]  # a service's home may lie below /opt

@@ -19,8 +19,11 @@ _PASSING = (incidents.STALLED, incidents.EXITED, incidents.LOOPING)
 class Alarm:
     """Safe to share between threads."""
 
-    def __init__(self, project: Project, journal: Journal, courier: Courier) -> None:
-        self._project, self._journal, self._courier = project, journal, courier
+    def __init__(self, project: Project, journal: Journal, courier: Courier, lead: str = "") -> None:
+        self._project, self._journal, self._courier, self._lead = project, journal, courier, lead
+
+    def about(self, who: str) -> "Alarm":
+        return Alarm(self._project, self._journal, self._courier, f"{who}: ")
 
     def alert(self, incident: Incident, again: bool = False) -> None:
         """Once for an incident, unless there is news."""
@@ -43,6 +46,6 @@ class Alarm:
         title = incidents.TITLES.get(incident.rule) or incident.rule.replace("-", " ")
         command = f"cd {shlex.quote(str(project.root))} && hguard {verb} {task_id}"
         lines = last_lines(project.folder(task_id), 5)
-        alert = Alert(incident.rule, state, title, *incident[1:], lines, command)
+        alert = Alert(incident.rule, state, title, self._lead + incident.detail, *incident[2:], lines, command)
         raise_alert(project.ledger, self._courier.alerting, project.id, task_id, masked(alert, self._journal.mask))
         self._courier.wake()

@@ -10,6 +10,7 @@ from ...sandbox.linux.host import command_line, descendants
 from ..alerts.courier import Courier
 from ..alerts.settings import alerting_of
 from ..base.errors import UsageError
+from ..session.settings import StandIns
 from ..settings.config import load_config
 from ..settings.options import Options, layered
 from ..store.project import Project, open_project
@@ -76,7 +77,7 @@ def _play(
     with player(trial, session, director) as agent:
         try:
             options = options._replace(interactive=bool(session.turns))
-            run(project, session.task, options, project.root, director, agent=agent)
+            run(project, session.task, options, project.root, director, stand_ins=StandIns(agent))
         except UsageError as refusal:
             if director.task_id is None:
                 raise

@@ -25,17 +25,12 @@ Spans = list[tuple[int, int]]
 
 
 class Masker:
-    """Hides known values, well-known key shapes and passwords in URLs.
-
-    `text` may be called from any thread. `feed` and `flush` serve one stream.
-    """
+    """Hides known values, well-known key shapes and passwords in URLs. Any thread may use it."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._known: frozenset[bytes] = frozenset()
         self._unpadded: frozenset[bytes] = frozenset()
-        self._memory = _LONGEST_LEAD
-        self._passed = b""  # the end of what has gone out, in which a lead may have begun
-        self._held = b""
+        self.memory = _LONGEST_LEAD
         self.add(secrets)
 
     def add(self, secrets: Iterable[str]) -> None:
@@ -43,30 +38,17 @@ class Masker:
         self._known |= {os.fsencode(spelling) for spelling in spellings if len(spelling) >= _SHORTEST_GIVEN}
         unpadded = (secret.translate(None, _PADDING) for secret in self._known)
         self._unpadded = frozenset(secret for secret in unpadded if len(secret) >= _SHORTEST_WRAPPED)
-        self._memory = max([_LONGEST_LEAD, *map(len, self._known)])
+        self.memory = max([_LONGEST_LEAD, *map(len, self._known)])
 
     def text(self, text: str) -> str:
         data = text.encode(errors="surrogatepass")
-        spans, _ = self._find(data)
+        spans, _ = self.find(data)
         return _hide(data, spans, 0, len(data))[0].decode(errors="surrogatepass") if spans else text
 
-    def feed(self, data: bytes) -> bytes:
-        """What may be shown now. A tail that could be the start of a secret waits for the next call."""
-        buffer = self._passed + self._held + data
-        return self._pass(buffer, *self._find(buffer))
+    def stream(self) -> Stream:
+        return Stream(self)
 
-    def flush(self) -> bytes:
-        """The tail that was held back."""
-        buffer = self._passed + self._held
-        return self._pass(buffer, self._find(buffer)[0], len(buffer))
-
-    def _pass(self, buffer: bytes, spans: Spans, end: int) -> bytes:
-        start = len(self._passed)
-        shown, end = _hide(buffer, spans, start, max(start, end))
-        self._passed, self._held = buffer[max(0, end - self._memory) : end], buffer[end:]
-        return shown
-
-    def _find(self, data: bytes) -> tuple[Spans, int]:
+    def find(self, data: bytes) -> tuple[Spans, int]:
         """Where the secrets are, and from where on more data could still make or lengthen one."""
         found = [_search(data, self._known, SHAPES, 1)]
         if b"\x1b" in data:
@@ -74,6 +56,31 @@ class Masker:
         if self._unpadded:  # not the shapes, as only the end of its line tells where such a key ends
             found.append(_search_across(_CODES, _PADDING, data, self._unpadded, ()))
         return sorted(span for spans, _ in found for span in spans), min(undecided for _, undecided in found)
+
+
+class Stream:
+    """Masks output that comes in pieces."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self._passed = b""  # the end of what has gone out, in which a lead may have begun
+        self._held = b""
+
+    def feed(self, data: bytes) -> bytes:
+        """What may be shown now. A tail that could be the start of a secret waits for the next call."""
+        buffer = self._passed + self._held + data
+        return self._pass(buffer, *self._masker.find(buffer))
+
+    def flush(self) -> bytes:
+        """The tail that was held back."""
+        buffer = self._passed + self._held
+        return self._pass(buffer, self._masker.find(buffer)[0], len(buffer))
+
+    def _pass(self, buffer: bytes, spans: Spans, end: int) -> bytes:
+        start = len(self._passed)
+        shown, end = _hide(buffer, spans, start, max(start, end))
+        self._passed, self._held = buffer[max(0, end - self._masker.memory) : end], buffer[end:]
+        return shown
 
 
 def _search(data: bytes, known: Iterable[bytes], shapes: Sequence[Shape], least_held: int) -> tuple[Spans, int]:

@@ -2,11 +2,13 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import click
 
 from ...rules.formats.procedure import DEFAULT_STEPS, Check
+from ...rules.task import PROOFS
 from ..settings.detect import detect_checks
 from ..settings.rulebook import default_procedure, default_soul
 from .shared import current_project, json_flag, print_json
@@ -17,6 +19,12 @@ _NO_CHECKS = """\
 #   - name: tests
 #     run: make test
 # For work that has no tests, such as a report, write "checks: []" and name its output_dir."""
+_HOW_MUCH = """\
+How much must be shown before work lands?
+  checks   your checks pass. Nothing shows that the task was done
+  tests    also, a test of the agent's fails without the change. It suits fixes and features
+  checker  a second agent writes hidden tests from the task. It suits any task, and costs more tokens (recommended)
+Require"""
 _SCRIPT = '''\
 #!/usr/bin/env python3
 """{usage}
@@ -25,6 +33,7 @@ A thin way to hguard, which does the work. Set HGUARD to its path if it is not o
 """
 
 import os
+import sys
 import shutil
 import sys
 
@@ -54,7 +63,12 @@ def init(scripts: bool, as_json: bool) -> None:
 
     root = current_project(create=True).root
     checks = detect_checks(root)
-    files = {"SOUL.md": default_soul(), ".hermes.md": f"---\n{_settings(checks)}\n---\n{default_procedure()}\n"}
+    asks = sys.stdin.isatty() and sys.stdout.isatty() and not (as_json or os.path.lexists(root / ".hermes.md"))
+    required = f"\nrequire: {click.prompt(_HOW_MUCH, 'checker', type=click.Choice(PROOFS[1:]))}" if asks else ""
+    files = {
+        "SOUL.md": default_soul(),
+        ".hermes.md": f"---\n{_settings(checks)}{required}\n---\n{default_procedure()}\n",
+    }
     if scripts:
         files["scripts/check_completion.py"] = _script("check_completion.py", ["status", "advance", "done"])
         files["scripts/send_alert.py"] = _script("send_alert.py", ["check"])

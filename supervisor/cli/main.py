@@ -11,11 +11,25 @@ from ...rules.text import one_line, plain, suggestion
 from .. import VERSION
 from ..base.errors import HguardError, explained
 
+_OF_AGENTS = (
+    "advance",
+    "done",
+    "defer",
+    "heartbeat",
+    "dispute",
+    "ask",
+    "require",
+    "obsolete",
+    "doubt",
+    "withdraw",
+    "try",
+)
 # Each command's module, in the order of the help.
 _COMMANDS = {
     "demo": "demo",
     "init": "init",
     "run": "run",
+    "verify": "verify",
     "status": "status",
     "log": "log",
     "diff": "decide",
@@ -26,7 +40,7 @@ _COMMANDS = {
     "replay": "replay",
     "doctor": "doctor",
     "completion": "completion",
-    **dict.fromkeys(("advance", "done", "defer", "heartbeat"), "outside"),
+    **dict.fromkeys(_OF_AGENTS, "outside"),
 }
 
 
@@ -37,11 +51,11 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             if not ctx.resilient_parsing:
-                ctx.fail(
-                    f'There is no command "{one_line(cmd_name, 40)}". {suggestion(cmd_name, list(_COMMANDS)[:-4])}'
-                )
+                hint = suggestion(cmd_name, (name for name in _COMMANDS if name not in _OF_AGENTS))
+                ctx.fail(f'There is no command "{one_line(cmd_name, 40)}". {hint}')
             return None
-        command: click.Command = getattr(import_module(f".{_COMMANDS[cmd_name]}", __package__), cmd_name)
+        module = import_module(f".{_COMMANDS[cmd_name]}", __package__)
+        command: click.Command = getattr(module, cmd_name, None) or module.advance
         return command
 
 

@@ -19,9 +19,6 @@ def advance(words: tuple[str, ...]) -> None:
     raise HguardError(_NO_SESSION)
 
 
-defer = heartbeat = advance
-
-
 @click.command(hidden=True, context_settings=_ANY_ARGUMENTS)
 @click.argument("words", nargs=-1)
 def done(words: tuple[str, ...]) -> None:

@@ -1,11 +1,13 @@
 """`hguard run`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ...rules.text import one_line
 from ..base.errors import UsageError
 from ..reports.summary import summary_lines
 from ..session.view import View
@@ -27,12 +29,17 @@ class _TakesCommand(click.Command):
         ctx.meta["command"] = args[end + 1 :]
         if end == len(args) - 1 and not ctx.resilient_parsing:
             ctx.fail("Name a program after --, or leave the -- out.")
-        return super().parse_args(ctx, args[:end])
+        try:
+            return super().parse_args(ctx, args[:end])
+        except click.NoSuchOption:
+            if task := next((word for word in args[:end] if re.match(r"-[^\s=]*\s", word)), None):
+                ctx.fail(f'A task with a dash first reads as an option. Put a word first: "Fix: {one_line(task, 60)}"')
+            raise
 
 
 @click.command(cls=_TakesCommand, options_metavar="[OPTIONS]")
 @click.argument("words", metavar='"TASK" | ID [-- COMMAND...]', nargs=-1, shell_complete=complete_task_id)
-@setting_flags
+@setting_flags()
 @click.option("--detach", is_flag=True, help="Run in the background, beyond this terminal's life.")
 @click.option("--from", "queue", type=click.Path(path_type=Path), metavar="FILE", help="Run a list of tasks.")
 @click.option("--dry-run", is_flag=True, help="With --from: list what would run and what is left out.")

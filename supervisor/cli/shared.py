@@ -3,7 +3,7 @@
 import json
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
@@ -12,8 +12,10 @@ from click.shell_completion import CompletionItem
 from ...rules.formats.units import parse_duration, parse_size
 from ...sandbox.owner import become_owner
 from ..base.errors import HguardError
-from ..settings.options import SETTINGS
+from ..settings.options import SETTINGS, Setting
 from ..store.project import Project, current_folder, find_root, open_project
+
+_OF_A_RUN = ("interactive", "no_apply", "no_commit")
 
 
 def current_project(create: bool = False) -> Project:
@@ -64,9 +66,14 @@ class _Parsed(click.ParamType[object]):
             self.fail(str(error), param, ctx)
 
 
-def setting_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+def setting_flags(for_verify: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """A flag for each of the settings, but for the program that follows `--`."""
-    for name, setting in reversed(SETTINGS.items()):
+    wanted = {name: one for name, one in SETTINGS.items() if not (for_verify and name in _OF_A_RUN)}
+    return lambda command: _with_flags(command, wanted)
+
+
+def _with_flags(command: Callable[..., Any], settings: Mapping[str, Setting]) -> Callable[..., Any]:
+    for name, setting in reversed([*settings.items()]):
         flags = setting.flags or [f"--{name.replace('_', '-')}"]
         kinds: dict[str, dict[str, Any]] = {
             "switch": {"is_flag": True},

@@ -10,6 +10,7 @@ from ...rules.text import counted, one_line
 from ..base.errors import UsageError, explained
 from ..delivery.state_file import import_kept_state
 from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
+from ..reports.proof import proof_label
 from ..store.locks import is_held
 from ..store.project import Project
 from .shared import any_task, current_project, json_flag, print_json, styled
@@ -75,18 +76,23 @@ def _list_tasks(project: Project, everything: bool) -> None:
         click.echo(f'No task yet in {project.root}. Start one: hguard run "TASK"')
         return
     step_width = max(4, *(len(task.step or "") for task in shown))
-    lines = [f"{'TASK':<8} {'STATUS':<13} {'STEP':<{step_width}}  {'UPDATED (UTC)':<16}  VIOLATIONS  TITLE"]
-    lines += [_row(task, step_width) for task in shown]
+    proof_width = max(5, *(len(proof_label(task)) for task in shown))
+    lines = [
+        f"{'TASK':<8} {'STATUS':<13} {'STEP':<{step_width}}  {'UPDATED (UTC)':<16}  VIOLATIONS  "
+        f"{'PROOF':<{proof_width}}  TITLE"
+    ]
+    lines += [_row(task, step_width, proof_width) for task in shown]
     if more := ledger.count(project.id) - len(shown):
         unfinished = ledger.count(project.id, UNFINISHED) - sum(task.status in UNFINISHED for task in shown)
         lines.append(f"Not shown: {counted(more, 'older task')}, {unfinished} of them unfinished. Add --all.")
     click.echo("\n".join(lines))
 
 
-def _row(task: Task, step_width: int) -> str:
+def _row(task: Task, step_width: int, proof_width: int) -> str:
     waits = " (not applied)" if is_waiting(task) else ""
     step = (task.step if task.status in UNFINISHED else None) or "-"
     return (
         f"{task.id:<8} {styled(f'{task.status:<13}', _COLOURS[task.status])} {step:<{step_width}}  "
-        f"{task.last_update.replace('T', ' ')[:16]}  {task.violations:<10}  {one_line(task.title, 60)}{waits}"
+        f"{task.last_update.replace('T', ' ')[:16]}  {task.violations:<10}  "
+        f"{proof_label(task):<{proof_width}}  {one_line(task.title, 60)}{waits}"
     )

@@ -8,11 +8,13 @@ from ...rules.events import Ended, Evidence, Started, Verifying
 from ...rules.retry import MAX_VERIFICATIONS
 from ...rules.text import plain
 from ...rules.verdict.findings import for_the_agent, reasons
+from ...rules.verdict.require import for_review
 from ..alerts.alarm import Alarm
 from ..store.journal import Journal
 from .endings import end_session, record_violation
 from .server import Reply
 
+DISPUTE = 'hguard dispute R-1 --reason "why"'
 Verify = Callable[[str | None, str], Evidence]
 """Given the commit that the agent named, if any, and its summary."""
 
@@ -21,7 +23,7 @@ class Done:
     def __init__(self, journal: Journal, alarm: Alarm, verify: Verify) -> None:
         self._journal, self._alarm, self._verify = journal, alarm, verify
         self.running = threading.Lock()
-        self._latest = Reply(1, "The session has ended.")
+        self._latest, self._summary = Reply(1, "The session has ended."), ""
 
     def __call__(self, named: str | None, summary: str) -> Reply:
         """A call that comes while another runs gets that one's answer."""
@@ -30,10 +32,21 @@ class Done:
             self.running.acquire()
         try:
             if is_first and self._journal.task.status == "active":
-                self._latest = self._decide(self._verify(named, summary), plain(summary))
+                self._summary = plain(summary)
+                self._latest = self._decide(self._verify(named, summary), self._summary)
             return self._latest
         finally:
             self.running.release()
+
+    def falls_short(self) -> Evidence | None:
+        """This session's last claim, if it failed only for want of what the user requires."""
+        latest = [event.body for event in self._journal.events(Started, Evidence, latest=1)]
+        return next((body for body in latest if isinstance(body, Evidence) and body.falls_short), None)
+
+    def leave_to_the_user(self) -> None:
+        """The agent has gone without adding what was missing."""
+        if evidence := self.falls_short():
+            self._decide(for_review(evidence), self._summary)
 
     def _decide(self, evidence: Evidence, summary: str) -> Reply:
         self._journal.record(evidence)
@@ -59,6 +72,15 @@ class Done:
         if all(event.kind == Verifying.kind for event in latest):
             self._end(Ended("incomplete", reason=f"the checks failed {MAX_VERIFICATIONS} times in one session"))
             return f"REJECTED: that was the last of {MAX_VERIFICATIONS} verifications, so the session ends."
+        if evidence.falls_short:
+            dispute = f"\nIf a requirement asks for more than the task does, run: {DISPUTE}" * bool(
+                evidence.requirements
+            )
+            ways = f"Add what is missing, commit, then run: {steps.DONE}{dispute}"
+            unchanged = (
+                "If that cannot be done honestly, run done again with no new commit, and the user will review it."
+            )
+            return f"REJECTED: the user requires more. That is no violation. {ways}\n{unchanged}"
         return f"REJECTED: the task is not complete. Fix what failed, then run: {steps.DONE}\n{steps.GIVE_UP}"
 
     def _end(self, ended: Ended) -> None:

@@ -1,12 +1,14 @@
 """Violations, and the end of a session."""
 
 from ...rules import incidents
-from ...rules.events import Ended, Started, Violation
+from ...rules.events import Ended, Evidence, Started, Violation
 from ...rules.incidents import Incident
 from ...rules.retry import MAX_VIOLATIONS
 from ...rules.task import ViolationKind
 from ...rules.text import one_line
+from ...rules.verdict.findings import Doubt
 from ..alerts.alarm import Alarm
+from ..reports.proof import proof_words
 from ..store.journal import Journal
 
 
@@ -20,7 +22,13 @@ def end_session(journal: Journal, alarm: Alarm, ended: Ended, incident: Incident
         if ended.verdict:
             alarm.recovered("the task has its verdict")
         journal.record(ended)
-        alarm.notice(ended.status, ended.reason or ended.summary or "the work is verified", only_if_wanted=True)
+        task = journal.task
+        said = [
+            f"Proof: {proof_words(task, journal.last(Evidence))}.",
+            *(f"Doubt: {Doubt(**d)}." for d in task.doubts[:3]),
+        ]
+        said.append(ended.reason or (f"The agent says: {ended.summary}" if ended.summary else ""))
+        alarm.notice(ended.status, " ".join(said).strip(), only_if_wanted=True)
 
 
 def record_violation(journal: Journal, alarm: Alarm, kind: ViolationKind, detail: str) -> None:

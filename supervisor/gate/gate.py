@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from ...rules.events import Heartbeat
+from ...rules.retry import Ending
 from ...rules.task import ViolationKind
 from ...rules.text import one_line
 from ..base.errors import Cancelled
@@ -30,6 +31,9 @@ class Commands(Protocol):
         """Why its latest `done` was not the end."""
 
     def violation(self, kind: ViolationKind, detail: str) -> None: ...
+
+    def blame(self, ending: Ending) -> Ending:
+        """Hold the agent to how an attempt ended. Returns the ending as it counts."""
 
     def is_deciding(self) -> bool:
         """Whether the agent is waiting for an answer that takes time."""

@@ -2,20 +2,22 @@
 
 import json
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ...rules import events, steps
+from ...rules.retry import Ending
 from ...rules.task import ViolationKind, task_id, task_number
 from ...rules.text import listing, one_line
 from ...rules.verdict.findings import for_the_agent
 from ..alerts.alarm import Alarm
 from ..store.journal import Journal
 from ..store.project import Project
-from .done import Done
+from .done import DISPUTE, Done
 from .endings import end_session, record_violation
 from .request import BadRequest, Request
 from .server import Reply
 
+Appeal = Callable[[str, str], str]
 MAX_SUMMARY = 64 * 1024
 GUIDE = """\
 hguard status                          the task, the current step, and what is missing
@@ -32,13 +34,17 @@ _OPTIONS: Mapping[str, Sequence[str]] = {
     "decline": ("reason",),
     "defer": ("reason",),
     "heartbeat": (),
+    "dispute": ("reason",),
 }
 
 
 class MakerCommands:
     guide, options = GUIDE, _OPTIONS
 
-    def __init__(self, project: Project, journal: Journal, alarm: Alarm, done: Done) -> None:
+    def __init__(
+        self, project: Project, journal: Journal, alarm: Alarm, done: Done, appeal: Appeal | None = None
+    ) -> None:
+        self._appeal, self._disputing = appeal, threading.Lock()
         self._project, self._journal, self._alarm, self._done = project, journal, alarm, done
         self._deciding = threading.Lock()
         own = journal.task
@@ -50,10 +56,17 @@ class MakerCommands:
         ]
 
     def is_deciding(self) -> bool:
-        return self._done.running.locked()
+        return self._done.running.locked() or self._disputing.locked()
 
     def violation(self, kind: ViolationKind, detail: str) -> None:
         record_violation(self._journal, self._alarm, kind, detail)
+
+    def blame(self, ending: Ending) -> Ending:
+        if ending.violation == "silent-exit" and self._done.falls_short():  # its work waits for review, in the open
+            return Ending(ending.reason)
+        if ending.violation:
+            self.violation(ending.violation, ending.reason)
+        return ending
 
     def failures(self) -> list[str]:
         evidence = self._journal.last(events.Evidence)
@@ -81,6 +94,8 @@ class MakerCommands:
         if task.status != "active":
             is_done = request.action == "done" and task.verdict is not None
             return Reply(0 if is_done else 1, f"{task.id} has ended as {task.status}. There is nothing more to do.")
+        if request.action == "dispute":
+            return self._dispute(request)
         if request.action == "done":
             return self._foreign(request) or self._ask_for_verdict(request)
         with self._deciding:
@@ -139,6 +154,17 @@ class MakerCommands:
             self._journal.record(events.Refused("done", steps.what_next(task, owed)))
             return Reply(1, f"[FAIL] unfinished_tasks: {self.advice()}")
         return self._done(request.options.get("commit") or None, summary)
+
+    def _dispute(self, request: Request) -> Reply:
+        reason = one_line(request.options.get("reason", ""), 2000)
+        if not (self._appeal and reason and len(request.words) == 1):
+            raise BadRequest(f"dispute is for a checker's requirement that failed: {DISPUTE}")
+        try:
+            with self._disputing:
+                answer = self._appeal(request.words[0].upper(), reason)
+        except ValueError as error:
+            raise BadRequest(str(error)) from None
+        return Reply(0 if answer.startswith("OK") else 1, answer)
 
     def _decline(self, request: Request) -> Reply:
         reason = request.options.get("reason") or " ".join(w for w in request.words if task_number(w) is None)

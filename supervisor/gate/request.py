@@ -17,7 +17,7 @@ class Request(NamedTuple):
 
 
 def parse_request(arguments: list[str], known: Mapping[str, Sequence[str]]) -> Request:
-    """`known` gives each command's options."""
+    """`known` gives each command's options. One that takes no value starts with an exclamation mark."""
     action, *rest = arguments or [""]
     if action in ("", "help", "-h", "--help") or rest[:1] in (["-h"], ["--help"]):
         return Request("help", [], {})
@@ -28,6 +28,8 @@ def parse_request(arguments: list[str], known: Mapping[str, Sequence[str]]) -> R
         name, has_value, value = word.removeprefix("--").partition("=")
         if not word.startswith("--") or (action, word) == ("defer", "--all"):
             request.words.append(word)
+        elif f"!{name}" in known.get(action, ()) and not has_value:
+            request.options[name] = ""
         elif name in known.get(action, ()):
             request.options[name] = (value if has_value else next(remaining, "")).strip()
         elif name != "json":

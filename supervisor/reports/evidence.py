@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from msgspec import to_builtins
 
-from ...rules.events import Evidence, RunFigures, Started, Violation
+from ...rules.events import Evidence, RequirementResult, RunFigures, Started, Violation
 from ...rules.task import Task, timestamp
 from ...rules.text import counted, one_line, plain
 from ..store.journal import Journal
 from ..store.project import Project
+from .proof import proof_words
 from .state import markdown_text
 from .summary import headline, next_command, own_evidence, quoted, spending, where_the_work_is
 
@@ -38,10 +39,17 @@ def evidence_data(project: Project, task_id: str) -> dict[str, Any]:
     }
 
 
-def evidence_text(project: Project, task_id: str) -> str:
+def evidence_text(project: Project, task_id: str, is_task: bool = True) -> str:
+    """Without `is_task`, it is about commits from elsewhere, with which hguard does nothing more."""
     record = _read(project, task_id)
     task, evidence = record.task, record.evidence
-    facts = [*_facts(record), ("Work", where_the_work_is(project, task)), ("Next", next_command(task))]
+    facts = _facts(record) + (
+        [("Work", where_the_work_is(project, task)), ("Next", next_command(task))] if is_task else []
+    )
+    requirements = []
+    for one in evidence.requirements:
+        requirements += [f"  {one.id} {_state(one)}: {one_line(one.text, 500)}", f'      "{one_line(one.quote, 500)}"']
+        requirements += [f"    {line}" for line in quoted(one.output)[-12:]] if one.output else []
     findings, checks = [], []
     for found in evidence.findings:
         findings.append(f"  [{found.level.upper()}] {one_line(found.name)}: {one_line(found.why, 2000)}")
@@ -51,6 +59,9 @@ def evidence_text(project: Project, task_id: str) -> str:
         checks += [f"    before: {_counts(check.before)}", f"    after:  {_counts(check.after)}"]
     sections = {
         "Evidence": findings or ["  none: the agent has not asked for a verdict"],
+        "Doubts": [f"  {doubt.kind}: {one_line(str(doubt), 1000)}" for doubt in evidence.doubts],
+        "Requirements": requirements,
+        "The checker's bindings": [line for binding in evidence.bindings for line in quoted(binding.rstrip())],
         "Checks": checks,
         f"Files ({evidence.file_count})": [f"  {line}" for line in _files(evidence)],
         f"Violations ({task.violations})": [
@@ -58,22 +69,32 @@ def evidence_text(project: Project, task_id: str) -> str:
         ],
         "The agent's summary": quoted(task.summary) if task.summary else [],
     }
-    return _page([headline(task), *(f"  {label:<9} {one_line(text, 2000)}" for label, text in facts)], sections, "{}")
+    return _page(
+        [_headline(record, is_task), *(f"  {label:<9} {one_line(text, 2000)}" for label, text in facts)], sections, "{}"
+    )
 
 
-def evidence_markdown(project: Project, task_id: str) -> str:
+def evidence_markdown(project: Project, task_id: str, is_task: bool = True) -> str:
     record, text = _read(project, task_id), markdown_text
     task, evidence = record.task, record.evidence
     findings = [f"| {text(f.name)} | {f.level} | {text(f.why, 2000)} |" for f in evidence.findings]
+    rows = [f"| {r.id} | {text(r.text, 500)} | {text(r.quote, 500)} | {_state(r)} |" for r in evidence.requirements]
     checks = [f"| {text(c.name)} | {_counts(c.before)} | {_counts(c.after)} |" for c in evidence.checks]
     sections = {
         "Evidence": findings and ["| What | Result | Why |", "|---|---|---|", *findings],
+        "Doubts": [f"- {text(doubt.kind)}: {text(str(doubt), 1000)}" for doubt in evidence.doubts],
+        "Requirements": rows and ["| | Requirement | The task says | Result |", "|---|---|---|---|", *rows],
+        "The checker's bindings": [line for binding in evidence.bindings for line in _fenced(binding.rstrip())],
         "Checks": checks and ["| Check | Before | After |", "|---|---|---|", *checks],
         f"Files ({evidence.file_count})": _fenced("\n".join(_files(evidence))),
         f"Violations ({task.violations})": [f"- {v.violation}: {text(v.detail, 500)}" for _, v in record.violations],
         "The agent's summary": _fenced(task.summary or ""),
     }
-    top = [f"## {text(headline(task), 300)}", "", *(f"- **{k}**: {text(v, 2000)}" for k, v in _facts(record))]
+    top = [
+        f"## {text(_headline(record, is_task), 300)}",
+        "",
+        *(f"- **{k}**: {text(v, 2000)}" for k, v in _facts(record)),
+    ]
     return _page(top, sections, "### {}\n")
 
 
@@ -83,6 +104,18 @@ def _read(project: Project, task_id: str) -> _Record:
     violations = [(timestamp(event.time), body) for event in events if isinstance(body := event.body, Violation)]
     recheck = latest if latest and latest.onto else None
     return _Record(journal.task, own_evidence(journal) or _NONE, recheck, journal.last(Started), violations)
+
+
+def _headline(record: _Record, is_task: bool) -> str:
+    task, evidence = record.task, record.evidence
+    verdict = {"completed": "verified", "incomplete": "failed"}.get(task.status, task.status)
+    return headline(task) if is_task else f"{(evidence.commit or 'The commit')[:12]} {verdict}: {one_line(task.title)}"
+
+
+def _state(result: RequirementResult) -> str:
+    words = {"void": "void: it passes on the base too", "harness": "holds only with the change's test set-up"}
+    marks = " (existing behaviour)" * result.keep + " (a rare corner)" * result.edge
+    return words.get(result.state, result.state) + marks
 
 
 def _page(top: Sequence[str], sections: Mapping[str, Sequence[str]], heading: str) -> str:
@@ -98,10 +131,13 @@ def _facts(record: _Record) -> list[tuple[str, str]]:
         return "finished" if is_finished else "to do now" if step == task.step else "open"
 
     facts = {
+        "Proof": task.verdict and f"{task.proof}: {proof_words(task, evidence)}",
         "Why": task.reason,
         "Steps": ", ".join(f"{step} ({state(step)})" for step in task.steps),
-        "Agent": started and f"{task.agent}, {counted(task.sessions, 'session')}, {started.sandbox} sandbox",
-        "Flags": started and " ".join(f"--{term.replace('_', '-')}" for term in started.terms),
+        "Agent": started
+        and started.agent
+        and f"{task.agent}, {counted(task.sessions, 'session')}, {started.sandbox} sandbox",
+        "Flags": started and " ".join(f"--{term.replace('_', '-').replace('=', ' ')}" for term in started.terms),
         "Spent": spending(task) if task.tokens or task.cost else None,
         "Commit": task.commit and task.base and f"{task.commit[:12]}, on the base {task.base[:12]}",
         "Recheck": recheck and f"{recheck.commit!s:.12}, with the newer {recheck.onto!s:.12}: {recheck.outcome}",

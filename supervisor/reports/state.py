@@ -7,6 +7,7 @@ from ...rules.events import Message, Violation
 from ...rules.task import UNFINISHED, Task
 from ...rules.text import counted, one_line
 from ..store.project import STATE_MARK, Project
+from .proof import proof_label
 
 _MOST_UNFINISHED, _MOST_FINISHED, _MOST_VIOLATIONS = 20, 10, 3
 
@@ -19,7 +20,7 @@ def render_state(project: Project, current: str | None = None) -> str:
         unfinished.append(project.task(current))
     finished = [task for task in ledger.tasks(project.id, latest=_MOST_FINISHED) if task not in unfinished]
     lines = [STATE_MARK.format(project.id), "# STATE.md", ""]
-    lines += ["| Task | Status | Last update | Violations | Title |", "|---|---|---|---|---|"]
+    lines += ["| Task | Status | Last update | Violations | Title | Proof |", "|---|---|---|---|---|---|"]
     lines += [_row(task, task.id == current) for task in (*unfinished, *finished)]
     if (more := ledger.count(project.id, UNFINISHED) - len(unfinished)) > 0:
         lines += ["", f"Not shown: {counted(more, 'older unfinished task')}. `hguard status --all` lists every one."]
@@ -32,7 +33,7 @@ def render_state(project: Project, current: str | None = None) -> str:
 def _row(task: Task, is_current: bool) -> str:
     status = f"{task.status} (this task)" if is_current else task.status
     updated = task.last_update.replace("T", " ")[:16]
-    return f"| {task.id} | {status} | {updated} UTC | {task.violations} | {markdown_text(task.title, 80)} |"
+    return f"| {task.id} | {status} | {updated} UTC | {task.violations} | {markdown_text(task.title, 80)} | {proof_label(task)} |"
 
 
 def _details(project: Project, task: Task, is_current: bool) -> Sequence[str]:

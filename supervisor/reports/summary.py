@@ -4,10 +4,13 @@ from ...rules.delivery import is_waiting
 from ...rules.events import Applied, Ended, Evidence, Kept, Unapplied
 from ...rules.task import Task
 from ...rules.text import counted, one_line, plain
+from ...rules.verdict.findings import Doubt
 from ..base.places import has_git
 from ..store.journal import Journal
 from ..store.project import Project
+from .proof import proof_words
 
+_MOST_DOUBTS = 8
 _ROUTINE = ("steps", "execution_log", "commit_hash")
 
 
@@ -17,7 +20,9 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
     findings = evidence.findings if evidence else []
     wanted = ("pass", "note") if task.status == "completed" else ("fail", "review", "note")
     shown = [f for f in findings if f.level in wanted and (f.level != "pass" or f.name not in _ROUTINE)]
-    rows = [("Why", task.reason)] if task.reason and task.status != "needs-review" else []
+    shown = [found for found in shown if found.name != "doubt"]
+    rows = [("Why", task.reason)] if task.reason and (task.status != "needs-review" or not shown) else []
+    rows += proof_rows(task, evidence)
     rows += [("" if row else "Evidence", f"{found.name}: {found.why}") for row, found in enumerate(shown)]
     if task.violations:
         rows.append(("Record", counted(task.violations, "violation")))
@@ -36,13 +41,25 @@ def own_evidence(journal: Journal) -> Evidence | None:
     return next((evidence for evidence in reversed(journal.all(Evidence)) if not evidence.onto), None)
 
 
+def proof_rows(task: Task, evidence: Evidence | None) -> list[tuple[str, str]]:
+    doubts = [str(Doubt(**doubt)) for doubt in task.doubts] if task.verdict else []
+    shown = [*doubts[:_MOST_DOUBTS], *[f"and {len(doubts) - _MOST_DOUBTS} more"] * (len(doubts) > _MOST_DOUBTS)]
+    rows = [("Proof", f"{task.proof}: {proof_words(task, evidence)}")] if task.verdict else []
+    return rows + [("" if row else "Doubts", doubt) for row, doubt in enumerate(shown)]
+
+
 def headline(task: Task) -> str:
-    verdict = f" ({task.verdict})" if task.verdict and task.verdict != task.status else ""
+    word = "unchecked" if task.verdict == "verified" and not task.commit else task.verdict
+    verdict = f" ({word})" if word and word != task.status else ""
     return f"{task.id} {task.status}{verdict}{': ' if task.title else ''}{one_line(task.title)}"
 
 
 def spending(task: Task) -> str:
-    return f"{task.tokens:,} tokens" + (f", ${task.cost:.2f}" if task.cost else "")
+    def amount(tokens: int, cost: float) -> str:
+        return f"{tokens:,} tokens" + (f", ${cost:.2f}" if cost else "")
+
+    checkers = f"; of that, the checker's: {amount(task.checker_tokens, task.checker_cost)}"
+    return amount(task.tokens, task.cost) + (checkers if task.checker_tokens or task.checker_cost else "")
 
 
 def quoted(text: str) -> list[str]:

@@ -11,6 +11,7 @@ from ...rules.text import counted, listing, one_line
 SYMBOLS = {"info": "•", "good": "✓", "warn": "!", "bad": "✗", "quiet": "·"}
 _WIDTH = 500
 _STATUS_TONES = {"completed": "good", "needs-review": "warn", "incomplete": "bad", "declined": "warn"}
+_PHASES = {"specify": "write hidden tests", "review": "review the work", "appeal": "hear an appeal"}
 _RUNS = {
     "base": " on the base",
     "base-tests": " with the base's tests",
@@ -72,6 +73,28 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return _check(body)
         case events.Evidence():
             return _evidence(body)
+        case events.PhaseBegan(phase, agent):
+            return "info", f"The checker ({agent}) begins to {_PHASES[phase]}"
+        case events.PhaseEnded(phase, failure):
+            return (
+                ("warn", f"The checker could not {_PHASES[phase]}: {failure}")
+                if failure
+                else ("info", "The checker has finished")
+            )
+        case events.OfTheChecker():
+            return (described := _describe(body.body)) and ("quiet", f"Checker: {described[1]}")
+        case events.Requirement(name, text):
+            return "info", f"Requirement {name}: {text}"
+        case events.Obsolete(test):
+            return "info", f"The task overrules the test {test}"
+        case events.Doubted(text):
+            return "warn", f"The checker doubts: {text}"
+        case events.Disputed(name, reason):
+            return "warn", f"The agent disputes {name}: {reason}"
+        case events.Withdrawn(name, reason):
+            return "info", f"{name} is withdrawn: {reason}"
+        case events.Asked(question):
+            return "warn", f"A question for you: {question}"
         case events.Exited(code):
             return "info", "Agent exited" if code is None else f"Agent exited with code {code}"
         case events.Ended(status, verdict, reason):
@@ -111,7 +134,7 @@ def _with(line: str, detail: object) -> str:
 def _check(check: events.Check) -> tuple[str, str]:
     took = f" in {format_duration(check.seconds)}" if check.seconds else ""
     line = f"Check {check.name}{_RUNS.get(check.run, '')}: {check.state}{took}"
-    if check.state == "running" or check.run in ("gutting", "canary"):
+    if check.state == "running" or check.run in ("gutting", "canary", "hidden"):
         return "quiet", line
     # On the base a failure is no bad news: it is what the task is there to fix.
     if check.run in ("base", "new-tests", "accepted", "witness"):
@@ -122,7 +145,7 @@ def _check(check: events.Check) -> tuple[str, str]:
 def _evidence(evidence: events.Evidence) -> tuple[str, str]:
     what = "Verification with the newer commits" if evidence.onto else "Verification"
     if evidence.outcome == "verified":
-        return "good", f"{what} passed"
+        return "good", f"{what} passed" + (f"; proof: {evidence.proof}" if evidence.proof and not evidence.onto else "")
     level, tone, line = (
         ("fail", "bad", "failed") if evidence.outcome == "failed" else ("review", "warn", "needs review")
     )

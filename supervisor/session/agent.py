@@ -32,8 +32,7 @@ def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) 
                 ending = attempt.watch(terminal, is_last=tries.attempt >= tries.allowed)
             if ending is None:
                 return None
-            if ending.violation:
-                commands.violation(ending.violation, ending.reason)
+            ending = commands.blame(ending)
             if isinstance(retry := next_try(ending, tries), Ending):
                 return retry if attempt.has_alerted else _given_up(session, retry)
             tries, reason, until = retry.tries, ending.reason, loop.now + retry.pause

@@ -21,6 +21,7 @@ class Attempt:
         self.has_alerted = False
         self._session, self._role, self._gate, self._hints, self._lent = session, role, gate, hints, lent
         self._loop, self._console, self._watcher = session.loop, session.console, hints.watcher
+        self._idle_at = session.loop.now  # when the gate was last seen with nothing to decide
         self._over_at: float | None = None
         self._noticed_at: float | None = None
 
@@ -58,8 +59,12 @@ class Attempt:
             return _OVER if self._loop.ending or self._has_had_its_say() else None
         watcher.size = self._console.size
         incident = watcher.look(now, self._gate.requests, self._gate.heartbeats)
-        if self._role.commands.is_deciding():  # which spends no tokens, and has time limits of its own
+        if self._role.commands.is_deciding():  # which has limits of its own
+            # A refusal that comes at once is no progress, however often it is asked for.
+            if now - self._idle_at >= 1:
+                watcher.progress(now)
             return self._loop.ending
+        self._idle_at = now
         if spent := self._session.cut_off(options):
             return spent
         if options.interactive:

@@ -1,8 +1,9 @@
 """What an agent is told."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from ..gate.done import DISPUTE
 from ..gate.maker import GUIDE
 from ..reports.state import render_state
 from .settings import Settings
@@ -28,12 +29,20 @@ Talk to the supervisor with these shell commands:
 
 {terms}
 """
+_REQUIRED = {
+    "tests": "The user requires tests that show the task done: at least one must fail without your change, "
+    "pass with it, and notice if the changed code were emptied.",
+    "checker": "The user requires a checker: another agent writes hidden tests from the task's words, and your commit "
+    f"must pass them. Do all that the task says. If one asks for more than the task does, run: {DISPUTE}",
+}
 
 
 class Brief(NamedTuple):
     task_id: str
     text: str
     files: Callable[[], dict[str, str]]  # the record's three and context.md, as they are now
+    variables: Mapping[str, str] = {}
+    resumes: bool = False  # it carries the last conversation on, although that ended in good order
     subfolder: str = "."  # in which the agent starts
     earlier_ending: str | None = None  # of the session before
 
@@ -57,7 +66,9 @@ def maker_brief(settings: Settings, task_id: str) -> Brief:
             context += f"\n=== AGENTS.md ===\n{rulebook.agents_md.strip()}\n"
         return {"SOUL.md": f"{soul}\n", ".hermes.md": rulebook.procedure_file, "STATE.md": state, "context.md": context}
 
-    return Brief(task_id, settings.text, files, settings.subfolder, settings.earlier_ending)
+    return Brief(
+        task_id, settings.text, files, {"HGUARD_ROLE": "maker"}, False, settings.subfolder, settings.earlier_ending
+    )
 
 
 def _terms(settings: Settings, task_id: str) -> list[str]:
@@ -71,6 +82,7 @@ def _terms(settings: Settings, task_id: str) -> list[str]:
     if rulebook.checks:
         terms.append("`hguard done` runs these on a clean checkout of your commit ({junit} is a report's path):")
         terms += [f"  {check.run}" for check in rulebook.checks]
+    terms += [_REQUIRED[options.require]] if options.require in _REQUIRED else []
     if options.allow_failing:
         terms.append("Tests that failed before this task may stay failing.")
     return terms

@@ -22,10 +22,13 @@ _FLUSH_EVERY = 0.1
 class Console:
     """It is also the session's `Controls`, and those four methods may be called from any thread."""
 
-    def __init__(self, loop: Loop, folder: TaskFolder, view: View, masker: Masker) -> None:
+    def __init__(self, loop: Loop, folder: TaskFolder, view: View, masker: Masker, number: int = 0) -> None:
+        """`number` is the recording's, where that is not the session's."""
+        self.terminal: Terminal | None = None  # while an agent is on it
         self.size = view.size()
-        self.recorder = Recorder(folder, loop.task.sessions, f"{loop.task.id} {loop.task.title}", self.size)
+        self.recorder = Recorder(folder, number or loop.task.sessions, f"{loop.task.id} {loop.task.title}", self.size)
         self._loop, self._view, self._masker = loop, view, masker
+        self._stream = masker.stream()
         self._wanted_size = self.size
         self._messages: deque[str] = deque()
         self._keys: deque[tuple[bytes, float]] = deque()  # each with the pause after it
@@ -106,7 +109,7 @@ class Console:
     def end(self) -> None:
         """The agent has gone: pass on what was held back."""
         self._take_lines(b"\n" if self._line else b"")
-        self._emit(self._masker.flush())
+        self._emit(self._stream.flush())
         self.recorder.flush()
 
     def _takes_input(self) -> bool:
@@ -137,7 +140,7 @@ class Console:
         self._take_lines(data)
 
     def _pass_on(self, data: bytes) -> None:
-        self._emit(self._masker.feed(data))
+        self._emit(self._stream.feed(data))
 
     def _emit(self, masked: bytes) -> None:
         if masked:

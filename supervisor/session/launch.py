@@ -25,13 +25,16 @@ def launched(session: Session, role: Role, lent: Lent, attempt: int, reasons: Se
     launch = _describe(session, role, lent, reasons)
     command = role.agent.command(launch)
     session.console.begin(command)
+    workspace.logins.update(command.secrets)
     journal.record(Launched(attempt))
     try:
         with workspace.scratch("agent") as scratch:
             policy, size = agent_policy(lent, launch, command, scratch), session.console.size
             with Terminal(workspace.backend, policy, command.argv, size, workspace.on_connection) as terminal:
+                session.console.terminal = terminal
                 yield terminal
     finally:
+        session.console.terminal = None
         try:
             role.agent.finish(launch.home)
         except MachineError as error:
@@ -46,6 +49,7 @@ def agent_policy(lent: Lent, launch: Launch, command: Command, scratch: Path) ->
         "HGUARD_TASK": lent.brief.task_id,
         "HGUARD_CONTEXT": str(launch.context_file),
         "HGUARD_PROMPT": argument(launch.prompt),
+        **lent.brief.variables,
         **command.env,
     }
     network = replace(workspace.network, endpoints=tuple(command.endpoints))
@@ -61,7 +65,7 @@ def agent_policy(lent: Lent, launch: Launch, command: Command, scratch: Path) ->
 
 def _describe(session: Session, role: Role, lent: Lent, reasons: Sequence[str]) -> Launch:
     journal, workspace, options, home = session.journal, lent.workspace, role.options, lent.workspace.folder.home
-    earlier = journal.last(Conversation) if reasons else None
+    earlier = journal.last(Conversation) if reasons or lent.brief.resumes else None
     home.mkdir(exist_ok=True)
     return Launch(
         prompt=lent.brief.prompt(reasons, role.commands.advice() or ""),

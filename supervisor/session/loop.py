@@ -43,6 +43,7 @@ class Loop:
         self._woken, self._waker = os.pipe()
         os.set_blocking(self._waker, False)
         self._closed = False
+        self._must_stop: Callable[[], bool] = bool
 
     def wake(self) -> None:
         if not self._closed:
@@ -74,6 +75,8 @@ class Loop:
         self.now, self._ticked = self.now + incidents.awake_time(ticked - self._ticked), ticked
         if not self.ending and (late := incidents.spent(Budget(self._deadline), self.now, 0, 0)):
             self.stop(after_spending(late))
+        if not self.ending and self._must_stop():
+            self.stop()
         if self.now - self._touched_at >= 1:
             self._touched_at = self.now
             with suppress(OSError):
@@ -113,15 +116,30 @@ class Loop:
             self.viewers.pop()
 
     @contextmanager
+    def beside(self, journal: Journal, closing: threading.Event) -> Iterator["Loop"]:
+        """A loop for another thread. It stops with this one, or when `closing` is set."""
+        other = Loop(journal, self._lock, None, journal.since(self._seen)[1])
+        other._must_stop = lambda: self.stopping.is_set() or closing.is_set()
+        with other._listening():
+            yield other
+
+    @contextmanager
     def running(self) -> Iterator[None]:
         """While this lasts, each event wakes the loop, and a signal ends the session in good order."""
         before = {number: signal.signal(number, lambda *_: self.stop(INTERRUPTED)) for number in stop_signals()}
         try:
-            with self._journal.listening(self.wake):
+            with self._listening():
                 yield
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+    @contextmanager
+    def _listening(self) -> Iterator[None]:
+        try:
+            with self._journal.listening(self.wake):
+                yield
+        finally:
             self._closed = True
             os.close(self._woken)
             os.close(self._waker)

@@ -1,12 +1,17 @@
 """The maker's session: prepare the workspace, run the agent to a verdict, and deliver the work."""
 
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from typing import Any
 
 from ...rules.delivery import TreeState, is_waiting
 from ...rules.events import Based, Ended, Network
+from ...rules.formats.procedure import unmatched_patterns
+from ...rules.text import listing
 from ...sandbox.policy import Connection
 from ..alerts.alarm import Alarm
 from ..base.errors import MachineError
+from ..base.threads import Result
 from ..delivery.deliver import Delivery
 from ..delivery.put_away import put_away
 from ..gate.done import Done
@@ -14,12 +19,14 @@ from ..gate.endings import end_session
 from ..gate.maker import MakerCommands
 from ..store.journal import Journal
 from ..verifier.runner import Runner
+from ..verifier.stages.secrets import known_to
 from ..verifier.verify import Verifier
 from ..workspace.create import create_workspace, has_workspace
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace
 from .agent import run_agent
 from .brief import maker_brief
+from .checker import Checker
 from .console import Console
 from .loop import Loop
 from .role import Role, Session
@@ -42,13 +49,12 @@ def supervise(settings: Settings, journal: Journal, alarm: Alarm, loop: Loop, vi
         workspace = Workspace(repository, folder, options)
         workspace.backend = settings.backend
         _record_connections(workspace, journal, loop)
-        verifier = Verifier(journal, Runner(workspace, settings.rulebook, journal, loop.stopping))
-        _prepare(settings, journal, loop, view, workspace, verifier)
-        commands = MakerCommands(project, journal, alarm, Done(journal, alarm, verifier.verify))
-        role = Role(settings.agent, commands, options, settings.alerting.secrets)
+        runner = Runner(workspace, settings.rulebook, journal, loop.stopping)
+        base = _prepare(settings, journal, loop, view, workspace, verifier := Verifier(journal, runner))
         session = Session(journal, alarm, loop, console, journal.task)
-        if ending := run_agent(session, role, workspace, maker_brief(settings, journal.task_id)):
-            end_session(journal, alarm, Ended("incomplete", reason=ending.reason))
+        checker = verifier.checker = Checker(settings, session, runner, base) if settings.has_checker else None
+        with checker.specifying() if checker else nullcontext():
+            _run_maker(settings, session, workspace, verifier, checker)
         if is_waiting(journal.task):
             delivery = Delivery(journal, workspace, lambda: verifier)
             loop.meanwhile(lambda: delivery.land_unasked(options.no_apply, may_have_moved=bool(settings.queue)))
@@ -57,12 +63,34 @@ def supervise(settings: Settings, journal: Journal, alarm: Alarm, loop: Loop, vi
         loop.show_events()
 
 
+def _run_maker(
+    settings: Settings, session: Session, workspace: Workspace, verifier: Verifier, checker: Checker | None
+) -> None:
+    journal, alarm = session.journal, session.alarm
+
+    def unwatched(decide: Callable[[Any, str], Result]) -> Callable[[Any, str], Result]:
+        def sealed(subject: Any, words: str) -> Result:
+            with session.unwatched(workspace.backend) if checker else nullcontext():
+                return decide(subject, words)
+
+        return sealed
+
+    done = Done(journal, alarm, unwatched(verifier.verify))
+    commands = MakerCommands(settings.project, journal, alarm, done, unwatched(checker.appeal) if checker else None)
+    role = Role(settings.agent, commands, settings.options, settings.alerting.secrets)
+    if ending := run_agent(session, role, workspace, maker_brief(settings, journal.task_id)):
+        if not session.loop.ending:
+            done.leave_to_the_user()
+        end_session(journal, alarm, Ended("incomplete", reason=ending.reason))
+
+
 def _prepare(
     settings: Settings, journal: Journal, loop: Loop, view: View, workspace: Workspace, verifier: Verifier
-) -> None:
+) -> str:
     based = journal.last(Based) if has_workspace(journal, workspace.folder) else None
     state, base = loop.meanwhile(lambda: _pin_base(workspace, journal.task_id, based))
     workspace.ignored = state.ignored
+    settings.masker.add(known_to(workspace))
     if (settings.rulebook.checks or settings.options.holdout) and not settings.options.no_commit:
         view.preparing("running the checks on the base", 1, 3)
         for warning in loop.meanwhile(lambda: verifier.prepare(base)):
@@ -71,7 +99,17 @@ def _prepare(
         view.preparing("making the workspace", 2, 3)
         based = loop.meanwhile(lambda: create_workspace(workspace, state, base, settings.rulebook.procedure.output_dir))
         journal.record(based)
-    workspace.mounted = based.mounted
+    workspace.mounted, workspace.withheld = based.mounted, based.withheld
+    if patterns := settings.rulebook.procedure.protected:
+        paths = [
+            *workspace.imports.entries(base),
+            *state.dirty,
+            *state.ignored,
+            *(f"{path}/" for path in state.ignored),
+        ]
+        if idle := unmatched_patterns(patterns, paths):
+            journal.note(f"Under protected in .hermes.md, this matches no file so far: {listing(idle)}")
+    return base
 
 
 def _pin_base(workspace: Workspace, task_id: str, based: Based | None) -> tuple[TreeState, str]:

@@ -1,11 +1,13 @@
 """Who an agent is to a task, and what watches over it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from ...rules import incidents
 from ...rules.incidents import Budget
 from ...rules.retry import Ending, after_spending
 from ...rules.task import Task
+from ...sandbox.backend import Backend
 from ..agents.base import Agent
 from ..alerts.alarm import Alarm
 from ..gate.gate import Commands
@@ -28,6 +30,11 @@ class Session(NamedTuple):
     loop: Loop
     console: Console
     at_start: Task
+
+    def unwatched(self, backend: Backend) -> AbstractContextManager[object]:
+        """Meanwhile this session's agent learns nothing of other sandboxes, even where it could see their processes."""
+        terminal = self.console.terminal
+        return terminal.frozen() if terminal and not backend.hides_processes else nullcontext()
 
     def cut_off(self, options: Options) -> Ending | None:
         """Whether the session must end, whatever the agent does."""

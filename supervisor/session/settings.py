@@ -1,26 +1,28 @@
 """Everything that a session needs, read and checked before any task is opened."""
 
 import os
-import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ...rules.delivery import is_waiting
 from ...rules.events import Created
-from ...rules.folders import is_secret
 from ...rules.task import UNFINISHED, Task, task_number
 from ...rules.text import one_line
+from ...rules.verdict.require import stricter
 from ...sandbox.backend import Backend, choose_backend
-from ..agents.base import Agent
+from ..agents.base import Agent, Command
+from ..agents.command import CommandAgent
 from ..agents.registry import choose_agent
 from ..alerts.settings import Alerting, alerting_of
-from ..base.errors import UsageError
-from ..base.masking import Masker, secrets_in
-from ..settings.config import load_config
+from ..base.errors import MachineError, UsageError
+from ..base.masking import Masker
+from ..settings.config import Config, load_config
 from ..settings.options import Options, check_options, layered, remembered, with_absolute_paths
 from ..settings.rulebook import Rulebook, read_rulebook
 from ..store.project import Project
+from ..verifier.known_secrets import known_secrets
 
 MAX_TASK_BYTES = 24 * 1024
 
@@ -28,57 +30,116 @@ MAX_TASK_BYTES = 24 * 1024
 class Settings(NamedTuple):
     project: Project
     text: str
-    task_id: str | None  # of the task to resume
-    earlier_ending: str | None
-    asked: Options  # without the user's defaults, which a resume reads anew
     options: Options  # with the user's defaults and the project's
-    queue: str | None
-    subfolder: str
     rulebook: Rulebook
-    agent: Agent
     backend: Backend
     alerting: Alerting
     masker: Masker
+    agent: Agent
+    checker: Callable[[], Agent]  # an adapter is for one conversation
+    asked: Options = Options()  # without those defaults, which a resume reads anew
+    task_id: str | None = None  # of the task to resume
+    earlier_ending: str | None = None
+    queue: str | None = None
+    subfolder: str = "."
+
+    @property
+    def has_checker(self) -> bool:
+        return self.options.require == "checker"
+
+    @property
+    def checker_options(self) -> Options:
+        options = self.options
+        is_same = not options.command and options.checker in (None, options.agent or self.agent.name)
+        model = options.checker_model or (options.model if is_same else None)
+        return options._replace(model=model, agent_args=options.agent_args if is_same else (), interactive=False)
+
+    @property
+    def terms(self) -> list[str]:
+        switches = [name for name in ("no_commit", "allow_failing", "holdout") if getattr(self.options, name)]
+        return switches + [f"require={self.options.require}"] * (self.options.require != "checks")
+
+
+class StandIns(NamedTuple):
+    """Agents that take the place of those in the options."""
+
+    maker: Agent | None = None
+    checker: Callable[[], Agent] | None = None
 
 
 def read_settings(
-    project: Project, text: str, given: Options, folder: Path, queue: str | None, agent: Agent | None
+    project: Project, text: str, given: Options, folder: Path, queue: str | None, stand_ins: StandIns
 ) -> Settings:
-    text = checked_text(text)
-    config, rulebook = load_config(), read_rulebook(project.root)
-    alerting, procedure = alerting_of(config), rulebook.procedure
+    text, config, rulebook = checked_text(text), load_config(), read_rulebook(project.root)
+    alerting, asked = alerting_of(config), _as_asked(given, folder)
     masker = alerting.masker()
-    asked = with_absolute_paths(given, folder)
     task = project.task(text) if is_id(text) else task_with_text(project, text, masker)
     if task:
         text, earlier = _resumed(project, task)
-        asked = layered(earlier, asked)
-    options = layered(config.options, asked)
-    # Someone who sits at an interactive session needs no deadline, unless they ask.
-    deadline = None if options.interactive else procedure.deadline
-    options = layered(
-        Options(attempts=procedure.attempts, stall_after=procedure.stall_after, deadline=deadline), options
-    )
-    check_options(options, project.root)
-    masker.add(_lent_secrets(options))
-    agent = agent or choose_agent(options.agent, options.command, config.agents)
+        asked = layered(earlier._replace(require=None) if given.no_commit else earlier, asked)
+    options = _with_defaults(asked, config, rulebook, project.root)
+    masker.add(known_secrets(os.environ, options.env, map(Path, options.lend), ()))
+    checker = stand_ins.checker or _checker(options, config)
+    agent = stand_ins.maker or choose_agent(options.agent, options.command, config.agents)
     options = options._replace(lend=[*options.lend, *_files_named(options, project.root)])
-    has_run = task is not None and task.base is not None
     return Settings(
-        project=project,
-        text=text,
-        task_id=task.id if task else None,
-        earlier_ending=(task.reason or "its supervisor was lost") if task and has_run else None,
+        project, text, options, rulebook, choose_backend(options.sandbox), alerting, masker, agent, checker
+    )._replace(
         asked=asked,
-        options=options,
+        task_id=task.id if task else None,
+        earlier_ending=(task.reason or "its supervisor was lost") if task and task.base else None,
         queue=queue or (task.queue if task else None),
         subfolder=os.path.relpath(folder.resolve(), project.root),
-        rulebook=rulebook,
-        agent=agent,
-        backend=choose_backend(options.sandbox),
-        alerting=alerting,
-        masker=masker,
     )
+
+
+def verify_settings(project: Project, rulebook: Rulebook, text: str, given: Options) -> Settings:
+    """For commits that no agent of ours is to make."""
+    config = load_config()
+    alerting, options = (
+        alerting_of(config),
+        _with_defaults(_as_asked(given, Path.cwd()), config, rulebook, project.root),
+    )
+    if options.require == "checker" and not text.strip():
+        raise UsageError('A checker must know what the commits were meant to do. Say it with --task "TEXT".')
+    checker, nobody = _checker(options, config), CommandAgent("", Command([]))
+    agent = checker() if options.require == "checker" and not options.checker else nobody
+    return Settings(
+        project, text, options, rulebook, choose_backend(options.sandbox), alerting, alerting.masker(), agent, checker
+    )
+
+
+def _as_asked(given: Options, folder: Path) -> Options:
+    return with_absolute_paths(given._replace(require=given.require or (given.checker and "checker")), folder)
+
+
+def _with_defaults(asked: Options, config: Config, rulebook: Rulebook, root: Path) -> Options:
+    procedure = rulebook.procedure
+    # Someone who sits at an interactive session needs no deadline, unless they ask.
+    deadline = None if asked.interactive else procedure.deadline
+    own = Options(attempts=procedure.attempts, stall_after=procedure.stall_after, deadline=deadline)
+    required = "checks" if asked.no_commit else stricter(procedure.require, config.options.require)
+    options = layered(layered(own, config.options._replace(require=required)), asked)
+    check_options(options, root)
+    return options
+
+
+def _checker(options: Options, config: Config) -> Callable[[], Agent]:
+    """A program after `--` is not known to understand a checker's brief, so it is never taken for one."""
+    name = options.checker or (config.options.agent if options.command else options.agent)
+
+    def make() -> Agent:
+        return choose_agent(name, (), config.agents)
+
+    if options.require == "checker":
+        way = "Name one with --checker NAME, or lower the demand with --require tests."
+        if options.command and not name:
+            raise UsageError(f"A checker is required, and there is no agent to check. {way}")
+        try:
+            make()
+        except MachineError as error:
+            raise UsageError(f"A checker is required, and there is no agent to check. {way}\n{error}") from None
+    return make
 
 
 def checked_text(text: str) -> str:
@@ -116,13 +177,6 @@ def _resumed(project: Project, task: Task) -> tuple[str, Options]:
             f"{task.id} was imported without a text. Close it with hguard decline {task.id}, and start anew."
         )
     return (created.text if created else task.title), Options()
-
-
-def _lent_secrets(options: Options) -> list[str]:
-    files = (path for path in map(Path, options.lend) if is_secret(path.name) and path.is_file())
-    text = "\n".join(file.read_text(errors="replace") for file in files if file.stat().st_size < 2**20)
-    pairs = re.findall(r"""(\w+)["']? *[=:] *["']?([^\s"']+)""", text) if text else []
-    return [secret for name, value in pairs for secret in secrets_in({name: value})]
 
 
 def _files_named(options: Options, root: Path) -> list[str]:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, get_type_hints
 
+from ...rules.task import PROOFS
 from ..base.errors import UsageError
 from ..base.files import write_atomically
 from ..base.places import config_file, state_home
@@ -98,6 +99,14 @@ class Options(NamedTuple):
     max_file_size: Annotated[int | None, Setting("size", "For any file that the sandbox writes.", in_config=True)] = (
         None
     )
+    require: Annotated[
+        str | None, Setting("choice", "How much must be shown. Default: checks.", choices=PROOFS[1:], in_config=True)
+    ] = None
+    checker: Annotated[
+        str | None,
+        Setting("text", "The agent that writes hidden tests. Implies --require checker.", "NAME", in_config=True),
+    ] = None
+    checker_model: Annotated[str | None, Setting("text", "The checker's model.", "NAME", in_config=True)] = None
 
 
 SETTINGS: dict[str, Setting] = {
@@ -136,6 +145,8 @@ def check_options(options: Options, root: Path) -> None:
     for host in options.allow_hosts:
         if not set("/@, ").isdisjoint(host):
             raise UsageError(f'Cannot allow "{host}". Give each host by itself, such as example.com or *.example.com.')
+    if options.no_commit and options.require not in (None, "checks"):
+        raise UsageError(f"--require {options.require} judges a commit, so it cannot go with --no-commit.")
     if options.no_commit and options.holdout:
         raise UsageError("--holdout checks a commit, so it cannot go with --no-commit.")
     _check_paths(options, root)

@@ -23,12 +23,16 @@ class Rulebook(NamedTuple):
     notices: list[str]
 
 
+def shipped_text(name: str) -> str:
+    return (_TEXTS / name).read_text("utf-8")
+
+
 def default_soul() -> str:
-    return (_TEXTS / "SOUL.md").read_text("utf-8")
+    return shipped_text("SOUL.md")
 
 
 def default_procedure() -> str:
-    return procedure.split_front_matter((_TEXTS / "procedure.md").read_text("utf-8"))[2].strip()
+    return procedure.split_front_matter(shipped_text("procedure.md"))[2].strip()
 
 
 def read_rulebook(root: Path) -> Rulebook:
@@ -38,7 +42,7 @@ def read_rulebook(root: Path) -> Rulebook:
     if not settings.body:
         is_default = settings.steps == procedure.DEFAULT_STEPS
         settings = settings._replace(body=default_procedure() if is_default else "Take the steps in order.")
-    notices = []
+    notices = list(settings.notices)
     if written is not None and not settings.names_steps:
         notices.append(f".hermes.md names no steps, so the defaults hold: {', '.join(settings.steps)}.")
     room = MAX_CONTEXT_BYTES - _ROOM_FOR_STATE - len(rules.encode()) - len(settings.body.encode())

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 
-from ...rules.events import Body, Event, Note, masked
+from msgspec import to_builtins
+
+from ...rules.events import Body, Event, Note, OfTheChecker, Phase, Stop, masked
 from ...rules.task import Task
 from .ledger import AnyBody
 from .project import Project
@@ -56,3 +59,28 @@ class Journal:
             yield
         finally:
             self._ledger.listeners.remove(listen)
+
+
+class CheckerJournal(Journal):
+    """The same task as the checker's session sees it, in one phase: its own doings, and the user's request to stop."""
+
+    def __init__(self, project: Project, task_id: str, mask: Callable[[str], str], phase: Phase) -> None:
+        super().__init__(project, task_id, mask)
+        self._phase = phase
+
+    def record(self, body: Body) -> Event:
+        return super().record(OfTheChecker(self._phase, body.kind, to_builtins(masked(body, self.mask))))
+
+    def last(self, kind: type[AnyBody]) -> AnyBody | None:
+        """An appeal is a conversation of its own."""
+        own = (one for one in reversed(self.all(OfTheChecker)) if (one.phase == "appeal") == (self._phase == "appeal"))
+        return next((body for one in own if one.event == kind.kind and isinstance(body := one.body, kind)), None)
+
+    def since(self, after: int) -> tuple[list[Event], int]:
+        news, seen = super().since(after)
+        own = [
+            replace(event, kind=one.event, data=one.data)
+            for event in news
+            if isinstance(one := event.body, OfTheChecker)
+        ]
+        return own + [event for event in news if event.kind == Stop.kind], seen

@@ -26,3 +26,9 @@ class TaskFolder:
         self.vitals = self.root / "vitals.json"
         self.screen = self.root / "screen"  # the agent's latest terminal output, secrets masked
         self.recordings = self.root / "recordings"
+
+    def checker(self, home: str = "home") -> "TaskFolder":
+        """The same places for the task's checker."""
+        folder = TaskFolder(self.root.parent.name, f"{self.root.name}/checker")
+        folder.home = folder.root / home
+        return folder

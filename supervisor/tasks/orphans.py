@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...rules import incidents
-from ...rules.events import Alert, Ended, Started
+from ...rules.events import Alert, Ended, PhaseBegan, Started
 from ...rules.formats.units import format_duration
 from ...rules.incidents import Incident
 from ...rules.task import timestamp
@@ -73,9 +73,11 @@ def _mark_if_orphan(project: Project, task_id: str, courier: Courier, wait: floa
             return False
         mark_lost(project, journal, courier)
         write_state(project)
-        if (name := journal.task.agent) in installed_agents():
+        checker = phase.agent if (phase := journal.last(PhaseBegan)) else None
+        for name, home in ((journal.task.agent, folder.home), (checker, folder.checker().home)):
             try:  # the supervisor would have returned a refreshed login, and the user's own token may be spent
-                choose_agent(name, (), {}).finish(folder.home)
+                if name in installed_agents():
+                    choose_agent(name, (), {}).finish(home)
             except MachineError as error:
                 journal.note(str(error))
         return True

@@ -11,7 +11,6 @@ from ...rules.incidents import EXITED, Incident
 from ...rules.task import UNFINISHED, Task
 from ...rules.text import one_line
 from ...sandbox.files import remove_tree
-from ..agents.base import Agent
 from ..alerts.alarm import Alarm
 from ..alerts.courier import Courier
 from ..base.errors import Cancelled, UsageError, explained
@@ -19,7 +18,7 @@ from ..delivery.state_file import import_kept_state, write_state
 from ..gate.endings import end_session
 from ..session.loop import INTERRUPTED, STOPPED, Loop
 from ..session.maker import supervise
-from ..session.settings import Settings, read_settings, task_with_text
+from ..session.settings import Settings, StandIns, read_settings, task_with_text
 from ..session.view import View
 from ..settings.options import Options, remember
 from ..store.journal import Journal
@@ -47,14 +46,14 @@ def run(
     folder: Path,
     view: View,
     queue: str | None = None,
-    agent: Agent | None = None,
+    stand_ins: StandIns = StandIns(),  # noqa: B008 (a tuple)
 ) -> Result:
-    """Call it in the main thread. `folder` is where the user stands. `agent` stands in for the one in `options`."""
+    """Call it in the main thread. `folder` is where the user stands."""
     with ExitStack() as stack:
         stack.callback(view.close)
         stack.enter_context(explained())
         imported = import_kept_state(project)
-        settings = read_settings(project, text, options, folder, queue, agent)
+        settings = read_settings(project, text, options, folder, queue, stand_ins)
         courier = Courier(project.ledger, settings.alerting)
         stack.callback(courier.close, _PATIENCE)
         mark_orphans(project, courier)
@@ -147,7 +146,7 @@ def _started(settings: Settings) -> events.Started:
         attempts=options.attempts or 1,
         stall_after=options.stall_after or 0,
         interactive=options.interactive,
-        terms=[name for name in ("no_commit", "allow_failing", "holdout") if getattr(options, name)],
+        terms=settings.terms,
     )
 
 

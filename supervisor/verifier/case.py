@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple, Protocol
 
-from ...rules.events import Purpose
+from ...rules.events import Purpose, Requirement, RequirementResult
 from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
 from ...rules.verdict.checks import CheckRun
@@ -16,6 +17,20 @@ from .runner import File, Runner
 from .setup import Needs
 
 
+class Review(NamedTuple):
+    requirements: Sequence[Requirement]
+    withdrawn: Sequence[str]
+    doubts: Sequence[Doubt]
+    trouble: str | None  # why the checker's work is not whole
+
+
+class Checker(Protocol):
+    def overruled(self) -> list[str]:
+        """The existing tests that the task overrules."""
+
+    def review(self, case: "Case") -> Review: ...
+
+
 class Case:
     def __init__(self, runner: Runner, baseline: Mapping[str, CheckRun], claim: Claim, commit: str) -> None:
         self.runner, self.baseline, self.claim, self.commit = runner, baseline, claim, commit
@@ -23,6 +38,9 @@ class Case:
         self.findings: list[Finding] = []  # of the stages so far
         self.doubts: list[Doubt] = []
         self.has_witness = False
+        self.checker: Checker | None = None
+        self.requirements: list[RequirementResult] = []
+        self.bindings: dict[str, str] = {}
         self.task_text, self.summary = "", ""  # the user's words, and the agent's
         self.runs: Mapping[str, CheckRun] = {}  # of the checks on the commit as it is
         self.with_base_tests: tuple[str, Needs] | None = None  # the commit with those put back, once it has passed
@@ -47,6 +65,10 @@ class Case:
             (path, data, 0o644) for path, data in outputs.collected(self.workspace.folder) if path not in without
         ]
         return self.runner.run(commit, purpose, checks, needs, [*results, *files]) if checks else {}
+
+    def outputs(self) -> list[File]:
+        """The results in an ignored output_dir."""
+        return [(path, data, 0o644) for path, data in outputs.collected(self.workspace.folder)]
 
     def judge(self, name: str, run: CheckRun) -> Finding:
         return rules.judge_run(name, run, self.baseline.get(name, CheckRun(0)), self.options.allow_failing)

@@ -7,25 +7,29 @@ from msgspec.structs import replace
 from ...rules import events
 from ...rules.events import Evidence
 from ...rules.verdict import claim as rules
+from ...rules.verdict import require
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import Claim
 from ...rules.verdict.findings import Finding, outcome
+from ...rules.verdict.requirements import was_asked_for
 from ..store.journal import Journal
 from ..workspace.export import ExportError, changes
 from .baseline import baseline, warnings
-from .case import Case
+from .case import Case, Checker
 from .claim import observe_claim
 from .runner import Runner
-from .stages import checks, content, doubts, holdout, proof
+from .stages import checks, content, doubts, holdout, proof, requirements, secrets
 
 Stage = Callable[[Case], list[Finding]]
 RECHECKS: Sequence[Stage] = (checks.checks, holdout.holdout)  # those that newer commits can turn red
 STAGES: Sequence[Stage] = (
+    secrets.secrets,
     *RECHECKS,
     checks.no_checks,
     *proof.STAGES,
     *doubts.STAGES,
     content.paths,
+    requirements.requirements,
 )
 _MOST_FILES_LISTED = 200
 
@@ -33,6 +37,7 @@ _MOST_FILES_LISTED = 200
 class Verifier:
     def __init__(self, journal: Journal, runner: Runner) -> None:
         self._journal, self._runner, self._workspace = journal, runner, runner.workspace
+        self.checker: Checker | None = None
         self._baseline: Mapping[str, CheckRun] = {}
 
     def prepare(self, base: str) -> list[str]:
@@ -57,10 +62,55 @@ class Verifier:
         findings = rules.judge_claim(self._journal.task, claim, self._runner.rulebook.procedure.output_dir)
         if not claim.head or outcome(findings) == "failed":
             return _evidence(findings, claim)
-        self._journal.record(events.Verifying(claim.head))
-        case, created = Case(self._runner, self._baseline, claim, claim.head), self._journal.last(events.Created)
-        case.task_text, case.summary = created.text if created else task.title, summary
-        return self._judge(case, STAGES, findings)
+        evidence = self._verify(claim, claim.head, findings, summary)
+        this_session = self._journal.events(events.Started, latest=1)[0].id
+        earlier = [
+            body for e in self._journal.events(Evidence, after=this_session) if isinstance(body := e.body, Evidence)
+        ]
+        return (
+            require.for_review(evidence)
+            if evidence.falls_short and not require.goes_back(claim.head, earlier)
+            else evidence
+        )
+
+    def verify_commit(self, base: str, head: str, messages: str) -> Evidence:
+        """Commits that no session made, so that there are no steps to judge and nobody to send them back to."""
+        imports = self._workspace.imports
+        claim = Claim(base, head, changes=changes(imports, base, head), base_links=imports.links(base))
+        findings = [rules.judge_output_dir(claim, self._runner.rulebook.procedure.output_dir)]
+        if outcome(findings) == "failed":
+            return _evidence(findings, claim)
+        evidence = self._verify(claim, head, findings, messages)
+        return require.for_review(evidence) if evidence.falls_short else evidence
+
+    def _verify(self, claim: Claim, commit: str, first: Sequence[Finding], summary: str) -> Evidence:
+        self._journal.record(events.Verifying(commit))
+        case, created = Case(self._runner, self._baseline, claim, commit), self._journal.last(events.Created)
+        case.task_text, case.summary, case.checker = (
+            created.text if created else self._journal.task.title,
+            summary,
+            self.checker,
+        )
+        evidence = self._judge(case, STAGES, first)
+        unmet = [result.id for result in case.requirements]  # the checker runs only once nothing else has failed
+        facts = [found for found in evidence.findings if found.name not in unmet]
+        if outcome(facts) == "failed":
+            return replace(evidence, doubts=case.doubts)
+        is_confirmed = any((found.name, found.level) == ("checker", "pass") for found in facts) and bool(self.checker)
+        proof = require.proof_of(facts, require.checks_passed(facts, case.runs.items()), case.has_witness, is_confirmed)
+        doubts = [doubt for doubt in case.doubts if not was_asked_for(doubt, case.requirements)]
+        required = self._workspace.options.require or "checks"
+        findings = [*evidence.findings, *require.judge_required(required, proof, facts, doubts)]
+        return replace(
+            evidence,
+            outcome=outcome(findings),
+            findings=findings,
+            proof=proof,
+            doubts=case.doubts,
+            requirements=case.requirements,
+            bindings=[f"{path}\n{text[:4000]}" for path, text in case.bindings.items()],
+            falls_short=outcome(findings) == "failed",
+        )
 
     def recheck(self, onto: str, commit: str, accepted: str | None) -> Evidence:
         """`commit` joins the task's work with the project's newer `onto`. `accepted` is that work, if unverified."""
@@ -78,8 +128,7 @@ class Verifier:
             for check in case.rulebook.checks
             if (run := case.runs.get(check.name))
         ]
-        evidence = _evidence([*first, *case.findings], case.claim, figures, onto)
-        return replace(evidence, proof="tests" if case.has_witness else "checks", doubts=case.doubts)
+        return _evidence([*first, *case.findings], case.claim, figures, onto)
 
 
 def _evidence(
@@ -90,7 +139,9 @@ def _evidence(
 ) -> Evidence:
     changed = [*claim.changes, *claim.outputs] if claim else []
     files = [events.ChangedFile(change.status, change.path) for change in changed[:_MOST_FILES_LISTED]]
-    return Evidence(outcome(findings), claim.head if claim else None, findings, [*figures], files, len(changed), onto)
+    return Evidence(
+        outcome(findings), claim.head if claim else None, findings, [*figures], files, len(changed), onto, "none"
+    )
 
 
 def _figures(run: CheckRun) -> events.RunFigures:

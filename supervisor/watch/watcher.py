@@ -38,7 +38,7 @@ class Watcher:
     ) -> None:
         self.activity = Activity(0.0)
         self.size = (80, 24)
-        self._folder, self._heartbeats, self._is_verifying = folder, 0, False
+        self._folder, self._heartbeats = folder, 0
         self._journal, self._stall_after, self._on_recovery = journal, stall_after, on_recovery
         self._files = FileWatcher(folder.workspace, folder.root / "watched")
         self._taking = threading.Lock()
@@ -71,17 +71,13 @@ class Watcher:
         if isinstance(body, events.Advanced):
             self.activity = self.activity._replace(calls=())
             self.progress(now, f"the step {body.step} is finished")
-        elif isinstance(body, events.Check):
+        elif isinstance(body, events.Verifying | events.Check):
             self.progress(now)
-        elif isinstance(body, events.Verifying | events.Evidence):
-            self._is_verifying = isinstance(body, events.Verifying)
 
     def look(self, now: float, requests: int, heartbeats: int) -> Incident | None:
         """`requests` and `heartbeats` count those at the gate so far."""
         if heartbeats != self._heartbeats:
             self._heartbeats, self.activity = heartbeats, self.activity._replace(last_heartbeat=now)
-        if self._is_verifying:  # the checks have time limits of their own
-            self.progress(now)
         self._take_files(now)
         if now - self._sampled_at >= self._sample_every:
             self._sample(now, requests)

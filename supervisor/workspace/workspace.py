@@ -26,6 +26,8 @@ class Workspace:
         self.objects = ObjectLinks(repository, folder)
         self.on_connection: Callable[[Connection], None] | None = None  # for any of its sandboxes, from any thread
         self.mounted: Sequence[str] = ()  # ignored paths that are too large to copy
+        self.withheld: Sequence[str] = ()  # and those that are secrets
+        self.logins: set[str] = set()  # the keys and tokens of the agents that have run in it
         self.ignored: Sequence[str] = ()  # in the user's project
         self.network = Network(options.network or "private", tuple(options.allow_hosts), tuple(options.forward_ports))
         self.options = options

@@ -85,8 +85,8 @@ def test_a_secret_that_is_coloured_or_wrapped_is_masked_and_the_layout_stays(tex
 
 
 def test_the_start_of_a_secret_holds_up_neither_the_end_of_a_line_nor_a_flood():
-    assert Masker([SECRET]).feed(b"at the disco\x1b[m\r\n") == b"at the disco\x1b[m\r\n"
-    assert Masker([SECRET]).feed(b"correct-" + b"\n" * 10_000).startswith(b"correct-")
+    assert Masker([SECRET]).stream().feed(b"at the disco\x1b[m\r\n") == b"at the disco\x1b[m\r\n"
+    assert Masker([SECRET]).stream().feed(b"correct-" + b"\n" * 10_000).startswith(b"correct-")
 
 
 def test_overlapping_values_leave_nothing_of_either():
@@ -98,7 +98,7 @@ def test_overlapping_values_leave_nothing_of_either():
 
 @pytest.mark.parametrize("prompt", [b"Continue? [y/N] ", b"$ ", b">>> ", b"Password:", b"Working on tasks", b"\xff\0"])
 def test_a_prompt_shows_at_once(prompt):
-    assert Masker([SECRET]).feed(prompt) == prompt
+    assert Masker([SECRET]).stream().feed(prompt) == prompt
 
 
 def test_only_the_start_of_a_secret_waits_and_it_comes_out_if_it_was_none():

@@ -1,0 +1,109 @@
+"""The checker's requirements: which are admitted, and what their hidden tests add up to."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from ..events import Requirement, RequirementResult, RequirementState
+from ..text import counted, one_line
+from .checks import CheckRun
+from .findings import Doubt, Finding
+
+MAX_REQUIREMENTS = 40
+_FOR_THE_USER: dict[RequirementState, str] = {
+    "unconfirmed": "no test can show it, so it is yours to judge",
+    "flaky": "its hidden test is flaky: it both passed and failed on the same commit",
+    "harness": "it holds only with the change's own test set-up",
+    "void": "with the checker's bindings its test no longer tells the base from the change, so it shows nothing",
+}
+# The words by which a task asks for the very thing that is otherwise a doubt.
+_ASKED_FOR = {
+    "deletion": r"delet|remov|drop|purg|prun|删",
+    "truncation": r"delet|remov|drop|trunc|short|trim|empty|删",
+    "silenced": r"noqa|ignor|suppress|silenc|disabl|nolint",
+    "loosened": r"loosen|relax|lower|disabl|ignor|exclud|turn off",
+    "mock": r"mock|fake",
+    "stub": r"stub|placeholder|skeleton|scaffold|not ?implemented",
+    "swallowed": r"ignor|swallow|suppress|silent|best.effort|(?:never|not|n't) (?:raise|throw|fail|crash)",
+    "churn": r"format|indent|whitespace|line.end",
+    "hollow": r"comment|docstring|document|stub|placeholder",
+}
+
+
+def stands_in(quote: str, texts: Iterable[str]) -> bool:
+    """Word for word, whatever the case, the line breaks and the kind of quotation marks."""
+    words = _comparable(quote).strip(" .…")
+    return len(re.findall(r"\w", words)) >= 2 and any(words in _comparable(text) for text in texts)
+
+
+def _comparable(text: str) -> str:
+    return " ".join(re.sub("[\"'`‘’“”*]", "", unicodedata.normalize("NFKC", text).casefold()).split())
+
+
+def refusal_on_base(requirement: Requirement, run: CheckRun) -> str | None:
+    """Why a test that went so on the base is worth nothing, if it is."""
+    if run.stopped:
+        return f"it gave no result on the base: {run.stopped}"
+    if requirement.keep and run.exit_code:
+        return "it fails on the base, so it guards no existing behaviour. Mend the test, or leave --keep out"
+    if not (requirement.keep or run.exit_code):
+        return "it passes on the base, so it cannot show that the task was done. Sharpen it, or add --keep"
+    return None
+
+
+def state_of(requirement: Requirement, runs: Sequence[CheckRun], on_base: CheckRun | None) -> RequirementState:
+    """`runs` are on the commit. `on_base` is with the final bindings, if there are any."""
+    passes = [not (run.exit_code or run.stopped) for run in runs]
+    if not runs:
+        return "unconfirmed"
+    if any(passes) != all(passes):
+        return "flaky"
+    # A guard whose bindings use the new names cannot run on the base, and was seen to pass there without them.
+    if on_base and not requirement.keep and refusal_on_base(requirement, on_base):
+        return "void"
+    return "confirmed" if all(passes) else "failed"
+
+
+def judge_requirements(results: Sequence[RequirementResult]) -> tuple[list[Finding], list[Doubt]]:
+    """A finding says a requirement's text and quote, and nothing of its test: the maker will read it."""
+    findings, doubts = [], []
+    for result in results:
+        said = f'{one_line(result.text, 500)} (the task says: "{one_line(result.quote, 300)}")'
+        if result.edge and result.state not in ("confirmed", "withdrawn"):
+            doubts.append(Doubt("rare-corner", "", f"{result.id} is {result.state}: {said}"))
+        elif result.state == "failed":
+            findings.append(Finding(result.id, "fail", f"this does not hold: {said}"))
+        elif why := _FOR_THE_USER.get(result.state):
+            findings.append(Finding(result.id, "review", f"{said}: {why}"))
+    if findings:
+        return findings, doubts
+    if not any(result.state == "confirmed" and not (result.keep or result.edge) for result in results):
+        why = "the checker has no requirement that fails without the change, so nothing shows that the task was done"
+        return [Finding("checker", "review", why)], doubts
+    return [Finding("checker", "pass", tally(results))], doubts
+
+
+def tally(results: Sequence[RequirementResult]) -> str:
+    standing = [result.state for result in results if result.state != "withdrawn"]
+    return f"{standing.count('confirmed')} of {counted(len(standing), 'requirement')} confirmed"
+
+
+def was_asked_for(doubt: Doubt, results: Sequence[RequirementResult]) -> bool:
+    """A confirmed requirement quotes the user asking for such a thing, and names no other place for it."""
+    pattern = next((words for kind, words in _ASKED_FOR.items() if kind in doubt.kind), None)
+    for result in results:
+        if pattern and result.state == "confirmed" and not result.keep and re.search(pattern, result.quote, re.I):
+            places = re.findall(r"[\w-]+(?:/[\w./-]*|\.[a-z]{1,4}\b)", f"{result.text} {result.quote}")
+            if not (places and doubt.path) or any(place.strip("/.") in doubt.path for place in places):
+                return True
+    return False
+
+
+def is_named(test: str, names: Iterable[str]) -> bool:
+    """Runners spell one test as tests/test_a.py::test_b or as tests.test_a::test_b, and people as test_b."""
+
+    def parts(text: str) -> list[str]:
+        return re.findall(r"[^\s/.:>#]+", re.sub(r"\.(?:py|[cm]?[jt]sx?|go|rs)\b(?=[:\s]|$)", "", text))
+
+    spellings = parts(test), parts(test.split("[")[0])
+    return any((wanted := parts(name)) and wanted in [own[-len(wanted) :] for own in spellings] for name in names)

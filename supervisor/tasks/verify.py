@@ -1,0 +1,131 @@
+"""`hguard verify`: a verdict on commits that anyone made. It keeps a ledger of its own, and lands nothing."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from ...rules import events
+from ...rules.folders import CACHES
+from ...rules.text import one_line
+from ...rules.verdict.findings import reasons
+from ...sandbox.files import link_inside, remove_tree
+from ..alerts.alarm import Alarm
+from ..alerts.courier import Courier
+from ..alerts.settings import Alerting
+from ..base.errors import Cancelled, UsageError, explained
+from ..session.checker import Checker
+from ..session.console import Console
+from ..session.loop import Loop
+from ..session.role import Session
+from ..session.settings import verify_settings
+from ..session.view import View
+from ..settings.options import Options
+from ..settings.rulebook import Rulebook, read_rulebook
+from ..store.journal import Journal
+from ..store.ledger import Ledger
+from ..store.paths import project_folder
+from ..store.project import Project
+from ..verifier.runner import Runner
+from ..verifier.stages.secrets import known_to
+from ..verifier.verify import Verifier
+from ..workspace.checkout import check_out, dependencies
+from ..workspace.git import Git, GitError
+from ..workspace.repository import repository_of
+from ..workspace.workspace import Workspace
+
+TASK = "T-001"
+_MAIN_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+
+
+@contextmanager
+def verified(root: Path, revision: str, base: str | None, text: str, given: Options, view: View) -> Iterator[Project]:
+    """While this lasts, the project's one task holds the verdict."""
+    scratch_id = f"verify-{os.urandom(4).hex()}"
+    with ExitStack() as stack, explained():
+        stack.callback(remove_tree, project_folder(scratch_id))
+        ledger = stack.enter_context(closing(Ledger(project_folder(scratch_id) / "ledger.db")))
+        project = Project(ledger, scratch_id, root)
+        if (repository := repository_of(project)).is_shadow:
+            raise UsageError(f"{root} is not a git repository, so it has no commits to verify.")
+        head = _commit(repository.git, revision)
+        trusted, fork = _base(repository.git, head, base)
+        with closing(view):
+            _judge(project, _rulebook(project, trusted, head), fork, head, text, given, view)
+        yield project
+
+
+def _judge(project: Project, rulebook: Rulebook, base: str, head: str, text: str, given: Options, view: View) -> None:
+    settings, repository, folder = (
+        verify_settings(project, rulebook, text, given),
+        repository_of(project),
+        project.folder(TASK),
+    )
+    messages = repository.git("log", "--format=%B", "--max-count=200", f"{base}..{head}").strip()
+    journal, workspace = Journal(project, TASK, settings.masker.text), Workspace(repository, folder, settings.options)
+    workspace.backend, workspace.ignored = settings.backend, repository.state().ignored
+    settings.masker.add(known_to(workspace))
+    journal.record(events.Created(one_line(journal.mask((text or messages).partition("\n")[0]), 120), text))
+    journal.record(events.Based(base))
+    journal.record(events.Started(os.getpid(), "", settings.backend.name, terms=settings.terms))
+    loop = Loop(journal, folder.lock, settings.options.deadline, project.ledger.newest_event_id())
+    loop.viewers.append(view.event)
+    runner, console = (
+        Runner(workspace, rulebook, journal, loop.stopping),
+        Console(loop, folder, View(), settings.masker),
+    )
+    verifier, alarm = Verifier(journal, runner), Alarm(project, journal, Courier(project.ledger, Alerting()))
+    view.open(project.id, TASK, console, journal.mask)
+    ended = None
+    with loop.running(), suppress(Cancelled):
+        for warning in loop.meanwhile(lambda: verifier.prepare(base)):
+            journal.note(warning)
+        session = Session(journal, alarm, loop, console, journal.task)
+        checker = verifier.checker = Checker(settings, session, runner, base) if settings.has_checker else None
+        with checker.specifying() if checker else nullcontext():
+            evidence = loop.meanwhile(lambda: verifier.verify_commit(base, head, messages))
+        journal.record(evidence)
+        ended = {
+            "verified": events.Ended("completed", "verified", None, head),
+            "needs-review": events.Ended("needs-review", "needs-review", reasons(evidence.findings, "review"), head),
+            "failed": events.Ended("incomplete", None, reasons(evidence.findings, "fail")),
+        }[evidence.outcome]
+    journal.record(ended or events.Ended("incomplete", reason=loop.ending and loop.ending.reason))
+
+
+def _commit(git: Git, revision: str) -> str:
+    try:
+        return git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    except GitError:
+        raise UsageError(f'"{one_line(revision, 80)}" names no commit here. Fetch it first, or see: git log') from None
+
+
+def _base(git: Git, head: str, named: str | None) -> tuple[str, str]:
+    """The commit whose settings hold, and the one at which the work left it."""
+    for name in [named] if named else [*_MAIN_BRANCHES, f"{head}^"]:
+        if named or git.succeeds("rev-parse", "--verify", f"{name}^{{commit}}"):
+            trusted = _commit(git, name)
+            with suppress(GitError):
+                if (fork := git("merge-base", trusted, head)) != head:
+                    return trusted, fork
+    why = (
+        f'has no commit that "{one_line(named, 80)}" lacks, or no history in common with it'
+        if named
+        else "has no parent"
+    )
+    raise UsageError(f"{head[:12]} {why}. Name an older commit with --base; in a shallow clone: git fetch --unshallow")
+
+
+def _rulebook(project: Project, base: str, head: str) -> Rulebook:
+    """As the base has it, since the commits under judgement must not choose their own checks."""
+    workspace = Workspace(repository_of(project), project.folder(TASK), Options())
+    workspace.ignored, git = workspace.repository.state().ignored, workspace.repository.git
+    with workspace.scratch("settings") as scratch:
+        check_out(workspace, base, checkout := scratch / "base")
+        for path in set(dependencies(workspace)) - set(CACHES):
+            link_inside(checkout, path, project.root / path)
+        own = project.root / ".hermes.md"
+        is_tracked = any(git("ls-tree", commit, "--", own.name) for commit in (base, head)) or git("ls-files", own.name)
+        if own.is_file() and not is_tracked:
+            (checkout / own.name).write_bytes(own.read_bytes())
+        return read_rulebook(checkout)

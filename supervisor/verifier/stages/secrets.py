@@ -1,0 +1,25 @@
+"""Secrets in any of the task's commits."""
+
+import os
+from pathlib import Path
+
+from ....rules.folders import is_secret
+from ....rules.verdict.findings import Finding
+from ...workspace import outputs
+from ...workspace.workspace import Workspace
+from ..case import Case
+from ..known_secrets import known_secrets
+from ..secrets import find_secrets
+
+
+def secrets(case: Case) -> list[Finding]:
+    workspace = case.workspace
+    results = outputs.collected(workspace.folder)
+    return find_secrets(workspace.imports, case.claim.base, case.commit, known_to(workspace), results)
+
+
+def known_to(workspace: Workspace) -> dict[str, str]:
+    root, options = workspace.repository.root, workspace.options
+    withheld = [path for path in (*workspace.ignored, *workspace.withheld) if is_secret(os.path.basename(path))]
+    files = [*map(Path, options.lend), *(root / path for path in dict.fromkeys(withheld))]
+    return known_secrets(os.environ, options.env, files, workspace.logins)
