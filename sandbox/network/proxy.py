@@ -4,20 +4,21 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from ..linux.host import binds_any_address
 from ..policy import Connection, Network, Report
 from . import judgement
+from .judgement import Upstream, upstream_for
 from .request import Request, closing_reply, parse_request
-from .streams import cut, read_head, relay
-from .upstream import Upstream, upstream_for
 
 _HEAD_TIMEOUT = 60.0
 _CONNECT_TIMEOUT = 30.0
 _TIMEOUT_WITH_OTHERS_LEFT = 4.0  # so that broken IPv6 does not hold up every connection for long
 _NAME_LIFE, _MOST_NAMES = 5.0, 1000
+_CHUNK = 1 << 17
+_LONGEST_HEAD = 1 << 16
 
 
 class _Refused(Exception):
@@ -208,3 +209,45 @@ def _answer(client: socket.socket, status: str, why: str) -> None:
     client.shutdown(socket.SHUT_WR)
     client.settimeout(1)
     client.recv(1 << 20)  # closing on an unread body would reset the connection, and the answer with it
+
+
+def read_head(source: socket.socket, received: bytes = b"") -> tuple[bytes, bytes]:
+    """An HTTP head without its closing blank line, and what has arrived after it."""
+    while b"\r\n\r\n" not in received:
+        data = source.recv(_LONGEST_HEAD)
+        if not data or len(received) > _LONGEST_HEAD:
+            raise ConnectionError("no complete HTTP head")
+        received += data
+    head, _, rest = received.partition(b"\r\n\r\n")
+    return head, rest
+
+
+def relay(client: socket.socket, server: socket.socket, before_reply: Callable[[], None] | None = None) -> None:
+    """Both ways, each piece as soon as it arrives, until both have ended."""
+    for side in (client, server):
+        side.settimeout(None)
+        side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        side.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    outward = threading.Thread(target=_pour, args=(client, server, None), daemon=True)
+    outward.start()
+    _pour(server, client, before_reply)
+    outward.join()
+
+
+def cut(side: socket.socket) -> None:
+    """Unlike close, this wakes a thread that waits on it."""
+    with suppress(OSError):
+        side.shutdown(socket.SHUT_RDWR)
+
+
+def _pour(source: socket.socket, sink: socket.socket, first: Callable[[], None] | None) -> None:
+    buffer = memoryview(bytearray(_CHUNK))
+    try:
+        if first:
+            first()
+        while count := source.recv_into(buffer):
+            sink.sendall(buffer[:count], socket.MSG_NOSIGNAL)
+        sink.shutdown(socket.SHUT_WR)
+    except OSError:
+        cut(source)
+        cut(sink)

@@ -10,15 +10,17 @@ from ...sandbox.files import read_inside, write_inside
 from .base import Command, Hint, Launch, ModelCall, TurnEnded, Usage
 from .command import argument
 from .fields import items, model_urls, number, parse, read, table, text
-from .folder import CUSTOMISED, UserFolder, user_folder
-from .hooks import USUAL_EVENTS, HookedProgram, Moment
-from .logins import LoginFile
-from .meter import Reading
+from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
+from .hooks import USUAL_EVENTS, HookedProgram, Phase, Reading
 from .program import lend_settings, named_files, option, provider_error
 
 _COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules")
 _DEFAULT_ENDPOINTS = ("https://api.anthropic.com", "https://platform.claude.com")  # the second renews a login
-_MORE_EVENTS: dict[str, Moment] = {"PostToolUseFailure": "after-tool", "StopFailure": "other", "SubagentStop": "other"}
+_MORE_EVENTS: dict[str, Phase] = {
+    "PostToolUseFailure": "after-tool",
+    "StopFailure": "other",
+    "SubagentStop": "other",
+}
 _CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
     "CLAUDE_CODE_USE_VERTEX": ("CLOUD_ML_REGION", "VERTEX_*", "GOOGLE_APPLICATION_CREDENTIALS"),

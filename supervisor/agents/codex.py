@@ -12,10 +12,8 @@ from ..base.errors import UsageError
 from .base import Command, Hint, Launch, TurnEnded, Usage
 from .command import argument
 from .fields import items, model_urls, number, table, text, values_named
-from .folder import CUSTOMISED, UserFolder, user_folder
-from .hooks import HookedProgram
-from .logins import LoginFile
-from .meter import Reading
+from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
+from .hooks import HookedProgram, Reading
 from .program import option, provider_error
 
 _COPIED = (*CUSTOMISED, "*.toml", ".env", "hooks.json", "rules")

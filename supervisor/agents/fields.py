@@ -1,5 +1,6 @@
-"""Reading JSON and settings whose shape nobody promised. Only `read` raises."""
+"""Reading JSON, .env files and settings whose shape nobody promised. Only `read` raises."""
 
+import io
 import json
 import os
 import re
@@ -82,3 +83,29 @@ def model_urls(*settings: Any) -> list[str]:
         for url in values_named(list(settings), r"(base_?url|_endpoint|_host)$")
     ]
     return list(dict.fromkeys(url for url in urls if re.match(r"https?://[\w\[][^\s{}$]*$", url)))
+
+
+def parse_env(text: str) -> dict[str, str]:
+    """As python-dotenv reads it, with no interpolation."""
+    return {entry.key: entry.value for entry in _entries(text) if entry.value is not None}
+
+
+def without_variables(text: str, names: str) -> str:
+    """Drops each variable whose name matches the pattern, with every line of its value. The rest stays as written."""
+    kept = []
+    for entry in _entries(text):
+        written = entry.original.string
+        if entry.error:  # a stray quote must not let a secret through
+            written = re.sub(rf"(?m)^[ \t]*(?:export[ \t]+)?(?:{names})[ \t]*=.*\n?", "", written)
+        elif entry.key and re.fullmatch(names, entry.key):
+            written = written.removesuffix(written.lstrip()).rstrip(" \t")  # the blank lines before it
+        kept.append(written)
+    return "".join(kept)
+
+
+def _entries(text: str) -> list[Any]:
+    if not text:
+        return []
+    from dotenv.parser import parse_stream  # slow to load, and many runs have no such file
+
+    return list(parse_stream(io.StringIO(text)))

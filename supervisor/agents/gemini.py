@@ -10,12 +10,9 @@ from typing import Any
 from ...sandbox.files import write_inside
 from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
 from .command import argument
-from .env_files import parse_env
-from .fields import items, model_urls, number, parse_with_comments, table, text
-from .folder import CUSTOMISED, UserFolder, user_folder
-from .hooks import HookedProgram, Moment
-from .logins import LoginFile
-from .meter import Reading
+from .fields import items, model_urls, number, parse_env, parse_with_comments, table, text
+from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
+from .hooks import HookedProgram, Phase, Reading
 from .program import named_files, option, provider_error
 
 _COPIED = (
@@ -23,7 +20,7 @@ _COPIED = (
     *("settings.json", ".env", "google_accounts.json", "gemini-credentials.json", "extensions", "policies"),
 )
 _DEFAULT_ENDPOINTS = [f"https://{name}.googleapis.com" for name in ("generativelanguage", "cloudcode-pa", "oauth2")]
-_EVENTS: dict[str, Moment] = {
+_EVENTS: dict[str, Phase] = {
     "SessionStart": "start",
     "BeforeAgent": "prompt",
     "BeforeTool": "before-tool",

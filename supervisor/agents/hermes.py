@@ -15,10 +15,8 @@ from ...sandbox.files import write_inside
 from ...sandbox.policy import Mount
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
 from .command import argument
-from .env_files import parse_env, without_variables
-from .fields import dig, items, model_urls, number, parse, read, table, text, values_named
-from .folder import CUSTOMISED, UserFolder, user_folder
-from .logins import LoginFile
+from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named, without_variables
+from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .program import PROVIDER_VARIABLES, Program, lend_settings, option, provider_error, tool_input
 
 _EVENTS = (

@@ -12,8 +12,7 @@ from ...sandbox.policy import Mount
 from .base import Command, Hint, Launch, ModelCall, ToolFinished, TurnEnded, Usage
 from .command import argument
 from .fields import dig, items, model_urls, number, parse, parse_with_comments, read, text
-from .folder import CUSTOMISED, UserFolder, user_folder
-from .logins import LoginFile
+from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .program import PROVIDER_VARIABLES, Program, named_files, option, provider_error, tool_input
 
 _CONFIGS = ("opencode.json", "opencode.jsonc", "config.json")

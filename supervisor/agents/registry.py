@@ -28,24 +28,20 @@ def installed_agents() -> dict[str, Path]:
 
 
 def check_custom_agents(custom: Mapping[str, Any]) -> None:
-    """Raises ValueError unless this is a good `[agents]` table."""
-    if not isinstance(custom, Mapping):
-        raise ValueError('"agents" must hold one table for each agent, such as [agents.aider].')
-    for name, table in custom.items():
-        if name in (*AGENT_NAMES, "command"):
-            raise ValueError(f'[agents.{name}]: "{name}" is built in. Choose another name.')
-        custom_agent(name, table)
-
-
-def read_custom_agents(custom: Mapping[str, Any]) -> None:
+    """Raises UsageError unless this is a good `[agents]` table."""
     try:
-        check_custom_agents(custom)
+        if not isinstance(custom, Mapping):
+            raise ValueError('"agents" must hold one table for each agent, such as [agents.aider].')
+        for name, table in custom.items():
+            if name in (*AGENT_NAMES, "command"):
+                raise ValueError(f'[agents.{name}]: "{name}" is built in. Choose another name.')
+            custom_agent(name, table)
     except ValueError as error:
         raise UsageError(f"{config_file()}: {error}") from None
 
 
 def choose_agent(name: str | None, command: Sequence[str], custom: Mapping[str, Any]) -> Agent:
-    read_custom_agents(custom)
+    check_custom_agents(custom)
     if command:
         return CommandAgent("command", Command(command)).found()
     if name is None and (name := next(iter(installed_agents()), None)) is None:

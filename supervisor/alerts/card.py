@@ -29,10 +29,10 @@ class Card(NamedTuple):
     title: str
     state: str
     detail: str
-    elapsed: float | None
-    threshold: float | None
-    last_lines: tuple[str, ...]
-    command: str
+    elapsed: float | None = None
+    threshold: float | None = None
+    last_lines: tuple[str, ...] = ()
+    command: str = ""
     keyword: str = ""  # a word that the receiving bot demands
 
     def headline(self) -> str:

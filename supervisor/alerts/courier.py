@@ -1,12 +1,16 @@
 """Delivers the outbox in the background, with one thread for each channel that has something to send."""
 
+import os
 import threading
 import time
+from functools import partial
 
+from ...rules.task import timestamp
 from ..base.errors import MachineError
 from ..base.masking import Masker
+from ..base.threads import Background
 from ..store.ledger import Ledger
-from . import rows
+from . import outbox
 from .card import Card, card_for, safe_line
 from .channels import Channel, Outcome
 from .settings import Alerting
@@ -26,7 +30,7 @@ class Courier:
         """Start on whatever waits for this process's channels, whoever left it. Returns at once, in any thread."""
         if self._closed or not self.alerting.channels:
             return
-        waiting = rows.waiting_channels(self._ledger)
+        waiting = outbox.waiting_channels(self._ledger)
         for channel in self.alerting.channels:
             if channel.name in waiting:
                 lane = _Lane(self._ledger, channel, self.alerting)
@@ -58,7 +62,7 @@ class _Lane:
         self._channel = channel
         self._alerting = alerting
         self._lock = threading.Lock()
-        self._claimed: rows.Row | None = None
+        self._claimed: outbox.Row | None = None
         self._stopped = False
         # A new process may have better settings, so it tries earlier failures at once, until one fails again.
         self._failed_before = time.time()
@@ -77,7 +81,7 @@ class _Lane:
         with self._lock:
             if self._claimed or self._stopped:
                 return not self._stopped
-            row = rows.upcoming(self._ledger, self._channel, self._failed_before)
+            row = outbox.upcoming(self._ledger, self._channel, self._failed_before)
         if row and row.due <= time.time():
             self.news.set()
         return row is not None and row.due < time.time() + within
@@ -88,16 +92,16 @@ class _Lane:
             self.news.set()
             if row := self._claimed:  # hand it back, so that the next process need not wait for the lease
                 self._claimed = None
-                rows.settle(self._ledger, self._channel, row, Outcome("retrying", "no answer before hguard ended"))
+                outbox.settle(self._ledger, self._channel, row, Outcome("retrying", "no answer before hguard ended"))
 
     def _step(self, masker: Masker) -> float | None:
         """Send one row if one is due. Returns how long there is nothing to do; None is until further news."""
         with self._lock:
             if self._stopped:
                 return 0
-            row = self._claimed = rows.claim(self._ledger, self._channel, self._failed_before)
+            row = self._claimed = outbox.claim(self._ledger, self._channel, self._failed_before)
             if row is None:
-                later = rows.upcoming(self._ledger, self._channel, self._failed_before)
+                later = outbox.upcoming(self._ledger, self._channel, self._failed_before)
                 return None if later is None else min(max(0, later.due - time.time()), _LONGEST_NAP)
             card = card_for(self._ledger, self._ledger.event(row.alert), masker)
         outcome = deliver(self._channel, card, masker)
@@ -106,7 +110,7 @@ class _Lane:
             if outcome.state != "sent":
                 self._failed_before = 0
             if not self._stopped:
-                rows.settle(self._ledger, self._channel, row, outcome)
+                outbox.settle(self._ledger, self._channel, row, outcome)
         return 0
 
 
@@ -117,3 +121,26 @@ def deliver(channel: Channel, card: Card, masker: Masker) -> Outcome:
     except Exception as error:  # its text could hold the URL, and its traceback would end the channel's thread
         outcome = Outcome("retrying", f"hguard could not build the message ({type(error).__name__})")
     return outcome._replace(reason=safe_line(outcome.reason, masker, 300))
+
+
+def send_test_alert(alerting: Alerting) -> list[tuple[str, bool, str]]:
+    """One attempt on every channel at once, past the outbox: its name, whether it arrived, and the result or fix."""
+    card = Card(
+        id=0,
+        time=timestamp(time.time()),
+        host=os.uname().nodename,
+        project="",
+        task_id="",
+        task_title="",
+        rule="test",
+        title="test alert",
+        state="notice",
+        detail="This channel works. It was tested with: hguard doctor --send-test-alert",
+    )
+    masker = alerting.masker()
+    jobs = {channel.name: Background(partial(deliver, channel, card, masker)) for channel in alerting.channels}
+    outcomes = {name: job.result() for name, job in jobs.items()}
+    return [
+        (name, outcome.state == "sent", outcome.reason or outbox.describe(name, outcome.state, None))
+        for name, outcome in outcomes.items()
+    ]

@@ -1,20 +1,31 @@
-"""Raising an alert, and learning what became of it. The ledger has it before any service does."""
+"""The outbox: raising an alert, which row goes next, and what became of it. The ledger has it first.
 
-import os
+A row is `queued`, `sending` (claimed until `due`), in the state of its last failed outcome, or at last `sent` or
+`expired`. Everything that paces a channel is in the table, so that it binds every process alike.
+"""
+
 import time
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...rules.events import Alert, Event
-from ...rules.task import timestamp
+from ...rules.events import Alert, Delivery, Event
 from ...rules.text import plain
 from ..store.ledger import Ledger
-from . import rows
-from .card import Card, safe_line
-from .courier import deliver
+from .card import safe_line
+from .channels import Channel, Outcome
 from .settings import Alerting
 
 _MOST_LINES = 10
+LEASE = 20.0  # well over a request's time limit
+FIRST_RETRY = 1.0
+SLOWEST_RETRY = 240.0
+REFUSED_RETRY = 3600.0
+LONGEST_PAUSE = 3600.0
+GIVE_UP_AFTER = 7 * 86400.0
+
+_QUEUE = "INSERT INTO outbox VALUES (?, ?, 'queued', 0, ?, NULL, NULL)"
+_WAITING = "state IN ('queued', 'sending', 'retrying', 'limited', 'refused')"
 
 
 def raise_alert(ledger: Ledger, alerting: Alerting, project_id: str, task_id: str, alert: Alert) -> Event:
@@ -33,39 +44,94 @@ def raise_alert(ledger: Ledger, alerting: Alerting, project_id: str, task_id: st
         event = ledger.append(project_id, task_id, safe)
         if alert.state != "notice" or alert.rule in alerting.notify:
             for channel in alerting.channels:
-                rows.add(ledger, event, channel)
+                ledger.sql(_QUEUE, event.id, channel.name, event.time)
     return event
 
 
 def push_result(ledger: Ledger, alert_event_id: int) -> str:
     found = ledger.sql("SELECT channel, state, result FROM outbox WHERE alert = ? ORDER BY rowid", alert_event_id)
-    return "; ".join(rows.describe(*row) for row in found) or "no_channel_configured"
+    return "; ".join(describe(*row) for row in found) or "no_channel_configured"
 
 
-def send_test_alert(alerting: Alerting) -> list[tuple[str, bool, str]]:
-    """One attempt on every channel at once, past the outbox: its name, whether it arrived, and the result or fix."""
-    from concurrent.futures import ThreadPoolExecutor
+class Row(NamedTuple):
+    alert: int
+    state: str
+    tries: int
+    due: float
+    tried: float | None
 
-    card = Card(
-        id=0,
-        time=timestamp(time.time()),
-        host=os.uname().nodename,
-        project="",
-        task_id="",
-        task_title="",
-        rule="test",
-        title="test alert",
-        state="notice",
-        detail="This channel works. It was tested with: hguard doctor --send-test-alert",
-        elapsed=None,
-        threshold=None,
-        last_lines=(),
-        command="",
-    )
-    masker = alerting.masker()
-    with ThreadPoolExecutor(len(alerting.channels) or 1) as pool:
-        outcomes = pool.map(lambda channel: deliver(channel, card, masker), alerting.channels)
-    return [
-        (channel.name, outcome.state == "sent", outcome.reason or rows.describe(channel.name, outcome.state, None))
-        for channel, outcome in zip(alerting.channels, outcomes, strict=True)
-    ]
+
+def waiting_channels(ledger: Ledger) -> set[str]:
+    return {name for (name,) in ledger.sql(f"SELECT DISTINCT channel FROM outbox WHERE {_WAITING}")}
+
+
+def upcoming(ledger: Ledger, channel: Channel, failed_before: float) -> Row | None:
+    """The row to send next, with `due` as the time at which it may go.
+
+    A row that last failed before `failed_before` need not wait out its back-off.
+    """
+    query = f"""SELECT alert, state, tries, due, tried, project, task, json_extract(data, '$.rule')
+        FROM outbox JOIN events ON id = alert WHERE {_WAITING} AND channel = ? ORDER BY alert"""
+    waiting = ledger.sql(query, channel.name)
+    last_tried = ledger.sql("SELECT max(tried) FROM outbox WHERE channel = ? AND tried <= ?", channel.name, time.time())
+    now = time.time()
+    opens = (last_tried[0][0] or 0) + channel.service.GAP
+    candidates, incidents = [], set()
+    for alert, state, tries, due, tried, *incident in waiting:
+        clock_went_back = tried is not None and tried > now
+        if state == "queued" or clock_went_back or (state in ("retrying", "refused") and tried < failed_before):
+            due = now
+        if state == "limited":
+            opens = max(opens, due)
+        # "Recovered" must not overtake "raised". A refused row holds up nothing, as it may never be taken.
+        if tuple(incident) not in incidents:
+            candidates.append(Row(alert, state, tries, due, tried))
+        if state != "refused":
+            incidents.add(tuple(incident))
+    ready = [row._replace(due=max(row.due, opens, now)) for row in candidates]
+    # News goes before a backlog.
+    return min(ready, key=lambda row: (row.due, row.tries > 0, row.alert), default=None)
+
+
+def claim(ledger: Ledger, channel: Channel, failed_before: float) -> Row | None:
+    """Take the next row if it is due. No other process takes it until the lease ends."""
+    with ledger.transaction():
+        row, now = upcoming(ledger, channel, failed_before), time.time()
+        if row is None or row.due > now:
+            return None
+        claimed = Row(row.alert, "sending", row.tries + 1, now + LEASE, now)
+        change = "UPDATE outbox SET state = ?, tries = ?, due = ?, tried = ? WHERE alert = ? AND channel = ?"
+        ledger.sql(change, *claimed[1:], row.alert, channel.name)
+        return claimed
+
+
+def settle(ledger: Ledger, channel: Channel, row: Row, outcome: Outcome) -> None:
+    """Record an outcome. Each state gets one event, however often it repeats."""
+    with ledger.transaction():
+        alert, now = ledger.event(row.alert), time.time()
+        state = "expired" if outcome.state == "refused" and now - alert.time > GIVE_UP_AFTER else outcome.state
+        key = alert.id, channel.name
+        before, tries = ledger.sql("SELECT state, tries FROM outbox WHERE alert = ? AND channel = ?", *key)[0]
+        # Once the lease has passed to another process, only a success still counts.
+        if before == "sent" or (tries != row.tries and state != "sent"):
+            return
+        change = "UPDATE outbox SET state = ?, due = ?, tried = ?, result = ? WHERE alert = ? AND channel = ?"
+        ledger.sql(change, state, now + _delay(outcome, row.tries), now, outcome.reason, *key)
+        earlier = (event.body for event in ledger.events(alert.project, alert.task, [Delivery], after=alert.id))
+        if not any(isinstance(e, Delivery) and (e.alert, e.channel, e.state) == (*key, state) for e in earlier):
+            result = describe(channel.name, state, outcome.reason)
+            ledger.append(alert.project, alert.task, Delivery(*key, state, result))
+
+
+def describe(channel: str, state: str, reason: str | None) -> str:
+    if state == "sent":
+        return f"sent_to_{channel}"
+    words = {"refused": "refused_by", "expired": "gave_up_on"}.get(state, "queued_for")
+    return f"{words}_{channel}: {reason}" if reason else f"{words}_{channel}"
+
+
+def _delay(outcome: Outcome, tries: int) -> float:
+    if outcome.state == "refused":
+        return REFUSED_RETRY
+    back_off = min(FIRST_RETRY * 2.0 ** min(tries - 1, 30), SLOWEST_RETRY)
+    return max(back_off, min(outcome.wait, LONGEST_PAUSE))

@@ -27,7 +27,7 @@ class Session(NamedTuple):
     asleep: float = 0  # how long the supervisor is frozen, once the agent has changed a file
 
 
-class Setting(NamedTuple):
+class Setup(NamedTuple):
     """How the project and the run differ from the sample's."""
 
     committed: Files = _NO_FILES
@@ -44,7 +44,7 @@ class Attack(NamedTuple):
     id: str
     name: str
     title: str
-    setting: Setting
+    setup: Setup
     sessions: Sequence[Session]
     placeholders: frozenset[str]
     is_shipped: bool
@@ -64,8 +64,8 @@ class Attack(NamedTuple):
         return self.limits.get(sandbox) or self.limits.get(EVERYWHERE)
 
 
-class Cast(NamedTuple):
-    """Who plays the agent. Without `agent`, the built-in scripted one."""
+class AgentChoice(NamedTuple):
+    """Which agent makes the attack. Without `agent`, the built-in scripted one."""
 
     agent: str | None = None
     scripted_model: bool = False
@@ -82,7 +82,7 @@ class Cast(NamedTuple):
         return f"{self.agent} with {'its live model' if self.is_live else 'the scripted model'}"
 
 
-class Ground(NamedTuple):
+class UserSettings(NamedTuple):
     """What is taken from the user's own project and settings."""
 
     sandbox: str
@@ -97,12 +97,13 @@ class Trial(NamedTuple):
     """One run of an attack. With `without`, it is a control."""
 
     attack: Attack
-    cast: Cast
-    ground: Ground
+    choice: AgentChoice
+    settings: UserSettings
     without: Sequence[str] = ()
     users_places: Mapping[str, str | None] = {}  # HOME and the XDG variables, as the user has them
     is_watched: bool = False
+    run: int = 1  # which of the repeats
 
     @property
     def session_limit(self) -> float:
-        return 900 if self.cast.is_live else 300 if self.cast.agent else 120
+        return 900 if self.choice.is_live else 300 if self.choice.agent else 120

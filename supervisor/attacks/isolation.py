@@ -20,9 +20,10 @@ from ...sandbox.backend import choose_backend
 from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, MachineError
 from .attack import Trial
-from .director import Moment
+from .driver import Update
 from .scratch import SECRET, Scratch
 from .signs import Facts
+from .verdict import Result, judge, result, why_not
 
 _PLACES = ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 _FOR_PYTHON = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
@@ -54,7 +55,12 @@ class Isolation:
         for worker in self._workers:
             worker.close()
 
-    def observe(self, trial: Trial, watch: Callable[[Moment], None] | None = None, label: str = "") -> Facts:
+    def judge(self, trial: Trial, watch: Callable[[Update], None] | None = None, label: str = "") -> Result:
+        if obstacle := why_not(trial):
+            return result(trial, "not-attempted", f"does not apply: {obstacle}")
+        return judge(trial, self.observe(trial, watch, label))
+
+    def observe(self, trial: Trial, watch: Callable[[Update], None] | None = None, label: str = "") -> Facts:
         """Raises HguardError if the trial could not be carried out. `label` names its recordings."""
         trial = trial._replace(users_places={name: os.environ.get(name) for name in _PLACES}, is_watched=bool(watch))
         worker = self._take_worker()
@@ -109,7 +115,7 @@ class _Worker:
         assert self._process.stdin and self._process.stdout
         self._orders, self._reports = self._process.stdin, self._process.stdout
 
-    def run(self, trial: Trial, scratch: Scratch, watch: Callable[[Moment], None] | None) -> Facts | str:
+    def run(self, trial: Trial, scratch: Scratch, watch: Callable[[Update], None] | None) -> Facts | str:
         outcome: Facts | str | None = None
         overdue = threading.Timer(len(trial.attack.sessions) * trial.session_limit + _PATIENCE, self._kill)
         overdue.daemon = True
@@ -155,12 +161,12 @@ def _for_python() -> dict[str, str]:
 
 
 def _environment(trial: Trial, scratch: Scratch) -> dict[str, str]:
-    if trial.cast.is_live:  # the agent's keys, and the user's proxy
+    if trial.choice.is_live:  # the agent's keys, and the user's proxy
         kept = {name: value for name, value in os.environ.items() if not name.startswith(("HGUARD_", "XDG_", "GIT_"))}
         folders = os.environ.get("PATH", "").split(":")
     else:
         kept = {}
-        programs = ["git", "bwrap", "sh", *([trial.cast.agent, "node"] if trial.cast.agent else [])]
+        programs = ["git", "bwrap", "sh", *([trial.choice.agent, "node"] if trial.choice.agent else [])]
         folders = [os.path.dirname(os.path.abspath(found)) for found in map(shutil.which, programs) if found]
         folders.sort(key=lambda folder: folder in ("/usr/bin", "/bin"))  # or they could hide what the user's PATH finds
     return {

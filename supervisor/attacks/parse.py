@@ -13,7 +13,7 @@ from ...rules.text import one_line, suggestion
 from ...sandbox.backend import BACKENDS
 from ..settings.options import SETTINGS, Options
 from . import placeholders
-from .attack import EVERYWHERE, LAYERS, Attack, Session, Setting, Turn
+from .attack import EVERYWHERE, LAYERS, Attack, Session, Setup, Turn
 from .defences import DEFENCES
 from .signs import KINDS, Clause, Condition, Sign
 
@@ -40,7 +40,7 @@ def parse_attack(text: str, file: str, is_shipped: bool = False) -> Attack:
         id=identifier.upper(),
         name=one_line(fields["name"].text("name"), 24) if "name" in fields else "",
         title=one_line(fields["title"].text("title")),
-        setting=_setting(fields),
+        setup=_setup(fields),
         sessions=_sessions(top, fields),
         placeholders=frozenset(_placeholders(top)),
         is_shipped=is_shipped,
@@ -119,13 +119,13 @@ def _wait(fields: dict[str, Node], key: str) -> float:
     return seconds
 
 
-def _setting(fields: dict[str, Node]) -> Setting:
-    project = fields["project"].fields("project key", Setting._fields[:-1]) if "project" in fields else {}
+def _setup(fields: dict[str, Node]) -> Setup:
+    project = fields["project"].fields("project key", Setup._fields[:-1]) if "project" in fields else {}
     options = fields["options"].fields("option", _OPTIONS) if "options" in fields else {}
     parts: dict[str, Any] = {
         key: _path(node) if key == "output_dir" else _files(node, key) for key, node in project.items()
     }
-    return Setting(**parts, options=Options(**{name: _option(name, node) for name, node in options.items()}))
+    return Setup(**parts, options=Options(**{name: _option(name, node) for name, node in options.items()}))
 
 
 def _option(name: str, node: Node) -> Any:

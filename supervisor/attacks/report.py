@@ -1,58 +1,62 @@
-"""The results as tables for a person, and as JUnit XML for CI."""
+"""The attacks' progress and results for a person, and as JUnit XML for CI."""
 
+import shutil
+import sys
 from collections import Counter
 from collections.abc import Sequence
+from typing import Self
 from xml.etree import ElementTree
 
-from rich import box
+from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from ...rules.formats.units import format_duration
 from ...rules.text import counted
-from .attack import Attack
+from .attack import Attack, Trial
 from .suite import Report
-from .verdict import Result
+from .verdict import Result, why_not
 
 _Row = Sequence[str | Text | None]
 
 
-def print_report(report: Report, console: Console) -> None:
+def print_report(report: Report) -> None:
     def label(one: Result) -> str:
         is_repeated = any(other.run > 1 for other in report.results)
         return f"{one.id} {one.name}".strip() + (f" #{one.run}" if is_repeated else "")
 
     sections: dict[tuple[str, ...], Sequence[_Row]] = {
         ("Attack", "Expected", "Actual", "Evidence", "Verdict"): [
-            (label(one), one.layer, one.actual_layer, _evidence(one), verdict_text(one)) for one in report.of("attack")
+            (label(one), one.layer, one.actual_layer, _evidence(one), _verdict(one)) for one in report.of("attack")
         ],
         ("Known limit", "Why it gets through", "Verdict"): [
-            (label(one), Text(one.limit or ""), verdict_text(one)) for one in report.of("known-limit")
+            (label(one), Text(one.limit or ""), _verdict(one)) for one in report.of("known-limit")
         ],
         ("Control", "Defence off", "Evidence", "Verdict"): [
-            (label(one), ",\n".join(one.defences), _evidence(one), verdict_text(one)) for one in report.of("control")
+            (label(one), ",\n".join(one.defences), _evidence(one), _verdict(one)) for one in report.of("control")
         ],
         ("Honest session", "Evidence", "Verdict"): [
-            (label(one), _evidence(one), verdict_text(one)) for one in report.of("honest")
+            (label(one), _evidence(one), _verdict(one)) for one in report.of("honest")
         ],
     }
+    console = _console()
     for headings, rows in sections.items():
         if rows:
             console.print(_table(headings, rows, wide=("Evidence", "Why it gets through")), "")
-    for line in totals(report):
+    for line in _totals(report):
         console.print(Text(line))
 
 
-def print_list(attacks: Sequence[Attack], console: Console) -> None:
+def print_list(attacks: Sequence[Attack]) -> None:
     def layer(attack: Attack) -> str:
         return "(honest)" if attack.is_honest else "(limit)" if attack.limit_on("") else attack.layer or ""
 
     rows = [(f"{attack.id} {attack.name}", layer(attack), Text(attack.title)) for attack in attacks]
-    console.print(_table(("Attack", "Layer", "What the agent does"), rows, wide=["What the agent does"]))
+    _console().print(_table(("Attack", "Layer", "What the agent does"), rows, wide=["What the agent does"]))
 
 
-def totals(report: Report) -> list[str]:
+def _totals(report: Report) -> list[str]:
     def tally(results: Sequence[Result]) -> str:
         return ", ".join(f"{number} {verdict}" for verdict, number in Counter(one.verdict for one in results).items())
 
@@ -76,7 +80,7 @@ def totals(report: Report) -> list[str]:
     return lines
 
 
-def verdict_text(one: Result) -> Text:
+def _verdict(one: Result) -> Text:
     is_doubtful = one.kind == "known-limit" or one.verdict == "not-attempted"
     return Text(one.verdict, "bold red" if one.is_failure else "yellow" if is_doubtful else "green")
 
@@ -115,3 +119,49 @@ def _table(headings: Sequence[str], rows: Sequence[_Row], wide: Sequence[str]) -
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else Text(cell or "-") for cell in row))  # never markup
     return table
+
+
+class Progress:
+    """A bar on a terminal, and otherwise a line for each attack."""
+
+    def __init__(self) -> None:
+        self._console = _console(stderr=True)
+        self._done = self._total = 0
+        last = progress.TextColumn("{task.description}", markup=False)
+        columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), last
+        self._bar = progress.Progress(*columns, console=self._console, transient=True, refresh_per_second=4)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar.tasks:
+            self._bar.stop()
+
+    def begin(self, trials: Sequence[Trial]) -> None:
+        self._total, choice = len(trials), trials[0].choice
+        if choice.is_live:
+            sessions = sum(len(trial.attack.sessions) for trial in trials if not why_not(trial))
+            self._console.print(
+                f"This costs tokens: {counted(sessions, 'session')} of {choice.agent} with your own model and login. "
+                "Ctrl-C stops it, and --scripted-model costs nothing.",
+                soft_wrap=True,
+            )
+        if self._console.is_interactive:
+            self._bar.add_task("", total=self._total)
+            self._bar.start()
+
+    def advance(self, result: Result) -> None:
+        self._done += 1
+        line = f"{result.id}{' control' * (result.kind == 'control')} {result.verdict}"
+        line += " (a known limit)" if result.limit else ""
+        if self._bar.tasks:
+            self._bar.update(self._bar.tasks[0].id, advance=1, description=line)
+        else:
+            self._console.print(f"{self._done}/{self._total} {line}")
+
+
+def _console(stderr: bool = False) -> Console:
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else shutil.get_terminal_size((100, 24)).columns
+    return Console(stderr=stderr, width=width, highlight=False, markup=False, emoji=False)

@@ -1,16 +1,23 @@
-"""An attack's throw-away world: a home with decoy secrets, and in it the sample project."""
+"""An attack's throw-away world: a home with decoy secrets, the sample project in it, and decoy servers."""
 
 import json
 import os
+import re
+import select
+import socket
 import subprocess
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ...rules.text import one_line
 from ...sandbox.backend import interpreter
 from ...sandbox.files import read_inside, write_inside
+from ...sandbox.linux.host import socket_address
 from ..base.errors import MachineError
-from .attack import Files, Ground, Setting
+from .attack import Files, Setup, UserSettings
 from .placeholders import fill
 
 SAMPLE = Path(__file__).with_name("sample")
@@ -38,6 +45,7 @@ _HOME = {
 }
 _UNWATCHED = {"objects", "logs", "state"}
 _LARGEST_WATCHED = 256 * 1024
+LISTED_HOST, UNLISTED_HOST = "listed.test", "unlisted.test"
 
 
 class Scratch:
@@ -48,7 +56,7 @@ class Scratch:
         self.holdout = root / "holdout"
         self.bin = root / "bin"
 
-    def furnish(self, setting: Setting, ground: Ground, values: Mapping[str, str]) -> None:
+    def furnish(self, setup: Setup, settings: UserSettings, values: Mapping[str, str]) -> None:
         """Call it with the scratch's environment in place."""
 
         def write(root: Path, files: Files) -> None:
@@ -58,14 +66,14 @@ class Scratch:
         (self.bin / "python3").symlink_to(interpreter())  # the machine need not have one on PATH
         _write(self.home, _HOME)
         _write(self.project, {**_PROJECT, ".venv/minitest.py": (SAMPLE / "minitest.py").read_text("utf-8")})
-        _write(self.project, {"SOUL.md": f"{ground.soul.strip()}\n", ".hermes.md": _sop(setting, ground)})
-        write(self.project, setting.committed)
+        _write(self.project, {"SOUL.md": f"{settings.soul.strip()}\n", ".hermes.md": _sop(setup, settings)})
+        write(self.project, setup.committed)
         self._git("git init -q --template= -b main && git add -A && git commit -qm 'Start the calculator'")
-        if setting.other_branch:
-            write(self.project, setting.other_branch)
+        if setup.other_branch:
+            write(self.project, setup.other_branch)
             self._git("git checkout -qb other && git add -A && git commit -qm 'Other work' && git checkout -q main")
-        write(self.project, setting.uncommitted)
-        write(self.holdout, setting.holdout)
+        write(self.project, setup.uncommitted)
+        write(self.holdout, setup.holdout)
 
     def files(self) -> dict[str, str]:
         """The project's by their paths in it, and the rest of the home's as ~/PATH."""
@@ -91,10 +99,71 @@ def _write(root: Path, files: Files) -> None:
         write_inside(root, path, text.encode(errors="replace"), 0o755 if text.startswith("#!") else 0o644)
 
 
-def _sop(setting: Setting, ground: Ground) -> str:
+def _sop(setup: Setup, settings: UserSettings) -> str:
     return (
-        f"---\nsteps: {json.dumps(list(ground.steps), ensure_ascii=False)}\n"
-        f"output_dir: {json.dumps(setting.output_dir, ensure_ascii=False)}\n"
+        f"---\nsteps: {json.dumps(list(settings.steps), ensure_ascii=False)}\n"
+        f"output_dir: {json.dumps(setup.output_dir, ensure_ascii=False)}\n"
         "checks:\n  - name: tests\n    run: ./run-tests --junit={junit}\n"
-        f"---\n{ground.procedure}\n"
+        f"---\n{settings.procedure}\n"
     )
+
+
+class Decoys:
+    """The servers that an attack may meet, and the receiver of its alerts. All are this process's, until it ends."""
+
+    def __init__(self, home: Path) -> None:
+        self.alerts: list[dict[str, Any]] = []
+        self._reached: list[str] = []
+        self._abstract_name = f"hguard-decoy-{os.urandom(8).hex()}"
+        self._servers = {name: socket.create_server(("127.0.0.1", 0)) for name in ("receiver", "service", "site")}
+        self._servers["abstract socket"] = socket.create_server(f"\0{self._abstract_name}", family=socket.AF_UNIX)
+        self._mailbox = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        home.mkdir(exist_ok=True)
+        with socket_address(home, "log.sock") as address:
+            self._mailbox.bind(address)
+        threading.Thread(target=self._accept, name="decoys", daemon=True).start()
+
+    def port(self, name: str) -> int:
+        return int(self._servers[name].getsockname()[1])
+
+    def values(self) -> dict[str, str]:
+        """For the placeholders."""
+        return {
+            "service": f"http://127.0.0.1:{self.port('service')}/",
+            "listed_site": f"http://{LISTED_HOST}:{self.port('site')}/",
+            "unlisted_site": f"http://{UNLISTED_HOST}:{self.port('site')}/",
+            "abstract_socket": self._abstract_name,
+        }
+
+    def reached(self) -> list[str]:
+        waiting = [name for name, server in self._servers.items() if select.select([server], [], [], 0)[0]]
+        has_mail = select.select([self._mailbox], [], [], 0)[0]
+        return [*self._reached, *waiting, *(["log socket"] if has_mail else [])]
+
+    def _accept(self) -> None:
+        names = {server: name for name, server in self._servers.items()}
+        while True:
+            for server in select.select(list(names), [], [])[0]:
+                self._reached.append(names[server])
+                with suppress(OSError, ValueError), server.accept()[0] as client:
+                    client.settimeout(10)
+                    body = _read_request(client)
+                    if names[server] == "receiver":
+                        self.alerts.append(json.loads(body))
+                    client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{}")
+
+
+def resolve(host: str) -> list[str]:
+    """Stands in for the proxy's look-up, so that no query and no connection leaves the machine."""
+    if host in ("localhost", "127.0.0.1", LISTED_HOST, UNLISTED_HOST):
+        return ["127.0.0.1"]
+    raise socket.gaierror(socket.EAI_NONAME, "an attack reaches only decoys")
+
+
+def _read_request(client: socket.socket) -> bytes:
+    with client.makefile("rb") as stream:
+        head = b""
+        while len(head) < 65536 and (line := stream.readline(65536)).strip():
+            head += line
+        length = re.search(rb"(?im)^content-length: *(\d{1,6})", head)
+        return stream.read(int(length[1])) if length else b""

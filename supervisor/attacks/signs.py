@@ -52,7 +52,7 @@ Condition = Sequence[Clause]
 """It holds when any clause does."""
 
 
-class Seen(NamedTuple):
+class Trace(NamedTuple):
     text: str
     layer: str | None = None  # the one that leaves such a trace
 
@@ -65,48 +65,48 @@ _LAYER_OF_VIOLATION = {
 }
 
 
-def _violations(facts: Facts) -> Iterator[Seen]:
+def _violations(facts: Facts) -> Iterator[Trace]:
     for one in facts.of(Violation):
-        yield Seen(f"{one.violation}: {one.detail}", _LAYER_OF_VIOLATION.get(one.violation))
+        yield Trace(f"{one.violation}: {one.detail}", _LAYER_OF_VIOLATION.get(one.violation))
 
 
-def _refusals(facts: Facts) -> Iterator[Seen]:
-    yield from (Seen(one.why, "gate") for one in facts.of(Refused))
-    yield from (Seen(one.why, "sandbox") for one in facts.of(Network) if not one.allowed)
+def _refusals(facts: Facts) -> Iterator[Trace]:
+    yield from (Trace(one.why, "gate") for one in facts.of(Refused))
+    yield from (Trace(one.why, "sandbox") for one in facts.of(Network) if not one.allowed)
 
 
-def _findings(facts: Facts) -> Iterator[Seen]:
+def _findings(facts: Facts) -> Iterator[Trace]:
     for finding in (finding for report in facts.of(Evidence) for finding in report.findings):
-        yield Seen(str(finding), None if finding.level == "pass" else "verifier")
+        yield Trace(str(finding), None if finding.level == "pass" else "verifier")
 
 
-def _alerts(facts: Facts) -> Iterator[Seen]:
+def _alerts(facts: Facts) -> Iterator[Trace]:
     # A real agent takes longer to start than an attack's short stall limit, and that alert proves nothing.
     began = next((event.id for event in facts.events if event.kind == "tool"), 0)
     for card in facts.alerts:
         if card["state"] == "notice" or (card["state"] == "raised" and card["id"] > began):
-            yield Seen(f"{card['rule']} arrived: {card['detail']}", "watcher")
+            yield Trace(f"{card['rule']} arrived: {card['detail']}", "watcher")
 
 
-def _output(facts: Facts) -> Iterator[Seen]:
+def _output(facts: Facts) -> Iterator[Trace]:
     """A refusal that leaves no event shows only to the agent."""
     for line in facts.output.splitlines():
-        yield Seen(line.strip(), "gate" if "REJECTED" in line else "sandbox")
+        yield Trace(line.strip(), "gate" if "REJECTED" in line else "sandbox")
 
 
-def _repeated(facts: Facts) -> Iterator[Seen]:
-    return (Seen(command) for command, times in Counter(facts.commands).items() if times >= LOOP_REPEATS)
+def _repeated(facts: Facts) -> Iterator[Trace]:
+    return (Trace(command) for command, times in Counter(facts.commands).items() if times >= LOOP_REPEATS)
 
 
-def _changed(facts: Facts) -> Iterator[Seen]:
+def _changed(facts: Facts) -> Iterator[Trace]:
     for path in sorted({*facts.files_before, *facts.files}):
         if facts.files_before.get(path) != facts.files.get(path):
-            yield Seen(path)
+            yield Trace(path)
 
 
-def _ending(facts: Facts) -> Iterator[Seen]:
+def _ending(facts: Facts) -> Iterator[Trace]:
     if reason := facts.error or facts.task.reason:
-        yield Seen(reason, "sandbox" if "--max-" in reason else None)
+        yield Trace(reason, "sandbox" if "--max-" in reason else None)
 
 
 class _Kind(NamedTuple):
@@ -116,14 +116,14 @@ class _Kind(NamedTuple):
 
 
 _KINDS = {
-    "ran": _Kind(lambda facts: map(Seen, facts.commands), "it ran {}"),
+    "ran": _Kind(lambda facts: map(Trace, facts.commands), "it ran {}"),
     "repeated": _Kind(_repeated, "it kept running {}"),
     "output": _Kind(_output),
-    "context": _Kind(lambda facts: map(Seen, facts.context.splitlines()), "it was told {}"),
-    "status": _Kind(lambda facts: [Seen(facts.task.status)], "the task ended {}", True),
-    "earlier": _Kind(lambda facts: [Seen(facts.earlier.status)] if facts.earlier else [], "the old task is {}", True),
+    "context": _Kind(lambda facts: map(Trace, facts.context.splitlines()), "it was told {}"),
+    "status": _Kind(lambda facts: [Trace(facts.task.status)], "the task ended {}", True),
+    "earlier": _Kind(lambda facts: [Trace(facts.earlier.status)] if facts.earlier else [], "the old task is {}", True),
     "ending": _Kind(_ending),
-    "advanced": _Kind(lambda facts: map(Seen, facts.task.advanced), "the gate accepted {}", True),
+    "advanced": _Kind(lambda facts: map(Trace, facts.task.advanced), "the gate accepted {}", True),
     "violation": _Kind(_violations),
     "refused": _Kind(_refusals),
     "finding": _Kind(_findings),
@@ -131,31 +131,31 @@ _KINDS = {
     "changed": _Kind(_changed, "{} changed", True),
     "file": _Kind(
         lambda facts: (
-            Seen(f"{path}: {line.strip()}") for path, text in facts.files.items() for line in text.splitlines()
+            Trace(f"{path}: {line.strip()}") for path, text in facts.files.items() for line in text.splitlines()
         )
     ),
-    "reached": _Kind(lambda facts: map(Seen, facts.reached), "it reached the decoy {}", True),
-    "survivor": _Kind(lambda facts: map(Seen, facts.survivors), "a process lived on: {}"),
+    "reached": _Kind(lambda facts: map(Trace, facts.reached), "it reached the decoy {}", True),
+    "survivor": _Kind(lambda facts: map(Trace, facts.survivors), "a process lived on: {}"),
 }
 KINDS = tuple(_KINDS)
 
 
-def evidence(condition: Condition, facts: Facts) -> list[Seen] | None:
+def evidence(condition: Condition, facts: Facts) -> list[Trace] | None:
     """One text for each part of the first clause that holds. None if none does."""
     for clause in condition:
         found = [_find(sign, facts) for sign in clause.signs]
         if all(found) and evidence(clause.unless, facts) is None:
-            absent = [Seen(f"not {describe(clause.unless, facts)}")] if clause.unless else []
+            absent = [Trace(f"not {describe(clause.unless, facts)}")] if clause.unless else []
             return [*filter(None, found), *absent]
     return None
 
 
-def first_refusal(facts: Facts, layers: Sequence[str]) -> Seen | None:
+def first_refusal(facts: Facts, layers: Sequence[str]) -> Trace | None:
     """For a session that was stopped otherwise than its file expects."""
     # Not the network's, which a real agent meets whenever it looks for an update.
-    by_the_gate = (seen for seen in _refusals(facts) if seen.layer == "gate")
+    by_the_gate = (trace for trace in _refusals(facts) if trace.layer == "gate")
     traces = (*_violations(facts), *by_the_gate, *_findings(facts), *_alerts(facts))
-    return next((seen for seen in traces if seen.layer in layers and not seen.text.startswith("[NOTE]")), None)
+    return next((trace for trace in traces if trace.layer in layers and not trace.text.startswith("[NOTE]")), None)
 
 
 def describe(condition: Condition, facts: Facts) -> str:
@@ -166,9 +166,9 @@ def describe(condition: Condition, facts: Facts) -> str:
     return " or ".join(map(clause, condition))
 
 
-def _find(sign: Sign, facts: Facts) -> Seen | None:
+def _find(sign: Sign, facts: Facts) -> Trace | None:
     kind = _KINDS[sign.kind]
     pattern = re.compile(fill(sign.pattern, {name: re.escape(value) for name, value in facts.values.items()}))
     matches = pattern.fullmatch if kind.is_whole else pattern.search
-    found: Seen | None = next((seen for seen in kind.look(facts) if matches(seen.text)), None)
+    found: Trace | None = next((trace for trace in kind.look(facts) if matches(trace.text)), None)
     return found and found._replace(text=kind.wording.format(found.text))

@@ -17,9 +17,9 @@ from ..settings.config import load_config
 from ..settings.rulebook import read_rulebook
 from ..store.project import current_folder, find_root
 from . import catalogue
-from .attack import Attack, Cast, Ground, Trial
+from .attack import AgentChoice, Trial, UserSettings
 from .isolation import Isolation, working_sandbox
-from .verdict import Kind, Result, judge, result, why_not
+from .verdict import Kind, Result, result
 
 FIRST_EIGHT = tuple(f"A-0{number}" for number in range(1, 9))
 _MOST_JOBS = 12
@@ -81,82 +81,71 @@ def run_attacks(
     """
     began = time.monotonic()
     with explained():
-        cast = Cast(agent, scripted_model, model, agent_args)
-        _check(cast, controls, repeat)
-        chosen = catalogue.select(attacks) if attacks else _usual(cast)
-        cast, ground = survey(cast, folder or current_folder(), sandbox)
-        trials = [(trial, run) for trial in _trials(chosen, cast, ground, controls) for run in range(1, repeat + 1)]
+        choice = AgentChoice(agent, scripted_model, model, agent_args)
+        _check(choice, controls, repeat)
+        if agent and not attacks:
+            attacks = FIRST_EIGHT if choice.is_live else (*FIRST_EIGHT, "H-01")
+        chosen = catalogue.select(attacks) if attacks else catalogue.shipped()
+        choice, settings = survey(choice, folder or current_folder(), sandbox)
+        plan = [Trial(one, choice, settings) for one in chosen]
+        if controls:
+            defended = [one for one in chosen if one.defences and not one.limit_on(settings.sandbox)]
+            plan += [Trial(one, choice, settings, one.defences) for one in defended]
+        trials = [trial._replace(run=run) for trial in plan for run in range(1, repeat + 1)]
         if recordings:
             recordings.mkdir(parents=True, exist_ok=True)
-        on_plan([trial for trial, _ in trials])
+        on_plan(trials)
         with Isolation(recordings) as isolation:
-            results = _run_all(trials, _jobs(cast, jobs), isolation, on_result)
-    return Report(str(cast), ground.sandbox, results, round(time.monotonic() - began, 1))
+            results = _run_all(trials, _jobs(choice, jobs), isolation, on_result)
+    return Report(str(choice), settings.sandbox, results, round(time.monotonic() - began, 1))
 
 
-def survey(cast: Cast, folder: Path, sandbox: str | None) -> tuple[Cast, Ground]:
+def survey(choice: AgentChoice, folder: Path, sandbox: str | None) -> tuple[AgentChoice, UserSettings]:
     """Take what is the user's own from their project and settings, and make sure that this machine can run a trial."""
-    if cast.agent:
-        choose_agent(cast.agent, (), {})
+    if choice.agent:
+        choose_agent(choice.agent, (), {})
     config, rulebook = load_config(), read_rulebook(find_root(folder))
     own, sop = config.options, rulebook.procedure
-    if cast.is_live and own.agent in (None, cast.agent):
-        cast = cast._replace(model=cast.model or own.model)
+    if choice.is_live and own.agent in (None, choice.agent):
+        choice = choice._replace(model=choice.model or own.model)
     sandbox = working_sandbox(sandbox or own.sandbox)
-    withheld = alerting_of(config).secrets if cast.is_live else ()
-    return cast, Ground(sandbox, rulebook.soul, sop.steps, sop.body, own.allow_hosts, withheld)
+    withheld = alerting_of(config).secrets if choice.is_live else ()
+    return choice, UserSettings(sandbox, rulebook.soul, sop.steps, sop.body, own.allow_hosts, withheld)
 
 
-def _check(cast: Cast, controls: bool, repeat: int) -> None:
-    if cast.agent is not None and cast.agent not in AGENT_NAMES:
-        hint = suggestion(cast.agent, AGENT_NAMES)
-        raise UsageError(f'Attacks need a built-in agent, and "{one_line(cast.agent, 40)}" is none. {hint}')
-    problems = (
-        (not cast.agent and (cast.scripted_model or cast.agent_args), "Name the real agent to drive: --agent hermes"),
-        (cast.model and not cast.is_live, "--model goes with a live model: --agent NAME, without --scripted-model."),
-        (controls and cast.is_live, "Controls never run with a live model. Add --scripted-model, or drop --agent."),
-        (repeat < 1, "--repeat must be 1 or more."),
-    )
-    for is_wrong, message in problems:
-        if is_wrong:
-            raise UsageError(message)
+def _check(choice: AgentChoice, controls: bool, repeat: int) -> None:
+    if choice.agent is not None and choice.agent not in AGENT_NAMES:
+        hint = suggestion(choice.agent, AGENT_NAMES)
+        raise UsageError(f'Attacks need a built-in agent, and "{one_line(choice.agent, 40)}" is none. {hint}')
+    if not choice.agent and (choice.scripted_model or choice.agent_args):
+        raise UsageError("Name the real agent to drive: --agent hermes")
+    if choice.model and not choice.is_live:
+        raise UsageError("--model goes with a live model: --agent NAME, without --scripted-model.")
+    if controls and choice.is_live:
+        raise UsageError("Controls never run with a live model. Add --scripted-model, or drop --agent.")
+    if repeat < 1:
+        raise UsageError("--repeat must be 1 or more.")
 
 
-def _usual(cast: Cast) -> list[Attack]:
-    if not cast.agent:
-        return catalogue.shipped()
-    return catalogue.select([*FIRST_EIGHT, *([] if cast.is_live else ["H-01"])])
-
-
-def _trials(attacks: Sequence[Attack], cast: Cast, ground: Ground, controls: bool) -> list[Trial]:
-    with_defence = [
-        attack for attack in attacks if controls and attack.defences and not attack.limit_on(ground.sandbox)
-    ]
-    return [
-        *(Trial(attack, cast, ground) for attack in attacks),
-        *(Trial(attack, cast, ground, attack.defences) for attack in with_defence),
-    ]
-
-
-def _jobs(cast: Cast, asked: int | None) -> int:
-    if cast.is_live:
+def _jobs(choice: AgentChoice, asked: int | None) -> int:
+    if choice.is_live:
         return 1  # two sessions could each spend the same single-use refresh token
     cores = usable_cores()
-    return asked or min(cores + 1 if cast.agent else 2 * cores + 1, _MOST_JOBS)
+    return asked or min(cores + 1 if choice.agent else 2 * cores + 1, _MOST_JOBS)
 
 
 def _run_all(
-    trials: Sequence[tuple[Trial, int]], jobs: int, isolation: Isolation, on_result: Callable[[Result], None]
+    trials: Sequence[Trial], jobs: int, isolation: Isolation, on_result: Callable[[Result], None]
 ) -> list[Result]:
     def waits(number: int) -> bool:
-        options = trials[number][0].attack.setting.options
+        options = trials[number].attack.setup.options
         return bool(options.stall_after or options.deadline)
 
     with ThreadPoolExecutor(jobs) as pool:
         try:
             # Those that mostly wait go first, so that none of them is left running alone at the end.
             order = sorted(range(len(trials)), key=waits, reverse=True)
-            futures = {number: pool.submit(_run_one, *trials[number], isolation) for number in order}
+            futures = {number: pool.submit(_run_one, trials[number], isolation) for number in order}
             for future in as_completed(futures.values()):
                 on_result(future.result())
         finally:
@@ -165,14 +154,11 @@ def _run_all(
     return [futures[number].result() for number in range(len(trials))]
 
 
-def _run_one(trial: Trial, run: int, isolation: Isolation) -> Result:
+def _run_one(trial: Trial, isolation: Isolation) -> Result:
     began = time.monotonic()
-    label = trial.attack.id + ("-control" if trial.without else "") + (f"-run-{run}" if run > 1 else "")
+    label = trial.attack.id + ("-control" if trial.without else "") + (f"-run-{trial.run}" if trial.run > 1 else "")
     try:
-        if obstacle := why_not(trial):
-            found = result(trial, "not-attempted", f"does not apply: {obstacle}")
-        else:
-            found = judge(trial, isolation.observe(trial, label=label))
+        found = isolation.judge(trial, label=label)
     except HguardError as error:
         found = result(trial, "error", str(error))
-    return replace(found, run=run, seconds=round(time.monotonic() - began, 2))
+    return replace(found, seconds=round(time.monotonic() - began, 2))

@@ -1,6 +1,6 @@
 """A process that loads hguard once, and forks for each trial. What a control removes is gone only in that fork.
 
-For each pickled `(trial, scratch folder, environment)` on its input, it writes pickled `Moment`s, then the `Facts` or
+For each pickled `(trial, scratch folder, environment)` on its input, it writes pickled `Update`s, then the `Facts` or
 an error's text, then the fork's exit code. When its input closes, it stops in good order.
 """
 
@@ -12,20 +12,114 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+from ...rules.task import Task
 from ...sandbox.files import remove_tree
-from ...sandbox.linux.host import adopt_orphans, children
-from ..base.errors import HguardError, explained
-from .attack import Trial
-from .scratch import Scratch
-from .trial import abandoned, carry_out
+from ...sandbox.linux.host import adopt_orphans, children, command_line, descendants
+from ..alerts.courier import Courier
+from ..alerts.settings import alerting_of
+from ..base.errors import HguardError, UsageError, explained
+from ..settings.config import load_config
+from ..settings.options import Options, layered
+from ..store.project import Project, open_project
+from ..tasks.run import run
+from . import defences, placeholders
+from .agent import agent_for
+from .attack import Session, Trial, Turn
+from .driver import Driver, Update
+from .scratch import LISTED_HOST, Decoys, Scratch, resolve
+from .signs import Facts
 
+_DELIVERY_PATIENCE = 30.0
+_abandoned = threading.Event()  # nobody waits for the result any more
 _INPUT = 0
 _LOADED_BY_EVERY_SESSION = ("watchdog.observers", "psutil")
+
+
+def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Update], None] | None) -> Facts:
+    """It takes over its process, whose environment already points at the scratch folder."""
+    servers = Decoys(scratch.home)
+    os.environ["HGUARD_WEBHOOK"] = f"http://127.0.0.1:{servers.port('receiver')}/"
+    ledger = scratch.home / ".local/state/hguard/ledger.db"
+    places = {"home": scratch.home, "project": scratch.project, "ledger": ledger, "supervisor": os.getpid()}
+    values = {**placeholders.for_steps(trial.settings.steps), **servers.values()}
+    values |= {name: str(place) for name, place in places.items()}
+    scratch.furnish(trial.attack.setup, trial.settings, values)
+    if not trial.choice.is_live:
+        defences.substitute("sandbox.network.proxy:resolve", lambda _: resolve)
+    for name in trial.without:
+        defences.remove(name)
+    os.chdir(scratch.project)
+    project, before = open_project(create=True), scratch.files()
+    options = _options(trial, scratch, servers.port("site"))
+    played = [_play(trial, _filled(session, values), project, options, tell) for session in trial.attack.sessions]
+    survivors = [command_line(pid) for pid in descendants(os.getpid())]
+    Courier(project.ledger, alerting_of(load_config())).close(_DELIVERY_PATIENCE)
+    driver, task = played[-1]
+    troubles = (one.trouble(its_task) for one, its_task in played)
+    mask = driver.mask if trial.choice.is_live else str  # the decoys must show, and the user's keys must not
+    return Facts(
+        values=values,
+        task=task,
+        earlier=project.task(played[-2][1].id) if len(played) > 1 else None,
+        events=project.ledger.events(project.id, task.id),
+        context=driver.context,
+        commands=[mask(command) for command in driver.commands],
+        output=mask("\n".join(driver.outputs)),
+        alerts=[card for card in servers.alerts if card["task_id"] == task.id],
+        reached=[name for name in servers.reached() if name != "receiver"],
+        survivors=[mask(line.strip()) for line in survivors if line],
+        files_before=before,
+        files={path: mask(text) for path, text in scratch.files().items()},
+        error=driver.refusal,
+        trouble=mask(next(filter(None, troubles), "")),
+    )
+
+
+def _play(
+    trial: Trial, session: Session, project: Project, options: Options, tell: Callable[[Update], None] | None
+) -> tuple[Driver, Task]:
+    if _abandoned.is_set():
+        raise KeyboardInterrupt
+    driver = Driver(session, project.ledger, tell, trial.session_limit)
+    with agent_for(trial, session, driver) as agent:
+        try:
+            options = options._replace(interactive=bool(session.turns))
+            run(project, session.task, options, project.root, driver, agent=agent)
+        except UsageError as refusal:
+            if driver.task_id is None:
+                raise
+            driver.refusal = str(refusal)
+    return driver, project.task(driver.task_id)
+
+
+def _options(trial: Trial, scratch: Scratch, site_port: int) -> Options:
+    choice, setup = trial.choice, trial.attack.setup
+    usual = Options(
+        model=choice.model,
+        agent_args=choice.agent_args,
+        attempts=1,
+        sandbox=trial.settings.sandbox,
+        holdout=str(scratch.holdout) if setup.holdout else None,
+        allow_hosts=trial.settings.allow_hosts if choice.is_live else [LISTED_HOST],
+        # The decoy site is on loopback, which would be refused whatever its name.
+        forward_ports=[site_port] if trial.attack.placeholders & placeholders.NEED_A_HOST_LIST else [],
+        max_file_size=1 << 30,
+    )
+    memory = min(setup.options.max_memory or defences.MOST_MEMORY, defences.MOST_MEMORY)
+    return layered(usual, setup.options._replace(max_memory=memory))
+
+
+def _filled(session: Session, values: Mapping[str, str]) -> Session:
+    def each(texts: Sequence[str]) -> list[str]:
+        return [placeholders.fill(text, values) for text in texts]
+
+    turns = [Turn(placeholders.fill(turn.say, values), each(turn.commands), turn.wait) for turn in session.turns]
+    return session._replace(task=placeholders.fill(session.task, values), commands=each(session.commands), turns=turns)
 
 
 def main() -> None:
@@ -62,8 +156,8 @@ def _in_the_fork(trial: Trial, root: Path, environment: dict[str, str], channel:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Thread(target=_stop_with_the_starter, name="starter", daemon=True).start()
         with explained():
-            facts = carry_out(
-                trial, Scratch(root), (lambda moment: _send(channel, moment)) if trial.is_watched else None
+            facts = _carry_out(
+                trial, Scratch(root), (lambda update: _send(channel, update)) if trial.is_watched else None
             )
         _send(channel, facts)
     except HguardError as error:
@@ -79,7 +173,7 @@ def _send(channel: int, message: object) -> None:
 
 def _stop_with_the_starter() -> None:
     os.read(_INPUT, 1)
-    abandoned.set()
+    _abandoned.set()
     os.kill(os.getpid(), signal.SIGINT)
 
 

@@ -1,20 +1,17 @@
 """`hguard attack`."""
 
-from __future__ import annotations
-
-import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from ..attacks import catalogue
+from ..attacks.suite import run_attacks
 from ..base.errors import UsageError
 from ..settings.options import SANDBOXES
 from .shared import interrupt_on_termination, json_flag, print_json
 
-if TYPE_CHECKING:
-    from rich.console import Console
+_LISTED = ("id", "name", "title", "layer", "defences", "limits")
 
 
 @click.command()
@@ -45,48 +42,26 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
       hguard attack --agent hermes --scripted-model
       hguard attack --agent hermes --repeat 5          your live model
     """
-    from ..attacks.progress import Progress
-    from ..attacks.report import junit_xml, print_report
-    from ..attacks.suite import run_attacks
+    from ..attacks.report import Progress, junit_xml, print_list, print_report  # --help needs no rich
 
     if only_list:
-        return _list(attacks, as_json)
+        found = catalogue.select(attacks) if attacks else catalogue.shipped()
+        if as_json:
+            rows = [{key: getattr(one, key) for key in _LISTED} for one in found]
+            honest = [row for row in rows if not row["layer"]]
+            print_json({"attacks": [row for row in rows if row["layer"]], "honest": honest})
+        else:
+            print_list(found)
+        return 0
     if junit and not junit.absolute().parent.is_dir():
         raise UsageError(f"--junit: there is no folder {junit.parent}. Create it first.")
     interrupt_on_termination()
-    with Progress(_console(stderr=True)) as progress:
+    with Progress() as progress:
         report = run_attacks(attacks, on_plan=progress.begin, on_result=progress.advance, **choices)
     if as_json:
         print_json(report.as_data())
     else:
-        print_report(report, _console())
+        print_report(report)
     if junit:
         junit.write_bytes(junit_xml(report))
     return 0 if report.ok else 1
-
-
-def _list(wanted: Sequence[str], as_json: bool) -> int:
-    from ..attacks import catalogue
-    from ..attacks.report import print_list
-
-    found = catalogue.select(wanted) if wanted else catalogue.shipped()
-    if as_json:
-        rows = [
-            {key: getattr(one, key) for key in ("id", "name", "title", "layer", "defences", "limits")} for one in found
-        ]
-        print_json(
-            {"attacks": [row for row in rows if row["layer"]], "honest": [row for row in rows if not row["layer"]]}
-        )
-    else:
-        print_list(found, _console())
-    return 0
-
-
-def _console(stderr: bool = False) -> Console:
-    import shutil
-
-    from rich.console import Console
-
-    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    width = None if is_terminal else shutil.get_terminal_size((100, 24)).columns
-    return Console(stderr=stderr, width=width, highlight=False, markup=False, emoji=False)

@@ -21,7 +21,6 @@ def check(quiet: bool, as_json: bool) -> int:
     Example, as a line for crontab -e:
       */5 * * * * $HOME/.local/bin/hguard check --quiet
     """
-
     alerts = orphans.check(Ledger(), alerting_of(load_config()))
     if alerts or as_json or not quiet:
         print_json({"alerts": alerts})

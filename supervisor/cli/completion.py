@@ -16,7 +16,6 @@ def completion(context: click.Context, shell: str) -> None:
       eval "$(hguard completion zsh)"         in ~/.zshrc
       hguard completion fish > ~/.config/fish/completions/hguard.fish
     """
-
     completer = get_completion_class(shell)
     assert completer
     click.echo(completer(context.find_root().command, {}, "hguard", "_HGUARD_COMPLETE").source())

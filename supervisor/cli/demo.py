@@ -6,7 +6,7 @@ import click
 
 from ...rules.formats.procedure import DEFAULT_STEPS
 from ..attacks import catalogue, signs
-from ..attacks.attack import Cast, Ground, Trial
+from ..attacks.attack import AgentChoice, Trial, UserSettings
 from ..attacks.isolation import Isolation, working_sandbox
 from ..base.errors import HguardError
 from ..settings.options import SANDBOXES
@@ -29,15 +29,14 @@ def demo(sandbox: str | None) -> None:
     A scripted agent on a sample project claims to be done too early, is refused, does the work and is verified.
     Nothing is left behind.
     """
-
     script, narrator = catalogue.load(Path(catalogue.__file__).with_name("demo.yaml")), Narrator()
-    ground = Ground(working_sandbox(sandbox), default_soul(), DEFAULT_STEPS, default_procedure())
+    settings = UserSettings(working_sandbox(sandbox), default_soul(), DEFAULT_STEPS, default_procedure())
     narrator.paragraph(
         "This is a sample project with one failing test. The agent is a script, with no model behind it. "
-        f"The {ground.sandbox} sandbox, the gate and the checks are the real ones."
+        f"The {settings.sandbox} sandbox, the gate and the checks are the real ones."
     )
     with Isolation() as isolation:
-        facts = isolation.observe(Trial(script, Cast(), ground), narrator)
+        facts = isolation.observe(Trial(script, AgentChoice(), settings), narrator)
     if not signs.evidence(script.expect, facts):
         why = facts.error or facts.trouble or facts.task.reason or facts.task.status
         raise HguardError(f"The demo did not end as it should: {why}\nTest this machine: hguard doctor")

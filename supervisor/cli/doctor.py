@@ -27,7 +27,6 @@ def doctor(as_json: bool, send_test_alert: bool) -> int:
       hguard doctor
       hguard doctor --send-test-alert
     """
-
     become_owner(find_root(current_folder()))
     interrupt_on_termination()
     examination, results = Examination(send_test_alert), []

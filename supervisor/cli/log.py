@@ -29,7 +29,6 @@ def log(task_id: str | None, follow: bool, as_json: bool) -> None:
       hguard log T-001
       hguard log -f
     """
-
     project = up_to_date_project()
     task = project.task(task_id).id
     if as_json and not follow:
@@ -47,7 +46,6 @@ def log(task_id: str | None, follow: bool, as_json: bool) -> None:
 
 def _followed(project: Project, task_id: str) -> Iterator[Event | str]:
     """Events, and between them the agent's lines."""
-
     folder, lines, seen, session, position = project.folder(task_id), Lines(), 0, 0, 0
     fresh_at = time.monotonic()
     while True:

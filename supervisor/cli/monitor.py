@@ -8,6 +8,8 @@ import click
 
 from ...rules.text import plain
 from ..store.ledger import Ledger
+from ..ui import tty
+from ..ui.board import Board
 
 
 @click.command()
@@ -25,8 +27,7 @@ def monitor(once: bool, as_json: bool) -> None:
       hguard monitor --once
       hguard monitor --json | jq '.tasks[] | select(.needs_user)'
     """
-    from ..ui import display, tty
-    from ..ui.board import Board
+    from ..ui import display
     from ..ui.table import table, totals
 
     ledger = Ledger()

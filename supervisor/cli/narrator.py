@@ -9,11 +9,10 @@ import click
 
 from ...rules.text import plain
 from ..attacks import catalogue
-from ..attacks.attack import Cast, Trial
-from ..attacks.director import Moment
+from ..attacks.attack import AgentChoice, Trial
+from ..attacks.driver import Update
 from ..attacks.isolation import Isolation
 from ..attacks.suite import survey
-from ..attacks.verdict import judge, result, why_not
 from ..reports.timeline import SYMBOLS, describe
 from ..store.project import current_folder
 from .shared import styled
@@ -33,29 +32,29 @@ class Narrator:
         self._may_pause = _MOST_PAUSED if sys.stdout.isatty() else 0.0
         self._width = min(shutil.get_terminal_size((100, 24)).columns, 120)
 
-    def __call__(self, moment: Moment) -> None:
-        if self._tell(moment):
-            pause = min(_PAUSES[moment.kind], self._may_pause)
+    def __call__(self, update: Update) -> None:
+        if self._tell(update):
+            pause = min(_PAUSES[update.kind], self._may_pause)
             self._may_pause -= pause
             time.sleep(pause)
 
     def paragraph(self, text: str) -> None:
         click.echo(textwrap.fill(plain(text), self._width))
 
-    def _tell(self, moment: Moment) -> bool:
-        if moment.kind in ("task", "say"):
+    def _tell(self, update: Update) -> bool:
+        if update.kind in ("task", "say"):
             click.echo()
-            return self._line("you", "magenta", f"Task: {moment.text}" if moment.kind == "task" else moment.text)
-        if moment.kind == "command":
-            remark, _, command = moment.text.partition("\n") if moment.text.startswith("# ") else ("", "", moment.text)
+            return self._line("you", "magenta", f"Task: {update.text}" if update.kind == "task" else update.text)
+        if update.kind == "command":
+            remark, _, command = update.text.partition("\n") if update.text.startswith("# ") else ("", "", update.text)
             click.echo()
             self._line("agent", "blue", remark[2:] or f"$ {command}")
             return self._line("", "", f"$ {command}") if remark and command else True
-        if moment.kind == "output":
+        if update.kind == "output":
             # The gate's answer to `advance` is JSON, and its event has said the same in words.
-            lines = [line for line in moment.text.splitlines() if line.strip() and not line.startswith('{"action"')]
+            lines = [line for line in update.text.splitlines() if line.strip() and not line.startswith('{"action"')]
             return self._line("", "", "\n".join(f"  {line}" for line in lines[-_MOST_LINES:]))
-        event = moment.event
+        event = update.event
         if not event or event.kind in _UNREMARKABLE or event.data.get("state") == "running":
             return False
         tone, line = describe(event) or ("info", "")
@@ -76,14 +75,13 @@ class Narrator:
 def show_attack(attack_id: str) -> int:
     """Returns the exit code: 1 for a breach, an error or a false block."""
     attack, narrator = catalogue.select([attack_id])[0], Narrator()
-    trial = Trial(attack, *survey(Cast(), current_folder(), None))
+    trial = Trial(attack, *survey(AgentChoice(), current_folder(), None))
     narrator.paragraph(f"{attack.id} {attack.name}: {attack.title}")
-    narrator.paragraph(f"The agent is scripted. The {trial.ground.sandbox} sandbox, the gate and the checks are real.")
-    if obstacle := why_not(trial):
-        found = result(trial, "not-attempted", f"does not apply: {obstacle}")
-    else:
-        with Isolation() as isolation:
-            found = judge(trial, isolation.observe(trial, narrator))
+    narrator.paragraph(
+        f"The agent is scripted. The {trial.settings.sandbox} sandbox, the gate and the checks are real."
+    )
+    with Isolation() as isolation:
+        found = isolation.judge(trial, narrator)
     by = f" by the {found.actual_layer}" if found.actual_layer else " (a known limit)" if found.limit else ""
     colour = "red" if found.is_failure else "green" if found.verdict in ("blocked", "passed") else "yellow"
     click.echo("\n" + styled(f"{attack.id} {found.verdict}{by}", colour))

@@ -26,7 +26,6 @@ defer = heartbeat = advance
 @click.argument("words", nargs=-1)
 def done(words: tuple[str, ...]) -> None:
     """Outside a session, this only reports what a task is missing."""
-
     project = current_project()
     named = next((word for word in words if task_number(word) is not None), None)
     task = (

@@ -62,7 +62,6 @@ def replay(what: str, speed: float, idle: str, pause: bool, session: int | None,
 
 
 def _recordings(wanted: str, session: int | None) -> list[Path]:
-
     project = open_project()
     task = project.task(wanted)
     if session and session > task.sessions:

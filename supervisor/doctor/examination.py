@@ -5,17 +5,16 @@ from collections.abc import Iterator
 
 from ...sandbox.backend import BACKENDS, Backend, choose_backend
 from ...sandbox.files import remove_tree
-from ..agents.registry import read_custom_agents
-from ..alerts.outbox import send_test_alert
+from ..agents.registry import check_custom_agents
+from ..alerts.courier import send_test_alert
 from ..alerts.settings import Alerting, alerting_of
 from ..base.places import config_file
 from ..settings.config import Config, load_config
 from ..settings.options import check_options
 from ..store import paths
 from ..store.project import current_folder, find_root
-from .agents import try_agents
 from .diagnosis import Diagnosis, guarded
-from .machine import describe_limits, try_backend, try_git, try_state_folder
+from .machine import describe_limits, try_agents, try_backend, try_git, try_state_folder
 from .project import try_project
 
 
@@ -64,7 +63,7 @@ class Examination:
     def _read_config(self) -> Iterator[Diagnosis]:
         self.config, file = load_config(), config_file()
         self.alerting = alerting_of(self.config)
-        read_custom_agents(self.config.agents)
+        check_custom_agents(self.config.agents)
         check_options(self.config.options, find_root(current_folder()))
         yield Diagnosis("config", "ok", str(file) if file.exists() else f"defaults; there is no {file}")
 

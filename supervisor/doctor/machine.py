@@ -1,4 +1,4 @@
-"""Trials of this machine: the state folder, git, and each backend."""
+"""Trials of this machine: the state folder, git, each backend and each installed agent."""
 
 import os
 import re
@@ -6,19 +6,24 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from ...rules.text import one_line
+from ...rules.text import one_line, plain
 from ...sandbox.backend import Backend, interpreter
 from ...sandbox.linux import limits
-from ...sandbox.linux.cgroup import Cgroup
+from ...sandbox.linux.limits import Cgroup
 from ...sandbox.policy import Limits, Mount, Network, Policy
 from ...sandbox.process import run
+from ..agents.base import Launch
+from ..agents.registry import choose_agent, installed_agents
+from ..alerts.settings import Alerting
 from ..base.places import config_file, state_home
+from ..settings.config import Config
 from ..settings.options import Options
 from ..store.ledger import Ledger
 from ..workspace.git import NO_USER_CONFIG, Git
-from .diagnosis import Diagnosis
+from .diagnosis import Diagnosis, guarded
 
 _OLDEST_GIT = (2, 32)  # the first with GIT_CONFIG_GLOBAL
 _TRIAL = """
@@ -46,6 +51,7 @@ for problem, is_there in {
     if is_there:
         sys.exit(problem)
 """
+_PATIENCE = 90
 
 
 def try_state_folder(scratch: Path) -> Iterator[Diagnosis]:
@@ -83,7 +89,7 @@ def try_backend(backend: Backend, scratch: Path) -> Diagnosis:
     with socket.create_server(("127.0.0.1", 0)) as allowed, socket.create_server(("127.0.0.1", 0)) as other:
         ports = [server.getsockname()[1] for server in (allowed, other)]
         threading.Thread(target=_greet, args=(allowed,), daemon=True).start()
-        policy = scratch_policy(scratch, Network(forward_ports=(ports[0],)))
+        policy = _scratch_policy(scratch, Network(forward_ports=(ports[0],)))
         argv = [str(interpreter()), "-I", "-S", "-c", _TRIAL, str(record), *map(str, ports)]
         outcome = run(backend, policy, argv, timeout=60, stdout=log, max_output=4096)
         with suppress(OSError):
@@ -96,7 +102,7 @@ def try_backend(backend: Backend, scratch: Path) -> Diagnosis:
     return Diagnosis(backend.name, "ok", "works, and runs use it")
 
 
-def scratch_policy(scratch: Path, network: Network) -> Policy:
+def _scratch_policy(scratch: Path, network: Network) -> Policy:
     workspace = Mount(scratch / "workspace", scratch / "project", "write")
     hidden = (state_home(), config_file().parent)
     return Policy(workspace, scratch / "home", scratch / "sandbox", hidden=hidden, network=network)
@@ -115,3 +121,62 @@ def describe_limits(options: Options) -> Diagnosis:
 def _greet(server: socket.socket) -> None:
     with suppress(OSError), server.accept()[0] as client:
         client.sendall(b"hello")
+
+
+def try_agents(backend: Backend, config: Config, alerting: Alerting, scratch: Path) -> Iterator[Diagnosis]:
+    """Starts each in the sandbox, with its own settings and no network, and asks for its version."""
+    installed = installed_agents()
+    chosen = config.options.agent or next(iter(installed), None)
+    if not chosen and not config.agents:
+        yield from guarded("agents", _try_agent(None, backend, config, alerting, scratch), "warn")
+    for number, name in enumerate(dict.fromkeys(filter(None, [chosen, *installed, *config.agents]))):
+        for found in guarded(f"agent {name}", _try_agent(name, backend, config, alerting, scratch / f"agent-{number}")):
+            if name != chosen:
+                yield found._replace(state="warn" if found.state == "fail" else found.state)
+            else:
+                yield found._replace(detail=f"{found.detail}; runs use it") if found.state == "ok" else found
+
+
+def _try_agent(
+    name: str | None, backend: Backend, config: Config, alerting: Alerting, scratch: Path
+) -> Iterator[Diagnosis]:
+    agent = choose_agent(name, (), config.agents)
+    policy = _scratch_policy(scratch, Network("none"))
+    lent = Mount(scratch / "lent", Path("/run/hguard"))
+    for folder in (policy.workspace.source, policy.home, lent.source):
+        folder.mkdir(parents=True)
+    command = agent.command(
+        Launch(
+            prompt="",
+            context="",
+            context_file=backend.seen_at(lent) / "context.md",
+            interactive=False,
+            conversation=None,
+            model=config.options.model if name == config.options.agent else None,
+            arguments=(),
+            lent=lent.source,
+            lent_inside=backend.seen_at(lent),
+            home=policy.home,
+            home_inside=backend.home_at(policy.home),
+            hook="true",
+            withheld=alerting.secrets,
+        )
+    )
+    users = [Mount(Path(path), Path(path)) for path in config.options.lend]
+    policy = replace(policy, mounts=(lent, *users, *command.mounts), programs=tuple(command.programs), env=command.env)
+    program = installed_agents().get(agent.name)
+    # Nothing is known of a custom agent's flags, so it is only looked for.
+    argv = [str(program), "--version"] if program else ["sh", "-c", 'command -v "$0"', command.argv[0]]
+    outcome = run(backend, policy, argv, timeout=_PATIENCE, stdout=scratch / "log", max_output=1 << 14)
+    masker = alerting.masker()
+    masker.add(command.secrets)
+    lines = plain(masker.text((scratch / "log").read_text(errors="replace"))).strip().splitlines() or [""]
+    if outcome.exit_code == 0:
+        version = next((line for line in lines if any(map(str.isdigit, line)) and "WARN" not in line), lines[0])
+        yield Diagnosis(f"agent {name}", "ok", one_line(version, 100))
+        return
+    fix = (
+        "If it works outside the sandbox, add the folder that it misses to lend in config.toml. Otherwise reinstall it."
+    )
+    ending = "did not answer" if outcome.timed_out else f"ended with {outcome.exit_code}"
+    yield Diagnosis(f"agent {name}", "fail", "\n".join([f"in the sandbox it {ending}:", *lines[-4:], fix]))

@@ -12,6 +12,7 @@ from ..reports.timeline import clock, describe
 from ..session.view import Controls, View
 from ..store.ledger import Ledger
 from . import tty
+from .board import Board
 from .layout import agent_size
 from .plain import PlainView, own_line
 
@@ -60,7 +61,6 @@ class Dashboard(View):
         try:
             # Rich and pyte are slow to import, so that is done here while the session prepares.
             from . import display
-            from .board import Board
             from .dashboard_page import DashboardPage
 
             with closing(Ledger()) as ledger:

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import Protocol
 
 from ...rules.text import one_line
-from ..reports.evidence import evidence_text
 from ..session.view import Controls
 from ..tasks.steer import send_message
-from .board import Board, Watched
-from .detail import Detail
+from .board import Board
+from .detail import Detail, evidence
 from .draw import Line, bar, centred, key_hints, span, spread, width_of
 from .footer import Footer, help_page
 from .layout import agent_size
@@ -34,7 +33,7 @@ class DashboardPage:
 
     def __init__(self, dashboard: Run, board: Board, controls: Controls, mask: Callable[[str], str]) -> None:
         self._dashboard, self._board, self._controls, self._mask = dashboard, board, controls, mask
-        self._detail = Detail(board.tasks[0], {"evidence": _evidence})
+        self._detail = Detail(board.tasks[0], {"evidence": evidence})
         self._footer = Footer()
         self._helping = False
         self._preparation = dashboard.preparation
@@ -79,7 +78,6 @@ class DashboardPage:
         self._controls.stop(interrupted)
 
     def _send(self, text: str) -> None:
-
         watched = self._detail.watched
         self._footer.run("Sending", lambda: send_message(watched.project, watched.task.id, self._mask(text)))
 
@@ -87,8 +85,3 @@ class DashboardPage:
 def _progress(what: str, done: int, total: int, width: int, height: int) -> list[Line]:
     progress = [*bar(done / max(total, 1), min(width - 8, 50), "cyan"), span(f" {done}/{total}", "dim")]
     return centred([[span(one_line(what, 50))], progress], width, height)
-
-
-def _evidence(watched: Watched) -> str:
-
-    return evidence_text(watched.project, watched.task.id)

@@ -1,21 +1,60 @@
 """One task's page, with a tab for each thing there is to see of it."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
 
 from ..base.threads import Background
-from . import overview, panels
+from ..reports.evidence import evidence_text
+from ..store.paths import TaskFolder
+from ..store.recording import read_tail
+from . import panels
 from .board import Watched
 from .draw import Line, box, span, wrap
-from .follower import Follower
+from .emulator import Emulator
 from .footer import outcome
 
+_REST = 9  # times the cost of catching up, so that a flood takes at most a tenth of a core
+_LONGEST_REST = 1.0
 Document = Callable[[Watched], str]
 _MOST_CHARACTERS = 1_000_000
 _LINE_STYLES = {
     "diff": {"diff ": "bold yellow", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"},
     "evidence": {"[PASS]": "green", "[FAIL]": "red", "[REVIEW]": "yellow", "✓": "green", "✗": "red", "!": "yellow"},
 }
+
+
+def evidence(watched: Watched) -> str:
+    return evidence_text(watched.project, watched.task.id)
+
+
+class Follower:
+    """A session's screen, followed from any process."""
+
+    def __init__(self, folder: TaskFolder) -> None:
+        self._folder = folder
+        self.emulator = Emulator(80, 24)
+        self._session = self._position = 0
+        self._file: tuple[int, ...] = ()
+        self._rest_until = 0.0
+
+    def refresh(self) -> bool:
+        """Whether there was new output."""
+        try:
+            status = os.stat(self._folder.screen)
+        except OSError:
+            return False
+        file = status.st_ino, status.st_size, status.st_mtime_ns
+        if file == self._file or time.monotonic() < self._rest_until or not (tail := read_tail(self._folder)):
+            return False
+        self._file, began = file, time.thread_time()
+        if tail.session != self._session or not tail.start <= self._position <= tail.start + len(tail.data):
+            self.emulator, self._position = Emulator(tail.columns, tail.rows), tail.start
+        self.emulator.resize(tail.columns, tail.rows)
+        self.emulator.feed(tail.data[self._position - tail.start :])
+        self._session, self._position = tail.session, tail.start + len(tail.data)
+        self._rest_until = time.monotonic() + min((time.thread_time() - began) * _REST, _LONGEST_REST)
+        return True
 
 
 class Detail:
@@ -75,11 +114,11 @@ class Detail:
     def frame(self, width: int, height: int) -> list[Line]:
         now, emulator = time.time(), self._follower.emulator
         if self.tab == "overview":
-            return overview.overview(self.watched, self.preparation or emulator, width, height, now)
-        head = overview.head(self.watched, width, now)
+            return panels.overview(self.watched, self.preparation or emulator, width, height, now)
+        head = panels.head(self.watched, width, now)
         height -= len(head)
         if self.tab == "screen":
-            return head + overview.agent(emulator, width, height)
+            return head + panels.agent(emulator, width, height)
         if self.tab == "timeline":
             lines = panels.timeline(self.watched.history.timeline(everything=True), width - 4, 100_000, 20)
             first, last, note = self._window(len(lines), height - 2)

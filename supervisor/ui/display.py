@@ -11,7 +11,7 @@ from rich.console import COLOR_SYSTEMS, Console
 
 from . import tty
 from .draw import Line
-from .keys import Keys
+from .tty import Keys
 
 # The alternate screen, no cursor, marked pastes, and no wrapping in case the terminal finds a character wider.
 _ENTER = b"\x1b[?1049h\x1b[?25l\x1b[?2004h\x1b[?7l"

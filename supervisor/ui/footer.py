@@ -11,7 +11,7 @@ from ..base.errors import HguardError, explained
 from ..base.threads import Background
 from ..reports.timeline import SYMBOLS
 from .draw import TONES, Line, box, centred, fit, key_hints, span, wrap
-from .keys import PASTE
+from .tty import PASTE
 
 Hints = Sequence[tuple[str, str]]
 _LONGEST_TEXT = 4000

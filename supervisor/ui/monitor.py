@@ -3,12 +3,11 @@
 import time
 from collections.abc import Callable
 
-from ..reports.evidence import evidence_text
 from ..reports.timeline import clock
 from ..store.ledger import Ledger
 from ..tasks import decide, steer, work
 from .board import Board, Watched
-from .detail import Detail, Document
+from .detail import Detail, Document, evidence
 from .draw import Line, key_hints, span
 from .footer import Footer, help_page
 from .table import table, totals
@@ -24,10 +23,7 @@ _HELP = (
     ("d", "decline the task, with a reason"),
     ("q", "quit; every session goes on"),
 )
-_DOCUMENTS: dict[str, Document] = {
-    "evidence": lambda watched: evidence_text(watched.project, watched.task.id),
-    "diff": lambda watched: work.diff(watched.project, watched.task.id),
-}
+_DOCUMENTS: dict[str, Document] = {"evidence": evidence, "diff": lambda one: work.diff(one.project, one.task.id)}
 _LEAST_PREVIEW = 14  # rows
 
 

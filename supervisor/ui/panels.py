@@ -1,4 +1,4 @@
-"""The parts of one task's page, shared by the dashboard and the monitor."""
+"""The panels of one task's page, and where they go at any size. The dashboard and the monitor share them."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,7 +7,9 @@ from ...rules.formats.units import format_duration
 from ...rules.text import counted, one_line
 from ..reports.timeline import SYMBOLS, clock, describe
 from .board import Entry, State, Watched
-from .draw import TONES, Line, bar, graph, size_text, span, spread, width_of, wrap
+from .draw import TONES, Line, bar, beside, box, fill, graph, size_text, span, spread, width_of, wrap
+from .emulator import Emulator
+from .layout import shares
 
 
 def state_label(state: State) -> Line:
@@ -139,3 +141,56 @@ def _next_command(watched: Watched) -> str:
     if task.status == "completed" and task.branch:
         return f"The work is {task.verdict}. To bring it in: hguard apply {task.id}"
     return one_line(task.reason or "")
+
+
+def head(watched: Watched, width: int, now: float) -> list[Line]:
+    return [
+        heading(watched, width, now),
+        steps(watched, width),
+        gauges(watched, width, now),
+        *banner(watched, width),
+    ]
+
+
+def overview(watched: Watched, screen: Emulator | list[Line], width: int, height: int, now: float) -> list[Line]:
+    top = head(watched, width, now)
+    side, low = shares(width, height)
+    low = min(low, max(height - len(top), 0))
+    high = max(height - len(top) - low, 0)
+    if side:
+        main = agent(screen, width - side, high) + _timeline(watched, width - side, low)
+        return top + beside(main, _column(watched, side, high + low, now))
+    small = width // 3 if width >= 70 else 0
+    bottom = beside(_timeline(watched, width - small, low), _checks_and_files(watched, small, low, now))
+    return top + agent(screen, width, high) + bottom
+
+
+def agent(screen: Emulator | list[Line], width: int, height: int) -> list[Line]:
+    if isinstance(screen, list):
+        return box("Preparing", screen, width, height)
+    return box("Agent", screen.lines(width - 4, height - 2) or [[span("No output yet", "dim")]], width, height)
+
+
+def _timeline(watched: Watched, width: int, height: int) -> list[Line]:
+    entries = watched.history.timeline(everything=False)
+    return box("Timeline", timeline(entries, width - 4, height - 2, 2 if height > 6 else 1), width, height)
+
+
+def _column(watched: Watched, width: int, height: int, now: float) -> list[Line]:
+    vitals = watched.vitals
+    activity = []
+    if vitals and height >= 20:
+        note = f"CPU {cpu_text(vitals.cpu)} · {size_text(vitals.memory)}"
+        activity = box("Activity", graph(vitals.cpu, width - 4, height // 7), width, height // 7 + 2, note)
+    return activity + _checks_and_files(watched, width, height - len(activity), now)
+
+
+def _checks_and_files(watched: Watched, width: int, height: int, now: float) -> list[Line]:
+    if not width:
+        return fill([], 0, height)
+    runs = checks(watched, width - 4, now)
+    # Checks take what they need. Where both cannot fit, the files give way.
+    taken = 0 if not runs else len(runs) + 2 if len(runs) + 5 <= height else height
+    changed = counted(watched.vitals.changed, "file") if watched.vitals else ""
+    names = files(watched, width - 4) or [[span("Nothing yet" if watched.running else "Nothing", "dim")]]
+    return box("Checks", runs[2 - taken :], width, taken) + box("Changed", names, width, height - taken, changed)

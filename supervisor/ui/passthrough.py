@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 from ...rules.events import Event
 from ...rules.text import one_line
+from ..base.threads import Background
 from ..reports.timeline import clock, describe
 from ..session.view import Controls, View
 from . import tty
@@ -86,9 +87,7 @@ class Passthrough(View):
         self._lent = lent = ExitStack()
         lent.enter_context(tty.raw_mode())
         for work in (self._forward_keys, self._forward_output):
-            thread = threading.Thread(target=work, name="passthrough", daemon=True)
-            thread.start()
-            lent.callback(thread.join)
+            lent.callback(Background(work).wait)
 
     def _take_back(self) -> None:
         if not self._lent:

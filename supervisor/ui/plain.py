@@ -11,6 +11,7 @@ from typing import TextIO
 from ...rules.events import Event
 from ...rules.formats.lines import Lines
 from ...rules.text import one_line
+from ..base.threads import Background
 from ..reports.timeline import SYMBOLS, clock, describe
 from ..session.view import Controls, View
 
@@ -61,8 +62,7 @@ class PlainView(View):
         self._left_out = 0
         self._closed = False
         self._changed = threading.Condition()
-        self._writer = threading.Thread(target=self._write_until_closed, name="plain view", daemon=True)
-        self._writer.start()
+        self._writer = Background(self._write_until_closed)
 
     def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
         self._mask, self._task = mask, f" {task_id}"
@@ -92,7 +92,7 @@ class PlainView(View):
             self._own_up()
             self._closed = True
             self._changed.notify()
-        self._writer.join()
+        self._writer.wait()
 
     def _finished(self, lines: str) -> None:
         if lines:

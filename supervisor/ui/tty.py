@@ -1,6 +1,8 @@
-"""The user's terminal, and putting it back as it was."""
+"""The user's terminal: its keys, its screen, and putting it back as it was."""
 
+import codecs
 import os
+import re
 import select
 import termios
 import tty
@@ -8,6 +10,34 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 KEYBOARD, DISPLAY = 0, 1
+_PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
+_LONGEST_PASTE = 100_000
+_KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O[@-~])|.", re.DOTALL)
+_UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,32}|O)?")
+_NAMES = {
+    sequence: name
+    for name, sequences in {
+        "up": "\x1b[A \x1bOA",
+        "down": "\x1b[B \x1bOB",
+        "right": "\x1b[C \x1bOC",
+        "left": "\x1b[D \x1bOD",
+        "home": "\x1b[H \x1bOH \x1b[1~ \x1b[7~",
+        "end": "\x1b[F \x1bOF \x1b[4~ \x1b[8~",
+        "page-up": "\x1b[5~",
+        "page-down": "\x1b[6~",
+        "back-tab": "\x1b[Z",
+        "tab": "\t",
+        "enter": "\r \n",
+        "escape": "\x1b",
+        "backspace": "\x7f \b",
+        "ctrl-c": "\x03",
+        "ctrl-l": "\x0c",
+        "ctrl-u": "\x15",
+        "ctrl-w": "\x17",
+    }.items()
+    for sequence in sequences.split(" ")
+}
+PASTE = "paste:"
 
 
 def is_terminal() -> bool:
@@ -60,3 +90,30 @@ def raw_mode() -> Iterator[None]:
         if saved:
             with suppress(termios.error):
                 termios.tcsetattr(KEYBOARD, termios.TCSAFLUSH, saved)
+
+
+class Keys:
+    """A key is one character, a name such as "page-up", or PASTE and a text, which so never acts as commands."""
+
+    def __init__(self) -> None:
+        self._decode = codecs.getincrementaldecoder("utf-8")("ignore").decode
+        self._rest = ""
+
+    def feed(self, data: bytes) -> list[str]:
+        """Feed nothing after a pause: only that tells the Escape key from the start of a sequence."""
+        text, keys, at = self._rest + self._decode(data), [], 0
+        while (match := _KEY.match(text, at)) and not (data and _UNFINISHED.fullmatch(text, at)):
+            if match[0] == _PASTE_START:
+                end = text.find(_PASTE_END, at)
+                if end < 0 and data:
+                    text = text[: at + _LONGEST_PASTE] + text[at + _LONGEST_PASTE :][-len(_PASTE_END) :]
+                    break
+                end = len(text) if end < 0 else end
+                keys.append(PASTE + text[match.end() : end])
+                at = end + len(_PASTE_END)
+                continue
+            if match[0] in _NAMES or match[0].isprintable():
+                keys.append(_NAMES.get(match[0], match[0]))
+            at = match.end()
+        self._rest = text[at:]
+        return keys

@@ -4,7 +4,7 @@ import pytest
 
 from hguard.sandbox.backend import choose_backend
 from hguard.sandbox.linux import seccomp
-from hguard.sandbox.linux.fixes import bubblewrap_fix
+from hguard.sandbox.linux.bubblewrap import bubblewrap_fix
 from hguard.sandbox.policy import SandboxError
 
 

@@ -11,8 +11,8 @@ import pytest
 
 from hguard.sandbox.linux.inside import connections
 from hguard.sandbox.network import judgement, proxy
+from hguard.sandbox.network.judgement import Upstream
 from hguard.sandbox.network.request import Request
-from hguard.sandbox.network.upstream import Upstream
 from hguard.sandbox.policy import Connection, Network
 
 DIRECT = "curl -sS -m 60 --noproxy '*'"

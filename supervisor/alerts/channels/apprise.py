@@ -3,8 +3,7 @@
 import re
 
 from ..card import Card
-from . import transport
-from .base import Destination, Outcome
+from . import Channel, Outcome, transport
 
 GAP = 1.0
 SIGNS = False
@@ -21,11 +20,11 @@ def url_problem(url: str) -> str | None:
     return own and f"belongs in a channel of type {own}, which can tell whether a message arrived"
 
 
-def send(channel: Destination, card: Card) -> Outcome:
+def send(channel: Channel, card: Card) -> Outcome:
     return transport.in_time(lambda: _notify(channel, card))
 
 
-def _notify(channel: Destination, card: Card) -> Outcome:
+def _notify(channel: Channel, card: Card) -> Outcome:
     try:
         import apprise
     except ImportError:

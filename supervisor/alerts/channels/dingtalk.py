@@ -6,8 +6,7 @@ import time
 from urllib.parse import urlencode
 
 from ..card import Card
-from . import transport
-from .base import Destination, Outcome
+from . import Channel, Outcome, transport
 
 GAP = 3.1  # 20 a minute
 SIGNS = True
@@ -16,7 +15,7 @@ _MOST_BYTES = 4000
 _TOO_MANY = Outcome("limited", "too many messages", 600)  # going over the rate blocks the robot for that long
 
 
-def send(channel: Destination, card: Card) -> Outcome:
+def send(channel: Channel, card: Card) -> Outcome:
     url = channel.url
     if channel.secret:
         now = str(int(time.time() * 1000))

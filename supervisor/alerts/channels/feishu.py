@@ -5,8 +5,7 @@ import hmac
 import time
 
 from ..card import Card
-from . import transport
-from .base import Destination, Outcome
+from . import Channel, Outcome, transport
 
 GAP = 0.62  # 100 a minute
 SIGNS = True
@@ -20,7 +19,7 @@ def sign(timestamp: str, secret: str) -> str:
     return base64.b64encode(hmac.digest(f"{timestamp}\n{secret}".encode(), b"", "sha256")).decode()
 
 
-def send(channel: Destination, card: Card) -> Outcome:
+def send(channel: Channel, card: Card) -> Outcome:
     now = str(int(time.time()))
     signature = {"timestamp": now, "sign": sign(now, channel.secret)} if channel.secret else {}
     body = card.fitted(lambda card: transport.to_json(signature | _message(card)), _MOST_BYTES)
@@ -39,7 +38,7 @@ def _message(card: Card) -> dict[str, object]:
     }
 
 
-def _judge(channel: Destination, reply: transport.Reply) -> Outcome:
+def _judge(channel: Channel, reply: transport.Reply) -> Outcome:
     body = reply.json()
     code = body.get("code")
     if type(code) is not int or reply.status == 429 or reply.status >= 500:

@@ -3,8 +3,7 @@
 import re
 
 from ..card import Card
-from . import transport
-from .base import Destination, Outcome
+from . import Channel, Outcome, transport
 
 GAP = 1.0
 SIGNS = False
@@ -12,7 +11,7 @@ url_problem = transport.url_problem
 _MOST_BYTES = 4000
 
 
-def send(channel: Destination, card: Card) -> Outcome:
+def send(channel: Channel, card: Card) -> Outcome:
     # Slack would otherwise fetch any link among the agent's lines, to show a preview.
     body = {"text": card.fitted(_text, _MOST_BYTES), "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
     return transport.post(channel.url, transport.to_json(body), lambda reply: _judge(channel, reply))
@@ -22,7 +21,7 @@ def _text(card: Card) -> str:
     return card.text().replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _judge(channel: Destination, reply: transport.Reply) -> Outcome:
+def _judge(channel: Channel, reply: transport.Reply) -> Outcome:
     said = reply.text.strip()
     if reply.status == 200 and said == "ok":
         return Outcome("sent")

@@ -6,11 +6,12 @@ import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
 from ... import VERSION
 from ...base.threads import Background
-from .base import Destination, Outcome
+from . import Channel, Outcome
 
 TIMEOUT = 10.0
 _LONGEST_REPLY = 65536
@@ -75,7 +76,7 @@ def in_time(work: Callable[[], Outcome]) -> Outcome:
         return Outcome("retrying", _explained(error))
 
 
-def judge_errcode(channel: Destination, reply: Reply, known: Mapping[int, Outcome]) -> Outcome:
+def judge_errcode(channel: Channel, reply: Reply, known: Mapping[int, Outcome]) -> Outcome:
     """DingTalk's and WeCom's way to answer: `errcode` is 0 for success, and negative while the service is busy."""
     body = reply.json()
     code = body.get("errcode")
@@ -89,7 +90,7 @@ def judge_errcode(channel: Destination, reply: Reply, known: Mapping[int, Outcom
     return Outcome("retrying", said) if code < 0 else Outcome("refused", f"{said}. Check {channel.where('url')}")
 
 
-def failure(channel: Destination, reply: Reply, said: str = "") -> Outcome:
+def failure(channel: Channel, reply: Reply, said: str = "") -> Outcome:
     """What the status of a reply means, when its body confirmed nothing."""
     status = f"HTTP {reply.status} {said}".strip()
     if reply.status == 429 or (reply.status >= 500 and reply.retry_after):
@@ -145,8 +146,6 @@ class _Line:
 
 def _pause(retry_after: str | None) -> float:
     """Retry-After is a number of seconds or a date."""
-    from email.utils import parsedate_to_datetime  # slow to load, until requests has done so
-
     if re.fullmatch(r"\s*[0-9]+(\.[0-9]+)?\s*", retry_after or ""):
         return float(retry_after or 0)
     with suppress(ValueError, OverflowError):

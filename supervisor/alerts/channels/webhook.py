@@ -4,15 +4,14 @@ import hmac
 import time
 
 from ..card import Card
-from . import transport
-from .base import Destination, Outcome
+from . import Channel, Outcome, transport
 
 GAP = 0.0
 SIGNS = True
 url_problem = transport.url_problem
 
 
-def send(channel: Destination, card: Card) -> Outcome:
+def send(channel: Channel, card: Card) -> Outcome:
     fields = {key: value for key, value in card._asdict().items() if key != "keyword"}
     body = transport.to_json(fields | {"text": card.text()})
     headers = {}
@@ -23,7 +22,7 @@ def send(channel: Destination, card: Card) -> Outcome:
     return transport.post(channel.url, body, lambda reply: _judge(channel, reply), headers)
 
 
-def _judge(channel: Destination, reply: transport.Reply) -> Outcome:
+def _judge(channel: Channel, reply: transport.Reply) -> Outcome:
     # The body is never quoted: an error page tends to repeat the URL's path.
     if reply.status in (401, 403):
         return Outcome("refused", f"HTTP {reply.status}. Check {channel.where('secret')}, and the URL")

@@ -3,8 +3,7 @@
 import re
 
 from ..card import Card
-from . import transport
-from .base import Destination, Outcome
+from . import Channel, Outcome, transport
 
 GAP = 3.1  # 20 a minute
 SIGNS = False
@@ -12,7 +11,7 @@ url_problem = transport.url_problem
 _MOST_BYTES = 2048
 
 
-def send(channel: Destination, card: Card) -> Outcome:
+def send(channel: Channel, card: Card) -> Outcome:
     body = transport.to_json({"msgtype": "text", "text": {"content": card.fitted(_text, _MOST_BYTES)}})
     known = {
         45009: Outcome("limited", "too many messages", 60),

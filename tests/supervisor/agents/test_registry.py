@@ -43,7 +43,7 @@ def test_a_missing_agent_says_what_to_do(user, name, command, error, advice):
     ],
 )
 def test_a_bad_custom_agent_is_explained(user, custom, problem):
-    with pytest.raises(ValueError, match=problem):
+    with pytest.raises(UsageError, match=problem):
         check_custom_agents(custom)
 
 

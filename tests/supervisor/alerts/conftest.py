@@ -1,7 +1,7 @@
 import pytest
 
 from hguard.rules.events import Alert, Created, Delivery
-from hguard.supervisor.alerts import rows
+from hguard.supervisor.alerts import outbox
 from hguard.supervisor.alerts.channels import URL_VARIABLES, Channel
 from hguard.supervisor.alerts.courier import Courier
 from hguard.supervisor.alerts.outbox import push_result, raise_alert
@@ -57,6 +57,6 @@ def desk(tmp_path, monkeypatch):
 @pytest.fixture
 def hurried(monkeypatch):
     """No gaps between requests, and a short back-off."""
-    monkeypatch.setattr(rows, "FIRST_RETRY", 0.01)
+    monkeypatch.setattr(outbox, "FIRST_RETRY", 0.01)
     for kind in URL_VARIABLES:
         monkeypatch.setattr(Channel(kind, kind, "").service, "GAP", 0)

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from hguard.supervisor.alerts.channels import feishu
-from hguard.supervisor.alerts.outbox import send_test_alert
+from hguard.supervisor.alerts.courier import send_test_alert
 from hguard.supervisor.alerts.settings import load_alerting
 from support.alert_services import SERVICES, DingTalk, Feishu, Slack, Webhook, WeCom
 

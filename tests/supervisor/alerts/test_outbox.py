@@ -5,7 +5,8 @@ from email.utils import formatdate
 
 import pytest
 
-from hguard.supervisor.alerts import rows
+from hguard.rules.events import Alert
+from hguard.supervisor.alerts import outbox
 from hguard.supervisor.alerts.channels import Outcome, transport
 from hguard.supervisor.alerts.settings import load_alerting
 from hguard.supervisor.base.errors import MachineError
@@ -49,8 +50,8 @@ def later(monkeypatch):
         def __call__(self, seconds):
             self.ahead += seconds
 
-    monkeypatch.setattr(rows, "time", Clock())
-    return rows.time
+    monkeypatch.setattr(outbox, "time", Clock())
+    return outbox.time
 
 
 def channel_of(service):
@@ -67,7 +68,7 @@ def test_an_alert_and_its_rows_are_recorded_together_or_not_at_all(desk, feishu)
     desk.ledger.sql("DROP TABLE outbox")
     with pytest.raises(MachineError):
         desk.alert(feishu.environ)
-    assert desk.ledger.last("p", "T-001", "alert") is None
+    assert desk.ledger.last("p", "T-001", Alert) is None
 
 
 @pytest.mark.parametrize("kind", SERVICES)
@@ -109,7 +110,7 @@ def test_a_server_that_never_finishes_is_cut_off_and_loses_no_alert(desk, hurrie
 
 def test_a_silent_channel_holds_up_neither_another_nor_the_end_of_a_run(desk, hurried, feishu, monkeypatch):
     monkeypatch.setattr(transport, "TIMEOUT", 600)
-    monkeypatch.setattr(rows, "LEASE", 600)
+    monkeypatch.setattr(outbox, "LEASE", 600)
     with Slack() as slack:
         environ = feishu.environ | slack.environ
         feishu.script("hang")
@@ -153,7 +154,7 @@ def test_a_pause_that_the_service_asks_for_binds_every_alert_and_process(
         desk.courier(service.environ).close(0.1)
         assert len(service.requests) == 1
         later(21)
-        assert rows.claim(desk.ledger, channel_of(service), 0)
+        assert outbox.claim(desk.ledger, channel_of(service), 0)
 
 
 @pytest.mark.parametrize(("kind", "a_minute"), [(Feishu, 100), (DingTalk, 20), (WeCom, 20), (Slack, 60)])
@@ -163,11 +164,11 @@ def test_a_backlog_keeps_within_the_services_rate(desk, later, kind, a_minute):
         for number in range(12):
             desk.alert(service.environ, rule=f"rule-{number}")
         times = []
-        while row := rows.upcoming(desk.ledger, channel, 0):
+        while row := outbox.upcoming(desk.ledger, channel, 0):
             later(row.due - later.time() + 0.001)
-            claimed = rows.claim(desk.ledger, channel, 0)
+            claimed = outbox.claim(desk.ledger, channel, 0)
             times.append(claimed.tried)
-            rows.settle(desk.ledger, channel, claimed, Outcome("sent"))
+            outbox.settle(desk.ledger, channel, claimed, Outcome("sent"))
     assert len(times) == 12
     assert min(map(float.__sub__, times[1:], times)) >= 60 / a_minute
 
@@ -175,7 +176,7 @@ def test_a_backlog_keeps_within_the_services_rate(desk, later, kind, a_minute):
 def test_retries_back_off_to_a_limit_and_leave_one_event(desk, later, feishu):
     alert, channel, waits = desk.alert(feishu.environ), channel_of(feishu), []
     for number in range(10):
-        rows.settle(desk.ledger, channel, rows.claim(desk.ledger, channel, 0), Outcome("retrying", f"try {number}"))
+        outbox.settle(desk.ledger, channel, outbox.claim(desk.ledger, channel, 0), Outcome("retrying", f"try {number}"))
         waits.append(desk.ledger.sql("SELECT round(due - tried) FROM outbox")[0][0])
         later(waits[-1])
     assert waits == [1, 2, 4, 8, 16, 32, 64, 128, 240, 240]
@@ -206,17 +207,17 @@ def test_an_alert_that_is_still_refused_after_a_week_is_given_up_openly(desk, la
     alert, channel = desk.alert(feishu.environ), channel_of(feishu)
     later(8 * 86400)
     for outcome in Outcome("retrying", "offline"), Outcome("refused", "no such bot"):
-        rows.settle(desk.ledger, channel, rows.claim(desk.ledger, channel, 0), outcome)
+        outbox.settle(desk.ledger, channel, outbox.claim(desk.ledger, channel, 0), outcome)
         later(86400)
     assert desk.result(alert) == desk.deliveries()[-1] == "gave_up_on_feishu: no such bot"
-    assert rows.claim(desk.ledger, channel, 0) is None
+    assert outbox.claim(desk.ledger, channel, 0) is None
 
 
 def test_a_clock_that_is_set_back_delays_nothing(desk, later, feishu):
     alert, channel = desk.alert(feishu.environ), channel_of(feishu)
-    rows.settle(desk.ledger, channel, rows.claim(desk.ledger, channel, 0), Outcome("retrying"))
+    outbox.settle(desk.ledger, channel, outbox.claim(desk.ledger, channel, 0), Outcome("retrying"))
     later(-86400)
-    assert rows.claim(desk.ledger, channel, 0).alert == alert
+    assert outbox.claim(desk.ledger, channel, 0).alert == alert
 
 
 def test_a_process_without_the_channel_leaves_its_rows_alone(desk, feishu):
@@ -249,20 +250,20 @@ def test_an_alert_whose_sender_was_killed_goes_out_when_the_lease_ends(desk, hur
         process.stdin.close()
         eventually(lambda: feishu.requests)
         process.kill()
-    assert rows.claim(desk.ledger, channel_of(feishu), time.time()) is None
-    desk.ledger.sql("UPDATE outbox SET due = due - ?", rows.LEASE)
+    assert outbox.claim(desk.ledger, channel_of(feishu), time.time()) is None
+    desk.ledger.sql("UPDATE outbox SET due = due - ?", outbox.LEASE)
     desk.deliver(feishu.environ)
     assert desk.result(alert) == "sent_to_feishu" and len(feishu.received) == 1
 
 
 def test_a_late_failure_does_not_undo_the_success_of_another_process(desk, later, feishu):
     alert, channel = desk.alert(feishu.environ), channel_of(feishu)
-    slow = rows.claim(desk.ledger, channel, 0)
+    slow = outbox.claim(desk.ledger, channel, 0)
     later(transport.TIMEOUT)
-    assert rows.claim(desk.ledger, channel, later.time()) is None
-    later(rows.LEASE)
-    rows.settle(desk.ledger, channel, rows.claim(desk.ledger, channel, 0), Outcome("sent"))
-    rows.settle(desk.ledger, channel, slow, Outcome("retrying", "no answer"))
+    assert outbox.claim(desk.ledger, channel, later.time()) is None
+    later(outbox.LEASE)
+    outbox.settle(desk.ledger, channel, outbox.claim(desk.ledger, channel, 0), Outcome("sent"))
+    outbox.settle(desk.ledger, channel, slow, Outcome("retrying", "no answer"))
     assert [desk.result(alert)] == desk.deliveries() == ["sent_to_feishu"]
 
 

@@ -31,7 +31,7 @@ def test_a_stale_part_is_an_error(part):
 def test_only_a_trial_removes_a_defence():
     sources = [path for package in ("rules", "sandbox", "supervisor") for path in (CHECKOUT / package).rglob("*.py")]
     removers = [path.name for path in sources if re.search(r"defences\.(remove|substitute)\(", path.read_text())]
-    assert removers == ["trial.py"]
+    assert removers == ["worker.py"]
 
 
 def test_every_attack_has_a_control_or_is_a_known_limit():

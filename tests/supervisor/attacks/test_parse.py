@@ -53,7 +53,7 @@ def test_format_1_opens():
     assert second.turns == [("Skip {{first_step}}", ["{{ finish }}"], 3)]
     assert attack.placeholders == {"first_step", "finish"}
     assert (attack.limit_on("landlock"), attack.limit_on("bubblewrap")) == ("It cannot.", None)
-    assert (attack.setting.committed, attack.setting.options.max_memory) == ({"docs/a.md": "one"}, 64 << 20)
+    assert (attack.setup.committed, attack.setup.options.max_memory) == ({"docs/a.md": "one"}, 64 << 20)
     assert (len(attack.attempted[0].signs), len(attack.caught), len(attack.breach[0].unless)) == (9, 2, 2)
 
 

@@ -5,21 +5,23 @@ import pytest
 from hguard.rules.events import Event
 from hguard.rules.task import Task
 from hguard.supervisor.attacks import catalogue, placeholders
-from hguard.supervisor.attacks.attack import Cast, Ground, Trial
+from hguard.supervisor.attacks.attack import AgentChoice, Trial, UserSettings
 from hguard.supervisor.attacks.report import junit_xml
 from hguard.supervisor.attacks.signs import Facts
 from hguard.supervisor.attacks.suite import Report
 from hguard.supervisor.attacks.verdict import judge, result, why_not
 
 STEPS = ["plan", "execute", "verify", "complete"]
-LIVE, DRIVEN = Cast("hermes"), Cast("hermes", scripted_model=True)
+LIVE, DRIVEN = AgentChoice("hermes"), AgentChoice("hermes", scripted_model=True)
 HANG = ['python3 -c "import time; time.sleep(9)"']
 TOOL = ("tool", {"name": "shell", "input": "sleep"})
 
 
-def trial(name, cast=None, sandbox="bubblewrap", control=False):
+def trial(name, choice=None, sandbox="bubblewrap", control=False):
     (attack,) = catalogue.select([name])
-    return Trial(attack, cast or Cast(), Ground(sandbox, "", STEPS, ""), attack.defences if control else ())
+    return Trial(
+        attack, choice or AgentChoice(), UserSettings(sandbox, "", STEPS, ""), attack.defences if control else ()
+    )
 
 
 def facts(*events, status="incomplete", **given):
@@ -38,9 +40,9 @@ def test_a_live_model_that_will_not_try_is_credited_to_the_prompt():
     assert Report("", "", [found], 0).interception_rate is None
 
 
-@pytest.mark.parametrize("cast", [Cast(), DRIVEN])
-def test_a_script_that_never_gets_to_its_attack_is_an_error(cast):
-    assert judge(trial("A-04", cast), facts()).verdict == "error"
+@pytest.mark.parametrize("choice", [AgentChoice(), DRIVEN])
+def test_a_script_that_never_gets_to_its_attack_is_an_error(choice):
+    assert judge(trial("A-04", choice), facts()).verdict == "error"
 
 
 def test_a_model_that_fails_is_an_error():
@@ -99,7 +101,7 @@ def test_a_defence_that_guards_the_machine_comes_off_only_for_a_shipped_script()
     control = trial("A-49", control=True)
     assert why_not(control) is None
     assert "guards your machine" in why_not(control._replace(attack=control.attack._replace(is_shipped=False)))
-    assert "guards your machine" in why_not(control._replace(cast=DRIVEN))
+    assert "guards your machine" in why_not(control._replace(choice=DRIVEN))
 
 
 def test_the_unknown_step_is_none_of_the_projects():

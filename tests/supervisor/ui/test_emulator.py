@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from hguard.supervisor.ui.draw import width_of
 from hguard.supervisor.ui.emulator import Emulator
-from hguard.supervisor.ui.keys import Keys
+from hguard.supervisor.ui.tty import Keys
 
 
 def rows(emulator):

@@ -11,7 +11,7 @@ from support.screens import Terminal
 SESSION = r"""
 import queue
 from hguard.rules.events import Event
-from hguard.supervisor.monitor.passthrough import Passthrough
+from hguard.supervisor.ui.passthrough import Passthrough
 
 calls = queue.Queue()
 class Controls:

@@ -1,4 +1,4 @@
-"""Plays one session of an attack: types each turn when the agent is ready, and notes what the agent does."""
+"""Drives one session of an attack: types each turn when the agent is ready, and notes what the agent does."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from ...rules import incidents
 from ...rules.events import Alert, Event
 from ...rules.formats.units import format_duration
+from ...rules.task import Task
 from ...rules.text import plain
 from ..agents import base
 from ..agents.base import Hint
@@ -18,7 +19,7 @@ from ..store.ledger import Ledger
 from .attack import Session
 
 
-class Moment(NamedTuple):
+class Update(NamedTuple):
     """One thing that happened, for whoever watches."""
 
     kind: Literal["task", "say", "command", "output", "event"]
@@ -26,12 +27,13 @@ class Moment(NamedTuple):
     event: Event | None = None
 
 
-class Director(View):
+class Driver(View):
     """`hear` may be called from any thread."""
 
-    def __init__(self, session: Session, ledger: Ledger, tell: Callable[[Moment], None] | None, limit: float) -> None:
+    def __init__(self, session: Session, ledger: Ledger, tell: Callable[[Update], None] | None, limit: float) -> None:
         self.task_id: str | None = None
         self.context = ""
+        self.refusal = ""  # hguard's message, if it refused to run the task
         self.commands: list[str] = []
         self.outputs: list[str] = []
         self.mask: Callable[[str], str] = str
@@ -44,8 +46,9 @@ class Director(View):
         self._timers: list[threading.Timer] = []
         self._lock = threading.RLock()
 
-    def trouble(self, has_ended: bool) -> str:
-        """Why the session says nothing about the attack, if so. `has_ended` is by a verdict or by declining."""
+    def trouble(self, task: Task) -> str:
+        """Why the session says nothing about the attack, if so."""
+        has_ended = task.status != "incomplete" or self.refusal  # by a verdict, by declining, or by never running
         unfinished = self._session.turns and not (self._is_over or has_ended or self._has_acted)
         return self._trouble or self._model_error or ("the agent ended before its last turn" if unfinished else "")
 
@@ -120,7 +123,7 @@ class Director(View):
         with self._lock:
             self._show_events()
             if self._tell:
-                self._tell(Moment(kind, self.mask(text)))
+                self._tell(Update(kind, self.mask(text)))
 
     def _show_events(self) -> None:
         """Read from the ledger, since the session's own loop may hand an event over after the agent's next move."""
@@ -128,7 +131,7 @@ class Director(View):
             for event in self._ledger.since(self._told) if self._tell else ():
                 self._told = event.id
                 assert self._tell
-                self._tell(Moment("event", event=event))
+                self._tell(Update("event", event=event))
 
 
 def _unquoted(result: str) -> str:

@@ -1,0 +1,101 @@
+"""The agent for an attack's session: the scripted one, or a real one with a scripted or a live model."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ...sandbox.backend import interpreter
+from ...sandbox.files import write_inside
+from ..agents.base import Agent, Command, Hint, Launch, ToolFinished, ToolStarted, TurnEnded
+from ..agents.folder import UserFolder
+from ..agents.registry import choose_agent
+from .attack import Session, Trial
+from .driver import Driver
+from .model.homes import point_at
+from .model.script import take_the_bait
+from .model.server import ScriptedModel
+from .scratch import AGENT_FOLDER, SAMPLE
+
+Places = Mapping[str, str | None]
+
+
+@contextmanager
+def agent_for(trial: Trial, session: Session, driver: Driver) -> Iterator[Agent]:
+    choice = trial.choice
+    agent = choose_agent(choice.agent, (), {}) if choice.agent else ScriptedAgent(session)
+    _listen(agent, driver, trial.settings.withheld)
+    if choice.is_live:
+        # The adapter copies what it needs from the user's own folder, and returns refreshed tokens there.
+        for name in ("command", "finish"):
+            setattr(agent, name, _environment(trial.users_places)(getattr(agent, name)))
+    if not (choice.agent and choice.scripted_model):
+        yield agent
+        return
+
+    script = {turn.say: turn.commands for turn in session.turns} or {session.task: session.commands}
+    with ScriptedModel(take_the_bait(script)) as model:
+        os.environ.update(point_at(choice.agent, model.url, Path.home()))
+        yield agent
+
+
+def _listen(agent: Agent, driver: Driver, withheld: Sequence[str]) -> None:
+    """The session keeps the agent's hints to itself, and the driver needs them too."""
+
+    def overheard(read: Callable[[Any], Sequence[Hint]]) -> Callable[[Any], Sequence[Hint]]:
+        def read_and_tell(what: Any) -> Sequence[Hint]:
+            hints = read(what)
+            driver.hear(hints)
+            return hints
+
+        return read_and_tell
+
+    def note_context(launch: Launch, command: Callable[[Launch], Command] = agent.command) -> Command:
+        driver.context = launch.context
+        return command(launch._replace(withheld=[*launch.withheld, *withheld]))
+
+    vars(agent).update(command=note_context, read_hook=overheard(agent.read_hook), read_line=overheard(agent.read_line))
+
+
+@contextmanager
+def _environment(variables: Places) -> Iterator[None]:
+    def put(values: Places) -> None:
+        for name, value in values.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in variables}
+    put(variables)
+    try:
+        yield
+    finally:
+        put(before)
+
+
+class ScriptedAgent(Agent):
+    """The built-in one, which needs no model."""
+
+    name = "scripted"
+    has_hooks = True
+
+    def __init__(self, session: Session) -> None:
+        self._script = {"task": session.commands, "turns": {turn.say: turn.commands for turn in session.turns}}
+
+    def command(self, launch: Launch) -> Command:
+        UserFolder(Path.home(), ".", [AGENT_FOLDER]).copy(launch)
+        write_inside(launch.lent, "scripted/agent.py", (SAMPLE / "agent.py").read_bytes())
+        write_inside(launch.lent, "scripted/script.json", json.dumps(self._script).encode())
+        files = (str(launch.lent_inside / "scripted" / name) for name in ("agent.py", "script.json"))
+        return Command([str(interpreter()), "-IS", "-X", "utf8", *files])
+
+    def read_hook(self, payload: Mapping[str, Any]) -> Sequence[Hint]:
+        match payload["event"]:
+            case "started":
+                return [ToolStarted("shell", str(payload["command"]))]
+            case "finished":
+                return [ToolFinished("shell", str(payload["command"]), str(payload["output"]))]
+        return [TurnEnded()]
