@@ -5,7 +5,7 @@ import subprocess
 
 from hguard.sandbox import environment
 from hguard.sandbox.backend import interpreter
-from hguard.sandbox.linux import layout
+from hguard.sandbox.linux import bubblewrap
 
 
 def tool(box, path, says):
@@ -55,7 +55,7 @@ def test_caches_are_warm_and_keep_nothing(bubblewrap_box, monkeypatch):
 
 
 def test_a_cache_that_cannot_be_overlaid_starts_empty(box, monkeypatch):
-    monkeypatch.setattr(layout, "_TAKES_OVERLAYS", set())
+    monkeypatch.setattr(bubblewrap, "_TAKES_OVERLAYS", set())
     box.write(box.real_home / ".cache/uv/old", "cached")
     assert box.sh("mkdir -p ~/.cache/uv && touch ~/.cache/uv/new && ls ~/.cache/uv").output == "new\n"
 
