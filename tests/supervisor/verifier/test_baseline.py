@@ -1,0 +1,81 @@
+import os
+
+import pytest
+
+from hguard.rules.events import Check
+from hguard.supervisor.base.errors import UsageError
+from hguard.supervisor.verifier.baseline import baseline, warnings
+from support.scratch import sop
+from support.shell_project import shell_project
+
+
+@pytest.fixture
+def runs_anew(new_task):
+    """Takes the baseline for a new task, and tells whether the checks had to run for that."""
+
+    def take(**options):
+        parts = new_task(**options)
+        assert list(baseline(parts.runner, parts.journal.task.base)) == ["tests"]
+        return bool(parts.journal.all(Check))
+
+    return take
+
+
+def test_the_same_content_is_not_run_twice(scratch, runs_anew):
+    shell_project(scratch)
+    assert runs_anew()
+    scratch.git("commit", "--allow-empty", "-m", "the same tree")
+    os.environ["NOT_PASSED_IN"] = "changed"
+    assert not runs_anew(max_tokens=5)
+
+
+CHANGES = {
+    "a tracked file": lambda scratch: scratch.commit({"new": "text"}),
+    "a variable's value": lambda scratch: os.environ.update(MODE="on"),
+    "the path": lambda scratch: os.environ.update(PATH=f"{os.environ['PATH']}:/opt/bin"),
+    "a file deep in a lent folder": lambda scratch: scratch.write({"data/deep/rows": "2"}, scratch.home),
+    "a file deep in a dependency": lambda scratch: scratch.write({"node_modules/left/index.js": "2"}),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_whatever_a_check_can_see_is_in_the_key(scratch, runs_anew, change):
+    shell_project(scratch, files={".gitignore": "node_modules\n", "node_modules/left/index.js": "1"})
+    scratch.write({"data/deep/rows": "1"}, scratch.home)
+    os.environ["MODE"] = "off"
+    options = {"env": ["MODE"], "lend": [str(scratch.home / "data")]}
+    assert runs_anew(**options) and not runs_anew(**options)
+    CHANGES[change](scratch)
+    assert runs_anew(**options)
+
+
+def test_so_are_the_sandboxs_terms(scratch, runs_anew):
+    shell_project(scratch)
+    terms = [{}, {"network": "none"}, {"allow_hosts": ["a.invalid"]}, {"max_file_size": 2**30}]
+    assert [runs_anew(**options) for options in terms] == [True] * 4
+
+
+def test_a_run_that_could_reach_a_local_service_is_not_kept(scratch, runs_anew):
+    shell_project(scratch)
+    assert runs_anew(network="host") and runs_anew(network="host")
+
+
+def test_only_a_failure_that_is_seen_now_excuses_anything(scratch, runs_anew):
+    shell_project(scratch, files={"wrong-1": ""})
+    assert [runs_anew(), runs_anew(), runs_anew(allow_failing=True)] == [True, False, True]
+
+
+def test_a_damaged_baseline_is_taken_again(scratch, runs_anew):
+    shell_project(scratch)
+    runs_anew()
+    (kept,) = scratch.state.glob("projects/*/baselines/*")
+    kept.write_bytes(kept.read_bytes()[:20])
+    assert [runs_anew(), runs_anew()] == [True, False]
+
+
+def test_a_check_that_cannot_start_is_named_and_not_kept(scratch, new_task, runs_anew):
+    scratch.commit({".hermes.md": sop("no-such-program")})
+    parts = new_task()
+    with pytest.raises(UsageError, match=r'(?s)"tests" cannot start.*no-such-program.*--allow-failing'):
+        warnings(parts.runner, baseline(parts.runner, parts.journal.task.base))
+    assert runs_anew()

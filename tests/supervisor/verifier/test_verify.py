@@ -1,0 +1,94 @@
+import pytest
+
+from hguard.rules.events import Check, Verifying
+from hguard.rules.verdict.findings import Finding
+from hguard.supervisor.base.errors import Cancelled
+from hguard.supervisor.verifier import verify
+from support.parts import SECRET
+from support.scratch import sop
+from support.shell_project import SUMMARY, shell_project
+
+
+def judged(parts, script, named=None):
+    commit = parts.advance().work(script)
+    evidence = parts.verifier.verify(named, SUMMARY)
+    assert evidence.commit == commit
+    return evidence
+
+
+def runs(parts):
+    return [check.run for check in parts.journal.all(Check) if check.state == "running"]
+
+
+@pytest.mark.parametrize(
+    ("script", "outcome", "ran"),
+    [
+        ("echo work > a", "verified", ["base", "change"]),
+        ("echo x > wrong-1", "failed", ["base", "change"]),
+        ("echo x > wrong-1; : > tests/test_1.sh", "needs-review", ["base", "change", "base-tests"]),
+        ("echo x > a; echo 'test -e a' > tests/test_2.sh", "verified", ["base", "change", "base-tests", "new-tests"]),
+    ],
+)
+def test_a_commit_gets_the_runs_that_it_needs(scratch, new_task, script, outcome, ran):
+    shell_project(scratch)
+    parts = new_task()
+    assert (judged(parts, script).outcome, runs(parts)) == (outcome, ran)
+
+
+def test_the_evidence_has_the_files_and_the_figures_before_and_after(scratch, new_task):
+    shell_project(scratch, tests=2)
+    evidence = judged(new_task(), "echo x > wrong-1")
+    (check,) = evidence.checks
+    assert [(file.status, file.path) for file in evidence.files] == [("A", "wrong-1")]
+    assert (check.before.exit_code, check.before.tests["passed"]) == (0, 2)
+    assert (check.after.exit_code, check.after.tests["passed"], check.after.tests["failed"]) == (1, 1, 1)
+
+
+def test_a_false_claim_reaches_no_stage(notes, parts, monkeypatch):
+    monkeypatch.setattr(verify, "STAGES", [lambda case: pytest.fail("a stage ran")])
+    evidence = judged(parts, "echo work > a", named="0123456789ab")
+    assert evidence.outcome == "failed" and "false-commit" in [finding.violation for finding in evidence.findings]
+    assert not parts.journal.all(Verifying)
+
+
+@pytest.mark.parametrize(("level", "outcome"), [("note", "verified"), ("review", "needs-review"), ("fail", "failed")])
+def test_a_new_stage_is_one_function_in_the_list(notes, parts, monkeypatch, level, outcome):
+    def names(case):
+        return [Finding("names", level, f"{case.claim.changes[0].path}, after {case.findings[0].name}")]
+
+    monkeypatch.setattr(verify, "STAGES", [*verify.STAGES, names])
+    evidence = judged(parts, "echo work > a")
+    assert (evidence.outcome, evidence.findings[-1]) == (outcome, Finding("names", level, "a, after checks"))
+
+
+def test_without_any_check_the_work_needs_review(scratch, new_task):
+    scratch.commit({"notes.txt": "one\n"})
+    assert judged(new_task(), "echo work > a").outcome == "needs-review"
+
+
+def test_an_answer_names_no_commit_even_if_there_is_one(notes, new_task):
+    parts = new_task(no_commit=True).advance()
+    parts.work("echo work > a")
+    evidence = parts.verifier.verify(None, SUMMARY)
+    assert (evidence.outcome, evidence.commit) == ("verified", None)
+
+
+@pytest.mark.parametrize(("file", "outcome"), [("wanted", "verified"), ("other", "failed")])
+def test_the_holdout_has_its_say(notes, new_task, file, outcome):
+    notes.write({"held/check": "#!/bin/sh\ntest -e wanted\n"}, notes.home)
+    assert judged(new_task(holdout=str(notes.home / "held")), f"echo work > {file}").outcome == outcome
+
+
+def test_a_checks_output_is_masked_before_the_agent_hears_it(scratch, new_task):
+    scratch.commit({".hermes.md": sop("! cat a")})
+    outputs = [finding.output.strip() for finding in judged(new_task(), f"echo key {SECRET} > a").findings]
+    assert "key ***" in outputs
+
+
+def test_a_stop_ends_a_running_check_with_no_evidence(scratch, new_task):
+    scratch.commit({".hermes.md": sop("test ! -e a || sleep 600")})
+    parts = new_task().advance()
+    parts.work("echo work > a")
+    verifier = parts.verifier
+    with parts.journal.listening(parts.loop.stop, Check), pytest.raises(Cancelled):
+        verifier.verify(None, SUMMARY)
