@@ -20,7 +20,7 @@ def main() -> None:
     chance = random.Random(0)
     secrets = [chance.randbytes(20).hex() for _ in range(10)]
     for name, unit in OUTPUTS.items():
-        masker, chunk = Masker(secrets), unit * (READ // len(unit))
+        masker, chunk = Masker(secrets).stream(), unit * (READ // len(unit))
         started = time.process_time()
         for _ in range(TOTAL // len(chunk)):
             masker.feed(chunk)

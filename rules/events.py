@@ -343,10 +343,12 @@ class Event:
         for kind, key in ONCE_NOTES.items() if self.kind == "note" else ():
             if key in self.data:
                 return kind(*[self.data[key]])
+        if self.kind not in KINDS:
+            return Note(f"An event that this hguard does not know: {self.kind}")
         try:
             return convert(self.data, KINDS[self.kind])
-        except ValidationError:
-            return convert(_unmasked(KINDS[self.kind], self.data), KINDS[self.kind])
+        except ValidationError:  # format 1 was not typed
+            return convert(_unmasked(KINDS[self.kind], self.data), KINDS[self.kind], strict=False)
 
 
 def masked(body: AnyStruct, mask: Callable[[str], str]) -> AnyStruct:

@@ -23,6 +23,7 @@ from ...sandbox.linux.host import adopt_orphans, children, command_line, descend
 from ..alerts.courier import Courier
 from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError, explained
+from ..session.settings import StandIns
 from ..settings.config import load_config
 from ..settings.options import Options, layered
 from ..store.project import Project, open_project
@@ -89,7 +90,7 @@ def _play(
     with agent_for(trial, session, driver) as agent:
         try:
             options = options._replace(interactive=bool(session.turns))
-            run(project, session.task, options, project.root, driver, agent=agent)
+            run(project, session.task, options, project.root, driver, stand_ins=StandIns(agent))
         except UsageError as refusal:
             if driver.task_id is None:
                 raise

@@ -8,6 +8,7 @@ from ...rules.delivery import is_waiting
 from ...rules.task import Task
 from ...rules.text import counted, listing, plain
 from ..base.errors import HguardError, UsageError
+from ..reports.hidden import hidden_tests
 from ..store.project import Project
 from ..tasks import decide, steer, work
 from .shared import any_task, complete_task_id, current_project, json_flag, one_task, print_json
@@ -117,8 +118,9 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
 @click.command()
 @any_task
 @click.option("--stat", is_flag=True, help="Only which files changed, and how much.")
+@click.option("--hidden", is_flag=True, help="Show the checker's hidden tests instead.")
 @json_flag
-def diff(task_id: str | None, stat: bool, as_json: bool) -> None:
+def diff(task_id: str | None, stat: bool, hidden: bool, as_json: bool) -> None:
     """Show the agent's changes; by default, in the latest task.
 
     Until there is a verdict, this includes what the agent has not committed.
@@ -130,13 +132,13 @@ def diff(task_id: str | None, stat: bool, as_json: bool) -> None:
     """
     project = current_project()
     task = project.task(task_id).id
-    text = work.diff(project, task, stat)
+    text = hidden_tests(project, task, stat) if hidden else work.diff(project, task, stat)
     if as_json:
         print_json({"id": task, "diff": text})
     elif text:
         click.echo(text, nl=False)
     else:
-        click.echo(f"{task} has no changes to show.", err=True)
+        click.echo(f"{task} has no {'hidden tests' if hidden else 'changes'} to show.", err=True)
 
 
 def _only(tasks: list[Task], what: str) -> str:

@@ -26,8 +26,9 @@ def _complete(context: click.Context, parameter: click.Parameter, typed: str) ->
 @click.option("--idle", default="2s", metavar="TIME", help='Cut each silence to this (default 2s); "keep" cuts none.')
 @click.option("--pause", is_flag=True, help="Wait for the space bar at each refusal, violation and alert.")
 @click.option("--session", type=click.IntRange(min=1), metavar="N", help="Play only this session of the task.")
+@click.option("--checker", is_flag=True, help="Play the phases of the task's checker instead.")
 @click.option("--plain", is_flag=True, help="Print it all at once as lines. This is the default without a terminal.")
-def replay(what: str, speed: float, idle: str, pause: bool, session: int | None, plain: bool) -> None:
+def replay(what: str, speed: float, idle: str, pause: bool, session: int | None, checker: bool, plain: bool) -> None:
     """Play back a task's sessions, a recording or an attack.
 
     Each refusal and verdict is shown where it happened. Space pauses, the arrows seek, n and p go from event to
@@ -47,7 +48,7 @@ def replay(what: str, speed: float, idle: str, pause: bool, session: int | None,
     except ValueError as error:
         raise UsageError(f"--idle: {one_line(str(error))}") from None
     if (number := task_number(what)) is not None:
-        paths = _recordings(task_id(number), session)
+        paths = _recordings(task_id(number), session, checker)
     elif session:
         raise UsageError("--session goes with a task's id, as in: hguard replay T-001 --session 2")
     elif Path(what).is_file() or not re.fullmatch("[A-Za-z]-[0-9]+", what):
@@ -61,13 +62,15 @@ def replay(what: str, speed: float, idle: str, pause: bool, session: int | None,
     play(*paths, speed=speed, idle=longest_silence, pause=pause, plain=plain)
 
 
-def _recordings(wanted: str, session: int | None) -> list[Path]:
+def _recordings(wanted: str, session: int | None, of_checker: bool) -> list[Path]:
     project = open_project()
     task = project.task(wanted)
     if session and session > task.sessions:
         raise UsageError(f"{wanted} has no session {session}: it has had {counted(task.sessions, 'session')}.")
     numbers = [session] if session else range(1, task.sessions + 1)
     paths = [path for number in numbers if (path := recording_path(project.folder(wanted), number)).exists()]
+    if of_checker:
+        paths = sorted(project.folder(wanted).checker().recordings.glob("*.cast"))
     if not paths:
         raise UsageError(f"{wanted} has no recording, or it was cleaned away. For its events: hguard log {wanted}")
     return paths

@@ -10,6 +10,7 @@ from ...rules.task import ViolationKind, task_id, task_number
 from ...rules.text import listing, one_line
 from ...rules.verdict.findings import for_the_agent
 from ..alerts.alarm import Alarm
+from ..reports.summary import own_evidence
 from ..store.journal import Journal
 from ..store.project import Project
 from .done import DISPUTE, Done
@@ -69,7 +70,7 @@ class MakerCommands:
         return ending
 
     def failures(self) -> list[str]:
-        evidence = self._journal.last(events.Evidence)
+        evidence = own_evidence(self._journal)
         return (
             for_the_agent(found for found in evidence.findings if found.level in ("fail", "review")) if evidence else []
         )

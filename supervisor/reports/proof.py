@@ -20,8 +20,12 @@ def proof_words(task: Task, evidence: Evidence | None = None) -> str:
     return words
 
 
-def proof_label(task: Task) -> str:
+def proof_label(task: Task, with_doubts: bool = True) -> str:
     """For a column."""
     word = {"none": "unchecked", "checks": "checks only"}.get(task.proof, task.proof)
     word = "accepted" if task.verdict == "accepted" else word
-    return (word + (f", {counted(len(task.doubts), 'doubt')}" if task.doubts else "")) if task.verdict else "-"
+    return (
+        (word + (f", {counted(len(task.doubts), 'doubt')}" if task.doubts and with_doubts else ""))
+        if task.verdict
+        else "-"
+    )

@@ -33,7 +33,8 @@ def render_state(project: Project, current: str | None = None) -> str:
 def _row(task: Task, is_current: bool) -> str:
     status = f"{task.status} (this task)" if is_current else task.status
     updated = task.last_update.replace("T", " ")[:16]
-    return f"| {task.id} | {status} | {updated} UTC | {task.violations} | {markdown_text(task.title, 80)} | {proof_label(task)} |"
+    cells = task.id, status, f"{updated} UTC", str(task.violations), markdown_text(task.title, 80), proof_label(task)
+    return f"| {' | '.join(cells)} |"
 
 
 def _details(project: Project, task: Task, is_current: bool) -> Sequence[str]:

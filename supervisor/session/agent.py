@@ -1,5 +1,6 @@
 """`run_agent`: the one way in which an agent is started, watched, metered and started again."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
@@ -55,7 +56,7 @@ def _given_up(session: Session, ending: Ending) -> Ending:
 def _watching(session: Session, role: Role, lent: Lent) -> Iterator[tuple[Gate, Hints]]:
     journal, loop, console, options = session.journal, session.loop, session.console, role.options
     with ExitStack() as stack:
-        watcher = Watcher(journal, lent.workspace.folder, options.stall_after or 0, session.alarm.recovered)
+        watcher = Watcher(journal, lent.workspace.folder, options.stall_after or math.inf, session.alarm.recovered)
         stack.enter_context(closing(watcher))
         hints = Hints(session, role, watcher)
         gate = Gate(journal, role.commands, hints.hook, loop.fail)

@@ -17,10 +17,11 @@ from ..gate.checker import Bench, CheckerCommands
 from ..store.hidden import Files, Hidden, write_files
 from ..store.journal import CheckerJournal
 from ..verifier.case import Case, Review
-from ..verifier.hidden import INSIDE, run_hidden
+from ..verifier.hidden import run_hidden
 from ..verifier.runner import Runner
 from ..verifier.setup import Needs
 from ..workspace.blind import BlindWorkspace
+from ..workspace.sealed import HIDDEN
 from .agent import run_agent
 from .checker_brief import checker_brief, quotable, users_words
 from .console import Console
@@ -127,7 +128,7 @@ class Checker:
         if phase != "review":  # a new conversation, in a home that knows of no other
             remove_tree(folder.home)
         write_files(draft, hidden.latest())
-        workspace = BlindWorkspace(self._runner.workspace, folder, Mount(draft, INSIDE, "write"))
+        workspace = BlindWorkspace(self._runner.workspace, folder, Mount(draft, HIDDEN, "write"))
         workspace.show(*commits)
 
         def on_base(some: Sequence[Requirement], files: Files) -> dict[str, CheckRun]:

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
@@ -216,7 +216,8 @@ class Ledger:
                     self.sql(statement)
                 for project, task in self.sql("SELECT DISTINCT project, task FROM events"):
                     history = self.events(project, task)
-                    self._keep(reduce(fold, history, Task(task)), history[-1])
+                    with suppress(ValidationError):  # one odd event must not lock every project out
+                        self._keep(reduce(fold, history, Task(task)), history[-1])
                 self.sql(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     @contextmanager

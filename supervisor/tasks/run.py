@@ -1,5 +1,6 @@
 """Opening a task for a session, and leaving it in order however the session ends."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -143,7 +144,7 @@ def _started(settings: Settings) -> events.Started:
         agent=settings.agent.name,
         sandbox=settings.backend.name,
         steps=list(settings.rulebook.procedure.steps),
-        attempts=options.attempts or 1,
+        attempts=math.ceil(options.attempts or 1),  # through the API it may come as a float
         stall_after=options.stall_after or 0,
         interactive=options.interactive,
         terms=settings.terms,

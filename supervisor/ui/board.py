@@ -22,7 +22,7 @@ from ..watch.vitals import Vitals
 
 _FINISHED_SHOWN = 10  # of each project
 _KEPT = 500
-_FREQUENT = (events.Tool, events.Work, events.Heartbeat, events.Network)
+_FREQUENT = (events.Tool, events.Work, events.Heartbeat, events.Network, events.OfTheChecker)
 _NOTABLE = tuple(kind for kind in events.KINDS.values() if kind not in (*_FREQUENT, events.Usage))
 _STALE_SECONDS = 3
 _ALERT_WORDS = {
@@ -60,6 +60,8 @@ class History:
         self.notable: deque[Entry] = deque(maxlen=_KEPT)  # kept apart, so that no flood of tool calls buries them
         self.started: Event | None = None
         self.phase = "working"
+        self.checker: events.PhaseBegan | None = None  # its latest phase
+        self.is_checking = False
         self.asked_at = 0.0  # when an interactive agent was last found waiting for its user
         self.checks: dict[tuple[str, str], Event] = {}
         self.alerts: dict[str, Entry] = {}
@@ -73,6 +75,10 @@ class History:
         match body := event.body:
             case events.Started():
                 self.started = event
+            case events.PhaseBegan():
+                self.checker, self.is_checking = body, True
+            case events.PhaseEnded():
+                self.is_checking = False
             case events.Verifying():
                 self.checks = {}
             case events.Alert("needs-you"):
@@ -159,7 +165,14 @@ class Watched:
 
     def as_json(self) -> dict[str, Any]:
         state, vitals = self.state, self.vitals and self.vitals._asdict()
-        more = {"project": str(self.root), "state": state.word, "needs_user": state.needs_user, "vitals": vitals}
+        more: dict[str, Any] = {
+            "project": str(self.root),
+            "state": state.word,
+            "needs_user": state.needs_user,
+            "vitals": vitals,
+        }
+        checker = self.history.checker if self.running and self.history.is_checking else None
+        more["checker"] = checker and {"agent": checker.agent, "phase": checker.phase}
         return {**vars(self.task), **more}
 
 

@@ -66,6 +66,7 @@ class Detail:
         self.preparation: list[Line] | None = None  # shown in place of the agent's screen
         self._documents = documents
         self._follower = Follower(watched.folder)
+        self._checkers = Follower(watched.folder.checker())
         self._job: Background[tuple[str, str]] | None = None
         self._fetched_at = watched.task
         self._last_event = 0
@@ -76,6 +77,9 @@ class Detail:
 
     def refresh(self) -> bool:
         changed = self.tab in ("overview", "screen") and self._follower.refresh()
+        if self.watched.history.checker and "checker" not in self.tabs:
+            self.tabs, changed = [*self.tabs, "checker"], True
+        changed |= self.tab == "checker" and self._checkers.refresh()
         if self.tab == "timeline" and self._last_event != self.watched.history.last_id:
             self._last_event, changed = self.watched.history.last_id, True
         if self._job and self._job.is_done:
@@ -117,8 +121,8 @@ class Detail:
             return panels.overview(self.watched, self.preparation or emulator, width, height, now)
         head = panels.head(self.watched, width, now)
         height -= len(head)
-        if self.tab == "screen":
-            return head + panels.agent(emulator, width, height)
+        if self.tab in ("screen", "checker"):
+            return head + panels.agent(emulator if self.tab == "screen" else self._checkers.emulator, width, height)
         if self.tab == "timeline":
             lines = panels.timeline(self.watched.history.timeline(everything=True), width - 4, 100_000, 20)
             first, last, note = self._window(len(lines), height - 2)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from ...rules.events import Check
 from ...rules.formats.units import format_duration
 from ...rules.text import counted, one_line
+from ..reports.proof import proof_label
 from ..reports.timeline import SYMBOLS, clock, describe
 from .board import Entry, State, Watched
 from .draw import TONES, Line, bar, beside, box, fill, graph, size_text, span, spread, width_of, wrap
@@ -38,7 +39,9 @@ def steps(watched: Watched, width: int) -> Line:
         done_count = task.steps.index(task.step) if task.step else len(task.steps)
         progress = f" {done_count}/{len(task.steps)} {task.step or ''}"
         line = [span(" "), *bar(done_count / max(len(task.steps), 1), 16, "green"), span(progress, "bold cyan")]
-    facts = [task.agent or "", f"{task.tokens:,} tokens" * bool(task.tokens), f"${task.cost:.2f}" * bool(task.cost)]
+    checker = watched.history.checker if watched.running and watched.history.is_checking else None
+    facts = [f"proof: {proof_label(task)}" if task.verdict else "", f"checker: {checker.phase}" if checker else ""]
+    facts += [task.agent or "", f"{task.tokens:,} tokens" * bool(task.tokens), f"${task.cost:.2f}" * bool(task.cost)]
     facts = [fact for fact in facts if fact]
     while facts and width_of(line) + len(" · ".join(facts)) + 3 > width:
         facts.pop()

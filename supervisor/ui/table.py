@@ -8,6 +8,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from ...rules.text import one_line
+from ..reports.proof import proof_label
 from . import panels
 from .board import Watched
 from .draw import TONES, Line, age_text, box, centred, fit, size_text, span, spread, width_of
@@ -18,6 +19,8 @@ _COLUMNS = (
     ("PROJECT", 12, 56),
     ("TASK", 6, 0),
     ("TITLE", 0, 0),
+    ("PROOF", 11, 76),
+    ("DOUBTS", 6, 110),
     ("AGENT", 8, 120),
     ("STEP", 8, 70),
     ("QUIET", 5, 70),
@@ -27,7 +30,7 @@ _COLUMNS = (
     ("AGE", 3, 88),
     ("LATEST", 0, 140),
 )
-_NUMBERS = ("QUIET", "CPU", "MEM", "VIOL", "AGE")
+_NUMBERS = ("QUIET", "CPU", "MEM", "VIOL", "AGE", "DOUBTS")
 _SELECTED = Style(reverse=True, bold=True, color="cyan")
 _Cells = tuple[tuple[str, str], ...]
 
@@ -68,7 +71,9 @@ def _cells(watched: Watched, now: float) -> _Cells:
         (watched.root.name, calm),
         (task.id, calm or "bold"),
         (task.title, calm),
-        (task.agent or "", "dim"),
+        (proof_label(task, False) if task.verdict else "", "green" if task.proof in ("tests", "checker") else "yellow"),
+        (str(len(task.doubts)) if task.verdict and task.doubts else "", "yellow"),
+        (f"{task.agent}+{history.checker.agent}" if history.checker else task.agent or "", "dim"),
         ("" if calm else task.step or "", ""),
         (age_text(quiet_for), panels.quiet_style(quiet_for, vitals.stall_limit)) if vitals else ("", ""),
         (panels.cpu_text(vitals.cpu) if vitals else "", ""),

@@ -1,17 +1,16 @@
 """Running the checker's hidden tests. The work's own code runs under them, so nothing may leave that sandbox."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from ...rules.events import Requirement
 from ...rules.formats.procedure import Check
 from ...rules.verdict.checks import CheckRun
 from ...sandbox.policy import Mount
 from ..store.hidden import Files, write_files
+from ..workspace.sealed import HIDDEN
 from .runner import File, Runner
 from .setup import Needs
 
-INSIDE = Path("/run/hguard-hidden")
 TIME_LIMIT = 300
 
 
@@ -29,4 +28,4 @@ def run_hidden(
         return {}
     with runner.workspace.scratch("hidden") as scratch:
         write_files(scratch / "tests", files)
-        return runner.run(commit, "hidden", checks, needs, more, sealed=Mount(scratch / "tests", INSIDE))
+        return runner.run(commit, "hidden", checks, needs, more, hidden=Mount(scratch / "tests", HIDDEN))

@@ -6,7 +6,6 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -16,13 +15,13 @@ from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
 from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
 from ...rules.verdict.checks import CheckRun
-from ...sandbox.backend import Backend
 from ...sandbox.files import read_inside, write_inside
-from ...sandbox.policy import Mount, Network, Policy
+from ...sandbox.policy import Mount
 from ...sandbox.process import run
 from ..base.errors import Cancelled
 from ..settings.rulebook import Rulebook
 from ..workspace.checkout import bring_dependencies, check_out
+from ..workspace.sealed import sealed
 from ..workspace.workspace import Workspace
 from .setup import Needs, setup_commands
 
@@ -52,9 +51,9 @@ class Runner:
         checks: Sequence[Check],
         needs: Needs,
         overlay: Iterable[File] = (),
-        sealed: Mount | None = None,
+        hidden: Mount | None = None,
     ) -> dict[str, CheckRun]:
-        """`sealed` holds hidden tests. The setup does not see it, and the checks that do have no network."""
+        """`hidden` holds the checker's tests. The setup does not see it, and the checks that do have no network."""
         workspace = self.workspace
         with workspace.scratch(purpose) as scratch:
             checkout = scratch / "checkout"
@@ -69,10 +68,10 @@ class Runner:
                 done = self._run_one(Check("setup", setup, SETUP_TIME_LIMIT), purpose, scratch, mounts)
                 if done.exit_code:
                     return {check.name: rules.after_failed_setup(done, setup, check.wants_report) for check in checks}
-            return {check.name: self._run_one(check, purpose, scratch, mounts, sealed) for check in checks}
+            return {check.name: self._run_one(check, purpose, scratch, mounts, hidden) for check in checks}
 
     def _run_one(
-        self, check: Check, purpose: Purpose, scratch: Path, mounts: Sequence[Mount], sealed: Mount | None = None
+        self, check: Check, purpose: Purpose, scratch: Path, mounts: Sequence[Mount], hidden: Mount | None = None
     ) -> CheckRun:
         workspace, checkout, log = self.workspace, scratch / "checkout", scratch / "output"
         reports = Mount(scratch / f"reports-{os.urandom(4).hex()}", Path("/run/hguard-reports"), "write")
@@ -81,7 +80,7 @@ class Runner:
         # A failure counts on any line, and behind a pipe.
         shell = ["bash", "-eo", "pipefail", "-c"] if shutil.which("bash") else ["sh", "-ec"]
         policy = workspace.policy(checkout, scratch, mounts=[*mounts, reports], env=_ENVIRONMENT)
-        policy = _sealed(policy, sealed, workspace.backend) if sealed else policy
+        policy = sealed(policy, hidden, workspace.backend) if hidden else policy
         self._log.record(events.Check(check.name, purpose, "running"))
         began = time.monotonic()
         outcome = run(
@@ -105,11 +104,6 @@ class Runner:
         has_failed = result.exit_code or result.named("failed", "broken")
         self._log.record(events.Check(check.name, purpose, "failed" if has_failed else "passed", seconds))
         return result
-
-
-def _sealed(policy: Policy, tests: Mount, backend: Backend) -> Policy:
-    variables = {**policy.env, "HGUARD_HIDDEN": str(backend.seen_at(tests)), "PYTHONDONTWRITEBYTECODE": "1"}
-    return replace(policy, mounts=(*policy.mounts, tests), env=variables, network=Network("none"), shares_memory=False)
 
 
 def _with_report(result: CheckRun, folder: Path, ran_in: Path) -> CheckRun:

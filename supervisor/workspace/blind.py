@@ -12,6 +12,7 @@ from ..store.paths import TaskFolder
 from .checkout import bring_dependencies, check_out
 from .git import NO_USER_CONFIG, Git
 from .repository import make_git_dir
+from .sealed import with_hidden_tests
 from .workspace import Workspace
 
 
@@ -43,9 +44,5 @@ class BlindWorkspace(Workspace):
     def policy(self, checkout: Path, scratch: Path, **more: Any) -> Policy:
         policy = super().policy(checkout, scratch, **more)
         mounts = [mount for mount in policy.mounts if mount not in self.objects.mounts()]
-        return replace(
-            policy,
-            mounts=tuple(dict.fromkeys([*self._dependencies, *mounts, self._tests])),
-            env={**policy.env, "HGUARD_HIDDEN": str(self.backend.seen_at(self._tests))},
-            shares_memory=False,
-        )
+        policy = replace(policy, mounts=tuple(dict.fromkeys([*self._dependencies, *mounts])))
+        return with_hidden_tests(policy, self._tests, self.backend)

@@ -285,7 +285,8 @@ def test_a_ledger_in_which_the_release_masked_such_a_word_opens(scratch, secret,
         run_with_secret(scratch, secret, ENDINGS[status], "--sandbox=bubblewrap")
         assert masked_fields(scratch.events()), "the release was expected to damage this ledger"
 
-    task = scratch.task()
+    # Both "declined" and "incomplete" were stored as ***. Read as the latter, no work can be cleaned away by mistake.
+    task, status = scratch.task(), "incomplete" if secret == "declined" else status
     assert (task["status"], task["verdict"]) == (status, VERDICTS[status])
     assert [task["status"] for task in scratch.tasks()] == [status]
     for words in (["status"], ["status", "T-001"], ["log", "T-001"], ["diff", "T-001"], ["monitor", "--once"]):

@@ -40,7 +40,7 @@ def impurities(source, depth=1):
     for node in nodes:
         if isinstance(node, ast.Name) and node.id in imported:
             used.append(f"{imported[node.id]}.{owners.get(node, '*')}")
-        elif isinstance(node, ast.Name) and node.id in IMPURE_BUILTINS:
+        elif isinstance(node, ast.Name) and node.id in IMPURE_BUILTINS and isinstance(node.ctx, ast.Load):
             used.append(node.id)
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             used += {node.func.attr} & IMPURE_ATTRIBUTES

@@ -36,7 +36,8 @@ ORDINARY = [
 
 
 def streamed(masker, chunks):
-    return b"".join(map(masker.feed, chunks)) + masker.flush()
+    stream = masker.stream()
+    return b"".join(map(stream.feed, chunks)) + stream.flush()
 
 
 @pytest.mark.parametrize(("lead", "body"), SHAPES)
@@ -102,12 +103,12 @@ def test_a_prompt_shows_at_once(prompt):
 
 
 def test_only_the_start_of_a_secret_waits_and_it_comes_out_if_it_was_none():
-    masker = Masker([SECRET])
+    masker = Masker([SECRET]).stream()
     assert [masker.feed(b"that is corr"), masker.feed(b"ect. co"), masker.flush()] == [b"that is ", b"correct. ", b"co"]
 
 
 def test_a_flush_in_the_middle_of_a_secret_still_hides_its_rest():
-    masker = Masker([SECRET])
+    masker = Masker([SECRET]).stream()
     assert masker.feed(SECRET[:4].encode()) + masker.flush() + masker.feed(SECRET[4:].encode() + b"!") == b"corr***!"
 
 
@@ -125,7 +126,7 @@ def test_a_stream_is_masked_like_the_whole_text_however_it_is_cut():
 
 @pytest.mark.parametrize("unit", [b"sk-", b"eyJ-", b"://a:", b"://", b"a", b"Bearer "])
 def test_output_that_always_looks_like_a_start_is_not_held_without_bound(unit):
-    masker, chunk = Masker(["a" * 40 + "b"]), unit * 10_000
+    masker, chunk = Masker(["a" * 40 + "b"]).stream(), unit * 10_000
     assert sum(len(masker.feed(chunk)) for _ in range(20)) > 20 * len(chunk) - 10_000
 
 
