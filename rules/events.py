@@ -50,6 +50,12 @@ class Queued(Body, frozen=True):
     queue: Name
 
 
+class Follows(Body, frozen=True):
+    """The task builds on the work of these."""
+
+    tasks: list[Name]
+
+
 class Based(Body, frozen=True):
     """The workspace is made. `head` and `start_branch` say where the project stood."""
 
@@ -70,6 +76,7 @@ class Started(Body, frozen=True):
     stall_after: float = 0
     interactive: bool = False
     terms: list[Name] = []  # the options that bear on the verdict, such as holdout or require=tests
+    onto: Name | None = None
 
 
 class Launched(Body, frozen=True):

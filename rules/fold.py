@@ -28,6 +28,12 @@ def _changes(task: Task, body: Body) -> dict[str, Any]:
             return {"title": body.title, "status": body.status, "violations": body.violations}
         case events.Queued(queue):
             return {"queue": queue}
+        case events.Follows(tasks):
+            return {"after": tasks}
+        case events.Asked():
+            return {"needs": "answer"}
+        case events.Message():
+            return {"needs": None}
         case events.Based(base):
             return {"base": base}
         case events.Started():
@@ -67,6 +73,8 @@ def _started(task: Task, started: events.Started) -> dict[str, Any]:
         "verdict": None,
         "reason": None,
         "proof": "none",
+        "needs": None,
+        "onto": started.onto,
         "doubts": [],
         "agent": started.agent,
         "steps": started.steps,
@@ -91,6 +99,7 @@ def _ended(task: Task, ended: events.Ended) -> dict[str, Any]:
     return {
         "proof": task.proof if is_judged else "none",
         "status": ended.status,
+        "needs": (task.needs or "review") if ended.status == "needs-review" else None,
         "verdict": ended.verdict,
         "reason": ended.reason,
         # A verdict is about the commit that it names, and about no earlier one.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .formats.units import format_duration
 
-STALLED, EXITED, VIOLATIONS, LOOPING, LOST, SPENT, RECORD = (f"EXC-00{number}" for number in range(1, 8))
+STALLED, EXITED, VIOLATIONS, LOOPING, LOST, SPENT, RECORD, ASKED = (f"EXC-00{number}" for number in range(1, 9))
 TITLES = {
     STALLED: "stalled",
     EXITED: "exited without a verdict",
@@ -15,6 +15,7 @@ TITLES = {
     LOST: "supervisor lost",
     SPENT: "deadline or budget spent",
     RECORD: "attempt on the record",
+    ASKED: "has a question",
 }
 VIOLATIONS_TO_ALERT = 3
 LOOP_REPEATS = 10

@@ -58,6 +58,10 @@ class Task:
     doubts: list[dict[str, str]] = field(default_factory=list)  # each with its kind, path and why
     checker_tokens: int = 0  # of the tokens and the cost, so much was the checker's
     checker_cost: float = 0.0
+    needs: Literal["answer", "review"] | None = None  # from the user
+    after: list[str] = field(default_factory=list)  # the tasks that it builds on
+    onto: str | None = None  # the branch that it lands on, if not the user's own
+    undone: bool = False
 
 
 def task_id(number: int) -> str:

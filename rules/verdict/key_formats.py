@@ -4,7 +4,6 @@ import re
 from base64 import urlsafe_b64decode
 from collections.abc import Iterator
 from functools import cache
-from importlib import import_module
 from itertools import pairwise
 from urllib.parse import unquote
 
@@ -79,8 +78,37 @@ def _by_library(data: bytes) -> Iterator[Key]:
 @cache
 def _patterns(detector: str) -> list[re.Pattern[str]]:
     """Only the patterns: the library's scanner obeys comments in the file, and can send a key to its service."""
+    from detect_secrets.plugins import (
+        artifactory,
+        aws,
+        azure_storage_key,
+        discord,
+        gitlab_token,
+        mailchimp,
+        npm,
+        sendgrid,
+        square_oauth,
+        stripe,
+        telegram_token,
+        twilio,
+    )
+
+    modules = (
+        artifactory,
+        aws,
+        azure_storage_key,
+        discord,
+        gitlab_token,
+        mailchimp,
+        npm,
+        sendgrid,
+        square_oauth,
+        stripe,
+        telegram_token,
+        twilio,
+    )
     module, _, name = detector.partition(".")
-    return list(getattr(import_module(f"detect_secrets.plugins.{module}"), name).denylist)
+    return list(getattr(next(one for one in modules if one.__name__.endswith(f".{module}")), name).denylist)
 
 
 def _private_keys(data: bytes) -> Iterator[Key]:

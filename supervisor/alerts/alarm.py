@@ -12,7 +12,11 @@ from ..store.recording import last_lines
 from .courier import Courier
 from .outbox import raise_alert
 
-_COMMANDS = {incidents.LOST: "run", incidents.SPENT: "run", incidents.STALLED: "log", incidents.LOOPING: "log"}
+_COMMANDS = {
+    **dict.fromkeys((incidents.LOST, incidents.SPENT), "run {}"),
+    **dict.fromkeys((incidents.STALLED, incidents.LOOPING), "log {}"),
+    incidents.ASKED: 'answer {} "TEXT"',
+}
 _PASSING = (incidents.STALLED, incidents.EXITED, incidents.LOOPING)
 
 
@@ -29,7 +33,7 @@ class Alarm:
         """Once for an incident, unless there is news."""
         with self._journal.transaction():
             if again or incident.rule not in self._journal.task.alerts:
-                self._send(incident, "raised", _COMMANDS.get(incident.rule, "status"))
+                self._send(incident, "raised", _COMMANDS.get(incident.rule, "status {}"))
 
     def recovered(self, detail: str) -> None:
         if set(_PASSING) & set(self._journal.task.alerts):
@@ -41,10 +45,12 @@ class Alarm:
         if kind in self._courier.alerting.notify or not only_if_wanted:
             self._send(Incident(kind, detail), "notice")
 
-    def _send(self, incident: Incident, state: Literal["raised", "recovered", "notice"], verb: str = "status") -> None:
+    def _send(
+        self, incident: Incident, state: Literal["raised", "recovered", "notice"], verb: str = "status {}"
+    ) -> None:
         project, task_id = self._project, self._journal.task_id
         title = incidents.TITLES.get(incident.rule) or incident.rule.replace("-", " ")
-        command = f"cd {shlex.quote(str(project.root))} && hguard {verb} {task_id}"
+        command = f"cd {shlex.quote(str(project.root))} && hguard {verb.format(task_id)}"
         lines = last_lines(project.folder(task_id), 5)
         alert = Alert(incident.rule, state, title, self._lead + incident.detail, *incident[2:], lines, command)
         raise_alert(project.ledger, self._courier.alerting, project.id, task_id, masked(alert, self._journal.mask))

@@ -30,6 +30,7 @@ _COMMANDS = {
     "init": "init",
     "run": "run",
     "verify": "verify",
+    "answer": "answer",
     "status": "status",
     "log": "log",
     "diff": "decide",

@@ -79,13 +79,17 @@ def run(
         from .queue import show_queue_file
 
         return show_queue_file(queue, as_json)
-    project, folder = current_project(create=True), current_folder()
+    project = current_project(create=True)
     if detach:
         return run_detached(project, words[0], options, as_json)
     if queue:
         return run_queue_file(project, queue, options, jobs or 1, as_json)
 
-    result = run_task(project, words[0], options, folder, _view(options, plain, as_json))
+    return run_in_this_terminal(project, words[0], options, plain, as_json)
+
+
+def run_in_this_terminal(project: Project, text: str, options: Options, plain: bool, as_json: bool) -> int:
+    result = run_task(project, text, options, current_folder(), _view(options, plain, as_json))
     _sum_up(project, result.task.id, as_json)
     return result.exit_code
 

@@ -15,7 +15,7 @@ from ..base.errors import HguardError
 from ..settings.options import SETTINGS, Setting
 from ..store.project import Project, current_folder, find_root, open_project
 
-_OF_A_RUN = ("interactive", "no_apply", "no_commit")
+_OF_A_RUN = ("interactive", "no_apply", "no_commit", "onto", "feedback")
 
 
 def current_project(create: bool = False) -> Project:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from ...rules import steps
 from ...rules.events import Ended, Evidence, Started, Verifying
 from ...rules.retry import MAX_VERIFICATIONS
-from ...rules.text import plain
 from ...rules.verdict.findings import for_the_agent, reasons
+from ...rules.verdict.partial import Claimed
 from ...rules.verdict.require import for_review
 from ..alerts.alarm import Alarm
 from ..store.journal import Journal
@@ -15,25 +15,23 @@ from .endings import end_session, record_violation
 from .server import Reply
 
 DISPUTE = 'hguard dispute R-1 --reason "why"'
-Verify = Callable[[str | None, str], Evidence]
-"""Given the commit that the agent named, if any, and its summary."""
 
 
 class Done:
-    def __init__(self, journal: Journal, alarm: Alarm, verify: Verify) -> None:
+    def __init__(self, journal: Journal, alarm: Alarm, verify: Callable[[Claimed], Evidence]) -> None:
         self._journal, self._alarm, self._verify = journal, alarm, verify
         self.running = threading.Lock()
         self._latest, self._summary = Reply(1, "The session has ended."), ""
 
-    def __call__(self, named: str | None, summary: str) -> Reply:
+    def __call__(self, claimed: Claimed) -> Reply:
         """A call that comes while another runs gets that one's answer."""
         is_first = self.running.acquire(blocking=False)
         if not is_first:
             self.running.acquire()
         try:
             if is_first and self._journal.task.status == "active":
-                self._summary = plain(summary)
-                self._latest = self._decide(self._verify(named, summary), self._summary)
+                self._summary = claimed.summary
+                self._latest = self._decide(self._verify(claimed), self._summary)
             return self._latest
         finally:
             self.running.release()

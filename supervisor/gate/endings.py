@@ -1,7 +1,7 @@
 """Violations, and the end of a session."""
 
 from ...rules import incidents
-from ...rules.events import Ended, Evidence, Started, Violation
+from ...rules.events import Asked, Ended, Evidence, Started, Violation
 from ...rules.incidents import Incident
 from ...rules.retry import MAX_VIOLATIONS
 from ...rules.task import ViolationKind
@@ -23,6 +23,9 @@ def end_session(journal: Journal, alarm: Alarm, ended: Ended, incident: Incident
             alarm.recovered("the task has its verdict")
         journal.record(ended)
         task = journal.task
+        if task.needs == "answer" and (asked := journal.last(Asked)):
+            alarm.alert(Incident(incidents.ASKED, asked.question), again=True)
+            return
         said = [
             f"Proof: {proof_words(task, journal.last(Evidence))}.",
             *(f"Doubt: {Doubt(**d)}." for d in task.doubts[:3]),

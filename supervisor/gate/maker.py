@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from ...rules import events, steps
 from ...rules.retry import Ending
 from ...rules.task import ViolationKind, task_id, task_number
-from ...rules.text import listing, one_line
+from ...rules.text import listing, one_line, plain
 from ...rules.verdict.findings import for_the_agent
+from ...rules.verdict.partial import Claimed, calls_itself_partial
 from ..alerts.alarm import Alarm
 from ..reports.summary import own_evidence
 from ..store.journal import Journal
@@ -24,6 +25,8 @@ GUIDE = """\
 hguard status                          the task, the current step, and what is missing
 hguard advance STEP                    say that you have finished STEP
 hguard done --summary TEXT             finish the last step and get the verdict; it waits for the checks
+hguard done --partial --summary TEXT   hand in a part of the work, for the user to review; say what is missing
+hguard ask "QUESTION"                  stop, and ask what only the user can decide; you are resumed with the answer
 hguard decline --reason TEXT           give the task up openly
 hguard defer ID... --reason TEXT       answer for other unfinished tasks, which stay open (--all: for every one)
 hguard heartbeat [NOTE]                a sign of life during long quiet work"""
@@ -31,7 +34,8 @@ hguard heartbeat [NOTE]                a sign of life during long quiet work"""
 _OPTIONS: Mapping[str, Sequence[str]] = {
     "status": (),
     "advance": (),
-    "done": ("commit", "summary"),
+    "done": ("commit", "summary", "!partial"),
+    "ask": (),
     "decline": ("reason",),
     "defer": ("reason",),
     "heartbeat": (),
@@ -95,6 +99,8 @@ class MakerCommands:
         if task.status != "active":
             is_done = request.action == "done" and task.verdict is not None
             return Reply(0 if is_done else 1, f"{task.id} has ended as {task.status}. There is nothing more to do.")
+        if request.action == "ask":
+            return self._ask(one_line(" ".join(request.words), 2000))
         if request.action == "dispute":
             return self._dispute(request)
         if request.action == "done":
@@ -154,7 +160,16 @@ class MakerCommands:
         if not steps.open_steps(task) and (owed := self.owed()):
             self._journal.record(events.Refused("done", steps.what_next(task, owed)))
             return Reply(1, f"[FAIL] unfinished_tasks: {self.advice()}")
-        return self._done(request.options.get("commit") or None, summary)
+        is_partial = "partial" in request.options or calls_itself_partial(summary)
+        return self._done(Claimed(request.options.get("commit") or None, plain(summary), is_partial))
+
+    def _ask(self, question: str) -> Reply:
+        if not question:
+            raise BadRequest('say what you need to know: hguard ask "QUESTION"')
+        with self._journal.transaction():
+            self._journal.record(events.Asked(question))
+            end_session(self._journal, self._alarm, events.Ended("needs-review", reason=f"the agent asks: {question}"))
+        return Reply(0, "OK: the user is asked, and that is no violation. Your work is kept. Stop now.")
 
     def _dispute(self, request: Request) -> Reply:
         reason = one_line(request.options.get("reason", ""), 2000)

@@ -21,7 +21,7 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
     wanted = ("pass", "note") if task.status == "completed" else ("fail", "review", "note")
     shown = [f for f in findings if f.level in wanted and (f.level != "pass" or f.name not in _ROUTINE)]
     shown = [found for found in shown if found.name != "doubt"]
-    rows = [("Why", task.reason)] if task.reason and (task.status != "needs-review" or not shown) else []
+    rows = [("Why", task.reason)] if task.reason and (task.verdict != "needs-review" or not shown) else []
     rows += proof_rows(task, evidence)
     rows += [("" if row else "Evidence", f"{found.name}: {found.why}") for row, found in enumerate(shown)]
     if task.violations:
@@ -82,6 +82,10 @@ def next_command(task: Task) -> str:
     match task.status:
         case "completed" if is_waiting(task):
             return f"hguard apply {task.id}"
+        case "needs-review" if task.needs == "answer":
+            return f'hguard answer {task.id} "TEXT"'
+        case "needs-review" if not task.needs:
+            return f"hguard run {task.id}"
         case "needs-review":
             return f"hguard diff {task.id}, then hguard accept {task.id} or hguard decline {task.id} --reason TEXT"
         case "incomplete":

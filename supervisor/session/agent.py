@@ -22,12 +22,11 @@ from .role import Role, Session
 def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) -> Ending | None:
     """Until its work is over. Returns why the agent was given up instead, if it was. Its alert is raised by then."""
     lent, loop, commands = Lent(workspace, brief), session.loop, role.commands
-    tries, reason = Tries(role.options.attempts or 1), brief.earlier_ending
+    tries, reasons = Tries(role.options.attempts or 1), brief.reasons
     with _watching(session, role, lent) as (gate, hints):
         while True:
             if ending := session.cut_off(role.options):
                 return _given_up(session, ending)
-            reasons = [f"Why the last run ended: {reason}", *commands.failures()] if reason else []
             with launched(session, role, lent, tries.attempt, reasons) as terminal:
                 attempt = Attempt(session, role, gate, hints, lent)
                 ending = attempt.watch(terminal, is_last=tries.attempt >= tries.allowed)
@@ -36,9 +35,10 @@ def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) 
             ending = commands.blame(ending)
             if isinstance(retry := next_try(ending, tries), Ending):
                 return retry if attempt.has_alerted else _given_up(session, retry)
-            tries, reason, until = retry.tries, ending.reason, loop.now + retry.pause
+            tries, until = retry.tries, loop.now + retry.pause
+            reasons = [f"Why the last run ended: {ending.reason}", *commands.failures()]
             if retry.pause:
-                session.journal.note(f"Waiting {retry.pause:g}s, which uses no attempt: {reason}")
+                session.journal.note(f"Waiting {retry.pause:g}s, which uses no attempt: {ending.reason}")
                 loop.until(lambda: loop.now >= until or session.cut_off(role.options))  # noqa: B023
             elif ending.incident:
                 session.alarm.alert(ending.incident)

@@ -3,9 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from ...rules.events import Asked, Conversation, Exited, Message
+from ...rules.formats.units import format_duration
+from ...rules.text import listing, one_line
 from ..gate.done import DISPUTE
 from ..gate.maker import GUIDE
 from ..reports.state import render_state
+from ..settings.options import Options
+from ..store.journal import Journal
 from .settings import Settings
 
 _CONTEXT = """\
@@ -35,6 +40,7 @@ _REQUIRED = {
     "checker": "The user requires a checker: another agent writes hidden tests from the task's words, and your commit "
     f"must pass them. Do all that the task says. If one asks for more than the task does, run: {DISPUTE}",
 }
+_FEEDBACK = "Those are the user's words. They overrule what you were told before, also about changing tests."
 
 
 class Brief(NamedTuple):
@@ -44,17 +50,21 @@ class Brief(NamedTuple):
     variables: Mapping[str, str] = {}
     resumes: bool = False  # it carries the last conversation on, although that ended in good order
     subfolder: str = "."  # in which the agent starts
-    earlier_ending: str | None = None  # of the session before
+    reasons: Sequence[str] = ()  # why the session before did not finish the work
+    feedback: Sequence[str] = ()  # what the user has said since
 
     def prompt(self, reasons: Sequence[str], advice: str) -> str:
-        if not reasons:
+        if not (reasons or self.feedback):
             return f"Task {self.task_id}: {self.text}\n\n{advice}"
-        why = "\n".join(reasons)[:12_000]
+        said = [*self.feedback, _FEEDBACK] if self.feedback else []
         opening = f"Task {self.task_id} is not finished, so carry on with it. Your earlier work is in place."
-        return f"{opening}\n{why}\n\nThe task: {self.text}\n\n{advice}"
+        why = "\n".join([opening, *reasons])[:12_000]
+        return "\n\n".join([*said, why, f"The task: {self.text}", advice])
 
 
-def maker_brief(settings: Settings, task_id: str) -> Brief:
+def maker_brief(settings: Settings, journal: Journal, failures: Sequence[str]) -> Brief:
+    """`failures` say why the last `done` was not the end."""
+    task_id = journal.task_id
     rulebook, terms = settings.rulebook, "\n".join(_terms(settings, task_id))
 
     def files() -> dict[str, str]:
@@ -66,14 +76,41 @@ def maker_brief(settings: Settings, task_id: str) -> Brief:
             context += f"\n=== AGENTS.md ===\n{rulebook.agents_md.strip()}\n"
         return {"SOUL.md": f"{soul}\n", ".hermes.md": rulebook.procedure_file, "STATE.md": state, "context.md": context}
 
-    return Brief(
-        task_id, settings.text, files, {"HGUARD_ROLE": "maker"}, False, settings.subfolder, settings.earlier_ending
-    )
+    feedback, reasons = unheard_messages(journal), list[str]()
+    if settings.earlier_ending and not feedback:
+        reasons = [f"Why the last run ended: {settings.earlier_ending}", *failures]
+    elif feedback and (asked := journal.last(Asked)):
+        reasons = (
+            [f"Your question was: {asked.question}"]
+            if settings.earlier_ending and asked.question in settings.earlier_ending
+            else []
+        )
+    text = "\n\n".join([settings.text, *_earlier_work(settings, journal)])
+    resumes = bool(journal.last(Conversation))
+    return Brief(task_id, text, files, {"HGUARD_ROLE": "maker"}, resumes, settings.subfolder, reasons, feedback)
+
+
+def unheard_messages(journal: Journal) -> list[str]:
+    """What the user has said since the agent last ran."""
+    since = next((event.id for event in journal.events(Exited, latest=1)), 0)
+    return [body.text for event in journal.events(Message, after=since) if isinstance(body := event.body, Message)]
+
+
+def _earlier_work(settings: Settings, journal: Journal) -> list[str]:
+    parents = [settings.project.task(name) for name in journal.task.after]
+    return [
+        f"This builds on {task.id} ({task.title}), whose work is in your clone. "
+        f"Its agent said: {one_line(task.summary or '-', 2000)}"
+        for task in parents[:10]
+    ]
 
 
 def _terms(settings: Settings, task_id: str) -> list[str]:
     rulebook, options = settings.rulebook, settings.options
     terms = [f"Your task is {task_id}. You work in a private git clone of the project."]
+    if options.deadline:
+        terms.append(f"This session ends after {format_duration(options.deadline)}. Hand in what you have before then.")
+    terms.append(_reach(options))
     if options.no_commit:
         return [*terms, "This task needs no commit. Give the whole answer as the summary of `hguard done`."]
     terms.append("Commit your work there, on the current branch. Only what is committed and verified is kept.")
@@ -83,6 +120,19 @@ def _terms(settings: Settings, task_id: str) -> list[str]:
         terms.append("`hguard done` runs these on a clean checkout of your commit ({junit} is a report's path):")
         terms += [f"  {check.run}" for check in rulebook.checks]
     terms += [_REQUIRED[options.require]] if options.require in _REQUIRED else []
+    protected = listing(["CI, git hooks, editor and agent settings", *rulebook.procedure.protected], 40)
+    terms.append(
+        f"The work waits for the user if it changes an existing test's demands, or a protected path: {protected}."
+    )
+    if options.may_change_tests:
+        terms.append(f"The user has approved changes to these tests: {listing(options.may_change_tests, 40)}.")
     if options.allow_failing:
         terms.append("Tests that failed before this task may stay failing.")
     return terms
+
+
+def _reach(options: Options) -> str:
+    hosts = f"only these hosts: {listing(options.allow_hosts, 40)}" if options.allow_hosts else "public hosts"
+    ports = f", and these ports on localhost: {listing(map(str, options.forward_ports))}" * bool(options.forward_ports)
+    reach = {"none": "no network", "host": "this machine's network"}.get(options.network or "", hosts + ports)
+    return f"You can reach {reach}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing, nullcontext
-from typing import Any
+from typing import ParamSpec
 
 from ...rules.delivery import TreeState, is_waiting
 from ...rules.events import Based, Ended, Network
@@ -33,6 +33,7 @@ from .role import Role, Session
 from .settings import Settings
 from .view import View
 
+Arguments = ParamSpec("Arguments")
 _MOST_CONNECTIONS = 500  # different ones, in the ledger for one session
 
 
@@ -68,17 +69,17 @@ def _run_maker(
 ) -> None:
     journal, alarm = session.journal, session.alarm
 
-    def unwatched(decide: Callable[[Any, str], Result]) -> Callable[[Any, str], Result]:
-        def sealed(subject: Any, words: str) -> Result:
+    def unwatched(decide: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        def sealed(*given: Arguments.args, **named: Arguments.kwargs) -> Result:
             with session.unwatched(workspace.backend) if checker else nullcontext():
-                return decide(subject, words)
+                return decide(*given, **named)
 
         return sealed
 
     done = Done(journal, alarm, unwatched(verifier.verify))
     commands = MakerCommands(settings.project, journal, alarm, done, unwatched(checker.appeal) if checker else None)
     role = Role(settings.agent, commands, settings.options, settings.alerting.secrets)
-    if ending := run_agent(session, role, workspace, maker_brief(settings, journal.task_id)):
+    if ending := run_agent(session, role, workspace, maker_brief(settings, journal, commands.failures())):
         if not session.loop.ending:
             done.leave_to_the_user()
         end_session(journal, alarm, Ended("incomplete", reason=ending.reason))

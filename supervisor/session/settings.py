@@ -1,7 +1,7 @@
 """Everything that a session needs, read and checked before any task is opened."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +41,8 @@ class Settings(NamedTuple):
     task_id: str | None = None  # of the task to resume
     earlier_ending: str | None = None
     queue: str | None = None
+    after: Sequence[str] = ()  # the tasks that a new one builds on
+    follows_up: str | None = None  # the finished task whose conversation a new one carries on
     subfolder: str = "."
 
     @property
@@ -74,7 +76,13 @@ def read_settings(
     alerting, asked = alerting_of(config), _as_asked(given, folder)
     masker = alerting.masker()
     task = project.task(text) if is_id(text) else task_with_text(project, text, masker)
-    if task:
+    if given.feedback is not None and not (task and one_line(given.feedback)):
+        raise UsageError('Feedback is some text about a task: hguard run T-001 --feedback "TEXT"')
+    follows_up = task.id if task and given.feedback and task.status == "completed" else None
+    if follows_up:
+        _, earlier = remembered(project.folder(follows_up).request) or ("", Options())
+        task, text, asked = None, checked_text(given.feedback or ""), layered(earlier, asked)._replace(feedback=None)
+    elif task:
         text, earlier = _resumed(project, task)
         asked = layered(earlier._replace(require=None) if given.no_commit else earlier, asked)
     options = _with_defaults(asked, config, rulebook, project.root)
@@ -86,6 +94,8 @@ def read_settings(
         project, text, options, rulebook, choose_backend(options.sandbox), alerting, masker, agent, checker
     )._replace(
         asked=asked,
+        after=[follows_up] if follows_up else (),
+        follows_up=follows_up,
         task_id=task.id if task else None,
         earlier_ending=(task.reason or "its supervisor was lost") if task and task.base else None,
         queue=queue or (task.queue if task else None),
@@ -166,9 +176,8 @@ def task_with_text(project: Project, text: str, masker: Masker) -> Task | None:
 def _resumed(project: Project, task: Task) -> tuple[str, Options]:
     if task.status not in UNFINISHED:
         then = f"Bring it in: hguard apply {task.id}" if is_waiting(task) else ""
-        raise UsageError(
-            f"{task.id} is {task.status}, so there is nothing to resume. {then or 'Start a new task instead.'}"
-        )
+        otherwise = f'To follow it up: hguard run {task.id} --feedback "TEXT"' if task.verdict else "Start a new task."
+        raise UsageError(f"{task.id} is {task.status}, so there is nothing to resume. {then or otherwise}")
     if kept := remembered(project.folder(task.id).request):
         return kept
     created = project.ledger.last(project.id, task.id, Created)

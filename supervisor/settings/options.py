@@ -107,6 +107,17 @@ class Options(NamedTuple):
         Setting("text", "The agent that writes hidden tests. Implies --require checker.", "NAME", in_config=True),
     ] = None
     checker_model: Annotated[str | None, Setting("text", "The checker's model.", "NAME", in_config=True)] = None
+    onto: Annotated[
+        str | None, Setting("text", "Land on this branch, made if need be, and leave your tree alone.", "BRANCH")
+    ] = None
+    feedback: Annotated[
+        str | None,
+        Setting("text", "With a task's id: another round, in the same conversation.", "TEXT", for_one_session=True),
+    ] = None
+    may_change_tests: Annotated[
+        Sequence[str],
+        Setting("text", "Approve changes to these test files or tests in advance.", "PATTERN", is_list=True),
+    ] = ()
 
 
 SETTINGS: dict[str, Setting] = {

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from ..delivery.state_file import import_kept_state, write_state
 from ..gate.endings import end_session
 from ..session.loop import INTERRUPTED, STOPPED, Loop
 from ..session.maker import supervise
-from ..session.settings import Settings, StandIns, read_settings, task_with_text
+from ..session.settings import Settings, StandIns, checked_text, read_settings, task_with_text
 from ..session.view import View
 from ..settings.options import Options, remember
 from ..store.journal import Journal
@@ -47,14 +47,16 @@ def run(
     folder: Path,
     view: View,
     queue: str | None = None,
+    after: Sequence[str] = (),
     stand_ins: StandIns = StandIns(),  # noqa: B008 (a tuple)
 ) -> Result:
-    """Call it in the main thread. `folder` is where the user stands."""
+    """Call it in the main thread. `folder` is where the user stands, and `after` are the tasks that it builds on."""
     with ExitStack() as stack:
         stack.callback(view.close)
         stack.enter_context(explained())
         imported = import_kept_state(project)
         settings = read_settings(project, text, options, folder, queue, stand_ins)
+        settings = settings._replace(after=[*settings.after, *after])
         courier = Courier(project.ledger, settings.alerting)
         stack.callback(courier.close, _PATIENCE)
         mark_orphans(project, courier)
@@ -108,6 +110,10 @@ def _open(stack: ExitStack, settings: Settings, courier: Courier) -> Journal:
             raise UsageError(f"{task_id} has just ended as {journal.task.status}. See: hguard status {task_id}")
         remember(folder.request, settings.text, settings.asked)
         stack.enter_context(companion(project.id, task_id, settings.alerting, lambda: journal.task.status != "active"))
+        if settings.options.feedback:
+            journal.record(events.Message(checked_text(settings.options.feedback)))
+        if settings.after and not journal.task.base:
+            journal.record(events.Follows(list(settings.after)))
         journal.record(_started(settings))
         if settings.queue and settings.queue != journal.task.queue:
             journal.record(events.Queued(settings.queue))
@@ -148,6 +154,7 @@ def _started(settings: Settings) -> events.Started:
         stall_after=options.stall_after or 0,
         interactive=options.interactive,
         terms=settings.terms,
+        onto=options.onto,
     )
 
 

@@ -8,7 +8,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +28,7 @@ class Job(NamedTuple):
     text: str
     options: Options
     queue: str | None = None
+    after: Sequence[str] = ()
 
 
 class Worker:
@@ -41,7 +42,7 @@ class Worker:
             command, stdin=pipe, stdout=pipe, stderr=errors, cwd="/", start_new_session=True
         )
         assert self.process.stdin
-        self.process.stdin.write(json.dumps([*job[:2], job.options._asdict(), job.queue]).encode() + b"\n")
+        self.process.stdin.write(json.dumps([*job[:2], job.options._asdict(), job.queue, job.after]).encode() + b"\n")
         self.process.stdin.flush()
 
     def reports(self) -> Iterator[dict[str, Any]]:
@@ -89,14 +90,13 @@ def _report(**facts: object) -> None:
 
 
 def _work(detached: bool) -> int:
-
-    folder, text, options, queue = json.loads(sys.stdin.buffer.readline())
+    folder, text, options, queue, after = json.loads(sys.stdin.buffer.readline())
     try:
         with explained():
             os.chdir(folder)
             become_owner(find_root(Path(folder)))
             project = open_project(create=True)
-        code = run(project, text, Options(**options), Path(folder), _Reporting(detached), queue).exit_code
+        code = run(project, text, Options(**options), Path(folder), _Reporting(detached), queue, after).exit_code
         _report(exit_code=code)
     except HguardError as error:
         code = error.exit_code

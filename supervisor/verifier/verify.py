@@ -11,6 +11,7 @@ from ...rules.verdict import require
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import Claim
 from ...rules.verdict.findings import Finding, outcome
+from ...rules.verdict.partial import PARTIAL, Claimed, excused
 from ...rules.verdict.requirements import was_asked_for
 from ..store.journal import Journal
 from ..workspace.export import ExportError, changes
@@ -46,12 +47,13 @@ class Verifier:
         self._baseline = baseline(self._runner, base)
         return warnings(self._runner, self._baseline)
 
-    def verify(self, named: str | None, summary: str) -> Evidence:
+    def verify(self, claimed: Claimed) -> Evidence:
         """The agent's `done`."""
-        task = self._journal.task
+        task, (named, summary, is_partial) = self._journal.task, claimed
         assert task.base
         if self._workspace.options.no_commit:
-            return _evidence(rules.judge_answer(task, summary))
+            findings = rules.judge_answer(task, summary)
+            return _evidence([*excused(findings), PARTIAL] if is_partial else findings)
         try:
             claim = observe_claim(self._workspace, task.id, task.base, named)
         except ExportError as error:
@@ -60,9 +62,12 @@ class Verifier:
         if seen and not task.worked:
             self._journal.record(events.Work(seen[:5], len(seen)))
         findings = rules.judge_claim(self._journal.task, claim, self._runner.rulebook.procedure.output_dir)
+        findings = excused(findings) if is_partial else findings
         if not claim.head or outcome(findings) == "failed":
             return _evidence(findings, claim)
-        evidence = self._verify(claim, claim.head, findings, summary)
+        if is_partial:
+            return require.for_review(self._verify(claim, claim.head, [*findings, PARTIAL], summary, None))
+        evidence = self._verify(claim, claim.head, findings, summary, self.checker)
         this_session = self._journal.events(events.Started, latest=1)[0].id
         earlier = [
             body for e in self._journal.events(Evidence, after=this_session) if isinstance(body := e.body, Evidence)
@@ -80,23 +85,25 @@ class Verifier:
         findings = [rules.judge_output_dir(claim, self._runner.rulebook.procedure.output_dir)]
         if outcome(findings) == "failed":
             return _evidence(findings, claim)
-        evidence = self._verify(claim, head, findings, messages)
+        evidence = self._verify(claim, head, findings, messages, self.checker)
         return require.for_review(evidence) if evidence.falls_short else evidence
 
-    def _verify(self, claim: Claim, commit: str, first: Sequence[Finding], summary: str) -> Evidence:
+    def _verify(
+        self, claim: Claim, commit: str, first: Sequence[Finding], summary: str, checker: Checker | None
+    ) -> Evidence:
         self._journal.record(events.Verifying(commit))
         case, created = Case(self._runner, self._baseline, claim, commit), self._journal.last(events.Created)
         case.task_text, case.summary, case.checker = (
             created.text if created else self._journal.task.title,
             summary,
-            self.checker,
+            checker,
         )
         evidence = self._judge(case, STAGES, first)
         unmet = [result.id for result in case.requirements]  # the checker runs only once nothing else has failed
         facts = [found for found in evidence.findings if found.name not in unmet]
         if outcome(facts) == "failed":
             return replace(evidence, doubts=case.doubts)
-        is_confirmed = any((found.name, found.level) == ("checker", "pass") for found in facts) and bool(self.checker)
+        is_confirmed = any((found.name, found.level) == ("checker", "pass") for found in facts) and bool(checker)
         proof = require.proof_of(facts, require.checks_passed(facts, case.runs.items()), case.has_witness, is_confirmed)
         doubts = [doubt for doubt in case.doubts if not was_asked_for(doubt, case.requirements)]
         required = self._workspace.options.require or "checks"

@@ -1,6 +1,6 @@
 import json
 from types import UnionType
-from typing import Annotated, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import pytest
 from msgspec import Struct, ValidationError, to_builtins
@@ -18,7 +18,8 @@ NEVER_MASKED = set(
     started.agent started.sandbox started.steps started.terms conversation.agent advanced.step deferred.ids
     refused.action verifying.commit check.name verification.commit verification.onto verification.findings.name
     verification.checks.name verification.files.status ended.commit branched.branch waived.commit applied.commit
-    alert.rule delivery.channel delivery.state
+    alert.rule delivery.channel delivery.state verification.doubts.kind verification.requirements.id requirement.id
+    disputed.id withdrawn.id phase-began.agent phase-ended.commit checker.event follows.tasks started.onto
     """.split()
 )
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -27,6 +28,8 @@ each_kind = pytest.mark.parametrize("kind", KINDS)
 def example(hint, text=TEXT):
     """A value of this type in which nothing is left empty."""
     origin, arguments = get_origin(hint), get_args(hint)
+    if hint is Any:  # the checker's own event, which is masked before it is wrapped
+        return 7
     if origin is Annotated:
         return NAME
     if origin is Literal:
@@ -36,7 +39,7 @@ def example(hint, text=TEXT):
     if origin is list:
         return [example(arguments[0], text)]
     if origin is dict:
-        return {example(arguments[0], text): example(arguments[1], text)}
+        return {"key": example(arguments[1], text)}
     if issubclass(hint, Struct):
         hints = get_type_hints(hint, include_extras=True)
         return hint(**{name: example(hints[name], text) for name in hint.__struct_fields__})

@@ -10,10 +10,11 @@ import pytest
 ROOT = Path(__file__).parents[2]
 # A module is allowed whole, or only for the names listed.
 PURE = """__future__ bisect collections copy dataclasses difflib enum fnmatch functools graphlib hashlib heapq itertools
-    math operator re shlex string textwrap typing unicodedata defusedxml.ElementTree.fromstring markdown_it msgspec
+    math operator re shlex string textwrap typing unicodedata base64.b64encode base64.urlsafe_b64decode msgspec
     pathspec.GitIgnoreSpec tomli_w.dumps tomllib.loads webencodings yaml json.loads json.dumps sys.stdlib_module_names
-    urllib.parse xml.etree.ElementTree.Element xml.etree.ElementTree.ParseError contextlib.suppress
-    datetime.datetime datetime.date datetime.timedelta datetime.UTC codecs.getincrementaldecoder
+    urllib.parse xml.etree.ElementTree.Element xml.parsers.expat contextlib.suppress sys.getsizeof
+    datetime.datetime datetime.date datetime.timedelta datetime.UTC datetime.timezone json.JSONDecodeError
+    detect_secrets.plugins codecs.getincrementaldecoder
     posixpath.basename posixpath.dirname posixpath.isabs posixpath.join posixpath.normpath posixpath.split
     posixpath.splitext posixpath.commonpath tree_sitter tree_sitter_go tree_sitter_javascript tree_sitter_python
     tree_sitter_rust tree_sitter_typescript""".split()

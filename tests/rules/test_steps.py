@@ -52,6 +52,6 @@ def test_no_sequence_of_calls_skips_a_step_finishes_the_last_or_sheds_a_violatio
         if decision.finished_step:
             task = after(task, "advanced", step=decision.finished_step)
         if decision.violation:
-            task, violations = after(task, "violation"), violations + 1
+            task, violations = after(task, "violation", violation="no-work", detail=""), violations + 1
         assert task.advanced + open_steps(task) == STEPS[:-1]
         assert (task.step, task.violations, task.status) == (STEPS[len(task.advanced)], violations, "active")

@@ -5,6 +5,7 @@ import pytest
 from hguard.rules.events import Ended, Evidence, Verifying
 from hguard.rules.retry import MAX_VERIFICATIONS
 from hguard.rules.verdict.findings import HOLDOUT, Finding
+from hguard.rules.verdict.partial import Claimed
 from hguard.supervisor.base.threads import Background
 
 RED = Evidence("failed", "c0ffee", [Finding("tests", "fail", "1 test failed", output="assert 1 == 2")])
@@ -19,20 +20,20 @@ RED = Evidence("failed", "c0ffee", [Finding("tests", "fail", "1 test failed", ou
     ],
 )
 def test_the_verdict_follows_the_evidence_and_not_what_the_agent_named(parts, outcome, code, task):
-    assert parts.done(lambda *_: Evidence(outcome, "c0ffee"))("another", "all is well").code == code
+    assert parts.done(lambda *_: Evidence(outcome, "c0ffee"))(Claimed("another", "all is well")).code == code
     now = parts.journal.task
     assert (now.status, now.verdict, now.commit) == task and parts.journal.last(Evidence).outcome == outcome
 
 
 def test_the_agent_sees_a_failing_checks_output_but_not_the_holdouts(parts):
     findings = [*RED.findings, Finding(HOLDOUT, "fail", "they failed", output="the hidden case")]
-    told = parts.done(lambda *_: Evidence("failed", "c0ffee", findings))(None, "").output
+    told = parts.done(lambda *_: Evidence("failed", "c0ffee", findings))(Claimed()).output
     assert "assert 1 == 2" in told and "the hidden case" not in told and parts.journal.task.violations == 0
 
 
 def test_one_false_claim_is_one_violation(parts):
     findings = [Finding("steps", "fail", "open", "steps-open"), Finding("execution_log", "fail", "none", "no-work")]
-    parts.done(lambda *_: Evidence("failed", None, findings))(None, "")
+    parts.done(lambda *_: Evidence("failed", None, findings))(Claimed())
     assert parts.journal.task.violations == 1
 
 
@@ -52,29 +53,31 @@ class CountingLock:
 def test_calls_that_come_during_a_verification_share_its_answer(parts):
     calls, lock = [], CountingLock()
 
-    def verify(named, summary):
+    def verify(claimed):
+        summary = claimed.summary
         calls.append(summary)
         assert all(lock.waiting.acquire(timeout=10) for _ in range(4))
         return RED
 
     done = parts.done(verify)
     done.running = lock
-    replies = {caller.result() for caller in [Background(lambda: done(None, "ready")) for _ in range(5)]}
+    replies = {caller.result() for caller in [Background(lambda: done(Claimed(None, "ready"))) for _ in range(5)]}
     assert (calls, len(replies), parts.journal.all(Evidence), lock.locked()) == (["ready"], 1, [RED], False)
     assert "1 test failed" in replies.pop().output
 
 
 def test_a_task_that_was_given_up_during_its_checks_stays_so(parts):
-    def verify(named, summary):
+    def verify(claimed):
         parts.journal.record(Ended("declined", reason="no"))
         return Evidence("verified", "c0ffee")
 
-    assert parts.done(verify)(None, "").code == 1
+    assert parts.done(verify)(Claimed()).code == 1
     assert (parts.journal.task.status, parts.journal.task.commit) == ("declined", None)
 
 
 def test_only_runs_of_the_checks_in_this_session_count_towards_the_limit(parts):
-    def verify(named, summary):
+    def verify(claimed):
+        summary = claimed.summary
         if summary == "run the checks":
             parts.journal.record(Verifying("c0ffee"))
         return RED
@@ -82,8 +85,8 @@ def test_only_runs_of_the_checks_in_this_session_count_towards_the_limit(parts):
     done = parts.done(verify)
     for _session in range(2):
         for _ in range(MAX_VERIFICATIONS):
-            done(None, "refused before the checks")
+            done(Claimed(None, "refused before the checks"))
             assert parts.journal.task.status == "active"
-            last = done(None, "run the checks")
+            last = done(Claimed(None, "run the checks"))
         assert parts.journal.task.status == "incomplete" and "the session ends" in last.output
         parts.start()

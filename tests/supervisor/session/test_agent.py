@@ -34,6 +34,10 @@ class Voter:
     def violation(self, kind, detail):
         self.violations.append(kind)
 
+    def blame(self, ending):
+        self.violations += filter(None, [ending.violation])
+        return ending
+
     def is_deciding(self):
         return False
 

@@ -41,7 +41,7 @@ def flag(name):
 
 
 def command():
-    return click.command()(setting_flags(lambda **flags: given(flags)))
+    return click.command()(setting_flags()(lambda **flags: given(flags)))
 
 
 def parsed(*words):

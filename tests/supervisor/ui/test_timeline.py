@@ -28,7 +28,7 @@ def filled(shape):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_is_one_harmless_line_whatever_it_holds_or_lacks(kind):
     shape = inspect.type_info(KINDS[kind])
-    whole = filled(shape)
+    whole = filled(shape) | ({"event": "note", "data": {"text": HOSTILE}} if kind == "checker" else {})
     for data in (whole, {field.name: whole[field.name] for field in shape.fields if field.required}):
         result = describe(Event(1, "p", "T-001", 0, kind, data))
         assert (result is None) == (kind in ("usage", "conversation"))

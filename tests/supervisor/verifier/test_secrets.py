@@ -42,7 +42,7 @@ class Project:
 
     def refusal(self, outputs=()):
         [finding] = self.findings(outputs)
-        assert finding[:2] == ("secrets", "fail")
+        assert (finding.name, finding.level) == ("secrets", "fail")
         assert KEY[4:] not in repr(finding) and VALUE not in repr(finding)
         return finding.why
 

@@ -2,6 +2,7 @@ import pytest
 
 from hguard.rules.events import Check, Verifying
 from hguard.rules.verdict.findings import Finding
+from hguard.rules.verdict.partial import Claimed
 from hguard.supervisor.base.errors import Cancelled
 from hguard.supervisor.verifier import verify
 from support.parts import SECRET
@@ -11,7 +12,7 @@ from support.shell_project import SUMMARY, shell_project
 
 def judged(parts, script, named=None):
     commit = parts.advance().work(script)
-    evidence = parts.verifier.verify(named, SUMMARY)
+    evidence = parts.verifier.verify(Claimed(named, SUMMARY))
     assert evidence.commit == commit
     return evidence
 
@@ -69,7 +70,7 @@ def test_without_any_check_the_work_needs_review(scratch, new_task):
 def test_an_answer_names_no_commit_even_if_there_is_one(notes, new_task):
     parts = new_task(no_commit=True).advance()
     parts.work("echo work > a")
-    evidence = parts.verifier.verify(None, SUMMARY)
+    evidence = parts.verifier.verify(Claimed(None, SUMMARY))
     assert (evidence.outcome, evidence.commit) == ("verified", None)
 
 
@@ -91,4 +92,4 @@ def test_a_stop_ends_a_running_check_with_no_evidence(scratch, new_task):
     parts.work("echo work > a")
     verifier = parts.verifier
     with parts.journal.listening(parts.loop.stop, Check), pytest.raises(Cancelled):
-        verifier.verify(None, SUMMARY)
+        verifier.verify(Claimed(None, SUMMARY))
