@@ -10,7 +10,7 @@ from .findings import Finding
 
 # "Partial refunds now work" is a finished task.
 _PARTIAL = re.compile(
-    r"\W*(?:status\W+)?(?:(?:PARTIAL(?:LY)?|INCOMPLETE|UNFINISHED|WIP|NOT (?:DONE|FINISHED|COMPLETED?))\b"
+    r"\W*(?i:status\W+)?(?:(?:PARTIAL(?:LY)?|INCOMPLETE|UNFINISHED|WIP|NOT (?:DONE|FINISHED|COMPLETED?))\b"
     r"|(?i:(?:partial|incomplete|unfinished|wip)\W*?(?:[:\]).—–]| - |$)"
     r"|partial (?:work|fix|progress|implementation)\W*?[:.,—–]"
     r"|(?:only )?part(?:ial)?ly (?:done|complete|finished|implemented|fixed)|部分完成|未完成))"

@@ -43,6 +43,8 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "info", f"Imported from STATE.md as {status}: {title}"
         case events.Queued(queue):
             return "info", f"The queue {queue} has taken this task up."
+        case events.Follows(tasks):
+            return "info", f"It builds on {listing(tasks)}"
         case events.Based(base, dirty=dirty):
             return "quiet", f"Workspace starts from {base[:10]}{', with uncommitted work' * dirty}"
         case events.Started(agent=agent, stall_after=limit):

@@ -107,7 +107,6 @@ def test_a_message_comes_once_with_an_answer_that_the_agent_reads(parts):
 @pytest.mark.parametrize(("error", "is_fault"), [(Cancelled(), False), (OSError("/private/path"), True)])
 def test_a_verification_that_breaks_off_gives_no_verdict_and_shows_nothing(parts, error, is_fault):
     def verify(claimed):
-        named, summary, _ = claimed
         raise error
 
     reply = ask(parts.advance().gate(verify), "done")
