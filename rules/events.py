@@ -205,6 +205,20 @@ class Kept(Body, frozen=True):
     text: str
 
 
+class SideWork(Struct, frozen=True):
+    """A branch, tag, stash or stray commit of the agent's."""
+
+    name: str
+    object: Name
+    undelivered: bool  # it holds a commit that the task's work does not
+
+
+class Aside(Body, frozen=True):
+    """What the workspace's repository held beside the task's work. It is kept until `clean`."""
+
+    work: list[SideWork]
+
+
 class Alert(Body, frozen=True):
     rule: Name
     state: Literal["raised", "recovered", "notice"]

@@ -54,11 +54,39 @@ class Claim(NamedTuple):
     left_out: Sequence[str] = ()  # new or changed in output_dir, but neither committed nor fit to be delivered
     stranded: Sequence[str] = ()  # nested repositories and large untracked files that the agent changed
     base_links: Mapping[str, str] = {}  # where each leads, from the project's root
+    unfiltered: Sequence[str] = ()  # written without the filter that the user's git has for them
+    not_in_lfs: Sequence[str] = ()  # under an LFS pattern, but committed as they are
+    without_object: Sequence[str] = ()  # new LFS pointers whose content is nowhere
+    left_pointers: Sequence[str] = ()  # LFS files whose content the agent and the checks did not get
 
 
 def judge_claim(task: Task, claim: Claim, output_dir: str) -> list[Finding]:
     findings = [judge_steps(task), judge_execution_log(task), judge_output_dir(claim, output_dir), judge_commit(claim)]
-    return findings + judge_record(claim.changes) + judge_what_stays_behind(claim)
+    return findings + judge_record(claim.changes) + judge_what_stays_behind(claim) + judge_filters(task, claim)
+
+
+def judge_filters(task: Task, claim: Claim) -> list[Finding]:
+    findings = []
+    if claim.unfiltered:
+        findings.append(Finding("filter", "review", why_unfiltered(task.id, claim.unfiltered)))
+    if claim.without_object:
+        why = "is a Git LFS pointer whose content is missing or damaged. Write the file itself, and add it again."
+        findings.append(Finding("lfs", "fail", f"{listing(claim.without_object)} {why}"))
+    if claim.not_in_lfs:
+        why = "belongs in Git LFS, but git-lfs is not installed. Install it and resume, or accept the file as it is."
+        findings.append(Finding("lfs", "review", f"{listing(claim.not_in_lfs)} {why}"))
+    if claim.left_pointers:
+        why = "stayed a pointer, since the project lacks its content. With git-lfs installed, run: git lfs pull"
+        findings.append(Finding("lfs_content", "note", f"{listing(claim.left_pointers)} {why}"))
+    return findings
+
+
+def why_unfiltered(task_id: str, files: Sequence[str]) -> str:
+    return (
+        f"{listing(files, 4)} did not go through your git filter, and would be committed as plain text. "
+        f"To commit through the filter yourself: hguard diff {task_id} | git apply. "
+        f"To take the plain text: hguard accept {task_id} --force"
+    )
 
 
 def judge_what_stays_behind(claim: Claim) -> list[Finding]:

@@ -2,52 +2,91 @@
 
 from contextlib import suppress
 
-from ...rules.events import Cleaned, Kept
+from ...rules.events import Aside, Cleaned, Kept, SideWork, Work
 from ...rules.task import Task
-from ...rules.text import listing
+from ...rules.text import listing, one_line
+from ...sandbox.files import read_part_inside
 from ...sandbox.policy import SandboxError
 from ..base.errors import HguardError
 from ..store.journal import Journal
-from ..workspace import outputs
+from ..workspace import outputs, side_work
 from ..workspace.create import has_workspace, remove_workspace, stranded_work
-from ..workspace.export import changes, export
+from ..workspace.export import Export, changes, export
 from ..workspace.workspace import Workspace
 
 KEPT_WORK = "refs/heads/work"  # in the imports: all that was in the workspace when it was removed
 
 
 def put_away(journal: Journal, workspace: Workspace) -> str:
-    """Remove a finished task's workspace, unless it holds the only copy of some work. Returns what to say of that."""
-    task, imports = journal.task, workspace.imports
-    if not has_workspace(journal, workspace.folder) or not task.base:
+    """Remove a finished task's workspace, unless it holds the only copy of some work. Returns what to say of that.
+
+    Of an unfinished task it only records work that was too quick for the watcher.
+    """
+    task, folder = journal.task, workspace.folder
+    is_finished = task.status in ("completed", "declined")
+    if not task.base or (task.worked and not is_finished) or not has_workspace(journal, folder):
         return ""
-    with suppress(HguardError, SandboxError):
-        commit = task.commit
-        if task.status == "declined" and (commit := save_work(workspace, task.base)):
-            imports("update-ref", KEPT_WORK, commit)
-        if left := _left_in_workspace(workspace, task, commit):
-            kept = f"{left} is not delivered, and stays in {workspace.folder.workspace}"
-            journal.record(Kept(kept))
-            return kept
+    try:
+        found = export(workspace, task.base, everything=True, side=True)
+        side = side_work_of(workspace, task, found)
+        _record_work(journal, workspace, task.base, [found.head, *(work.object for work in side if work.undelivered)])
+        if not is_finished:
+            return ""
+        if task.status == "declined":
+            outputs.collect(workspace, found.head or task.base)
+            if found.head:
+                workspace.imports("update-ref", KEPT_WORK, found.head)
+        if side:
+            journal.record(Aside(side))
+        left = _left_in_workspace(workspace, task, task.base, found.head)
+    except (HguardError, SandboxError) as error:
+        left = f"What could not be taken in ({one_line(str(error)).removesuffix('.')})" if is_finished else None
+    if left:
+        journal.record(Kept(kept := f"{left} is not delivered, and stays in {folder.workspace}"))
+        return kept
+    if is_finished:
         journal.record(Cleaned())
-        remove_workspace(workspace.folder)
-        if task.status == "completed" and (task.applied or task.branch or not task.commit):
+        remove_workspace(folder)
+    if task.status == "completed" and (task.applied or task.branch or not task.commit):
+        with suppress(HguardError):
             workspace.repository.unpin(task.id)
     return ""
 
 
-def _left_in_workspace(workspace: Workspace, task: Task, commit: str | None) -> str | None:
-    imports, base = workspace.imports, task.base
-    if not base or not (commit or task.status == "completed"):
-        return None
-    what = "Work after the verdict" if commit else "Work beside the summary"
-    commit = commit or base
-    moved = [change.path for change in changes(imports, base, commit) if change.mode == "160000"]
-    if apart := [*moved, *stranded_work(workspace.folder)]:
+def side_work_of(workspace: Workspace, task: Task, found: Export) -> list[SideWork]:
+    """What the export found beside HEAD, and HEAD itself if it has gone on from the commit that has the verdict."""
+    judged, head = task.commit or task.base, found.committed
+    if not (task.verdict and judged and head) or head == judged or workspace.imports.is_ancestor(head, judged):
+        return found.side
+    return [*side_work.keep(workspace.imports, f"{head} HEAD", head), *found.side]
+
+
+def _record_work(journal: Journal, workspace: Workspace, base: str, commits: list[str | None]) -> None:
+    for commit in filter(None, commits):
+        if not journal.task.worked and (changed := changes(workspace.imports, base, commit)):
+            journal.record(Work([change.path for change in changed[:5]], len(changed)))
+
+
+def _left_in_workspace(workspace: Workspace, task: Task, base: str, latest: str | None) -> str | None:
+    imports, commit = workspace.imports, (task.commit if task.status == "completed" else latest) or base
+    listed = imports.records("diff-tree", "-r", "--no-renames", base, commit)
+    moved = [path for facts, path in zip(listed[::2], listed[1::2], strict=True) if facts.split()[1] == "160000"]
+    if apart := dict.fromkeys([*moved, *_submodules_with_commits(workspace), *stranded_work(workspace.folder)]):
         return f"The work in {listing(apart)}"
-    latest = export(workspace, base, everything=True).head if task.status == "completed" else None
     later = changes(imports, commit, latest) if latest and latest != commit else []
+    what = "Work after the verdict" if task.commit else "Work beside the summary"
     return f"{what}, in {listing(change.path for change in later)}," if later else None
+
+
+def _submodules_with_commits(workspace: Workspace) -> list[str]:
+    """A commit or a stash in one leaves a log, even when the submodule is back at its pin."""
+
+    def has_commits(path: str) -> bool:
+        logs = (f"{path}/.git/logs/{name}" for name in ("HEAD", "refs/stash"))
+        head, stash = (read_part_inside(workspace.folder.workspace, log, 0, 1 << 20) or b"" for log in logs)
+        return bool(stash) or b"\tcommit" in head
+
+    return list(filter(has_commits, workspace.objects.submodules()))
 
 
 def save_work(workspace: Workspace, base: str) -> str | None:

@@ -99,6 +99,8 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "warn", "Stop requested"
         case events.Note(text) | events.Kept(text):
             return "info", text
+        case events.Aside(work):
+            return "info", f"Also kept, until hguard clean: {listing(item.name for item in work)}"
         case events.Cleaned():
             return "quiet", "Workspace removed"
     return None

@@ -19,7 +19,10 @@ class TaskFolder:
         self.workspace = self.root / "workspace"
         self.home = self.root / "home"
         self.lent = self.root / "lent"  # read-only to the agent: context, rules, client and gate socket
-        self.objects = self.root / "objects"  # links to the git objects that the workspace borrows
+        self.objects = self.root / "objects"  # the git objects that the task's clones borrow
+        self.history = project_folder(project_id) / "history"  # the packs that those are links to, for all tasks
+        self.lfs = self.objects / "lfs" / "objects"  # where git-lfs looks, given a folder of borrowed objects
+        self.lfs_missing = self.root / "lfs-missing"  # the paths that stayed pointers
         self.imports = self.root / "imports.git"  # the agent's commits, once checked on import
         self.outputs = self.root / "outputs"  # verified files of a git-ignored output_dir
         self.scratch = self.root / "scratch"

@@ -4,9 +4,13 @@ import os
 
 from ...rules.record import RECORD_FILES
 from ...rules.verdict.claim import Claim
-from ..workspace import outputs
+from ..base.files import read_or_empty
+from ..workspace import lfs, outputs
 from ..workspace.create import stranded_work
-from ..workspace.export import changes, export
+from ..workspace.export import ExportError, changes, export
+from ..workspace.filters import Version
+from ..workspace.git import GitError
+from ..workspace.smudge import place
 from ..workspace.workspace import Workspace
 
 
@@ -20,7 +24,7 @@ def observe_claim(workspace: Workspace, task_id: str, base: str, named: str | No
     linked = {
         name: os.path.relpath((root / name).resolve(), root) for name in RECORD_FILES if (root / name).is_symlink()
     }
-    return Claim(
+    claim = Claim(
         base,
         head,
         named,
@@ -34,6 +38,34 @@ def observe_claim(workspace: Workspace, task_id: str, base: str, named: str | No
         left_out=left_out,
         stranded=stranded_work(workspace.folder),
         base_links={**imports.links(base), **linked},
+    )
+    try:
+        return _with_filters(workspace, claim, head) if head else claim
+    except GitError as error:
+        raise ExportError(f"git refused the commits: {str(error).partition(': ')[2]}") from None
+
+
+def _with_filters(workspace: Workspace, claim: Claim, head: str) -> Claim:
+    imports, filters, folder = workspace.imports, workspace.objects.filters, workspace.folder
+    if filters.configured():
+        claim = claim._replace(unfiltered=filters.bypassed(imports, claim.base, head, workspace.objects.known()))
+    if not filters.mentions_lfs(imports, head):
+        return claim
+    versions = [Version(change.path, change.blob) for change in claim.changes if change.is_file]
+    names = filters.of((version.path for version in versions), head, imports)
+    pointers = lfs.pointers(imports, {version.blob for version in versions if names.get(version.path) == "lfs"})
+    absent = {
+        blob
+        for blob, (name, size) in pointers.items()
+        if not (file := place(folder.lfs, name)).exists() or file.stat().st_size != size
+    }
+    # A pointer that the project has may be moved or merged without its content.
+    absent -= set(lfs.sizes(workspace.repository.git, absent))
+    raw = () if lfs.is_installed() else lfs.raw_versions(imports, filters, head, versions)
+    return claim._replace(
+        not_in_lfs=sorted(version.path for version in raw),
+        without_object=[version.path for version in versions if version.blob in absent],
+        left_pointers=sorted(set(os.fsdecode(read_or_empty(folder.lfs_missing)).split("\0")[:-1])),
     )
 
 

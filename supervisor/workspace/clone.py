@@ -1,7 +1,8 @@
-"""Clones that borrow the project's objects instead of copying them."""
+"""Clones that borrow the project's history instead of copying it."""
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -12,34 +13,49 @@ from ...sandbox.policy import Mount
 from ..base.files import read_or_empty, write_atomically
 from ..base.places import has_git
 from ..store.paths import TaskFolder
-from .git import NO_USER_CONFIG, Git
+from . import history, lfs
+from .filters import Filters
+from .git import NO_USER_CONFIG, Git, GitError, alternates
 from .repository import Repository, exclude_lines, make_git_dir
+
+_LENT_REFS = ("refs/heads/", "refs/tags/", "refs/remotes/")
 
 
 class ObjectLinks:
-    """The object folders that a task's clones read.
+    """The object folders that a task's clones read, and its sandboxes see: one for the project and each submodule.
 
-    The workspace covers the project's path, so clones name them by links in the task's folder. In the sandbox,
-    each folder is mounted where its link is.
+    They hold what branches and tags reach, and the task's base. A workspace from before that was so may rest on any
+    object of the project's, so there they stay links to the project's own folders.
     """
 
     def __init__(self, repository: Repository, folder: TaskFolder) -> None:
         self._repository = repository
-        self._folder = folder
-        self._mounts: dict[Path, Mount] = {}
-        # Linked anew in each session, since the project may have moved.
+        self.folder = folder
+        self.filters = Filters(repository)
+        self.exported: set[str] = set()  # commits that the imports hold whole, given what is lent
+        self._lends_all = (folder.objects / "0-.").is_symlink()
+        folder.lfs.parent.mkdir(parents=True, exist_ok=True)
+        self._mounts = {folder.lfs.parent: Mount(folder.lfs.parent, folder.lfs.parent)}
         self.own = self.borrow(".")
-        for name in os.listdir(folder.objects):
-            path = unquote(name.partition("-")[2], errors="surrogateescape")
-            if path != "." and has_git(repository.root / path):
+        for path in self.submodules():
+            if not self._lends_all or has_git(repository.root / path):
                 self.borrow(path)
 
+    def submodules(self) -> list[str]:
+        names = (name[2:] for name in os.listdir(self.folder.objects) if name.startswith("0-") and name != "0-.")
+        return [unquote(name, errors="surrogateescape") for name in names]
+
     def borrow(self, path: str) -> list[Path]:
-        """The links for the project's repository, or for its submodule at `path`."""
+        """The folders for the project's repository, or for its submodule at `path`."""
+        if not self._lends_all:
+            lent = self.folder.objects / f"0-{_quoted(path)}"
+            (lent / "pack").mkdir(parents=True, exist_ok=True)
+            self._mounts[lent] = Mount(lent, lent)
+            return [lent]
         links = []
         for number, source in enumerate(self.source(path).object_folders()):
-            link = self._folder.objects / f"{number}-{quote(path, safe='', errors='surrogateescape')}"
-            link_inside(self._folder.objects, link.name, source)
+            link = self.folder.objects / f"{number}-{_quoted(path)}"
+            link_inside(self.folder.objects, link.name, source)  # anew in each session: the project may have moved
             links.append(link)
             self._mounts[link] = Mount(source, link)
             if number and not source.is_relative_to(self._repository.root):
@@ -47,18 +63,42 @@ class ObjectLinks:
         return links
 
     def source(self, path: str) -> Repository:
-        return self._repository if path == "." else Repository(self._repository.root / path, self._folder.scratch)
+        return self._repository if path == "." else Repository(self._repository.root / path, self.folder.scratch)
 
     def mounts(self) -> tuple[Mount, ...]:
         return tuple(self._mounts.values())
 
+    def known(self) -> set[str]:
+        """The tips of all that is the project's, and so not the agent's."""
+        return set(_refs(self._repository).values()) if self._lends_all else history.tips_of(self.own[0])
+
     def imports(self) -> Git:
         """The bare repository that takes in the agent's commits, so that the project sees none before its time."""
-        git_dir = self._folder.imports
+        git = self.lent_imports()
+        return git._replace(env={**git.env, **alternates([self._repository.objects])})
+
+    def lent_imports(self) -> Git:
+        """The imports as a sandbox sees them, without the rest of the project's objects."""
+        git_dir = self.folder.imports
         if not (git_dir / "objects/info/alternates").exists():
             make_git_dir(git_dir, self._repository.object_format, "ref: refs/heads/work", "[core]\n\tbare = true\n")
             _lend(git_dir, self._repository, self.own)
         return Git(git_dir, {"GIT_DIR": str(git_dir), **NO_USER_CONFIG})
+
+    def provide(self, source: Repository, path: str, tips: set[str], commit: str, checkout: Path) -> bool:
+        """See that a clone finds all that `tips` and `commit` reach. Returns whether more history is lent for it."""
+        if self._lends_all:
+            return False
+        (lent,), pool = self.borrow(path), self.folder.history / f"of-{_quoted(path)}"
+        has_grown = history.lend_history(source, pool, tips, lent)
+        if commit not in self.exported and commit not in history.tips_of(lent):
+            # What only a check needs goes into its own clone, where the agent never looks.
+            is_base, imported = checkout == self.folder.workspace, self.folder.imports / "objects"
+            more = [imported] if path == "." and imported.is_dir() else []
+            history.pack(source, lent if is_base else checkout / ".git" / "objects", [commit], tips, more)
+            if is_base:
+                history.add_tips(lent, [commit])
+        return has_grown
 
 
 def clone(
@@ -73,23 +113,45 @@ def clone(
 ) -> Git:
     """Check `commit` out at `target`, with the project's branches and tags, and its submodules at their pins."""
     source, git_dir = objects.source(path), target / ".git"
-    make_git_dir(git_dir, source.object_format, f"ref: refs/heads/{branch}" if branch else commit)
+    filters, uses_lfs = objects.filters if path == "." else Filters(source), lfs.is_installed() and not source.is_shadow
+    head = f"ref: refs/heads/{branch}" if branch else commit
+    make_git_dir(git_dir, source.object_format, head, lfs.clone_config(uses_lfs))
     _lend(git_dir, source, [*(objects.own if path == "." else objects.borrow(path)), *more_objects])
-    refs = source.git.raw(
-        "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"
-    )
-    (git_dir / "packed-refs").write_bytes(refs)
+    refs = _refs(source)
+    has_grown = objects.provide(source, path, set(refs.values()), commit, target)
+    packed = "".join(f"{tip} {name}\n" for name, tip in refs.items() if name != "HEAD")
+    (git_dir / "packed-refs").write_bytes(os.fsencode(packed))
     for name in ("hguard-base", *([f"heads/{branch}"] if branch else [])):
         (git_dir / "refs" / name).parent.mkdir(parents=True, exist_ok=True)
         (git_dir / "refs" / name).write_text(f"{commit}\n")
     untracked = "".join(f"{name}\n" for name in (*CACHES, *DEPENDENCY_FOLDERS)).encode()
     own_rules = read_or_empty(source.common / "info" / "exclude")
     (git_dir / "info" / "exclude").write_bytes(untracked + own_rules + b"\n" + exclude_lines([*RECORD_FILES, *ignored]))
-    git = Git(target, {**NO_USER_CONFIG, "GIT_CONFIG_PARAMETERS": "'checkout.workers=0'"})
+    (git_dir / "info" / "attributes").write_bytes(filters.own_attributes())
+    # Without git-lfs, nothing in the sandbox could turn content back into a pointer, so no store is looked in.
+    store = filters.lfs_store() if uses_lfs else Path(os.devnull)
+    settings = ["checkout.workers=0", *([] if source.is_shadow else lfs.checkout_settings(objects.folder, store))]
+    parameters = " ".join("'" + setting.replace("'", "'\\''") + "'" for setting in settings)
+    git = Git(target, {**NO_USER_CONFIG, "GIT_CONFIG_PARAMETERS": parameters})
+    if has_grown and store.is_dir():
+        lfs.lend(store, objects.folder.lfs, git, source.object_format)
     git("read-tree", "--reset", "-u", commit)
     if (target / ".gitmodules").exists():
         _clone_submodules(objects, git, path)
     return git
+
+
+def _refs(source: Repository) -> dict[str, str]:
+    listed = None
+    with suppress(GitError):  # as it is when there are none, or when any is broken
+        listed = source.git("show-ref", "--head")
+    listed = listed or source.git("for-each-ref", "--format=%(objectname) %(refname)", *_LENT_REFS)
+    pairs = (line.partition(" ") for line in listed.split("\n"))
+    return {name: tip for tip, _, name in pairs if name == "HEAD" or name.startswith(_LENT_REFS)}
+
+
+def _quoted(path: str) -> str:
+    return quote(path, safe="", errors="surrogateescape")
 
 
 def _clone_submodules(objects: ObjectLinks, git: Git, parent: str) -> None:

@@ -5,44 +5,56 @@ The agent controls the workspace's git configuration, so nothing in the answer i
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import IO, NamedTuple
 
+from ...rules.events import SideWork
 from ...rules.text import one_line
 from ...rules.verdict.claim import Change
+from ...sandbox.files import read_inside, read_part_inside
 from ...sandbox.policy import Network
 from ...sandbox.process import run
 from ..base.errors import HguardError
-from .git import Git, GitError
+from . import lfs, side_work
+from .git import Git, GitError, revisions
 from .workspace import Workspace
 
 MAX_PACK_BYTES = 512 * 1024 * 1024
 MAX_CHANGED_FILES = 100_000
 MAX_CHANGED_BYTES = 2 * 1024**3
 _TIME_LIMIT = 300
+_MAX_LISTING = 1024 * 1024
 
+# The pack is its output. All else is left in files in its home. git-lfs writes even to compare a file.
 _SCRIPT = r"""
-base=$1 named=$2 everything=$3
+base=$1 named=$2 everything=$3 side=$4
 export GIT_NO_REPLACE_OBJECTS=1 GIT_OPTIONAL_LOCKS=0 GIT_CEILING_DIRECTORIES="${PWD%/*}"
 git() {
-  command git -c core.fsmonitor=false -c core.quotePath=false -c user.name=hguard -c user.email=hguard@localhost "$@"
+  command git -c core.fsmonitor=false -c lfs.storage="$HOME/lfs" -c user.name=hguard -c user.email=hguard@localhost "$@"
 }
-git rev-parse --git-dir >/dev/null || exit
-head=$(git rev-parse -q --verify 'HEAD^{commit}')
-[ -z "$named" ] || named=$(git rev-parse -q --verify --end-of-options "$named^{commit}")
 set -- -- . ':!SOUL.md' ':!.hermes.md' ':!STATE.md'
-status=$(git status --porcelain --no-renames --untracked-files=normal --ignore-submodules=none "$@") || exit
-if [ -n "$everything" ] && [ -n "$status" ]; then
+git status --porcelain -z --no-renames --untracked-files=normal --ignore-submodules=none "$@" >"$HOME/status" || exit
+head=$(git rev-parse -q --verify 'HEAD^{commit}')
+committed=$head
+[ -z "$named" ] || named=$(git rev-parse -q --verify --end-of-options "$named^{commit}")
+touch "$HOME/refs" "$HOME/commits"
+if [ -n "$side" ]; then
+  { sed 's/^/^/' "$HOME/known"; echo "^${head:-$base}"; } |
+    git rev-list --ignore-missing --all --reflog --parents --stdin >"$HOME/commits" || exit
+  git for-each-ref --format='%(objectname) %(refname) %(*objectname) %(HEAD)' | grep -vFf "$HOME/known" >"$HOME/refs"
+  [ ! -s .git/logs/refs/stash ] || git log -g --no-show-signature --format='%H %gd' refs/stash -- >>"$HOME/refs"
+fi
+if [ -n "$everything" ] && [ -s "$HOME/status" ]; then
   mkdir "$HOME/objects" && cp -p .git/index "$HOME/index"
   export GIT_INDEX_FILE="$HOME/index" GIT_OBJECT_DIRECTORY="$HOME/objects"
   export GIT_ALTERNATE_OBJECT_DIRECTORIES="$PWD/.git/objects"
   git add -A --ignore-errors >&2
   head=$(git commit-tree --no-gpg-sign -p "${head:-$base}" -m 'Work left uncommitted' "$(git write-tree)") || exit
 fi
-printf '%s\n%s\n' "$head" "$named"
-[ -z "$status" ] || printf '%s\n' "$status" | head -n 100
-echo
-printf '%s\n' $head $named "^$base" | git pack-objects --revs --stdout -q
+printf '%s\n' "$head" "$named" "$committed" >"$HOME/heads"
+{ printf '%s\n' $head $named; cut -d' ' -f1 "$HOME/refs" "$HOME/commits"; sed 's/^/^/' "$HOME/known"; } |
+  git pack-objects --revs --stdout -q
 """
 
 
@@ -54,13 +66,22 @@ class Export(NamedTuple):
     head: str | None
     named: str | None
     uncommitted: list[str]
+    committed: str | None  # HEAD, without the commit that holds uncommitted work
+    side: list[SideWork]
 
 
-def export(workspace: Workspace, base: str, named: str | None = None, everything: bool = False) -> Export:
-    """Bring HEAD, and the commit that the agent named, into the imports. `everything` adds uncommitted work."""
+def export(
+    workspace: Workspace, base: str, named: str | None = None, everything: bool = False, side: bool = False
+) -> Export:
+    """Bring HEAD, and the commit that the agent named, into the imports.
+
+    `everything` adds uncommitted work, and `side` the agent's other branches, tags, stashes and commits.
+    """
     with workspace.scratch("export") as scratch:
         policy = workspace.policy(workspace.folder.workspace, scratch, access="read", network=Network("none"))
-        command = ["sh", "-c", _SCRIPT, "export", base, named or "", "yes" if everything else ""]
+        known = {base, *workspace.objects.known()}
+        (policy.home / "known").write_bytes(revisions(known))
+        command = ["sh", "-c", _SCRIPT, "export", base, named or "", "yes" * everything, "yes" * side]
         answer, errors = scratch / "answer", scratch / "errors"
         outcome = run(
             workspace.backend,
@@ -78,26 +99,42 @@ def export(workspace: Workspace, base: str, named: str | None = None, everything
         if outcome.exit_code:
             with errors.open(errors="replace") as said:
                 raise ExportError(f"git cannot read the workspace: {one_line(said.read(2000), 400) or 'it timed out'}")
-        with answer.open("rb", buffering=0) as file:
-            return _import(workspace.imports, file)
+        try:
+            with answer.open("rb") as pack:
+                return _import(workspace, pack, policy.home, known)
+        except GitError as error:
+            raise ExportError(f"git refused the commits: {str(error).partition(': ')[2]}") from None
+        except lfs.TooLarge as error:
+            raise ExportError(str(error)) from None
 
 
-def _import(imports: Git, answer: IO[bytes]) -> Export:
-    def line() -> str:
-        return os.fsdecode(answer.readline(5000)).removesuffix("\n")
+def _import(workspace: Workspace, pack: IO[bytes], home: Path, known: Collection[str]) -> Export:
+    def text(name: str) -> str:
+        if (content := read_inside(home, name, _MAX_LISTING)) is None:
+            raise ExportError(f"the workspace has too many {name}, or git could not list them.")
+        return os.fsdecode(content)
 
-    head, named = line(), line()
-    uncommitted: list[str] = []
-    while (entry := line()) and len(uncommitted) <= 100:
-        uncommitted.append(entry[3:])
-    try:
-        imports("index-pack", "--strict", "--stdin", stdin=answer)
-        for commit in filter(None, (head, named)):
-            if not re.fullmatch("[0-9a-f]{40,64}", commit) or imports("cat-file", "-t", commit) != "commit":
-                raise GitError(": no such commit")
-    except GitError as error:
-        raise ExportError(f"git refused the commits: {str(error).partition(': ')[2]}") from None
-    return Export(head or None, named or None, uncommitted)
+    # Were the project's other objects in sight, a commit could take in one of a stash's by naming it.
+    imports, folder = workspace.objects.lent_imports(), workspace.folder
+    imports("index-pack", "--strict", "--stdin", stdin=pack)
+    head, named, committed = [*text("heads").split("\n"), "", ""][:3]
+    for commit in {head, named, committed} - {""}:
+        if not re.fullmatch("[0-9a-f]{40,64}", commit) or imports("cat-file", "-t", commit) != "commit":
+            raise GitError(": no such commit")
+        workspace.objects.exported.add(commit)
+    side = side_work.keep(imports, text("refs"), text("commits"))
+    status = os.fsdecode(read_part_inside(home, "status", 0, _MAX_LISTING) or b"").split("\0")[:-1]
+    stores = [(folder.workspace, ".git/lfs/objects"), (home, "lfs/objects")]
+    if stores := [(root, path) for root, path in stores if os.path.lexists(root / path)]:
+        tips = [*filter(None, (head, named)), *(work.object for work in side)]
+        lfs.take_in(lfs.new_pointers(imports, tips, known), stores, folder.lfs)
+    if head and lfs.is_installed() and (filters := workspace.objects.filters).mentions_lfs(imports, head):
+        successors, were_raw = lfs.as_pointers(workspace.imports, filters, folder, head, known)
+        head, named, committed = (successors.get(commit, commit) for commit in (head, named, committed))
+        # git-lfs takes a file that was committed raw for a changed one.
+        same = {f" M {path}" for path, pointer in were_raw.items() if lfs.holds(folder.workspace, path, pointer)}
+        status = [entry for entry in status if entry not in same]
+    return Export(head or None, named or None, [entry[3:] for entry in status[:100]], committed or None, side)
 
 
 def changes(git: Git, before: str, after: str) -> list[Change]:
@@ -123,7 +160,9 @@ def _link(git: Git, blob: str) -> str:
 
 
 def hand_over(workspace: Workspace, project: Git, commit: str, known: Sequence[str]) -> None:
-    """Give the project a commit that has been taken in. It has the `known` ones already."""
-    wanted = "".join([f"{commit}\n", *(f"^{other}\n" for other in known)]).encode()
-    pack = workspace.imports.raw("pack-objects", "--revs", "--stdout", "--local", "-q", stdin=wanted)
+    """Give the project a commit that has been taken in, and its LFS objects. It has the `known` ones already."""
+    imports, store = workspace.imports, workspace.folder.lfs
+    if store.is_dir():
+        lfs.deliver(lfs.new_pointers(imports, [commit], known), store, workspace.objects.filters.lfs_store())
+    pack = imports.raw("pack-objects", "--revs", "--stdout", "-q", stdin=revisions([commit], known))
     project("unpack-objects", "-q", stdin=pack)

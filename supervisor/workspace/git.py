@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -56,9 +57,15 @@ class Git(NamedTuple):
             raise GitError(message)
         return output
 
-    def head_of_output(self, limit: int, *arguments: str) -> bytes:
+    def head_of_output(self, limit: int, *arguments: str, stdin: bytes = b"") -> bytes:
         """At most `limit` bytes. A small commit can describe an enormous tree."""
-        with self._start(arguments, subprocess.DEVNULL, subprocess.PIPE) as process:
+        with ExitStack() as stack:
+            asked: IO[bytes] | int = subprocess.DEVNULL
+            if stdin:  # from a file, since nothing would feed a pipe while the answer is read
+                asked = file = stack.enter_context(tempfile.TemporaryFile())
+                file.write(stdin)
+                file.seek(0)
+            process = stack.enter_context(self._start(arguments, asked, subprocess.PIPE))
             assert process.stdout and process.stderr
             output: bytes = process.stdout.read(limit)
             if len(output) == limit:
@@ -134,6 +141,16 @@ class Git(NamedTuple):
             )
         except FileNotFoundError:
             raise MachineError("git is not installed. Install it, for example: sudo apt-get install git") from None
+
+
+def revisions(wanted: Iterable[str], known: Iterable[str] = ()) -> bytes:
+    return "".join([*(f"{name}\n" for name in wanted), *(f"^{name}\n" for name in known)]).encode()
+
+
+def alternates(folders: Iterable[Path]) -> dict[str, str]:
+    """The variable that lets one git process read more object folders. Quoted, since a path may hold a colon."""
+    escaped = (str(folder).replace("\\", "\\\\").replace('"', '\\"') for folder in folders)
+    return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": ":".join(f'"{folder}"' for folder in escaped)}
 
 
 def nul_separated(paths: Sequence[str]) -> bytes:

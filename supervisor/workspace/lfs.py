@@ -1,0 +1,207 @@
+"""Git LFS. A task has a store of its own: objects come into it from the user's and from the workspace, and go from it
+to the user's when the work lands. git-lfs itself runs only in a sandbox, or in the user's own repository.
+"""
+
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ...sandbox.files import read_part_inside
+from ..base.errors import HguardError
+from ..store.paths import TaskFolder
+from . import smudge
+from .filters import Filters, Version, new_commits, written
+from .git import Git, revisions
+from .history import link_or_copy
+from .smudge import MAX_POINTER_BYTES, parse_pointer, place
+
+MAX_NEW_BYTES = 20 * 1024**3
+_CHUNK = 8 * 1024 * 1024
+Pointer = tuple[str, int]  # an object's name and size
+
+
+class TooLarge(HguardError):
+    pass
+
+
+def is_installed() -> bool:
+    return bool(shutil.which("git-lfs"))
+
+
+def clone_config(is_used: bool) -> str:
+    """Either way it overrides the system's, which a sandbox sees."""
+    if not is_used:
+        return '[filter "lfs"]\n\tprocess =\n\tclean =\n\tsmudge =\n\trequired = false\n'
+    return (
+        '[filter "lfs"]\n\tprocess = git-lfs filter-process\n\tclean = git-lfs clean -- %f\n'
+        "\tsmudge = git-lfs smudge -- %f\n\trequired = true\n[lfs]\n\tskipdownloaderrors = true\n"
+    )
+
+
+def checkout_settings(folder: TaskFolder, users_store: Path) -> list[str]:
+    words = [sys.executable, "-IS", smudge.__file__, *map(str, (folder.lfs_missing, folder.lfs, users_store))]
+    return [f"filter.lfs.process={shlex.join(words)}", "filter.lfs.required=false"]
+
+
+def lend(users_store: Path, store: Path, lent: Git, object_format: str) -> None:
+    """Link the objects whose pointers are in the lent history. One that only a stash holds stays out."""
+    by_blob = {}
+    for file in users_store.glob("??/??/" + "[0-9a-f]" * 64):
+        with suppress(OSError):
+            text = _pointer_text((file.name, file.stat().st_size))
+            by_blob[hashlib.new(object_format, b"blob %d\0%b" % (len(text), text)).hexdigest()] = file
+    for file in (by_blob[blob] for blob in sizes(lent, by_blob)):
+        # On another file system this fails, and only what is checked out gets copied.
+        with suppress(OSError):
+            place(store, file.name).parent.mkdir(parents=True, exist_ok=True)
+            os.link(file, place(store, file.name))
+
+
+def sizes(git: Git, blobs: Collection[str]) -> dict[str, int]:
+    """Of those that are there."""
+    answer = git("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=revisions(blobs)) if blobs else ""
+    return {blob: int(size) for blob, size in map(str.split, answer.splitlines()) if size.isdecimal()}
+
+
+def pointers(git: Git, blobs: Collection[str]) -> dict[str, Pointer]:
+    """Those of the blobs that are pointers."""
+    small = {blob: size for blob, size in sizes(git, blobs).items() if size < MAX_POINTER_BYTES}
+    contents, start, found = git.raw("cat-file", "--batch=", stdin=revisions(small)) if small else b"", 1, {}
+    for blob, size in small.items():
+        if pointer := parse_pointer(contents[start : start + size]):
+            found[blob] = pointer
+        start += size + 2
+    return found
+
+
+def new_pointers(git: Git, wanted: Collection[str], known: Collection[str]) -> set[Pointer]:
+    flags = ("--ignore-missing", "--objects", "--no-object-names", f"--filter=blob:limit={MAX_POINTER_BYTES}")
+    listed = git("rev-list", *flags, "--missing=allow-any", "--stdin", stdin=revisions(wanted, known))
+    return set(pointers(git, listed.split()).values())
+
+
+def take_in(wanted: Iterable[Pointer], sources: Sequence[tuple[Path, str]], store: Path) -> None:
+    """From stores that the agent could write, each given as a trusted root and a path below it."""
+    found = [
+        (pointer, root, path)
+        for pointer in wanted
+        for root, below in sources
+        if not place(store, pointer[0]).exists()
+        and read_part_inside(root, path := place(Path(below), pointer[0]), 0, 1) is not None
+    ]
+    _make_room(store, sum(size for _, size in {pointer for pointer, _, _ in found}))
+    for pointer, root, path in found:
+        draft = store / f".{os.urandom(6).hex()}"
+        try:
+            with draft.open("wb") as file:
+                file.writelines(_parts(root, path, pointer[1]))
+            _keep(draft, store, pointer)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def holds(root: Path, path: str, pointer: Pointer) -> bool:
+    """Whether a file that the agent could write has this content."""
+    digest = hashlib.sha256()
+    for part in _parts(root, Path(path), pointer[1]):
+        digest.update(part)
+    return digest.hexdigest() == pointer[0]
+
+
+def deliver(wanted: Iterable[Pointer], store: Path, users_store: Path) -> None:
+    for name, size in wanted:
+        if (own := place(store, name)).exists():
+            if (theirs := place(users_store, name)).exists() and theirs.stat().st_size != own.stat().st_size == size:
+                theirs.unlink()  # a download that was cut off
+            link_or_copy(own, theirs)
+
+
+def raw_versions(imports: Git, filters: Filters, head: str, versions: Collection[Version]) -> set[Version]:
+    """Those that belong in LFS, and hold their content instead of a pointer."""
+    names = filters.of((version.path for version in versions), head, imports)
+    blobs = {version.blob for version in versions if names.get(version.path) == "lfs"}
+    raw = {blob for blob, size in sizes(imports, blobs).items() if size} - set(pointers(imports, blobs))
+    # A pointer with an extension names an object that hguard cannot check, but it is no content.
+    raw -= {blob for blob in raw if re.match(rb"version https://git-lfs\S+\next-", _start(imports, blob))}
+    return {version for version in versions if version.blob in raw and names.get(version.path) == "lfs"}
+
+
+def as_pointers(
+    imports: Git, filters: Filters, folder: TaskFolder, head: str, known: Collection[str]
+) -> tuple[dict[str, str], dict[str, Pointer]]:
+    """Make the new commits again with pointers for raw content, the same each time.
+
+    Returns each replaced commit's successor, and the pointer of each path that was raw in `head`.
+    """
+    commits = new_commits(imports, head, known)
+    if not (raw := raw_versions(imports, filters, head, written(imports, commits))):
+        return {}, {}
+    _make_room(folder.lfs, sum(sizes(imports, {version.blob for version in raw}).values()))
+    stored = {blob: _store_blob(imports, blob, folder.lfs) for blob in {version.blob for version in raw}}
+    blobs = {blob: imports("hash-object", "-w", "--stdin", stdin=_pointer_text(stored[blob])) for blob in stored}
+    successors: dict[str, str] = {}
+    for commit in commits:
+        found = {path: entry for path, entry in imports.entries(commit).items() if (path, entry[1]) in raw}
+        with imports.own_index(commit, folder.scratch) as git:
+            lines = "".join(f"{mode} {blobs[blob]}\t{path}\0" for path, (mode, blob) in found.items())
+            git("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
+            if (successor := _with_tree(imports, commit, git("write-tree"), successors)) != commit:
+                successors[commit] = successor
+    return successors, {path: stored[blob] for path, (_, blob) in found.items()}
+
+
+def _with_tree(imports: Git, commit: str, tree: str, successors: Mapping[str, str]) -> str:
+    old = os.fsdecode(imports.raw("cat-file", "commit", commit))
+    header, gap, message = old.partition("\n\n")
+    header = re.sub(r"(?m)^parent (\w+)$", lambda line: f"parent {successors.get(line[1], line[1])}", header)
+    header = re.sub(r"^tree \w+", f"tree {tree}", header)
+    if header + gap + message == old:
+        return commit
+    unsigned = re.sub(r"\ngpgsig.*(?:\n .*)*", "", header)
+    return imports("hash-object", "-w", "-t", "commit", "--stdin", stdin=os.fsencode(unsigned + gap + message))
+
+
+def _store_blob(imports: Git, blob: str, store: Path) -> Pointer:
+    draft = store / f".{os.urandom(6).hex()}"
+    try:
+        with draft.open("wb") as file:
+            imports.raw("cat-file", "blob", blob, stdout=file)
+        return _keep(draft, store)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _keep(draft: Path, store: Path, expected: Pointer | None = None) -> Pointer:
+    with draft.open("rb") as file:
+        pointer = hashlib.file_digest(file, "sha256").hexdigest(), draft.stat().st_size
+    if expected in (None, pointer):
+        link_or_copy(draft, place(store, pointer[0]))
+    return pointer
+
+
+def _parts(root: Path, path: Path, size: int) -> Iterable[bytes]:
+    """One byte more than `size`, if the file has it, so that a longer file does not pass."""
+    for start in range(0, size + 1, _CHUNK):
+        if not (part := read_part_inside(root, path, start, min(_CHUNK, size + 1 - start))):
+            return
+        yield part
+
+
+def _make_room(store: Path, size: int) -> None:
+    store.mkdir(parents=True, exist_ok=True)
+    if size > (room := min(MAX_NEW_BYTES, shutil.disk_usage(store).free // 2)):
+        raise TooLarge(f"the new Git LFS files take more than the {room >> 20:,} MB there is room for. Take some out.")
+
+
+def _start(git: Git, blob: str) -> bytes:
+    return git.head_of_output(MAX_POINTER_BYTES, "cat-file", "blob", blob)
+
+
+def _pointer_text(pointer: Pointer) -> bytes:
+    return f"version https://git-lfs.github.com/spec/v1\noid sha256:{pointer[0]}\nsize {pointer[1]}\n".encode()
