@@ -84,7 +84,7 @@ def judge_filters(task: Task, claim: Claim) -> list[Finding]:
 def why_unfiltered(task_id: str, files: Sequence[str]) -> str:
     return (
         f"{listing(files, 4)} did not go through your git filter, and would be committed as plain text. "
-        f"To commit through the filter yourself: hguard diff {task_id} | git apply. "
+        f"To add new files through it yourself: hguard diff {task_id} | patch -p1, then commit. "
         f"To take the plain text: hguard accept {task_id} --force"
     )
 

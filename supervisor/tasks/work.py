@@ -78,7 +78,11 @@ def _remarks(journal: Journal, workspace: Workspace, base: str, commit: str | No
         where, ref = shlex.quote(str(folder.imports)), side_work.ref_of(work)
         shadow = workspace.repository.is_shadow
         yield f"  {work.name}"
-        yield f"    git --git-dir={where} log -p {base[:12]}..{ref}" if shadow else f"    git fetch {where} {ref}"
+        yield (
+            f"    git --git-dir={where} log -p --first-parent {base[:12]}..{ref}"
+            if shadow
+            else f"    git fetch {where} {ref}"
+        )
 
 
 def _shown(path: str) -> str:

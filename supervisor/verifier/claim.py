@@ -9,7 +9,7 @@ from ..workspace import lfs, outputs
 from ..workspace.create import stranded_work
 from ..workspace.export import ExportError, changes, export
 from ..workspace.filters import Version
-from ..workspace.git import GitError
+from ..workspace.git import NO_USER_CONFIG, Git, GitError
 from ..workspace.smudge import place
 from ..workspace.workspace import Workspace
 
@@ -60,7 +60,10 @@ def _with_filters(workspace: Workspace, claim: Claim, head: str) -> Claim:
         if not (file := place(folder.lfs, name)).exists() or file.stat().st_size != size
     }
     # A pointer that the project has may be moved or merged without its content.
-    absent -= set(lfs.sizes(workspace.repository.git, absent))
+    lent = Git(
+        imports.folder, {**NO_USER_CONFIG, "GIT_DIR": ".", "GIT_OBJECT_DIRECTORY": str(workspace.objects.own[0])}
+    )
+    absent -= set(lfs.sizes(lent, absent))
     raw = () if lfs.is_installed() else lfs.raw_versions(imports, filters, head, versions)
     return claim._replace(
         not_in_lfs=sorted(version.path for version in raw),

@@ -42,7 +42,8 @@ touch "$HOME/refs" "$HOME/commits"
 if [ -n "$side" ]; then
   { sed 's/^/^/' "$HOME/known"; echo "^${head:-$base}"; } |
     git rev-list --ignore-missing --all --reflog --parents --stdin >"$HOME/commits" || exit
-  git for-each-ref --format='%(objectname) %(refname) %(*objectname) %(HEAD)' | grep -vFf "$HOME/known" >"$HOME/refs"
+  sed 's/$/ refs/' "$HOME/known" >"$HOME/lent"
+  git for-each-ref --format='%(objectname) %(refname) %(*objectname) %(HEAD)' | grep -vFf "$HOME/lent" >"$HOME/refs"
   [ ! -s .git/logs/refs/stash ] || git log -g --no-show-signature --format='%H %gd' refs/stash -- >>"$HOME/refs"
 fi
 if [ -n "$everything" ] && [ -s "$HOME/status" ]; then
