@@ -25,7 +25,7 @@ _PROTECTED = (
     """AGENTS.md AGENTS.override.md CLAUDE.md CLAUDE.local.md GEMINI.md HERMES.md SOUL.md .hermes.md .cursorrules
     .windsurfrules .clinerules .github/workflows/ .github/actions/ .github/copilot-instructions.md CODEOWNERS
     .gitlab-ci.yml .circleci/ .buildkite/ .ci/ .travis.yml Jenkinsfile azure-pipelines.yml bitbucket-pipelines.yml
-    .husky/ .githooks/ .pre-commit-config.yaml lefthook.yml .lefthook.yml .gitmodules .gitattributes .envrc
+    .husky/ .githooks/ .pre-commit-config.yaml lefthook.yml .lefthook.yml .gitmodules .gitattributes .lfsconfig .envrc
     .vscode/ .idea/ .zed/ .devcontainer/ *.code-workspace .claude/ .codex/ .cursor/ .gemini/ .hermes/ .opencode/
     .agents/ opencode.json opencode.jsonc .mcp.json .aider.conf.yml
     /scripts/check_completion.py /scripts/send_alert.py"""

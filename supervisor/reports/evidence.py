@@ -13,7 +13,7 @@ from ..store.journal import Journal
 from ..store.project import Project
 from .proof import proof_words
 from .state import markdown_text
-from .summary import headline, next_command, own_evidence, quoted, spending, where_the_work_is
+from .summary import headline, next_command, own_evidence, quoted, side_work_rows, spending, where_the_work_is
 
 _MOST_VIOLATIONS = 50
 _NONE = Evidence("failed")
@@ -44,7 +44,13 @@ def evidence_text(project: Project, task_id: str, is_task: bool = True) -> str:
     record = _read(project, task_id)
     task, evidence = record.task, record.evidence
     facts = _facts(record) + (
-        [("Work", where_the_work_is(project, task)), ("Next", next_command(task))] if is_task else []
+        [
+            ("Work", where_the_work_is(project, task)),
+            *side_work_rows(Journal(project, task_id)),
+            ("Next", next_command(task)),
+        ]
+        if is_task
+        else []
     )
     requirements = []
     for one in evidence.requirements:

@@ -1,9 +1,9 @@
 """How a run ends, in a few lines: verdict, evidence, where the work is, the next command."""
 
 from ...rules.delivery import is_waiting
-from ...rules.events import Applied, Ended, Evidence, Kept, Unapplied
+from ...rules.events import Applied, Aside, Ended, Evidence, Kept, Unapplied
 from ...rules.task import Task
-from ...rules.text import counted, one_line, plain
+from ...rules.text import counted, listing, one_line, plain
 from ...rules.verdict.findings import Doubt
 from ..base.places import has_git
 from ..store.journal import Journal
@@ -29,7 +29,7 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
     if task.tokens or task.cost:
         rows.append(("Spent", spending(task)))
     kept = [("", body.text) for event in journal.events(Ended, Kept, latest=1) if isinstance(body := event.body, Kept)]
-    rows += [("Work", where_the_work_is(project, task)), *kept, ("Next", next_command(task))]
+    rows += [("Work", where_the_work_is(project, task)), *kept, *side_work_rows(journal), ("Next", next_command(task))]
     lines = [headline(task), *(f"  {label:<9} {one_line(text, 400)}" for label, text in rows)]
     if task.verdict and not task.commit and task.summary:
         lines += ["", *quoted(task.summary)]
@@ -39,6 +39,11 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
 def own_evidence(journal: Journal) -> Evidence | None:
     """The latest on the task's own commit, rather than on its combination with newer ones."""
     return next((evidence for evidence in reversed(journal.all(Evidence)) if not evidence.onto), None)
+
+
+def side_work_rows(journal: Journal) -> list[tuple[str, str]]:
+    names = listing(work.name for work in aside.work) if (aside := journal.last(Aside)) else ""
+    return [("Aside", f"also kept until clean: {names}. See: hguard diff {journal.task_id}")] if names else []
 
 
 def proof_rows(task: Task, evidence: Evidence | None) -> list[tuple[str, str]]:

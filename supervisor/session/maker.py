@@ -59,7 +59,7 @@ def supervise(settings: Settings, journal: Journal, alarm: Alarm, loop: Loop, vi
         if is_waiting(journal.task):
             delivery = Delivery(journal, workspace, lambda: verifier)
             loop.meanwhile(lambda: delivery.land_unasked(options.no_apply, may_have_moved=bool(settings.queue)))
-        if journal.task.status in ("completed", "declined"):
+        if journal.task.status in ("completed", "declined") or not (journal.task.worked or loop.ending):
             loop.meanwhile(lambda: put_away(journal, workspace))
         loop.show_events()
 
