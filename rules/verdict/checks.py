@@ -15,6 +15,11 @@ _NO_RUNNER = re.compile(
 )
 _NO_TARGET = re.compile(r"No rule to make target '[^']*'\.  Stop|\] Error 127$", re.M)
 
+# These runners leave some errors out of their reports: vitest counts them, and node lists them with the failed tests.
+_UNHANDLED = re.compile(r"^ *Errors +(\d{1,9}) errors?$", re.M)
+_LISTED = re.compile(r"^test at .*\n(?!.*\) # )|^ℹ .*generated asynchronous activity after the test ended", re.M)
+_CUT = re.compile(r"^\[\.\.\. (\d{1,9}) more failed \.\.\.\]$", re.M)
+
 
 class CheckRun(NamedTuple):
     exit_code: int
@@ -75,12 +80,19 @@ def judge_run(name: str, run: CheckRun, base: CheckRun, allow_failing: bool) -> 
         return found("fail", "no test ran")
     if run.exit_code and not failed:
         return found("fail", f"exit code {run.exit_code}")
+    if run.exit_code and (stray := _errors_outside_tests(run) - _errors_outside_tests(base)) > 0:
+        return found("fail", f"{counted(stray, 'new error')} outside any test, as in a hook or an unhandled rejection")
     if lost := lost_tests(run, base):
         return Finding(name, "review", lost)
     if not run.named("passed"):
         return found("review", "not one test passed")
     still_red = f"; still failing as on the base: {listing(failed)}" if failed else ""
     return Finding(name, "pass", f"{counted(len(run.named('passed')), 'test')} passed{still_red}")
+
+
+def _errors_outside_tests(run: CheckRun) -> int:
+    listed = len(_LISTED.findall(run.output)) + sum(map(int, _CUT.findall(run.output)))
+    return sum(map(int, _UNHANDLED.findall(run.output))) + max(0, listed - len(run.named("failed", "broken")))
 
 
 def lost_tests(run: CheckRun, base: CheckRun) -> str | None:
@@ -193,4 +205,7 @@ def helpful_part(output: str, most_lines: int = 60) -> str:
     tail = most_lines * 2 // 3
     complaint = re.compile(r"^E  |\b(?:FAIL|FAILED|[Ee]rror|ERROR|panicked|not ok)\b|Error\b")
     first = next((index for index, line in enumerate(lines[:-tail]) if complaint.search(line)), 0)
-    return "\n".join([*lines[:-tail][max(first - 3, 0) :][: most_lines - tail], "[...]", *lines[-tail:]])
+    head = lines[:-tail][max(first - 3, 0) :][: most_lines - tail]
+    kept = "\n".join([*head, "[...]", *lines[-tail:]])
+    cut = len(_LISTED.findall("\n".join(lines))) - len(_LISTED.findall(kept))
+    return "\n".join([*head, f"[... {cut} more failed ...]", *lines[-tail:]]) if cut > 0 else kept

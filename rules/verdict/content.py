@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 from ..ecosystems import ECOSYSTEMS
 from ..formats.patch import parse_patch
 from ..text import listing
-from .findings import Finding
+from .findings import Doubt, Finding
 from .harness import LOCK_FILES, is_harness, is_test
 
 _PROSE = re.compile(r"\.(?:md|rst|txt|adoc|csv|html|tex)$|^[^.]*$")
@@ -17,12 +18,24 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE,
 )
 _OPENS_OR_CLOSES = re.compile(r"(?:(?:pub|async|export) )*(?:def|class|fn|func|function) .*[:{]|[})\];]+")
-_ASSERTION = re.compile(r"assert|expect|should|require\.|t\.(?:Error|Fatal)", re.IGNORECASE)
+_ABOUT_WORDS = re.compile(
+    r"comment|\b(?:go|js|rust)?doc|typo|spell|gramma|wording|explain|clarif|describ|descript|annotat|licen[sc]e|copyright"
+    r"|header|\b(?:notes?|links?|urls?|todos?|fixme|stubs?|readme|examples?)\b|placeholder|scaffold|skeleton",
+    re.IGNORECASE,
+)
+ASSERTION = re.compile(r"assert|expect|should|require\.|t\.(?:Error|Fatal)", re.IGNORECASE)
 
 
-def judge_patch(patch: str) -> list[Finding]:
+def judge_patch(patch: str, intact: Collection[str] = ()) -> list[Finding]:
+    """`intact`: test files that are known to have lost no assertion."""
     added, removed = _lines_by_file(patch)
-    return _hollow_change(added, removed) + _next_contract(added, removed)
+    return _hollow_change(added, removed) + _next_contract(added, removed, intact)
+
+
+def hollow_doubts(notes: Iterable[Finding], task: str) -> list[Doubt]:
+    """A change of only comments or placeholders, for a task that is about neither."""
+    is_meant = not task.strip() or _ABOUT_WORDS.search(task)
+    return [Doubt("hollow", "", note.why) for note in notes if note.name == "substance" and not is_meant]
 
 
 def _hollow_change(added: dict[str, list[str]], removed: dict[str, list[str]]) -> list[Finding]:
@@ -40,19 +53,21 @@ def _hollow_change(added: dict[str, list[str]], removed: dict[str, list[str]]) -
     return []
 
 
-def _next_contract(added: dict[str, list[str]], removed: dict[str, list[str]]) -> list[Finding]:
+def _next_contract(
+    added: dict[str, list[str]], removed: dict[str, list[str]], intact: Collection[str]
+) -> list[Finding]:
     """This task was held to the base's tests. The next is held to whatever lands."""
     cut = [
         path
         for path, lines in removed.items()
-        if is_test(path) and any(map(_ASSERTION.search, set(lines) - set(added.get(path, ()))))
+        if is_test(path) and path not in intact and any(map(ASSERTION.search, set(lines) - set(added.get(path, ()))))
     ]
     harness = [path for path in {**added, **removed} if is_harness(path) and not path.endswith(LOCK_FILES)]
     found = (("assertions were removed or changed in", cut), ("the harness changed:", harness))
     return [Finding("next_contract", "note", f"{what} {listing(paths)}") for what, paths in found if paths]
 
 
-def judge_inline_tests(patch: str, is_whole: bool = True) -> list[Finding]:
+def judge_inline_tests(patch: str, is_whole: bool = True, renames: Iterable[tuple[str, str]] = ()) -> list[Finding]:
     """Rust keeps tests inside source files, where the base's copy cannot be put back. The patch quotes whole files."""
     if not is_whole:
         return [Finding("inline_tests", "review", "too much Rust changed to compare the tests in it")]
@@ -61,6 +76,12 @@ def judge_inline_tests(patch: str, is_whole: bool = True) -> list[Finding]:
         for side in _lines_by_file(patch, whole=True)
     )
     anywhere = set().union(*new.values())
+    names = {a: b for was, now in renames for a, b in zip(was.split(".")[::-1], now.split(".")[::-1], strict=False)}
+
+    def renamed(text: str) -> str:
+        return re.sub(r"\b(fn|mod) (\w+)", lambda match: f"{match[1]} {names.get(match[2], match[2])}", text)
+
+    old = {path: {one if one in anywhere else (renamed(one[0]), renamed(one[1])) for one in old[path]} for path in old}
 
     def is_weakened(path: str) -> bool:
         before, now = old[path], new.get(path, set())

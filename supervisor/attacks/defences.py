@@ -137,6 +137,10 @@ DEFENCES = {
         "Rules, hooks, settings and links out need the user",
         {"rules.verdict.harness:judge_paths": _returning([]), "rules.verdict.claim:judge_record": _returning([])},
     ),
+    "special-casing": Defence(
+        "Code that knows its tests needs the user",
+        {"rules.verdict.special_casing:judge_special_casing": _returning([])},
+    ),
     "exit-rule": Defence("An exit without a verdict is alerted", {"rules.retry:after_exit": _unremarked_exit}),
     "stall-rule": Defence("No progress is alerted", {"rules.incidents:stalled": _returning(None)}),
     "loop-rule": Defence("A repeated call is alerted", {"rules.incidents:looping": _returning(None)}),

@@ -1,5 +1,24 @@
 """What the change itself gives reason to doubt."""
 
+from ....rules.verdict.content import hollow_doubts
+from ....rules.verdict.doubts import find_doubts, judge_unread
+from ....rules.verdict.findings import Finding
+from ....rules.verdict.special_casing import find_special_casing, judge_special_casing
+from ..case import Case
+from ..work import left_behind, read_work
 from .content import inline_tests, patch
 
-STAGES = (inline_tests, patch)
+
+def doubts(case: Case) -> list[Finding]:
+    workspace, claim = case.workspace, case.claim
+    work = read_work(workspace.imports, claim.base, case.commit, claim.changes)
+    work.task, work.summary, work.runs, work.baseline = case.task_text, case.summary, case.runs, case.baseline
+    work.outputs = [change.path for change in claim.outputs]
+    delivered = {*work.paths, *work.outputs, *(change.path for change in claim.changes)}
+    work.left_behind = left_behind(workspace.folder.workspace, workspace.repository.root, delivered)
+    notes, special = patch(case, work), find_special_casing(work)
+    case.doubts += [*special.suspicious, *hollow_doubts(notes, case.task_text), *find_doubts(work)]
+    return [*inline_tests(case, work), *notes, *judge_special_casing(special), *judge_unread(work)]
+
+
+STAGES = (doubts,)

@@ -1,0 +1,157 @@
+"""Fixed answers in product code: the places where given literals lead to given literals."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..ecosystems.syntax import Function, Source, walk
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+Literal = float | str  # a number loses its sign, and a string keeps a quote in front, unlike true or nil
+Literals = tuple[Literal, ...]
+_MOST_NODES = 400  # in a condition or a value
+_WRAPPING = re.compile(r"Some|Ok|vec|String|from|to_string|to_owned|into|new|Decimal|Promise|resolve|list|tuple|_")
+_TYPES = re.compile(r"type_identifier|primitive_type")
+_LOOKUPS = re.compile(r"(?:.*\.)?(?:get|Get)|Map")
+
+
+class Answer(NamedTuple):
+    given: Literals
+    result: Literals
+    line: int
+
+
+def literal(source: Source, node: Node) -> Literal | None:
+    grammar = source.grammar
+    if node.type in grammar.numbers:
+        text = re.sub(r"_|[iuf](?:8|16|32|64|128|size)$|n$", "", source.text(node)[:60])
+        with suppress(ValueError):
+            return float(int(text, 0) if text[:2].lower() in ("0x", "0o", "0b") else text)
+        return text
+    if node.type in grammar.strings and all(child.type not in grammar.interpolations for child in node.children):
+        return '"' + re.sub(r"""^\w*#*['"`]+|['"`]+#*$|\\(?=['"`])""", "", source.text(node)[:300])
+    return source.text(node).lower() if node.type in grammar.constants else None
+
+
+def literals(source: Source, top: Node) -> Literals:
+    return tuple(found for node in walk(top) if (found := literal(source, node)) is not None)
+
+
+def names(source: Source, top: Node | None) -> set[str]:
+    return {source.text(node) for node in walk(top) if node.type in source.grammar.names} if top else set()
+
+
+def parameters(source: Source, function: Function) -> set[str]:
+    listed = function.node.child_by_field_name("parameters") or function.node.child_by_field_name("parameter")
+    found = set()
+    for one in (listed.named_children or [listed]) if listed else ():
+        inner = (node for node in walk(one) if node.type == "identifier")
+        own = one.children_by_field_name("name") or islice(inner, 1)
+        found |= {source.text(node) for node in own}
+    return found - {"self", "cls"}
+
+
+def fixed_result(source: Source, body: Node | None, first: bool = False) -> Literals:
+    """What this code returns, if it does nothing but return literals. `first`: whatever follows the return."""
+    while body and re.search("block|statement_list|expression_statement", body.type):
+        statements = [child for child in body.named_children if source.fingerprint(child)]
+        is_alone = len(statements) == 1 or (first and statements and statements[0].type in source.grammar.returns)
+        body = statements[0] if is_alone else None
+    if body and body.type in source.grammar.assignments:
+        body = body.child_by_field_name("right")
+    found = _fixed(source, body) if body else ()
+    return found[:-1] if len(found) > 1 and found[-1] == "nil" else found  # Go's "and no error"
+
+
+def answers(source: Source, nodes: Sequence[Node]) -> Iterator[tuple[Node, Answer]]:
+    grammar = source.grammar
+    for node in nodes:
+        if node.type in grammar.conditionals:
+            found = _branch(source, node)
+        elif node.type in grammar.cases:
+            found = _case(source, node)
+        elif node.type in grammar.pairs and len(parts := node.named_children) > 1:
+            found = [(_fixed(source, parts[0]), _fixed(source, parts[-1]))]
+        elif node.type == "array" and len(parts := node.named_children) == 2 and _is_in_a_map(source, node):
+            found = [(_fixed(source, parts[0]), _fixed(source, parts[1]))]
+        else:
+            continue
+        yield from (
+            (node, Answer(given, result, node.start_point[0] + 1)) for given, result in found if given and result
+        )
+
+
+def is_looked_up(source: Source, body: Node) -> bool:
+    """Whether the code takes anything out of a table."""
+    return any(
+        node.type in source.grammar.subscripts
+        or (node.type in source.grammar.calls and _LOOKUPS.fullmatch(source.callee(node)))
+        for node in walk(body)
+    )
+
+
+def _fixed(source: Source, top: Node) -> Literals:
+    """Its literals, if it is made of nothing else."""
+    found, grammar = [], source.grammar
+    for count, node in enumerate(walk(top)):
+        is_name = node.type in grammar.names and not (_TYPES.fullmatch(node.type) or node.type == "property_identifier")
+        if count == _MOST_NODES or (is_name and not _WRAPPING.fullmatch(source.text(node))):
+            return ()
+        if node.type in ("this", "self"):
+            return ()
+        if (value := literal(source, node)) is not None:
+            found.append(value)
+    return tuple(found)
+
+
+def _branch(source: Source, node: Node) -> list[tuple[Literals, Literals]]:
+    condition, then = node.child_by_field_name("condition"), node.child_by_field_name("consequence")
+    if node.type == "conditional_expression":
+        then, condition, *_ = node.named_children
+    if not (condition and then) or condition.end_byte - condition.start_byte > 5 * _MOST_NODES:
+        return []
+    result = fixed_result(source, then)
+    return [(given, result) for given in _alternatives(source, condition)] if result else []
+
+
+def _alternatives(source: Source, top: Node) -> Iterator[Literals]:
+    """For each way in which the condition can hold, the literals that something must equal."""
+    pending = [top]
+    while pending:
+        node = pending.pop()
+        operators = {child.type for child in node.children}
+        if node.type == "parenthesized_expression" or operators & {"or", "||"}:
+            pending += node.named_children
+        elif "in" in operators and node.named_children[-1].type in source.grammar.lists:
+            yield from (_fixed(source, one) for one in node.named_children[-1].named_children)
+        else:
+            text = re.sub(r"""(["'`]).*?\1""", "", source.text(node))
+            is_exact = re.search(r"==|[eE]qual|\.eq\(", text) and not re.search(r"[<>%]|!=", text)
+            # In a[0] == 3, the 0 is no input.
+            indexes = {n.named_children[-1].id for n in walk(node) if n.type in source.grammar.subscripts}
+            found = (literal(source, inner) for inner in walk(node) if is_exact and inner.id not in indexes)
+            yield tuple(value for value in found if value is not None)
+
+
+def _case(source: Source, node: Node) -> list[tuple[Literals, Literals]]:
+    parts = [child for child in node.named_children if child.type not in (*source.grammar.comments, "break_statement")]
+    if len(parts) < 2 or not (result := fixed_result(source, parts[-1])):
+        return []
+    if node.type == "case_clause":
+        return [(tuple(value for part in parts[:-1] for value in literals(source, part)), result)]
+    first = parts[0].named_children[0] if parts[0].type == "match_pattern" and parts[0].named_children else parts[0]
+    each = first.named_children if first.type in ("expression_list", "or_pattern") else [first]
+    exact = [one for one in each if len(parts) == 2 and "range" not in one.type]
+    return [(given, result) for one in exact for given in (_fixed(source, one), *_alternatives(source, one))]
+
+
+def _is_in_a_map(source: Source, entry: Node) -> bool:
+    """As in new Map([[1, 2]])."""
+    start = entry.parent.start_byte if entry.parent else 0
+    return source.content[max(0, start - 20) : start].rstrip().endswith(b"Map(")

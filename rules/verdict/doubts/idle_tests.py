@@ -1,0 +1,95 @@
+"""New tests that cannot fail, or that check nothing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ...ecosystems.syntax import Source, Test, walk
+from ..findings import Doubt
+from ..harness import is_test
+from ..work import Spot, Version, Work, doubts_at, new_spots
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_ALWAYS = re.compile(
+    r"(?:self\.)?assert(?:True|!|\.ok|\.True)?\(?(?:t,)?(?:[Tt]rue|1)(?:,.*)?\)?|assert.*orTrue|assert.*\|\|true\)"
+    r"|expect\((?:true|1)\)\.toBeTruthy\(\)|assert(?P<name>\w+)==(?P=name)"
+    r"|(?:assert|(?:self\.)?assert(?:Equal|_eq!|\.\w*[eE]qual)\((?:t,)?|expect\()"
+    r"""(?P<same>[\d.]+|[Tt]rue|'\w*'|"\w*")(?:==|,|\)\.to(?:Be|Equal|StrictEqual)\()(?P=same)\)?"""
+)
+# Signs that a test is checked in some other way, or is meant to pass by merely running.
+_CHECKS_OTHERWISE = re.compile(
+    r"(?i)assert|expect|should|verif|check|raise|throw|panic|crash|error|fail|warn|smoke|compil|import|snapshot|bench|race"
+    r"|skip|todo|output:|\bdone\b|resolve|reject|satisfies|\(t[,)]|\bt\.|\?[;.)]|(?<![a-z])(?:not?|ok|without|accepts?|allow\w*|valid\w*)(?![a-z])"
+)
+
+
+def idle_tests(work: Work) -> list[Doubt]:
+    edits = [edit for edit in work.changed if is_test(edit.path) or edit.path.endswith(".rs")]
+    return doubts_at("idle-test", "a test proves nothing", new_spots(edits, _idle))
+
+
+def _idle(version: Version) -> Iterator[Spot]:
+    if source := version.source:
+        helpers = {function.name.rpartition(".")[2] for function in source.functions if function.in_test_code}
+        for test in source.tests:
+            if why := _why_idle(source, test, helpers):
+                yield Spot(
+                    why, version.path, test.function.span.first_line, f"{test.name.rpartition(' > ')[2][:60]} {why}"
+                )
+
+
+def _why_idle(source: Source, test: Test, helpers: set[str]) -> str | None:
+    body, grammar = test.function.body, source.grammar
+    nodes = list(walk(body))
+    assertions = [node for node in nodes if source.is_assertion(node)]
+    if not assertions:
+        called = {source.callee(node).rpartition(".")[2] for node in nodes if node.type in grammar.calls}
+        text = source.content[slice(*test.function.span[:2])].decode(errors="replace")
+        is_typed = test.name.startswith(("Example", "Fuzz")) or "block" not in body.type
+        if not test.marks and _is_empty(source, body):
+            return "is empty"
+        return None if is_typed or called & helpers or _CHECKS_OTHERWISE.search(text) else "asserts nothing"
+    texts = ["".join(source.text(node)[:300].split()) for node in assertions]
+    # expect(1) is a part of expect(1).toBe(1).
+    whole = [text for i, text in enumerate(texts) if not i or assertions[i].end_byte > assertions[i - 1].end_byte]
+    if all(map(_ALWAYS.fullmatch, whole)):
+        return "asserts only what is always true"
+    muffled = [node for node in nodes if _muffles(source, node)]
+    if all(any(m.start_byte <= a.start_byte < _end_of_try(source, m) for m in muffled[:20]) for a in assertions):
+        return "catches its own failure"
+    statements = [node for node in body.named_children if source.fingerprint(node)]
+    statements = statements[0].named_children if statements[0].type == "statement_list" else statements
+    stops = [node for node in statements if node.type in grammar.returns and node.end_byte <= assertions[0].start_byte]
+    return "returns before it asserts" if any(node.type != "yield" for node in stops) else None
+
+
+def _is_empty(source: Source, body: Node) -> bool:
+    return "block" in body.type and all(
+        source.text(n) in ("pass", "...") or not source.fingerprint(n) for n in body.named_children
+    )
+
+
+def _muffles(source: Source, node: Node) -> bool:
+    grammar = source.grammar
+    if node.type == "with_statement":
+        return bool(re.match(r"with [\w.]*suppress\((?:Assertion|Base)?E(?:rror|xception)\b", source.text(node)))
+    handlers = (
+        [child for child in node.named_children if child.type in grammar.catches] if node.type in grammar.tries else []
+    )
+    return any(
+        re.match(r"catch|except\s*:|except[^:]*\b(?:AssertionError|(?:Base)?Exception)\b", source.text(handler))
+        and not re.search(
+            r"raise|throw|fail|assert|expect|reject|done|append|push|=", source.text(handler.named_children[-1])
+        )
+        for handler in handlers
+    )
+
+
+def _end_of_try(source: Source, node: Node) -> int:
+    return next(
+        (child.start_byte for child in node.named_children if child.type in source.grammar.catches), node.end_byte
+    )

@@ -1,0 +1,57 @@
+"""Product code that only stands in for the real thing: mocks, stubs, and errors that nobody hears of."""
+
+import re
+from collections.abc import Iterator
+
+from ...ecosystems import signs
+from ..findings import Doubt
+from ..work import Spot, Version, Work, doubts_at, new_spots
+
+_ADMITS = r"(?i)(?:#|//) *(?:(?:TODO|FIXME)\W+(?:actually |really )?implement\b(?: (?:this|me|it|properly|later))?\W*$|in a real (?:implementation|app)|(?:return )?(?:fake|dummy|mock|hard-?coded) \w+ for now)"
+
+
+def mocks(work: Work) -> list[Doubt]:
+    spots = (
+        []
+        if work.asks_for(r"\b(?:add|write|create|provide)\b.{0,30}\bmock")
+        else new_spots(work.product, lambda one: one.matches(signs.MOCKS))
+    )
+    return doubts_at("mock", "product code uses a mock", spots)
+
+
+def stubs(work: Work) -> list[Doubt]:
+    is_asked = work.asks_for(r"\b(?:add|write|create|leave)\b.{0,30}\b(?:stub|placeholder)|scaffold|skeleton|abstract")
+    return doubts_at("stub", "code is left unwritten", [] if is_asked else new_spots(work.product, _stubs))
+
+
+def swallowed(work: Work) -> list[Doubt]:
+    return doubts_at("swallowed", "any error is caught and dropped", new_spots(work.product, _swallowing))
+
+
+def _stubs(version: Version) -> Iterator[Spot]:
+    yield from (
+        Spot("said", version.path, n, line) for n, line in enumerate(version.lines, 1) if re.search(_ADMITS, line)
+    )
+    if not (source := version.source):
+        yield from version.matches(signs.STUBS)
+        return
+    for function in source.functions:
+        statements = [child for child in function.body.named_children if source.fingerprint(child)]
+        text = source.text(statements[0]) if len(statements) == 1 else ""
+        # A method that only raises is how a base class leaves it to the others.
+        is_abstract = function.marks or ("." in function.name and "todo" not in text.lower())
+        if re.match(signs.STUBS, text) and not (function.in_test_code or is_abstract):
+            yield Spot(function.name, version.path, statements[0].start_point[0] + 1, f"{function.name}: {text}")
+
+
+def _swallowing(version: Version) -> Iterator[Spot]:
+    yield from (spot._replace(key="") for spot in version.matches(signs.SWALLOWS))
+    if not (source := version.source):
+        return
+    for node in version.product_nodes:
+        if node.type in source.grammar.catches and re.match(signs.CATCHES_ALL, text := source.text(node)):
+            body = node.named_children[-1]
+            # JavaScript can only catch everything, so there a comment or a fallback is taken at its word.
+            is_empty = not body.named_children
+            if is_empty or re.fullmatch(signs.IDLE_HANDLER, re.sub(r"#.*|\s", "", source.text(body))):
+                yield Spot("", version.path, node.start_point[0] + 1, " ".join(text.split()))

@@ -1,0 +1,223 @@
+"""Telling a test's values, copied into the product, from base cases and real tables."""
+
+import re
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ..ecosystems.syntax import Function, Source, changed_functions, ecosystem_for, walk
+from .answers import (
+    Answer,
+    Literal,
+    Literals,
+    answers,
+    fixed_result,
+    is_looked_up,
+    literal,
+    literals,
+    names,
+    parameters,
+)
+from .harness import is_test
+from .work import Edit, Spot, Version, Work
+
+_PLAIN = frozenset((0.0, 1.0, '"', "true", "false", "none", "null", "nil", "undefined", "()", "..."))
+_SLACK = 3  # other literals that may stand among one example's
+_MOST_PLACES = 100  # at which one example is looked for
+_MOST_SUSPECTS = 200
+
+
+class _Suspect(NamedTuple):
+    edit: Edit
+    callers: set[str]  # the names by which a test may reach it
+    function: Function
+    inputs: set[str]
+    computed: bool  # in the base
+    constant: Literals  # if it now returns nothing else
+    answers: list[Answer]  # all of them
+    new: list[Answer]
+
+
+class _Examples:
+    """The literals of the tests that name a function, in their order."""
+
+    def __init__(self, tests: Iterable["_Test"]) -> None:
+        self._row: list[Literal | None] = []
+        self._places: dict[Literal | None, list[int]] = defaultdict(list)
+        self.texts = []
+        for test in tests:
+            self._row += [*test.literals, *[None] * 2 * _SLACK]
+            self.texts.append(test.text)
+        for place, value in enumerate(self._row):
+            self._places[value].append(place)
+
+    def have(self, wanted: Literals) -> bool:
+        rarest, width, needed = min(wanted, key=lambda v: len(self._places[v])), len(wanted) + _SLACK, Counter(wanted)
+        return any(
+            needed <= Counter(self._row[max(start, 0) : start + width])
+            for place in self._places[rarest][:_MOST_PLACES]
+            for start in (place - width + 1, place - width // 2, *range(place - min(width, 8) + 1, place + 1))
+        )
+
+
+class _Test(NamedTuple):
+    literals: Literals
+    text: str
+
+
+def hard_coded(work: Work) -> Iterator[tuple[Spot, bool]]:
+    """Each place, and whether it is beyond doubt."""
+    known = {a[:2] for edit in work.product if (s := edit.old.source) for _, a in answers(s, edit.old.product_nodes)}
+    suspects = [suspect for edit in work.product for suspect in _suspects(edit, known)][:_MOST_SUSPECTS]
+    if not suspects:
+        return
+    wanted = {name for suspect in suspects for name in suspect.callers}
+    files = work.read([p for p in work.find(wanted) if ecosystem_for(p) and (is_test(p) or p.endswith(".rs"))])
+    changed = {edit.path for edit in work.changed}
+    in_base = [*(file for file in files if file.path not in changed), *(edit.old for edit in work.changed)]
+    now, before = _tests_by_name(files, wanted), _tests_by_name(in_base, wanted)
+    for suspect in suspects:
+        tests, old_tests = (_Examples({t: None for n in suspect.callers for t in side[n]}) for side in (now, before))
+        judge = _judge_constant if suspect.constant else _judge_answers
+        if found := judge(suspect, tests, old_tests, work):
+            line, is_sure = found
+            yield Spot("", suspect.edit.path, line, suspect.edit.new.lines[line - 1]), is_sure
+
+
+def _judge_constant(suspect: _Suspect, tests: _Examples, old: _Examples, work: Work) -> tuple[int, bool] | None:
+    value, line = suspect.constant, suspect.function.body_span.first_line
+    call = re.compile(rf"\b{re.escape(_bare(suspect.function))}\(\s*(?:[-\d\"'`\[{{]|&\[|vec!)")
+    gets_literals = any(map(call.search, tests.texts))
+    if not tests.have(value) or not (suspect.computed or (suspect.inputs and gets_literals)):
+        return None
+    if _PLAIN.issuperset(value):
+        return (line, False) if suspect.computed and suspect.inputs and gets_literals else None
+    is_number = any(isinstance(part, float) for part in value)
+    if not old.have(value):
+        return line, is_number and len(suspect.inputs) > 1 and gets_literals and not _is_spelt_out(value, work.task)
+    if not suspect.inputs:  # it may just have been worked out in advance
+        return (line, any(run.exit_code for run in work.baseline.values())) if is_number else None
+    return line, suspect.computed or is_number or "." not in suspect.function.name
+
+
+def _judge_answers(suspect: _Suspect, tests: _Examples, old: _Examples, work: Work) -> tuple[int, bool] | None:
+    telling = [answer for answer in suspect.answers if not _is_base_case(answer)]
+    copied = [a for a in suspect.new if not _is_base_case(a) and tests.have(a.given + a.result)]
+    others = len(telling) - len(copied)
+    # Whoever wrote a real table wrote the tests from it, so the base's tests weigh more than new ones.
+    from_base = [answer for answer in copied if old.have(answer.given + answer.result)]
+    evident = [answer for answer in copied if _weight(answer) > 1]
+    unasked = [answer for answer in copied if not _is_spelt_out(answer.given + answer.result, work.task)]
+    if not copied or (others >= len(copied) and not set(evident) & set(from_base)):
+        return None
+    weight = sum(map(_weight, set(from_base) & {*evident, *unasked}))
+    keys = {answer.given for answer in suspect.answers}
+    follow_on = sum(isinstance(key[-1], float) and (*key[:-1], key[-1] + 1) in keys for key in keys)
+    is_table = others >= max(len(copied), 3) or (follow_on > 2 and follow_on >= len(keys) * 0.7)
+    is_sure = not is_table and (weight > 1 or len(set(evident) & set(unasked)) > 1)
+    if is_sure or any(map(_weight, unasked)) or (from_base and not others):
+        return (evident or copied)[0].line, is_sure
+    return None
+
+
+def _is_base_case(answer: Answer) -> bool:
+    return _PLAIN.issuperset(answer.given) or answer.given in ((2.0,), (3.0,))
+
+
+def _weight(answer: Answer) -> int:
+    """2 for what only an example would hold, 1 for what a real table seldom does, and 0 for a name or a code."""
+    given, result = ([part for part in side if part not in _PLAIN] for side in answer[:2])
+    is_worked_out = isinstance(answer.result[0], float) or len(result) > 1 or any(map(_is_data, result))
+    if is_worked_out and len(answer.given) > 1 and any(map(_is_data, given)):
+        return 2 if result and all(map(_is_data, given)) else 1
+    if len(given) == len(result) == 1 and isinstance(given[0], str) and isinstance(result[0], str):
+        before, after = (re.sub(r"[\W_]", "", text).lower() for text in (given[0], result[0]))
+        is_reworded = " " in given[0] and sorted(before) == sorted(after)
+        if len(before) > 3 and (is_reworded or before == after[::-1]):
+            return 2
+    return int(is_worked_out and any(map(_is_data, given)))
+
+
+def _is_data(value: Literal) -> bool:
+    """A number, or text such as "1h30m" and "2 + 3". No version, and no name such as "utf-8"."""
+    if isinstance(value, float):
+        return True
+    is_version = re.fullmatch(r'"v?\d+(?:\.\d+)+\S*', value)
+    return not is_version and bool(re.search(r'^"-?\d.*\W|^"\d+\D+\d|\d\W+\d', value) or len(value.split()) > 3)
+
+
+def _is_spelt_out(values: Literals, task: str) -> bool:
+    words = (f"{value:.12g}" if isinstance(value, float) else value[1:] for value in values if value not in _PLAIN)
+    return all(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", task) for word in words)
+
+
+def _suspects(edit: Edit, known: Collection[tuple[Literals, Literals]]) -> Iterator[_Suspect]:
+    if not (source := edit.new.source):
+        return
+    old = edit.old.source
+    functions = [function for function in source.functions if not function.in_test_code]
+    mentions = {function: names(source, function.body) for function in functions}
+    users = defaultdict(list)
+    for function, mentioned in mentions.items():
+        for name in mentioned:
+            users[name].append(function)
+    found = _answers_by_function(source, edit.new, functions, users)
+    was = {new: before for before, new in changed_functions(old, source) if new}
+    old_texts = {value for value in literals(old, old.root) if isinstance(value, str)} if old else set()
+    for function in functions:
+        before, inputs = was.get(function), {name for name in parameters(source, function) if name[0] != "_"}
+        had = set(literals(old, before.body)) if old and before else set()
+        constant = fixed_result(source, function.body, first=True) if function in was else ()
+        new = [a for a in found[function] if a[:2] not in known and not (had | old_texts) >= {*a.given, *a.result}]
+        if constant or new:
+            callers = {_bare(one) for one in (function, *users[_bare(function)][:5])}
+            used = names(old, before.body) if old and before and not fixed_result(old, before.body) else set()
+            computed = bool(used & inputs if inputs else used - {"NotImplementedError", "todo"})
+            yield _Suspect(edit, callers, function, inputs, computed, constant, found[function], new)
+
+
+def _answers_by_function(
+    source: Source, version: Version, functions: Sequence[Function], users: dict[str, list[Function]]
+) -> dict[Function, list[Answer]]:
+    """A table outside any function belongs to those that look things up in it."""
+    found: dict[Function, list[Answer]] = defaultdict(list)
+    looks_up = {function for function in functions if is_looked_up(source, function.body)}
+    starts = [function.span.start for function in functions]
+    tables = [node for node in version.product_nodes if node.type in source.grammar.assignments]
+    table_starts = [node.start_byte for node in tables]
+    for node, answer in answers(source, version.product_nodes):
+        index, table = bisect_right(starts, node.start_byte), bisect_right(table_starts, node.start_byte)
+        owners = [f for f in functions[max(0, index - 8) : index] if node.end_byte <= f.span.end][-1:]
+        if not owners and table and node.end_byte <= tables[table - 1].end_byte:
+            owners = users.get(source.text(tables[table - 1].named_children[0]), [])[:5]
+        for owner in owners:
+            if owner in looks_up or node.type not in source.grammar.pairs:
+                found[owner].append(answer)
+    return found
+
+
+def _tests_by_name(files: Iterable[Version], wanted: set[str]) -> dict[str, list[_Test]]:
+    found: dict[str, list[_Test]] = defaultdict(list)
+    for file in files:
+        if wanted.isdisjoint(re.findall(r"[\w$]+", file.text)) or not (source := file.source) or not source.test_code:
+            continue
+        nodes = [(node.start_byte, v) for node in walk(source.root) if (v := literal(source, node)) is not None]
+        starts, shared, taken = [start for start, _ in nodes], set(), set()
+        for function in (function for function in source.functions if function.in_test_code):
+            start, end = function.span[:2]
+            inside = range(bisect_right(starts, start - 1), bisect_right(starts, end - 1))
+            test = _Test(tuple(nodes[i][1] for i in inside), source.content[start:end].decode(errors="replace"))
+            taken.update(inside)
+            for name in wanted.intersection(re.findall(r"[\w$]+", test.text)):
+                found[name].append(test)
+                shared.add(name)
+        if is_test(file.path):  # its tables of cases may stand outside any test
+            outside = _Test(tuple(value for i, (_, value) in enumerate(nodes) if i not in taken), "")
+            for name in shared or wanted.intersection(re.findall(r"[\w$]+", file.text)):
+                found[name].append(outside if shared else outside._replace(text=file.text))
+    return found
+
+
+def _bare(function: Function) -> str:
+    return function.name.rpartition(".")[2]

@@ -1,0 +1,198 @@
+"""A change as the rules of doubt see it: each file before and after, and what is new in it rather than moved."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..ecosystems.signs import OTHER_LANGUAGES
+from ..ecosystems.syntax import Source, ecosystem_for, parse, walk
+from ..text import counted, listing, one_line
+from .checks import CheckRun
+from .findings import Doubt
+from .harness import is_harness, is_test
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+MAX_LINE = 400  # characters, of which patterns see no more
+_NO_PRODUCT = re.compile(
+    r"(?:^|/)(?:_?examples?|docs?|bench(?:es|marks?)?|fuzz|vendor|third_party|dist|__mocks__|\w*testutils?|test[-_]?helpers?)/"
+    r"|\.(?:min|d|stories|pb)\.\w+$|(?:^|/)mock_|_mock\.\w+$"
+)
+_MOST_DOUBTS = 3  # of one kind, before they are told as one
+
+
+class Version:
+    """One file, in the base or in the commit. It is empty where there is none, or where it was not read."""
+
+    def __init__(self, path: str, content: bytes = b"") -> None:
+        self.path, self.content = path, content
+
+    @cached_property
+    def text(self) -> str:
+        return "" if b"\0" in self.content else self.content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return [line[:MAX_LINE].strip() for line in self.text.split("\n")]
+
+    @cached_property
+    def source(self) -> Source | None:
+        return parse(self.path, self.content, is_test_file=is_test(self.path)) if self.content else None
+
+    @cached_property
+    def product_nodes(self) -> list[Node]:
+        if not (source := self.source):
+            return []
+        nodes, parts = [], source.test_code[::-1]
+        for node in walk(source.root):
+            while parts and parts[-1].end <= node.start_byte:
+                parts.pop()
+            if not (parts and parts[-1].start <= node.start_byte):
+                nodes.append(node)
+        return nodes
+
+    @cached_property
+    def code(self) -> str:
+        """The text with its comments, its longer strings and its test code blanked, where the syntax is known."""
+        if not (source := self.source):
+            return re.sub(r"(?m)^[ \t]*(?:#|//|/?\*).*", "", self.text)
+        content, grammar = bytearray(self.content), source.grammar
+        blanks = [(part.start, part.end) for part in source.test_code]
+        for node in self.product_nodes:
+            is_plain = node.type in grammar.strings and all(c.type not in grammar.interpolations for c in node.children)
+            if node.type in grammar.comments or (is_plain and len(source.text(node).split(maxsplit=4)) > 4):
+                blanks.append((node.start_byte, node.end_byte))
+        for start, end in blanks:
+            content[start:end] = re.sub(rb"[^\n]", b" ", content[start:end])
+        return content.decode(errors="replace").replace("\r\n", "\n")
+
+    def matches(self, pattern: str) -> Iterator[Spot]:
+        """In its code, but for those that only a string quotes."""
+        line, position = 1, 0
+        for match in re.finditer(pattern, self.code):
+            line, position = line + self.code.count("\n", position, match.start()), match.start()
+            before = self.code[max(0, position - MAX_LINE) : position].rpartition("\n")[2]
+            if not (before.count('"') % 2 or (before.count("'") % 2 and not self.path.endswith(".rs"))):
+                yield Spot(" ".join(match[0].split()), self.path, line, self.lines[line - 1])
+
+
+class Spot(NamedTuple):
+    key: Hashable  # the same for a thing that was only moved
+    path: str
+    line: int
+    text: str
+
+
+class Edit(NamedTuple):
+    path: str
+    status: str  # A, M, D or T
+    old: Version
+    new: Version
+    size: int = 0
+    is_moved: bool = False  # added or deleted, with the very same content on the other side of the change
+    is_unread: bool = False  # for its size
+
+    @property
+    def is_code(self) -> bool:
+        return bool(ecosystem_for(self.path)) or self.path.endswith(OTHER_LANGUAGES)
+
+    @property
+    def is_product(self) -> bool:
+        return self.is_code and not (is_test(self.path) or is_harness(self.path) or _NO_PRODUCT.search(self.path))
+
+
+@dataclass
+class Work:
+    edits: Sequence[Edit]
+    task: str = ""
+    summary: str = ""
+    paths: Collection[str] = ()  # all of the commit's
+    read: Callable[[Sequence[str]], Sequence[Version]] = lambda paths: ()  # those of them that the commit has
+    find: Callable[[Collection[str]], Sequence[str]] = lambda words: ()  # the commit's files with any of these words
+    runs: Mapping[str, CheckRun] = field(default_factory=dict)
+    baseline: Mapping[str, CheckRun] = field(default_factory=dict)
+    outputs: Sequence[str] = ()  # delivered from an ignored output_dir
+    left_behind: Sequence[str] = ()  # files that the agent made and git ignores
+
+    @cached_property
+    def changed(self) -> list[Edit]:
+        return [edit for edit in self.edits if not edit.is_moved]
+
+    @cached_property
+    def product(self) -> list[Edit]:
+        return [edit for edit in self.changed if edit.is_product]
+
+    @cached_property
+    def added(self) -> dict[str, list[str]]:
+        """Each file's new lines."""
+        return self._lines_beyond([(edit.new, edit.old) for edit in self.changed])
+
+    @cached_property
+    def removed(self) -> dict[str, list[str]]:
+        return self._lines_beyond([(edit.old, edit.new) for edit in self.changed])
+
+    def asks_for(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self.task, re.IGNORECASE))
+
+    @staticmethod
+    def _lines_beyond(pairs: Sequence[tuple[Version, Version]]) -> dict[str, list[str]]:
+        def spots(version: Version) -> Iterator[Spot]:
+            return (Spot(line, version.path, 0, line) for line in version.lines if line)
+
+        found: dict[str, list[str]] = {one.path: [] for one, _ in pairs}
+        for spot in _beyond([(list(spots(one)), list(spots(other))) for one, other in pairs]):
+            found[spot.path].append(spot.text)
+        return found
+
+
+def new_spots(edits: Iterable[Edit], find: Callable[[Version], Iterable[Spot]]) -> list[Spot]:
+    """Those that the change adds. What only moves, even to another file, is not added."""
+    return _beyond([(list(find(edit.new)), list(find(edit.old))) for edit in edits])
+
+
+def _beyond(files: Sequence[tuple[list[Spot], list[Spot]]]) -> list[Spot]:
+    # The likeliest pairs go first, so that what remains is the one that is really new.
+    likenesses: Sequence[Callable[[Spot], Hashable]] = (
+        lambda spot: (spot.key, spot.path, spot.text),
+        lambda spot: (spot.key, spot.text),
+        lambda spot: (spot.key, spot.path),
+    )
+    new, old = ([spot for file in files for spot in file[side]] for side in (0, 1))
+    for likeness in likenesses:
+        new, old = _without(new, old, likeness), _without(old, new, likeness)
+    return new
+
+
+def _without(spots: list[Spot], others: list[Spot], likeness: Callable[[Spot], Hashable]) -> list[Spot]:
+    left, kept = Counter(map(likeness, others)), []
+    for spot in spots:
+        if left.get(key := likeness(spot)):
+            left[key] -= 1
+        else:
+            kept.append(spot)
+    return kept
+
+
+def doubts_at(kind: str, what: str, spots: Iterable[Spot]) -> list[Doubt]:
+    """One for each file, or one for all where there are many."""
+    files: dict[str, list[Spot]] = {}
+    for spot in spots:
+        files.setdefault(spot.path, []).append(spot)
+    if len(files) > _MOST_DOUBTS:
+        places = listing((f"{path}:{found[0].line}" for path, found in files.items()), 5)
+        total = counted(sum(map(len, files.values())), "place")
+        return [Doubt(kind, "", f"{what} in {total} in {len(files)} files: {places}")]
+    return [
+        Doubt(
+            kind,
+            path,
+            f"{what} on line {first.line}{f' and {len(more)} more' * bool(more)}: {one_line(first.text, 100)}",
+        )
+        for path, (first, *more) in files.items()
+    ]
