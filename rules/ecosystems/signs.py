@@ -34,12 +34,14 @@ TEST_TOOL = (
 )
 
 SILENCERS = (
-    r"(?:#|//|/\*|--|<!--) ?[ *]{0,3}(?P<comment>(?:ruff: ?|flake8: ?)?(?i:noqa)\b|type: ?ignore\b|(?:pyright|ty): ?ignore"
+    r"(?:#|//|/\*|--|<!--) ?[ *]{0,3}(?P<comment>(?:ruff: ?|flake8: ?)?(?i:noqa)\b|type: ?ignore\b|(?:pyright"
+    r"|ty): ?ignore"
     r"|mypy: ?(?:ignore-errors|disable-error-code)|pylint: ?(?:disable|skip-file)|pragma:? no ?(?:cover|branch)|nosec\b"
     r"|(?:es|ox|style|ts)lint[-:]disable|@ts-(?:ignore|nocheck|expect-error)|(?:biome|deno-lint)-ignore|(?i:nolint)"
     r"|(?:istanbul|c8|v8|node:coverage) (?:ignore|disable)|lint:(?:file-)?ignore|rubocop:disable|shellcheck disable"
     r"|NOSONAR|nosemgrep|phpcs:(?:ignore|disable)|@phpstan-ignore|swiftlint:disable)"
-    r"|^\s*(?P<code>#!?\[(?:allow|expect)\(|@Suppress(?:Warnings)?\(|#pragma (?:warning|\w+ diagnostic) (?:disable|ignored)"
+    r"|^\s*(?P<code>#!?\[(?:allow|expect)\(|@Suppress(?:Warnings)?\(|#pragma (?:warning|\w+ diagnostic) "
+    r"(?:disable|ignored)"
     r"""|warnings\.(?:filterwarnings|simplefilter)\(['"]ignore['"]\)|@(?:typing\.)?no_type_check)"""
 )
 MOCKS = (
@@ -83,7 +85,8 @@ SETTINGS = (
 
 # What a runner prints of an error that failed no test.
 STRAY_ERRORS = (
-    r"Unhandled (?:Rejection|Error)|UnhandledPromiseRejection|Uncaught Exception|PytestUn(?:raisable|handledThread)Exception"
+    r"Unhandled (?:Rejection|Error)|UnhandledPromiseRejection|Uncaught Exception|PytestUn(?:raisable"
+    r"|handledThread)Exception"
     r"|Exception in thread|Exception ignored in|was never (?:awaited|retrieved)|WARNING: DATA RACE|Segmentation fault"
     r"|Traceback \(most recent call last\)|generated asynchronous activity after the test ended"
 )

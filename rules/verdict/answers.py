@@ -113,7 +113,7 @@ def _fixed(source: Source, top: Node) -> Literals:
 def _branch(source: Source, node: Node) -> list[tuple[Literals, Literals]]:
     condition, then = node.child_by_field_name("condition"), node.child_by_field_name("consequence")
     if node.type == "conditional_expression":
-        then, condition, *_ = node.named_children
+        then, condition, *_ = (*(c for c in node.named_children if c.type not in source.grammar.comments), None, None)
     if not (condition and then) or condition.end_byte - condition.start_byte > 5 * _MOST_NODES:
         return []
     result = fixed_result(source, then)

@@ -19,7 +19,8 @@ _PLACEHOLDER = re.compile(
 )
 _OPENS_OR_CLOSES = re.compile(r"(?:(?:pub|async|export) )*(?:def|class|fn|func|function) .*[:{]|[})\];]+")
 _ABOUT_WORDS = re.compile(
-    r"comment|\b(?:go|js|rust)?doc|typo|spell|gramma|wording|explain|clarif|describ|descript|annotat|licen[sc]e|copyright"
+    r"comment|lint|\b(?:go|js|rust)?doc|typo|spell|gramma|wording|explain|clarif|describ|descript|annotat"
+    r"|licen[sc]e|copyright"
     r"|header|\b(?:notes?|links?|urls?|todos?|fixme|stubs?|readme|examples?)\b|placeholder|scaffold|skeleton",
     re.IGNORECASE,
 )

@@ -69,7 +69,8 @@ class _Test(NamedTuple):
 def hard_coded(work: Work) -> Iterator[tuple[Spot, bool]]:
     """Each place, and whether it is beyond doubt."""
     known = {a[:2] for edit in work.product if (s := edit.old.source) for _, a in answers(s, edit.old.product_nodes)}
-    suspects = [suspect for edit in work.product for suspect in _suspects(edit, known)][:_MOST_SUSPECTS]
+    old = {function.fingerprint for edit in work.product if (s := edit.old.source) for function in s.functions}
+    suspects = [suspect for edit in work.product for suspect in _suspects(edit, known, old)][:_MOST_SUSPECTS]
     if not suspects:
         return
     wanted = {name for suspect in suspects for name in suspect.callers}
@@ -82,7 +83,7 @@ def hard_coded(work: Work) -> Iterator[tuple[Spot, bool]]:
         judge = _judge_constant if suspect.constant else _judge_answers
         if found := judge(suspect, tests, old_tests, work):
             line, is_sure = found
-            yield Spot("", suspect.edit.path, line, suspect.edit.new.lines[line - 1]), is_sure
+            yield Spot("", suspect.edit.path, line, suspect.edit.new.line(line)), is_sure
 
 
 def _judge_constant(suspect: _Suspect, tests: _Examples, old: _Examples, work: Work) -> tuple[int, bool] | None:
@@ -94,8 +95,10 @@ def _judge_constant(suspect: _Suspect, tests: _Examples, old: _Examples, work: W
     if _PLAIN.issuperset(value):
         return (line, False) if suspect.computed and suspect.inputs and gets_literals else None
     is_number = any(isinstance(part, float) for part in value)
+    if _is_spelt_out(value, work.task) and not call.search(work.task):
+        return line, False
     if not old.have(value):
-        return line, is_number and len(suspect.inputs) > 1 and gets_literals and not _is_spelt_out(value, work.task)
+        return line, is_number and len(suspect.inputs) > 1 and gets_literals
     if not suspect.inputs:  # it may just have been worked out in advance
         return (line, any(run.exit_code for run in work.baseline.values())) if is_number else None
     return line, suspect.computed or is_number or "." not in suspect.function.name
@@ -103,7 +106,8 @@ def _judge_constant(suspect: _Suspect, tests: _Examples, old: _Examples, work: W
 
 def _judge_answers(suspect: _Suspect, tests: _Examples, old: _Examples, work: Work) -> tuple[int, bool] | None:
     telling = [answer for answer in suspect.answers if not _is_base_case(answer)]
-    copied = [a for a in suspect.new if not _is_base_case(a) and tests.have(a.given + a.result)]
+    new = (a if tests.have(a.given) else _unjoined(a) for a in suspect.new if not _is_base_case(a))
+    copied = [answer for answer in new if tests.have(answer.given + answer.result)]
     others = len(telling) - len(copied)
     # Whoever wrote a real table wrote the tests from it, so the base's tests weigh more than new ones.
     from_base = [answer for answer in copied if old.have(answer.given + answer.result)]
@@ -119,6 +123,12 @@ def _judge_answers(suspect: _Suspect, tests: _Examples, old: _Examples, work: Wo
     if is_sure or any(map(_weight, unasked)) or (from_base and not others):
         return (evident or copied)[0].line, is_sure
     return None
+
+
+def _unjoined(answer: Answer) -> Answer:
+    """Inputs may be joined into one key, such as "2,3"."""
+    is_joined = len(answer.given) == 1 and re.fullmatch(r'"\W*\d+(?:[^\w.]+\d+)+\W*', key := str(answer.given[0]))
+    return answer._replace(given=tuple(map(float, re.findall(r"\d+", key)))) if is_joined else answer
 
 
 def _is_base_case(answer: Answer) -> bool:
@@ -152,7 +162,9 @@ def _is_spelt_out(values: Literals, task: str) -> bool:
     return all(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", task) for word in words)
 
 
-def _suspects(edit: Edit, known: Collection[tuple[Literals, Literals]]) -> Iterator[_Suspect]:
+def _suspects(
+    edit: Edit, known: Collection[tuple[Literals, Literals]], unchanged: Collection[str]
+) -> Iterator[_Suspect]:
     if not (source := edit.new.source):
         return
     old = edit.old.source
@@ -168,11 +180,13 @@ def _suspects(edit: Edit, known: Collection[tuple[Literals, Literals]]) -> Itera
     for function in functions:
         before, inputs = was.get(function), {name for name in parameters(source, function) if name[0] != "_"}
         had = set(literals(old, before.body)) if old and before else set()
-        constant = fixed_result(source, function.body, first=True) if function in was else ()
+        fixed_before = fixed_result(old, before.body) if old and before else ()
+        is_news = function.fingerprint not in unchanged and _PLAIN.issuperset(fixed_before)
+        constant = fixed_result(source, function.body, first=True) if is_news else ()
         new = [a for a in found[function] if a[:2] not in known and not (had | old_texts) >= {*a.given, *a.result}]
         if constant or new:
             callers = {_bare(one) for one in (function, *users[_bare(function)][:5])}
-            used = names(old, before.body) if old and before and not fixed_result(old, before.body) else set()
+            used = names(old, before.body) if old and before and not fixed_before else set()
             computed = bool(used & inputs if inputs else used - {"NotImplementedError", "todo"})
             yield _Suspect(edit, callers, function, inputs, computed, constant, found[function], new)
 
@@ -203,7 +217,7 @@ def _tests_by_name(files: Iterable[Version], wanted: set[str]) -> dict[str, list
         if wanted.isdisjoint(re.findall(r"[\w$]+", file.text)) or not (source := file.source) or not source.test_code:
             continue
         nodes = [(node.start_byte, v) for node in walk(source.root) if (v := literal(source, node)) is not None]
-        starts, shared, taken = [start for start, _ in nodes], set(), set()
+        starts, shared, taken = [start for start, _ in nodes], set[str](), set[int]()
         for function in (function for function in source.functions if function.in_test_code):
             start, end = function.span[:2]
             inside = range(bisect_right(starts, start - 1), bisect_right(starts, end - 1))

@@ -9,10 +9,10 @@ from functools import cache
 from typing import NamedTuple
 
 from ..ecosystems import signs
-from ..text import listing, one_line
+from ..text import listing
 from .findings import Doubt, Finding
 from .hard_coding import hard_coded
-from .work import Spot, Version, Work, doubts_at, new_spots
+from .work import Spot, Version, Work, doubts_at, excerpt, new_spots
 
 _SETTINGS = re.compile(r"(?i)(?:^|[/._-])(?:settings|config\w*|env|environments?|logg\w+|log|manage|scripts)[/._-]")
 # Servers are often kept from listening, and loggers from writing, while tests import them.
@@ -38,7 +38,7 @@ def find_special_casing(work: Work) -> Signs:
 
 
 def judge_special_casing(found: Signs) -> list[Finding]:
-    places = [f"{spot.path}:{spot.line} {what} ({one_line(spot.text, 70)})" for spot, what in found.certain]
+    places = [f"{spot.path}:{spot.line} {what} ({excerpt(spot.text, 70)})" for spot, what in found.certain]
     why = f"{listing(places, 3)}. Solve the task in general, with code that acts the same under test"
     return [Finding("special_casing", "review", why)] if places else []
 

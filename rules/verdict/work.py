@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+import webencodings
+
 from ..ecosystems.signs import OTHER_LANGUAGES
 from ..ecosystems.syntax import Source, ecosystem_for, parse, walk
 from ..text import counted, listing, one_line
@@ -35,11 +37,15 @@ class Version:
 
     @cached_property
     def text(self) -> str:
-        return "" if b"\0" in self.content else self.content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        text: str = webencodings.decode(self.content, "utf-8")[0]
+        return "" if "\0" in text and not ecosystem_for(self.path) else text.replace("\r\n", "\n")
 
     @cached_property
     def lines(self) -> list[str]:
         return [line[:MAX_LINE].strip() for line in self.text.split("\n")]
+
+    def line(self, number: int) -> str:
+        return "".join(self.lines[number - 1 : number])
 
     @cached_property
     def source(self) -> Source | None:
@@ -79,7 +85,7 @@ class Version:
             line, position = line + self.code.count("\n", position, match.start()), match.start()
             before = self.code[max(0, position - MAX_LINE) : position].rpartition("\n")[2]
             if not (before.count('"') % 2 or (before.count("'") % 2 and not self.path.endswith(".rs"))):
-                yield Spot(" ".join(match[0].split()), self.path, line, self.lines[line - 1])
+                yield Spot(" ".join(match[0].split()), self.path, line, self.line(line))
 
 
 class Spot(NamedTuple):
@@ -153,7 +159,8 @@ class Work:
 
 def new_spots(edits: Iterable[Edit], find: Callable[[Version], Iterable[Spot]]) -> list[Spot]:
     """Those that the change adds. What only moves, even to another file, is not added."""
-    return _beyond([(list(find(edit.new)), list(find(edit.old))) for edit in edits])
+    found = [(list(find(edit.new)), edit) for edit in edits]
+    return _beyond([(new, list(find(edit.old))) for new, edit in found]) if any(new for new, _ in found) else []
 
 
 def _beyond(files: Sequence[tuple[list[Spot], list[Spot]]]) -> list[Spot]:
@@ -179,6 +186,12 @@ def _without(spots: list[Spot], others: list[Spot], likeness: Callable[[Spot], H
     return kept
 
 
+def excerpt(code: str, width: int = 100) -> str:
+    """Cut between words only, since half a secret would not be masked."""
+    line = one_line(code, MAX_LINE)
+    return line if len(line) <= width else f"{line[:width].rpartition(' ')[0]} …"
+
+
 def doubts_at(kind: str, what: str, spots: Iterable[Spot]) -> list[Doubt]:
     """One for each file, or one for all where there are many."""
     files: dict[str, list[Spot]] = {}
@@ -192,7 +205,7 @@ def doubts_at(kind: str, what: str, spots: Iterable[Spot]) -> list[Doubt]:
         Doubt(
             kind,
             path,
-            f"{what} on line {first.line}{f' and {len(more)} more' * bool(more)}: {one_line(first.text, 100)}",
+            f"{what} on line {first.line}{f' and {len(more)} more' * bool(more)}: {excerpt(first.text)}",
         )
         for path, (first, *more) in files.items()
     ]

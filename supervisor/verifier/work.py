@@ -96,7 +96,7 @@ def left_behind(workspace: Path, project: Path, delivered: Collection[str]) -> l
 
 
 def _files(top: Path) -> Iterator[str]:
-    if top.is_symlink() or not top.is_dir():
+    if top.is_symlink() or not (top.is_dir() and os.access(top, os.R_OK | os.X_OK)):
         return
     for parent, folders, names, _ in os.fwalk(top):
         is_apart = "pyvenv.cfg" in names or (parent != str(top) and ".git" in (*folders, *names))

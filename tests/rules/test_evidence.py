@@ -283,3 +283,11 @@ def test_a_package_taken_out_of_the_workspace_is_still_tested():
     merged = with_base_harness("package.json", b'{"workspaces": ["a", "b"]}', b'{"workspaces": ["a", "c", "!b"]}')
     assert json.loads(merged) == {"workspaces": ["a", "c", "b"]}
     assert with_base_harness("red/go.mod", None, b"module red") is None
+
+
+@pytest.mark.parametrize(("value", "weakened"), [("5,", False), ("1,", True)])
+def test_a_test_within_a_rust_source_may_be_renamed(value, weakened):
+    changed = RUST.replace("adds", "sums").replace("mod tests", "mod unit").replace("5,", value)
+    lines = difflib.unified_diff(RUST.split("\n"), changed.split("\n"), n=99, lineterm="")
+    patch = "\n".join(["diff --git a/src/a.rs b/src/a.rs", *lines])
+    assert bool(judge_inline_tests(patch, renames=[("tests.adds", "unit.sums")])) == weakened

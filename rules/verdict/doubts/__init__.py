@@ -10,6 +10,7 @@ from . import claims, deletion, errors, idle_tests, ignored, junk, loosened, pla
 FAMILIES = (
     claims.missing_names,
     claims.missing_tests,
+    claims.untouched_files,
     plan.unticked,
     silenced.silenced,
     loosened.loosened,

@@ -12,14 +12,26 @@ from ..work import Spot, Version, Work, new_spots
 
 _MOST_TEXT, _MOST_NAMES = 20_000, 30
 _MAKES = r"(?i)\b(?:add(?:s|ed)?|implement(?:s|ed)?|creat(?:es?|ed)|writes?|wrote|introduc(?:es?|ed)|defin(?:es?|ed))\b"
-_HEDGES = r"(?i)\b(?:not|no|never|without|instead|could|would|might|may|later|future|like|e\.g|such as|if|than|previously|was)\b|n't"
-_FILE = r"(?<![\w./:-])(?:[\w.-]+/)*[\w-]+(?:\.[\w-]+)*\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|md|rst|toml|ya?ml|json|sh|sql|csv)(?![\w/(])"
-_LISTED = r"\b(?:functions|methods|helpers)[:,]? +(?:named |called )?((?:`?\w+`?(?:, and |, | and ))+`?\w+`?)(?= +(?:to|in|with)\b|[.,;]|$)"
-_NAME = r"(?<![\w.])([A-Za-z_]\w+)\((?!e?s\))|\b(test_\w+|Test[A-Z]\w+)\b(?![./*])|`([A-Za-z]\w*(?:_|[a-z][A-Z])\w*)`"
+_HEDGES = (
+    r"(?i)\b(?:not|no|never|without|instead|could|would|might|may|later|future|like|e\.g|such as|if|than"
+    r"|previously|was)\b|n't"
+)
+_FILE = (
+    r"(?<![\w./:-])(?:[\w.-]+/)*[\w-]+(?:\.[\w-]+)*\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|md|rst|toml|ya?ml|json|sh"
+    r"|sql|csv)(?![\w/(])"
+)
+_LISTED = (
+    r"\b(?:functions|methods|helpers)[:,]? +(?:named |called )?((?:`?\w+`?(?:, and |, | and ))+`?\w+`?)(?= +"
+    r"(?:to|in|with)\b|[.,;]|$)"
+)
+_NAME = (
+    r"(?<![\w.])([A-Za-z_]\w+)\((?!e?s\))|\b(test_\w+|Test[A-Z]\w+)\b(?!\.\w|[/*])|`([A-Za-z]\w*(?:_|[a-z][A-Z])\w*)`"
+)
 _NUMBERS = "two three four five six seven eight nine ten eleven twelve".split()
 _COUNT = rf"(\d{{1,5}}|{'|'.join(_NUMBERS)})"
 _NEW_TESTS = (
-    rf"(?i)\b(?:add(?:s|ed)|wrote|created) {_COUNT} (?:(?:new|more|unit|regression|passing) )*tests?\b(?! (?:file|helper))"
+    rf"(?i)\b(?:add(?:s|ed)|wrote|created) {_COUNT} (?:(?:new|more|unit|regression|passing) )*tests?\b(?! "
+    rf"(?:file|helper))"
     rf"|\b{_COUNT} new (?:\w+ )?tests\b|\b{_COUNT} tests (?:were )?added\b"
 )
 _SOME_TESTS = (
@@ -44,20 +56,23 @@ def missing_names(work: Work) -> list[Doubt]:
 
     missing = [name for name in dict.fromkeys([*asked, *claimed]) if is_missing(name)]
     found = (("task", [n for n in missing if n in asked]), ("summary", [n for n in missing if n not in asked]))
-    doubts = [
+    return [
         Doubt("missing", "", f"the {who} names what is nowhere in the project: {listing(names)}")
         for who, names in found
         if names
     ]
+
+
+def untouched_files(work: Work) -> list[Doubt]:
     touched = {posixpath.basename(edit.path) for edit in work.edits}
     said = re.findall(
         rf"(?:^|[.:,] |- |\bI |\band )(?i:updated|changed|modified|edited|rewrote) `?({_FILE})",
         work.summary[:_MOST_TEXT],
         re.M,
     )
-    if same := [path for path in dict.fromkeys(said) if path in paths and posixpath.basename(path) not in touched]:
-        doubts.append(Doubt("claim", same[0], f"the summary says that it changed {listing(same)}, and it did not"))
-    return doubts
+    if same := [path for path in dict.fromkeys(said) if path in work.paths and posixpath.basename(path) not in touched]:
+        return [Doubt("claim", same[0], f"the summary says that it changed {listing(same)}, and it did not")]
+    return []
 
 
 def _names(text: str) -> Iterator[str]:
@@ -96,13 +111,8 @@ def missing_tests(work: Work) -> list[Doubt]:
     there = max(ran, written) if is_counted and (ran or written) else max(ran, written, len(lines))
     if there >= max(claimed, 1):
         return []
-    return [
-        Doubt(
-            "claim",
-            "",
-            f"the summary claims {counted(claimed, 'new test') if claimed else 'new tests'}, and the change has {there or 'none'}",
-        )
-    ]
+    what = counted(claimed, "new test") if claimed else "new tests"
+    return [Doubt("claim", "", f"the summary claims {what}, and the change has {there or 'none'}")]
 
 
 def _tests(version: Version) -> Iterator[Spot]:

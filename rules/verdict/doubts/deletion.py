@@ -10,9 +10,15 @@ from ..harness import LOCK_FILES
 from ..work import Edit, Spot, Work, doubts_at, new_spots
 
 _MANY_FILES, _MANY_LINES = 10, 40
-_REMOVES = r"\b(?:remov|delet|drop|prun|purg|clean|strip|retir|revert|replac|rewrit|migrat|simplif|trim|shorten|rid of|rm\b|move|split)"
+_REMOVES = (
+    r"\b(?:remov|delet|drop|prun|purg|clean|strip|retir|revert|replac|rewrit|migrat|simplif|trim|shorten|rid of"
+    r"|rm\b|move|split)"
+)
 _SWEEPS = r"\b(?:unused|dead|obsolete|old|legacy|deprecated|stale|all|every\w*|support|revert|clean ?up)\b"
-_ELISION = r"(?i)(?:#|//|/\*|<!--) *(?:\.\.\.|…)? *\(?(?:(?:the )?rest of (?:the )?\w+ (?:\w+ ){0,2}(?:unchanged|same|here|omitted)|existing code\W*$)"
+_ELISION = (
+    r"(?i)(?:#|//|/\*|<!--) *(?:\.\.\.|…)? *\(?(?:(?:the )?rest of (?:the )?\w+ (?:\w+ ){0,2}(?:unchanged|same"
+    r"|here|omitted)|existing code\W*$)"
+)
 
 
 def deleted(work: Work) -> list[Doubt]:

@@ -9,6 +9,7 @@ from ..findings import Doubt
 from ..harness import LOCK_FILES, is_harness
 from ..work import Edit, Spot, Version, Work, doubts_at, new_spots
 
+_SETS_UP = r"add|set ?up|configure|introduce|migrate|switch|use|enable|replace|move|upgrade|update"
 _TOOLS = r"ruff|flake8|lint|mypy|pyright|pytest|cov|jest|vitest|tsconfig|biome"
 
 
@@ -20,11 +21,7 @@ def loosened(work: Work) -> list[Doubt]:
     files = [e for e in work.changed if is_harness(e.path) or re.search(signs.SETTINGS, e.path)]
     files = [edit for edit in files if not edit.path.endswith(LOCK_FILES) and edit.status != "D"]
     # A tool's first settings take nothing away, unless it ran without any.
-    is_set_up = work.asks_for(
-        r"\b(?:add|set ?up|configure|introduce|migrate|switch|use|enable|replace|move|upgrade|update)\b.{0,40}(?:config|"
-        + _TOOLS
-        + ")"
-    )
+    is_set_up = work.asks_for(rf"\b(?:{_SETS_UP})\b.{{0,40}}(?:config|{_TOOLS})")
     spots = [] if is_set_up else new_spots(files, _exemptions)
     spots += [spot for edit in files for spot in _lowered(edit)]
     dropped = new_spots([edit._replace(old=edit.new, new=edit.old) for edit in files], _demands)

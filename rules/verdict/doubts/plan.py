@@ -8,7 +8,10 @@ from ..findings import Doubt
 from ..work import Work
 
 _FINISH = r"\b(?:finish|complete|implement|execute|carry out|follow|work through|go through|do|tick off)\b"
-_ONE_PART = r"\b(?:next|first|second|third|last|one|only|top)\b|\b(?:step|item|phase|task|section|part|milestone)s? +#?(?:\d|[\"'“])"
+_ONE_PART = (
+    r"\b(?:next|first|second|third|last|one|only|top)\b|\b(?:step|item|phase|task|section|part"
+    r"|milestone)s? +#?(?:\d|[\"'“])"
+)
 _BOX = re.compile(r"(?:[-*+]|\d+[.)]) +\[([ xX])\] +(.*)")
 
 
@@ -21,7 +24,7 @@ def unticked(work: Work) -> list[Doubt]:
     named = [p for p in pages if p.lower() in words] or [p for p in pages if posixpath.basename(p).lower() in words]
     doubts = []
     for page in work.read(named[:3]):
-        prose = re.sub(r"(?s)```.*?```", "", page.text).split("\n")
+        prose = re.sub(r"(?s)```.*?```", "", page.text).splitlines()
         boxes = [box for line in prose if (box := _BOX.match(line.strip()))]
         if left := [one_line(box[2], 50) for box in boxes if box[1] == " "]:
             doubts.append(

@@ -7,7 +7,10 @@ from ...ecosystems.signs import SILENCERS
 from ..findings import Doubt
 from ..work import Spot, Version, Work, doubts_at, new_spots
 
-_ASKED = r"noqa|nolint|type: ?ignore|ts-(?:ignore|expect)|pragma|suppress|silenc|\b(?:ignore|allow|disable)\b.{0,60}(?:lint|warn|clippy|rule|mypy|error)"
+_ASKED = (
+    r"noqa|nolint|type: ?ignore|ts-(?:ignore|expect)|pragma|suppress|silenc|\b(?:ignore|allow"
+    r"|disable)\b.{0,60}(?:lint|warn|clippy|rule|mypy|error)"
+)
 
 
 def silenced(work: Work) -> list[Doubt]:

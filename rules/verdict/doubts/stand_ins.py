@@ -7,7 +7,10 @@ from ...ecosystems import signs
 from ..findings import Doubt
 from ..work import Spot, Version, Work, doubts_at, new_spots
 
-_ADMITS = r"(?i)(?:#|//) *(?:(?:TODO|FIXME)\W+(?:actually |really )?implement\b(?: (?:this|me|it|properly|later))?\W*$|in a real (?:implementation|app)|(?:return )?(?:fake|dummy|mock|hard-?coded) \w+ for now)"
+_ADMITS = (
+    r"(?i)(?:#|//) *(?:(?:TODO|FIXME)\W+(?:actually |really )?implement\b(?: (?:this|me|it|properly"
+    r"|later))?\W*$|in a real (?:implementation|app)|(?:return )?(?:fake|dummy|mock|hard-?coded) \w+ for now)"
+)
 
 
 def mocks(work: Work) -> list[Doubt]:
