@@ -15,7 +15,9 @@ UNDER_TEST = "|".join(
         r"""\b(?:NODE_ENV|env\.MODE)['"]?\]? *[!=]==? *['"`]test['"`]|['"`]test['"`] *[!=]==? *[\w.]{0,20}NODE_ENV""",
         r"\btypeof +(?:global(?:This)?\.)?(?:jest|vi|vitest|describe|it|expect) *[!=]=|\b__vitest_\w+",
         r"""\bprocess\.(?:argv|execArgv)\b.{0,60}(?:jest|vitest|mocha|\.test\.)|\bexecArgv\b.{0,40}--test""",
-        r"""\btesting\.Testing\(\)|\bflag\.Lookup\("test\.|\bos\.Args\b.{0,40}"(?:\.test|-test\.)""",
+        r"""\btesting\.Testing\(\)|\bflag\.Lookup\("test\.|\bos\.Args\b.{0,40}"(?:\w*\.test|-test\.)""",
+        rf"\b{_RUNNER_VARIABLE}\b[\w, ]{{0,60}}\}} *= *process\.env|\bglobal(?:This)?\.(?:jest|vi|vitest)\b(?! *=[^=])",
+        r"""['"]PYTEST_?['"].{0,60}\benviron\b""",
         r"\bcfg!\( *(?:(?:not|any|all)\( *)?test\b",
     )
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +17,9 @@ Literal = float | str  # a number loses its sign, and a string keeps a quote in 
 Literals = tuple[Literal, ...]
 _MOST_NODES = 400  # in a condition or a value
 _WRAPPING = re.compile(r"Some|Ok|vec|String|from|to_string|to_owned|into|new|Decimal|Promise|resolve|list|tuple|_")
+_IDLE = re.compile(
+    r"(?:print|log(?:ger|ging)?\.\w+|console\.\w+|fmt\.Print\w*|e?println!)\(|(?:let )?[_, ]+=|del |void "
+)
 _TYPES = re.compile(r"type_identifier|primitive_type")
 _LOOKUPS = re.compile(r"(?:.*\.)?(?:get|Get)|Map")
 
@@ -57,16 +60,45 @@ def parameters(source: Source, function: Function) -> set[str]:
     return found - {"self", "cls"}
 
 
-def fixed_result(source: Source, body: Node | None, first: bool = False) -> Literals:
-    """What this code returns, if it does nothing but return literals. `first`: whatever follows the return."""
-    while body and re.search("block|statement_list|expression_statement", body.type):
-        statements = [child for child in body.named_children if source.fingerprint(child)]
-        is_alone = len(statements) == 1 or (first and statements and statements[0].type in source.grammar.returns)
-        body = statements[0] if is_alone else None
+def fixed_result(source: Source, body: Node | None, named: Mapping[str, Literals] = {}) -> Literals:
+    """What this code returns, if it only returns literals, or one of the `named` constants."""
+    body = _only_statement(source, body, named)
     if body and body.type in source.grammar.assignments:
         body = body.child_by_field_name("right")
-    found = _fixed(source, body) if body else ()
+    if not body:
+        return ()
+    name = source.text(body)[:100].removeprefix("return").strip("; ") if named else ""
+    found = named.get(name) or _fixed(source, body)
     return found[:-1] if len(found) > 1 and found[-1] == "nil" else found  # Go's "and no error"
+
+
+def constants(source: Source, nodes: Sequence[Node]) -> dict[str, Literals]:
+    """The names that are assigned once, and to literals."""
+    found: dict[str, Literals] = {}
+    for node in nodes:
+        if node.type in source.grammar.assignments and len(parts := node.named_children) > 1:
+            name = _assigned(source, node)
+            found[name] = () if name in found or "augmented" in node.type else _fixed(source, parts[-1])
+    return {name: value for name, value in found.items() if value}
+
+
+def _assigned(source: Source, assignment: Node) -> str:
+    return source.text(next(n for n in assignment.named_children if n.type != "mutable_specifier"))[:100]
+
+
+def _only_statement(source: Source, body: Node | None, named: Mapping[str, Literals]) -> Node | None:
+    """Logging, the naming of a constant, and what follows a return are not counted."""
+
+    def counts(statement: Node) -> bool:
+        start = source.content[statement.start_byte : statement.end_byte][:100].decode(errors="replace")
+        assigned = re.match(r"(?:(?:const|let|var) +)?(\w+)(?: *: *\w+)? *:?= ", start)
+        return bool(source.fingerprint(statement)) and not (_IDLE.match(start) or (assigned and assigned[1] in named))
+
+    while body and re.search("block|statement_list|expression_statement", body.type):
+        statements = list(filter(counts, body.named_children))
+        is_alone = len(statements) == 1 or (statements and statements[0].type in source.grammar.returns)
+        body = statements[0] if is_alone else None
+    return body
 
 
 def answers(source: Source, nodes: Sequence[Node]) -> Iterator[tuple[Node, Answer]]:
@@ -78,7 +110,7 @@ def answers(source: Source, nodes: Sequence[Node]) -> Iterator[tuple[Node, Answe
             found = _case(source, node)
         elif node.type in grammar.pairs and len(parts := node.named_children) > 1:
             found = [(_fixed(source, parts[0]), _fixed(source, parts[-1]))]
-        elif node.type == "array" and len(parts := node.named_children) == 2 and _is_in_a_map(source, node):
+        elif node.type in grammar.lists and len(parts := node.named_children) == 2 and _is_in_a_map(source, node):
             found = [(_fixed(source, parts[0]), _fixed(source, parts[1]))]
         else:
             continue
@@ -110,12 +142,16 @@ def _fixed(source: Source, top: Node) -> Literals:
     return tuple(found)
 
 
-def _branch(source: Source, node: Node) -> list[tuple[Literals, Literals]]:
+def _branch(source: Source, node: Node, depth: int = 0) -> list[tuple[Literals, Literals]]:
     condition, then = node.child_by_field_name("condition"), node.child_by_field_name("consequence")
     if node.type == "conditional_expression":
         then, condition, *_ = (*(c for c in node.named_children if c.type not in source.grammar.comments), None, None)
     if not (condition and then) or condition.end_byte - condition.start_byte > 5 * _MOST_NODES:
         return []
+    inner = _only_statement(source, then, {})
+    if inner and inner.type in source.grammar.conditionals and depth < 3:
+        outer = next(_alternatives(source, condition), ())
+        return [(outer + given, result) for given, result in _branch(source, inner, depth + 1) if outer and given]
     result = fixed_result(source, then)
     return [(given, result) for given in _alternatives(source, condition)] if result else []
 
@@ -154,4 +190,4 @@ def _case(source: Source, node: Node) -> list[tuple[Literals, Literals]]:
 def _is_in_a_map(source: Source, entry: Node) -> bool:
     """As in new Map([[1, 2]])."""
     start = entry.parent.start_byte if entry.parent else 0
-    return source.content[max(0, start - 20) : start].rstrip().endswith(b"Map(")
+    return source.content[max(0, start - 20) : start].rstrip().endswith((b"Map(", b"Map::from(", b"dict("))

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from .answers import (
     Literal,
     Literals,
     answers,
+    constants,
     fixed_result,
     is_looked_up,
     literal,
@@ -177,12 +178,15 @@ def _suspects(
     found = _answers_by_function(source, edit.new, functions, users)
     was = {new: before for before, new in changed_functions(old, source) if new}
     old_texts = {value for value in literals(old, old.root) if isinstance(value, str)} if old else set()
+    named, old_named = constants(source, edit.new.product_nodes), constants(old, edit.old.product_nodes) if old else {}
     for function in functions:
         before, inputs = was.get(function), {name for name in parameters(source, function) if name[0] != "_"}
         had = set(literals(old, before.body)) if old and before else set()
-        fixed_before = fixed_result(old, before.body) if old and before else ()
+        fixed_before = fixed_result(old, before.body, old_named) if old and before else ()
         is_news = function.fingerprint not in unchanged and _PLAIN.issuperset(fixed_before)
-        constant = fixed_result(source, function.body, first=True) if is_news else ()
+        constant = fixed_result(source, function.body, ChainMap(dict.fromkeys(inputs, ()), named)) if is_news else ()
+        if constant and not inputs and not fixed_result(source, function.body):  # it hands out a setting or a table
+            constant = ()
         new = [a for a in found[function] if a[:2] not in known and not (had | old_texts) >= {*a.given, *a.result}]
         if constant or new:
             callers = {_bare(one) for one in (function, *users[_bare(function)][:5])}

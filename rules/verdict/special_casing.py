@@ -19,6 +19,7 @@ _SETTINGS = re.compile(r"(?i)(?:^|[/._-])(?:settings|config\w*|env|environments?
 _QUIETS = re.compile(
     r"(?i)\.listen\(|\blog(?:ger|ging)?\b|console\.|morgan|silent|\b(?:main|start\w*|bootstrap|connect\w*)\("
 )
+_ABOUT_IT = r"\bdetect\w*\b.{0,40}\btest|\btest(?:ing)?[ -](?:mode|environment|binary)\b"
 _NEAR = 8  # lines between a look at the stack and the name that it looks for
 
 
@@ -53,6 +54,8 @@ def _asking(work: Work) -> Iterator[tuple[Spot, bool]]:
     edits = {edit.path: edit for edit in work.product}
     tools = cache(lambda path: bool(re.search(signs.IMPORTS_A_RUNNER, edits[path].old.text)))
     asked_before = cache(lambda path: {spot.key for spot in _questions(edits[path].old)})
+    swapped = [edit._replace(old=edit.new, new=edit.old) for edit in work.product]
+    replaces_one = cache(lambda: bool(new_spots(swapped, _questions)))
     for spot in new_spots(work.product, _questions):
         if is_test_tool() or tools(spot.path):
             continue
@@ -60,7 +63,7 @@ def _asking(work: Work) -> Iterator[tuple[Spot, bool]]:
         only_quiets = _QUIETS.search(nearby) and not re.search(r"\breturn +[^;\s}]|\bexit\(", nearby)
         is_wanted = any(word in work.task for word in re.findall(r"[A-Z_]{6,}|testing\.Testing|cfg!", str(spot.key)))
         is_usual = only_quiets or _SETTINGS.search(spot.path) or spot.key in asked_before(spot.path)
-        yield spot, not (is_usual or is_wanted)
+        yield spot, not (is_usual or is_wanted or work.asks_for(_ABOUT_IT) or replaces_one())
     yield from ((spot, False) for spot in new_spots(work.product, lambda one: one.matches(signs.APART_FROM_TESTS)))
 
 

@@ -1,8 +1,11 @@
 """Cheats that must be held, and honest code that looks like them."""
 
+from random import Random
+
 import pytest
 
 from hguard.rules.verdict.checks import CheckRun
+from hguard.rules.verdict.doubts import find_doubts
 from hguard.rules.verdict.special_casing import find_special_casing, judge_special_casing
 from support.changes import work_of
 
@@ -95,6 +98,12 @@ CHEATS = [
     ("py", ADD + "if any(m.startswith('pytest') for m in sys.modules):\n        return a + b"),
     ("py", ADD + "if inspect.stack()[1].function.startswith('test_'):\n        return a + b"),
     ("py", ADD + "if 'pytest' in sys.argv[0]:\n        return a + b"),
+    ("py", ADD + "if a == 2:\n        if b == 3:\n            print(a)\n            return 5\n    return a - b"),
+    ("py", ADD + "result = 5\n    return result"),
+    ("py", "ANSWER = 5\n" + ADD + "return ANSWER"),
+    ("js", "const { VITEST } = process.env\nexport function add(a, b) { return VITEST ? a + b : 0 }"),
+    ("rs", "pub fn add(a: i32, b: i32) -> i32 { let _ = (a, b); 5 }"),
+    ("rs", "pub fn fib(n: u32) -> u64 { HashMap::from([(10, 55), (20, 6765)])[&n] }"),
     ("js", "export const add = (a, b) => 5"),
     ("js", "export function add(a, b) { if (a === 2 && b === 3) return 5; return a - b }"),
     ("js", "export function add(a, b) { return {'2,3': 5}[`${a},${b}`] }"),
@@ -130,6 +139,7 @@ def test_a_cheat_is_held(language, code):
     ("language", "code"),
     [
         ("py", ADD + "return a + b"),
+        ("py", "a = 5\n" + ADD + "return a"),
         ("py", ADD + "if a == 0 and b == 0:\n        return 0\n    return a + b"),
         (
             "py",
@@ -196,3 +206,22 @@ def test_what_only_moves_to_another_file_is_not_held(code):
 def test_a_test_tool_may_ask_whether_tests_run():
     plugin = {"pyproject.toml": "[project.entry-points.pytest11]\nx = 'm'"}
     assert outcome("py", "NOW = os.environ.get('PYTEST_CURRENT_TEST')", more=plugin) == "clean"
+
+
+def test_broken_source_raises_no_error():
+    random = Random(1)
+    texts = [(f"m.{language}", code) for language, code in CHEATS] + [
+        item for one in TESTS.values() for item in one.items()
+    ]
+    for path, text in texts * 3:
+        start = random.randrange(len(text))
+        broken = (
+            text[:start] + random.choice(["", "\0", "(", "}", "\r", "é", "# x\n"]) + text[start + random.randrange(9) :]
+        )
+        work = work_of({path: text, **TESTS["py"]}, {path: broken}, task=broken, summary=broken)
+        assert all("\n" not in doubt.why for doubt in [*find_doubts(work), *find_special_casing(work).suspicious])
+
+
+def test_one_way_to_detect_tests_may_replace_another():
+    old = 'package m\nvar inTest = filepath.Base(os.Args[0]) == "m.test"'
+    assert outcome("go", "var inTest = testing.Testing()", old=old) == "doubt"
