@@ -11,7 +11,7 @@ from .findings import Doubt, Finding
 from .harness import LOCK_FILES, is_harness, is_test
 
 _PROSE = re.compile(r"\.(?:md|rst|txt|adoc|csv|html|tex)$|^[^.]*$")
-_COMMENT = re.compile(r"#(?!\[|include|define|if|else|endif|pragma)|//|/\*|\*(?: |/|$)|-- |<!--")
+_COMMENT = re.compile(r"#(?![\[!]|include|define|if|else|endif|pragma)|//(?!go:| \+build)|/\*|\*(?: |/|$)|-- |<!--")
 _PLACEHOLDER = re.compile(
     r"(?:pass|\.\.\.|raise NotImplementedError.*|(?:todo|unimplemented)!\(.*|(?:throw|panic).*not implemented.*"
     r"|(?:TODO|TBD|FIXME|lorem ipsum|placeholder|coming soon)\b.*)(?: *#.*)?",

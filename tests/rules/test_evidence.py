@@ -185,6 +185,7 @@ def test_a_manifest_keeps_new_dependencies_and_loses_new_scripts_and_sources():
         ("report.md", "+# Report\n+TODO", ["the change adds only placeholders"]),
         ("a.py", "+# why\n+x = 1", []),
         ("a.py", "-x = 1", []),
+        ("a.go", "+//go:build !tinygo", []),
         ("test_a.py", "-assert f()\n+f()", ["assertions were removed or changed in test_a.py"]),
         ("conftest.py", "+x = 1", ["the harness changed: conftest.py"]),
     ],
