@@ -1,13 +1,40 @@
-"""Whether work may land."""
+"""Whether work may land, and what becomes of the files in its way."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from . import events
-from .events import Based, Body
+from .events import Based, Body, Evidence
 from .task import Task
+from .text import listing
 
-APPROVALS = (events.Evidence, events.Ended, events.Waived)
+APPROVALS = (events.Evidence, events.Ended, events.Waived, events.Rewritten)
+CUT_OFF = "a landing was cut off. To put that right, run hguard status"
+
+Holding = Literal[
+    "committed",  # git can give it back
+    "newly ignored",  # the same, and the work tells git to ignore it
+    "edited",  # uncommitted changes, which the result takes into account
+    "untracked",  # the same, for a file that git does not know
+    "result",  # a result of the task's takes its place, and the agent has seen it
+    "submodule",  # part of one that holds no work
+    "submodule work",
+    "staged",  # the index has content that neither the file nor a commit has
+    "overlooked",  # it differs from what git takes it for
+    "foreign",  # untracked or ignored, and the work knows nothing of it
+]
+Fate = Literal["replace", "save", "keep", "refuse"]
+_NO_COPY = "The work would overwrite {}, of which git has no copy. Move that away"
+_REFUSALS: Mapping[Holding, str] = {
+    "foreign": _NO_COPY,
+    "untracked": _NO_COPY,
+    "submodule work": "The work removes a submodule that holds the only copy of {}. Push that or move it away",
+    "staged": "What is staged for {} differs from the file, and would be lost. Commit or unstage it",
+    "overlooked": (
+        "The work would overwrite changes in {} that git does not show, as with assume-unchanged or skip-worktree. "
+        "Commit them or move them away"
+    ),
+}
 
 
 class TreeState(NamedTuple):
@@ -18,6 +45,16 @@ class TreeState(NamedTuple):
     dirty: list[str]  # changed or new, less the record
     ignored: list[str]  # by git; and untracked dependencies, caches, secrets and nested repositories
     unmerged: bool
+    untracked: Sequence[str] = ()  # the part of `dirty` that git does not know
+    operation: str | None = None  # under way: a git command such as "rebase", or "landing"
+
+
+class Occupant(NamedTuple):
+    """Something of the user's that a landing would remove or replace."""
+
+    path: str
+    holding: Holding
+    is_in_the_way: bool  # something is to take its place
 
 
 def is_waiting(task: Task) -> bool:
@@ -27,18 +64,26 @@ def is_waiting(task: Task) -> bool:
 
 def may_land(task: Task, commit: str, history: Iterable[Body]) -> bool:
     """Only if the record shows both the task's own commit and this one, which holds it, as verified or accepted."""
-    approved = set()
+    approved, stand_ins = set(), []
     for body in history:
         match body:
             case events.Evidence(outcome="verified") | events.Ended(verdict="accepted") | events.Waived():
                 approved.add(body.commit)
+            case events.Rewritten():
+                stand_ins.append(body)
+    for stand_in in stand_ins:
+        if stand_in.original in approved:
+            approved.add(stand_in.commit)
     return task.status == "completed" and task.commit is not None and {task.commit, commit} <= approved
 
 
 def obstacle_to_landing_unasked(based: Based, now: TreeState, may_have_moved: bool, has_git: bool) -> str | None:
     """Unless the user asks, work lands only on the project as they left it."""
+    if wait := reason_to_wait(now):
+        return wait
     if based.dirty:
-        return "there was uncommitted work when the task began, and the branch holds a snapshot of it"
+        snapshot = ", and the branch holds a snapshot of it" if based.head not in (based.base, None) else ""
+        return f"there was uncommitted work when the task began{snapshot}"
     if now.dirty:
         return "there is uncommitted work"
     if now.branch != based.start_branch:
@@ -46,3 +91,50 @@ def obstacle_to_landing_unasked(based: Based, now: TreeState, may_have_moved: bo
     if now.head != based.head and not may_have_moved:
         return "the branch has moved meanwhile" if has_git else "the folder has changed meanwhile"
     return None
+
+
+def reason_to_wait(now: TreeState) -> str | None:
+    """Work that landed in the middle of one of these would be dropped with it, or end up in the wrong commit."""
+    match now.operation:
+        case None:
+            return "some files have conflicts that are not resolved. See git status" if now.unmerged else None
+        case "landing":
+            return CUT_OFF
+        case "bisect":
+            return "a git bisect is under way. End it with git bisect reset"
+        case name:
+            return f"a git {name} is under way. End it with git {name} --continue or git {name} --abort"
+
+
+def fate(occupant: Occupant) -> Fate:
+    match occupant.holding:
+        case "committed":
+            return "replace"
+        case "newly ignored":  # "Stop tracking .env" must not take the user's file away
+            return "replace" if occupant.is_in_the_way else "keep"
+        case "untracked":
+            return "refuse" if occupant.is_in_the_way else "keep"
+        case "edited" | "result" | "submodule":
+            return "save"
+    return "refuse"
+
+
+def refusal(occupants: Iterable[Occupant]) -> str | None:
+    refused: dict[str, list[str]] = {}
+    for occupant in occupants:
+        if fate(occupant) == "refuse":
+            refused.setdefault(_REFUSALS[occupant.holding], []).append(occupant.path)
+    return ". ".join(text.format(listing(sorted(paths))) for text, paths in refused.items()) or None
+
+
+def was_as_red_before(evidence: Evidence) -> bool:
+    """Each check that does not pass with the work failed without it too, and in no fewer tests."""
+    excused = {
+        check.name
+        for check in evidence.checks
+        if check.before.exit_code
+        and (
+            check.before.tests is None or (check.after.tests or {}).get("failed", 2**63) <= check.before.tests["failed"]
+        )
+    }
+    return all(found.name in excused for found in evidence.findings if found.level in ("fail", "review"))

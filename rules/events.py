@@ -245,6 +245,14 @@ class Cleaned(Body, frozen=True):
     """The workspace is removed."""
 
 
+class Rewritten(Body, frozen=True):
+    """`commit` stands in for `original`: signed, with the same tree, or without the user's untracked files."""
+
+    commit: Name
+    original: Name
+    how: Literal["signed", "stripped"]
+
+
 # Format 1 of the ledger kept these in a note, each under a key of its own.
 ONCE_NOTES: dict[type[Body], str] = {Queued: "queue", Kept: "kept", Unapplied: "unapplied"}
 

@@ -10,7 +10,8 @@ from ...rules.text import counted, listing, plain
 from ..base.errors import HguardError, UsageError
 from ..store.project import Project
 from ..tasks import decide, steer, work
-from .shared import any_task, complete_task_id, current_project, json_flag, one_task, print_json
+from .shared import any_task, complete_task_id, interrupt_on_termination, json_flag, one_task, print_json
+from .status import recovered_project
 
 _force = click.option("--force", is_flag=True, help="Do not check the work together with newer commits.")
 
@@ -23,17 +24,18 @@ def apply(task_id: str | None, force: bool, as_json: bool) -> None:
     """Bring a completed task's changes into your project.
 
     Only the agent's changes come in: as commits if your tree is clean, or else beside your uncommitted work.
-    If your branch has moved, the checks run on the two together. If they fail, or on a conflict, nothing changes.
+    If the project has changed, the checks run on the two together. If they fail, or on a conflict, nothing changes.
     The id may be left out when one task is waiting.
 
     \b
     Example:
       hguard apply T-001
     """
-    project = current_project()
+    project = recovered_project()
     waiting = [] if task_id else [t for t in project.ledger.tasks(project.id, ["completed"]) if is_waiting(t)]
     task = project.task(task_id).id if task_id else _only(waiting, "waiting to be applied")
-    _report(project, task, decide.apply(project, task, force), as_json)
+    interrupt_on_termination()
+    _report(project, task, decide.apply(project, task, force, _show), as_json)
 
 
 @click.command()
@@ -50,9 +52,10 @@ def accept(task_id: str, force: bool, no_apply: bool, as_json: bool) -> None:
     Example:
       hguard accept T-001
     """
-    project = current_project()
+    project = recovered_project()
     task = project.task(task_id).id
-    _report(project, task, decide.accept(project, task, force, no_apply), as_json)
+    interrupt_on_termination()
+    _report(project, task, decide.accept(project, task, force, no_apply, _show), as_json)
 
 
 @click.command()
@@ -66,7 +69,7 @@ def decline(task_id: str, reason: str, as_json: bool) -> None:
     Example:
       hguard decline T-001 --reason "no longer needed"
     """
-    project = current_project()
+    project = recovered_project()
     task = project.task(task_id).id
     _report(project, task, decide.decline(project, task, reason), as_json)
 
@@ -81,7 +84,7 @@ def stop(task_id: str | None, as_json: bool) -> None:
     Example:
       hguard stop T-001
     """
-    project = current_project()
+    project = recovered_project()
     task = project.task(task_id).id if task_id else _only(project.ledger.tasks(project.id, ["active"]), "running")
     _report(project, task, steer.stop(project, task, wait=True), as_json)
 
@@ -102,7 +105,7 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
     """
     if force and not task_ids:
         raise UsageError("--force needs the ids of the tasks whose work may be lost.")
-    project = current_project()
+    project = recovered_project()
     cleaned = [task for task in [project.task(named).id for named in task_ids] if work.clean(project, task, force)]
     for task in () if task_ids else project.ledger.task_ids(project.id, ["completed", "declined"]):
         with suppress(work.NotLanded):
@@ -128,7 +131,7 @@ def diff(task_id: str | None, stat: bool, as_json: bool) -> None:
       hguard diff T-001
       hguard diff --stat
     """
-    project = current_project()
+    project = recovered_project()
     task = project.task(task_id).id
     text = work.diff(project, task, stat)
     if as_json:
@@ -145,6 +148,10 @@ def _only(tasks: list[Task], what: str) -> str:
     if len(tasks) > 1:
         raise UsageError(f"Several tasks are {what}. Name one of {listing(task.id for task in tasks)}.")
     return tasks[0].id
+
+
+def _show(line: str) -> None:
+    click.echo(plain(line), err=True)
 
 
 def _report(project: Project, task_id: str, sentence: str, as_json: bool) -> None:

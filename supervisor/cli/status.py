@@ -6,8 +6,9 @@ import click
 
 from ...rules.delivery import is_waiting
 from ...rules.task import UNFINISHED, Task, task_number
-from ...rules.text import counted, one_line
-from ..base.errors import UsageError, explained
+from ...rules.text import counted, one_line, plain
+from ..base.errors import HguardError, UsageError, explained
+from ..delivery.intent import recover
 from ..delivery.state_file import import_kept_state
 from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
 from ..store.locks import is_held
@@ -48,9 +49,21 @@ def status(task_id: str | None, everything: bool, markdown: bool, as_json: bool)
         _list_tasks(project, everything)
 
 
-def up_to_date_project() -> Project:
-
+def recovered_project() -> Project:
+    """With no landing half done, or else a word on why that could not be mended."""
     project = current_project()
+    try:
+        with explained():
+            said = recover(project)
+    except HguardError as error:
+        said = f"A landing was cut off, and could not be put right yet: {error}"
+    if said:
+        click.echo(plain(said), err=True)
+    return project
+
+
+def up_to_date_project() -> Project:
+    project = recovered_project()
     if imported := import_kept_state(project):
         click.echo(imported, err=True)
     if not all(is_held(project.folder(task).lock) for task in project.ledger.task_ids(project.id, ["active"])):

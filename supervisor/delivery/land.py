@@ -3,21 +3,21 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from ...rules.delivery import TreeState
-from ...rules.events import Based
+from ...rules.delivery import TreeState, fate, reason_to_wait, refusal
+from ...rules.events import Applied, Based
 from ...rules.text import listing
-from ...rules.verdict.claim import Change
+from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, MachineError
-from ..store.locks import locked
-from ..workspace import outputs
+from ..store.journal import Journal
+from ..workspace import outputs, untracked
 from ..workspace.export import changes, hand_over
-from ..workspace.git import GitError, nul_separated
+from ..workspace.git import GitError
 from ..workspace.workspace import Workspace
+from .intent import Intent, Move
+from .survey import Plan, Survey
+from .swap import look, place_to_save, save
 
 
 class Conflict(HguardError):
@@ -25,14 +25,8 @@ class Conflict(HguardError):
         super().__init__(f"it conflicts with changes in {listing(paths)}")
 
 
-class Plan(NamedTuple):
-    state: TreeState
-    ours: str  # the user's working tree, as a commit
-    result: str  # the same with the task's changes
-
-    @property
-    def is_clean(self) -> bool:
-        return self.ours == self.state.head or not (self.state.head or self.state.dirty)
+class Blocked(HguardError):
+    """It can land once the user has done what the message says. A merge by hand is no remedy."""
 
 
 class Landing:
@@ -50,89 +44,87 @@ class Landing:
         name = f"hguard{'-' if 'hguard' in branches else '/'}{task_id}"
         names = (name, *(f"{name}-{number}" for number in range(2, len(branches) + 2)))
         free = next(name for name in names if branches.get(name, self.commit) == self.commit)
-        self._git("update-ref", f"refs/heads/{free}", self.commit)
+        self._repository.set_own_ref(f"refs/heads/{free}", self.commit)
         return free
-
-    @contextmanager
-    def alone(self) -> Iterator[None]:
-        """One landing at a time in a project."""
-        with locked(self._repository.lock) as lock:
-            self._git = self._repository.git._replace(holding=[lock])
-            try:
-                yield
-            finally:
-                self._git = self._repository.git
 
     def has_changes(self) -> bool:
         return self._imports.tree(self._base.base) != self._imports.tree(self.commit)
 
     def is_as_planned(self, plan: Plan) -> bool:
         now = self._repository.state()
-        is_same_tree = self._imports.tree(self._repository.snapshot(now)) == self._imports.tree(plan.ours)
-        return is_same_tree and (now.head, now.branch) == (plan.state.head, plan.state.branch)
+        tree = self._imports.tree(self._repository.snapshot(now, with_untracked=True))
+        was = (self._imports.tree(plan.ours), plan.state.head, plan.state.branch, None)
+        return (tree, now.head, now.branch, now.operation) == was
 
-    def plan(self, state: TreeState, message: str) -> Plan:
-        """Work out the result, and change nothing. Raises Conflict."""
-        if state.unmerged:
-            raise Conflict(["a merge that is not finished"])
-        ours, base = self._repository.snapshot(state), self._base.base
+    def is_as_the_task_found_it(self, plan: Plan) -> bool:
+        theirs, root = untracked.kept(self._folder), self._repository.root
+        differing = set(self._imports.records("diff-tree", "-r", "--name-only", self._base.base, plan.ours))
+        return differing <= set(theirs.paths) and all(
+            look(theirs.folder.resolve(), path) == look(root, path) for path in theirs.paths
+        )
+
+    def plan(self, state: TreeState, message: str, again: bool = False) -> Plan:
+        """Work out the result, and change nothing. `again` goes by content, whatever the history says."""
+        if wait := reason_to_wait(state):
+            raise Blocked(wait)
+        ours, base = self._repository.snapshot(state, with_untracked=True), self._base.base
         descends = self._imports.is_ancestor(base, self.commit)  # accepted work need not
-        if descends and state.head and self._imports.is_ancestor(self.commit, state.head):
+        is_in_history = descends and bool(state.head) and self._imports.is_ancestor(self.commit, ours)
+        if is_in_history and not again:
             return Plan(state, ours, ours)
-        if descends and (ours == base or not (state.head or state.dirty or self._base.dirty)):
+        # The snapshot of the user's uncommitted work is kept out of their history.
+        keeps_commits = descends and not self._base.dirty and not is_in_history
+        if keeps_commits and (ours == base or not (state.head or state.dirty)):
             return Plan(state, ours, self.commit)
         tree = self._combine(ours)
         if tree == self._imports.tree(ours):
             return Plan(state, ours, ours)
-        # The snapshot of the user's uncommitted work is kept out of their history.
-        merges = descends and not self._base.dirty and self._imports.is_ancestor(base, ours)
+        merges = keeps_commits and self._imports.is_ancestor(base, ours)
         return Plan(state, ours, self._imports.commit(tree, [ours, self.commit] if merges else [ours], message))
 
-    def carry_out(self, plan: Plan) -> str:
-        """Returns how the work was applied."""
-        root = self._repository.root
-        changed = changes(self._imports, plan.ours, plan.result)
-        if in_the_way := self._untracked_in_the_way(changed) + outputs.conflicts(self._folder, root):
-            # No Conflict, whose remedy is git merge: that would overwrite them.
-            raise HguardError(
-                f"The work would overwrite {listing(in_the_way)}, of which git has no copy. "
-                "Move that away, then run hguard apply."
-            )
-        absent = [change.path for change in changed if change.status != "A" and not _stamp(root / change.path)]
-        if absent and not plan.is_clean:
-            raise HguardError(f"{listing(absent)} is outside your sparse checkout. Commit or stash your work first.")
+    def hand_over(self, plan: Plan) -> None:
+        if plan.result != plan.ours:
+            hand_over(self._workspace, self._git, plan.result, [plan.ours, self._base.base])
+
+    def how(self, plan: Plan) -> str:
+        if plan.result == plan.ours:
+            return "written to the folder" if self._folder.outputs.is_dir() else "the project holds the work"
+        if self._repository.is_shadow:
+            return "written to the folder"
+        if not plan.is_clean:
+            return "added to the uncommitted work"
+        return f"{'fast-forwarded' if plan.result == self.commit else 'merged into'} {plan.state.branch or 'HEAD'}"
+
+    def carry_out(self, plan: Plan, journal: Journal, how: str, moves_to: str | None) -> list[str]:
+        """Land what has been handed over, and record it. Returns what the user should know of their files."""
+        root, changed = self._repository.root, changes(self._imports, plan.ours, plan.result)
         if shutil.disk_usage(root).free < 3 * sum(change.size + 4096 for change in changed) + 2**20:
             raise MachineError(
                 f"There is too little disk space to apply the work to {root}. Free some, then try again."
             )
-        with self._repository.settled(), outputs.delivered(self._folder, root):
-            if plan.result == plan.ours:
-                return "the project holds the work"
-            hand_over(self._workspace, self._git, plan.result, [plan.ours, self._base.base])
-            before = {change.path: _stamp(root / change.path) for change in changed}
-            modes = {change.path: outputs.mode(root / change.path) for change in changed}
+        with self._repository.settled() as lock, self._workspace.scratch("landing") as staging:
+            survey = Survey(self._workspace, plan, changed, staging.resolve())
+            if why := refusal(survey.occupants):
+                raise Blocked(why)
+            swaps, saved, state = survey.swaps(), place_to_save(self._folder), plan.state
+            outputs.keep_diff(self._workspace)
             try:
-                how = self._move(plan)
-            except HguardError:
-                self._roll_back(plan.ours, [c for c in changed if _stamp(root / c.path) != before[c.path]])
+                save(root, swaps, saved)
+            except BaseException:
+                remove_tree(saved)
                 raise
-            # "Stop tracking .env" must not take the user's file away.
-            gone = [c.path for c in changed if c.status == "D" and outputs.is_vacant(root / c.path)]
-            self._restore(plan.ours, untracked := self._repository.ignored_among(gone))
-            for path in (*untracked, *(c.path for c in changed if c.status == "M" and c.is_file)):
-                _keep_permissions(root / path, modes[path])
-            return how
-
-    def _move(self, plan: Plan) -> str:
-        if plan.is_clean:
-            self._git("merge", "--ff-only", "--quiet", "--no-autostash", "--no-verify-signatures", plan.result)
-            if self._repository.is_shadow:
-                return "written to the folder"
-            return f"{'fast-forwarded' if plan.result == self.commit else 'merged into'} {plan.state.branch or 'HEAD'}"
-        with self._git.own_index(plan.ours, self._repository.scratch) as git:
-            git.succeeds("update-index", "-q", "--refresh")
-            git("read-tree", "-m", "-u", "--no-sparse-checkout", plan.ours, plan.result)
-        return "added to the uncommitted work"
+            before = len(journal.all(Applied))
+            intent = Intent(journal.task_id, how, state.head, state.branch, moves_to, saved.name, swaps, before)
+            try:
+                Move(self._repository, self._folder, journal, intent, lock).carry_out(staging)
+            except PermissionError as error:
+                raise Blocked(f"{os.path.dirname(error.filename)} cannot be written. Put that right") from None
+        kept = {one.path for one in survey.occupants if one.holding == "untracked" and fate(one) == "keep"}
+        kept.update(path for path in untracked.removed(self._folder) if os.path.lexists(root / path))
+        remarks = [f"The agent removed {listing(sorted(kept))}. That is untracked, so it was kept."] if kept else []
+        if replaced := sorted(swap.path for swap in swaps if swap.is_only_copy):
+            remarks.append(f"What was replaced is saved in {saved}: {listing(replaced)}")
+        return remarks
 
     def _combine(self, ours: str) -> str:
         patch = self._imports.raw("diff-tree", "-r", "-p", "--binary", "--full-index", self._base.base, self.commit)
@@ -146,53 +138,3 @@ class Landing:
                 named += re.findall(r"'(.+?)' appears as both a file and as a directory", str(error))
                 raise Conflict(sorted({*unmerged, *named}) or ["the project"]) from None
             return git("write-tree")
-
-    def _untracked_in_the_way(self, changed: Sequence[Change]) -> list[str]:
-        """git overwrites ignored files without asking, and the user's .env is one."""
-        root, removed = self._repository.root, {change.path for change in changed if change.status == "D"}
-
-        def occupants(path: str) -> list[str]:
-            if outputs.is_real_folder(root / path):
-                return [str(file.relative_to(root)) for file in (root / path).rglob("*") if not file.is_dir()]
-            nearest = next(file for file in (root / path, *(root / path).parents) if os.path.lexists(file))
-            return [] if outputs.is_real_folder(nearest) else [str(nearest.relative_to(root))]
-
-        return [
-            name for change in changed if change.status == "A" for name in occupants(change.path) if name not in removed
-        ]
-
-    def _roll_back(self, ours: str, changed: Sequence[Change]) -> None:
-        """Undo what a failed checkout wrote, and nothing that the user wrote meanwhile."""
-        root, restore = self._repository.root, []
-        for change in changed:
-            file = root / change.path
-            with suppress(OSError):
-                if change.is_file and file.resolve() == file and file.is_file():
-                    written = self._imports.raw("cat-file", "blob", change.blob).startswith(file.read_bytes())
-                else:
-                    written = change.link is not None and file.is_symlink() and os.readlink(file) == change.link
-                if written:
-                    file.unlink()
-            if change.status != "A" and not os.path.lexists(file):
-                restore.append(change.path)
-        self._restore(ours, restore)
-
-    def _restore(self, ours: str, paths: Sequence[str]) -> None:
-        if paths:
-            with self._git.own_index(ours, self._repository.scratch) as git:
-                git("checkout-index", "-q", "-z", "--stdin", stdin=nul_separated(paths))
-
-
-def _keep_permissions(file: Path, old: int) -> None:
-    """git writes a file anew, which would let everyone read a private one. Only whether it runs is git's to say."""
-    with suppress(OSError):
-        if old and (new := outputs.mode(file)) != old and not file.is_symlink():
-            runs = old & 0o111 or (old & 0o444) >> 2
-            file.chmod(old & 0o666 | (runs if new & 0o100 else 0))
-
-
-def _stamp(path: Path) -> tuple[int, int] | None:
-    with suppress(OSError):
-        status = path.lstat()
-        return status.st_ino, status.st_ctime_ns
-    return None

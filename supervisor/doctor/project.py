@@ -12,7 +12,8 @@ from ...rules.verdict.checks import CheckRun, cannot_start
 from ...sandbox.backend import Backend
 from ...sandbox.policy import Connection
 from ..alerts.settings import Alerting
-from ..base.places import state_home
+from ..base.places import has_git, state_home
+from ..delivery.hooks import hook_advice
 from ..settings.options import Options
 from ..settings.rulebook import Rulebook, read_rulebook
 from ..store.paths import TaskFolder, project_folder
@@ -49,6 +50,13 @@ def try_project(
         yield from guarded("checks", _try_checks(workspace, rulebook, alerting))
     elif rulebook.procedure.checks is None and not rulebook.checks:
         yield Diagnosis("checks", "warn", "none was found, so every task will need review. Set checks in .hermes.md.")
+    if has_git(root):
+        yield from guarded("hooks", _name_hooks(root, scratch_id, rulebook), "warn")
+
+
+def _name_hooks(root: Path, scratch_id: str, rulebook: Rulebook) -> Iterator[Diagnosis]:
+    if advice := hook_advice(Repository(root, project_folder(scratch_id)), [c.run for c in rulebook.checks]):
+        yield Diagnosis("hooks", "warn", "\n".join(advice))
 
 
 def _try_checks(workspace: Workspace, rulebook: Rulebook, alerting: Alerting) -> Iterator[Diagnosis]:

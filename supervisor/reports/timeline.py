@@ -81,6 +81,9 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "good", f"The work is on the branch {branch}"
         case events.Waived(commit):
             return "warn", f"You took {commit[:10]}, which joins the work with the project, without a verdict on it"
+        case events.Rewritten(commit, original, how):
+            change = "with your signature" if how == "signed" else "without your untracked files"
+            return "info", f"{commit[:10]} is {original[:10]} {change}"
         case events.Applied(how):
             return "good", _with("Applied to the project", how)
         case events.Unapplied(why):

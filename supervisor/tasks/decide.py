@@ -1,15 +1,18 @@
 """Accepting, applying and declining a task's work. Each action returns a sentence, or raises HguardError."""
 
 import threading
+from collections.abc import Callable
 
 from ...rules.delivery import is_waiting
-from ...rules.events import Ended
+from ...rules.events import Check, Ended
 from ...rules.record import RECORD_FILES
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
 from ..delivery.deliver import Delivery, RedCombination
-from ..delivery.land import Conflict
+from ..delivery.intent import recover
+from ..delivery.land import Blocked, Conflict
 from ..delivery.put_away import put_away
+from ..reports.timeline import describe
 from ..settings.config import load_config
 from ..settings.options import Options, check_options, layered, remembered
 from ..settings.rulebook import read_rulebook
@@ -23,10 +26,14 @@ from ..workspace.workspace import Workspace
 from .steer import idle, stop
 from .work import work_of, workspace_of
 
+Show = Callable[[str], object]
+"""Is given a line whenever a check starts or ends."""
+
 
 def decline(project: Project, task_id: str, reason: str) -> str:
     if not one_line(reason):
         raise UsageError(f'Say why: hguard decline {task_id} --reason "no longer needed"')
+    recover(project)
     if project.task(task_id).status == "active":
         stop(project, task_id, wait=True)
     with idle(project, task_id) as journal:
@@ -39,7 +46,8 @@ def decline(project: Project, task_id: str, reason: str) -> str:
     return f"{task_id} is declined." + (f" What was done can still be seen: hguard diff {task_id}" if task.base else "")
 
 
-def accept(project: Project, task_id: str, force: bool = False, no_apply: bool = False) -> str:
+def accept(project: Project, task_id: str, force: bool = False, no_apply: bool = False, show: Show = str) -> str:
+    recover(project)
     with idle(project, task_id) as journal:
         task, workspace = journal.task, workspace_of(project, journal.task_id)
         if task.status == "completed":
@@ -56,13 +64,16 @@ def accept(project: Project, task_id: str, force: bool = False, no_apply: bool =
         try:
             if no_apply:
                 _delivery(project, journal, workspace).keep(ended)
-            landed = f"To bring it in: hguard apply {task_id}" if no_apply else _land(project, journal, force, ended)
+            landed = (
+                f"To bring it in: hguard apply {task_id}" if no_apply else _land(project, journal, force, show, ended)
+            )
         finally:
             kept = put_away(journal, workspace) if journal.task.status == "completed" else ""
     return f"{task_id} is accepted, and your waiver is recorded. {landed} {kept}".strip()
 
 
-def apply(project: Project, task_id: str, force: bool = False) -> str:
+def apply(project: Project, task_id: str, force: bool = False, show: Show = str) -> str:
+    recover(project)
     with idle(project, task_id) as journal:
         task = journal.task
         if task.status != "completed":
@@ -72,17 +83,27 @@ def apply(project: Project, task_id: str, force: bool = False) -> str:
             )
         if not task.commit:
             raise HguardError(f"{task_id} has nothing to apply. Its result is its summary: hguard status {task_id}")
-        return _land(project, journal, force)
+        return _land(project, journal, force, show)
 
 
-def _land(project: Project, journal: Journal, force: bool, accepting: Ended | None = None) -> str:
+def _land(project: Project, journal: Journal, force: bool, show: Show, accepting: Ended | None = None) -> str:
     task_id, workspace = journal.task_id, workspace_of(project, journal.task_id)
+
+    def show_check() -> None:
+        if described := describe(journal.events(Check, latest=1)[0]):
+            show(f"{task_id} with your newer changes. {described[1]}")
+
     try:
-        return f"Applied {task_id}: {_delivery(project, journal, workspace).apply(force, accepting)}."
+        with journal.listening(show_check, Check):
+            how, *remarks = _delivery(project, journal, workspace).apply(force, accepting)
+        return "\n".join([f"Applied {task_id}: {how}.", *remarks])
     except RedCombination as red:
         verb, undone = ("accept", "accepted") if accepting else ("apply", "applied")
         way = f"To take it all the same: hguard {verb} {task_id} --force"
         raise HguardError(f"{task_id} was not {undone}, and nothing was changed: {red}. {way}") from None
+    except Blocked as why:
+        state = "is accepted, but" if accepting else "is"
+        raise HguardError(f"{task_id} {state} not applied: {why}, then run: hguard apply {task_id}") from None
     except Conflict as conflict:
         branch = None if workspace.repository.is_shadow else journal.task.branch
         way = f"To merge by hand: git merge {branch}" if branch else f"See the work: hguard diff {task_id}"
@@ -96,6 +117,7 @@ def _delivery(project: Project, journal: Journal, workspace: Workspace) -> Deliv
         check_options(options := layered(load_config().options, asked), project.root)
         checking = Workspace(workspace.repository, workspace.folder, options)
         checking.ignored = workspace.repository.state().ignored
+        checking.checks_get_untracked = False
         return Verifier(journal, Runner(checking, read_rulebook(project.root), journal, threading.Event()))
 
     return Delivery(journal, workspace, verifier)

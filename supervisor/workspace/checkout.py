@@ -1,10 +1,10 @@
-"""A clean checkout for the checks: one commit, the user's own dependencies, and none of anyone's build output."""
+"""A clean checkout for the checks: one commit, the user's untracked files and dependencies, and no build output."""
 
 from pathlib import Path
 
 from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
-from . import carry
+from . import carry, untracked
 from .clone import clone
 from .workspace import Workspace
 
@@ -13,18 +13,26 @@ _BUILD_CACHES = ("node_modules/.cache", "node_modules/.vite")
 
 def check_out(workspace: Workspace, commit: str, checkout: Path) -> list[Mount]:
     objects = workspace.imports.folder / "objects"
-    clone(workspace.objects, checkout, commit, ignored=workspace.ignored, more_objects=[objects])
+    theirs = untracked.for_checks(workspace)
+    clone(workspace.objects, checkout, commit, ignored=[*workspace.ignored, *theirs.paths], more_objects=[objects])
+    theirs.lay_into(checkout)
     return [Mount(objects, objects)]
 
 
 def dependencies(workspace: Workspace) -> list[str]:
+    """All that the checks get beside the commit: from the project's root, or by its whole path."""
+    theirs = untracked.for_checks(workspace)
+    return [*_installed(workspace), *(str(theirs.folder / path) for path in theirs.paths)]
+
+
+def _installed(workspace: Workspace) -> list[str]:
     return [path for path in workspace.ignored if carry.is_dependency(workspace.repository.root, path)]
 
 
 def bring_dependencies(workspace: Workspace, checkout: Path, will_change: bool) -> list[Mount]:
     # What one sandbox installs into a mounted folder is gone in the next.
     must_copy = will_change or not workspace.can_mount_dependencies
-    carried = carry.plan(workspace.repository.root, dependencies(workspace), lambda _: must_copy)
+    carried = carry.plan(workspace.repository.root, _installed(workspace), lambda _: must_copy)
     workspace.copy_in(carried.copied, checkout)
     for cache in _BUILD_CACHES:
         if (checkout / cache).parent.resolve() == (checkout / cache).parent:

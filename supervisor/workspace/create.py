@@ -13,7 +13,7 @@ from ..base.files import changed_since, read_or_empty
 from ..base.places import has_git
 from ..store.journal import Journal
 from ..store.paths import TaskFolder
-from . import carry, outputs
+from . import carry, outputs, untracked
 from .clone import clone
 from .git import GitError
 from .repository import is_large
@@ -36,8 +36,10 @@ def create_workspace(workspace: Workspace, state: TreeState, base: str, output_d
         return holds_outputs or (carry.is_dependency(root, path) and not workspace.can_mount_dependencies)
 
     carried = carry.plan(root, state.ignored, must_copy)
+    theirs = untracked.take(workspace, state.untracked)
     try:
-        git = clone(workspace.objects, folder.workspace, base, branch=state.branch, ignored=state.ignored)
+        ignored = [*state.ignored, *theirs.paths]
+        git = clone(workspace.objects, folder.workspace, base, branch=state.branch, ignored=ignored)
     except GitError as error:
         hint = "If this is a sparse partial clone, fetch its files first: git sparse-checkout disable"
         raise UsageError(f"{error} {hint}") from None
@@ -45,13 +47,14 @@ def create_workspace(workspace: Workspace, state: TreeState, base: str, output_d
     if tracked := [name for name in RECORD_FILES if os.path.lexists(folder.workspace / name)]:
         git.succeeds("update-index", "--skip-worktree", "--", *tracked)
     workspace.copy_in(carried.copied, folder.workspace)
+    theirs.lay_into(folder.workspace)
     outputs.remember(folder, output_dir)
     nested = [path for path in state.ignored if has_git(root / path) and not carry.is_dependency(root, path)]
     large = {path for path in carried.copied if is_large(root / path) and not path.startswith(f"{output_dir}/")}
     if apart := [*nested, *large.difference(workspace.repository.ignored_among(list(large)))]:
         _apart_list(folder).write_text(json.dumps(apart))
-    is_snapshot = base != state.head and bool(state.dirty)
-    return Based(base, state.head, state.branch, is_snapshot, carried.mounted, carried.withheld)
+    is_dirty = bool(state.untracked or (base != state.head and state.dirty))
+    return Based(base, state.head, state.branch, is_dirty, carried.mounted, carried.withheld)
 
 
 def stranded_work(folder: TaskFolder) -> list[str]:

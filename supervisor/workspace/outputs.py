@@ -1,20 +1,23 @@
-"""Results in a git-ignored `output_dir`, which no commit can carry."""
+"""Results that no commit carries: those in a git-ignored `output_dir`, and changes to the user's untracked files."""
 
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
 from ...rules.verdict.claim import Change
 from ...sandbox.files import read_inside, remove_tree, write_inside
-from ..base.files import read_or_empty
+from ..base.files import read_or_empty, write_atomically
 from ..store.paths import TaskFolder
+from . import untracked
+from .git import Git, GitError, nul_separated
 from .workspace import Workspace
 
 MAX_OUTPUT_BYTES = 256 * 1024 * 1024
+_MAX_DIFF = 32 * 1024 * 1024
 _NO_RESULTS = (".git", *CACHES, *DEPENDENCY_FOLDERS)
 
 
@@ -33,11 +36,12 @@ def collect(workspace: Workspace, commit: str) -> tuple[list[Change], list[str]]
     folder = workspace.folder
     remove_tree(folder.outputs)
     output_dir, before = _remembered(folder)
+    taken, left_out = untracked.collect(folder), []
     if output_dir == ".":
-        return [], []
+        return taken, []
     tracked = set(workspace.imports.records("ls-tree", "-r", "--name-only", commit, "--", output_dir))
+    tracked.update(untracked.kept(folder).paths)
     room = 4 * MAX_OUTPUT_BYTES if workspace.repository.ignored_among([f"{output_dir}/new"]) else -1
-    taken, left_out = [], []
     for path in _paths(folder.workspace, output_dir):
         if path in tracked or before.get(path) == _digest(content := _read(folder.workspace, path)):
             continue
@@ -54,43 +58,58 @@ def collected(folder: TaskFolder) -> Iterator[tuple[str, bytes]]:
     return ((path, _read(folder.outputs, path) or b"") for path in _paths(folder.outputs, "."))
 
 
-def conflicts(folder: TaskFolder, root: Path) -> list[str]:
-    """Those that the user has written too, since the task began, or that lie behind a link of theirs."""
-    _, before = _remembered(folder)
-
-    def is_in_the_way(path: str, content: bytes) -> bool:
-        if not os.path.lexists(root / path):
-            return not is_vacant(root / path)
+def to_deliver(workspace: Workspace) -> Iterator[tuple[str, bytes | None]]:
+    """Each with the content that the user is to get, or None if that would undo what they wrote meanwhile."""
+    folder, root = workspace.folder, workspace.repository.root
+    before, theirs = _remembered(folder)[1], untracked.kept(folder)
+    for path, content in collected(folder):
         current = _read(root, path)
-        return current is None or (current != content and _digest(current) != before.get(path))
+        if not os.path.lexists(root / path) or current == content:
+            yield path, content
+        elif current is not None and (theirs.folder / path).is_file():
+            yield path, _merged(workspace, root / path, theirs.folder / path, folder.outputs / path, content)
+        else:
+            yield path, content if current is not None and _digest(current) == before.get(path) else None
 
-    return [path for path, content in collected(folder) if is_in_the_way(path, content)]
+
+def _merged(workspace: Workspace, users: Path, original: Path, agents: Path, content: bytes) -> bytes | None:
+    if users.read_bytes() == original.read_bytes():
+        return content
+    with suppress(GitError):
+        return workspace.imports.raw("merge-file", "-p", str(users), str(original), str(agents))
+    return None
 
 
-@contextmanager
-def delivered(folder: TaskFolder, root: Path) -> Iterator[None]:
-    """The files are written first, and take their places only if the block succeeds."""
-    partial = {}
-    try:
-        for path, content in collected(folder):
-            partial[path] = f"{path}.hguard-new"
-            write_inside(root, partial[path], content, mode(root / path) or mode(folder.outputs / path))
-        yield
-        for path, name in partial.items():
-            os.replace(root / name, root / path)
-    finally:
-        for name in partial.values():
-            (root / name).unlink(missing_ok=True)
+def diff_text(workspace: Workspace) -> str:
+    """A patch of the results against what they would replace, or did. It is not yet fit for a terminal."""
+    folder, root = workspace.folder, workspace.repository.root
+    if not folder.outputs.is_dir():
+        return read_or_empty(_delivered_diff(folder)).decode(errors="replace")
+    theirs, paths, trees = untracked.kept(folder).folder, list(_paths(folder.outputs, ".")), []
+    originals = [path for path in paths if (theirs / path).is_file()]
+    replaced = [path for path in set(paths).difference(originals) if _read(root, path) is not None]
+    for side in ({theirs: originals, root: replaced}, {folder.outputs: paths}):
+        with workspace.imports.own_index(None, folder.scratch) as git:
+            for place, names in side.items():
+                if names:
+                    there = Git(place, {**git.env, "GIT_WORK_TREE": str(place)})
+                    there("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_separated(names))
+            trees.append(git("write-tree"))
+    return workspace.imports.head_of_output(_MAX_DIFF, "diff-tree", "-r", "-p", *trees).decode(errors="replace")
+
+
+def keep_diff(workspace: Workspace) -> None:
+    """Before they are delivered, after which there is nothing to compare."""
+    if workspace.folder.outputs.is_dir():
+        write_atomically(_delivered_diff(workspace.folder), diff_text(workspace).encode(), 0o600)
+
+
+def _delivered_diff(folder: TaskFolder) -> Path:
+    return folder.root / "outputs.diff"
 
 
 def is_real_folder(path: Path) -> bool:
     return path.is_dir() and path.resolve() == path
-
-
-def is_vacant(path: Path) -> bool:
-    """Nothing is there, and no file or link stands where a folder above it would."""
-    nearest = next(file for file in (path, *path.parents) if os.path.lexists(file))
-    return nearest != path and is_real_folder(nearest)
 
 
 def _paths(root: Path, top: str) -> Iterator[str]:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from ...rules.delivery import TreeState
+from ...rules.delivery import CUT_OFF, TreeState
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS, is_secret
 from ...rules.record import RECORD_FILES
-from ..base.errors import MachineError, UsageError
+from ..base.errors import HguardError, MachineError, UsageError
 from ..base.files import read_or_empty, write_atomically
 from ..base.places import has_git
 from ..store.locks import locked
@@ -22,6 +22,17 @@ from .git import NO_USER_CONFIG, Git, GitError, nul_separated
 
 _LARGE_FILE = 50 * 1024 * 1024  # untracked data, which would bloat the user's repository
 SHADOW_BRANCH = "main"
+INTENT = "landing.json"  # in the project's state folder, from before a landing changes anything until it is over
+# What git leaves in its folder meanwhile. A rebase comes first, since it may be in the middle of one of the others.
+_OPERATIONS = {
+    "rebase-apply/applying": "am",
+    "rebase-apply": "rebase",
+    "rebase-merge": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "BISECT_LOG": "bisect",
+}
 
 
 @lru_cache(8)
@@ -37,14 +48,18 @@ class Repository:
         self.own_files: tuple[str, ...] = RECORD_FILES  # which never make the tree dirty
         self.scratch = state / "scratch"
         self.lock = state / "repository.lock"
+        self.tree_lock, self.intent = state / "tree.lock", state / INTENT
         self.is_shadow = not has_git(root)
         self.git = self._shadow(state / "shadow.git") if self.is_shadow else Git(root)
         try:
-            facts = self.git("rev-parse", "--show-object-format", "--git-path", "objects", "--git-common-dir")
+            facts = self.git(
+                "rev-parse", "--show-object-format", "--git-path", "objects", "--git-common-dir", "--git-dir"
+            )
         except GitError as error:
             raise UsageError(str(error)) from None
-        self.object_format, objects, common = facts.split("\n")
+        self.object_format, objects, common, git_dir = facts.split("\n")
         self.objects, self.common = (root / objects).resolve(), (root / common).resolve()
+        self.git_dir = (root / git_dir).resolve()  # a linked worktree has its own
 
     def state(self) -> TreeState:
         """For a folder without git, this also records it as it is now, so that it is never dirty."""
@@ -52,39 +67,73 @@ class Repository:
             return self._status()
         with locked(self.lock.with_name("shadow.lock")) as lock:
             state, git = self._status(), self.git._replace(holding=(*self.git.holding, lock))
-            if state.dirty or not state.head:
+            if (state.dirty or not state.head) and not state.operation:
+                for name in ("index", "HEAD", f"refs/heads/{SHADOW_BRANCH}"):  # a living git would hold our lock
+                    (self.git_dir / f"{name}.lock").unlink(missing_ok=True)
                 self._stage(git, state.dirty)
                 head = git.commit(
                     self._write_tree(git), [state.head] if state.head else [], "The folder as hguard found it"
                 )
                 git("update-ref", "HEAD", head)
-                return state._replace(head=head, dirty=[])
+                return state._replace(head=head, dirty=[], untracked=())
             return state
 
-    def snapshot(self, state: TreeState) -> str:
-        """A commit that holds the working tree: HEAD itself when there is nothing else."""
-        if state.head and not state.dirty:
+    def snapshot(self, state: TreeState, with_untracked: bool = False) -> str:
+        """A commit that holds the working tree: HEAD itself when there is nothing else.
+
+        One with untracked files must never get into a branch.
+        """
+        left_out = () if with_untracked else state.untracked
+        if state.head and len(state.dirty) == len(left_out):
             return state.head
         with self.git.own_index(state.head, self.scratch) as git:
-            self._stage(git, state.dirty)
+            self._stage(git, state.dirty, left_out)
             tree = self._write_tree(git)
         if state.head and tree == self.git.tree(state.head):
             return state.head
-        message = "Uncommitted work, as hguard found it" if state.dirty else "Start"
+        message = "Uncommitted work, as hguard found it" if len(state.dirty) > len(left_out) else "Start"
         return self.git.commit(tree, [state.head] if state.head else [], message)
 
-    def settled(self) -> AbstractContextManager[int]:
+    @contextmanager
+    def settled(self) -> Iterator[int]:
         """Held while work is written into the tree, and by whoever must not see that half done."""
-        return locked(self.lock.with_name("tree.lock"))
+        with locked(self.tree_lock) as lock:
+            if self.intent.exists():
+                raise HguardError(f"In {self.root}, {CUT_OFF}.")
+            yield lock
 
     def pin(self, task_id: str, base: str) -> None:
         """Keep the base from the user's `git gc`."""
         if not os.access(self.common / "refs", os.W_OK):
             raise MachineError(f"{self.common} is read-only, so no work could land. Use a clone that you may write to.")
-        self.git("update-ref", f"refs/hguard/{task_id}/base", base)
+        self.set_own_ref(f"refs/hguard/{task_id}/base", base)
 
     def unpin(self, task_id: str) -> None:
-        self.git("update-ref", "-d", f"refs/hguard/{task_id}/base")
+        # To delete any ref git locks all packed ones, and a kill would leave that lock for the user to find.
+        ref = f"refs/hguard/{task_id}/base"
+        if (self.common / ref).is_file():
+            (self.common / ref).unlink()
+        if self.git.succeeds("show-ref", "--verify", ref):
+            self.git("update-ref", "-d", ref)
+
+    def set_own_ref(self, ref: str, commit: str) -> None:
+        """For a ref that only the holder of a task's lock writes. So a lock on it is from a git that was killed."""
+        if (lock := self.common / f"{ref}.lock").is_file():
+            lock.unlink(missing_ok=True)
+        self.git("update-ref", ref, commit)
+
+    def setting(self, name: str, kind: str = "path") -> str:
+        """As the user's configuration has it, whatever hguard lays over it."""
+        try:
+            fields = self.git.records("config", "--show-scope", f"--type={kind}", "--get-all", name)
+        except GitError:  # as it is when there is none
+            return ""
+        values = [
+            value
+            for scope, value in zip(fields[::2], fields[1::2], strict=True)
+            if value != os.devnull or scope != "command"
+        ]
+        return values[-1] if values else ""
 
     def object_folders(self) -> list[Path]:
         """Its own, and those that it borrows in turn."""
@@ -95,14 +144,19 @@ class Repository:
             folders += [other for other in borrowed if other not in folders and other.is_dir()]
         return folders
 
-    def ignored_among(self, paths: list[str]) -> list[str]:
-        git = self.git.with_patterns()
+    def ignored_among(self, paths: list[str], tree: Path | None = None) -> list[str]:
+        """By the .gitignore files in `tree`, if one is given."""
+        git = (self.git_in(tree) if tree else self.git).with_patterns()
         try:
             asked = nul_separated([f"./{path}" for path in paths])
             found = git("check-ignore", "-z", "--no-index", "--stdin", stdin=asked) if paths else ""
         except GitError:  # as it is when there are none
             return []
         return [path.removeprefix("./") for path in found.split("\0")[:-1]]
+
+    def git_in(self, tree: Path) -> Git:
+        """This repository with another folder as its working tree."""
+        return Git(tree, {**self.git.env, "GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(tree)})
 
     def exclude(self, name: str) -> None:
         """Keep one of hguard's own files out of `git status`."""
@@ -125,6 +179,7 @@ class Repository:
         records = self.git.records("status", *flags.split(), "--untracked-files=all", "--ignored=matching")
         facts = dict(record[2:].split(" ", 1) for record in records if record.startswith("# branch."))
         dirty: list[str] = []
+        untracked: list[str] = []
         ignored: dict[str, None] = {}
         for record in records:
             kind, path = record[0], record.split(" ", {"1": 8, "u": 10}.get(record[0], 1))[-1]
@@ -134,6 +189,7 @@ class Repository:
                 ignored[apart.rstrip("/")] = None
             else:
                 dirty.append(path)
+                untracked += [path] if kind == "?" else []
         head, branch = facts["branch.oid"], facts["branch.head"]
         unmerged = any(record.startswith("u ") for record in records)
         return TreeState(
@@ -142,7 +198,16 @@ class Repository:
             dirty,
             list(ignored),
             unmerged,
+            untracked,
+            self._operation(),
         )
+
+    def _operation(self) -> str | None:
+        if self.intent.exists():
+            return "landing"
+        # Between two commits of a series, only the list of those to come is there.
+        series = {b"pick": "cherry-pick", b"reve": "revert"}.get(read_or_empty(self.git_dir / "sequencer/todo")[:4])
+        return next((name for file, name in _OPERATIONS.items() if (self.git_dir / file).exists()), series)
 
     def _kept_apart(self, path: str) -> str | None:
         """The leading part of an untracked path that must not go into a snapshot, even if git would take it."""
@@ -162,12 +227,12 @@ class Repository:
         git("mktree")  # git takes the empty tree for granted and does not store it, but fsck misses it
         return git("write-tree")
 
-    def _stage(self, git: Git, paths: list[str]) -> None:
+    def _stage(self, git: Git, paths: list[str], left_out: Sequence[str] = ()) -> None:
         def is_there(path: str) -> bool:
             file = self.root / path
             return os.path.lexists(file) and os.path.realpath(file.parent) == str(file.parent)
 
-        there = [path for path in paths if is_there(path)]
+        there = sorted(filter(is_there, set(paths).difference(left_out)))
         if gone := sorted(set(paths) - set(there)):
             git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(gone))
         git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=nul_separated(there))

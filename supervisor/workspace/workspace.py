@@ -27,6 +27,7 @@ class Workspace:
         self.on_connection: Callable[[Connection], None] | None = None  # for any of its sandboxes, from any thread
         self.mounted: Sequence[str] = ()  # ignored paths that are too large to copy
         self.ignored: Sequence[str] = ()  # in the user's project
+        self.checks_get_untracked = True  # not where the commit under test holds them itself
         self.network = Network(options.network or "private", tuple(options.allow_hosts), tuple(options.forward_ports))
         self.options = options
         lent = [Path(path) for path in options.lend]

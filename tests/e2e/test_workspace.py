@@ -172,9 +172,9 @@ def test_submodules_are_at_their_pinned_commit(scratch):
 
 
 def test_the_base_outlives_the_users_gc(notes):
-    notes.write({"draft.txt": "only in the snapshot"})
+    notes.write({"draft.txt": "only in the snapshot"}).git("add", "draft.txt")
     notes.run(NOTE, expect=1)
-    notes.sh("rm draft.txt; git reflog expire --expire=now --all; git gc -q --prune=now")
+    notes.sh("git rm -qf draft.txt; git reflog expire --expire=now --all; git gc -q --prune=now")
     assert "only in the snapshot" in notes.run(f"git show HEAD:draft.txt; {FINISH}", expect=0).stderr
 
 

@@ -1,4 +1,4 @@
-"""Kills the supervisor, or fills its disk, at seeded points, and checks that nothing is lost.
+"""Kills the supervisor with or without its children, or fills its disk, at seeded points, and checks that nothing is lost.
 
 .venv/bin/python tests/support/faults.py kill 200
 .venv/bin/python tests/support/faults.py fill 20
@@ -17,6 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
+import psutil
+
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parents[1])
 
@@ -31,7 +33,7 @@ PHASES = {
     "advancing": ("launched", 0.2),
     "alerting": ("alert", 0.1),
     "verifying": ("verifying", 0.2),
-    "landing": ("exited", 0.12),
+    "landing": ("exited", 0.2),
 }
 # It notes in its home what was acknowledged. Each file is written once, so a lost workspace shows.
 AGENT = f"""
@@ -61,7 +63,9 @@ def trial(fault, seed):
         while supervisor.poll() is None and trigger not in _kinds(scratch):
             time.sleep(0.002)
         time.sleep(chance.uniform(0, length))
-        if fault == "kill":
+        if fault == "kill" and seed // len(PHASES) % 3:
+            kill_with_children(supervisor)
+        elif fault == "kill":
             supervisor.kill()
         else:
             _fill(scratch.folder / "filler")
@@ -77,6 +81,19 @@ def trial(fault, seed):
             raise AssertionError(f"{fault}, seed {seed}, {phase}: {error}\n{said.decode()}") from error
 
 
+def kill_with_children(process):
+    """As a power cut would. All are frozen first, so that none gets to react to another's end."""
+    family = [psutil.Process(process.pid)] if process.poll() is None else []
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.suspend()
+            family += member.children()
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+    process.wait(90)
+
+
 def _check_and_finish(scratch, hook):
     task, folder = scratch.task(), scratch.task_folder()
     events = scratch.events()
@@ -84,7 +101,9 @@ def _check_and_finish(scratch, hook):
     assert set(acknowledged) & {"plan", "execute", "verify"} <= set(task["advanced"])
     assert acknowledged.count("violation") <= task["violations"]
     assert task["status"] == "completed" if "done" in acknowledged else task["status"] in ("completed", "incomplete")
-    assert not is_held(folder / "lock") and not list((scratch.project / ".git").rglob("*.lock"))
+    # A lock on one of the task's own refs is in nobody's way, and goes when hguard next writes that ref.
+    locks = [lock for lock in (scratch.project / ".git").rglob("*.lock") if lock.stem not in ("base", "T-001")]
+    assert not is_held(folder / "lock") and not locks
     with closing(sqlite3.connect(scratch.state / "ledger.db")) as ledger:
         assert ledger.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     assert _landed(scratch) in (0, FILES)
@@ -94,7 +113,7 @@ def _check_and_finish(scratch, hook):
         scratch.hguard("run", "T-001", expect=0)
     scratch.hguard("apply", "T-001", expect=0)
     assert _landed(scratch) == FILES and wrote in ("", scratch.read("file-1"))
-    assert scratch.events()[: len(events)] == events
+    assert scratch.events()[: len(events)] == events and not list((scratch.project / ".git").rglob("*.lock"))
 
     def all_alerts_arrived():
         scratch.hguard("check", expect=0)

@@ -1,0 +1,198 @@
+"""The moment in which the user's folder changes. What is meant is on disk first, so any command can end it well.
+
+The files change, then the branch, then the index. A landing counts once the branch has moved or, where none moves,
+once the ledger has it. Cut off before that, it is undone; after that, it is finished.
+"""
+
+import json
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ...rules.events import Applied, Unapplied
+from ...rules.text import listing
+from ...sandbox.files import remove_tree
+from ..base.errors import HguardError, explained
+from ..base.files import read_or_empty, write_atomically
+from ..store.journal import Journal
+from ..store.locks import Busy, locked
+from ..store.paths import TaskFolder, project_folder
+from ..store.project import Project
+from ..workspace.git import Git
+from ..workspace.repository import INTENT, Repository, repository_of
+from .swap import Swap, exchange, note_landed, put_back
+
+_PATIENCE = 30.0  # for a landing that is still alive
+_OUR_LOCK = b"hguard is landing work here. If it was cut off, run: hguard status\n"
+
+
+class Intent(NamedTuple):
+    task: str
+    how: str
+    head: str | None
+    branch: str | None
+    moves_to: str | None
+    saved: str  # the name of the folder, in the task's, with what is replaced
+    swaps: list[Swap]
+    landings_before: int = 0
+
+
+def recover(project: Project) -> str | None:
+    """For the start of a command. Returns what to tell the user; one look at the disk if all is well."""
+    if not (project_folder(project.id) / INTENT).exists():
+        return None
+    repository = repository_of(project)
+    with explained(), suppress(Busy), locked(repository.tree_lock, _PATIENCE) as lock:
+        if stored := read_or_empty(repository.intent):
+            intent = Intent(*json.loads(stored))
+            intent = intent._replace(swaps=[Swap(*fields) for fields in intent.swaps])
+            journal = Journal(project, intent.task)
+            move = Move(repository, project.folder(intent.task), journal, intent, lock)
+            if move.counts():
+                move.finish()
+                return f"The landing of {intent.task} was cut off, and is now finished: {intent.how}."
+            why = f"its landing was cut off, and has been undone{move.undo()}"
+            journal.record(Unapplied(why))
+            return f"{intent.task} is not applied: {why}. To bring it in: hguard apply {intent.task}"
+    return None
+
+
+class Move:
+    """`lock` is the tree's. Each git holds it too, so whoever has it knows that no git of an earlier move lives."""
+
+    def __init__(self, repository: Repository, folder: TaskFolder, journal: Journal, intent: Intent, lock: int) -> None:
+        self._repository, self._folder, self._journal, self._intent = repository, folder, journal, intent
+        self._git, self._saved = repository.git._replace(holding=[lock]), folder.root / intent.saved
+        self._index, self._index_lock = repository.git_dir / "index", repository.git_dir / "index.lock"
+        self._next_index = repository.git_dir / "hguard-index"
+        self._moving = repository.intent.with_suffix(".moving")  # made just before git is to move the branch
+        self._ref = f"refs/heads/{intent.branch}" if intent.branch else "HEAD"
+
+    def carry_out(self, staging: Path) -> None:
+        intent = self._intent
+        self._moving.unlink(missing_ok=True)
+        write_atomically(self._repository.intent, json.dumps(intent).encode(), 0o600, durable=True)
+        _sync(self._repository.intent.parent)
+        try:
+            if intent.moves_to:
+                self._lock_index()
+                if not self._is_checked_out(intent.head):
+                    raise HguardError("the project changed again while the work was checked")
+                self._prepare_index(intent.moves_to)
+            if written := exchange(self._repository.root, intent.swaps, staging):
+                raise HguardError(f"{listing(written)} changed just as the work was landing, so it did not land.")
+            if intent.moves_to:
+                self._moving.touch()
+                self._git("update-ref", "-m", f"hguard: {intent.task}", "HEAD", intent.moves_to, intent.head or "")
+            else:
+                self._record()
+        finally:
+            self.finish() if self.counts() else self.undo()
+
+    def counts(self) -> bool:
+        moves_to = self._intent.moves_to
+        return self._is_recorded() or bool(moves_to and self._git.is_ancestor(moves_to, self._ref))
+
+    def finish(self) -> None:
+        intent = self._intent
+        self._free_refs()
+        if intent.moves_to and self._is_checked_out(intent.moves_to):
+            self._lock_index()
+            self._prepare_index(intent.moves_to).succeeds("update-index", "-q", "--refresh")
+            os.replace(self._next_index, self._index)
+            if intent.head:
+                write_atomically(self._index.with_name("ORIG_HEAD"), f"{intent.head}\n".encode())
+        self._unlock_index()
+        note_landed(self._saved, intent.swaps)
+        self._record()
+        remove_tree(self._folder.outputs)
+        self._repository.intent.unlink()
+
+    def undo(self) -> str:
+        """Returns the rest of a sentence, on what the user has written meanwhile."""
+        self._free_refs()
+        head, swaps = self._intent.head, self._intent.swaps
+        if head and self._git.succeeds("rev-parse", "--verify", "HEAD"):
+            committed_since = set(self._git.records("diff-tree", "-r", "--name-only", head, "HEAD"))
+            swaps = [swap for swap in swaps if swap.path not in committed_since]
+        left = put_back(self._repository.root, swaps, self._saved)
+        self._unlock_index()
+        if not (is_whole := not left and swaps == self._intent.swaps):
+            note_landed(self._saved, self._intent.swaps)
+        self._repository.intent.unlink()
+        if is_whole:
+            remove_tree(self._saved)
+            return ""
+        names = listing(left) or "what you committed"
+        return f", but for {names}, which you have changed since (the older files are in {self._saved})"
+
+    def _is_recorded(self) -> bool:
+        return len(self._journal.all(Applied)) > self._intent.landings_before
+
+    def _record(self) -> None:
+        if not self._is_recorded():
+            self._journal.record(Applied(self._intent.how, self._intent.moves_to))
+
+    def _is_checked_out(self, commit: str | None) -> bool:
+        at = self._git("rev-parse", "--revs-only", "HEAD") or None
+        return (at, self._git("branch", "--show-current") or None) == (commit, self._intent.branch)
+
+    def _prepare_index(self, commit: str) -> Git:
+        """A copy takes the change, so that no git of ours ever holds the lock on the real one."""
+        self._remove_next_index()
+        with suppress(FileNotFoundError):
+            shutil.copy2(self._index, self._next_index)
+        git = self._git._replace(env={**self._git.env, "GIT_INDEX_FILE": str(self._next_index)})
+        git("read-tree", "-m", "-i", self._intent.head or git("mktree"), commit)
+        return git
+
+    def _lock_index(self) -> None:
+        """As git does it, but with words in the lock that show whose it is."""
+        if read_or_empty(self._index_lock) == _OUR_LOCK:
+            return
+        try:
+            with self._index_lock.open("xb", buffering=0) as lock:
+                try:
+                    lock.write(_OUR_LOCK)
+                except OSError:
+                    self._index_lock.unlink()
+                    raise
+        except FileExistsError:
+            raise HguardError(
+                f"Another git holds {self._index_lock}. Let it end, or remove that file if none is running."
+            ) from None
+
+    def _unlock_index(self) -> None:
+        self._remove_next_index()
+        if read_or_empty(self._index_lock) == _OUR_LOCK:
+            self._index_lock.unlink()
+
+    def _remove_next_index(self) -> None:
+        for file in (self._next_index, self._next_index.with_suffix(".lock")):
+            file.unlink(missing_ok=True)
+
+    def _free_refs(self) -> None:
+        """Git writes the new commit into the branch's lock, and leaves that of HEAD empty.
+
+        An empty one is ours if it was made as our git ran, while our lock on the index has kept the user's git out.
+        """
+        for lock in (self._repository.git_dir / "HEAD.lock", self._repository.common / f"{self._ref}.lock"):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                made, content, began = lock.stat().st_mtime, lock.read_text().strip(), self._moving.stat().st_mtime
+                if not content and 0 <= made - began < 5 and read_or_empty(self._index_lock) == _OUR_LOCK:
+                    time.sleep(0.5)  # a living git lets go of a ref far sooner
+                    if lock.stat().st_mtime == made:
+                        lock.unlink()
+                elif content == self._intent.moves_to:
+                    lock.unlink()
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

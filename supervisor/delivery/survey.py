@@ -1,0 +1,192 @@
+"""Everything that a landing would write, remove or replace in the user's folder. Nothing changes there yet."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ...rules.delivery import Holding, Occupant, TreeState, fate
+from ...rules.text import listing
+from ...rules.verdict.claim import Change
+from ...sandbox.files import write_inside
+from ..base.errors import HguardError
+from ..base.places import has_git
+from ..workspace import outputs
+from ..workspace.git import Git, nul_separated
+from ..workspace.workspace import Workspace
+from .swap import FOLDER, NOTHING, Swap, look
+
+_SUBMODULE = "160000"
+
+
+class Plan(NamedTuple):
+    state: TreeState
+    ours: str  # the user's working tree, as a commit
+    result: str  # the same with the task's changes
+
+    @property
+    def is_clean(self) -> bool:
+        return self.ours == self.state.head or not (self.state.head or self.state.dirty)
+
+    @property
+    def moves_branch(self) -> bool:
+        return self.is_clean and self.result != self.ours
+
+
+class Survey:
+    """The new files are written into `staging`, as git would check them out."""
+
+    def __init__(self, workspace: Workspace, plan: Plan, changed: Sequence[Change], staging: Path) -> None:
+        self._repository, self._plan, self._staging = workspace.repository, plan, staging
+        self._root, self._git = workspace.repository.root, workspace.repository.git
+        self._old: dict[str, str] = {}
+        self._new: dict[str, str] = {}
+        self._holdings: dict[str, Holding] = {}
+        self._in_the_way: set[str] = set()
+        if changed:
+            self._add_changes(self._within_checkout(changed))
+        self._add_results(workspace)
+        for path in [path for path, new in self._new.items() if new]:
+            self._make_room(path)
+        if plan.moves_branch and plan.state.head:
+            self._find_staged({change.path for change in changed})
+        self.occupants = [Occupant(path, held, path in self._in_the_way) for path, held in self._holdings.items()]
+
+    def swaps(self) -> list[Swap]:
+        fates = {occupant.path: fate(occupant) for occupant in self.occupants}
+        wanted = {path: new for path, new in self._new.items() if fates.get(path) != "keep"}
+        needed = {folder for path, new in wanted.items() if new for folder in (path, *_above(path))}
+        emptied = {folder for path, new in wanted.items() if not new for folder in _above(path)} - needed
+        # Whoever stands in a folder that is removed is left nowhere.
+        wanted |= {path: NOTHING for path in emptied if self._look(path) == FOLDER and not _is_here(self._root / path)}
+        return [
+            Swap(path, old, new, fates.get(path) == "save" and old not in (new, FOLDER))
+            for path, new in wanted.items()
+            if (old := self._look(path)) != new or new not in (FOLDER, NOTHING)
+        ]
+
+    def _look(self, path: str) -> str:
+        if path not in self._old:
+            self._old[path] = look(self._root, path)
+        return self._old[path]
+
+    def _within_checkout(self, changed: Sequence[Change]) -> list[Change]:
+        skipped = {record[2:] for record in self._git.records("ls-files", "-t") if record[0] == "S"}
+        absent = {change.path for change in changed if change.path in skipped and not self._look(change.path)}
+        if absent and not self._plan.is_clean:
+            raise HguardError(
+                f"{listing(sorted(absent))} is outside your sparse checkout. Commit or stash your work first."
+            )
+        return [change for change in changed if change.path not in absent]
+
+    def _add_changes(self, changed: Sequence[Change]) -> None:
+        self._check_out(changed)
+        ours, state = self._git.entries(self._plan.ours), self._plan.state
+        submodules = {path for path, (mode, _) in ours.items() if mode == _SUBMODULE}
+        there = {c.path: ours[c.path] for c in changed if c.status != "A" and self._look(c.path)}
+        removed = {change.path for change in changed if change.status == "D"}
+        layers: list[tuple[Holding, Sequence[str]]] = [  # the later one holds
+            ("committed", list(there)),
+            ("newly ignored", self._repository.ignored_among(sorted(removed), self._staging)),
+            ("edited", state.dirty),
+            ("untracked", [path for path in state.untracked if path in removed]),
+            ("overlooked", self._differing({path: there[path] for path in there.keys() - submodules})),
+        ]
+        self._holdings = {path: held for held, paths in layers for path in paths if path in there}
+        for change in changed:
+            if change.path in submodules and change.mode != _SUBMODULE and self._look(change.path) == FOLDER:
+                self._remove_submodule(change.path)
+        for change in changed:
+            if change.status == "D":
+                self._new[change.path] = NOTHING
+            elif change.mode == _SUBMODULE:
+                self._new[change.path] = FOLDER
+            else:
+                self._write(change.path)
+
+    def _check_out(self, changed: Sequence[Change]) -> None:
+        """With every .gitignore, to tell what git will ignore afterwards."""
+        paths = {change.path for change in changed if change.status != "D" and change.mode != _SUBMODULE}
+        # Git goes by the .gitattributes of its working tree if it finds any, and runs the user's filters there.
+        is_outdated = any(os.path.basename(change.path) == ".gitattributes" for change in changed)
+        tree = self._repository.git_in(self._staging) if is_outdated else self._git
+        with tree.own_index(self._plan.result, self._repository.scratch) as git:
+            paths.update(path for path in git.records("ls-files") if os.path.basename(path) == ".gitignore")
+            git("checkout-index", f"--prefix={self._staging}/", "-z", "--stdin", stdin=nul_separated(sorted(paths)))
+
+    def _differing(self, entries: dict[str, tuple[str, str]]) -> list[str]:
+        """By content, in an index that has no flags and remembers no times."""
+        with self._git.own_index(None, self._repository.scratch) as git:
+            lines = [f"{mode} {blob}\t{path}" for path, (mode, blob) in entries.items()]
+            git("-c", "core.ignoreStat=false", "update-index", "-z", "--index-info", stdin=nul_separated(lines))
+            git.succeeds("update-index", "-q", "--refresh")
+            return git.records("diff-files", "--name-only")
+
+    def _remove_submodule(self, top: str) -> None:
+        is_checked_out = has_git(self._root / top)
+        self._holdings[top] = "submodule"
+        for path in _below(self._root, top):
+            self._new[path] = NOTHING
+            self._holdings[path] = "submodule" if is_checked_out or self._look(path) == FOLDER else "foreign"
+        if is_checked_out:
+            self._holdings.update(dict.fromkeys(_work_in_submodule(self._root, top), "submodule work"))
+
+    def _add_results(self, workspace: Workspace) -> None:
+        for path, _ in outputs.collected(workspace.folder):
+            self._look(path)  # before it is judged, so that a later change is noticed
+        for path, content in outputs.to_deliver(workspace):
+            if content is None:
+                self._holdings[path] = "foreign"
+                continue
+            write_inside(self._staging, path, content, outputs.mode(workspace.folder.outputs / path))
+            self._write(path)
+            if self._look(path):
+                self._holdings[path] = "result"
+
+    def _write(self, path: str) -> None:
+        self._new[path] = look(self._staging, path)
+        if self._look(path).startswith("file") and self._new[path].startswith("file"):
+            # A private file stays private. Only whether it runs is the work's to say.
+            old, file = outputs.mode(self._root / path), self._staging / path
+            runs = old & 0o111 or (old & 0o444) >> 2
+            file.chmod(old & 0o666 | (runs if outputs.mode(file) & 0o100 else 0))
+
+    def _make_room(self, path: str) -> None:
+        for folder in _above(path):
+            self._new[folder] = FOLDER
+        replaces_folder = self._look(path) == FOLDER != self._new[path]
+        for place in (path, *_above(path), *(_below(self._root, path) if replaces_folder else ())):
+            self._in_the_way.add(place)
+            if self._look(place) not in (self._new.setdefault(place, NOTHING), NOTHING, FOLDER):
+                self._holdings.setdefault(place, "foreign")
+
+    def _find_staged(self, changed: set[str]) -> None:
+        folders = {folder for path in changed for folder in _above(path)}
+        for path in self._git.records("diff-index", "--cached", "--name-only", self._plan.ours):
+            if path in folders or not changed.isdisjoint((path, *_above(path))):
+                self._holdings[path] = "staged"
+
+
+def _work_in_submodule(root: Path, top: str) -> Iterator[str]:
+    git = Git(root / top)
+    flags = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=none")
+    yield from (f"{top}/{record[3:]}" for record in git.records("status", *flags))
+    unpushed = git("rev-list", "--abbrev-commit", "-n3", "--all", "--not", "--remotes", "--tags")
+    yield from (f"the commit {commit} in {top}" for commit in unpushed.split())
+
+
+def _above(path: str) -> Iterator[str]:
+    while path := os.path.dirname(path):
+        yield path
+
+
+def _below(root: Path, top: str) -> Iterator[str]:
+    for parent, folders, files in os.walk(root / top):
+        yield from (os.path.relpath(f"{parent}/{name}", root) for name in (*folders, *files))
+
+
+def _is_here(folder: Path) -> bool:
+    with suppress(OSError):
+        return folder.samefile(".")
+    return False

@@ -1,0 +1,105 @@
+"""The user's untracked files. The workspace and the checks get them as plain files, so that no commit holds them."""
+
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ...rules.verdict.claim import Change
+from ...sandbox.files import read_inside, remove_tree, write_inside
+from ..base.files import read_or_empty, write_atomically
+from ..store.paths import TaskFolder
+from .git import nul_separated
+from .workspace import Workspace
+
+_MAX_BYTES = 256 * 1024 * 1024
+
+
+class Untracked(NamedTuple):
+    folder: Path
+    paths: Sequence[str]
+
+    def lay_into(self, target: Path) -> None:
+        """Only where nothing else is, and never through a link."""
+        for path in self.paths:
+            file = target / path
+            nearest = next(place for place in (file, *file.parents) if os.path.lexists(place))
+            if (
+                nearest != file
+                and nearest.is_dir()
+                and nearest.resolve() == target.resolve() / nearest.relative_to(target)
+            ):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileNotFoundError, PermissionError):  # an editor's swap file; a container's output
+                    shutil.copy2(self.folder / path, file, follow_symlinks=False)
+
+
+def take(workspace: Workspace, paths: Sequence[str]) -> Untracked:
+    """Keep them as they are when the task begins, out of the agent's reach."""
+    copies = kept(workspace.folder).folder
+    remove_tree(copies)
+    copies.mkdir(parents=True)
+    Untracked(workspace.repository.root, paths).lay_into(copies)
+    _write(workspace.folder, "paths", [path for path in paths if os.path.lexists(copies / path)])
+    return kept(workspace.folder)
+
+
+def kept(folder: TaskFolder) -> Untracked:
+    """There are none for a task from before they were kept apart, whose base holds them."""
+    return Untracked(folder.root / "untracked", _read(folder, "paths"))
+
+
+def for_checks(workspace: Workspace) -> Untracked:
+    root = workspace.repository.root
+    if not workspace.checks_get_untracked or workspace.repository.is_shadow:
+        return Untracked(root, ())
+    if workspace.folder.workspace.is_dir():
+        return kept(workspace.folder)
+    return Untracked(root, workspace.repository.state().untracked)
+
+
+def collect(folder: TaskFolder) -> list[Change]:
+    """Put those that the agent changed with the task's results, and note those that it removed."""
+    theirs, changed, gone = kept(folder), [], []
+    for path in theirs.paths:
+        original, file = theirs.folder / path, folder.workspace / path
+        if original.is_symlink():
+            gone += [] if file.is_symlink() and file.readlink() == original.readlink() else [path]
+        elif (content := read_inside(folder.workspace, path, _MAX_BYTES)) is None:
+            gone.append(path)
+        elif (
+            runs := file.lstat().st_mode & 0o100
+        ) != original.stat().st_mode & 0o100 or content != original.read_bytes():
+            write_inside(folder.outputs, path, content, 0o755 if runs else 0o644)
+            changed.append(Change(path, "M", size=len(content)))
+    if theirs.paths:
+        _write(folder, "removed", gone)
+    return changed
+
+
+def removed(folder: TaskFolder) -> list[str]:
+    """By the agent, in its workspace; or replaced there by something that is no file."""
+    return _read(folder, "removed")
+
+
+def stripped(workspace: Workspace, base: str, commit: str, message: str) -> str | None:
+    """The same work as one commit without them, if any of its commits has one, as after `git add -f`."""
+    imports, paths = workspace.imports, kept(workspace.folder).paths
+    flags = ("--format=", "--name-only", "--no-renames", "--diff-filter=d", "-m")
+    if not paths or set(paths).isdisjoint(imports.records("log", *flags, f"{base}..{commit}")):
+        return None
+    with imports.own_index(commit, workspace.folder.scratch) as git:
+        nothing = "0" * len(commit)
+        git("update-index", "-z", "--index-info", stdin=nul_separated([f"0 {nothing}\t{path}" for path in paths]))
+        return imports.commit(git("write-tree"), [base], message)
+
+
+def _read(folder: TaskFolder, name: str) -> list[str]:
+    return list(json.loads(read_or_empty(folder.root / f"untracked-{name}.json") or "[]"))
+
+
+def _write(folder: TaskFolder, name: str, paths: Sequence[str]) -> None:
+    write_atomically(folder.root / f"untracked-{name}.json", json.dumps(paths).encode())
