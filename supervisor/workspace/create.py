@@ -67,7 +67,8 @@ def stranded_work(folder: TaskFolder) -> list[str]:
             return any(changed_since(str(path), made))
         return os.path.isfile(path) and path.resolve() == path and path.stat().st_ctime_ns > made
 
-    return [path for path in json.loads(read_or_empty(listed) or "[]") if has_changed(folder.workspace / path)]
+    apart = [path for path in json.loads(read_or_empty(listed) or "[]") if has_changed(folder.workspace / path)]
+    return apart + untracked.uncollected(folder)
 
 
 def _apart_list(folder: TaskFolder) -> Path:

@@ -3,8 +3,9 @@
 import json
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,25 +64,46 @@ def for_checks(workspace: Workspace) -> Untracked:
 
 def collect(folder: TaskFolder) -> list[Change]:
     """Put those that the agent changed with the task's results, and note those that it removed."""
-    theirs, changed, gone = kept(folder), [], []
-    for path in theirs.paths:
-        original, file = theirs.folder / path, folder.workspace / path
-        if original.is_symlink():
-            gone += [] if file.is_symlink() and file.readlink() == original.readlink() else [path]
-        elif (content := read_inside(folder.workspace, path, _MAX_BYTES)) is None:
-            gone.append(path)
-        elif (
-            runs := file.lstat().st_mode & 0o100
-        ) != original.stat().st_mode & 0o100 or content != original.read_bytes():
-            write_inside(folder.outputs, path, content, 0o755 if runs else 0o644)
-            changed.append(Change(path, "M", size=len(content)))
-    if theirs.paths:
-        _write(folder, "removed", gone)
+    if not (paths := kept(folder).paths):
+        return []
+    changed, digests = [], []
+    for path, content, mode in _edits(folder):
+        write_inside(folder.outputs, path, content, mode)
+        changed.append(Change(path, "M", f"100{mode:o}", len(content)))
+        digests.append(_digest(path, content))
+    _write(folder, "collected", digests)
+    _write(folder, "removed", [path for path in paths if not os.path.lexists(folder.workspace / path)])
     return changed
 
 
+def uncollected(folder: TaskFolder) -> list[str]:
+    """Changes that only the workspace has: those made after the verdict, new links, and files grown too large."""
+    theirs, collected = kept(folder), set(_read(folder, "collected"))
+
+    def is_beyond_delivery(file: Path, original: Path) -> bool:
+        if os.path.islink(file):
+            return not original.is_symlink() or file.readlink() != original.readlink()
+        return os.path.isfile(file) and file.stat().st_size > _MAX_BYTES
+
+    late = [path for path, content, _ in _edits(folder) if _digest(path, content) not in collected]
+    return late + [path for path in theirs.paths if is_beyond_delivery(folder.workspace / path, theirs.folder / path)]
+
+
+def _edits(folder: TaskFolder) -> Iterator[tuple[str, bytes, int]]:
+    theirs = kept(folder)
+    for path in theirs.paths:
+        if (content := read_inside(folder.workspace, path, _MAX_BYTES)) is not None:
+            original, runs = theirs.folder / path, (folder.workspace / path).lstat().st_mode & 0o100
+            if original.is_symlink() or runs != original.stat().st_mode & 0o100 or content != original.read_bytes():
+                yield path, content, 0o755 if runs else 0o644
+
+
+def _digest(path: str, content: bytes) -> str:
+    return f"{sha256(content).hexdigest()} {path}"
+
+
 def removed(folder: TaskFolder) -> list[str]:
-    """By the agent, in its workspace; or replaced there by something that is no file."""
+    """By the agent, in its workspace."""
     return _read(folder, "removed")
 
 
