@@ -1,45 +1,39 @@
-"""A queue file: a Markdown list or checklist, or else one task to a line."""
-
-from __future__ import annotations
+"""A queue file. Only what its author meant as open tasks runs, and a file that leaves this in doubt is refused."""
 
 import re
 
 from ..text import BadFile, plain
-from .markdown import blocks
+from .entries import QueueFile
+from .stories import parse_stories
+from .task_list import parse_task_list
 
 MAX_TASKS = 1000
-_BOX = re.compile(r"\[([ xX✓✔])\](?![(\[])\s*|\[\](?:\s+|$)")
-_FRONT_MATTER = re.compile(r"\A---\n[\w-]+:.*?\n---$", re.DOTALL | re.MULTILINE)
-_HEADING = re.compile(r"#(?!\d)")  # "#12 crashes" is a task
+_MAX_TASK_BYTES = 24 * 1024
+_JSON = re.compile(r"\s*+(?:\[\s*+)?\{\s*+[\"“'}/]|\s*+\[\s*+\"|\s*+\[\]\s*+$")
+_FRONT_MATTER = re.compile(r"\A\n*+---\n[\w-]+:.*?\n---$", re.DOTALL | re.MULTILINE)
 
 
-def parse_queue(text: str, name: str) -> list[str]:
-    """The open tasks in order. Ticked items are left out, and what is indented under an item belongs to it."""
-    text = re.sub("^[•・]\\s*", "- ", plain(text).replace("\xa0", " "), flags=re.MULTILINE)
+def parse_queue(text: str, name: str) -> QueueFile:
+    text = plain(text).replace("\xa0", " ").replace("\ufeff", "")
     # A task is known by its text, which an editor that trims lines must not change.
-    text = "\n".join(map(str.rstrip, text.split("\n")))
-    text = _FRONT_MATTER.sub(lambda match: "\n" * match[0].count("\n"), text)
-    entries = [(block.line, block.text) for block in blocks(text) if block.kind == "item"]
-    # Markdown would join such a line to the item above, and so lose a task whose dash was forgotten.
-    for line, entry in entries:
-        if stray := re.search(r"\n\S", entry):
-            problem = 'this is neither an item nor indented under one. Start it with "- ", or indent it.'
-            raise BadFile(name, problem, line + entry.count("\n", 0, stray.end()))
-    if not entries:
-        numbered = enumerate(map(str.strip, text.split("\n")), 1)
-        entries = [(number, line) for number, line in numbered if re.search(r"\w", line) and not _HEADING.match(line)]
-    if not entries:
-        raise BadFile(
-            name, 'it holds no task. Write one to a line, or a list with lines such as "- [ ] Fix the login".'
-        )
-    tasks: dict[str, int] = {}
-    for line, entry in entries:
-        box = _BOX.match(entry)
-        task = entry[box.end() :] if box else entry
-        if task in tasks:
-            raise BadFile(name, f"this repeats the task on line {tasks[task]}. Remove or reword one.", line)
-        if task and not (box and (box[1] or "").strip()):
-            tasks[task] = line
-    if len(tasks) > MAX_TASKS:
-        raise BadFile(name, f"it holds {len(tasks)} tasks, and a queue takes {MAX_TASKS}. Split the file.")
-    return list(tasks)
+    text = _unwrapped("\n".join(map(str.rstrip, text.split("\n"))))
+    is_json = _JSON.match(text) or (name.lower().endswith(".json") and text.strip())
+    queue = parse_stories(text, name) if is_json else parse_task_list(text, name)
+    if len(queue.tasks) > MAX_TASKS:
+        raise BadFile(name, f"it holds {len(queue.tasks)} tasks, and a queue takes {MAX_TASKS}. Split the file.")
+    seen: dict[str, int] = {}
+    for task, line in queue.tasks:
+        if task in seen:
+            raise BadFile(name, f"this repeats the task on line {seen[task]}. Remove or reword one.", line)
+        if len(task.encode()) > _MAX_TASK_BYTES:
+            problem = f"this task is over {_MAX_TASK_BYTES // 1024} KB. Put the rest in a file, and name that file."
+            raise BadFile(name, problem, line)
+        seen[task] = line
+    return queue
+
+
+def _unwrapped(text: str) -> str:
+    """Without front matter, or the fence around a file that was pasted from a chat. Lines keep their numbers."""
+    if text.lstrip().startswith("```") and text.rstrip().endswith("\n```") and text.count("```") == 2:
+        text = re.sub(r"```.*", "", text)
+    return _FRONT_MATTER.sub(lambda match: "\n" * match[0].count("\n"), text)

@@ -21,6 +21,7 @@ from ...sandbox.process import run
 from ..base.errors import Cancelled
 from ..settings.rulebook import Rulebook
 from ..workspace.checkout import bring_dependencies, check_out
+from ..workspace.sealed import sealed
 from ..workspace.workspace import Workspace
 from .setup import Needs, setup_commands
 
@@ -50,7 +51,9 @@ class Runner:
         checks: Sequence[Check],
         needs: Needs,
         overlay: Iterable[File] = (),
+        hidden: Mount | None = None,
     ) -> dict[str, CheckRun]:
+        """`hidden` holds the checker's tests. The setup does not see it, and the checks that do have no network."""
         workspace = self.workspace
         with workspace.scratch(purpose) as scratch:
             checkout = scratch / "checkout"
@@ -65,9 +68,11 @@ class Runner:
                 done = self._run_one(Check("setup", setup, SETUP_TIME_LIMIT), purpose, scratch, mounts)
                 if done.exit_code:
                     return {check.name: rules.after_failed_setup(done, setup, check.wants_report) for check in checks}
-            return {check.name: self._run_one(check, purpose, scratch, mounts) for check in checks}
+            return {check.name: self._run_one(check, purpose, scratch, mounts, hidden) for check in checks}
 
-    def _run_one(self, check: Check, purpose: Purpose, scratch: Path, mounts: Sequence[Mount]) -> CheckRun:
+    def _run_one(
+        self, check: Check, purpose: Purpose, scratch: Path, mounts: Sequence[Mount], hidden: Mount | None = None
+    ) -> CheckRun:
         workspace, checkout, log = self.workspace, scratch / "checkout", scratch / "output"
         reports = Mount(scratch / f"reports-{os.urandom(4).hex()}", Path("/run/hguard-reports"), "write")
         reports.source.mkdir()
@@ -75,6 +80,7 @@ class Runner:
         # A failure counts on any line, and behind a pipe.
         shell = ["bash", "-eo", "pipefail", "-c"] if shutil.which("bash") else ["sh", "-ec"]
         policy = workspace.policy(checkout, scratch, mounts=[*mounts, reports], env=_ENVIRONMENT)
+        policy = sealed(policy, hidden, workspace.backend) if hidden else policy
         self._log.record(events.Check(check.name, purpose, "running"))
         began = time.monotonic()
         outcome = run(
