@@ -48,15 +48,14 @@ class Delivery:
                     self._based, state, may_have_moved, not repository.is_shadow
                 ):
                     raise HguardError(obstacle)
-                plan = landing.plan(state, self._message())
-                self._check(landing, plan, accepted=False)
-                self._carry_out(landing, plan)
+                self._carry_out(landing, self._checked(landing, landing.plan(state, self._message()), accepted=False))
         except (HguardError, Cancelled) as error:
             self._journal.record(events.Unapplied(str(error) or "the session ended first"))
 
-    def apply(self, force: bool, accepting: Ended | None = None) -> list[str]:
-        """The user has asked, so the work is combined with whatever is there now. Returns how it landed, and remarks.
+    def apply(self, force: bool, accepting: Ended | None = None) -> str:
+        """The user has asked, so the work is combined with whatever is there now.
 
+        Returns how it landed, and then a line for each remark.
         `accepting` is recorded even if the work cannot land for now, but not if it is red together with the project.
         """
         task = self._journal.task
@@ -66,12 +65,11 @@ class Delivery:
                 landing = self._landing(accepting.commit if accepting else task.commit)
                 plan = landing.plan(self._repository.state(), self._message(), again=task.applied)
                 if task.applied and plan.result == plan.ours:
-                    return [_ALREADY]
-                if not force:
-                    self._check(landing, plan, is_accepted)
+                    return _ALREADY
+                plan = plan if force else self._checked(landing, plan, is_accepted)
             except HguardError as error:
                 if task.applied and isinstance(error, Conflict | GitError) and not self._was_dropped():
-                    return [f"{_ALREADY}, and the project has changed since"]
+                    return f"{_ALREADY}, and the project has changed since"
                 if not isinstance(error, RedCombination):
                     self.keep(accepting)
                 raise
@@ -91,9 +89,9 @@ class Delivery:
         applied = self._journal.last(events.Applied)
         return bool(applied and applied.commit and not self._repository.git.is_ancestor(applied.commit, "HEAD"))
 
-    def _check(self, landing: Landing, plan: Plan, accepted: bool) -> None:
+    def _checked(self, landing: Landing, plan: Plan, accepted: bool) -> Plan:
         if plan.result in (landing.commit, plan.ours) or (not plan.is_clean and landing.is_as_the_task_found_it(plan)):
-            return
+            return plan
         self._journal.note("The project has changed, so the work is checked again together with it.")
         evidence = self._verifier().recheck(plan.ours, plan.result, landing.commit if accepted else None)
         self._journal.record(evidence)
@@ -104,13 +102,14 @@ class Delivery:
             raise RedCombination(f"together with {newer} it does not pass ({self._journal.mask(why)})")
         if not landing.is_as_planned(plan):
             raise HguardError("the project changed again while the work was checked")
+        return plan
 
     def _make_branch(self, landing: Landing) -> None:
         if not self._journal.task.branch and landing.has_changes():
             self._permit(landing.commit)
             self._journal.record(events.Branched(landing.make_branch(self._journal.task_id)))
 
-    def _carry_out(self, landing: Landing, plan: Plan) -> list[str]:
+    def _carry_out(self, landing: Landing, plan: Plan) -> str:
         how, moves_to, remarks = landing.how(plan), plan.result if plan.moves_branch else None, []
         self._permit(moves_to or landing.commit)
         landing.hand_over(plan)
@@ -128,7 +127,7 @@ class Delivery:
         remarks = [*landing.carry_out(plan, self._journal, how, moves_to), *remarks]
         for remark in remarks:
             self._journal.note(remark)
-        return [how, *remarks]
+        return "\n".join([how, *remarks])
 
     def _sign(self, plan: Plan) -> str:
         with self._workspace.scratch("sign") as scratch:

@@ -63,7 +63,7 @@ def _try_checks(workspace: Workspace, rulebook: Rulebook, alerting: Alerting) ->
     state, connections = workspace.repository.state(), list[Connection]()
     workspace.ignored, workspace.on_connection = state.ignored, connections.append
     runner = Runner(workspace, rulebook, _Unrecorded(alerting.masker().text), threading.Event())
-    runs = runner.run(workspace.repository.snapshot(state), "base", rulebook.checks, Needs())
+    runs = runner.run(workspace.repository.snapshot(state, with_untracked=True), "base", rulebook.checks, Needs())
     hints = [*dict.fromkeys(connection.why for connection in connections), withheld_hint(workspace) or ""]
     for check in rulebook.checks:
         yield _diagnose(check, runs[check.name], [hint for hint in hints if hint][:6])

@@ -95,7 +95,7 @@ def _land(project: Project, journal: Journal, force: bool, show: Show, accepting
 
     try:
         with journal.listening(show_check, Check):
-            how, *remarks = _delivery(project, journal, workspace).apply(force, accepting)
+            how, *remarks = _delivery(project, journal, workspace).apply(force, accepting).split("\n")
         return "\n".join([f"Applied {task_id}: {how}.", *remarks])
     except RedCombination as red:
         verb, undone = ("accept", "accepted") if accepting else ("apply", "applied")

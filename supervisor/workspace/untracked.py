@@ -54,12 +54,12 @@ def kept(folder: TaskFolder) -> Untracked:
 
 
 def for_checks(workspace: Workspace) -> Untracked:
-    root = workspace.repository.root
-    if not workspace.checks_get_untracked or workspace.repository.is_shadow:
-        return Untracked(root, ())
-    if workspace.folder.workspace.is_dir():
-        return kept(workspace.folder)
-    return Untracked(root, workspace.repository.state().untracked)
+    """The baseline is taken before the workspace is made. Commits that no session made are judged on their own."""
+    repository, folder = workspace.repository, workspace.folder
+    if workspace.checks_get_untracked and folder.workspace.is_dir():
+        return kept(folder)
+    is_starting = workspace.checks_get_untracked and folder.request.exists() and not repository.is_shadow
+    return Untracked(repository.root, repository.state().untracked if is_starting else ())
 
 
 def collect(folder: TaskFolder) -> list[Change]:

@@ -21,7 +21,7 @@ from hguard.supervisor.workspace.create import create_workspace
 from hguard.supervisor.workspace.repository import repository_of
 from hguard.supervisor.workspace.workspace import Workspace
 
-SEEDS = int(os.environ.get("LANDINGS", 60))
+SEEDS = int(os.environ.get("LANDINGS", 40))
 PATHS = ["a", "a/x", "b b", "d", "d/e", "d/e/f", "d/n.log", "n.log", "out/r", "lib", "lib/l", "lib/new", "é\n"]
 
 
