@@ -1,4 +1,4 @@
-"""Kills the supervisor with or without its children, or fills its disk, at seeded points, and checks that nothing is lost.
+"""Kills the supervisor, often with its children, or fills its disk, at seeded points, and checks that nothing is lost.
 
 .venv/bin/python tests/support/faults.py kill 200
 .venv/bin/python tests/support/faults.py fill 20
