@@ -29,6 +29,7 @@ class Workspace:
         self.withheld: Sequence[str] = ()  # and those that are secrets
         self.logins: set[str] = set()  # the keys and tokens of the agents that have run in it
         self.ignored: Sequence[str] = ()  # in the user's project
+        self.checks_get_untracked = True  # not where the commit under test holds them itself
         self.network = Network(options.network or "private", tuple(options.allow_hosts), tuple(options.forward_ports))
         self.options = options
         lent = [Path(path) for path in options.lend]
