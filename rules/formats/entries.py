@@ -25,3 +25,4 @@ class LeftOut(NamedTuple):
 class QueueFile(NamedTuple):
     tasks: list[Entry]  # in the order that they run
     left_out: list[LeftOut]
+    closed: dict[int, str]  # the whole text of each task that is not open, by its line

@@ -34,7 +34,7 @@ class _Object(dict[str, Any]):
 
 
 def parse_stories(text: str, name: str) -> QueueFile:
-    ranked, left_out = [], []
+    ranked, left_out, closed = [], [], {}
     for story in _stories(_load(text, name), name):
         try:
             task, state = _text(story), _state(story)
@@ -42,9 +42,10 @@ def parse_stories(text: str, name: str) -> QueueFile:
                 ranked.append((_rank(story.get("priority")), Entry(task, story.line)))
             else:
                 left_out.append(LeftOut(task.partition("\n")[0], story.line, REASONS[state]))
+                closed[story.line] = task
         except ValueError as error:
             raise BadFile(name, str(error), story.line) from None
-    return QueueFile([entry for _, entry in sorted(ranked, key=lambda pair: pair[0])], left_out)
+    return QueueFile([entry for _, entry in sorted(ranked, key=lambda pair: pair[0])], left_out, closed)
 
 
 def _load(text: str, name: str) -> Any:

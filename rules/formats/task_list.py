@@ -35,7 +35,7 @@ def parse_task_list(text: str, name: str) -> QueueFile:
 
 class _Reader:
     def __init__(self, text: str, name: str) -> None:
-        self._name, self._queue = name, QueueFile([], [])
+        self._name, self._queue = name, QueueFile([], [], {})
         if text.count("\n") > MAX_LINES:
             raise BadFile(name, f"it has more than {MAX_LINES:,} lines. Split the file.")
         if other := _OTHER_FORMAT.search(text):
@@ -196,6 +196,7 @@ class _Reader:
             self._queue.tasks.append(Entry(text, head.number))
         else:
             self._leave(head, REASONS[state])
+            self._queue.closed[head.number] = text
 
     def _described(self, part: Part) -> str:
         assert part.head

@@ -44,3 +44,12 @@ def parse_size(text: str) -> int:
     if not match or not float(match[1]):
         raise ValueError(f'"{text}" is not a size. Write a number above zero and its unit, such as 512M or 4G.')
     return int(float(match[1]) * 1024 ** ("kmgt".index(match[2]) + 1))
+
+
+def parse_time_of_day(text: str) -> tuple[int, int]:
+    """The hour and the minute. A bare number is refused: 7 could mean morning, evening, or seven hours from now."""
+    written = unicodedata.normalize("NFKC", text).strip().lower()
+    match = re.fullmatch(r"([0-9]{1,2})(?:[:.]([0-5][0-9]))? ?(?:([ap])\.?m\.?)?", written)
+    if not match or not (1 <= int(match[1]) <= 12 if match[3] else match[2] and int(match[1]) <= 23):
+        raise ValueError(f'"{text}" is not a time of day. Write it as 07:00, 23:30 or 7am.')
+    return int(match[1]) % 12 + 12 * (match[3] == "p") if match[3] else int(match[1]), int(match[2] or 0)

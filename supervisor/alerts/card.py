@@ -15,6 +15,8 @@ from ...rules.text import one_line, plain
 from ..base.masking import Masker
 from ..store.ledger import Ledger
 
+QUEUE_RULE = "queue"  # its card is about all of a queue's tasks, with a line for each
+
 
 class Card(NamedTuple):
     """Every text in it is masked and free of control characters, but may still look like a service's markup."""
@@ -58,7 +60,8 @@ class Card(NamedTuple):
     def sections(self) -> list[str]:
         # The bar keeps an agent from passing off a line of its own as the command to run.
         quoted = "".join(f"\n| {line}" for line in self.last_lines)
-        parts = self.facts(), quoted and f"Last lines:{quoted}", self.command and f"Run: {self.command}"
+        label = "Tasks" if self.rule == QUEUE_RULE else "Last lines"
+        parts = self.facts(), quoted and f"{label}:{quoted}", self.command and f"Run: {self.command}"
         return [part for part in parts if part]
 
     def text(self) -> str:
@@ -69,7 +72,8 @@ class Card(NamedTuple):
         card, width = self, 512
         while len(render(card).encode()) > most_bytes and width > 16:
             if len(card.last_lines) > (1 if width > 64 else 0):
-                card = card._replace(last_lines=card.last_lines[1:])
+                kept = card.last_lines[:-1] if card.rule == QUEUE_RULE else card.last_lines[1:]
+                card = card._replace(last_lines=kept)
                 continue
             width //= 2
             card = card._replace(
@@ -86,13 +90,14 @@ class Card(NamedTuple):
 def card_for(ledger: Ledger, alert: Event, masker: Masker) -> Card:
     task, body = ledger.task(alert.project, alert.task), alert.body
     assert isinstance(body, Alert)
+    is_of_a_task = body.rule != QUEUE_RULE
     return Card(
         id=alert.id,
         time=timestamp(alert.time),
         host=os.uname().nodename,
         project=safe_line(str(ledger.projects().get(alert.project, alert.project)), masker, 300),
-        task_id=alert.task,
-        task_title=safe_line(task.title if task else "", masker, 200),
+        task_id=alert.task if is_of_a_task else "",
+        task_title=safe_line(task.title if task and is_of_a_task else "", masker, 200),
         **{**asdict(body), "last_lines": tuple(body.last_lines)},
     )
 

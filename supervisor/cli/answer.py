@@ -1,19 +1,25 @@
 """`hguard answer`."""
 
+import sys
+
 import click
 
+from ...rules.events import Asked
 from ..base.errors import HguardError
+from ..reports.summary import quoted
 from ..settings.options import Options
-from .run import run_in_this_terminal
+from .run import reply_to_the_queue, run_in_this_terminal
 from .shared import current_project, json_flag, one_task
 
 
 @click.command()
 @one_task
-@click.argument("text", metavar='"TEXT"')
+@click.argument("text", metavar='["TEXT"]', required=False)
 @json_flag
-def answer(task_id: str, text: str, as_json: bool) -> int:
+def answer(task_id: str, text: str | None, as_json: bool) -> int:
     """Answer a task's question. The agent carries on in the same conversation.
+
+    Without TEXT, it shows the question and reads your answer. If the task's queue is running, the queue takes it up.
 
     \b
     Example:
@@ -23,4 +29,10 @@ def answer(task_id: str, text: str, as_json: bool) -> int:
     task = project.task(task_id)
     if task.needs != "answer":
         raise HguardError(f'{task.id} has no open question. To give feedback: hguard run {task.id} --feedback "TEXT"')
+    if text is None:
+        asked = project.ledger.last(project.id, task.id, Asked)
+        click.echo("\n".join([f"{task.id} asks:", *quoted(asked.question if asked else "")]), err=True)
+        text = click.prompt("Your answer", err=True) if sys.stdin.isatty() else sys.stdin.read()
+    if reply_to_the_queue(project, task.id, text, as_json):
+        return 0
     return run_in_this_terminal(project, task.id, Options(feedback=text), plain=False, as_json=as_json)

@@ -19,7 +19,7 @@ def monitor(once: bool, as_json: bool) -> None:
     """Watch every session of every project, live.
 
     Tasks that need you come first. Open one for its screen, timeline, evidence and diff, and press ? for the keys
-    that stop, accept, decline or send a message. Quitting never disturbs a session.
+    that answer, give feedback, accept, undo or stop. Quitting never disturbs a session.
 
     \b
     Examples:
@@ -28,15 +28,18 @@ def monitor(once: bool, as_json: bool) -> None:
       hguard monitor --json | jq '.tasks[] | select(.needs_user)'
     """
     from ..ui import display
-    from ..ui.table import table, totals
+    from ..ui.table import pending_table, table, totals
 
     ledger = Ledger()
     if as_json:
-        click.echo(json.dumps({"tasks": [watched.as_json() for watched in Board(ledger).tasks]}))
+        board = Board(ledger)
+        pending = [{**one._asdict(), "project": str(root)} for root, one in board.pending]
+        click.echo(json.dumps({"tasks": [watched.as_json() for watched in board.tasks], "pending": pending}))
     elif once or not tty.is_terminal():
-        tasks, width = Board(ledger).tasks, shutil.get_terminal_size((120, 24)).columns
+        board = Board(ledger)
+        tasks, width = board.tasks, shutil.get_terminal_size((120, 24)).columns
         listed = table(tasks, None, 0, width, len(tasks) + 3 if tasks else 5, time.time())
-        display.print_frame([totals(tasks, width, []), *listed])
+        display.print_frame([totals(tasks, width, []), *listed, *pending_table(board.pending, width, 22)])
     else:
         from ..ui.monitor import Monitor
 

@@ -1,123 +1,150 @@
 """`hguard run --from FILE`."""
 
-from __future__ import annotations
-
-import os
+import shlex
 import signal
 import sys
-import time
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TextIO
 
 import click
 
-from ...rules.formats.entries import QueueFile
-from ...rules.formats.queue import parse_queue
+from ...rules.events import Alert, Event
+from ...rules.formats.items import Item, Items
 from ...rules.task import Task
 from ...rules.text import counted, one_line
+from ..alerts.card import QUEUE_RULE
+from ..alerts.courier import Courier
+from ..alerts.outbox import raise_alert
+from ..alerts.settings import alerting_of
 from ..base.errors import UsageError
-from ..base.files import read_text
-from ..reports.summary import headline, next_command, where_the_work_is
+from ..delivery.intent import recover
+from ..reports.night import Night, night_of
+from ..reports.night_text import card_lines, night_text, tally, total
+from ..reports.pending import Pending, pending_tasks
 from ..reports.timeline import clock, describe
 from ..session.loop import stop_signals
-from ..settings.options import Options
-from ..store.project import Project, current_folder
-from ..tasks.queue import Queue
+from ..settings.config import load_config
+from ..settings.options import Options, layered, remembered
+from ..store.project import Project
+from ..store.queues import queue_folder
+from ..tasks.queue import Orders, Queue, queue_name
+from ..tasks.queue_file import read_or_refuse
 from ..ui.plain import own_line, write_or_drop
+from ..ui.queue_dashboard import queue_dashboard
 from ..workspace.repository import repository_of
+from .report import report_width
 from .shared import print_json
 
-_MAX_QUEUE_BYTES = 1024 * 1024
+_PATIENCE = 10.0  # for the card
 
 
-def show_queue_file(file: Path | None, as_json: bool) -> int:
-    if file is None:
-        raise UsageError("--dry-run goes with --from FILE.")
-    found = _read(file)
+def show_queue_file(file: Path, as_json: bool) -> int:
+    found = read_or_refuse(file)
     if as_json:
-        print_json({name: [entry._asdict() for entry in entries] for name, entries in found._asdict().items()})
+        tasks = [{"text": item.text, "line": item.line, **_marks(item)} for item in _open(found)]
+        print_json({"tasks": tasks, "left_out": [entry._asdict() for entry in found.left_out]})
         return 0
-    lines = [_counts(file, found)]
-    lines += ["", "Tasks, in order:"] * bool(found.tasks)
-    lines += [f"  line {line}: {one_line(text, 100)}" for text, line in found.tasks]
+    lines = [counts(file, found)]
+    lines += ["", "Tasks, in order:"] * bool(_open(found))
+    for item in _open(found):
+        marks = (f" ({key}: {v if isinstance(v, str) else ', '.join(v)})" for key, v in _marks(item).items())
+        lines.append(f"  line {item.line}: {one_line(item.text, 100)}{''.join(marks)}")
     lines += ["", "Left out:"] * bool(found.left_out)
     lines += [f"  line {line}: {one_line(text, 60)} ({why})" for text, line, why in found.left_out]
     write_or_drop(sys.stdout, "\n".join(lines) + "\n")
     return 0
 
 
-def _read(file: Path) -> QueueFile:
-    text = read_text(file, str(file), _MAX_QUEUE_BYTES)
-    if text is None:
-        raise UsageError(f"There is no file {file}. Write the tasks into it, one to a line.")
-    return parse_queue(text, str(file))
+def counts(file: Path, found: Items) -> str:
+    said = f"{one_line(str(file))}: {counted(len(_open(found)), 'task')} found, {len(found.left_out)} left out."
+    return said if _open(found) else f"{said} Nothing is open."
 
 
-def _counts(file: Path, found: QueueFile) -> str:
-    counts = f"{one_line(str(file))}: {counted(len(found.tasks), 'task')} found, {len(found.left_out)} left out."
-    return counts if found.tasks else f"{counts} Nothing is open."
+def as_last_time(project: Project, orders: Orders, jobs: int | None) -> Orders:
+    folder = queue_folder(project.id, queue_name(project, orders.file))
+    if not (kept := remembered(folder.request)):
+        raise UsageError(f"{orders.file} has not run here yet. Leave --resume out, and give its flags.")
+    plan, stood = folder.read(), Path(kept[0])
+    return orders._replace(
+        options=layered(kept[1], orders.options),
+        folder=stood if stood.is_dir() and stood.is_relative_to(project.root) else orders.folder,
+        jobs=jobs or (plan.jobs if plan else 1),
+    )
 
 
-def run_queue_file(project: Project, file: Path, options: Options, jobs: int, as_json: bool) -> int:
-    found, log = _read(file), sys.stderr if as_json else sys.stdout
-    write_or_drop(log, f"{_counts(file, found)}{' --dry-run lists them.' if found.left_out else ''}\n")
-    if not found.tasks:
+def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboard: bool = False) -> int:
+    found, log = read_or_refuse(orders.file), sys.stderr if as_json else sys.stdout
+    write_or_drop(log, f"{counts(orders.file, found)}{' --dry-run lists them.' if found.left_out else ''}\n")
+    if not _open(found):
         if as_json:
-            print_json({"tasks": [], "not_started": []})
+            print_json({"tasks": [], "not_started": [], "pending": []})
         return 0
-    name = os.path.relpath(file.resolve(), project.root)
-    queue = Queue(project, name, [task.text for task in found.tasks], options, current_folder())
-    if set(repository_of(project).state().dirty) - {name}:
-        click.echo("There is uncommitted work, so each task stays on its branch and none builds on another.", err=True)
+    if recovered := recover(project):
+        click.echo(recovered, err=True)
+    queue = Queue(project, orders)
+    if not orders.options.onto and set(repository_of(project).state().dirty) - {queue.name}:
+        click.echo("There is uncommitted work, so each task stays on its branch. To stack them, add --onto BRANCH.", err=True)
     for number in stop_signals():
         signal.signal(number, lambda *_: queue.interrupt())
-    seen = project.ledger.newest_event_id()
-    queue.start(jobs)
-    while queue.is_running:
-        time.sleep(0.1)
-        seen = _show_events(project, name, seen, log)
-    _show_events(project, name, seen, log)
-    entries = queue.entries()
-    write_or_drop(log, "\n".join(_summary(project, entries)) + "\n")
+    with ExitStack() as stack:
+        queue.on_event = lambda event: _show(event, log)
+        queue.on_notice = lambda text: write_or_drop(log, own_line("queue", "warn", one_line(text, 500)))
+        if with_dashboard:
+            stack.enter_context(queue_dashboard(project.id, queue))
+        queue.run()
+    entries, pending = queue.entries(), pending_tasks(project, queue.name)
+    tasks = [task for _, task in entries if task]
+    night = night_of(project, tasks, pending, Path.cwd())
+    statuses = Counter(task.status if task else "not started" for _, task in entries)
+    summary = ", ".join(f"{number} {status}" for status, number in statuses.items())
+    write_or_drop(log, f"\nQueue: {summary or 'nothing is open'}\n\n{night_text(night, report_width())}\n")
     if as_json:
         waiting = [text for text, task in entries if not task]
-        print_json({"tasks": [vars(task) for _, task in entries if task], "not_started": waiting})
+        print_json({"tasks": [*map(vars, tasks)], "not_started": waiting, "pending": [p._asdict() for p in pending]})
+    if queue.has_worked and tasks and not queue.interrupted:
+        send_card(project, queue.name, night)
     if queue.error:
         raise queue.error
-    return 130 if queue.interrupted else _exit_code([task for _, task in entries], options)
+    return 130 if queue.interrupted else _exit_code([task for _, task in entries], pending, orders.options)
 
 
-def _exit_code(tasks: list[Task | None], options: Options) -> int:
-    """Work that should have landed and could not is not done either."""
+def send_card(project: Project, name: str, night: Night) -> None:
+    """The ledger has every alert under a task, so this one goes under the report's last."""
+    alerting = alerting_of(load_config())._replace(notify=frozenset([QUEUE_RULE]))
+    if alerting.channels:
+        command = f"cd {shlex.quote(str(project.root))} && hguard report"
+        detail, lines = f"{tally(night)}. {total(night)}", card_lines(night)
+        alert = Alert(QUEUE_RULE, "notice", f"the queue {name} has ended", detail, None, None, lines, command)
+        raise_alert(project.ledger, alerting, project.id, night.rows[-1].id, alert)
+        Courier(project.ledger, alerting).close(_PATIENCE)
 
-    def is_done(task: Task) -> bool:
-        return task.status == "completed" and (task.applied or not task.commit or options.no_apply)
 
-    if not all(task and (is_done(task) or task.status == "needs-review") for task in tasks):
+def _open(found: Items) -> list[Item]:
+    return [item for item in found.items if item.state == "open"]
+
+
+def _marks(item: Item) -> dict[str, str | tuple[str, ...]]:
+    return {key: value for key in ("id", "after", "require") if (value := getattr(item, key))}
+
+
+def _exit_code(tasks: Sequence[Task | None], pending: Sequence[Pending], options: Options) -> int:
+    """Work that should have landed and could not is not done either, unless it only waits with a parent."""
+    for_the_user: set[str] = set()
+    for task in filter(None, tasks):  # parents come first
+        is_done = task.status == "completed" and (task.applied or not task.commit or options.no_apply)
+        waits_too = task.status == "completed" and not for_the_user.isdisjoint(task.after)
+        if task.status == "needs-review" or (waits_too and not is_done):
+            for_the_user.add(task.id)
+        elif not is_done:
+            return 1
+    if tasks.count(None) > sum(one.needs_user for one in pending):
         return 1
-    return 4 if any(task and task.status == "needs-review" for task in tasks) else 0
+    return 4 if for_the_user else 0
 
 
-def _show_events(project: Project, name: str, seen: int, log: TextIO) -> int:
-    for event in project.ledger.since(seen):
-        seen, described = event.id, describe(event)
-        if (
-            event.project == project.id
-            and described
-            and described[0] != "quiet"
-            and project.task(event.task).queue == name
-        ):
-            write_or_drop(log, own_line(f"{clock(event.time)} {event.task}", *described))
-    return seen
-
-
-def _summary(project: Project, entries: list[tuple[str, Task | None]]) -> list[str]:
-    counts = Counter(task.status if task else "not started" for _, task in entries)
-    lines = ["", f"Queue: {', '.join(f'{number} {status}' for status, number in counts.items()) or 'nothing is open'}"]
-    for text, task in entries:
-        lines.append(f"  {headline(task)}" if task else f"  not started: {one_line(text, 100)}")
-        if task and not task.applied:
-            lines.append(f"      {one_line(task.reason or where_the_work_is(project, task), 300)}")
-            lines.append(f"      Next: {next_command(task)}")
-    return lines
+def _show(event: Event, log: TextIO) -> None:
+    if (described := describe(event)) and described[0] != "quiet":
+        write_or_drop(log, own_line(f"{clock(event.time)} {event.task}", *described))

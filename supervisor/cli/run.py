@@ -2,23 +2,29 @@
 
 import re
 import sys
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ...rules.formats.units import parse_time_of_day
+from ...rules.schedule import Limits, next_time
 from ...rules.text import one_line
 from ..base.errors import UsageError
 from ..reports.summary import summary_lines
+from ..session.settings import is_id
 from ..session.view import View
 from ..settings.options import Options
 from ..store.project import Project, current_folder
+from ..tasks.queue import Orders, queue_name
+from ..tasks.queue_control import leave_to_its_queue, stop_queue
 from ..tasks.run import run as run_task
 from ..ui.plain import PlainView
 from ..ui.tty import is_terminal
-from .detach import run_detached
-from .queue import run_queue_file
-from .shared import complete_task_id, current_project, print_json, setting_flags, styled
+from .detach import run_detached, run_queue_detached
+from .queue import as_last_time, run_queue_file, show_queue_file
+from .shared import _Parsed, complete_task_id, current_project, print_json, setting_flags, styled
 
 
 class _TakesCommand(click.Command):
@@ -44,6 +50,13 @@ class _TakesCommand(click.Command):
 @click.option("--from", "queue", type=click.Path(path_type=Path), metavar="FILE", help="Run a list of tasks.")
 @click.option("--dry-run", is_flag=True, help="With --from: list what would run and what is left out.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="With --from: tasks at once.")
+@click.option("--until", type=_Parsed("time", parse_time_of_day), help="With --from: start no task after, say, 07:00.")
+@click.option(
+    "--queue-cost", type=click.FloatRange(0, 1e9, min_open=True), metavar="USD", help="With --from: start no task once so much is spent."
+)
+@click.option("--queue-tokens", type=click.IntRange(1), metavar="N", help="The same, in tokens.")
+@click.option("--resume", is_flag=True, help="With --from: keep the flags of the file's last run.")
+@click.option("--stop", is_flag=True, help="With --from: end the file's running queue.")
 @click.option("--plain", is_flag=True, help="Timestamped lines instead of the dashboard.")
 @click.option("--json", "as_json", is_flag=True, help="Print the task as JSON; the lines go to standard error.")
 @click.pass_context
@@ -55,6 +68,11 @@ def run(
     queue: Path | None,
     dry_run: bool,
     jobs: int | None,
+    until: tuple[int, int] | None,
+    queue_cost: float | None,
+    queue_tokens: int | None,
+    resume: bool,
+    stop: bool,
     plain: bool,
     as_json: bool,
     **flags: Any,
@@ -71,21 +89,44 @@ def run(
       hguard run --agent claude --max-cost 5 "Add a --verbose flag"
       hguard run T-001                          resume
       hguard run --from tasks.md -j 2           a queue
+      hguard run --from tasks.md --onto night --until 07:00 --detach
       hguard run "Tidy up" -- ./my-agent {prompt}
     """
     options = Options(command=context.meta["command"], **flags)
-    _check_usage(words, options, detach, queue, jobs, as_json)
-    if dry_run:
-        from .queue import show_queue_file
-
+    _check_usage(words, options, detach, queue, as_json)
+    of_a_queue = {"-j": jobs, "--dry-run": dry_run, "--until": until, "--resume": resume, "--stop": stop}
+    for flag, value in (of_a_queue | {"--queue-cost": queue_cost, "--queue-tokens": queue_tokens}).items():
+        if value and not queue:
+            raise UsageError(f"{flag} goes with --from FILE.")
+    if queue and dry_run:
         return show_queue_file(queue, as_json)
-    project = current_project(create=True)
+    project = current_project(create=not stop)
+    if queue and stop:
+        click.echo(stop_queue(project, queue_name(project, queue)), err=as_json)
+        return 0
+    if queue:
+        limits = Limits(next_time(datetime.now(), *until).timestamp() if until else None, queue_cost, queue_tokens)
+        orders = Orders(queue, options, current_folder(), jobs or 1, limits)
+        orders = as_last_time(project, orders, jobs) if resume else orders
+        if detach:
+            return run_queue_detached(project, orders, as_json)
+        return run_queue_file(project, orders, as_json, with_dashboard=not (plain or as_json) and is_terminal())
+    # A queue has flags of its own, so a reply that comes with others gets a session here.
+    is_only_a_reply = options.feedback and is_id(words[0]) and not any(options._replace(feedback=None))
+    if is_only_a_reply and reply_to_the_queue(project, words[0], options.feedback or "", as_json):
+        return 0
     if detach:
         return run_detached(project, words[0], options, as_json)
-    if queue:
-        return run_queue_file(project, queue, options, jobs or 1, as_json)
-
     return run_in_this_terminal(project, words[0], options, plain, as_json)
+
+
+def reply_to_the_queue(project: Project, task_id: str, reply: str, as_json: bool) -> bool:
+    """Whether a running queue has the reply, and will take the task up."""
+    if said := leave_to_its_queue(project, task_id, reply):
+        click.echo(said, err=as_json)
+        if as_json:
+            print_json(vars(project.task(task_id)))
+    return bool(said)
 
 
 def run_in_this_terminal(project: Project, text: str, options: Options, plain: bool, as_json: bool) -> int:
@@ -95,17 +136,16 @@ def run_in_this_terminal(project: Project, text: str, options: Options, plain: b
 
 
 def _check_usage(
-    words: tuple[str, ...], options: Options, detach: bool, queue: Path | None, jobs: int | None, as_json: bool
+    words: tuple[str, ...], options: Options, detach: bool, queue: Path | None, as_json: bool
 ) -> None:
     problems = (
         (not words and not queue, 'Say what the agent should do: hguard run "Fix the failing test"'),
         (len(words) > 1, 'Put the task in quotes, and a program after --: hguard run "TASK" -- COMMAND'),
         (words and queue, "Give a task or --from FILE, not both."),
-        (jobs and not queue, "-j goes with --from FILE."),
         (options.agent and options.command, "Name an agent with --agent or a program after --, not both."),
         (options.interactive and (detach or queue or as_json), "-i cannot go with --detach, --from or --json."),
         (options.interactive and not (sys.stdin.isatty() and sys.stdout.isatty()), "-i needs a terminal."),
-        (detach and queue, "--detach takes one task. To leave a queue alone: nohup hguard run --from FILE &"),
+        (queue and options.feedback is not None, 'Feedback is about one task: hguard run T-001 --feedback "TEXT"'),
         (
             any("=" in name for name in options.env),
             "--env takes a name. Set the value first: NAME=value hguard run ...",

@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 from ...rules import events, incidents
 from ...rules.events import Event
 from ...rules.task import UNFINISHED, Task
+from ..reports.outcome import outcome_of
+from ..reports.pending import Pending, pending_tasks
+from ..store.queues import queue_folders, stamp_of
 from ..reports.timeline import describe
 from ..store.ledger import Ledger
 from ..store.locks import is_held
@@ -139,12 +142,14 @@ class Watched:
                 return State(1, "waiting", "warn")
             case "active":
                 return State(3, self.history.phase, "info")
+            case "needs-review" if task.needs == "answer":
+                return State(1, "asks", "warn")
             case "needs-review":
-                return State(1, task.status, "warn")
+                return State(1, task.status if task.needs else "replied", "warn")
             case "incomplete":
                 return State(2, task.status, "warn")
             case "completed":
-                return State(4, task.status, "good")
+                return State(4, *outcome_of(task))
         return State(4, task.status, "quiet")
 
     def quiet_for(self, now: float) -> float:
@@ -167,7 +172,8 @@ class Watched:
         state, vitals = self.state, self.vitals and self.vitals._asdict()
         more: dict[str, Any] = {
             "project": str(self.root),
-            "state": state.word,
+            "state": state.word if self.task.status == "active" else self.task.status,
+            "outcome": outcome_of(self.task).word,
             "needs_user": state.needs_user,
             "vitals": vitals,
         }
@@ -177,10 +183,13 @@ class Watched:
 
 
 class Board:
-    """Every unfinished task of every project and the latest finished ones, or else `only` one task."""
+    """Every unfinished task of every project and the latest finished ones, or else `only` one task, or one `queue`'s."""
 
-    def __init__(self, ledger: Ledger, only: tuple[str, str] | None = None) -> None:
-        self._ledger, self._only = ledger, only
+    def __init__(self, ledger: Ledger, only: tuple[str, str] | None = None, queue: tuple[str, str] | None = None) -> None:
+        """Each pair starts with a project's id."""
+        self._ledger, self._only, self._queue = ledger, only, queue
+        self.pending: list[tuple[Path, Pending]] = []  # each with its project's root
+        self._queues: object = None  # their state when those were worked out
         self._seen = ledger.newest_event_id()
         self._second = 0
         self._unread: set[tuple[str, str]] = set()  # tasks with events since they were last read
@@ -215,8 +224,19 @@ class Board:
         self._second = int(now)
         # Running tasks keep their order, or the list would never hold still.
         ended = sorted(self._watched.values(), key=lambda watched: watched.task.last_update, reverse=True)
-        self.tasks = sorted(ended, key=_place)
+        self.tasks = sorted((w for w in ended if self._queue in (None, (w.project_id, w.task.queue))), key=_place)
+        if not self._only:
+            self._read_pending()
         return True
+
+    def _read_pending(self) -> None:
+        roots = {key: root for key, root in self._ledger.projects().items() if not self._queue or key == self._queue[0]}
+        files = [(stamp_of(one.plan), is_held(one.lock)) for project in roots for one in queue_folders(project)]
+        state = files, [(w.task.status, w.task.needs, w.task.undone) for w in self._watched.values()] if files else []
+        if state != self._queues:
+            self._queues, name = state, self._queue[1] if self._queue else None
+            projects = [Project(self._ledger, project, root) for project, root in roots.items()]
+            self.pending = [(project.root, one) for project in projects for one in pending_tasks(project, name)]
 
     def _reload(self, project: str, task_id: str) -> None:
         task = self._ledger.task(project, task_id) or Task(task_id)

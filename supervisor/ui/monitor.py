@@ -6,17 +6,22 @@ from collections.abc import Callable
 from ..reports.timeline import clock
 from ..store.ledger import Ledger
 from ..tasks import decide, steer, work
+from ..tasks.queue_control import reply_in_the_background
+from ..tasks.undo import undo
 from .board import Board, Watched
 from .detail import Detail, Document, evidence
 from .draw import Line, key_hints, span
 from .footer import Footer, help_page
-from .table import table, totals
+from .table import pending_table, table, totals
 
 _HELP = (
     ("↑ ↓ j k", "select a task, or scroll; also PgUp, PgDn, g and G"),
     ("enter", "open the task; esc goes back"),
     ("1 to 5, tab", "overview, screen, timeline, evidence, diff"),
     ("m", "send a message to the agent"),
+    ("r", "answer the agent's question"),
+    ("f", "give feedback, for another round in the background"),
+    ("u", "undo landed work, with a new commit"),
     ("s", "stop the session; the task can be resumed"),
     ("a", "accept and apply the work, waiving what was not verified"),
     ("p", "apply completed work to the project"),
@@ -30,10 +35,12 @@ _LEAST_PREVIEW = 14  # rows
 class Monitor:
     tick = 0.1
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, queue: tuple[str, str] | None = None, stop: Callable[[], None] | None = None) -> None:
+        """As a queue's dashboard it shows that project's and queue's tasks, and quitting calls `stop`."""
+        self._stop = stop
         self.finished = False
         self.footer = Footer()
-        self._board = Board(ledger)
+        self._board = Board(ledger, queue=queue)
         self._detail: Detail | None = None  # of the selected task
         self._opened = self._helping = False
         self._previewing = True
@@ -41,6 +48,8 @@ class Monitor:
 
     def refresh(self) -> bool:
         changed = self._board.refresh() | self.footer.refresh()
+        if self._detail and self._detail.watched not in self._board.tasks:  # another queue has taken it
+            self._detail, self._opened = None, False
         if not self._detail and self._board.tasks:
             self._select(0)
         return changed | bool(self._detail and (self._opened or self._previewing) and self._detail.refresh())
@@ -50,12 +59,16 @@ class Monitor:
             return
         if self._helping and key != "ctrl-c":
             self._helping = False
+        elif self._stop and key == "ctrl-c":
+            self._stop()
+        elif self._stop and key == "q":
+            self.footer.confirm("Stop the queue and its sessions? It can be resumed.", self._stop)
         elif key in ("q", "ctrl-c"):
             self.finished = True
         elif key == "?":
             self._helping = True
         # Even if the task has just ended, or the message would be taken for keys, and its "okay" accept the work.
-        elif self._detail and (key == "m" or key in self._offers(self._detail.watched)):
+        elif self._detail and (key in ("m", "f", "r") or key in self._offers(self._detail.watched)):
             self._ask(key, self._detail.watched)
         elif self._detail:
             self._navigate(key, self._detail)
@@ -66,11 +79,12 @@ class Monitor:
         hints += [*(self._offers(detail.watched).items() if detail else ()), ("?", "help"), ("q", "quit")]
         right = detail.tab_bar() if detail and self._opened else [span(f"{clock(now)} ", "dim")]
         if self._helping:
-            body = help_page(_HELP, width, height - 2)
+            body = help_page([*_HELP[:-1], ("q", "stop the queue")] if self._stop else _HELP, width, height - 2)
         elif detail and self._opened:
             body = detail.frame(width, height - 2)
         else:
-            body = self._list(width, height - 2, now)
+            pending = pending_table(self._board.pending, width, height // 4)
+            body = self._list(width, height - 2 - len(pending), now) + pending
         top = totals(self._board.tasks, width, right)
         return self.footer.under([top, *body], key_hints(hints, width), width, height)
 
@@ -109,8 +123,12 @@ class Monitor:
         if watched.running:
             return {"m": "message", "s": "stop"}
         if task.status == "completed":
-            return {"p": "apply"} if task.branch and not task.applied else {}
-        return {} if task.status == "declined" else {"a": "accept", "d": "decline"}
+            if task.undone:
+                return {}
+            return {**({"u": "undo"} if task.applied else {"p": "apply"} if task.branch else {}), "f": "feedback"}
+        if task.needs == "answer":
+            return {"r": "answer", "d": "decline"}
+        return {} if task.status == "declined" else {"a": "accept", "d": "decline", "f": "feedback"}
 
     def _ask(self, key: str, watched: Watched) -> None:
         project, seen = watched.project, watched.task
@@ -126,6 +144,11 @@ class Monitor:
         match key:
             case "m":
                 self.footer.ask(f"Message to {name}", lambda text: act("Sending to", steer.send_message, text))
+            case "f" | "r":
+                label = f"Answer to {name}" if seen.needs == "answer" else f"Feedback on {name}"
+                self.footer.ask(label, lambda text: act("Sending to", reply_in_the_background, text))
+            case "u":
+                self.footer.confirm(f"Undo {name}? A new commit takes its work back.", lambda: act("Undoing", undo))
             case "d":
                 self.footer.ask(f"Decline {name}? Say why", lambda reason: act("Declining", decide.decline, reason))
             case "s":

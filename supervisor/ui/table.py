@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
+from pathlib import Path
 
 from rich.segment import Segment
 from rich.style import Style
 
 from ...rules.text import one_line
+from ..reports.pending import Pending
 from ..reports.proof import proof_label
 from . import panels
 from .board import Watched
@@ -59,6 +61,21 @@ def table(
     lines += [_row(_cells(watched, now), width - 4, watched is selected) for watched in shown]
     note = f"{first + 1}-{first + len(shown)} of {len(tasks)}" if len(shown) < len(tasks) else str(len(tasks))
     return box("Tasks", lines, width, height, note)
+
+
+def pending_table(pending: Sequence[tuple[Path, Pending]], width: int, height: int) -> list[Line]:
+    """Nothing, unless there are such tasks and room for one."""
+    shown = pending[: max(height - 2, 0)]
+    lines = [
+        spread(
+            [span(one_line(root.name, 20) + "  ", "dim"), span(one_line(one.title, max(width - 30 - len(one.why), 12)))],
+            [span(one.why, "red" if one.is_blocked else "yellow" if one.needs_user else "dim")],
+            width - 4,
+        )
+        for root, one in shown
+    ]
+    note = f"1-{len(shown)} of {len(pending)}" if len(shown) < len(pending) else str(len(pending))
+    return box("Pending", lines, width, len(lines) + 2, note) if lines else []
 
 
 def _cells(watched: Watched, now: float) -> _Cells:

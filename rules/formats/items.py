@@ -1,0 +1,178 @@
+"""A queue's items with their marks read: (id: a), (after: a, b) and (require: tests)."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
+from typing import Literal, NamedTuple
+
+from ..schedule import cycle, order
+from ..task import PROOFS
+from ..text import BadFile, one_line, suggestion
+from .entries import REASONS, LeftOut, QueueFile
+from .marks import marked, state_of
+
+_KEYS = ("id", "after", "require")
+_FOR_AFTER = "depends on|depends|dependency|dependencies|deps?|needs|blocked by|follows|before|parent|requires?|依赖"
+_CODE = r"^ *(?:```|~~~)(?s:.*?)(?:^ *(?:```|~~~)|\Z)|``[^\n]{1,500}?``|`[^`\n]*+`"
+_BRACKET = re.compile(
+    rf"{_CODE}|(?P<lead>[*_`]{{0,2}})(?P<open>[(（\[【{{])(?P<inner>[^()（）\[\]【】{{}}]{{1,20000}}+)"
+    r"(?P<close>[)）\]】}]?)(?P=lead)",
+    re.MULTILINE,
+)
+_KEY = re.compile(r"(?:^|[\s,;、|])([^\W\d]{1,20}) ?:")
+_NAME = re.compile(r"[\w][\w.-]{0,63}")
+_HOW = "Write (id: a), (after: a, b) or (require: tests). If it is part of the task, put it in `backticks`."
+
+
+class Item(NamedTuple):
+    text: str  # without its marks. A task is known by it
+    line: int
+    written: str = ""  # with its marks, if it has any: a queue that began before there were marks knows it so
+    id: str | None = None
+    after: tuple[str, ...] = ()
+    require: str | None = None
+    state: Literal["open", "done", "left out"] = "open"
+
+    @property
+    def key(self) -> str:
+        return self.text if self.state == "open" else f"\0{self.id}"
+
+
+class Items(NamedTuple):
+    items: list[Item]  # in the order that they would run. Of those that are not open, only such as have an id
+    left_out: list[LeftOut]
+
+
+def read_items(found: QueueFile, name: str) -> Items:
+    items, left_out = [], list(found.left_out)
+    for text, line in found.tasks:
+        item = _item(text, line, name)
+        # "Add a (done) (id: a)": the mark hid the state.
+        if item.written and (state := marked(item.text.partition("\n")[0]).state) in REASONS:
+            left_out.append(LeftOut(text.partition("\n")[0], line, REASONS[state]))
+            item = item._replace(after=(), state="done" if state == "done" else "left out")
+        items += [item] if item.id or item.state == "open" else []
+    items += _not_open(found, {item.id for item in items}, name)
+    _check(items, name)
+    by_key = {item.key: item for item in items}
+    return Items([by_key[key] for key in order(parents_of(items))], sorted(left_out, key=lambda left: left.line))
+
+
+def parents_of(items: Sequence[Item]) -> dict[str, list[str]]:
+    keys = {item.id: item.key for item in items if item.id}
+    return {item.key: [keys[parent] for parent in item.after] for item in items}
+
+
+def _not_open(found: QueueFile, taken: Collection[str | None], name: str) -> Iterator[Item]:
+    """What an open item may name. An id that is used again beside one of these means the open item."""
+    seen = set(taken)
+    for text, line, why in found.left_out:
+        heading = why.removeprefix("it is under ")
+        if line not in found.closed and heading == why:
+            continue
+        try:
+            item = _item(found.closed.get(line, text), line, name)
+        except BadFile:
+            continue
+        if item.id and (item.id not in seen or line in found.closed):
+            seen.add(item.id)
+            is_done = why == REASONS["done"] or "done" in (marked(text).state, heading != why and state_of(heading))
+            yield item._replace(after=(), state="done" if is_done else "left out")
+
+
+def _item(text: str, line: int, name: str) -> Item:
+    marks: dict[str, list[str]] = {}
+    kept, end = [], 0
+    for bracket in _BRACKET.finditer(text):
+        try:
+            found = _marks(bracket)
+        except ValueError as error:
+            raise BadFile(name, f"in {one_line(bracket[0], 60)}, {error} {_HOW}", line) from None
+        for key, values in found:
+            marks.setdefault(key, []).extend(values)
+        if found:
+            kept.append(text[end : bracket.start()].rstrip(" \t"))
+            end = bracket.end()
+    if not marks:
+        return Item(text, line)
+    for key in ("id", "require"):
+        if len(set(marks.get(key, ()))) > 1:
+            raise BadFile(name, f'this task has more than one "{key}". Keep one.', line)
+    if not re.search(r"\w", rest := "".join([*kept, text[end:]]).strip()):
+        raise BadFile(name, "this item has marks and no task. Put them on the line of their task.", line)
+    own, require = (marks[key][0] if key in marks else None for key in ("id", "require"))
+    return Item(rest, line, text, own, tuple(dict.fromkeys(marks.get("after", ()))), require)
+
+
+def _marks(bracket: re.Match[str]) -> list[tuple[str, list[str]]]:
+    """None of an ordinary bracket."""
+    if not bracket["open"] or bracket["open"] not in "(（":
+        return []
+    lead, *parts = _KEY.split(inner := _normal(bracket["inner"]))
+    keys, pairs = parts[::2], [(key, _names(value)) for key, value in zip(parts[::2], parts[1::2], strict=True)]
+    if lead or not set(keys) & set(_KEYS):
+        return []
+    strange = [key for key in keys if key not in _KEYS]
+    is_call = re.fullmatch(r"[A-Za-z0-9_]", bracket.string[bracket.start() - 1 : bracket.start()])
+    if not ({"after", "require"} & set(keys) or any(map(_meant, strange))) and (strange or is_call):
+        return []  # get(id: int), or (id: int, name: str)
+    if strange:
+        raise ValueError(f'"{strange[0]}" is no mark.')
+    if keys == ["require"] and len(words := pairs[0][1]) > 1 and not set(words) & set(PROOFS):
+        return []  # (require: Python 3.11)
+    if not bracket["close"] or bracket["close"] not in ")）":
+        raise ValueError("the bracket is not closed.")
+    for key, values in pairs:
+        if not values or not all(map(_NAME.fullmatch, values)) or (key != "after" and len(values) > 1):
+            raise ValueError(f'"{key}" needs {"ids, each of" if key == "after" else "a value of"} one word.')
+        if key == "require" and values[0] not in PROOFS[1:]:
+            raise ValueError(f'"{values[0]}" is no proof. {suggestion(values[0], PROOFS[1:])}')
+    return pairs if inner else []
+
+
+def _check(items: Sequence[Item], name: str) -> None:
+    lines: dict[str, int] = {}
+    texts: dict[str, int] = {}
+    for item in sorted(items, key=lambda item: item.line):
+        if item.id in lines:
+            raise BadFile(name, f'line {lines[item.id]} has the id "{item.id}" too. Rename one.', item.line)
+        if item.key in texts:
+            raise BadFile(name, f"this repeats the task on line {texts[item.key]}. Remove or reword one.", item.line)
+        texts[item.key] = item.line
+        lines |= {item.id: item.line} if item.id else {}
+    for item in items:
+        if unknown := next((parent for parent in item.after if parent not in lines), None):
+            hint = "".join(f' Did you mean "{close}"?' for close in get_close_matches(unknown, lines, n=1))
+            raise BadFile(name, f'no task has the id "{unknown}".{hint} {_HOW}', item.line)
+        for bracket in _BRACKET.finditer(item.text) if item.state == "open" else ():
+            if bracket["open"] and _is_near_miss(bracket, lines):
+                raise BadFile(name, f"{one_line(bracket[0], 60)} is almost a mark. {_HOW}", item.line)
+    by_key = {item.key: item for item in items}
+    if ring := [by_key[key] for key in cycle(parents_of(items))]:
+        chain = one_line(" after ".join(str(item.id) for item in (*ring, ring[0])))
+        raise BadFile(name, f"these tasks wait for each other: {chain}. Remove one of those marks.", ring[0].line)
+
+
+def _is_near_miss(bracket: re.Match[str], ids: Collection[str]) -> bool:
+    """A word like a mark's, before nothing but this file's ids or a proof."""
+    inner = _normal(bracket["inner"])
+    found = re.fullmatch(rf"((?:{_FOR_AFTER})\b|[^\W\d]+) ?[:=;-]? ?(.+)", inner)
+    if not found or not (values := _names(found[2])):
+        return False
+    is_proof = len(values) == 1 and values[0] in PROOFS[1:] and _meant(found[1]) and re.search("[:=]", inner)
+    is_bare_proof = found[1] == "require" and values[0] in PROOFS[1:]
+    return bool(is_proof or is_bare_proof or (_meant(found[1]) and all(value in ids for value in values)))
+
+
+def _meant(word: str) -> bool:
+    return bool(re.fullmatch(_FOR_AFTER, word) or get_close_matches(word, _KEYS[1:], cutoff=0.75))
+
+
+def _normal(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _names(text: str) -> list[str]:
+    words = [word.strip("`\"'“”‘’#.") for word in re.split(r"[\s,;、|&+]+", text)]
+    return [word for word in words if word and (word != "and" or len(words) < 3)]

@@ -1,0 +1,127 @@
+"""Which of a queue's tasks starts next, why the others wait, and when a queue starts no more."""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+from .task import Task
+
+Standing = Literal["due", "running", "built", "asking", "in review", "failed", "declined", "undone", "left out"]
+"""`due` wants a session, and `built` is work that another task may build on."""
+
+_NEVER: tuple[Standing, ...] = ("failed", "declined", "undone", "left out")
+
+
+class Obstacle(NamedTuple):
+    key: str  # of a parent, or of the ancestor that holds the parent up
+    standing: Standing
+
+    @property
+    def is_final(self) -> bool:
+        return self.standing in _NEVER
+
+
+class Limits(NamedTuple):
+    until: float | None = None  # in seconds since the epoch
+    cost: float | None = None
+    tokens: int | None = None
+
+
+def standing_of(task: Task | None, is_held: bool, was_tried: bool) -> Standing:
+    """`is_held`: some process has the task, if only to land it. `was_tried`: it has had its turn in this run."""
+    if is_held:
+        return "running"
+    if not task or task.status in ("incomplete", "active") or (task.status == "needs-review" and not task.needs):
+        return "failed" if was_tried else "due"
+    if task.undone:
+        return "undone"
+    if task.status == "needs-review":
+        return "asking" if task.needs == "answer" else "built" if task.commit else "in review"
+    return "built" if task.status == "completed" else "declined"
+
+
+class Schedule:
+    """`parents` has every task, in the file's order. A change costs only as much as its task has children."""
+
+    def __init__(self, parents: Mapping[str, Sequence[str]]) -> None:
+        self._parents = {key: list(dict.fromkeys(own)) for key, own in parents.items()}
+        self._places = {key: place for place, key in enumerate(parents)}
+        self._children: dict[str, list[str]] = {key: [] for key in parents}
+        for key, own in self._parents.items():
+            for parent in own:
+                self._children[parent].append(key)
+        self._unbuilt = {key: len(own) for key, own in self._parents.items()}
+        self._ready = [(place, key) for key, place in self._places.items() if not self._unbuilt[key]]
+        self.standings: dict[str, Standing] = dict.fromkeys(parents, "due")
+
+    def set(self, key: str, standing: Standing) -> None:
+        change = (self.standings[key] == "built") - (standing == "built")
+        self.standings[key] = standing
+        self._offer(key)
+        for child in self._children[key] if change else ():
+            self._unbuilt[child] += change
+            self._offer(child)
+
+    def next(self) -> str | None:
+        """The first task that may start now."""
+        while self._ready and not self._may_start(self._ready[0][1]):
+            heapq.heappop(self._ready)
+        return self._ready[0][1] if self._ready else None
+
+    def obstacles(self) -> dict[str, Obstacle | None]:
+        """For each task that is due, what holds it up most; None if it only waits for its turn."""
+        found: dict[str, Obstacle | None] = {}
+        for key in order(self._parents):
+            if self.standings[key] == "due":
+                own = [Obstacle(parent, self.standings[parent]) for parent in self._parents[key]]
+                own += [above for one in own if (above := found.get(one.key)) and _weight(above)]
+                found[key] = max((one for one in own if one.standing != "built"), key=_weight, default=None)
+        return found
+
+    def _may_start(self, key: str) -> bool:
+        return self.standings[key] == "due" and not self._unbuilt[key]
+
+    def _offer(self, key: str) -> None:
+        if self._may_start(key):
+            heapq.heappush(self._ready, (self._places[key], key))
+
+
+def _weight(obstacle: Obstacle) -> int:
+    return 2 if obstacle.is_final else int(obstacle.standing in ("asking", "in review"))
+
+
+def order(parents: Mapping[str, Sequence[str]]) -> list[str]:
+    """As they would run, one at a time. Those in a cycle, or after one, are missing."""
+    schedule, found = Schedule(parents), []
+    while (key := schedule.next()) is not None:
+        schedule.set(key, "built")
+        found.append(key)
+    return found
+
+
+def cycle(parents: Mapping[str, Sequence[str]]) -> list[str]:
+    """Tasks of which each waits for the next, and the last for the first; or none."""
+    can_run = set(order(parents))
+    path: dict[str, int] = {}
+    key = next((key for key in parents if key not in can_run), None)
+    while key is not None and key not in path:
+        path[key] = len(path)
+        key = next(parent for parent in parents[key] if parent not in can_run)
+    return [] if key is None else list(path)[path[key] :]
+
+
+def next_time(present: datetime, hour: int, minute: int) -> datetime:
+    """By the clock on the wall, so that a change to summer time does not shift it."""
+    today = present.replace(hour=hour, minute=minute, second=0, microsecond=0)
+    return today if today > present else today + timedelta(days=1)
+
+
+def limit_reached(limits: Limits, now: float, tokens: int, cost: float) -> str | None:
+    if limits.until is not None and now >= limits.until:
+        return "the time given by --until had come"
+    if limits.cost is not None and round(cost, 6) >= limits.cost:
+        return f"the queue had spent ${cost:.2f} of its ${limits.cost:.2f}"
+    if limits.tokens is not None and tokens >= limits.tokens:
+        return f"the queue had spent {tokens:,} of its {limits.tokens:,} tokens"
+    return None

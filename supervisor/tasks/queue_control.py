@@ -1,0 +1,76 @@
+"""Reaching a queue from outside, and what it does for a task outside any session."""
+
+import shlex
+from pathlib import Path
+
+from ...rules.events import Message
+from ...rules.task import Task
+from ...rules.text import one_line
+from ..base.errors import HguardError, UsageError
+from ..delivery.put_away import put_away
+from ..session.settings import checked_text
+from ..settings.options import Options, remembered
+from ..store.locks import Busy, is_held, locked
+from ..store.project import Project
+from ..store.queues import queue_folder
+from .decide import _delivery
+from .steer import idle, journal_of
+from .work import workspace_of
+from .worker import Job, Worker
+
+_WINDING_UP = 120.0
+
+
+def stop_command(file: Path) -> str:
+    return f"hguard run --from {shlex.quote(str(file))} --stop"
+
+
+def stop_queue(project: Project, name: str) -> str:
+    folder = queue_folder(project.id, name)
+    if not is_held(folder.lock):
+        raise HguardError(f"No queue is running for {name}. See: hguard status")
+    folder.stop.touch()
+    try:
+        with locked(folder.lock, _WINDING_UP):
+            return "The queue is stopped, and its tasks' work is kept. See: hguard report"
+    except Busy:
+        raise HguardError("The queue was asked to stop, and has not yet. See: hguard status") from None
+
+
+def leave_to_its_queue(project: Project, task_id: str, reply: str) -> str | None:
+    """Record the user's reply if the task waits for one and its queue would take it up. Says so, or returns None."""
+    if not one_line(reply):
+        raise UsageError(f'The text is empty. Say what the agent should know: hguard run {task_id} --feedback "TEXT"')
+    journal = journal_of(project, task_id)
+    with journal.transaction():
+        task = journal.task
+        if task.status != "needs-review" or not task.queue or not is_held(queue_folder(project.id, task.queue).taking):
+            return None
+        journal.record(Message(checked_text(reply)))
+    return f"{task.id} has your words, and its queue takes it up next. Follow it: hguard log -f {task.id}"
+
+
+def reply_in_the_background(project: Project, task_id: str, reply: str) -> str:
+    if left := leave_to_its_queue(project, task_id, reply):
+        return left
+    opened = None
+    for report in Worker(Job(str(project.root), task_id, Options(feedback=reply)), detached=True).reports():
+        if opened := report.get("opened"):
+            break
+    if not opened:
+        raise HguardError("The session ended before it could report. See: hguard status")
+    return f"{opened} runs in the background, with your words."
+
+
+def land_what_is_left(project: Project, task: Task) -> str | None:
+    """Verified work that an earlier run did not land, under the same rules as then. Returns what went wrong."""
+    try:
+        _, options = remembered(project.folder(task.id).request) or ("", Options())
+        if task.verdict == "verified" and not (task.undone or options.no_apply):
+            with idle(project, task.id) as journal:
+                workspace = workspace_of(project, task.id)
+                _delivery(project, journal, workspace).land_unasked(False, may_have_moved=True)
+                put_away(journal, workspace)
+    except HguardError as error:
+        return f"{task.id} could not land: {error}"
+    return None
