@@ -12,15 +12,15 @@ import click
 from ...rules.schedule import Limits
 from ..base.errors import HguardError, explained
 from ..reports.pending import pending_tasks
+from ..settings.options import Options
 from ..store.locks import is_held
+from ..store.project import Project, current_folder
 from ..store.queues import queue_folder
 from ..tasks.queue import Orders, queue_name, running_already
 from ..tasks.queue_control import stop_command
 from ..tasks.queue_file import read_or_refuse
-from .queue import counts, run_queue_file
-from ..settings.options import Options
-from ..store.project import Project, current_folder
 from ..tasks.worker import Job, Worker
+from .queue import counts, run_queue_file
 from .shared import current_project, print_json
 
 
@@ -65,7 +65,9 @@ def run_queue_detached(project: Project, orders: Orders, as_json: bool) -> int:
             has_launched |= is_launch and project.task(event.task).queue == name
     if has_launched:
         lines = ["The queue runs in the background.", "  Watch it   hguard monitor", "  Sum it up  hguard report"]
-        click.echo("\n".join([*lines, f"  End it     {stop_command(orders.file)}", f"  Its log    {folder.log}"]), err=as_json)
+        click.echo(
+            "\n".join([*lines, f"  End it     {stop_command(orders.file)}", f"  Its log    {folder.log}"]), err=as_json
+        )
     else:
         click.echo(folder.log.read_text(errors="replace"), nl=False, err=as_json or process.returncode in (2, 3))
     if as_json:

@@ -86,7 +86,9 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
         click.echo(recovered, err=True)
     queue = Queue(project, orders)
     if not orders.options.onto and set(repository_of(project).state().dirty) - {queue.name}:
-        click.echo("There is uncommitted work, so each task stays on its branch. To stack them, add --onto BRANCH.", err=True)
+        click.echo(
+            "There is uncommitted work, so each task stays on its branch. To stack them, add --onto BRANCH.", err=True
+        )
     for number in stop_signals():
         signal.signal(number, lambda *_: queue.interrupt())
     with ExitStack() as stack:

@@ -15,7 +15,9 @@ from .status import up_to_date_project
 
 
 @click.command()
-@click.option("--since", type=_Parsed("duration", parse_duration), help="Only tasks that changed so lately, such as 12h.")
+@click.option(
+    "--since", type=_Parsed("duration", parse_duration), help="Only tasks that changed so lately, such as 12h."
+)
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
 @json_flag
 def report(since: float | None, markdown: bool, as_json: bool) -> None:

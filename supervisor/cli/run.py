@@ -52,7 +52,10 @@ class _TakesCommand(click.Command):
 @click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="With --from: tasks at once.")
 @click.option("--until", type=_Parsed("time", parse_time_of_day), help="With --from: start no task after, say, 07:00.")
 @click.option(
-    "--queue-cost", type=click.FloatRange(0, 1e9, min_open=True), metavar="USD", help="With --from: start no task once so much is spent."
+    "--queue-cost",
+    type=click.FloatRange(0, 1e9, min_open=True),
+    metavar="USD",
+    help="With --from: start no task once so much is spent.",
 )
 @click.option("--queue-tokens", type=click.IntRange(1), metavar="N", help="The same, in tokens.")
 @click.option("--resume", is_flag=True, help="With --from: keep the flags of the file's last run.")
@@ -135,9 +138,7 @@ def run_in_this_terminal(project: Project, text: str, options: Options, plain: b
     return result.exit_code
 
 
-def _check_usage(
-    words: tuple[str, ...], options: Options, detach: bool, queue: Path | None, as_json: bool
-) -> None:
+def _check_usage(words: tuple[str, ...], options: Options, detach: bool, queue: Path | None, as_json: bool) -> None:
     problems = (
         (not words and not queue, 'Say what the agent should do: hguard run "Fix the failing test"'),
         (len(words) > 1, 'Put the task in quotes, and a program after --: hguard run "TASK" -- COMMAND'),

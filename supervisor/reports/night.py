@@ -81,7 +81,7 @@ def recent_night(project: Project, folder: Path, since: float | None) -> Night:
     start = timestamp(datetime.fromisoformat(latest).timestamp() - 86400 if since is None else max(since, 0))
 
     def waits(task: Task) -> bool:
-        return task.status in ("active", "needs-review") or _is_stacked(task) or _is_unlanded(task)
+        return task.status in ("active", "needs-review") or _is_stacked(task) or is_waiting(task)
 
     shown = [task for task in tasks if task.last_update >= start or (since is None and waits(task))]
     return night_of(project, shown, pending_tasks(project), folder)
@@ -108,11 +108,7 @@ def apply_command(branch: str) -> str:
 
 
 def _is_stacked(task: Task) -> bool:
-    return bool(task.onto and task.applied and not task.undone)
-
-
-def _is_unlanded(task: Task) -> bool:
-    return is_waiting(task) and not task.undone
+    return bool(task.onto and task.applied)
 
 
 def _row(project: Project, task: Task) -> Row:
@@ -128,8 +124,8 @@ def _row(project: Project, task: Task) -> Row:
         proof_label(task, with_doubts=False) if task.verdict else None,
         [one_line(str(Doubt(**doubt)), 500) for doubt in task.doubts] if task.verdict else [],
         evidence.file_count if evidence and evidence.commit else None,
-        getattr(evidence, "added", 0),
-        getattr(evidence, "removed", 0),
+        evidence.added if evidence else 0,
+        evidence.removed if evidence else 0,
         one_line(why, 1000) if why else None,
         one_line(said, 2000) if said else None,
         task.tokens,
@@ -160,7 +156,7 @@ def _what_next(
             return "failed", "run", cause or reason, None if cause else "".join(last_lines(project.folder(task.id), 1))
         case "declined":
             return "failed", "status", "; ".join(filter(None, [_cause(evidence), f'given up: "{task.reason}"'])), None
-    if _is_unlanded(task):
+    if is_waiting(task):
         return "needs_you", "apply", left.why if (left := journal.last(Unapplied)) else None, task.summary
     return "done", "diff" if task.commit and not task.undone else "status", None, task.summary
 

@@ -28,8 +28,14 @@ def checkout(project: Project, task_id: str, path: Path | None) -> tuple[Path, s
         if not git.succeeds("rev-list", "--quiet", "--objects", commit, "--not", "--all"):
             hand_over(workspace, git, commit, list(workspace.objects.known()))
         # The work chooses among the user's filters, and a filter may be a script of the project's.
-        filters = sorted(workspace.objects.filters.configured() - {"lfs"})
-        off = [f"filter.{name}.{what}" for name in filters for what in ("smudge=", "clean=", "process=", "required=false")]
+        filters = {
+            key[7:].rpartition(".")[0]
+            for key in git.records("config", "--list", "--name-only")
+            if key.startswith("filter.")
+        } - {"lfs"}
+        off = [
+            f"filter.{name}.{what}" for name in filters for what in ("smudge=", "clean=", "process=", "required=false")
+        ]
         git(*(word for setting in off for word in ("-c", setting)), "worktree", "add", "--detach", str(path), commit)
     return path, commit
 

@@ -20,7 +20,9 @@ from ..store.project import Project
 from ..workspace.repository import Repository, repository_of
 
 _MOST_BODY = 60_000  # bytes. GitHub takes 65,536 characters, and Linux 128 KB in one argument
-_CLOSES = re.compile(r"(?i)\b(?:clos|fix|resolv|implement)\w*:? +(?:issues? +)?((?:[\w./-]*#|GH-|https?://\S+/issues/)\d+)")
+_CLOSES = re.compile(
+    r"(?i)\b(?:clos|fix|resolv|implement)\w*:? +(?:issues? +)?((?:[\w./-]*#|GH-|https?://\S+/issues/)\d+)"
+)
 
 
 class Proposal(NamedTuple):
@@ -131,7 +133,9 @@ def _closing_warning(repository: Repository, proposal: Proposal) -> list[str]:
     """The commits are verified as they are, so their messages cannot be changed."""
     messages = repository.git("log", "--format=%B", f"{proposal.since}..{proposal.commit}") if proposal.since else ""
     issues = dict.fromkeys(_CLOSES.findall(messages))
-    return [f"The agent's commit messages will close {listing(issues)} when merged, unless you reword them."] * bool(issues)
+    return [f"The agent's commit messages will close {listing(issues)} when merged, unless you reword them."] * bool(
+        issues
+    )
 
 
 def _call(project: Project, command: list[str], otherwise: str) -> str:

@@ -13,7 +13,7 @@ from ..settings.options import Options, remembered
 from ..store.locks import Busy, is_held, locked
 from ..store.project import Project
 from ..store.queues import queue_folder
-from .decide import _delivery
+from .decide import delivery_of
 from .steer import idle, journal_of
 from .work import workspace_of
 from .worker import Job, Worker
@@ -66,11 +66,10 @@ def land_what_is_left(project: Project, task: Task) -> str | None:
     """Verified work that an earlier run did not land, under the same rules as then. Returns what went wrong."""
     try:
         _, options = remembered(project.folder(task.id).request) or ("", Options())
-        if task.verdict == "verified" and not (task.undone or options.no_apply):
+        if task.verdict == "verified" and not options.no_apply:
             with idle(project, task.id) as journal:
-                workspace = workspace_of(project, task.id)
-                _delivery(project, journal, workspace).land_unasked(False, may_have_moved=True)
-                put_away(journal, workspace)
+                delivery_of(project, journal).land_unasked(False, may_have_moved=True)
+                put_away(journal, workspace_of(project, task.id))
     except HguardError as error:
         return f"{task.id} could not land: {error}"
     return None

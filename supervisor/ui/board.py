@@ -15,12 +15,12 @@ from ...rules.events import Event
 from ...rules.task import UNFINISHED, Task
 from ..reports.outcome import outcome_of
 from ..reports.pending import Pending, pending_tasks
-from ..store.queues import queue_folders, stamp_of
 from ..reports.timeline import describe
 from ..store.ledger import Ledger
 from ..store.locks import is_held
 from ..store.paths import TaskFolder
 from ..store.project import Project
+from ..store.queues import queue_folders, stamp_of
 from ..watch.vitals import Vitals
 
 _FINISHED_SHOWN = 10  # of each project
@@ -185,7 +185,9 @@ class Watched:
 class Board:
     """Every unfinished task of every project and the latest finished ones, or else `only` one task, or one `queue`'s."""
 
-    def __init__(self, ledger: Ledger, only: tuple[str, str] | None = None, queue: tuple[str, str] | None = None) -> None:
+    def __init__(
+        self, ledger: Ledger, only: tuple[str, str] | None = None, queue: tuple[str, str] | None = None
+    ) -> None:
         """Each pair starts with a project's id."""
         self._ledger, self._only, self._queue = ledger, only, queue
         self.pending: list[tuple[Path, Pending]] = []  # each with its project's root

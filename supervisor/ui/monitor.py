@@ -35,7 +35,9 @@ _LEAST_PREVIEW = 14  # rows
 class Monitor:
     tick = 0.1
 
-    def __init__(self, ledger: Ledger, queue: tuple[str, str] | None = None, stop: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self, ledger: Ledger, queue: tuple[str, str] | None = None, stop: Callable[[], None] | None = None
+    ) -> None:
         """As a queue's dashboard it shows that project's and queue's tasks, and quitting calls `stop`."""
         self._stop = stop
         self.finished = False

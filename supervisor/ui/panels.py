@@ -137,6 +137,12 @@ def _next_command(watched: Watched) -> str:
         return ""
     if task.status in ("active", "incomplete"):
         return f"To resume: hguard run {task.id}"
+    if task.needs == "answer":
+        return f"It has a question: hguard answer {task.id}"
+    if task.undone:
+        return f"The work is undone. To bring it back: hguard apply {task.id}"
+    if task.applied and task.onto:
+        return f"The work is {task.verdict}, and on the branch {task.onto}"
     if task.status == "needs-review":
         return f"Yours to decide: hguard accept {task.id}, or hguard decline {task.id}"
     if task.status == "completed" and task.applied:

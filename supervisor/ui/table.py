@@ -68,7 +68,10 @@ def pending_table(pending: Sequence[tuple[Path, Pending]], width: int, height: i
     shown = pending[: max(height - 2, 0)]
     lines = [
         spread(
-            [span(one_line(root.name, 20) + "  ", "dim"), span(one_line(one.title, max(width - 30 - len(one.why), 12)))],
+            [
+                span(one_line(root.name, 20) + "  ", "dim"),
+                span(one_line(one.title, max(width - 30 - len(one.why), 12))),
+            ],
             [span(one.why, "red" if one.is_blocked else "yellow" if one.needs_user else "dim")],
             width - 4,
         )

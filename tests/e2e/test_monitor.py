@@ -11,7 +11,7 @@ from support.screens import Terminal
 
 def test_with_no_tasks_it_says_how_to_start_one(scratch):
     assert "No tasks yet" in scratch.hguard("monitor", expect=0).stdout
-    assert json.loads(scratch.hguard("monitor", "--json", expect=0).stdout) == {"tasks": []}
+    assert json.loads(scratch.hguard("monitor", "--json", expect=0).stdout) == {"tasks": [], "pending": []}
     with Terminal.hguard(scratch, "monitor") as terminal:
         terminal.shows("No tasks yet", "0 running")
         terminal.resize(200, 50)

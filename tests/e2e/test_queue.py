@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from support.scratch import FINISH, sop, wait_for
+from support.screens import Terminal
 
 # The task's text is the shell command that does it.
 AGENT = ["--attempts=1", "--", "bash", "-c", f'eval "$(grep -o "do: .*" <<< "$HGUARD_PROMPT" | cut -c5-)"; {FINISH}']
@@ -93,3 +94,37 @@ def test_a_task_resumed_by_itself_lands_as_in_its_queue_and_the_queue_notices(no
     notes.hguard("stop", "T-001", expect=0)
     assert queue.wait(60) == 1
     assert [(task["status"], task["applied"]) for task in notes.tasks()] == [("incomplete", False), ("completed", True)]
+
+
+def test_a_detached_queue_shows_what_waits_takes_an_answer_and_is_stopped(notes):
+    asks = "do: [ -e ~/asked ] || { touch ~/asked; hguard ask which; exit; }; echo a > a"
+    notes.write({"tasks.txt": f"{asks}\ndo: sleep 1000 (id: slow)\ndo: true (after: slow)\n"})
+    assert "--stop" in notes.hguard("run", "--from", "tasks.txt", "--detach", "-j2", *AGENT, expect=0).stdout
+    assert "running already" in notes.hguard("run", "--from", "tasks.txt", *AGENT, expect=2).stderr
+    asking = wait_for(lambda: [task["id"] for task in notes.tasks() if task["needs"] == "answer"])[0]
+    assert "its queue takes it up" in notes.hguard("answer", asking, "that", expect=0).stdout
+    wait_for(lambda: notes.task(asking)["applied"])
+    (pending,) = json.loads(notes.hguard("status", "--json", expect=0).stdout)["pending"]
+    assert pending["title"] == "do: true" and "which is running" in pending["why"]
+    notes.hguard("run", "--from", "tasks.txt", "--stop", expect=0)
+    assert sorted(task["status"] for task in notes.tasks()) == ["completed", "incomplete"]
+    wait_for(lambda: not notes.processes())
+
+
+def test_on_a_terminal_a_queue_has_a_dashboard(notes):
+    notes.write({"tasks.txt": "do: sleep 1000\ndo: true\n"})
+    with Terminal.hguard(notes, "run", "--from", "tasks.txt", *AGENT, size=(100, 30)) as terminal:
+        terminal.shows("T-001", "working", "Pending", "it waits for its turn")
+        terminal.press("q")
+        terminal.shows("Stop the queue")
+        terminal.press("y")
+        assert terminal.exit_code() == 130 and terminal.restored
+        terminal.shows("not started: do: true", "hguard run --from tasks.txt --resume")
+
+
+def test_verified_work_that_had_not_landed_lands_when_the_queue_runs_again(notes):
+    notes.write({"tasks.txt": "do: echo a >> a\n", ".git/BISECT_LOG": ""})
+    assert "not landed" in notes.hguard("run", "--from", "tasks.txt", *AGENT, expect=1).stdout
+    (notes.project / ".git/BISECT_LOG").unlink()
+    notes.hguard("run", "--from", "tasks.txt", "--resume", expect=0)
+    assert notes.read("a") == "a\n" and notes.task()["sessions"] == 1

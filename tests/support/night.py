@@ -1,0 +1,116 @@
+"""A scripted night of 20 tasks, and its morning. The agent is a shell script; all else is real.
+
+To try it on a Python library whose tests pass, give a clone and its check. The clone is copied, and left as it is:
+
+    PYTHONPATH=tests python -m support.night ~/code/library "python3 -m pytest -q --junitxml={junit}"
+"""
+
+import re
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, suppress
+
+import psutil
+
+from support.scratch import Scratch, sop, wait_for
+
+# Each task adds a module with one function, and a test of it. The check also runs these tests.
+TASKS = {
+    "price": "Add a price type (id: price)",
+    "round": "Add rounding of prices (id: round, after: price)",
+    "tax": "Add the sales tax (id: tax)",
+    "invoice": "Add invoices with tax (id: invoice, after: tax)",
+    "refund": "Add refunds of invoices (after: invoice)",
+    "currency": "Add a default currency (id: currency)",
+    "convert": "Add conversion to that currency (after: currency)",
+    "import": "Add an importer for CSV and XML (id: import)",
+    "schedule": "Add a schedule for imports (after: import)",
+    "total": "Add the total of a basket (id: total, after: round)",
+    "discount": "Add a discount of 20% in place of 10%",
+    "stock": "Add stock levels (id: stock)",
+    "reserve": "Add reservations (id: reserve, after: stock)",
+    "receipt": "Add receipts (after: total, reserve)",
+    **{name: f"Add {name}" for name in ("coupons", "search", "labels", "shipping", "wishlists", "reviews")},
+}
+PARENTS = {"round": "price", "total": "round", "reserve": "stock", "receipt": "total reserve"}
+PARENTS |= {"invoice": "tax", "refund": "invoice", "convert": "currency", "schedule": "import"}
+NOT_BY_MORNING = {"tax", "invoice", "refund", "currency", "convert", "import", "schedule", "discount"}
+FILES = {
+    "night_shop/discount.py": "def value():\n    return 10\n",
+    "night_shop/tests/test_discount.sh": "grep -q 'return 10' night_shop/discount.py\n",
+}
+CHECK = 'for t in night_shop/tests/*.sh; do sh $t || { echo "$(basename $t .sh) failed"; exit 1; }; done'
+AGENT = """#!/bin/bash
+case $(grep -m1 -o "Add .*" ~/task || grep -m1 -o "Add .*" <<< "$HGUARD_PROMPT" | tee ~/task) in
+CASES
+esac
+for parent in $parents; do [ -e night_shop/$parent.py ] || { echo "error: no $parent"; exit 1; }; done
+again=$([ -e ~/again ] && echo yes); touch ~/again
+[ $name = currency -a -z "$again" ] && { hguard ask "Should the default be EUR or USD?"; exit; }
+[ $name = stock -a -z "$again" ] && { hguard heartbeat halfway; sleep 1000; }
+wanted=20; given=20; [ $name = tax -a -z "$again" ] && given=19
+printf 'def value():\\n    return %s\\n' $given > night_shop/$name.py
+echo "grep -q 'return $wanted' night_shop/$name.py" > night_shop/tests/test_$name.sh
+git add -A; git commit -qm "Add $name"
+[ $name = import ] && { hguard done --partial --summary "CSV works. XML needs a schema that I could not find."; exit; }
+for step in plan execute verify; do hguard advance $step; done
+hguard done --summary "Added $name.py, with a test."
+"""
+
+
+def play(scratch, check=None, show=lambda _: None):
+    """`show` is given the report that the queue printed, and then each command of the morning."""
+    titles = {name: text.partition(" (")[0] for name, text in TASKS.items()}
+    cases = (f"'{title}'*) name={name} parents='{PARENTS.get(name, '')}';;" for name, title in titles.items())
+    scratch.write({"agent": AGENT.replace("CASES", "\n".join(cases))}, scratch.folder)
+    scratch.commit({**FILES, ".hermes.md": sop(f"{CHECK} && {check}" if check else CHECK)})
+    scratch.write({"tasks.md": "".join(f"- [ ] {text}\n" for text in TASKS.values())})
+    main = scratch.git("rev-parse", "HEAD")
+    flags = "--onto", "night", "-j2", "--attempts=1", "--", str(scratch.folder / "agent")
+
+    first = scratch.background("run", "--from", "tasks.md", *flags)
+    heartbeats = "SELECT 1 FROM events WHERE kind = 'heartbeat'"
+    wait_for(lambda: first.poll() is not None or _asked(scratch, heartbeats), "half of the night", limit=1800)
+    assert first.poll() is None, first.log.read_text()
+    for process in scratch.processes():  # as in a power cut
+        with suppress(psutil.Error):
+            process.kill()
+    first.wait()
+    assert "the queue is not running" in scratch.hguard("status", expect=0).stdout
+    # The task that failed has its second try in this run, and must fail again.
+    for home in scratch.state.glob("projects/*/T-*/workspace/night_shop/tax.py"):
+        (home.parents[2] / "home/again").unlink()
+    output = scratch.hguard("run", "--from", "tasks.md", "--resume", expect=1, timeout=1800).stdout
+    show(report := output.rpartition("\nQueue: ")[2].partition("\n\n")[2])
+    assert "test_tax failed" in report and scratch.git("rev-parse", "HEAD") == main
+    assert scratch.git("status", "--porcelain") == "?? tasks.md"
+    assert _added(scratch, f"{main}..night") == sorted(set(TASKS) - NOT_BY_MORNING)
+
+    for _ in range(3):
+        for command in re.findall(r"(?m)^(?! +agent ).*  \$ (hguard (?!diff).*)$", report):
+            show(f"$ {command}")
+            scratch.call(["sh", "-c", f"echo EUR | {command}"], expect=0, timeout=1800)
+        report = scratch.hguard("report", expect=0).stdout
+    assert report.startswith("20 tasks: 20 done\n") and "hguard apply" not in report, report
+    assert _added(scratch, f"{main}..HEAD") == sorted(TASKS)
+    scratch.sh(CHECK)
+
+
+def _asked(scratch, query):
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{scratch.state}/ledger.db?mode=ro", uri=True)) as db:
+        return db.execute(query).fetchall()
+    return None
+
+
+def _added(scratch, commits):
+    """Once for each commit that wrote a test."""
+    names = scratch.git("log", "--no-merges", "--format=", "--name-only", commits, "--", "night_shop/tests")
+    return sorted(re.findall(r"test_(\w+)\.sh", names))
+
+
+if __name__ == "__main__":
+    with Scratch() as made:
+        if sys.argv[1:]:
+            subprocess.run(["git", "clone", "-q", sys.argv[1], made.project], check=True)
+        play(made, sys.argv[2] if sys.argv[2:] else None, print)
