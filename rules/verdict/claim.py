@@ -95,7 +95,7 @@ def judge_what_stays_behind(claim: Claim) -> list[Finding]:
         why = f"these would be lost: {listing(claim.left_out)}. Commit them with git add -f, or remove them."
         findings.append(Finding("left_out", "fail", why))
     if claim.stranded:
-        why = "a repository of its own, or a large untracked file, so changes in it cannot be delivered"
+        why = "a repository of its own, or an untracked link or large file, so changes in it cannot be delivered"
         findings.append(Finding("nested", "review", f"{listing(claim.stranded)}: {why}"))
     return findings
 
@@ -131,7 +131,7 @@ def judge_output_dir(claim: Claim, output_dir: str) -> Finding:
     if output_dir == ".":
         delivered = [
             change
-            for change in claim.changes
+            for change in (*claim.changes, *claim.outputs)
             if change.status == "D" or (not change.leaves_workspace and (change.size or change.status != "A"))
         ]
         missing = "the commit changes nothing in the project (empty files and links out of it do not count)."
@@ -167,7 +167,7 @@ def judge_commit(claim: Claim) -> Finding:
     if claim.changes:
         return Finding(name, "pass", f"{claim.head[:12]}, new and descended from the base")
     if claim.outputs:
-        return Finding(name, "pass", "none needed: git ignores output_dir")
+        return Finding(name, "pass", "none needed: git does not track what was changed")
     why = "there is no new commit" if claim.head == claim.base else "the new commits change nothing"
     return Finding(name, "fail", f"{why}. Do the work, then run: {COMMIT}")
 

@@ -18,6 +18,7 @@ from ...rules.task import Task
 from ...rules.text import counted, one_line
 from ..base.errors import UsageError
 from ..base.files import read_text
+from ..delivery.intent import recover
 from ..reports.summary import headline, next_command, where_the_work_is
 from ..reports.timeline import clock, describe
 from ..session.loop import stop_signals
@@ -66,6 +67,8 @@ def run_queue_file(project: Project, file: Path, options: Options, jobs: int, as
         if as_json:
             print_json({"tasks": [], "not_started": []})
         return 0
+    if recovered := recover(project):
+        click.echo(recovered, err=True)
     name = os.path.relpath(file.resolve(), project.root)
     queue = Queue(project, name, [task.text for task in found.tasks], options, current_folder())
     if set(repository_of(project).state().dirty) - {name}:

@@ -15,6 +15,7 @@ from ...sandbox.files import remove_tree
 from ..alerts.alarm import Alarm
 from ..alerts.courier import Courier
 from ..base.errors import Cancelled, UsageError, explained
+from ..delivery.intent import recover
 from ..delivery.state_file import import_kept_state, write_state
 from ..gate.endings import end_session
 from ..session.loop import INTERRUPTED, STOPPED, Loop
@@ -54,7 +55,7 @@ def run(
     with ExitStack() as stack:
         stack.callback(view.close)
         stack.enter_context(explained())
-        imported = import_kept_state(project)
+        recovered, imported = recover(project), import_kept_state(project)
         settings = read_settings(project, text, options, folder, queue, stand_ins)
         settings = settings._replace(after=[*settings.after, *after])
         courier = Courier(project.ledger, settings.alerting)
@@ -65,7 +66,7 @@ def run(
         journal = _open(stack, settings, courier)
         write_state(project)
         stack.enter_context(journal.listening(lambda: write_state(project), events.Violation, events.Ended))
-        for notice in filter(None, [imported, *settings.rulebook.notices, *_warnings(settings)]):
+        for notice in filter(None, [recovered, imported, *settings.rulebook.notices, *_warnings(settings)]):
             journal.note(notice)
         alarm = Alarm(project, journal, courier)
         loop = Loop(journal, project.folder(journal.task_id).lock, settings.options.deadline, seen)

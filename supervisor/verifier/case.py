@@ -53,7 +53,7 @@ class Case:
             self.commit,
             commands_of(self.rulebook.checks, self.rulebook.procedure.setup),
             installed_modules(self.workspace.repository.root, dependencies(self.workspace)),
-            self.workspace.folder.scratch,
+            self.workspace.folder,
         )
 
     def run(
@@ -61,14 +61,13 @@ class Case:
     ) -> dict[str, CheckRun]:
         """With the results in an ignored output_dir, but for those that the base's tests would put back."""
         without = self.contract.altered_outputs if purpose in ("base-tests", "holdout") else ()
-        results = [
-            (path, data, 0o644) for path, data in outputs.collected(self.workspace.folder) if path not in without
-        ]
+        results = [file for file in self.outputs() if file[0] not in without]
         return self.runner.run(commit, purpose, checks, needs, [*results, *files]) if checks else {}
 
     def outputs(self) -> list[File]:
         """The results in an ignored output_dir."""
-        return [(path, data, 0o644) for path, data in outputs.collected(self.workspace.folder)]
+        folder = self.workspace.folder
+        return [(path, data, outputs.mode(folder.outputs / path)) for path, data in outputs.collected(folder)]
 
     def judge(self, name: str, run: CheckRun) -> Finding:
         return rules.judge_run(name, run, self.baseline.get(name, CheckRun(0)), self.options.allow_failing)

@@ -9,6 +9,9 @@ from ...rules.verdict import contract as rules
 from ...rules.verdict.claim import Change, Claim
 from ...rules.verdict.harness import is_test
 from ...rules.verdict.scripts import scripts_run_by
+from ...sandbox.files import read_inside
+from ..store.paths import TaskFolder
+from ..workspace import untracked
 from ..workspace.git import Git
 from .setup import Needs
 
@@ -18,18 +21,32 @@ Entry = tuple[str, str]  # mode and blob
 
 class Contract:
     def __init__(
-        self, imports: Git, claim: Claim, commit: str, commands: Sequence[str], installed: Sequence[str], scratch: Path
+        self,
+        imports: Git,
+        claim: Claim,
+        commit: str,
+        commands: Sequence[str],
+        installed: Sequence[str],
+        folder: TaskFolder,
     ) -> None:
-        self._git, self._base_commit, self._commit, self._scratch = imports, claim.base, commit, scratch
+        self._git, self._base_commit, self._commit, self._scratch = imports, claim.base, commit, folder.scratch
         self._in_base, self._changed = imports.entries(claim.base), {c.path: _entry(c) for c in claim.changes}
-        read = self._reader(self._in_base)
-        scripts = scripts_run_by(commands, self._in_base, lambda path: (read(path) or b"").decode(errors="replace"))
-        self._base = rules.Base(self._in_base, read, claim.base_links, scripts, installed)
+        # The user's untracked files are as much part of the base as the committed ones.
+        theirs, self._results = untracked.kept(folder), folder.outputs
+        paths, self._edited = (
+            {*self._in_base, *theirs.paths},
+            {c.path for c in claim.outputs}.intersection(theirs.paths),
+        )
+        read = self._reader(self._in_base, theirs.folder)
+        scripts = scripts_run_by(commands, paths, lambda path: (read(path) or b"").decode(errors="replace"))
+        self._base = rules.Base(paths, read, claim.base_links, scripts, installed)
         self._put_back = {
             path: ("100644", imports("hash-object", "-w", "--stdin", stdin=own)) if own else self._in_base.get(path)
             for path, own in rules.what_to_put_back(claim.changes, self._base, self._reader(self._changed)).items()
         }
         self.altered_outputs = [change.path for change in claim.outputs if rules.decides_tests(change.path, self._base)]
+        edits = [c for c in claim.outputs if c.path in self._edited and c.path not in self.altered_outputs]
+        self.altered_outputs += rules.what_to_put_back(edits, self._base, self._reader({}, self._results))
 
     @property
     def altered(self) -> list[str]:
@@ -43,7 +60,8 @@ class Contract:
     def with_base_tests(self) -> tuple[str, Needs]:
         entries = {**self._changed, **self._put_back}
         changed = [path for path, entry in entries.items() if entry != self._in_base.get(path)]
-        needs = rules.needs_of(changed, self._base, self._reader(entries))
+        changed += self._edited.difference(self.altered_outputs)
+        needs = rules.needs_of(changed, self._base, self._reader(entries, self._results))
         stale_lock = rules.has_stale_lock(needs, self._put_back)
         return self._amended(self._commit, self._put_back), needs._replace(stale_lock=stale_lock)
 
@@ -51,10 +69,12 @@ class Contract:
         return self._amended(self._base_commit, {path: entry for path, entry in self._changed.items() if is_test(path)})
 
     def needs(self) -> Needs:
-        return rules.needs_of(self._changed, self._base, self._reader(self._changed))
+        return rules.needs_of({*self._changed, *self._edited}, self._base, self._reader(self._changed, self._results))
 
-    def _reader(self, entries: Mapping[str, Entry | None]) -> rules.Read:
+    def _reader(self, entries: Mapping[str, Entry | None], others: Path | None = None) -> rules.Read:
         def read(path: str) -> bytes | None:
+            if others and path not in entries:
+                return read_inside(others, path, _MAX_MANIFEST) if os.path.lexists(others / path) else None
             mode, blob = entries.get(path) or ("", "")
             return self._git.head_of_output(_MAX_MANIFEST, "cat-file", "blob", blob) if mode[:3] == "100" else None
 

@@ -1,6 +1,7 @@
 """From a commit to its evidence: the claim first, and then each stage."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -122,7 +123,9 @@ class Verifier:
     def recheck(self, onto: str, commit: str, accepted: str | None) -> Evidence:
         """`commit` joins the task's work with the project's newer `onto`. `accepted` is that work, if unverified."""
         claim = Claim(onto, commit, changes=changes(self._workspace.imports, onto, commit))
-        stages = [lambda case: checks.no_worse_than_accepted(case, accepted)] if accepted else RECHECKS
+        stages = RECHECKS
+        if accepted:
+            stages = [partial(stage.no_worse_than_accepted, accepted=accepted) for stage in (checks, holdout)]
         return self._judge(Case(self._runner, baseline(self._runner, onto), claim, commit), stages, onto=onto)
 
     def _judge(

@@ -247,6 +247,31 @@ def test_a_change_to_an_untracked_file_after_the_verdict_is_not_lost(notes):
     assert "draft is not delivered" in said and (notes.task_folder() / "workspace/draft").read_text() == "mine\nlate\n"
 
 
+def test_finishing_an_untracked_file_is_work_enough(scratch):
+    scratch.commit({".hermes.md": sop("cp -p dra* program; ./program | grep done")}).write({"draft": "#!/bin/sh\n"})
+    scratch.run(f"echo echo done >> draft; {STEPS}; hguard done", expect=0)
+    assert scratch.sh("hguard apply > /dev/null; ./draft") == "done"
+
+
+def test_an_untracked_script_that_a_check_runs_is_held_to_the_users_version(scratch):
+    scratch.commit({"notes.txt": "", ".hermes.md": sop("sh check.sh")}).write({"check.sh": "grep right notes.txt"})
+    assert "alters check.sh" in scratch.run(f"echo true > check.sh; {WORK}", expect=4).task["reason"]
+
+
+@pytest.mark.parametrize(("check", "code"), [("test ! -e one -o ! -e other", 1), ("test ! -e one", 0)])
+def test_the_holdout_counts_against_accepted_work_only_if_that_passes_it_alone(scratch, check, code):
+    scratch.write({"held/check": f"#!/bin/sh\n{check}\n"}, scratch.home)
+    shell_project(scratch).run(add("one"), f"--holdout={scratch.home}/held", expect=1)
+    scratch.commit({"other": "x"}).hguard("accept", "T-001", expect=code)
+
+
+def test_a_run_first_undoes_a_landing_that_was_cut_off(notes):
+    notes.run(WORK, "--no-apply", expect=0)
+    kill_at_update_ref(notes, "true")
+    result = notes.run(f"{add('new')}; {DONE}", task="second", expect=0)
+    assert "has been undone" in result.stderr and result.task["applied"] and notes.read("notes.txt") == "one\n"
+
+
 def test_the_baseline_is_taken_anew_when_an_untracked_file_has_changed(scratch):
     scratch.commit({".hermes.md": sop("test -s data")}).write({"data": "x"}).run("true", expect=1)
     scratch.write({"data": ""}).run("hguard defer --all --reason later", task="second", expect=1)

@@ -59,3 +59,10 @@ def holdout(case: Case) -> list[Finding]:
     replaces_tests = held.has_script or any((root / path).exists() for path, _, _ in files)
     did_run = replaces_tests or rules.ran_more(runs.values(), [*case.runs.values(), *case.baseline.values()])
     return [rules.judge_holdout([case.judge(name, run) for name, run in runs.items()], did_run)]
+
+
+def no_worse_than_accepted(case: Case, accepted: str) -> list[Finding]:
+    """They count against the combination only if the accepted work passes them alone."""
+    if outcome(together := holdout(case)) == "verified":
+        return together
+    return together if outcome(holdout(Case(case.runner, case.baseline, case.claim, accepted))) == "verified" else []
