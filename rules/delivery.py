@@ -47,6 +47,7 @@ class TreeState(NamedTuple):
     unmerged: bool
     untracked: Sequence[str] = ()  # the part of `dirty` that git does not know
     operation: str | None = None  # under way: a git command such as "rebase", or "landing"
+    is_elsewhere: bool = False  # it stands for a branch that is not checked out here
 
 
 class Occupant(NamedTuple):
@@ -59,7 +60,18 @@ class Occupant(NamedTuple):
 
 def is_waiting(task: Task) -> bool:
     """It has work that may land, and has not."""
-    return task.status == "completed" and bool(task.commit) and not task.applied
+    return task.status == "completed" and bool(task.commit) and not (task.applied or task.undone)
+
+
+def is_missing_from(task: Task, onto: str | None) -> bool:
+    """It has work that is not on this branch, or for None not in the user's own."""
+    return bool(task.commit) and not (task.applied and task.onto in (None, onto))
+
+
+def reason_to_wait_for(parents: Sequence[Task]) -> str | None:
+    """`parents` are the tasks that it builds on and that have not landed."""
+    names = listing(f"{task.id} ({'undone' if task.undone else task.status})" for task in parents)
+    return f"it builds on {names}, which has not landed" if parents else None
 
 
 def may_land(task: Task, commit: str, history: Iterable[Body]) -> bool:
@@ -100,6 +112,8 @@ def reason_to_wait(now: TreeState) -> str | None:
             return "some files have conflicts that are not resolved. See git status" if now.unmerged else None
         case "landing":
             return CUT_OFF
+        case "worktree":
+            return f"{now.branch} is checked out in another worktree. Check something else out there"
         case "bisect":
             return "a git bisect is under way. End it with git bisect reset"
         case name:

@@ -188,6 +188,8 @@ class Evidence(Body, frozen=True):
     requirements: list[RequirementResult] = []
     bindings: list[str] = []  # each file's path, and then its text
     falls_short: bool = False  # it failed only for want of what the user requires
+    added: int = 0  # lines
+    removed: int = 0
 
 
 class Requirement(Body, frozen=True):
@@ -279,6 +281,24 @@ class Waived(Body, frozen=True):
 class Applied(Body, frozen=True):
     how: str
     commit: Name | None = None  # that the user's branch moved to
+
+
+class Undone(Body, frozen=True):
+    how: str
+    commit: Name | None = None  # that takes the work back
+
+
+class Merged(Body, frozen=True):
+    """The branch that the task landed on has come into the user's own."""
+
+    branch: Name
+
+
+class Conflicted(Body, frozen=True):
+    """Verified work could not land, and goes back to the agent on a newer base. `branch` holds it."""
+
+    branch: Name
+    why: str
 
 
 class Unapplied(Body, frozen=True):

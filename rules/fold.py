@@ -60,7 +60,13 @@ def _changes(task: Task, body: Body) -> dict[str, Any]:
         case events.Branched(branch):
             return {"branch": branch}
         case events.Applied():
-            return {"applied": True}
+            return {"applied": True, "undone": False}
+        case events.Undone():
+            return {"applied": False, "undone": True}
+        case events.Merged():
+            return {"onto": None}
+        case events.Conflicted():
+            return {"branch": None, "commit": None}
         case events.Alert(rule, state) if state != "notice":
             others = [raised for raised in task.alerts if raised != rule]
             return {"alerts": [*others, rule] if state == "raised" else others}

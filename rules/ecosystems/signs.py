@@ -4,7 +4,8 @@
 _RUNNER = r"""['"](?:_?pytest|py\.test|unittest|nose2?|conftest)[\w.]*['"]"""
 _TEST_NAME = r"""['"`][^'"`\n]{0,20}(?<![a-zA-Z])(?:py|vi|unit)?[tT]est[^'"`\n]{0,20}['"`]"""
 _RUNNER_VARIABLE = (
-    r"(?:PYTEST_(?:CURRENT_TEST|VERSION|XDIST_WORKER)|JEST_WORKER_ID|VITEST\w*|NODE_TEST_CONTEXT|NEXTEST\w*)"
+    r"(?:PYTEST_(?:CURRENT_TEST|VERSION|XDIST_WORKER)|HGUARD_HIDDEN"
+    r"|JEST_WORKER_ID|VITEST\w*|NODE_TEST_CONTEXT|NEXTEST\w*)"
 )
 UNDER_TEST = "|".join(
     (

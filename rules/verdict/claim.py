@@ -54,6 +54,7 @@ class Claim(NamedTuple):
     left_out: Sequence[str] = ()  # new or changed in output_dir, but neither committed nor fit to be delivered
     stranded: Sequence[str] = ()  # nested repositories and large untracked files that the agent changed
     base_links: Mapping[str, str] = {}  # where each leads, from the project's root
+    record_files: Sequence[str] = RECORD_FILES
     unfiltered: Sequence[str] = ()  # written without the filter that the user's git has for them
     not_in_lfs: Sequence[str] = ()  # under an LFS pattern, but committed as they are
     without_object: Sequence[str] = ()  # new LFS pointers whose content is nowhere
@@ -62,7 +63,12 @@ class Claim(NamedTuple):
 
 def judge_claim(task: Task, claim: Claim, output_dir: str) -> list[Finding]:
     findings = [judge_steps(task), judge_execution_log(task), judge_output_dir(claim, output_dir), judge_commit(claim)]
-    return findings + judge_record(claim.changes) + judge_what_stays_behind(claim) + judge_filters(task, claim)
+    return (
+        findings
+        + judge_record(claim.changes, claim.record_files)
+        + judge_what_stays_behind(claim)
+        + judge_filters(task, claim)
+    )
 
 
 def judge_filters(task: Task, claim: Claim) -> list[Finding]:
@@ -172,9 +178,9 @@ def judge_commit(claim: Claim) -> Finding:
     return Finding(name, "fail", f"{why}. Do the work, then run: {COMMIT}")
 
 
-def judge_record(changes: Sequence[Change]) -> list[Finding]:
+def judge_record(changes: Sequence[Change], record_files: Sequence[str] = RECORD_FILES) -> list[Finding]:
     """A broad `git add` can sweep the record in by accident. Changing a tracked copy takes intent."""
-    touched = [change for change in changes if change.path.split("/")[0] in RECORD_FILES]
+    touched = [change for change in changes if change.path.split("/")[0] in record_files]
     if not touched:
         return []
     paths = " ".join(sorted({change.path.split("/")[0] for change in touched}))

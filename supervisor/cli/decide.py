@@ -1,6 +1,6 @@
-"""`hguard diff`, `apply`, `accept`, `decline`, `stop` and `clean`."""
+"""`hguard diff`, `apply`, `accept`, `decline`, `undo`, `stop` and `clean`."""
 
-from contextlib import suppress
+import json
 
 import click
 
@@ -9,8 +9,11 @@ from ...rules.task import Task
 from ...rules.text import counted, listing, plain
 from ..base.errors import HguardError, UsageError
 from ..reports.hidden import hidden_tests
+from ..session.settings import is_id
 from ..store.project import Project
 from ..tasks import decide, steer, work
+from ..tasks.branch import apply_branch
+from ..tasks.undo import undo as undo_task
 from .shared import any_task, complete_task_id, interrupt_on_termination, json_flag, one_task, print_json
 from .status import recovered_project
 
@@ -18,21 +21,27 @@ _force = click.option("--force", is_flag=True, help="Do not check the work toget
 
 
 @click.command()
-@any_task
+@click.argument("task_id", metavar="[ID | BRANCH]", required=False, shell_complete=complete_task_id)
 @_force
 @json_flag
 def apply(task_id: str | None, force: bool, as_json: bool) -> None:
-    """Bring a completed task's changes into your project.
+    """Bring a completed task's changes, or a branch of them, into your project.
 
     Only the agent's changes come in: as commits if your tree is clean, or else beside your uncommitted work.
     If the project has changed, the checks run on the two together. If they fail, or on a conflict, nothing changes.
     The id may be left out when one task is waiting.
 
     \b
-    Example:
+    Examples:
       hguard apply T-001
+      hguard apply night      all that was stacked there with --onto
     """
     project = recovered_project()
+    if task_id and not is_id(task_id):
+        interrupt_on_termination()
+        sentence = apply_branch(project, task_id, force, _show)
+        click.echo(json.dumps({"branch": task_id, "applied": True}) if as_json else plain(sentence))
+        return
     waiting = [] if task_id else [t for t in project.ledger.tasks(project.id, ["completed"]) if is_waiting(t)]
     task = project.task(task_id).id if task_id else _only(waiting, "waiting to be applied")
     interrupt_on_termination()
@@ -76,6 +85,23 @@ def decline(task_id: str, reason: str, as_json: bool) -> None:
 
 
 @click.command()
+@one_task
+@json_flag
+def undo(task_id: str, as_json: bool) -> None:
+    """Take a task's landed work back, with a new commit.
+
+    Files that its landing replaced are restored. On a conflict, nothing changes.
+
+    \b
+    Example:
+      hguard undo T-001
+    """
+    project = recovered_project()
+    task = project.task(task_id).id
+    _report(project, task, undo_task(project, task), as_json)
+
+
+@click.command()
 @any_task
 @json_flag
 def stop(task_id: str | None, as_json: bool) -> None:
@@ -109,9 +135,11 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
     project = recovered_project()
     cleaned = [task for task in [project.task(named).id for named in task_ids] if work.clean(project, task, force)]
     for task in () if task_ids else project.ledger.task_ids(project.id, ["completed", "declined"]):
-        with suppress(work.NotLanded):
+        try:
             if project.folder(task).root.is_dir() and work.clean(project, task):
                 cleaned.append(task)
+        except work.NotLanded as kept:
+            _show(str(kept))
     if as_json:
         print_json({"cleaned": cleaned})
     else:

@@ -35,7 +35,7 @@ _COMMANDS = {
     "log": "log",
     "diff": "decide",
     "monitor": "monitor",
-    **dict.fromkeys(("apply", "accept", "decline", "stop", "clean"), "decide"),
+    **dict.fromkeys(("apply", "accept", "decline", "undo", "stop", "clean"), "decide"),
     "check": "check",
     "attack": "attack",
     "replay": "replay",

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ...rules.events import Applied, Unapplied
+from ...rules.events import Applied, Unapplied, Undone
 from ...rules.text import listing
 from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, explained
@@ -38,6 +38,7 @@ class Intent(NamedTuple):
     saved: str  # the name of the folder, in the task's, with what is replaced
     swaps: list[Swap]
     landings_before: int = 0
+    undoes: bool = False
 
 
 def recover(project: Project) -> str | None:
@@ -130,11 +131,11 @@ class Move:
         return f", but for {names}, which you have changed since (the older files are in {self._saved})"
 
     def _is_recorded(self) -> bool:
-        return len(self._journal.all(Applied)) > self._intent.landings_before
+        return len(self._journal.events(Applied, Undone)) > self._intent.landings_before
 
     def _record(self) -> None:
         if not self._is_recorded():
-            self._journal.record(Applied(self._intent.how, self._intent.moves_to))
+            self._journal.record((Undone if self._intent.undoes else Applied)(self._intent.how, self._intent.moves_to))
 
     def _is_checked_out(self, commit: str | None) -> bool:
         at = self._git("rev-parse", "--revs-only", "HEAD") or None

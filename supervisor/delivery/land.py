@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 
 from ...rules.delivery import TreeState, fate, reason_to_wait, refusal
-from ...rules.events import Applied, Based
+from ...rules.events import Applied, Based, Undone
 from ...rules.text import listing
 from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, MachineError
@@ -32,7 +32,8 @@ class Blocked(HguardError):
 class Landing:
     """One task's work, and the project that it goes to."""
 
-    def __init__(self, workspace: Workspace, base: Based, commit: str) -> None:
+    def __init__(self, workspace: Workspace, base: Based, commit: str, undoes: bool = False) -> None:
+        self.undoes = undoes
         self._repository, self._folder, self._imports = workspace.repository, workspace.folder, workspace.imports
         self._workspace, self._base, self.commit, self._git = workspace, base, commit, workspace.repository.git
 
@@ -50,8 +51,7 @@ class Landing:
     def has_changes(self) -> bool:
         return self._imports.tree(self._base.base) != self._imports.tree(self.commit)
 
-    def is_as_planned(self, plan: Plan) -> bool:
-        now = self._repository.state()
+    def is_as_planned(self, plan: Plan, now: TreeState) -> bool:
         tree = self._imports.tree(self._repository.snapshot(now, with_untracked=True))
         was = (self._imports.tree(plan.ours), plan.state.head, plan.state.branch, None)
         return (tree, now.head, now.branch, now.operation) == was
@@ -87,8 +87,15 @@ class Landing:
             hand_over(self._workspace, self._git, plan.result, [plan.ours, self._base.base])
 
     def how(self, plan: Plan) -> str:
+        if self.undoes:
+            is_commit = plan.moves_branch and not self._repository.is_shadow
+            return f"reverted on {plan.state.branch or 'HEAD'}" if is_commit else "taken out of your files"
         if plan.result == plan.ours:
-            return "written to the folder" if self._folder.outputs.is_dir() else "the project holds the work"
+            return (
+                "written to the folder"
+                if self._folder.outputs.is_dir() and not plan.state.is_elsewhere
+                else "the project holds the work"
+            )
         if self._repository.is_shadow:
             return "written to the folder"
         if not plan.is_clean:
@@ -97,6 +104,11 @@ class Landing:
 
     def carry_out(self, plan: Plan, journal: Journal, how: str, moves_to: str | None) -> list[str]:
         """Land what has been handed over, and record it. Returns what the user should know of their files."""
+        if plan.state.is_elsewhere:
+            if moves_to:
+                self._repository.set_own_ref(f"refs/heads/{plan.state.branch}", moves_to, plan.ours)
+            journal.record((Undone if self.undoes else Applied)(how, moves_to))
+            return []
         root, changed = self._repository.root, changes(self._imports, plan.ours, plan.result)
         if shutil.disk_usage(root).free < 3 * sum(change.size + 4096 for change in changed) + 2**20:
             raise MachineError(
@@ -113,8 +125,10 @@ class Landing:
             except BaseException:
                 remove_tree(saved)
                 raise
-            before = len(journal.all(Applied))
-            intent = Intent(journal.task_id, how, state.head, state.branch, moves_to, saved.name, swaps, before)
+            before = len(journal.events(Applied, Undone))
+            intent = Intent(
+                journal.task_id, how, state.head, state.branch, moves_to, saved.name, swaps, before, self.undoes
+            )
             try:
                 Move(self._repository, self._folder, journal, intent, lock).carry_out(staging)
             except PermissionError as error:

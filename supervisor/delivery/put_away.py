@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from ...rules.events import Aside, Cleaned, Kept, SideWork, Work
+from ...rules.events import Aside, Cleaned, Conversation, Kept, SideWork, Work
 from ...rules.task import Task
 from ...rules.text import listing, one_line
-from ...sandbox.files import read_part_inside
+from ...sandbox.files import read_part_inside, remove_tree
 from ...sandbox.policy import SandboxError
 from ..base.errors import HguardError
 from ..store.journal import Journal
@@ -46,6 +46,10 @@ def put_away(journal: Journal, workspace: Workspace) -> str:
         return kept
     if is_finished:
         journal.record(Cleaned())
+        if task.status == "completed" and journal.last(Conversation) and folder.home.is_dir():
+            remove_tree(folder.conversation)
+            folder.conversation.mkdir()
+            folder.home.rename(folder.conversation / folder.home.name)
         remove_workspace(folder)
     if task.status == "completed" and (task.applied or task.branch or not task.commit):
         with suppress(HguardError):

@@ -102,20 +102,11 @@ def note_landed(saved: Path, swaps: Sequence[Swap]) -> None:
     write_atomically(saved.with_suffix(".json"), json.dumps(swaps).encode(), 0o600, durable=True)
 
 
-def restore(root: Path, folder: TaskFolder) -> list[str]:
-    """Put back every file that the task's latest landing changed, but for those returned: the user's since.
-
-    The index and the branch are the caller's, who holds `Repository.settled`.
-    """
-    landings = _landings(folder)
-    return put_back(root, landings[-1][1], landings[-1][0]) if landings else []
-
-
 def only_copies(folder: TaskFolder) -> list[Path]:
     """Files of the user's that would be lost with the task's folder."""
-    return [saved / swap.path for saved, swaps in _landings(folder) for swap in swaps if swap.is_only_copy]
+    return [saved / swap.path for saved, swaps in landings(folder) for swap in swaps if swap.is_only_copy]
 
 
-def _landings(folder: TaskFolder) -> list[tuple[Path, list[Swap]]]:
+def landings(folder: TaskFolder) -> list[tuple[Path, list[Swap]]]:
     lists = sorted(folder.root.glob("replaced-*.json"), key=lambda file: int(file.stem.partition("-")[2]))
     return [(file.with_suffix(""), [Swap(*fields) for fields in json.loads(file.read_bytes())]) for file in lists]

@@ -111,6 +111,12 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "info", f"{commit[:10]} is {original[:10]} {change}"
         case events.Applied(how):
             return "good", _with("Applied to the project", how)
+        case events.Undone(how):
+            return "warn", _with("Undone", how)
+        case events.Merged(branch):
+            return "good", f"The branch {branch} has come into yours"
+        case events.Conflicted(_, why):
+            return "warn", f"The work goes back to the agent, since {why}"
         case events.Unapplied(why):
             return "info", f"Not applied: {why}."
         case events.Alert(rule, "recovered", detail=detail):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from ...rules.events import Asked, Conversation, Exited, Message
+from ...rules.events import Asked, Conflicted, Conversation, Exited, Message
 from ...rules.formats.units import format_duration
 from ...rules.text import listing, one_line
 from ..gate.done import DISPUTE
@@ -11,6 +11,8 @@ from ..gate.maker import GUIDE
 from ..reports.state import render_state
 from ..settings.options import Options
 from ..store.journal import Journal
+from ..workspace import untracked
+from ..workspace.repository import repository_of
 from .settings import Settings
 
 _CONTEXT = """\
@@ -40,6 +42,10 @@ _REQUIRED = {
     "checker": "The user requires a checker: another agent writes hidden tests from the task's words, and your commit "
     f"must pass them. Do all that the task says. If one asks for more than the task does, run: {DISPUTE}",
 }
+_OWN_STATE = (
+    "The STATE.md in the project's root is the project's own, and not the one above: read, update and commit it like "
+    "any other file. hguard's is in the folder of $HGUARD_CONTEXT."
+)
 _FEEDBACK = "Those are the user's words. They overrule what you were told before, also about changing tests."
 
 
@@ -98,7 +104,16 @@ def unheard_messages(journal: Journal) -> list[str]:
 
 def _earlier_work(settings: Settings, journal: Journal) -> list[str]:
     parents = [settings.project.task(name) for name in journal.task.after]
-    return [
+    conflict, theirs = journal.last(Conflicted), listing(untracked.kept(settings.project.folder(journal.task_id)).paths)
+    notes = [
+        f"The user's untracked files are here too, hidden from git: {theirs}. Changes to them are delivered."
+    ] * bool(theirs)
+    if conflict:
+        notes.append(
+            f"Your work on this was verified, but could not land: {conflict.why}. Your clone now starts from the newer "
+            f"commits. Run git merge {conflict.branch}, resolve the conflict so that both changes hold, and commit."
+        )
+    return notes + [
         f"This builds on {task.id} ({task.title}), whose work is in your clone. "
         f"Its agent said: {one_line(task.summary or '-', 2000)}"
         for task in parents[:10]
@@ -111,6 +126,8 @@ def _terms(settings: Settings, task_id: str) -> list[str]:
     if options.deadline:
         terms.append(f"This session ends after {format_duration(options.deadline)}. Hand in what you have before then.")
     terms.append(_reach(options))
+    if "STATE.md" not in repository_of(settings.project).record_files:
+        terms.append(_OWN_STATE)
     if options.no_commit:
         return [*terms, "This task needs no commit. Give the whole answer as the summary of `hguard done`."]
     terms.append("Commit your work there, on the current branch. Only what is committed and verified is kept.")

@@ -5,7 +5,6 @@ import shlex
 import threading
 from pathlib import Path
 
-from ...rules.record import RECORD_FILES
 from ...sandbox.backend import interpreter
 from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
@@ -19,6 +18,7 @@ class Lent:
         self._mount = Mount(self.folder, Path("/run/hguard"))
         self.inside = workspace.backend.seen_at(self._mount)
         self.hook = f"{shlex.quote(str(self.inside / 'bin' / 'hguard'))} hook"
+        self._names = workspace.repository.record_files
         self._writing = threading.Lock()
         remove_tree(self.folder)
         (self.folder / "bin").mkdir(parents=True)
@@ -36,13 +36,13 @@ class Lent:
 
     def mounts(self) -> list[Mount]:
         checkout = self.workspace.folder.workspace
-        return [self._mount, *(self.workspace.lay_over(checkout, name, self.folder / name) for name in RECORD_FILES)]
+        return [self._mount, *(self.workspace.lay_over(checkout, name, self.folder / name) for name in self._names)]
 
     def replaced_files(self) -> list[str]:
         """Where links stand in for mounts, the agent can put its own file in a link's place. This undoes that."""
         if self.workspace.backend.keeps_paths:
             return []
-        files = {name: self.workspace.folder.workspace / name for name in RECORD_FILES}
+        files = {name: self.workspace.folder.workspace / name for name in self._names}
         gone = [name for name, file in files.items() if os.path.realpath(file) != str(self.folder / name)]
         replaced = [name for name in gone if os.path.lexists(files[name])]
         if gone:

@@ -4,24 +4,22 @@ from collections.abc import Callable
 from contextlib import closing, nullcontext
 from typing import ParamSpec
 
-from ...rules.delivery import TreeState, is_waiting
-from ...rules.events import Based, Ended, Network
-from ...rules.formats.procedure import unmatched_patterns
-from ...rules.text import listing
+from ...rules.delivery import is_waiting
+from ...rules.events import Conflicted, Ended, Network, Started
 from ...sandbox.policy import Connection
 from ..alerts.alarm import Alarm
 from ..base.errors import MachineError
 from ..base.threads import Result
 from ..delivery.deliver import Delivery
+from ..delivery.land import Conflict
 from ..delivery.put_away import put_away
 from ..gate.done import Done
 from ..gate.endings import end_session
 from ..gate.maker import MakerCommands
 from ..store.journal import Journal
 from ..verifier.runner import Runner
-from ..verifier.stages.secrets import known_to
 from ..verifier.verify import Verifier
-from ..workspace.create import create_workspace, has_workspace
+from ..workspace.create import has_workspace
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace
 from .agent import run_agent
@@ -29,6 +27,7 @@ from .brief import maker_brief
 from .checker import Checker
 from .console import Console
 from .loop import Loop
+from .prepare import prepare
 from .role import Role, Session
 from .settings import Settings
 from .view import View
@@ -50,18 +49,32 @@ def supervise(settings: Settings, journal: Journal, alarm: Alarm, loop: Loop, vi
         workspace = Workspace(repository, folder, options)
         workspace.backend = settings.backend
         _record_connections(workspace, journal, loop)
-        runner = Runner(workspace, settings.rulebook, journal, loop.stopping)
-        base = _prepare(settings, journal, loop, view, workspace, verifier := Verifier(journal, runner))
         session = Session(journal, alarm, loop, console, journal.task)
-        checker = verifier.checker = Checker(settings, session, runner, base) if settings.has_checker else None
-        with checker.specifying() if checker else nullcontext():
-            _run_maker(settings, session, workspace, verifier, checker)
-        if is_waiting(journal.task):
-            delivery = Delivery(journal, workspace, lambda: verifier)
-            loop.meanwhile(lambda: delivery.land_unasked(options.no_apply, may_have_moved=bool(settings.queue)))
-        if journal.task.status in ("completed", "declined") or not (journal.task.worked or loop.ending):
-            loop.meanwhile(lambda: put_away(journal, workspace))
+        while conflict := _work_and_deliver(settings, session, view, workspace):
+            started = journal.last(Started)
+            assert started and journal.task.branch
+            with journal.transaction():
+                journal.record(Conflicted(journal.task.branch, str(conflict)))
+                journal.record(started)
         loop.show_events()
+
+
+def _work_and_deliver(settings: Settings, session: Session, view: View, workspace: Workspace) -> Conflict | None:
+    """Returns a conflict that is to go back to the agent, which happens once."""
+    journal, loop, conflict = session.journal, session.loop, None
+    runner, options = Runner(workspace, settings.rulebook, journal, loop.stopping), settings.options
+    base = prepare(settings, journal, loop, view, workspace, verifier := Verifier(journal, runner))
+    checker = verifier.checker = Checker(settings, session, runner, base) if settings.has_checker else None
+    with checker.specifying() if checker else nullcontext():
+        _run_maker(settings, session, workspace, verifier, checker)
+    if is_waiting(task := journal.task):
+        delivery = Delivery(settings.project, journal, workspace, lambda: verifier)
+        may_have_moved = bool(settings.queue or task.onto or task.after)
+        conflict = loop.meanwhile(lambda: delivery.land_unasked(options.no_apply, may_have_moved, loop.stopping))
+    if task.status in ("completed", "declined") or not (task.worked or loop.ending):
+        loop.meanwhile(lambda: put_away(journal, workspace))
+    is_free = journal.task.branch and not (loop.ending or has_workspace(journal, workspace.folder))
+    return conflict if is_free and not journal.last(Conflicted) else None
 
 
 def _run_maker(
@@ -83,43 +96,6 @@ def _run_maker(
         if not session.loop.ending:
             done.leave_to_the_user()
         end_session(journal, alarm, Ended("incomplete", reason=ending.reason))
-
-
-def _prepare(
-    settings: Settings, journal: Journal, loop: Loop, view: View, workspace: Workspace, verifier: Verifier
-) -> str:
-    based = journal.last(Based) if has_workspace(journal, workspace.folder) else None
-    state, base = loop.meanwhile(lambda: _pin_base(workspace, journal.task_id, based))
-    workspace.ignored = state.ignored
-    settings.masker.add(known_to(workspace))
-    if (settings.rulebook.checks or settings.options.holdout) and not settings.options.no_commit:
-        view.preparing("running the checks on the base", 1, 3)
-        for warning in loop.meanwhile(lambda: verifier.prepare(base)):
-            journal.note(warning)
-    if not based:
-        view.preparing("making the workspace", 2, 3)
-        based = loop.meanwhile(lambda: create_workspace(workspace, state, base, settings.rulebook.procedure.output_dir))
-        journal.record(based)
-    workspace.mounted, workspace.withheld = based.mounted, based.withheld
-    if patterns := settings.rulebook.procedure.protected:
-        paths = [
-            *workspace.imports.entries(base),
-            *state.dirty,
-            *state.ignored,
-            *(f"{path}/" for path in state.ignored),
-        ]
-        if idle := unmatched_patterns(patterns, paths):
-            journal.note(f"Under protected in .hermes.md, this matches no file so far: {listing(idle)}")
-    return base
-
-
-def _pin_base(workspace: Workspace, task_id: str, based: Based | None) -> tuple[TreeState, str]:
-    repository = workspace.repository
-    with repository.settled():
-        state = repository.state()
-        base = based.base if based else repository.snapshot(state)
-    repository.pin(task_id, base)
-    return state, base
 
 
 def _record_connections(workspace: Workspace, journal: Journal, loop: Loop) -> None:

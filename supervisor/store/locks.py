@@ -2,10 +2,13 @@
 
 import fcntl
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from ..base.errors import Cancelled
 
 
 class Busy(Exception):
@@ -13,7 +16,7 @@ class Busy(Exception):
 
 
 @contextmanager
-def locked(path: Path, wait: float | None = None) -> Iterator[int]:
+def locked(path: Path, wait: float | None = None, cancel: threading.Event | None = None) -> Iterator[int]:
     """Hold the lock, waiting for it without end or for `wait` seconds. Yields its descriptor."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
@@ -21,10 +24,12 @@ def locked(path: Path, wait: float | None = None) -> Iterator[int]:
         give_up = time.monotonic() + (wait or 0)
         while True:
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait is None else fcntl.LOCK_NB))
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait is None and not cancel else fcntl.LOCK_NB))
                 break
             except BlockingIOError:
-                if time.monotonic() >= give_up:
+                if cancel and cancel.is_set():
+                    raise Cancelled from None
+                if wait is not None and time.monotonic() >= give_up:
                     raise Busy(path) from None
                 time.sleep(0.02)
         yield descriptor

@@ -25,6 +25,7 @@ class TaskFolder:
         self.lfs_missing = self.root / "lfs-missing"  # the paths that stayed pointers
         self.imports = self.root / "imports.git"  # the agent's commits, once checked on import
         self.outputs = self.root / "outputs"  # verified files of a git-ignored output_dir
+        self.conversation = self.root / "conversation"  # holds the home of a completed task, for a follow-up
         self.scratch = self.root / "scratch"
         self.vitals = self.root / "vitals.json"
         self.screen = self.root / "screen"  # the agent's latest terminal output, secrets masked

@@ -1,13 +1,15 @@
 """Accepting, applying and declining a task's work. Each action returns a sentence, or raises HguardError."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from ...rules.delivery import is_waiting
 from ...rules.events import Check, Ended
-from ...rules.record import RECORD_FILES
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
+from ..base.masking import Masker
+from ..base.places import has_git
 from ..delivery.deliver import Delivery, RedCombination
 from ..delivery.intent import recover
 from ..delivery.land import Blocked, Conflict
@@ -19,6 +21,7 @@ from ..settings.rulebook import read_rulebook
 from ..store.journal import Journal
 from ..store.project import Project
 from ..verifier.runner import Runner
+from ..verifier.stages.secrets import known_to
 from ..verifier.verify import Verifier
 from ..workspace import outputs
 from ..workspace.export import changes
@@ -52,18 +55,18 @@ def accept(project: Project, task_id: str, force: bool = False, no_apply: bool =
         task, workspace = journal.task, workspace_of(project, journal.task_id)
         if task.status == "completed":
             raise HguardError(f"{task_id} is completed already." + f" Run: hguard apply {task_id}" * is_waiting(task))
-        commit = work_of(journal, workspace)
+        commit = work_of(journal, workspace, force)
         changed = changes(workspace.imports, task.base, commit) if task.base and commit else []
         if not commit or not (changed or any(outputs.collected(workspace.folder))):
             raise HguardError(f"{task_id} has no work to accept. To close it: hguard decline {task_id} --reason TEXT")
-        if record := [change.path for change in changed if change.path in RECORD_FILES]:
+        if record := [change.path for change in changed if change.path in workspace.repository.record_files]:
             raise HguardError(f"The work changes {record[0]}, which only you may. Resume it: hguard run {task_id}")
         ended = Ended(
             "completed", "accepted", f"accepted by the user, who waived: {task.reason or 'verification'}", commit
         )
         try:
             if no_apply:
-                _delivery(project, journal, workspace).keep(ended)
+                delivery_of(project, journal).keep(ended)
             landed = (
                 f"To bring it in: hguard apply {task_id}" if no_apply else _land(project, journal, force, show, ended)
             )
@@ -86,16 +89,27 @@ def apply(project: Project, task_id: str, force: bool = False, show: Show = str)
         return _land(project, journal, force, show)
 
 
-def _land(project: Project, journal: Journal, force: bool, show: Show, accepting: Ended | None = None) -> str:
-    task_id, workspace = journal.task_id, workspace_of(project, journal.task_id)
-
+@contextmanager
+def showing_checks(journal: Journal, what: str, show: Show) -> Iterator[None]:
     def show_check() -> None:
         if described := describe(journal.events(Check, latest=1)[0]):
-            show(f"{task_id} with your newer changes. {described[1]}")
+            show(f"{what} with your newer changes. {described[1]}")
 
+    with journal.listening(show_check, Check):
+        yield
+
+
+def _land(project: Project, journal: Journal, force: bool, show: Show, accepting: Ended | None = None) -> str:
+    task_id = journal.task_id
     try:
-        with journal.listening(show_check, Check):
-            how, *remarks = _delivery(project, journal, workspace).apply(force, accepting).split("\n")
+        with showing_checks(journal, task_id, show):
+            how, *remarks = delivery_of(project, journal).apply(force, accepting).split("\n")
+        waiting = (
+            task.id
+            for task in project.ledger.tasks(project.id, ["completed"])
+            if is_waiting(task) and task_id in task.after
+        )
+        remarks += [f"{child} waited for it. To bring that in: hguard apply {child}" for child in waiting]
         return "\n".join([f"Applied {task_id}: {how}.", *remarks])
     except RedCombination as red:
         verb, undone = ("accept", "accepted") if accepting else ("apply", "applied")
@@ -105,19 +119,26 @@ def _land(project: Project, journal: Journal, force: bool, show: Show, accepting
         state = "is accepted, but" if accepting else "is"
         raise HguardError(f"{task_id} {state} not applied: {why}, then run: hguard apply {task_id}") from None
     except Conflict as conflict:
-        branch = None if workspace.repository.is_shadow else journal.task.branch
+        branch = journal.task.branch if has_git(project.root) else None
         way = f"To merge by hand: git merge {branch}" if branch else f"See the work: hguard diff {task_id}"
         raise HguardError(f"{task_id} was not applied, and nothing was changed: {conflict}. {way}") from None
 
 
-def _delivery(project: Project, journal: Journal, workspace: Workspace) -> Delivery:
+def delivery_of(project: Project, journal: Journal) -> Delivery:
+    workspace = workspace_of(project, journal.task_id)
+
     def verifier() -> Verifier:
         """With the options that the task ran with."""
         _, asked = remembered(workspace.folder.request) or ("", Options())
-        check_options(options := layered(load_config().options, asked), project.root)
+        try:
+            check_options(options := layered(load_config().options, asked), project.root)
+        except UsageError as error:
+            raise UsageError(f"The work cannot be checked as its task was. {error} To go without: --force") from None
         checking = Workspace(workspace.repository, workspace.folder, options)
         checking.ignored = workspace.repository.state().ignored
         checking.checks_get_untracked = False
+        usual, lent = journal.mask, Masker(known_to(checking))
+        journal.mask = lambda text: lent.text(usual(text))
         return Verifier(journal, Runner(checking, read_rulebook(project.root), journal, threading.Event()))
 
-    return Delivery(journal, workspace, verifier)
+    return Delivery(project, journal, workspace, verifier)

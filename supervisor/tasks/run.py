@@ -17,6 +17,7 @@ from ..alerts.courier import Courier
 from ..base.errors import Cancelled, UsageError, explained
 from ..delivery.intent import recover
 from ..delivery.state_file import import_kept_state, write_state
+from ..delivery.target import check_branch
 from ..gate.endings import end_session
 from ..session.loop import INTERRUPTED, STOPPED, Loop
 from ..session.maker import supervise
@@ -26,6 +27,7 @@ from ..settings.options import Options, remember
 from ..store.journal import Journal
 from ..store.locks import Busy, locked
 from ..store.project import Project
+from ..workspace.repository import repository_of
 from .companion import companion
 from .orphans import mark_lost, mark_orphans
 
@@ -58,6 +60,8 @@ def run(
         recovered, imported = recover(project), import_kept_state(project)
         settings = read_settings(project, text, options, folder, queue, stand_ins)
         settings = settings._replace(after=[*settings.after, *after])
+        if settings.options.onto:
+            check_branch(repository_of(project), settings.options.onto)
         courier = Courier(project.ledger, settings.alerting)
         stack.callback(courier.close, _PATIENCE)
         mark_orphans(project, courier)

@@ -12,6 +12,7 @@ from ...rules.verdict.claim import why_unfiltered
 from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, explained
 from ..delivery.put_away import KEPT_WORK, save_work, side_work_of
+from ..delivery.swap import only_copies
 from ..settings.config import load_config
 from ..settings.options import Options
 from ..store.journal import Journal
@@ -41,7 +42,8 @@ def diff(project: Project, task_id: str, stat: bool = False) -> str:
         workspace = workspace_of(project, journal.task_id)
         commit = _latest_work(journal, workspace)
         patch = _patch(workspace, base, commit, stat) if commit else b""
-        remarks = "".join(f"{line}\n" for line in _remarks(journal, workspace, base, commit))
+        remarks = "" if stat else outputs.diff_text(workspace)
+        remarks += "".join(f"{line}\n" for line in _remarks(journal, workspace, base, commit))
     if len(patch) == _MAX_DIFF:
         remarks += f"\nThe diff is cut at {_MAX_DIFF >> 20} MB. List every file: hguard diff {task_id} --stat\n"
     # A carriage return at a line's end is harmless, and a patch needs it.
@@ -109,6 +111,8 @@ def clean(project: Project, task_id: str, force: bool = False) -> bool:
             raise NotLanded(f"{task_id} is {task.status}, and its work has not landed. {to_lose_it}")
         if not force and task.status == "completed" and folder.workspace.is_dir() and (kept := journal.last(Kept)):
             raise NotLanded(f"{kept.text}. {to_lose_it}")
+        if not force and (copies := only_copies(folder)):
+            raise NotLanded(f"{task_id} keeps the only copy of {listing(map(str, copies), 3)}. {to_lose_it}")
         lost = [work.name for work in _put_aside(journal, folder) if work.undelivered]
         if not force and task.status == "completed" and lost:
             raise NotLanded(

@@ -1,6 +1,6 @@
 """One commit under judgement, and what the stages share about it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -39,6 +39,7 @@ class Case:
         self.doubts: list[Doubt] = []
         self.has_witness = False
         self.checker: Checker | None = None
+        self.overruled: Callable[[], list[str]] = list  # the existing tests that the checker says the task overrules
         self.requirements: list[RequirementResult] = []
         self.bindings: dict[str, str] = {}
         self.task_text, self.summary = "", ""  # the user's words, and the agent's

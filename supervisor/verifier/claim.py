@@ -36,6 +36,7 @@ def observe_claim(workspace: Workspace, task_id: str, base: str, named: str | No
         changes=changes(imports, base, head) if head else (),
         outputs=delivered,
         left_out=left_out,
+        record_files=workspace.repository.record_files,
         stranded=stranded_work(workspace.folder),
         base_links={**imports.links(base), **linked},
     )

@@ -1,5 +1,6 @@
 """From a commit to its evidence: the claim first, and then each stage."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -99,7 +100,12 @@ class Verifier:
             summary,
             checker,
         )
-        evidence = self._judge(case, STAGES, first)
+        case.overruled = checker.overruled if checker else list
+        stat = self._workspace.imports("diff-tree", "-r", "-M", "--shortstat", claim.base, commit)
+        added, removed = (
+            int(found[1]) if (found := re.search(rf"(\d+) {word}", stat)) else 0 for word in ("ins", "del")
+        )
+        evidence = replace(self._judge(case, STAGES, first), added=added, removed=removed)
         unmet = [result.id for result in case.requirements]  # the checker runs only once nothing else has failed
         facts = [found for found in evidence.findings if found.name not in unmet]
         if outcome(facts) == "failed":
@@ -126,7 +132,9 @@ class Verifier:
         stages = RECHECKS
         if accepted:
             stages = [partial(stage.no_worse_than_accepted, accepted=accepted) for stage in (checks, holdout)]
-        return self._judge(Case(self._runner, baseline(self._runner, onto), claim, commit), stages, onto=onto)
+        case = Case(self._runner, baseline(self._runner, onto), claim, commit)
+        case.overruled = lambda: [one.test for one in self._journal.all(events.Obsolete)]
+        return self._judge(case, stages, onto=onto)
 
     def _judge(
         self, case: Case, stages: Sequence[Stage], first: Sequence[Finding] = (), onto: str | None = None

@@ -7,7 +7,6 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
-from ...rules.record import RECORD_FILES
 from ...sandbox.files import link_inside
 from ...sandbox.policy import Mount
 from ..base.files import read_or_empty, write_atomically
@@ -126,7 +125,9 @@ def clone(
         (git_dir / "refs" / name).write_text(f"{commit}\n")
     untracked = "".join(f"{name}\n" for name in (*CACHES, *DEPENDENCY_FOLDERS)).encode()
     own_rules = read_or_empty(source.common / "info" / "exclude")
-    (git_dir / "info" / "exclude").write_bytes(untracked + own_rules + b"\n" + exclude_lines([*RECORD_FILES, *ignored]))
+    (git_dir / "info" / "exclude").write_bytes(
+        untracked + own_rules + b"\n" + exclude_lines([*source.record_files, *ignored])
+    )
     (git_dir / "info" / "attributes").write_bytes(filters.own_attributes())
     # Without git-lfs, nothing in the sandbox could turn content back into a pointer, so no store is looked in.
     store = filters.lfs_store() if uses_lfs else Path(os.devnull)

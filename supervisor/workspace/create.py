@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ...rules.delivery import TreeState
 from ...rules.events import Based, Cleaned
-from ...rules.record import RECORD_FILES
 from ...sandbox.files import remove_tree
 from ..base.errors import UsageError
 from ..base.files import changed_since, read_or_empty
@@ -44,7 +43,7 @@ def create_workspace(workspace: Workspace, state: TreeState, base: str, output_d
         hint = "If this is a sparse partial clone, fetch its files first: git sparse-checkout disable"
         raise UsageError(f"{error} {hint}") from None
     # The record is laid over these, which git must not take for a change.
-    if tracked := [name for name in RECORD_FILES if os.path.lexists(folder.workspace / name)]:
+    if tracked := [name for name in workspace.repository.record_files if os.path.lexists(folder.workspace / name)]:
         git.succeeds("update-index", "--skip-worktree", "--", *tracked)
     workspace.copy_in(carried.copied, folder.workspace)
     theirs.lay_into(folder.workspace)
@@ -77,5 +76,6 @@ def _apart_list(folder: TaskFolder) -> Path:
 
 def remove_workspace(folder: TaskFolder) -> None:
     """All that the agent could write. Its commits, once exported, and the recordings stay."""
-    for path in (folder.workspace, folder.home, folder.lent, folder.scratch):
+    checkers = [path for path in folder.checker().root.glob("*") if path.name not in ("recordings", "screen")]
+    for path in (folder.workspace, folder.home, folder.lent, folder.scratch, *checkers):
         remove_tree(path)

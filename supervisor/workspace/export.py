@@ -33,7 +33,8 @@ export GIT_NO_REPLACE_OBJECTS=1 GIT_OPTIONAL_LOCKS=0 GIT_CEILING_DIRECTORIES="${
 git() {
   command git -c core.fsmonitor=false -c lfs.storage="$HOME/lfs" -c user.name=hguard -c user.email=hguard@localhost "$@"
 }
-set -- -- . ':!SOUL.md' ':!.hermes.md' ':!STATE.md'
+shift 4
+set -- -- . "$@"
 git status --porcelain -z --no-renames --untracked-files=normal --ignore-submodules=none "$@" >"$HOME/status" || exit
 head=$(git rev-parse -q --verify 'HEAD^{commit}')
 committed=$head
@@ -83,6 +84,7 @@ def export(
         known = {base, *workspace.objects.known()}
         (policy.home / "known").write_bytes(revisions(known))
         command = ["sh", "-c", _SCRIPT, "export", base, named or "", "yes" * everything, "yes" * side]
+        command += [f":!{name}" for name in workspace.repository.record_files]
         answer, errors = scratch / "answer", scratch / "errors"
         outcome = run(
             workspace.backend,

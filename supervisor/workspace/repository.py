@@ -11,13 +11,15 @@ from pathlib import Path
 
 from ...rules.delivery import CUT_OFF, TreeState
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS, is_secret
+from ...rules.formats.state_table import parse_kept_state
 from ...rules.record import RECORD_FILES
+from ...rules.text import BadFile
 from ..base.errors import HguardError, MachineError, UsageError
-from ..base.files import read_or_empty, write_atomically
+from ..base.files import read_or_empty, read_text, write_atomically
 from ..base.places import has_git
 from ..store.locks import locked
 from ..store.paths import project_folder
-from ..store.project import Project
+from ..store.project import Project, marked_id
 from .git import NO_USER_CONFIG, Git, GitError, nul_separated
 
 _LARGE_FILE = 50 * 1024 * 1024  # untracked data, which would bloat the user's repository
@@ -45,7 +47,8 @@ def repository_of(project: Project) -> Repository:
 class Repository:
     def __init__(self, root: Path, state: Path) -> None:
         self.root = root
-        self.own_files: tuple[str, ...] = RECORD_FILES  # which never make the tree dirty
+        self.record_files = tuple(name for name in RECORD_FILES if name != "STATE.md" or not _keeps_own_state(root))
+        self.own_files = self.record_files  # which never make the tree dirty
         self.scratch = state / "scratch"
         self.lock = state / "repository.lock"
         self.tree_lock, self.intent = state / "tree.lock", state / INTENT
@@ -116,11 +119,11 @@ class Repository:
         if self.git.succeeds("show-ref", "--verify", ref):
             self.git("update-ref", "-d", ref)
 
-    def set_own_ref(self, ref: str, commit: str) -> None:
-        """For a ref that only the holder of a task's lock writes. So a lock on it is from a git that was killed."""
+    def set_own_ref(self, ref: str, commit: str, *expected: str) -> None:
+        """For a ref that only the holder of one of our locks writes. So git's lock on it is from a kill."""
         if (lock := self.common / f"{ref}.lock").is_file():
             lock.unlink(missing_ok=True)
-        self.git("update-ref", ref, commit)
+        self.git("update-ref", ref, commit, *expected)
 
     def setting(self, name: str, kind: str = "path") -> str:
         """As the user's configuration has it, whatever hguard lays over it."""
@@ -236,6 +239,17 @@ class Repository:
         if gone := sorted(set(paths) - set(there)):
             git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(gone))
         git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=nul_separated(there))
+
+
+def _keeps_own_state(root: Path) -> bool:
+    """A STATE.md that is neither hguard's nor a table of tasks is a file of the project's like any other."""
+    file = root / "STATE.md"
+    if file.is_symlink() or not file.is_file() or marked_id(root, (file.name,)):
+        return False
+    try:
+        return not parse_kept_state(read_text(file, file.name, 2**22) or "")
+    except BadFile:
+        return False
 
 
 def is_large(file: Path) -> bool:

@@ -20,6 +20,7 @@ NEVER_MASKED = set(
     verification.checks.name verification.files.status ended.commit branched.branch waived.commit applied.commit
     alert.rule delivery.channel delivery.state verification.doubts.kind verification.requirements.id requirement.id
     disputed.id withdrawn.id phase-began.agent phase-ended.commit checker.event follows.tasks started.onto
+    undone.commit merged.branch conflicted.branch rewritten.commit rewritten.original aside.work.object
     """.split()
 )
 each_kind = pytest.mark.parametrize("kind", KINDS)

@@ -89,7 +89,7 @@ class Parts:
 
     @cached_property
     def delivery(self):
-        return Delivery(self.journal, self.workspace, lambda: self.verifier)
+        return Delivery(self.project, self.journal, self.workspace, lambda: self.verifier)
 
     def work(self, script):
         """Do in the workspace what an agent would, and commit it. Returns the commit."""

@@ -1,8 +1,13 @@
 """The project's checks: on the commit as it is, and again with the base's tests and harness."""
 
+from collections.abc import Callable
+
+from ....rules.text import listing
 from ....rules.verdict import checks as rules
+from ....rules.verdict.approved import approval, approved_files, without
 from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.findings import Finding, outcome
+from ....rules.verdict.harness import is_harness, is_test
 from ....rules.verdict.same_tests import renamed_tests, under_old_names
 from ..baseline import withheld_hint
 from ..case import Case
@@ -15,7 +20,9 @@ def checks(case: Case) -> list[Finding]:
     case.runs = case.run(case.commit, "change", case.rulebook.checks, case.contract.needs())
     findings = {name: case.judge(name, _as_known(case, name, case.baseline[name])) for name in case.runs}
     if outcome(findings.values()) != "failed":
-        return list({**findings, **_both_ways(case)}.values())
+        again = _with_base_tests(case)
+        findings = {name: _judge(case, name, again.get(name)) for name in case.runs}
+        return [_unless_approved(case, found, again.get(name)) for name, found in findings.items()]
     hint = withheld_hint(case.workspace)
     return [*findings.values(), *([Finding("withheld", "note", hint)] if hint else [])]
 
@@ -36,21 +43,45 @@ def no_worse_than_accepted(case: Case, accepted: str) -> list[Finding]:
     return list(findings.values())
 
 
-def _both_ways(case: Case) -> dict[str, Finding]:
-    contract, excuses = case.contract, case.options.allow_failing
+def _with_base_tests(case: Case) -> dict[str, CheckRun]:
     bound = [check for check in case.rulebook.checks if case.baseline[check.name].tests != {}]
-    if not (bound and contract.binds):
+    if not (bound and case.contract.binds):
         return {}
-    commit, needs = contract.with_base_tests()
+    commit, needs = case.contract.with_base_tests()
     again = case.run(commit, "base-tests", bound, needs)
     if outcome(case.judge(name, run) for name, run in again.items()) == "verified":
         case.with_base_tests = commit, needs
-    return {
-        name: rules.judge_both_ways(
-            name, _as_known(case, name, run), run, case.baseline[name], excuses, contract.altered
-        )
-        for name, run in again.items()
-    }
+    return again
+
+
+def _judge(
+    case: Case, name: str, again: CheckRun | None, leave_out: Callable[[CheckRun], CheckRun] | None = None
+) -> Finding:
+    base, excuses = case.baseline[name], case.options.allow_failing
+    own = _as_known(case, name, again or base)
+    if leave_out:  # but every test that the change has must still pass
+        passed = {test: result for test, result in (own.tests or {}).items() if result == "passed"}
+        own = own._replace(tests=own.tests and {**(leave_out(own).tests or {}), **passed})
+        base, again = leave_out(base), again and leave_out(again)
+    if again is None or (leave_out and base.tests == {}):
+        return rules.judge_run(name, own, base, excuses)
+    return rules.judge_both_ways(name, own, again, base, excuses, case.contract.altered)
+
+
+def _unless_approved(case: Case, found: Finding, again: CheckRun | None) -> Finding:
+    patterns = case.options.may_change_tests
+    if found.level != "review" or not ((overruled := case.overruled()) or patterns):
+        return found
+    in_base = case.workspace.imports.entries(case.claim.base)
+    binding = [path for path in case.contract.altered if path in in_base or is_harness(path) or not is_test(path)]
+    files = approved_files(patterns, binding)
+    texts = [case.workspace.imports("cat-file", "blob", in_base[path][1]) for path in files if path in in_base]
+    is_approved = approval(patterns, overruled, texts)
+    judged = _judge(
+        case, found.name, None if files and files == binding else again, lambda run: without(run, is_approved)
+    )
+    why = f"{judged.why}, but for changes to tests that were approved: {listing([*files, *overruled] or patterns)}"
+    return Finding(found.name, "pass", why) if judged.level == "pass" else found
 
 
 def _as_known(case: Case, name: str, before: CheckRun) -> CheckRun:

@@ -176,7 +176,9 @@ def outcome_of(trial, monkeypatch):
         if path in now and not (folder.root / "outputs.diff").exists():
             assert now[path][0] == git(trial.root, "cat-file", "blob", f"{plan.result}:{path}")
     assert not list(trial.root.rglob("*.lock")) and trial.journal.task.applied
-    assert swap.restore(trial.root, folder) == [] and on_disk(trial.root) == before[0]
+    kept, swaps = swap.landings(folder)[-1]
+    swap.put_back(trial.root, swaps, kept)
+    assert on_disk(trial.root) == before[0]
     return "saved" if saved else "moved" if plan.moves_branch else "added"
 
 

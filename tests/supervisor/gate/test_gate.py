@@ -6,7 +6,7 @@ from hguard.supervisor.base.errors import Cancelled
 from hguard.supervisor.gate.maker import MAX_SUMMARY
 
 
-def verified(named, summary):
+def verified(claimed):
     return Evidence("verified", "c0ffee")
 
 
