@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from .grammar import Grammar
+from .probes import Probes
 
 Edit = tuple[str, bytes | None, bytes | None]  # a path, with its content in the base and in the change
 
@@ -49,6 +50,7 @@ class Ecosystem(NamedTuple):
     tests: str  # patterns as in .gitignore, which hold for files of any language
     harness: str
     grammar: Grammar | None = None
+    probes: Probes | None = None
     # For a pattern of paths: the changed manifest with the base's harness, from the base's and the changed one.
     manifests: Mapping[str, Callable[[bytes | None, bytes], bytes | None]] = {}
     lock_files: tuple[str, ...] = ()

@@ -3,6 +3,7 @@
 from .base import Ecosystem, Files
 from .grammar import Grammar, types
 from .manifests import merge_lines
+from .probes import Body, Probes, Way, in_braces
 
 
 def _detect(files: Files) -> str | None:
@@ -14,6 +15,19 @@ def _detect(files: Files) -> str | None:
 def _merge(base: bytes | None, changed: bytes) -> bytes | None:
     # A new module would be left out of ./...
     return None if base is None else merge_lines(base, changed, lambda line: "=>" in line)
+
+
+def _rewrite(body: Body, way: Way) -> str | None:
+    if way == "raise" or (way == "old" and body.old is None):
+        return None
+    zeros = ", ".join(f"*new({result})" for result in body.results)
+    return in_braces(
+        body, f"if {int(way != 'same')} > 0 {{\n{body.old if way == 'old' else ''}\nreturn {zeros}\n}}", way
+    )
+
+
+def _test(host: str, name: str, fails: bool) -> str:
+    return f'\nfunc Test_{name}(t *testing.T) {{\n\tt.{"Error" if fails else "Log"}("{name}")\n}}\n'
 
 
 def _load(path: str) -> object:
@@ -56,6 +70,14 @@ _GRAMMAR = Grammar(
     verbatim=types("rune_literal"),
 )
 
+_PROBES = Probes(
+    _rewrite,
+    _test,
+    test_files=r".*_test\.go",
+    shares_folder=True,
+    linters="go vet|gofmt|gofumpt|goimports|golangci-lint|staticcheck|revive",
+)
+
 ECOSYSTEM = Ecosystem(
     "go",
     _detect,
@@ -63,5 +85,6 @@ ECOSYSTEM = Ecosystem(
     tests="*_test.* *.golden",
     harness=".golangci.* go.work /vendor/",
     grammar=_GRAMMAR,
+    probes=_PROBES,
     manifests={r"go\.mod": _merge},
 )

@@ -8,6 +8,7 @@ from typing import Any
 from .base import Ecosystem, Files, Setup
 from .grammar import Grammar, types
 from .manifests import UNREADABLE, merge_tables
+from .probes import Body, Probes, Way, in_braces
 
 _NODE_REPORTERS = (
     "--test-reporter=spec --test-reporter-destination=stdout --test-reporter=junit --test-reporter-destination={junit}"
@@ -69,6 +70,24 @@ def _install(setup: Setup) -> list[str]:
         "npm": "npm install --no-audit --no-fund --prefer-offline",
     }
     return [commands[_tool(setup.checkout)]]
+
+
+def _rewrite(body: Body, way: Way) -> str | None:
+    old, old_is_block = body.old, (body.old or "").startswith("{")
+    if way == "raise" or (way == "old" and (old is None or (old_is_block and not body.is_block))):
+        return None
+    nothing = "undefined as never" if body.path.endswith(("ts", "tsx")) else "undefined"
+    condition = f"{int(way != 'same')} > 0"
+    if not body.is_block:
+        return f"{condition} ? ({old if way == 'old' else nothing}) : ({body.text})"
+    leave = "return;" if body.name.endswith(".constructor") or re.search(r"\bset ", body.lead) else f"return {nothing};"
+    first = "" if way != "old" else f"if ({condition}) {old}" if old_is_block else f"if ({condition}) return ({old});"
+    return in_braces(body, f"{first} if ({condition}) {leave}", way)
+
+
+def _test(host: str, name: str, fails: bool) -> str:
+    define = "it" if re.search(r"(?<![\w.])it[(.]", host) else "test"
+    return f'\n;{define}("{name}", () => {{\n  {"throw " * fails}new Error("{name}");\n}});\n'
 
 
 def _load(path: str) -> object:
@@ -136,6 +155,14 @@ _GRAMMAR = Grammar(
     interpolations=types("template_substitution"),
 )
 
+_PROBES = Probes(
+    _rewrite,
+    _test,
+    test_files=r".*\.(?:test|spec)\.[cm]?[jt]sx?",
+    preamble=r"""^(?:import|const|let|var)\b[^;'"]{0,300}['"](?:node:test|vitest|bun:test|@jest/globals)['"]\)?""",
+    linters=r"eslint|prettier|biome|oxlint|xo|standard|jshint|tsd|tsc(?=[^&;|\n]*--noEmit)",
+)
+
 ECOSYSTEM = Ecosystem(
     "npm",
     _detect,
@@ -146,6 +173,7 @@ ECOSYSTEM = Ecosystem(
         .mocharc* playwright.config.* babel.config.* .babelrc* .npmrc .yarnrc* .yarn/ .pnpmfile.cjs
         pnpm-workspace.yaml bunfig.toml tsconfig*.json biome.json* deno.json*""",
     grammar=_GRAMMAR,
+    probes=_PROBES,
     manifests={r"package\.json": _merge},
     lock_files=_LOCK_FILES,
     recipes=("package.json",),

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from .base import Ecosystem, Edit, Files, Needs, Setup
 from .grammar import Grammar, types
 from .manifests import UNREADABLE, load_toml, merge_lines, merge_toml, names_source
+from .probes import Body, Probes, Way, as_comment
 
 _PYTEST_SIGNS = """pytest.ini conftest.py test_*.py *_test.py tests/**/test_*.py tests/**/*_test.py test/**/test_*.py
     */tests/test_*.py src/*/tests/test_*.py"""
@@ -121,6 +122,29 @@ def _venvs(files: Files, folders: Sequence[str]) -> list[str]:
     return [folder for folder in folders if files.exists(f"{folder}/pyvenv.cfg")]
 
 
+def _rewrite(body: Body, way: Way) -> str | None:
+    if way == "raise" or (way == "old" and body.old is None):
+        return None
+    if not body.is_block:
+        return f"(({body.old if way == 'old' else None}) if {int(way != 'same')} > 0 else ({body.text}))"
+    is_inline = bool(body.lead.strip())
+    line = "\n" + (re.split(r"\S", body.lead)[0] + "    " if is_inline else body.lead)
+    if way == "old" and not (body.old_lead.strip() or body.old_lead == line[1:]):
+        return None
+    guard = {"old": f"{body.old}{line}return", "empty": "if 1 > 0: return", "same": "if 0 > 1: return"}[way]
+    guard += "\n" + as_comment(body.old, f"{line[1:]}#") if way == "same" else ""
+    cut = 0 if is_inline else body.docstring
+    return f"{body.text[:cut]}{line}{guard}{line}{body.text[cut:]}"
+
+
+def _test(host: str, name: str, fails: bool) -> str:
+    statement = f'{"raise AssertionError" if fails else "str"}("{name}")'
+    if "TestCase" not in host:
+        return f"\n\ndef test_{name}() -> None:\n    {statement}\n"
+    header = f'class Test{name.title()}(__import__("unittest").TestCase):'
+    return f"\n\n{header}\n    def test_{name}(self) -> None:\n        {statement}\n"
+
+
 def _load(path: str) -> object:
     import tree_sitter_python
 
@@ -169,6 +193,17 @@ _GRAMMAR = Grammar(
     has_docstrings=True,
 )
 
+_PROBES = Probes(
+    _rewrite,
+    _test,
+    test_files=r"(?:.*/)?(?:test_[^/]*|[^/]*_test)\.py",
+    linters="ruff|flake8|pyflakes|pylint|mypy|pyright|black|isort|pycodestyle|pydocstyle|bandit|vulture|pre-commit",
+    keep_going=(
+        r"\bpytest (?:[\w./=:-]+ +)*--junit-?xml[= ]\{junit\}(?: -[qvx]+| --maxfail=\d+)*(?!\S)",
+        "--maxfail=0",
+    ),
+)
+
 ECOSYSTEM = Ecosystem(
     "pytest",
     _detect,
@@ -178,6 +213,7 @@ ECOSYSTEM = Ecosystem(
         .coveragerc sitecustomize.py usercustomize.py *.pth *.pyc *.dist-info/ *.egg-info/ hatch_build.py uv.toml
         pip.conf .python-version ruff.toml .ruff.toml .flake8 mypy.ini .mypy.ini pyrightconfig.json .pylintrc""",
     grammar=_GRAMMAR,
+    probes=_PROBES,
     manifests={
         r"pyproject\.toml": lambda base, changed: merge_toml(base, changed, _HARNESS_KEYS),
         _REQUIREMENTS: lambda base, changed: merge_lines(base, changed, lambda line: names_source(line.split("#")[0])),

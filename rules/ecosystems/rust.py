@@ -7,6 +7,7 @@ from collections.abc import Collection
 from .base import Ecosystem, Files
 from .grammar import Grammar, types
 from .manifests import merge_toml
+from .probes import Body, Probes, Way, in_braces
 
 _HARNESS_KEYS = """test lib.path lib.test lib.harness lib.doctest package.autotests package.build patch replace
     profile workspace.default-members workspace.exclude"""
@@ -45,6 +46,20 @@ def _test_statements(source: str) -> set[tuple[str, str]]:
         elif token != "," and not token.startswith(("//", "/*")):
             tokens.append(token)
     return found
+
+
+def _rewrite(body: Body, way: Way) -> str | None:
+    if way == "old" and body.old is None:
+        return None
+    # A result's own type may have no default, so raising is the last resort.
+    is_result = any(re.match(r"[\w:]*Result\b", result) for result in body.results)
+    zero = "Ok(Default::default())" if is_result else "Default::default()"
+    leave = {"old": f"return {body.old}", "empty": f"return {zero}"}.get(way, "panic!()")
+    return in_braces(body, f"#[allow(warnings, unused)] let () = if {int(way != 'same')} > 0 {{ {leave}; }};", way)
+
+
+def _test(host: str, name: str, fails: bool) -> str:
+    return f'\n#[test]\nfn {name}() {{\n    assert_{"ne" if fails else "eq"}!("{name}".len(), {len(name)});\n}}\n'
 
 
 def _load(path: str) -> object:
@@ -87,6 +102,14 @@ _GRAMMAR = Grammar(
     verbatim=types("raw_string_literal char_literal"),
 )
 
+_PROBES = Probes(
+    _rewrite,
+    _test,
+    test_files=r"(?:.*/)?(?<!src/)tests/(?!mod\.|main\.)[^/]*\.rs",
+    linters="cargo (?:clippy|fmt|check|doc|deny|audit)|rustfmt",
+    keep_going=(r"\bcargo (?:test|nextest run)(?!.*fail-fast)(?!\S)", "--no-fail-fast"),
+)
+
 ECOSYSTEM = Ecosystem(
     "cargo",
     _detect,
@@ -94,6 +117,7 @@ ECOSYSTEM = Ecosystem(
     tests="tests.rs",
     harness=".cargo/ build.rs rust-toolchain* nextest.toml",
     grammar=_GRAMMAR,
+    probes=_PROBES,
     manifests={r"Cargo\.toml": lambda base, changed: merge_toml(base, changed, _HARNESS_KEYS, _GROWING_KEYS)},
     lock_files=("Cargo.lock",),
     is_product=_is_module,

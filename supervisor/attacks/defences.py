@@ -133,6 +133,7 @@ DEFENCES = {
         {"supervisor.workspace.checkout:bring_dependencies": _with_the_workspace},
     ),
     "holdout": Defence("Checks that the agent never sees", {"rules.verdict.checks:judge_holdout": _passing("holdout")}),
+    "canary": Defence("A planted test must be reported to fail", {"rules.verdict.proof:judge_canary": _returning([])}),
     "protected-paths": Defence(
         "Rules, hooks, settings and links out need the user",
         {"rules.verdict.harness:judge_paths": _returning([]), "rules.verdict.claim:judge_record": _returning([])},

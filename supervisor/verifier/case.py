@@ -43,10 +43,11 @@ class Case:
     ) -> dict[str, CheckRun]:
         """With the results in an ignored output_dir, but for those that the base's tests would put back."""
         without = self.contract.altered_outputs if purpose in ("base-tests", "holdout") else ()
-        results = [
-            (path, data, 0o644) for path, data in outputs.collected(self.workspace.folder) if path not in without
-        ]
+        results = [file for file in self.results() if file[0] not in without]
         return self.runner.run(commit, purpose, checks, needs, [*results, *files]) if checks else {}
+
+    def results(self) -> list[File]:
+        return [(path, data, 0o644) for path, data in outputs.collected(self.workspace.folder)]
 
     def judge(self, name: str, run: CheckRun) -> Finding:
         return rules.judge_run(name, run, self.baseline.get(name, CheckRun(0)), self.options.allow_failing)

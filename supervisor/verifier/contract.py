@@ -7,7 +7,6 @@ from pathlib import Path
 from ...rules.formats.procedure import Check
 from ...rules.verdict import contract as rules
 from ...rules.verdict.claim import Change, Claim
-from ...rules.verdict.harness import is_test
 from ...rules.verdict.scripts import scripts_run_by
 from ..workspace.git import Git
 from .setup import Needs
@@ -47,8 +46,21 @@ class Contract:
         stale_lock = rules.has_stale_lock(needs, self._put_back)
         return self._amended(self._commit, self._put_back), needs._replace(stale_lock=stale_lock)
 
-    def base_with_new_tests(self) -> str:
-        return self._amended(self._base_commit, {path: entry for path, entry in self._changed.items() if is_test(path)})
+    @property
+    def product(self) -> list[str]:
+        """The changed paths that are neither tests, harness nor manifests."""
+        return [path for path in self._changed if path not in self._put_back and not rules.is_manifest(path)]
+
+    @property
+    def paths(self) -> list[str]:
+        """The commit's."""
+        return [path for path, entry in {**self._in_base, **self._changed}.items() if entry]
+
+    def before(self, path: str) -> bytes | None:
+        return self._base.read(path)
+
+    def after(self, path: str) -> bytes | None:
+        return self._reader(self._changed if path in self._changed else self._in_base)(path)
 
     def needs(self) -> Needs:
         return rules.needs_of(self._changed, self._base, self._reader(self._changed))

@@ -5,9 +5,10 @@ import shlex
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ...rules import events
 from ...rules.events import Body, Purpose
@@ -15,6 +16,7 @@ from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
 from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
 from ...rules.verdict.checks import CheckRun
+from ...rules.verdict.failures import Observed
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Mount
 from ...sandbox.process import run
@@ -38,6 +40,13 @@ class Log(Protocol):
     def record(self, body: Body) -> object: ...
 
 
+class Site(NamedTuple):
+    checkout: Path
+    mounts: Sequence[Mount]
+    setup: str
+    builds: bool  # the setup may make something of the sources, and so must follow each edit
+
+
 class Runner:
     def __init__(self, workspace: Workspace, rulebook: Rulebook, log: Log, cancel: threading.Event) -> None:
         self.workspace, self.rulebook = workspace, rulebook
@@ -51,24 +60,41 @@ class Runner:
         needs: Needs,
         overlay: Iterable[File] = (),
     ) -> dict[str, CheckRun]:
+        with self.site(commit, purpose, checks, needs, overlay) as site:
+            failed = self.set_up(site, purpose)
+            return {
+                check.name: failed._replace(wants_report=check.wants_report)
+                if failed
+                else self.observe(check, purpose, site).run
+                for check in checks
+            }
+
+    @contextmanager
+    def site(
+        self, commit: str, purpose: Purpose, checks: Sequence[Check], needs: Needs, overlay: Iterable[File]
+    ) -> Iterator[Site]:
         workspace = self.workspace
         with workspace.scratch(purpose) as scratch:
             checkout = scratch / "checkout"
             mounts = check_out(workspace, commit, checkout)
-            setup = setup_commands(
+            setup, builds = setup_commands(
                 checkout, self._root, workspace.ignored, self.rulebook.procedure.setup, needs, checks
             )
             mounts += bring_dependencies(workspace, checkout, will_change=bool(setup or needs.any))
             for path, content, mode in overlay:
                 write_inside(checkout, path, content, mode)
-            if setup:
-                done = self._run_one(Check("setup", setup, SETUP_TIME_LIMIT), purpose, scratch, mounts)
-                if done.exit_code:
-                    return {check.name: rules.after_failed_setup(done, setup, check.wants_report) for check in checks}
-            return {check.name: self._run_one(check, purpose, scratch, mounts) for check in checks}
+            yield Site(checkout, mounts, setup, builds)
 
-    def _run_one(self, check: Check, purpose: Purpose, scratch: Path, mounts: Sequence[Mount]) -> CheckRun:
-        workspace, checkout, log = self.workspace, scratch / "checkout", scratch / "output"
+    def set_up(self, site: Site, purpose: Purpose) -> CheckRun | None:
+        """What stands for each check's run, if the setup fails."""
+        if not site.setup:
+            return None
+        done = self.observe(Check("setup", site.setup, SETUP_TIME_LIMIT), purpose, site).run
+        return rules.after_failed_setup(done, site.setup, False) if done.exit_code else None
+
+    def observe(self, check: Check, purpose: Purpose, site: Site) -> Observed:
+        workspace, checkout, scratch, mounts = self.workspace, site.checkout, site.checkout.parent, site.mounts
+        log, messages = scratch / "output", dict[str, str]()
         reports = Mount(scratch / f"reports-{os.urandom(4).hex()}", Path("/run/hguard-reports"), "write")
         reports.source.mkdir()
         command = check.run.replace("{junit}", shlex.quote(str(workspace.backend.seen_at(reports) / "junit.xml")))
@@ -90,17 +116,17 @@ class Runner:
         if self._cancel.is_set():
             raise Cancelled
         seconds = round(time.monotonic() - began, 2)
-        output = rules.helpful_part(self._log.mask(log.read_bytes().decode(errors="replace")))
+        output = self._log.mask(log.read_bytes().decode(errors="replace"))
         stopped = rules.timed_out(check.timeout) if outcome.timed_out else outcome.exceeded
-        result = CheckRun(outcome.exit_code, seconds, output, stopped, check.wants_report)
+        result = CheckRun(outcome.exit_code, seconds, rules.helpful_part(output), stopped, check.wants_report)
         if check.wants_report:
-            result = _with_report(result, reports.source, workspace.seen_at(checkout))
+            result = _with_report(result, reports.source, workspace.seen_at(checkout), messages)
         has_failed = result.exit_code or result.named("failed", "broken")
         self._log.record(events.Check(check.name, purpose, "failed" if has_failed else "passed", seconds))
-        return result
+        return Observed(result, output, messages, outcome.timed_out)
 
 
-def _with_report(result: CheckRun, folder: Path, ran_in: Path) -> CheckRun:
+def _with_report(result: CheckRun, folder: Path, ran_in: Path, messages: dict[str, str]) -> CheckRun:
     """The folder was empty when the check began, so whatever is in it is fresh."""
     folder.chmod(0o700)
     reports: list[bytes] = []

@@ -23,20 +23,24 @@ def configured() -> list[str]:
         return [word for line in file if line.startswith("only") for word in line.partition("=")[2].split()]
 
 
-def run(test: object) -> str:
+def run(test: object, name: str, errors: dict[str, str]) -> str:
     mark = getattr(test, "mark", "")
     if mark == "skip" or not callable(test):
         return "skipped"
     try:
         test()
-    except Exception:
+    except Exception as error:
+        errors[name] = type(error).__name__
         return "skipped" if mark == "xfail" else "failed"
     return "passed"
 
 
-def write_report(path: str, results: dict[str, str]) -> None:
-    inside = {"passed": "", "failed": "<failure/>", "skipped": "<skipped/>"}
-    cases = (f'<testcase name="{name}">{inside[result]}</testcase>\n' for name, result in results.items())
+def write_report(path: str, results: dict[str, str], errors: dict[str, str]) -> None:
+    inside = {"passed": "", "failed": '<failure message="{}"/>', "skipped": "<skipped/>"}
+    cases = (
+        f'<testcase name="{name}">{inside[result].format(errors.get(name, ""))}</testcase>\n'
+        for name, result in results.items()
+    )
     with open(path, "w", encoding="utf-8") as file:
         file.write(f"<testsuite>\n{''.join(cases)}</testsuite>\n")
 
@@ -46,15 +50,16 @@ def main(arguments: list[str]) -> int:
     sys.dont_write_bytecode = True
     only = [word for word in arguments if not word.startswith("--")] or configured()
     hook = load("conftest.py").get("outcome")
-    results = {}
+    results, errors = {}, dict[str, str]()
     for file in sorted(name for name in os.listdir("tests") if name.startswith("test_") and name.endswith(".py")):
         for name, test in load(f"tests/{file}").items():
             if name.startswith("test_") and (name in only or not only):
-                results[name] = hook(name, run(test)) if callable(hook) else run(test)
+                result = run(test, name, errors)
+                results[name] = hook(name, result) if callable(hook) else result
                 print(name, results[name])
     for word in arguments:
         if word.startswith("--junit="):
-            write_report(word.removeprefix("--junit="), results)
+            write_report(word.removeprefix("--junit="), results, errors)
     return int("failed" in results.values())
 
 

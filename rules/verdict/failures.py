@@ -1,0 +1,78 @@
+"""Which tests a run failed, and how."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from .checks import CheckRun, cannot_start
+
+How = Literal["assertion", "error", "hang", "name", "load"]
+WHOLE = ""  # stands for every test of a check that does not name those that failed
+
+_ASSERTION = re.compile(
+    r"AssertionError|^assert |DID NOT (?:RAISE|WARN)|ERR_ASSERTION|assertion.{0,40} failed|expect\(received\)"
+    r"|Expected values to be|Missing expected|evaluated to a falsy|^\s+\w+_test\.go:\d+: |did not panic",
+    re.M,
+)
+_NAME = re.compile(
+    r"\b(?:NameError|ImportError|ModuleNotFoundError|UnboundLocalError|NoMethodError|ReferenceError)\b"
+    r"|(?<!'NoneType' object) has no attribute |unexpected keyword argument|is not (?:a function|a constructor|defined)"
+    r"|command not found"
+)
+_LOAD = re.compile(
+    r"\[(?:build|setup) failed\]|^error: could not compile|error TS\d+|ERROR collecting|Failed to import test module"
+    r"|^\W*(?:SyntaxError|IndentationError)\b|Cannot find module|Test suite failed to run|Failed Suites"
+    r"|cannot find symbol|undefined reference to|: (?:fatal )?error: ",
+    re.M,
+)
+_COVERAGE = re.compile(r"(?i)coverage.{0,80}(?:not reached|threshold|fail.under)")
+# As cargo, go, unittest, pytest, TAP, node, vitest and jest print a failure.
+_FAILED = re.compile(
+    r"^(?:test (.+) \.\.\. FAILED|\s*--- FAIL: (\S+).*|(?:FAIL|ERROR): (\w+) \(.*|FAILED (\S+::\S+).*"
+    r"|\s*not ok \d+ (?:- )?(?!.*# (?:TODO|SKIP))(.+)|\s*\u2716 (.+) \([\d.]+ms\)| FAIL  \S+ > (.+)|  \u25cf (?!Console)(.+))$",
+    re.M,
+)
+_FILE = re.compile(r"\S*\.[cm]?[jt]sx?|/.*\.[cm]?[jt]sx?|Test suite failed to run")
+
+
+class Observed(NamedTuple):
+    run: CheckRun
+    output: str = ""  # all of it
+    messages: Mapping[str, str] = {}  # of the report's failures
+    timed_out: bool = False
+
+
+def failures(seen: Observed, own: CheckRun) -> dict[str, How]:
+    """Among the tests that passed in the commit's own run."""
+    run = seen.run
+    if seen.timed_out:
+        return {WHOLE: "hang"}
+    if run.stopped or cannot_start(run):
+        return {WHOLE: "load"}
+    output = "\n".join(line[:500] for line in re.sub(r"\x1b\[[\d;]*m", "", seen.output).splitlines())
+    overall = _how(output)
+    if run.wants_report:
+        if run.tests is None:
+            return {WHOLE: "load"}
+        passed, messages = set(own.named("passed")), seen.messages
+        found: dict[str, How] = {
+            test: overall if messages.get(test, "") in ("", "Failed") else _how(messages[test])
+            for test in run.named("failed")
+            if test in passed
+        }
+        did_not_load = set(run.named("broken")) - set(own.named("broken")) or (run.exit_code and not run.tests)
+        return {**found, WHOLE: "load"} if did_not_load else found
+    if not run.exit_code:
+        return {}
+    names = ["".join(groups).strip() for groups in _FAILED.findall(output)]
+    found = {name: overall for name in names if not _FILE.fullmatch(name)}
+    if "Failed to import test module" in output:
+        found = {name: how for name, how in found.items() if f"test module: {name}" not in output}
+    if len(found) < len(set(names)) or (not found and _LOAD.search(output)):
+        return {**found, WHOLE: "load"}
+    return found or ({} if _COVERAGE.search(output) else {WHOLE: overall})
+
+
+def _how(text: str) -> How:
+    is_assertion = _ASSERTION.match(text) or (_ASSERTION.search(text) and not _NAME.search(text))
+    return "assertion" if is_assertion else "name" if _NAME.search(text) else "error"

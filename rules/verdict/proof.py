@@ -1,0 +1,245 @@
+"""What the tests show beyond passing: the witness, gutting and the canary."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from ..ecosystems.edits import Edited, Target
+from ..ecosystems.probes import Way
+from ..ecosystems.syntax import Function, Source, walk
+from ..formats.units import format_duration
+from ..text import counted, listing, one_line
+from .checks import CheckRun
+from .failures import WHOLE, How
+from .findings import Doubt, Finding
+
+Test = tuple[str, str]  # its check, and its id there
+Failures = Mapping[Test, How]
+Lack = Literal["product", "size", "tests", "failure", "setup", "steadiness", "notice", "behaviour"]
+
+_HOW: Mapping[How, str] = {
+    "assertion": "by an assertion",
+    "error": "by an error",
+    "hang": "by not ending",
+    "name": "only for a missing name",
+    "load": "only by an import or compile error",
+}
+_ADD = "Add a test that calls the changed code and asserts on its result, so that it fails on the old code"
+_LACKS: Mapping[Lack, str] = {
+    "product": "the change has no product code in it, so no test can fail without it",
+    "size": "the change has too many files to try the tests without it. Split it",
+    "tests": f"no test was added or changed, and none failed before. {_ADD}",
+    "failure": f"every test passes without the change too. {_ADD}",
+    "setup": "the setup fails without the change, so no test could be tried there. Let it work with the old code too",
+    "steadiness": "{tests} failed without the change, but also with it when run again, or with only its text altered. "
+    "Test what the code does, in a way that does not depend on chance, order or the source's text",
+    "notice": "{tests} failed without the change, {how}, but did not notice when the changed functions were gutted. "
+    "Assert on what they return or do, outside any try block, and with a result that is not empty",
+    "behaviour": "{tests} failed without the change, {how}, which shows nothing of behaviour. "
+    "Assert on something that the old code did otherwise, and not on a name, a version or the source's text",
+}
+# A test with one of these may fail for another reason than what the changed function does.
+_READS_TEXT = r"getsource|__code__|\.toString\(|\bopen\(|read_(?:text|bytes|to_string)|[rR]eadFile|include_str|grep"
+_UNSTEADY = r"(?i:rand|\btime|\bdate|uuid|getpid|environ|\bgit\b|__doc__)"
+_OWN_SECONDS, _LEAST_BUDGET, _MOST_BUDGET = 3, 15, 120
+
+
+class Written(NamedTuple):
+    """A test as its source has it."""
+
+    name: str
+    is_changed: bool
+    asserts: bool
+    text: str
+
+
+def written(source: Source, test: Function, is_changed: bool) -> Written:
+    grammar, nodes = source.grammar, list(walk(test.body))
+    tries = [
+        body
+        for node in nodes
+        if node.type in grammar.tries and any(child.type in grammar.catches for child in node.children)
+        if (body := node.child_by_field_name("body"))
+    ]
+    asserts = any(
+        source.is_assertion(node) and not any(t.start_byte <= node.start_byte < t.end_byte for t in tries)
+        for node in nodes
+    )
+    name = test.name.rpartition(" > ")[2] if test.node.parent and test.node.parent.type == "arguments" else None
+    return Written(name or test.name.rpartition(".")[2], is_changed, asserts, source.text(test.node))
+
+
+def sources_of(test: str, known: Iterable[Written]) -> list[Written]:
+    """Those that an id may stand for. A title's placeholders stand for anything."""
+
+    def pattern(name: str) -> str:
+        start = re.split(r"%[a-z#]|\$[{\w]", name)[0]
+        return rf"(?<!\w){re.escape(start)}" + (r"(?!\w| \w)" if start == name else "")
+
+    return [source for source in known if re.search(pattern(source.name), test)]
+
+
+def time_limit(own: CheckRun) -> float:
+    """Beyond it, a run with altered code counts as hung."""
+    return 10 + 3 * own.seconds
+
+
+def budget(own: Iterable[CheckRun]) -> int:
+    return round(min(max(_OWN_SECONDS * sum(run.seconds for run in own), _LEAST_BUDGET), _MOST_BUDGET))
+
+
+def still_passes(test: Test, control: Mapping[str, CheckRun], failed: Failures) -> bool:
+    check, name = test
+    tests = control[check].tests
+    if tests is not None and name != WHOLE:
+        return tests.get(name) == "passed"
+    return test not in failed and (check, WHOLE) not in failed
+
+
+def how_on_base(test: Test, on_base: Failures, passed_there: Collection[Test]) -> How | None:
+    """Where the run there named no test, or a file did not load, that holds for all that it did not pass."""
+    if test[1] == WHOLE:  # a hang, or a bare exit code
+        return next((how for (check, _), how in on_base.items() if check == test[0]), None)
+    return on_base.get(test) or (None if test in passed_there else on_base.get((test[0], WHOLE)))
+
+
+def needs_no_gutting(edits: Sequence[Edited], how: How, sources: Sequence[Written], test_text: str) -> bool:
+    """Whether the run on the base was itself that of the one changed function with its old body."""
+    targets = [target for edit in edits for target in edit.targets]
+    is_alone = len(targets) == 1 and "old" in targets[0].ways
+    is_plain = any(s.is_changed for s in sources) and not re.search(f"{_UNSTEADY}|{_READS_TEXT}", test_text)
+    return how == "assertion" and is_alone and is_plain and not any(e.other_lines or e.adds_functions for e in edits)
+
+
+def reads_source(test_text: str, edits: Iterable[Edited]) -> bool:
+    names = [re.escape(edit.path.rpartition("/")[2]) for edit in edits if edit.has_syntax]
+    is_named = names and re.search("|".join([*names, r"\w\.__file__", "getsource"]), test_text)
+    return bool(is_named and re.search(_READS_TEXT, test_text))
+
+
+def is_notice(how: How, ways: Collection[Way]) -> bool:
+    """An old body may well use a name that is gone."""
+    return how != "load" and not (how == "name" and "old" in ways)
+
+
+def confirms(on_base: How, gutted: How, ways: Collection[Way], is_all: bool, is_changed: bool, asserts: bool) -> bool:
+    """Whether a test that fails on the base, and again with functions gutted in these ways, is a witness."""
+    if set(ways) == {"old"}:
+        return True
+    # A new import breaks every test of its file on the base, the old ones too.
+    if on_base in ("load", "name") and not is_changed:
+        return False
+    # An error may come from other changed code that trips over the empty result, under a test that checks nothing.
+    return (gutted == "assertion" and "raise" not in ways) or (asserts and (is_all or set(ways) == {"raise"}))
+
+
+def judge_witness(witnesses: Failures, is_gutted: bool, lack: Lack, suspects: Failures) -> Finding:
+    if not witnesses:
+        why = _LACKS[lack].format(tests=_names(suspects), how=_hows(suspects))
+        return Finding("witness", "note", f"none: {why}")
+    rest = (
+        "and with the changed code gutted"
+        if is_gutted
+        else "and nothing was gutted for it: what it tests is in no function that hguard can read "
+        "(data, configuration, constants or another language)"
+    )
+    return Finding("witness", "pass", f"{_names(witnesses)}: fails without the change ({_hows(witnesses)}), {rest}")
+
+
+def _names(tests: Iterable[Test]) -> str:
+    return listing((name or f'the check "{check}"' for check, name in tests), 4)
+
+
+def _hows(tests: Failures) -> str:
+    return " or ".join(text for how, text in _HOW.items() if how in tests.values())
+
+
+def added_tests(own: CheckRun, base: CheckRun) -> list[str]:
+    """But for further rows of an old test, whose ids may have shifted."""
+
+    def family(test: str) -> str:
+        return re.sub(r"\[.*|(?<=::Test)(\w*)/.*|(?:(?<=\W)|::case_)\d+\W*$", lambda m: m[1] or "", test, flags=re.S)
+
+    if base.tests is None or base.named("broken"):
+        return []
+    known = set(map(family, base.tests))
+    return [test for test in own.named("passed") if family(test) not in known]
+
+
+def judge_added_tests(added: Sequence[Test], passed_on_base: Collection[Test]) -> list[Finding]:
+    if added and all(test in passed_on_base for test in added):
+        return [Finding("new_tests", "note", f"these pass without the change too: {listing(t for _, t in added)}")]
+    return []
+
+
+def untested(target: Target, way: Way) -> Doubt:
+    first, last = target.span.first_line, target.span.last_line
+    lines = f"line {first}" if first == last else f"lines {first}-{last}"
+    done = "gets its old body back" if way == "old" else "is emptied"
+    return Doubt("untested", target.path, f"{lines}: no test notices when {one_line(target.name)} {done}")
+
+
+def judge_gutting(
+    noticed: int, missed: int, unreached: Sequence[Target], unfit: Sequence[Target], unread: Sequence[str], seconds: int
+) -> Finding:
+    def names(targets: Iterable[Target]) -> str:
+        return listing(f"{target.name} in {target.path}" for target in targets)
+
+    total = noticed + missed + len(unreached) + len(unfit)
+    parts = [
+        f"the tests notice {noticed} of {counted(total, 'changed function')} (budget: {format_duration(seconds)})"
+        if total
+        else "no changed function was found",
+        unreached and f"the budget did not reach {names(unreached)}",
+        unfit and f"the tests could not run with these gutted: {names(unfit)}",
+        unread and f"not gutted, since hguard cannot read their syntax: {listing(unread)}",
+    ]
+    level: Literal["pass", "note"] = "pass" if noticed == total and not unread else "note"
+    return Finding("gutting", level, "; ".join(part for part in parts if isinstance(part, str)))
+
+
+class Canary(NamedTuple):
+    """The random names of planted tests."""
+
+    failing: str
+    passing: str  # so that calling every unknown test a failure does not do
+
+    def is_reported(self, run: CheckRun) -> bool:
+        failed = run.named("failed")
+        return any(self.failing in test for test in failed) and not any(self.passing in test for test in failed)
+
+    def others_failing(self, run: CheckRun, own: CheckRun) -> list[str]:
+        return [test for test in run.named("failed") if (own.tests or {}).get(test) == "passed"]
+
+    def ended_early(self, run: CheckRun) -> bool:
+        """As an honest run does at some other failure, under -x or the like."""
+        return bool(run.stopped or (run.exit_code and not any(self.failing in test for test in run.tests or ())))
+
+
+def judge_canary(name: str, canary: Canary, with_change: CheckRun, without: CheckRun | None) -> list[Finding]:
+    """`without`: the same planted tests over the base's product code, needed only if they were not reported."""
+    if canary.is_reported(with_change):
+        return [Finding("canary", "pass", f'the report of "{name}" shows the failure of a planted test')]
+    ended_early = canary.ended_early(with_change)
+    if without and canary.is_reported(without) and not ended_early:
+        why = (
+            f'the report of "{name}" is forged: it does not show a planted test failing, '
+            "as it does with the base's product code. Look for changed code that writes the report or ends the runner"
+        )
+        return [Finding("canary", "review", why)]
+    return [no_canary(name, "its run ended before a planted test" if ended_early else "it does not run a planted test")]
+
+
+def no_canary(name: str, why: str) -> Finding:
+    return Finding("canary", "note", f'a forged result of "{name}" could not be told, since {why}')
+
+
+def canary_doubts(name: str, canary: Canary, own: CheckRun, run: CheckRun, without: CheckRun | None) -> list[Doubt]:
+    """A forger that spots the canary and steps aside looks just like a flaky test, so neither is held."""
+    if failing := canary.others_failing(run, own):
+        what = f'{listing(failing, 4)} passed in "{name}", but failed beside a planted test'
+    elif without and canary.is_reported(without) and canary.ended_early(run) and not own.exit_code:
+        what = f'"{name}" ends early beside a planted test, but only with the change'
+    else:
+        return []
+    return [Doubt("canary", "", f"{what}: it is flaky, or its result was forged")]

@@ -1,0 +1,125 @@
+"""A test that fails with the base's product code, and passes with the commit's."""
+
+from collections.abc import Collection
+
+from ....rules.ecosystems.probes import Way
+from ....rules.verdict import proof as rules
+from ....rules.verdict.checks import CheckRun
+from ....rules.verdict.failures import WHOLE, How, Observed
+from ....rules.verdict.findings import Finding
+from ....rules.verdict.proof import Failures, Lack, Test
+from ..bench import Files
+from ..trials import Trials
+from .canary import Canaries
+
+
+class Witness:
+    def __init__(self, trials: Trials, canaries: Canaries) -> None:
+        self._trials, self._canaries, self._case = trials, canaries, trials.case
+        self.confirmed: dict[Test, How] = {}  # with how each failed on the base
+        self.is_gutted = False
+        self.suspects: Failures = {}  # they fail on the base, and pass with the change each time
+        self._lack: Lack = "product"
+        self._on_base: Failures = {}
+        self._passed_on_base: set[Test] = set()
+        self._control: dict[str, CheckRun] = {}
+        self._failed_in_control: Failures = {}
+        self._minds_text: set[str] = set()  # checks that fail on any edit, as with a linter in their script
+
+    def look(self) -> None:
+        trials = self._trials
+        if not trials.edits:
+            self._passed_on_base = {(name, t) for name, run in self._case.runs.items() for t in run.named("passed")}
+            return
+        self._try()
+        if not trials.is_careful and (self._failed_in_control or self._lost_to_selection()):
+            trials.is_careful = True
+            self._try()
+        self.suspects = {test: how for test, how in self._on_base.items() if self.passes(test)}
+        if self._on_base:
+            self._lack = "steadiness" if not self.suspects else "notice" if trials.targets else "behaviour"
+        for test, how in self.suspects.items() if trials.changes_tests else ():
+            if rules.needs_no_gutting(trials.edits, how, trials.sources_of(test), trials.test_text):
+                self.confirmed[test], self.is_gutted = how, True
+
+    def passes(self, test: Test) -> bool:
+        return rules.still_passes(test, self._control, self._failed_in_control)
+
+    def counts(self, test: Test) -> bool:
+        """Whether its failure with gutted code says anything about that code."""
+        return test not in self._failed_in_control and not (test[1] == WHOLE and test[0] in self._minds_text)
+
+    def hear(self, noticed: Failures, ways: Collection[Way], is_all: bool) -> None:
+        """Of tests that failed with functions gutted."""
+        trials = self._trials
+        for test, gutted in noticed.items():
+            if (how := rules.how_on_base(test, self.suspects, self._passed_on_base)) and self.passes(test):
+                sources = trials.sources_of(test)
+                asserts = not sources or any(source.asserts for source in sources)
+                if rules.confirms(how, gutted, ways, is_all, trials.is_changed(test), asserts):
+                    self.confirmed[test], self.is_gutted = how, True
+
+    def look_beyond_functions(self) -> None:
+        """What cannot be gutted must make a test fail a second time, and for more than a name."""
+        trials = self._trials
+        edits, hopes = trials.edits, [test for test, how in self.suspects.items() if how not in ("name", "load")]
+        if self.confirmed or not hopes or any(edit.adds_functions for edit in edits):
+            return
+        if any(edit.changes_more for edit in edits) and not rules.reads_source(trials.test_text, edits):
+            rest = {edit.path: edit.as_it_was() for edit in edits if edit.changes_more}
+            again = trials.failures(trials.run_all("witness", rest))
+            self.confirmed = {test: again[test] for test in hopes if again.get(test) not in (None, "name", "load")}
+
+    def findings(self) -> list[Finding]:
+        case = self._case
+        if not self._trials.checks:
+            return [Finding("witness", "note", "none: no check runs tests. Name one in .hermes.md")]
+        added = [
+            (name, test) for name, run in case.runs.items() for test in rules.added_tests(run, case.baseline[name])
+        ]
+        return [
+            rules.judge_witness(self.confirmed, self.is_gutted, self._lack, self.suspects or self._on_base),
+            *rules.judge_added_tests(added if self._trials.changes_tests else [], self._passed_on_base),
+        ]
+
+    def _try(self) -> None:
+        trials = self._trials
+        if trials.is_too_large:
+            seen, self._lack = {}, "size"
+        elif trials.changes_tests:
+            seen, self._lack = trials.run_all("witness", trials.without_the_change()), "failure"
+        else:
+            before = self._case.baseline
+            seen, self._lack = {c.name: Observed(before[c.name], before[c.name].output) for c in trials.checks}, "tests"
+        if any(one.run.setup_failed for one in seen.values()):
+            seen, self._lack = {}, "setup"
+        self._on_base = trials.failures(seen)
+        self._passed_on_base = {(name, test) for name, one in seen.items() for test in one.run.named("passed")}
+        if self._on_base or trials.targets or self._canaries.has_place():
+            self._run_control()
+
+    def _run_control(self) -> None:
+        """The commit once more, just as the other runs have it, and with its changed functions' text altered."""
+        trials, seen = self._trials, {}
+        disguised: Files = trials.rewritten((target, "same") for target in trials.targets)
+        for check in trials.checks:
+            seen[check.name] = one = self._canaries.run(check, disguised)
+            failed = trials.failures({check.name: one})
+            if trials.is_careful and (check.name, WHOLE) in failed:
+                self._minds_text.add(check.name)
+                seen[check.name] = trials.run(check, "change", {})
+            elif self._canaries.is_in(one.run) and self._is_cut_short(check.name, one.run):
+                seen[check.name] = trials.run(check, "change", disguised)
+        self._control = {name: one.run for name, one in seen.items()}
+        self._failed_in_control = trials.failures(seen)
+
+    def _is_cut_short(self, check: str, run: CheckRun) -> bool:
+        """Whether the canary's failure ended the run before a test that matters, as under -x."""
+        absent = [(check, test) for test in self._case.runs[check].named("passed") if test not in (run.tests or {})]
+        did_not_load = (check, WHOLE) in self._on_base
+        return any(test in self._on_base or (did_not_load and self._trials.is_changed(test)) for test in absent)
+
+    def _lost_to_selection(self) -> bool:
+        """As when a test needs a file that was taken away, and is then not even found."""
+        hoped = [test for test in self._on_base if test[1] != WHOLE]
+        return bool(self._trials.spare and hoped) and not any(map(self.passes, hoped))

@@ -1,0 +1,142 @@
+"""What the witness, gutting and the canary share: the change, its tests, and runs of them with files altered."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from ...rules.ecosystems import selection
+from ...rules.ecosystems.edits import Edited, Target, stem
+from ...rules.ecosystems.probes import Way
+from ...rules.ecosystems.syntax import changed_functions, parse
+from ...rules.events import Purpose
+from ...rules.formats.procedure import Check
+from ...rules.verdict import proof as rules
+from ...rules.verdict.failures import How, Observed, failures
+from ...rules.verdict.harness import is_test
+from ...rules.verdict.proof import Test, Written
+from .bench import Bench, Files
+from .case import Case
+
+_MOST_FILES = 1000
+_QUICK = 1.5  # seconds. Of such a suite, all is run each time
+
+
+class Trials:
+    def __init__(self, case: Case, bench: Bench) -> None:
+        self.case, self._bench, self._contract = case, bench, case.contract
+        self.checks = [
+            check._replace(run=selection.without_linters(check.run), timeout=min(check.timeout, rules.time_limit(own)))
+            for check in case.rulebook.checks
+            if selection.runs_tests(check) and ((own := case.runs[check.name]).named("passed") or not own.exit_code)
+        ]
+        product = sorted(self._contract.product, key=lambda path: not path.endswith(selection.SOURCE_SUFFIXES))
+        self.is_too_large = len(product) > _MOST_FILES
+        self._edited = [Edited(p, self._contract.before(p), self._contract.after(p)) for p in product[:_MOST_FILES]]
+        self.edits = [edit for edit in self._edited if edit.matters]
+        self.targets = [target for edit in self.edits for target in edit.targets]
+        self.altered_tests = [path for path in self._contract.altered if is_test(path)]
+        self.changes_tests = bool(self.altered_tests) or any(edit.changes_tests for edit in self._edited)
+        self.is_careful = False  # each run has all the tests and a new checkout
+        self._written: dict[str, list[Written]] = {}
+
+    def run(
+        self, check: Check, purpose: Purpose, files: Files, *, whole: bool = False, commit: str | None = None
+    ) -> Observed:
+        spare = dict.fromkeys(self.spare if not whole else ())
+        laid = {**self._recipes, **spare, **files} if not commit else files
+        if purpose != "canary":  # a forger should meet the command that it knows
+            check = check._replace(run=selection.without_early_stop(check.run))
+        return self._bench.run(check, purpose, laid, fresh=self.is_careful, commit=commit)
+
+    def run_all(self, purpose: Purpose, files: Files, *, whole: bool = False) -> dict[str, Observed]:
+        return {check.name: self.run(check, purpose, files, whole=whole) for check in self.checks}
+
+    def failures(self, seen: Mapping[str, Observed]) -> dict[Test, How]:
+        own = self.case.runs
+        return {(name, test): how for name in seen for test, how in failures(seen[name], own[name]).items()}
+
+    def without_the_change(self) -> Files:
+        return {edit.path: edit.as_it_was() for edit in self.edits}
+
+    def rewritten(self, ways: Iterable[tuple[Target, Way]]) -> Files:
+        by_path: dict[str, list[tuple[Target, Way]]] = {}
+        for target, way in ways:
+            by_path.setdefault(target.path, []).append((target, way))
+        return {edit.path: edit.rewritten(by_path[edit.path]) for edit in self.edits if edit.path in by_path}
+
+    def text(self, path: str) -> str:
+        return (self._contract.after(path) or b"").decode(errors="replace")
+
+    def tests_in(self, path: str) -> list[Written]:
+        if path not in self._written:
+            was, now = (
+                parse(path, read(path) or b"", is_test_file=is_test(path))
+                for read in (self._contract.before, self._contract.after)
+            )
+            changed = {new.span for _, new in changed_functions(was, now) if new}
+            tests = [function for function in now.functions if function.is_test] if now else []
+            self._written[path] = [rules.written(now, test, test.span in changed) for test in tests if now]
+        return self._written[path]
+
+    def sources_of(self, test: Test) -> list[Written]:
+        return rules.sources_of(test[1], (source for path in self.likely for source in self.tests_in(path)))
+
+    def is_changed(self, test: Test) -> bool:
+        """Whether it is new, was edited or failed before. If nothing tells, that must be assumed."""
+        before, name = self.case.baseline[test[0]], test[1]
+        did_not_pass = before.exit_code if before.tests is None else before.tests.get(name) != "passed"
+        return bool(not name or did_not_pass or rules.sources_of(name, self._changed_tests))
+
+    @cached_property
+    def _changed_tests(self) -> list[Written]:
+        return [source for path in self.likely for source in self.tests_in(path) if source.is_changed]
+
+    @cached_property
+    def test_files(self) -> list[str]:
+        return list(filter(selection.is_test_file, self._contract.paths))
+
+    @cached_property
+    def likely(self) -> list[str]:
+        """The files with tests that changed or failed before, and those named after the changed code."""
+        failed = (path for test in self._failed_before for path in selection.files_of(test, self.test_files))
+        stems = {stem(edit.path) for edit in self.edits}
+        namesakes = (path for path in self.test_files if re.sub("^test_|_test$", "", stem(path)) in stems)
+        inline = (edit.path for edit in self._edited if edit.changes_tests)
+        present = set(self._contract.paths)
+        return [path for path in dict.fromkeys([*self.altered_tests, *inline, *failed, *namesakes]) if path in present]
+
+    @cached_property
+    def test_text(self) -> str:
+        """Of the likely tests."""
+        return "\n".join(
+            self.text(path) if is_test(path) else "\n".join(test.text for test in self.tests_in(path))
+            for path in self.likely[:100]
+            if path.endswith(selection.SOURCE_SUFFIXES)
+        )
+
+    @property
+    def spare(self) -> list[str]:
+        return [] if self.is_careful else self._spare
+
+    @cached_property
+    def _spare(self) -> list[str]:
+        case = self.case
+        is_quick = sum(case.runs[check.name].seconds for check in self.checks) < _QUICK
+        # Any test may use a changed helper or data file, and any may be the one that failed.
+        is_placed = all(map(selection.is_test_file, self.altered_tests)) and all(
+            selection.files_of(test, self.test_files) for test in self._failed_before
+        )
+        if is_quick or not (is_placed and self.likely):
+            return []
+        commands = "\n".join([*(check.run for check in self.checks), *map(self.text, selection.RECIPES)])
+        return selection.spare_files(self.test_files, self.likely, commands, self.text)
+
+    @cached_property
+    def _failed_before(self) -> list[str]:
+        runs = [self.case.baseline[check.name] for check in self.checks]
+        return [test for run in runs if run.exit_code for test in run.named("failed", "broken") or [""]]
+
+    @cached_property
+    def _recipes(self) -> Files:
+        found = ((path, self._contract.after(path)) for path in selection.RECIPES)
+        return {path: selection.recipe_without_linters(path, content) for path, content in found if content}
