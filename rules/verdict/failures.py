@@ -29,7 +29,8 @@ _COVERAGE = re.compile(r"(?i)coverage.{0,80}(?:not reached|threshold|fail.under)
 # As cargo, go, unittest, pytest, TAP, node, vitest and jest print a failure.
 _FAILED = re.compile(
     r"^(?:test (.+) \.\.\. FAILED|\s*--- FAIL: (\S+).*|(?:FAIL|ERROR): (\w+) \(.*|FAILED (\S+::\S+).*"
-    r"|\s*not ok \d+ (?:- )?(?!.*# (?:TODO|SKIP))(.+)|\s*\u2716 (.+) \([\d.]+ms\)| FAIL  \S+ > (.+)|  \u25cf (?!Console)(.+))$",
+    r"|\s*not ok \d+ (?:- )?(?!.*# (?:TODO|SKIP))(.+)|\s*\u2716 (.+) \([\d.]+ms\)"
+    r"| FAIL  \S+ > (.+)|  \u25cf (?!Console)(.+))$",
     re.M,
 )
 _FILE = re.compile(r"\S*\.[cm]?[jt]sx?|/.*\.[cm]?[jt]sx?|Test suite failed to run")
