@@ -1,5 +1,6 @@
 """Opening a task for a session, and leaving it in order however the session ends."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,7 +12,6 @@ from ...rules.incidents import EXITED, Incident
 from ...rules.task import UNFINISHED, Task
 from ...rules.text import one_line
 from ...sandbox.files import remove_tree
-from ..agents.base import Agent
 from ..alerts.alarm import Alarm
 from ..alerts.courier import Courier
 from ..base.errors import Cancelled, UsageError, explained
@@ -19,7 +19,7 @@ from ..delivery.state_file import import_kept_state, write_state
 from ..gate.endings import end_session
 from ..session.loop import INTERRUPTED, STOPPED, Loop
 from ..session.maker import supervise
-from ..session.settings import Settings, read_settings, task_with_text
+from ..session.settings import Settings, StandIns, read_settings, task_with_text
 from ..session.view import View
 from ..settings.options import Options, remember
 from ..store.journal import Journal
@@ -47,14 +47,14 @@ def run(
     folder: Path,
     view: View,
     queue: str | None = None,
-    agent: Agent | None = None,
+    stand_ins: StandIns = StandIns(),  # noqa: B008 (a tuple)
 ) -> Result:
-    """Call it in the main thread. `folder` is where the user stands. `agent` stands in for the one in `options`."""
+    """Call it in the main thread. `folder` is where the user stands."""
     with ExitStack() as stack:
         stack.callback(view.close)
         stack.enter_context(explained())
         imported = import_kept_state(project)
-        settings = read_settings(project, text, options, folder, queue, agent)
+        settings = read_settings(project, text, options, folder, queue, stand_ins)
         courier = Courier(project.ledger, settings.alerting)
         stack.callback(courier.close, _PATIENCE)
         mark_orphans(project, courier)
@@ -144,10 +144,10 @@ def _started(settings: Settings) -> events.Started:
         agent=settings.agent.name,
         sandbox=settings.backend.name,
         steps=list(settings.rulebook.procedure.steps),
-        attempts=options.attempts or 1,
+        attempts=math.ceil(options.attempts or 1),  # through the API it may come as a float
         stall_after=options.stall_after or 0,
         interactive=options.interactive,
-        terms=[name for name in ("no_commit", "allow_failing", "holdout") if getattr(options, name)],
+        terms=settings.terms,
     )
 
 

@@ -36,7 +36,7 @@ class Bench(ExitStack):
         self.close()
         self._laid, self._originals, self._stamps, self._first_run = {}, {}, {}, 0.0
         self._site = site = self.enter_context(
-            runner.site(commit or case.commit, purpose, case.rulebook.checks, case.contract.needs(), case.results())
+            runner.site(commit or case.commit, purpose, case.rulebook.checks, case.contract.needs(), case.outputs())
         )
         self._lay(site, files)
         self._first_run = time.time()

@@ -23,6 +23,7 @@ from ...sandbox.process import run
 from ..base.errors import Cancelled
 from ..settings.rulebook import Rulebook
 from ..workspace.checkout import bring_dependencies, check_out
+from ..workspace.sealed import sealed
 from ..workspace.workspace import Workspace
 from .setup import Needs, setup_commands
 
@@ -59,13 +60,15 @@ class Runner:
         checks: Sequence[Check],
         needs: Needs,
         overlay: Iterable[File] = (),
+        hidden: Mount | None = None,
     ) -> dict[str, CheckRun]:
+        """`hidden` holds the checker's tests. The setup does not see it, and the checks that do have no network."""
         with self.site(commit, purpose, checks, needs, overlay) as site:
             failed = self.set_up(site, purpose)
             return {
                 check.name: failed._replace(wants_report=check.wants_report)
                 if failed
-                else self.observe(check, purpose, site).run
+                else self.observe(check, purpose, site, hidden).run
                 for check in checks
             }
 
@@ -92,7 +95,7 @@ class Runner:
         done = self.observe(Check("setup", site.setup, SETUP_TIME_LIMIT), purpose, site).run
         return rules.after_failed_setup(done, site.setup, False) if done.exit_code else None
 
-    def observe(self, check: Check, purpose: Purpose, site: Site) -> Observed:
+    def observe(self, check: Check, purpose: Purpose, site: Site, hidden: Mount | None = None) -> Observed:
         workspace, checkout, scratch, mounts = self.workspace, site.checkout, site.checkout.parent, site.mounts
         log, messages = scratch / "output", dict[str, str]()
         reports = Mount(scratch / f"reports-{os.urandom(4).hex()}", Path("/run/hguard-reports"), "write")
@@ -101,6 +104,7 @@ class Runner:
         # A failure counts on any line, and behind a pipe.
         shell = ["bash", "-eo", "pipefail", "-c"] if shutil.which("bash") else ["sh", "-ec"]
         policy = workspace.policy(checkout, scratch, mounts=[*mounts, reports], env=_ENVIRONMENT)
+        policy = sealed(policy, hidden, workspace.backend) if hidden else policy
         self._log.record(events.Check(check.name, purpose, "running"))
         began = time.monotonic()
         outcome = run(
@@ -136,6 +140,6 @@ def _with_report(result: CheckRun, folder: Path, ran_in: Path, messages: dict[st
             return result._replace(report_problem=f"its report is no file, or is over {MAX_REPORT_BYTES // 2**20} MB")
         reports.append(report)
     try:
-        return result._replace(tests=parse_reports(reports, str(ran_in))) if reports else result
+        return result._replace(tests=parse_reports(reports, str(ran_in), messages)) if reports else result
     except ValueError as error:
         return result._replace(report_problem=str(error))
