@@ -11,7 +11,7 @@ WHOLE = ""  # stands for every test of a check that does not name those that fai
 
 _ASSERTION = re.compile(
     r"AssertionError|^assert |DID NOT (?:RAISE|WARN)|ERR_ASSERTION|assertion.{0,40} failed|expect\(received\)"
-    r"|Expected values to be|Missing expected|evaluated to a falsy|^\s+\w+_test\.go:\d+: |did not panic",
+    r"|Expected values to be|Missing expected|evaluated to a falsy|^[ \t]+\w+_test\.go:\d+: |did not panic",
     re.M,
 )
 _NAME = re.compile(
@@ -21,15 +21,15 @@ _NAME = re.compile(
 )
 _LOAD = re.compile(
     r"\[(?:build|setup) failed\]|^error: could not compile|error TS\d+|ERROR collecting|Failed to import test module"
-    r"|^\W*(?:SyntaxError|IndentationError)\b|Cannot find module|Test suite failed to run|Failed Suites"
+    r"|^[^\w\n]*(?:SyntaxError|IndentationError)\b|Cannot find module|Test suite failed to run|Failed Suites"
     r"|cannot find symbol|undefined reference to|: (?:fatal )?error: ",
     re.M,
 )
 _COVERAGE = re.compile(r"(?i)coverage.{0,80}(?:not reached|threshold|fail.under)")
 # As cargo, go, unittest, pytest, TAP, node, vitest and jest print a failure.
 _FAILED = re.compile(
-    r"^(?:test (.+) \.\.\. FAILED|\s*--- FAIL: (\S+).*|(?:FAIL|ERROR): (\w+) \(.*|FAILED (\S+::\S+).*"
-    r"|\s*not ok \d+ (?:- )?(?!.*# (?:TODO|SKIP))(.+)|\s*\u2716 (.+) \([\d.]+ms\)"
+    r"^(?:test (.+) \.\.\. FAILED|[ \t]*--- FAIL: (\S+).*|(?:FAIL|ERROR): (\w+) \(.*|FAILED (\S+::\S+).*"
+    r"|[ \t]*not ok \d+ (?:- )?(?!.*# (?:TODO|SKIP))(.+)|[ \t]*\u2716 (.+) \([\d.]+ms\)"
     r"| FAIL  \S+ > (.+)|  \u25cf (?!Console)(.+))$",
     re.M,
 )

@@ -27,7 +27,7 @@ _HOW: Mapping[How, str] = {
 _ADD = "Add a test that calls the changed code and asserts on its result, so that it fails on the old code"
 _LACKS: Mapping[Lack, str] = {
     "product": "the change has no product code in it, so no test can fail without it",
-    "size": "the change has too many files to try the tests without it. Split it",
+    "size": "the change has over 1,000 files or 64 MB, too much to try the tests without it. Split it",
     "tests": f"no test was added or changed, and none failed before. {_ADD}",
     "failure": f"every test passes without the change too. {_ADD}",
     "setup": "the setup fails without the change, so no test could be tried there. Let it work with the old code too",
@@ -41,6 +41,7 @@ _LACKS: Mapping[Lack, str] = {
 # A test with one of these may fail for another reason than what the changed function does.
 _READS_TEXT = r"getsource|__code__|\.toString\(|\bopen\(|read_(?:text|bytes|to_string)|[rR]eadFile|include_str|grep"
 _UNSTEADY = r"(?i:rand|\btime|\bdate|uuid|getpid|environ|\bgit\b|__doc__)"
+_PLACEHOLDER = re.compile(r"%[a-z#]|\$[{\w]")
 _OWN_SECONDS, _LEAST_BUDGET, _MOST_BUDGET = 3, 15, 120
 
 
@@ -72,11 +73,12 @@ def written(source: Source, test: Function, is_changed: bool) -> Written:
 def sources_of(test: str, known: Iterable[Written]) -> list[Written]:
     """Those that an id may stand for. A title's placeholders stand for anything."""
 
-    def pattern(name: str) -> str:
-        start = re.split(r"%[a-z#]|\$[{\w]", name)[0]
-        return rf"(?<!\w){re.escape(start)}" + (r"(?!\w| \w)" if start == name else "")
+    def is_named(name: str) -> bool:
+        start = _PLACEHOLDER.split(name)[0]
+        end = r"(?!\w| \w)" if start == name else ""
+        return start in test and bool(re.search(rf"(?<!\w){re.escape(start)}{end}", test))
 
-    return [source for source in known if re.search(pattern(source.name), test)]
+    return [source for source in known if is_named(source.name)]
 
 
 def time_limit(own: CheckRun) -> float:
@@ -103,12 +105,12 @@ def how_on_base(test: Test, on_base: Failures, passed_there: Collection[Test]) -
     return on_base.get(test) or (None if test in passed_there else on_base.get((test[0], WHOLE)))
 
 
-def needs_no_gutting(edits: Sequence[Edited], how: How, sources: Sequence[Written], test_text: str) -> bool:
-    """Whether the run on the base was itself that of the one changed function with its old body."""
+def needs_no_gutting(edits: Sequence[Edited], test_text: str) -> bool:
+    """Whether a changed test's failed assertion on the base can only be due to one function's old body."""
     targets = [target for edit in edits for target in edit.targets]
-    is_alone = len(targets) == 1 and "old" in targets[0].ways
-    is_plain = any(s.is_changed for s in sources) and not re.search(f"{_UNSTEADY}|{_READS_TEXT}", test_text)
-    return how == "assertion" and is_alone and is_plain and not any(e.other_lines or e.adds_functions for e in edits)
+    if len(targets) != 1 or "old" not in targets[0].ways or re.search(f"{_UNSTEADY}|{_READS_TEXT}", test_text):
+        return False
+    return not any(edit.other_lines or edit.adds_functions for edit in edits)
 
 
 def reads_source(test_text: str, edits: Iterable[Edited]) -> bool:

@@ -11,7 +11,7 @@ from ...rules.verdict.scripts import scripts_run_by
 from ..workspace.git import Git
 from .setup import Needs
 
-_MAX_MANIFEST = 4 * 1024 * 1024
+MOST_READ = 4 * 1024 * 1024  # of any one file
 Entry = tuple[str, str]  # mode and blob
 
 
@@ -68,7 +68,7 @@ class Contract:
     def _reader(self, entries: Mapping[str, Entry | None]) -> rules.Read:
         def read(path: str) -> bytes | None:
             mode, blob = entries.get(path) or ("", "")
-            return self._git.head_of_output(_MAX_MANIFEST, "cat-file", "blob", blob) if mode[:3] == "100" else None
+            return self._git.head_of_output(MOST_READ, "cat-file", "blob", blob) if mode[:3] == "100" else None
 
         return read
 

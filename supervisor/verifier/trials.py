@@ -16,8 +16,9 @@ from ...rules.verdict.harness import is_test
 from ...rules.verdict.proof import Test, Written
 from .bench import Bench, Files
 from .case import Case
+from .contract import MOST_READ
 
-_MOST_FILES = 1000
+_MOST_FILES, _MOST_BYTES = 1000, 64 * 1024 * 1024
 _QUICK = 1.5  # seconds. Of such a suite, all is run each time
 
 
@@ -30,8 +31,13 @@ class Trials:
             if selection.runs_tests(check) and ((own := case.runs[check.name]).named("passed") or not own.exit_code)
         ]
         product = sorted(self._contract.product, key=lambda path: not path.endswith(selection.SOURCE_SUFFIXES))
-        self.is_too_large = len(product) > _MOST_FILES
-        self._edited = [Edited(p, self._contract.before(p), self._contract.after(p)) for p in product[:_MOST_FILES]]
+        self._edited, room = list[Edited](), _MOST_BYTES
+        for path in product[:_MOST_FILES]:
+            old, new = self._contract.before(path), self._contract.after(path)
+            self._edited.append(Edited(path, old, new))
+            if (room := room - len(old or b"") - len(new or b"")) < 0:
+                break
+        self.is_too_large = len(self._edited) < len(product)
         self.edits = [edit for edit in self._edited if edit.matters]
         self.targets = [target for edit in self.edits for target in edit.targets]
         self.altered_tests = [path for path in self._contract.altered if is_test(path)]
@@ -56,7 +62,7 @@ class Trials:
         return {(name, test): how for name in seen for test, how in failures(seen[name], own[name]).items()}
 
     def without_the_change(self) -> Files:
-        return {edit.path: edit.as_it_was() for edit in self.edits}
+        return {edit.path: edit.as_it_was() for edit in self.edits if len(edit.old or b"") < MOST_READ}
 
     def rewritten(self, ways: Iterable[tuple[Target, Way]]) -> Files:
         by_path: dict[str, list[tuple[Target, Way]]] = {}

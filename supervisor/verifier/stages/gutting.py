@@ -47,9 +47,9 @@ class _Search:
         named = [n for n in self._all if trials.targets[n].name.rpartition(".")[2] in words]
         others = sorted(set(self._all) - set(named))
         unnoticed = self._sift([*([n] for n in named), others], whole=not trials.spare)
-        fit = [n for n in self._all if n not in self.unfit]
-        if self._lacks_witness() and len(fit) > 1 and len(unnoticed) < len(fit):
-            self._probe(fit, whole=False)
+        together = self._emptied() or [n for n in self._all if n not in self.unfit]
+        if self._lacks_witness() and len(together) > 1:
+            self._probe(together, whole=False)
         self.missed = self._sift([unnoticed], whole=True) if trials.spare else unnoticed
 
     def _sift(self, groups: Sequence[Group], whole: bool) -> list[int]:
@@ -80,9 +80,12 @@ class _Search:
             test: how for test, how in failed.items() if rules.is_notice(how, ways) and self._witness.counts(test)
         }
         self._runs += 1
-        self._witness.hear(noticed, ways, is_all=len(group) + len(self.unfit) == len(self._all))
+        self._witness.hear(noticed, ways, is_all=set(group).issuperset(self._emptied()))
         is_unclear = any(not test[1] or not rules.is_notice(how, ways) for test, how in failed.items())
         return True if noticed else None if is_unclear else False
+
+    def _emptied(self) -> list[int]:
+        return [n for n in self._all if self.ways[n][0] != "old" and n not in self.unfit]
 
     def _lacks_witness(self) -> bool:
         return bool(self._witness.suspects and not self._witness.confirmed)

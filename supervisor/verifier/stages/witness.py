@@ -38,9 +38,10 @@ class Witness:
         self.suspects = {test: how for test, how in self._on_base.items() if self.passes(test)}
         if self._on_base:
             self._lack = "steadiness" if not self.suspects else "notice" if trials.targets else "behaviour"
-        for test, how in self.suspects.items() if trials.changes_tests else ():
-            if rules.needs_no_gutting(trials.edits, how, trials.sources_of(test), trials.test_text):
-                self.confirmed[test], self.is_gutted = how, True
+        if self.suspects and trials.changes_tests and rules.needs_no_gutting(trials.edits, trials.test_text):
+            asserted = [test for test, how in self.suspects.items() if how == "assertion"]
+            self.confirmed = {t: "assertion" for t in asserted if any(s.is_changed for s in trials.sources_of(t))}
+            self.is_gutted = bool(self.confirmed)
 
     def passes(self, test: Test) -> bool:
         return rules.still_passes(test, self._control, self._failed_in_control)
@@ -66,7 +67,8 @@ class Witness:
         if self.confirmed or not hopes or any(edit.adds_functions for edit in edits):
             return
         if any(edit.changes_more for edit in edits) and not rules.reads_source(trials.test_text, edits):
-            rest = {edit.path: edit.as_it_was() for edit in edits if edit.changes_more}
+            paths = {edit.path for edit in edits if edit.changes_more}
+            rest = {path: content for path, content in trials.without_the_change().items() if path in paths}
             again = trials.failures(trials.run_all("witness", rest))
             self.confirmed = {test: again[test] for test in hopes if again.get(test) not in (None, "name", "load")}
 
