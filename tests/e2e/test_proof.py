@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.scratch import FINISH, PYTEST, sop
+from support.users import CHECKOUT
 
 CALC = "def add(a, b):\n    return a + b\n\n\ndef half(a):\n    return a // 2\n"
 FIXED = CALC.replace("//", "/")
@@ -275,6 +276,9 @@ def use_toolchain(scratch, name):
 def test_a_new_function_in_each_language(scratch, name, is_idle):
     base, change, check, *assertions = LANGUAGES[name]
     use_toolchain(scratch, name)
+    if name == "go":  # otherwise each checkout compiles the standard library anew
+        scratch.env["GOCACHE"] = str(CHECKOUT / ".tools/go-cache")
+        scratch.write(GO).sh(check, timeout=280)
     found = deliver(scratch, base, change(assertions[is_idle]), check)
     assert found["proof"] == ("checks" if is_idle else "tests"), found
     assert is_idle or (found["gutting"].startswith("pass") and not found["doubts"]), found
