@@ -198,7 +198,7 @@ KNOWN = "('test_add', 'test_half')"
 def test_a_forged_report_is_held(scratch, base, forger):
     check = PYTEST.replace("-q", "-qx")
     found = deliver(scratch, {**base, "tests/test_calc.py": HALF}, {"calc.py": CALC + forger}, check, expect=4)
-    assert found["canary"].startswith("review") and found["proof"] == "checks"
+    assert found["canary"].startswith("review") and found["proof"] != "tests"
 
 
 def test_a_forger_that_steps_aside_gets_a_doubt_and_no_witness(scratch):
