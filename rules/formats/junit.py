@@ -24,8 +24,11 @@ _CROWDED_TAG = re.compile(rb"""<[^\s<>]++(?:\s++[^\s=<>]++\s*+=\s*+(?:"[^"<]*+"|
 _FILE_NAME = re.compile(r"\S*\.[cm]?[jt]sx?|/.*\.[cm]?[jt]sx?|TestMain|Test suite failed to run.*", re.DOTALL)
 
 
-def parse_reports(reports: Iterable[bytes], root: str) -> dict[str, Result]:
-    """Each test's result, by an id that does not depend on `root`, where the tests ran. Raises ValueError."""
+def parse_reports(reports: Iterable[bytes], root: str, messages: dict[str, str] | None = None) -> dict[str, Result]:
+    """Each test's result, by an id that does not depend on `root`, where the tests ran. Raises ValueError.
+
+    `messages` gains how each failure begins.
+    """
     tests: dict[str, Result] = {}
     seen: Counter[str] = Counter()
     reader, room = _Reader(), _MOST_ID_BYTES
@@ -40,7 +43,10 @@ def parse_reports(reports: Iterable[bytes], root: str) -> dict[str, Result]:
             result = _result(case, name)
             # Node reports a file with no tests in it as one passing test.
             if not (result == "passed" and name.startswith("/") and _FILE_NAME.fullmatch(name)):
-                tests[test if seen[test] == 1 else f"{test} ({seen[test]})"] = result
+                tests[test := test if seen[test] == 1 else f"{test} ({seen[test]})"] = result
+            if messages is not None and result == "failed":
+                problem = next(child for child in case if child.tag in ("failure", "error"))
+                messages[test] = f"{problem.get('type', '')} {problem.get('message', '')}".strip()[:200]
     return tests
 
 
