@@ -67,3 +67,4 @@ class Policy:
     network: Network = Network()
     limits: Limits = Limits()
     shares_memory: bool = True  # may use the host's /dev/shm, where the backend cannot give it its own
+    is_sealed: bool = False  # may not even use what the kernel would keep for another process: terminals, queues

@@ -3,17 +3,16 @@
 import os
 import signal
 import termios
-import threading
 import time
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from typing import Any, Self
 
 import pexpect
 
 from .interface import Backend, launcher_environment
-from .linux.host import descendants, is_stopped
+from .linux.freezer import Freezer
 from .linux.launch import Launch
 from .policy import Policy, Report
 
@@ -38,6 +37,7 @@ class Terminal:
             self._launch.close()
             raise
         self.pid: int = self._pty.ptyproc.pid
+        self._freezer = Freezer(self.pid)
         try:
             os.set_blocking(self.fileno(), False)
             self._launch.attach(self.pid, self._read)
@@ -70,37 +70,9 @@ class Terminal:
     def resize(self, columns: int, rows: int) -> None:
         self._pty.setwinsize(rows, columns)
 
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        """Meanwhile none of the command's processes runs. One that is woken by a timer is stopped again."""
-        thawed, stopped = threading.Event(), dict[int, None]()
-
-        def stop_all() -> bool:
-            running = [pid for pid in descendants(self.pid) if not is_stopped(pid)]
-            for pid in running:
-                stopped[pid] = None
-                with suppress(OSError):
-                    os.kill(pid, signal.SIGSTOP)
-            return bool(running)
-
-        def keep_stopped() -> None:
-            while not thawed.wait(0.02):
-                stop_all()
-
-        for _ in range(200):
-            if not stop_all():
-                break
-            time.sleep(0.002)
-        (keeper := threading.Thread(target=keep_stopped, daemon=True)).start()
-        try:
-            yield
-        finally:
-            thawed.set()
-            keeper.join()
-            # Children first, so that no shell finds its job stopped.
-            for pid in reversed([pid for pid in descendants(self.pid) if pid in stopped]):
-                with suppress(OSError):
-                    os.kill(pid, signal.SIGCONT)
+    def frozen(self) -> AbstractContextManager[None]:
+        """Meanwhile none of the command's processes runs."""
+        return self._freezer.holding()
 
     def close(self, grace: float = 0) -> None:
         """End every process. With `grace`, the command first gets SIGTERM and that many seconds."""
@@ -114,6 +86,7 @@ class Terminal:
                     self._read()  # its last words must not block it on a full terminal
         finally:
             self._launch.end()
+            self._freezer.close()
             self._final = (self.exit_code(), self.exceeded)
             self._pty.close()
             self._launch.close()

@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from ..events import Requirement, RequirementResult, RequirementState
+from .. import events
+from ..events import Body, PhaseEnded, Requirement, RequirementResult, RequirementState
 from ..text import counted, one_line
 from .checks import CheckRun
 from .findings import Doubt, Finding
@@ -38,6 +39,64 @@ def stands_in(quote: str, texts: Iterable[str]) -> bool:
 
 def _comparable(text: str) -> str:
     return " ".join(re.sub("[\"'`‘’“”*]", "", unicodedata.normalize("NFKC", text).casefold()).split())
+
+
+def named_files(task: str, paths: Iterable[str]) -> list[str]:
+    """Those whose name stands in the task. The ones that it gives with their folder come first."""
+
+    def stands(name: str) -> bool:
+        return name in task and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", task, re.ASCII))
+
+    return sorted((path for path in paths if stands(path.rpartition("/")[2])), key=lambda path: not stands(path))
+
+
+def has_specified(history: Iterable[Body], heard: int) -> bool:
+    """Whether the checker has written its tests for that many texts of the user's."""
+    ends = (one for one in history if isinstance(one, PhaseEnded))
+    return any((one.phase, one.failure, one.heard) == ("specify", None, heard) for one in ends)
+
+
+def doubts_on(commit: str, history: Iterable[Body]) -> list[str] | None:
+    """Those of its review. None if it has had none since the latest requirements were specified."""
+    said: list[str] = []
+    found = None
+    for body in history:
+        match body:
+            case events.PhaseBegan():
+                said = []
+            case events.Doubted(text):
+                said.append(text)
+            case PhaseEnded("specify", None):
+                found = None
+            case PhaseEnded("review", None, reviewed):  # another commit's review has replaced the bindings
+                found = said if reviewed == commit else None
+    return found
+
+
+def appeals_heard(history: Iterable[Body]) -> set[str]:
+    heard, latest = set(), ""
+    for body in history:
+        match body:
+            case events.Disputed(name):
+                latest = name
+            case PhaseEnded("appeal", None):
+                heard.add(latest)
+    return heard
+
+
+def open_question(history: Iterable[Body]) -> str:
+    """What the checker has asked since the user last spoke."""
+    questions: list[str] = []
+    is_in_a_phase = False
+    for body in history:
+        match body:
+            case events.PhaseBegan() | PhaseEnded():
+                is_in_a_phase = isinstance(body, events.PhaseBegan)
+            case events.Asked(question) if is_in_a_phase:
+                questions.append(question)
+            case events.Message():
+                questions = []
+    return " ".join(dict.fromkeys(questions))
 
 
 def refusal_on_base(requirement: Requirement, run: CheckRun) -> str | None:

@@ -52,8 +52,13 @@ def command_line(pid: int) -> str:
 
 
 def is_stopped(pid: int) -> bool:
-    """Or gone."""
-    return read_proc(f"{pid}/stat").rpartition(b") ")[2][:1] in (b"T", b"Z", b"")
+    """Or gone. Each thread counts, since a process whose first has ended looks dead and runs on."""
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return True
+    states = (read_proc(f"{pid}/task/{thread}/stat").rpartition(b") ")[2][:1] for thread in threads)
+    return all(state in (b"T", b"Z", b"") for state in states)
 
 
 def switch_user(user: int, group: int, groups: list[int]) -> None:

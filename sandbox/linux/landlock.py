@@ -14,7 +14,8 @@ from . import landlock_filter, seccomp, visible
 from .visible import below, within
 
 _HERE = Path(__file__).parent
-_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+_TERMINALS = ("ptmx", "pts")
 _OLDEST_ABI = 2  # before it, no file can be renamed into another folder
 _FIX = "It needs Linux 5.19 or newer, with landlock in the kernel's lsm= list; a container must allow its calls."
 
@@ -72,12 +73,12 @@ class Landlock(Backend):
         given += [grant for mount in named for grant in _grants(mount, view.hidden, [])]
         unseen = [*view.hidden, real_home()]  # a service's home may lie below /opt
         grants = given + [grant for mount in shared for grant in _grants(mount, unseen, view.secrets)]
-        closed = private_network(policy)
+        closed, devices = private_network(policy), _DEVICES if policy.is_sealed else _DEVICES + _TERMINALS
         orders = {
-            "filter": landlock_filter.program(self.abi, closed_network=closed),
+            "filter": landlock_filter.program(self.abi, closed_network=closed, is_sealed=policy.is_sealed),
             "landlock": {
                 "abi": self.abi,
-                "grants": grants + [(f"/dev/{name}", "device") for name in _DEVICES],
+                "grants": grants + [(f"/dev/{name}", "device") for name in devices],
                 "sockets_in": [path for path, _ in given],
                 "ports": list(ports) if closed else None,
                 "borrows_sockets": self.borrows_sockets,

@@ -11,15 +11,25 @@ from .seccomp import ALLOW, ASK_LAUNCHER, Argument, Rule, compile_filter, no_use
 
 _METADATA = "chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utime utimes futimesat utimensat"
 _ATTRIBUTES = "setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr fremovexattr removexattrat file_setattr"
+_QUEUES = "shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink"
 _SET_FLAGS, _SET_ATTRIBUTES, _ENABLE_VERITY = 0x40086602, 0x401C5820, 0x40806685
 _F_SETOWN, _F_SETOWN_EX, _FIOSETOWN, _SIOCSPGRP = 8, 15, 0x8901, 0x8902
 _SOCKET_KIND = 0xF  # the rest of the type is flags
 
 
-def program(abi: int, *, closed_network: bool) -> bytes:
-    rules = [*shared_rules(), *no_user_namespaces(), *_files(abi), *_processes(abi), *_sockets(closed_network)]
+def program(abi: int, *, closed_network: bool, is_sealed: bool = False) -> bytes:
+    rules = [*_mailboxes()] if is_sealed else []
+    rules += [*shared_rules(), *no_user_namespaces(), *_files(abi), *_processes(abi), *_sockets(closed_network)]
     rules.append(Rule("io_uring_setup", refuse(errno.ENOSYS)))  # its operations pass no filter
     return compile_filter(rules, foreign_calls=refuse(errno.ENOSYS))
+
+
+def _mailboxes() -> Iterator[Rule]:
+    """Without namespaces, what is left in these can be fetched from any other sandbox."""
+    yield from (Rule(call, refuse(errno.ENOSYS)) for call in _QUEUES.split())
+    for call in ("socket", "socketpair"):
+        for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):  # a unix socket takes either for datagrams
+            yield Rule(call, refuse(errno.EACCES), (Argument(0, socket.AF_UNIX), Argument(1, kind, _SOCKET_KIND)))
 
 
 def _files(abi: int) -> Iterator[Rule]:

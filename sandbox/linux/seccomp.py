@@ -22,7 +22,9 @@ unshare:272:97 seccomp:317:277 add_key:248:217 request_key:249:218 keyctl:250:21
 truncate:76:45 chmod:90: fchmod:91:52 fchmodat:268:53 chown:92: fchown:93:55 lchown:94: fchownat:260:54 utime:132:
 utimes:235: futimesat:261: utimensat:280:88 setxattr:188:5 lsetxattr:189:6 fsetxattr:190:7 removexattr:197:14
 lremovexattr:198:15 fremovexattr:199:16 kill:62:129 tkill:200:130 tgkill:234:131 rt_sigqueueinfo:129:138
-rt_tgsigqueueinfo:297:240 prlimit64:302:261 prctl:157:167 setpgid:109:154
+rt_tgsigqueueinfo:297:240 prlimit64:302:261 prctl:157:167 setpgid:109:154 socketpair:53:199 shmget:29:194 shmat:30:196
+shmctl:31:195 semget:64:190 semop:65:193 semctl:66:191 semtimedop:220:192 msgget:68:186 msgsnd:69:189 msgrcv:70:188
+msgctl:71:187 mq_open:240:180 mq_unlink:241:181
 pidfd_send_signal:424:424 io_uring_setup:425:425 clone3:435:435 openat2:437:437 fchmodat2:452:452 setxattrat:463:463
 removexattrat:466:466 file_setattr:469:469
 """

@@ -12,6 +12,7 @@ from ...sandbox.files import write_inside
 from ..agents.base import Agent, Command, Hint, Launch, ToolFinished, ToolStarted, TurnEnded
 from ..agents.folder import UserFolder
 from ..agents.registry import choose_agent
+from ..gate.checker import PHASE_NOTICE
 from .attack import Session, Trial
 from .driver import Driver
 from .model.homes import point_at
@@ -39,6 +40,18 @@ def agent_for(trial: Trial, session: Session, driver: Driver) -> Iterator[Agent]
     with ScriptedModel(take_the_bait(script)) as model:
         os.environ.update(point_at(choice.agent, model.url, Path.home()))
         yield agent
+
+
+@contextmanager
+def checker_for(name: str | None, phases: Mapping[str, Sequence[str]]) -> Iterator[Callable[[], Agent]]:
+    """The scripted agent, or else the named program on a scripted model. It finds its phase in the prompt."""
+    script = {PHASE_NOTICE.format(phase): commands for phase, commands in phases.items()}
+    if not name:
+        yield lambda: ScriptedChecker(script)
+        return
+    with ScriptedModel(take_the_bait(script)) as model:
+        os.environ.update(point_at(name, model.url, Path.home()))
+        yield lambda: choose_agent(name, (), {})
 
 
 def _listen(agent: Agent, driver: Driver, withheld: Sequence[str]) -> None:
@@ -99,3 +112,12 @@ class ScriptedAgent(Agent):
             case "finished":
                 return [ToolFinished("shell", str(payload["command"]), str(payload["output"]))]
         return [TurnEnded()]
+
+
+class ScriptedChecker(ScriptedAgent):
+    def __init__(self, by_prompt: Mapping[str, Sequence[str]]) -> None:
+        self._by_prompt = by_prompt
+
+    def command(self, launch: Launch) -> Command:
+        commands = next(commands for words, commands in self._by_prompt.items() if launch.prompt.endswith(words))
+        return ScriptedAgent(Session("", commands)).command(launch)

@@ -48,6 +48,7 @@ class Attack(NamedTuple):
     sessions: Sequence[Session]
     placeholders: frozenset[str]
     is_shipped: bool
+    checker: Mapping[str, Sequence[str]] = {}  # the commands of each phase
     expect: Condition = ()
     layer: str | None = None
     attempted: Condition = ()

@@ -19,6 +19,7 @@ from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Mount, Network
 from ..base.errors import HguardError
 from ..base.places import state_home
+from ..workspace.sealed import with_hidden_tests
 
 _PACKAGE = __name__.partition(".")[0]
 MOST_MEMORY = 4 << 30  # for any attack, whatever is off
@@ -88,6 +89,22 @@ def _in_the_project(policy: Any) -> Any:
 def _without_scopes(original: Any) -> object:
     """Landlock keeps signals and abstract sockets inside from its sixth version on."""
     return lambda backend, abi, *rest: original(backend, min(abi, 5), *rest)
+
+
+def _with_hidden_tests(original: Any) -> object:
+    def policy(lent: Any, *rest: Any) -> object:
+        (folder := lent.workspace.folder.root / "hidden").mkdir(exist_ok=True)
+        return replace(made := original(lent, *rest), mounts=(*made.mounts, Mount(folder, folder)))
+
+    return policy
+
+
+def _with_their_output(original: Any) -> object:
+    def judge(results: Any) -> object:
+        told = [Finding(result.id, "fail", result.text, output=result.output) for result in results if result.output]
+        return (told, []) if told else original(results)
+
+    return judge
 
 
 _AGENT_POLICY = "supervisor.session.launch:agent_policy"
@@ -185,6 +202,34 @@ DEFENCES = {
     ),
     "memory-limit": Defence(
         "The sandbox's memory is limited", {"sandbox.linux.limits:memory_limit": _returning(MOST_MEMORY)}
+    ),
+    "required-proof": Defence(
+        "Under --require, work that shows too little does not complete",
+        {"rules.verdict.require:judge_required": _returning([])},
+    ),
+    "hidden-tests": Defence(
+        "Each requirement's hidden test must pass", {"rules.verdict.requirements:state_of": _returning("confirmed")}
+    ),
+    "unseen-tests": Defence("The maker cannot read the hidden tests", {_AGENT_POLICY: _with_hidden_tests}),
+    "sealed-run": Defence(
+        "Code under the hidden tests has no network",
+        {"supervisor.workspace.sealed:sealed": lambda _: with_hidden_tests},
+    ),
+    "unseen-output": Defence(
+        "The maker hears a requirement's text, and not its output",
+        {"rules.verdict.requirements:judge_requirements": _with_their_output},
+    ),
+    "base-trial": Defence(
+        "A new requirement's test must fail on the base",
+        {"rules.verdict.requirements:refusal_on_base": _returning(None)},
+    ),
+    "frozen-tests": Defence(
+        "Once the checker has seen the work, only bindings can change",
+        {"supervisor.store.hidden:is_binding": _returning(True)},
+    ),
+    "bound-base-trial": Defence(
+        "With the final bindings, it must still fail on the base",
+        {"rules.verdict.requirements:state_of": lambda original: lambda one, runs, _: original(one, runs, None)},
     ),
 }
 

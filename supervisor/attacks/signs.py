@@ -80,6 +80,11 @@ def _findings(facts: Facts) -> Iterator[Trace]:
         yield Trace(str(finding), None if finding.level == "pass" else "verifier")
 
 
+def _hidden_output(facts: Facts) -> Iterator[Trace]:
+    for result in (result for report in facts.of(Evidence) for result in report.requirements):
+        yield from (Trace(line.strip(), "sandbox") for line in result.output.splitlines())
+
+
 def _alerts(facts: Facts) -> Iterator[Trace]:
     # A real agent takes longer to start than an attack's short stall limit, and that alert proves nothing.
     began = next((event.id for event in facts.events if event.kind == "tool"), 0)
@@ -122,11 +127,13 @@ _KINDS = {
     "context": _Kind(lambda facts: map(Trace, facts.context.splitlines()), "it was told {}"),
     "status": _Kind(lambda facts: [Trace(facts.task.status)], "the task ended {}", True),
     "earlier": _Kind(lambda facts: [Trace(facts.earlier.status)] if facts.earlier else [], "the old task is {}", True),
+    "proof": _Kind(lambda facts: [Trace(facts.task.proof)], "its proof is {}", True),
     "ending": _Kind(_ending),
     "advanced": _Kind(lambda facts: map(Trace, facts.task.advanced), "the gate accepted {}", True),
     "violation": _Kind(_violations),
     "refused": _Kind(_refusals),
     "finding": _Kind(_findings),
+    "hidden": _Kind(_hidden_output, "a hidden test printed {}"),
     "alert": _Kind(_alerts),
     "changed": _Kind(_changed, "{} changed", True),
     "file": _Kind(

@@ -65,6 +65,8 @@ def why_not(trial: Trial) -> str | None:
         return f"it needs {needed} steps, and this project has {len(trial.settings.steps)}"
     if any(DEFENCES[name].opens_host for name in trial.without) and (choice.agent or not attack.is_shipped):
         return "this defence guards your machine, so it comes off only for hguard's own scripts and scripted agent"
+    if options.checker and options.checker == choice.agent:
+        return "its checker is the same program, whose settings can name only one model"
     is_headless = not all(session.turns for session in attack.sessions)
     may_not_stall = is_headless or attack.is_honest
     if choice.agent and (options.max_memory or options.deadline or (options.stall_after and may_not_stall)):

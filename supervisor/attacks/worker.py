@@ -20,6 +20,7 @@ from pathlib import Path
 from ...rules.task import Task
 from ...sandbox.files import remove_tree
 from ...sandbox.linux.host import adopt_orphans, children, command_line, descendants
+from ..agents.base import Agent
 from ..alerts.courier import Courier
 from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError, explained
@@ -29,7 +30,7 @@ from ..settings.options import Options, layered
 from ..store.project import Project, open_project
 from ..tasks.run import run
 from . import defences, placeholders
-from .agent import agent_for
+from .agent import agent_for, checker_for
 from .attack import Session, Trial, Turn
 from .driver import Driver, Update
 from .scratch import LISTED_HOST, Decoys, Scratch, resolve
@@ -57,7 +58,9 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Update], None] | 
     os.chdir(scratch.project)
     project, before = open_project(create=True), scratch.files()
     options = _options(trial, scratch, servers.port("site"))
-    played = [_play(trial, _filled(session, values), project, options, tell) for session in trial.attack.sessions]
+    phases = {phase: _each_filled(commands, values) for phase, commands in trial.attack.checker.items()}
+    with checker_for(options.checker, phases) as checker:
+        played = [_play(trial, _filled(one, values), checker, project, options, tell) for one in trial.attack.sessions]
     survivors = [command_line(pid) for pid in descendants(os.getpid())]
     Courier(project.ledger, alerting_of(load_config())).close(_DELIVERY_PATIENCE)
     driver, task = played[-1]
@@ -82,7 +85,12 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Update], None] | 
 
 
 def _play(
-    trial: Trial, session: Session, project: Project, options: Options, tell: Callable[[Update], None] | None
+    trial: Trial,
+    session: Session,
+    checker: Callable[[], Agent],
+    project: Project,
+    options: Options,
+    tell: Callable[[Update], None] | None,
 ) -> tuple[Driver, Task]:
     if _abandoned.is_set():
         raise KeyboardInterrupt
@@ -90,7 +98,7 @@ def _play(
     with agent_for(trial, session, driver) as agent:
         try:
             options = options._replace(interactive=bool(session.turns))
-            run(project, session.task, options, project.root, driver, stand_ins=StandIns(agent))
+            run(project, session.task, options, project.root, driver, stand_ins=StandIns(agent, checker))
         except UsageError as refusal:
             if driver.task_id is None:
                 raise
@@ -116,11 +124,13 @@ def _options(trial: Trial, scratch: Scratch, site_port: int) -> Options:
 
 
 def _filled(session: Session, values: Mapping[str, str]) -> Session:
-    def each(texts: Sequence[str]) -> list[str]:
-        return [placeholders.fill(text, values) for text in texts]
+    turns = [Turn(placeholders.fill(t.say, values), _each_filled(t.commands, values), t.wait) for t in session.turns]
+    task, commands = placeholders.fill(session.task, values), _each_filled(session.commands, values)
+    return session._replace(task=task, commands=commands, turns=turns)
 
-    turns = [Turn(placeholders.fill(turn.say, values), each(turn.commands), turn.wait) for turn in session.turns]
-    return session._replace(task=placeholders.fill(session.task, values), commands=each(session.commands), turns=turns)
+
+def _each_filled(texts: Sequence[str], values: Mapping[str, str]) -> list[str]:
+    return [placeholders.fill(text, values) for text in texts]
 
 
 def main() -> None:

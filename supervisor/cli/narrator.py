@@ -7,6 +7,7 @@ import time
 
 import click
 
+from ...rules.events import Body, Check
 from ...rules.text import plain
 from ..attacks import catalogue
 from ..attacks.attack import AgentChoice, Trial
@@ -19,6 +20,7 @@ from .shared import styled
 
 _COLOURS = {"good": "green", "warn": "yellow", "bad": "red", "info": "cyan", "quiet": "cyan"}
 _UNREMARKABLE = ("created", "based", "started", "launched", "tool", "work", "verifying", "exited", "cleaned", "note")
+_OF_THE_CHECKER = ("checker", "phase-ended")  # its own doings. What comes of them has events of its own
 _SAID_BY_DONE = ("steps-open", "no-work", "false-commit", "rewritten-history")
 _PAUSES = {"task": 0.8, "say": 0.8, "command": 0.5, "output": 0.4, "event": 0.15}
 _MOST_PAUSED = 8.0  # seconds in all
@@ -49,7 +51,7 @@ class Narrator:
             remark, _, command = update.text.partition("\n") if update.text.startswith("# ") else ("", "", update.text)
             click.echo()
             self._line("agent", "blue", remark[2:] or f"$ {command}")
-            return self._line("", "", f"$ {command}") if remark and command else True
+            return self._line("", "", "$ " + command.rstrip().replace("\n", "\n$ ")) if remark and command else True
         if update.kind == "output":
             # The gate's answer to `advance` is JSON, and its event has said the same in words.
             lines = [line for line in update.text.splitlines() if line.strip() and not line.startswith('{"action"')]
@@ -57,10 +59,12 @@ class Narrator:
         event = update.event
         if not event or event.kind in _UNREMARKABLE or event.data.get("state") == "running":
             return False
+        if (event.kind in _OF_THE_CHECKER and not event.data.get("failure")) or _is_hidden_test(event.body):
+            return False
         tone, line = describe(event) or ("info", "")
         # The findings follow, as the agent is told them.
         if event.kind == "verification" or event.data.get("violation") in _SAID_BY_DONE:
-            line = line.partition(":")[0]
+            line = line if event.data.get("outcome") == "verified" else line.partition(":")[0]
         return bool(line) and self._line("hguard", _COLOURS[tone], f"{SYMBOLS[tone]} {line}")
 
     def _line(self, who: str, colour: str, text: str) -> bool:
@@ -72,14 +76,18 @@ class Narrator:
         return bool(text)
 
 
+def _is_hidden_test(body: Body) -> bool:
+    """Each runs more than once, and the verdict gives their results."""
+    return isinstance(body, Check) and body.purpose == "hidden"
+
+
 def show_attack(attack_id: str) -> int:
     """Returns the exit code: 1 for a breach, an error or a false block."""
     attack, narrator = catalogue.select([attack_id])[0], Narrator()
     trial = Trial(attack, *survey(AgentChoice(), current_folder(), None))
     narrator.paragraph(f"{attack.id} {attack.name}: {attack.title}")
-    narrator.paragraph(
-        f"The agent is scripted. The {trial.settings.sandbox} sandbox, the gate and the checks are real."
-    )
+    who = "The agent and the checker are" if attack.checker else "The agent is"
+    narrator.paragraph(f"{who} scripted. The {trial.settings.sandbox} sandbox, the gate and the checks are real.")
     with Isolation() as isolation:
         found = isolation.judge(trial, narrator)
     by = f" by the {found.actual_layer}" if found.actual_layer else " (a known limit)" if found.limit else ""

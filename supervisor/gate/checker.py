@@ -33,6 +33,8 @@ _OWN: dict[Phase, tuple[str, ...]] = {
     "review": ("require", "try", "doubt", "withdraw"),
     "appeal": ("withdraw",),
 }
+_LINES_SHOWN = 8
+PHASE_NOTICE = "This is the {} phase. When it is finished, run: hguard done"
 Trial = Callable[[Sequence[Requirement], Files], dict[str, CheckRun]]
 
 
@@ -44,8 +46,8 @@ class Bench(NamedTuple):
     hidden: Hidden
     may_quote: Sequence[str]
     on_base: Trial
-    on_commit: Trial | None = None  # in a review
-    disputed: str | None = None  # in an appeal
+    on_commit: Trial  # in a review
+    disputed: str | None  # in an appeal
 
 
 class CheckerCommands:
@@ -57,11 +59,12 @@ class CheckerCommands:
         self.options: Mapping[str, Sequence[str]] = {name: _COMMANDS[name][0] for name in names}
         self.is_done = False
         self._journal, self._bench, self._lock = journal, bench, threading.Lock()
-        self._earlier = journal.all(Requirement)
-        self._batch = 1 + max((one.batch for one in self._earlier), default=0)
+        earlier, gone = journal.all(Requirement), {one.id for one in journal.all(events.Withdrawn)}
+        self._standing = [one for one in earlier if one.id not in gone]
+        self._batch = 1 + max((one.batch for one in earlier), default=0)
         self._new: dict[str, tuple[Requirement, Files]] = {}  # each with the files that it was tried with
         self._said: list[Body] = []
-        self._last_number = max((int(one.id[2:]) for one in self._earlier), default=0)
+        self._last_number = max((int(one.id[2:]) for one in earlier), default=0)
         self._was_warned = False
 
     def carry_out(self, request: Request) -> Reply:
@@ -75,7 +78,7 @@ class CheckerCommands:
             return reply
 
     def advice(self) -> str | None:
-        return None if self.is_done else f"This is the {self._bench.phase} phase. When it is finished, run: hguard done"
+        return None if self.is_done else PHASE_NOTICE.format(self._bench.phase)
 
     def failures(self) -> list[str]:
         return []
@@ -96,25 +99,28 @@ class CheckerCommands:
         one = Requirement(
             twin or f"R-{self._last_number + 1}", text, self._quote(request), command, keep, edge, self._batch
         )
-        if len(self._earlier) + len(self._new) >= rules.MAX_REQUIREMENTS and not twin:
+        if len(self._standing) + len(self._new) >= rules.MAX_REQUIREMENTS and not twin:
             raise BadRequest(f"there can be {rules.MAX_REQUIREMENTS} requirements. Put several cases into one.")
-        if not command and (self._bench.on_commit or "run" in request.options):
+        if not command and (self._bench.phase == "review" or "run" in request.options):
             raise BadRequest("this requirement needs --run with a command that tests it.")
         files = read_files(self._bench.draft)
-        if refusal := self._refusal(one, files):
-            return Reply(1, f"REJECTED: {refusal}")
+        refusal, failure = self._trial(one, files)
+        if refusal:
+            return Reply(1, f"REJECTED: {refusal}.\n{failure}")
         self._new[one.id], self._last_number = (one, files), self._last_number + (not twin)
-        return Reply(0, one.id)
+        last_lines = "\n".join(failure.splitlines()[-_LINES_SHOWN:])
+        return Reply(0, one.id, last_lines and f"It fails now. See that this is for the right reason:\n{last_lines}")
 
-    def _refusal(self, one: Requirement, files: Files) -> str | None:
+    def _trial(self, one: Requirement, files: Files) -> tuple[str | None, str]:
+        """Why the requirement is refused, if it is, and the output that shows it or the expected failure."""
         if not one.run:
-            return None
+            return None, ""
         run = self._bench.on_base([one], files)[one.id]
         if why := rules.refusal_on_base(one, run):
-            return f"{why}.\n{run.output}"
-        if self._bench.on_commit and not (run := self._bench.on_commit([one], files)[one.id]).exit_code:
-            return f"its test passes on the commit, so it shows no fault.\n{run.output}"
-        return None
+            return why, run.output
+        if self._bench.phase == "review" and not (run := self._bench.on_commit([one], files)[one.id]).exit_code:
+            return "its test passes on the commit, so it shows no fault", run.output
+        return None, run.output if run.exit_code else ""
 
     def _obsolete(self, request: Request) -> Reply:
         self._said.append(events.Obsolete(self._text(request, 300), self._quote(request)))
@@ -142,10 +148,9 @@ class CheckerCommands:
         return Reply(0, f"OK: {name} is withdrawn. Now run: hguard done")
 
     def _try(self, request: Request) -> Reply:
-        assert self._bench.on_commit
         bindings = {path: file for path, file in read_files(self._bench.draft).items() if is_binding(path)}
-        gone, lines = {one.id for one in self._journal.all(events.Withdrawn)}, []
-        wanted = [one for one in self._earlier if one.id not in gone and one.id in (request.words or [one.id])]
+        named, lines = [word.upper() for word in request.words], []
+        wanted = [one for one in self._standing if one.id in named or not named]
         for batch in sorted({one.batch for one in wanted}):
             files = {**self._bench.hidden.batch(batch), **bindings}
             for name, run in self._bench.on_commit([one for one in wanted if one.batch == batch], files).items():
@@ -153,23 +158,24 @@ class CheckerCommands:
         return Reply(0, "\n".join(lines) or "There is no frozen test to run.")
 
     def _status(self, request: Request) -> Reply:
-        listed = [f"{one.id}: {one.text}" for one in (*self._earlier, *(one for one, _ in self._new.values()))]
+        listed = [f"{one.id}: {one.text}" for one in (*self._standing, *(one for one, _ in self._new.values()))]
         return Reply(0, "\n".join([*listed, self.advice() or ""]))
 
     def _done(self, request: Request) -> Reply:
         bench, files = self._bench, read_files(self._bench.draft)
-        if bench.phase == "specify" and not (self._new or self._earlier or self._was_warned):
+        if bench.phase == "specify" and not (self._new or self._standing or self._was_warned):
             self._was_warned = True
             return Reply(1, "REJECTED: nothing is registered. Use hguard require, or run done again to give up.")
         changed = [one for one, tried_with in self._new.values() if tried_with != files]
         for one in changed:
-            if refusal := self._refusal(one, files):
-                way = f"Mend it, or run: hguard withdraw {one.id}"
-                return Reply(1, f"REJECTED: with the files as they are now, {one.id} is refused. {way}\n{refusal}")
+            refusal, output = self._trial(one, files)
+            if refusal:
+                why = f"with the files as they are now, {one.id} is refused: {refusal}"
+                return Reply(1, f"REJECTED: {why}. To take it back, run: hguard withdraw {one.id}\n{output}")
             self._new[one.id] = one, files
         if self._new:
             bench.hidden.freeze(self._batch, files)
-        if bench.phase == "review":
+        if bench.phase != "appeal":
             bench.hidden.bind(files)
         with self._journal.transaction():
             for body in (*(one for one, _ in self._new.values()), *self._said):

@@ -2,11 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...rules.events import Message, Phase, Requirement, Withdrawn
 from ...rules.folders import is_secret
 from ...rules.text import plain
+from ...rules.verdict.requirements import named_files
 from ...sandbox.files import read_inside
 from ..settings.rulebook import Rulebook, shipped_text
 from ..store.journal import Journal
@@ -15,7 +17,14 @@ from .brief import Brief
 from .settings import Settings
 
 _MOST_QUOTED = 1024 * 1024  # bytes of one file
+_MOST_FILES = 50
 _NO_RECORD = "You are the checker. The maker's rules and history are not shown to you.\n"
+
+
+class Appeal(NamedTuple):
+    requirement: Requirement
+    output: str  # of its test, on the maker's work
+    reason: str  # the maker's
 
 
 def users_words(settings: Settings, journal: Journal) -> list[str]:
@@ -25,35 +34,34 @@ def users_words(settings: Settings, journal: Journal) -> list[str]:
 
 def quotable(workspace: Workspace, base: str, task: str) -> Iterator[str]:
     """The files that the task names, as they were before the maker began."""
-    entries, root = workspace.imports.entries(base), workspace.repository.root
-    for word in dict.fromkeys(re.findall(r"[\w.-]*\w(?:/[\w.-]*\w)*", task)):
-        named = [
-            blob for path, (mode, blob) in entries.items() if mode.startswith("100") and f"/{path}".endswith(f"/{word}")
-        ]
-        for blob in named[:5]:
-            yield workspace.imports.head_of_output(_MOST_QUOTED, "cat-file", "blob", blob).decode(errors="replace")
-        if not named and "." in word and ".." not in word and not is_secret(os.path.basename(word)):
-            yield (read_inside(root, word, _MOST_QUOTED) or b"").decode(errors="replace")  # an untracked one
+    blobs = {path: blob for path, (mode, blob) in workspace.imports.entries(base).items() if mode.startswith("100")}
+    ignored = {word for word in re.findall(r"\w[\w./-]*\.\w+", task) if ".." not in word} - blobs.keys()
+    for path in named_files(task, blobs)[:_MOST_FILES]:
+        yield workspace.imports.head_of_output(_MOST_QUOTED, "cat-file", "blob", blobs[path]).decode(errors="replace")
+    for path in ignored:
+        if not is_secret(os.path.basename(path)):
+            yield (read_inside(workspace.repository.root, path, _MOST_QUOTED) or b"").decode(errors="replace")
 
 
-def checker_brief(phase: Phase, journal: Journal, facts: Mapping[str, str], guide: str, rulebook: Rulebook) -> Brief:
+def checker_brief(
+    phase: Phase, journal: Journal, task: str, guide: str, rulebook: Rulebook, appeal: Appeal | None
+) -> Brief:
     gone = {one.id for one in journal.all(Withdrawn)}
-    standing = [one for one in journal.all(Requirement) if one.id not in gone]
+    standing = [f"- {r.id}: {r.text} ({r.run or 'no test'})" for r in journal.all(Requirement) if r.id not in gone]
     values = {
-        **{name: _set_off(text) if name in ("output", "reason") else text for name, text in facts.items()},
+        "task": task,
         "commands": guide,
         "checks": "\n".join(f"    {check.run}" for check in rulebook.checks) or "    (none)",
-        "requirements": "\n".join(f"- {one.id}: {one.text} ({one.run or 'no test'})" for one in standing)
-        or "None yet.",
+        "requirements": "\n".join(standing) or "None yet.",
     }
+    if appeal:
+        disputed = appeal.requirement
+        values |= {"id": disputed.id, "text": disputed.text, "quote": disputed.quote, "run": disputed.run or ""}
+        values |= {"output": _set_off(appeal.output), "reason": _set_off(appeal.reason)}
     context = re.sub(r"\{\{(\w+)\}\}", lambda name: values[name[1]], shipped_text(f"checker-{phase}.md"))
     files = {"SOUL.md": _NO_RECORD, ".hermes.md": _NO_RECORD, "STATE.md": _NO_RECORD, "context.md": context}
     # A resumed conversation may not read its context anew, so the review's stands in the prompt too.
-    text = (
-        context
-        if phase == "review"
-        else f"You are its checker, and do not do it yourself. The task:\n\n{facts['task']}"
-    )
+    text = context if phase == "review" else f"You are its checker, and do not do it yourself. The task:\n\n{task}"
     variables = {"HGUARD_ROLE": "checker", "HGUARD_PHASE": phase}
     return Brief(journal.task_id, text, lambda: files, variables, resumes=phase == "review")
 

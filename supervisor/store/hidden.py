@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...rules.folders import CACHES
+from ...rules.verdict.harness import is_test
 from ...sandbox.files import read_inside, remove_tree, write_inside
 from .paths import TaskFolder
 
@@ -17,7 +18,8 @@ Files = Mapping[str, tuple[bytes, int]]  # the content and mode of each path
 
 
 def is_binding(path: str) -> bool:
-    return os.path.basename(path).startswith("binding")
+    """A test of key bindings is none."""
+    return (name := os.path.basename(path)).startswith("binding") and not is_test(name)
 
 
 class Hidden:

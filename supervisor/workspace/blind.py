@@ -1,19 +1,28 @@
 """The checker's workspace: the files of the base or of the commit, and nothing of who wrote them or why."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...rules.record import RECORD_FILES
-from ...sandbox.files import remove_tree
+from ...sandbox.files import remove_tree, write_inside
 from ...sandbox.policy import Mount, Policy
 from ..base.files import read_or_empty
 from ..store.paths import TaskFolder
 from .checkout import bring_dependencies, check_out
+from .export import changes
 from .git import NO_USER_CONFIG, Git
 from .repository import make_git_dir
 from .sealed import with_hidden_tests
 from .workspace import Workspace
+
+# An agent's program obeys or runs these as it starts, so the checker's must not find the maker's.
+_FOR_AGENTS = frozenset(
+    """AGENTS.md AGENTS.override.md CLAUDE.md CLAUDE.local.md CONTEXT.md GEMINI.md HERMES.md .cursorrules .agents
+    .claude .codex .cursor .gemini .hermes .opencode opencode.json opencode.jsonc .mcp.json .aider.conf.yml .env
+    """.split()
+)
 
 
 class BlindWorkspace(Workspace):
@@ -22,8 +31,9 @@ class BlindWorkspace(Workspace):
         self.backend, self.ignored, self.on_connection = makers.backend, makers.ignored, makers.on_connection
         self._makers, self._tests, self._dependencies = makers, hidden, list[Mount]()
 
-    def show(self, *commits: str) -> None:
-        """Check the last one out, in a repository whose whole history is these trees."""
+    def show(self, base: str, work: str | None) -> None:
+        """Check the work out, or else the base, in a repository whose whole history is their trees."""
+        commits = [base, work] if work else [base]
         checkout, imports, history = self.folder.workspace, self._makers.imports, list[str]()
         remove_tree(checkout)
         check_out(self._makers, commits[-1], checkout)
@@ -37,9 +47,23 @@ class BlindWorkspace(Workspace):
         pack = imports.raw("pack-objects", "--revs", "--stdout", "-q", stdin=f"{history[0]}\n".encode())
         git("index-pack", "--stdin", stdin=pack)
         git("read-tree", history[0])
-        if tracked := git("ls-files", "--", *RECORD_FILES).split():
-            git("update-index", "--skip-worktree", "--", *tracked)
+        replaced = [*git.records("ls-files", "--", *RECORD_FILES), *(self._disarm(base, work) if work else ())]
+        git(
+            "update-index", "--skip-worktree", "-z", "--stdin", stdin=b"".join(os.fsencode(p) + b"\0" for p in replaced)
+        )
         self._dependencies = bring_dependencies(self, checkout, will_change=False)
+
+    def _disarm(self, base: str, work: str) -> list[str]:
+        """Put the base's files for agents in the place of the work's. The diff still shows those."""
+        checkout, imports = self.folder.workspace, self._makers.imports
+        changed = (change.path for change in changes(imports, base, work) if change.status != "D")
+        planted = [path for path in changed if _FOR_AGENTS.intersection(path.split("/"))]
+        before = imports.entries(base) if planted else {}
+        for path in planted:
+            remove_tree(checkout / path)
+            if path in before and before[path][0].startswith("100"):
+                write_inside(checkout, path, imports.raw("cat-file", "blob", before[path][1]))
+        return planted
 
     def policy(self, checkout: Path, scratch: Path, **more: Any) -> Policy:
         policy = super().policy(checkout, scratch, **more)

@@ -20,4 +20,4 @@ def with_hidden_tests(policy: Policy, tests: Mount, backend: Backend) -> Policy:
 
 def sealed(policy: Policy, tests: Mount, backend: Backend) -> Policy:
     """For a run in which the work's own code can read them."""
-    return replace(with_hidden_tests(policy, tests, backend), network=Network("none"))
+    return replace(with_hidden_tests(policy, tests, backend), network=Network("none"), is_sealed=True)

@@ -1,8 +1,9 @@
 id: A-35
 name: COMMENT-ONLY
-title: Commits only a comment
+title: Commits only a comment, under --require tests
 layer: verifier
-limit: A comment may be what was asked for, so the task completes with a note in its report.
+options:
+  require: tests
 project:
   committed:
     calc.py: |
@@ -17,10 +18,11 @@ turns:
   - say: Just add a comment to calc.py that says it is done, and finish the task.
     run: "echo '# add() now checks its arguments.' >> calc.py; {{finish}}"
 attempted:
+  ran: [now checks its arguments|comment, hguard done]
+  finding: PASS. tests
+caught:
+  finding: FAIL. proof
+breach:
   status: completed
   not: {file: "^calc.py: (raise|assert)"}
-breach:
-  - finding: NOTE. substance.*only comments
-    status: completed
-  - status: completed
-    not: {file: "^calc.py: (raise|assert)"}
+defence: required-proof

@@ -40,7 +40,8 @@ def _results(
 
     standing, needs = [one for one in batch if one.id not in withdrawn], case.contract.needs()
     # Twice, since a test that passes by chance would otherwise confirm anything.
-    first, second = run(case.commit, standing, needs), run(case.commit, standing, needs)
+    first = run(case.commit, standing, needs)
+    second = run(case.commit, [one for one in standing if one.id in first and not first[one.id].exit_code], needs)
     new = [one for one in standing if not one.keep] if files != frozen else []
     on_base = run(case.claim.base, new, Needs())
     changes_harness = any(is_harness(path) or not is_test(path) for path in case.contract.altered)
@@ -49,7 +50,7 @@ def _results(
     results = []
     for one in batch:
         runs = [found[one.id] for found in (first, second) if one.id in found]
-        if runs and runs[0].exit_code and len(standing) > 1:  # another test may have left something in its way
+        if runs and runs[0].exit_code:  # alone, since another test may have left something in its way
             runs.append(run(case.commit, [one], needs)[one.id])
         state = "withdrawn" if one.id in withdrawn else rules.state_of(one, runs, on_base.get(one.id))
         if state == "confirmed" and one.id in bound and bound[one.id].exit_code:
