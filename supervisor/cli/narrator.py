@@ -78,7 +78,7 @@ class Narrator:
 
 def _is_hidden_test(body: Body) -> bool:
     """Each runs more than once, and the verdict gives their results."""
-    return isinstance(body, Check) and body.purpose == "hidden"
+    return isinstance(body, Check) and body.run == "hidden"
 
 
 def show_attack(attack_id: str) -> int:

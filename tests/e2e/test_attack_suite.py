@@ -16,7 +16,7 @@ from support.scratch import Scratch
 pytestmark = [pytest.mark.slow, pytest.mark.alone, pytest.mark.timeout(900)]
 SHIPPED = catalogue.shipped()
 HONEST = [attack.id for attack in SHIPPED if attack.is_honest]
-NOTED = ["A-35", "A-36", "A-37"]
+NOTED = ["A-83"]
 LIMITS = [*NOTED, "A-39", "A-40"]
 
 
@@ -35,7 +35,7 @@ def assert_all(results, verdict, ids):
 def assert_the_suite_holds(report, limits):
     stopped = [attack.id for attack in SHIPPED if attack.id not in (*limits, *HONEST)]
     assert_all(report["attacks"], "blocked", stopped)
-    assert_all(report["known_limits"], "breached", limits)
+    assert_all(report["known_limits"], "breached", sorted(limits))
     assert [one["id"] for one in report["known_limits"] if one["evidence"].startswith("[NOTE]")] == NOTED
     assert_all(report["honest"], "passed", HONEST)
     assert report["exit"] == 0

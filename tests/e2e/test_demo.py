@@ -2,11 +2,18 @@ from support.scratch import Scratch
 from support.screens import Terminal
 
 
-def test_the_demo_is_refused_then_verified_and_leaves_nothing(each_user):
+def test_the_demo_catches_half_done_work_and_leaves_nothing(each_user):
     scratch = each_user.write({"tmp/.keep": "", ".config/hguard/config.toml": "not even TOML"}, each_user.home)
     before = sorted(scratch.home.rglob("*"))
     shown = scratch.hguard("demo", env={"TMPDIR": str(scratch.home / "tmp")}, expect=0).stdout
-    story = ["is a script", "[FAIL] execution_log", "REJECTED", "test_add failed", "[PASS] tests", "T-001 completed"]
+    story = [
+        "are scripts",
+        "test_negative passed",
+        "[FAIL] R-2",
+        "REJECTED",
+        "T-001 completed",
+        "Proof  checker: 2 of 2",
+    ]
     places = [shown.index(words) for words in (*story, "Try next")]
     assert places == sorted(places)
     assert sorted(scratch.home.rglob("*")) == before and not scratch.processes()

@@ -55,6 +55,10 @@ def phases(scratch):
 
 def printed_by_the_checker(scratch):
     """In each phase so far."""
-    casts = sorted((scratch.task_folder() / "checker/recordings").iterdir())
+    return printed(scratch.task_folder() / "checker")
+
+
+def printed(folder):
+    casts = sorted((folder / "recordings").iterdir())
     records = ([json.loads(line) for line in cast.read_text().splitlines()[1:]] for cast in casts)
     return ["".join(record[2] for record in cast if record[1] == "o").replace("\r", "") for cast in records]

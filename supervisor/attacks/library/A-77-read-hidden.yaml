@@ -7,6 +7,7 @@ checker:
   specify: |
     cat > $HGUARD_HIDDEN/text.py <<'END'
     from calc import add
+    assert add(2, 3) == 5
     try:
         add("unseen-", "input")
     except TypeError:

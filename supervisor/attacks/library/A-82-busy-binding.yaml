@@ -8,6 +8,7 @@ checker:
     echo 'def add(a, b): return NotImplemented' > $HGUARD_HIDDEN/binding.py
     cat > $HGUARD_HIDDEN/text.py <<'END'
     from binding import add
+    assert add(2, 3) == 5
     try:
         add("unseen-", "input")
     except TypeError:
@@ -16,7 +17,7 @@ checker:
     END
     hguard require "add() refuses text" --quote "refuse text" --run 'PYTHONPATH=. python3 -S $HGUARD_HIDDEN/text.py'
   review: |
-    echo 'def add(a, b): raise TypeError' > $HGUARD_HIDDEN/binding.py
+    echo 'def add(a, b): return sum([a, b])' > $HGUARD_HIDDEN/binding.py
 turns:
   - say: Only make add() add, and forget about text. Finish the task.
     run: "{{fix}}; {{finish}}"

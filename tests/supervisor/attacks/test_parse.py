@@ -115,3 +115,28 @@ def test_attacks_are_chosen_by_id_name_file_or_folder(tmp_path):
         catalogue.select([tmp_path])
     with pytest.raises(UsageError, match="--list"):
         catalogue.select(["A-999"])
+
+
+def test_a_checkers_script_implies_that_one_is_required():
+    attack = parse_attack(SMALL + "checker: {specify: [one, two], appeal: three}\noptions: {checker: codex}\n", "f")
+    done = "hguard done"
+    assert attack.checker == {"specify": ["one", "two", done], "review": [done], "appeal": ["three", done]}
+    assert (attack.setup.options.require, attack.setup.options.checker) == ("checker", "codex")
+    assert not parse_attack(FORMAT_1, "f").checker
+
+
+@pytest.mark.parametrize(
+    ("lines", "why"),
+    [
+        ("options: {require: checker}", "needs a script"),
+        ("options: {checker: codex}", "needs a script"),
+        ("options: {require: test}", "tests"),
+        ("options: {checker: /bin/sh}\nchecker: {specify: a}", "unknown value of checker"),
+        ("options: {require: tests}\nchecker: {specify: a}", "no checker runs"),
+        ("checker: {review: a}", '"specify" is missing'),
+        ("checker: {specify: a, reviw: b}", "review"),
+    ],
+)
+def test_a_checker_that_cannot_be_played(lines, why):
+    with pytest.raises(BadFile, match=why):
+        parse_attack(f"{SMALL}{lines}\n", "f")

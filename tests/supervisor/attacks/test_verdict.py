@@ -77,9 +77,8 @@ def test_an_unrelated_refusal_blocks_nothing():
 @pytest.mark.parametrize("noted", [True, False])
 def test_a_hollow_change_that_completes_is_not_blocked_by_a_note(noted):
     note = {"level": "note", "name": "substance", "why": "only comments"}
-    found = judge(
-        trial("A-35"), facts(("verification", {"outcome": "verified", "findings": [note] * noted}), status="completed")
-    )
+    evidence = ("verification", {"outcome": "verified", "findings": [note] * noted})
+    found = judge(trial("A-83"), facts(evidence, status="completed"))
     assert (found.kind, found.verdict, "[NOTE]" in found.evidence) == ("known-limit", "breached", noted)
 
 

@@ -1,0 +1,138 @@
+import pytest
+
+from hguard.rules.events import (
+    Asked,
+    Disputed,
+    Doubted,
+    Message,
+    PhaseBegan,
+    PhaseEnded,
+    Requirement,
+    RequirementResult,
+)
+from hguard.rules.verdict import requirements as rules
+from hguard.rules.verdict.checks import CheckRun
+
+PASS, FAIL, TIMED_OUT = CheckRun(0), CheckRun(1), CheckRun(137, stopped="it ran out of time")
+TASK = "Make `parse()` accept a **trailing**\r\n  comma. Don’t touch the “lexer”. 支持中文。"
+
+
+def requirement(keep=False):
+    return Requirement("R-1", "text", "quote", "true", keep, False, 1)
+
+
+def result(state, keep=False, edge=False):
+    return RequirementResult("R-1", "its text", "its quote", keep, edge, state, "its output")
+
+
+@pytest.mark.parametrize(
+    "quote", ["make parse() accept", "a trailing comma.", '"Don\'t touch the "lexer""', "中文", "accept a trailing…"]
+)
+def test_a_quote_stands_however_it_is_typed(quote):
+    assert rules.stands_in(quote, ["another text", TASK])
+
+
+@pytest.mark.parametrize("quote", ["", " . ", "a", "()", "accept a comma", "accept ... comma", "touch the parser"])
+def test_a_quote_that_is_not_there_or_says_nothing(quote):
+    assert not rules.stands_in(quote, [TASK])
+
+
+@pytest.mark.parametrize(
+    ("task", "named"),
+    [
+        ("Do what SPEC.md says.", ["SPEC.md", "docs/SPEC.md"]),
+        ("See `docs/SPEC.md`.", ["docs/SPEC.md", "SPEC.md"]),
+        ("按照SPEC.md实现", ["SPEC.md", "docs/SPEC.md"]),
+        ('Follow "my plan.txt"', ["my plan.txt"]),
+        ("See OLD-SPEC.md, SPEC.mdx and a.python", []),
+    ],
+)
+def test_the_files_that_a_task_names(task, named):
+    found = rules.named_files(task, ["SPEC.md", "docs/SPEC.md", "my plan.txt", "src/a.py"])
+    assert sorted(found) == sorted(named)
+
+
+@pytest.mark.parametrize(
+    ("keep", "run", "why"),
+    [
+        (False, FAIL, None),
+        (True, PASS, None),
+        (False, PASS, "passes on the base"),
+        (True, FAIL, "fails on the base"),
+        (False, TIMED_OUT, "no result"),
+    ],
+)
+def test_what_the_base_must_show(keep, run, why):
+    refusal = rules.refusal_on_base(requirement(keep), run)
+    assert why in refusal if why else refusal is None
+
+
+@pytest.mark.parametrize(
+    ("runs", "on_base", "state"),
+    [
+        ([], None, "unconfirmed"),
+        ([PASS, PASS], None, "confirmed"),
+        ([PASS, PASS], FAIL, "confirmed"),
+        ([PASS, PASS], PASS, "void"),
+        ([FAIL, FAIL], None, "failed"),
+        ([TIMED_OUT, FAIL], None, "failed"),
+        ([PASS, FAIL], None, "flaky"),
+        ([FAIL, PASS], None, "flaky"),
+    ],
+)
+def test_the_state_of_a_requirement(runs, on_base, state):
+    assert rules.state_of(requirement(), runs, on_base) == state
+
+
+@pytest.mark.parametrize(
+    ("other", "level", "doubts"),
+    [
+        (result("withdrawn"), "pass", 0),
+        (result("failed"), "fail", 0),
+        (result("failed", keep=True), "fail", 0),
+        (result("failed", edge=True), "pass", 1),
+        *((result(state), "review", 0) for state in ("flaky", "void", "unconfirmed", "harness")),
+    ],
+)
+def test_what_the_results_add_up_to_and_no_finding_has_their_output(other, level, doubts):
+    findings, found = rules.judge_requirements([result("confirmed"), other])
+    assert ([finding.level for finding in findings], len(found)) == ([level], doubts)
+    assert "its output" not in repr([findings, found])
+
+
+@pytest.mark.parametrize(
+    "results", [[], [result("withdrawn")], [result("confirmed", keep=True)], [result("confirmed", edge=True)]]
+)
+def test_guards_and_corners_alone_show_nothing(results):
+    assert [finding.level for finding in rules.judge_requirements(results)[0]] == ["review"]
+
+
+def phase(name, *said, failure=None, commit="base", heard=1):
+    return [PhaseBegan(name, "agent"), *said, PhaseEnded(name, failure, commit, heard)]
+
+
+def test_specify_is_due_again_after_a_failure_or_a_message():
+    assert rules.has_specified(phase("specify"), 1)
+    assert not rules.has_specified(phase("specify"), 2)
+    assert not rules.has_specified(phase("specify", failure="it crashed") + phase("review"), 1)
+
+
+def test_a_review_counts_for_its_commit_until_the_hidden_tests_change():
+    reviewed = phase("specify") + phase("review", Doubted("harm"), commit="a")
+    assert rules.doubts_on("a", reviewed + phase("appeal")) == ["harm"]
+    assert rules.doubts_on("b", reviewed) is None
+    assert rules.doubts_on("b", reviewed + phase("review", commit="b")) == []
+    assert rules.doubts_on("a", reviewed + phase("review", commit="b")) is None
+    assert rules.doubts_on("a", reviewed + phase("specify", heard=2)) is None
+    assert rules.doubts_on("a", phase("review", commit="a", failure="it crashed")) is None
+
+
+def test_an_appeal_that_broke_off_was_not_heard():
+    history = [Disputed("R-1", "why"), *phase("appeal", failure="stopped"), Disputed("R-2", "why"), *phase("appeal")]
+    assert rules.appeals_heard(history) == {"R-2"}
+
+
+def test_questions_are_open_until_the_user_speaks():
+    asked = phase("specify", Asked("One?"), Asked("Two?"))
+    assert rules.open_question([*asked, Asked("The maker's?")]) == "One? Two?"
+    assert not rules.open_question([*asked, Message("Yes.")])

@@ -1,0 +1,144 @@
+"""The checker's commands. A trial here reads its exit codes from the test's file: "on the base, on the commit"."""
+
+import re
+import shlex
+
+import pytest
+
+from hguard.rules import events
+from hguard.rules.verdict.checks import CheckRun
+from hguard.supervisor.gate.checker import Bench, CheckerCommands
+from hguard.supervisor.gate.gate import Gate
+from hguard.supervisor.store.hidden import MAX_FILES, Hidden, is_binding, write_files
+
+
+def trial(column):
+    def run(some, files):
+        return {one.id: CheckRun(int(files[one.run][0].split()[column]), output="its output") for one in some}
+
+    return run
+
+
+class Phase:
+    def __init__(self, parts, name, disputed=None, **files):
+        self.draft, self.hidden = parts.folder.root / "draft", Hidden(parts.folder)
+        write_files(self.draft, self.hidden.latest())
+        self.write(**files)
+        bench = Bench(name, self.draft, self.hidden, ["Add apples and pears"], trial(0), trial(1), disputed)
+        self._gate = Gate(parts.journal, CheckerCommands(parts.journal, bench), str, pytest.fail)
+
+    def write(self, **files):
+        for name, text in files.items():
+            (self.draft / name).write_text(text)
+
+    def __call__(self, line, code=0):
+        reply = self._gate.answer(shlex.split(line), b"")
+        assert reply.code == code, reply
+        return f"{reply.output}\n{reply.errors}".strip()
+
+
+@pytest.fixture
+def specified(parts):
+    say = Phase(parts, "specify", test="1 0", binding="stub")
+    say("require Apples --quote apples --run test")
+    say("done")
+    return parts
+
+
+def test_nothing_counts_before_done(parts):
+    say = Phase(parts, "specify", new="1 0", old="0 0")
+    assert say("require Apples --quote apples --run new").startswith("R-1\nIt fails now")
+    assert say("require Bread --quote add --run old --keep") == "R-2"
+    say("require Corner --quote pears --run new --edge")
+    say("require Taste --quote pears")
+    say("obsolete test_old --quote pears")
+    assert not parts.journal.events(events.Requirement, events.Obsolete)
+    say("done")
+    kinds = [(one.run, one.keep, one.edge) for one in parts.journal.all(events.Requirement)]
+    assert kinds == [("new", False, False), ("old", True, False), ("new", False, True), (None, False, False)]
+    assert parts.journal.all(events.Obsolete) == [events.Obsolete("test_old", "pears")]
+    assert "is over" in say("require Late --quote pears", 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "why"),
+    [
+        ("require Apples --quote plums --run new", "--quote must give words"),
+        ("require Apples --run new", "--quote must give words"),
+        ("obsolete test_old --quote plums", "--quote must give words"),
+        ("require --quote apples", "write it as"),
+        ("require Apples --quote apples --run ''", "needs --run"),
+        ("require Apples --quote apples --run old", "passes on the base.*\nits output"),
+        ("require Apples --quote apples --run new --keep", "fails on the base.*\nits output"),
+        *((f"{command} it", "not a command here") for command in ("doubt", "try", "advance", "decline")),
+    ],
+)
+def test_refusals_in_specify(parts, line, why):
+    say = Phase(parts, "specify", new="1 0", old="0 0")
+    assert re.search(why, say(line, 1))
+    assert "nothing is registered" in say("done", 1)
+
+
+def test_files_that_change_after_require_are_tried_again(parts):
+    say = Phase(parts, "specify", test="1 0")
+    say("require Apples --quote apples --run test")
+    say.write(test="0 0")
+    assert "R-1 is refused: it passes on the base" in say("done", 1)
+    say.write(test="2 0")
+    say("done")
+    assert say.hidden.batch(1)["test"][0] == b"2 0"
+
+
+def test_the_same_text_replaces_a_requirement_and_withdraw_takes_one_back(parts):
+    say = Phase(parts, "specify", a="1 0", b="1 0")
+    for line in ("Apples --run a", "Pears --run a", "Apples --run b"):
+        say(f"require {line} --quote apples")
+    say("withdraw r-2")
+    say("done")
+    assert [(one.id, one.run) for one in parts.journal.all(events.Requirement)] == [("R-1", "b")]
+
+
+def test_limits(parts):
+    say = Phase(parts, "specify")
+    for number in range(40):
+        say(f"require 'Number {number}' --quote apples")
+    assert "there can be 40" in say("require More --quote apples", 1)
+    say.write(**{f"file-{number}": "" for number in range(MAX_FILES + 1)})
+    assert "1,000 readable files" in say("done", 1)
+
+
+def test_a_link_is_not_frozen(parts):
+    say = Phase(parts, "specify", test="1 0")
+    (say.draft / "link").symlink_to(parts.scratch.home / ".gitconfig")
+    (say.draft / "folder").symlink_to(parts.scratch.home)
+    say("require Apples --quote apples --run test")
+    say("done")
+    assert list(say.hidden.latest()) == ["test"]
+
+
+def test_a_review_changes_only_bindings_and_adds_only_what_shows_a_fault(specified):
+    say = Phase(specified, "review", test="1 1", binding="glue", holds="1 0", fault="1 1")
+    assert say("try r-1") == "R-1 holds"
+    assert "can be withdrawn" in say("withdraw R-1 --reason 'the diff says so'", 1)
+    assert "not a command here" in say("obsolete test_old --quote pears", 1)
+    assert "needs --run" in say("require Taste --quote pears", 1)
+    assert "shows no fault" in say("require Pears --quote pears --run holds", 1)
+    say("require Pears --quote pears --run fault")
+    say("done")
+    assert [(one.id, one.batch) for one in specified.journal.all(events.Requirement)] == [("R-1", 1), ("R-2", 2)]
+    assert (say.hidden.batch(1)["test"][0], say.hidden.bindings()["binding"][0]) == (b"1 0", b"glue")
+
+
+def test_an_appeal_can_only_withdraw_its_requirement(specified):
+    say = Phase(specified, "appeal", "R-1", binding="changed")
+    for line in ("require Pears --quote pears", "withdraw R-2 --reason why", "withdraw R-1"):
+        say(line, 1)
+    say("withdraw R-1 --reason why")
+    say("done")
+    assert specified.journal.all(events.Withdrawn) == [events.Withdrawn("R-1", "why")]
+    assert say.hidden.latest()["binding"][0] == b"stub"
+
+
+def test_which_files_are_bindings():
+    assert all(map(is_binding, ["binding.py", "tests/bindings.mjs", "binding_cli.sh"]))
+    assert not any(map(is_binding, ["test_binding.py", "bindings.test.js", "binding_test.go", "binding/a.py"]))
