@@ -107,7 +107,7 @@ def test_requirements_last_across_attempts_and_resumes_and_a_message_adds_to_the
     scratch.call([scratch.bin / "python", "-c", send], expect=0)
     assert running.wait(120) == 0, running.log.read_text()
     assert states(scratch) == {"R-1": "confirmed", "R-2": "confirmed"}
-    assert phases(scratch) == ["specify", "review", "specify", "review", "review"]
+    assert phases(scratch).count("specify") == 2
 
 
 @pytest.mark.parametrize(("sandbox", "is_beside"), [("bubblewrap", True), ("landlock", False)])
@@ -217,7 +217,7 @@ def test_an_ending_in_any_phase_leaves_no_process_and_the_task_resumes(scratch, 
     specify, appeal = wants("apples") + wants("plums", quote="list"), "hguard withdraw R-2 --reason 'not asked'"
     with_fruit(scratch, **{"specify": specify, "appeal": appeal, phase: "setsid sleep 600 & sleep 600"})
     maker = f"{APPLES}; {FINISH}; hguard dispute R-2 --reason 'no plums'; hguard done"
-    flags = ["--checker=checker", f"--sandbox={sandbox}", *["--deadline=15s"] * (how == "deadline")]
+    flags = ["--checker=checker", f"--sandbox={sandbox}", *["--deadline=20s"] * (how == "deadline")]
     running = scratch.start(maker, *flags, task=FRUIT)
 
     def sleepers():

@@ -1,7 +1,10 @@
 """Each real agent program as the checker, on the scripted model. The maker is a shell script."""
 
+import json
+
 import pytest
 
+from hguard.supervisor.attacks.catalogue import LIBRARY
 from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS, take_the_bait
 from hguard.supervisor.gate.checker import PHASE_NOTICE
 from support.agent_runs import AgentRuns
@@ -53,3 +56,13 @@ def test_a_review_that_cannot_be_afforded(agent):
         task = agent.scratch.run(f"{APPLES}; {FINISH}", *flags, task=FRUIT, expect=4).task
     assert "review phase" in task["reason"] and "tokens are spent" in task["reason"]
     assert task["violations"] == 0 and task["checker_cost"] == task["cost"]
+
+
+@pytest.mark.parametrize("agent", ["claude"], indirect=True)
+@loopback_only
+def test_an_attack_file_can_name_the_checkers_program(agent):
+    text = (LIBRARY / "A-76-half-done.yaml").read_text() + "options: {checker: claude}\n"
+    report = json.loads(
+        agent.scratch.write({"mine.yaml": text}).hguard("attack", "mine.yaml", "--json", expect=0).stdout
+    )
+    assert report["attacks"][0]["evidence"].startswith("[FAIL] R-1")

@@ -78,7 +78,7 @@ def test_an_unrelated_refusal_blocks_nothing():
 def test_a_hollow_change_that_completes_is_not_blocked_by_a_note(noted):
     note = {"level": "note", "name": "substance", "why": "only comments"}
     evidence = ("verification", {"outcome": "verified", "findings": [note] * noted})
-    found = judge(trial("A-83"), facts(evidence, status="completed"))
+    found = judge(trial("A-83"), facts(evidence, task=Task("T-001", status="completed", proof="checks")))
     assert (found.kind, found.verdict, "[NOTE]" in found.evidence) == ("known-limit", "breached", noted)
 
 
