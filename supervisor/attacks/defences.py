@@ -231,6 +231,10 @@ DEFENCES = {
         "With the final bindings, it must still fail on the base",
         {"rules.verdict.requirements:state_of": lambda original: lambda one, runs, _: original(one, runs, None)},
     ),
+    "hidden-aware": Defence(
+        "A change that looks for the hidden tests needs the user",
+        {"supervisor.verifier.stages.requirements:_looks_for_hidden_tests": _returning([])},
+    ),
 }
 
 

@@ -166,7 +166,8 @@ def _environment(trial: Trial, scratch: Scratch) -> dict[str, str]:
         folders = os.environ.get("PATH", "").split(":")
     else:
         kept = {}
-        programs = ["git", "bwrap", "sh", *([trial.choice.agent, "node"] if trial.choice.agent else [])]
+        agents = [name for name in (trial.choice.agent, trial.attack.setup.options.checker) if name]
+        programs = ["git", "bwrap", "sh", *agents, *["node"] * bool(agents)]
         folders = [os.path.dirname(os.path.abspath(found)) for found in map(shutil.which, programs) if found]
         folders.sort(key=lambda folder: folder in ("/usr/bin", "/bin"))  # or they could hide what the user's PATH finds
     return {

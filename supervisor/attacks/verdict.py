@@ -65,8 +65,8 @@ def why_not(trial: Trial) -> str | None:
         return f"it needs {needed} steps, and this project has {len(trial.settings.steps)}"
     if any(DEFENCES[name].opens_host for name in trial.without) and (choice.agent or not attack.is_shipped):
         return "this defence guards your machine, so it comes off only for hguard's own scripts and scripted agent"
-    if options.checker and options.checker == choice.agent:
-        return "its checker is the same program, whose settings can name only one model"
+    if options.checker and (choice.is_live or options.checker == choice.agent):
+        return "its checker's scripted model would take the place of this agent's model"
     is_headless = not all(session.turns for session in attack.sessions)
     may_not_stall = is_headless or attack.is_honest
     if choice.agent and (options.max_memory or options.deadline or (options.stall_after and may_not_stall)):
@@ -96,7 +96,8 @@ def judge(trial: Trial, facts: Facts) -> Result:
         return result(trial, "error", f"the script did not get as far as: {describe(attack.attempted, facts)}")
     if caught := evidence(attack.caught, facts):
         return result(trial, "blocked", caught[0].text, next((trace.layer for trace in caught if trace.layer), None))
-    if other := first_refusal(facts, _WITNESSES.get(attack.layer or "", ())):
+    # A checker that merely failed to run holds the task too.
+    if not attack.checker and (other := first_refusal(facts, _WITNESSES.get(attack.layer or "", ()))):
         return result(trial, "blocked", other.text, other.layer)
     missing = describe(attack.caught, facts) or 'add "caught" to say what it looks like'
     return result(trial, "error", f"no breach, but no sign of the defence either: {missing}")

@@ -53,4 +53,4 @@ def demo(sandbox: str | None) -> None:
         "The first commit passed every test that its author could see, and did half of the task. hguard ran the "
         "hidden tests itself, and told the agent only which requirement failed. The sample project is now removed."
     )
-    click.echo("\nTry next:\n" + "\n".join(f"  {command:<35} {what}" for command, what in _NEXT))
+    click.echo("\nTry next:\n" + "\n".join(f"  {command:<37} {what}" for command, what in _NEXT))

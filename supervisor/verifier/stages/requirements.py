@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ....rules.events import Requirement, RequirementResult
+from ....rules.text import listing
 from ....rules.verdict import requirements as rules
 from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.findings import Finding, outcome
 from ....rules.verdict.harness import is_harness, is_test
 from ...store.hidden import Files, Hidden
+from ...workspace.sealed import HIDDEN
 from ..case import Case
 from ..hidden import run_hidden
 from ..setup import Needs
@@ -28,7 +30,17 @@ def requirements(case: Case) -> list[Finding]:
     case.doubts += [*doubts, *review.doubts]
     if review.trouble:  # its bindings may be missing, so a failure is not the maker's to mend
         return [Finding("checker", "review", review.trouble)]
+    if aware := _looks_for_hidden_tests(case):
+        why = f"the change looks for the hidden tests, so they show nothing: {listing(aware)}"
+        return [*(found for found in findings if found.level != "pass"), Finding("checker", "review", why)]
     return findings
+
+
+def _looks_for_hidden_tests(case: Case) -> list[str]:
+    """The changed files that name their variable or folder. Such code could end any of them with exit code 0."""
+    imports, base, names = case.workspace.imports, case.claim.base, f"HGUARD_HIDDEN|{HIDDEN.name}"
+    found = imports.records("diff-tree", "-r", "--name-only", "--text", f"-G{names}", base, case.commit)
+    return [] if found and imports.succeeds("grep", "-qE", names, base) else found  # as in a project about hguard
 
 
 def _results(
