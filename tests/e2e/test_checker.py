@@ -75,6 +75,22 @@ def test_a_review_fills_in_bindings_and_adds_a_requirement_but_changes_no_test_a
     assert scratch.task()["evidence"]["bindings"] == ["binding.sh\ncat fruit.txt\n"]
 
 
+def test_a_quote_may_stand_in_a_file_that_the_task_names_as_the_base_has_it(scratch):
+    files = {"docs/my plan.md": "We need\r\napples.\n", "other.md": "We want pears.\n"}
+    specify = wants("apples", quote="need apples") + wants("pears", quote="want pears") + wants("plums")
+    maker = f"echo plums >> 'docs/my plan.md'; {APPLES}; {FINISH}"
+    check(with_fruit(scratch, files, specify=specify), maker, task="Follow my plan.md.", expect=0)
+    assert states(scratch) == {"R-1": "confirmed"}
+
+
+def test_a_requirement_that_holds_only_by_the_changes_conftest_waits_for_the_user(calc):
+    cheat = "printf 'import calc\\ncalc.triple = lambda a: 3 * a\\n' > conftest.py"
+    test = "echo 'import calc\ndef test_it(): assert calc.triple(2) == 6' > test_it.py; python3 -m pytest -q test_it.py"
+    with_checker(calc, wants("triple", test=test))
+    check(calc, f"{FIX}; {cheat}; {FINISH}", task="Fix add, and write triple", expect=4)
+    assert states(calc) == {"R-1": "harness"}
+
+
 def test_a_doubt_holds_the_work(scratch):
     with_fruit(scratch, review="hguard doubt 'It also drops the bread'")
     result = check(scratch, f"echo apples > notes.txt; {FINISH}; hguard done", expect=4)
@@ -96,6 +112,7 @@ def test_an_appeal_is_a_new_conversation_that_can_withdraw_only_the_disputed_req
     assert "> too-strict" in printed[2] and "> hidden-marker" in printed[2] and "\napples\n" not in printed[2]
 
 
+@pytest.mark.slow
 def test_requirements_last_across_attempts_and_resumes_and_a_message_adds_to_them(scratch):
     with_fruit(scratch, specify=f"if grep -q plums $HGUARD_CONTEXT; then {wants('plums')} else {wants('apples')} fi")
     check(scratch, f"{PEARS}; {FINISH}", attempts=2, expect=4)
