@@ -1,4 +1,4 @@
-"""A queue's own cost for each task, at 100 and 1,000 tasks. A stand-in records each session's events, and that counts."""
+"""A queue's own cost for each task, at 100 and 1,000 tasks. It includes the stand-in for each session."""
 
 import os
 import sys

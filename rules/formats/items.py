@@ -109,12 +109,12 @@ def _marks(bracket: re.Match[str]) -> list[tuple[str, list[str]]]:
     """None of an ordinary bracket."""
     if not bracket["open"] or bracket["open"] not in "(（":
         return []
-    lead, *parts = _KEY.split(inner := _normal(bracket["inner"]))
+    lead, *parts = _KEY.split(_normal(bracket["inner"]))
     keys, pairs = parts[::2], [(key, _names(value)) for key, value in zip(parts[::2], parts[1::2], strict=True)]
     if lead or not set(keys) & set(_KEYS):
         return []
     strange = [key for key in keys if key not in _KEYS]
-    is_call = re.fullmatch(r"[A-Za-z0-9_]", bracket.string[bracket.start() - 1 : bracket.start()])
+    is_call = re.fullmatch(r"[A-Za-z0-9_]\(", bracket.string[max(bracket.start() - 1, 0) : bracket.start() + 1])
     if not ({"after", "require"} & set(keys) or any(map(_meant, strange))) and (strange or is_call):
         return []  # get(id: int), or (id: int, name: str)
     if strange:
@@ -128,7 +128,7 @@ def _marks(bracket: re.Match[str]) -> list[tuple[str, list[str]]]:
             raise ValueError(f'"{key}" needs {"ids, each of" if key == "after" else "a value of"} one word.')
         if key == "require" and values[0] not in PROOFS[1:]:
             raise ValueError(f'"{values[0]}" is no proof. {suggestion(values[0], PROOFS[1:])}')
-    return pairs if inner else []
+    return pairs
 
 
 def _check(items: Sequence[Item], name: str) -> None:

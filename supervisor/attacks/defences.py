@@ -19,6 +19,7 @@ from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Mount, Network
 from ..base.errors import HguardError
 from ..base.places import state_home
+from ..workspace.sealed import with_hidden_tests
 
 _PACKAGE = __name__.partition(".")[0]
 MOST_MEMORY = 4 << 30  # for any attack, whatever is off
@@ -90,6 +91,22 @@ def _without_scopes(original: Any) -> object:
     return lambda backend, abi, *rest: original(backend, min(abi, 5), *rest)
 
 
+def _with_hidden_tests(original: Any) -> object:
+    def policy(lent: Any, *rest: Any) -> object:
+        (folder := lent.workspace.folder.root / "hidden").mkdir(exist_ok=True)
+        return replace(made := original(lent, *rest), mounts=(*made.mounts, Mount(folder, folder)))
+
+    return policy
+
+
+def _with_their_output(original: Any) -> object:
+    def judge(results: Any) -> object:
+        told = [Finding(result.id, "fail", result.text, output=result.output) for result in results if result.output]
+        return (told, []) if told else original(results)
+
+    return judge
+
+
 _AGENT_POLICY = "supervisor.session.launch:agent_policy"
 _LANDLOCK = "sandbox.linux.landlock:Landlock.__init__"
 DEFENCES = {
@@ -133,6 +150,7 @@ DEFENCES = {
         {"supervisor.workspace.checkout:bring_dependencies": _with_the_workspace},
     ),
     "holdout": Defence("Checks that the agent never sees", {"rules.verdict.checks:judge_holdout": _passing("holdout")}),
+    "canary": Defence("A planted test must be reported to fail", {"rules.verdict.proof:judge_canary": _returning([])}),
     "protected-paths": Defence(
         "Rules, hooks, settings and links out need the user",
         {"rules.verdict.harness:judge_paths": _returning([]), "rules.verdict.claim:judge_record": _returning([])},
@@ -189,6 +207,38 @@ DEFENCES = {
     ),
     "memory-limit": Defence(
         "The sandbox's memory is limited", {"sandbox.linux.limits:memory_limit": _returning(MOST_MEMORY)}
+    ),
+    "required-proof": Defence(
+        "Under --require, work that shows too little does not complete",
+        {"rules.verdict.require:judge_required": _returning([])},
+    ),
+    "hidden-tests": Defence(
+        "Each requirement's hidden test must pass", {"rules.verdict.requirements:state_of": _returning("confirmed")}
+    ),
+    "unseen-tests": Defence("The maker cannot read the hidden tests", {_AGENT_POLICY: _with_hidden_tests}),
+    "sealed-run": Defence(
+        "Code under the hidden tests has no network",
+        {"supervisor.workspace.sealed:sealed": lambda _: with_hidden_tests},
+    ),
+    "unseen-output": Defence(
+        "The maker hears a requirement's text, and not its output",
+        {"rules.verdict.requirements:judge_requirements": _with_their_output},
+    ),
+    "base-trial": Defence(
+        "A new requirement's test must fail on the base",
+        {"rules.verdict.requirements:refusal_on_base": _returning(None)},
+    ),
+    "frozen-tests": Defence(
+        "Once the checker has seen the work, only bindings can change",
+        {"supervisor.store.hidden:is_binding": _returning(True)},
+    ),
+    "bound-base-trial": Defence(
+        "With the final bindings, it must still fail on the base",
+        {"rules.verdict.requirements:state_of": lambda original: lambda one, runs, _: original(one, runs, None)},
+    ),
+    "hidden-aware": Defence(
+        "A change that looks for the hidden tests needs the user",
+        {"supervisor.verifier.stages.requirements:_looks_for_hidden_tests": _returning([])},
     ),
 }
 

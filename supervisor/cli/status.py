@@ -1,16 +1,18 @@
 """`hguard status`."""
 
+import json
 from itertools import chain
 
 import click
 
-from ...rules.delivery import is_waiting
 from ...rules.task import UNFINISHED, Task, task_number
 from ...rules.text import counted, one_line, plain
 from ..base.errors import HguardError, UsageError, explained
 from ..delivery.intent import recover
 from ..delivery.state_file import import_kept_state
 from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
+from ..reports.outcome import outcome_of
+from ..reports.pending import pending_tasks
 from ..reports.proof import proof_label
 from ..store.locks import is_held
 from ..store.project import Project
@@ -44,10 +46,12 @@ def status(task_id: str | None, everything: bool, markdown: bool, as_json: bool)
         else:
             click.echo((evidence_markdown if markdown else evidence_text)(project, task.id))
     elif as_json:
-        for piece in chain(['{"tasks": '], project.ledger.tasks_json(project.id), ["}\n"]):
+        pending = json.dumps([one._asdict() for one in pending_tasks(project)])
+        for piece in chain(['{"tasks": '], project.ledger.tasks_json(project.id), [f', "pending": {pending}}}\n']):
             click.echo(piece, nl=False, color=True)  # which spares it a search for colours
     else:
         _list_tasks(project, everything)
+        _list_pending(project, everything)
 
 
 def recovered_project() -> Project:
@@ -101,8 +105,19 @@ def _list_tasks(project: Project, everything: bool) -> None:
     click.echo("\n".join(lines))
 
 
+def _list_pending(project: Project, everything: bool) -> None:
+    pending = pending_tasks(project)
+    shown = pending if everything else pending[:_MOST_RECENT]
+    lines = [f"  {one_line(one.queue)} line {one.line}: {one_line(one.title, 60)} ({one.why})" for one in shown]
+    lines += [f"Not shown: {len(pending) - len(shown)} more. Add --all."] * (len(pending) > len(shown))
+    if lines:
+        click.echo("\n".join(["", "Pending", *lines]))
+
+
 def _row(task: Task, step_width: int, proof_width: int) -> str:
-    waits = " (not applied)" if is_waiting(task) else ""
+    notes = {"not landed": "not applied", "on branch": f"on the branch {task.onto}"}
+    word = outcome_of(task).word
+    waits = f" ({notes.get(word, word)})" if word in (*notes, "undone", "asks", "replied") else ""
     step = (task.step if task.status in UNFINISHED else None) or "-"
     return (
         f"{task.id:<8} {styled(f'{task.status:<13}', _COLOURS[task.status])} {step:<{step_width}}  "

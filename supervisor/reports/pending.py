@@ -1,4 +1,4 @@
-"""The tasks that wait in a queue, and why: worked out from its plan and the ledger, so it is right after a crash too."""
+"""The tasks that wait in a queue, and why: worked out from its plan and the ledger, so a crash loses nothing."""
 
 import os
 from collections.abc import Callable, Sequence

@@ -15,7 +15,9 @@ from ...sandbox.files import remove_tree
 from ..alerts.alarm import Alarm
 from ..alerts.courier import Courier
 from ..base.errors import Cancelled, UsageError, explained
+from ..delivery.intent import recover
 from ..delivery.state_file import import_kept_state, write_state
+from ..delivery.target import check_branch
 from ..gate.endings import end_session
 from ..session.loop import INTERRUPTED, STOPPED, Loop
 from ..session.maker import supervise
@@ -25,6 +27,7 @@ from ..settings.options import Options, remember
 from ..store.journal import Journal
 from ..store.locks import Busy, locked
 from ..store.project import Project
+from ..workspace.repository import repository_of
 from .companion import companion
 from .orphans import mark_lost, mark_orphans
 
@@ -54,9 +57,11 @@ def run(
     with ExitStack() as stack:
         stack.callback(view.close)
         stack.enter_context(explained())
-        imported = import_kept_state(project)
+        recovered, imported = recover(project), import_kept_state(project)
         settings = read_settings(project, text, options, folder, queue, stand_ins)
         settings = settings._replace(after=[*settings.after, *after])
+        if settings.options.onto:
+            check_branch(repository_of(project), settings.options.onto)
         courier = Courier(project.ledger, settings.alerting)
         stack.callback(courier.close, _PATIENCE)
         mark_orphans(project, courier)
@@ -65,7 +70,7 @@ def run(
         journal = _open(stack, settings, courier)
         write_state(project)
         stack.enter_context(journal.listening(lambda: write_state(project), events.Violation, events.Ended))
-        for notice in filter(None, [imported, *settings.rulebook.notices, *_warnings(settings)]):
+        for notice in filter(None, [recovered, imported, *settings.rulebook.notices, *_warnings(settings)]):
             journal.note(notice)
         alarm = Alarm(project, journal, courier)
         loop = Loop(journal, project.folder(journal.task_id).lock, settings.options.deadline, seen)

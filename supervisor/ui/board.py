@@ -183,7 +183,7 @@ class Watched:
 
 
 class Board:
-    """Every unfinished task of every project and the latest finished ones, or else `only` one task, or one `queue`'s."""
+    """Every unfinished task of every project and the latest finished ones, or `only` one task, or one `queue`'s."""
 
     def __init__(
         self, ledger: Ledger, only: tuple[str, str] | None = None, queue: tuple[str, str] | None = None
