@@ -25,7 +25,7 @@ def night_text(night: Night, width: int = 100, paint: Paint = lambda text, _: te
     lines = list(_lines(night, width, paint, is_tight=False))
     if len(lines) > _SCREEN and len(night.rows) <= 10:
         lines = list(_lines(night, width, paint, is_tight=True))
-    return "\n".join(lines).replace("##[", "# # [").replace("##vso[", "# # vso[")
+    return "\n".join(lines)
 
 
 def tally(night: Night) -> str:
@@ -143,6 +143,7 @@ def _with_command(left: str, command: str, width: int) -> str:
 
 
 def _cut(text: str, width: int) -> str:
+    text = re.sub(r"##(?=\w*\[)", "# # ", text)  # a CI service would take that for a command
     return text if cell_len(text) <= width else set_cell_size(text, width - 1).rstrip() + "…"
 
 

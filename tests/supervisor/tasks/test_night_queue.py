@@ -201,7 +201,7 @@ def test_the_report_orders_tasks_and_tells_their_ends_apart(night):
     shown = "\n".join("".join(part.text for part in line) for line in page.frame(120, 24))
     assert all(f" {word} " in shown for word in ("✓ landed", "● on branch", "! not landed", "✓ accepted", "· undone"))
     assert "T-004, which was undone" in shown
-    with Slack() as slack, patch.dict(os.environ, slack.environ()):
+    with Slack() as slack, patch.dict(os.environ, slack.environ):
         send_card(night.project, "tasks.md", found)
         (card,) = slack.wait_for()
     assert all(part in str(card) for part in ("3 need you", "test_tax failed", "hguard report", "T-001 landed"))
