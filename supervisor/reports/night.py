@@ -145,7 +145,9 @@ def _what_next(
         case "needs-review" if task.needs == "answer":
             return "needs_you", "answer", None, asked.question if (asked := journal.last(Asked)) else None
         case "needs-review" if task.needs:
-            held = [found.why for found in evidence.findings if found.level == "review"] if evidence else []
+            held = (
+                [_in_its_own_words(found) for found in evidence.findings if found.level == "review"] if evidence else []
+            )
             return "needs_you", "accept" if task.commit else "status", "; ".join(held) or task.reason, task.summary
         case "needs-review":
             return "needs_you", "run", "it has your reply, and waits for its next session", None
@@ -175,7 +177,10 @@ def cause_of(finding: Finding) -> str:
     if failed := _FAILED_TESTS.fullmatch(finding.why):
         names = (name.rpartition("::")[2] for name in failed[1].split(", "))
         return f"{listing(names)}{failed[2] or ''} failed"
+    return f"{finding.name}: {_in_its_own_words(finding)}"
+
+
+def _in_its_own_words(finding: Finding) -> str:
     lines = [line for line in finding.output.splitlines() if line.strip()]
-    if lines and finding.why.startswith("exit code"):
-        return f"{finding.name}: {one_line(next(filter(_COMPLAINT.search, lines), lines[-1]))}"
-    return f"{finding.name}: {finding.why}"
+    said = one_line(next(filter(_COMPLAINT.search, lines), lines[-1])) if lines else None
+    return re.sub(r"exit code \d+", lambda code: said or code[0], finding.why, count=1)

@@ -36,11 +36,21 @@ TASKS = {
 PARENTS = {"round": "price", "total": "round", "reserve": "stock", "receipt": "total reserve"}
 PARENTS |= {"invoice": "tax", "refund": "invoice", "convert": "currency", "schedule": "import"}
 NOT_BY_MORNING = {"tax", "invoice", "refund", "currency", "convert", "import", "schedule", "discount"}
+TEST = "import runpy\n\n\ndef test_{0}():\n    assert runpy.run_path('night_shop/{0}.py')['value']() == {1}\n"
+RUNNER = """import pathlib, runpy, sys
+
+for file in sorted(pathlib.Path("night_shop/tests").glob("test_*.py")):
+    try:
+        runpy.run_path(str(file))[file.stem]()
+    except AssertionError:
+        sys.exit(f"{file.stem} failed")
+"""
 FILES = {
     "night_shop/discount.py": "def value():\n    return 10\n",
-    "night_shop/tests/test_discount.sh": "grep -q 'return 10' night_shop/discount.py\n",
+    "night_shop/tests/test_discount.py": TEST.format("discount", 10),
+    "night_shop/tests/run.py": RUNNER,
 }
-CHECK = 'for t in night_shop/tests/*.sh; do sh $t || { echo "$(basename $t .sh) failed"; exit 1; }; done'
+CHECK = "python3 -BS night_shop/tests/run.py"
 AGENT = """#!/bin/bash
 case $(grep -m1 -o "Add .*" ~/task || grep -m1 -o "Add .*" <<< "$HGUARD_PROMPT" | tee ~/task) in
 CASES
@@ -49,9 +59,9 @@ for parent in $parents; do [ -e night_shop/$parent.py ] || { echo "error: no $pa
 again=$([ -e ~/again ] && echo yes); touch ~/again
 [ $name = currency -a -z "$again" ] && { hguard ask "Should the default be EUR or USD?"; exit; }
 [ $name = stock -a -z "$again" ] && { hguard heartbeat halfway; sleep 1000; }
-wanted=20; given=20; [ $name = tax -a -z "$again" ] && given=19
+given=20; [ $name = tax -a -n "$NIGHT" ] && given=19
 printf 'def value():\\n    return %s\\n' $given > night_shop/$name.py
-echo "grep -q 'return $wanted' night_shop/$name.py" > night_shop/tests/test_$name.sh
+echo -n "TEST" > night_shop/tests/test_$name.py
 git add -A; git commit -qm "Add $name"
 [ $name = import ] && { hguard done --partial --summary "CSV works. XML needs a schema that I could not find."; exit; }
 for step in plan execute verify; do hguard advance $step; done
@@ -63,12 +73,14 @@ def play(scratch, check=None, show=lambda _: None):
     """`show` is given the report that the queue printed, and then each command of the morning."""
     titles = {name: text.partition(" (")[0] for name, text in TASKS.items()}
     cases = (f"'{title}'*) name={name} parents='{PARENTS.get(name, '')}';;" for name, title in titles.items())
-    scratch.write({"agent": AGENT.replace("CASES", "\n".join(cases))}, scratch.folder)
+    agent = AGENT.replace("CASES", "\n".join(cases)).replace("TEST", TEST.format("${name}", 20))
+    scratch.write({"agent": agent}, scratch.folder)
     scratch.commit({**FILES, ".hermes.md": sop(f"{CHECK} && {check}" if check else CHECK)})
     scratch.write({"tasks.md": "".join(f"- [ ] {text}\n" for text in TASKS.values())})
     main = scratch.git("rev-parse", "HEAD")
-    flags = "--onto", "night", "-j2", "--attempts=1", "--", str(scratch.folder / "agent")
+    flags = "--onto", "night", "-j2", "--attempts=1", "--env=NIGHT", "--", str(scratch.folder / "agent")
 
+    scratch.env["NIGHT"] = "yes"
     first = scratch.background("run", "--from", "tasks.md", *flags)
     heartbeats = "SELECT 1 FROM events WHERE kind = 'heartbeat'"
     wait_for(lambda: first.poll() is not None or _asked(scratch, heartbeats), "half of the night", limit=1800)
@@ -78,15 +90,13 @@ def play(scratch, check=None, show=lambda _: None):
             process.kill()
     first.wait()
     assert "the queue is not running" in scratch.hguard("status", expect=0).stdout
-    # The task that failed has its second try in this run, and must fail again.
-    for home in scratch.state.glob("projects/*/T-*/workspace/night_shop/tax.py"):
-        (home.parents[2] / "home/again").unlink()
-    output = scratch.hguard("run", "--from", "tasks.md", "--resume", expect=1, timeout=1800).stdout
+    output = scratch.hguard("run", "--from", "tasks.md", "--resume", timeout=1800).stdout
     show(report := output.rpartition("\nQueue: ")[2].partition("\n\n")[2])
     assert "test_tax failed" in report and scratch.git("rev-parse", "HEAD") == main
     assert scratch.git("status", "--porcelain") == "?? tasks.md"
     assert _added(scratch, f"{main}..night") == sorted(set(TASKS) - NOT_BY_MORNING)
 
+    scratch.env["NIGHT"] = ""
     for _ in range(3):
         for command in re.findall(r"(?m)^(?! +agent ).*  \$ (hguard (?!diff).*)$", report):
             show(f"$ {command}")
@@ -106,7 +116,7 @@ def _asked(scratch, query):
 def _added(scratch, commits):
     """Once for each commit that wrote a test."""
     names = scratch.git("log", "--no-merges", "--format=", "--name-only", commits, "--", "night_shop/tests")
-    return sorted(re.findall(r"test_(\w+)\.sh", names))
+    return sorted(re.findall(r"test_(\w+)\.py", names))
 
 
 if __name__ == "__main__":
