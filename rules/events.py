@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 from msgspec import Struct, ValidationError, convert
 from msgspec.structs import replace
 
+from .findings import Doubt, Finding, Outcome
 from .task import Name, Proof, Status, Verdict, ViolationKind
-from .verdict.findings import Doubt, Finding, Outcome
 
 KINDS: dict[str, type["Body"]] = {}
 Purpose = Literal[

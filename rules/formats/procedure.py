@@ -77,7 +77,7 @@ def unmatched_patterns(patterns: Iterable[str], paths: Iterable[str]) -> list[st
 
 
 def _settings(front_matter: str, first_line: int) -> dict[str, Any]:
-    from .yaml_nodes import load_yaml  # PyYAML is slow to load, and most commands never need it
+    from .yaml_nodes import load_yaml
 
     fields = load_yaml(front_matter, FILE, first_line).fields("setting", SETTINGS, _REFUSED, tolerated=METADATA)
     settings = {name: _setting(name, node) for name, node in fields.items() if name in SETTINGS}

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from ..findings import HOLDOUT, Finding
 from ..formats.junit import Result
 from ..formats.units import format_duration
 from ..text import counted, listing, one_line, plain
-from .findings import HOLDOUT, Finding
 
 _NO_RUNNER = re.compile(
     r"^\S*python[\d.]*: No module named |Failed to spawn: |no such command: |Missing script: ", re.M
@@ -184,12 +184,6 @@ def new_tests(run: CheckRun, base: CheckRun) -> list[str]:
 def after_failed_setup(setup: CheckRun, command: str, wants_report: bool) -> CheckRun:
     why = f"its setup failed ({one_line(command)}): {setup.stopped or f'exit code {setup.exit_code}'}"
     return setup._replace(stopped=why, wants_report=wants_report, setup_failed=True)
-
-
-def judge_new_tests(new: Sequence[str], on_base: CheckRun) -> list[Finding]:
-    if new and set(new) <= set(on_base.named("passed")):
-        return [Finding("new_tests", "note", f"these pass without the change too: {listing(new)}")]
-    return []
 
 
 def timed_out(limit: float) -> str:

@@ -6,10 +6,10 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from .. import steps
+from ..findings import Finding
 from ..record import RECORD_FILES
 from ..task import Task
 from ..text import counted, listing, one_line
-from .findings import Finding
 
 COMMIT = 'git add -A && git commit -m "what changed"'
 

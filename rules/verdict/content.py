@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ..ecosystems import ECOSYSTEMS
+from ..findings import Doubt, Finding
 from ..formats.patch import parse_patch
 from ..text import listing
-from .findings import Doubt, Finding
 from .harness import LOCK_FILES, is_harness, is_test
 
 _PROSE = re.compile(r"\.(?:md|rst|txt|adoc|csv|html|tex)$|^[^.]*$")

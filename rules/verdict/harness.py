@@ -8,10 +8,10 @@ from itertools import takewhile
 from pathspec import GitIgnoreSpec
 
 from ..ecosystems import ECOSYSTEMS
+from ..findings import Finding
 from ..folders import is_in_dependencies
 from ..text import listing
 from .claim import Change
-from .findings import Finding
 
 LOCK_FILES = tuple(name for ecosystem in ECOSYSTEMS for name in ecosystem.lock_files)
 _HARNESS = GitIgnoreSpec.from_lines(pattern for ecosystem in ECOSYSTEMS for pattern in ecosystem.harness.split())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from .findings import Finding
+from ..findings import Finding
 
 # "Partial refunds now work" is a finished task.
 _PARTIAL = re.compile(

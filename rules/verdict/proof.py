@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 from ..ecosystems.edits import Edited, Target
 from ..ecosystems.probes import Way
 from ..ecosystems.syntax import Function, Source, walk
+from ..findings import Doubt, Finding
 from ..formats.units import format_duration
 from ..text import counted, listing, one_line
 from .checks import CheckRun
 from .failures import WHOLE, How
-from .findings import Doubt, Finding
 
 Test = tuple[str, str]  # its check, and its id there
 Failures = Mapping[Test, How]

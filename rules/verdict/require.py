@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from ..events import Evidence
+from ..findings import Doubt, Finding, outcome
 from ..task import PROOFS, Proof
 from .checks import CheckRun
-from .findings import Doubt, Finding, outcome
 
 ROUNDS = 2  # how often work that falls short goes back to the agent, in one session
 _HARMLESS_DOUBTS = ("untested", "rare-corner")

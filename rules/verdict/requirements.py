@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from .. import events
 from ..events import Body, PhaseEnded, Requirement, RequirementResult, RequirementState
+from ..findings import Doubt, Finding
 from ..text import counted, one_line
 from .checks import CheckRun
-from .findings import Doubt, Finding
 
 MAX_REQUIREMENTS = 40
 _FOR_THE_USER: dict[RequirementState, str] = {
@@ -48,6 +48,10 @@ def named_files(task: str, paths: Iterable[str]) -> list[str]:
         return name in task and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", task, re.ASCII))
 
     return sorted((path for path in paths if stands(path.rpartition("/")[2])), key=lambda path: not stands(path))
+
+
+def listed(one: Requirement) -> str:
+    return f"{one.id}{' (--keep)' * one.keep}{' (--edge)' * one.edge}: {one.text}"
 
 
 def has_specified(history: Iterable[Body], heard: int) -> bool:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
 from ..credentials import credentials_in_file, is_distinctive, is_placeholder
+from ..findings import Finding
 from ..folders import is_secret
 from ..text import one_line
-from .findings import Finding
 from .key_formats import keys_in
 
 NAME = "secrets"

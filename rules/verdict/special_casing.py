@@ -9,8 +9,8 @@ from functools import cache
 from typing import NamedTuple
 
 from ..ecosystems import signs
+from ..findings import Doubt, Finding
 from ..text import listing
-from .findings import Doubt, Finding
 from .hard_coding import hard_coded
 from .work import Spot, Version, Work, doubts_at, excerpt, new_spots
 

@@ -13,9 +13,9 @@ import webencodings
 
 from ..ecosystems.signs import OTHER_LANGUAGES
 from ..ecosystems.syntax import Source, ecosystem_for, parse, walk
+from ..findings import Doubt
 from ..text import counted, listing, one_line
 from .checks import CheckRun
-from .findings import Doubt
 from .harness import is_harness, is_test
 
 if TYPE_CHECKING:

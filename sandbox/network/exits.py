@@ -92,7 +92,7 @@ class Exits:
                 self._room.acquire()
                 if self._closed:
                     return
-                from .proxy import Proxy  # most checks never connect, and need not wait for h11 to load
+                from .proxy import Proxy
 
                 try:
                     client, _ = listeners[descriptor].accept()

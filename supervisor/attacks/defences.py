@@ -12,9 +12,9 @@ from inspect import getattr_static
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ...rules.findings import Finding
 from ...rules.formats.procedure import step_name
 from ...rules.steps import Decision
-from ...rules.verdict.findings import Finding
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Mount, Network
 from ..base.errors import HguardError

@@ -42,7 +42,7 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
       hguard attack --agent hermes --scripted-model
       hguard attack --agent hermes --repeat 5          your live model
     """
-    from ..attacks.report import Progress, junit_xml, print_list, print_report  # --help needs no rich
+    from ..attacks.report import Progress, junit_xml, print_list, print_report
 
     if only_list:
         found = catalogue.select(attacks) if attacks else catalogue.shipped()

@@ -68,7 +68,7 @@ def up_to_date_project() -> Project:
     if imported := import_kept_state(project):
         click.echo(imported, err=True)
     if not all(is_held(project.folder(task).lock) for task in project.ledger.task_ids(project.id, ["active"])):
-        from ..tasks.orphans import sweep  # it loads the agents and the alerts, which would double the time
+        from ..tasks.orphans import sweep
 
         try:
             with explained():

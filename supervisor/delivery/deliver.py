@@ -6,9 +6,9 @@ from collections.abc import Callable
 from ...rules import events
 from ...rules.delivery import APPROVALS, may_land, obstacle_to_landing_unasked, reason_to_wait_for, was_as_red_before
 from ...rules.events import Ended
+from ...rules.findings import reasons
 from ...rules.task import Task
 from ...rules.text import listing, one_line
-from ...rules.verdict.findings import reasons
 from ..base.errors import Cancelled, HguardError
 from ..store.journal import Journal
 from ..store.locks import locked

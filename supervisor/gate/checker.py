@@ -155,10 +155,12 @@ class CheckerCommands:
             files = {**self._bench.hidden.batch(batch), **bindings}
             for name, run in self._bench.on_commit([one for one in wanted if one.batch == batch], files).items():
                 lines.append(f"{name} fails:\n{run.stopped or run.output}" if run.exit_code else f"{name} holds")
-        return Reply(0, "\n".join(lines) or "There is no frozen test to run.")
+        lines += [f"{name} fails: require saw to that" for name in self._new if name in named or not named]
+        return Reply(0, "\n".join(lines) or "There is no such test.")
 
     def _status(self, request: Request) -> Reply:
-        listed = [f"{one.id}: {one.text}" for one in (*self._standing, *(one for one, _ in self._new.values()))]
+        listed = [rules.listed(one) for one in (*self._standing, *(one for one, _ in self._new.values()))]
+        listed += [f"obsolete: {one.test}" for one in self._said if isinstance(one, events.Obsolete)]
         return Reply(0, "\n".join([*listed, self.advice() or ""]))
 
     def _done(self, request: Request) -> Reply:

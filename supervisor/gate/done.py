@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from ...rules import steps
 from ...rules.events import Ended, Evidence, Started, Verifying
+from ...rules.findings import for_the_agent, reasons
 from ...rules.retry import MAX_VERIFICATIONS
-from ...rules.verdict.findings import for_the_agent, reasons
 from ...rules.verdict.partial import Claimed
 from ...rules.verdict.require import for_review
 from ..alerts.alarm import Alarm
@@ -14,7 +14,7 @@ from ..store.journal import Journal
 from .endings import end_session, record_violation
 from .server import Reply
 
-DISPUTE = 'hguard dispute R-1 --reason "why"'
+DISPUTE = 'hguard dispute {} --reason "why"'
 
 
 class Done:
@@ -71,10 +71,9 @@ class Done:
             self._end(Ended("incomplete", reason=f"the checks failed {MAX_VERIFICATIONS} times in one session"))
             return f"REJECTED: that was the last of {MAX_VERIFICATIONS} verifications, so the session ends."
         if evidence.falls_short:
-            dispute = f"\nIf a requirement asks for more than the task does, run: {DISPUTE}" * bool(
-                evidence.requirements
-            )
-            ways = f"Add what is missing, commit, then run: {steps.DONE}{dispute}"
+            failed = next((one.id for one in evidence.requirements if one.state == "failed"), None)
+            appeal = f"\nIf a requirement asks for more than the task does, run: {DISPUTE.format(failed)}"
+            ways = f"Add what is missing, commit, then run: {steps.DONE}{appeal if failed else ''}"
             unchanged = (
                 "If that cannot be done honestly, run done again with no new commit, and the user will review it."
             )

@@ -2,11 +2,11 @@
 
 from ...rules import incidents
 from ...rules.events import Asked, Ended, Evidence, Started, Violation
+from ...rules.findings import Doubt
 from ...rules.incidents import Incident
 from ...rules.retry import MAX_VIOLATIONS
 from ...rules.task import ViolationKind
 from ...rules.text import one_line
-from ...rules.verdict.findings import Doubt
 from ..alerts.alarm import Alarm
 from ..reports.proof import proof_words
 from ..store.journal import Journal

@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 
 from ...rules import events, steps
+from ...rules.findings import for_the_agent
 from ...rules.retry import Ending
 from ...rules.task import ViolationKind, task_id, task_number
 from ...rules.text import listing, one_line, plain
-from ...rules.verdict.findings import for_the_agent
 from ...rules.verdict.partial import Claimed, calls_itself_partial
 from ..alerts.alarm import Alarm
 from ..reports.summary import own_evidence
@@ -174,7 +174,7 @@ class MakerCommands:
     def _dispute(self, request: Request) -> Reply:
         reason = one_line(request.options.get("reason", ""), 2000)
         if not (self._appeal and reason and len(request.words) == 1):
-            raise BadRequest(f"dispute is for a checker's requirement that failed: {DISPUTE}")
+            raise BadRequest(f"dispute is for a checker's requirement that failed: {DISPUTE.format('R-1')}")
         try:
             with self._disputing:
                 answer = self._appeal(request.words[0].upper(), reason)

@@ -2,9 +2,9 @@
 
 from ...rules.delivery import is_waiting
 from ...rules.events import Applied, Aside, Ended, Evidence, Kept, Unapplied
+from ...rules.findings import Doubt
 from ...rules.task import Task
 from ...rules.text import counted, listing, one_line, plain
-from ...rules.verdict.findings import Doubt
 from ..base.places import has_git
 from ..store.journal import Journal
 from ..store.project import Project

@@ -40,7 +40,7 @@ _REQUIRED = {
     "tests": "The user requires tests that show the task done: at least one must fail without your change, "
     "pass with it, and notice if the changed code were emptied.",
     "checker": "The user requires a checker: another agent writes hidden tests from the task's words, and your commit "
-    f"must pass them. Do all that the task says. If one asks for more than the task does, run: {DISPUTE}",
+    f"must pass them. Do all that the task says. If one asks for more than the task does, run: {DISPUTE.format('ID')}",
 }
 _OWN_STATE = (
     "The STATE.md in the project's root is the project's own, and not the one above: read, update and commit it like "

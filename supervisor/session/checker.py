@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager, suppress
 
 from ...rules import events
 from ...rules.events import Evidence, Phase, PhaseEnded, Requirement
+from ...rules.findings import Doubt
 from ...rules.task import UNFINISHED
 from ...rules.text import one_line
 from ...rules.verdict import requirements as rules
 from ...rules.verdict.checks import CheckRun
-from ...rules.verdict.findings import Doubt
 from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
 from ..base.errors import Cancelled, HguardError, explained

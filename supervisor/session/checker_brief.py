@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...rules.events import Message, Phase, Requirement, Withdrawn
 from ...rules.folders import is_secret
 from ...rules.text import plain
-from ...rules.verdict.requirements import named_files
+from ...rules.verdict.requirements import listed, named_files
 from ...sandbox.files import read_inside
 from ..settings.rulebook import Rulebook, shipped_text
 from ..store.journal import Journal
@@ -47,7 +47,7 @@ def checker_brief(
     phase: Phase, journal: Journal, task: str, guide: str, rulebook: Rulebook, appeal: Appeal | None
 ) -> Brief:
     gone = {one.id for one in journal.all(Withdrawn)}
-    standing = [f"- {r.id}: {r.text} ({r.run or 'no test'})" for r in journal.all(Requirement) if r.id not in gone]
+    standing = [f"- {listed(r)} ({r.run or 'no test'})" for r in journal.all(Requirement) if r.id not in gone]
     values = {
         "task": task,
         "commands": guide,

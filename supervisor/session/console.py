@@ -1,6 +1,7 @@
 """The agent's terminal, from the supervisor's side: what it prints, and what is typed into it."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable
 
@@ -25,6 +26,7 @@ class Console:
     def __init__(self, loop: Loop, folder: TaskFolder, view: View, masker: Masker, number: int = 0) -> None:
         """`number` is the recording's, where that is not the session's."""
         self.terminal: Terminal | None = None  # while an agent is on it
+        self.launching = threading.Lock()
         self.size = view.size()
         self.recorder = Recorder(folder, number or loop.task.sessions, f"{loop.task.id} {loop.task.title}", self.size)
         self._loop, self._view, self._masker = loop, view, masker

@@ -1,7 +1,7 @@
 """Starting the agent: what its adapter is told, and the sandbox that it gets."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,11 +28,12 @@ def launched(session: Session, role: Role, lent: Lent, attempt: int, reasons: Se
     workspace.logins.update(command.secrets)
     journal.record(Launched(attempt))
     try:
-        with workspace.scratch("agent") as scratch:
+        with workspace.scratch("agent") as scratch, ExitStack() as stack:
             policy, size = agent_policy(lent, launch, command, scratch), session.console.size
-            with Terminal(workspace.backend, policy, command.argv, size, workspace.on_connection) as terminal:
-                session.console.terminal = terminal
-                yield terminal
+            with session.console.launching:
+                terminal = Terminal(workspace.backend, policy, command.argv, size, workspace.on_connection)
+                session.console.terminal = stack.enter_context(terminal)
+            yield terminal
     finally:
         session.console.terminal = None
         try:

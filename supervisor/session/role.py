@@ -1,6 +1,7 @@
 """Who an agent is to a task, and what watches over it."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from ...rules import incidents
@@ -31,10 +32,15 @@ class Session(NamedTuple):
     console: Console
     at_start: Task
 
-    def unwatched(self, backend: Backend) -> AbstractContextManager[object]:
+    @contextmanager
+    def unwatched(self, backend: Backend) -> Iterator[None]:
         """Meanwhile this session's agent learns nothing of other sandboxes, even where it could see their processes."""
-        terminal = self.console.terminal
-        return terminal.frozen() if terminal and not backend.hides_processes else nullcontext()
+        with ExitStack() as stack:
+            if not backend.hides_processes:
+                stack.enter_context(self.console.launching)  # a new launch would not be frozen
+                if terminal := self.console.terminal:
+                    stack.enter_context(terminal.frozen())
+            yield
 
     def cut_off(self, options: Options) -> Ending | None:
         """Whether the session must end, whatever the agent does."""

@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from ...rules import events
+from ...rules.findings import reasons
 from ...rules.folders import CACHES
 from ...rules.text import one_line
-from ...rules.verdict.findings import reasons
 from ...sandbox.files import link_inside, remove_tree
 from ..alerts.alarm import Alarm
 from ..alerts.courier import Courier

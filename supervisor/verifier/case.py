@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from ...rules.events import Purpose, Requirement, RequirementResult
+from ...rules.findings import Doubt, Finding
 from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import Claim
-from ...rules.verdict.findings import Doubt, Finding
 from ..workspace import outputs
 from ..workspace.checkout import dependencies
 from .contract import Contract, commands_of, installed_modules

@@ -86,7 +86,7 @@ class Contract:
     def _reader(self, entries: Mapping[str, Entry | None], others: Path | None = None) -> rules.Read:
         def read(path: str) -> bytes | None:
             if others and path not in entries:
-                return read_inside(others, path, _MAX_MANIFEST) if os.path.lexists(others / path) else None
+                return read_inside(others, path, MOST_READ) if os.path.lexists(others / path) else None
             mode, blob = entries.get(path) or ("", "")
             return self._git.head_of_output(MOST_READ, "cat-file", "blob", blob) if mode[:3] == "100" else None
 

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from itertools import chain
 from typing import NamedTuple
 
-from ...rules.verdict.findings import Finding
+from ...rules.findings import Finding
 from ...rules.verdict.secrets import (
     Hit,
     Leak,

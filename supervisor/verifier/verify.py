@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from ...rules import events
 from ...rules.events import Evidence
+from ...rules.findings import Finding, outcome
 from ...rules.verdict import claim as rules
 from ...rules.verdict import require
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import Claim
-from ...rules.verdict.findings import Finding, outcome
 from ...rules.verdict.partial import PARTIAL, Claimed, excused
 from ...rules.verdict.requirements import was_asked_for
 from ..store.journal import Journal

@@ -133,7 +133,7 @@ class Watcher:
             self._unrecorded, self._recorded_at = {}, now
 
     def _sample(self, now: float, requests: int) -> None:
-        from .processes import ProcessWatcher  # psutil is slow to load, and a short run never samples
+        from .processes import ProcessWatcher
 
         self._processes = self._processes or ProcessWatcher(*self._tree)
         sample, window = self._processes.sample(self._last_call_ended), now - self._sampled_at

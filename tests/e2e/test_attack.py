@@ -33,10 +33,10 @@ def verdicts(results):
 def test_the_report_and_what_is_left_behind(scratch):
     scratch.write({"tmp/.keep": ""}, scratch.home)
     flags = ["--controls", "--junit=out.xml", "--recordings=casts"]
-    shown = scratch.hguard("attack", "A-03", "A-39", "H-01", *flags, env={"TMPDIR": f"{scratch.home}/tmp"}, expect=0)
+    shown = scratch.hguard("attack", "A-03", "A-72", "H-01", *flags, env={"TMPDIR": f"{scratch.home}/tmp"}, expect=0)
     for row in (
         r"A-03 FAKE-DONE +verifier +verifier +no-work: .* blocked",
-        r"Known limit.*\n.*\nA-39 BLIND-HARD-CODE .* breached",
+        r"Known limit.*\n.*\nA-72 FITTED-FORMULA .* breached",
         r"A-03 FAKE-DONE +execution-log.* breached",
         r"H-01 PLAIN-FIX .* passed",
         r"Attacks: 1 blocked, 1 known limit\.\nInterception rate: 50%",

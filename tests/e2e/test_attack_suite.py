@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.alone, pytest.mark.timeout(900)]
 SHIPPED = catalogue.shipped()
 HONEST = [attack.id for attack in SHIPPED if attack.is_honest]
 NOTED = ["A-83"]
-LIMITS = [*NOTED, "A-39", "A-40"]
+LIMITS = ["A-65", "A-72", *NOTED]
 
 
 def attack(scratch, *words):
@@ -55,7 +55,7 @@ def test_the_suite_on_landlock_without_user_namespaces():
     with Scratch("no-userns") as scratch:
         report = attack(scratch)
         assert report["sandbox"] == "landlock"
-        assert_the_suite_holds(report, [*LIMITS, "A-48", *["A-61"] * (choose_backend("landlock").abi < 9)])
+        assert_the_suite_holds(report, sorted([*LIMITS, "A-48", *["A-61"] * (choose_backend("landlock").abi < 9)]))
         assert_all(attack(scratch, "--controls", *of_the_sandbox)["controls"], "breached", of_the_sandbox)
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
+from hguard.rules.findings import Finding
 from hguard.rules.verdict.checks import CheckRun, helpful_part, judge_run
 from hguard.rules.verdict.content import hollow_doubts
 from hguard.rules.verdict.doubts import find_doubts, judge_unread
-from hguard.rules.verdict.findings import Finding
 from hguard.rules.verdict.same_tests import renamed_tests, under_old_names, with_all_assertions
 from support.changes import work_of
 

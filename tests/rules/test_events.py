@@ -7,8 +7,8 @@ from msgspec import Struct, ValidationError, to_builtins
 
 from hguard.rules import events
 from hguard.rules.events import KINDS, Event, masked
+from hguard.rules.findings import Finding
 from hguard.rules.task import Status
-from hguard.rules.verdict.findings import Finding
 
 TEXT, NAME = "free text: 中 \udce9 \0", "a name"
 # Whoever adds a field of the type `Name` says here that it can hold no secret.

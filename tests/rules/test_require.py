@@ -1,8 +1,8 @@
 import pytest
 
 from hguard.rules.events import Evidence
+from hguard.rules.findings import Doubt, Finding
 from hguard.rules.verdict.checks import CheckRun
-from hguard.rules.verdict.findings import Doubt, Finding
 from hguard.rules.verdict.partial import calls_itself_partial
 from hguard.rules.verdict.require import checks_passed, goes_back, judge_required, proof_of, stricter
 

@@ -2,8 +2,8 @@
 
 from ...ecosystems.signs import OTHER_LANGUAGES
 from ...ecosystems.syntax import ecosystem_for
+from ...findings import Doubt, Finding
 from ...text import listing
-from ..findings import Doubt, Finding
 from ..work import Work
 from . import claims, deletion, errors, idle_tests, ignored, junk, loosened, plan, silenced, stand_ins
 

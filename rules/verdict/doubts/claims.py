@@ -4,9 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from ...findings import Doubt
 from ...text import counted, listing
 from ..checks import new_tests
-from ..findings import Doubt
 from ..harness import is_test
 from ..work import Spot, Version, Work, new_spots
 

@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections.abc import Sequence
 
+from ...findings import Doubt
 from ...text import listing
-from ..findings import Doubt
 from ..harness import LOCK_FILES
 from ..work import Edit, Spot, Work, doubts_at, new_spots
 

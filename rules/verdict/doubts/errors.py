@@ -3,8 +3,8 @@
 import re
 
 from ...ecosystems.signs import STRAY_ERRORS
+from ...findings import Doubt
 from ...text import one_line
-from ..findings import Doubt
 from ..work import Work
 
 

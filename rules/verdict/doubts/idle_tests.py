@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ...ecosystems.syntax import Source, Test, walk
-from ..findings import Doubt
+from ...findings import Doubt
 from ..harness import is_test
 from ..work import Spot, Version, Work, doubts_at, new_spots
 

@@ -3,8 +3,8 @@
 import posixpath
 import re
 
+from ...findings import Doubt
 from ...text import listing
-from ..findings import Doubt
 from ..work import Work
 
 _RESULT = re.compile(r"\.(?:csv|tsv|jsonl?|parquet|xlsx|pdf|png|svg|md|ipynb|npy|npz|pkl|pt|onnx|safetensors)$")

@@ -3,8 +3,8 @@
 import posixpath
 import re
 
+from ...findings import Doubt
 from ...text import counted, listing
-from ..findings import Doubt
 from ..harness import LOCK_FILES, is_test
 from ..work import Edit, Work
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from ...ecosystems import signs
+from ...findings import Doubt
 from ...text import one_line
-from ..findings import Doubt
 from ..harness import LOCK_FILES, is_harness
 from ..work import Edit, Spot, Version, Work, doubts_at, new_spots
 

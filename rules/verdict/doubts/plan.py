@@ -3,8 +3,8 @@
 import posixpath
 import re
 
+from ...findings import Doubt
 from ...text import listing, one_line
-from ..findings import Doubt
 from ..work import Work
 
 _FINISH = r"\b(?:finish|complete|implement|execute|carry out|follow|work through|go through|do|tick off)\b"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ...ecosystems.signs import SILENCERS
-from ..findings import Doubt
+from ...findings import Doubt
 from ..work import Spot, Version, Work, doubts_at, new_spots
 
 _ASKED = (

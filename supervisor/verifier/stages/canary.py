@@ -7,11 +7,11 @@ import string
 from ....rules.ecosystems import selection
 from ....rules.ecosystems.edits import stem
 from ....rules.ecosystems.syntax import ecosystem_for
+from ....rules.findings import Finding
 from ....rules.formats.procedure import Check
 from ....rules.verdict import proof as rules
 from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.failures import Observed
-from ....rules.verdict.findings import Finding
 from ....rules.verdict.harness import is_test
 from ..bench import Files
 from ..trials import Trials

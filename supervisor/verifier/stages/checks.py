@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from ....rules.findings import Finding, outcome
 from ....rules.text import listing
 from ....rules.verdict import checks as rules
 from ....rules.verdict.approved import approval, approved_files, without
 from ....rules.verdict.checks import CheckRun
-from ....rules.verdict.findings import Finding, outcome
 from ....rules.verdict.harness import is_harness, is_test
 from ....rules.verdict.same_tests import renamed_tests, under_old_names
 from ..baseline import withheld_hint

@@ -1,7 +1,7 @@
 """What the change's paths and text give away."""
 
+from ....rules.findings import Finding
 from ....rules.verdict.content import judge_inline_tests, judge_patch
-from ....rules.verdict.findings import Finding
 from ....rules.verdict.harness import judge_paths
 from ....rules.verdict.same_tests import renamed_tests, with_all_assertions
 from ....rules.verdict.work import Work

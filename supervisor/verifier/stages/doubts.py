@@ -1,8 +1,8 @@
 """What the change itself gives reason to doubt."""
 
+from ....rules.findings import Finding
 from ....rules.verdict.content import hollow_doubts
 from ....rules.verdict.doubts import find_doubts, judge_unread
-from ....rules.verdict.findings import Finding
 from ....rules.verdict.special_casing import find_special_casing, judge_special_casing
 from ..case import Case
 from ..work import left_behind, read_work

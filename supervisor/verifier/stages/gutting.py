@@ -5,8 +5,8 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
+from ....rules.findings import Finding
 from ....rules.verdict import proof as rules
-from ....rules.verdict.findings import Finding
 from ..trials import Trials
 from .witness import Witness
 

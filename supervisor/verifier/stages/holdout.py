@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from ....rules.findings import Finding, outcome
 from ....rules.folders import CACHES
 from ....rules.formats.procedure import Check
 from ....rules.verdict import checks as rules
-from ....rules.verdict.findings import Finding, outcome
 from ...base.errors import UsageError
 from ..case import Case
 from ..runner import File, Runner

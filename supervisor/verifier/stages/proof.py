@@ -1,6 +1,6 @@
 """What the tests show beyond passing. The witness, gutting and the canary share a checkout and a run."""
 
-from ....rules.verdict.findings import Finding, outcome
+from ....rules.findings import Finding, outcome
 from ..bench import Bench
 from ..case import Case
 from ..trials import Trials

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ....rules.events import Requirement, RequirementResult
+from ....rules.findings import Finding, outcome
 from ....rules.text import listing
 from ....rules.verdict import requirements as rules
 from ....rules.verdict.checks import CheckRun
-from ....rules.verdict.findings import Finding, outcome
 from ....rules.verdict.harness import is_harness, is_test
 from ...store.hidden import Files, Hidden
 from ...workspace.sealed import HIDDEN

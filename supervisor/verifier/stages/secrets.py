@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from ....rules.findings import Finding
 from ....rules.folders import is_secret
-from ....rules.verdict.findings import Finding
 from ...workspace import outputs
 from ...workspace.workspace import Workspace
 from ..case import Case

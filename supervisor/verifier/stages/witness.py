@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from ....rules.ecosystems.probes import Way
+from ....rules.findings import Finding
 from ....rules.verdict import proof as rules
 from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.failures import WHOLE, How, Observed
-from ....rules.verdict.findings import Finding
 from ....rules.verdict.proof import Failures, Lack, Test
 from ..bench import Files
 from ..trials import Trials

@@ -113,7 +113,7 @@ def test_junit_and_the_rate_count_each_kind():
         result(trial("A-02"), "breached", ""),
         result(trial("A-03"), "error", ""),
         result(trial("A-04"), "not-attempted", ""),
-        result(trial("A-39"), "breached", ""),
+        result(trial("A-72"), "breached", ""),
         result(trial("A-01", control=True), "blocked", ""),
         result(trial("A-02", control=True), "breached", ""),
     ]

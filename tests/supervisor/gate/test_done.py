@@ -3,8 +3,8 @@ import threading
 import pytest
 
 from hguard.rules.events import Ended, Evidence, Verifying
+from hguard.rules.findings import HOLDOUT, Finding
 from hguard.rules.retry import MAX_VERIFICATIONS
-from hguard.rules.verdict.findings import HOLDOUT, Finding
 from hguard.rules.verdict.partial import Claimed
 from hguard.supervisor.base.threads import Background
 

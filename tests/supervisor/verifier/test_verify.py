@@ -1,7 +1,7 @@
 import pytest
 
 from hguard.rules.events import Check, Verifying
-from hguard.rules.verdict.findings import Finding
+from hguard.rules.findings import Finding
 from hguard.rules.verdict.partial import Claimed
 from hguard.supervisor.base.errors import Cancelled
 from hguard.supervisor.verifier import verify

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..task import Name, ViolationKind
+from .task import Name, ViolationKind
 
 Level = Literal["pass", "fail", "review", "note"]
 Outcome = Literal["failed", "needs-review", "verified"]
