@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 
 from ...rules.delivery import is_waiting
 from ...rules.events import Asked, Evidence, Started, Unapplied
+from ...rules.findings import Doubt, Finding
 from ...rules.task import Task, task_number, timestamp
 from ...rules.text import listing, one_line
-from ...rules.verdict.findings import Doubt, Finding
 from ..store.journal import Journal
 from ..store.project import Project
 from ..store.recording import last_lines

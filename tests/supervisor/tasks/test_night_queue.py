@@ -9,7 +9,7 @@ import pytest
 from rich.cells import cell_len
 
 from hguard.rules import events
-from hguard.rules.verdict.findings import Doubt, Finding
+from hguard.rules.findings import Doubt, Finding
 from hguard.supervisor.base.errors import UsageError
 from hguard.supervisor.cli.queue import send_card
 from hguard.supervisor.reports.night import cause_of, recent_night
