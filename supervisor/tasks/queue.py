@@ -25,7 +25,7 @@ from ..base.errors import HguardError, UsageError
 from ..base.threads import Background
 from ..reports.pending import known_tasks, masked_item
 from ..settings.config import load_config
-from ..settings.options import Options, remember
+from ..settings.options import Options
 from ..store.locks import Busy, is_held, locked
 from ..store.project import Project
 from ..store.queues import Plan, queue_folder
@@ -106,7 +106,7 @@ class Queue:
         if earlier and not earlier.is_over:  # the same night goes on, and what it has spent still counts
             self._seen = min(earlier.began, self._seen)
         self._plan = Plan(self.name, [], [], self._seen, self._orders.jobs)
-        remember(self._folder.request, str(self._orders.folder), self._orders.options)
+        self._folder.remember(self._orders.folder, {k: v for k, v in self._orders.options._asdict().items() if v})
         self._take_up(items)
 
     def _step(self) -> bool:
@@ -245,8 +245,14 @@ class Queue:
     def _finish(self, key: str) -> None:
         try:
             self._running.pop(key)[1].result()
-        except HguardError as error:  # a broken check or machine would fail every other task too
-            self.error = self.error or error
+        except HguardError as error:
+            if "is running already" in str(error):  # such as in a session that has outlived a killed queue
+                self._tried.discard(key)
+                self._catch_up()
+                self._look(key)
+                if key in self._elsewhere:
+                    return
+            self.error = self.error or error  # a broken check or machine would fail every other task too
         self._look(key)
 
     def _stop_sessions(self) -> None:

@@ -43,9 +43,12 @@ class StandIn:
     def write(self, *lines):
         self.file.write_text("".join(f"- {line if line.startswith('[') else '[ ] ' + line}\n" for line in lines))
 
+    def start(self, job):
+        return _Session(self, job)
+
     def queue(self, jobs=1, **limits):
         orders = Orders(self.file, Options(), self.project.root, jobs, Limits(**limits))
-        queue = Queue(self.project, orders, lambda job: _Session(self, job), lambda: self.clock())
+        queue = Queue(self.project, orders, self.start, lambda: self.clock())
         queue.on_notice = self.notices.append
         return queue
 

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import pytest
@@ -11,11 +12,14 @@ from rich.cells import cell_len
 from hguard.rules import events
 from hguard.rules.findings import Doubt, Finding
 from hguard.supervisor.base.errors import UsageError
-from hguard.supervisor.cli.queue import send_card
+from hguard.supervisor.cli.queue import as_last_time, send_card
 from hguard.supervisor.reports.night import cause_of, recent_night
 from hguard.supervisor.reports.night_text import night_markdown, night_text
 from hguard.supervisor.reports.pending import pending_tasks
+from hguard.supervisor.settings.options import Options
 from hguard.supervisor.store.journal import Journal
+from hguard.supervisor.store.locks import locked
+from hguard.supervisor.tasks.queue import Orders, Queue
 from hguard.supervisor.tasks.queue_control import leave_to_its_queue
 from hguard.supervisor.ui.monitor import Monitor
 from support.alert_services import Slack
@@ -102,6 +106,32 @@ def test_an_agent_cannot_give_itself_work(night):
     night.write("a")
     night.clock, night.acts = itertools.count().__next__, {"a": then_complete(edit)}
     assert night.run() == ["a"]
+
+
+def test_a_task_that_another_process_holds_is_waited_for_and_not_run_twice(night):
+    journal, ticks = Journal(night.project, "T-001"), itertools.count()
+    journal.record(events.Created("a", "a", [], "tasks.md"))
+    journal.record(events.Started(0, "elsewhere"))
+    night.write("a (id: a)", "b (after: a)")
+
+    def clock():
+        if next(ticks) == 2:
+            complete(journal)
+            held.close()
+        return 0
+
+    with ExitStack() as held:
+        held.enter_context(locked(night.project.folder("T-001").lock))
+        night.clock = clock
+        assert night.run() == ["b"]
+
+
+def test_resume_keeps_every_flag(night):
+    night.write("a")
+    orders = Orders(night.file, Options(attempts=1, onto="night", command=["x"]), night.project.root, 3)
+    Queue(night.project, orders, night.start).run()
+    again = as_last_time(night.project, Orders(night.file, Options(), night.project.root), None)
+    assert (again.options.attempts, again.options.onto, again.options.command, again.jobs) == (1, "night", ["x"], 3)
 
 
 def test_only_one_process_runs_a_file(night):
