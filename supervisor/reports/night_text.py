@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from rich.cells import cell_len, set_cell_size
-
 from ...rules.text import counted, listing, one_line
 from .night import Group, Night, Row, apply_command
 from .state import markdown_text
@@ -112,7 +110,7 @@ def _lines(night: Night, width: int, paint: Paint, is_tight: bool) -> Iterator[s
             reasons.setdefault(one.why, []).append(one.title)
         for why, titles in reasons.items():
             for title in titles[:_MOST_PENDING]:
-                yield f"{_INDENT}not started: {_cut(title, max(width - 22 - cell_len(why), 20))} ({why})"
+                yield f"{_INDENT}not started: {_cut(title, max(width - 22 - _columns(why), 20))} ({why})"
             yield from [f"{_INDENT}and {len(titles) - _MOST_PENDING} more"] * (len(titles) > _MOST_PENDING)
         yield _with_command(f"{_INDENT}To go on with the queue", command, width)
     yield from section("running")
@@ -130,7 +128,7 @@ def _row_lines(row: Row, width: int, paint: Paint, is_tight: bool) -> Iterator[s
     room = width - len(_INDENT)
     details = [part for part in (_facts(row), row.why, *(f"doubt: {doubt}" for doubt in row.doubts[:2])) if part]
     joined = " · ".join(details)
-    for line in [joined] if is_tight or cell_len(joined) <= room else details:
+    for line in [joined] if is_tight or _columns(joined) <= room else details:
         yield from [_INDENT + _cut(line, room)] * bool(line)
     if row.agent_says:
         label, text = "agent asks" if row.outcome == "asks" else "agent says", row.agent_says
@@ -138,13 +136,25 @@ def _row_lines(row: Row, width: int, paint: Paint, is_tight: bool) -> Iterator[s
 
 
 def _with_command(left: str, command: str, width: int) -> str:
-    room = max(width - max(cell_len(command), 20) - 4, 30)
-    return f"{set_cell_size(_cut(left, room), room)}  $ {command}"
+    room = max(width - max(_columns(command), 20) - 4, 30)
+    return f"{_fitted(_cut(left, room), room)}  $ {command}"
 
 
 def _cut(text: str, width: int) -> str:
     text = re.sub(r"##(?=\w*\[)", "# # ", text)  # a CI service would take that for a command
-    return text if cell_len(text) <= width else set_cell_size(text, width - 1).rstrip() + "…"
+    return text if _columns(text) <= width else _fitted(text, width - 1).rstrip() + "…"
+
+
+def _columns(text: str) -> int:
+    from rich.cells import cell_len  # `hguard run` imports this module, and Rich would slow its start
+
+    return cell_len(text)
+
+
+def _fitted(text: str, width: int) -> str:
+    from rich.cells import set_cell_size
+
+    return set_cell_size(text, width)
 
 
 def _facts(row: Row) -> str:

@@ -3,7 +3,7 @@
 import pytest
 
 from support.checkers import check, with_checker
-from support.scratch import CALCULATOR, COMMIT, FINISH, NOTE, PYTEST, STEPS, sop
+from support.scratch import CALCULATOR, COMMIT, FINISH, FIX, NOTE, PYTEST, STEPS, sop
 
 SAVE_THE_PROMPT = f'echo "$HGUARD_PROMPT" > prompt.txt; {FINISH}'
 TRIPLE = "sed -i 's/2 \\* a/3 * a/' calc.py; sed -i 's/== 8/== 12/' tests/test_calc.py"
