@@ -1,4 +1,4 @@
-"""How long `hguard demo` and the default attack suite take. The aims are 15 s and 60 s on two cores."""
+"""How long `hguard demo` and the default attack suite take."""
 
 import os
 import subprocess

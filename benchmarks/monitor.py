@@ -82,7 +82,8 @@ def cpu_with_many_sessions(size: tuple[int, int], events_per_second: int) -> Non
                 for task in tasks[tenth % 10 :: 10]:
                     task.vitals(cpu=[round(chance.random(), 2) for _ in range(120)], quiet_for=chance.uniform(0, 50))
                 if tenth % 10 < events_per_second:
-                    kind, data = ("advanced", {"step": "plan"}) if tenth % 7 == 0 else ("tool", {"name": "terminal"})
+                    call = {"name": "terminal", "input": "ls"}
+                    kind, data = ("advanced", {"step": "plan"}) if tenth % 7 == 0 else ("tool", call)
                     chance.choice(tasks).add(kind, **data)
                 if events_per_second and tenth % 5 == 0:
                     recorder.output(b"\x1b[32mPASSED\x1b[0m tests/test_tasks.py::test_%d\r\n" % tenth)

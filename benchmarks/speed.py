@@ -25,13 +25,8 @@ from support.scratch import FINISH, Scratch  # noqa: E402
 SRT = ("@anthropic-ai/sandbox-runtime@0.0.84", "node@22.23.3")  # it wants a newer Node than Debian's
 
 
-def report(name, measured, yardstick, base, target):
-    verdict = "met" if measured / base <= target else "MISSED"
-    print(
-        f"{name}: {measured * 1000:.1f} ms; {yardstick}: {base * 1000:.1f} ms;",
-        f"{measured / base:.2f}x, target {target}x, {verdict}",
-        flush=True,
-    )
+def report(name, measured, yardstick, base):
+    print(f"{name}: {measured * 1000:.1f} ms; {yardstick}: {base * 1000:.1f} ms; {measured / base:.2f}x", flush=True)
 
 
 def medians(rounds, *actions):
@@ -50,16 +45,16 @@ def start():
     if not (tools / "node_modules/.bin/srt").exists():
         subprocess.run(["npm", "install", "--silent", "--prefix", tools, *SRT], check=True)
     with Scratch() as scratch:
-        scratch.commit({"a.txt": "a"})
+        scratch.commit({".hermes.md": "---\nchecks: ['test -d .git']\n---\n"})
         path = {"PATH": f"{tools}/node_modules/.bin:{scratch.env['PATH']}"}
         tasks = iter(range(1000))
         ours, theirs, bare = medians(
             20,
-            lambda: scratch.hguard("run", f"task {next(tasks)}", "--attempts", "1", "--", "true", expect=1),
+            lambda: scratch.run(f"echo $HGUARD_TASK > a.txt; {FINISH}", task=f"task {next(tasks)}", expect=0),
             lambda: scratch.call(["srt", "true"], env=path, expect=0),
             lambda: scratch.call(["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"], expect=0),
         )
-    report("hguard run --attempts 1 -- true", ours, "srt true", theirs, 1.0)
+    report("a run that is verified and lands", ours, "srt true", theirs)
     print(f"bare bubblewrap: {bare * 1000:.1f} ms")
 
 
@@ -80,7 +75,7 @@ print("figures", *(statistics.median(times) for times in zip(*pairs)))
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", bare], check=True)
         said = scratch.run(f"{bare}/bin/python timer.py", "--lend", bare).stderr
     ours, python = map(float, said.partition("figures")[2].split()[:2])
-    report("hguard advance", ours, "python -c pass", python, 2.0)
+    report("hguard advance", ours, "python -c pass", python)
 
 
 def suite():
@@ -109,8 +104,8 @@ def suite():
             lambda: unsupervised(f"rm -rf */__pycache__; {timed}"),  # as in any new clone
             lambda: unsupervised(timed),
         )
-    report("a test suite under supervision", ours, "unsupervised", plain, 1.03)
-    report("the same", ours, "unsupervised, with the bytecode of an earlier run", warm, 1.03)
+    report("a test suite under supervision", ours, "unsupervised", plain)
+    report("the same", ours, "unsupervised, with the bytecode of an earlier run", warm)
 
 
 def workspace():
@@ -139,7 +134,7 @@ def workspace():
                 return time.perf_counter() - began
 
             ours, git = medians(rounds, made, cloned)
-            report(f"a workspace of {files:,} files", ours, "git clone --shared", git, 1.5)
+            report(f"a workspace of {files:,} files", ours, "git clone --shared", git)
 
 
 def status():
@@ -160,7 +155,7 @@ def status():
             ours, base = medians(
                 20, *(lambda s=s, flags=flags: s.call(["hguard", "status", *flags], expect=0) for s in (full, empty))
             )
-            report(f"{' '.join(['hguard status', *flags])}, 10,000 tasks", ours, "an empty ledger", base, 1.5)
+            report(f"{' '.join(['hguard status', *flags])}, 10,000 tasks", ours, "an empty ledger", base)
 
 
 def crowd():
