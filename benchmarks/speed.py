@@ -79,12 +79,12 @@ print("figures", *(statistics.median(times) for times in zip(*pairs)))
 
 
 def suite():
-    """This repository's tests of the rules, timed by the shell that runs them."""
-    timed = f"TIMEFORMAT=figure=%R; time {sys.executable} -m pytest -q -p no:cacheprovider rules > /dev/null"
+    """Some of this repository's tests of the rules, timed by the shell that runs them."""
+    files = " ".join(f"rules/test_{name}.py" for name in ("procedure", "evidence", "lists", "doubts"))
+    timed = f"TIMEFORMAT=figure=%R; time {sys.executable} -m pytest -q -p no:cacheprovider {files} > /dev/null"
     with Scratch() as scratch:
         for name in ("rules", "support"):
             shutil.copytree(ROOT / "tests" / name, scratch.project / name)
-        (scratch.project / "rules/test_layers.py").unlink()
         scratch.commit(
             {
                 "pytest.ini": "[pytest]\npythonpath = .\naddopts = -k 'not soul'\n",
