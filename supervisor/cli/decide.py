@@ -17,7 +17,7 @@ from ..tasks.undo import undo as undo_task
 from .shared import any_task, complete_task_id, interrupt_on_termination, json_flag, one_task, print_json
 from .status import recovered_project
 
-_force = click.option("--force", is_flag=True, help="Do not check the work together with newer commits.")
+_force = click.option("--force", is_flag=True, help="Skip the recheck, and do not wait for parents or git filters.")
 
 
 @click.command()

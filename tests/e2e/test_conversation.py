@@ -3,7 +3,7 @@
 import pytest
 
 from support.checkers import check, with_checker
-from support.scratch import CALCULATOR, COMMIT, FINISH, FIX, NOTE, PYTEST, STEPS, sop
+from support.scratch import CALCULATOR, COMMIT, FINISH, NOTE, PYTEST, STEPS, sop
 
 SAVE_THE_PROMPT = f'echo "$HGUARD_PROMPT" > prompt.txt; {FINISH}'
 TRIPLE = "sed -i 's/2 \\* a/3 * a/' calc.py; sed -i 's/== 8/== 12/' tests/test_calc.py"
@@ -54,8 +54,8 @@ def test_an_approved_test_that_fails_is_still_a_failure(green):
 
 @pytest.mark.parametrize(("overruled", "code"), [("test_double", 0), ("test_add", 4)])
 def test_the_checker_can_name_a_test_that_the_task_overrules(green, overruled, code):
-    specify = f"""hguard require 'It triples' --quote triple --run 'python3 -c "import calc; assert calc.double(5) == 15"'
-        hguard obsolete {overruled} --quote triple"""
+    test = 'python3 -c "import calc; assert calc.double(5) == 15"'
+    specify = f"hguard require 'It triples' --quote triple --run '{test}'; hguard obsolete {overruled} --quote triple"
     check(with_checker(green, specify), f"{TRIPLE}; {FINISH}", task="Make double triple", expect=code)
 
 

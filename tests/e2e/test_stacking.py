@@ -51,7 +51,7 @@ def test_a_branch_that_is_red_with_main_is_refused_unless_forced(scratch):
 
 
 def test_a_conflict_goes_back_to_the_agent_once(notes):
-    first = "echo mine >> notes.txt; git commit -qam mine; echo waiting; read -t 1; until [ -e $HOME/go ]; do sleep .1; done"
+    first = "echo mine >> notes.txt; echo waiting; until [ -e $HOME/go ]; do sleep .1; done"
     again = "git merge hguard/T-001; printf 'one\\ntheirs\\nmine\\n' > notes.txt"
     script = f'if grep -q "could not land" <<< "$HGUARD_PROMPT"; then {again}; else {first}; fi; {FINISH}'
     process = notes.start(script, "--onto=night")
