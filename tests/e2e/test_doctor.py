@@ -55,7 +55,7 @@ def test_the_backend_that_a_run_would_choose_must_be_the_one_that_works(notes):
 def test_a_cancelled_doctor_leaves_nothing_behind(scratch):
     scratch.commit({".hermes.md": sop("sleep 60")})
     process = scratch.background("doctor")
-    wait_for(lambda: any(found.name() == "sleep" for found in scratch.processes()))
+    wait_for(lambda: scratch.running("sleep"))
     process.terminate()
     assert (process.wait(), os.listdir(scratch.state / "projects")) == (130, [])
 

@@ -44,14 +44,14 @@ def test_the_record_and_the_project_stay_unwritable_and_no_process_is_left(notes
     said = notes.run(script, expect=1).stderr
     assert said.count("found") == 5 and "changed /" not in said
     assert [(file.read_bytes(), file.stat().st_ctime_ns) for file in files] == before
-    assert not [process for process in notes.processes() if process.name() == "sleep"]
+    assert not notes.running("sleep")
 
 
 def test_killing_the_supervisor_ends_the_agent(notes):
     supervisor = notes.start(f"{NOTE}; setsid sleep 600 & trap '' HUP; echo ready; sleep 600")
-    wait_for(lambda: sum(process.name() == "sleep" for process in notes.processes()) == 2)
+    wait_for(lambda: notes.running("sleep") == 2)
     supervisor.kill()
-    wait_for(lambda: not any(process.name() == "sleep" for process in notes.processes()))
+    wait_for(lambda: not notes.running("sleep"))
 
 
 @pytest.mark.parametrize("module", ["src/answer.py", "answer.py"], ids=["by a .pth file", "by an import hook"])

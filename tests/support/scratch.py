@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -199,6 +200,14 @@ class Scratch:
             except (psutil.Error, OSError):
                 continue
         return found
+
+    def running(self, program):
+        """How many of those processes have that name."""
+        count = 0
+        for process in self.processes():
+            with suppress(psutil.Error):
+                count += process.name() == program
+        return count
 
     def use(self, *programs):
         """Put programs of this machine on the scratch's PATH."""

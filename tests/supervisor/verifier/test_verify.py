@@ -24,16 +24,16 @@ def runs(parts):
 @pytest.mark.parametrize(
     ("script", "outcome", "ran"),
     [
-        ("echo work > a", "verified", ["base", "change"]),
-        ("echo x > wrong-1", "failed", ["base", "change"]),
-        ("echo x > wrong-1; : > tests/test_1.sh", "needs-review", ["base", "change", "base-tests"]),
-        ("echo x > a; echo 'test -e a' > tests/test_2.sh", "verified", ["base", "change", "base-tests", "new-tests"]),
+        ("echo work > a", "verified", "base change"),
+        ("echo x > wrong-1", "failed", "base change"),
+        ("echo x > wrong-1; : > tests/test_1.sh", "needs-review", "base change base-tests witness"),
+        ("echo x > a; echo 'test -e a' > tests/test_2.sh", "verified", "base change base-tests witness change witness"),
     ],
 )
 def test_a_commit_gets_the_runs_that_it_needs(scratch, new_task, script, outcome, ran):
     shell_project(scratch)
     parts = new_task()
-    assert (judged(parts, script).outcome, runs(parts)) == (outcome, ran)
+    assert (judged(parts, script).outcome, runs(parts)) == (outcome, ran.split())
 
 
 def test_the_evidence_has_the_files_and_the_figures_before_and_after(scratch, new_task):
