@@ -96,6 +96,10 @@ class Delivery:
         """Bring the branch that this task was the last to land on into the user's own."""
         git, landed = self._repository.git, self._journal.all(events.Applied)
         with locked(self._repository.lock):
+            if not git.succeeds("rev-parse", "--verify", f"refs/heads/{branch}"):
+                if self.was_merged_by_hand():
+                    return "the project holds the work"
+                raise Blocked(f"it is gone. To make it again: git branch {branch} {(landed[-1].commit or '')[:12]}")
             self._onto, state, tip = None, self._repository.state(), git("rev-parse", f"refs/heads/{branch}")
             if state.branch == branch:
                 raise Blocked(f"{branch} is checked out. Check out the branch that it is to join")
@@ -112,6 +116,13 @@ class Delivery:
             if undone:  # the branch has landed, and this task's work still has not
                 self._journal.record(undone)
             return how
+
+    def was_merged_by_hand(self) -> bool:
+        """The work landed on another branch, and the user's own holds it all the same."""
+        applied = self._journal.last(events.Applied)
+        return bool(
+            self._onto and applied and applied.commit and self._repository.git.is_ancestor(applied.commit, "HEAD")
+        )
 
     def deliver_results(self) -> list[str]:
         """Those in an ignored output_dir, which no branch could take."""

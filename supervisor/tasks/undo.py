@@ -1,6 +1,6 @@
 """Taking a task's landed work back."""
 
-from ...rules.events import Applied
+from ...rules.events import Applied, Merged
 from ...rules.task import Task
 from ...rules.text import listing
 from ..base.errors import HguardError
@@ -20,6 +20,8 @@ def undo(project: Project, task_id: str) -> str:
         if not task.applied:
             state = "is undone already" if task.undone else "has not landed, so there is nothing to undo"
             raise HguardError(f"{task.id} {state}. See: hguard status {task.id}")
+        if task.onto and delivery_of(project, journal).was_merged_by_hand():
+            journal.record(Merged(task.onto))
         later = _built_on(project, task)
         those = f" {listing(later)} built on it." if later else ""
         try:

@@ -103,6 +103,20 @@ def test_undo_keeps_the_users_uncommitted_work_and_restores_an_ignored_result(sc
     )
     scratch.write({"out/report": "the old one", "other": "mine"})
     scratch.run(f"{NOTE}; mkdir -p out; echo new > out/report; {FINISH}", expect=0)
+    scratch.hguard("apply", expect=0)  # the tree is not clean
     assert (scratch.read("out/report"), scratch.read("notes.txt")) == ("new\n", "one\nmore\n")
     scratch.hguard("undo", "T-001", expect=0)
     assert [scratch.read(name) for name in ("out/report", "notes.txt", "other")] == ["the old one", "one\n", "mine"]
+
+
+def test_a_branch_that_was_merged_or_deleted_by_hand(notes):
+    for name in "ab":
+        stack(notes, name)
+    tip = notes.git("rev-parse", "night")
+    notes.git("branch", "-D", "night")
+    assert f"git branch night {tip[:12]}" in notes.hguard("apply", "night", expect=1).stderr
+    notes.git("merge", "-q", tip)
+    notes.hguard("undo", "T-001", expect=0)
+    assert (files(notes, "main"), notes.git("branch", "--list", "night")) == ({"b"}, "")
+    assert "holds the work" in notes.hguard("apply", "night", expect=0).stdout
+    assert "hguard apply" not in notes.hguard("report", expect=0).stdout
