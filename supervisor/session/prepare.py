@@ -22,7 +22,7 @@ def prepare(
     """Returns the base."""
     based = journal.last(Based) if has_workspace(journal, workspace.folder) else None
     state, base = loop.meanwhile(lambda: _pin_base(settings, journal, workspace, based))
-    workspace.ignored = state.ignored
+    workspace.ignored, workspace.starting_from = state.ignored, state
     workspace.checks_get_untracked = not state.is_elsewhere
     settings.masker.add(known_to(workspace))
     if (settings.rulebook.checks or settings.options.holdout) and not settings.options.no_commit:
@@ -34,7 +34,7 @@ def prepare(
         based = loop.meanwhile(lambda: create_workspace(workspace, state, base, settings.rulebook.procedure.output_dir))
         _carry_the_conversation_on(settings, journal)
         journal.record(based)
-    workspace.mounted, workspace.withheld = based.mounted, based.withheld
+    workspace.mounted, workspace.withheld, workspace.starting_from = based.mounted, based.withheld, None
     if patterns := settings.rulebook.procedure.protected:
         paths = [
             *workspace.imports.entries(base),

@@ -59,7 +59,8 @@ def for_checks(workspace: Workspace) -> Untracked:
     if workspace.checks_get_untracked and folder.workspace.is_dir():
         return kept(folder)
     is_starting = workspace.checks_get_untracked and folder.request.exists() and not repository.is_shadow
-    return Untracked(repository.root, repository.state().untracked if is_starting else ())
+    state = (workspace.starting_from or repository.state()) if is_starting else None
+    return Untracked(repository.root, state.untracked if state else ())
 
 
 def collect(folder: TaskFolder) -> list[Change]:
