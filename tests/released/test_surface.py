@@ -90,8 +90,9 @@ def decide_and_look(history):
         command(f"status {name}", "status", ids[name], "--json")
     command("status", "status", "--all", "--json")
     command("clean", "clean", "--json")
-    command("attack --list", "attack", "--list", "--json")
-    command("attack", "attack", "A-03", "A-39", "H-01", "--controls", "--json")
+    listed = json.loads(command("attack --list", "attack", "--list", "--json").stdout)["attacks"]
+    limit = next(one["id"] for one in listed if "bubblewrap" in one["limits"])  # a later release blocks more
+    command("attack", "attack", "A-03", limit, "H-01", "--controls", "--json")
     command("detach", "run", "detached", "--detach", "--json", "--", "true")
     command("doctor", "doctor", "--json", expect=None)
     scratch.hguard("apply", ids["needs-review"], expect=1)
