@@ -91,7 +91,7 @@ def decide_and_look(history):
     command("status", "status", "--all", "--json")
     command("clean", "clean", "--json")
     listed = json.loads(command("attack --list", "attack", "--list", "--json").stdout)["attacks"]
-    limit = next(one["id"] for one in listed if "bubblewrap" in one["limits"])  # a later release blocks more
+    limit = next(one["id"] for one in listed if "everywhere" in one["limits"])  # a later release blocks more
     command("attack", "attack", "A-03", limit, "H-01", "--controls", "--json")
     command("detach", "run", "detached", "--detach", "--json", "--", "true")
     command("doctor", "doctor", "--json", expect=None)
