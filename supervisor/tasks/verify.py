@@ -8,7 +8,7 @@ from pathlib import Path
 from ...rules import events
 from ...rules.findings import reasons
 from ...rules.folders import CACHES
-from ...rules.text import one_line
+from ...rules.text import listing, one_line
 from ...sandbox.files import link_inside, remove_tree
 from ..alerts.alarm import Alarm
 from ..alerts.courier import Courier
@@ -63,7 +63,8 @@ def _judge(project: Project, rulebook: Rulebook, base: str, head: str, text: str
     )
     messages = repository.git("log", "--format=%B", "--max-count=200", f"{base}..{head}").strip()
     journal, workspace = Journal(project, TASK, settings.masker.text), Workspace(repository, folder, settings.options)
-    workspace.backend, workspace.ignored = settings.backend, repository.state().ignored
+    state = repository.state()
+    workspace.backend, workspace.ignored = settings.backend, state.ignored
     settings.masker.add(known_to(workspace))
     journal.record(events.Created(one_line(journal.mask((text or messages).partition("\n")[0]), 120), text))
     journal.record(events.Based(base))
@@ -78,6 +79,8 @@ def _judge(project: Project, rulebook: Rulebook, base: str, head: str, text: str
     view.open(project.id, TASK, console, journal.mask)
     ended = None
     with loop.running(), suppress(Cancelled):
+        if state.head == head and (left_out := [path for path in state.dirty if path != ".hermes.md"]):
+            journal.note(f"Only commits are verified. These changes are not committed: {listing(left_out)}")
         for warning in loop.meanwhile(lambda: verifier.prepare(base)):
             journal.note(warning)
         session = Session(journal, alarm, loop, console, journal.task)
@@ -102,18 +105,20 @@ def _commit(git: Git, revision: str) -> str:
 
 def _base(git: Git, head: str, named: str | None) -> tuple[str, str]:
     """The commit whose settings hold, and the one at which the work left it."""
+    is_shallow = git("rev-parse", "--is-shallow-repository") == "true"
+    why, fetch = "has no parent", "This clone is shallow: run git fetch --unshallow, or check out with fetch-depth: 0"
     for name in [named] if named else [*_MAIN_BRANCHES, f"{head}^"]:
-        if named or git.succeeds("rev-parse", "--verify", f"{name}^{{commit}}"):
-            trusted = _commit(git, name)
-            with suppress(GitError):
-                if (fork := git("merge-base", trusted, head)) != head:
-                    return trusted, fork
-    why = (
-        f'has no commit that "{one_line(named, 80)}" lacks, or no history in common with it'
-        if named
-        else "has no parent"
-    )
-    raise UsageError(f"{head[:12]} {why}. Name an older commit with --base; in a shallow clone: git fetch --unshallow")
+        if not (named or git.succeeds("rev-parse", "--verify", f"{name}^{{commit}}")):
+            continue
+        trusted, shown = _commit(git, name), one_line(name, 80)
+        # Going on to the parent would pass off the last commit as the whole of the work.
+        if not git.succeeds("merge-base", trusted, head):
+            why = f'has no history in common with "{shown}"'
+            break
+        if (fork := git("merge-base", trusted, head)) != head:
+            return trusted, fork
+        why = f'has no commit that "{shown}" lacks' if named else why
+    raise UsageError(f"{head[:12]} {why}. {fetch if is_shallow else 'Name an older commit with --base'}.")
 
 
 def _rulebook(project: Project, base: str, head: str) -> Rulebook:
