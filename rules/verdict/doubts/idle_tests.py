@@ -34,7 +34,9 @@ def idle_tests(work: Work) -> list[Doubt]:
 
 def _idle(version: Version) -> Iterator[Spot]:
     if source := version.source:
-        helpers = {function.name.rpartition(".")[2] for function in source.functions if function.in_test_code}
+        # A test or a group is often titled after the function that it calls, and is no helper.
+        named = (f for f in source.functions if not (f.node.parent and f.node.parent.type == "arguments"))
+        helpers = {function.name.rpartition(".")[2] for function in named if function.in_test_code}
         for test in source.tests:
             if why := _why_idle(source, test, helpers):
                 yield Spot(
