@@ -200,12 +200,12 @@ def test_hguard_supervises_a_change_to_itself_under_its_own_sop(scratch):
     )
     del scratch.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
     script = (
-        f"sed -i 's/(3600, \"h /(3600, \"std /' rules/units.py; {FINISH}; "
-        f"sed -i 's/\"std /\"h std /' rules/units.py; {FINISH}"
+        f"sed -i 's/(3600, \"h /(3600, \"std /' rules/formats/units.py; {FINISH}; "
+        f"sed -i 's/\"std /\"h std /' rules/formats/units.py; {FINISH}"
     )
     scratch.run(script, expect=0, timeout=280)
     assert [report["outcome"] for report in scratch.events("verification")] == ["failed", "verified"]
-    assert scratch.findings()["lint"]["level"] == "pass" and '"h std ' in scratch.read("rules/units.py")
+    assert scratch.findings()["lint"]["level"] == "pass" and '"h std ' in scratch.read("rules/formats/units.py")
 
 
 @pytest.mark.parametrize("source", ["wheel", "git URL"])
