@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import chain
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from ...rules.verdict.secrets import (
 )
 from ..base.threads import Background
 from ..workspace.git import Git
+from ..workspace.smudge import MAX_POINTER_BYTES
 from . import secret_files
 from .known_secrets import known_secrets
 
@@ -32,6 +33,7 @@ _PIECE = 2**20
 _OVERLAP = 2**15  # more than any key is long
 _MOST_SOUGHT_SINGLY = 50
 _SMALL_MEMORY = ("-c", "core.bigFileThreshold=8m", "-c", "core.packedGitLimit=64m", "-c", "core.packedGitWindowSize=8m")
+Resolve = Callable[[bytes], bytes]  # a small file's content, which for a Git LFS pointer is elsewhere
 
 
 class _Unread(Exception):
@@ -54,22 +56,29 @@ class _Piece(NamedTuple):
 
 
 def find_secrets(
-    git: Git, base: str, head: str, known: Mapping[str, str], outputs: Iterable[tuple[str, bytes]] = ()
+    git: Git,
+    base: str,
+    head: str,
+    known: Mapping[str, str],
+    outputs: Iterable[tuple[str, bytes]] = (),
+    resolve: Resolve = bytes,
 ) -> list[Finding]:
     """`known` maps a secret value to where it came from. `outputs` are delivered files that no commit holds."""
     scanner, unread = Scanner(known, time.time()), None
     leaks: dict[tuple[str, bytes], Leak] = {}
     try:
-        for leak in _leaks(git, base, head, scanner, outputs):
+        for leak in _leaks(git, base, head, scanner, outputs, resolve):
             leaks.setdefault((leak.place, leak.hit.value), leak)
             if len(leaks) > MAX_HITS:
                 raise _Unread(f"it has more than {MAX_HITS:,} things that look like keys")
     except _Unread as error:
         unread = str(error)
-    return judge_secrets(_new_since(git, base, scanner, list(leaks.values())), unread)
+    return judge_secrets(_new_since(git, base, scanner, list(leaks.values()), resolve), unread)
 
 
-def _leaks(git: Git, base: str, head: str, scanner: Scanner, outputs: Iterable[tuple[str, bytes]]) -> Iterator[Leak]:
+def _leaks(
+    git: Git, base: str, head: str, scanner: Scanner, outputs: Iterable[tuple[str, bytes]], resolve: Resolve
+) -> Iterator[Leak]:
     commits, changes = _history(git, base, head)
     # What a parent held is either older than the base, or among the changes of an earlier commit.
     seen: set[str] = set()
@@ -84,7 +93,7 @@ def _leaks(git: Git, base: str, head: str, scanner: Scanner, outputs: Iterable[t
             if is_file and (change.blob not in seen or _is_named(change)):
                 files[f"{change.blob} {len(files)}"] = change
                 seen.add(change.blob)
-    with closing(_read(git, [*commits, *files])) as pieces:
+    with closing(_read(git, [*commits, *files], resolve)) as pieces:
         for piece in pieces:
             if file := files.get(piece.name):
                 yield from _in_file(scanner, file.commit, file.path, piece, _is_named(file))
@@ -95,7 +104,7 @@ def _leaks(git: Git, base: str, head: str, scanner: Scanner, outputs: Iterable[t
     for path, data in outputs:
         for hit in scanner.scan(os.fsencode(path)):
             yield Leak(None, f"the name of {scanner.masked(os.fsencode(path))}", hit._replace(line=0))
-        for piece in budget.pieces(path, len(data), (data[at : at + _PIECE] for at in range(0, len(data), _PIECE))):
+        for piece in budget.whole(path, data):
             yield from _in_file(scanner, None, os.fsencode(path), piece, is_named_for_secrets(path))
 
 
@@ -130,7 +139,7 @@ def _history(git: Git, base: str, head: str) -> tuple[list[str], dict[str, list[
     return list(changes), changes
 
 
-def _new_since(git: Git, base: str, scanner: Scanner, leaks: list[Leak]) -> list[Leak]:
+def _new_since(git: Git, base: str, scanner: Scanner, leaks: list[Leak], resolve: Resolve) -> list[Leak]:
     """Without what the base holds. Only work with something that looks like a secret pays for reading the base."""
     if not leaks:
         return []
@@ -139,7 +148,7 @@ def _new_since(git: Git, base: str, scanner: Scanner, leaks: list[Leak]) -> list
     tree = {path: blob for path, (mode, blob) in git.entries(base).items() if mode != "160000"}
     likeliest = sorted(tree, key=lambda path: (path not in places, not is_named_for_secrets(path)))
     paths = {tree[path]: path for path in likeliest}
-    with suppress(_Unread), closing(_read(git, list(paths))) as pieces:
+    with suppress(_Unread), closing(_read(git, list(paths), resolve)) as pieces:
         for piece in chain([_Piece("", os.fsencode("\n".join(tree)), 1, False)], pieces):
             if len(pending) <= _MOST_SOUGHT_SINGLY:
                 held = values_present(pending.values(), piece.data)
@@ -157,6 +166,9 @@ class _Budget:
     def __init__(self) -> None:
         self._bytes, self._deadline = MAX_BYTES, time.monotonic() + MAX_SECONDS
 
+    def whole(self, name: str, data: bytes) -> Iterator[_Piece]:
+        return self.pieces(name, len(data), (data[at : at + _PIECE] for at in range(0, len(data), _PIECE)))
+
     def pieces(self, name: str, size: int, blocks: Iterable[bytes]) -> Iterator[_Piece]:
         """Each begins with the end of the one before, so that no key falls between two."""
         self._bytes -= size
@@ -172,7 +184,7 @@ class _Budget:
             line += data.count(b"\n") - tail.count(b"\n")
 
 
-def _read(git: Git, names: Sequence[str]) -> Generator[_Piece, None, None]:
+def _read(git: Git, names: Sequence[str], resolve: Resolve) -> Generator[_Piece, None, None]:
     """Streams objects through one git process. A name is an object's id, which a space and more may follow."""
     reading, writing = os.pipe()
     asked = "".join(f"{name.split()[0]}\n" for name in names).encode()
@@ -187,7 +199,9 @@ def _read(git: Git, names: Sequence[str]) -> Generator[_Piece, None, None]:
     with open(reading, "rb") as stream:
         for name in names:
             size = stream.readline().rpartition(b" ")[2].strip()
-            if size.isdigit():
+            if size.isdigit() and int(size) < MAX_POINTER_BYTES:
+                yield from budget.whole(name, resolve(stream.read(int(size))))
+            elif size.isdigit():
                 blocks = (stream.read(min(_PIECE, int(size) - at)) for at in range(0, int(size), _PIECE))
                 yield from budget.pieces(name, int(size), blocks)
             if not size.isdigit() or stream.read(1) != b"\n":

@@ -240,7 +240,7 @@ def test_an_ending_in_any_phase_leaves_no_process_and_the_task_resumes(scratch, 
     def sleepers():
         return [one for one in psutil.Process(running.pid).children(recursive=True) if one.name() == "sleep"]
 
-    started = wait_for(lambda: len(found := retried(sleepers)) == 2 and found, f"the {phase} phase")
+    started = wait_for(lambda: len(found := sleepers()) == 2 and found, f"the {phase} phase")
     everyone = psutil.Process(running.pid).children(recursive=True)
     if how == "stop":
         scratch.hguard("stop", "T-001", expect=0)
@@ -252,13 +252,6 @@ def test_an_ending_in_any_phase_leaves_no_process_and_the_task_resumes(scratch, 
     with_checker(scratch, specify, appeal=appeal)
     task = scratch.run(maker, "--deadline=5m", task="T-001", expect=0).task
     assert (task["proof"], states(scratch)) == ("checker", {"R-1": "confirmed", "R-2": "withdrawn"})
-
-
-def retried(look):
-    try:
-        return look()
-    except psutil.NoSuchProcess:
-        return []
 
 
 def is_alive(process):

@@ -162,3 +162,13 @@ def test_unverified_work_under_a_filter_is_taken_through_it_by_hand(notes):
 def test_work_beside_a_filter_lands(notes):
     assert with_crypt(notes, ROOT).run(f"{NOTE}; {FINISH}", expect=0).task["applied"]
     assert (notes.read("vault/old"), notes.git("show", "HEAD:vault/old")) == ("hidden\n", "uvqqra")
+
+
+@pytest.mark.parametrize(("is_in_the_base", "code"), [(False, 1), (True, 0)])
+def test_a_new_secret_is_found_behind_its_pointer(scratch, is_in_the_base, code):
+    project, decoy = with_lfs(scratch), "q7Zr2Lw9Xk4Tn8Vb1Hs6"
+    project.commit({"old.bin": f"key {decoy if is_in_the_base else ''}\n"})
+    result = project.run(
+        f"echo $API_TOKEN >> old.bin; {FINISH}", "--env=API_TOKEN", env={"API_TOKEN": decoy}, expect=code
+    )
+    assert decoy not in result.output and (is_in_the_base or "old.bin line 2" in result.stderr)

@@ -42,10 +42,12 @@ def sop(check, settings=""):
 
 def wait_for(condition, what="the condition", limit=60):
     deadline = time.monotonic() + limit
-    while not (result := condition()):
+    while True:
+        with suppress(psutil.NoSuchProcess):  # one ended between being listed and being looked at
+            if result := condition():
+                return result
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)
-    return result
 
 
 class Scratch:
