@@ -255,4 +255,7 @@ def test_an_ending_in_any_phase_leaves_no_process_and_the_task_resumes(scratch, 
 
 
 def is_alive(process):
-    return retried(lambda: process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
