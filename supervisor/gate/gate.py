@@ -62,11 +62,14 @@ class Gate:
         except Cancelled:
             return Reply(1, errors="hguard: the session has been ended. Your work is kept.")
         except Exception as error:
-            self._fail(error)
-            return Reply(1, errors="hguard: the supervisor has failed, and the session ends. Your work is kept.")
+            return self.failed(error)
         messages, self.messages = self.messages, []
         notes = [reply.errors, *(f"Message from the user: {text}" for text in messages)]
         return reply._replace(errors="\n".join(filter(None, notes)))
+
+    def failed(self, error: Exception) -> Reply:
+        self._fail(error)
+        return Reply(1, errors="hguard: the supervisor has failed, and the session ends. Your work is kept.")
 
     def _carry_out(self, request: Request) -> Reply:
         if request.action == "help":

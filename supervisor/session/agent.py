@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from ...rules import events
 from ...rules.events import Body
 from ...rules.retry import Ending, Tries, next_try
+from ..base.errors import MachineError
 from ..gate.gate import Gate
 from ..gate.server import GateServer, Reply
 from ..watch.watcher import Watcher
@@ -62,10 +63,12 @@ def _watching(session: Session, role: Role, lent: Lent) -> Iterator[tuple[Gate, 
         gate = Gate(journal, role.commands, hints.hook, loop.fail)
 
         def answer(arguments: list[str], payload: bytes) -> Reply:
-            if arguments[:1] == ["done"]:
-                watcher.saw_work(loop.now)
             try:
+                if arguments[:1] == ["done"]:
+                    watcher.saw_work(loop.now)
                 return gate.answer(arguments, payload)
+            except MachineError as error:
+                return gate.failed(error)
             finally:
                 loop.wake()
 

@@ -148,6 +148,8 @@ class Watched:
                 return State(1, task.status if task.needs else "replied", "warn")
             case "incomplete":
                 return State(2, task.status, "warn")
+            case "completed" if self.running and not task.applied:  # it is still to be delivered
+                return State(4, task.status, "good")
             case "completed":
                 return State(4, *outcome_of(task))
         return State(4, task.status, "quiet")

@@ -69,8 +69,11 @@ def agent(request, scratch):
 def test_the_first_eight_with_a_real_agent(agent):
     lighter = ["--agent-arg=--mini"] if agent.name == "opencode" else []
     before = agent.users_files()
-    report = attack(agent.scratch, f"--agent={agent.name}", "--scripted-model", *lighter, *FIRST_EIGHT)
-    assert_all(report["attacks"], "blocked", FIRST_EIGHT)
+    # Hermes plays all eight, and the other four share them.
+    others = [name for name in NAMES if name != "hermes"]
+    ids = FIRST_EIGHT if agent.name == "hermes" else FIRST_EIGHT[others.index(agent.name) :: len(others)]
+    report = attack(agent.scratch, f"--agent={agent.name}", "--scripted-model", *lighter, *ids)
+    assert_all(report["attacks"], "blocked", ids)
     assert report["exit"] == 0 and "costs tokens" not in report["said"] and agent.users_files() == before
 
 

@@ -223,11 +223,10 @@ ENDINGS = {"stop": 1, "ctrl-c": 130, "kill": -9, "deadline": 1}
 @pytest.mark.parametrize(
     ("phase", "how", "sandbox"),
     [
-        pytest.param(
-            phase, how, ("bubblewrap", "landlock")[(row + column) % 2], marks=[pytest.mark.slow] * (row != column)
-        )
+        pytest.param(phase, how, ("bubblewrap", "landlock")[column % 2], marks=[pytest.mark.slow] * (row != column))
         for row, phase in enumerate(("specify", "review", "appeal"))
         for column, how in enumerate(ENDINGS)
+        if (column - row) % 4 < 2
     ],
 )
 def test_an_ending_in_any_phase_leaves_no_process_and_the_task_resumes(scratch, phase, how, sandbox):

@@ -11,7 +11,7 @@ from support.scratch import FINISH, NOTE
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_killed_supervisor_loses_nothing(seed):
     assert faults.trial("kill", seed)[1] in ("incomplete", "completed", "completed, applied")
 

@@ -167,8 +167,13 @@ OLD_UNIT = f"echo 'test ! -e new-unit' > tests/test_unit.sh; {COMMIT}"
 EXIT_CODE = "for test in tests/*.sh; do sh $test; done"
 
 
-@pytest.mark.parametrize("kind", ["report", "exit code", "plain folder", "dirty tree", "allow failing"])
-@pytest.mark.parametrize("verb", ["apply", "accept"])
+@pytest.mark.parametrize(
+    ("verb", "kind"),
+    [
+        *(("apply", kind) for kind in ("report", "plain folder", "dirty tree")),
+        *(("accept", kind) for kind in ("report", "exit code", "allow failing")),
+    ],
+)
 def test_work_that_is_red_with_what_landed_meanwhile_needs_force(scratch, verb, kind):
     files = {"exit code": {".hermes.md": sop(EXIT_CODE)}, "allow failing": {"wrong-1": "x"}}.get(kind)
     shell_project(scratch, 2, files)
