@@ -148,7 +148,7 @@ class Watched:
                 return State(1, task.status if task.needs else "replied", "warn")
             case "incomplete":
                 return State(2, task.status, "warn")
-            case "completed" if self.running and not task.applied:  # it is still to be delivered
+            case "completed" if not (task.branch or task.applied or task.undone or task.after):  # not yet delivered
                 return State(4, task.status, "good")
             case "completed":
                 return State(4, *outcome_of(task))

@@ -183,6 +183,9 @@ def uv(*arguments):
 
 def test_hguard_supervises_a_change_to_itself_under_its_own_sop(scratch):
     copy_of_this_repository(scratch)
+    scratch.sh(
+        "find tests/rules -name 'test_*.py' ! -name test_procedure.py -delete; git commit -qam 'A shorter suite'"
+    )
     venv = scratch.project / ".venv"
     uv("venv", "--python", sys.executable, venv)
     uv(
