@@ -242,9 +242,11 @@ class Repository:
 
 
 def _keeps_own_state(root: Path) -> bool:
-    """A STATE.md that is neither hguard's nor a table of tasks is a file of the project's like any other."""
+    """A tracked STATE.md that is neither hguard's nor a table of tasks is a file of the project's like any other."""
     file = root / "STATE.md"
     if file.is_symlink() or not file.is_file() or marked_id(root, (file.name,)):
+        return False
+    if has_git(root) and not Git(root).succeeds("ls-files", "--error-unmatch", file.name):
         return False
     try:
         return not parse_kept_state(read_text(file, file.name, 2**22) or "")
