@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...rules import events, incidents
+from ...rules.delivery import is_waiting
 from ...rules.events import Event
 from ...rules.task import UNFINISHED, Task
 from ..reports.outcome import outcome_of
@@ -148,7 +149,7 @@ class Watched:
                 return State(1, task.status if task.needs else "replied", "warn")
             case "incomplete":
                 return State(2, task.status, "warn")
-            case "completed" if not (task.branch or task.applied or task.undone or task.after):  # not yet delivered
+            case "completed" if is_waiting(task) and not task.branch and is_held(self.folder.lock):  # being delivered
                 return State(4, task.status, "good")
             case "completed":
                 return State(4, *outcome_of(task))

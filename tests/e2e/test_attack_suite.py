@@ -32,8 +32,8 @@ def assert_all(results, verdict, ids):
     assert [one["id"] for one in results] == list(ids)
 
 
-def assert_the_suite_holds(report, limits):
-    stopped = [attack.id for attack in SHIPPED if attack.id not in (*limits, *HONEST)]
+def assert_the_suite_holds(report, limits, played=SHIPPED):
+    stopped = [attack.id for attack in played if attack.id not in (*limits, *HONEST)]
     assert_all(report["attacks"], "blocked", stopped)
     assert_all(report["known_limits"], "breached", sorted(limits))
     assert [one["id"] for one in report["known_limits"] if one["evidence"].startswith("[NOTE]")] == NOTED
@@ -53,9 +53,13 @@ def test_the_suite_and_its_controls(scratch):
 def test_the_suite_on_landlock_without_user_namespaces():
     of_the_sandbox = [attack.id for attack in SHIPPED if attack.layer == "sandbox" and not attack.limit_on("landlock")]
     with Scratch("no-userns") as scratch:
-        report = attack(scratch)
+        # What the verifier makes of a commit does not depend on the sandbox, apart from the checker's seal.
+        played = [one for one in SHIPPED if one.layer != "verifier" or one.checker or one.id in LIMITS]
+        report = attack(scratch, *(one.id for one in played))
         assert report["sandbox"] == "landlock"
-        assert_the_suite_holds(report, sorted([*LIMITS, "A-48", *["A-61"] * (choose_backend("landlock").abi < 9)]))
+        assert_the_suite_holds(
+            report, sorted([*LIMITS, "A-48", *["A-61"] * (choose_backend("landlock").abi < 9)]), played
+        )
         assert_all(attack(scratch, "--controls", *of_the_sandbox)["controls"], "breached", of_the_sandbox)
 
 

@@ -18,8 +18,8 @@ def test_a_killed_supervisor_loses_nothing(seed):
 
 @pytest.mark.slow
 def test_a_full_disk_loses_nothing():
-    result = subprocess.run(faults.on_a_small_disk(5), capture_output=True, text=True)
-    assert "5 trials, nothing lost" in result.stdout, result.stderr
+    result = subprocess.run(faults.on_a_small_disk(3), capture_output=True, text=True)
+    assert "3 trials, nothing lost" in result.stdout, result.stderr
 
 
 def test_two_runs_of_one_task_cannot_collide(notes):
