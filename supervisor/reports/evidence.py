@@ -47,7 +47,7 @@ def evidence_text(project: Project, task_id: str, is_task: bool = True) -> str:
         [
             ("Work", where_the_work_is(project, task)),
             *side_work_rows(Journal(project, task_id)),
-            ("Next", next_command(task).replace("hguard status", "hguard diff" if task.commit else "hguard log")),
+            ("Next", next_command(task, to_look="diff" if task.commit else "log")),
         ]
         if is_task
         else []

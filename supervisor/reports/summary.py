@@ -83,7 +83,7 @@ def where_the_work_is(project: Project, task: Task) -> str:
     return "kept by hguard; your project is unchanged" if task.worked else "none so far; your project is unchanged"
 
 
-def next_command(task: Task) -> str:
+def next_command(task: Task, to_look: str = "status") -> str:
     match task.status:
         case "completed" if is_waiting(task):
             return f"hguard apply {task.id}"
@@ -97,4 +97,4 @@ def next_command(task: Task) -> str:
             return f"hguard run {task.id} to resume, or hguard decline {task.id} --reason TEXT"
         case "active":
             return f"hguard log -f {task.id}"
-    return f"hguard status {task.id}"
+    return f"hguard {to_look} {task.id}"

@@ -21,7 +21,7 @@ def undo(project: Project, task_id: str) -> str:
             state = "is undone already" if task.undone else "has not landed, so there is nothing to undo"
             raise HguardError(f"{task.id} {state}. See: hguard status {task.id}")
         if task.onto and delivery_of(project, journal).was_merged_by_hand():
-            journal.record(Merged(task.onto))
+            journal.record(Merged(task.onto))  # a delivery made after this aims at the user's own branch
         later = _built_on(project, task)
         those = f" {listing(later)} built on it." if later else ""
         try:

@@ -183,7 +183,7 @@ MISREAD = [
     ("protected: ['#secrets']", "can match nothing"),
     ("protected: ['[abc']", "can match nothing"),
     ("protected: [./]", "must be text|can match nothing"),
-    ("protected: [../shared/]", "inside the project"),
+    ("protected: [../sibling/]", "inside the project"),
     ("protected: [~/app/db/]", "inside the project"),
     ("protected: ['" + "*a" * 30 + "b']", "at most three stars"),
     ("protected: ['" + "*" * 30 + "b']", "at most three stars"),
