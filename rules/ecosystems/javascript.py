@@ -5,8 +5,9 @@ import posixpath
 import re
 from typing import Any
 
-from .base import Ecosystem, Files, Setup
+from .base import Ecosystem, Files
 from .grammar import Grammar, types
+from .installing.javascript import install
 from .manifests import UNREADABLE, merge_tables
 from .probes import Body, Probes, Way, in_braces
 
@@ -57,19 +58,6 @@ def _offers_runner(package: dict[str, Any]) -> bool:
     # A lone program takes the package's name, less its scope.
     names = programs if isinstance(programs, dict) else [package.get("name", "")] if programs else []
     return package.get("name") in _RUNNERS or any(posixpath.basename(name) in _RUNNERS for name in names)
-
-
-def _install(setup: Setup) -> list[str]:
-    package = "" if setup.checkout.is_link("package.json") else setup.checkout.text("package.json")
-    is_installed = setup.root.exists("node_modules") and not setup.needs.node
-    if is_installed or not re.search('ependencies"|"workspaces"', package):
-        return []
-    commands = {
-        "pnpm": "pnpm install --no-frozen-lockfile",
-        "yarn": "YARN_ENABLE_IMMUTABLE_INSTALLS=false yarn install",
-        "npm": "npm install --no-audit --no-fund --prefer-offline",
-    }
-    return [commands[_tool(setup.checkout)]]
 
 
 def _rewrite(body: Body, way: Way) -> str | None:
@@ -178,5 +166,5 @@ ECOSYSTEM = Ecosystem(
     lock_files=_LOCK_FILES,
     recipes=("package.json",),
     needs=lambda needs, names, _: needs._replace(node=any(name in names for name in ("package.json", *_LOCK_FILES))),
-    install=_install,
+    install=install,
 )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hguard.rules.ecosystems.python import new_requirements
+from hguard.rules.ecosystems.installing.python import new_requirements
 from hguard.rules.folders import is_secret
 from hguard.rules.formats.junit import parse_reports
 from hguard.rules.verdict import harness

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hguard.rules.ecosystems.python import new_requirements
+from hguard.rules.ecosystems.installing.python import new_requirements
 from hguard.rules.formats.junit import parse_reports
 from hguard.rules.formats.patch import parse_patch
 from hguard.rules.formats.procedure import parse_procedure

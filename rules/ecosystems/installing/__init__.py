@@ -1,0 +1,1 @@
+"""Whether what is installed fits a commit's manifests, and the commands that make it fit."""
