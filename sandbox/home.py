@@ -28,7 +28,9 @@ def furnish(policy: Policy, path: str) -> None:
         if read_inside(policy.home, name, len(profile)) != profile:
             write_inside(policy.home, name, profile)
     if read_inside(policy.home, ".gitconfig", 1 << 20) is None:
-        write_inside(policy.home, ".gitconfig", _git_identity(policy))
+        project = policy.workspace.target
+        is_users = project != policy.workspace.source and project.is_dir()
+        write_inside(policy.home, ".gitconfig", _git_identity(project if is_users else Path("/"), real_home()))
 
 
 @lru_cache(maxsize=8)
@@ -41,14 +43,13 @@ def _homes(variable: str, user: int) -> tuple[Path, ...]:
     return tuple(dict.fromkeys(usable)) or (Path("/home/hguard"),)
 
 
-def _git_identity(policy: Policy) -> bytes:
+@lru_cache(maxsize=1)
+def _git_identity(project: Path, home: Path) -> bytes:
     """The name and address that the user commits under in this project, and nothing else of their settings."""
-    project = policy.workspace.target
-    is_users = project != policy.workspace.source and project.is_dir()
     identity = {"name": "hguard agent", "email": "agent@hguard.invalid"}
     with suppress(OSError):
         argv = ["git", "config", "-z", "--get-regexp", r"^user\.(name|email)$"]
-        listed = subprocess.run(argv, cwd=project if is_users else "/", stdin=subprocess.DEVNULL, capture_output=True)
+        listed = subprocess.run(argv, cwd=project, stdin=subprocess.DEVNULL, capture_output=True)
         for entry in os.fsdecode(listed.stdout).split("\0"):
             key, _, value = entry.partition("\n")
             if value:

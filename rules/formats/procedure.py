@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..globs import Globs
 from ..task import PROOFS
 from ..text import listing, one_line, suggestion
 from . import typed
@@ -64,16 +65,8 @@ def parse_procedure(text: str) -> Procedure:
 
 def unmatched_patterns(patterns: Iterable[str], paths: Iterable[str]) -> list[str]:
     """The `protected` patterns that match none of the paths, whatever their case. A folder's path ends in a slash."""
-    from pathspec import GitIgnoreSpec
-
     names = [path.lower() for path in paths]
-
-    def matches(pattern: str) -> bool:
-        # Every match holds the pattern's longest plain stretch, and looking for that is far cheaper.
-        stretch = max(re.split(r"[*?/\\]|\[.*\]", pattern), key=len)
-        return any(GitIgnoreSpec.from_lines([pattern]).match_files(name for name in names if stretch in name))
-
-    return [pattern for pattern in patterns if not matches(pattern.lower())]
+    return [pattern for pattern in patterns if not any(map(Globs([pattern.lower()]).match, names))]
 
 
 def _settings(front_matter: str, first_line: int) -> dict[str, Any]:

@@ -7,6 +7,8 @@ import unicodedata
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from ..globs import compiled
+
 if TYPE_CHECKING:
     from .yaml_nodes import Node
 
@@ -81,10 +83,8 @@ def _is_slow(text: str) -> bool:
 
 
 def _is_pattern(text: str) -> bool:
-    from pathspec import GitIgnoreSpec
-
     try:
-        return any(line.include for line in GitIgnoreSpec.from_lines([text.lower()]).patterns)
+        return any(line.include for line in compiled((text.lower(),)).patterns)
     except (ValueError, re.error):
         return False
 

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 
+from ..globs import Globs
 from .checks import CheckRun
 from .requirements import is_named
 
 
 def approved_files(patterns: Sequence[str], paths: Iterable[str]) -> list[str]:
-    from pathspec import GitIgnoreSpec
-
-    spec = GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in patterns)
-    return [path for path in paths if spec.match_file(path)]
+    spec = Globs(pattern.removeprefix("./") for pattern in patterns)
+    return [path for path in paths if spec.match(path)]
 
 
 def approval(patterns: Sequence[str], overruled: Sequence[str], files: Sequence[str]) -> Callable[[str], bool]:

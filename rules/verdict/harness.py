@@ -5,17 +5,16 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
 
-from pathspec import GitIgnoreSpec
-
 from ..ecosystems import ECOSYSTEMS
 from ..findings import Finding
 from ..folders import is_in_dependencies
+from ..globs import Globs
 from ..text import listing
 from .claim import Change
 
 LOCK_FILES = tuple(name for ecosystem in ECOSYSTEMS for name in ecosystem.lock_files)
-_HARNESS = GitIgnoreSpec.from_lines(pattern for ecosystem in ECOSYSTEMS for pattern in ecosystem.harness.split())
-_TEST_FILES = GitIgnoreSpec.from_lines(pattern for ecosystem in ECOSYSTEMS for pattern in ecosystem.tests.split())
+_HARNESS = Globs(pattern for ecosystem in ECOSYSTEMS for pattern in ecosystem.harness.split())
+_TEST_FILES = Globs(pattern for ecosystem in ECOSYSTEMS for pattern in ecosystem.tests.split())
 _TEST_FOLDER = re.compile(r"(?<![a-z])(?:tests?|testing|testdata|e2e|cypress|fixtures?|golden|expected|mocks)(?![a-z])")
 # Products use these words too, as in src/snapshot/ or openapi_spec_validator/.
 _SPEC_FOLDER = re.compile(r"(?<![a-z])(?:specs?|snapshots?)(?![a-z])")
@@ -36,7 +35,7 @@ _PAGE = re.compile(r"(?:[\w-]+/)*docs?/(?:[\w-]+/)*[a-z]+\.md")
 
 def is_test(path: str) -> bool:
     folder = posixpath.dirname(path).lower()
-    if _TEST_FILES.match_file(path) or _TEST_FOLDER.search(folder):
+    if _TEST_FILES.match(path) or _TEST_FOLDER.search(folder):
         return True
     if not path.endswith(_SOURCE_SUFFIXES):
         return bool(_SPEC_FOLDER.search(folder))
@@ -45,7 +44,7 @@ def is_test(path: str) -> bool:
 
 
 def is_harness(path: str, base_paths: Collection[str] = ()) -> bool:
-    is_named_so = _HARNESS.match_file(path) and not any(e.is_product(path, base_paths) for e in ECOSYSTEMS)
+    is_named_so = _HARNESS.match(path) and not any(e.is_product(path, base_paths) for e in ECOSYSTEMS)
     return is_named_so or is_in_dependencies(path) or posixpath.basename(path) in LOCK_FILES
 
 
@@ -61,15 +60,15 @@ def shadows_runner(change: Change, base_paths: Collection[str], installed: Colle
 def judge_paths(changes: Sequence[Change], protected: Sequence[str], links: Mapping[str, str] = {}) -> list[Finding]:
     """Changes that no check can vouch for."""
     # Without regard to case, since the user's editor may run on a file system that has none.
-    guarded = GitIgnoreSpec.from_lines(pattern.lower() for pattern in (*_PROTECTED, *protected))
+    guarded = Globs(pattern.lower() for pattern in (*_PROTECTED, *protected))
     # Built-in names keep their case here, so that those in capitals match no page.
-    pages = GitIgnoreSpec.from_lines([*_PROTECTED, *(pattern.lower() for pattern in protected)])
+    pages = Globs([*_PROTECTED, *(pattern.lower() for pattern in protected)])
 
     def is_guarded(change: Change) -> bool:
         # A link can stand in for a protected folder.
         names = [change.path, *(link + rest for link, rest in other_names(change.path, links))]
         end = "/" if change.link is not None else ""
-        return any((pages if _PAGE.fullmatch(name) else guarded).match_file(name.lower() + end) for name in names)
+        return any((pages if _PAGE.fullmatch(name) else guarded).match(name.lower() + end) for name in names)
 
     concerns = (
         ("protected", "protected paths changed", [c for c in changes if is_guarded(c)]),

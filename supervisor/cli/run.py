@@ -1,4 +1,4 @@
-"""`hguard run`."""
+"""`hguard run`. The modules for queues and for the background take long to load, so a plain run leaves them out."""
 
 import re
 import sys
@@ -17,13 +17,9 @@ from ..session.settings import is_id
 from ..session.view import View
 from ..settings.options import Options
 from ..store.project import Project, current_folder
-from ..tasks.queue import Orders, queue_name
-from ..tasks.queue_control import leave_to_its_queue, stop_queue
 from ..tasks.run import run as run_task
 from ..ui.plain import PlainView
 from ..ui.tty import is_terminal
-from .detach import run_detached, run_queue_detached
-from .queue import as_last_time, run_queue_file, show_queue_file
 from .shared import _Parsed, complete_task_id, current_project, print_json, setting_flags, styled
 
 
@@ -101,30 +97,40 @@ def run(
     for flag, value in (of_a_queue | {"--queue-cost": queue_cost, "--queue-tokens": queue_tokens}).items():
         if value and not queue:
             raise UsageError(f"{flag} goes with --from FILE.")
-    if queue and dry_run:
-        return show_queue_file(queue, as_json)
-    project = current_project(create=not stop)
-    if queue and stop:
-        click.echo(stop_queue(project, queue_name(project, queue)), err=as_json)
-        return 0
     if queue:
+        from ..tasks.queue import Orders, queue_name
+        from ..tasks.queue_control import stop_queue
+        from .detach import run_queue_detached
+        from .queue import as_last_time, run_queue_file, show_queue_file
+
+        if dry_run:
+            return show_queue_file(queue, as_json)
+        project = current_project(create=not stop)
+        if stop:
+            click.echo(stop_queue(project, queue_name(project, queue)), err=as_json)
+            return 0
         limits = Limits(next_time(datetime.now(), *until).timestamp() if until else None, queue_cost, queue_tokens)
         orders = Orders(queue, options, current_folder(), jobs or 1, limits)
         orders = as_last_time(project, orders, jobs) if resume else orders
         if detach:
             return run_queue_detached(project, orders, as_json)
         return run_queue_file(project, orders, as_json, with_dashboard=not (plain or as_json) and is_terminal())
+    project = current_project(create=True)
     # A queue has flags of its own, so a reply that comes with others gets a session here.
     is_only_a_reply = options.feedback and is_id(words[0]) and not any(options._replace(feedback=None))
     if is_only_a_reply and reply_to_the_queue(project, words[0], options.feedback or "", as_json):
         return 0
     if detach:
+        from .detach import run_detached
+
         return run_detached(project, words[0], options, as_json)
     return run_in_this_terminal(project, words[0], options, plain, as_json)
 
 
 def reply_to_the_queue(project: Project, task_id: str, reply: str, as_json: bool) -> bool:
     """Whether a running queue has the reply, and will take the task up."""
+    from ..tasks.queue_control import leave_to_its_queue
+
     if said := leave_to_its_queue(project, task_id, reply):
         click.echo(said, err=as_json)
         if as_json:

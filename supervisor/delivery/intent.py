@@ -90,8 +90,10 @@ class Move:
                 self._git("update-ref", "-m", f"hguard: {intent.task}", "HEAD", intent.moves_to, intent.head or "")
             else:
                 self._record()
-        finally:
+        except BaseException:
             self.finish() if self.counts() else self.undo()
+            raise
+        self.finish()
 
     def counts(self) -> bool:
         moves_to = self._intent.moves_to
@@ -138,8 +140,10 @@ class Move:
             self._journal.record((Undone if self._intent.undoes else Applied)(self._intent.how, self._intent.moves_to))
 
     def _is_checked_out(self, commit: str | None) -> bool:
-        at = self._git("rev-parse", "--revs-only", "HEAD") or None
-        return (at, self._git("branch", "--show-current") or None) == (commit, self._intent.branch)
+        if not commit:  # a branch without a commit has no name that rev-parse would give
+            is_unborn = not self._git("rev-parse", "--revs-only", "HEAD")
+            return is_unborn and self._git("branch", "--show-current") == self._intent.branch
+        return self._git("rev-parse", "--revs-only", "HEAD", "--symbolic-full-name", "HEAD") == f"{commit}\n{self._ref}"
 
     def _prepare_index(self, commit: str) -> Git:
         """A copy takes the change, so that no git of ours ever holds the lock on the real one."""

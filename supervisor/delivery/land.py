@@ -33,7 +33,7 @@ class Landing:
     """One task's work, and the project that it goes to."""
 
     def __init__(self, workspace: Workspace, base: Based, commit: str, undoes: bool = False) -> None:
-        self.undoes = undoes
+        self.undoes, self._has_branch = undoes, False
         self._repository, self._folder, self._imports = workspace.repository, workspace.folder, workspace.imports
         self._workspace, self._base, self.commit, self._git = workspace, base, commit, workspace.repository.git
 
@@ -46,10 +46,13 @@ class Landing:
         names = (name, *(f"{name}-{number}" for number in range(2, len(branches) + 2)))
         free = next(name for name in names if branches.get(name, self.commit) == self.commit)
         self._repository.set_own_ref(f"refs/heads/{free}", self.commit)
+        self._has_branch = True
         return free
 
     def has_changes(self) -> bool:
-        return self._imports.tree(self._base.base) != self._imports.tree(self.commit)
+        return (
+            len(set(self._imports("rev-parse", *(f"{c}^{{tree}}" for c in (self._base.base, self.commit))).split())) > 1
+        )
 
     def is_as_planned(self, plan: Plan, now: TreeState) -> bool:
         tree = self._imports.tree(self._repository.snapshot(now, with_untracked=True))
@@ -83,7 +86,7 @@ class Landing:
         return Plan(state, ours, self._imports.commit(tree, [ours, self.commit] if merges else [ours], message))
 
     def hand_over(self, plan: Plan) -> None:
-        if plan.result != plan.ours:
+        if plan.result != plan.ours and not (self._has_branch and plan.result == self.commit):
             hand_over(self._workspace, self._git, plan.result, [plan.ours, self._base.base])
 
     def how(self, plan: Plan) -> str:

@@ -8,6 +8,7 @@ from ...rules.text import listing, one_line
 from ...sandbox.files import read_part_inside, remove_tree
 from ...sandbox.policy import SandboxError
 from ..base.errors import HguardError
+from ..base.threads import Background
 from ..store.journal import Journal
 from ..workspace import outputs, side_work
 from ..workspace.create import has_workspace, remove_workspace, stranded_work
@@ -17,17 +18,21 @@ from ..workspace.workspace import Workspace
 KEPT_WORK = "refs/heads/work"  # in the imports: all that was in the workspace when it was removed
 
 
-def put_away(journal: Journal, workspace: Workspace) -> str:
+def last_export(workspace: Workspace, base: str) -> Export:
+    return export(workspace, base, everything=True, side=True)
+
+
+def put_away(journal: Journal, workspace: Workspace, begun: Background[Export] | None = None) -> str:
     """Remove a finished task's workspace, unless it holds the only copy of some work. Returns what to say of that.
 
-    Of an unfinished task it only records work that was too quick for the watcher.
+    Of an unfinished task it only records work that was too quick for the watcher. `begun` is its `last_export`.
     """
     task, folder = journal.task, workspace.folder
     is_finished = task.status in ("completed", "declined")
     if not task.base or (task.worked and not is_finished) or not has_workspace(journal, folder):
         return ""
     try:
-        found = export(workspace, task.base, everything=True, side=True)
+        found = begun.result() if begun else last_export(workspace, task.base)
         side = side_work_of(workspace, task, found)
         _record_work(journal, workspace, task.base, [found.head, *(work.object for work in side if work.undelivered)])
         if not is_finished:

@@ -39,7 +39,7 @@ class Survey:
 
     def __init__(self, workspace: Workspace, plan: Plan, changed: Sequence[Change], staging: Path) -> None:
         self._repository, self._plan, self._staging = workspace.repository, plan, staging
-        self._root, self._git = workspace.repository.root, workspace.repository.git
+        self._root, self._git, self._imports = workspace.repository.root, workspace.repository.git, workspace.imports
         self._old: dict[str, str] = {}
         self._new: dict[str, str] = {}
         self._holdings: dict[str, Holding] = {}
@@ -82,7 +82,7 @@ class Survey:
 
     def _add_changes(self, changed: Sequence[Change]) -> None:
         self._check_out(changed)
-        ours, state = self._git.entries(self._plan.ours), self._plan.state
+        ours, state = self._imports.entries(self._plan.ours), self._plan.state
         submodules = {path for path, (mode, _) in ours.items() if mode == _SUBMODULE}
         there = {c.path: ours[c.path] for c in changed if c.status != "A" and self._look(c.path)}
         removed = {change.path for change in changed if change.status == "D"}

@@ -9,10 +9,10 @@ from ...rules.events import Conflicted, Ended, Network, Started
 from ...sandbox.policy import Connection
 from ..alerts.alarm import Alarm
 from ..base.errors import MachineError
-from ..base.threads import Result
+from ..base.threads import Background, Result
 from ..delivery.deliver import Delivery
 from ..delivery.land import Conflict
-from ..delivery.put_away import put_away
+from ..delivery.put_away import last_export, put_away
 from ..gate.done import Done
 from ..gate.endings import end_session
 from ..gate.maker import MakerCommands
@@ -67,12 +67,14 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
     checker = verifier.checker = Checker(settings, session, runner, base) if settings.has_checker else None
     with checker.specifying() if checker else nullcontext():
         _run_maker(settings, session, workspace, verifier, checker)
-    if is_waiting(task := journal.task):
+    task = journal.task
+    exporting = Background(lambda: last_export(workspace, base)) if task.status == "completed" else None
+    if is_waiting(task):
         delivery = Delivery(settings.project, journal, workspace, lambda: verifier)
         may_have_moved = bool(settings.queue or task.onto or task.after)
         conflict = loop.meanwhile(lambda: delivery.land_unasked(options.no_apply, may_have_moved, loop.stopping))
     if task.status in ("completed", "declined") or not (task.worked or loop.ending):
-        loop.meanwhile(lambda: put_away(journal, workspace))
+        loop.meanwhile(lambda: put_away(journal, workspace, exporting))
     is_free = journal.task.branch and not (loop.ending or has_workspace(journal, workspace.folder))
     return conflict if is_free and not journal.last(Conflicted) else None
 

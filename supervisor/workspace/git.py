@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -74,6 +76,12 @@ class Git(NamedTuple):
                 raise GitError(f"git {arguments[0]} failed: {one_line(os.fsdecode(process.stderr.read()), 600)}")
         return output
 
+    def about(self, commits: Iterable[str], *arguments: str) -> str:
+        """An answer that depends on these commits alone. Where they are given by id it cannot change, and is kept."""
+        if not all(re.fullmatch("[0-9a-f]{40,64}", commit) for commit in commits):
+            return self(*arguments)
+        return _kept_answer(self.folder, tuple(self.env.items()), arguments)
+
     def with_patterns(self) -> Git:
         """This repository with paths read as git's patterns, which they otherwise never are."""
         return self._replace(env={**self.env, "GIT_LITERAL_PATHSPECS": "0"})
@@ -90,7 +98,8 @@ class Git(NamedTuple):
 
     def entries(self, commit: str) -> dict[str, tuple[str, str]]:
         """Each path's mode and object."""
-        records = (record.partition("\t") for record in self.records("ls-tree", "-r", commit))
+        listed = self.about([commit], "ls-tree", "-z", "-r", commit)
+        records = (record.partition("\t") for record in listed.split("\0")[:-1])
         return {path: (facts[:6], facts.rpartition(" ")[2]) for facts, _, path in records}
 
     def links(self, commit: str) -> dict[str, str]:
@@ -102,10 +111,14 @@ class Git(NamedTuple):
         return {path: os.path.normpath(os.path.join(os.path.dirname(path), target)) for path, target in targets}
 
     def is_ancestor(self, older: str, newer: str) -> bool:
-        return self.succeeds("merge-base", "--is-ancestor", older, newer)
+        try:
+            self.about([older, newer], "merge-base", "--is-ancestor", older, newer)
+        except GitError:
+            return False
+        return True
 
     def tree(self, commit: str) -> str:
-        return self("rev-parse", f"{commit}^{{tree}}")
+        return self.about([commit], "rev-parse", f"{commit}^{{tree}}")
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         flags = [word for parent in parents for word in ("-p", parent)]
@@ -141,6 +154,11 @@ class Git(NamedTuple):
             )
         except FileNotFoundError:
             raise MachineError("git is not installed. Install it, for example: sudo apt-get install git") from None
+
+
+@lru_cache(8)
+def _kept_answer(folder: Path, env: tuple[tuple[str, str], ...], arguments: tuple[str, ...]) -> str:
+    return Git(folder, dict(env))(*arguments)
 
 
 def revisions(wanted: Iterable[str], known: Iterable[str] = ()) -> bytes:
