@@ -9,7 +9,6 @@ from typing import NamedTuple
 from ..task import Status
 from ..text import BadFile, normal_key, one_line, plain
 from .markdown import table_rows
-from .marks import State, state_of
 
 
 def _by_word(words: dict[str, str]) -> dict[str, str]:
@@ -25,7 +24,7 @@ _COLUMNS = _by_word(
         "title": "title description 标题 描述",
     }
 )
-_STATUSES: dict[State | None, Status] = {"done": "completed", "dropped": "declined"}
+_STATUSES: dict[str | None, Status] = {"done": "completed", "dropped": "declined"}
 MAX_LINES = 50_000
 
 
@@ -64,6 +63,8 @@ def parse_kept_state(text: str) -> list[KeptTask]:
 def _task(row: dict[str, str], line: int) -> KeptTask:
     numbered = re.match(r"[Tt]-?([0-9]{1,9})\b[\s:：-]*(.*)", row["task"])
     title = row.get("title") or (numbered[2] if numbered else row["task"])
+    from .marks import state_of  # its patterns take long to compile, and few projects have a table to import
+
     status = _STATUSES.get(state_of(row.get("status", "")), "incomplete")
     count = re.sub(r"(?i)^(?:[-–— ]*|none|n/a|无)$", "0", row.get("violations", ""))
     if not (count.isdecimal() and len(count) < 7):
