@@ -1,32 +1,45 @@
 """hguard's overheads, each beside its yardstick in the same run.
 
-    .venv/bin/python benchmarks/speed.py [start gate suite workspace status crowd]
+    .venv/bin/python benchmarks/speed.py            the cost of a verdict: done done-60 start files baselines disk
+    .venv/bin/python benchmarks/speed.py NAME...    any of those, or: done-busy growth gate suite workspace status crowd
 
 `start` installs Anthropic's sandbox runtime into .tools/; that needs npm, socat and ripgrep.
 """
 
 import json
 import os
+import resource
 import shutil
 import sqlite3
 import statistics
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from support.scratch import FINISH, Scratch  # noqa: E402
+from support.scratch import COMMIT, FINISH, PYTEST, STEPS, Scratch, sop  # noqa: E402
 
 SRT = ("@anthropic-ai/sandbox-runtime@0.0.84", "node@22.23.3")  # it wants a newer Node than Debian's
 
 
-def report(name, measured, yardstick, base):
-    print(f"{name}: {measured * 1000:.1f} ms; {yardstick}: {base * 1000:.1f} ms; {measured / base:.2f}x", flush=True)
+TRIVIAL = "---\nchecks: ['test -d .git']\n---\n"
+
+
+def row(name, ours, yardstick="", ratio="", target=""):
+    print(f"{name:<52}{ours:>10}  {yardstick:<34}{ratio:>6}  {target}".rstrip(), flush=True)
+
+
+def report(name, measured, yardstick, base, target=""):
+    def shown(seconds):
+        return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
+
+    row(name, shown(measured), f"{yardstick}: {shown(base)}", f"{measured / base:.2f}x", target)
 
 
 def medians(rounds, *actions):
@@ -40,22 +53,135 @@ def medians(rounds, *actions):
     return [statistics.median(taken[1:]) for taken in times]
 
 
+def shop(seconds, is_busy, modules=10, functions=20):
+    """A package with a test file for each module. Each test waits, as for a database, or else computes."""
+    each = (seconds - 0.5) / (modules * functions)  # the rest is pytest's own
+    work = f"end = time.process_time() + {each}\n    while time.process_time() < end:\n        pass"
+    files = {
+        ".hermes.md": sop(PYTEST),
+        ".gitignore": "__pycache__/\n",
+        "shop/__init__.py": "",
+        "tests/conftest.py": "import time\n\nimport pytest\n\n\n@pytest.fixture\ndef order():\n"
+        f"    {work if is_busy else f'time.sleep({each})'}\n    return [10, 20, 31]\n",
+    }
+    for name in (f"prices{number}" for number in range(modules)):
+        files[f"shop/{name}.py"] = "\n\n".join(
+            f"def share{n}(order, people):\n    return (sum(order) + {n}) // people\n" for n in range(functions)
+        )
+        files[f"tests/test_{name}.py"] = f"from shop import {name}\n" + "".join(
+            f"\n\ndef test_share{n}(order):\n    assert {name}.share{n}(order, 1) == {61 + n}\n"
+            for n in range(functions)
+        )
+    return files
+
+
+FIX_WITH_A_TEST = f"""
+sed -i 's|+ 0) //|+ 0) /|' shop/prices3.py
+printf '\\n\\ndef test_cents(order):\\n    assert prices3.share0(order, 2) == 30.5\\n' >> tests/test_prices3.py
+{COMMIT}; {STEPS}; TIMEFORMAT=figure=%R; time hguard done --summary 'Keep the cents'
+"""
+
+
+def figure(result):
+    return float(result.stderr.partition("figure=")[2].split()[0])
+
+
+def done(seconds, target, is_busy=False):
+    """The agent's wait at `hguard done`. Nothing lands, so each round starts from the same base."""
+    with Scratch() as scratch:
+        scratch.commit(shop(seconds, is_busy))
+
+        def verified():
+            result = scratch.run(FIX_WITH_A_TEST, "--no-apply", task=f"fix {time.time()}", expect=0, timeout=600)
+            findings = scratch.findings(result.task["id"])
+            assert all(findings[name]["level"] == "pass" for name in ("witness", "gutting", "canary")), findings
+            return figure(result)
+
+        def bare():
+            began = time.perf_counter()
+            scratch.sh(PYTEST.replace("{junit}", "~/junit.xml"))
+            return time.perf_counter() - began
+
+        if seconds < 10:
+            ours, theirs = medians(3, verified, bare)
+        else:  # once, and beside the baseline, since both only wait
+            scratch.sh("python3 -m pytest -q -p no:cacheprovider --collect-only")
+            with ThreadPoolExecutor(1) as pool:
+                running, theirs = pool.submit(verified), bare()
+                ours = running.result()
+    kind = "computes" if is_busy else "waits"
+    report(f"done, for a fix with a test; the suite {kind}", ours, "one bare run", theirs, target)
+
+
+def many_files(scratch, files, more=()):
+    contents = {**{f"d{n // 100}/f{n}": f"{n} " * 30 for n in range(files)}, **dict(more)}
+    entries = "".join(f"M 644 inline {path}\ndata <<END\n{text}\nEND\n" for path, text in contents.items())
+    commit = f"commit refs/heads/main\ncommitter a <a@example.invalid> 0 +0000\ndata 0\n{entries}"
+    scratch.write({"history": commit}, scratch.home)
+    # The pause and the second look keep git from reading every file again for being as young as its index.
+    scratch.sh("git init -qb main; git fast-import --quiet < ~/history; git reset -q --hard; sleep 1; git status")
+
+
+def cpu(action):
+    """Of the programs that it runs, and of all that they wait for."""
+    os.sync()
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    action()
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def files(count=50_000):
+    """A project's first task, which takes the baseline, and then its second."""
+    with Scratch() as scratch:
+        many_files(scratch, count, {".hermes.md": TRIVIAL})
+        clones, runs = [], []
+        for number in range(2):
+            clones.append(cpu(partial(scratch.git, "clone", "-q", "--shared", ".", f"../clone-{number}")))
+            script = f"echo {number} > a.txt; {FINISH}"
+            runs.append(cpu(partial(scratch.run, script, task=f"task {number}", expect=0, timeout=600)))
+    for which, ours in zip(("first", "next"), runs, strict=True):
+        name = f"CPU of the {which} verified run on {count:,} files"
+        report(name, ours, "git clone --shared", statistics.mean(clones), "3x")
+
+
+def baselines():
+    with Scratch() as scratch:
+        scratch.commit({**shop(0.5, False, modules=1), "tasks.md": "".join(f"- Add note {n}\n" for n in range(10))})
+        script = f"echo a note > $HGUARD_TASK.txt; {FINISH}"
+        scratch.hguard("run", "--from", "tasks.md", "--", "bash", "-c", script, expect=0)
+        checks = [check for task in scratch.tasks() for check in scratch.events("check", task["id"])]
+    taken = sum((check["run"], check["state"]) == ("base", "running") for check in checks)
+    row("baselines in a queue of ten tasks", taken, target="1")
+
+
+def growth():
+    """A fix with a test, in a project of the usual size and in one with ten times the files and tests."""
+    costs = []
+    for scale in (1, 10):
+        with Scratch() as scratch:
+            many_files(scratch, 5_000 * scale, shop(0.5, False, modules=10 * scale))
+            _, status, usage = os.wait4(scratch.start(FIX_WITH_A_TEST).pid, 0)
+            assert status == 0
+            costs.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
+    (usual, least), (large, most) = costs
+    report("CPU of a run on 50,000 files and 2,000 tests", large, "a tenth of each", usual, "10x")
+    row("its largest process", f"{most:.0f} MB", f"a tenth of each: {least:.0f} MB", f"{most / least:.2f}x", "10x")
+
+
 def start():
     tools = ROOT / ".tools/srt"
     if not (tools / "node_modules/.bin/srt").exists():
         subprocess.run(["npm", "install", "--silent", "--prefix", tools, *SRT], check=True)
     with Scratch() as scratch:
-        scratch.commit({".hermes.md": "---\nchecks: ['test -d .git']\n---\n"})
+        scratch.commit({".hermes.md": TRIVIAL})
         path = {"PATH": f"{tools}/node_modules/.bin:{scratch.env['PATH']}"}
         tasks = iter(range(1000))
-        ours, theirs, bare = medians(
+        ours, theirs = medians(
             20,
             lambda: scratch.run(f"echo $HGUARD_TASK > a.txt; {FINISH}", task=f"task {next(tasks)}", expect=0),
             lambda: scratch.call(["srt", "true"], env=path, expect=0),
-            lambda: scratch.call(["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"], expect=0),
         )
-    report("a run that is verified and lands", ours, "srt true", theirs)
-    print(f"bare bubblewrap: {bare * 1000:.1f} ms")
+    report("a run that is verified and lands", ours, "srt true", theirs, "1.0x")
 
 
 def gate():
@@ -92,9 +218,6 @@ def suite():
             }
         )
 
-        def figure(result):
-            return float(result.stderr.partition("figure=")[2].split()[0])
-
         def unsupervised(script):
             return figure(scratch.call(["bash", "-c", script], expect=0))
 
@@ -109,15 +232,9 @@ def suite():
 
 
 def workspace():
-    for files, rounds in ((20_000, 5), (200_000, 1)):
+    for count, rounds in ((20_000, 5), (200_000, 1)):
         with Scratch() as scratch:
-            entries = "".join(f"M 644 inline d{n // 100}/f{n}\ndata <<END\n{f'{n} ' * 30}\nEND\n" for n in range(files))
-            commit = f"commit refs/heads/main\ncommitter a <a@example.invalid> 0 +0000\ndata 0\n{entries}"
-            scratch.write({"history": commit}, scratch.home)
-            # The pause and the second look keep git from reading every file again for being as young as its index.
-            scratch.sh(
-                "git init -qb main; git fast-import --quiet < ~/history; git reset -q --hard; sleep 1; git status"
-            )
+            many_files(scratch, count)
             numbers = iter(range(1000))
 
             def made(scratch=scratch, numbers=numbers):
@@ -134,7 +251,7 @@ def workspace():
                 return time.perf_counter() - began
 
             ours, git = medians(rounds, made, cloned)
-            report(f"a workspace of {files:,} files", ours, "git clone --shared", git)
+            report(f"a workspace of {count:,} files", ours, "git clone --shared", git)
 
 
 def status():
@@ -161,7 +278,7 @@ def status():
 def crowd():
     """No agent works until all 50 are running."""
     with Scratch() as scratch:
-        scratch.commit({".hermes.md": "---\nchecks: ['test -d .git']\n---\n"})
+        scratch.commit({".hermes.md": TRIVIAL})
         go = scratch.home / "go"
         go.mkdir()
         script = f"until [ -e {go}/now ]; do sleep 1; done; echo x > $HGUARD_TASK; {FINISH}"
@@ -178,8 +295,17 @@ def crowd():
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (start, gate, suite, workspace, status, crowd)}
-    for name in sys.argv[1:] or measures:
+    table = {
+        "done": partial(done, 3, "1.6x"),
+        "done-60": partial(done, 60, "1.25x"),
+        **{measure.__name__: measure for measure in (start, files, baselines)},
+    }
+    others = {measure.__name__: measure for measure in (growth, gate, suite, workspace, status, crowd)}
+    measures = {**table, "done-busy": partial(done, 3, "", is_busy=True), **others}
+    if unknown := set(sys.argv[1:]) - set(measures):
+        sys.exit(f"No such measure: {', '.join(sorted(unknown))}. Choose from: {' '.join(measures)}")
+    row("Measure", "hguard", "Yardstick", "Ratio", "Target")
+    for name in sys.argv[1:] or table:
         # A process each, because Linux counts this one's peak memory into that of every program it starts.
         with ProcessPoolExecutor(1) as pool:
             pool.submit(measures[name]).result()
