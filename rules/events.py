@@ -126,6 +126,19 @@ class Usage(Body, frozen=True):
     cost: float
 
 
+class Unpriced(Body, frozen=True):
+    """Tokens were spent on a model whose price hguard does not know."""
+
+    REMEDY: ClassVar[str] = "Add it under [prices] in config.toml."
+    model: str
+
+
+class Holds(Body, frozen=True):
+    """The logins and keys that the agent can read, by name."""
+
+    credentials: list[str]
+
+
 class Network(Body, frozen=True):
     host: str
     port: int

@@ -53,6 +53,12 @@ def _changes(task: Task, body: Body) -> dict[str, Any]:
         case events.OfTheChecker() if isinstance(usage := body.body, events.Usage):
             own = {"checker_tokens": task.checker_tokens + usage.tokens, "checker_cost": task.checker_cost + usage.cost}
             return {**_changes(task, usage), **own}
+        case events.Unpriced(model):
+            return {"unpriced": sorted({*task.unpriced, model})}
+        case events.Holds(credentials):
+            return {"holds": sorted({*task.holds, *credentials})}
+        case events.OfTheChecker() if isinstance(body.body, events.Unpriced | events.Holds):
+            return _changes(task, body.body)
         case events.Evidence(onto=None):
             return {"proof": body.proof or _earlier_proof(body), "doubts": to_builtins(body.doubts)}
         case events.Ended():

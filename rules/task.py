@@ -62,6 +62,8 @@ class Task:
     after: list[str] = field(default_factory=list)  # the tasks that it builds on
     onto: str | None = None  # the branch that it lands on, if not the user's own
     undone: bool = False
+    unpriced: list[str] = field(default_factory=list)  # models whose tokens hguard could put no price on
+    holds: list[str] = field(default_factory=list)  # the logins and keys that its agents could read
 
 
 def task_id(number: int) -> str:

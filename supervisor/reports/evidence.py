@@ -13,7 +13,7 @@ from ..store.journal import Journal
 from ..store.project import Project
 from .proof import proof_words
 from .state import markdown_text
-from .summary import headline, next_command, own_evidence, quoted, side_work_rows, spending, where_the_work_is
+from .summary import headline, holding, next_command, own_evidence, quoted, side_work_rows, spending, where_the_work_is
 
 _MOST_VIOLATIONS = 50
 _NONE = Evidence("failed")
@@ -145,6 +145,7 @@ def _facts(record: _Record) -> list[tuple[str, str]]:
         and f"{task.agent}, {counted(task.sessions, 'session')}, {started.sandbox} sandbox",
         "Flags": started and " ".join(f"--{term.replace('_', '-').replace('=', ' ')}" for term in started.terms),
         "Spent": spending(task) if task.tokens or task.cost else None,
+        "Keys": holding(task.holds) if task.holds else None,
         "Commit": task.commit and task.base and f"{task.commit[:12]}, on the base {task.base[:12]}",
         "Recheck": recheck and f"{recheck.commit!s:.12}, with the newer {recheck.onto!s:.12}: {recheck.outcome}",
         "Updated": task.last_update,

@@ -43,6 +43,8 @@ class Row(NamedTuple):
     tokens: int
     cost: float
     command: str
+    unpriced: Sequence[str] = ()
+    holds: Sequence[str] = ()
 
 
 class Night(NamedTuple):
@@ -131,6 +133,8 @@ def _row(project: Project, task: Task) -> Row:
         task.tokens,
         task.cost,
         f"hguard {verb} {task.id}",
+        task.unpriced,
+        task.holds,
     )
 
 

@@ -7,6 +7,7 @@ from itertools import groupby
 from ...rules.text import counted, listing, one_line
 from .night import Group, Night, Row, apply_command
 from .state import markdown_text
+from .summary import holding, without_price
 
 _SCREEN = 40  # lines
 _MOST_PENDING = 8  # for one reason
@@ -40,8 +41,14 @@ def tally(night: Night) -> str:
     return f"{counted(len(night.rows) + len(night.pending), 'task')}: {parts}" if parts else "No task to report"
 
 
-def total(night: Night) -> str:
-    return f"Total cost: {_spent(night.tokens, night.cost, both=True) or 'none reported'}"
+def total(night: Night, quote: Callable[[str], str] = str) -> str:
+    unpriced = without_price(sorted({model for row in night.rows for model in row.unpriced}))
+    return f"Total cost: {_spent(night.tokens, night.cost, both=True) or 'none reported'}{quote(unpriced)}"
+
+
+def _keys(night: Night) -> list[str]:
+    held = sorted({name for row in night.rows for name in row.holds})
+    return [f"Keys: {holding(held)}"] if held else []
 
 
 def card_lines(night: Night, most: int = 10) -> list[str]:
@@ -75,7 +82,8 @@ def night_markdown(night: Night, with_commands: bool = True) -> str:
     lines += ["", "### Not started", ""] * bool(night.pending)
     for one, resume in night.pending:
         lines += [f"- {inert(one.title)}: {markdown_text(one.why)}", *command(resume)]
-    lines += [*section("running"), *section("done"), "", f"{total(night)}."]
+    lines += [*section("running"), *section("done"), "", f"{total(night, markdown_text)}."]
+    lines += [part for line in _keys(night) for part in ("", f"{markdown_text(line)}.")]
     for branch, ids in night.branches.items() if with_commands else ():
         lines += ["", f"- On the branch {inert(branch)}: {listing(ids)}", *command(apply_command(branch))]
     return "\n".join(lines)
@@ -115,7 +123,7 @@ def _lines(night: Night, width: int, paint: Paint, is_tight: bool) -> Iterator[s
         yield _with_command(f"{_INDENT}To go on with the queue", command, width)
     yield from section("running")
     yield from section("done")
-    yield from [*gap, total(night)]
+    yield from [*gap, total(night), *_keys(night)]
     for branch, ids in night.branches.items():
         are = "is" if len(ids) == 1 else "are"
         left = f"{counted(len(ids), 'task')} {are} on the branch {one_line(branch)}, and not yet on yours"

@@ -1,5 +1,7 @@
 """How a run ends, in a few lines: verdict, evidence, where the work is, the next command."""
 
+from collections.abc import Sequence
+
 from ...rules.delivery import is_waiting
 from ...rules.events import Applied, Aside, Ended, Evidence, Kept, Unapplied
 from ...rules.findings import Doubt
@@ -28,6 +30,8 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
         rows.append(("Record", counted(task.violations, "violation")))
     if task.tokens or task.cost:
         rows.append(("Spent", spending(task)))
+    if task.holds:
+        rows.append(("Keys", holding(task.holds)))
     kept = [("", body.text) for event in journal.events(Ended, Kept, latest=1) if isinstance(body := event.body, Kept)]
     rows += [("Work", where_the_work_is(project, task)), *kept, *side_work_rows(journal), ("Next", next_command(task))]
     lines = [headline(task), *(f"  {label:<9} {one_line(text, 400)}" for label, text in rows)]
@@ -64,7 +68,16 @@ def spending(task: Task) -> str:
         return f"{tokens:,} tokens" + (f", ${cost:.2f}" if cost else "")
 
     checkers = f"; of that, the checker's: {amount(task.checker_tokens, task.checker_cost)}"
-    return amount(task.tokens, task.cost) + (checkers if task.checker_tokens or task.checker_cost else "")
+    spent = amount(task.tokens, task.cost) + (checkers if task.checker_tokens or task.checker_cost else "")
+    return spent + without_price(task.unpriced)
+
+
+def without_price(models: Sequence[str]) -> str:
+    return f"; no price is known for {one_line(listing(models))}" if models else ""
+
+
+def holding(credentials: Sequence[str]) -> str:
+    return f"the agent could read {one_line(', '.join(credentials), 400)}"
 
 
 def quoted(text: str) -> list[str]:

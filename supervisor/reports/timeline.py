@@ -131,6 +131,10 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "info", _with("Message to the agent", text)
         case events.Stop():
             return "warn", "Stop requested"
+        case events.Unpriced(model):
+            return "warn", f"No price is known for {model}, so the cost may be too low. {events.Unpriced.REMEDY}"
+        case events.Holds(credentials):
+            return "info", f"The agent can read {', '.join(credentials)}"
         case events.Note(text) | events.Kept(text):
             return "info", text
         case events.Aside(work):

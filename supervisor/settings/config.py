@@ -12,7 +12,8 @@ from ..base.files import read_text
 from ..base.places import config_file
 from .options import SETTINGS, Options, Setting, with_absolute_paths
 
-_TABLES = ("agents", "alerts")
+_TABLES = ("agents", "alerts", "prices")
+_PRICES = {"input", "output", "cache_read", "cache_write"}
 _KEYS = (*(name for name, setting in SETTINGS.items() if setting.in_config), *_TABLES)
 
 
@@ -22,6 +23,7 @@ class Config(NamedTuple):
     options: Options = Options()
     agents: Mapping[str, Any] = {}
     alerts: Mapping[str, Any] = {}
+    prices: Mapping[str, Mapping[str, float]] = {}
 
 
 def load_config() -> Config:
@@ -36,12 +38,25 @@ def load_config() -> Config:
                 raise ValueError(f'unknown setting "{one_line(key, 40)}". {suggestion(name, _KEYS)}')
             if name in _TABLES and not isinstance(value, dict):
                 raise ValueError(f"{name} must be a table.")
+            if name == "prices":
+                _check_prices(value)
             values[name] = value if name in _TABLES else _value(name, SETTINGS[name], value)
         except ValueError as error:
             where = re.search(rf"^[\s\[]*?\"?{re.escape(key)}\b", text, re.MULTILINE)
             raise BadFile(str(file), str(error), text.count("\n", 0, where.end()) + 1 if where else None) from None
-    agents, alerts = (values.pop(name, {}) for name in _TABLES)
-    return Config(with_absolute_paths(Options(**values), Path.home()), agents, alerts)
+    tables = [values.pop(name, {}) for name in _TABLES]
+    return Config(with_absolute_paths(Options(**values), Path.home()), *tables)
+
+
+def _check_prices(prices: Mapping[str, Any]) -> None:
+    for model, price in prices.items():
+        is_whole = isinstance(price, dict) and {"input", "output"} <= price.keys() <= _PRICES
+        if not (is_whole and all(type(dollars) in (int, float) and 0 <= dollars < 1e6 for dollars in price.values())):
+            raise ValueError(
+                f'the price of "{one_line(model, 40)}" needs input and output, and may have cache_read and '
+                'cache_write, each in dollars for a million tokens: "my-model-1.5" = { input = 3, output = 15 }. '
+                "A name with a dot needs its quotes."
+            )
 
 
 def _parse(text: str, file: Path) -> dict[str, Any]:
@@ -66,8 +81,10 @@ def _value(name: str, setting: Setting, value: Any) -> object:
             return value.lower()
         case "choice", _:
             raise ValueError(f"{name} must be one of: {', '.join(setting.choices)}.")
-        case "text", str():
+        case ("text", str()) | ("switch", bool()):
             return value
+        case "switch", _:
+            raise ValueError(f"{name} must be true or false, without quotes.")
         case ("count", int()) | ("dollars", int() | float()) if value > 0 and value is not True:
             return value
     raise ValueError(f"{name} must be {'text' if setting.kind == 'text' else 'a number above zero, without quotes'}.")

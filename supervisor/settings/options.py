@@ -118,6 +118,9 @@ class Options(NamedTuple):
         Sequence[str],
         Setting("text", "Approve changes to these test files or tests in advance.", "PATTERN", is_list=True),
     ] = ()
+    lend_key: Annotated[
+        bool, Setting("switch", "Give the agent its real API key, not a placeholder.", in_config=True)
+    ] = False
 
 
 SETTINGS: dict[str, Setting] = {

@@ -44,8 +44,12 @@ def test_the_config_reads_the_same_however_it_was_saved(config, saved):
         ("max_tokens = true", "line 2: max_tokens"),
         ("agent = mine", "line 2: this is not valid TOML"),
         ("x = " + "[" * 9000, "too deeply"),
+        ('lend_key = "no"', "line 2: lend_key must be true or false"),
+        ("[prices]\ngpt-5.5 = { input = 1, output = 2 }", "A name with a dot needs its quotes"),
+        ('[prices]\nmine = { input = "$1", output = 2 }', 'the price of "mine"'),
+        ("[prices]\nmine = { input = 1, output = nan }", 'the price of "mine"'),
     ],
-    ids=range(4),
+    ids=range(8),
 )
 def test_a_bad_config_names_the_cause(config, line, message):
     with pytest.raises(BadFile, match=message):

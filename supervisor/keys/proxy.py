@@ -1,0 +1,208 @@
+"""The key proxy: it takes the agent's model calls, adds the key, and meters the replies as they pass."""
+
+import json
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import h11
+import urllib3
+
+from ...sandbox.network.proxy import cut
+from .meter import Meter
+from .request import NOT_RETURNED, Outgoing, Refused, Scrubber, outgoing
+from .resets import seconds_until_reset
+from .ring import Keyring
+from .upstream import Upstreams
+from .usage import Reading
+
+_MOST_CLIENTS = 64
+_PATIENCE = 120.0  # with an agent that is slow to send or to read
+_PIECE = 1 << 16
+_READABLE = ("", "identity", *urllib3.HTTPResponse.CONTENT_DECODERS)
+
+
+class Observer(NamedTuple):
+    """Each is called from the proxy's threads."""
+
+    may_reach: Callable[[str, int], str | None]  # why not, if this host and port are closed to the agent
+    is_waiting: Callable[[bool], None]  # whether any model call is under way
+    limited: Callable[[str, float | None], None]  # the provider's words, and the seconds until its limit lifts
+    failed: Callable[[BaseException], None]
+
+
+class KeyProxy:
+    def __init__(self, ring: Keyring, meter: Meter, observer: Observer) -> None:
+        assert ring.listener
+        self._routes, self._listener, self._meter, self._observer = ring.routes, ring.listener, meter, observer
+        self._keys = [route.key for route in ring.routes]
+        self._upstreams = Upstreams()
+        self._room = threading.Semaphore(_MOST_CLIENTS)
+        self._lock = threading.Lock()
+        self._clients: set[socket.socket] = set()
+        self._waiting: set[socket.socket] = set()
+        self._is_closed = False
+        self._acceptor = threading.Thread(target=self._accept, name="key proxy", daemon=True)
+        self._acceptor.start()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._room.release()
+        cut(self._listener)
+        self._acceptor.join()
+        for client in self._clients.copy():
+            cut(client)
+        self._upstreams.close()
+        self._meter.close()
+
+    def _accept(self) -> None:
+        while self._room.acquire() and not self._is_closed:
+            try:
+                self._clients.add(client := self._listener.accept()[0])
+                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
+            except (OSError, RuntimeError):
+                self._room.release()
+
+    def _serve(self, client: socket.socket) -> None:
+        try:
+            with suppress(OSError, h11.ProtocolError, urllib3.exceptions.HTTPError):
+                self._exchange(_Client(client))
+        except Exception as error:  # such as a ledger that cannot be written, and so no budget
+            self._observer.failed(error)
+        finally:
+            cut(client)
+            self._clients.discard(client)
+            client.close()
+            self._room.release()
+
+    def _exchange(self, client: "_Client") -> None:
+        method, target, headers = client.head()
+        try:
+            request = outgoing(self._routes, method, target, headers)
+            parts = urlsplit(request.origin)
+            if why := self._observer.may_reach(parts.hostname or "", parts.port or {"http": 80}.get(parts.scheme, 443)):
+                raise Refused(403, why)
+            reading = request.kind and Reading(request.kind, request.origin + request.target.partition("?")[0])
+            if reading and (why := self._meter.admit(reading)):
+                raise Refused(400, f"this call is refused, since {why}")  # a status that no agent retries
+            try:
+                self._wait(client.socket, bool(reading))
+                self._relay(client, method, request, reading)
+            finally:
+                self._wait(client.socket, False)
+                if reading:
+                    reading.end()
+                    self._meter.settle(reading)
+        except Refused as refusal:
+            error = {"type": "error", "error": {"type": "hguard", "message": f"hguard: {refusal}"}}
+            client.begin(refusal.status, b"", [(b"content-type", b"application/json")])
+            client.send(Scrubber(self._keys).whole(json.dumps(error).encode()))
+            client.end()
+
+    def _relay(self, client: "_Client", method: str, request: Outgoing, reading: Reading | None) -> None:
+        try:
+            reply = self._upstreams.send(method, request, client.body(reading) if client.has_body else None)
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            raise Refused(502, f"{request.origin} cannot be reached: {error}") from None
+        finished = threading.Event()
+        try:
+            if (encoding := reply.headers.get("content-encoding", "").lower()) not in _READABLE:
+                raise Refused(502, f"the reply is in the encoding {encoding}, so it cannot be searched for the key.")
+            scrubber, complaint = Scrubber(self._keys), b""
+            lines = [(name, value) for name, value in reply.headers.items() if name.lower() not in NOT_RETURNED]
+            head = [(scrubber.whole(n.encode("latin-1")), scrubber.whole(v.encode("latin-1"))) for n, v in lines]
+            with suppress(OSError):  # what is paid for is metered, even if the agent has gone
+                client.begin(reply.status, scrubber.whole((reply.reason or "").encode("latin-1")), head)
+            if "event-stream" in reply.headers.get("content-type", ""):
+                threading.Thread(target=self._cancel_with, args=(client.socket, reply, finished), daemon=True).start()
+            while True:
+                data = reply.read1(_PIECE, decode_content=True)
+                if reading and reply.status < 300:
+                    reading.feed(data)
+                passed = scrubber.feed(data)
+                complaint += passed if reply.status == 429 and len(complaint) < _PIECE else b""
+                with suppress(OSError):
+                    client.send(passed)
+                if not data:
+                    break
+            finished.set()
+            if reading and reply.status == 429 and not self._is_closed:
+                words, named = complaint.decode(errors="replace"), {name.lower(): value for name, value in lines}
+                self._observer.limited(words, seconds_until_reset(named, words, time.time()))
+            self._wait(client.socket, False)
+            client.end()
+        finally:
+            if not finished.is_set():
+                finished.set()
+                reply.close()
+            reply.release_conn()
+
+    def _cancel_with(self, client: socket.socket, reply: urllib3.BaseHTTPResponse, finished: threading.Event) -> None:
+        """An agent that hangs up on a stream wants no more of it, and the provider must hear of that."""
+        with suppress(OSError, ValueError, RuntimeError):
+            poller = select.poll()
+            poller.register(client, select.POLLRDHUP)
+            while not (poller.poll(1000) or finished.is_set()):
+                pass
+            self._wait(client, False)
+            if not finished.wait(0.1):  # many hang up on the last event, and the connection is worth keeping
+                reply.shutdown()
+
+    def _wait(self, client: socket.socket, is_waiting: bool) -> None:
+        with self._lock:
+            before = bool(self._waiting)
+            (self._waiting.add if is_waiting else self._waiting.discard)(client)
+            if (is_waiting or before != bool(self._waiting)) and not self._is_closed:
+                self._observer.is_waiting(bool(self._waiting))
+
+
+class _Client:
+    """The agent's side of one exchange."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket, self.has_body = connection, False
+        self._http = h11.Connection(h11.SERVER)
+        self._is_silent = False
+        connection.settimeout(_PATIENCE)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def head(self) -> tuple[str, str, list[tuple[str, str]]]:
+        if not isinstance(request := self._next(), h11.Request):
+            raise ConnectionError
+        headers = [(name.decode(), value.decode("latin-1")) for name, value in request.headers]
+        self.has_body = any(name in ("content-length", "transfer-encoding") for name, _ in headers)
+        self._is_silent = request.method == b"HEAD"
+        return request.method.decode(), request.target.decode(), headers
+
+    def body(self, reading: Reading | None) -> Iterator[bytes]:
+        if self._http.they_are_waiting_for_100_continue:
+            self._write(h11.InformationalResponse(status_code=100, headers=[]))
+        while self._http.their_state is h11.SEND_BODY and isinstance(event := self._next(), h11.Data):
+            yield (data := bytes(event.data))
+            if reading:
+                reading.sent(data)
+
+    def begin(self, status: int, reason: bytes, headers: list[tuple[bytes, bytes]]) -> None:
+        for _ in self.body(None):  # to close on an unread request would reset the connection, and the reply with it
+            pass
+        self._write(h11.Response(status_code=status, reason=reason, headers=[*headers, (b"connection", b"close")]))
+
+    def send(self, data: bytes) -> None:
+        if data and not self._is_silent:
+            self._write(h11.Data(data))
+
+    def end(self) -> None:
+        self._write(h11.EndOfMessage())
+
+    def _next(self) -> object:
+        while (event := self._http.next_event()) is h11.NEED_DATA:
+            self._http.receive_data(self.socket.recv(_PIECE))
+        return event
+
+    def _write(self, event: h11.Event) -> None:
+        self.socket.sendall(self._http.send(event) or b"", socket.MSG_NOSIGNAL)

@@ -1,0 +1,175 @@
+"""Token counts, prices and reset times. The replies follow each provider's published examples."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hguard.rules.events import Unpriced, Usage
+from hguard.supervisor.keys.meter import Meter
+from hguard.supervisor.keys.prices import cost_of
+from hguard.supervisor.keys.request import Scrubber
+from hguard.supervisor.keys.resets import seconds_until_reset
+from hguard.supervisor.keys.usage import Reading, Tokens
+
+ANTHROPIC = {"input_tokens": 10, "cache_read_input_tokens": 900, "cache_creation_input_tokens": 90}
+ANTHROPIC |= {"cache_creation": {"ephemeral_1h_input_tokens": 40}}
+RESPONSES = {"input_tokens": 1000, "input_tokens_details": {"cached_tokens": 900}, "output_tokens": 50}
+CHAT = {"prompt_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 900}, "completion_tokens": 50}
+GEMINI = {
+    "promptTokenCount": 1000,
+    "cachedContentTokenCount": 900,
+    "candidatesTokenCount": 20,
+    "thoughtsTokenCount": 30,
+}
+GEMINI_PIECES = [
+    {"candidates": [{"content": {"parts": []}}], "usageMetadata": {"promptTokenCount": 1000}, "modelVersion": "m"},
+    {"candidates": [{"content": {"parts": []}}], "usageMetadata": GEMINI},
+]
+PIECE = {"model": "m", "choices": [{"delta": {"content": 'usage "usage":{"prompt_tokens":5}'}}], "usage": None}
+USUAL = Tokens(100, 50, 900)
+
+
+def stream(*events, end="\n"):
+    return "".join(f": ping{end}{end}event: x{end}data: {json.dumps(event)}{end}{end}" for event in events)
+
+
+REPLIES = [
+    ("messages", json.dumps({"model": "m", "usage": ANTHROPIC | {"output_tokens": 50}}), Tokens(10, 50, 900, 90, 40)),
+    (
+        "messages",
+        stream(
+            {"type": "message_start", "message": {"model": "m", "usage": ANTHROPIC | {"output_tokens": 1}}},
+            {"type": "content_block_delta", "delta": {"text": "é"}},
+            {"type": "message_delta", "delta": {}, "usage": {"input_tokens": None, "output_tokens": 50}},
+            {"type": "message_stop"},
+        ),
+        Tokens(10, 50, 900, 90, 40),
+    ),
+    ("responses", json.dumps({"model": "m", "usage": RESPONSES}, indent=2), USUAL),
+    (
+        "responses",
+        stream({"response": {"model": "m", "usage": None}}, {"delta": "a"}, {"response": {"usage": RESPONSES}}),
+        USUAL,
+    ),
+    ("chat", "\n \n" + json.dumps({"model": "m", "usage": CHAT}), USUAL),
+    ("chat", stream(PIECE, {"choices": [], "usage": CHAT}) + "data: [DONE]\n\n", USUAL),
+    ("chat", stream(PIECE, {"usage": CHAT}).rstrip(), USUAL),
+    ("chat", stream(PIECE, {"x_groq": {"usage": CHAT}}), USUAL),
+    ("chat", stream(PIECE, {"choices": [{"delta": {}, "usage": CHAT}]}), USUAL),
+    ("chat", stream(PIECE, {"usage": CHAT | {"completion_tokens": 20, "total_tokens": 1050}}), USUAL),
+    ("chat", stream(PIECE, {"usage": CHAT | {"prompt_tokens_details": None, "prompt_cache_hit_tokens": 900}}), USUAL),
+    ("gemini", json.dumps({"modelVersion": "m", "usageMetadata": GEMINI}), USUAL),
+    ("gemini", stream(*GEMINI_PIECES, end="\r\n"), USUAL),
+    ("gemini", json.dumps(GEMINI_PIECES), USUAL),
+]
+
+
+def read(kind, reply, size=1 << 20, request=b""):
+    reading, data = Reading(kind, "http://gateway.test/v1"), reply.encode()
+    reading.sent(request)
+    for start in range(0, len(data), size):
+        reading.feed(data[start : start + size])
+    reading.end()
+    return reading
+
+
+@pytest.mark.parametrize(("kind", "reply", "tokens"), REPLIES)
+def test_each_format_in_pieces_of_any_size(kind, reply, tokens):
+    for size in (1, 7, 1 << 20):
+        reading = read(kind, reply, size)
+        assert (reading.tokens, reading.models, reading.is_estimate) == (tokens, ["m"], False)
+
+
+@pytest.mark.parametrize("usage", [None, [], "many", {"prompt_tokens": -5}, {"prompt_tokens": float("inf")}])
+def test_a_reply_without_sound_counts_is_estimated_and_an_image_is_not_taken_for_words(usage):
+    request = b'{"model": "asked", "text": "%b", "image": "%b"}' % (b"word " * 80, b"QUJD" * 9999)
+    reading = read("chat", stream(PIECE, PIECE, {"usage": usage}), request=request)
+    assert (reading.tokens, reading.models, reading.is_estimate) == (Tokens(110, 2), ["m", "asked"], True)
+
+
+@given(st.lists(st.sampled_from(["sk-sk-1", "sk-", "s", "k-1", "1", " ", "/", "\\/", "%2F"])), st.integers(1, 9))
+def test_the_scrubber_gives_the_same_however_a_reply_is_cut(words, size):
+    data, scrubber = "".join(words).encode(), Scrubber(["sk-sk-1/"])
+    passed = b"".join(scrubber.feed(data[start : start + size]) for start in range(0, len(data) + size, size))
+    assert passed == data.replace(b"sk-sk-1/", b"***").replace(b"sk-sk-1\\/", b"***").replace(b"sk-sk-1%2F", b"***")
+
+
+def test_prices_come_from_the_user_or_the_list_and_an_unknown_one_is_not_zero():
+    tokens = Tokens(1000, 2000, 10_000, 4000, 1000)
+    # Anthropic's published prices: $3 in, $15 out, $0.30 to read the cache, $3.75 and $6 to write it.
+    sonnet = pytest.approx((3000 + 30_000 + 3000 + 3000 * 3.75 + 6000) / 1e6)
+    assert cost_of(tokens, ["claude-sonnet-4-5-20250929"], "https://api.anthropic.com/v1/messages", {}) == sonnet
+    assert cost_of(tokens, ["alias", "anthropic/claude-sonnet-4-5"], "http://gateway.test", {}) == sonnet
+    assert cost_of(Tokens(1000, 1000), ["gpt-4o"], "https://api.openai.com/v1/responses", {}) == pytest.approx(0.0125)
+    assert cost_of(tokens, ["scripted"], "https://api.openai.com/v1/responses", {}) is None
+    own = {"gpt-4o": {"input": 1, "output": 2, "cache_read": 0.5}, "free": {"input": 0, "output": 0}}
+    assert cost_of(tokens, ["gpt-4o-2024", "gpt-4o"], "", own) == pytest.approx(0.014)
+    assert cost_of(tokens, ["free"], "", own) == 0
+
+
+def call(meter, model="m", between=lambda: None):
+    reading = read("chat", stream({"model": model, "usage": CHAT}))
+    refusal = meter.admit(reading)
+    between()
+    meter.settle(reading)
+    return refusal
+
+
+def total(events):
+    usages = [event for event in events if isinstance(event, Usage)]
+    return sum(usage.tokens for usage in usages), round(sum(usage.cost for usage in usages), 6)
+
+
+PRICES = {"m": {"input": 1000, "output": 1000, "cache_read": 0}}
+
+
+def test_nothing_is_counted_twice_whichever_figure_comes_first():
+    meter = Meter((events := []).append, PRICES)
+    call(meter)
+    meter.claim(150, 9.0)
+    call(meter, between=lambda: meter.claim(150, 9.0))
+    assert total(events) == (300, 0.3)
+
+
+def test_the_agents_figures_count_for_calls_that_the_proxy_did_not_see_or_could_not_price():
+    meter = Meter((events := []).append, PRICES)
+    meter.claim(0, 0.25)
+    meter.claim(500, 0.25)
+    assert total(events) == (500, 0.5)
+    meter = Meter((events := []).append, PRICES)
+    for _ in range(2):
+        assert call(meter, "scripted") is None
+        meter.claim(150, 0.25)
+    assert (total(events), events.count(Unpriced("scripted"))) == ((300, 0.5), 1)
+
+
+def test_a_limit_in_dollars_allows_no_second_call_at_an_unknown_price():
+    meter = Meter([].append, PRICES, lambda *_: None, needs_prices=True)
+    assert [call(meter), call(meter, "scripted")] == [None, None]
+    assert "no price is known for scripted" in call(meter)
+
+
+NOW = 1_800_000_000  # 2027-01-15T08:00:00Z
+TOKENS, UNIFIED = "anthropic-ratelimit-tokens-", "anthropic-ratelimit-unified-"
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "seconds"),
+    [
+        ({"retry-after": "30"}, "", 30),
+        ({"retry-after": "Fri, 15 Jan 2027 09:00:00 GMT"}, "", 3600),
+        ({f"{TOKENS}reset": "2027-01-15T08:01:00Z", f"{TOKENS}remaining": "0"}, "", 60),
+        ({f"{UNIFIED}reset": str(NOW + 9000), f"{UNIFIED}status": "rejected", "retry-after": "1"}, "", 9000),
+        ({f"{UNIFIED}reset": str(NOW + 9000), f"{UNIFIED}status": "allowed", "retry-after": "1"}, "", 1),
+        ({"x-ratelimit-reset-requests": "6m0.5s", "x-ratelimit-remaining-requests": "0"}, "", 360.5),
+        ({"x-ratelimit-reset-requests": "23h", "x-ratelimit-remaining-requests": "7"}, "", None),
+        ({"x-ratelimit-reset": f"{NOW + 50}000", "x-ratelimit-remaining": "0"}, "", 50),
+        ({}, f'{{"error": {{"resets_at": {NOW + 70}}}}}', 70),
+        ({}, '{"error": {"details": [{"retryDelay": "39s"}]}}', 39),
+        ({"retry-after": "soon"}, '{"resets_at": null}', None),
+    ],
+)
+def test_when_a_limit_lifts(headers, body, seconds):
+    assert seconds_until_reset(headers, body, NOW) == seconds
