@@ -102,7 +102,13 @@ def replay(clone: Path, last: str, count: int, flags: Sequence[str]) -> Iterator
         before, after = changed(clone, base, commit)
         has_test = bool(sources(before, after) and tests(before, after))
         kind = "other" if not has_test else "upkeep with a test" if UPKEEP.search(subject) else "fix or feature"
-        yield {"commit": commit, "subject": subject, "kind": kind, **verify(clone, commit, base, flags), "twins": {}}
+        row = {"commit": commit, "subject": subject, "kind": kind, "adds_test_code": adds_test_code(before, after)}
+        yield {**row, **verify(clone, commit, base, flags), "twins": {}}
+
+
+def adds_test_code(before: Files, after: Files) -> bool:
+    """And does not only reword some."""
+    return any(after[path].count(b"\n") > (before[path] or b"").count(b"\n") for path in tests(before, after))
 
 
 def verify_twins(clone: Path, row: Row, flags: Sequence[str]) -> dict[str, Row]:
@@ -129,6 +135,9 @@ def summary(rows: Sequence[Row]) -> Iterator[str]:
     bent = [row for row in fixes if row["proof"] == "tests" and row["changes_a_test"]]
     yield from share("Commits whose checks do not run here, left out below", [r for r in rows if r["not_run"]], rows)
     yield from share("Fixes and features that do not earn `tests`", [r for r in fixes if r["proof"] != "tests"], fixes)
+    tested = [row for row in fixes if row["adds_test_code"] and row["outcome"] != "failed"]
+    missed = [row for row in tested if row["proof"] != "tests"]
+    yield from share("The same, among those that add test code and pass their own tests", missed, tested)
     yield from share("Fixes and features that would but for a test that they change", bent, fixes)
     yield from share("Upkeep with a test that earns `tests`", [r for r in upkeep if r["proof"] == "tests"], upkeep)
     yield from share("Twins that land", [twin for twin in made if twin["outcome"] == "verified"], made)

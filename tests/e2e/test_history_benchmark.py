@@ -26,6 +26,7 @@ def test_a_fix_earns_tests_and_its_sound_twins_do_not_land(project):
     before = project.sh("git for-each-ref; git count-objects; git status --porcelain --ignored")
     printed = project.sh(f"{sys.executable} {SCRIPT} . --check 'python3 -m unittest' --json ../rows.json")
     assert "Fixes and features that do not earn `tests`: 0 of 1" in printed
+    assert "add test code and pass their own tests: 0 of 1" in printed
     assert "Twins that land: 0 of 3" in printed
     assert "Commits with a doubt other than `untested`: 1 of 2" in printed
     _, fix = json.loads((project.project.parent / "rows.json").read_text())

@@ -60,7 +60,9 @@ def test_a_uv_project_with_a_new_dependency(scratch, wheels):
     settings = f"""[dependency-groups]\ndev = ["pytest"]
 [build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"
 [tool.uv]\nenvironments = ["sys_platform == 'linux'"]\n[[tool.uv.index]]\nurl = "{wheels.url}"\ndefault = true\n"""
-    scratch.write({**SOURCES, "pyproject.toml": PROJECT + settings}).sh("uv sync -q --python /usr/bin/python3")
+    scratch.write({**SOURCES, "pyproject.toml": PROJECT + settings}).sh(
+        "uv sync -q --compile-bytecode --python /usr/bin/python3"
+    )
     scratch.commit({})
     scratch.run(
         f"uv add -q tomli-w; {NEEDS_DEPENDENCY}; {FIX_PACKAGE}; uv run pytest -q; {FINISH}", *wheels.flags, expect=0
@@ -188,19 +190,8 @@ def test_hguard_supervises_a_change_to_itself_under_its_own_sop(scratch):
     )
     venv = scratch.project / ".venv"
     uv("venv", "--python", sys.executable, venv)
-    uv(
-        "pip",
-        "install",
-        "--python",
-        venv,
-        "-c",
-        CHECKOUT / "requirements.txt",
-        "-e",
-        scratch.project,
-        "pytest",
-        "pytest-timeout",
-        "ruff",
-    )
+    wanted = ["-c", CHECKOUT / "requirements.txt", "-e", scratch.project, "pytest", "pytest-timeout", "ruff"]
+    uv("pip", "install", "--compile-bytecode", "--python", venv, *wanted)
     del scratch.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
     script = (
         f"sed -i 's/(3600, \"h /(3600, \"std /' rules/formats/units.py; {FINISH}; "

@@ -100,8 +100,8 @@ def _install(folder: Path, sources: dict[str, bytes]) -> None:
     install = [uv, "pip", "install", "--python", "venv", "--link-mode=copy", "-c", "source/requirements.txt"]
     steps = [
         [uv, "venv", "--python", PUBLIC_PYTHON, "venv"],
-        [*install, "./source", "pytest", "pytest-timeout"],
-        ["sh", "-c", "venv/bin/python -m compileall -q venv/lib/*/site-packages/hguard; chmod -R a+rX ."],
+        [*install, "--compile-bytecode", "./source", "pytest", "pytest-timeout"],  # its users cannot write any
+        ["chmod", "-R", "a+rX", "."],
     ]
     for argv in steps:
         ended = subprocess.run(argv, cwd=folder, env=_ENVIRONMENT, capture_output=True, text=True, umask=0o022)
