@@ -24,7 +24,7 @@ _ENVIRONMENT = dict(os.environ)  # as it was before any test moved HOME, and wit
 def bin_folder(name: str) -> Path:
     """A folder for PATH that holds this agent's program and nothing else. Installs it if need be."""
     pins = PINS / f"{name}.txt"
-    folder = TOOLS / name
+    folder = (TOOLS / name).resolve()  # checkouts may share it through a link
     stamp = folder / "installed"
     wanted = hashlib.sha256(pins.read_bytes() + str(folder).encode()).hexdigest()
     with locked(TOOLS / f"{name}.lock"):
