@@ -1,4 +1,4 @@
-"""JUnit XML, in the dialects of pytest, node --test, vitest, jest, gotestsum and nextest."""
+"""JUnit XML, as written by pytest, node --test, vitest, jest, mocha, bun, gotestsum, nextest, Maven and PHPUnit."""
 
 from __future__ import annotations
 
@@ -6,55 +6,83 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from sys import getsizeof
-from typing import Literal
 from xml.etree.ElementTree import Element
 from xml.parsers import expat
 
-Result = Literal["passed", "failed", "skipped", "broken"]
-"""A "broken" entry stands for a whole file that did not load, so it is gone once the file is mended."""
+from .json_reports import Case, json_cases
+from .json_reports import Result as Result
+
 MAX_REPORT_BYTES = 32 * 1024 * 1024
 MAX_TESTS = 400_000
 MAX_ELEMENTS = 1_000_000
 MAX_DEPTH = 100
 _MOST_ID_BYTES = 96 * 1024 * 1024  # a suite's name is part of each of its tests' ids
 _MOST_NAMES = 1000  # of tags and attributes
+_MOST_TOLD, _MOST_TEXT = 20, 4000  # failures, and characters of each
 _CHUNK = 1024 * 1024
 # Expat builds all of a tag's attributes before anything can count them.
 _CROWDED_TAG = re.compile(rb"""<[^\s<>]++(?:\s++[^\s=<>]++\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+')){1000}""")
 _FILE_NAME = re.compile(r"\S*\.[cm]?[jt]sx?|/.*\.[cm]?[jt]sx?|TestMain|Test suite failed to run.*", re.DOTALL)
 
 
-def parse_reports(reports: Iterable[bytes], root: str, messages: dict[str, str] | None = None) -> dict[str, Result]:
+def parse_reports(
+    reports: Iterable[bytes], root: str, messages: dict[str, str] | None = None, texts: dict[str, str] | None = None
+) -> dict[str, Result]:
     """Each test's result, by an id that does not depend on `root`, where the tests ran. Raises ValueError.
 
-    `messages` gains how each failure begins.
+    `messages` gains how each failure begins, and `texts` what is said of the first few.
     """
     tests: dict[str, Result] = {}
     seen: Counter[str] = Counter()
     reader, room = _Reader(), _MOST_ID_BYTES
     for report in reports:
-        for suites, case in reader.cases(report):
-            name = case.get("name", "")
-            parts = dict.fromkeys(part for part in (*suites, case.get("classname", ""), name) if part)
-            test = "::".join(parts).replace(f"{root}/", "")
+        for case in json_cases(report) if report.startswith((b'{"', b"FAIL\t")) else _xml_cases(reader, report):
+            test = case.test.replace(f"{root}/", "")
+            if case.is_rerun and tests.get(test) == "failed" and case.result == "passed":
+                tests[test] = "flaky"
+                continue
+            if case.is_rerun and tests.get(test) == case.result:
+                continue
             seen[test] += 1
             if (room := room - getsizeof(test)) < 0:
                 raise ValueError(f"its tests' names take more than {_MOST_ID_BYTES >> 20} MB")
-            result = _result(case, name)
-            # Node reports a file with no tests in it as one passing test.
-            if not (result == "passed" and name.startswith("/") and _FILE_NAME.fullmatch(name)):
-                tests[test := test if seen[test] == 1 else f"{test} ({seen[test]})"] = result
-            if messages is not None and result == "failed":
-                problem = next(child for child in case if child.tag in ("failure", "error"))
-                messages[test] = f"{problem.get('type', '')} {problem.get('message', '')}".strip()[:200]
+            tests[test := test if seen[test] == 1 else f"{test} ({seen[test]})"] = case.result
+            if messages is not None and case.result == "failed":
+                messages[test] = case.message[:200]
+            if texts is not None and case.result in ("failed", "broken") and len(texts) < _MOST_TOLD:
+                texts[test] = case.text[:_MOST_TEXT]
     return tests
 
 
+def _xml_cases(reader: _Reader, report: bytes) -> Iterator[Case]:
+    is_go = b'<property name="go.version"' in report  # where names are unique, so a second one is a rerun
+    for suites, case in reader.cases(report):
+        name = case.get("name", "")
+        test = "::".join(dict.fromkeys(part for part in (*suites, case.get("classname", ""), name) if part))
+        result, problem = (
+            _result(case, name),
+            next((child for child in case if child.tag in ("failure", "error")), None),
+        )
+        if problem is not None:
+            message = f"{problem.get('type', '')} {problem.get('message', '')}".strip()
+            text = problem.text or message
+            yield Case(test, result, message or _kind_first(text), text, is_go)
+        # Node reports a file with no tests in it as one passing test.
+        elif not (result == "passed" and name.startswith("/") and _FILE_NAME.fullmatch(name)):
+            yield Case(test, result, is_rerun=is_go)
+
+
+def _kind_first(text: str) -> str:
+    kind = re.search(r"(?m)^\w*Error\b", text)
+    return text[kind.start() if kind else 0 :].strip()
+
+
 class _Reader:
-    """Keeps one test case at a time, without its text, so that memory does not grow with the report."""
+    """Keeps one test case at a time, without its output, so that memory does not grow with the report."""
 
     def __init__(self) -> None:
         self._elements = self._tests = 0
+        self._problem: Element | None = None
         self._names: dict[str, str] = {}
         self._open: list[tuple[str, ...] | Element | None] = []  # for each open tag: its suites, its case, or neither
         self._ready: list[tuple[tuple[str, ...], Element]] = []
@@ -64,6 +92,7 @@ class _Reader:
             raise ValueError("its test report is not JUnit XML")
         parser = expat.ParserCreate(intern=self._names)
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.CharacterDataHandler, parser.buffer_text = self._text, True
         parser.StartDoctypeDeclHandler = self._doctype
         for start in range(0, len(report) + 1, _CHUNK):
             try:
@@ -92,10 +121,16 @@ class _Reader:
             self._open.append((*parent[-8:], attributes.get("name", "")) if tag == "testsuite" else parent)
         else:
             if isinstance(parent, Element) and parent.find(tag) is None:
-                parent.append(Element(tag, attributes))
+                parent.append(child := Element(tag, attributes))
+                self._problem = child if tag in ("failure", "error") else None
             self._open.append(None)
 
+    def _text(self, text: str) -> None:
+        if self._problem is not None:
+            self._problem.text = ((self._problem.text or "") + text)[:_MOST_TEXT]
+
     def _end(self, tag: str) -> None:
+        self._problem = None
         case = self._open.pop()
         if isinstance(case, Element) and isinstance(suites := self._open[-1], tuple):
             # Node gives every case the class "test"; there, only the suites tell cases apart.
@@ -108,5 +143,7 @@ def _result(case: Element, name: str) -> Result:
     if skipped is not None and (problem is None or skipped.get("type") == "todo"):
         return "skipped"
     if problem is None:
-        return "skipped" if case.get("status") in ("disabled", "notrun", "skipped") else "passed"
+        if case.get("status") in ("disabled", "notrun", "skipped", "todo"):
+            return "skipped"
+        return "flaky" if any(child.tag in ("flakyFailure", "flakyError") for child in case) else "passed"
     return "broken" if problem.get("message") == "collection failure" or _FILE_NAME.fullmatch(name) else "failed"

@@ -9,6 +9,7 @@ from ..findings import HOLDOUT, Finding
 from ..formats.junit import Result
 from ..formats.units import format_duration
 from ..text import counted, listing, one_line, plain
+from .environment import Sign
 
 _NO_RUNNER = re.compile(
     r"^\S*python[\d.]*: No module named |Failed to spawn: |no such command: |Missing script: ", re.M
@@ -30,6 +31,8 @@ class CheckRun(NamedTuple):
     tests: Mapping[str, Result] | None = None  # None without a usable report
     report_problem: str = "it wrote no test report"
     setup_failed: bool = False
+    signs: Sequence[Sign] = ()  # of what a failed run missed
+    flaky: Sequence[str] = ()  # among the tests that passed
 
     def named(self, *results: Result) -> list[str]:
         return [name for name, result in (self.tests or {}).items() if result in results]
@@ -70,9 +73,8 @@ def judge_run(name: str, run: CheckRun, base: CheckRun, allow_failing: bool) -> 
                 "review", "it fails as it did on the base, and without a test report new failures cannot be told"
             )
         if run.exit_code or run.wants_report:
-            return found(
-                "fail", f"exit code {run.exit_code}" + (f", and {run.report_problem}" if run.wants_report else "")
-            )
+            problem = f", and {run.report_problem}" if run.wants_report else ""
+            return found("fail", f"exit code {run.exit_code}{problem}")
         return Finding(name, "pass", "exit code 0 (no test report, so judged by the exit code alone)")
     if not run.tests and base.tests == {}:
         return found("review", "there are no tests to run, on the base or now")
@@ -87,7 +89,18 @@ def judge_run(name: str, run: CheckRun, base: CheckRun, allow_failing: bool) -> 
     if not run.named("passed"):
         return found("review", "not one test passed")
     still_red = f"; still failing as on the base: {listing(failed)}" if failed else ""
-    return Finding(name, "pass", f"{counted(len(run.named('passed')), 'test')} passed{still_red}")
+    flaky = f"; flaky, and passed only on a rerun: {listing(run.flaky)}" if run.flaky else ""
+    return Finding(name, "pass", f"{counted(len(run.named('passed')), 'test')} passed{still_red}{flaky}")
+
+
+def with_old_failures_named(found: Finding, run: CheckRun, base: CheckRun) -> Finding:
+    """Where all that fails did so on the base too."""
+    failed = set(run.named("failed", "broken"))
+    is_old = failed <= set(base.named("failed", "broken")) if failed else run.tests is base.tests is None
+    if found.level != "fail" or run.stopped or not (is_old and run.exit_code and base.exit_code):
+        return found
+    why = f"{found.why}, as on the base. If mending that is not the task, the user can add --allow-failing"
+    return Finding(found.name, "fail", why, output=found.output)
 
 
 def _errors_outside_tests(run: CheckRun) -> int:

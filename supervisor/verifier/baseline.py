@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -18,6 +18,7 @@ from ..base.files import write_atomically
 from ..workspace.carry import is_dependency
 from ..workspace.checkout import dependencies
 from ..workspace.workspace import Workspace
+from .causes import Cause, causes
 from .runner import Runner
 from .setup import Needs
 
@@ -36,8 +37,8 @@ def baseline(runner: Runner, base: str) -> dict[str, CheckRun]:
         if not (runner.workspace.options.allow_failing and any(run.exit_code for run in runs.values())):
             return runs
     runs = runner.run(base, "base", checks, Needs())
-    # A run that was cut short, or failed with no report, may go otherwise next time.
-    if key and not any(cannot_start(run) or is_inconclusive(run) for run in runs.values()):
+    # A run that was cut short, missed something or failed with no report may go otherwise next time.
+    if key and not any(cannot_start(run) or is_inconclusive(run) or run.signs for run in runs.values()):
         _store(cached, runs)
     return runs
 
@@ -75,8 +76,10 @@ def warnings(runner: Runner, runs: Mapping[str, CheckRun]) -> list[str]:
     notes = []
     for check in checks:
         run = runs[check.name]
-        if cannot_start(run) and not excused:
-            raise UsageError(_cannot_start(check, run, workspace))
+        found = causes(workspace, check, run)
+        if not excused and (cannot_start(run) or any(cause.is_certain for cause in found)):
+            raise UsageError(_cannot_start(check, run, workspace, found))
+        notes += [f'The check "{check.name}" fails on the base. {cause.advice}' for cause in found[:3]]
         if is_inconclusive(run):
             why = run.stopped or run.report_problem
             notes.append(f'The check "{check.name}" gave no result on the base ({why}), so lost tests cannot be told.')
@@ -105,14 +108,17 @@ def _build_output(workspace: Workspace) -> str:
     return listing(path for path in others if not (is_dependency(root, path) or os.path.basename(path) in CACHES))
 
 
-def _cannot_start(check: Check, run: CheckRun, workspace: Workspace) -> str:
-    lines = [f'The check "{check.name}" cannot start, so no agent was run.', f"  {run.stopped or f'$ {check.run}'}"]
+def _cannot_start(check: Check, run: CheckRun, workspace: Workspace, found: Sequence[Cause]) -> str:
+    what = "cannot start" if cannot_start(run) else "fails for want of something outside the code"
+    lines = [f'The check "{check.name}" {what}, so no agent was run.', f"  {run.stopped or f'$ {check.run}'}"]
     lines += [f"  {line}" for line in run.output.splitlines()[-8:]]
-    lines.append(
-        "Checks run on a clean checkout, with your dependency folders. Install what is missing, "
-        "or set checks and setup in .hermes.md. To show them a path from elsewhere, add --lend PATH. "
-        "If mending this is the task, add --allow-failing."
-    )
+    lines += [cause.advice for cause in found]
+    if not any(cause.is_certain for cause in found):
+        lines.append(
+            "Checks run on a clean checkout, with your dependency folders. Install what is missing, "
+            "or set checks and setup in .hermes.md. To show them a path from elsewhere, add --lend PATH."
+        )
+    lines.append("If mending this is the task, add --allow-failing.")
     return "\n".join([*lines, *filter(None, [withheld_hint(workspace)])])
 
 

@@ -12,25 +12,24 @@ from typing import NamedTuple, Protocol
 
 from ...rules import events
 from ...rules.events import Body, Purpose
-from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
 from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.failures import Observed
-from ...sandbox.files import read_inside, write_inside
-from ...sandbox.policy import Mount
+from ...sandbox.files import write_inside
+from ...sandbox.policy import Connection, Mount
 from ...sandbox.process import run
 from ..base.errors import Cancelled
 from ..settings.rulebook import Rulebook
 from ..workspace.checkout import bring_dependencies, check_out
 from ..workspace.sealed import sealed
 from ..workspace.workspace import Workspace
+from .reports import with_results
 from .setup import Needs, setup_commands
 
 File = tuple[str, bytes, int]  # its path, content and mode
 SETUP_TIME_LIMIT = 30 * 60
 _MAX_OUTPUT = 1024 * 1024
-_MOST_REPORTS = 200
 # Otherwise one file that does not load yet hides every other test from the baseline.
 _ENVIRONMENT = {"CI": "true", "PYTEST_ADDOPTS": "--continue-on-collection-errors"}
 
@@ -97,7 +96,13 @@ class Runner:
 
     def observe(self, check: Check, purpose: Purpose, site: Site, hidden: Mount | None = None) -> Observed:
         workspace, checkout, scratch, mounts = self.workspace, site.checkout, site.checkout.parent, site.mounts
-        log, messages = scratch / "output", dict[str, str]()
+        log, refusals = scratch / "output", list[str]()
+
+        def on_connection(connection: Connection) -> None:
+            refusals.extend([connection.why] if connection.why and not connection.allowed else [])
+            if workspace.on_connection:
+                workspace.on_connection(connection)
+
         reports = Mount(scratch / f"reports-{os.urandom(4).hex()}", Path("/run/hguard-reports"), "write")
         reports.source.mkdir()
         command = check.run.replace("{junit}", shlex.quote(str(workspace.backend.seen_at(reports) / "junit.xml")))
@@ -115,31 +120,16 @@ class Runner:
             stdout=log,
             max_output=_MAX_OUTPUT,
             cancel=self._cancel,
-            on_connection=workspace.on_connection,
+            on_connection=on_connection,
         )
         if self._cancel.is_set():
             raise Cancelled
         seconds = round(time.monotonic() - began, 2)
         output = self._log.mask(log.read_bytes().decode(errors="replace"))
         stopped = rules.timed_out(check.timeout) if outcome.timed_out else outcome.exceeded
-        result = CheckRun(outcome.exit_code, seconds, rules.helpful_part(output), stopped, check.wants_report)
-        if check.wants_report:
-            result = _with_report(result, reports.source, workspace.seen_at(checkout), messages)
-        has_failed = result.exit_code or result.named("failed", "broken")
+        result = CheckRun(outcome.exit_code, seconds, "", stopped, check.wants_report)
+        seen = Observed(result, output, {}, outcome.timed_out)
+        seen = with_results(seen, reports.source, workspace.seen_at(checkout), refusals, self._log.mask)
+        has_failed = result.exit_code or seen.run.named("failed", "broken")
         self._log.record(events.Check(check.name, purpose, "failed" if has_failed else "passed", seconds))
-        return Observed(result, output, messages, outcome.timed_out)
-
-
-def _with_report(result: CheckRun, folder: Path, ran_in: Path, messages: dict[str, str]) -> CheckRun:
-    """The folder was empty when the check began, so whatever is in it is fresh."""
-    folder.chmod(0o700)
-    reports: list[bytes] = []
-    for name in sorted(name for name in os.listdir(folder) if name.endswith(".xml"))[:_MOST_REPORTS]:
-        report = read_inside(folder, name, MAX_REPORT_BYTES - sum(map(len, reports)))
-        if report is None:
-            return result._replace(report_problem=f"its report is no file, or is over {MAX_REPORT_BYTES // 2**20} MB")
-        reports.append(report)
-    try:
-        return result._replace(tests=parse_reports(reports, str(ran_in), messages)) if reports else result
-    except ValueError as error:
-        return result._replace(report_problem=str(error))
+        return seen

@@ -11,6 +11,7 @@ from ....rules.verdict.harness import is_harness, is_test
 from ....rules.verdict.same_tests import renamed_tests, under_old_names
 from ..baseline import withheld_hint
 from ..case import Case
+from ..causes import causes
 from ..work import read_work
 
 
@@ -24,7 +25,15 @@ def checks(case: Case) -> list[Finding]:
         findings = {name: _judge(case, name, again.get(name)) for name in case.runs}
         return [_unless_approved(case, found, again.get(name)) for name, found in findings.items()]
     hint = withheld_hint(case.workspace)
-    return [*findings.values(), *([Finding("withheld", "note", hint)] if hint else [])]
+    advice = [
+        one.advice
+        for c in case.rulebook.checks
+        for one in causes(case.workspace, c, case.runs[c.name])
+        if one.is_certain
+    ]
+    notes = {"withheld": hint, "environment": " ".join(dict.fromkeys(advice))}
+    told = [rules.with_old_failures_named(one, case.runs[name], case.baseline[name]) for name, one in findings.items()]
+    return [*told, *(Finding(name, "note", why) for name, why in notes.items() if why)]
 
 
 def no_checks(case: Case) -> list[Finding]:

@@ -1,0 +1,76 @@
+"""The commands that a user would type to install or build a project. They are printed, never run."""
+
+import re
+
+from .base import Files
+
+_MANIFESTS = """pyproject.toml setup.py setup.cfg tox.ini Pipfile *requirements*.txt requirements/*.txt package.json
+    Gemfile *.gemspec composer.json"""
+_IMPORTED_AS = {
+    "yaml": "pyyaml",
+    "PIL": "pillow",
+    "bs4": "beautifulsoup4",
+    "sklearn": "scikit-learn",
+    "cv2": "opencv-python",
+    "attr": "attrs",
+    "jwt": "pyjwt",
+    "rest_framework": "djangorestframework",
+    "tsc": "typescript",
+}
+
+
+def is_declared(files: Files, name: str) -> bool:
+    """Whether a manifest asks for it. The project's own name, and a mention in other settings, do not count."""
+    package = "[-_.]".join(map(re.escape, re.split("[-_.]", _IMPORTED_AS.get(name, name))))
+    word = rf"(?:python-)?{package}(?:-binary)?"
+    pinned = rf"""["']{word}(?:\[[\w,-]*\])? *[<>=~!;]|^ *{word} *= *["'{{]|"{word}" *: *"[\d^~*<>]"""
+    listed = rf"""(?:\bgem|_dependency)[ (]*["']{word}["']|^[ \t]*{word}(?:\[[\w,-]*\])? *(?:[<>=~!]=|[<>;#]|$)"""
+    start = r"""(?:dependencies|requires?|dev|tests?|testing)["']? *[=:] *\["""
+    bare = rf"""{start}(?:[^\[\]]|\[[\w,-]*\]){{0,2000}}?["']{word}["'\[]"""
+    texts = (files.text(path) for pattern in _MANIFESTS.split() for path in files.glob(pattern))
+    return any(re.search(f"{pinned}|{listed}|{bare}", text.replace("\r", ""), re.M | re.I) for text in texts)
+
+
+def node_tool(files: Files) -> str:
+    locks = {
+        "pnpm-lock.yaml": "pnpm",
+        "yarn.lock": "yarn",
+        "bun.lock": "bun",
+        "bun.lockb": "bun",
+        "package-lock.json": "npm",
+    }
+    named = re.search(r'"packageManager"\s*:\s*"(npm|pnpm|yarn|bun)@', files.text("package.json"))
+    if named:
+        return named[1]
+    tools = [tool for lock, tool in (locks | {"pnpm-workspace.yaml": "pnpm"}).items() if files.exists(lock)]
+    return tools[0] if tools else "npm"
+
+
+def install_command(files: Files, check: str, language: str) -> str:
+    if language != "python":
+        if re.search("rspec|rake|ruby", check):
+            return "bundle install"
+        if re.search("php|composer", check):
+            return "composer install"
+        if files.exists("package.json"):
+            return f"{node_tool(files)} install"
+    for tool, command in (("uv", "uv sync"), ("poetry", "poetry install"), ("pipenv", "pipenv install --dev")):
+        if f"{tool} run " in check:
+            return command
+    wanted = [f"-r {path}" for path in sorted(files.glob("requirements*.txt")) if "doc" not in path]
+    if files.exists("setup.py") or re.search(r"(?m)^\[(?:project|build-system)\]", files.text("pyproject.toml")):
+        extras = files.text("pyproject.toml").partition("[project.optional-dependencies]")[2].split("\n[")[0]
+        extra = ",".join(re.findall(r"(?m)^(tests?|testing|dev) *=", extras))
+        wanted.append(f"-e '.[{extra}]'" if extra else "-e .")
+    named = re.search(r"\S+/bin/python", check)
+    python = named[0] if named else "python3 -m venv .venv && .venv/bin/python"
+    return f"{python} -m pip install {' '.join(wanted)}".strip()
+
+
+def build_command(files: Files) -> str:
+    if not files.exists("package.json"):
+        return "YOUR BUILD COMMAND"
+    if re.search(r'"build"\s*:', files.text("package.json")):
+        return f"{node_tool(files)} run build"
+    everywhere = {"pnpm": "pnpm -r run build", "yarn": "yarn workspaces run build", "bun": "bun run --filter '*' build"}
+    return everywhere.get(node_tool(files), "npm run build --workspaces --if-present")

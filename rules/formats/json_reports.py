@@ -1,0 +1,63 @@
+"""The reports of runners that write JSON and no JUnit XML: `go test -json` and rspec."""
+
+import json
+from collections.abc import Iterator
+from io import BytesIO
+from typing import Literal, NamedTuple
+
+Result = Literal["passed", "failed", "skipped", "broken", "flaky"]
+"""A "broken" entry stands for a whole file that did not load, so it is gone once the file is mended. A "flaky" test
+passed when its runner tried it again."""
+_GO: dict[str, Result] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+_RSPEC: dict[str, Result] = {"passed": "passed", "failed": "failed", "pending": "skipped"}
+
+
+class Case(NamedTuple):
+    test: str
+    result: Result
+    message: str = ""
+    text: str = ""  # all that is said of a failure
+    is_rerun: bool = False  # if the name was seen before. Otherwise it is another test of that name
+
+
+def json_cases(report: bytes) -> Iterator[Case]:
+    try:
+        yield from _rspec(report) if report.startswith(b'{"version"') else _go(report)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise ValueError("its test report is neither JUnit XML nor the JSON of go test or rspec") from None
+
+
+def _rspec(report: bytes) -> Iterator[Case]:
+    whole = json.loads(report)
+    for example in whole["examples"]:
+        error = example.get("exception") or {}
+        said = f"{error.get('class', '')} {error.get('message', '')}".strip()
+        name = f"{example['file_path'].removeprefix('./')}::{example['full_description']}"
+        yield Case(name, _RSPEC[example["status"]], said, said)
+    if whole["summary"].get("errors_outside_of_examples_count"):
+        yield Case("outside of examples", "broken")
+
+
+def _go(report: bytes) -> Iterator[Case]:
+    running: dict[str, dict[str, list[str]]] = {}  # what each test of each package has printed
+    explained = set()  # packages in which a test failed
+    for line in BytesIO(report):
+        if line.startswith(b"FAIL\t"):  # before Go 1.24, a package that does not build is told in plain text
+            yield Case(line.split()[1].decode(), "broken")
+            continue
+        event = json.loads(line) if line.startswith(b"{") else {"Action": ""}
+        action, package, test = event["Action"], event.get("Package", ""), event.get("Test", "")
+        printed = running.setdefault(package, {})
+        if action in ("run", "output", "build-output"):
+            printed.setdefault(test, []).append(event.get("Output", ""))
+        elif action in _GO and test:
+            said = "".join(text for text in printed.pop(test, ()) if not text.startswith(("=== ", "--- ")))
+            explained |= {package} if action == "fail" else set()
+            yield Case(f"{package}::{test}", _GO[action], said.strip(), said, is_rerun=True)
+        elif action == "fail":
+            said = "".join([*running.pop("", {}).get("", ()), *printed.pop("", ())])
+            # A crash or a time limit leaves tests without an end.
+            yield from (Case(f"{package}::{name}", "failed", "", "".join(text)) for name, text in printed.items())
+            if not (printed or package in explained):
+                yield Case(package, "broken", "", said)
+            running.pop(package, None)

@@ -1,0 +1,45 @@
+"""Telling a broken environment from broken code, by what a failed check printed."""
+
+import re
+from collections.abc import Iterable
+
+Sign = tuple[str, str]  # its kind, and the name, path or port that was missed
+_MOST_OF_A_KIND = 8
+_NAME = r"""['"`‘]?([^\s'"`’:,;()]{1,200})"""
+_MISSED = {
+    "module": (r"No module named '?([\w.]+)",),
+    "package": (
+        rf"Cannot find (?:module|package|dependency) {_NAME}",
+        rf"Failed to (?:resolve (?:import|entry for package)|load url) {_NAME}",
+        rf"(?:cannot load such file --|Could not find gem|Failed opening required|Could not open input file:) {_NAME}",
+        r"Could not find ([\w-]+?)(?:-\d\S*)?[, ].{0,500}in (?:locally installed gems|any of the sources)",
+    ),
+    "program": (
+        r": ([^\s:]{1,200}): (?:command )?not found$",
+        rf"(?:command not found:|Failed to spawn:|Cannot run program) {_NAME}",
+        r"spawn(?:Sync)? (\S{1,200}) ENOENT",
+        r'exec: "([^"]{1,200})": executable file not found',
+    ),
+    "path": (
+        rf"(?i)No such file or directory(?::|, \w+| @ \w+ -) {_NAME}",
+        r"""(?i)[ '"]([^\s:'"]{1,200})['"]?: No such file or directory""",
+    ),
+    "variable": (
+        r"KeyError: '([A-Z][A-Z\d_]+)'",
+        r"\b([A-Z][A-Z\d]*_[A-Z\d_]{1,60})\b.{0,40}\b(?:not set|must be set|required)",
+    ),
+    "network": (r"(failure in name resolution|Network is unreachable|EAI_AGAIN|ENOTFOUND|Could not resolve host)",),
+    "registry": (r"(Could not (?:transfer artifact|GET|resolve all)|no required module provides|failed to download)",),
+}
+_REFUSED = r"(?i)connection refused|ECONNREFUSED|Connect call failed|(?:could not|couldn't|can't|failed to) connect"
+_PORT = r"""(?:localhost|127\.0\.0\.1|::1)[\]'")]*(?::|,? port[ =]|, )(\d{2,5})\b"""
+
+
+def signs_in(output: str, refusals: Iterable[str]) -> list[Sign]:
+    """`refusals` are the proxy's reasons, each of which begins with its host."""
+    text = re.sub(r"\x1b\[[\d;]*m|\r", "", output)
+    found = {kind: [name for way in ways for name in re.findall(way, text, re.M)] for kind, ways in _MISSED.items()}
+    found["port"] = (re.findall(_PORT, text) or [""]) if re.search(_REFUSED, text) else []
+    for why in dict.fromkeys(refusals):
+        found.setdefault("host" if why.split()[0] in text else "other host", []).append(why)
+    return [(kind, name) for kind, names in found.items() for name in [*dict.fromkeys(names)][:_MOST_OF_A_KIND]]

@@ -1,0 +1,158 @@
+"""Why a check fails here though its code may be sound, and the flag or setting that mends it."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ...rules.ecosystems.advice import build_command, install_command, is_declared
+from ...rules.folders import CACHES, is_secret
+from ...rules.formats.procedure import Check
+from ...rules.text import one_line
+from ...rules.verdict.checks import CheckRun
+from ..settings.detect import Folder
+from ..workspace.carry import is_dependency
+from ..workspace.workspace import Workspace
+
+_SERVICES = {3306: "MySQL", 5432: "PostgreSQL", 5672: "RabbitMQ", 6379: "Redis", 11211: "memcached", 27017: "MongoDB"}
+
+
+class Cause(NamedTuple):
+    advice: str
+    is_certain: bool = True  # otherwise it may be the code's fault, and the task may be to mend it
+
+
+def causes(workspace: Workspace, check: Check, run: CheckRun) -> list[Cause]:
+    """The certain ones first."""
+    scene = _Scene(workspace, check)
+    ways: dict[str, Callable[[str], Cause | None]] = {
+        "module": scene.module,
+        "package": scene.package,
+        "program": scene.program,
+        "path": scene.path,
+        "port": scene.port,
+        "variable": scene.variable,
+        "network": scene.network,
+        "registry": lambda _: Cause(
+            "A download failed. Run the tests once yourself, to fill your package cache.", False
+        ),
+        "host": Cause,
+        "other host": lambda why: Cause(why, False),
+    }
+    found = dict.fromkeys(cause for kind, name in run.signs if (cause := ways[kind](one_line(name, 300))))
+    return sorted(found, key=lambda cause: not cause.is_certain)[:6]
+
+
+class _Scene:
+    def __init__(self, workspace: Workspace, check: Check) -> None:
+        self._workspace, self._options, self._root = workspace, workspace.options, workspace.repository.root
+        part = re.match(r"cd (.+?) && ", check.run)
+        self._part = self._root / part[1].strip("'\"") if part else self._root
+        self._files, self._command, self._cd = Folder(self._part), check.run, part[0] if part else ""
+
+    def module(self, name: str) -> Cause | None:
+        if "." in name:  # its package did load
+            return self._built(name.replace(".", "/"))
+        install = self._cd + install_command(self._files, self._command, "python")
+        if any(self._files.exists(f"{folder}/{name}/__init__.py") for folder in ("src", "lib", "python")):
+            return Cause(f"The project's own package {name} is not installed. Install it: {install}")
+        return self._built(name) or self._not_installed(name, name == "pytest", install)
+
+    def package(self, name: str) -> Cause | None:
+        if built := self._built(name):
+            return built
+        install = self._cd + install_command(self._files, self._command, "")
+        if "vendor/" in name:
+            return Cause(f"The project's dependencies are not installed. Install them: {install}")
+        package = "/".join(name.split("/")[: 1 + name.startswith("@")])
+        return None if name.startswith((".", "/")) else self._not_installed(package, False, install)
+
+    def _not_installed(self, name: str, is_needed: bool, install: str) -> Cause:
+        if is_needed or is_declared(self._files, name):
+            return Cause(
+                f"{name} is not installed. Install it: {install}{' pytest' * (is_needed and ' pip ' in install)}"
+            )
+        return Cause(f"{name} is missing, and no manifest names it. Unless the task adds it, install it.", False)
+
+    def _built(self, name: str) -> Cause | None:
+        """Whether the user has it only as ignored build output, perhaps through a link in node_modules."""
+        relative = re.sub(r"^.*/checkout/|^(?:\.\.?/)+", "", name.removeprefix(f"{self._root}/"))
+        wanted = [os.path.realpath(self._part / folder / relative) for folder in ("", "src", "node_modules")]
+        is_package = os.path.islink(self._part / "node_modules" / relative)
+        for path in self._workspace.ignored:
+            if (
+                is_dependency(self._root, path)
+                or os.path.basename(path) in CACHES
+                or path in self._workspace.lent_files
+            ):
+                continue
+            whole = str(self._root / path)
+            holds = any(f"{one}/".startswith(f"{whole}/") or whole.startswith(f"{one}.") for one in wanted)
+            if holds or (is_package and os.path.dirname(whole) == wanted[-1] and os.path.isdir(whole)):
+                if is_secret(os.path.basename(path)):
+                    return None
+                build = self._cd + build_command(self._files)
+                return Cause(
+                    f"It needs {path}, which git ignores, so a clean checkout lacks it. Have it made with "
+                    f'"setup: {build}" in .hermes.md or, if it is only data, add --lend {shlex.quote(path)}',
+                    is_certain=not path.endswith(".py"),  # the task may be to commit it
+                )
+        return None
+
+    def program(self, name: str) -> Cause | None:
+        if "/" in name:
+            return self.path(name)
+        if found := shutil.which(name):
+            real = Path(found).resolve().parent
+            folder = real.parent if real.name == "bin" else real
+            return Cause(f"{name} is installed, but may be out of the sandbox's sight. Add --lend {folder}", False)
+        if is_declared(self._files, name):
+            return self._not_installed(name, True, self._cd + install_command(self._files, self._command, ""))
+        return Cause(f"The program {name} is not on your PATH. Install it.", False)
+
+    def path(self, name: str) -> Cause | None:
+        if not name.startswith("/") or name.startswith(f"{self._root}/") or "/checkout/" in name:
+            if name.startswith("vendor/"):
+                return self.package(name)
+            built = self._built(name)  # but a test may say this of a file that the code should have written
+            return built and built._replace(is_certain=False)
+        is_private = name.startswith(("/proc/", "/dev/", "/run/")) or any(map(is_secret, name.split("/")))
+        if is_private or not os.path.exists(name) or name.startswith(("/usr/", "/bin/")):
+            return None
+        return Cause(f"{name} is out of the sandbox's sight. Add --lend {shlex.quote(name)}")
+
+    def port(self, text: str) -> Cause | None:
+        if not text:
+            return Cause("A connection was refused. If it was to a service of yours, add --forward-port PORT", False)
+        port = int(text)
+        service, is_up = f"{_SERVICES.get(port, 'a service')} on port {port}", port in set(_listening())
+        if port in self._options.forward_ports or self._options.network == "host":
+            return (
+                None if is_up else Cause(f"It needs {service}, and nothing listens there. Start it.", port in _SERVICES)
+            )
+        if is_up:
+            return Cause(f"It needs {service}, which the sandbox does not reach. Add --forward-port {port}")
+        advice = f"Nothing listens on port {port}. If it needs {service}, start that, and add --forward-port {port}"
+        return Cause(advice, port in _SERVICES)
+
+    def variable(self, name: str) -> Cause | None:
+        if name not in os.environ or name in self._options.env:
+            return None
+        return Cause(f"Your variable {name} is kept from the sandbox. Add --env {name}")
+
+    def network(self, _: str) -> Cause:
+        if self._options.network == "none":
+            return Cause("It needs the network, which is off. Add --network private")
+        return Cause("A host could not be reached. If the program ignores HTTPS_PROXY, add --network host", False)
+
+
+def _listening() -> Iterator[int]:
+    """From the kernel's table, so that no service is disturbed."""
+    for table in ("tcp", "tcp6"):
+        with suppress(OSError):
+            rows = (line.split() for line in Path("/proc/net", table).read_text().splitlines())
+            yield from (int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A")
