@@ -63,16 +63,17 @@ class Settings(NamedTuple):
 
 
 class StandIns(NamedTuple):
-    """Agents that take the place of those in the options."""
+    """What takes the place of the agents in the options, and of config.toml."""
 
     maker: Agent | None = None
     checker: Callable[[], Agent] | None = None
+    config: Config | None = None
 
 
 def read_settings(
     project: Project, text: str, given: Options, folder: Path, queue: str | None, stand_ins: StandIns
 ) -> Settings:
-    text, config, rulebook = checked_text(text), load_config(), read_rulebook(project.root)
+    text, config, rulebook = checked_text(text), stand_ins.config or load_config(), read_rulebook(project.root)
     alerting, asked = alerting_of(config), _as_asked(given, folder)
     masker = alerting.masker()
     task = project.task(text) if is_id(text) else task_with_text(project, text, masker)
