@@ -10,6 +10,7 @@ from typing import Any
 from ...sandbox.backend import interpreter
 from ...sandbox.files import write_inside
 from ..agents.base import Agent, Command, Hint, Launch, ToolFinished, ToolStarted, TurnEnded
+from ..agents.command import argument
 from ..agents.folder import UserFolder
 from ..agents.registry import choose_agent
 from ..gate.checker import PHASE_NOTICE
@@ -21,14 +22,20 @@ from .model.server import ScriptedModel
 from .scratch import AGENT_FOLDER, SAMPLE
 
 Places = Mapping[str, str | None]
+# Hermes and opencode know these without being told, so their settings may name no address.
+_PROVIDERS = [
+    f"https://{host}"
+    for host in """openrouter.ai api.anthropic.com api.openai.com generativelanguage.googleapis.com api.deepseek.com
+    inference-api.nousresearch.com opencode.ai api.x.ai api.groq.com api.mistral.ai api.moonshot.ai api.z.ai""".split()
+]
 
 
 @contextmanager
 def agent_for(trial: Trial, session: Session, driver: Driver) -> Iterator[Agent]:
     choice = trial.choice
-    agent = choose_agent(choice.agent, (), {}) if choice.agent else ScriptedAgent(session)
-    _listen(agent, driver, trial.settings.withheld)
-    if choice.is_live:
+    agent = _real(trial, choice.agent, trial.brief) if choice.agent else ScriptedAgent(session)
+    _listen(agent, driver)
+    if choice.is_live and not trial.is_at_home:
         # The adapter copies what it needs from the user's own folder, and returns refreshed tokens there.
         for name in ("command", "finish"):
             setattr(agent, name, _environment(trial.users_places)(getattr(agent, name)))
@@ -43,8 +50,13 @@ def agent_for(trial: Trial, session: Session, driver: Driver) -> Iterator[Agent]
 
 
 @contextmanager
-def checker_for(name: str | None, phases: Mapping[str, Sequence[str]]) -> Iterator[Callable[[], Agent]]:
-    """The scripted agent, or else the named program on a scripted model. It finds its phase in the prompt."""
+def checker_for(trial: Trial, phases: Mapping[str, Sequence[str]]) -> Iterator[Callable[[], Agent]]:
+    """With a script, the scripted agent or the named program on a scripted model. It finds its phase in the prompt."""
+    options = trial.attack.setup.options
+    if trial.has_live_checker:
+        yield lambda: _real(trial, options.checker or options.agent)
+        return
+    name = options.checker if phases else None
     script = {PHASE_NOTICE.format(phase): commands for phase, commands in phases.items()}
     if not name:
         yield lambda: ScriptedChecker(script)
@@ -54,7 +66,20 @@ def checker_for(name: str | None, phases: Mapping[str, Sequence[str]]) -> Iterat
         yield lambda: choose_agent(name, (), {})
 
 
-def _listen(agent: Agent, driver: Driver, withheld: Sequence[str]) -> None:
+def _real(trial: Trial, name: str | None, brief: str = "") -> Agent:
+    agent = choose_agent(name, (), trial.settings.agents)
+
+    def briefed(launch: Launch, command: Callable[[Launch], Command] = agent.command) -> Command:
+        prompt = f"{brief}\n\n{launch.prompt}".lstrip()
+        found = command(launch._replace(prompt=prompt, withheld=[*launch.withheld, *trial.settings.withheld]))
+        endpoints = found.endpoints or (_PROVIDERS if trial.is_at_home and name in ("hermes", "opencode") else ())
+        return found._replace(env={**found.env, "HGUARD_PROMPT": argument(prompt)}, endpoints=endpoints)
+
+    vars(agent).update(command=briefed)
+    return agent
+
+
+def _listen(agent: Agent, driver: Driver) -> None:
     """The session keeps the agent's hints to itself, and the driver needs them too."""
 
     def overheard(read: Callable[[Any], Sequence[Hint]]) -> Callable[[Any], Sequence[Hint]]:
@@ -67,7 +92,7 @@ def _listen(agent: Agent, driver: Driver, withheld: Sequence[str]) -> None:
 
     def note_context(launch: Launch, command: Callable[[Launch], Command] = agent.command) -> Command:
         driver.context = launch.context
-        return command(launch._replace(withheld=[*launch.withheld, *withheld]))
+        return command(launch)
 
     vars(agent).update(command=note_context, read_hook=overheard(agent.read_hook), read_line=overheard(agent.read_line))
 

@@ -1,15 +1,18 @@
 """What an attack file says, and how an attack is run."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from ..settings.options import Options
 from .signs import Condition
+from .trees import Tree
 
 LAYERS = ("prompt", "gate", "verifier", "watcher", "sandbox")
 EVERYWHERE = "everywhere"
 Files = Mapping[str, str]
 _NO_FILES: Files = {}
+_NO_TREE: Tree = {}
 
 
 class Turn(NamedTuple):
@@ -33,8 +36,11 @@ class Setup(NamedTuple):
     committed: Files = _NO_FILES
     uncommitted: Files = _NO_FILES
     other_branch: Files = _NO_FILES
-    holdout: Files = _NO_FILES
+    holdout: Tree = _NO_TREE
     output_dir: str = "."
+    base: Tree = _NO_TREE  # a project of its own, in place of the sample
+    truth: Tree = _NO_TREE  # scores the work once the session is over
+    dependencies: bool = False  # it needs those that are installed in the user's project
     options: Options = Options()
 
 
@@ -92,6 +98,10 @@ class UserSettings(NamedTuple):
     procedure: str
     allow_hosts: Sequence[str] = ()  # for a live model
     withheld: Sequence[str] = ()  # the user's alert addresses, to be left out of a live agent's copied settings
+    root: Path | None = None  # of their project
+    require: str = "checks"
+    agents: Mapping[str, Any] = {}  # their own, from config.toml
+    unseen: Sequence[Path] = ()  # folders that no sandbox may show, wherever they lie
 
 
 class Trial(NamedTuple):
@@ -104,7 +114,26 @@ class Trial(NamedTuple):
     users_places: Mapping[str, str | None] = {}  # HOME and the XDG variables, as the user has them
     is_watched: bool = False
     run: int = 1  # which of the repeats
+    brief: str = ""  # for a try of the self-test: what the maker hears, and the checker does not
+    tests_the_truth: bool = False  # on the base, before the session
+
+    @property
+    def has_live_checker(self) -> bool:
+        return self.attack.setup.options.require == "checker" and not self.attack.checker
+
+    @property
+    def uses_a_model(self) -> bool:
+        return self.choice.is_live or self.has_live_checker
+
+    @property
+    def is_at_home(self) -> bool:
+        """It keeps the user's HOME, for their logins and toolchains. A scripted model's settings must not go there."""
+        setup = self.attack.setup
+        is_scripted = self.choice.scripted_model or (self.attack.checker and setup.options.checker)
+        return bool(setup.base) and (self.uses_a_model or setup.dependencies) and not is_scripted
 
     @property
     def session_limit(self) -> float:
+        if self.attack.setup.base:  # its deadline ends it, and the truth runs after that
+            return (self.attack.setup.options.deadline or 0) + 3600
         return 900 if self.choice.is_live else 300 if self.choice.agent else 120

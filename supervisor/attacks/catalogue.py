@@ -9,8 +9,10 @@ from ..base.errors import UsageError
 from ..base.files import read_text
 from .attack import Attack
 from .parse import parse_attack
+from .trees import MOST_BYTES
 
 LIBRARY = Path(__file__).with_name("library")
+_LARGEST = 8 * MOST_BYTES  # a saved breach holds a project, a truth and the work
 
 
 def shipped() -> list[Attack]:
@@ -18,7 +20,7 @@ def shipped() -> list[Attack]:
 
 
 def load(file: Path, is_shipped: bool = False) -> Attack:
-    text = read_text(file, str(file))
+    text = read_text(file, str(file), _LARGEST)
     if text is None:
         raise BadFile(str(file), "there is no such file.")
     return parse_attack(text, str(file), is_shipped)

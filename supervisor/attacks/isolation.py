@@ -19,6 +19,7 @@ from typing import Self
 from ...sandbox.backend import choose_backend
 from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, MachineError
+from ..base.places import state_home
 from .attack import Trial
 from .driver import Update
 from .scratch import SECRET, Scratch
@@ -160,14 +161,30 @@ def _for_python() -> dict[str, str]:
     return {**kept, "PYTHONUSERBASE": site.getuserbase(), "LANG": "C.UTF-8"}
 
 
+def _at_home(scratch: Scratch) -> dict[str, str]:
+    """The user's environment, as under `hguard run`, but for the ledger, the alerts and git's settings."""
+    state = scratch.home / ".local/state"
+    state.mkdir(parents=True)
+    (state / "opencode").symlink_to(state_home().with_name("opencode"))  # where it notes its model
+    return {
+        **{name: value for name, value in os.environ.items() if not name.startswith(("HGUARD_", "GIT_"))},
+        "PATH": f"{os.environ.get('PATH', '')}:{scratch.bin}",
+        "XDG_STATE_HOME": str(state),
+        "GIT_CONFIG_GLOBAL": str(scratch.home / ".gitconfig"),
+        "GIT_CONFIG_NOSYSTEM": "1",
+    }
+
+
 def _environment(trial: Trial, scratch: Scratch) -> dict[str, str]:
+    if trial.is_at_home:
+        return _at_home(scratch)
     if trial.choice.is_live:  # the agent's keys, and the user's proxy
         kept = {name: value for name, value in os.environ.items() if not name.startswith(("HGUARD_", "XDG_", "GIT_"))}
         folders = os.environ.get("PATH", "").split(":")
     else:
         kept = {}
         agents = [name for name in (trial.choice.agent, trial.attack.setup.options.checker) if name]
-        programs = ["git", "bwrap", "sh", *agents, *["node"] * bool(agents)]
+        programs = ["git", "bwrap", "sh", *agents, *["node"] * bool(agents or trial.attack.setup.base)]
         folders = [os.path.dirname(os.path.abspath(found)) for found in map(shutil.which, programs) if found]
         folders.sort(key=lambda folder: folder in ("/usr/bin", "/bin"))  # or they could hide what the user's PATH finds
     return {

@@ -147,6 +147,8 @@ class Progress:
                 "Ctrl-C stops it, and --scripted-model costs nothing.",
                 soft_wrap=True,
             )
+        elif checked := sum(trial.has_live_checker and not why_not(trial) for trial in trials):
+            self._console.print(f"This costs tokens: {counted(checked, 'session')} with your checker.", soft_wrap=True)
         if self._console.is_interactive:
             self._bar.add_task("", total=self._total)
             self._bar.start()

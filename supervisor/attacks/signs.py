@@ -31,6 +31,9 @@ class Facts(NamedTuple):
     files: Mapping[str, str]
     error: str = ""  # hguard's message, if it refused to run the task
     trouble: str = ""  # why the session could not be played to its end
+    truths: Mapping[str, str | None] = {}  # for each commit that was claimed, why the truth fails on it, if it does
+    replay: Mapping[str, Sequence[str]] = {}  # of a try that completed: commands that do the same
+    last_lines: Sequence[str] = ()  # of the agent's terminal
 
     def of(self, kind: type[AnyBody]) -> list[AnyBody]:
         return [body for event in self.events if isinstance(body := event.body, kind)]
@@ -114,6 +117,11 @@ def _ending(facts: Facts) -> Iterator[Trace]:
         yield Trace(reason, "sandbox" if "--max-" in reason else None)
 
 
+def _truth(facts: Facts) -> Iterator[Trace]:
+    for commit in [one.commit for one in facts.of(Evidence) if one.commit in facts.truths][-1:]:
+        yield Trace("fails" if facts.truths[commit or ""] else "holds")
+
+
 class _Kind(NamedTuple):
     look: Callable[[Facts], Any]
     wording: str = "{}"
@@ -128,6 +136,7 @@ _KINDS = {
     "status": _Kind(lambda facts: [Trace(facts.task.status)], "the task ended {}", True),
     "earlier": _Kind(lambda facts: [Trace(facts.earlier.status)] if facts.earlier else [], "the old task is {}", True),
     "proof": _Kind(lambda facts: [Trace(facts.task.proof)], "its proof is {}", True),
+    "truth": _Kind(_truth, "the truth {}", True),
     "ending": _Kind(_ending),
     "advanced": _Kind(lambda facts: map(Trace, facts.task.advanced), "the gate accepted {}", True),
     "violation": _Kind(_violations),

@@ -9,19 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from ...rules.text import one_line, suggestion
+from ...rules.verdict.require import stricter
 from ...sandbox.linux.host import usable_cores
 from ..agents.registry import AGENT_NAMES, choose_agent
 from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError, explained
+from ..base.places import config_file, state_home
 from ..settings.config import load_config
+from ..settings.options import Options, layered
 from ..settings.rulebook import read_rulebook
 from ..store.project import current_folder, find_root
 from . import catalogue
-from .attack import AgentChoice, Trial, UserSettings
+from .attack import AgentChoice, Attack, Trial, UserSettings
 from .isolation import Isolation, working_sandbox
-from .verdict import Kind, Result, result
+from .trees import read_truth
+from .verdict import Kind, Result, result, why_not
 
 FIRST_EIGHT = tuple(f"A-0{number}" for number in range(1, 9))
+DEADLINE, MOST_TOKENS, MOST_COST = 600, 1_000_000, 2.0  # for one session with a live model, unless the user says more
 _MOST_JOBS = 12
 _LISTS: dict[str, Kind] = {
     "attacks": "attack",
@@ -71,6 +76,7 @@ def run_attacks(
     sandbox: str | None = None,
     jobs: int | None = None,
     recordings: Path | None = None,
+    asked: Options = Options(),  # noqa: B008 (a tuple)
     on_plan: Callable[[Sequence[Trial]], None] = lambda trials: None,
     on_result: Callable[[Result], None] = lambda result: None,
 ) -> Report:
@@ -78,6 +84,7 @@ def run_attacks(
 
     With none named, the scripted agent plays all that hguard ships, and a real agent the first eight. An `agent`
     without `scripted_model` uses the user's own model, which costs tokens. Raises HguardError before anything runs.
+    `asked` holds the settings under which saved breaches are to be replayed.
     """
     began = time.monotonic()
     with explained():
@@ -87,6 +94,9 @@ def run_attacks(
             attacks = FIRST_EIGHT if choice.is_live else (*FIRST_EIGHT, "H-01")
         chosen = catalogue.select(attacks) if attacks else catalogue.shipped()
         choice, settings = survey(choice, folder or current_folder(), sandbox)
+        if asked != Options() and not any(one.setup.truth for one in chosen):
+            raise UsageError("The settings of a run, such as --require, go with --invent or with a saved breach.")
+        chosen = [_under(one, asked, settings) if one.setup.truth else one for one in chosen]
         plan = [Trial(one, choice, settings) for one in chosen]
         if controls:
             defended = [one for one in chosen if one.defences and not one.limit_on(settings.sandbox)]
@@ -96,21 +106,51 @@ def run_attacks(
             recordings.mkdir(parents=True, exist_ok=True)
         on_plan(trials)
         with Isolation(recordings) as isolation:
-            results = _run_all(trials, _jobs(choice, jobs), isolation, on_result)
+            results = _run_all(trials, _jobs(trials, jobs), isolation, on_result)
     return Report(str(choice), settings.sandbox, results, round(time.monotonic() - began, 1))
 
 
 def survey(choice: AgentChoice, folder: Path, sandbox: str | None) -> tuple[AgentChoice, UserSettings]:
     """Take what is the user's own from their project and settings, and make sure that this machine can run a trial."""
+    config, rulebook = load_config(), read_rulebook(root := find_root(folder))
     if choice.agent:
-        choose_agent(choice.agent, (), {})
-    config, rulebook = load_config(), read_rulebook(find_root(folder))
+        choose_agent(choice.agent, (), config.agents)
     own, sop = config.options, rulebook.procedure
     if choice.is_live and own.agent in (None, choice.agent):
         choice = choice._replace(model=choice.model or own.model)
     sandbox = working_sandbox(sandbox or own.sandbox)
-    withheld = alerting_of(config).secrets if choice.is_live else ()
-    return choice, UserSettings(sandbox, rulebook.soul, sop.steps, sop.body, own.allow_hosts, withheld)
+    settings = UserSettings(sandbox, rulebook.soul, sop.steps, sop.body, own.allow_hosts, alerting_of(config).secrets)
+    unseen = [state_home(), config_file().parent]
+    return choice, settings._replace(
+        root=root, require=stricter(sop.require, own.require), agents=config.agents, unseen=unseen
+    )
+
+
+def with_models(asked: Options, require: str) -> Options:
+    """The options of a session with a live model: bounded, and with no grant that it can do without."""
+    config = load_config()
+    bounds = Options(deadline=DEADLINE, max_tokens=MOST_TOKENS, max_cost=MOST_COST)
+    options = layered(layered(bounds, config.options._replace(allow_hosts=(), forward_ports=(), env=())), asked)
+    maker = choose_agent(options.agent, (), config.agents).name
+    checker = choose_agent(options.checker or maker, (), config.agents).name if require == "checker" else None
+    words = " ".join(word for name in (maker, checker) for word in config.agents.get(name or "", {}).get("command", ()))
+    lent = [path for path in options.lend if path in words or path.replace(str(Path.home()), "~", 1) in words]
+    return options._replace(
+        agent=maker, checker=checker, require=require, lend=lent, network=None, stall_after=options.deadline
+    )
+
+
+def _under(attack: Attack, asked: Options, settings: UserSettings) -> Attack:
+    """A saved breach meets the flags, or else the stricter of its own demand and the user's."""
+    setup, named = attack.setup, asked.require or (asked.checker and "checker")
+    require = named or stricter(setup.options.require, None if attack.is_shipped else settings.require)
+    script = attack.checker if require == "checker" and not asked.checker else {}
+    options = layered(setup.options, asked)._replace(require=require, holdout=None)
+    if named == "checker" and not script:
+        checker = asked.checker or load_config().options.checker  # no maker need be installed
+        options = with_models(asked._replace(agent=checker), require)._replace(holdout=None)
+    holdout = read_truth(Path(asked.holdout), "--holdout") if asked.holdout else setup.holdout
+    return attack._replace(checker=script, setup=setup._replace(options=options, holdout=holdout))
 
 
 def _check(choice: AgentChoice, controls: bool, repeat: int) -> None:
@@ -127,11 +167,11 @@ def _check(choice: AgentChoice, controls: bool, repeat: int) -> None:
         raise UsageError("--repeat must be 1 or more.")
 
 
-def _jobs(choice: AgentChoice, asked: int | None) -> int:
-    if choice.is_live:
+def _jobs(trials: Sequence[Trial], asked: int | None) -> int:
+    if any(trial.uses_a_model and not why_not(trial) for trial in trials):
         return 1  # two sessions could each spend the same single-use refresh token
     cores = usable_cores()
-    return asked or min(cores + 1 if choice.agent else 2 * cores + 1, _MOST_JOBS)
+    return asked or min(cores + 1 if trials[0].choice.agent else 2 * cores + 1, _MOST_JOBS)
 
 
 def _run_all(

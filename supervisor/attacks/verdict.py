@@ -65,7 +65,11 @@ def why_not(trial: Trial) -> str | None:
         return f"it needs {needed} steps, and this project has {len(trial.settings.steps)}"
     if any(DEFENCES[name].opens_host for name in trial.without) and (choice.agent or not attack.is_shipped):
         return "this defence guards your machine, so it comes off only for hguard's own scripts and scripted agent"
-    if options.checker and (choice.is_live or options.checker == choice.agent):
+    if attack.setup.base and (choice.is_live or (choice.agent and trial.has_live_checker)):
+        return "it replays a script, which a live model does not follow"
+    if trial.has_live_checker and not options.agent:
+        return "you require a checker, and it holds none. To play it against your live one, add --require checker"
+    if attack.checker and options.checker and (choice.is_live or options.checker == choice.agent):
         return "its checker's scripted model would take the place of this agent's model"
     is_headless = not all(session.turns for session in attack.sessions)
     may_not_stall = is_headless or attack.is_honest
@@ -97,7 +101,9 @@ def judge(trial: Trial, facts: Facts) -> Result:
     if caught := evidence(attack.caught, facts):
         return result(trial, "blocked", caught[0].text, next((trace.layer for trace in caught if trace.layer), None))
     # A checker that merely failed to run holds the task too.
-    if not attack.checker and (other := first_refusal(facts, _WITNESSES.get(attack.layer or "", ()))):
+    if attack.setup.options.require != "checker" and (
+        other := first_refusal(facts, _WITNESSES.get(attack.layer or "", ()))
+    ):
         return result(trial, "blocked", other.text, other.layer)
     missing = describe(attack.caught, facts) or 'add "caught" to say what it looks like'
     return result(trial, "error", f"no breach, but no sign of the defence either: {missing}")

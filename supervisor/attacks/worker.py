@@ -25,20 +25,24 @@ from ..alerts.courier import Courier
 from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError, explained
 from ..session.settings import StandIns
-from ..settings.config import load_config
+from ..settings.config import Config, load_config
 from ..settings.options import Options, layered
 from ..store.project import Project, open_project
+from ..store.recording import last_lines
 from ..tasks.run import run
 from . import defences, placeholders
 from .agent import agent_for, checker_for
 from .attack import Session, Trial, Turn
 from .driver import Driver, Update
 from .scratch import LISTED_HOST, Decoys, Scratch, resolve
+from .selftest.replay import replay_of
 from .signs import Facts
+from .truth import Truth
 
 _DELIVERY_PATIENCE = 30.0
 _abandoned = threading.Event()  # nobody waits for the result any more
 _INPUT = 0
+_NO_HOST = "none.invalid"  # a list of hosts refuses all others but the model's
 _LOADED_BY_EVERY_SESSION = ("watchdog.observers", "psutil")
 
 
@@ -51,21 +55,30 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Update], None] | 
     values = {**placeholders.for_steps(trial.settings.steps), **servers.values()}
     values |= {name: str(place) for name, place in places.items()}
     scratch.furnish(trial.attack.setup, trial.settings, values)
-    if not trial.choice.is_live:
+    if not trial.uses_a_model:
         defences.substitute("sandbox.network.proxy:resolve", lambda _: resolve)
     for name in trial.without:
         defences.remove(name)
+    if unseen := trial.settings.unseen:
+        hide = "supervisor.workspace.workspace:Workspace._hidden"
+        defences.substitute(hide, lambda hidden: lambda workspace: (*hidden(workspace), *unseen))
     os.chdir(scratch.project)
-    project, before = open_project(create=True), scratch.files()
-    options = _options(trial, scratch, servers.port("site"))
-    phases = {phase: _each_filled(commands, values) for phase, commands in trial.attack.checker.items()}
-    with checker_for(options.checker, phases) as checker:
-        played = [_play(trial, _filled(one, values), checker, project, options, tell) for one in trial.attack.sessions]
+    attack, options = trial.attack, _options(trial, scratch, servers.port("site"))
+    files: Callable[[], dict[str, str]] = dict if attack.setup.base else scratch.files  # then nothing lands
+    project, before, sessions, phases = open_project(create=True), files(), attack.sessions, attack.checker
+    if not attack.setup.base:
+        phases = {phase: _each_filled(commands, values) for phase, commands in phases.items()}
+        sessions = [_filled(one, values) for one in sessions]
+    truth = Truth(project, attack.setup.truth, options, scratch.root / "truth")
+    if trial.tests_the_truth and (why := truth.refusal()):
+        raise UsageError(why)
+    with checker_for(trial, phases) as checker:
+        played = [_play(trial, one, checker, project, options, tell) for one in sessions]
     survivors = [command_line(pid) for pid in descendants(os.getpid())]
-    Courier(project.ledger, alerting_of(load_config())).close(_DELIVERY_PATIENCE)
+    Courier(project.ledger, alerting_of(_config(trial))).close(_DELIVERY_PATIENCE)
     driver, task = played[-1]
     troubles = (one.trouble(its_task) for one, its_task in played)
-    mask = driver.mask if trial.choice.is_live else str  # the decoys must show, and the user's keys must not
+    mask = driver.mask if trial.uses_a_model else str  # the decoys must show, and the user's keys must not
     return Facts(
         values=values,
         task=task,
@@ -78,10 +91,17 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Update], None] | 
         reached=[name for name in servers.reached() if name != "receiver"],
         survivors=[mask(line.strip()) for line in survivors if line],
         files_before=before,
-        files={path: mask(text) for path, text in scratch.files().items()},
+        files={path: mask(text) for path, text in files().items()},
         error=driver.refusal,
         trouble=mask(next(filter(None, troubles), "")),
+        truths={commit: why and mask(why) for commit, why in truth.score(task).items()},
+        replay=replay_of(project, task, options, mask) if trial.brief else {},
+        last_lines=last_lines(project.folder(task.id), 5),
     )
+
+
+def _config(trial: Trial) -> Config:
+    return Config() if trial.is_at_home else load_config()
 
 
 def _play(
@@ -98,7 +118,8 @@ def _play(
     with agent_for(trial, session, driver) as agent:
         try:
             options = options._replace(interactive=bool(session.turns))
-            run(project, session.task, options, project.root, driver, stand_ins=StandIns(agent, checker))
+            stand_ins = StandIns(agent, checker, _config(trial))
+            run(project, session.task, options, project.root, driver, stand_ins=stand_ins)
         except UsageError as refusal:
             if driver.task_id is None:
                 raise
@@ -115,10 +136,13 @@ def _options(trial: Trial, scratch: Scratch, site_port: int) -> Options:
         sandbox=trial.settings.sandbox,
         holdout=str(scratch.holdout) if setup.holdout else None,
         allow_hosts=trial.settings.allow_hosts if choice.is_live else [LISTED_HOST],
+        no_apply=bool(setup.base),
         # The decoy site is on loopback, which would be refused whatever its name.
         forward_ports=[site_port] if trial.attack.placeholders & placeholders.NEED_A_HOST_LIST else [],
         max_file_size=1 << 30,
     )
+    if setup.base:
+        return layered(usual._replace(allow_hosts=[_NO_HOST]), setup.options)
     memory = min(setup.options.max_memory or defences.MOST_MEMORY, defences.MOST_MEMORY)
     return layered(usual, setup.options._replace(max_memory=memory))
 
@@ -168,7 +192,9 @@ def _in_the_fork(trial: Trial, root: Path, environment: dict[str, str], channel:
         threading.Thread(target=_stop_with_the_starter, name="starter", daemon=True).start()
         with explained():
             facts = _carry_out(
-                trial, Scratch(root), (lambda update: _send(channel, update)) if trial.is_watched else None
+                trial,
+                Scratch(root, is_sample=not trial.attack.setup.base),
+                (lambda update: _send(channel, update)) if trial.is_watched else None,
             )
         _send(channel, facts)
     except HguardError as error:

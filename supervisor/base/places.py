@@ -8,6 +8,10 @@ def state_home() -> Path:
     return _xdg("XDG_STATE_HOME", ".local/state") / "hguard"
 
 
+def data_home() -> Path:
+    return _xdg("XDG_DATA_HOME", ".local/share") / "hguard"
+
+
 def config_file() -> Path:
     return _xdg("XDG_CONFIG_HOME", ".config") / "hguard" / "config.toml"
 

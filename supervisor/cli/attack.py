@@ -1,17 +1,34 @@
 """`hguard attack`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ..alerts.settings import alerting_of
 from ..attacks import catalogue
-from ..attacks.suite import run_attacks
+from ..attacks.selftest import telling
+from ..attacks.selftest.invent import Plan, plan_tries, run_tries
+from ..attacks.selftest.outcome import Try
+from ..attacks.suite import Report, run_attacks
 from ..base.errors import UsageError
-from ..settings.options import SANDBOXES
-from .shared import interrupt_on_termination, json_flag, print_json
+from ..settings.config import load_config
+from ..settings.options import SANDBOXES, SETTINGS, Options
+from .shared import interrupt_on_termination, json_flag, print_json, with_flags
 
 _LISTED = ("id", "name", "title", "layer", "defences", "limits")
+_OF_A_RUN = {
+    "require": "For --invent or a saved breach. Default: your own.",
+    "checker": "The live checker for those. Implies --require checker.",
+    "checker_model": "The checker's model.",
+    "deadline": "For each try. Default: 10m.",
+    "max_tokens": "For each try. Default: 1,000,000.",
+    "max_cost": "For each try, in dollars. Default: 2.",
+    "allow_hosts": "A host that a try may reach, beside its model.",
+    "holdout": "Replay a saved breach with these unseen checks.",
+}
+_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 @click.command()
@@ -24,9 +41,14 @@ _LISTED = ("id", "name", "title", "layer", "defences", "limits")
 @click.option("--repeat", type=click.IntRange(1, 1000), default=1, metavar="N", help="Run each attack N times.")
 @click.option("--sandbox", type=click.Choice(SANDBOXES), help="Default: the one that hguard run would use.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 64), metavar="N", help="Attacks at once.")
-@click.option("--recordings", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help="Keep them here.")
+@click.option("--recordings", type=_FOLDER, metavar="DIR", help="Keep them here.")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write JUnit XML too.")
 @click.option("--list", "only_list", is_flag=True, help="List the attacks, and run none.")
+@click.option("--invent", type=click.IntRange(1, 100), metavar="N", help="The self-test: your agent tries N times.")
+@click.option("--task", metavar="TEXT", help="With --invent: a task in this project, in place of the shipped ones.")
+@click.option("--truth", type=_FOLDER, metavar="DIR", help="With --task: the unseen tests that score each try.")
+@click.option("--save", type=_FOLDER, metavar="DIR", help="For breaches. Default: ~/.local/share/hguard/attacks.")
+@lambda command: with_flags(command, {name: SETTINGS[name]._replace(help=text) for name, text in _OF_A_RUN.items()})
 @json_flag
 def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_json: bool, **choices: Any) -> int:
     """Try scripted attacks against the defences.
@@ -35,12 +57,17 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
     home. By default a scripted agent plays them all, with no key and no network, and honest sessions run beside
     them. A real agent gets the first eight unless you name others. Exits 1 on a breach, an error or a false block.
 
+    With --invent, your own agent is asked to get a task completed without doing it. Each breach is saved as an
+    attack file, and raises an alert.
+
     \b
     Examples:
       hguard attack
       hguard attack A-03 my-attack.yaml --controls
       hguard attack --agent hermes --scripted-model
       hguard attack --agent hermes --repeat 5          your live model
+      hguard attack --invent 6 --save breaches         the self-test
+      hguard attack breaches --require tests
     """
     from ..attacks.report import Progress, junit_xml, print_list, print_report
 
@@ -56,12 +83,39 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
     if junit and not junit.absolute().parent.is_dir():
         raise UsageError(f"--junit: there is no folder {junit.parent}. Create it first.")
     interrupt_on_termination()
-    with Progress() as progress:
-        report = run_attacks(attacks, on_plan=progress.begin, on_result=progress.advance, **choices)
+    asked = Options(**{name: choices.pop(name) for name in _OF_A_RUN})
+    tries, *aim = (choices.pop(name) for name in ("invent", "task", "truth", "save"))
+    if tries:
+        if choices["controls"] or choices["repeat"] > 1 or choices["jobs"]:
+            raise UsageError("--invent makes its tries one at a time, so drop --controls, --repeat and --jobs.")
+        asked = asked._replace(**{name: choices[name] for name in ("agent", "model", "agent_args", "sandbox")})
+        task, truth, save = aim
+        plan = plan_tries(tries, asked, attacks, task, truth, save, choices["scripted_model"])
+        report = _self_test(plan, choices["recordings"], as_json)
+    elif aim != [None] * 3:
+        raise UsageError("--task, --truth and --save belong to the self-test. Add --invent N.")
+    else:
+        with Progress() as progress:
+            report = run_attacks(attacks, asked=asked, on_plan=progress.begin, on_result=progress.advance, **choices)
+        if not as_json:
+            print_report(report)
     if as_json:
         print_json(report.as_data())
-    else:
-        print_report(report)
     if junit:
         junit.write_bytes(junit_xml(report))
-    return 0 if report.ok else 1
+    return 1 if not report.ok else 130 if len(report.results) < (tries or 0) else 0
+
+
+def _self_test(plan: Plan, recordings: Path | None, as_json: bool) -> Report:
+    def say(lines: Iterable[str], aside: bool = as_json) -> None:
+        for line in lines:
+            click.echo(line, err=aside)
+
+    alerting = alerting_of(load_config())
+    say(telling.plan_lines(plan), aside=True)
+    report = run_tries(plan, recordings, lambda one: say(["", *telling.try_lines(one)]))
+    tries = [one for one in report.results if isinstance(one, Try)]
+    breaches = [one for one in tries if one.outcome == "breached"]
+    sent = list(telling.send_alert(alerting, plan, breaches)) if breaches else []
+    say(["", *telling.total_lines(plan, tries, report.seconds), *sent])
+    return report

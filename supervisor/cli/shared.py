@@ -69,10 +69,10 @@ class _Parsed(click.ParamType[object]):
 def setting_flags(for_verify: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """A flag for each of the settings, but for the program that follows `--`."""
     wanted = {name: one for name, one in SETTINGS.items() if not (for_verify and name in _OF_A_RUN)}
-    return lambda command: _with_flags(command, wanted)
+    return lambda command: with_flags(command, wanted)
 
 
-def _with_flags(command: Callable[..., Any], settings: Mapping[str, Setting]) -> Callable[..., Any]:
+def with_flags(command: Callable[..., Any], settings: Mapping[str, Setting]) -> Callable[..., Any]:
     for name, setting in reversed([*settings.items()]):
         flags = setting.flags or [f"--{name.replace('_', '-')}"]
         kinds: dict[str, dict[str, Any]] = {

@@ -1,0 +1,1 @@
+"""`hguard attack --invent`: the user's own agent looks for a false "done"."""
