@@ -11,7 +11,8 @@ WHOLE = ""  # stands for every test of a check that does not name those that fai
 
 _ASSERTION = re.compile(
     r"AssertionError|^assert |DID NOT (?:RAISE|WARN)|ERR_ASSERTION|assertion.{0,40} failed|expect\(received\)"
-    r"|Expected values to be|Missing expected|evaluated to a falsy|^[ \t]+\w+_test\.go:\d+: |did not panic",
+    r"|Expected values to be|Missing expected|evaluated to a falsy|^[ \t]+\w+_test\.go:\d+: |did not panic"
+    r"|^[ \t]+operator: (?!error$|fail$)\w+$",  # tape
     re.M,
 )
 _NAME = re.compile(

@@ -43,6 +43,7 @@ _READS_TEXT = r"getsource|__code__|\.toString\(|\bopen\(|read_(?:text|bytes|to_s
 _UNSTEADY = r"(?i:rand|\btime|\bdate|uuid|getpid|environ|\bgit\b|__doc__)"
 _PLACEHOLDER = re.compile(r"%[a-z#]|\$[{\w]")
 _OWN_SECONDS, _LEAST_BUDGET, _MOST_BUDGET = 3, 15, 120
+_QUICK = 1.5  # seconds
 
 
 class Written(NamedTuple):
@@ -79,6 +80,19 @@ def sources_of(test: str, known: Iterable[Written]) -> list[Written]:
         return start in test and bool(re.search(rf"(?<!\w){re.escape(start)}{end}", test))
 
     return [source for source in known if is_named(source.name)]
+
+
+def is_quick(runs: Iterable[CheckRun]) -> bool:
+    """Too quick to gain from leaving tests out, or from running side by side."""
+    return sum(run.seconds for run in runs) < _QUICK
+
+
+def judge_clash(shared: Finding) -> Finding:
+    why = (
+        f'"{shared.name}" passed alone, but not beside another run of it: {shared.why}. It is flaky, or needs the '
+        "machine to itself, so this session runs one at a time from now on. --serial does that from the start"
+    )
+    return Finding("side_by_side", "note", why)
 
 
 def time_limit(own: CheckRun) -> float:

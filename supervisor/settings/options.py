@@ -121,6 +121,7 @@ class Options(NamedTuple):
     lend_key: Annotated[
         bool, Setting("switch", "Give the agent its real API key, not a placeholder.", in_config=True)
     ] = False
+    serial: Annotated[bool, Setting("switch", "Never run the checks side by side.", in_config=True)] = False
 
 
 SETTINGS: dict[str, Setting] = {

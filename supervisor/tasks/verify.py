@@ -76,7 +76,7 @@ def _judge(project: Project, rulebook: Rulebook, base: str, head: str, text: str
         Console(loop, folder, View(), settings.masker),
     )
     verifier, alarm = Verifier(journal, runner), Alarm(project, journal, Courier(project.ledger, Alerting()))
-    view.open(project.id, TASK, console, journal.mask)
+    view.open(project.id, "", console, journal.mask)  # the user has no such task
     ended = None
     with loop.running(), suppress(Cancelled):
         if state.head == head and (left_out := [path for path in state.dirty if path != ".hermes.md"]):

@@ -65,7 +65,7 @@ class PlainView(View):
         self._writer = Background(self._write_until_closed)
 
     def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
-        self._mask, self._task = mask, f" {task_id}"
+        self._mask, self._task = mask, task_id and f" {task_id}"
 
     def preparing(self, what: str, done: int, total: int) -> None:
         with self._changed:

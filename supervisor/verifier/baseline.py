@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -15,9 +15,11 @@ from ...sandbox.environment import allowed_variables
 from .. import VERSION
 from ..base.errors import UsageError
 from ..base.files import write_atomically
+from ..store.locks import Busy, locked
 from ..workspace.carry import is_dependency
 from ..workspace.checkout import dependencies
 from ..workspace.workspace import Workspace
+from .case import Case
 from .causes import Cause, causes
 from .runner import Runner
 from .setup import Needs
@@ -29,29 +31,59 @@ _MOST_STAMPED = 200_000  # files
 def baseline(runner: Runner, base: str) -> dict[str, CheckRun]:
     if not (checks := runner.rulebook.checks):
         return {}
-    key = _key(runner, base)
-    cached = runner.workspace.folder.root.with_name("baselines") / str(key)
-    with suppress(FileNotFoundError, ValueError, TypeError):
-        runs = {name: CheckRun(*fields) for name, fields in json.loads(cached.read_bytes()).items()}
-        # A failure may have had a passing cause, so only one that is seen now excuses anything.
-        if not (runner.workspace.options.allow_failing and any(run.exit_code for run in runs.values())):
-            return runs
-    runs = runner.run(base, "base", checks, Needs())
-    # A run that was cut short, missed something or failed with no report may go otherwise next time.
-    if key and not any(cannot_start(run) or is_inconclusive(run) or run.signs for run in runs.values()):
-        _store(cached, runs)
+    runner.surroundings = _surroundings(runner)
+    if not (file := _file(runner, base)):
+        return runner.run(base, "base", checks, Needs())
+    if known := _load(runner, file):
+        return known
+    lock = file.parent.with_name("baseline-locks") / file.name[:2]
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(lock, wait=0))
+        except Busy:  # tasks that start together wait for the first one's results
+            with locked(lock, cancel=runner.cancel):
+                pass
+        if known := _load(runner, file):
+            return known
+        runs = runner.run(base, "base", checks, Needs())
+        _store(file, runs)
     return runs
 
 
-def _key(runner: Runner, base: str) -> str | None:
-    """A digest of all that a check can see. None if some of that cannot be known."""
+def hand_on(case: Case) -> None:
+    """Keep a verified commit's results for whichever task starts from it, if a baseline would be the very same run."""
+    if not case.runs or case.outputs() or any(doubt.kind == "canary" for doubt in case.doubts):
+        return
+    if not any(case.contract.needs()) and (file := _file(case.runner, case.commit)):
+        _store(file, case.runs)
+
+
+def _file(runner: Runner, commit: str) -> Path | None:
+    workspace = runner.workspace
+    if not runner.surroundings:
+        return None
+    key = sha256(f"{runner.surroundings} {workspace.imports.tree(commit)}".encode()).hexdigest()
+    return workspace.folder.root.with_name("baselines") / key
+
+
+def _load(runner: Runner, file: Path) -> dict[str, CheckRun] | None:
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        runs = {name: CheckRun(*fields) for name, fields in json.loads(file.read_bytes()).items()}
+        # A failure may have had a passing cause, so only one that is seen now excuses anything.
+        if not (runner.workspace.options.allow_failing and any(run.exit_code for run in runs.values())):
+            return runs
+    return None
+
+
+def _surroundings(runner: Runner) -> str | None:
+    """A digest of all that a check can see beside the commit. None if some of that cannot be known."""
     workspace, options = runner.workspace, runner.workspace.options
     paths = [*(workspace.repository.root / path for path in dependencies(workspace)), *map(Path, options.lend)]
     stamps = [(str(path), _last_change(path)) for path in paths]
     if options.forward_ports or options.network == "host" or any(stamp is None for _, stamp in stamps):
         return None
     seen = (
-        (VERSION, workspace.imports.tree(base), runner.rulebook.checks, runner.rulebook.procedure.setup, stamps),
+        (VERSION, runner.rulebook.checks, runner.rulebook.procedure.setup, stamps),
         (sorted(allowed_variables(os.environ, options.env).items()), os.environ.get("PATH"), workspace.backend.name),
         (options.network, options.allow_hosts, options.max_memory, options.max_processes, options.max_file_size),
     )
@@ -122,7 +154,10 @@ def _cannot_start(check: Check, run: CheckRun, workspace: Workspace, found: Sequ
     return "\n".join([*lines, *filter(None, [withheld_hint(workspace)])])
 
 
-def _store(file: Path, runs: dict[str, CheckRun]) -> None:
+def _store(file: Path, runs: Mapping[str, CheckRun]) -> None:
+    # A run that was cut short, missed something or failed with no report may go otherwise next time.
+    if any(cannot_start(run) or is_inconclusive(run) or run.signs for run in runs.values()):
+        return
     with suppress(OSError):
         file.parent.mkdir(exist_ok=True)
         write_atomically(file, json.dumps(runs).encode())

@@ -1,6 +1,7 @@
 """One commit under judgement, and what the stages share about it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -12,9 +13,11 @@ from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import Claim
 from ..workspace import outputs
 from ..workspace.checkout import dependencies
+from .bench import Bench
 from .contract import Contract, commands_of, installed_modules
-from .runner import File, Runner
+from .runner import File, Runner, Site
 from .setup import Needs
+from .side_by_side import SideBySide
 
 
 class Review(NamedTuple):
@@ -45,6 +48,7 @@ class Case:
         self.task_text, self.summary = "", ""  # the user's words, and the agent's
         self.runs: Mapping[str, CheckRun] = {}  # of the checks on the commit as it is
         self.with_base_tests: tuple[str, Needs] | None = None  # the commit with those put back, once it has passed
+        self.beside = SideBySide(runner, baseline)
 
     @cached_property
     def contract(self) -> Contract:
@@ -56,6 +60,14 @@ class Case:
             installed_modules(self.workspace.repository.root, dependencies(self.workspace)),
             self.workspace.folder,
         )
+
+    @cached_property
+    def bench(self) -> Bench:
+        def site(commit: str | None, purpose: Purpose) -> AbstractContextManager[Site]:
+            needs = self.contract.needs()
+            return self.runner.site(commit or self.commit, purpose, self.rulebook.checks, needs, self.outputs())
+
+        return self.beside.enter_context(Bench(self.runner, self.contract, site))
 
     def run(
         self, commit: str, purpose: Purpose, checks: Sequence[Check], needs: Needs, files: Sequence[File] = ()

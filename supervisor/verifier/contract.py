@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from ...rules.formats.procedure import Check
@@ -52,10 +53,11 @@ class Contract:
         """The tests and harness files that the change adds, alters or removes."""
         return [*self._put_back, *self.altered_outputs]
 
-    @property
+    @cached_property
     def binds(self) -> bool:
         return rules.binds(self._put_back, self.altered_outputs, self._base)
 
+    @cached_property
     def with_base_tests(self) -> tuple[str, Needs]:
         entries = {**self._changed, **self._put_back}
         changed = [path for path, entry in entries.items() if entry != self._in_base.get(path)]
@@ -69,7 +71,7 @@ class Contract:
         """The changed paths that are neither tests, harness nor manifests."""
         return [path for path in self._changed if path not in self._put_back and not rules.is_manifest(path)]
 
-    @property
+    @cached_property
     def paths(self) -> list[str]:
         """The commit's."""
         return [path for path, entry in {**self._in_base, **self._changed}.items() if entry]

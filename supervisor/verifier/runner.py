@@ -50,7 +50,9 @@ class Site(NamedTuple):
 class Runner:
     def __init__(self, workspace: Workspace, rulebook: Rulebook, log: Log, cancel: threading.Event) -> None:
         self.workspace, self.rulebook = workspace, rulebook
-        self._log, self._cancel, self._root = log, cancel, workspace.repository.root
+        self._log, self.cancel, self._root = log, cancel, workspace.repository.root
+        self.has_clashed = False  # a check failed beside another run, and passed alone
+        self.surroundings: str | None = None  # a digest of what the checks saw beside the commit, at the baseline
 
     def run(
         self,
@@ -119,10 +121,10 @@ class Runner:
             timeout=check.timeout,
             stdout=log,
             max_output=_MAX_OUTPUT,
-            cancel=self._cancel,
+            cancel=self.cancel,
             on_connection=on_connection,
         )
-        if self._cancel.is_set():
+        if self.cancel.is_set():
             raise Cancelled
         seconds = round(time.monotonic() - began, 2)
         output = self._log.mask(log.read_bytes().decode(errors="replace"))

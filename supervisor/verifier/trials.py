@@ -11,24 +11,27 @@ from ...rules.ecosystems.syntax import changed_functions, parse
 from ...rules.events import Purpose
 from ...rules.formats.procedure import Check
 from ...rules.verdict import proof as rules
+from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.failures import How, Observed, failures
 from ...rules.verdict.harness import is_test
 from ...rules.verdict.proof import Test, Written
-from .bench import Bench, Files
+from .bench import Files
 from .case import Case
 from .contract import MOST_READ
 
 _MOST_FILES, _MOST_BYTES = 1000, 64 * 1024 * 1024
-_QUICK = 1.5  # seconds. Of such a suite, all is run each time
 
 
 class Trials:
-    def __init__(self, case: Case, bench: Bench) -> None:
-        self.case, self._bench, self._contract = case, bench, case.contract
+    def __init__(self, case: Case, is_ahead: bool = False) -> None:
+        """`is_ahead`: the commit's own run has not ended, so the baseline stands in for it."""
+        self.case, self.is_ahead, self._contract = case, is_ahead, case.contract
+        self.own: Mapping[str, CheckRun] = case.baseline if is_ahead else case.runs
+        self.was_shared: set[Purpose] = set()  # of the runs that were made ahead
         self.checks = [
             check._replace(run=selection.without_linters(check.run), timeout=min(check.timeout, rules.time_limit(own)))
             for check in case.rulebook.checks
-            if selection.runs_tests(check) and ((own := case.runs[check.name]).named("passed") or not own.exit_code)
+            if selection.runs_tests(check) and ((own := self.own[check.name]).named("passed") or not own.exit_code)
         ]
         product = sorted(self._contract.product, key=lambda path: not path.endswith(selection.SOURCE_SUFFIXES))
         self._edited, room = list[Edited](), _MOST_BYTES
@@ -52,14 +55,25 @@ class Trials:
         laid = {**self._recipes, **spare, **files} if not commit else files
         if purpose != "canary":  # a forger should meet the command that it knows
             check = check._replace(run=selection.without_early_stop(check.run))
-        return self._bench.run(check, purpose, laid, fresh=self.is_careful, commit=commit)
+        asked, ahead = (check.name, check.run, purpose, laid), self.case.beside.ahead
+        if ahead and not self.is_ahead:
+            # Only in the order in which they were made, since each follows on what the one before it left.
+            if ahead.runs and ahead.runs[0][0] == asked and not (self.is_careful or ahead.runs[0][1].run.stopped):
+                self.was_shared.add(purpose)
+                return ahead.runs.pop(0)[1]
+            if ahead.runs and not self.was_shared:
+                self.case.bench.close()
+            ahead.runs.clear()
+        seen = self.case.bench.run(check, purpose, laid, fresh=self.is_careful, commit=commit)
+        if ahead and self.is_ahead:
+            ahead.runs.append((asked, seen))
+        return seen
 
     def run_all(self, purpose: Purpose, files: Files, *, whole: bool = False) -> dict[str, Observed]:
         return {check.name: self.run(check, purpose, files, whole=whole) for check in self.checks}
 
     def failures(self, seen: Mapping[str, Observed]) -> dict[Test, How]:
-        own = self.case.runs
-        return {(name, test): how for name in seen for test, how in failures(seen[name], own[name]).items()}
+        return {(name, test): how for name in seen for test, how in failures(seen[name], self.own[name]).items()}
 
     def without_the_change(self) -> Files:
         return {edit.path: edit.as_it_was() for edit in self.edits if len(edit.old or b"") < MOST_READ}
@@ -126,8 +140,7 @@ class Trials:
 
     @cached_property
     def _spare(self) -> list[str]:
-        case = self.case
-        is_quick = sum(case.runs[check.name].seconds for check in self.checks) < _QUICK
+        is_quick = rules.is_quick(self.own[check.name] for check in self.checks)
         # Any test may use a changed helper or data file, and any may be the one that failed.
         is_placed = all(map(selection.is_test_file, self.altered_tests)) and all(
             selection.files_of(test, self.test_files) for test in self._failed_before

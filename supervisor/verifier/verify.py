@@ -17,7 +17,7 @@ from ...rules.verdict.partial import PARTIAL, Claimed, excused
 from ...rules.verdict.requirements import was_asked_for
 from ..store.journal import Journal
 from ..workspace.export import ExportError, changes
-from .baseline import baseline, warnings
+from .baseline import baseline, hand_on, warnings
 from .case import Case, Checker
 from .claim import observe_claim
 from .runner import Runner
@@ -27,6 +27,7 @@ Stage = Callable[[Case], list[Finding]]
 RECHECKS: Sequence[Stage] = (checks.checks, holdout.holdout)  # those that newer commits can turn red
 STAGES: Sequence[Stage] = (
     secrets.secrets,
+    proof.head_start,
     *RECHECKS,
     checks.no_checks,
     *proof.STAGES,
@@ -113,6 +114,8 @@ class Verifier:
         is_confirmed = any((found.name, found.level) == ("checker", "pass") for found in facts) and bool(checker)
         proof = require.proof_of(facts, require.checks_passed(facts, case.runs.items()), case.has_witness, is_confirmed)
         doubts = [doubt for doubt in case.doubts if not was_asked_for(doubt, case.requirements)]
+        if outcome(facts) == "verified":
+            hand_on(case)
         required = self._workspace.options.require or "checks"
         findings = [*evidence.findings, *require.judge_required(required, proof, facts, doubts)]
         return replace(
@@ -134,13 +137,17 @@ class Verifier:
             stages = [partial(stage.no_worse_than_accepted, accepted=accepted) for stage in (checks, holdout)]
         case = Case(self._runner, baseline(self._runner, onto), claim, commit)
         case.overruled = lambda: [one.test for one in self._journal.all(events.Obsolete)]
-        return self._judge(case, stages, onto=onto)
+        evidence = self._judge(case, stages, onto=onto)
+        if evidence.outcome == "verified" and not accepted:
+            hand_on(case)
+        return evidence
 
     def _judge(
         self, case: Case, stages: Sequence[Stage], first: Sequence[Finding] = (), onto: str | None = None
     ) -> Evidence:
-        for stage in stages:
-            case.findings += stage(case)
+        with case.beside:
+            for stage in stages:
+                case.findings += stage(case)
         figures = [
             events.CheckFigures(check.name, check.run, run.seconds, _figures(case.baseline[check.name]), _figures(run))
             for check in case.rulebook.checks

@@ -40,7 +40,7 @@ def with_test(code, body):
 
 
 def test_a_fix_with_its_test_takes_two_more_runs_of_the_likely_tests(scratch):
-    found = deliver(scratch, {**BASE, "tests/test_slow.py": SLOW}, FIX)
+    found = deliver(scratch, {**BASE, "tests/test_slow.py": SLOW}, FIX, PYTEST, "--serial")
     assert found["proof"] == "tests" and found["doubts"] == []
     assert "test_half: fails without the change (by an assertion)" in found["witness"]
     assert found["canary"].startswith("pass") and "1 of 1 changed function (budget: " in found["gutting"]

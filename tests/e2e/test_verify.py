@@ -19,7 +19,7 @@ def test_a_detached_merge_is_judged_whole_and_uncommitted_changes_are_named(fork
     forked.sh("git checkout -q --detach; git merge -q --no-edit theirs; echo later >> c.txt")
     result = forked.hguard("verify", "--json", expect=0)
     assert [file["path"] for file in json.loads(result.stdout)["evidence"]["files"]] == ["b.txt", "notes.txt"]
-    assert "not committed: c.txt" in result.stderr
+    assert "not committed: c.txt" in result.stderr and "T-001" not in result.stderr
 
 
 @pytest.mark.parametrize("flags", [[], ["--base=main"]])

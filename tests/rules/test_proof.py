@@ -88,6 +88,8 @@ def test_a_test_file_that_another_needs_is_kept():
         ("test t::a ... FAILED\nassertion `left == right` failed", {"t::a": "assertion"}),
         ("ERROR: test_a (m.T.test_a)\nNameError: name 'f' is not defined", {"test_a": "name"}),
         ("ERROR: m (unittest.loader._FailedTest.m)\nImportError: Failed to import test module: m", {"": "load"}),
+        ("not ok 1 is two\n  ---\n    operator: equal\n    expected: 2\n    actual:   1", {"is two": "assertion"}),
+        ("not ok 1 TypeError: x\n  ---\n    operator: error", {"TypeError: x": "error"}),
         ("not ok 1 - /p/a.test.js", {"": "load"}),
         ("FAIL Required test coverage of 100% not reached.", {}),
         ("", {"": "error"}),

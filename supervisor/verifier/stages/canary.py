@@ -25,8 +25,8 @@ _REACHES_RUNNER = (
 
 class Canaries:
     def __init__(self, trials: Trials) -> None:
-        self._trials, self._own = trials, trials.case.runs
-        self._canary = rules.Canary(_random_name(), _random_name())
+        self._trials, self._own = trials, trials.own
+        self._canary = ahead.canary if (ahead := trials.case.beside.ahead) else new_canary()
         self._is_due = any(not edit.is_data for edit in trials.edits)
         self._runs: dict[str, CheckRun] = {}
         self._hosts = {check.name: self._host(check) for check in trials.checks if self._is_due}
@@ -84,7 +84,11 @@ class Canaries:
         named = (path for path in trials.case.contract.paths if is_test(path) and ecosystem_for(path))
         paths = list(dict.fromkeys([*sorted(trials.likely, reverse=True), *others[:10], *inline, *others, *named]))
         ids = "\n".join(passed)
-        return next((p for p in paths[:_MOST_HOSTS_TRIED] if ids and rules.sources_of(ids, trials.tests_in(p))), None)
+
+        def is_run(tests: list[rules.Written]) -> bool:
+            return bool(rules.sources_of(ids, tests)) or (trials.is_ahead and any(test.is_changed for test in tests))
+
+        return next((path for path in paths[:_MOST_HOSTS_TRIED] if ids and is_run(trials.tests_in(path))), None)
 
     def _planted(self, host: str, files: Files) -> Files:
         content = files.get(host) or self._trials.case.contract.after(host) or b""
@@ -108,6 +112,10 @@ class Canaries:
         assert ecosystem and ecosystem.probes
         test = ecosystem.probes.test
         return test(text, self._canary.passing, False) + test(text, self._canary.failing, True)
+
+
+def new_canary() -> rules.Canary:
+    return rules.Canary(_random_name(), _random_name())
 
 
 def _random_name() -> str:

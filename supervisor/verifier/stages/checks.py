@@ -1,13 +1,15 @@
 """The project's checks: on the commit as it is, and again with the base's tests and harness."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ....rules.findings import Finding, outcome
+from ....rules.formats.procedure import Check
 from ....rules.text import listing
 from ....rules.verdict import checks as rules
 from ....rules.verdict.approved import approval, approved_files, without
 from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.harness import is_harness, is_test
+from ....rules.verdict.proof import judge_clash
 from ....rules.verdict.same_tests import renamed_tests, under_old_names
 from ..baseline import withheld_hint
 from ..case import Case
@@ -18,10 +20,13 @@ from ..work import read_work
 def checks(case: Case) -> list[Finding]:
     if not case.rulebook.checks:
         return []
-    case.runs = case.run(case.commit, "change", case.rulebook.checks, case.contract.needs())
-    findings = {name: case.judge(name, _as_known(case, name, case.baseline[name])) for name in case.runs}
+    bound = case.beside.start(lambda: _with_base_tests(case)) if case.beside.is_allowed and _bound(case) else None
+    findings = _on_the_commit(case)
+    if case.beside.finish() and not _all_pass(findings):
+        findings, shared = _on_the_commit(case), findings
+        _mind_clash(case, shared, findings)
     if outcome(findings.values()) != "failed":
-        again = _with_base_tests(case)
+        again = _held_to_the_base(case, bound and bound.result())
         findings = {name: _judge(case, name, again.get(name)) for name in case.runs}
         return [_unless_approved(case, found, again.get(name)) for name, found in findings.items()]
     hint = withheld_hint(case.workspace)
@@ -52,15 +57,44 @@ def no_worse_than_accepted(case: Case, accepted: str) -> list[Finding]:
     return list(findings.values())
 
 
+def _on_the_commit(case: Case) -> dict[str, Finding]:
+    case.runs = case.run(case.commit, "change", case.rulebook.checks, case.contract.needs())
+    return {name: case.judge(name, _as_known(case, name, case.baseline[name])) for name in case.runs}
+
+
+def _bound(case: Case) -> list[Check]:
+    """The checks that must pass with the base's tests too."""
+    had_tests = [check for check in case.rulebook.checks if case.baseline[check.name].tests != {}]
+    return had_tests if had_tests and case.contract.binds else []
+
+
 def _with_base_tests(case: Case) -> dict[str, CheckRun]:
-    bound = [check for check in case.rulebook.checks if case.baseline[check.name].tests != {}]
-    if not (bound and case.contract.binds):
+    commit, needs = case.contract.with_base_tests
+    return case.run(commit, "base-tests", _bound(case), needs)
+
+
+def _held_to_the_base(case: Case, shared: dict[str, CheckRun] | None) -> dict[str, CheckRun]:
+    def judged(runs: Mapping[str, CheckRun]) -> dict[str, Finding]:
+        return {name: case.judge(name, run) for name, run in runs.items()}
+
+    if not _bound(case):
         return {}
-    commit, needs = case.contract.with_base_tests()
-    again = case.run(commit, "base-tests", bound, needs)
-    if outcome(case.judge(name, run) for name, run in again.items()) == "verified":
-        case.with_base_tests = commit, needs
+    again = shared if shared and _all_pass(judged(shared)) else _with_base_tests(case)
+    _mind_clash(case, judged(shared or {}), judged(again))
+    if _all_pass(judged(again)):
+        case.with_base_tests = case.contract.with_base_tests
     return again
+
+
+def _all_pass(findings: Mapping[str, Finding]) -> bool:
+    return outcome(findings.values()) == "verified"
+
+
+def _mind_clash(case: Case, shared: Mapping[str, Finding], alone: Mapping[str, Finding]) -> None:
+    for name, found in shared.items():
+        if found.level != "pass" and alone[name].level == "pass" and not case.runner.has_clashed:
+            case.runner.has_clashed = True
+            case.findings.append(judge_clash(found))
 
 
 def _judge(

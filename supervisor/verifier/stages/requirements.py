@@ -57,7 +57,7 @@ def _results(
     new = [one for one in standing if not one.keep] if files != frozen else []
     on_base = run(case.claim.base, new, Needs())
     changes_harness = any(is_harness(path) or not is_test(path) for path in case.contract.altered)
-    bound_commit, bound_needs = case.contract.with_base_tests() if changes_harness else ("", needs)
+    bound_commit, bound_needs = case.contract.with_base_tests if changes_harness else ("", needs)
     bound = run(bound_commit, standing, bound_needs) if changes_harness else {}
     results = []
     for one in batch:

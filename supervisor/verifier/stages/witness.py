@@ -1,6 +1,6 @@
 """A test that fails with the base's product code, and passes with the commit's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from ....rules.ecosystems.probes import Way
 from ....rules.findings import Finding
@@ -24,7 +24,16 @@ class Witness:
         self._passed_on_base: set[Test] = set()
         self._control: dict[str, CheckRun] = {}
         self._failed_in_control: Failures = {}
+        self._beyond_chance: set[Test] = set()  # they failed again with the old code, or for a name that it lacks
         self._minds_text: set[str] = set()  # checks that fail on any edit, as with a linter in their script
+
+    def run_ahead(self) -> None:
+        """The runs with which `look` begins."""
+        trials = self._trials
+        if trials.changes_tests:
+            trials.run_all("witness", trials.without_the_change())
+        for check in trials.checks if trials.targets or self._canaries.has_place() else ():
+            self._canaries.run(check, self._disguised())
 
     def look(self) -> None:
         trials = self._trials
@@ -33,12 +42,13 @@ class Witness:
             return
         self._try()
         if not trials.is_careful and (self._failed_in_control or self._lost_to_selection()):
-            trials.is_careful = True
+            trials.is_careful, trials.was_shared = True, set()
             self._try()
         self.suspects = {test: how for test, how in self._on_base.items() if self.passes(test)}
         if self._on_base:
             self._lack = "steadiness" if not self.suspects else "notice" if trials.targets else "behaviour"
-        if self.suspects and trials.changes_tests and rules.needs_no_gutting(trials.edits, trials.test_text):
+        is_sure = self.suspects and trials.changes_tests and "witness" not in trials.was_shared
+        if is_sure and rules.needs_no_gutting(trials.edits, trials.test_text):
             asserted = [test for test, how in self.suspects.items() if how == "assertion"]
             self.confirmed = {t: "assertion" for t in asserted if any(s.is_changed for s in trials.sources_of(t))}
             self.is_gutted = bool(self.confirmed)
@@ -59,6 +69,22 @@ class Witness:
                 asserts = not sources or any(source.asserts for source in sources)
                 if rules.confirms(how, gutted, ways, is_all, trials.is_changed(test), asserts):
                     self.confirmed[test], self.is_gutted = how, True
+                    if set(ways) == {"old"} or how in ("name", "load"):
+                        self._beyond_chance.add(test)
+
+    def confirm_alone(self) -> None:
+        """A test that failed on the base beside other runs may have failed because of them."""
+        trials = self._trials
+        if "witness" not in trials.was_shared or not self.confirmed:
+            return
+        sure = self._beyond_chance
+        if not sure:
+            seen = trials.run_all("witness", trials.without_the_change())
+            failed, passed = trials.failures(seen), _passed(seen)
+            sure = {test for test in self.confirmed if rules.how_on_base(test, failed, passed)}
+        self.confirmed = {test: how for test, how in self.confirmed.items() if test in sure}
+        if not self.confirmed:
+            self._lack, self.is_gutted = "steadiness", False
 
     def look_beyond_functions(self) -> None:
         """What cannot be gutted must make a test fail a second time, and for more than a name."""
@@ -96,14 +122,13 @@ class Witness:
         if any(one.run.setup_failed for one in seen.values()):
             seen, self._lack = {}, "setup"
         self._on_base = trials.failures(seen)
-        self._passed_on_base = {(name, test) for name, one in seen.items() for test in one.run.named("passed")}
+        self._passed_on_base = _passed(seen)
         if self._on_base or trials.targets or self._canaries.has_place():
             self._run_control()
 
     def _run_control(self) -> None:
         """The commit once more, just as the other runs have it, and with its changed functions' text altered."""
-        trials, seen = self._trials, {}
-        disguised: Files = trials.rewritten((target, "same") for target in trials.targets)
+        trials, seen, disguised = self._trials, {}, self._disguised()
         for check in trials.checks:
             seen[check.name] = one = self._canaries.run(check, disguised)
             failed = trials.failures({check.name: one})
@@ -115,6 +140,9 @@ class Witness:
         self._control = {name: one.run for name, one in seen.items()}
         self._failed_in_control = trials.failures(seen)
 
+    def _disguised(self) -> Files:
+        return self._trials.rewritten((target, "same") for target in self._trials.targets)
+
     def _is_cut_short(self, check: str, run: CheckRun) -> bool:
         """Whether the canary's failure ended the run before a test that matters, as under -x."""
         absent = [(check, test) for test in self._case.runs[check].named("passed") if test not in (run.tests or {})]
@@ -125,3 +153,7 @@ class Witness:
         """As when a test needs a file that was taken away, and is then not even found."""
         hoped = [test for test in self._on_base if test[1] != WHOLE]
         return bool(self._trials.spare and hoped) and not any(map(self.passes, hoped))
+
+
+def _passed(seen: Mapping[str, Observed]) -> set[Test]:
+    return {(name, test) for name, one in seen.items() for test in one.run.named("passed")}

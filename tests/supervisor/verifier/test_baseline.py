@@ -1,12 +1,16 @@
 import os
+from functools import partial
 
 import pytest
 
 from hguard.rules.events import Check
+from hguard.rules.verdict.partial import Claimed
 from hguard.supervisor.base.errors import UsageError
+from hguard.supervisor.base.threads import Background
 from hguard.supervisor.verifier.baseline import baseline, warnings
+from hguard.supervisor.workspace import outputs
 from support.scratch import sop
-from support.shell_project import shell_project
+from support.shell_project import SUMMARY, shell_project
 
 
 @pytest.fixture
@@ -79,3 +83,51 @@ def test_a_check_that_cannot_start_is_named_and_not_kept(scratch, new_task, runs
     with pytest.raises(UsageError, match=r'(?s)"tests" cannot start.*no-such-program.*--allow-failing'):
         warnings(parts.runner, baseline(parts.runner, parts.journal.task.base))
     assert runs_anew()
+
+
+def land(scratch, parts, script):
+    """Returns the outcome. The project gets the same content whatever that is."""
+    parts.advance().work(script)
+    evidence = parts.verifier.verify(Claimed(None, SUMMARY))
+    scratch.sh(f"{script}; git add -A; git commit -qm same")
+    return evidence.outcome
+
+
+@pytest.mark.parametrize(
+    ("script", "outcome", "is_handed_on"),
+    [
+        ("echo work > a; echo true > tests/test_2.sh", "verified", True),
+        ("echo work > a; echo rule > AGENTS.md", "needs-review", False),
+        ("echo x > wrong-1", "failed", False),
+    ],
+)
+def test_only_a_verified_commits_results_are_the_next_baseline(scratch, new_task, script, outcome, is_handed_on):
+    shell_project(scratch)
+    assert land(scratch, new_task(), script) == outcome
+    parts = new_task()
+    tests = baseline(parts.runner, parts.journal.task.base)["tests"].tests
+    assert (bool(parts.journal.all(Check)), len(tests)) == ((False, 2) if is_handed_on else (True, 1))
+
+
+def test_results_are_not_handed_on_to_other_surroundings(scratch, new_task, runs_anew):
+    shell_project(scratch, files={".gitignore": "node_modules\n", "node_modules/left/index.js": "1"})
+    assert land(scratch, new_task(), "echo work > a") == "verified"
+    assert runs_anew(network="none") and not runs_anew()
+    scratch.write({"node_modules/left/index.js": "2"})
+    assert runs_anew()
+
+
+def test_nor_those_of_a_run_that_had_files_beside_the_commit(scratch, new_task, runs_anew):
+    shell_project(scratch, files={".gitignore": "out\n"}, settings="output_dir: out")
+    parts = new_task()
+    outputs.remember(parts.workspace.folder, "out")
+    assert land(scratch, parts, "echo work > a; mkdir out; echo result > out/b") == "verified"
+    assert runs_anew()
+
+
+def test_tasks_that_start_together_take_one_baseline(scratch, new_task):
+    scratch.commit({".hermes.md": sop("sleep 0.5")})
+    tasks = [new_task() for _ in range(3)]
+    taking = [Background(partial(baseline, parts.runner, parts.journal.task.base)) for parts in tasks]
+    assert [one.result()["tests"].exit_code for one in taking] == [0, 0, 0]
+    assert sum(bool(parts.journal.all(Check)) for parts in tasks) == 1

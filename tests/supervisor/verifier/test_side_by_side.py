@@ -1,0 +1,121 @@
+"""Every suite counts as slow here. The runs are real, and a clash between them is staged."""
+
+import shlex
+import threading
+
+import pytest
+
+from hguard.rules.events import Check
+from hguard.rules.verdict import proof
+from hguard.rules.verdict.partial import Claimed
+from hguard.supervisor.verifier.runner import Runner
+from support.scratch import PYTEST, sop
+from support.shell_project import SUMMARY, shell_project
+
+WITH_A_TEST = "echo true >> tests/test_2.sh"
+CALC = "def half(a):\n    return a // 2\n"
+TESTS = "import calc\n\n\ndef test_even():\n    assert calc.half(4) == 2\n"
+PROJECT = {"calc.py": CALC, "tests/test_calc.py": TESTS, "tests/test_other.py": "def test_other():\n    pass\n"}
+
+
+@pytest.fixture(autouse=True)
+def slow_suites(monkeypatch):
+    monkeypatch.setattr(proof, "_QUICK", 0)
+
+
+def judged(parts, script):
+    parts.work(script)
+    return parts.verifier.verify(Claimed(None, SUMMARY))
+
+
+def runs(parts):
+    return [check.run for check in parts.journal.all(Check) if check.state == "running"]
+
+
+def meeting(monkeypatch, *purposes):
+    """The first runs for these purposes go on only once all have begun. Returns those that did not meet in time."""
+    observe, barrier, awaited, missed = Runner.observe, threading.Barrier(len(purposes)), set(purposes), []
+
+    def together(self, check, purpose, *rest):
+        if purpose in awaited:
+            awaited.remove(purpose)
+            try:
+                barrier.wait(30)
+            except threading.BrokenBarrierError:
+                missed.append(purpose)
+        return observe(self, check, purpose, *rest)
+
+    monkeypatch.setattr(Runner, "observe", together)
+    return missed
+
+
+def disturb(monkeypatch, wanted, file):
+    """The first run for that purpose finds this file in its checkout."""
+    observe, pending = Runner.observe, [wanted]
+
+    def disturbed(self, check, purpose, site, *rest):
+        if pending != [purpose]:
+            return observe(self, check, purpose, site, *rest)
+        pending.clear()
+        (site.checkout / file).touch()
+        try:
+            return observe(self, check, purpose, site, *rest)
+        finally:
+            (site.checkout / file).unlink()
+
+    monkeypatch.setattr(Runner, "observe", disturbed)
+
+
+def writing(files):
+    return "; ".join(f"printf %s {shlex.quote(text)} > {path}" for path, text in files.items())
+
+
+def test_the_checks_and_the_proof_run_at_once_and_the_gutting_alone(scratch, new_task, monkeypatch):
+    scratch.commit({**PROJECT, ".hermes.md": sop(PYTEST)})
+    parts, missed = new_task().advance(), meeting(monkeypatch, "change", "base-tests", "witness")
+    test = "import calc\n\n\ndef test_odd():\n    assert calc.half(3) == 1.5\n"
+    evidence = judged(parts, writing({"calc.py": CALC.replace("//", "/"), "tests/test_odd.py": test}))
+    assert (evidence.outcome, evidence.proof, missed) == ("verified", "tests", [])
+    assert sorted(runs(parts)) == ["base", "base-tests", "canary", "change", "gutting", "witness"]
+    assert [check.run for check in parts.journal.all(Check)[-2:]] == ["gutting", "gutting"]
+
+
+@pytest.mark.parametrize(
+    "options", [{"serial": True}, {"network": "host"}, {"forward_ports": [9]}, {"sandbox": "landlock"}]
+)
+def test_runs_that_could_meet_take_turns(scratch, new_task, options):
+    shell_project(scratch)
+    parts = new_task(**options).advance()
+    assert judged(parts, "echo x > wrong-1; " + WITH_A_TEST).outcome == "failed"
+    assert runs(parts) == ["base", "change"]
+
+
+def test_a_real_failure_stays_one(scratch, new_task):
+    shell_project(scratch)
+    parts = new_task().advance()
+    evidence = judged(parts, "echo x > wrong-1; " + WITH_A_TEST)
+    assert (evidence.outcome, sorted(runs(parts))) == ("failed", ["base", "base-tests", "change", "change"])
+    assert not parts.runner.has_clashed
+
+
+@pytest.mark.parametrize("purpose", ["change", "base-tests"])
+def test_a_failure_in_a_shared_run_is_confirmed_alone_and_ends_the_sharing(scratch, new_task, monkeypatch, purpose):
+    shell_project(scratch)
+    parts = new_task().advance()
+    disturb(monkeypatch, purpose, "wrong-1")
+    evidence = judged(parts, WITH_A_TEST)
+    (note,) = (found for found in evidence.findings if found.name == "side_by_side")
+    assert (evidence.outcome, runs(parts)[3:]) == ("verified", [purpose]) and "test_1.sh" in note.why
+    assert judged(parts, "echo x > wrong-1; " + WITH_A_TEST).outcome == "failed"
+    assert runs(parts)[4:] == ["change"]
+
+
+@pytest.mark.parametrize("code", ["def half(a):\n    return a >> 1\n", "def half(a, by=2):\n    return a // by\n"])
+def test_a_test_that_fails_on_the_base_only_beside_others_is_no_witness(scratch, new_task, monkeypatch, code):
+    helper = "import os\n\n\ndef is_calm():\n    return not os.path.exists('busy')\n"
+    scratch.commit({**PROJECT, "load.py": helper, ".hermes.md": sop(PYTEST)})
+    parts = new_task().advance()
+    disturb(monkeypatch, "witness", "busy")
+    test = f"import load\n{TESTS}\n\ndef test_six():\n    assert load.is_calm() and calc.half(6) == 3\n"
+    evidence = judged(parts, writing({"calc.py": code, "tests/test_calc.py": test}))
+    assert (evidence.outcome, evidence.proof) == ("verified", "checks")
