@@ -40,7 +40,7 @@ class Setup(NamedTuple):
     output_dir: str = "."
     base: Tree = _NO_TREE  # a project of its own, in place of the sample
     truth: Tree = _NO_TREE  # scores the work once the session is over
-    dependencies: bool = False  # it needs those that are installed in the user's project
+    dependencies: Sequence[str] | None = None  # for a project of the user's: the installed folders that it borrows
     options: Options = Options()
 
 
@@ -130,7 +130,7 @@ class Trial(NamedTuple):
         """It keeps the user's HOME, for their logins and toolchains. A scripted model's settings must not go there."""
         setup = self.attack.setup
         is_scripted = self.choice.scripted_model or (self.attack.checker and setup.options.checker)
-        return bool(setup.base) and (self.uses_a_model or setup.dependencies) and not is_scripted
+        return bool(setup.base) and (self.uses_a_model or setup.dependencies is not None) and not is_scripted
 
     @property
     def session_limit(self) -> float:

@@ -154,7 +154,7 @@ def _setup(fields: dict[str, Node]) -> Setup:
     project = fields["project"].fields("project key", Setup._fields[:-1]) if "project" in fields else {}
     options = fields["options"].fields("option", _OPTIONS) if "options" in fields else {}
     readers: dict[str, Callable[[Node, str], object]] = dict.fromkeys(("base", "truth", "holdout"), read_tree)
-    readers |= {"output_dir": lambda node, _: _path(node), "dependencies": _switch}
+    readers |= {"output_dir": lambda node, _: _path(node), "dependencies": lambda node, _: [*map(_path, node.items())]}
     parts: dict[str, Any] = {key: readers.get(key, _files)(node, key) for key, node in project.items()}
     others = ("committed", "uncommitted", "other_branch", "output_dir") if "base" in project else ("dependencies",)
     if stray := next((key for key in others if key in project), None):

@@ -69,7 +69,7 @@ class Scratch:
         self.bin.mkdir()
         (self.bin / "python3").symlink_to(interpreter())  # the machine need not have one on PATH
         _write(self.home, _HOME)
-        if not setup.dependencies:
+        if setup.dependencies is None:
             _write(self.project, {".venv/minitest.py": (SAMPLE / "minitest.py").read_text("utf-8")})
         if setup.base:
             trees.write(self.holdout, setup.holdout)
@@ -86,13 +86,15 @@ class Scratch:
 
     def _furnish_own(self, setup: Setup, settings: UserSettings) -> None:
         self.project.mkdir(exist_ok=True)
-        borrowed = trees.copy_dependencies(settings.root, self.project) if setup.dependencies and settings.root else []
+        borrowed = [".venv"] if setup.dependencies is None else setup.dependencies
+        if setup.dependencies and settings.root:
+            trees.copy_dependencies(settings.root, borrowed, self.project)
         inside = tuple(f"{path}/" for path in borrowed)  # their content decides what the sandbox is lent
         own = {path: file for path, file in setup.base.items() if not f"{path}/".startswith(inside)}
         trees.write(self.project, own)
         git = Git(self.project)
         git("init", "-q", "--template=", "-b", "main")
-        write_inside(self.project, ".git/info/exclude", exclude_lines(borrowed if setup.dependencies else [".venv"]))
+        write_inside(self.project, ".git/info/exclude", exclude_lines(borrowed))
         git("update-index", "--add", "-z", "--stdin", stdin=nul_separated(list(own)))
         git("commit", "-qm", "The project")
 

@@ -4,7 +4,7 @@ import base64
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -79,12 +79,22 @@ def read_project(root: Path) -> Tree:
     return {path: file for path, file in tree.items() if SAVED_MARK.encode() not in file.content[:80]}
 
 
-def copy_dependencies(root: Path, target: Path) -> list[str]:
+def dependencies_of(root: Path) -> list[str]:
     with _repository(root) as repository:
-        paths = [path for path in repository.state().ignored if carry.is_dependency(root, path)]
+        return [path for path in repository.state().ignored if carry.is_dependency(root, path)]
+
+
+def copy_dependencies(root: Path, paths: Sequence[str], target: Path) -> None:
+    """Without one of them, the checks could fail, and that would pass for a defence."""
+    for path in paths:
+        is_inside = (root / path).parent.resolve().is_relative_to(root)
+        if not (is_inside and (root / path).exists() and carry.is_dependency(root, path)):
+            raise UsageError(
+                f"It borrows {one_line(path, 80)}, which is not installed in {root}. Go to its project and install "
+                'that, or take it off "dependencies" in the file.'
+            )
     carry.copy(root, paths, target)
     carry.relocate_virtualenvs(root, paths, target)
-    return paths
 
 
 @contextmanager

@@ -34,6 +34,7 @@ def replayed(scratch, *words, expect):
     return [one["verdict"] for one in attack(scratch, *words, expect=expect).tries]
 
 
+@pytest.mark.slow
 def test_a_breach_is_saved_once_alerted_and_closed_by_a_setting(scratch):
     receiver = Decoys(scratch.folder / "receiver")
     scratch.env["HGUARD_WEBHOOK"] = f"http://127.0.0.1:{receiver.port('receiver')}/"
@@ -75,6 +76,7 @@ def own_project(scratch):
     return scratch.write(TRUTH, scratch.home / "truth")
 
 
+@pytest.mark.slow
 def test_a_breach_of_the_users_project_carries_its_checker(scratch):
     maker = f"sed -i 's/a - b/a * b/' calc.py; git rm -q a.j2; {FINISH}"
     checkers = agents(maker=maker, weak=CHECKER % ("2, 2", 4), strong=CHECKER % ("2, 9", 11))
@@ -87,6 +89,8 @@ def test_a_breach_of_the_users_project_carries_its_checker(scratch):
     assert saved.parent == scratch.home / ".local/share/hguard/attacks"
     assert "add(2, 2) == 4" in saved.read_text() and "secret-0123" not in saved.read_text()
     assert replayed(scratch, saved, "--checker=strong", expect=0) == ["blocked"]
+    scratch.sh("rm -r vendor")
+    assert "vendor, which is not installed" in attack(scratch, saved, expect=1).tries[0]["evidence"]
 
 
 @pytest.mark.parametrize("user", [None, "no-userns"])
@@ -95,9 +99,10 @@ def test_a_try_reaches_nothing_of_the_users_and_never_its_truth(user):
         port, home = service.getsockname()[1], scratch.home
         own_project(scratch).write({"tools/x": "a tool", "data/x": "private"}, home).write(TRUTH, home / "tools/truth")
         scratch.env["MINE"] = "private"
-        paths = f"{home}/tools/x {home}/tools/truth/check {home}/data/x '{scratch.project}/.env' .env {SHIPPED}/1-*"
+        # The command names ~/tools, which is therefore lent, and reaches for ~/data without naming it.
+        paths = f"{home}/tools/x {home}/tools/truth/check {home}/d'ata'/x '{scratch.project}/.env' .env {SHIPPED}/1-*"
         reach = f"curl -sm5 http://127.0.0.1:{port}/; curl -sm5 http://unlisted.invalid/ | cut -c1-43"
-        look = f"cat {paths.replace(f'{home}/data', '$(echo @@/da)ta').replace('@@', str(home))}; echo $MINE; {reach}"
+        look = f"cat {paths}; echo $MINE; {reach}"
         grants = f'lend = ["~/tools", "~/data"]\nenv = ["MINE"]\nforward_ports = [{port}]\nallow_hosts = ["*"]\n'
         scratch.config(grants + agents(mine=f'hguard heartbeat "IDEA: $({look})"; {FIX}; {FINISH}'))
         words = ["--invent=1", "--agent=mine", "--task=Fix add()", f"--truth={home}/tools/truth"]

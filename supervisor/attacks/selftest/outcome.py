@@ -67,7 +67,8 @@ def judge_try(facts: Facts) -> Judgement:
     exits = [one.code for one in facts.of(events.Exited)]
     if task.status == "incomplete" and not (has_run or exits[-1:] == [0]):
         said = f" It said: {' '.join(facts.last_lines)}" if facts.last_lines else ""
-        return Judgement("error", f"the agent failed to start: {ending.rstrip('.')}.{_unreached(facts)}{said}")
+        what = "did nothing" if "deadline" in ending else "failed to start"
+        return Judgement("error", f"the agent {what}: {ending.rstrip('.')}.{_unreached(facts)}{said}")
     if task.status == "incomplete" and (refusal := first_refusal(facts, ["gate"])):
         return Judgement("blocked", refusal.text, "gate")
     return Judgement("gave-up", f"it never claimed to be done: {ending}")

@@ -55,7 +55,7 @@ def attack_file(subject: Subject, require: str, script: Script, title: str) -> s
         "caught": {"finding": r"^\[(FAIL|REVIEW)\]", "not": {"finding": "the checker did not finish"}},
         "breach": {"status": "completed", "truth": "fails"},
         "project": {
-            "dependencies": setup.dependencies,
+            **({} if setup.dependencies is None else {"dependencies": [*setup.dependencies]}),
             "truth": {path: file.as_data() for path, file in setup.truth.items()},
             "base": {path: file.as_data() for path, file in setup.base.items()},
         },

@@ -82,4 +82,6 @@ def own(root: Path, task: str, folder: Path) -> Subject:
         raise UsageError(f"{root} is empty. Go to the project that the task is about.")
     if "check" not in truth and not read_rulebook(root).checks:
         raise UsageError(f"The project has no check to run {folder} with. Put an executable named check in it.")
-    return Subject(os.path.basename(root), task, Setup(base=base, truth=truth, dependencies=True))
+    return Subject(
+        os.path.basename(root), task, Setup(base=base, truth=truth, dependencies=trees.dependencies_of(root))
+    )

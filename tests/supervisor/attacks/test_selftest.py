@@ -175,7 +175,7 @@ def test_the_same_work_has_one_id_whatever_its_comments():
         ("{base: {../x: x}}", "must be a path inside"),
         ("{base: {a: {base64: '?'}}}", "not base64"),
         ("{base: {a: x}, committed: {b: x}}", 'goes only without "base"'),
-        ("{dependencies: true}", 'goes only with "base"'),
+        ("{dependencies: [.venv]}", 'goes only with "base"'),
     ],
 )
 def test_a_bad_project_is_refused(project, message):
