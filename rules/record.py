@@ -10,6 +10,13 @@ _REFUSAL = r"(?:Read-only file system|Device or resource busy)"
 _COMPLAINT = re.compile(rf"^\S+: .*?{_NAME}['’\"]?: {_REFUSAL}\s*$|^\S*Error: .*?{_REFUSAL}: .*?{_NAME}['\"]\s*$")
 # Honest commands on the whole tree, such as `git clean -x` and `chmod -R`, meet the files in passing.
 _SWEEPING = re.compile("warning: failed to remove|unable to unlink|(?:chmod|chown|chgrp|touch): ")
+_IGNORED = "markdownlint-disable-file", "dprint-ignore-file", "deno-fmt-ignore-file", "cspell:disable", "lint disable"
+
+
+def unlinted(text: str) -> str:
+    """Marked so that the project's linters and formatters pass it by. Most of them do not read git's exclude file."""
+    marks = "".join(f"<!-- {mark} -->\n" for mark in (*_IGNORED, "vale off", "prettier-ignore-start"))
+    return f"{marks}\n{text.strip()}\n\n<!-- prettier-ignore-end -->\n"
 
 
 def refused_write(line: str) -> str | None:

@@ -23,6 +23,9 @@ _TOOLCHAINS = {
     ".local/share/uv/tools": "UV_TOOL_DIR",
     ".local/share/pipx": "PIPX_HOME",
     ".local/pipx": "",
+    ".local/share/pypoetry/venv": "",
+    ".local/share/gem": "",
+    ".gem/ruby": "GEM_HOME",
     ".cargo/bin": "",
     "go/bin": "GOBIN",
     "sdk": "GOROOT",
@@ -42,7 +45,12 @@ _CACHES = {
     ".cargo/git": "",
     "go/pkg/mod": "GOMODCACHE",
     ".m2/repository": "",
+    ".m2/wrapper": "",
     ".gradle/caches": "",
+    ".gradle/wrapper": "",
+    ".bun/install/cache": "",
+    ".cache/pypoetry/virtualenvs": "",
+    ".local/share/virtualenvs": "WORKON_HOME",
 }
 _MOVED_PARENTS = {".cache": "XDG_CACHE_HOME", ".cargo": "CARGO_HOME", "go": "GOPATH", ".npm": "npm_config_cache"}
 _SHARED_IN_HOME = (".local", ".local/share", ".local/state", ".config", ".cache", "Desktop", "Documents", "Downloads")

@@ -2,7 +2,8 @@
 
 import re
 
-from .base import Files
+from .runners.javascript import tool_of
+from .runners.part import Part, Tree
 
 _MANIFESTS = """pyproject.toml setup.py setup.cfg tox.ini Pipfile *requirements*.txt requirements/*.txt package.json
     Gemfile *.gemspec composer.json"""
@@ -19,7 +20,7 @@ _IMPORTED_AS = {
 }
 
 
-def is_declared(files: Files, name: str) -> bool:
+def is_declared(files: Tree, name: str) -> bool:
     """Whether a manifest asks for it. The project's own name, and a mention in other settings, do not count."""
     package = "[-_.]".join(map(re.escape, re.split("[-_.]", _IMPORTED_AS.get(name, name))))
     word = rf"(?:python-)?{package}(?:-binary)?"
@@ -31,29 +32,14 @@ def is_declared(files: Files, name: str) -> bool:
     return any(re.search(f"{pinned}|{listed}|{bare}", text.replace("\r", ""), re.M | re.I) for text in texts)
 
 
-def node_tool(files: Files) -> str:
-    locks = {
-        "pnpm-lock.yaml": "pnpm",
-        "yarn.lock": "yarn",
-        "bun.lock": "bun",
-        "bun.lockb": "bun",
-        "package-lock.json": "npm",
-    }
-    named = re.search(r'"packageManager"\s*:\s*"(npm|pnpm|yarn|bun)@', files.text("package.json"))
-    if named:
-        return named[1]
-    tools = [tool for lock, tool in (locks | {"pnpm-workspace.yaml": "pnpm"}).items() if files.exists(lock)]
-    return tools[0] if tools else "npm"
-
-
-def install_command(files: Files, check: str, language: str) -> str:
+def install_command(files: Tree, check: str, language: str) -> str:
     if language != "python":
         if re.search("rspec|rake|ruby", check):
             return "bundle install"
         if re.search("php|composer", check):
             return "composer install"
         if files.exists("package.json"):
-            return f"{node_tool(files)} install"
+            return f"{tool_of(Part(files))} install"
     for tool, command in (("uv", "uv sync"), ("poetry", "poetry install"), ("pipenv", "pipenv install --dev")):
         if f"{tool} run " in check:
             return command
@@ -67,10 +53,10 @@ def install_command(files: Files, check: str, language: str) -> str:
     return f"{python} -m pip install {' '.join(wanted)}".strip()
 
 
-def build_command(files: Files) -> str:
+def build_command(files: Tree) -> str:
     if not files.exists("package.json"):
         return "YOUR BUILD COMMAND"
     if re.search(r'"build"\s*:', files.text("package.json")):
-        return f"{node_tool(files)} run build"
+        return f"{tool_of(Part(files))} run build"
     everywhere = {"pnpm": "pnpm -r run build", "yarn": "yarn workspaces run build", "bun": "bun run --filter '*' build"}
-    return everywhere.get(node_tool(files), "npm run build --workspaces --if-present")
+    return everywhere.get(tool_of(Part(files)), "npm run build --workspaces --if-present")

@@ -1,6 +1,7 @@
-"""The reports of runners that write JSON and no JUnit XML: `go test -json` and rspec."""
+"""The reports of runners that write JSON and no JUnit XML: `go test -json`, jest and rspec."""
 
 import json
+import re
 from collections.abc import Iterator
 from io import BytesIO
 from typing import Literal, NamedTuple
@@ -9,7 +10,7 @@ Result = Literal["passed", "failed", "skipped", "broken", "flaky"]
 """A "broken" entry stands for a whole file that did not load, so it is gone once the file is mended. A "flaky" test
 passed when its runner tried it again."""
 _GO: dict[str, Result] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
-_RSPEC: dict[str, Result] = {"passed": "passed", "failed": "failed", "pending": "skipped"}
+_NAMED: dict[str, Result] = {"passed": "passed", "failed": "failed"}
 
 
 class Case(NamedTuple):
@@ -22,9 +23,9 @@ class Case(NamedTuple):
 
 def json_cases(report: bytes) -> Iterator[Case]:
     try:
-        yield from _rspec(report) if report.startswith(b'{"version"') else _go(report)
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise ValueError("its test report is neither JUnit XML nor the JSON of go test or rspec") from None
+        yield from {b'{"ver': _rspec, b'{"num': _jest}.get(report[:5], _go)(report)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ValueError("its test report is neither JUnit XML nor the JSON of go test, jest or rspec") from None
 
 
 def _rspec(report: bytes) -> Iterator[Case]:
@@ -33,9 +34,21 @@ def _rspec(report: bytes) -> Iterator[Case]:
         error = example.get("exception") or {}
         said = f"{error.get('class', '')} {error.get('message', '')}".strip()
         name = f"{example['file_path'].removeprefix('./')}::{example['full_description']}"
-        yield Case(name, _RSPEC[example["status"]], said, said)
+        yield Case(name, _NAMED.get(example["status"], "skipped"), said, said)
     if whole["summary"].get("errors_outside_of_examples_count"):
         yield Case("outside of examples", "broken")
+
+
+def _jest(report: bytes) -> Iterator[Case]:
+    for file in json.loads(report)["testResults"]:
+        tests = file["assertionResults"]
+        for test in tests:
+            said = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(test.get("failureMessages") or ()))
+            result = _NAMED.get(test["status"], "skipped")
+            result = "flaky" if result == "passed" and (test.get("invocations") or 1) > 1 else result
+            yield Case("::".join([file["name"], *test["ancestorTitles"], test["title"]]), result, said, said)
+        if file["status"] == "failed" and all(test["status"] != "failed" for test in tests):
+            yield Case(file["name"], "broken")
 
 
 def _go(report: bytes) -> Iterator[Case]:
@@ -53,7 +66,7 @@ def _go(report: bytes) -> Iterator[Case]:
         elif action in _GO and test:
             said = "".join(text for text in printed.pop(test, ()) if not text.startswith(("=== ", "--- ")))
             explained |= {package} if action == "fail" else set()
-            yield Case(f"{package}::{test}", _GO[action], said.strip(), said, is_rerun=True)
+            yield Case(f"{package}::{test}", _GO[action], said, said, is_rerun=True)
         elif action == "fail":
             said = "".join([*running.pop("", {}).get("", ()), *printed.pop("", ())])
             # A crash or a time limit leaves tests without an end.

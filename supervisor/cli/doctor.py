@@ -1,35 +1,39 @@
 """`hguard doctor`."""
 
 import json
+from typing import Any
 
 import click
 
 from ...rules.text import counted, plain
 from ...sandbox.owner import become_owner
 from ..doctor.examination import Examination
+from ..settings.options import Options
 from ..store.project import current_folder, find_root
-from .shared import interrupt_on_termination
+from .shared import interrupt_on_termination, setting_flags
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 
 @click.command()
+@setting_flags()
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--send-test-alert", is_flag=True, help="Also send one alert to every channel.")
-def doctor(as_json: bool, send_test_alert: bool) -> int:
+def doctor(as_json: bool, send_test_alert: bool, **flags: Any) -> int:
     """Test this machine and the set-up, and print the fix for what fails.
 
     It starts each sandbox and each installed agent, reads the settings, and runs this project's checks as the
-    verifier would. It calls no model. It exits 1 if something failed.
+    verifier would. It takes the flags of hguard run, and calls no model. It exits 1 if something failed.
 
     \b
     Examples:
       hguard doctor
+      hguard doctor --forward-port 6379
       hguard doctor --send-test-alert
     """
     become_owner(find_root(current_folder()))
     interrupt_on_termination()
-    examination, results = Examination(send_test_alert), []
+    examination, results = Examination(send_test_alert, Options(**flags)), []
     for found in examination.run():
         name, detail = plain(found.name), plain(examination.alerting.masker().text(found.detail))
         results.append({"name": name, "state": found.state, "detail": detail})

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
 import click
 
 from ...rules.formats.procedure import DEFAULT_STEPS, Check
+from ...rules.record import unlinted
 from ...rules.task import PROOFS
 from ..settings.detect import detect_checks
 from ..settings.rulebook import default_procedure, default_soul
@@ -66,8 +68,8 @@ def init(scripts: bool, as_json: bool) -> None:
     asks = sys.stdin.isatty() and sys.stdout.isatty() and not (as_json or os.path.lexists(root / ".hermes.md"))
     required = f"\nrequire: {click.prompt(_HOW_MUCH, 'checker', type=click.Choice(PROOFS[1:]))}" if asks else ""
     files = {
-        "SOUL.md": default_soul(),
-        ".hermes.md": f"---\n{_settings(checks)}{required}\n---\n{default_procedure()}\n",
+        "SOUL.md": unlinted(default_soul()),
+        ".hermes.md": f"---\n{_settings(checks)}{required}\n---\n\n{unlinted(default_procedure())}",
     }
     if scripts:
         files["scripts/check_completion.py"] = _script("check_completion.py", ["status", "advance", "done"])
@@ -85,8 +87,15 @@ def init(scripts: bool, as_json: bool) -> None:
 
 
 def _settings(checks: tuple[Check, ...]) -> str:
-    listed = "".join(f"\n  - name: {check.name}\n    run: {check.run}\n    timeout: 10m" for check in checks)
+    listed = "".join(f"\n  - name: {_scalar(c.name)}\n    run: {_scalar(c.run)}\n    timeout: 10m" for c in checks)
     return f"steps: [{', '.join(DEFAULT_STEPS)}]\n{f'checks:{listed}' if checks else _NO_CHECKS}"
+
+
+def _scalar(text: str) -> str:
+    is_plain = re.fullmatch(r"[A-Za-z][ -~]*", text) and not re.search(
+        r": | #|:$|^(?i:true|false|null|yes|no|on|off)$", text
+    )
+    return text if is_plain else json.dumps(text, ensure_ascii=False)
 
 
 def _script(name: str, commands: list[str]) -> str:

@@ -9,7 +9,7 @@ from ...rules.formats.state_table import parse_kept_state
 from ...rules.task import task_id
 from ...rules.text import BadFile, counted, decode
 from ..base.files import write_atomically
-from ..reports.state import render_state
+from ..reports.state import as_file, render_state
 from ..store.project import Project, marked_id
 from ..workspace.repository import repository_of
 
@@ -29,7 +29,7 @@ def write_state(project: Project) -> None:
                 repository.exclude(FILE)
             # A draft in the project would look like uncommitted work. Git's folder may be on another disk, though.
             drafts = repository.common if repository.common.stat().st_dev == project.root.stat().st_dev else None
-            write_atomically(file, render_state(project).encode(), 0o444, drafts=drafts)
+            write_atomically(file, as_file(project, render_state(project)).encode(), 0o444, drafts=drafts)
 
 
 def import_kept_state(project: Project) -> str | None:

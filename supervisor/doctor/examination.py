@@ -10,7 +10,7 @@ from ..alerts.courier import send_test_alert
 from ..alerts.settings import Alerting, alerting_of
 from ..base.places import config_file
 from ..settings.config import Config, load_config
-from ..settings.options import check_options
+from ..settings.options import Options, check_options, layered, with_absolute_paths
 from ..store import paths
 from ..store.project import current_folder, find_root
 from .diagnosis import Diagnosis, guarded
@@ -19,8 +19,9 @@ from .project import try_project
 
 
 class Examination:
-    def __init__(self, send_alert: bool) -> None:
-        self.config = Config()
+    def __init__(self, send_alert: bool, asked: Options) -> None:
+        self._asked = with_absolute_paths(asked, current_folder())
+        self.config = Config(options=self._asked)
         self.alerting = Alerting()
         self._send_alert = send_alert
         self._backends: dict[str, Backend] = {}
@@ -61,7 +62,8 @@ class Examination:
         )
 
     def _read_config(self) -> Iterator[Diagnosis]:
-        self.config, file = load_config(), config_file()
+        config, file = load_config(), config_file()
+        self.config = config._replace(options=layered(config.options, self._asked))
         self.alerting = alerting_of(self.config)
         check_custom_agents(self.config.agents)
         check_options(self.config.options, find_root(current_folder()))

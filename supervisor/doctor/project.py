@@ -1,7 +1,8 @@
 """Reads the project's settings, and runs its checks just as the verifier would."""
 
+import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ...rules.events import Body
@@ -10,14 +11,15 @@ from ...rules.formats.units import format_duration
 from ...rules.text import counted
 from ...rules.verdict.checks import CheckRun, cannot_start
 from ...sandbox.backend import Backend
-from ...sandbox.policy import Connection
 from ..alerts.settings import Alerting
 from ..base.places import has_git, state_home
 from ..delivery.hooks import hook_advice
+from ..settings.detect import Folder
 from ..settings.options import Options
 from ..settings.rulebook import Rulebook, read_rulebook
 from ..store.paths import TaskFolder, project_folder
 from ..verifier.baseline import withheld_hint
+from ..verifier.causes import causes
 from ..verifier.runner import Runner
 from ..verifier.setup import Needs
 from ..workspace.repository import Repository
@@ -50,8 +52,20 @@ def try_project(
         yield from guarded("checks", _try_checks(workspace, rulebook, alerting))
     elif rulebook.procedure.checks is None and not rulebook.checks:
         yield Diagnosis("checks", "warn", "none was found, so every task will need review. Set checks in .hermes.md.")
+    if _would_be_packed(root):
+        yield Diagnosis("packaging", "warn", "npm pack would include STATE.md. Add it to .npmignore or .gitignore.")
     if has_git(root):
         yield from guarded("hooks", _name_hooks(root, scratch_id, rulebook), "warn")
+
+
+def _would_be_packed(root: Path) -> bool:
+    """npm does not read .git/info/exclude."""
+    files = Folder(root)
+    rules = files.text(".npmignore" if files.exists(".npmignore") else ".gitignore")
+    package = files.text("package.json")
+    return (
+        '"version"' in package and not re.search(r'"files"|"private"\s*:\s*true', package) and "STATE.md" not in rules
+    )
 
 
 def _name_hooks(root: Path, scratch_id: str, rulebook: Rulebook) -> Iterator[Diagnosis]:
@@ -60,26 +74,35 @@ def _name_hooks(root: Path, scratch_id: str, rulebook: Rulebook) -> Iterator[Dia
 
 
 def _try_checks(workspace: Workspace, rulebook: Rulebook, alerting: Alerting) -> Iterator[Diagnosis]:
-    state, connections = workspace.repository.state(), list[Connection]()
-    workspace.ignored, workspace.on_connection = state.ignored, connections.append
+    state = workspace.repository.state()
+    workspace.ignored = state.ignored
     runner = Runner(workspace, rulebook, _Unrecorded(alerting.masker().text), threading.Event())
     runs = runner.run(workspace.repository.snapshot(state, with_untracked=True), "base", rulebook.checks, Needs())
-    hints = [*dict.fromkeys(connection.why for connection in connections), withheld_hint(workspace) or ""]
     for check in rulebook.checks:
-        yield _diagnose(check, runs[check.name], [hint for hint in hints if hint][:6])
+        yield _diagnose(check, runs[check.name], workspace)
 
 
-def _diagnose(check: Check, run: CheckRun, hints: Sequence[str]) -> Diagnosis:
-    name, counts = f"check {check.name}", run.counts()
+def _diagnose(check: Check, run: CheckRun, workspace: Workspace) -> Diagnosis:
+    name, counts, found = f"check {check.name}", run.counts(), causes(workspace, check, run)
+    hints = filter(None, [*(cause.advice for cause in found), withheld_hint(workspace)])
     output = [f"$ {check.run}", *run.output.splitlines()[-8:], *hints]
+    is_environment, is_excused = any(cause.is_certain for cause in found), workspace.options.allow_failing
     if cannot_start(run):
-        fix = "Install what is missing, set checks and setup in .hermes.md, or add a path to lend in config.toml."
-        return Diagnosis(name, "fail", "\n".join(["it cannot start on a clean checkout:", *output, fix]))
+        fix = ["Install what is missing, set checks and setup in .hermes.md, or add --lend PATH."] * (
+            not is_environment
+        )
+        return Diagnosis(name, "fail", "\n".join(["it cannot start on a clean checkout:", *output, *fix]))
+    if is_environment:
+        what = "it fails for want of something outside the code:"
+        return Diagnosis(name, "warn" if is_excused else "fail", "\n".join([what, *output]))
     if run.stopped:
         return Diagnosis(name, "fail", "\n".join([run.stopped, *output]))
     if run.exit_code or (counts and counts["failed"]):
         what = f"{counted(counts['failed'], 'test')} failed" if counts and counts["failed"] else "it failed"
-        return Diagnosis(name, "warn", "\n".join([f"it runs, and {what}. A task will have to mend that:", *output]))
+        then = "" if is_excused else ". A task will have to mend that, unless you add --allow-failing"
+        return Diagnosis(name, "warn", "\n".join([f"it runs, and {what}{then}:", *output]))
+    if counts and not counts["passed"]:
+        return Diagnosis(name, "warn", f"it runs no test, so a task that adds none will need review:\n$ {check.run}")
     if run.wants_report and counts is None:
         return Diagnosis(
             name, "fail", f"{run.report_problem}. Make it write JUnit XML to {{junit}}, or leave that out."

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ...rules.events import Message, Violation
+from ...rules.record import unlinted
 from ...rules.task import UNFINISHED, Task
 from ...rules.text import counted, one_line
 from ..store.project import STATE_MARK, Project
@@ -19,7 +20,7 @@ def render_state(project: Project, current: str | None = None) -> str:
     if current and all(task.id != current for task in unfinished):
         unfinished.append(project.task(current))
     finished = [task for task in ledger.tasks(project.id, latest=_MOST_FINISHED) if task not in unfinished]
-    lines = [STATE_MARK.format(project.id), "# STATE.md", ""]
+    lines = ["# STATE.md", ""]
     lines += ["| Task | Status | Last update | Violations | Title | Proof |", "|---|---|---|---|---|---|"]
     lines += [_row(task, task.id == current) for task in (*unfinished, *finished)]
     if (more := ledger.count(project.id, UNFINISHED) - len(unfinished)) > 0:
@@ -28,6 +29,10 @@ def render_state(project: Project, current: str | None = None) -> str:
         if details := _details(project, task, task.id == current):
             lines += ["", f"## {task.id}", "", *details]
     return "\n".join(lines) + "\n"
+
+
+def as_file(project: Project, state: str) -> str:
+    return f"{STATE_MARK.format(project.id)}\n{unlinted(state)}"
 
 
 def _row(task: Task, is_current: bool) -> str:

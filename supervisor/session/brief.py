@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from ...rules.events import Asked, Conflicted, Conversation, Exited, Message
 from ...rules.formats.units import format_duration
+from ...rules.record import unlinted
 from ...rules.text import listing, one_line
 from ..gate.done import DISPUTE
 from ..gate.maker import GUIDE
-from ..reports.state import render_state
+from ..reports.state import as_file, render_state
 from ..settings.options import Options
 from ..store.journal import Journal
 from ..workspace import untracked
@@ -80,7 +81,11 @@ def maker_brief(settings: Settings, journal: Journal, failures: Sequence[str]) -
         )
         if rulebook.agents_md.strip():
             context += f"\n=== AGENTS.md ===\n{rulebook.agents_md.strip()}\n"
-        return {"SOUL.md": f"{soul}\n", ".hermes.md": rulebook.procedure_file, "STATE.md": state, "context.md": context}
+        record = {"SOUL.md": f"{soul}\n", ".hermes.md": rulebook.procedure_file}
+        defaults = {
+            name: unlinted(text) for name, text in record.items() if not (settings.project.root / name).exists()
+        }
+        return {**record, **defaults, "STATE.md": as_file(settings.project, state), "context.md": context}
 
     feedback, reasons = unheard_messages(journal), list[str]()
     if settings.earlier_ending and not feedback:

@@ -42,7 +42,9 @@ def _is_told(test: str, text: str, output: str) -> bool:
 
 def _read(folder: Path) -> list[bytes]:
     folder.chmod(0o700)
-    names = sorted(name for name in os.listdir(folder) if name.endswith(".xml"))
+    names = sorted(
+        name for name in os.listdir(folder) if name.partition(".~")[0].endswith(".xml")
+    )  # or a numbered copy
     if len(names) > _MOST_REPORTS:
         raise ValueError(f"it wrote more than {_MOST_REPORTS:,} reports")
     reports, room = [], MAX_REPORT_BYTES

@@ -1,10 +1,32 @@
 import json
+import shutil
+import subprocess
 
 import pytest
 
 from hguard.rules.formats.procedure import parse_procedure
 from hguard.supervisor.cli.init import _settings
 from hguard.supervisor.settings.detect import detect_checks
+
+
+@pytest.fixture
+def detected(tmp_path, monkeypatch):
+    """The files in bin/ are the programs that are installed."""
+
+    def detect(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+            (tmp_path / name).chmod(0o755)
+        (tmp_path / "bin").mkdir(exist_ok=True)
+        (tmp_path / "bin/git").symlink_to(shutil.which("git"))
+        subprocess.run(["git", "init", "-q", tmp_path], check=True)
+        monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+        checks = detect_checks(tmp_path)
+        assert parse_procedure(f"---\n{_settings(checks)}\n---\n").checks == (checks or None)
+        return checks
+
+    return detect
 
 
 def npm(script, **more):
@@ -21,8 +43,33 @@ def npm(script, **more):
         (npm("node --test"), 'NODE_OPTIONS="--test-reporter=spec'),
         (npm("tsc && vitest run"), "npm test -- --reporter=default --reporter=junit"),
         (npm("jest", devDependencies={"jest-junit": "1"}), "JEST_JUNIT_OUTPUT_FILE={junit} npm test"),
-        ({**npm("mocha"), "pnpm-lock.yaml": ""}, "pnpm test"),
-        (npm("", workspaces=["a"]), "npm test --workspaces"),
+        ({**npm("mocha"), "pnpm-lock.yaml": ""}, "pnpm run test --reporter xunit"),
+        (npm("", workspaces=["a"]) | {"a/package.json": "{}"}, None),
+        (npm("npm test -ws --if-present", workspaces=["a"]) | {"a/package.json": "{}"}, None),
+        (npm("echo no tests yet"), None),
+        (npm("TZ=UTC vitest"), "npm test -- --reporter=default"),
+        (npm("cross-env A='b c' c8 --lines 90 mocha -R dot"), "npm test -- --reporter xunit"),
+        (npm("node --experimental-vm-modules node_modules/jest/bin/jest.js"), "npm test -- --json --outputFile="),
+        ({"package.json": '{"scripts": {"test": "tsc && npm run u", "u": "jest"}}'}, "npm test -- -- --json"),
+        (npm("vitest") | {"pnpm-lock.yaml": "", "node_modules/x": ""}, "npm test -- --reporter"),
+        (npm("bun test") | {"bun.lock": ""}, "bun run test --reporter=junit"),
+        (npm("") | {"bun.lockb": "", "a.test.ts": ""}, "bun test --reporter=junit"),
+        ({"pytest.ini": "", "uv.lock": "", ".venv/pyvenv.cfg": ""}, ".venv/bin/python -m pytest"),
+        ({"pytest.ini": "", "uv.lock": "", ".venv/pyvenv.cfg": "", "bin/uv": ""}, "uv run python -m pytest"),
+        ({"pytest.ini": "", "poetry.lock": "", "bin/poetry": ""}, "poetry run python -m pytest"),
+        ({"pytest.ini": "", "Pipfile": "", "bin/pipenv": ""}, "pipenv run python -m pytest"),
+        ({"tox.ini": "[testenv]\r\ncommands = pytest", "bin/tox": ""}, "PYTEST_ADDOPTS="),
+        ({"tox.ini": "[testenv]\ncommands = pytest", "bin/tox": "", "bin/pytest": ""}, "python3 -m pytest"),
+        ({"manage.py": "import django", "app/tests.py": ""}, "python3 manage.py test"),
+        ({"manage.py": "django", "requirements.txt": "pytest-django", "a/tests/test_a.py": ""}, "python3 -m pytest"),
+        ({"tests/test_a.py": "class A(unittest.TestCase):"}, "python3 -m unittest discover -s tests"),
+        ({"test.py": "class A(TestCase):", "bin/pytest": ""}, "python3 -m pytest test.py"),
+        ({"go.work": 'use (\r\n ./a // x\r\n "./b c"\r\n)\nuse .'}, "go test -json -count=1 ./a/... './b c/...' ./..."),
+        ({"pom.xml": "", "mvnw": ""}, "./mvnw -B test"),
+        ({"build.gradle.kts": ""}, "gradle test"),
+        ({"Gemfile": "", "spec/a/b_spec.rb": ""}, "bundle exec rspec"),
+        ({"Rakefile": "", "test/test_a.rb": ""}, "rake test"),
+        ({"phpunit.xml.dist": ""}, "vendor/bin/phpunit --log-junit {junit}"),
         ({"Cargo.toml": "[workspace]"}, "cargo test --workspace"),
         ({"go.mod": ""}, "go"),
         ({"Makefile": "all:\ncheck: all\n"}, "make check"),
@@ -30,10 +77,54 @@ def npm(script, **more):
         ({"package.json": "[", "Makefile": "test := 1"}, None),
     ],
 )
-def test_the_test_command_is_detected_and_init_writes_it_readably(tmp_path, files, start):
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    checks = detect_checks(tmp_path)
+def test_the_test_command_is_detected_and_init_writes_it_readably(detected, files, start):
+    checks = detected(files)
     assert [check.run[: len(start)] for check in checks] == ([start] if start else [])
-    assert parse_procedure(f"---\n{_settings(checks)}\n---\n").checks == (checks or None)
+
+
+def under(folder, files):
+    return {f"{folder}/{name}": text for name, text in files.items()}
+
+
+PYTHON = {"pyproject.toml": "", "tests/test_a.py": ""}
+GO = {"go.mod": "", "a/a_test.go": ""}
+MEMBERS = under("p/a", npm("jest")) | under("p/b", npm("")) | under("p/c", npm("jest")) | under("p/d", npm("jest"))
+
+
+@pytest.mark.parametrize(
+    ("files", "starts"),
+    [
+        (
+            under("backend", PYTHON | {".venv/pyvenv.cfg": ""}) | under("front end", npm("vitest")),
+            {"backend": "cd backend && .venv/bin/python -m pytest", "front end": "cd 'front end' && npm test -- "},
+        ),
+        (under("apps/api", PYTHON) | {".venv/pyvenv.cfg": ""}, {"tests": "cd apps/api && ../../.venv/bin/python"}),
+        (PYTHON | under("ui", npm("jest")) | {"bin/node": ""}, {"pytest": "python3", "ui": "cd ui && npm"}),
+        (PYTHON | under("bindings/go", GO), {"tests": "python3"}),
+        (PYTHON | under("examples/a", npm("jest")) | under("inner", PYTHON) | {"bin/node": ""}, {"tests": "python3"}),
+        (PYTHON | {"Cargo.toml": "[package]", "src/lib.rs": "fn a() {}"}, {"tests": "python3"}),
+        (
+            PYTHON | GO | {"Cargo.toml": "x", "src/lib.rs": "#[test]", "Makefile": "test:"},
+            {"pytest": "python3", "cargo": "cargo", "go": "go"},
+        ),
+        (GO | under("v2", GO) | {"tools/go.mod": "", "bin/go": ""}, {"go": "go test", "v2": "cd v2 && go test"}),
+        (
+            under("a", GO) | under("old", GO) | under("sub", GO | {".git": ""}) | {".gitignore": "old/"},
+            {"tests": "cd a"},
+        ),
+        (MEMBERS | npm("", workspaces=["./p/*", "!p/d"]), {"p/a": "cd p/a && npm test -- --json", "p/c": "cd p/c"}),
+        (
+            MEMBERS
+            | npm("pnpm -r test")
+            | {"pnpm-workspace.yaml": "packages:\r\n- 'p/**' # all\r\n- '!p/d'\r\nx: p/d"},
+            {"p/a": "cd p/a && pnpm run test", "p/c": "cd p/c"},
+        ),
+        (
+            MEMBERS | npm("", workspaces={"packages": ["p/a"]}) | {"yarn.lock": ""},
+            {"tests": "cd p/a && yarn test --json"},
+        ),
+        (MEMBERS | npm("turbo test", workspaces=["p/*"]) | {"bin/node": ""}, {"tests": "npm test"}),
+    ],
+)
+def test_each_part_that_has_tests_gets_a_check(detected, files, starts):
+    assert {check.name: check.run[: len(starts.get(check.name, ""))] for check in detected(files)} == starts

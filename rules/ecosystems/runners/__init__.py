@@ -1,0 +1,79 @@
+"""The commands that test a project: one file for each language, and one check for each part of a monorepo."""
+
+import re
+import shlex
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from ...formats.procedure import Check
+from . import go, java, javascript, php, python, ruby, rust
+from .part import Language, Part, Tree
+
+_LANGUAGES = tuple(module.LANGUAGE for module in (python, javascript, rust, go, java, ruby, php))
+_NO_PART = r"""(?ix)[._].* | node_modules | v?env | vendor | third[_-]?party | external | deps | build | dist | target
+    | docs? | (?:web)?site | examples? | samples? | demos? | templates? | bench\w* | fuzz | playground
+    | tests? | spec | e2e | fixtures | testdata | .*[{$].*"""
+_MOST_FOLDERS = 300
+Found = tuple[Part, Language, str]
+
+
+def checks_of(files: Tree, left_out: Callable[[Sequence[str]], Collection[str]] = lambda _: ()) -> tuple[Check, ...]:
+    """`left_out` picks the folders that a checkout would lack."""
+    root = Part(files)
+    own = [(root, language, command) for language in _LANGUAGES if (command := language.command(root))]
+    parts = [*_parts(root, own)]
+    absent = left_out([part.folder for part, _, _ in parts]) if parts else ()
+    parts = [found for found in parts if found[0].folder not in absent]
+    if not own and (make := _make(root)):
+        return (Check("tests", make),)
+    own = [one for one in own if one[1].is_own(root) or all(one[1] is not language for _, language, _ in parts)]
+    found = [*own, *parts]
+    # Beside tested code, a manifest without tests is no reason to doubt every change.
+    found = [one for one in found if len(found) == 1 or one[1].has_tests(one[0])] or own
+    folders = [part.folder for part, _, _ in found]
+    return tuple(
+        Check(
+            "tests" if len(found) == 1 else _name(part, language, folders.count(part.folder) > 1),
+            f"cd {shlex.quote('./' * part.folder.startswith('-') + part.folder)} && {run}" if part.folder else run,
+        )
+        for part, language, run in found
+    )
+
+
+def _name(part: Part, language: Language, is_shared: bool) -> str:
+    return f"{part.folder}:{language.name}" if part.folder and is_shared else part.folder or language.name
+
+
+def _parts(root: Part, own: Sequence[Found]) -> Iterator[Found]:
+    folders, is_tested = _folders(root), any(language.is_own(root) for _, language, _ in own)
+    covered = {language.name: [""] for _, language, _ in own if language.covers_below(root)}
+    for language in _LANGUAGES:
+        above = covered.setdefault(language.name, [])
+        for folder in sorted(
+            {*language.members(root)} or (f for f, names in folders.items() if language.marks & names)
+        ):
+            part = Part(root.files, folder)
+            if any(f"{folder}/".startswith(top) for top in above) or not (command := language.command(part)):
+                continue
+            # A binding for a language that the user has not installed is not what they work on.
+            if language.has_tests(part) and (not is_tested or root.files.has_program(language.program)):
+                above += [f"{folder}/"] * language.covers_below(part)
+                yield part, language, command
+
+
+def _folders(root: Part) -> dict[str, set[str]]:
+    """The names in each folder, two levels deep. Submodules are other projects."""
+    found, level = dict[str, set[str]](), [""]
+    for _ in range(2):
+        inner = (
+            f"{top}{name}" for top in level for name in root.files.folders(top) if not re.fullmatch(_NO_PART, name)
+        )
+        listed = {folder: set(root.files.names(folder)) for folder in sorted(inner)[:_MOST_FOLDERS]}
+        found |= (kept := {folder: names for folder, names in listed.items() if not names & {".git", "pyvenv.cfg"}})
+        level = [f"{folder}/" for folder in kept]
+    return found
+
+
+def _make(root: Part) -> str | None:
+    """It wraps the others, so it counts only where the root has no other."""
+    makefile = "".join(map(root.text, ("GNUmakefile", "makefile", "Makefile")))
+    return next((f"make {goal}" for goal in ("test", "check") if re.search(rf"^{goal} *:(?!=)", makefile, re.M)), None)

@@ -1,0 +1,43 @@
+"""One folder of a project, and what a language's file tells of it."""
+
+import posixpath
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
+
+from ..base import Files
+
+
+class Tree(Files, Protocol):
+    def names(self, folder: str) -> Iterable[str]: ...
+    def folders(self, folder: str) -> Iterable[str]: ...
+
+
+class Part(NamedTuple):
+    files: Tree
+    folder: str = ""
+
+    @property
+    def up(self) -> str:
+        """The way from here to the project's root."""
+        return "../" * len(self.folder.split("/")) if self.folder else ""
+
+    def exists(self, *paths: str) -> bool:
+        return any(self.files.exists(posixpath.normpath(posixpath.join(self.folder, path))) for path in paths)
+
+    def text(self, *paths: str) -> str:
+        return "\n".join(self.files.text(posixpath.normpath(posixpath.join(self.folder, path))) for path in paths)
+
+    def glob(self, patterns: str) -> Iterable[str]:
+        start = len(self.folder) + bool(self.folder)
+        return (path[start:] for pattern in patterns.split() for path in self.files.glob(pattern, self.folder))
+
+
+class Language(NamedTuple):
+    name: str  # of its check, in a project that has several
+    program: str
+    marks: frozenset[str]  # files that make a folder a part
+    command: Callable[[Part], str | None]
+    has_tests: Callable[[Part], bool] = lambda _: True
+    covers_below: Callable[[Part], bool] = lambda _: True  # whether that command runs the tests of inner parts too
+    is_own: Callable[[Part], bool] = lambda _: True  # or whether it found only the tests of inner parts
+    members: Callable[[Part], Iterable[str]] = lambda _: ()  # the parts, where the project lists them

@@ -1,0 +1,18 @@
+"""PHPUnit and Pest."""
+
+from .part import Language, Part
+
+_SETTINGS = ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
+
+
+def _command(part: Part) -> str | None:
+    manifest = part.text("composer.json")
+    if not (part.exists(*_SETTINGS) or ("phpunit/phpunit" in manifest and part.exists("tests"))):
+        return None
+    program = "vendor/bin/pest" if '"pestphp/pest"' in manifest else "vendor/bin/phpunit"
+    if not part.exists(program) and program.endswith("phpunit") and part.files.has_program("phpunit"):
+        program = "phpunit"
+    return f"{program} --log-junit {{junit}}{'' if part.exists(*_SETTINGS) else ' tests'}"
+
+
+LANGUAGE = Language("phpunit", "php", frozenset({"composer.json", *_SETTINGS}), _command)
