@@ -14,6 +14,7 @@ from ...rules.folders import CACHES, is_secret
 from ...rules.formats.procedure import Check
 from ...rules.text import one_line
 from ...rules.verdict.checks import CheckRun
+from ...sandbox.toolchains import installation
 from ..settings.detect import Folder
 from ..workspace.carry import is_dependency
 from ..workspace.workspace import Workspace
@@ -107,9 +108,12 @@ class _Scene:
         if "/" in name:
             return self.path(name)
         if found := shutil.which(name):
-            real = Path(found).resolve().parent
-            folder = real.parent if real.name == "bin" else real
-            return Cause(f"{name} is installed, but may be out of the sandbox's sight. Add --lend {folder}", False)
+            places = {str(place) for place in installation(Path(found)) if place.exists()}
+            tops = [place for place in sorted(places) if not place.startswith((*(f"{p}/" for p in places), "/usr/"))]
+            flags = [f"--lend {shlex.quote(top)}" for top in tops if top not in os.get_exec_path()]
+            return (
+                Cause(f"{name} is installed, but out of the sandbox's sight. Add {' '.join(flags)}") if flags else None
+            )
         if is_declared(self._files, name):
             return self._not_installed(name, True, self._cd + install_command(self._files, self._command, ""))
         return Cause(f"The program {name} is not on your PATH. Install it.", False)

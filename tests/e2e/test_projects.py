@@ -62,7 +62,7 @@ def test_a_service_on_loopback_is_named_before_the_agent_starts_and_the_flag_wor
 
 def test_a_module_that_the_task_is_to_write_does_not_stop_it(scratch):
     needing(scratch, "import stats", **{"pyproject.toml": '[project]\nname = "stats"\n'})
-    assert "stats is missing, and no manifest names it" in scratch.run(f"echo n=1 > stats.py; {FINISH}", expect=0).stderr
+    assert "stats is missing, and no manifest names it" in scratch.run(f"echo 1 > stats.py; {FINISH}", expect=0).stderr
 
 
 def test_the_projects_own_package_must_be_installed(scratch):
@@ -79,6 +79,14 @@ def test_a_variable_a_file_and_a_host_that_the_sandbox_keeps_out(scratch):
     assert all(
         flag in said for flag in ("--env MY_MODE", f"--lend {scratch.home}/data/a.csv", "--allow-host mock.test")
     )
+
+
+def test_a_program_that_is_linked_from_out_of_sight_names_what_to_lend(scratch):
+    scratch.commit({".hermes.md": sop("tool")}).write({"kit/bin/tool": "#!/bin/sh\n"}, scratch.home)
+    scratch.sh("mkdir ~/bin; ln -s ~/kit/bin/tool ~/bin/")
+    scratch.env["PATH"] += f":{scratch.home}/bin"
+    assert doctor(scratch).endswith(f"out of the sandbox's sight. Add --lend {scratch.home}/kit/bin")
+    assert doctor(scratch, "--lend", f"{scratch.home}/kit/bin").startswith("ok: passed")
 
 
 @pytest.mark.slow

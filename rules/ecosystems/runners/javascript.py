@@ -66,10 +66,10 @@ def _command(part: Part) -> str | None:
         if not inner or inner[2] not in scripts or re.search("[;|]", script) or "--test" in script:
             break
         script, passing = str(scripts[inner[2]]), passing + " --" * inner[1].startswith("npm")
-    return _with_report(script, plain, passing, "jest-junit" in str(package.get("devDependencies"))) or plain
+    return _with_report(script, plain, passing) or plain
 
 
-def _with_report(script: str, plain: str, passing: str, has_jest_junit: bool) -> str | None:
+def _with_report(script: str, plain: str, passing: str) -> str | None:
     last = re.sub(f"^{_WRAPPERS}", "", script.split("&&")[-1].strip()[:1000])
     runner = posixpath.basename(last.partition(" ")[0])
     if re.search("[;|>]| -- |--workspaces| -ws", script) or len(re.findall(r"--test(?![\w-])", script)) > 1:
@@ -82,8 +82,6 @@ def _with_report(script: str, plain: str, passing: str, has_jest_junit: bool) ->
         return f'NODE_OPTIONS="{_NODE_REPORTERS}" {plain}'
     if runner == "vitest":
         return f"{passing} --reporter=default --reporter=junit --outputFile.junit={{junit}}"
-    if runner == "jest" and has_jest_junit:
-        return f"JEST_JUNIT_OUTPUT_FILE={{junit}} {passing} --reporters=default --reporters=jest-junit"
     if runner in ("jest", "jest.js") or last.startswith("react-scripts test"):
         return f"{passing} --json --outputFile={{junit}}"
     return f"{passing} {_BUN_REPORTER}" if re.match(r"bun test\b", last) else None

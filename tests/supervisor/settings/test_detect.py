@@ -42,7 +42,7 @@ def npm(script, **more):
         ({"pyproject.toml": "dev = ['pytest']", "uv.lock": ""}, "uv run python -m pytest"),
         (npm("node --test"), 'NODE_OPTIONS="--test-reporter=spec'),
         (npm("tsc && vitest run"), "npm test -- --reporter=default --reporter=junit"),
-        (npm("jest", devDependencies={"jest-junit": "1"}), "JEST_JUNIT_OUTPUT_FILE={junit} npm test"),
+        (npm("jest", devDependencies={"jest-junit": "1"}), "npm test -- --json --outputFile={junit}"),
         ({**npm("mocha"), "pnpm-lock.yaml": ""}, "pnpm run test --reporter xunit"),
         (npm("", workspaces=["a"]) | {"a/package.json": "{}"}, None),
         (npm("npm test -ws --if-present", workspaces=["a"]) | {"a/package.json": "{}"}, None),
