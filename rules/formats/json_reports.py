@@ -23,7 +23,7 @@ class Case(NamedTuple):
 
 def json_cases(report: bytes) -> Iterator[Case]:
     try:
-        yield from {b'{"ver': _rspec, b'{"num': _jest}.get(report[:5], _go)(report)
+        yield from (_jest if b'"testResults":' in report else _rspec if b'"examples":' in report else _go)(report)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ValueError("its test report is neither JUnit XML nor the JSON of go test, jest or rspec") from None
 
@@ -41,7 +41,7 @@ def _rspec(report: bytes) -> Iterator[Case]:
 
 def _jest(report: bytes) -> Iterator[Case]:
     for file in json.loads(report)["testResults"]:
-        tests = file["assertionResults"]
+        tests = [test for test in file["assertionResults"] if "title" in test]  # jest-junit adds one of its own
         for test in tests:
             said = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(test.get("failureMessages") or ()))
             result = _NAMED.get(test["status"], "skipped")
