@@ -31,7 +31,7 @@ CALCULATOR = {
         "def test_double():\n    assert double(4) == 8\n"
     ),
 }
-PYTEST = "python3 -m pytest -q -p no:cacheprovider --junitxml={junit}"
+PYTEST = "python3 -m pytest -q -p no:cacheprovider --disable-plugin-autoload --junitxml={junit}"
 
 
 def sop(check, settings=""):
