@@ -6,8 +6,6 @@ from typing import NamedTuple, Protocol
 from .grammar import Grammar
 from .probes import Probes
 
-Edit = tuple[str, bytes | None, bytes | None]  # a path, with its content in the base and in the change
-
 
 class Files(Protocol):
     """A read-only view of a folder."""
@@ -22,16 +20,14 @@ class Files(Protocol):
 
 
 class Needs(NamedTuple):
-    """How a commit's dependencies differ from those that the user has installed."""
+    """How a commit's manifests differ from the base's."""
 
-    node: bool = False
-    python: bool = False
-    new_requirements: Sequence[str] = ()
+    before: tuple[tuple[str, bytes | None], ...] = ()  # each changed manifest or lock file, as the base has it
     stale_lock: bool = False  # the base's lock files stand beside the change's manifests
 
     @property
     def any(self) -> bool:
-        return self.node or self.python
+        return bool(self.before)
 
 
 class Setup(NamedTuple):
@@ -58,9 +54,7 @@ class Ecosystem(NamedTuple):
     wraps_others: bool = False  # so its check counts only alone
     is_product: Callable[[str, Collection[str]], bool] = lambda path, base_paths: False  # though named like harness
     shadows_runner: Callable[[str, bool, Collection[str], Collection[str]], bool] = lambda *_: False
-    needs: Callable[[Needs, Collection[str], Sequence[Edit]], Needs] = lambda needs, names, manifests: needs
     rebuild: Callable[[Setup], list[str]] = lambda _: []  # even before the project's own setup
-    install: Callable[[Setup], list[str]] = lambda _: []  # in place of it
     # For commands that refuse a lock file which is behind its manifest, as the base's is after a version bump.
     relock: Sequence[tuple[str, str, str]] = ()  # the lock file, a pattern of such commands, and the remedy
     # Each statement of the tests that stand among the product's code, with its test.

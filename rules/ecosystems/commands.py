@@ -1,10 +1,13 @@
 """The commands that test a project, and those that make it ready."""
 
 import re
+from collections.abc import Sequence
 
 from ..formats.procedure import Check
 from . import ECOSYSTEMS
 from .base import Files, Setup
+from .installing import javascript, python
+from .installing.base import Install, Situation, at_any_depth
 
 
 def checks_of(files: Files) -> tuple[Check, ...]:
@@ -14,7 +17,16 @@ def checks_of(files: Files) -> tuple[Check, ...]:
     return tuple(Check(ecosystem.check if len(found) > 1 else "tests", command) for ecosystem, command in found)
 
 
-def setup_command(setup: Setup) -> str:
+def names_dependencies(path: str) -> bool:
+    return at_any_depth(f"{javascript.MANIFESTS}|{python.MANIFESTS}")(path)
+
+
+def installs_for(situation: Situation) -> list[Install]:
+    """Python comes last, since building its package may take the others' tools."""
+    return [*javascript.installs(situation), *python.installs(situation)]
+
+
+def setup_command(setup: Setup, installing: Sequence[str]) -> str:
     named, needs = setup.named, setup.needs
     commands = [command for ecosystem in ECOSYSTEMS for command in ecosystem.rebuild(setup)]
     if needs.stale_lock:
@@ -22,6 +34,5 @@ def setup_command(setup: Setup) -> str:
         remedies = (remedy for ecosystem in ECOSYSTEMS for remedy in ecosystem.relock)
         commands += [fix for lock, strict, fix in remedies if setup.root.exists(lock) and re.search(strict, text)]
     if named is None or (needs.stale_lock and needs.any):
-        # Python comes last, since building its package may take the others' tools.
-        commands += [command for ecosystem in reversed(ECOSYSTEMS) for command in ecosystem.install(setup)]
+        commands += filter(None, installing)
     return " && ".join([*commands, *([f"({named}\n)" if commands else named] if named else [])])

@@ -7,7 +7,6 @@ from typing import Any
 
 from .base import Ecosystem, Files
 from .grammar import Grammar, types
-from .installing.javascript import install
 from .manifests import UNREADABLE, merge_tables
 from .probes import Body, Probes, Way, in_braces
 
@@ -165,6 +164,4 @@ ECOSYSTEM = Ecosystem(
     manifests={r"package\.json": _merge},
     lock_files=_LOCK_FILES,
     recipes=("package.json",),
-    needs=lambda needs, names, _: needs._replace(node=any(name in names for name in ("package.json", *_LOCK_FILES))),
-    install=install,
 )

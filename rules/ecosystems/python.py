@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from .base import Ecosystem, Files
 from .grammar import Grammar, types
-from .installing.python import install, needs_of, rebuild, virtualenvs
+from .installing.python import rebuild, virtualenvs
 from .manifests import merge_lines, merge_toml, names_source
 from .probes import Body, Probes, Way, as_comment
 
@@ -148,8 +148,6 @@ ECOSYSTEM = Ecosystem(
     lock_files=("uv.lock", "poetry.lock"),
     is_product=lambda path, base: path.endswith("/setup.py") and f"{posixpath.dirname(path)}/__init__.py" in base,
     shadows_runner=_shadows_runner,
-    needs=needs_of,
     rebuild=rebuild,
-    install=install,
     relock=[("uv.lock", r"\buv (?:.*--locked|lock --check)\b", "uv lock")],
 )

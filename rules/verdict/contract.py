@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..ecosystems import ECOSYSTEMS
 from ..ecosystems.base import Needs
+from ..ecosystems.commands import names_dependencies
 from ..ecosystems.manifests import UNREADABLE
 from .claim import Change
 from .harness import LOCK_FILES, is_harness, is_test, other_names, shadows_runner
@@ -64,12 +65,9 @@ def binds(put_back: Collection[str], altered_outputs: Collection[str], base: Bas
     return bool(put_back or altered_outputs) and had_any
 
 
-def needs_of(changed: Collection[str], base: Base, read: Read) -> Needs:
-    needs, names = Needs(), set(map(posixpath.basename, changed))
-    manifests = [(path, base.read(path), read(path)) for path in changed if is_manifest(path) and not is_test(path)]
-    for ecosystem in ECOSYSTEMS:
-        needs = ecosystem.needs(needs, names, manifests)
-    return needs
+def needs_of(changed: Collection[str], base: Base) -> Needs:
+    paths = sorted(path for path in changed if names_dependencies(path) and not is_test(path))
+    return Needs(tuple((path, base.read(path)) for path in paths))
 
 
 def has_stale_lock(needs: Needs, put_back: Iterable[str]) -> bool:

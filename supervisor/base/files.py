@@ -1,7 +1,8 @@
 """Reading and writing hguard's own files, and those that a person wrote."""
 
 import os
-from collections.abc import Iterator
+import stat
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from ...rules.folders import CACHES
@@ -64,3 +65,24 @@ def changed_since(folder: str, moment: int) -> Iterator[str]:
                     yield entry.path
         except OSError:
             continue
+
+
+def walk(top: Path, skip: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
+    """It, and all that can be seen in it, folders before their content. No link is followed."""
+    pending = [str(top)]
+    while pending:
+        try:
+            status = os.lstat(path := pending.pop())
+            yield path, status
+            if stat.S_ISDIR(status.st_mode):
+                pending += [f"{path}/{name}" for name in os.listdir(path) if name not in skip]
+        except OSError:
+            continue
+
+
+def disk_use(top: Path) -> Iterator[int]:
+    """The bytes that each thing in it takes. Of a file with several names, each has its share."""
+    return (
+        status.st_blocks * 512 // (1 if stat.S_ISDIR(status.st_mode) else status.st_nlink or 1)
+        for _, status in walk(top)
+    )

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 from ...rules import events
 from ...rules.events import Evidence, Phase, PhaseEnded, Requirement
@@ -39,6 +40,7 @@ class Checker:
     def __init__(self, settings: Settings, maker: Session, runner: Runner, base: str) -> None:
         self._settings, self._maker, self._journal = settings, maker, maker.journal
         self._makers_workspace, self._base = runner.workspace, base
+        self._supplier = runner.supplier
         self._one_at_a_time = threading.RLock()
         self._closing = threading.Event()
         # What has failed is tried again in the next session, and not in this one.
@@ -128,7 +130,11 @@ class Checker:
         hidden, draft = Hidden(self._makers_workspace.folder), _draft(folder)
         write_files(draft.source, hidden.latest())
         workspace = BlindWorkspace(self._makers_workspace, folder, draft)
-        workspace.show(self._base, case.commit if case else None)
+        # Those of the work as the base's harness lets it have them: from a registry, and from no source of its own.
+        commit, needs = (
+            (case.with_base_tests or (case.commit, case.contract.needs())) if case else (self._base, Needs())
+        )
+        workspace.show(self._base, case.commit if case else None, partial(self._supplier.furnish_as, commit, needs))
         journal = CheckerJournal(settings.project, self._journal.task_id, self._journal.mask, phase)
         with maker.loop.beside(journal, self._closing) as loop:
             # Its own, so that its trials end with the phase, and do not pass for the maker's progress.

@@ -1,5 +1,7 @@
 """Before the agent starts: the task's base, the baseline and the workspace."""
 
+from functools import partial
+
 from ...rules.delivery import TreeState
 from ...rules.events import Based, Conversation
 from ...rules.formats.procedure import unmatched_patterns
@@ -31,7 +33,8 @@ def prepare(
             journal.note(warning)
     if not based:
         view.preparing("making the workspace", 2, 3)
-        based = loop.meanwhile(lambda: create_workspace(workspace, state, base, settings.rulebook.procedure.output_dir))
+        output_dir, furnish = settings.rulebook.procedure.output_dir, partial(verifier.supplier.furnish, base)
+        based = loop.meanwhile(lambda: create_workspace(workspace, state, base, output_dir, furnish))
         _carry_the_conversation_on(settings, journal)
         journal.record(based)
     workspace.mounted, workspace.withheld, workspace.starting_from = based.mounted, based.withheld, None

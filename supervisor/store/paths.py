@@ -21,6 +21,9 @@ class TaskFolder:
         self.lent = self.root / "lent"  # read-only to the agent: context, rules, client and gate socket
         self.objects = self.root / "objects"  # the git objects that the task's clones borrow
         self.history = project_folder(project_id) / "history"  # the packs that those are links to, for all tasks
+        self.environments = project_folder(project_id) / "environments"  # installed from manifests, for all tasks
+        self.pool = project_folder(project_id) / "pool"  # the files that idle workspaces share
+        self.sharing = self.root / "sharing.json"  # the workspace's folders that may hold such files
         self.lfs = self.objects / "lfs" / "objects"  # where git-lfs looks, given a folder of borrowed objects
         self.lfs_missing = self.root / "lfs-missing"  # the paths that stayed pointers
         self.imports = self.root / "imports.git"  # the agent's commits, once checked on import

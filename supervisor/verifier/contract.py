@@ -62,7 +62,7 @@ class Contract:
         entries = {**self._changed, **self._put_back}
         changed = [path for path, entry in entries.items() if entry != self._in_base.get(path)]
         changed += self._edited.difference(self.altered_outputs)
-        needs = rules.needs_of(changed, self._base, self._reader(entries, self._results))
+        needs = rules.needs_of(changed, self._base)
         stale_lock = rules.has_stale_lock(needs, self._put_back)
         return self._amended(self._commit, self._put_back), needs._replace(stale_lock=stale_lock)
 
@@ -83,7 +83,7 @@ class Contract:
         return self._reader(self._changed if path in self._changed else self._in_base)(path)
 
     def needs(self) -> Needs:
-        return rules.needs_of({*self._changed, *self._edited}, self._base, self._reader(self._changed, self._results))
+        return rules.needs_of({*self._changed, *self._edited}, self._base)
 
     def _reader(self, entries: Mapping[str, Entry | None], others: Path | None = None) -> rules.Read:
         def read(path: str) -> bytes | None:

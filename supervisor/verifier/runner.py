@@ -5,13 +5,13 @@ import shlex
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ...rules import events
-from ...rules.events import Body, Purpose
+from ...rules.events import Purpose
 from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
 from ...rules.verdict.checks import CheckRun
@@ -21,23 +21,16 @@ from ...sandbox.policy import Connection, Mount
 from ...sandbox.process import run
 from ..base.errors import Cancelled
 from ..settings.rulebook import Rulebook
-from ..workspace.checkout import bring_dependencies, check_out
+from ..workspace.checkout import check_out
 from ..workspace.sealed import sealed
 from ..workspace.workspace import Workspace
 from .reports import with_results
-from .setup import Needs, setup_commands
+from .setup import SETUP_TIME_LIMIT, Log, Needs, Supplier
 
 File = tuple[str, bytes, int]  # its path, content and mode
-SETUP_TIME_LIMIT = 30 * 60
 _MAX_OUTPUT = 1024 * 1024
 # Otherwise one file that does not load yet hides every other test from the baseline.
 _ENVIRONMENT = {"CI": "true", "PYTEST_ADDOPTS": "--continue-on-collection-errors"}
-
-
-class Log(Protocol):
-    mask: Callable[[str], str]
-
-    def record(self, body: Body) -> object: ...
 
 
 class Site(NamedTuple):
@@ -49,6 +42,7 @@ class Site(NamedTuple):
 
 class Runner:
     def __init__(self, workspace: Workspace, rulebook: Rulebook, log: Log, cancel: threading.Event) -> None:
+        self.supplier = Supplier(workspace, rulebook, log, cancel)
         self.workspace, self.rulebook = workspace, rulebook
         self._log, self.cancel, self._root = log, cancel, workspace.repository.root
         self.has_clashed = False  # a check failed beside another run, and passed alone
@@ -81,13 +75,10 @@ class Runner:
         with workspace.scratch(purpose) as scratch:
             checkout = scratch / "checkout"
             mounts = check_out(workspace, commit, checkout)
-            setup, builds = setup_commands(
-                checkout, self._root, workspace.ignored, self.rulebook.procedure.setup, needs, checks
-            )
-            mounts += bring_dependencies(workspace, checkout, will_change=bool(setup or needs.any))
             for path, content, mode in overlay:
                 write_inside(checkout, path, content, mode)
-            yield Site(checkout, mounts, setup, builds)
+            more, setup, builds = self.supplier.supply(commit, checkout, needs, checks, purpose)
+            yield Site(checkout, [*mounts, *more], setup, builds)
 
     def set_up(self, site: Site, purpose: Purpose) -> CheckRun | None:
         """What stands for each check's run, if the setup fails."""

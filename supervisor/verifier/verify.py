@@ -42,6 +42,7 @@ class Verifier:
     def __init__(self, journal: Journal, runner: Runner) -> None:
         self._journal, self._runner, self._workspace = journal, runner, runner.workspace
         self.checker: Checker | None = None
+        self.supplier = runner.supplier
         self._baseline: Mapping[str, CheckRun] = {}
 
     def prepare(self, base: str) -> list[str]:

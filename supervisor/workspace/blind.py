@@ -1,6 +1,7 @@
 """The checker's workspace: the files of the base or of the commit, and nothing of who wrote them or why."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ from ...sandbox.files import remove_tree, write_inside
 from ...sandbox.policy import Mount, Policy
 from ..base.files import read_or_empty
 from ..store.paths import TaskFolder
-from .checkout import bring_dependencies, check_out
+from .checkout import check_out
+from .dependencies import bring_dependencies
 from .export import changes
 from .git import NO_USER_CONFIG, Git
 from .repository import make_git_dir
@@ -31,7 +33,7 @@ class BlindWorkspace(Workspace):
         self.backend, self.ignored, self.on_connection = makers.backend, makers.ignored, makers.on_connection
         self._makers, self._tests, self._dependencies = makers, hidden, list[Mount]()
 
-    def show(self, base: str, work: str | None) -> None:
+    def show(self, base: str, work: str | None, furnish: Callable[[Path], list[str]]) -> None:
         """Check the work out, or else the base, in a repository whose whole history is their trees."""
         commits = [base, work] if work else [base]
         checkout, imports, history = self.folder.workspace, self._makers.imports, list[str]()
@@ -51,7 +53,7 @@ class BlindWorkspace(Workspace):
         git(
             "update-index", "--skip-worktree", "-z", "--stdin", stdin=b"".join(os.fsencode(p) + b"\0" for p in replaced)
         )
-        self._dependencies = bring_dependencies(self, checkout, will_change=False)
+        self._dependencies = bring_dependencies(self, checkout, will_change=False, but=furnish(checkout))
 
     def _disarm(self, base: str, work: str) -> list[str]:
         """Put the base's files for agents in the place of the work's. The diff still shows those."""

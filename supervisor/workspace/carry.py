@@ -1,6 +1,7 @@
 """Git-ignored files: which are copied in, which are too large and get mounted, and which are withheld."""
 
 import os
+import re
 import subprocess
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -77,11 +78,23 @@ def copy(root: Path, paths: Iterable[str], target: Path) -> None:
             )
 
 
-def relocate_virtualenvs(root: Path, paths: Iterable[str], target: Path) -> None:
+def is_plain_folder(root: Path, path: str) -> bool:
+    """With no link on the way to it."""
+    return os.path.realpath(root / path) == str(root.resolve() / path) and os.path.isdir(root / path)
+
+
+def exclude(checkout: Path, paths: Iterable[str]) -> None:
+    """Have git ignore these folders in a new clone."""
+    lines = "".join("\n/" + re.sub(r"[][*?\\]", r"\\\g<0>", path) + "/\n" for path in paths)
+    with (checkout / ".git/info/exclude").open("ab") as file:
+        file.write(os.fsencode(lines))
+
+
+def relocate_virtualenvs(checkout: Path, paths: Iterable[str], source: Path, target: Path) -> None:
     """Point copied virtualenvs at `target`, so that an editable install cannot import the user's original code."""
-    old, new = os.fsencode(root), os.fsencode(target)
+    old, new = os.fsencode(source), os.fsencode(target)
     patterns = ("bin/*", *(f"lib/*/site-packages/{name}" for name in ("*.pth", "*editable*.py", "*.egg-link")))
-    for venv in (target / path for path in paths if is_virtualenv(target / path)):
+    for venv in (checkout / path for path in paths if is_virtualenv(checkout / path)):
         for file in (file for pattern in patterns for file in venv.glob(pattern)):
             if file.resolve() == file and file.is_file() and file.stat().st_size < 1024 * 1024:
                 content = file.read_bytes()

@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
-from . import carry, untracked
+from . import untracked
 from .clone import clone
+from .dependencies import installed
 from .workspace import Workspace
-
-_BUILD_CACHES = ("node_modules/.cache", "node_modules/.vite")
 
 
 def check_out(workspace: Workspace, commit: str, checkout: Path) -> list[Mount]:
@@ -22,19 +20,4 @@ def check_out(workspace: Workspace, commit: str, checkout: Path) -> list[Mount]:
 def dependencies(workspace: Workspace) -> list[str]:
     """All that the checks get beside the commit: from the project's root, or by its whole path."""
     theirs = untracked.for_checks(workspace)
-    return [*_installed(workspace), *(str(theirs.folder / path) for path in theirs.paths)]
-
-
-def _installed(workspace: Workspace) -> list[str]:
-    return [path for path in workspace.ignored if carry.is_dependency(workspace.repository.root, path)]
-
-
-def bring_dependencies(workspace: Workspace, checkout: Path, will_change: bool) -> list[Mount]:
-    # What one sandbox installs into a mounted folder is gone in the next.
-    must_copy = will_change or not workspace.can_mount_dependencies
-    carried = carry.plan(workspace.repository.root, _installed(workspace), lambda _: must_copy)
-    workspace.copy_in(carried.copied, checkout)
-    for cache in _BUILD_CACHES:
-        if (checkout / cache).parent.resolve() == (checkout / cache).parent:
-            remove_tree(checkout / cache)
-    return workspace.mount_in(carried.mounted, checkout)
+    return [*installed(workspace), *(str(theirs.folder / path) for path in theirs.paths)]

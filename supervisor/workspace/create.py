@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from ...rules.delivery import TreeState
@@ -25,7 +26,14 @@ def has_workspace(journal: Journal, folder: TaskFolder) -> bool:
     return latest == [Based.kind] and folder.workspace.is_dir()
 
 
-def create_workspace(workspace: Workspace, state: TreeState, base: str, output_dir: str) -> Based:
+def create_workspace(
+    workspace: Workspace,
+    state: TreeState,
+    base: str,
+    output_dir: str,
+    furnish: Callable[[Path], list[str]] = lambda _: [],
+) -> Based:
+    """`furnish` may put dependency folders of its own in the place of the user's, and returns which."""
     folder, root = workspace.folder, workspace.repository.root
     for leftover in (folder.workspace, folder.home):
         remove_tree(leftover)
@@ -45,8 +53,10 @@ def create_workspace(workspace: Workspace, state: TreeState, base: str, output_d
     # The record is laid over these, which git must not take for a change.
     if tracked := [name for name in workspace.repository.record_files if os.path.lexists(folder.workspace / name)]:
         git.succeeds("update-index", "--skip-worktree", "--", *tracked)
-    workspace.copy_in(carried.copied, folder.workspace)
     theirs.lay_into(folder.workspace)
+    laid = furnish(folder.workspace)
+    carried = carry.Carried(*([path for path in paths if path not in laid] for paths in carried))
+    workspace.copy_in(carried.copied, folder.workspace)
     outputs.remember(folder, output_dir)
     nested = [path for path in state.ignored if has_git(root / path) and not carry.is_dependency(root, path)]
     large = {path for path in carried.copied if is_large(root / path) and not path.startswith(f"{output_dir}/")}

@@ -7,8 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from ...rules.delivery import TreeState
+from ...rules.ecosystems.installing.base import LAYER
 from ...rules.folders import DEPENDENCY_FOLDERS
 from ...sandbox.backend import Backend, choose_backend
+from ...sandbox.environment import allowed_variables
 from ...sandbox.files import link_inside, remove_tree
 from ...sandbox.policy import Access, Connection, Limits, Mount, Network, Policy
 from ..base.places import config_file, state_home
@@ -74,7 +76,7 @@ class Workspace:
             hidden=self._hidden(),
             programs=self._interpreters(),
             pass_env=tuple(options.env),
-            env=env or {},
+            env={**self._for_python(checkout), **(env or {})},
             network=network or self.network,
             limits=Limits(options.max_memory, options.max_processes, options.max_file_size),
         )
@@ -82,10 +84,11 @@ class Workspace:
     def seen_at(self, checkout: Path) -> Path:
         return self.backend.seen_at(Mount(checkout, self.repository.root))
 
-    def copy_in(self, ignored: Sequence[str], checkout: Path) -> None:
-        carry.copy(self.repository.root, ignored, checkout)
+    def copy_in(self, ignored: Sequence[str], checkout: Path, source: Path | None = None) -> None:
+        """From the project, or from a `source` that is laid out like it."""
+        carry.copy(source or self.repository.root, ignored, checkout)
         if not self.backend.keeps_paths:
-            carry.relocate_virtualenvs(self.repository.root, ignored, checkout)
+            carry.relocate_virtualenvs(checkout, ignored, self.repository.root, checkout)
 
     def mount_in(self, large: Sequence[str], checkout: Path) -> list[Mount]:
         """Show the project's very large ignored paths, and those that the user lent, without copying them."""
@@ -110,6 +113,15 @@ class Workspace:
             yield folder
         finally:
             remove_tree(folder)
+
+    def _for_python(self, checkout: Path) -> dict[str, str]:
+        """Shows a Python outside the project the packages that were installed for it."""
+        if not os.path.isdir(checkout / LAYER):
+            return {}
+        layer, given = self.seen_at(checkout) / LAYER, allowed_variables(os.environ, self.options.env)
+        if not os.path.isdir(checkout / LAYER / "path"):
+            return {"PYTHONUSERBASE": str(layer)}
+        return {"PYTHONPATH": ":".join(filter(None, [str(layer / "path"), given.get("PYTHONPATH")]))}
 
     def _hidden(self) -> tuple[Path, ...]:
         holdout = [Path(self.options.holdout)] if self.options.holdout else []

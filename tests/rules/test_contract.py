@@ -37,17 +37,11 @@ def test_the_base_binds_if_it_has_something_to_hold_the_change_to(paths, put_bac
     assert binds(put_back, outputs, base(dict.fromkeys(paths))) == expected
 
 
-@pytest.mark.parametrize(
-    ("after", "needs"),
-    [
-        ({"requirements.txt": b"a\nb==1\n"}, Needs(python=True, new_requirements=["b==1"])),
-        ({"uv.lock": b"", "web/yarn.lock": b""}, Needs(True, True, [])),
-        ({"tests/requirements.txt": b"c\n", "notes.txt": b"d\n"}, Needs(new_requirements=[])),
-    ],
-)
-def test_what_a_change_needs_installed(after, needs):
-    assert needs_of(after, base({"requirements.txt": b"a\n"}), after.get) == needs
-    assert has_stale_lock(needs, []) == needs.any and has_stale_lock(needs, ["a/Cargo.lock"])
+def test_a_change_brings_the_bases_version_of_each_manifest_that_it_touches():
+    before = base({"requirements.txt": b"a\n"})
+    needs = needs_of(["requirements.txt", "web/yarn.lock", "tests/requirements.txt", "notes.txt"], before)
+    assert needs == Needs((("requirements.txt", b"a\n"), ("web/yarn.lock", None))) and has_stale_lock(needs, [])
+    assert not has_stale_lock(needs_of(["notes.txt"], before), []) and has_stale_lock(Needs(), ["a/Cargo.lock"])
 
 
 class Files(dict):
@@ -78,23 +72,22 @@ def venv(url, **info):
 
 
 REBUILD = "v/bin/python -I -m pip install --no-deps --force-reinstall"
-PACKAGE = {"package.json": '{"dependencies": {}}', "pnpm-lock.yaml": ""}
+CHANGED = (("package.json", b""),)
 
 
 @pytest.mark.parametrize(
-    ("files", "named", "needs", "command"),
+    ("files", "named", "needs", "installing", "command"),
     [
-        ({**PACKAGE, "uv.lock": ""}, None, Needs(), "pnpm install --no-frozen-lockfile && uv sync --inexact"),
-        ({**PACKAGE, "node_modules": ""}, None, Needs(), ""),
-        ({**PACKAGE, "node_modules": ""}, None, Needs(node=True), "pnpm install --no-frozen-lockfile"),
-        (PACKAGE, "make", Needs(node=True), "make"),
-        ({"Cargo.lock": ""}, "make", Needs(stale_lock=True), "cargo update --workspace && (make\n)"),
-        (venv("file:///my%20project"), None, Needs(), f"{REBUILD} ./."),
-        (venv("file:///my%20project/ext", editable=True), None, Needs(), f"{REBUILD} -e ./ext"),
-        (venv("file:///my%20project/pure", editable=True), None, Needs(), ""),
-        (venv("file:///my%20project2"), None, Needs(new_requirements=["b>1"]), f"{REBUILD[:30]} -- 'b>1'"),
+        ({}, None, Needs(), ["pnpm install", "", "uv sync"], "pnpm install && uv sync"),
+        ({}, "make", Needs(CHANGED), ["pnpm install"], "make"),
+        ({}, "make", Needs(CHANGED, stale_lock=True), ["pnpm install"], "pnpm install && (make\n)"),
+        ({"Cargo.lock": ""}, "make", Needs(stale_lock=True), [], "cargo update --workspace && (make\n)"),
+        (venv("file:///my%20project"), None, Needs(), [], f"{REBUILD} ./."),
+        (venv("file:///my%20project/ext", editable=True), None, Needs(), [], f"{REBUILD} -e ./ext"),
+        (venv("file:///my%20project/pure", editable=True), None, Needs(), [], ""),
+        (venv("file:///my%20project2"), None, Needs(), [], ""),
     ],
 )
-def test_what_is_installed_before_the_checks(files, named, needs, command):
+def test_what_is_run_before_the_checks(files, named, needs, installing, command):
     setup = Setup(Files(files), Files(files), ["v", "ext/a.so"], named, needs, ["cargo test --locked"])
-    assert setup_command(setup) == command
+    assert setup_command(setup, installing) == command

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hguard.rules.ecosystems.installing.python import new_requirements
+from hguard.rules.ecosystems.installing.requirements import named_in
 from hguard.rules.formats.junit import parse_reports
 from hguard.rules.formats.patch import parse_patch
 from hguard.rules.formats.procedure import parse_procedure
@@ -57,7 +57,7 @@ def manifest(name, base, load, harness):
         merged = with_base_harness(name, base, data)
         assert harness(load(merged.decode())) == harness(load(base.decode()))
         assert with_base_harness(name, base, merged) == merged
-        assert not any("@" in requirement for requirement in new_requirements(name, base, merged))
+        assert {one.text for one in named_in(name, merged.decode("utf-8-sig")) if "@" in one.text} <= {"b @ x"}
         assert with_base_harness(name, data, base) is not None
 
     return check

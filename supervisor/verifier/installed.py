@@ -1,0 +1,150 @@
+"""Showing the rules what a commit's manifests say, what they said before, and what the user has installed."""
+
+import json
+import math
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from ...rules.ecosystems.base import Needs
+from ...rules.ecosystems.installing.base import Earlier, Python
+from ...rules.folders import DEPENDENCY_FOLDERS
+from ...sandbox.files import read_inside, write_inside
+from ...sandbox.policy import Network
+from ...sandbox.process import run
+from ..workspace.git import Git
+from ..workspace.workspace import Workspace
+
+LARGEST = 32 * 1024 * 1024  # of a manifest or a lock file
+_MOST_COMMITS, _MOST_FOUND = 30, 5000
+_ASK_PYTHON = """import sys; del sys.path[0]; import json, os, site
+takes = site.ENABLE_USER_SITE and not os.path.exists(site.getusersitepackages())
+print(json.dumps(["%d.%d.%d" % sys.version_info[:3], sys.path, bool(takes)]))"""
+
+
+def _text(content: bytes | None) -> str:
+    is_wide = (content or b"")[:2] in (b"\xff\xfe", b"\xfe\xff")  # as PowerShell saves `pip freeze`, and pip reads it
+    return (content or b"").decode("utf-16" if is_wide else "utf-8-sig", "replace")
+
+
+class Checkout:
+    """A commit's files. Its links are followed only within it."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self.location = root.resolve(), str(root)
+
+    def content(self, path: str) -> bytes | None:
+        with suppress(ValueError):
+            return read_inside(self._root, Path(os.path.realpath(self._root / path)).relative_to(self._root), LARGEST)
+        return None
+
+    def text(self, path: str) -> str:
+        return _text(self.content(path))
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(self._root / path)
+
+    def is_link(self, path: str) -> bool:
+        return os.path.islink(self._root / path)
+
+    def glob(self, pattern: str, folder: str = "") -> list[str]:
+        with suppress(OSError, ValueError):
+            return [str(p.relative_to(self._root)) for p in islice((self._root / folder).glob(pattern), _MOST_FOUND)]
+        return []
+
+    def has_program(self, name: str) -> bool:
+        return shutil.which(name) is not None
+
+    def paths(self) -> Iterator[str]:
+        """But for those in dependency folders."""
+        pending = [""]
+        while pending:
+            folder = pending.pop()
+            with suppress(OSError):
+                for entry in os.scandir(self._root / folder):
+                    if not entry.is_dir(follow_symlinks=False):
+                        yield folder + entry.name
+                    elif entry.name not in (".git", *DEPENDENCY_FOLDERS):
+                        pending.append(f"{folder}{entry.name}/")
+
+
+class Installed:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._root = workspace, workspace.repository.root
+        self._pythons = cache(self._ask_python)
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(os.path.join(self._root, path))
+
+    def is_link(self, path: str) -> bool:
+        return os.path.islink(os.path.join(self._root, path))
+
+    def text(self, path: str) -> str:
+        with suppress(OSError, ValueError):
+            if (file := self._root / path).is_file() and file.stat().st_size <= LARGEST:
+                return _text(file.read_bytes())
+        return ""
+
+    def has_program(self, name: str) -> bool:
+        return shutil.which(name) is not None
+
+    def names(self, folder: str) -> list[str]:
+        with suppress(OSError):
+            return sorted(os.listdir(self._root / folder))
+        return []
+
+    def modified(self, path: str) -> float:
+        with suppress(OSError):
+            return os.path.getmtime(os.path.join(self._root, path))
+        return 0
+
+    def python(self, program: str) -> Python | None:
+        return self._pythons(program)
+
+    def _ask_python(self, program: str) -> Python | None:
+        """In a sandbox, since the project names the program, and since that is where the checks will run it."""
+        workspace = self._workspace
+        with workspace.scratch("python") as scratch:
+            (scratch / "empty").mkdir()
+            if version := self.text(".python-version"):
+                write_inside(scratch / "empty", ".python-version", version.encode())
+            policy = workspace.policy(scratch / "empty", scratch, network=Network("none"))
+            run(
+                workspace.backend,
+                policy,
+                [program, "-c", _ASK_PYTHON],
+                timeout=60,
+                stdout=scratch / "said",
+                max_output=1 << 20,
+            )
+            with suppress(ValueError, TypeError, IndexError):
+                version, sites, takes_user_site = json.loads((scratch / "said").read_bytes().splitlines()[-1])
+                return Python(str(version), [str(site) for site in sites], bool(takes_user_site))
+        return None
+
+
+def earlier(git: Git, commit: str, needs: Needs, paths: Sequence[str], since: float) -> list[Earlier]:
+    """These files as the base has them, and as they were before each of the latest commits that changed them."""
+    found = [Earlier(path, _text(content), math.inf) for path, content in needs.before if path in paths]
+    flags = ["--raw", "--no-abbrev", "--no-renames", "--format=%ct", f"-{_MOST_COMMITS}", f"--max-age={int(since)}"]
+    log = git(
+        "-c", "log.showRoot=false", "log", "-z", "--no-show-signature", "--no-follow", *flags, commit, "--", *paths
+    )
+    changes, until, fields = [], 0, iter(log.split("\0")[:-1])
+    for field in fields:
+        if field.lstrip().startswith(":"):
+            changes.append((next(fields), field.split()[2], until))
+        else:
+            until = int(field or 0)
+    asked = "".join(f"{blob}\n" for _, blob, _ in changes if blob.strip("0")).encode()
+    mark = os.urandom(8).hex()
+    said = git.head_of_output(2 * LARGEST, "cat-file", f"--batch={mark}", stdin=asked) if asked else b""
+    contents = (content[:-1] for content in said.split(f"{mark}\n".encode())[1:])
+    for path, blob, until in changes:
+        if (content := next(contents, None) if blob.strip("0") else b"") is not None:
+            found.append(Earlier(path, _text(content), until))
+    return found
