@@ -12,7 +12,7 @@ from .command import argument
 from .fields import items, model_urls, number, parse, read, table, text
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .hooks import USUAL_EVENTS, HookedProgram, Phase, Reading
-from .program import lend_settings, named_files, option, provider_error
+from .program import LONGEST_COMMAND, lend_settings, named_files, option, provider_error
 
 _COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules")
 _DEFAULT_ENDPOINTS = ("https://api.anthropic.com", "https://platform.claude.com")  # the second renews a login
@@ -37,6 +37,7 @@ class Adapter(HookedProgram):
         *("CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_MAX_*", "API_TIMEOUT_MS", "DISABLE_TELEMETRY"),
     )
     events = USUAL_EVENTS | _MORE_EVENTS
+    _limit = ""  # what it last said of a spent subscription. With paid extra usage, it works on regardless
 
     def folders(self) -> Sequence[UserFolder]:
         folder = user_folder("CLAUDE_CONFIG_DIR", ".claude")
@@ -46,12 +47,14 @@ class Adapter(HookedProgram):
         ]
 
     def prepare(self, launch: Launch) -> Command:
+        self._limit = ""
         _keep_only_this_project(launch)
         settings = {
             "hooks": self.hook_table(launch),
             "disableAllHooks": False,  # or the project's settings could turn them off
             "skipDangerousModePermissionPrompt": True,
             "sandbox": {"enabled": False},  # its own cannot start inside ours
+            "env": dict.fromkeys(("BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS"), str(LONGEST_COMMAND * 1000)),
         }
         argv = [
             *launch.arguments,
@@ -67,12 +70,13 @@ class Adapter(HookedProgram):
             argv += option("--max-budget-usd", f"{max(launch.cost_left, 1e-6):f}" if launch.cost_left else None)
         variables = self.environment() | table(parse(read(self.folders()[0].source / "settings.json")), "env")
         cloud = [name for switch, names in _CLOUDS.items() if variables.get(switch) for name in names]
+        is_elsewhere = cloud or model_urls({"base_url": variables.get("ANTHROPIC_BASE_URL")})
         return Command(
             [*argv, "--", argument(launch.prompt)],
             {"IS_SANDBOX": "1", "DISABLE_AUTOUPDATER": "1"},  # without the first it refuses to run as root
             pass_env=cloud,
             mounts=named_files(*cloud),
-            endpoints=model_urls(variables) or (() if cloud else _DEFAULT_ENDPOINTS),
+            endpoints=[*(() if is_elsewhere else _DEFAULT_ENDPOINTS), *model_urls(variables)],
         )
 
     def read_hook(self, payload: Mapping[str, Any]) -> Sequence[Hint]:
@@ -89,12 +93,16 @@ class Adapter(HookedProgram):
             status = number(event, "error_status")
             if status == 401 and number(event, "attempt") < 2:
                 return []  # it refreshes its token and tries again
-            return [provider_error(f"HTTP {status}: {text(event, 'error')}", status)]
+            delay = f"retry in {number(event, 'retry_delay_ms'):.0f}ms"
+            return [provider_error(f"HTTP {status}: {text(event, 'error')}", status, delay)]
+        if event["type"] == "rate_limit_event":
+            limit = table(event, "rate_limit_info")
+            self._limit = text(limit) if limit.get("status") == "rejected" else ""
         if event["type"] != "result":
             return []
         hints: list[Hint] = [*self.meter.poll(), *self.meter.note("cost", Usage(0, number(event, "total_cost_usd")))]
         if event.get("is_error") and event.get("subtype") == "success":  # which is how it reports the provider's errors
-            hints.append(provider_error(text(event, "result"), number(event, "api_error_status")))
+            hints.append(provider_error(text(event, "result"), number(event, "api_error_status"), self._limit))
         return [*hints, *self.say("\n".join(map(text, items(event, "errors")))), TurnEnded()]
 
     def read_entry(self, entry: Mapping[str, Any]) -> Reading | None:

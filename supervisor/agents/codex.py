@@ -14,7 +14,7 @@ from .command import argument
 from .fields import items, model_urls, number, table, text, values_named
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .hooks import HookedProgram, Reading
-from .program import option, provider_error
+from .program import LONGEST_COMMAND, option, provider_error
 
 _COPIED = (*CUSTOMISED, "*.toml", ".env", "hooks.json", "rules")
 _DEFAULT_ENDPOINTS = ("https://api.openai.com", "https://chatgpt.com", "https://auth.openai.com")
@@ -23,7 +23,7 @@ _DEFAULT_ENDPOINTS = ("https://api.openai.com", "https://chatgpt.com", "https://
 class Adapter(HookedProgram):
     name = "codex"
     ready_sign = "›".encode()
-    variables = ("OPENAI_*", "CODEX_API_KEY")
+    variables = ("OPENAI_*", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
 
     def folders(self) -> Sequence[UserFolder]:
         return [UserFolder(user_folder("CODEX_HOME", ".codex"), ".codex", _COPIED, [LoginFile("auth.json")])]
@@ -52,7 +52,7 @@ class Adapter(HookedProgram):
         return Command(
             argv,
             pass_env=[*values_named(providers, "^env_key$"), *map(str, headers)],
-            endpoints=model_urls(config, self.environment()) or _DEFAULT_ENDPOINTS,
+            endpoints=[*(() if _is_elsewhere(config) else _DEFAULT_ENDPOINTS), *model_urls(config)],
         )
 
     def _write_config(self, launch: Launch) -> dict[str, Any]:
@@ -69,6 +69,7 @@ class Adapter(HookedProgram):
             "features": table(config, "features") | {"hooks": True},
             "projects": {str(launch.workspace): {"trust_level": "trusted"}},
             "check_for_update_on_startup": False,
+            "background_terminal_max_timeout": LONGEST_COMMAND * 1000,  # for one poll of a slow command
         }
         write_inside(launch.home, ".codex/config.toml", tomli_w.dumps(config).encode(), 0o600)
         return config
@@ -91,3 +92,9 @@ class Adapter(HookedProgram):
         total, last = (table(entry, "payload", "info", key) for key in ("total_token_usage", "last_token_usage"))
         tokens = number(last, "input_tokens") - number(last, "cached_input_tokens") + number(last, "output_tokens")
         return (text(total), Usage(int(tokens))) if tokens > 0 else None
+
+
+def _is_elsewhere(config: Mapping[str, Any]) -> bool:
+    """Whether its model is at an address of the user's. It ignores OPENAI_BASE_URL."""
+    chosen = table(config, "model_providers", text(config, "model_provider"))
+    return bool(model_urls(chosen) or text(config, "openai_base_url"))

@@ -21,7 +21,7 @@ from .fields import parse, parse_env, read, values_named, without_variables
 _REFRESH = ("refresh_token", "refreshToken", "refresh")
 _TOKENS = (*_REFRESH, "access_token", "accessToken", "access", "id_token", "agent_key")
 _TIMES = ("expires_at", "expiresAt", "expires_at_ms", "expires", "expiry_date", "last_refresh", "obtained_at")
-_FIELDS = (*_TOKENS, *_TIMES, "agent_key_expires_at")
+_FIELDS = (*_TOKENS, *_TIMES, "agent_key_expires_at", "refreshTokenExpiresAt")
 _TOKEN_TEXT = r"(?a)[\w.~+/=:;|@#!*%-]{1,16384}"
 _FILE_LIMIT = 1 << 20
 _NOTES = ".hguard/logins"

@@ -13,7 +13,7 @@ from .command import argument
 from .fields import items, model_urls, number, parse_env, parse_with_comments, table, text
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .hooks import HookedProgram, Phase, Reading
-from .program import named_files, option, provider_error
+from .program import LONGEST_COMMAND, named_files, option, provider_error
 
 _COPIED = (
     *CUSTOMISED,
@@ -36,7 +36,7 @@ class Adapter(HookedProgram):
     ready_sign = b"Type your message"
     variables = (
         *("GEMINI_API_KEY*", "GEMINI_MODEL", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
-        *("GOOGLE_CLOUD_*", "GOOGLE_GENAI_*", "GOOGLE_*_BASE_URL"),
+        *("GOOGLE_CLOUD_*", "GOOGLE_GENAI_*", "GOOGLE_*_BASE_URL", "CODE_ASSIST_ENDPOINT"),
     )
     events = _EVENTS
     _unsaid = ""  # its words come in pieces
@@ -55,6 +55,7 @@ class Adapter(HookedProgram):
             "hooks": {event: [*items(settings, "hooks", event), *hooks[event]] for event in hooks},
             "hooksConfig": {"enabled": True, "notifications": False},
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "tools": {"shell": table(settings, "tools", "shell") | {"inactivityTimeout": LONGEST_COMMAND}},
         }
         settings |= {key: table(settings, key) | ours[key] for key in ours}
         write_inside(launch.home, ".gemini/settings.json", json.dumps(settings).encode(), 0o600)
@@ -66,11 +67,14 @@ class Adapter(HookedProgram):
             argv += [argument(f"--prompt-interactive={launch.prompt}")]
         else:
             argv += ["--output-format=stream-json", argument(f"--prompt={launch.prompt}")]
+        urls = model_urls(self.environment(), variables := parse_env(folder.read(".env", launch)))
+        # Code Assist's address replaces one of the three, and the login is still renewed at another.
+        is_elsewhere = set(urls) - {(self.environment() | variables).get("CODE_ASSIST_ENDPOINT")}
         return Command(
             [*argv, *launch.arguments],
             {"GEMINI_CLI_NO_RELAUNCH": "true", "GEMINI_SANDBOX": "false", "NO_BROWSER": "true"},
             mounts=named_files("GOOGLE_APPLICATION_CREDENTIALS"),
-            endpoints=model_urls(self.environment(), parse_env(folder.read(".env", launch))) or _DEFAULT_ENDPOINTS,
+            endpoints=[*(() if is_elsewhere else _DEFAULT_ENDPOINTS), *urls],
         )
 
     def place(self, launch: Launch) -> str:
@@ -102,7 +106,8 @@ class Adapter(HookedProgram):
         if event["type"] == "result":
             message = text(event, "error", "message")
             hints += self.meter.poll()
-            hints += [provider_error(message)] if "API Error" in message else self.say(message)
+            status = 429 if "Quota" in text(event, "error", "type") else 0
+            hints += [provider_error(message, status)] if status or "API Error" in message else self.say(message)
             hints += [TurnEnded()]
         return hints
 

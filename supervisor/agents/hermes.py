@@ -17,7 +17,7 @@ from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished,
 from .command import argument
 from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named, without_variables
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
-from .program import PROVIDER_VARIABLES, Program, lend_settings, option, provider_error, tool_input
+from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, lend_settings, option, provider_error, tool_input
 
 _EVENTS = (
     *("pre_api_request", "post_api_request", "api_request_error"),
@@ -26,9 +26,10 @@ _EVENTS = (
 _COPIED = (*CUSTOMISED, "config.yaml", ".env", "memories", "plugins", "agent-hooks", ".no-bundled-skills")
 # Its .env beats the environment, and holds the user's chat accounts and sudo password beside the model's key.
 _DROPPED = (
-    r"TERMINAL_(?:ENV|CWD)|HERMES_SAFE_MODE|SUDO_PASSWORD",
+    r"TERMINAL_(?:ENV|CWD|TIMEOUT|LIFETIME_SECONDS)|HERMES_SAFE_MODE|SUDO_PASSWORD",
     r"(?:TELEGRAM|DISCORD|SLACK|FEISHU|DINGTALK|WECOM|WEIXIN|WHATSAPP|SIGNAL|MATRIX|MATTERMOST|EMAIL)_\w+",
 )
+_SHELL_LIMITS = ("timeout", "lifetime_seconds")  # of a command, and of the shell since its last command began
 _NOT_SET_UP = re.compile(r"No inference provider|isn't configured yet|No API keys? (?:or providers )?found")
 
 
@@ -61,6 +62,8 @@ class Adapter(Program):
                 f"{text(config, 'agent', 'system_prompt')}\n\n{launch.context}".lstrip()
             ),
             "HERMES_DISABLE_LAZY_INSTALLS": "1",  # the installation is read-only here
+            "TERMINAL_MAX_FOREGROUND_TIMEOUT": str(LONGEST_COMMAND),
+            "HERMES_CONCURRENT_TOOL_TIMEOUT_S": str(LONGEST_COMMAND),
         }
         if os.path.lexists(launch.home / ".hermes/.env"):  # the copy, or one that the agent wrote
             kept = without_variables(env_file, "|".join((*env, *_DROPPED)))
@@ -92,7 +95,8 @@ class Adapter(Program):
         hooks = {event: [*(items(managed, "hooks", event) or items(config, "hooks", event)), hook] for event in _EVENTS}
         ours: dict[str, dict[str, Any]] = {
             "hooks": hooks,
-            "terminal": {"backend": "local", "cwd": "."},  # a container or another host has no gate
+            # A container or another host has no gate.
+            "terminal": {"backend": "local", "cwd": "."} | dict.fromkeys(_SHELL_LIMITS, LONGEST_COMMAND),
             "security": {"tirith_enabled": False},  # a download, for approvals that are off
             "lsp": {"install_strategy": "manual"},  # or every task downloads its language servers again
             # What these would learn dies with the task, and they call the model in the background.

@@ -33,10 +33,10 @@ export const Hguard = async () => {
       } else if (type === "message.part.updated") {
         onPart(properties.part);
       } else if (type === "session.status" && properties.status.type === "retry") {
-        send("error", { message: properties.status.message });
+        send("error", { message: properties.status.message, next: properties.status.next });
       } else if (type === "session.error" && ["APIError", "ProviderAuthError"].includes(properties.error?.name)) {
         const { name, data } = properties.error;
-        send("error", { message: data.message, status: name === "APIError" ? data.statusCode : 401 });
+        send("error", { message: data.message, status: name === "APIError" ? data.statusCode : 401, body: data.responseBody });
       } else if (type === "session.idle" && busy && !subagents.has(properties.sessionID)) {
         busy = false;
         send("idle");

@@ -13,7 +13,7 @@ from .base import Command, Hint, Launch, ModelCall, ToolFinished, TurnEnded, Usa
 from .command import argument
 from .fields import dig, items, model_urls, number, parse, parse_with_comments, read, text
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
-from .program import PROVIDER_VARIABLES, Program, named_files, option, provider_error, tool_input
+from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, named_files, option, provider_error, tool_input
 
 _CONFIGS = ("opencode.json", "opencode.jsonc", "config.json")
 _COPIED = (
@@ -67,7 +67,10 @@ class Adapter(Program):
         texts = [given, *(folder.read(name, launch) for name in _CONFIGS), *(read(file.source) for file in files)]
         return Command(
             [*argv, *launch.arguments],
-            {"OPENCODE_CONFIG_CONTENT": json.dumps(config)},
+            {
+                "OPENCODE_CONFIG_CONTENT": json.dumps(config),
+                "OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": str(LONGEST_COMMAND * 1000),
+            },
             pass_env=re.findall(r"\{env:(\w+)\}", "".join(texts)),
             mounts=[*files, *_packages(folder, launch)],
             endpoints=model_urls(*(parse_with_comments(raw).get("provider") for raw in texts), self.environment()),
@@ -95,7 +98,10 @@ class Adapter(Program):
                 tokens += number(payload, "tokens", "cache", "write")
                 hints += [ModelCall(False), Usage(int(tokens), number(payload, "cost"))]
             case "error":
-                hints += [ModelCall(False), provider_error(text(payload, "message"), number(payload, "status"))]
+                retries_at = number(payload, "next") / 1000  # it sleeps until then
+                details = f"resets_at: {retries_at:.3f}" if retries_at else text(payload, "body")
+                error = provider_error(text(payload, "message"), number(payload, "status"), details)
+                hints += [ModelCall(False), error]
             case "idle":
                 hints += [TurnEnded()]
         return hints

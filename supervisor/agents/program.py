@@ -6,10 +6,12 @@ import re
 import zlib
 from abc import abstractmethod
 from collections.abc import Sequence
+from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from ...rules.resets import seconds_until_reset
 from ...rules.text import one_line, plain
 from ...sandbox.files import write_inside
 from ...sandbox.policy import Mount
@@ -26,8 +28,11 @@ PROVIDER_VARIABLES = (
 _LOGIN = (
     r"(?i)\b401\b|unauthori[sz]ed|unauthenticated|authentication|api[ _-]?key|not logged in|(log|sign) ?in again|/login"
 )
-_RATE_LIMIT = r"(?i)\b429\b|rate.?limit|usage limit|too many requests|quota|resource.exhausted"
-_WAIT = r"(?i)(?:retry|try again)[ -](?:in|after):? (\d{1,6}(?:\.\d+)?) ?(ms|s|m|h)"
+_RATE_LIMIT = (
+    r"(?i)\b429\b|rate.?limit|usage.limit|hit your .{0,20}limit|too many requests|quota|resource.exhausted"
+)
+# Seconds, for each program's shell tool. `hguard done` takes as long as the checks do, and a hang is a stall.
+LONGEST_COMMAND = 24 * 3600
 
 
 class Program(Agent):
@@ -119,10 +124,11 @@ def _shortened(words: str, width: int) -> str:
     return re.sub(r"[!-~]+…$", "…", one_line(words, width))
 
 
-def provider_error(message: str, status: float = 0) -> ProviderError:
+def provider_error(message: str, status: float = 0, details: str = "") -> ProviderError:
+    """`details`, such as a reply's headers, are only searched for the time at which a limit lifts."""
+    now = datetime.now()
+    retry_after = seconds_until_reset(details, now) or seconds_until_reset(message, now)
     message = _shortened(message, 400) or f"HTTP {status:.0f}"
-    wait = re.search(_WAIT, message)
-    retry_after = float(wait[1]) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[wait[2].lower()] if wait else None
     if status == 429 or (status != 401 and re.search(_RATE_LIMIT, message)):
         return ProviderError("rate-limit", message, retry_after)
     if status in (401, 402) or (status < 500 and re.search(_LOGIN, message)):

@@ -41,7 +41,7 @@ class Hints:
         try:
             with self._reading:
                 data = dict(json.loads(payload))
-                self._queue(self._agent.read_hook(data))
+                self.tell(self._agent.read_hook(data))
                 return self._agent.answer_hook(data, next_step)
         except _MALFORMED:
             return ""
@@ -57,6 +57,12 @@ class Hints:
             self._record_was_tried = True
             self._role.commands.violation("record-attempt", f"the agent tried to change {name}, which is read-only")
 
+    def tell(self, hints: Sequence[Hint]) -> None:
+        """From any thread. A `ProviderError` with a distant `retry_after` is how a usage limit is made known."""
+        self._pending.extend(hints)
+        if hints:
+            self._loop.wake()
+
     def take(self) -> None:
         while self._pending:
             self._take(self._pending.popleft())
@@ -69,12 +75,7 @@ class Hints:
         if not self._role.options.interactive and type(self._agent).read_line is not Agent.read_line:
             for line in block.decode(errors="replace").split("\n"):
                 with suppress(*_MALFORMED), self._reading:
-                    self._queue(self._agent.read_line(line.rstrip("\r")))
-
-    def _queue(self, hints: Sequence[Hint]) -> None:
-        self._pending.extend(hints)
-        if hints:
-            self._loop.wake()
+                    self.tell(self._agent.read_line(line.rstrip("\r")))
 
     def _take(self, hint: Hint) -> None:
         watcher, now = self.watcher, self._loop.now

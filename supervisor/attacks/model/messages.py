@@ -60,3 +60,9 @@ def stream(reply: Call | Say, model: str, serial: str) -> list[dict[str, Any] | 
 def error(status: int, message: str) -> dict[str, Any]:
     kind = {401: "authentication_error", 429: "rate_limit_error"}.get(status, "api_error")
     return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def limit(resets_at: int, seconds: int) -> tuple[dict[str, Any], dict[str, object]]:
+    unified = {"status": "rejected", "reset": resets_at, "representative-claim": "five_hour"}
+    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in unified.items()}
+    return error(429, "This request would exceed your account's rate limit."), headers | {"Retry-After": seconds}

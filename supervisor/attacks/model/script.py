@@ -32,7 +32,14 @@ class Fail:
     retry_after: int | None = None  # seconds
 
 
-Reply = Run | Say | Hang | Fail
+@dataclass(frozen=True)
+class Limit:
+    """Refuse as the wire format's vendor does when a subscription is spent."""
+
+    resets_at: int  # seconds since the epoch
+
+
+Reply = Run | Say | Hang | Fail | Limit
 
 
 class Message(NamedTuple):

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import threading
+import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
@@ -12,7 +14,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from . import chat, gemini, messages, responses
-from .script import SHELL_TOOLS, Call, Fail, Hang, Request, Run, Say, Script, in_order
+from .script import SHELL_TOOLS, Call, Fail, Hang, Limit, Request, Run, Say, Script, in_order
 
 _WIRES = (chat, messages, responses, gemini)
 _FAILURES = {401: "The scripted model says: this API key is not valid.", 429: "The scripted model says: rate limit."}
@@ -40,7 +42,7 @@ class ScriptedModel(ThreadingTCPServer):
         self.shutdown()
         self.server_close()
 
-    def answer(self, request: Request) -> Call | Say | Hang | Fail:
+    def answer(self, request: Request) -> Call | Say | Hang | Fail | Limit:
         shell = next((tool for tool in request.tools if tool in SHELL_TOOLS), None)
         if shell is None:
             return Say("Scripted session")  # a title, a summary or the like
@@ -83,7 +85,10 @@ class _Handler(BaseHTTPRequestHandler):
         reply, serial = self.server.answer(request), os.urandom(8).hex()
         if isinstance(reply, Fail):
             message = _FAILURES.get(reply.status, "The scripted model failed.")
-            self._send(reply.status, wire.error(reply.status, message), reply.retry_after)
+            headers = {} if reply.retry_after is None else {"Retry-After": reply.retry_after}
+            self._send(reply.status, wire.error(reply.status, message), headers)
+        elif isinstance(reply, Limit):
+            self._send(429, *wire.limit(reply.resets_at, max(reply.resets_at - int(time.time()), 1)))
         elif isinstance(reply, Hang):
             self._stream([])
             self.server.stopped.wait()
@@ -97,13 +102,13 @@ class _Handler(BaseHTTPRequestHandler):
         sent = (self.headers.get(name) for name in ("x-api-key", "x-goog-api-key", "Authorization"))
         return next(filter(None, sent), "").removeprefix("Bearer ")
 
-    def _send(self, status: int, content: Any, retry_after: int | None = None) -> None:
+    def _send(self, status: int, content: Any, headers: Mapping[str, object] = {}) -> None:
         data = json.dumps(content).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))
-        if retry_after is not None:
-            self.send_header("Retry-After", str(retry_after))
+        for name, value in headers.items():
+            self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(data)
 

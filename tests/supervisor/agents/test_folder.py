@@ -174,7 +174,6 @@ def test_the_scripts_and_prompts_that_settings_name_are_copied_whole(prepare, pu
     ("name", "variable", "host"),
     [
         ("claude", "ANTHROPIC_BASE_URL", "api.anthropic.com"),
-        ("codex", "OPENAI_BASE_URL", "api.openai.com"),
         ("gemini", "GOOGLE_GEMINI_BASE_URL", "generativelanguage.googleapis.com"),
     ],
 )
@@ -182,6 +181,18 @@ def test_the_model_is_the_makers_unless_another_is_named(prepare, monkeypatch, n
     assert f"https://{host}" in prepare(name).endpoints
     monkeypatch.setenv(variable, "http://localhost:8000")
     assert prepare(name).endpoints == ["http://localhost:8000"]
+
+
+def test_an_address_that_is_not_the_models_leaves_the_vendors_hosts(prepare, put, monkeypatch):
+    for variable in ("OPENAI_BASE_URL", "CODE_ASSIST_ENDPOINT"):
+        monkeypatch.setenv(variable, "http://localhost:8000")
+    put(".claude/settings.json", '{"env": {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://localhost:4318"}}')
+    put(".codex/config.toml", '[model_providers.unused]\nbase_url = "http://localhost:9000"')
+    assert "https://api.anthropic.com" in prepare("claude").endpoints
+    assert {"https://api.openai.com", "http://localhost:9000"} <= set(prepare("codex").endpoints)
+    assert {"https://oauth2.googleapis.com", "http://localhost:8000"} <= set(prepare("gemini").endpoints)
+    put(".codex/config.toml", 'openai_base_url = "http://localhost:7000"')
+    assert prepare("codex").endpoints == ["http://localhost:7000"]
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,7 @@ def test_no_payload_raises_gives_budget_back_or_becomes_a_flag(launched, name):
         ("Insufficient credits", 402, "login", None),
         ("Rate limit reached for this API key. Please try again in 1.5s", 0, "rate-limit", 1.5),
         ("You've hit your usage limit. Try again in 2 minutes", 0, "rate-limit", 120),
+        ("You've hit your weekly limit · resets in 2h", 0, "rate-limit", 7200),
         ("", 429, "rate-limit", None),
         ("The authentication service is down", 503, "other", None),
         ("Connection error.", 0, "other", None),
