@@ -60,9 +60,10 @@ def what_to_put_back(changes: Iterable[Change], base: Base, read: Read) -> dict[
 
 def binds(put_back: Collection[str], altered_outputs: Collection[str], base: Base) -> bool:
     """Whether there is anything to put back, and anything of the base's to hold the change to."""
+    if not (put_back or altered_outputs):
+        return False
     own = (path for path in base.paths if posixpath.basename(path) not in LOCK_FILES)
-    had_any = any(decides_tests(p, base) or is_manifest(p) for p in own) or any(p in base.paths for p in put_back)
-    return bool(put_back or altered_outputs) and had_any
+    return any(p in base.paths for p in put_back) or any(decides_tests(p, base) or is_manifest(p) for p in own)
 
 
 def needs_of(changed: Collection[str], base: Base) -> Needs:

@@ -54,7 +54,7 @@ def hand_on(case: Case) -> None:
     """Keep a verified commit's results for whichever task starts from it, if a baseline would be the very same run."""
     if not case.runs or case.outputs() or any(doubt.kind == "canary" for doubt in case.doubts):
         return
-    if not any(case.contract.needs()) and (file := _file(case.runner, case.commit)):
+    if not case.contract.needs().any and (file := _file(case.runner, case.commit)):
         _store(file, case.runs)
 
 

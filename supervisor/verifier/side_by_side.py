@@ -31,8 +31,9 @@ class SideBySide(ExitStack):
     def is_allowed(self) -> bool:
         """Only where no run can reach another's servers or share a service with it, and there is time to gain."""
         workspace, options = self._runner.workspace, self._runner.workspace.options
-        is_apart = workspace.backend.hides_processes and options.network != "host" and not options.forward_ports
-        return is_apart and not (options.serial or self._runner.has_clashed or rules.is_quick(self._baseline.values()))
+        if rules.is_quick(self._baseline.values()) or options.serial or self._runner.has_clashed:
+            return False
+        return workspace.is_apart and not options.forward_ports
 
     def start(self, work: Callable[[], Result]) -> Background[Result]:
         self._started.append(started := Background(work))

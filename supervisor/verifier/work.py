@@ -102,4 +102,5 @@ def _files(top: Path) -> Iterator[str]:
         is_apart = "pyvenv.cfg" in names or (parent != str(top) and ".git" in (*folders, *names))
         is_deep = parent.count("/") > len(top.parts) + 30
         folders[:] = [] if is_apart or is_deep else [name for name in folders if name not in _NO_WORK]
-        yield from () if is_apart else (os.path.relpath(f"{parent}/{name}", top) for name in names)
+        prefix = f"{parent}/".removeprefix(f"{top}/")
+        yield from () if is_apart else (prefix + name for name in names)

@@ -9,10 +9,11 @@ from .dependencies import installed
 from .workspace import Workspace
 
 
-def check_out(workspace: Workspace, commit: str, checkout: Path) -> list[Mount]:
+def check_out(workspace: Workspace, commit: str, checkout: Path, is_used: bool = False) -> list[Mount]:
     objects = workspace.imports.folder / "objects"
     theirs = untracked.for_checks(workspace)
-    clone(workspace.objects, checkout, commit, ignored=[*workspace.ignored, *theirs.paths], more_objects=[objects])
+    ignored = [*workspace.ignored, *theirs.paths]
+    clone(workspace.objects, checkout, commit, ignored=ignored, more_objects=[objects], is_used=is_used)
     theirs.lay_into(checkout)
     return [Mount(objects, objects)]
 

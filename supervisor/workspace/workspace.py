@@ -54,6 +54,11 @@ class Workspace:
     def can_mount_dependencies(self) -> bool:
         return self.backend.keeps_paths and self.backend.has_scratch_mounts
 
+    @property
+    def is_apart(self) -> bool:
+        """Whether its sandboxes can reach neither each other nor the host's processes."""
+        return self.backend.hides_processes and self.options.network != "host"
+
     def policy(
         self,
         checkout: Path,
