@@ -29,6 +29,8 @@ SRT = ("@anthropic-ai/sandbox-runtime@0.0.84", "node@22.23.3")  # it wants a new
 
 
 TRIVIAL = "---\nchecks: ['test -d .git']\n---\n"
+# Some disks make each removal wait for them.
+QUICK_REMOVAL = "find ~ -type d -name 'd[0-9]*' -not -path '*/.git/*' -prune -print0 | xargs -0 -n20 -P32 rm -rf"
 
 
 def row(name, ours, yardstick="", ratio="", target=""):
@@ -124,7 +126,6 @@ def many_files(scratch, files, more=()):
 
 def cpu(action):
     """Of the programs that it runs, and of all that they wait for."""
-    os.sync()
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     action()
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
@@ -134,14 +135,11 @@ def files(count=50_000):
     """A project's first task, which takes the baseline, and then its second."""
     with Scratch() as scratch:
         many_files(scratch, count, {".hermes.md": TRIVIAL})
-        clones, runs = [], []
-        for number in range(2):
-            clones.append(cpu(partial(scratch.git, "clone", "-q", "--shared", ".", f"../clone-{number}")))
-            script = f"echo {number} > a.txt; {FINISH}"
-            runs.append(cpu(partial(scratch.run, script, task=f"task {number}", expect=0, timeout=600)))
-    for which, ours in zip(("first", "next"), runs, strict=True):
-        name = f"CPU of the {which} verified run on {count:,} files"
-        report(name, ours, "git clone --shared", statistics.mean(clones), "3x")
+        clone = cpu(partial(scratch.git, "clone", "-q", "--shared", ".", "../clone"))
+        for which in ("first", "next"):
+            ours = cpu(partial(scratch.run, f"echo {which} > a.txt; {FINISH}", task=which, expect=0, timeout=600))
+            report(f"CPU of the {which} verified run on {count:,} files", ours, "git clone --shared", clone, "3x")
+        scratch.sh(QUICK_REMOVAL)
 
 
 def baselines():
@@ -162,6 +160,7 @@ def growth():
             many_files(scratch, 5_000 * scale, shop(0.5, False, modules=10 * scale))
             _, status, usage = os.wait4(scratch.start(FIX_WITH_A_TEST).pid, 0)
             assert status == 0
+            scratch.sh(QUICK_REMOVAL)
             costs.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
     (usual, least), (large, most) = costs
     report("CPU of a run on 50,000 files and 2,000 tests", large, "a tenth of each", usual, "10x")
