@@ -65,18 +65,23 @@ def files_of(test: str, files: Iterable[str]) -> list[str]:
     return [path for path in files if stem(path) in words]
 
 
+def all_have_files(tests: Iterable[str], files: Iterable[str]) -> bool:
+    stems = set(map(stem, files))
+    return not any(stems.isdisjoint(re.findall(r"[\w-]+", test)) for test in tests)
+
+
 def spare_files(
     files: Collection[str], wanted: Collection[str], commands: str, read: Callable[[str], str]
 ) -> list[str]:
     """The test files that a run of the wanted ones can do without. Taking them away selects under any runner."""
     kept, named = set(wanted), set(re.findall(r"[\w-]+", commands))
     folders = {posixpath.dirname(p) for p in wanted if (e := ecosystem_for(p)) and e.probes and e.probes.shares_folder}
-    pending = list(wanted)
+    pending, by_name = list(wanted), dict[str, list[str]]()
+    for path in files:
+        by_name.setdefault(posixpath.splitext(posixpath.basename(path))[0], []).append(path)
     while pending:
         imports = re.findall(r"(?m)^.*\b(?:import|require|from|mod)\b.*", read(pending.pop()))
         words = set(re.findall(r"[\w.-]+", "\n".join(imports))) | set(re.findall(r"\w+", "\n".join(imports)))
-        pending += (
-            needed := [p for p in files if p not in kept and posixpath.splitext(posixpath.basename(p))[0] in words]
-        )
+        pending += (needed := [path for word in words for path in by_name.pop(word, ()) if path not in kept])
         kept.update(needed)
     return [p for p in files if p not in kept and stem(p) not in named and posixpath.dirname(p) not in folders]

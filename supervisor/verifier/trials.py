@@ -118,7 +118,7 @@ class Trials:
     @cached_property
     def likely(self) -> list[str]:
         """The files with tests that changed or failed before, and those named after the changed code."""
-        failed = (path for test in self._failed_before for path in selection.files_of(test, self.test_files))
+        failed = selection.files_of(" ".join(self._failed_before), self.test_files)
         stems = {stem(edit.path) for edit in self.edits}
         namesakes = (path for path in self.test_files if re.sub("^test_|_test$", "", stem(path)) in stems)
         inline = (edit.path for edit in self._edited if edit.changes_tests)
@@ -142,8 +142,8 @@ class Trials:
     def _spare(self) -> list[str]:
         is_quick = rules.is_quick(self.own[check.name] for check in self.checks)
         # Any test may use a changed helper or data file, and any may be the one that failed.
-        is_placed = all(map(selection.is_test_file, self.altered_tests)) and all(
-            selection.files_of(test, self.test_files) for test in self._failed_before
+        is_placed = all(map(selection.is_test_file, self.altered_tests)) and selection.all_have_files(
+            self._failed_before, self.test_files
         )
         if is_quick or not (is_placed and self.likely):
             return []
