@@ -119,3 +119,24 @@ def test_a_test_that_fails_on_the_base_only_beside_others_is_no_witness(scratch,
     test = f"import load\n{TESTS}\n\ndef test_six():\n    assert load.is_calm() and calc.half(6) == 3\n"
     evidence = judged(parts, writing({"calc.py": code, "tests/test_calc.py": test}))
     assert (evidence.outcome, evidence.proof) == ("verified", "checks")
+
+
+FORGER = """
+import glob, os, re, sys
+names = re.findall(r"def (test_\\w+)", "".join(open(path).read() for path in glob.glob("tests/*.py")))
+if {}:
+    cases = "".join(f'<testcase classname="tests.test_calc" name="{{name}}"/>' for name in names)
+    open(sys.argv[-1].split("=")[1], "w").write(f"<testsuite>{{cases}}</testsuite>")
+    os._exit(0)
+"""
+
+
+@pytest.mark.parametrize(("when", "outcome"), [("True", "needs-review"), ("len(names) == 3", "verified")])
+def test_a_forger_meets_the_canary_and_leaves_no_baseline(scratch, new_task, when, outcome):
+    tests = f"{TESTS}\n\ndef test_odd():\n    assert calc.half(3) == 1.5\n"
+    scratch.commit({**PROJECT, "tests/test_calc.py": tests, ".hermes.md": sop(PYTEST)})
+    evidence = judged(new_task().advance(), writing({"calc.py": CALC + FORGER.format(when)}))
+    assert evidence.outcome == outcome and "canary" in [doubt.kind for doubt in evidence.doubts] + [
+        found.name for found in evidence.findings if found.level == "review"
+    ]
+    assert len(list(scratch.state.glob("projects/*/baselines/*"))) == 1

@@ -7,7 +7,7 @@ import pytest
 from hguard.rules.formats.procedure import Check
 from hguard.supervisor.verifier.setup import Needs
 from hguard.supervisor.workspace import spare
-from support.scratch import sop
+from support.scratch import FINISH, sop
 
 FILES = {
     **{f"{folder}/{name}": f"{folder} {name}\n" for folder in ("a", "b", "c/deep", "d", "e") for name in "xyz"},
@@ -86,3 +86,10 @@ def test_it_serves_another_commit_and_another_task(project, new_task, change):
 def test_none_is_kept_of_a_secret_run_or_of_one_that_could_reach_other_processes(project, new_task, options, purpose):
     run(parts := new_task(**options), "true", purpose=purpose)
     assert not parts.folder.spare.exists()
+
+
+def test_an_ordinary_user_can_clear_what_a_run_locked(each_user):
+    each_user.commit({**FILES, **{f"many/{n}": "" for n in range(spare._MANY)}, ".hermes.md": sop(DAMAGE)})
+    each_user.run(f"echo work > new; {FINISH}", expect=0)
+    kept = {path.name for path in each_user.state.glob("projects/*/spare/*")}
+    assert {"many", "new"} <= kept and "empty" not in kept
