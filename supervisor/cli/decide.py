@@ -14,6 +14,7 @@ from ..store.project import Project
 from ..tasks import decide, steer, work
 from ..tasks.branch import apply_branch
 from ..tasks.undo import undo as undo_task
+from ..workspace.spare import drop_spare
 from .shared import any_task, complete_task_id, interrupt_on_termination, json_flag, one_task, print_json
 from .status import recovered_project
 
@@ -140,9 +141,11 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
                 cleaned.append(task)
         except work.NotLanded as kept:
             _show(str(kept))
+    if has_dropped := not task_ids and drop_spare(project.folder("")):
+        _show("Removed the checkout that was kept for the checks.")
     if as_json:
         print_json({"cleaned": cleaned})
-    else:
+    elif cleaned or not has_dropped:
         click.echo(f"Cleaned {counted(len(cleaned), 'task')}: {listing(cleaned)}" if cleaned else "Nothing to clean.")
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
 from ..base.files import read_or_empty
+from ..store.paths import TaskFolder
 from .checkout import check_out
 from .workspace import Workspace
 
@@ -41,6 +42,18 @@ def checked_out(workspace: Workspace, commit: str, checkout: Path, is_secret: bo
             _sweep(checkout, files, began)
             (checkout / ".git").write_bytes(terms)
             checkout.rename(spare)
+
+
+def drop_spare(folder: TaskFolder) -> bool:
+    """Whether there was one."""
+    dropped = folder.spare.with_name("spare-dropped")
+    remove_tree(dropped)
+    try:
+        folder.spare.rename(dropped)  # first, or a run could take it while its files go
+    except OSError:
+        return False
+    remove_tree(dropped)
+    return True
 
 
 def _take(spare: Path, checkout: Path, terms: bytes, files: Collection[str]) -> bool:

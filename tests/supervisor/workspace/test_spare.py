@@ -93,3 +93,5 @@ def test_an_ordinary_user_can_clear_what_a_run_locked(each_user):
     each_user.run(f"echo work > new; {FINISH}", expect=0)
     kept = {path.name for path in each_user.state.glob("projects/*/spare/*")}
     assert {"many", "new"} <= kept and "empty" not in kept
+    assert "kept for the checks" in each_user.hguard("clean", expect=0).output
+    assert not list(each_user.state.glob("projects/*/spare*"))
