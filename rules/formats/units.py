@@ -46,6 +46,10 @@ def parse_size(text: str) -> int:
     return int(float(match[1]) * 1024 ** ("kmgt".index(match[2]) + 1))
 
 
+def format_size(size: int) -> str:
+    return f"{size / 1024**3:.1f} GB".replace(".0", "") if size >= 1024**3 else f"{size / 1024**2:.0f} MB"
+
+
 def parse_time_of_day(text: str) -> tuple[int, int]:
     """The hour and the minute. A bare number is refused: 7 could mean morning, evening, or seven hours from now."""
     written = unicodedata.normalize("NFKC", text).strip().lower()

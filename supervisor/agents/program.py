@@ -28,9 +28,7 @@ PROVIDER_VARIABLES = (
 _LOGIN = (
     r"(?i)\b401\b|unauthori[sz]ed|unauthenticated|authentication|api[ _-]?key|not logged in|(log|sign) ?in again|/login"
 )
-_RATE_LIMIT = (
-    r"(?i)\b429\b|rate.?limit|usage.limit|hit your .{0,20}limit|too many requests|quota|resource.exhausted"
-)
+_RATE_LIMIT = r"(?i)\b429\b|rate.?limit|usage.limit|hit your .{0,20}limit|too many requests|quota|resource.exhausted"
 # Seconds, for each program's shell tool. `hguard done` takes as long as the checks do, and a hang is a stall.
 LONGEST_COMMAND = 24 * 3600
 

@@ -14,6 +14,7 @@ from ..store.project import Project
 from ..tasks import decide, steer, work
 from ..tasks.branch import apply_branch
 from ..tasks.undo import undo as undo_task
+from ..workspace.environments import Environments
 from ..workspace.spare import drop_spare
 from .shared import any_task, complete_task_id, interrupt_on_termination, json_flag, one_task, print_json
 from .status import recovered_project
@@ -122,7 +123,7 @@ def stop(task_id: str | None, as_json: bool) -> None:
 @click.option("--force", is_flag=True, help="Also of a named task whose work has not landed. That work is lost.")
 @json_flag
 def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
-    """Remove finished tasks' files: recordings, and work that was declined.
+    """Remove finished tasks' files: recordings, and work that was declined. With no id, also installed dependencies.
 
     The ledger and the branches stay. A finished task's workspace goes by itself.
 
@@ -143,9 +144,11 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
             _show(str(kept))
     if has_dropped := not task_ids and drop_spare(project.folder("")):
         _show("Removed the checkout that was kept for the checks.")
+    if environments := 0 if task_ids else Environments(project.folder("").environments).clear():
+        _show(f"Removed {counted(environments, 'installed environment')}.")
     if as_json:
         print_json({"cleaned": cleaned})
-    elif cleaned or not has_dropped:
+    elif cleaned or not (has_dropped or environments):
         click.echo(f"Cleaned {counted(len(cleaned), 'task')}: {listing(cleaned)}" if cleaned else "Nothing to clean.")
 
 

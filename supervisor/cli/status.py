@@ -1,24 +1,30 @@
 """`hguard status`."""
 
 import json
-from itertools import chain
+from itertools import chain, islice
 
 import click
 
+from ...rules.formats.units import format_size
 from ...rules.task import UNFINISHED, Task, task_number
 from ...rules.text import counted, one_line, plain
 from ..base.errors import HguardError, UsageError, explained
+from ..base.files import disk_use
 from ..delivery.intent import recover
 from ..delivery.state_file import import_kept_state
 from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
 from ..reports.outcome import outcome_of
 from ..reports.pending import pending_tasks
 from ..reports.proof import proof_label
+from ..store.journal import Journal
 from ..store.locks import is_held
+from ..store.paths import project_folder
 from ..store.project import Project
+from ..workspace.environments import Environments
 from .shared import any_task, current_project, json_flag, print_json, styled
 
 _MOST_UNFINISHED, _MOST_RECENT = 50, 20
+_MOST_MEASURED, _WORTH_CLEANING = 5000, 10 * 1024**2  # files; bytes
 _COLOURS = {"completed": "green", "needs-review": "yellow", "incomplete": "red", "active": "cyan", "declined": "white"}
 
 
@@ -52,6 +58,7 @@ def status(task_id: str | None, everything: bool, markdown: bool, as_json: bool)
     else:
         _list_tasks(project, everything)
         _list_pending(project, everything)
+        _say_what_clean_frees(project)
 
 
 def recovered_project() -> Project:
@@ -112,6 +119,26 @@ def _list_pending(project: Project, everything: bool) -> None:
     lines += [f"Not shown: {len(pending) - len(shown)} more. Add --all."] * (len(pending) > len(shown))
     if lines:
         click.echo("\n".join(["", "Pending", *lines]))
+
+
+def _say_what_clean_frees(project: Project) -> None:
+    """Only so many files are looked at, the latest tasks' first."""
+    sizes, left, folder = dict[str, int](), _MOST_MEASURED, project_folder(project.id)
+    for task in reversed(project.ledger.task_ids(project.id, ["completed", "declined"])):
+        each = list(islice(disk_use(folder / task), left))
+        sizes[task] = sum(each)
+        if (left := left - len(each) - 1) <= 0:
+            break
+    spare = list(islice(disk_use(project.folder("").spare), _MOST_MEASURED))
+    total, is_cut = Environments(project.folder("").environments).size() + sum(spare), len(spare) == _MOST_MEASURED
+    if total + sum(sizes.values()) < _WORTH_CLEANING:
+        return
+    from ..tasks.work import why_kept
+
+    large = [task for task, size in sizes.items() if size > 64 * 1024]
+    total += sum(sizes[task] for task in large if not why_kept(Journal(project, task), project.folder(task)))
+    if total >= _WORTH_CLEANING:
+        click.echo(f"\nhguard clean would free {'at least ' * (is_cut or left <= 0)}{format_size(total)}.")
 
 
 def _row(task: Task, step_width: int, proof_width: int) -> str:

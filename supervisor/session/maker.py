@@ -6,6 +6,7 @@ from typing import ParamSpec
 
 from ...rules.delivery import is_waiting
 from ...rules.events import Conflicted, Ended, Network, Started
+from ...rules.retry import after_spending
 from ...sandbox.policy import Connection
 from ..alerts.alarm import Alarm
 from ..base.errors import MachineError
@@ -19,8 +20,10 @@ from ..gate.maker import MakerCommands
 from ..store.journal import Journal
 from ..verifier.runner import Runner
 from ..verifier.verify import Verifier
+from ..watch.disk import watching_disk
 from ..workspace.create import has_workspace
 from ..workspace.repository import repository_of
+from ..workspace.sharing import share
 from ..workspace.workspace import Workspace
 from .agent import run_agent
 from .brief import maker_brief
@@ -40,7 +43,8 @@ def supervise(settings: Settings, journal: Journal, alarm: Alarm, loop: Loop, vi
     project, options, folder = settings.project, settings.options, settings.project.folder(journal.task_id)
     console = Console(loop, folder, view, settings.masker)
     view.open(project.id, journal.task_id, console, journal.mask)
-    with closing(console.recorder):
+    disk = watching_disk(folder, options.max_disk, lambda incident: loop.stop(after_spending(incident)))
+    with closing(console.recorder), disk:
         loop.viewers.append(console.mark)
         view.preparing("reading the project", 0, 3)
         repository = repository_of(project)
@@ -56,6 +60,8 @@ def supervise(settings: Settings, journal: Journal, alarm: Alarm, loop: Loop, vi
             with journal.transaction():
                 journal.record(Conflicted(journal.task.branch, str(conflict)))
                 journal.record(started)
+        if has_workspace(journal, folder):
+            loop.meanwhile(lambda: share(folder))
         loop.show_events()
 
 

@@ -10,7 +10,7 @@ from ..delivery.target import state_of, with_parents
 from ..store.journal import Journal
 from ..verifier.stages.secrets import known_to
 from ..verifier.verify import Verifier
-from ..workspace import carry
+from ..workspace import carry, sharing
 from ..workspace.create import create_workspace, has_workspace
 from ..workspace.workspace import Workspace
 from .loop import Loop
@@ -37,6 +37,8 @@ def prepare(
         based = loop.meanwhile(lambda: create_workspace(workspace, state, base, output_dir, furnish))
         _carry_the_conversation_on(settings, journal)
         journal.record(based)
+    elif workspace.folder.sharing.exists():
+        loop.meanwhile(lambda: sharing.make_private(workspace.folder))
     workspace.mounted, workspace.withheld, workspace.starting_from = based.mounted, based.withheld, None
     if patterns := settings.rulebook.procedure.protected:
         paths = [

@@ -122,6 +122,9 @@ class Options(NamedTuple):
         bool, Setting("switch", "Give the agent its real API key, not a placeholder.", in_config=True)
     ] = False
     serial: Annotated[bool, Setting("switch", "Never run the checks side by side.", in_config=True)] = False
+    max_disk: Annotated[int | None, Setting("size", "For all that the task keeps. Default: 50G.", in_config=True)] = (
+        None
+    )
 
 
 SETTINGS: dict[str, Setting] = {

@@ -106,19 +106,9 @@ def _put_aside(journal: Journal, folder: TaskFolder) -> list[SideWork]:
 def clean(project: Project, task_id: str, force: bool = False) -> bool:
     """Remove a task's files; its record stays. Returns whether there were any."""
     with idle(project, task_id) as journal:
-        task, folder, to_lose_it = journal.task, project.folder(task_id), f"To lose it: hguard clean {task_id} --force"
-        if not force and (is_waiting(task) or task.status not in ("completed", "declined")):
-            raise NotLanded(f"{task_id} is {task.status}, and its work has not landed. {to_lose_it}")
-        if not force and task.status == "completed" and folder.workspace.is_dir() and (kept := journal.last(Kept)):
-            raise NotLanded(f"{kept.text}. {to_lose_it}")
-        if not force and (copies := only_copies(folder)):
-            raise NotLanded(f"{task_id} keeps the only copy of {listing(map(str, copies), 3)}. {to_lose_it}")
-        lost = [work.name for work in _put_aside(journal, folder) if work.undelivered]
-        if not force and task.status == "completed" and lost:
-            raise NotLanded(
-                f"{task_id} has commits that were not delivered: {listing(lost)}. "
-                f"See them: hguard diff {task_id}. {to_lose_it}"
-            )
+        folder = project.folder(task_id)
+        if not force and (why := why_kept(journal, folder)):
+            raise NotLanded(f"{why}. To lose it: hguard clean {task_id} --force")
         if files := [path for path in folder.root.iterdir() if path not in (folder.lock, folder.request)]:
             journal.record(Cleaned())
             remove_workspace(folder)
@@ -126,6 +116,20 @@ def clean(project: Project, task_id: str, force: bool = False) -> bool:
                 remove_tree(path)
             repository_of(project).unpin(task_id)
         return bool(files)
+
+
+def why_kept(journal: Journal, folder: TaskFolder) -> str | None:
+    """Why `clean` passes over it."""
+    task = journal.task
+    if is_waiting(task) or task.status not in ("completed", "declined"):
+        return f"{task.id} is {task.status}, and its work has not landed"
+    if task.status == "completed" and folder.workspace.is_dir() and (kept := journal.last(Kept)):
+        return kept.text
+    if copies := only_copies(folder):
+        return f"{task.id} keeps the only copy of {listing(map(str, copies), 3)}"
+    if task.status == "completed" and (lost := [work.name for work in _put_aside(journal, folder) if work.undelivered]):
+        return f"{task.id} has commits that were not delivered: {listing(lost)}. See them: hguard diff {task.id}"
+    return None
 
 
 def work_of(journal: Journal, workspace: Workspace, force: bool = False) -> str | None:

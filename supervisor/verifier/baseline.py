@@ -46,13 +46,19 @@ def baseline(runner: Runner, base: str) -> dict[str, CheckRun]:
         if known := _load(runner, file):
             return known
         runs = runner.run(base, "base", checks, Needs())
-        _store(file, runs)
+        if not runner.supplier.failed:  # next time it may have the right dependencies
+            _store(file, runs)
     return runs
 
 
 def hand_on(case: Case) -> None:
     """Keep a verified commit's results for whichever task starts from it, if a baseline would be the very same run."""
-    if not case.runs or case.outputs() or any(doubt.kind == "canary" for doubt in case.doubts):
+    if (
+        not case.runs
+        or case.runner.supplier.failed
+        or case.outputs()
+        or any(doubt.kind == "canary" for doubt in case.doubts)
+    ):
         return
     if not case.contract.needs().any and (file := _file(case.runner, case.commit)):
         _store(file, case.runs)

@@ -180,14 +180,16 @@ class Supplier:
                     carry.relocate_virtualenvs(folder, install.makes, folder, self._root)
                 return self._kept.add(key, folder)
             self.failed.add(key)
-            self._log.record(events.Note(self._log.mask(_could_not(install, output.read_text(errors="replace")))))
+            is_retried = bool(install.instead) and self._rulebook.procedure.setup is None
+            said = self._log.mask(output.read_text(errors="replace"))
+            self._log.record(events.Note(_could_not(install, said, is_retried)))
         return None
 
 
-def _could_not(install: Install, output: str) -> str:
+def _could_not(install: Install, output: str, is_retried: bool) -> str:
     lines = [line for line in output.splitlines() if line.strip() and "log of this run" not in line]
     said = [line for line in lines if "err" in line.lower()[:12]][:2] or lines[-2:]
-    then = "It is tried again before the checks." if install.instead else "The checks run with what you have installed."
+    then = "It is tried again before the checks." if is_retried else "The checks run with what you have installed."
     misfits, cause = "; ".join([*dict.fromkeys(install.misfits)][:3]), one_line(" ".join(said), 300).removesuffix(".")
     return (
         f"Your dependencies do not fit the manifests ({misfits}), and installing failed: {cause}. {then} "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -93,9 +94,14 @@ class FileWatcher:
             return
 
     def _observe(self) -> BaseObserver:
+        import logging
+
         from watchdog import events
         from watchdog.observers import Observer
 
+        # It remarks on folders that are moved as it looks, and on lost events. Catching up makes good for both.
+        warnings.filterwarnings("ignore", module=r"watchdog\.")
+        logging.getLogger("watchdog").setLevel(logging.CRITICAL)
         watcher = self
 
         class Handler(events.FileSystemEventHandler):

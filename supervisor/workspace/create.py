@@ -13,7 +13,7 @@ from ..base.files import changed_since, read_or_empty
 from ..base.places import has_git
 from ..store.journal import Journal
 from ..store.paths import TaskFolder
-from . import carry, outputs, untracked
+from . import carry, outputs, sharing, untracked
 from .clone import clone
 from .git import GitError
 from .repository import is_large
@@ -37,6 +37,7 @@ def create_workspace(
     folder, root = workspace.folder, workspace.repository.root
     for leftover in (folder.workspace, folder.home):
         remove_tree(leftover)
+    sharing.release(folder)
 
     def must_copy(path: str) -> bool:
         holds_outputs = f"{output_dir}/".startswith(f"{path}/") or path.startswith(f"{output_dir}/")
@@ -89,3 +90,4 @@ def remove_workspace(folder: TaskFolder) -> None:
     checkers = [path for path in folder.checker().root.glob("*") if path.name not in ("recordings", "screen")]
     for path in (folder.workspace, folder.home, folder.lent, folder.scratch, *checkers):
         remove_tree(path)
+    sharing.release(folder)

@@ -147,7 +147,7 @@ def test_neither_an_agent_nor_its_code_can_change_what_a_later_check_gets(each_u
     scratch.run(f"node check.js && {NOTE}; {FINISH}", *registry.flags, expect=0)
     assert not [path for path in registry.requests if path.endswith(".tgz")]
     assert "node_modules" not in scratch.git("ls-files") and not (scratch.project / "node_modules").exists()
-    assert "1 installed environment" in scratch.hguard("clean", expect=0).stdout
+    assert "1 installed environment" in scratch.hguard("clean", expect=0).output
     assert not list(scratch.state.glob("projects/*/environments/[0-9a-f]*"))
 
 

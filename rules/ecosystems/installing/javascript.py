@@ -1,6 +1,7 @@
 """JavaScript's packages, with npm, pnpm, Yarn and Bun."""
 
 import json
+import math
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -31,6 +32,7 @@ _reads = at_any_depth(
     | \.pnpmfile\.cjs | bunfig\.toml | patches/[^/]+\.patch | \.nvmrc | \.node-version | \.tool-versions"""
 )
 _LIFECYCLE = frozenset(("preinstall", "install", "postinstall", "prepare"))
+_STATE_FILES = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 _TABLES = ("dependencies", "devDependencies", "optionalDependencies")
 Package = dict[str, Any]
 
@@ -94,34 +96,34 @@ def _misfits(situation: Situation, root: str, packages: Mapping[str, Package], l
         [],
     )
     paths = {inside(folder, "package.json"): folder for folder in packages}
-    earlier = situation.earlier(list(paths), machine.modified(modules))
+    installed_at = max(machine.modified(f"{modules}/{name}") for name in _STATE_FILES) or machine.modified(modules)
+    earlier, is_due = situation.earlier(list(paths), installed_at), False
     still_named = {name for package in packages.values() for name in _named(package)}
     forced = str([packages[root].get(key) for key in ("overrides", "resolutions", "pnpm")])
     for path, folder in paths.items():
         before = [(_named(_load(old.text)), old.until) for old in earlier if old.path == path]
+        is_due = is_due or any(old != _named(packages[folder]) for old, _ in before)
         for name, wanted in _named(packages[folder]).items():
             place = _place(situation, folder, name)
             version = str(_load(machine.text(f"{place}/package.json")).get("version")) if place else ""
             fits = name in own_names or f"'{name}'" in forced or allows(wanted, version)
-            is_changed = any(old.get(name) != wanted for old, _ in before)
+            # People install first and commit afterwards. A lock file shows whether they did.
+            is_changed = any(old.get(name) != wanted and (until == math.inf or not lock) for old, until in before)
             if not place and (is_changed or name not in _table(packages[folder], "optionalDependencies")):
                 misfits.append(f"{name} is missing")
             elif place and (fits is False or (fits is None and is_changed)):
                 misfits.append(f"{name} is {version}, not {wanted}")
         for name in sorted({name for old, _ in before for name in old} - still_named):
             misfits += [f"{name} is named no more"] * bool(_place(situation, folder, name))
-    lock_path = inside(root, lock)
-    misfits += _against_lock(situation, root, lock) if lock else ()
-    is_due = bool(misfits and (earlier or (lock and situation.earlier([lock_path], machine.modified(modules)))))
+    path = inside(root, lock)
+    if lock and (unlocked := list(_against_lock(situation, root, lock, situation.checkout.text(path)))):
+        older = (_against_lock(situation, root, lock, old.text) for old in situation.earlier([path], installed_at))
+        is_due, misfits = is_due or any(set(unlocked).difference(found) for found in older), [*misfits, *unlocked]
     return misfits, is_due
 
 
-def _against_lock(situation: Situation, root: str, lock: str) -> Iterator[str]:
-    machine, text, modules = (
-        situation.machine,
-        situation.checkout.text(inside(root, lock)),
-        inside(root, "node_modules"),
-    )
+def _against_lock(situation: Situation, root: str, lock: str, text: str) -> Iterator[str]:
+    machine, modules = situation.machine, inside(root, "node_modules")
     if lock.endswith(".json"):
         # npm's own list saves reading every package.
         listed = _table(_load(machine.text(f"{modules}/.package-lock.json")), "packages")

@@ -188,8 +188,10 @@ def _wanted(
     return wanted, due
 
 
-def _misfit(site: Site, text: str, is_due: bool) -> str | None:
-    return f"{text} is new" if is_due and "@" in text else site.misfit(text)
+def _misfit(site: Site, text: str, is_new: bool) -> str | None:
+    if is_new and (url := re.search(r"\w+://[^\s#]+", text)):
+        return None if site.came_from(url[0]) else f"{name_of(text) or 'a package'} is not from its new source"
+    return site.misfit(text)
 
 
 def _pins(

@@ -24,7 +24,15 @@ class Site:
 
     def is_local(self, name: str) -> bool:
         """Installed from a folder, as the project itself is, or one that the user is working on."""
-        return name in self._records and '"dir_info"' in self._machine.text(f"{self._records[name][0]}/direct_url.json")
+        return name in self._records and '"dir_info"' in self._origin(name)
+
+    def came_from(self, url: str) -> bool:
+        """Its revision, after an @, is recorded apart from it."""
+        parts = [f'{part}"' for part in url.split("@")]
+        return any(all(part in origin for part in parts) for origin in map(self._origin, self._records))
+
+    def _origin(self, name: str) -> str:
+        return self._machine.text(f"{self._records[name][0]}/direct_url.json")
 
     def applies(self, text: str, extra: str = "") -> bool:
         if not (marker := re.split(r"\s;" if "://" in text else ";", text, maxsplit=1)[1:]):

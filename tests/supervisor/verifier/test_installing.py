@@ -1,0 +1,173 @@
+"""What must be installed, given the files of a project and the earlier versions of its manifests."""
+
+import json
+import math
+import os
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from hguard.rules.ecosystems.commands import installs_for
+from hguard.rules.ecosystems.installing.base import Earlier, Situation
+from hguard.rules.ecosystems.installing.ranges import allows
+from hguard.supervisor.verifier.installed import Checkout, Installed
+from hguard.supervisor.workspace import environments
+from support.mutations import mutations
+
+SITE = ".venv/lib/python3.9/site-packages"
+LONG_AGO, LATELY, THE_BASE = 1, 2**40, math.inf
+PIP = {".venv/pyvenv.cfg": "version = 3.9.2\n", ".venv/bin/pip": ""} | {
+    f"{SITE}/{name}.dist-info/METADATA": requires
+    for name, requires in {
+        "web-2.0": 'Requires-Dist: core\nRequires-Dist: shared\nRequires-Dist: fast ; extra == "speed"\n',
+        "core-1.0": "",
+        "shared-1.0": "",
+        "By_Hand-1.0": "Requires-Dist: shared\n",
+    }.items()
+}
+NPM = {"node_modules/a/package.json": '{"version": "1.2.0"}', "node_modules/@s/b/package.json": '{"version": "2.0.0"}'}
+
+
+def plan(root, files, earlier=None, until=LATELY, check="python -m pytest"):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    folders = [str(path.relative_to(root)) for name in (".venv", "node_modules") for path in root.rglob(name)]
+
+    def look_back(paths, since):
+        return [
+            Earlier(path, text, until) for path, text in (earlier or {}).items() if path in paths and until >= since
+        ]
+
+    machine = Installed(SimpleNamespace(repository=SimpleNamespace(root=root)))
+    return installs_for(Situation(Checkout(root), machine, folders, [check], list(earlier or ()), look_back))
+
+
+def misfits(*given, **named):
+    return [misfit for install in plan(*given, **named) for misfit in install.misfits]
+
+
+def package(**dependencies):
+    return json.dumps({"dependencies": dependencies})
+
+
+def toml(**groups):
+    return "[project.optional-dependencies]\n" + "".join(f"{name} = {items}\n" for name, items in groups.items())
+
+
+@pytest.mark.parametrize(
+    ("files", "earlier", "expected"),
+    [
+        ({"requirements.txt": "WEB >= 2 # why\r\nby.hand\r\n-e .\r\n"}, {}, []),
+        ({"requirements.txt": "web==2.0 \\\n  --hash=sha256:00\nold; python_version < '3.9'\n"}, {}, []),
+        ({"requirements.txt": "web==1\n".encode("utf-16")}, {}, ["web is 2.0, not web==1"]),
+        ({"requirements.txt": "\ufeffweb[speed]\n"}, {}, ["fast is missing"]),
+        ({"requirements.txt": "-r more/a.txt\n", "more/a.txt": "-r ../requirements.txt\nx\n"}, {}, ["x is missing"]),
+        ({"requirements.txt": "-c c.txt\nweb\n", "c.txt": "core>1\nx==1\n"}, {}, ["core is 1.0, not core>1"]),
+        ({"setup.py": "setup(install_requires=['web[speed]', # 'y'\n])"}, {}, ["fast is missing"]),
+        ({"setup.cfg": "[options]\ninstall_requires =\n  web>2\n"}, {}, ["web is 2.0, not web>2"]),
+        ({"Pipfile": '[packages]\nweb = "*"\nx = "==1"\n'}, {}, ["x is missing"]),
+        ({"pyproject.toml": '[tool.poetry.dependencies]\nweb = "~2.0"\nx = {version = "1", python = "<3.9"}'}, {}, []),
+        ({"pyproject.toml": toml(gpu=["x"], old=["web<2"], dev=["y"]), "requirements-min.txt": "web==1"}, {}, []),
+        ({"pyproject.toml": toml(test=["web>2"])}, {}, ["web is 2.0, not web>2"]),
+        ({"pyproject.toml": toml(yaml=["x"])}, {"pyproject.toml": ""}, ["x is missing"]),
+        ({"docs/requirements.txt": "x\n"}, {"docs/requirements.txt": ""}, []),
+        ({"requirements.txt": ""}, {"requirements.txt": "web"}, ["core is named no more", "web is named no more"]),
+        ({"requirements.txt": "web"}, {"requirements.txt": "web\ncore"}, []),
+        ({"requirements.txt": "", "requirements-dev.txt": "web"}, {"requirements.txt": "web"}, []),
+        ({"package.json": package(a="^1.1", **{"@s/b": "github:s/b"})}, {}, []),
+        ({"package.json": '{"version": "2", "dependencies": {"a": "1"}}'}, {"package.json": package(a="1")}, []),
+        ({"package.json": '{"optionalDependencies": {"fsevents": "2"}}'}, {}, []),
+        ({"package.json": package(a="~1.1", x="1")}, {}, ["a is 1.2.0, not ~1.1", "x is missing"]),
+        ({"package.json": package()}, {"package.json": package(a="1")}, ["a is named no more"]),
+        ({"package.json": '{"workspaces": ["p/*"]}', "p/q/package.json": package(a="2")}, {}, ["a is 1.2.0, not 2"]),
+        ({"package.json": "{}", "yarn.lock": '"@s/b@^2", b@2:\n  version "2.1.0"\n'}, {}, ["@s/b is 2.0.0, not 2.1.0"]),
+        (
+            {"package.json": "{}", "package-lock.json": '{"packages": {"node_modules/a": {"version": "1.3.0"}}}'},
+            {},
+            ["a is 1.2.0, not 1.3.0"],
+        ),
+        (
+            {"package.json": "{}", "pnpm-lock.yaml": "  a@1.3.0:\n", "node_modules/.pnpm/lock.yaml": "  a@1.2.0:\n"},
+            {},
+            ["a@1.2.0 is not in pnpm-lock.yaml"],
+        ),
+    ],
+)
+def test_what_does_not_fit(tmp_path, files, earlier, expected):
+    assert misfits(tmp_path, {**PIP, **NPM, **files}, earlier) == expected
+
+
+def test_what_the_user_installed_after_it_was_dropped_stays(tmp_path):
+    assert not misfits(tmp_path, {**PIP, "requirements.txt": ""}, {"requirements.txt": "web"}, until=LONG_AGO)
+
+
+def test_each_part_of_a_monorepo_has_its_own_environment(tmp_path):
+    files = {f"api/{name}": text for name, text in PIP.items()}
+    files |= {"api/requirements.txt": "x", "web/package.json": package(a="1"), "other/package.json": package(a="1")}
+    found = plan(tmp_path, files, check="cd api && .venv/bin/python -m pytest; cd 'web' && npm test")
+    assert [install.makes for install in found] == [["web/node_modules"], ["api/.venv"]]
+
+
+@pytest.mark.parametrize("files", [{"requirements.txt": "./local"}, {"package.json": package(x="file:local")}])
+def test_what_takes_the_projects_code_is_never_kept(tmp_path, files):
+    [install] = plan(tmp_path, {**PIP, **NPM, **files}, dict.fromkeys(files, ""), THE_BASE)
+    assert install.instead and not install.ahead
+
+
+def test_a_manifest_that_links_out_of_the_commit_is_not_read(tmp_path):
+    (tmp_path / "decoy").write_text("secret\n")
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/requirements.txt").symlink_to(tmp_path / "decoy")
+    assert not plan(tmp_path / "project", PIP)
+
+
+@pytest.mark.parametrize(
+    ("name", "sample"),
+    [
+        ("requirements.txt", "-r a.txt\n-i http://x\nweb[speed]>=1; os_name == 'posix'\nx @ https://y/z\n"),
+        ("pyproject.toml", toml(test=["a"]) + '[tool.poetry.dependencies]\na = [{version = "^1", extras = ["b"]}]'),
+        ("package.json", '{"workspaces": ["p/*", "!p/x"], "dependencies": {"a": ">=1 <2 || ^3.x"}, "scripts": {}}'),
+    ],
+)
+def test_a_damaged_manifest_is_no_crash(tmp_path, name, sample):
+    plan(tmp_path, {**PIP, **NPM})
+    found = [plan(tmp_path, {name: data}, {name: sample}) for data in mutations(sample.encode(), random.Random(1), 150)]
+    assert any(found)
+
+
+@pytest.mark.parametrize(
+    ("text", "inside", "outside"),
+    [
+        ("^1.2.3", "1.9.0", "2.0.0"),
+        ("^0.2.3", "0.2.9", "0.3.0"),
+        ("^0.0.3", "0.0.3", "0.0.4"),
+        ("~1.2", "1.2.9", "1.3.0"),
+        ("1.x", "1.9.9", "2.0.0"),
+        ("1.2.3", "1.2.3", "1.2.4"),
+        (">= 1.2 <=2", "2.9.0", "1.1.0"),
+        (">1", "2.0.0", "1.9.0"),
+        ("1.0.0 - 1.5", "1.5.9", "1.6.0"),
+        ("^1 || ^3", "3.1.0", "2.0.0"),
+    ],
+)
+def test_npms_ranges(text, inside, outside):
+    assert (allows(text, inside), allows(text, outside), allows("latest", inside)) == (True, False, None)
+
+
+def test_the_environments_used_last_are_kept_within_their_bounds(tmp_path, monkeypatch):
+    kept, keys = environments.Environments(tmp_path / "kept"), [f"{number:x}" * 8 for number in range(10)]
+    for number, key in enumerate(keys):
+        (tmp_path / "made").mkdir()
+        (tmp_path / "made/file").write_bytes(os.urandom(100_000))
+        with kept.holding(key, None):
+            os.utime(kept.add(key, tmp_path / "made").parent, (number, number))
+    kept.find(keys[0])
+    kept.trim()
+    assert sorted(path.name for path in tmp_path.glob("kept/[0-9]*")) == [keys[0], *keys[3:]]
+    monkeypatch.setattr(environments, "MOST_BYTES", 1)
+    kept.trim()
+    with kept.holding(keys[0], None):
+        assert not kept.clear() and 100_000 < kept.size() < 200_000
+    assert kept.clear() == 1 and not kept.find(keys[0])
