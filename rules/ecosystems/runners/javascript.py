@@ -23,7 +23,7 @@ _NODE_REPORTERS = (
 _BUN_REPORTER = "--reporter=junit --reporter-outfile={junit}"
 # What may stand before the runner and hands it the arguments: variables, launchers and measures of coverage.
 _WRAPPERS = (
-    r"""(?:(?:\w+=(?:"[^"]*"|'[^']*'|[^\s"']*)|cross-env|env|npx|bunx|pnpm exec|node(?: +--\S+)*(?= \S*jest)"""
+    r"""(?:(?:\w+=(?:"[^"]*"|'[^']*'|[^\s"']*)|cross-env|env|npx|bunx|(?:pnpm|yarn)(?: exec)?|node(?: +--\S+)*(?= \S*jest)"""
     r"|(?:c8|nyc)(?: +-\S+(?: +(?:\d+|text\S*|lcov\S*|html))?)*) +)*"
 )
 _NO_TEST = r"""(?:(?:echo\b[^&;|]*+|exit \d|true|:)(?:&&|;|\s)*+)*"""
@@ -66,6 +66,10 @@ def _command(part: Part) -> str | None:
         if not inner or inner[2] not in scripts or re.search("[;|]", script) or "--test" in script:
             break
         script, passing = str(scripts[inner[2]]), passing + " --" * inner[1].startswith("npm")
+    # Mocha 6 refuses a second reporter. The others take the last.
+    is_mocha_6 = re.search(r'"mocha"\s*:\s*"[\^~=]?6\b', part.text("package.json", f"{part.up}package.json"))
+    if is_mocha_6 and re.search(r"--reporter|(?<!\S)-R", script + part.text("test/mocha.opts")):
+        return plain
     return _with_report(script, plain, passing) or plain
 
 

@@ -46,6 +46,7 @@ def npm(script, **more):
         ({**npm("mocha"), "pnpm-lock.yaml": ""}, "pnpm run test --reporter xunit"),
         (npm("", workspaces=["a"]) | {"a/package.json": "{}"}, None),
         (npm("npm test -ws --if-present", workspaces=["a"]) | {"a/package.json": "{}"}, None),
+        (npm("pnpm lint && pnpm vitest run") | {"pnpm-lock.yaml": ""}, "pnpm run test --reporter=default"),
         (npm("echo no tests yet"), None),
         (npm("TZ=UTC vitest"), "npm test -- --reporter=default"),
         (npm("cross-env A='b c' c8 --lines 90 mocha -R dot"), "npm test -- --reporter xunit"),
@@ -128,3 +129,8 @@ MEMBERS = under("p/a", npm("jest")) | under("p/b", npm("")) | under("p/c", npm("
 )
 def test_each_part_that_has_tests_gets_a_check(detected, files, starts):
     assert {check.name: check.run[: len(starts.get(check.name, ""))] for check in detected(files)} == starts
+
+
+@pytest.mark.parametrize(("version", "has_report"), [("6.1.4", False), ("^10", True)])
+def test_mocha_6_is_not_given_a_second_reporter(detected, version, has_report):
+    assert detected(npm("mocha -R spec", devDependencies={"mocha": version}))[0].wants_report == has_report
