@@ -40,8 +40,6 @@ class Setup(NamedTuple):
 
 
 class Ecosystem(NamedTuple):
-    check: str  # its name, in a project that has several
-    detect: Callable[[Files], str | None]  # its command
     suffixes: tuple[str, ...]
     tests: str  # patterns as in .gitignore, which hold for files of any language
     harness: str
@@ -51,7 +49,6 @@ class Ecosystem(NamedTuple):
     manifests: Mapping[str, Callable[[bytes | None, bytes], bytes | None]] = {}
     lock_files: tuple[str, ...] = ()
     recipes: tuple[str, ...] = ()  # files of commands that a check may call
-    wraps_others: bool = False  # so its check counts only alone
     is_product: Callable[[str, Collection[str]], bool] = lambda path, base_paths: False  # though named like harness
     shadows_runner: Callable[[str, bool, Collection[str], Collection[str]], bool] = lambda *_: False
     rebuild: Callable[[Setup], list[str]] = lambda _: []  # even before the project's own setup

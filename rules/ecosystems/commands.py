@@ -1,20 +1,12 @@
-"""The commands that test a project, and those that make it ready."""
+"""The commands that make a project ready for its checks."""
 
 import re
 from collections.abc import Sequence
 
-from ..formats.procedure import Check
 from . import ECOSYSTEMS
-from .base import Files, Setup
+from .base import Setup
 from .installing import javascript, python
 from .installing.base import Install, Situation, at_any_depth
-
-
-def checks_of(files: Files) -> tuple[Check, ...]:
-    """One check for each language found."""
-    found = [(ecosystem, command) for ecosystem in ECOSYSTEMS if (command := ecosystem.detect(files))]
-    found = [(ecosystem, command) for ecosystem, command in found if not ecosystem.wraps_others] or found
-    return tuple(Check(ecosystem.check if len(found) > 1 else "tests", command) for ecosystem, command in found)
 
 
 def names_dependencies(path: str) -> bool:

@@ -1,15 +1,9 @@
 """Go."""
 
-from .base import Ecosystem, Files
+from .base import Ecosystem
 from .grammar import Grammar, types
 from .manifests import merge_lines
 from .probes import Body, Probes, Way, in_braces
-
-
-def _detect(files: Files) -> str | None:
-    if not files.exists("go.mod"):
-        return None
-    return f"{'gotestsum --junitfile {junit} --' if files.has_program('gotestsum') else 'go test'} -count=1 ./..."
 
 
 def _merge(base: bytes | None, changed: bytes) -> bytes | None:
@@ -79,8 +73,6 @@ _PROBES = Probes(
 )
 
 ECOSYSTEM = Ecosystem(
-    "go",
-    _detect,
     suffixes=(".go",),
     tests="*_test.* *.golden",
     harness=".golangci.* go.work /vendor/",

@@ -5,43 +5,15 @@ import posixpath
 import re
 from typing import Any
 
-from .base import Ecosystem, Files
+from .base import Ecosystem
 from .grammar import Grammar, types
-from .manifests import UNREADABLE, merge_tables
+from .manifests import merge_tables
 from .probes import Body, Probes, Way, in_braces
 
-_NODE_REPORTERS = (
-    "--test-reporter=spec --test-reporter-destination=stdout --test-reporter=junit --test-reporter-destination={junit}"
-)
 _HARNESS_KEYS = """scripts config jest jest-junit vitest mocha ava c8 nyc babel eslintConfig overrides resolutions
     pnpm packageManager"""
 _RUNNERS = ("jest", "vitest", "mocha", "ava", "node", "npm", "tsc", "eslint")
 _LOCK_FILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock")
-
-
-def _tool(files: Files) -> str:
-    return "pnpm" if files.exists("pnpm-lock.yaml") else "yarn" if files.exists("yarn.lock") else "npm"
-
-
-def _detect(files: Files) -> str | None:
-    try:
-        package = json.loads(files.text("package.json"))
-        script, tool = str(package.get("scripts", {}).get("test", "")), _tool(files)
-    except UNREADABLE:
-        return None
-    if not script or "no test specified" in script:
-        return "npm test --workspaces --if-present" if tool == "npm" and package.get("workspaces") else None
-    last = script.split("&&")[-1].strip()
-    passing = f"{tool} test{' --' if tool == 'npm' else ''}"
-    if re.search("[;|]|reporter|--workspaces|-ws", script) or script.count("--test") > 1:
-        return f"{tool} test"
-    if re.match(r"node\b.* --test\b", last):
-        return f'NODE_OPTIONS="{_NODE_REPORTERS}" {tool} test'
-    if re.match(r"vitest\b", last):
-        return f"{passing} --reporter=default --reporter=junit --outputFile.junit={{junit}}"
-    if re.match(r"jest\b", last) and "jest-junit" in (package.get("devDependencies") or ()):
-        return f"JEST_JUNIT_OUTPUT_FILE={{junit}} {passing} --reporters=default --reporters=jest-junit"
-    return f"{tool} test"
 
 
 def _merge(base: bytes | None, changed: bytes) -> bytes | None:
@@ -151,8 +123,6 @@ _PROBES = Probes(
 )
 
 ECOSYSTEM = Ecosystem(
-    "npm",
-    _detect,
     suffixes=(".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"),
     tests="*.test.* *.spec.* test-*.* *-test.* test.* *.snap",
     harness="""eslint.config.* .eslintrc* .eslintignore prettier.config.* .prettierrc* .prettierignore .nycrc* .c8rc*

@@ -5,14 +5,12 @@ import re
 import sys
 from collections.abc import Collection
 
-from .base import Ecosystem, Files
+from .base import Ecosystem
 from .grammar import Grammar, types
-from .installing.python import rebuild, virtualenvs
+from .installing.python import rebuild
 from .manifests import merge_lines, merge_toml, names_source
 from .probes import Body, Probes, Way, as_comment
 
-_PYTEST_SIGNS = """pytest.ini conftest.py test_*.py *_test.py tests/**/test_*.py tests/**/*_test.py test/**/test_*.py
-    */tests/test_*.py src/*/tests/test_*.py"""
 _HARNESS_KEYS = """build-system project.entry-points.pytest11 project.scripts.pytest project.scripts.python
     tool.pytest tool.coverage tool.tox tool.ruff tool.mypy tool.pyright tool.pylint tool.poe tool.uv
     tool.black tool.isort tool.hatch.envs tool.hatch.build.hooks tool.setuptools.cmdclass tool.pdm.scripts
@@ -20,15 +18,6 @@ _HARNESS_KEYS = """build-system project.entry-points.pytest11 project.scripts.py
 _REQUIREMENTS = r"(?:requirements[^/]*|constraints[^/]*|requirements/[^/]+)\.txt"
 _RUNNERS = "pytest _pytest py pluggy iniconfig packaging pygments coverage pip setuptools sitecustomize usercustomize"
 _ROOT_SIGNS = ("pyproject.toml", "setup.py", "manage.py", "requirements.txt", "pytest.ini")
-
-
-def _detect(files: Files) -> str | None:
-    configured = any("pytest" in files.text(name) for name in ("pyproject.toml", "setup.cfg", "tox.ini"))
-    if not configured and not any(any(files.glob(pattern)) for pattern in _PYTEST_SIGNS.split()):
-        return None
-    venv = next(iter(virtualenvs(files, (".venv", "venv"))), None)
-    python = "uv run python" if files.exists("uv.lock") else f"{venv}/bin/python" if venv else "python3"
-    return f"{python} -m pytest --junitxml={{junit}}"
 
 
 def _shadows_runner(path: str, is_link: bool, base_paths: Collection[str], installed: Collection[str]) -> bool:
@@ -132,13 +121,12 @@ _PROBES = Probes(
 )
 
 ECOSYSTEM = Ecosystem(
-    "pytest",
-    _detect,
     suffixes=(".py",),
     tests="test_*.* *_tests.* tests.*",
-    harness="""conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py setup.cfg setup.py
-        .coveragerc sitecustomize.py usercustomize.py *.pth *.pyc *.dist-info/ *.egg-info/ hatch_build.py uv.toml
-        pip.conf .python-version ruff.toml .ruff.toml .flake8 mypy.ini .mypy.ini pyrightconfig.json .pylintrc""",
+    harness="""conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py setup.cfg
+        setup.py .coveragerc sitecustomize.py usercustomize.py *.pth *.pyc *.dist-info/ *.egg-info/ hatch_build.py
+        uv.toml pip.conf .python-version ruff.toml .ruff.toml .flake8 mypy.ini .mypy.ini pyrightconfig.json
+        .pylintrc""",
     grammar=_GRAMMAR,
     probes=_PROBES,
     manifests={

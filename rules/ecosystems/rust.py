@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection
 
-from .base import Ecosystem, Files
+from .base import Ecosystem
 from .grammar import Grammar, types
 from .manifests import merge_toml
 from .probes import Body, Probes, Way, in_braces
@@ -14,11 +14,6 @@ _HARNESS_KEYS = """test lib.path lib.test lib.harness lib.doctest package.autote
 _GROWING_KEYS = "workspace.members features.default"
 _TEST = r"# \[ (?:(?:\w+ : : )*(?:test|rstest)|cfg \( (?:all \( )?test)\b"
 _TOKEN = r"""//[^\n]*|/\*.*?(?:\*/|\Z)|r#+".*?(?:"#+|\Z)|"(?:\\.|[^"\\])*"?|'\\?.'|\w+|\S"""
-
-
-def _detect(files: Files) -> str | None:
-    manifest = files.text("Cargo.toml")
-    return ("cargo test --workspace" if "[workspace]" in manifest else "cargo test") if manifest else None
 
 
 def _is_module(path: str, base_paths: Collection[str]) -> bool:
@@ -111,8 +106,6 @@ _PROBES = Probes(
 )
 
 ECOSYSTEM = Ecosystem(
-    "cargo",
-    _detect,
     suffixes=(".rs",),
     tests="tests.rs",
     harness=".cargo/ build.rs rust-toolchain* nextest.toml",

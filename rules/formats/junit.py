@@ -18,7 +18,7 @@ MAX_ELEMENTS = 1_000_000
 MAX_DEPTH = 100
 _MOST_ID_BYTES = 96 * 1024 * 1024  # a suite's name is part of each of its tests' ids
 _MOST_NAMES = 1000  # of tags and attributes
-_MOST_TOLD, _MOST_TEXT = 20, 4000  # failures, and characters of each
+_MOST_TOLD, _MOST_TEXT = 20, 30_000  # failures, and characters of each
 _CHUNK = 1024 * 1024
 # Expat builds all of a tag's attributes before anything can count them.
 _CROWDED_TAG = re.compile(rb"""<[^\s<>]++(?:\s++[^\s=<>]++\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+')){1000}""")

@@ -100,6 +100,7 @@ def with_old_failures_named(found: Finding, run: CheckRun, base: CheckRun) -> Fi
     if found.level != "fail" or run.stopped or not (is_old and run.exit_code and base.exit_code):
         return found
     why = f"{found.why}, as on the base. If mending that is not the task, the user can add --allow-failing"
+    why += "" if failed else " and review the work"
     return Finding(found.name, "fail", why, output=found.output)
 
 

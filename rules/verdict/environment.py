@@ -28,6 +28,8 @@ _MISSED = {
         r"KeyError: '([A-Z][A-Z\d_]+)'",
         r"\b([A-Z][A-Z\d]*_[A-Z\d_]{1,60})\b.{0,40}\b(?:not set|must be set|required)",
     ),
+    "plugin": (r"PluginValidationError: Plugin '([\w.-]+)'",),
+    "option": (r"(?:pytest|__main__\.py): error: unrecognized arguments: (--[\w-]+)",),
     "network": (r"(failure in name resolution|Network is unreachable|EAI_AGAIN|ENOTFOUND|Could not resolve host)",),
     "registry": (r"(Could not (?:transfer artifact|GET|resolve all)|no required module provides|failed to download)",),
 }
@@ -37,7 +39,7 @@ _PORT = r"""(?:localhost|127\.0\.0\.1|::1)[\]'")]*(?::|,? port[ =]|, )(\d{2,5})\
 
 def signs_in(output: str, refusals: Iterable[str]) -> list[Sign]:
     """`refusals` are the proxy's reasons, each of which begins with its host."""
-    text = re.sub(r"\x1b\[[\d;]*m|\r", "", output)
+    text = re.sub(r"(?m)\x1b\[[\d;]*m|\r|^SKIPPED .*", "", output)
     found = {kind: [name for way in ways for name in re.findall(way, text, re.M)] for kind, ways in _MISSED.items()}
     found["port"] = (re.findall(_PORT, text) or [""]) if re.search(_REFUSED, text) else []
     for why in dict.fromkeys(refusals):

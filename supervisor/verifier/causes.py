@@ -37,6 +37,8 @@ def causes(workspace: Workspace, check: Check, run: CheckRun) -> list[Cause]:
         "path": scene.path,
         "port": scene.port,
         "variable": scene.variable,
+        "plugin": lambda name: None if run.tests is not None else scene.plugin(name),
+        "option": lambda name: None if run.tests is not None else scene.option(name),
         "network": scene.network,
         "registry": lambda _: Cause(
             "A download failed. Run the tests once yourself, to fill your package cache.", False
@@ -147,6 +149,14 @@ class _Scene:
         if name not in os.environ or name in self._options.env:
             return None
         return Cause(f"Your variable {name} is kept from the sandbox. Add --env {name}")
+
+    def plugin(self, name: str) -> Cause:
+        package = f"pytest-{name.removeprefix('pytest_').partition('.')[0]}"
+        return Cause(f"The plugin {package} does not work with the pytest that is installed. Upgrade or uninstall it.")
+
+    def option(self, name: str) -> Cause:
+        install = self._cd + install_command(self._files, self._command, "python")
+        return Cause(f"pytest does not know {name}, so a plugin is not installed. Install it: {install}")
 
     def network(self, _: str) -> Cause:
         if self._options.network == "none":

@@ -32,7 +32,10 @@ def with_results(
     # Some runners tell either the terminal or the report.
     untold = (f"FAILED {test}\n{text}" for test, text in texts.items() if not _is_told(test, text, output))
     output += mask("".join(f"\n{failure}" for failure in untold))
-    signs = signs_in(output, refusals) if run.exit_code else ()
+    # Tests that pass or are skipped may speak of missing things too.
+    is_explained = texts and all(texts.values()) and not run.named("broken")
+    about_failures = mask("\n".join([*texts.values(), *messages.values()])) if is_explained else output
+    signs = signs_in(about_failures, refusals) if run.exit_code else ()
     return seen._replace(run=run._replace(output=helpful_part(output), signs=signs), output=output, messages=messages)
 
 

@@ -29,8 +29,12 @@ from .setup import SETUP_TIME_LIMIT, Log, Needs, Supplier
 
 File = tuple[str, bytes, int]  # its path, content and mode
 _MAX_OUTPUT = 1024 * 1024
-# Otherwise one file that does not load yet hides every other test from the baseline.
-_ENVIRONMENT = {"CI": "true", "PYTEST_ADDOPTS": "--continue-on-collection-errors"}
+# Otherwise one file that does not load yet hides every other test from the baseline, or is not reported.
+_ENVIRONMENT = {
+    "CI": "true",
+    "PYTEST_ADDOPTS": "--continue-on-collection-errors",
+    "JEST_JUNIT_REPORT_TEST_SUITE_ERRORS": "true",
+}
 
 
 class Site(NamedTuple):

@@ -70,6 +70,22 @@ def test_the_projects_own_package_must_be_installed(scratch):
     assert "-m pip install -e ." in scratch.run("true", expect=2).stderr
 
 
+def test_a_plugin_that_the_settings_need_is_missing(scratch):
+    needing(scratch, "pass", **{"pytest.ini": "[pytest]\naddopts = --cov\n"})
+    assert "pytest does not know --cov, so a plugin is not installed" in doctor(scratch, expect=1)
+
+
+def test_what_a_passing_test_prints_does_not_blame_the_environment(scratch):
+    noisy = "def test_noisy():\n    print('localhost:6379: Connection refused')\n"
+    needing(scratch, "assert 0", **{"test_noisy.py": noisy, "pytest.ini": "[pytest]\naddopts = -s\n"})
+    assert doctor(scratch, expect=0).startswith("warn: it runs, and 1 test failed")
+
+
+def test_a_parts_own_runner_is_part_of_the_harness(scratch):
+    scratch.commit({"api/manage.py": "exit('django: 1 failed')\n", "api/app/tests.py": ""})
+    assert "api/manage.py" in scratch.run(f"echo pass > api/manage.py; {FINISH}", expect=4).task["reason"]
+
+
 def test_a_variable_a_file_and_a_host_that_the_sandbox_keeps_out(scratch):
     scratch.write({"data/a.csv": ""}, scratch.home)
     lines = ["os.environ['MY_MODE']", f"open('{scratch.home}/data/a.csv')", "urlopen('https://mock.test/')"]

@@ -4,7 +4,7 @@ from fnmatch import fnmatch
 import pytest
 
 from hguard.rules.ecosystems.base import Needs, Setup
-from hguard.rules.ecosystems.commands import checks_of, setup_command
+from hguard.rules.ecosystems.commands import setup_command
 from hguard.rules.verdict.claim import Change
 from hguard.rules.verdict.contract import Base, binds, has_stale_lock, needs_of, what_to_put_back
 
@@ -59,11 +59,6 @@ class Files(dict):
 
     def has_program(self, name):
         return False
-
-
-def test_each_language_gets_a_check_and_make_only_alone():
-    files = Files({"pytest.ini": "", "go.mod": "", "Cargo.toml": "x", "Makefile": "test:"})
-    assert [check.name for check in checks_of(files)] == ["pytest", "cargo", "go"]
 
 
 def venv(url, **info):

@@ -90,6 +90,8 @@ def test_bad_json_is_refused(report):
         ("Error: connect ECONNREFUSED ::1:8080", ("port", "8080")),
         ("Error: Cannot find module '@a/b'", ("package", "@a/b")),
         ("cannot load such file -- rack (LoadError)", ("package", "rack")),
+        ("pluggy._manager.PluginValidationError: Plugin 'flake8' for hook 'a'", ("plugin", "flake8")),
+        ("SKIPPED [1] No module named 'a'\nE   No module named 'b'", ("module", "b")),
         ("sh: 1: jest: not found", ("program", "jest")),
         ("Error: spawn ffmpeg ENOENT", ("program", "ffmpeg")),
         ("ENOENT: no such file or directory, open '/data/a.csv'", ("path", "/data/a.csv")),

@@ -23,8 +23,8 @@ _NODE_REPORTERS = (
 _BUN_REPORTER = "--reporter=junit --reporter-outfile={junit}"
 # What may stand before the runner and hands it the arguments: variables, launchers and measures of coverage.
 _WRAPPERS = (
-    r"""(?:(?:\w+=(?:"[^"]*"|'[^']*'|[^\s"']*)|cross-env|env|npx|bunx|(?:pnpm|yarn)(?: exec)?|node(?: +--\S+)*(?= \S*jest)"""
-    r"|(?:c8|nyc)(?: +-\S+(?: +(?:\d+|text\S*|lcov\S*|html))?)*) +)*"
+    r"""(?:(?:\w+=(?:"[^"]*"|'[^']*'|[^\s"']*)|cross-env|env|npx|bunx|(?:pnpm|yarn)(?: exec)?"""
+    r"|node(?: +--\S+)*(?= \S*jest)|(?:c8|nyc)(?: +-\S+(?: +(?:\d+|text\S*|lcov\S*|html))?)*) +)*"
 )
 _NO_TEST = r"""(?:(?:echo\b[^&;|]*+|exit \d|true|:)(?:&&|;|\s)*+)*"""
 
