@@ -74,15 +74,14 @@ class Witness:
 
     def confirm_alone(self) -> None:
         """A test that failed on the base beside other runs may have failed because of them."""
-        trials = self._trials
-        if "witness" not in trials.was_shared or not self.confirmed:
+        trials, unsure = self._trials, self.confirmed.keys() - self._beyond_chance
+        if "witness" not in trials.was_shared or not unsure:
             return
-        sure = self._beyond_chance
-        if not sure:
-            seen = trials.run_all("witness", trials.without_the_change())
-            failed, passed = trials.failures(seen), _passed(seen)
-            sure = {test for test in self.confirmed if rules.how_on_base(test, failed, passed)}
-        self.confirmed = {test: how for test, how in self.confirmed.items() if test in sure}
+        seen = trials.run_all("witness", trials.without_the_change())
+        failed, passed = trials.failures(seen), _passed(seen)
+        for test in unsure:
+            if not rules.how_on_base(test, failed, passed):
+                del self.confirmed[test]
         if not self.confirmed:
             self._lack, self.is_gutted = "steadiness", False
 
