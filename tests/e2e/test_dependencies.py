@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from support.checkers import APPLES, check, printed_by_the_checker, wants, with_fruit
 from support.registry import Registry, installers
 from support.scratch import FINISH, NOTE, sop
 
@@ -173,3 +174,15 @@ def test_verify_and_a_recheck_at_landing_use_the_commits_manifests(scratch, regi
     assert scratch.events("verification")[-1]["outcome"] == "verified" and scratch.read("notes.txt")
     scratch.commit({"requirements.txt": ""})
     assert "('up', '0')" in scratch.hguard("verify", "--base=HEAD^", *registry.flags, expect=1).output
+
+
+def test_the_checkers_workspace_has_those_of_the_base_and_then_of_the_work(scratch, registry):
+    publish(registry.wheel)
+    scratch.env |= registry.env
+    show = ".venv/bin/python -c 'import up; print(\"has\", up.VERSION)'\n"
+    files = {"requirements.txt": "up==2\n", ".gitignore": ".venv\n"}
+    with_fruit(scratch, files, specify=show + wants("apples"), review=show).sh(f"{VENV}; uv pip install -q up==1")
+    registry.wheel("up", "3")
+    check(scratch, f"{APPLES}; echo up==3 > requirements.txt; {FINISH}", *registry.flags, expect=0)
+    specify, review = printed_by_the_checker(scratch)
+    assert "has 2" in specify and "has 3" in review
