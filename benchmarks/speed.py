@@ -20,6 +20,8 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from disk import held_by_ten
+
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
@@ -34,7 +36,7 @@ QUICK_REMOVAL = "find ~ -type d -name 'd[0-9]*' -not -path '*/.git/*' -prune -pr
 
 
 def row(name, ours, yardstick="", ratio="", target=""):
-    print(f"{name:<52}{ours:>10}  {yardstick:<34}{ratio:>6}  {target}".rstrip(), flush=True)
+    print(f"{name:<54}{ours:>10}  {yardstick:<34}{ratio:>6}  {target}".rstrip(), flush=True)
 
 
 def report(name, measured, yardstick, base, target=""):
@@ -150,6 +152,10 @@ def baselines():
         checks = [check for task in scratch.tasks() for check in scratch.events("check", task["id"])]
     taken = sum((check["run"], check["state"]) == ("base", "running") for check in checks)
     row("baselines in a queue of ten tasks", taken, target="1")
+
+
+def disk():
+    row("disk of ten unfinished tasks, 300 MB of node_modules", f"{held_by_ten()} MB", target="700 MB")
 
 
 def growth():
@@ -297,7 +303,7 @@ if __name__ == "__main__":
     table = {
         "done": partial(done, 3, "1.6x"),
         "done-60": partial(done, 60, "1.25x"),
-        **{measure.__name__: measure for measure in (start, files, baselines)},
+        **{measure.__name__: measure for measure in (start, files, baselines, disk)},
     }
     others = {measure.__name__: measure for measure in (growth, gate, suite, workspace, status, crowd)}
     measures = {**table, "done-busy": partial(done, 3, "", is_busy=True), **others}
