@@ -109,6 +109,21 @@ class Violation(Body, frozen=True):
 
 class Heartbeat(Body, frozen=True):
     note: str = ""
+    seconds: float = 0  # of a quiet wait that it announces
+
+
+class Limited(Body, frozen=True):
+    """The agent has met a usage limit. The session goes on at `until`, with `successor`, or else it ends."""
+
+    agent: Name
+    until: float  # seconds since the epoch
+    successor: Name | None
+
+
+class Waited(Body, frozen=True):
+    """The wait for a usage limit is over."""
+
+    seconds: float
 
 
 class Work(Body, frozen=True):

@@ -46,6 +46,11 @@ def _changes(task: Task, body: Body) -> dict[str, Any]:
             return {"deferred": sorted({*task.deferred, *ids})}
         case events.Violation():
             return {"violations": task.violations + 1}
+        case events.Limited() | events.Waited():
+            successor = body.successor if isinstance(body, events.Limited) else None
+            return {"agent": successor or task.agent, "limited_until": _limits(task, "maker", body)}
+        case events.OfTheChecker(event="limited" | "waited"):
+            return {"limited_until": _limits(task, "checker", body.body)}
         case events.Work():
             return {"worked": True}
         case events.Usage(tokens, cost):
@@ -79,6 +84,11 @@ def _changes(task: Task, body: Body) -> dict[str, Any]:
     return {}
 
 
+def _limits(task: Task, role: str, body: Body) -> dict[str, float]:
+    others = {name: until for name, until in task.limited_until.items() if name != role}
+    return others | ({role: body.until} if isinstance(body, events.Limited) and body.successor else {})
+
+
 def _started(task: Task, started: events.Started) -> dict[str, Any]:
     return {
         "status": "active",
@@ -93,6 +103,7 @@ def _started(task: Task, started: events.Started) -> dict[str, Any]:
         # The procedure is read anew for each session, and its last step is only ever finished by `done`.
         "advanced": [step for step in task.advanced if step in started.steps[:-1]],
         "alerts": [],
+        "limited_until": {},
         "sessions": task.sessions + 1,
         "attempt": 0,
         "attempts": started.attempts,
@@ -111,6 +122,7 @@ def _ended(task: Task, ended: events.Ended) -> dict[str, Any]:
     return {
         "proof": task.proof if is_judged else "none",
         "status": ended.status,
+        "limited_until": {},
         "needs": (task.needs or "review") if ended.status == "needs-review" else None,
         "verdict": ended.verdict,
         "reason": ended.reason,

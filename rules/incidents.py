@@ -36,6 +36,7 @@ class Activity(NamedTuple):
     last_heartbeat: float | None = None
     model_pending: bool = False
     calls: tuple[int, ...] = ()  # fingerprints of the latest calls with their results, since the tree last changed
+    quiet_until: float = 0  # the end of a wait that the agent has announced
 
     def called(self, fingerprint: int) -> Activity:
         return self._replace(calls=(*self.calls, fingerprint)[-LOOP_REPEATS * LONGEST_LOOP :])
@@ -57,7 +58,9 @@ def is_busy(cpu_seconds: float, window: float) -> bool:
 
 
 def stall_limit(activity: Activity, stall_after: float) -> float:
-    """Heartbeats alone, or a pending model call, buy one more `stall_after` and no more."""
+    """Heartbeats alone, or a pending model call, buy one more `stall_after` and no more. An announced wait is free."""
+    if activity.quiet_until > activity.last_progress:
+        return activity.quiet_until - activity.last_progress + stall_after
     if activity.model_pending:
         return 2 * stall_after
     since_progress = (activity.last_heartbeat or 0.0) - activity.last_progress

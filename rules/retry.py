@@ -11,6 +11,10 @@ _LAST_WORDS = 15.0  # seconds after its verdict, for the agent to sum up and exi
 _LAST_WORDS_AT_A_PROMPT = 1.0
 MAX_VERIFICATIONS = 10  # runs of the checks in one session
 MAX_VIOLATIONS = 50
+MAX_FREE_LAUNCHES = 100  # that use no attempt. The excuses are the agent's own word, so they must run out
+LIMIT_WAIT = 24 * 3600.0
+_SHORTEST_LIMIT = 120.0  # anything less is left to the agent's own retries
+_UNKNOWN_LIMIT = 900.0
 
 
 class ProviderError(NamedTuple):
@@ -27,12 +31,14 @@ class Ending(NamedTuple):
     violation: ViolationKind | None = None
     is_final: bool = False
     provider_error: ProviderError | None = None
+    unheard: str | None = None  # the answer that came after the agent had ended its turn
 
 
 class Tries(NamedTuple):
     allowed: int
     attempt: int = 1
-    provider_failures: int = 0
+    provider_failures: int = 0  # since the model last answered
+    free_launches: int = 0
 
 
 class Retry(NamedTuple):
@@ -60,14 +66,29 @@ def after_provider_error(error: ProviderError) -> Ending:
     return Ending(reason, Incident(incidents.EXITED, reason), None, error.kind == "login", error)
 
 
+def usage_limit(error: ProviderError | None, has_fallback: bool = False) -> float | None:
+    """Seconds until it resets, if the error is one. Where another agent could work, any lasting refusal is."""
+    if not error or error.kind != "rate-limit":
+        return None
+    if error.retry_after is None:
+        return _UNKNOWN_LIMIT if has_fallback else None
+    return error.retry_after if error.retry_after >= _SHORTEST_LIMIT else None
+
+
 def after_spending(incident: Incident) -> Ending:
     return Ending(incident.detail, incident, is_final=True)
 
 
 def next_try(ending: Ending, tries: Tries) -> Retry | Ending:
-    """Another attempt, or else the ending of them all. The provider's failures use no attempt."""
+    """Another attempt, or else the ending of them all. Only the agent's own failures use an attempt."""
     if ending.is_final:
         return ending
+    if ending.provider_error or ending.unheard is not None:
+        if tries.free_launches >= MAX_FREE_LAUNCHES:
+            return ending._replace(reason=f"{ending.reason} ({MAX_FREE_LAUNCHES} such interruptions in one session)")
+        tries = tries._replace(free_launches=tries.free_launches + 1)
+    if ending.unheard is not None:
+        return Retry(tries)
     if error := ending.provider_error:
         pause = back_off(error.kind, tries.provider_failures, error.retry_after)
         return ending if pause is None else Retry(tries._replace(provider_failures=tries.provider_failures + 1), pause)

@@ -9,6 +9,7 @@ from ...rules.incidents import Incident
 from ..store.journal import Journal
 from ..store.project import Project
 from ..store.recording import last_lines
+from .card import LIMIT_RULE
 from .courier import Courier
 from .outbox import raise_alert
 
@@ -44,6 +45,12 @@ class Alarm:
     def notice(self, kind: str, detail: str, only_if_wanted: bool = False) -> None:
         if kind in self._courier.alerting.notify or not only_if_wanted:
             self._send(Incident(kind, detail), "notice")
+
+    def usage_limit(self, agent: str, detail: str) -> None:
+        """Unless another task has told of it, and is waiting."""
+        active = self._project.ledger.tasks(self._project.id, ["active"])
+        if not any(task.limited_until and task.agent == agent for task in active):
+            self.notice(LIMIT_RULE, detail)
 
     def _send(
         self, incident: Incident, state: Literal["raised", "recovered", "notice"], verb: str = "status {}"

@@ -16,6 +16,7 @@ from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
 from ..reports.outcome import outcome_of
 from ..reports.pending import pending_tasks
 from ..reports.proof import proof_label
+from ..reports.waits import waiting_now
 from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.paths import project_folder
@@ -145,6 +146,7 @@ def _row(task: Task, step_width: int, proof_width: int) -> str:
     notes = {"not landed": "not applied", "on branch": f"on the branch {task.onto}"}
     word = outcome_of(task).word
     waits = f" ({notes.get(word, word)})" if word in (*notes, "undone", "asks", "replied") else ""
+    waits += f" ({limit})" if (limit := waiting_now(task)) else ""
     step = (task.step if task.status in UNFINISHED else None) or "-"
     return (
         f"{task.id:<8} {styled(f'{task.status:<13}', _COLOURS[task.status])} {step:<{step_width}}  "

@@ -25,7 +25,7 @@ _COMMANDS = {
     "doubt": ((), '"TEXT"'),
     "withdraw": (("reason",), "ID --reason TEXT"),
     "status": ((), ""),
-    "heartbeat": ((), "[NOTE]"),
+    "heartbeat": (("for",), "[--for 40m] [NOTE]"),
     "done": (("summary",), ""),
 }
 _OWN: dict[Phase, tuple[str, ...]] = {
@@ -68,6 +68,8 @@ class CheckerCommands:
         self._was_warned = False
 
     def carry_out(self, request: Request) -> Reply:
+        if request.action == "status" and not self.is_done:  # also while a test runs
+            return self._status()
         with self._lock:
             if self.is_done:
                 return Reply(0 if request.action == "done" else 1, "This phase is over. Stop now.")
@@ -158,8 +160,8 @@ class CheckerCommands:
         lines += [f"{name} fails: require saw to that" for name in self._new if name in named or not named]
         return Reply(0, "\n".join(lines) or "There is no such test.")
 
-    def _status(self, request: Request) -> Reply:
-        listed = [rules.listed(one) for one in (*self._standing, *(one for one, _ in self._new.values()))]
+    def _status(self) -> Reply:
+        listed = [rules.listed(one) for one in (*self._standing, *(one for one, _ in self._new.copy().values()))]
         listed += [f"obsolete: {one.test}" for one in self._said if isinstance(one, events.Obsolete)]
         return Reply(0, "\n".join([*listed, self.advice() or ""]))
 

@@ -8,6 +8,7 @@ from _socket import AF_UNIX, SHUT_WR, socket
 from posix import chdir
 
 _LARGE_HOOK = 48 * 1024
+_PROGRESS_EVERY = 60.0
 
 
 def main(folder: str, arguments: list[str]) -> int:
@@ -36,11 +37,24 @@ def _ask(folder: str, request: bytes) -> bytes:
             gate.shutdown(SHUT_WR)
         except ConnectionError:  # it has refused early, and said why
             pass
-        while data := gate.recv(65536):
+        gate.settimeout(_PROGRESS_EVERY)
+        while data := _receive(gate):
             answer += data
     except ConnectionResetError:
         pass
     return answer
+
+
+def _receive(gate: socket) -> bytes:
+    """Some shell tools give up on a command that prints nothing."""
+    waited = 0.0
+    while True:
+        try:
+            return gate.recv(65536)
+        except TimeoutError:
+            waited += _PROGRESS_EVERY
+            sys.stderr.write(f"hguard: still at work after {waited / 60:g} min. Wait for the answer.\n")
+            sys.stderr.flush()
 
 
 def _hook_payload() -> bytes:

@@ -1,10 +1,13 @@
 """The gate's answer to a request: what is the same for every agent, and its role's commands for the rest."""
 
+import math
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from ...rules.events import Heartbeat
+from ...rules.formats.units import format_duration, parse_duration
 from ...rules.retry import Ending
 from ...rules.task import ViolationKind
 from ...rules.text import one_line
@@ -14,6 +17,8 @@ from .request import BadRequest, Request, parse_request
 from .server import Reply
 
 _HEARTBEAT_SPACING = 5.0  # in the ledger; each one still counts for the stall rule
+_MOST_WAITS = 200  # announced in one session
+_LONGEST_WAIT = 24 * 3600.0  # where there is no deadline
 
 
 class Commands(Protocol):
@@ -43,10 +48,18 @@ class Gate:
     """Called from the server's threads."""
 
     def __init__(
-        self, journal: Journal, commands: Commands, hook: Callable[[bytes], str], fail: Callable[[Exception], None]
+        self,
+        journal: Journal,
+        commands: Commands,
+        hook: Callable[[bytes, str | None], str],
+        fail: Callable[[Exception], None],
+        time_left: Callable[[], float] = lambda: math.inf,
     ) -> None:
         self.messages: list[str] = []  # from the user, for an agent that does not read its terminal
-        self.requests = self.heartbeats = 0
+        self.requests = self.heartbeats = self._waits = 0
+        self.running: dict[int, tuple[str, float]] = {}  # by thread: a command, and when it began
+        self.last_answer = ""
+        self._time_left = time_left
         self._journal, self._commands, self._hook, self._fail = journal, commands, hook, fail
         self._heartbeat_recorded = -_HEARTBEAT_SPACING
 
@@ -55,7 +68,7 @@ class Gate:
         try:
             request = parse_request(arguments, self._commands.options)
             if request.action == "hook":
-                return Reply(0, self._hook(payload))
+                return Reply(0, self._hook(payload, self._still_running() or self._commands.advice()))
             reply = self._carry_out(request)
         except BadRequest as error:
             reply = Reply(1, errors=f"REJECTED: {error}\n{self._commands.guide}")
@@ -63,9 +76,12 @@ class Gate:
             return Reply(1, errors="hguard: the session has been ended. Your work is kept.")
         except Exception as error:
             return self.failed(error)
-        messages, self.messages = self.messages, []
-        notes = [reply.errors, *(f"Message from the user: {text}" for text in messages)]
+        notes = [reply.errors, *(f"Message from the user: {text}" for text in self.take_messages())]
         return reply._replace(errors="\n".join(filter(None, notes)))
+
+    def take_messages(self) -> list[str]:
+        messages, self.messages = self.messages, []
+        return messages
 
     def failed(self, error: Exception) -> Reply:
         self._fail(error)
@@ -74,10 +90,44 @@ class Gate:
     def _carry_out(self, request: Request) -> Reply:
         if request.action == "help":
             return Reply(0, self._commands.guide)
-        if request.action != "heartbeat" or self._commands.advice() is None:
-            return self._commands.carry_out(request)
+        if request.action == "heartbeat" and self._commands.advice() is not None:
+            return self._heartbeat(one_line(" ".join(request.words)), request.options.get("for"))
+        if request.action == "status":
+            reply = self._commands.carry_out(request)
+            return reply._replace(output="\n".join(filter(None, [reply.output, self._still_running()])))
+        self.running[threading.get_ident()] = request.action, time.monotonic()
+        try:
+            reply = self._commands.carry_out(request)
+            self.last_answer = f"{reply.output}\n{reply.errors}".strip()
+            return reply
+        finally:
+            del self.running[threading.get_ident()]
+
+    def _still_running(self) -> str | None:
+        oldest = next(iter(self.running.copy().values()), None)
+        if not (oldest and self._commands.is_deciding() and self._commands.advice()):
+            return None
+        return (
+            f"Your hguard {oldest[0]} is still running, after {format_duration(time.monotonic() - oldest[1])}. "
+            "Wait for its answer, or end your turn and you will be resumed with it."
+        )
+
+    def _heartbeat(self, note: str, duration: str | None) -> Reply:
+        seconds = 0 if duration is None else self._announced(duration)
         self.heartbeats += 1
-        if time.monotonic() - self._heartbeat_recorded >= _HEARTBEAT_SPACING:
+        if seconds or time.monotonic() - self._heartbeat_recorded >= _HEARTBEAT_SPACING:
             self._heartbeat_recorded = time.monotonic()
-            self._journal.record(Heartbeat(one_line(" ".join(request.words))))
-        return Reply(0, "OK")
+            self._journal.record(Heartbeat(note, seconds))
+        return Reply(0, f"OK: the next {format_duration(seconds)} may be quiet." if seconds else "OK")
+
+    def _announced(self, duration: str) -> float:
+        try:
+            seconds = parse_duration(one_line(duration, 40))
+        except ValueError as error:
+            raise BadRequest(str(error)) from None
+        if seconds > (left := min(max(self._time_left(), 0), _LONGEST_WAIT)):
+            raise BadRequest(f"a wait must end before the deadline, which allows {format_duration(left)} more.")
+        self._waits += 1
+        if self._waits > _MOST_WAITS:
+            raise BadRequest(f"a session may announce {_MOST_WAITS} waits.")
+        return seconds

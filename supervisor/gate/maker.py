@@ -29,7 +29,7 @@ hguard done --partial --summary TEXT   hand in a part of the work, for the user 
 hguard ask "QUESTION"                  stop, and ask what only the user can decide; you are resumed with the answer
 hguard decline --reason TEXT           give the task up openly
 hguard defer ID... --reason TEXT       answer for other unfinished tasks, which stay open (--all: for every one)
-hguard heartbeat [NOTE]                a sign of life during long quiet work"""
+hguard heartbeat [--for 40m] [NOTE]    a sign of life; with --for, announce a quiet wait, such as for a remote build"""
 
 _OPTIONS: Mapping[str, Sequence[str]] = {
     "status": (),
@@ -38,7 +38,7 @@ _OPTIONS: Mapping[str, Sequence[str]] = {
     "ask": (),
     "decline": ("reason",),
     "defer": ("reason",),
-    "heartbeat": (),
+    "heartbeat": ("for",),
     "dispute": ("reason",),
 }
 

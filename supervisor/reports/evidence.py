@@ -14,6 +14,7 @@ from ..store.project import Project
 from .proof import proof_words
 from .state import markdown_text
 from .summary import headline, holding, next_command, own_evidence, quoted, side_work_rows, spending, where_the_work_is
+from .waits import waits_of
 
 _MOST_VIOLATIONS = 50
 _NONE = Evidence("failed")
@@ -25,10 +26,11 @@ class _Record(NamedTuple):
     recheck: Evidence | None  # of the work together with newer commits
     started: Started | None
     violations: Sequence[tuple[str, Violation]]
+    waits: Sequence[str]
 
 
 def evidence_data(project: Project, task_id: str) -> dict[str, Any]:
-    _, evidence, recheck, started, violations = _read(project, task_id)
+    _, evidence, recheck, started, violations, _ = _read(project, task_id)
     return {
         **to_builtins(evidence),
         **({"outcome": None} if evidence is _NONE else {}),
@@ -109,7 +111,9 @@ def _read(project: Project, task_id: str) -> _Record:
     latest, events = journal.last(Evidence), journal.events(Violation, latest=_MOST_VIOLATIONS)
     violations = [(timestamp(event.time), body) for event in events if isinstance(body := event.body, Violation)]
     recheck = latest if latest and latest.onto else None
-    return _Record(journal.task, own_evidence(journal) or _NONE, recheck, journal.last(Started), violations)
+    return _Record(
+        journal.task, own_evidence(journal) or _NONE, recheck, journal.last(Started), violations, waits_of(journal)
+    )
 
 
 def _headline(record: _Record, is_task: bool) -> str:
@@ -130,7 +134,7 @@ def _page(top: Sequence[str], sections: Mapping[str, Sequence[str]], heading: st
 
 
 def _facts(record: _Record) -> list[tuple[str, str]]:
-    task, evidence, recheck, started, _ = record
+    task, evidence, recheck, started, _, waits = record
 
     def state(step: str) -> str:
         is_finished = step in task.advanced or (evidence.outcome != "failed" and task.verdict)
@@ -145,6 +149,7 @@ def _facts(record: _Record) -> list[tuple[str, str]]:
         and f"{task.agent}, {counted(task.sessions, 'session')}, {started.sandbox} sandbox",
         "Flags": started and " ".join(f"--{term.replace('_', '-').replace('=', ' ')}" for term in started.terms),
         "Spent": spending(task) if task.tokens or task.cost else None,
+        "Waits": "; ".join(waits),
         "Keys": holding(task.holds) if task.holds else None,
         "Commit": task.commit and task.base and f"{task.commit[:12]}, on the base {task.base[:12]}",
         "Recheck": recheck and f"{recheck.commit!s:.12}, with the newer {recheck.onto!s:.12}: {recheck.outcome}",

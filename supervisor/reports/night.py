@@ -20,6 +20,7 @@ from .outcome import outcome_of
 from .pending import Pending, pending_tasks
 from .proof import proof_label
 from .summary import own_evidence
+from .waits import waits_of
 
 Group = Literal["needs_you", "failed", "running", "done"]
 _FAILED_TESTS = re.compile(r"\d+ tests? failed: (.*?)( and \d+ more)?")
@@ -45,6 +46,7 @@ class Row(NamedTuple):
     command: str
     unpriced: Sequence[str] = ()
     holds: Sequence[str] = ()
+    waits: Sequence[str] = ()
 
 
 class Night(NamedTuple):
@@ -135,6 +137,7 @@ def _row(project: Project, task: Task) -> Row:
         f"hguard {verb} {task.id}",
         task.unpriced,
         task.holds,
+        waits_of(journal),
     )
 
 

@@ -171,6 +171,7 @@ def _facts(row: Row) -> str:
         row.proof and f"proof: {row.proof}" + f", {counted(len(row.doubts), 'doubt')}" * bool(row.doubts),
         row.files and f"{counted(row.files, 'file')}{lines}",
         _spent(row.tokens, row.cost),
+        *row.waits,
     ]
     return " · ".join(part for part in parts if part)
 

@@ -11,6 +11,7 @@ from ..base.places import has_git
 from ..store.journal import Journal
 from ..store.project import Project
 from .proof import proof_words
+from .waits import waits_of
 
 _MOST_DOUBTS = 8
 _ROUTINE = ("steps", "execution_log", "commit_hash")
@@ -30,6 +31,8 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
         rows.append(("Record", counted(task.violations, "violation")))
     if task.tokens or task.cost:
         rows.append(("Spent", spending(task)))
+    if waits := waits_of(journal):
+        rows.append(("Waits", "; ".join(waits)))
     if task.holds:
         rows.append(("Keys", holding(task.holds)))
     kept = [("", body.text) for event in journal.events(Ended, Kept, latest=1) if isinstance(body := event.body, Kept)]

@@ -6,6 +6,7 @@ from ...rules import events
 from ...rules.events import Body, Event
 from ...rules.formats.units import format_duration
 from ...rules.text import counted, listing, one_line
+from .waits import limit_words
 
 # A tone still shows where there is no colour.
 SYMBOLS = {"info": "•", "good": "✓", "warn": "!", "bad": "✗", "quiet": "·"}
@@ -27,7 +28,8 @@ _RUNS = {
 
 def describe(event: Event) -> tuple[str, str] | None:
     """A tone from SYMBOLS and a line, or None for an event that is not worth showing."""
-    described = _describe(event.body)
+    body = event.body
+    described = ("warn", limit_words(body, event.time)) if isinstance(body, events.Limited) else _describe(body)
     return described and (described[0], one_line(described[1], _WIDTH))
 
 
@@ -59,6 +61,10 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "warn", _with(f"Refused {action}", why)
         case events.Violation(kind, detail):
             return "bad", _with(f"Violation {kind}", detail)
+        case events.Heartbeat(note, seconds) if seconds:
+            return "info", _with(f"The agent announces a quiet wait of {format_duration(seconds)}", note)
+        case events.Waited(seconds) if seconds >= 1:
+            return "info", f"Waited {format_duration(seconds)} for the usage limit"
         case events.Heartbeat(note):
             return "quiet", _with("Heartbeat", note)
         case events.Work(files, count):

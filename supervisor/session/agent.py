@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from ...rules import events
 from ...rules.events import Body
-from ...rules.retry import Ending, Tries, next_try
+from ...rules.retry import Ending, Tries, next_try, usage_limit
 from ..base.errors import MachineError
 from ..gate.gate import Gate
 from ..gate.server import GateServer, Reply
@@ -17,14 +17,16 @@ from .brief import Brief
 from .hints import Hints
 from .launch import launched
 from .lent import Lent
+from .limits import UsageLimits
 from .role import Role, Session
 
 
 def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) -> Ending | None:
     """Until its work is over. Returns why the agent was given up instead, if it was. Its alert is raised by then."""
-    lent, loop, commands = Lent(workspace, brief), session.loop, role.commands
+    lent, loop, commands, limits = Lent(workspace, brief), session.loop, role.commands, UsageLimits(session, role)
     tries, reasons = Tries(role.options.attempts or 1), brief.reasons
-    with _watching(session, role, lent) as (gate, hints):
+    with ExitStack() as watching:
+        gate, hints = watching.enter_context(_watching(session, role, lent))
         while True:
             if ending := session.cut_off(role.options):
                 return _given_up(session, ending)
@@ -33,14 +35,26 @@ def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) 
                 ending = attempt.watch(terminal, is_last=tries.attempt >= tries.allowed)
             if ending is None:
                 return None
-            ending = commands.blame(ending)
+            ending, reset = commands.blame(ending), usage_limit(ending.provider_error, limits.has_fallback)
+            tries = tries._replace(provider_failures=0) if hints.model_has_answered or reset else tries
             if isinstance(retry := next_try(ending, tries), Ending):
                 return retry if attempt.has_alerted else _given_up(session, retry)
             tries, until = retry.tries, loop.now + retry.pause
             reasons = [f"Why the last run ended: {ending.reason}", *commands.failures()]
-            if retry.pause:
+            if reset:
+                if isinstance(successor := limits.wait_out(role, ending, reset), Ending):
+                    return _given_up(session, successor)
+                reasons += [f"The user said meanwhile: {text}" for text in gate.take_messages()]
+                if successor is not role:
+                    watching.close()
+                    role = successor
+                    gate, hints = watching.enter_context(_watching(session, role, lent))
+            elif retry.pause:
                 session.journal.note(f"Waiting {retry.pause:g}s, which uses no attempt: {ending.reason}")
                 loop.until(lambda: loop.now >= until or session.cut_off(role.options))  # noqa: B023
+            elif ending.unheard is not None:
+                session.journal.note(f"Resuming with the result, which uses no attempt: {ending.reason}")
+                reasons = [f"You ended your turn before hguard had answered. This is its answer:\n{ending.unheard}"]
             elif ending.incident:
                 session.alarm.alert(ending.incident)
             if commands.advice() is None:
@@ -60,7 +74,7 @@ def _watching(session: Session, role: Role, lent: Lent) -> Iterator[tuple[Gate, 
         watcher = Watcher(journal, lent.workspace.folder, options.stall_after or math.inf, session.alarm.recovered)
         stack.enter_context(closing(watcher))
         hints = Hints(session, role, watcher)
-        gate = Gate(journal, role.commands, hints.hook, loop.fail)
+        gate = Gate(journal, role.commands, hints.hook, loop.fail, loop.time_left)
 
         def answer(arguments: list[str], payload: bytes) -> Reply:
             try:
@@ -76,6 +90,8 @@ def _watching(session: Session, role: Role, lent: Lent) -> Iterator[tuple[Gate, 
             watcher.saw_event(loop.now, body)
             if isinstance(body, events.Advanced | events.Evidence):
                 hints.expect_hooks()
+            if isinstance(body, events.Heartbeat) and body.seconds:
+                watcher.activity = watcher.activity._replace(quiet_until=loop.now + body.seconds)
             if isinstance(body, events.Message):
                 if options.interactive or role.agent.reads_input:
                     console.say(body.text)

@@ -2,7 +2,7 @@
 
 from ...rules import retry
 from ...rules.events import Exited
-from ...rules.incidents import Incident
+from ...rules.incidents import STALLED, Incident
 from ...rules.retry import Ending
 from ...sandbox.terminal import Terminal
 from ..gate.gate import Gate
@@ -13,6 +13,7 @@ from .role import Role, Session
 
 _WAITING_NOTICE = 30.0
 _GRACE = 2.0  # between SIGTERM and the end
+_SECOND_THOUGHTS = 3.0  # after a usage limit, for the agent to try another key or model of its own
 _OVER = Ending("its work is over", is_final=True)
 
 
@@ -22,6 +23,7 @@ class Attempt:
         self._session, self._role, self._gate, self._hints, self._lent = session, role, gate, hints, lent
         self._loop, self._console, self._watcher = session.loop, session.console, hints.watcher
         self._idle_at = session.loop.now  # when the gate was last seen with nothing to decide
+        self._deciding_at = -1.0  # and with something
         self._over_at: float | None = None
         self._noticed_at: float | None = None
 
@@ -45,12 +47,13 @@ class Attempt:
                 self._hints.take()
                 loop.show_events()
                 ending = self._judge()
-        if ending and ending.incident:
+        loop.agent_can_work, is_deciding = False, self._role.commands.is_deciding()
+        if ending and ending.incident and not retry.usage_limit(ending.provider_error):
             self._alert_at_once(ending.incident, is_last or ending.is_final)
         self._close(terminal, has_exited=ending is None)
         # An agent whose tool gave up waiting has still asked for its verdict.
-        loop.until(lambda: not self._role.commands.is_deciding())
-        return None if self._role.commands.advice() is None else ending or self._after_exit(terminal)
+        loop.until(lambda: not self._gate.running)
+        return None if self._role.commands.advice() is None else ending or self._after_exit(terminal, is_deciding)
 
     def _judge(self) -> Ending | None:
         now, hints, watcher, options = self._loop.now, self._hints, self._watcher, self._role.options
@@ -58,8 +61,12 @@ class Attempt:
         if self._role.commands.advice() is None:
             return _OVER if self._loop.ending or self._has_had_its_say() else None
         watcher.size = self._console.size
+        self._loop.agent_can_work = not self._role.commands.is_deciding()
+        if not self._loop.agent_can_work or now < watcher.activity.quiet_until:  # to poll meanwhile is no loop
+            watcher.activity = watcher.activity._replace(calls=())
         incident = watcher.look(now, self._gate.requests, self._gate.heartbeats)
-        if self._role.commands.is_deciding():  # which has limits of its own
+        if not self._loop.agent_can_work:  # a decision has limits of its own
+            self._deciding_at = now
             # A refusal that comes at once is no progress, however often it is asked for.
             if now - self._idle_at >= 1:
                 watcher.progress(now)
@@ -70,9 +77,12 @@ class Attempt:
         if options.interactive:
             self._alert_the_user(incident)
             return None
-        if hints.provider_error and hints.provider_error.kind == "login":
-            return retry.after_provider_error(hints.provider_error)
+        has_given_up = hints.refused_at is not None and now - hints.refused_at >= _SECOND_THOUGHTS
+        if (error := hints.provider_error) and (error.kind == "login" or (has_given_up and retry.usage_limit(error))):
+            return retry.after_provider_error(error)  # some would sleep until the reset
         incident = incident and watcher.look_closely(now, self._gate.requests, self._gate.heartbeats)
+        if incident and incident.rule == STALLED and hints.open_call:
+            incident = incident._replace(detail=f"{incident.detail}, in a command that did not end: {hints.open_call}")
         return incident and retry.after_incident(incident, bool(watcher.activity.model_pending or hints.provider_error))
 
     def _has_had_its_say(self) -> bool:
@@ -118,13 +128,16 @@ class Attempt:
         self._check_record()
         self._session.journal.record(Exited(terminal.exit_code()))
 
-    def _after_exit(self, terminal: Terminal) -> Ending:
+    def _after_exit(self, terminal: Terminal, was_deciding: bool) -> Ending:
         if cut_off := self._session.cut_off(self._role.options):
             return cut_off
         if self._role.options.interactive:
             return Ending("the agent was closed without a verdict", is_final=True)
         if error := self._hints.provider_error:
             return retry.after_provider_error(error)
+        turn_ended_at = self._hints.turn_ended_at
+        if was_deciding or (turn_ended_at is not None and turn_ended_at <= self._deciding_at):
+            return Ending("the agent ended its turn while hguard was still at work", unheard=self._gate.last_answer)
         never_began = self._role.agent.has_hooks and not (self._gate.requests or self._loop.task.tokens)
         return retry.after_exit(terminal.exit_code(), terminal.exceeded, never_began)
 

@@ -22,6 +22,9 @@ _MOST_TOOL_EVENTS = 20_000  # in one session
 class Hints:
     def __init__(self, session: Session, role: Role, watcher: Watcher) -> None:
         self.provider_error: ProviderError | None = None  # the latest, unless the model has answered since
+        self.refused_at: float | None = None  # when that came, unless the agent has tried again since
+        self.model_has_answered = False  # in this launch
+        self.open_call = ""  # the input of the tool that is running
         self.turn_ended_at: float | None = None
         self.hooks_heard = self._hooks_doubted = self._record_was_tried = False
         self._journal, self._loop, self._console = session.journal, session.loop, session.console
@@ -33,11 +36,11 @@ class Hints:
 
     def begin(self) -> None:
         self.provider_error = self.turn_ended_at = None
+        self.model_has_answered, self.open_call = False, ""
 
-    def hook(self, payload: bytes) -> str:
+    def hook(self, payload: bytes, next_step: str | None) -> str:
         """From the gate's threads. Returns what the hook prints."""
         self.hooks_heard = True
-        next_step = self._role.commands.advice()
         try:
             with self._reading:
                 data = dict(json.loads(payload))
@@ -88,22 +91,25 @@ class Hints:
                     self._journal.record(named)
             case base.ToolStarted(name, tool_input):
                 self._tool_event(tool_input)
+                self.model_has_answered, self.open_call = True, self._excerpt(tool_input)
                 if self._has_room():
-                    self._journal.record(events.Tool(one_line(name, 40), self._excerpt(tool_input)))
+                    self._journal.record(events.Tool(one_line(name, 40), self.open_call))
             case base.ToolFinished(_, tool_input, result):
                 self._tool_event(tool_input)
+                self.open_call = ""
                 watcher.tool_finished(hint)
                 if file := refused_tool_write(tool_input, result):
                     self.tried_the_record(file)
             case base.ModelCall(pending):
                 watcher.activity = watcher.activity._replace(model_pending=pending)
-                self.turn_ended_at = None if pending else self.turn_ended_at
+                if pending:
+                    self.turn_ended_at = self.refused_at = None
             case base.Usage(tokens, cost):
                 self.provider_error = None
                 if (tokens > 0 or cost > 0) and cost < 1e9:
                     self._journal.record(events.Usage(max(tokens, 0), max(cost, 0.0)))
             case base.ProviderError():
-                self.provider_error = hint
+                self.provider_error, self.refused_at = hint, now
             case base.TurnEnded():
                 self.turn_ended_at = now
                 watcher.activity = watcher.activity._replace(model_pending=False)

@@ -1,5 +1,6 @@
 """A session's waiting: it keeps the clock and the deadline, shows each new event, and hears a request to stop."""
 
+import math
 import os
 import select
 import signal
@@ -35,15 +36,20 @@ class Loop:
         self.task = journal.task  # as of the last event shown
         self.ending: Ending | None = None  # why it is stopping
         self.stopping = threading.Event()  # which ends every check
+        self.agent_can_work = False  # it runs, and is not waiting for the gate
         self.viewers: list[Callable[[Event], None]] = []
         self._journal, self._lock, self._deadline, self._seen = journal, lock, deadline, seen
         self._ticked = time.monotonic()
         self._touched_at = 0.0
+        self._excused = 0.0  # spent waiting for a usage limit, which the deadline does not count
         self._error: BaseException | None = None
         self._woken, self._waker = os.pipe()
         os.set_blocking(self._waker, False)
         self._closed = False
         self._must_stop: Callable[[], bool] = bool
+
+    def time_left(self) -> float:
+        return self._deadline + self._excused - self.now if self._deadline else math.inf
 
     def wake(self) -> None:
         if not self._closed:
@@ -66,14 +72,16 @@ class Loop:
         poller = select.poll()
         for descriptor in (self._woken, *reading):
             poller.register(descriptor, select.POLLIN)
-        if self._deadline and self.now < self._deadline:
-            timeout = min(timeout, self._deadline - self.now)
+        if (left := self.time_left()) > 0:
+            timeout = min(timeout, left)
         ready = {descriptor for descriptor, _ in poller.poll(max(timeout, 0) * 1000)}
         if self._woken in ready:
             os.read(self._woken, 65536)
         ticked = time.monotonic()
-        self.now, self._ticked = self.now + incidents.awake_time(ticked - self._ticked), ticked
-        if not self.ending and (late := incidents.spent(Budget(self._deadline), self.now, 0, 0)):
+        passed, self._ticked = incidents.awake_time(ticked - self._ticked), ticked
+        self.now += passed
+        self._excused += passed if self.task.limited_until and not self.agent_can_work else 0
+        if not self.ending and (late := incidents.spent(Budget(self._deadline), self.now - self._excused, 0, 0)):
             self.stop(after_spending(late))
         if not self.ending and self._must_stop():
             self.stop()

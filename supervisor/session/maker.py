@@ -99,7 +99,7 @@ def _run_maker(
 
     done = Done(journal, alarm, unwatched(verifier.verify))
     commands = MakerCommands(settings.project, journal, alarm, done, unwatched(checker.appeal) if checker else None)
-    role = Role(settings.agent, commands, settings.options, settings.alerting.secrets)
+    role = Role(settings.agent, commands, settings.options, settings.alerting.secrets, settings.fallback)
     if ending := run_agent(session, role, workspace, maker_brief(settings, journal, commands.failures())):
         if not session.loop.ending:
             done.leave_to_the_user()

@@ -23,6 +23,7 @@ class Role(NamedTuple):
     commands: Commands
     options: Options  # with the project's defaults filled in
     withheld: tuple[str, ...]  # alert addresses and secrets, to be left out of the agent's copied settings
+    fallback: Agent | None = None  # which takes over at a usage limit
 
 
 class Session(NamedTuple):

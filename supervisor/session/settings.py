@@ -44,6 +44,7 @@ class Settings(NamedTuple):
     after: Sequence[str] = ()  # the tasks that a new one builds on
     follows_up: str | None = None  # the finished task whose conversation a new one carries on
     subfolder: str = "."
+    fallback: Agent | None = None
 
     @property
     def has_checker(self) -> bool:
@@ -95,6 +96,7 @@ def read_settings(
         project, text, options, rulebook, choose_backend(options.sandbox), alerting, masker, agent, checker
     )._replace(
         asked=asked,
+        fallback=_fallback(options, agent, config),
         after=[follows_up] if follows_up else (),
         follows_up=follows_up,
         task_id=task.id if task else None,
@@ -133,6 +135,12 @@ def _with_defaults(asked: Options, config: Config, rulebook: Rulebook, root: Pat
     options = layered(layered(own, config.options._replace(require=required)), asked)
     check_options(options, root)
     return options
+
+
+def _fallback(options: Options, agent: Agent, config: Config) -> Agent | None:
+    """One in config.toml may be the very agent that a flag has chosen."""
+    name = options.fallback_agent
+    return choose_agent(name, (), config.agents) if name and name != agent.name else None
 
 
 def _checker(options: Options, config: Config) -> Callable[[], Agent]:

@@ -125,6 +125,12 @@ class Options(NamedTuple):
     max_disk: Annotated[int | None, Setting("size", "For all that the task keeps. Default: 50G.", in_config=True)] = (
         None
     )
+    limit_wait: Annotated[
+        float | None, Setting("duration", "Wait so long in all for usage limits. Default: 24h.", in_config=True)
+    ] = None
+    fallback_agent: Annotated[
+        str | None, Setting("text", "At a usage limit, carry on with this agent.", "NAME", in_config=True)
+    ] = None
 
 
 SETTINGS: dict[str, Setting] = {

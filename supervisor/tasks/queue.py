@@ -3,6 +3,7 @@
 The queue keeps no progress of its own: it reads the ledger once, and then follows the new events.
 """
 
+import math
 import os
 import threading
 import time
@@ -77,6 +78,8 @@ class Queue:
         self._running: dict[str, tuple[Worker, Background[None]]] = {}
         self._news, self._taking = threading.Event(), ExitStack()
         self._tokens, self._cost = 0, 0.0
+        self._limited_until: dict[str, float] = {}  # the running tasks that wait for a usage limit
+        self._is_out_of_usage = False
 
     def entries(self) -> list[tuple[str, Task | None]]:
         return [(self._mask(item.text), self._task(key)) for key, item in self._items.items() if item.state == "open"]
@@ -120,7 +123,7 @@ class Queue:
         is_changing = self._follows_file and not self._plan.stopped and self._file.has_changed
         if is_changing and self._file.has_settled(self._clock()):
             self._read_again()
-        while not (self._plan.stopped or is_changing) and len(self._running) < self._orders.jobs:
+        while not (self._plan.stopped or is_changing or self._limited_until) and len(self._running) < self._orders.jobs:
             if (due := self._schedule.next()) is None:
                 break
             self._launch(due)
@@ -137,6 +140,11 @@ class Queue:
         for worker, _ in self._running.values() if self.interrupted else ():
             worker.stop()
         why = limit_reached(self._orders.limits, self._clock(), self._tokens, self._cost)
+        until = self._orders.limits.until or math.inf
+        for key in [key for key, reset in self._limited_until.items() if reset > until]:
+            why = "a usage limit lasts past the time given by --until"
+            self._running[key][0].stop()
+        why = why or ("a usage limit lasts longer than --limit-wait" if self._is_out_of_usage else None)
         why = "the queue was stopped" if self.interrupted else "an error stopped the queue" if self.error else why
         if why and not self._plan.stopped:
             self._taking.close()
@@ -193,11 +201,12 @@ class Queue:
 
     def _hear(self, key: str, event: Event) -> None:
         body = event.body
-        if isinstance(usage := body.body if isinstance(body, events.OfTheChecker) else body, events.Usage):
-            self._tokens, self._cost = self._tokens + usage.tokens, self._cost + usage.cost
+        if isinstance(own := body.body if isinstance(body, events.OfTheChecker) else body, events.Usage):
+            self._tokens, self._cost = self._tokens + own.tokens, self._cost + own.cost
         if event.id <= self._shown:
             return
         self.on_event(event)
+        self._is_out_of_usage |= isinstance(own, events.Limited) and not own.successor
         if isinstance(body, events.Message) and _has_a_reply(self._project.task(event.task)):
             self._tried.discard(key)
         is_edited = isinstance(body, events.Evidence) and any(file.path == self.name for file in body.files)
@@ -208,6 +217,10 @@ class Queue:
     def _look(self, key: str) -> None:
         """Bring the schedule up to date on one item."""
         self._elsewhere.discard(key)
+        self._limited_until.pop(key, None)
+        running = self._task(key) if key in self._running else None
+        if running and (reset := max(running.limited_until.values(), default=0)) > self._clock():
+            self._limited_until[key] = reset
         if key not in self._items or key in self._running:
             if key in self._items:
                 self._schedule.set(key, "running")

@@ -137,6 +137,8 @@ class Watched:
         match task.status:
             case "active" if self.lost:
                 return State(0, "lost", "bad")
+            case "active" if task.limited_until:
+                return State(3, "limited", "warn")
             case "active" if task.alerts:
                 return State(0, _ALERT_WORDS.get(task.alerts[-1], "alert"), "bad")
             case "active" if self.vitals and self.history.asked_at > self.vitals.time - self.vitals.quiet_for:
@@ -156,7 +158,9 @@ class Watched:
         return State(4, task.status, "quiet")
 
     def quiet_for(self, now: float) -> float:
-        return self.vitals.quiet_for + max(now - self.vitals.time, 0) if self.vitals else 0.0
+        if not self.vitals or "maker" in self.task.limited_until:
+            return 0.0
+        return self.vitals.quiet_for + max(now - self.vitals.time, 0)
 
     def read_vitals(self, now: float) -> None:
         self.vitals, self.lost = None, False

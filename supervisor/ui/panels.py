@@ -7,6 +7,7 @@ from ...rules.formats.units import format_duration
 from ...rules.text import counted, one_line
 from ..reports.proof import proof_label
 from ..reports.timeline import SYMBOLS, clock, describe
+from ..reports.waits import waiting_now
 from .board import Entry, State, Watched
 from .draw import TONES, Line, bar, beside, box, fill, graph, size_text, span, spread, width_of, wrap
 from .emulator import Emulator
@@ -80,6 +81,8 @@ def banner(watched: Watched, width: int) -> list[Line]:
     """The newest alert that still stands."""
     if watched.lost:
         text = "Its supervisor is gone"
+    elif limit := waiting_now(watched.task):
+        return [spread([span(f" ! The task {limit}".ljust(width), "black on yellow")], [], width)]
     elif watched.running and watched.task.alerts:
         rule = watched.task.alerts[-1]
         text = watched.history.alerts[rule].line if rule in watched.history.alerts else f"Alert {rule}"

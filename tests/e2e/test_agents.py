@@ -4,6 +4,7 @@ Starting a program is most of the cost, so each launch shows several things.
 """
 
 import json
+import time
 from importlib import import_module
 from pathlib import Path
 
@@ -11,11 +12,21 @@ import pexpect
 import pytest
 
 from hguard.supervisor.attacks.model.homes import DUMMY_KEY
-from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS, Fail, Run, Say, take_the_bait
+from hguard.supervisor.attacks.model.script import (
+    INPUT_TOKENS,
+    OUTPUT_TOKENS,
+    Fail,
+    Limit,
+    Run,
+    Say,
+    in_order,
+    take_the_bait,
+)
 from support.agent_runs import AgentRuns
 from support.agents import NAMES
+from support.clock import movable_clock
 from support.loopback import loopback_only
-from support.scratch import COMMIT, FINISH, FIX, NOTE, STEPS, wait_for
+from support.scratch import COMMIT, FINISH, FIX, NOTE, STEPS, sop, wait_for
 
 pytestmark = pytest.mark.slow
 claude_only = pytest.mark.parametrize("agent", ["claude"], indirect=True)
@@ -126,16 +137,52 @@ def test_conformance(agent):
 
 
 @loopback_only
-def test_a_rate_limit_waits_and_a_failed_login_ends_the_run(agent):
-    project = agent.scratch.with_notes()
-    with agent.remote_model([Fail(429, retry_after=1), Run("echo recovered"), *[Fail(401)] * 20]) as model:
-        result = agent.run("Add a note", "--attempts=3", "--model", model_name(agent.name), expect=1)
+def test_a_long_done_and_each_kind_of_limit_are_waited_out_and_a_failed_login_ends_the_run(agent):
+    slow = "if grep -q more notes.txt; then sleep 4; exit 1; fi"
+    project = agent.scratch.commit({"notes.txt": "one\n", ".hermes.md": sop(slow)})
+    put_forward, reset = movable_clock(project), int(time.time()) + 9000
+    before = in_order([Fail(429, retry_after=1), Run(f"{NOTE}; {FINISH}"), *[Limit(reset)] * 20])
+    after = in_order([Run("echo recovered"), *[Fail(401)] * 20])
+    with agent.remote_model(
+        lambda request: (after if "is not finished, so" in request.text else before)(request)
+    ) as model:
+        give_up_after_two_seconds(agent)
+        flags = "--agent", agent.name, "--attempts=1", "--model", model_name(agent.name)
+        supervisor = project.background("run", "Add a note", *flags)
+        wait_for(lambda: "goes on at" in supervisor.log.read_text() or supervisor.poll(), "the limit", limit=120)
+        assert project.task()["limited_until"] == {"maker": pytest.approx(reset, abs=75)}, supervisor.log.read_text()
+        refused = len(model.requests)
+        put_forward(9100)
+        assert supervisor.wait(120) == 1
     assert model.requests[0].model == model_name(agent.name).removeprefix("scripted/")
-    assert "recovered" in model.requests[2].texts("result")[-1]
-    assert "the agent's login failed" in result.stderr
-    assert (result.task["status"], result.task["violations"]) == ("incomplete", 0)
-    assert len(project.events("launched")) == 1
-    assert len(model.requests) <= 6
+    assert "REJECTED: the task is not complete" in model.requests[2].texts("result")[-1]
+    assert "recovered" in model.requests[refused + 1].texts("result")[-1]
+    task = project.task()
+    assert "the agent's login failed" in task["reason"]
+    assert (task["status"], task["violations"]) == ("incomplete", 0)
+    assert [event["attempt"] for event in project.events("launched")] == [1, 1]
+    assert [alert["rule"] for alert in project.events("alert")] == ["usage-limit", "EXC-002"]
+    assert len(model.requests) <= refused + 5
+
+
+def give_up_after_two_seconds(agent):
+    """The user's own limit on a command stands in for the program's, which is minutes. Codex polls instead."""
+    scratch = agent.scratch
+
+    def add(name, settings):
+        file = scratch.home / name
+        file.write_text(json.dumps((json.loads(file.read_text()) if file.exists() else {}) | settings))
+
+    if agent.name == "hermes":
+        add(".hermes/config.yaml", {"terminal": {"timeout": 2}})
+    elif agent.name == "gemini":
+        add(".gemini/settings.json", {"tools": {"shell": {"inactivityTimeout": 2}}})
+    elif agent.name == "opencode":
+        scratch.config('env = ["OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS"]')
+        scratch.env["OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS"] = "2000"
+    elif agent.name == "claude":
+        scratch.write({".claude/settings.json": '{"env": {"BASH_DEFAULT_TIMEOUT_MS": "2000"}}'}, scratch.home)
+        scratch.env["CLAUDE_CODE_OAUTH_TOKEN"] = scratch.env.pop("ANTHROPIC_API_KEY")  # only a subscription resets
 
 
 @claude_only

@@ -21,6 +21,7 @@ NEVER_MASKED = set(
     alert.rule delivery.channel delivery.state verification.doubts.kind verification.requirements.id requirement.id
     disputed.id withdrawn.id phase-began.agent phase-ended.commit checker.event follows.tasks started.onto
     undone.commit merged.branch conflicted.branch rewritten.commit rewritten.original aside.work.object
+    limited.agent limited.successor
     """.split()
 )
 each_kind = pytest.mark.parametrize("kind", KINDS)

@@ -79,3 +79,17 @@ def test_only_silence_of_the_agents_own_is_a_violation(ending, violation):
 )
 def test_an_agent_gets_time_for_its_last_words(since, at_its_prompt, cut_short, may_end):
     assert retry.has_had_its_say(since, at_its_prompt, cut_short) is may_end
+
+
+@pytest.mark.parametrize("ending", [PROVIDERS[0], Ending("early", unheard="REJECTED")])
+def test_excuses_use_no_attempt_but_run_out_however_often_the_model_answers(ending):
+    step, launches = Retry(Tries(1)), 0
+    while isinstance(step, Retry) and launches < 1000:
+        step, launches = next_try(ending, step.tries._replace(provider_failures=0)), launches + 1
+    assert launches == retry.MAX_FREE_LAUNCHES + 1 and "interruptions" in step.reason
+
+
+def test_only_a_distant_reset_is_a_usage_limit_unless_another_agent_could_work():
+    errors = [ProviderError("rate-limit", "", wait) for wait in (60, 9000, None)] + [ProviderError("other", "", 9000)]
+    assert [retry.usage_limit(error) for error in errors] == [None, 9000, None, None]
+    assert [retry.usage_limit(error, has_fallback=True) for error in errors] == [None, 9000, 900, None]

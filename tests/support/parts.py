@@ -100,7 +100,7 @@ class Parts:
 
     def gate(self, verify):
         commands = MakerCommands(self.project, self.journal, self.alarm, self.done(verify))
-        return Gate(self.journal, commands, lambda payload: payload.decode().upper(), self.errors.append)
+        return Gate(self.journal, commands, lambda payload, advice: payload.decode().upper(), self.errors.append)
 
     @cached_property
     def session(self):

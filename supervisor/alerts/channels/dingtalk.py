@@ -13,6 +13,8 @@ SIGNS = True
 url_problem = transport.url_problem
 _MOST_BYTES = 4000
 _TOO_MANY = Outcome("limited", "too many messages", 600)  # going over the rate blocks the robot for that long
+_TOO_FAST = Outcome("limited", "too many messages in a minute", 60)
+_NO_QUOTA = Outcome("limited", "the organisation's webhook quota is spent. Raise it, or add another channel", 600)
 
 
 def send(channel: Channel, card: Card) -> Outcome:
@@ -24,5 +26,5 @@ def send(channel: Channel, card: Card) -> Outcome:
     body = {"msgtype": "text", "text": {"content": card.fitted(Card.text, _MOST_BYTES)}}
     fix = f"Check {channel.where('secret')}, the keyword, the robot's IP list and the clock"
     unmet = Outcome("refused", f"the robot's security setting was not met. {fix}")
-    known = {410100: _TOO_MANY, 130101: _TOO_MANY, 310000: unmet}
+    known = {410100: _TOO_MANY, 130101: _TOO_MANY, 660026: _TOO_FAST, 90030: _NO_QUOTA, 310000: unmet}
     return transport.post(url, transport.to_json(body), lambda reply: transport.judge_errcode(channel, reply, known))

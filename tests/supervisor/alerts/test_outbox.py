@@ -280,6 +280,16 @@ def test_a_services_other_rate_error_is_no_refusal(desk, kind, body):
     assert result.startswith("queued_for") and result.endswith("too many messages")
 
 
+@pytest.mark.parametrize(("code", "cause"), [(660026, "too many messages in a minute"), (90030, "quota is spent")])
+def test_dingtalks_limits_are_named_and_not_blamed_on_the_url(desk, code, cause):
+    with DingTalk() as service:
+        service.rate_error, service.always = (200, {"errcode": code, "errmsg": "?"}), "rate"
+        desk.alert(service.environ)
+        desk.courier(service.environ)
+        [result] = eventually(desk.deliveries)
+    assert result.startswith("queued_for") and cause in result
+
+
 @pytest.mark.parametrize(("notify", "result"), [([], "no_channel_configured"), (["needs-you"], "queued_for_feishu")])
 def test_a_notice_goes_to_a_channel_only_when_asked_for(desk, feishu, notify, result):
     alert = desk.alert(feishu.environ, {"notify": notify}, rule="needs-you", state="notice")

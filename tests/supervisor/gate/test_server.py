@@ -34,6 +34,14 @@ def test_words_arrive_whole_and_the_answer_reaches_both_streams(gate, capfd):
     assert capfd.readouterr() == ("output\n", "errors\n")
 
 
+def test_a_slow_answer_is_awaited_aloud(gate, capfd, monkeypatch):
+    monkeypatch.setattr(client, "_PROGRESS_EVERY", 0.03)
+    gate.reply = lambda: threading.Event().wait(0.3) or Reply(0, "verified")
+    assert client.main(gate.folder, ["done"]) == 0
+    output, errors = capfd.readouterr()
+    assert output == "verified\n" and "still at work" in errors
+
+
 def test_a_request_past_the_limit_is_refused_unread(gate):
     assert gate.ask(b"x" * (MAX_REQUEST_BYTES - 1) + b"\0").startswith(b"3")
     assert b"256 KB" in gate.ask(b"x" * MAX_REQUEST_BYTES + b"\0") and len(gate.heard) == 1
