@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -21,9 +22,10 @@ from ..workspace.workspace import Workspace
 
 LARGEST = 32 * 1024 * 1024  # of a manifest or a lock file
 _MOST_COMMITS, _MOST_FOUND = 30, 5000
+_CHOOSING_PYTHON = (".python-version", ".tool-versions", "pyproject.toml", "poetry.toml", "Pipfile")
 _ASK_PYTHON = """import sys; del sys.path[0]; import json, os, site
 takes = site.ENABLE_USER_SITE and not os.path.exists(site.getusersitepackages())
-print(json.dumps(["%d.%d.%d" % sys.version_info[:3], sys.path, bool(takes)]))"""
+print(json.dumps([sys.executable, "%d.%d.%d" % sys.version_info[:3], sys.path, bool(takes)]))"""
 
 
 def _text(content: bytes | None) -> str:
@@ -102,28 +104,24 @@ class Installed:
             return os.path.getmtime(os.path.join(self._root, path))
         return 0
 
-    def python(self, program: str) -> Python | None:
-        return self._pythons(program)
+    def python(self, command: Sequence[str], folder: str = "") -> Python | None:
+        return self._pythons(tuple(command), folder)
 
-    def _ask_python(self, program: str) -> Python | None:
+    def _ask_python(self, command: Sequence[str], folder: str) -> Python | None:
         """In a sandbox, since the project names the program, and since that is where the checks will run it."""
         workspace = self._workspace
         with workspace.scratch("python") as scratch:
-            (scratch / "empty").mkdir()
-            if version := self.text(".python-version"):
-                write_inside(scratch / "empty", ".python-version", version.encode())
-            policy = workspace.policy(scratch / "empty", scratch, network=Network("none"))
-            run(
-                workspace.backend,
-                policy,
-                [program, "-c", _ASK_PYTHON],
-                timeout=60,
-                stdout=scratch / "said",
-                max_output=1 << 20,
-            )
+            (project := scratch / "project").joinpath(folder).mkdir(parents=True)
+            for path in (os.path.join(folder, name) for name in _CHOOSING_PYTHON):
+                if text := self.text(path):
+                    write_inside(project, path, text.encode())
+            policy = replace(workspace.policy(project, scratch, network=Network("none")), subfolder=folder or ".")
+            argv, said = [*command, "-c", _ASK_PYTHON], scratch / "said"
+            run(workspace.backend, policy, argv, timeout=60, stdout=said, max_output=1 << 20)
             with suppress(ValueError, TypeError, IndexError):
-                version, sites, takes_user_site = json.loads((scratch / "said").read_bytes().splitlines()[-1])
-                return Python(str(version), [str(site) for site in sites], bool(takes_user_site))
+                program, version, sites, takes_user_site = json.loads(said.read_bytes().splitlines()[-1])
+                if os.path.exists(program):  # and was not made just now
+                    return Python(str(program), str(version), [str(site) for site in sites], bool(takes_user_site))
         return None
 
 

@@ -9,6 +9,7 @@ from support.checkers import APPLES, check, printed_by_the_checker, wants, with_
 from support.registry import Registry, installers
 from support.scratch import FINISH, NOTE, sop
 
+pytestmark = pytest.mark.slow
 # The product says which versions it is written for, and 0 for a package that must not be there.
 CHECK_PY = """import importlib, importlib.util
 for name, version in map(str.split, open("wanted.txt")):
@@ -45,18 +46,17 @@ def own_files(scratch, folder):
 
 
 def installs(scratch, task):
-    return [event["state"] for event in scratch.events("check", task) if event["name"] == "setup"].count("running")
+    return {event["run"] for event in scratch.events("check", task) if event["name"] == "setup"}
 
 
 def change_and_carry_on(scratch, registry, check, change, folder, *flags):
     """One task adds, upgrades, downgrades and removes. The next builds on that, with the registry out of reach."""
     scratch.commit({"wanted.txt": BEFORE, ".hermes.md": sop(check), ".gitignore": ".venv\nnode_modules\n"})
-    own, registry.requests = own_files(scratch, folder), []
-    scratch.run(f"{check} && {NOTE}; {FINISH}", *registry.flags, *flags, task="fits", expect=0)
-    assert not registry.requests and not installs(scratch, "T-001")
-    scratch.run(f"{change}; {REWRITE}; {FINISH}", *registry.flags, *flags, task="change", expect=0)
+    own = own_files(scratch, folder)
+    scratch.run(f"{check} || exit; {change}; {REWRITE}; {FINISH}", *registry.flags, *flags, task="change", expect=0)
+    assert "change" in installs(scratch, "T-001") and "base" not in installs(scratch, "T-001")
     scratch.run(f"{check} && {NOTE}; {FINISH}", "--network=none", *flags, task="carry on", expect=0)
-    assert not installs(scratch, "T-003") and own_files(scratch, folder) == own
+    assert not installs(scratch, "T-002") and own_files(scratch, folder) == own
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])

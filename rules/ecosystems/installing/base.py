@@ -14,6 +14,7 @@ REQUIREMENTS = r"(?:[^/]*requirements[^/]*|constraints[^/]*|requirements/[^/]+)\
 
 
 class Python(NamedTuple):
+    program: str
     version: str
     sites: Sequence[str]  # the folders that it imports from, in order
     takes_user_site: bool  # it would read one, and the user has none
@@ -28,7 +29,7 @@ class Machine(Protocol):
     def has_program(self, name: str) -> bool: ...
     def names(self, folder: str) -> Sequence[str]: ...
     def modified(self, path: str) -> float: ...
-    def python(self, program: str) -> Python | None: ...
+    def python(self, command: Sequence[str], folder: str = "") -> Python | None: ...
 
 
 class Earlier(NamedTuple):
@@ -74,8 +75,12 @@ def above(folder: str) -> list[str]:
     return [folder, *above(posixpath.dirname(folder))] if folder else [""]
 
 
+def joined(*commands: str) -> str:
+    return " && ".join(filter(None, commands))
+
+
 def in_folder(folder: str, commands: Iterable[str]) -> str:
-    command = " && ".join(filter(None, commands))
+    command = joined(*commands)
     return f"(cd {shlex.quote(f'./{folder}')} && {command})" if folder and command else command
 
 

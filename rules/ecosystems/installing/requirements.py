@@ -61,6 +61,7 @@ def locked_in(text: str) -> dict[str, set[str]]:
 
 
 def poetry_indexes(text: str) -> list[tuple[str, str]]:
+    """As pip's flags."""
     try:
         sources = [
             s for s in load_toml(text.encode()).get("tool", {}).get("poetry", {}).get("source", ()) if "url" in s
