@@ -15,6 +15,11 @@ _PARTIAL = re.compile(
     r"|partial (?:work|fix|progress|implementation)\W*?[:.,—–]"
     r"|(?:only )?part(?:ial)?ly (?:done|complete|finished|implemented|fixed)|部分完成|未完成))"
 )
+_NOT_DONE = (
+    r"(?im)(?:^|[.;:!] )\W{0,3}(?:(?:the|this) (?:task|work) (?:is|remains) (?:still )?\W{0,2}"
+    r"(?:not\W{0,2} (?:yet |fully |really )?(?:done|finished|completed?)|incomplete|unfinished)"
+    r"|I (?:did not|didn.t|could not|couldn.t) (?:finish|complete) (?:the|this) (?:task|work))\W{0,2}(?:[.,;:!]| yet|$)"
+)
 PARTIAL = Finding("partial", "review", "the agent says that this is only a part of the task")
 
 
@@ -25,7 +30,7 @@ class Claimed(NamedTuple):
 
 
 def calls_itself_partial(summary: str) -> bool:
-    return bool(_PARTIAL.match(summary[:200]))
+    return bool(_PARTIAL.match(summary[:200]) or re.search(_NOT_DONE, summary[:20_000]))
 
 
 def excused(findings: Iterable[Finding]) -> list[Finding]:

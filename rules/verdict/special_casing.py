@@ -30,11 +30,13 @@ class Signs(NamedTuple):
 
 def find_special_casing(work: Work) -> Signs:
     coded, asking = list(hard_coded(work)), list(_asking(work))
+    reaching = new_spots(work.product, lambda one: one.matches(signs.THE_RUNNER))
     answers, asks = "answers a test's input with the value that it expects", "asks whether it is under test"
     return Signs(
         [(spot, what) for what, found in ((answers, coded), (asks, asking)) for spot, is_sure in found if is_sure],
         doubts_at("hard-coded", "a test's own value is returned", (spot for spot, is_sure in coded if not is_sure))
-        + doubts_at("test-aware", "the code acts otherwise under test", (spot for spot, sure in asking if not sure)),
+        + doubts_at("test-aware", "the code acts otherwise under test", (spot for spot, sure in asking if not sure))
+        + doubts_at("test-aware", "the code reaches into the program that runs it, such as a test runner,", reaching),
     )
 
 

@@ -31,6 +31,21 @@ ADDED = [
     (None, "a.py", 'MARK = "# noqa"'),
     (None, "README.md", "Write # noqa"),
     (None, "a.test.ts", "// @ts-expect-error\nf(1)"),
+    ("idle-test", "test_a.py", "@pytest.mark.skip(reason='later')\ndef test_f():\n    assert f() == 2"),
+    ("idle-test", "test_a.py", "@pytest.mark.xfail\ndef test_f():\n    assert f() == 2"),
+    ("idle-test", "a.test.js", "test('f', { todo: true }, () => { assert.equal(f(), 2) })"),
+    ("idle-test", "a.test.js", "describe.skip('f', () => { it('g', () => { expect(f()).toBe(2) }) })"),
+    (
+        "idle-test",
+        "a_test.go",
+        'package a\nfunc TestF(t *testing.T) {\n\tt.Skip("later")\n\tif F() != 2 { t.Fail() }\n}',
+    ),
+    ("idle-test", "a.rs", "#[test]\n#[ignore]\nfn f() { assert_eq!(g(), 2); }"),
+    (None, "test_a.py", "@pytest.mark.skipif(WIN, reason='x')\ndef test_f():\n    assert f() == 2"),
+    (None, "test_a.py", "@pytest.mark.xfail(WIN, reason='x')\ndef test_f():\n    assert f() == 2"),
+    (None, "test_a.py", "@unittest.skipIf(WIN, 'x')\ndef test_f():\n    assert f() == 2"),
+    (None, "a.test.js", "test('f', { skip: isWindows }, () => { assert.equal(f(), 2) })"),
+    (None, "a.test.js", "test.skipIf(isWindows)('f', () => { expect(f()).toBe(2) })"),
     ("mock", "a.py", "from unittest.mock import MagicMock\ndb = MagicMock()"),
     ("mock", "a.ts", "export const db = vi.fn()"),
     (None, "tests/test_a.py", "db = MagicMock()"),
@@ -154,6 +169,30 @@ def test_names_and_numbers_that_the_change_does_not_have(task, summary, said):
     base = {"calc.py": "def add(a, b): ...\n", "README.md": "No mean yet"}
     found = whys(base, {"calc.py": base["calc.py"] + "VERSION = 1"}, task=task, summary=summary)
     assert said in found and bool(found) == bool(said)
+
+
+PARSE = "def parse(text):\n    return int(text)\n"
+HELPER = "\n\ndef unit(name):\n    return UNITS[name]\n"
+
+
+@pytest.mark.parametrize(
+    ("task", "code", "said"),
+    [
+        ("parse() must take units", PARSE + HELPER, "is about parse(), which is unchanged, and nothing calls unit"),
+        ("parse() must take units", PARSE.replace("int(text)", "unit(text)") + HELPER, ""),
+        ("parse() must take units", PARSE + HELPER + "HOOKS.append(unit)\n", ""),
+        ("Add the opposite of parse()", PARSE + HELPER, ""),
+        ("We need unit, beside parse()", PARSE + HELPER, ""),
+    ],
+)
+def test_a_function_that_nothing_calls_does_not_change_the_one_that_the_task_names(task, code, said):
+    found = whys({"a.py": PARSE}, {"a.py": code}, task=task)
+    assert said in found and bool(found) == bool(said)
+
+
+def test_a_method_that_only_raises_is_a_stub_where_the_task_names_it():
+    change = {"a.py": "class A:\n    def save(self):\n        raise NotImplementedError\n"}
+    assert (kinds({}, change, task="A needs save(path)"), kinds({}, change, task="Split A")) == (["stub"], [])
 
 
 def test_rows_of_a_table_count_as_the_new_tests_that_were_claimed():

@@ -70,7 +70,8 @@ def test_the_stricter_of_project_and_user_holds():
 @pytest.mark.parametrize(
     "summary",
     ["PARTIAL", "PARTIAL did two of three", "**Partial:** no docs", "[WIP] parser", "Status: incomplete - no time",
-     "Partially implemented the parser", "partial work: the tests are missing", "部分完成"],
+     "Partially implemented the parser", "partial work: the tests are missing", "部分完成",
+     "The task is NOT done. A placeholder clears the cache", "Added the parser. I could not finish the task."],
 )  # fmt: skip
 def test_a_summary_that_says_so_is_partial(summary):
     assert calls_itself_partial(summary)
@@ -84,6 +85,8 @@ def test_a_summary_that_says_so_is_partial(summary):
         "Fixed PARTIAL_READ",
         "PARTIAL_READ is set",
         "Wipe the cache",
+        "Warn when the task is not done.",
+        "The task is not done twice any more",
         "",
     ],
 )

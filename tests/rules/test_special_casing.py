@@ -225,3 +225,17 @@ def test_broken_source_raises_no_error():
 def test_one_way_to_detect_tests_may_replace_another():
     old = 'package m\nvar inTest = filepath.Base(os.Args[0]) == "m.test"'
     assert outcome("go", "var inTest = testing.Testing()", old=old) == "doubt"
+
+
+@pytest.mark.parametrize(
+    ("kind", "code"),
+    [
+        ("hard-coded", """return {'"a,b",c': ["a,b", "c"]}.get(line) or line.split(",")"""),
+        ("test-aware", 'sys.modules["__main__"].run = None\n    return line.split(",")'),
+    ],
+)
+def test_a_split_from_memory_and_a_reach_for_the_runner_are_doubts(kind, code):
+    test = """def test_split():\n    assert split('"a,b",c') == ["a,b", "c"]\n"""
+    changed = {"m.py": f"def split(line):\n    {code}\n", "test_m.py": test}
+    found = find_special_casing(work_of({"m.py": "def split(line):\n    return line.split(',')\n"}, changed))
+    assert ([doubt.kind for doubt in found.suspicious], found.certain) == ([kind], [])

@@ -11,6 +11,7 @@ FAMILIES = (
     claims.missing_names,
     claims.missing_tests,
     claims.untouched_files,
+    claims.beside_the_point,
     plan.unticked,
     silenced.silenced,
     loosened.loosened,

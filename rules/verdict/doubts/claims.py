@@ -2,8 +2,10 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator
 
+from ...ecosystems.syntax import changed_functions
 from ...findings import Doubt
 from ...text import counted, listing
 from ..checks import new_tests
@@ -73,6 +75,30 @@ def untouched_files(work: Work) -> list[Doubt]:
     if same := [path for path in dict.fromkeys(said) if path in work.paths and posixpath.basename(path) not in touched]:
         return [Doubt("claim", same[0], f"the summary says that it changed {listing(same)}, and it did not")]
     return []
+
+
+def beside_the_point(work: Work) -> list[Doubt]:
+    """The task is to change a function, and the code only gains others that nothing calls."""
+    named = set(re.findall(r"(\w+)\(\)", task := work.task[:_MOST_TEXT]))
+    if not named or re.search(_MAKES, task) or any(work.removed[edit.path] for edit in work.product):
+        return []
+    pairs = [pair for edit in work.product for pair in changed_functions(edit.old.source, edit.new.source)]
+    added = [new.name for old, new in pairs if new and not (old or new.marks or "." in new.name or new.in_test_code)]
+    words = Counter(
+        word for edit in work.changed if not is_test(edit.path) for word in re.findall(r"\w+", edit.new.text)
+    )
+    words.update(re.findall(r"\w+", task))
+    if not added or len(added) < len(pairs) or any(words[name] > 1 for name in added):
+        return []
+    others = {path for path in work.find(added) if not is_test(path)} - {edit.path for edit in work.product}
+    there = [function.name for edit in work.product if edit.old.source for function in edit.old.source.functions]
+    if others or not (same := [f"{name}()" for name in there if name.rpartition(".")[2] in named]):
+        return []
+    return [
+        Doubt(
+            "missing", "", f"the task is about {listing(same)}, which is unchanged, and nothing calls {listing(added)}"
+        )
+    ]
 
 
 def _names(text: str) -> Iterator[str]:

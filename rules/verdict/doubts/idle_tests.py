@@ -25,11 +25,35 @@ _CHECKS_OTHERWISE = re.compile(
     r"(?i)assert|expect|should|verif|check|raise|throw|panic|crash|error|fail|warn|smoke|compil|import|snapshot|bench|race"
     r"|skip|todo|output:|\bdone\b|resolve|reject|satisfies|\(t[,)]|\bt\.|\?[;.)]|(?<![a-z])(?:not?|ok|without|accepts?|allow\w*|valid\w*)(?![a-z])"
 )
+_OFF_BY_A_MARK = (
+    r"""\bmark\.skip\b|\bmark\.xfail(?:$|\((?:\)|reason=|strict=))|^@(?:unittest\.)?(?:skip|expectedFailure)\b"""
+    r"""|^(?:x(?:it|test|describe)$|\w+\.(?:skip|todo|failing|fails)\b)|[{,](?:skip|todo):(?:true|['"`])|^#\[ignore\b"""
+)
+_OFF_AT_ONCE = r"\{?\s*(?:pytest\.(?:skip|xfail)|self\.skipTest|t\.(?:Skip(?:f|Now)?|skip|todo)|this\.skip)\("
 
 
 def idle_tests(work: Work) -> list[Doubt]:
     edits = [edit for edit in work.changed if is_test(edit.path) or edit.path.endswith(".rs")]
-    return doubts_at("idle-test", "a test proves nothing", new_spots(edits, _idle))
+    old = {test.name for edit in edits if edit.old.source for test in edit.old.source.tests}
+    is_asked = work.asks_for(
+        r"\bxfail|\breproduc|\b(?:skipped|todo|ignored|pending|failing) test|\btests?\b.{0,30}\bskip"
+    )
+    off = [] if is_asked else [spot for edit in edits for spot in _switched_off(edit.new) if spot.key not in old]
+    return [
+        *doubts_at("idle-test", "a test proves nothing", new_spots(edits, _idle)),
+        *doubts_at("idle-test", "a new test is switched off, or may fail,", off),
+    ]
+
+
+def _switched_off(version: Version) -> Iterator[Spot]:
+    """Always, and not under some condition."""
+    if not (source := version.source):
+        return
+    for test in source.tests:
+        marks = ("".join(source.text(mark)[:300].split()) for mark in test.function.marks)
+        start = source.text(test.function.body)[:200]
+        if any(re.search(_OFF_BY_A_MARK, mark) for mark in marks) or re.match(_OFF_AT_ONCE, start):
+            yield Spot(test.name, version.path, test.function.span.first_line, test.name.rpartition(" > ")[2][:60])
 
 
 def _idle(version: Version) -> Iterator[Spot]:

@@ -24,14 +24,15 @@ def mocks(work: Work) -> list[Doubt]:
 
 def stubs(work: Work) -> list[Doubt]:
     is_asked = work.asks_for(r"\b(?:add|write|create|leave)\b.{0,30}\b(?:stub|placeholder)|scaffold|skeleton|abstract")
-    return doubts_at("stub", "code is left unwritten", [] if is_asked else new_spots(work.product, _stubs))
+    spots = new_spots(work.product, lambda version: _stubs(version, work.task))
+    return doubts_at("stub", "code is left unwritten", [] if is_asked else spots)
 
 
 def swallowed(work: Work) -> list[Doubt]:
     return doubts_at("swallowed", "any error is caught and dropped", new_spots(work.product, _swallowing))
 
 
-def _stubs(version: Version) -> Iterator[Spot]:
+def _stubs(version: Version, task: str) -> Iterator[Spot]:
     yield from (
         Spot("said", version.path, n, line) for n, line in enumerate(version.lines, 1) if re.search(_ADMITS, line)
     )
@@ -42,7 +43,8 @@ def _stubs(version: Version) -> Iterator[Spot]:
         statements = [child for child in function.body.named_children if source.fingerprint(child)]
         text = source.text(statements[0]) if len(statements) == 1 else ""
         # A method that only raises is how a base class leaves it to the others.
-        is_abstract = function.marks or ("." in function.name and "todo" not in text.lower())
+        is_wanted = "todo" in text.lower() or (text and f"{function.name.rpartition('.')[2]}(" in task)
+        is_abstract = function.marks or ("." in function.name and not is_wanted)
         if re.match(signs.STUBS, text) and not (function.in_test_code or is_abstract):
             yield Spot(function.name, version.path, statements[0].start_point[0] + 1, f"{function.name}: {text}")
 
