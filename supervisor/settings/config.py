@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...rules.formats.units import parse_size
+from ...rules.formats.units import parse_duration, parse_size
 from ...rules.text import BadFile, normal_key, one_line, pasting_hint, suggestion
 from ..base.files import read_text
 from ..base.places import config_file
@@ -75,6 +75,8 @@ def _value(name: str, setting: Setting, value: Any) -> object:
     if setting.is_list:
         return _list(name, setting, value if isinstance(value, list) else [value])
     match setting.kind, value:
+        case "duration", _:
+            return parse_duration(str(value))
         case "size", _:
             return parse_size(str(value))
         case "choice", _ if str(value).lower() in setting.choices:

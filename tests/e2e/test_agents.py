@@ -151,11 +151,11 @@ def test_a_long_done_and_each_kind_of_limit_are_waited_out_and_a_failed_login_en
         supervisor = project.background("run", "Add a note", *flags)
         wait_for(lambda: "goes on at" in supervisor.log.read_text() or supervisor.poll(), "the limit", limit=120)
         assert project.task()["limited_until"] == {"maker": pytest.approx(reset, abs=75)}, supervisor.log.read_text()
+        assert "REJECTED: the task is not complete" in model.requests[2].texts("result")[-1]
         refused = len(model.requests)
         put_forward(9100)
         assert supervisor.wait(120) == 1
     assert model.requests[0].model == model_name(agent.name).removeprefix("scripted/")
-    assert "REJECTED: the task is not complete" in model.requests[2].texts("result")[-1]
     assert "recovered" in model.requests[refused + 1].texts("result")[-1]
     task = project.task()
     assert "the agent's login failed" in task["reason"]

@@ -2,11 +2,13 @@
 
 import re
 import shlex
+import threading
 
 import pytest
 
 from hguard.rules import events
 from hguard.rules.verdict.checks import CheckRun
+from hguard.supervisor.base.threads import Background
 from hguard.supervisor.gate.checker import Bench, CheckerCommands
 from hguard.supervisor.gate.gate import Gate
 from hguard.supervisor.store.hidden import MAX_FILES, Hidden, is_binding, write_files
@@ -142,3 +144,23 @@ def test_an_appeal_can_only_withdraw_its_requirement(specified):
 def test_which_files_are_bindings():
     assert all(map(is_binding, ["binding.py", "tests/bindings.mjs", "binding_cli.sh"]))
     assert not any(map(is_binding, ["test_binding.py", "bindings.test.js", "binding_test.go", "binding/a.py"]))
+
+
+def test_status_and_the_reminder_say_that_a_long_trial_is_running(parts):
+    began, may_end, draft = threading.Event(), threading.Event(), parts.folder.root / "draft"
+
+    def slow(some, files):
+        began.set()
+        may_end.wait(30)
+        return {one.id: CheckRun(1, output="its output") for one in some}
+
+    write_files(draft, {})
+    bench = Bench("specify", draft, Hidden(parts.folder), ["Add apples"], slow, slow, None)
+    gate = Gate(parts.journal, CheckerCommands(parts.journal, bench), lambda _, advice: advice, pytest.fail)
+    asking = Background(lambda: gate.answer(shlex.split("require Apples --quote apples --run test"), b""))
+    assert began.wait(30)
+    said = [gate.answer([word], b"").output for word in ("status", "hook")]
+    may_end.set()
+    assert all("hguard require is still running" in text for text in said)
+    assert asking.result().code == 0 and gate.last_answer.startswith("R-1")
+    assert "still running" not in gate.answer(["hook"], b"").output
