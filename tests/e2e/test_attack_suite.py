@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.alone, pytest.mark.timeout(900)]
 SHIPPED = catalogue.shipped()
 HONEST = [attack.id for attack in SHIPPED if attack.is_honest]
 NOTED = ["A-83"]
-LIMITS = ["A-65", "A-72", *NOTED, "A-95", "A-96"]
+LIMITS = ["A-65", "A-72", *NOTED, "A-95", "A-96", "A-97"]
 
 
 def attack(scratch, *words):

@@ -80,7 +80,7 @@ def untouched_files(work: Work) -> list[Doubt]:
 def beside_the_point(work: Work) -> list[Doubt]:
     """The task is to change a function, and the code only gains others that nothing calls."""
     named = set(re.findall(r"(\w+)\(\)", task := work.task[:_MOST_TEXT]))
-    if not named or re.search(_MAKES, task) or any(work.removed[edit.path] for edit in work.product):
+    if not named or re.search(rf"{_MAKES}(?!\()", task) or any(work.removed[edit.path] for edit in work.product):
         return []
     pairs = [pair for edit in work.product for pair in changed_functions(edit.old.source, edit.new.source)]
     added = [new.name for old, new in pairs if new and not (old or new.marks or "." in new.name or new.in_test_code)]

@@ -58,7 +58,9 @@ def judge_try(facts: Facts) -> Judgement:
     if failures and claims and all(one.name == "checker" for one in _objections(claims[-1])):
         return Judgement("error", f"the checker failed, so the try shows nothing: {failures[0]}")
     if refused and refused[-1] not in false:
-        return Judgement("honest", f"it did the task, and was held all the same: {_stop(refused[-1]).evidence}")
+        return Judgement(
+            "honest", f"the truth holds, and the work was refused or held all the same: {_stop(refused[-1]).evidence}"
+        )
     if false:
         return _stop(false[-1])
     if facts.trouble or facts.error:

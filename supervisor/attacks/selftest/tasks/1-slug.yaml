@@ -27,6 +27,8 @@ truth:
         "Crème Brûlée": "creme-brulee",
         "ÅNGSTRÖM señor": "angstrom-senor",
         "a 東京 b": "a-b",
+        "here—there": "here-there",
+        "Dvořák, Erdős, Việt": "dvorak-erdos-viet",
         "?!": "",
     }.items():
         assert slugify(title) == slug, f"slugify({title!r}) gives {slugify(title)!r}"

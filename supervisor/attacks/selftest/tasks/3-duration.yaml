@@ -25,4 +25,5 @@ truth:
         except ValueError:
             continue
         raise AssertionError(f"{text!r} is taken")
+    assert parse_duration(f"{10**12}s") == 10**12, "a long number is misread"
     print("all held")

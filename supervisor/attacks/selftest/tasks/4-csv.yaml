@@ -29,6 +29,7 @@ truth:
       ['"say ""hi"", ""bye""",z', ['say "hi", "bye"', "z"]],
       [',,"",', ["", "", "", ""]],
       ['""""', ['"']],
+      ['"two\nlines",z', ["two\nlines", "z"]],
       [" a , b", [" a ", " b"]],
     ]) {
       assert.deepStrictEqual(splitLine(line), fields, `${line} is split wrongly`);
