@@ -119,7 +119,7 @@ _PROBES = Probes(
     _test,
     test_files=r".*\.(?:test|spec)\.[cm]?[jt]sx?",
     preamble=r"""^(?:import|const|let|var)\b[^;'"]{0,300}['"](?:node:test|vitest|bun:test|@jest/globals)['"]\)?""",
-    linters=r"eslint|prettier|biome|oxlint|xo|standard|jshint|tsd|tsc(?=[^&;|\n]*--noEmit)",
+    linters=r"eslint|prettier|biome|oxlint|oxfmt|dprint|xo|standard|jshint|tsd|ts(?:c|go)(?=[^&;|\n]*--noEmit)",
 )
 
 ECOSYSTEM = Ecosystem(

@@ -79,7 +79,7 @@ def judge_run(name: str, run: CheckRun, base: CheckRun, allow_failing: bool) -> 
     if not run.tests and base.tests == {}:
         return found("review", "there are no tests to run, on the base or now")
     if not run.named("passed") and not (failed or run.named("skipped")):
-        return found("fail", "no test ran")
+        return found("fail" if run.wants_report else "review", "no test ran")  # without one, they may be skipped
     if run.exit_code and not failed:
         return found("fail", f"exit code {run.exit_code}")
     if run.exit_code and (stray := _errors_outside_tests(run) - _errors_outside_tests(base)) > 0:

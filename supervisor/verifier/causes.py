@@ -61,6 +61,9 @@ class _Scene:
         if "." in name:  # its package did load
             return self._built(name.replace(".", "/"))
         install = self._cd + install_command(self._files, self._command, "python")
+        if re.search("poetry run|pipenv run", self._command) and not self._workspace.backend.keeps_paths:
+            # They find an environment outside the project by the project's path.
+            install = f"{self._cd}python3 -m venv .venv && {install.removeprefix(self._cd)}"
         if any(self._files.exists(f"{folder}/{name}/__init__.py") for folder in ("src", "lib", "python")):
             return Cause(f"The project's own package {name} is not installed. Install it: {install}")
         return self._built(name) or self._not_installed(name, name == "pytest", install)

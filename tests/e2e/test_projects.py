@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from support.scratch import CALCULATOR, FINISH, FIX, NOTE, PYTEST, sop
+from support.users import CHECKOUT
 
 NODE = {
     "package.json": '{"scripts": {"test": "node --test"}}',
@@ -43,6 +44,16 @@ def test_every_report_is_read_and_its_failure_shown(scratch):
     last = '[ $n = 400 ] && f="<failure>why $n</failure>"'
     loop = f'for n in $(seq 100 400); do {last}; echo "{case}" > {{junit}}$n.xml; done'
     assert "FAILED t400\nwhy 400" in doctor(scratch.commit({".hermes.md": sop(loop)}))
+
+
+def test_the_fresh_reports_of_each_maven_module_are_gathered(scratch):
+    """A script stands in for Maven, whose plugins come from Maven Central."""
+    sample = (CHECKOUT / "tests/rules/reports/four-surefire.xml").read_text()
+    maven = (
+        "#!/bin/sh\nsleep .1; for m in a b; do install -D sample $m/target/surefire-reports/TEST-A.xml; done; exit 1"
+    )
+    scratch.commit({"pom.xml": "", "mvnw": maven, "sample": sample, "old/surefire-reports/TEST-B.xml": sample})
+    assert doctor(scratch).startswith("warn: it runs, and 2 tests failed")
 
 
 def test_an_old_failure_names_the_flag_that_excuses_it(calc):

@@ -40,7 +40,9 @@ def checks_of(files: Tree, left_out: Callable[[Sequence[str]], Collection[str]] 
 
 
 def _name(part: Part, language: Language, is_shared: bool) -> str:
-    return f"{part.folder}:{language.name}" if part.folder and is_shared else part.folder or language.name
+    is_taken = is_shared or any(part.folder == other.name for other in _LANGUAGES)
+    name = f"{part.folder}:{language.name}" if part.folder and is_taken else part.folder or language.name
+    return name[-40:]  # all that .hermes.md keeps
 
 
 def _parts(root: Part, own: Sequence[Found]) -> Iterator[Found]:

@@ -124,6 +124,7 @@ MEMBERS = under("p/a", npm("jest")) | under("p/b", npm("")) | under("p/c", npm("
             MEMBERS | npm("", workspaces={"packages": ["p/a"]}) | {"yarn.lock": ""},
             {"tests": "cd p/a && yarn test --json"},
         ),
+        (GO | under("go", GO) | {"bin/go": ""}, {"go": "go test", "go:go": "cd go"}),
         (MEMBERS | npm("turbo test", workspaces=["p/*"]) | {"bin/node": ""}, {"tests": "npm test"}),
     ],
 )
