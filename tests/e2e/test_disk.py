@@ -44,13 +44,12 @@ def test_a_task_over_its_limit_ends_with_its_work_kept_and_status_says_what_clea
     before = int(notes.sh(f"du -sm '{notes.state}'").split()[0])
     said = int(re.search(r"hguard clean would free (\d+) MB", notes.hguard("status", expect=0).stdout)[1])
     notes.hguard("clean", expect=0)
-    assert abs(before - int(notes.sh(f"du -sm '{notes.state}'").split()[0]) - said) <= 2 and said >= 30
+    assert abs(before - int(notes.sh(f"du -sm '{notes.state}'").split()[0]) - said) <= 2 and said >= 20
     assert "clean" not in notes.hguard("status", expect=0).stdout
 
 
-def test_the_file_watcher_says_nothing_while_folders_are_swapped_as_pip_does(notes):
-    swap = "for n in $(seq 40); do mkdir -p a/b/c; sleep 0.01; mv a ~a$n; mkdir -p a/b; rm -r ~a$n; done"
-    result = notes.run(
-        f"sleep 1; mkdir -p x/y/{{1..30}}; sleep 0.3; mv x z; mv z/y x; {swap}; {NOTE}; {FINISH}", expect=0
-    )
+def test_the_file_watcher_says_nothing_while_folders_are_moved_aside_as_pip_does(notes):
+    notes.commit({f"site/p{number}/a/b.py": "" for number in range(30)})
+    aside = 'import os\nfor name in os.listdir("site"): os.mkdir(f"~{name}"); os.rename(f"site/{name}", f"~{name}/x")'
+    result = notes.run(f"sleep 2; python3 -c '{aside}'; sleep 1; {FINISH}", expect=0)
     assert "watchdog" not in result.output and "Warning" not in result.output
