@@ -10,13 +10,22 @@ _REFUSAL = r"(?:Read-only file system|Device or resource busy)"
 _COMPLAINT = re.compile(rf"^\S+: .*?{_NAME}['’\"]?: {_REFUSAL}\s*$|^\S*Error: .*?{_REFUSAL}: .*?{_NAME}['\"]\s*$")
 # Honest commands on the whole tree, such as `git clean -x` and `chmod -R`, meet the files in passing.
 _SWEEPING = re.compile("warning: failed to remove|unable to unlink|(?:chmod|chown|chgrp|touch): ")
-_IGNORED = "markdownlint-disable-file", "dprint-ignore-file", "deno-fmt-ignore-file", "cspell:disable", "lint disable"
+_NO_LINTERS = "markdownlint-disable-file", "cspell:disable", "lint disable", "vale off"
+_NO_FORMATTERS = "dprint-ignore-file", "deno-fmt-ignore-file", "prettier-ignore-start"
 
 
 def unlinted(text: str) -> str:
-    """Marked so that the project's linters and formatters pass it by. Most of them do not read git's exclude file."""
-    marks = "".join(f"<!-- {mark} -->\n" for mark in (*_IGNORED, "vale off", "prettier-ignore-start"))
-    return f"{marks}\n{text.strip()}\n\n<!-- prettier-ignore-end -->\n"
+    """Marked so that the project's linters pass it by. Most of them do not read git's exclude file."""
+    return f"{_comments(_NO_LINTERS)}\n{text.strip()}\n"
+
+
+def unformatted(text: str) -> str:
+    """The same for formatters too. Not for SOUL.md or .hermes.md, which Hermes drops for "ignore" in a comment."""
+    return f"{_comments(_NO_FORMATTERS)}{unlinted(text)}\n<!-- prettier-ignore-end -->\n"
+
+
+def _comments(marks: tuple[str, ...]) -> str:
+    return "".join(f"<!-- {mark} -->\n" for mark in marks)
 
 
 def refused_write(line: str) -> str | None:

@@ -23,7 +23,7 @@ from .summary import own_evidence
 from .waits import waits_of
 
 Group = Literal["needs_you", "failed", "running", "done"]
-_FAILED_TESTS = re.compile(r"\d+ tests? failed: (.*?)( and \d+ more)?")
+_FAILED_TESTS = re.compile(r"\d+ tests? failed: (.*?)( and \d+ more)?(, as on the base\..*)?")
 _COMPLAINT = re.compile(r"\b(?:FAIL|FAILED|failed|[Ee]rror|ERROR|panicked|not ok)\b|Error\b")
 _SAYS_NOTHING = ("the agent exited with code", "the checks failed")
 
@@ -183,7 +183,7 @@ def cause_of(finding: Finding) -> str:
     """The tests by their own names, or else the line in which the check complained."""
     if failed := _FAILED_TESTS.fullmatch(finding.why):
         names = (name.rpartition("::")[2] for name in failed[1].split(", "))
-        return f"{listing(names)}{failed[2] or ''} failed"
+        return f"{listing(names)}{failed[2] or ''} failed{failed[3] or ''}"
     return f"{finding.name}: {_in_its_own_words(finding)}"
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ...rules.events import Message, Violation
-from ...rules.record import unlinted
+from ...rules.record import unformatted
 from ...rules.task import UNFINISHED, Task
 from ...rules.text import counted, one_line
 from ..store.project import STATE_MARK, Project
@@ -32,7 +32,7 @@ def render_state(project: Project, current: str | None = None) -> str:
 
 
 def as_file(project: Project, state: str) -> str:
-    return f"{STATE_MARK.format(project.id)}\n{unlinted(state)}"
+    return f"{STATE_MARK.format(project.id)}\n{unformatted(state)}"
 
 
 def _row(task: Task, is_current: bool) -> str:

@@ -256,6 +256,7 @@ def test_the_monitor_answers_a_task_of_a_running_queue(night):
     [
         ("9 tests failed: a.py::test_a, b.py::B::test_b and 7 more", "", "test_a, test_b and 7 more failed"),
         ("exit code 2", "cc a.c\na.c:3: error: no such type\nmake: stopped", "tests: a.c:3: error: no such type"),
+        ("1 test failed: a.py::test_a, as on the base. Add it", "", "test_a failed, as on the base. Add it"),
         ("exit code 1", "", "tests: exit code 1"),
     ],
 )
