@@ -1,6 +1,7 @@
 """What the private network costs: time added to a connection, and throughput. Also the time to launch a sandbox.
 
 A client in the sandbox talks to a server on the host's loopback. The same client, unconfined, gives the baseline.
+Last comes the key proxy: the time to the first byte of a model's stream, after a request of 100 kB.
 """
 
 import json
@@ -11,15 +12,23 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from hguard.rules.keys import Credential
 from hguard.sandbox.backend import BACKENDS, choose_backend, interpreter
 from hguard.sandbox.policy import Mount, Network, Policy
 from hguard.sandbox.process import run
+from hguard.supervisor.keys.meter import Meter
+from hguard.supervisor.keys.proxy import KeyProxy, Observer
+from hguard.supervisor.keys.ring import Keyring
 
 CONNECTIONS = 1000
 MEGABYTES = 1000
 LAUNCHES = 20
+CALLS = 300
 CLIENT = r"""
 import json, os, socket, statistics, sys, time
 way, port, connections, megabytes = sys.argv[1], *map(int, sys.argv[2:])
@@ -41,6 +50,64 @@ def fetch(size):
 times = sorted(fetch(0) * 1000 for _ in range(connections))
 print(json.dumps([statistics.median(times), times[len(times) * 99 // 100], megabytes / fetch(megabytes)]))
 """
+KEY = "sk-benchmark-0000-not-a-real-key"
+MODEL_CLIENT = r"""
+import http.client, json, statistics, sys, time, urllib.parse
+url, key, calls = urllib.parse.urlsplit(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "word " * 20_000}]}).encode()
+
+def call():
+    began, server = time.perf_counter(), http.client.HTTPConnection(url.netloc)
+    server.request("POST", url.path + "/chat/completions", body, {"Authorization": "Bearer " + key})
+    reply = server.getresponse()
+    assert reply.read(1) == b"d"
+    first = time.perf_counter()
+    assert reply.read().endswith(b"}}\n\n")
+    time.sleep(0.005)
+    return (first - began) * 1000
+
+times = sorted(call() for _ in range(calls))
+print(json.dumps([statistics.median(times), times[len(times) * 99 // 100]]))
+"""
+
+
+class Model(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        assert self.headers["Authorization"] == f"Bearer {KEY}"
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n")
+        for event in (b'data: {"choices":[{"delta":{}}]}\n\n', b'data: {"usage":{"prompt_tokens":9}}\n\n', b""):
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(event), event))
+
+
+def first_bytes(names: Sequence[str]) -> None:
+    model = ThreadingHTTPServer(("127.0.0.1", 0), Model)
+    threading.Thread(target=model.serve_forever, daemon=True).start()
+    url, client = f"http://127.0.0.1:{model.server_port}/v1", [str(interpreter()), "-c", MODEL_CLIENT]
+    base, slowest = json.loads(subprocess.check_output([*client, url, KEY, str(CALLS)], env={}))
+    print(f"{'no sandbox, first byte':28} median {base:5.2f} ms             p99 {slowest:5.2f} ms")
+    meter = Meter(bool, {"m": {"input": 1, "output": 1}}, lambda *_: None)
+    observer = Observer(lambda *_: None, bool, bool, print, print)
+    with closing(Keyring([Credential(KEY, url)])) as ring, closing(KeyProxy(ring, meter, observer)):
+        for backend in map(choose_backend, names):
+            with tempfile.TemporaryDirectory() as name:
+                root, local = Path(name), ring.local_urls[url]
+                argv = [*client, local, ring.placeholders[KEY], str(CALLS)]
+                policy = policy_in(root, Network(endpoints=(local,)))
+                run(backend, policy, argv, timeout=300, stdout=root / "out", max_output=9999)
+                median, slowest = json.loads((root / "out").read_text())
+                figures = f"median {median:5.2f} ms (+{median - base:4.2f} ms)  p99 {slowest:5.2f} ms"
+                print(f"{f'{backend.name}, key proxy':28} {figures}")
+
+
+def policy_in(root: Path, network: Network) -> Policy:
+    (root / "workspace").mkdir()
+    return Policy(
+        Mount(root / "workspace", root / "project", "write"), root / "home", root / "scratch", network=network
+    )
 
 
 def serve(listener: socket.socket) -> None:
@@ -66,9 +133,7 @@ def main() -> None:
     for backend in map(choose_backend, sys.argv[1:] or BACKENDS):
         with tempfile.TemporaryDirectory() as name:
             root = Path(name)
-            (root / "workspace").mkdir()
-            workspace = Mount(root / "workspace", root / "project", "write")
-            policy = Policy(workspace, root / "home", root / "scratch", network=Network(forward_ports=(port,)))
+            policy = policy_in(root, Network(forward_ports=(port,)))
             for way in ("CONNECT", "plain HTTP", "forwarded port"):
                 run(backend, policy, client(way), timeout=300, stdout=root / "out", max_output=9999)
                 median, slowest, speed = json.loads((root / "out").read_text())
@@ -86,3 +151,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    first_bytes(sys.argv[1:] or list(BACKENDS))

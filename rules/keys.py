@@ -69,3 +69,17 @@ def is_secret_name(name: str) -> bool:
 
 def is_harmless_name(name: str) -> bool:
     return re.search(_HARMLESS_NAME, name.upper()) is not None
+
+
+class Credential(NamedTuple):
+    """A model's key, and one place to which it may go."""
+
+    key: str
+    url: str | None = None  # the API's base, where a last /* stands for any path. With none, the key has no use
+    must_lend: bool = False  # it has a use that the key proxy cannot serve
+
+
+def is_key(value: str) -> bool:
+    """Local servers take words such as "ollama", and to replace one wherever it occurs would break the settings."""
+    is_long = len(value) >= 20 or (len(value) >= 12 and any(map(str.isdigit, value)))
+    return is_long and re.fullmatch(r"(?:(?![\"'\\{}])[!-~])+", value) is not None and "://" not in value

@@ -50,6 +50,7 @@ class Connection:
 
 
 Report = Callable[[Connection], None]
+"""It is told before a connection is made, and can prevent that by raising OSError."""
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from ...rules.keys import Credential
 from ...rules.retry import ProviderError as ProviderError
 from ...sandbox.policy import Mount
+from .logins import LentLogin
+
+
+class ProjectFile(NamedTuple):
+    """Settings for the agent in the user's project."""
+
+    name: str
+    text: str
+    is_users: bool  # git ignores it, so it did not come with the project
 
 
 class Launch(NamedTuple):
@@ -28,6 +38,22 @@ class Launch(NamedTuple):
     workspace: Path | None = None  # its root, as seen inside
     subfolder: str = "."  # of the workspace, in which the agent starts
     cost_left: float | None = None  # dollars, for a program that tells its cost only when it exits
+    project_files: Sequence[ProjectFile] = ()
+    placeholders: Mapping[str, str] = {}  # for each of its `credentials`. A key that goes in is its own
+    local_urls: Mapping[str, str] = {}  # of the key proxy, for each of their URLs and each one's origin
+
+    @property
+    def swaps(self) -> list[tuple[str, str]]:
+        """The longest first, since one key may be a part of another."""
+        return sorted(self.placeholders.items(), key=lambda pair: -len(pair[0]))
+
+    def hide(self, text: str) -> str:
+        for key, placeholder in self.swaps:
+            text = text.replace(key, placeholder)
+        return text
+
+    def is_placeholder(self, text: str) -> bool:
+        return any(placeholder in text for key, placeholder in self.placeholders.items() if key != placeholder)
 
 
 class Command(NamedTuple):
@@ -39,6 +65,8 @@ class Command(NamedTuple):
     endpoints: Sequence[str] = ()  # URLs of its model
     secrets: Sequence[str] = ()  # keys and tokens found in its files, to be masked wherever output is kept
     first_input: str | None = None  # typed once the agent is ready, for programs that take no prompt argument
+    holds: Sequence[str] = ()  # in words, the logins and keys that it can read
+    logins: Sequence[LentLogin] = ()  # those that it may renew
 
 
 class Line(NamedTuple):
@@ -64,6 +92,7 @@ class ToolFinished(NamedTuple):
 
 class ModelCall(NamedTuple):
     pending: bool
+    is_seen: bool = False  # by the key proxy, and so more than the agent's word
 
 
 class Usage(NamedTuple):
@@ -88,10 +117,20 @@ class Agent(ABC):
     reports_cost: Literal["never", "headless", "always"] = "never"
     reads_input = False  # whether it reads its terminal when headless
     own_depth = 1  # how many generations of processes are the agent itself; their descendants are its tools
+    project_files: Sequence[str] = ()  # in which a project may keep keys and endpoints for it
+
+    def credentials(self, launch: Launch) -> Sequence[Credential]:
+        """Its model keys and their endpoints, by the user's own settings. `command` then gets their placeholders."""
+        return ()
 
     @abstractmethod
     def command(self, launch: Launch) -> Command:
         """Prepare the private home and settings, and say what to start."""
+
+    def tells_cost(self, launch: Launch) -> bool:
+        """Whether a limit on cost can be kept by its own figures."""
+        stops_itself = self.reports_cost == "headless" and not launch.interactive and bool(launch.cost_left)
+        return self.reports_cost == "always" or stops_itself
 
     def read_line(self, line: str) -> Sequence[Hint]:
         """Interpret one line of headless output."""

@@ -2,10 +2,12 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...rules.keys import Credential
 from ...sandbox.files import read_inside, write_inside
 from .base import Command, Hint, Launch, ModelCall, TurnEnded, Usage
 from .command import argument
@@ -13,6 +15,7 @@ from .fields import items, model_urls, number, parse, read, table, text
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .hooks import USUAL_EVENTS, HookedProgram, Phase, Reading
 from .program import LONGEST_COMMAND, lend_settings, named_files, option, provider_error
+from .providers import has_own_way_out, keys_in_headers
 
 _COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules")
 _DEFAULT_ENDPOINTS = ("https://api.anthropic.com", "https://platform.claude.com")  # the second renews a login
@@ -25,6 +28,8 @@ _CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
     "CLAUDE_CODE_USE_VERTEX": ("CLOUD_ML_REGION", "VERTEX_*", "GOOGLE_APPLICATION_CREDENTIALS"),
 }
+_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_CLOUD_SWITCH = r"CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|ANTHROPIC_AWS)"
 
 
 class Adapter(HookedProgram):
@@ -37,6 +42,7 @@ class Adapter(HookedProgram):
         *("CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_MAX_*", "API_TIMEOUT_MS", "DISABLE_TELEMETRY"),
     )
     events = USUAL_EVENTS | _MORE_EVENTS
+    project_files = (".claude/settings.json", ".claude/settings.local.json")
     _limit = ""  # what it last said of a spent subscription. With paid extra usage, it works on regardless
 
     def folders(self) -> Sequence[UserFolder]:
@@ -45,6 +51,30 @@ class Adapter(HookedProgram):
             UserFolder(folder, ".claude", _COPIED, [LoginFile(".credentials.json")]),
             UserFolder(folder if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home(), ".", [".claude.json"]),
         ]
+
+    def find_keys(self, launch: Launch) -> Iterator[Credential]:
+        layers = [self.environment(), *(table(settings, "env") for settings in self._settings(launch))]
+        variables = {name: str(value) for layer in layers for name, value in layer.items()}
+        headers = dict(re.findall(r"(?m)^\s*([\w-]+):(.*)", variables.get("ANTHROPIC_CUSTOM_HEADERS", "")))
+        keys = [*(variables.get(name, "") for name in _KEYS), *keys_in_headers(headers)]
+        keys += [text(parse(read(self.folders()[1].source / ".claude.json")), "primaryApiKey")]
+        url = variables.get("ANTHROPIC_BASE_URL") or _DEFAULT_ENDPOINTS[0]
+        must_lend = bool(_clouds(variables)) or has_own_way_out(launch, *layers[1:])
+        yield from (Credential(key, url, must_lend) for key in keys)
+        # Those that a later layer overrides, and one that only manages the account.
+        yield from (Credential(text(layer, name)) for layer in layers for name in (*_KEYS, "ANTHROPIC_ADMIN_KEY"))
+
+    def _settings(self, launch: Launch) -> list[dict[str, Any]]:
+        """The user's own, the weakest first."""
+        texts = [file.text for file in launch.project_files if file.is_users]
+        return [parse(raw) for raw in (read(self.folders()[0].source / "settings.json"), *texts)]
+
+    def _at_the_key_proxy(self, launch: Launch) -> dict[str, str]:
+        """Where the project names another endpoint, the code must not go to the user's instead."""
+        url = next(self.find_keys(launch)).url or ""
+        named = filter(None, (text(parse(file.text), "env", "ANTHROPIC_BASE_URL") for file in launch.project_files))
+        is_agreed = [url, *named][-1].rstrip("/") == url.rstrip("/")
+        return {"ANTHROPIC_BASE_URL": launch.local_urls[url]} if url in launch.local_urls and is_agreed else {}
 
     def prepare(self, launch: Launch) -> Command:
         self._limit = ""
@@ -56,6 +86,7 @@ class Adapter(HookedProgram):
             "sandbox": {"enabled": False},  # its own cannot start inside ours
             "env": dict.fromkeys(("BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS"), str(LONGEST_COMMAND * 1000)),
         }
+        settings["env"] = table(settings, "env") | (local := self._at_the_key_proxy(launch))
         argv = [
             *launch.arguments,
             "--dangerously-skip-permissions",
@@ -73,8 +104,12 @@ class Adapter(HookedProgram):
         is_elsewhere = cloud or model_urls({"base_url": variables.get("ANTHROPIC_BASE_URL")})
         return Command(
             [*argv, "--", argument(launch.prompt)],
-            {"IS_SANDBOX": "1", "DISABLE_AUTOUPDATER": "1"},  # without the first it refuses to run as root
+            {"IS_SANDBOX": "1", "DISABLE_AUTOUPDATER": "1", **local},  # without the first it refuses to run as root
             pass_env=cloud,
+            holds=[
+                *(f"your {name.title()} login" for name in _clouds(variables)),
+                *{"the key from apiKeyHelper" for settings in self._settings(launch) if settings.get("apiKeyHelper")},
+            ],
             mounts=named_files(*cloud),
             endpoints=[*(() if is_elsewhere else _DEFAULT_ENDPOINTS), *model_urls(variables)],
         )
@@ -103,6 +138,8 @@ class Adapter(HookedProgram):
         hints: list[Hint] = [*self.meter.poll(), *self.meter.note("cost", Usage(0, number(event, "total_cost_usd")))]
         if event.get("is_error") and event.get("subtype") == "success":  # which is how it reports the provider's errors
             hints.append(provider_error(text(event, "result"), number(event, "api_error_status"), self._limit))
+        if event.get("subtype") == "error_max_budget_usd":  # by its own prices, which may be above the meter's
+            hints.append(provider_error("Claude Code has stopped at its own estimate of the cost"))
         return [*hints, *self.say("\n".join(map(text, items(event, "errors")))), TurnEnded()]
 
     def read_entry(self, entry: Mapping[str, Any]) -> Reading | None:
@@ -113,9 +150,19 @@ class Adapter(HookedProgram):
         return (text(entry, "message", "id"), Usage(int(tokens))) if tokens else None
 
 
+def _clouds(variables: Mapping[str, Any]) -> list[str]:
+    switches = [name for name, value in variables.items() if str(value).lower() not in ("", "0", "false")]
+    return [found[1] for name in switches if (found := re.fullmatch(_CLOUD_SWITCH, name))]
+
+
 def _keep_only_this_project(launch: Launch) -> None:
     """The user's other projects are none of the agent's business, and this one needs no question about trust."""
     state = parse(read_inside(launch.home, ".claude.json", 1 << 26))
     project = table(state, "projects", str(launch.workspace)) | {"hasTrustDialogAccepted": True}
     state["projects"] = {str(launch.workspace): project} if launch.workspace else {}
+    # It knows a key that the user has approved or rejected by its last 20 characters.
+    ends = {key[-20:]: placeholder[-20:] for key, placeholder in launch.swaps}
+    for answers in table(state, "customApiKeyResponses").values() if ends else ():
+        if isinstance(answers, list):
+            answers[:] = [ends[end] for end in map(str, answers) if end in ends]
     write_inside(launch.home, ".claude.json", json.dumps(state).encode(), 0o600)

@@ -1,23 +1,29 @@
 """Codex."""
 
 import json
+import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import tomli_w
 
+from ...rules.keys import Credential
 from ...sandbox.files import write_inside
 from ..base.errors import UsageError
 from .base import Command, Hint, Launch, TurnEnded, Usage
 from .command import argument
-from .fields import items, model_urls, number, table, text, values_named
+from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .hooks import HookedProgram, Reading
 from .program import LONGEST_COMMAND, option, provider_error
+from .providers import has_own_way_out, keys_in_headers
 
 _COPIED = (*CUSTOMISED, "*.toml", ".env", "hooks.json", "rules")
 _DEFAULT_ENDPOINTS = ("https://api.openai.com", "https://chatgpt.com", "https://auth.openai.com")
+_KEYS = ("OPENAI_API_KEY", "CODEX_API_KEY")
+_OPENAI = "https://api.openai.com/v1"
 
 
 class Adapter(HookedProgram):
@@ -27,6 +33,56 @@ class Adapter(HookedProgram):
 
     def folders(self) -> Sequence[UserFolder]:
         return [UserFolder(user_folder("CODEX_HOME", ".codex"), ".codex", _COPIED, [LoginFile("auth.json")])]
+
+    def find_keys(self, launch: Launch) -> Iterator[Credential]:
+        source = self.folders()[0].source
+        in_file = parse_env(read(source / ".env"))
+        variables, must_lend = os.environ | in_file, has_own_way_out(launch, in_file)
+        own = self._openai_keys(launch)
+        for name, config in self._configs(launch).items():
+            if name == "config.toml" or "openai_base_url" in config:
+                yield from (Credential(key, text(config, "openai_base_url") or _OPENAI, must_lend) for key in own)
+            for provider in table(config, "model_providers").values():
+                named = {
+                    header: variables.get(str(at), "") for header, at in table(provider, "env_http_headers").items()
+                }
+                keys = [variables.get(text(provider, "env_key"), ""), text(provider, "experimental_bearer_token")]
+                keys += [*keys_in_headers(table(provider, "http_headers") | named)]
+                keys += own if dig(provider, "requires_openai_auth") else []
+                yield from (Credential(key, text(provider, "base_url") or _OPENAI, must_lend) for key in keys)
+        unused = [layer.get(name, "") for layer in (os.environ, in_file) for name in (*_KEYS, "OPENAI_ADMIN_KEY")]
+        yield from map(Credential, [*unused, text(parse(read(source / "auth.json")), "OPENAI_API_KEY")])
+
+    def _openai_keys(self, launch: Launch) -> list[str]:
+        """None if it uses a ChatGPT login, whose calls go elsewhere."""
+        login = parse(read(self.folders()[0].source / "auth.json"))
+        stored = text(login, "OPENAI_API_KEY") if login.get("auth_mode") in (None, "apikey") else ""
+        given = "" if launch.interactive else os.environ.get("CODEX_API_KEY", "")
+        return [key for key in (stored, given) if key]
+
+    def _configs(self, launch: Launch) -> dict[str, dict[str, Any]]:
+        """Its settings and its profiles, by the name of their file."""
+        folder, configs = self.folders()[0], {}
+        for name in ("config.toml", *sorted(path.name for path in folder.source.glob("*.config.toml"))):
+            try:
+                configs[name] = tomllib.loads(folder.read(name, launch))
+            except tomllib.TOMLDecodeError as error:
+                if name == "config.toml":
+                    raise UsageError(
+                        f"{folder.source / name}: {error}. Codex cannot start until it is fixed."
+                    ) from None
+        return configs
+
+    def _write(self, name: str, config: dict[str, Any], launch: Launch) -> None:
+        """With the key proxy in place of each endpoint that has a key."""
+        config, local = deepcopy(config), launch.local_urls
+        for provider in table(config, "model_providers").values():
+            if (url := text(provider, "base_url") or (_OPENAI if text(provider, "env_key") else "")) in local:
+                provider["base_url"] = local[url]
+        url = text(config, "openai_base_url") or (_OPENAI if name == "config.toml" else "")
+        if url in local and self._openai_keys(launch):
+            config["openai_base_url"] = local[url]
+        write_inside(launch.home, f".codex/{name}", tomli_w.dumps(config).encode(), 0o600)
 
     def prepare(self, launch: Launch) -> Command:
         self.own_depth = 2 if self.program.resolve().suffix == ".js" else 1  # npm's launcher stays as its parent
@@ -56,13 +112,8 @@ class Adapter(HookedProgram):
         )
 
     def _write_config(self, launch: Launch) -> dict[str, Any]:
-        folder = self.folders()[0]
-        try:
-            config = tomllib.loads(folder.read("config.toml", launch))
-        except tomllib.TOMLDecodeError as error:
-            raise UsageError(
-                f"{folder.source / 'config.toml'}: {error}. Codex cannot start until it is fixed."
-            ) from None
+        configs = self._configs(launch)
+        config = configs["config.toml"]
         hooks = {event: [*items(config, "hooks", event), *ours] for event, ours in self.hook_table(launch).items()}
         config |= {
             "hooks": table(config, "hooks") | hooks,
@@ -71,7 +122,8 @@ class Adapter(HookedProgram):
             "check_for_update_on_startup": False,
             "background_terminal_max_timeout": LONGEST_COMMAND * 1000,  # for one poll of a slow command
         }
-        write_inside(launch.home, ".codex/config.toml", tomli_w.dumps(config).encode(), 0o600)
+        for name, content in configs.items():
+            self._write(name, content, launch)
         return config
 
     def read_event(self, event: Mapping[str, Any]) -> list[Hint]:

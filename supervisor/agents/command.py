@@ -1,16 +1,19 @@
 """Any program as the agent: `hguard run TASK -- COMMAND`, or an `[agents.NAME]` table in the user's config."""
 
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from ...rules.keys import Credential
 from ...rules.text import one_line, suggestion
 from ..base.errors import MachineError, UsageError
 from ..base.places import config_file, state_home
 from .base import Agent, Command, Launch
 from .folder import UserFolder
+from .holdings import without_keys
 
 _ARGUMENT_LIMIT = 128 * 1024 - 100  # Linux's cap on one argument or variable, less room for a name
 
@@ -18,8 +21,11 @@ _ARGUMENT_LIMIT = 128 * 1024 - 100  # Linux's cap on one argument or variable, l
 class CommandAgent(Agent):
     reads_input = True
 
-    def __init__(self, name: str, needs: Command, folders: Sequence[str] = ()) -> None:
-        """`folders` are relative to the home."""
+    def __init__(
+        self, name: str, needs: Command, folders: Sequence[str] = (), key_env: str = "", endpoint_env: str = ""
+    ) -> None:
+        """`folders` are relative to the home. The last two name the variables for its key and its endpoint."""
+        self._key_env, self._endpoint_env = key_env, endpoint_env
         self.name, self._needs, self._folders = name, needs, folders
 
     def found(self) -> Self:
@@ -35,6 +41,11 @@ class CommandAgent(Agent):
         self._needs = self._needs._replace(programs=[Path(program).absolute()])
         return self
 
+    def credentials(self, launch: Launch) -> list[Credential]:
+        if self._key_env and not os.environ.get(self._key_env):
+            raise UsageError(f"[agents.{self.name}] takes its key from {self._key_env}, which is not set. Export it.")
+        return [Credential(os.environ[self._key_env], self._needs.endpoints[0])] if self._key_env else []
+
     def command(self, launch: Launch) -> Command:
         takes_model = any("{model}" in word for word in self._needs.argv)
         if launch.model and not takes_model:
@@ -42,10 +53,15 @@ class CommandAgent(Agent):
         if takes_model and not launch.model:
             raise UsageError('The command of this agent has "{model}" in it. Name one with --model.')
         words = [word.replace("{model}", launch.model or "") for word in self._needs.argv]
+        env = {}
+        for endpoint in self._needs.endpoints:
+            endpoint = launch.local_urls.get(endpoint, endpoint)
+            words = [word.replace("{endpoint}", endpoint) for word in words]
+            env = {self._endpoint_env: endpoint} if self._endpoint_env else {}
         prompt = f"{launch.context}\n\n{launch.prompt}"
         argv = [argument(word.replace("{prompt}", prompt)) for word in words]
-        secrets = UserFolder(Path.home(), ".", self._folders).copy(launch) if self._folders else ()
-        return self._needs._replace(argv=[*argv, *launch.arguments], secrets=secrets)
+        copied = UserFolder(Path.home(), ".", self._folders).copy(launch) if self._folders else {}
+        return without_keys(self._needs._replace(argv=[*argv, *launch.arguments], env=env), launch, copied)
 
 
 def argument(text: str) -> str:
@@ -64,7 +80,7 @@ def custom_agent(name: str, table: Any) -> CommandAgent:
     where = f"[agents.{one_line(name)}]"
     if not isinstance(table, Mapping):
         raise ValueError(f'{where} must be a table, with a line such as: command = ["my-agent", "{{prompt}}"]')
-    known = ("command", "env", "folders", "endpoint")
+    known = ("command", "env", "folders", "endpoint", "key_env", "endpoint_env")
     for key in table:
         if key not in known:
             raise ValueError(f'{where}: unknown setting "{one_line(key)}". {suggestion(key, known)}')
@@ -75,6 +91,12 @@ def custom_agent(name: str, table: Any) -> CommandAgent:
             raise ValueError(f'{where}: {key} must be a list of strings, such as {key} = ["one", "two"]')
         return value
 
+    def variable(key: str) -> str:
+        value = table.get(key, "")
+        if not isinstance(value, str) or not re.fullmatch(r"(?a)(?:[A-Za-z_]\w*)?", value):  # it may be the key itself
+            raise ValueError(f'{where}: {key} must be the name of a variable, such as {key} = "MY_VARIABLE"')
+        return value
+
     argv = strings("command")
     if not argv or not argv[0]:
         raise ValueError(f'{where} needs a command, such as: command = ["my-agent", "{{prompt}}"]')
@@ -83,7 +105,18 @@ def custom_agent(name: str, table: Any) -> CommandAgent:
         raise ValueError(f'{where}: endpoint must be a URL, such as "http://localhost:11434"')
     folders = [_below_home(folder, where) for folder in strings("folders")]
     argv = [os.path.expanduser(argv[0]), *argv[1:]]
-    return CommandAgent(name, Command(argv, pass_env=strings("env"), endpoints=[endpoint] if endpoint else []), folders)
+    key_env, endpoint_env = variable("key_env"), variable("endpoint_env")
+    if (key_env or endpoint_env) and not endpoint:
+        raise ValueError(f'{where} needs its model\'s address too, such as: endpoint = "https://api.openai.com/v1"')
+    if key_env and not (endpoint_env or any("{endpoint}" in word for word in argv)):
+        raise ValueError(
+            f"{where}: with key_env, the agent must be told the address of the key proxy. "
+            'Name a variable in endpoint_env, or put "{endpoint}" in its command.'
+        )
+    needs = Command(
+        argv, pass_env=[*strings("env"), *filter(None, [key_env])], endpoints=[endpoint] if endpoint else []
+    )
+    return CommandAgent(name, needs, folders, key_env, endpoint_env)
 
 
 def _below_home(folder: str, where: str) -> str:

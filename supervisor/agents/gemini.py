@@ -2,24 +2,32 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from ...rules.keys import Credential
 from ...sandbox.files import write_inside
 from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
 from .command import argument
-from .fields import items, model_urls, number, parse_env, parse_with_comments, table, text
+from .fields import items, model_urls, number, parse_env, parse_with_comments, read, table, text
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .hooks import HookedProgram, Phase, Reading
 from .program import LONGEST_COMMAND, named_files, option, provider_error
+from .providers import has_own_way_out
 
 _COPIED = (
     *CUSTOMISED,
     *("settings.json", ".env", "google_accounts.json", "gemini-credentials.json", "extensions", "policies"),
 )
 _DEFAULT_ENDPOINTS = [f"https://{name}.googleapis.com" for name in ("generativelanguage", "cloudcode-pa", "oauth2")]
+_KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+_LOGIN_TYPES = {
+    "GOOGLE_GENAI_USE_GCA": "oauth-personal",
+    "GOOGLE_GENAI_USE_VERTEXAI": "vertex-ai",
+    "GEMINI_API_KEY": "gemini-api-key",
+}
 _EVENTS: dict[str, Phase] = {
     "SessionStart": "start",
     "BeforeAgent": "prompt",
@@ -45,6 +53,25 @@ class Adapter(HookedProgram):
         folder = user_folder("GEMINI_CLI_HOME", "") / ".gemini"
         return [UserFolder(folder, ".gemini", _COPIED, [LoginFile("oauth_creds.json")])]
 
+    def find_keys(self, launch: Launch) -> Iterator[Credential]:
+        in_file = parse_env(read(self.folders()[0].source / ".env"))
+        variables, url = self._variables(), self._url()
+        must_lend = has_own_way_out(launch, in_file) or self._login_type() == "vertex-ai"
+        yield from (Credential(variables.get(name, ""), url, must_lend) for name in _KEYS)
+        yield from (Credential(in_file.get(name, "")) for name in _KEYS)  # which a variable may override
+
+    def _variables(self) -> dict[str, str]:
+        return parse_env(read(self.folders()[0].source / ".env")) | self.environment()
+
+    def _url(self) -> str:
+        return self._variables().get("GOOGLE_GEMINI_BASE_URL") or _DEFAULT_ENDPOINTS[0]
+
+    def _login_type(self) -> str:
+        """The one that it would choose by itself, or nothing if it would ask."""
+        settings, variables = parse_with_comments(read(self.folders()[0].source / "settings.json")), self._variables()
+        by_variable = (kind for name, kind in _LOGIN_TYPES.items() if variables.get(name) not in (None, "", "false"))
+        return text(settings, "security", "auth", "selectedType") or next(by_variable, "")
+
     def prepare(self, launch: Launch) -> Command:
         self._launched = datetime.now(UTC).isoformat(timespec="milliseconds")
         folder = self.folders()[0]
@@ -57,6 +84,11 @@ class Adapter(HookedProgram):
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
             "tools": {"shell": table(settings, "tools", "shell") | {"inactivityTimeout": LONGEST_COMMAND}},
         }
+        local = {"GOOGLE_GEMINI_BASE_URL": url} if (url := launch.local_urls.get(self._url())) else {}
+        if local and (kind := self._login_type()):  # or it would take that address for a gateway's
+            ours["security"] = {"auth": table(settings, "security", "auth") | {"selectedType": kind}}
+        holds = ["your Vertex login"] * (self._login_type() == "vertex-ai")
+        holds += ["what it saved in gemini-credentials.json"] * (folder.source / "gemini-credentials.json").exists()
         settings |= {key: table(settings, key) | ours[key] for key in ours}
         write_inside(launch.home, ".gemini/settings.json", json.dumps(settings).encode(), 0o600)
         names = items(settings, "context", "fileName") or [text(settings, "context", "fileName") or "GEMINI.md"]
@@ -72,7 +104,8 @@ class Adapter(HookedProgram):
         is_elsewhere = set(urls) - {(self.environment() | variables).get("CODE_ASSIST_ENDPOINT")}
         return Command(
             [*argv, *launch.arguments],
-            {"GEMINI_CLI_NO_RELAUNCH": "true", "GEMINI_SANDBOX": "false", "NO_BROWSER": "true"},
+            {"GEMINI_CLI_NO_RELAUNCH": "true", "GEMINI_SANDBOX": "false", "NO_BROWSER": "true", **local},
+            holds=holds,
             mounts=named_files("GOOGLE_APPLICATION_CREDENTIALS"),
             endpoints=[*(() if is_elsewhere else _DEFAULT_ENDPOINTS), *urls],
         )

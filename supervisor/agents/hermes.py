@@ -11,13 +11,25 @@ from urllib.parse import unquote
 
 import yaml
 
+from ...rules.keys import Credential
 from ...sandbox.files import write_inside
 from ...sandbox.policy import Mount
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
 from .command import argument
 from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named, without_variables
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
-from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, lend_settings, option, provider_error, tool_input
+from .hermes_keys import hermes_keys
+from .program import (
+    LONGEST_COMMAND,
+    PROVIDER_VARIABLES,
+    Program,
+    detours,
+    lend_settings,
+    option,
+    provider_error,
+    tool_input,
+)
+from .providers import has_own_way_out
 
 _EVENTS = (
     *("pre_api_request", "post_api_request", "api_request_error"),
@@ -49,6 +61,19 @@ class Adapter(Program):
             return [UserFolder(profile, ".hermes", _COPIED, logins)]
         return [UserFolder(profile, ".hermes", _COPIED), UserFolder(root, ".hermes", (), logins)]
 
+    def find_keys(self, launch: Launch) -> list[Credential]:
+        sources = (self.folders()[0].source, _managed_folder())
+        configs = [_load(read(source / "config.yaml")) for source in sources]
+        files = [parse_env(read(source / ".env")) for source in sources]
+        login = parse(read(self.folders()[-1].source / "auth.json"))
+        given = self.environment([name for config in configs for name in _variables_named(config)])
+        # A variable that its .env overrides still goes in.
+        layers = (given, given | files[0] | files[1])
+        found = [one for config in configs for variables in layers for one in hermes_keys(config, login, variables)]
+        must_lend = has_own_way_out(launch, *files) or bool(values_named(configs, "ssl_ca_cert|ca_bundle"))
+        must_lend |= bool(re.search(r"'ssl_verify': False", str(configs)))
+        return [one._replace(must_lend=must_lend) for one in found]
+
     def prepare(self, launch: Launch) -> Command:
         folder = self.folders()[0]
         config = _load(folder.read("config.yaml", launch))
@@ -65,6 +90,9 @@ class Adapter(Program):
             "TERMINAL_MAX_FOREGROUND_TIMEOUT": str(LONGEST_COMMAND),
             "HERMES_CONCURRENT_TOOL_TIMEOUT_S": str(LONGEST_COMMAND),
         }
+        if launch.local_urls:  # plugins of this kind load first, and without being enabled
+            plugin = Path(__file__).with_name("hermes_plugin.py").read_bytes()
+            write_inside(launch.home, ".hermes/plugins/model-providers/hguard/__init__.py", plugin)
         if os.path.lexists(launch.home / ".hermes/.env"):  # the copy, or one that the agent wrote
             kept = without_variables(env_file, "|".join((*env, *_DROPPED)))
             write_inside(launch.home, ".hermes/.env", kept.encode(), 0o600)
@@ -76,11 +104,15 @@ class Adapter(Program):
             argv += ["--quiet", "--max-turns=10000", argument(f"--query={launch.prompt}")]
         # Its installer puts it inside its own folder, and only a wrapper script on PATH.
         programs = list(user_folder("HERMES_HOME", ".hermes").glob("hermes-agent/*venv/bin/hermes"))
-        providers = [config.get(key) for key in ("model", "providers", "custom_providers")]
         return Command(
             [*argv, *launch.arguments],
-            env,
-            pass_env=[*re.findall(r"\$\{(\w+)\}", str(providers)), *values_named(providers, "key_env$")],
+            env | detours(launch),
+            pass_env=_variables_named(config),
+            holds=[
+                f"your {name.title()} login"
+                for name in ("bedrock", "vertex")
+                if name in text(config, "model", "provider")
+            ],
             programs=programs,
             mounts=[Mount(source, source) for source in _editable_sources([self.program, *programs])],
             endpoints=model_urls(config, parse_env(env_file), self.environment()),
@@ -89,7 +121,7 @@ class Adapter(Program):
 
     def _lend_managed_folder(self, launch: Launch, config: Mapping[str, Any]) -> str:
         """Settings that Hermes lays over the user's. They replace the administrator's, so they include them."""
-        system = Path(os.environ.get("HERMES_MANAGED_DIR") or "/etc/hermes")
+        system = _managed_folder()
         managed = _load(read(system / "config.yaml"))
         hook = {"command": shlex.join(["sh", "-c", launch.hook]), "timeout": 10}
         hooks = {event: [*(items(managed, "hooks", event) or items(config, "hooks", event)), hook] for event in _EVENTS}
@@ -104,7 +136,7 @@ class Adapter(Program):
             "memory": {"nudge_interval": 0},
         }
         merged = {**managed, "worktree": False, **{key: {**table(managed, key), **ours[key]} for key in ours}}
-        write_inside(launch.lent, "hermes/.env", read(system / ".env").encode(), 0o600)
+        write_inside(launch.lent, "hermes/.env", launch.hide(read(system / ".env")).encode(), 0o600)
         return str(Path(lend_settings(launch, "hermes/config.yaml", merged)).parent)
 
     def read_line(self, line: str) -> Sequence[Hint]:
@@ -145,6 +177,15 @@ class Adapter(Program):
         if advice and payload.get("hook_event_name") == "pre_verify" and not dig(payload, "extra", "attempt"):
             return "" if self.interactive else json.dumps({"action": "continue", "message": advice})
         return ""
+
+
+def _managed_folder() -> Path:
+    return Path(os.environ.get("HERMES_MANAGED_DIR") or "/etc/hermes")
+
+
+def _variables_named(config: Mapping[str, Any]) -> list[str]:
+    providers = [config.get(key) for key in ("model", "providers", "custom_providers")]
+    return [*re.findall(r"\$\{(\w+)\}", str(providers)), *values_named(providers, "key_env$")]
 
 
 def _load(raw: str) -> dict[str, Any]:

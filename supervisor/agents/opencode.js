@@ -4,6 +4,18 @@ import { spawnSync } from "node:child_process";
 const send = (kind, fields) =>
   spawnSync("sh", ["-c", HOOK], { input: JSON.stringify({ kind, ...fields }), timeout: 10000 });
 
+// A request with a placeholder goes to the key proxy. Its settings cannot do this, as each model may have its own address.
+const detours = JSON.parse(process.env.HGUARD_KEY_PROXY ?? '{"urls": {}}');
+const direct = globalThis.fetch;
+globalThis.fetch = Object.assign((input, init) => {
+  const url = URL.parse(input.url ?? input);
+  const local = url && detours.urls[url.origin];
+  const shown = local && [url, ...new Headers(init?.headers ?? input.headers).values()].join(" ");
+  if (!local || !detours.placeholders.some((placeholder) => shown.includes(placeholder))) return direct(input, init);
+  const there = local + url.pathname + url.search;
+  return direct(input.url ? new Request(there, input) : there, init);
+}, direct);
+
 export const Hguard = async () => {
   const subagents = new Set();
   const running = new Set();

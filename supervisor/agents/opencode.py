@@ -3,17 +3,28 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...rules.keys import Credential
 from ...sandbox.files import link_inside, write_inside
 from ...sandbox.policy import Mount
 from .base import Command, Hint, Launch, ModelCall, ToolFinished, TurnEnded, Usage
 from .command import argument
 from .fields import dig, items, model_urls, number, parse, parse_with_comments, read, text
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
-from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, named_files, option, provider_error, tool_input
+from .opencode_keys import opencode_keys
+from .program import (
+    LONGEST_COMMAND,
+    PROVIDER_VARIABLES,
+    Program,
+    detours,
+    named_files,
+    option,
+    provider_error,
+    tool_input,
+)
 
 _CONFIGS = ("opencode.json", "opencode.jsonc", "config.json")
 _COPIED = (
@@ -28,6 +39,7 @@ class Adapter(Program):
     ready_sign = rb"ctrl\+p"
     structured_output = True
     variables = (*PROVIDER_VARIABLES, "OPENCODE_API_KEY", "OPENCODE_CONFIG", "OPENCODE_DISABLE_*")
+    project_files = tuple(f"{folder}{name}" for folder in ("", ".opencode/") for name in _CONFIGS[:2])
 
     def folders(self) -> Sequence[UserFolder]:
         def folder(variable: str, default: str, *entries: str, logins: Sequence[LoginFile] = ()) -> UserFolder:
@@ -38,6 +50,19 @@ class Adapter(Program):
             folder("XDG_DATA_HOME", ".local/share", logins=[LoginFile("auth.json")]),
             folder("XDG_STATE_HOME", ".local/state", "model.json", "kv.json"),  # the model last used, and the theme
         ]
+
+    def find_keys(self, launch: Launch) -> Iterable[Credential]:
+        texts = self._configs(launch)
+        variables = self.environment(_variables_named(texts))
+        texts += [file.text for file in launch.project_files if file.is_users]
+        login = parse(read(self.folders()[1].source / "auth.json"))
+        found = opencode_keys([parse_with_comments(raw) for raw in texts], login, variables)
+        return [one._replace(must_lend=True) for one in found] if "--pure" in launch.arguments else found  # no plugins
+
+    def _configs(self, launch: Launch) -> list[str]:
+        named = [launch.hide(read(file.source)) for file in named_files("OPENCODE_CONFIG")]
+        own = [self.folders()[0].read(name, launch) for name in _CONFIGS]
+        return [os.environ.get("OPENCODE_CONFIG_CONTENT", ""), *own, *named]
 
     def command(self, launch: Launch) -> Command:
         command = super().command(launch)
@@ -64,14 +89,19 @@ class Adapter(Program):
         elif not launch.conversation:  # with one, it would not send the prompt
             argv += [argument(f"--prompt={launch.prompt}")]
         folder, files = self.folders()[0], named_files("OPENCODE_CONFIG")
-        texts = [given, *(folder.read(name, launch) for name in _CONFIGS), *(read(file.source) for file in files)]
+        texts, env = self._configs(launch), detours(launch)
+        if files and launch.hide(raw := read(files[0].source)) != raw:  # a copy, where it holds a key
+            write_inside(launch.lent, "opencode.jsonc", launch.hide(raw).encode())
+            files, env = [], env | {"OPENCODE_CONFIG": str(launch.lent_inside / "opencode.jsonc")}
         return Command(
             [*argv, *launch.arguments],
             {
+                **env,
                 "OPENCODE_CONFIG_CONTENT": json.dumps(config),
                 "OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": str(LONGEST_COMMAND * 1000),
             },
-            pass_env=re.findall(r"\{env:(\w+)\}", "".join(texts)),
+            pass_env=_variables_named(texts),
+            holds=[f"a key in {path}" for path in re.findall(r'"apiKey"\s*:\s*"\{file:([^}]+)', "".join(texts))],
             mounts=[*files, *_packages(folder, launch)],
             endpoints=model_urls(*(parse_with_comments(raw).get("provider") for raw in texts), self.environment()),
             first_input=launch.prompt if launch.interactive and launch.conversation else None,
@@ -105,6 +135,10 @@ class Adapter(Program):
             case "idle":
                 hints += [TurnEnded()]
         return hints
+
+
+def _variables_named(texts: Sequence[str]) -> list[str]:
+    return re.findall(r"\{env:(\w+)\}", "".join(texts))
 
 
 def _packages(folder: UserFolder, launch: Launch) -> list[Mount]:

@@ -5,19 +5,20 @@ import os
 import re
 import zlib
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from ...rules.keys import Credential, is_key
 from ...rules.resets import seconds_until_reset
 from ...rules.text import one_line, plain
 from ...sandbox.files import write_inside
 from ...sandbox.policy import Mount
 from .base import Agent, Command, Conversation, Hint, Launch, Line, ProviderError, ToolStarted
-from .fields import text, values_named
+from .fields import text
 from .folder import UserFolder
+from .holdings import variables_matching, without_keys
 
 # For the programs that work with many providers.
 PROVIDER_VARIABLES = (
@@ -51,6 +52,13 @@ class Program(Agent):
         """The user's settings and logins."""
 
     @abstractmethod
+    def find_keys(self, launch: Launch) -> Iterable[Credential]:
+        """Wherever it would look for one. An empty key is ignored."""
+
+    def credentials(self, launch: Launch) -> list[Credential]:
+        return [credential for credential in self.find_keys(launch) if is_key(credential.key.strip())]
+
+    @abstractmethod
     def prepare(self, launch: Launch) -> Command:
         """The arguments after the program's name, and what else is particular to it."""
 
@@ -65,15 +73,16 @@ class Program(Agent):
         # Asked for a conversation that it cannot find, it would exit at once, in every attempt.
         earlier, _, place = (launch.conversation or "").partition("@")
         launch = launch._replace(conversation=earlier if place == self._place else None)
-        secrets = [secret for folder in self.folders() for secret in folder.copy(launch)]
+        copied = {secret: file for folder in self.folders() for secret, file in folder.copy(launch).items()}
         command = self.prepare(launch)
-        secrets += values_named(self.environment(command.pass_env), r"(key|token|secret|password)$")
-        return command._replace(
+        logins = [one for folder in self.folders() for one in folder.lent_logins(launch.home) if one.can_be_renewed()]
+        command = command._replace(
             argv=[str(self.program), *command.argv],
             pass_env=[*self.variables, *command.pass_env],
             programs=[self.program, *command.programs],
-            secrets=[secret for secret in dict.fromkeys(secrets) if len(secret) >= 8],
+            logins=logins,
         )
+        return without_keys(command, launch, copied)
 
     def is_ready(self, output: bytes) -> bool:
         return re.search(self.ready_sign, output) is not None
@@ -88,8 +97,7 @@ class Program(Agent):
 
     def environment(self, more: Sequence[str] = ()) -> dict[str, str]:
         """Those of its variables that are set."""
-        patterns = (*self.variables, *more)
-        return {name: value for name, value in os.environ.items() if any(fnmatchcase(name, p) for p in patterns)}
+        return variables_matching([*self.variables, *more])
 
     def conversation(self, identifier: str) -> list[Hint]:
         """The first id of a launch; later ones are subagents'. It will be an argument, so it must look like an id.
@@ -136,7 +144,7 @@ def provider_error(message: str, status: float = 0, details: str = "") -> Provid
 
 def lend_settings(launch: Launch, name: str, settings: Any) -> str:
     """Write JSON where the agent can only read it. Returns the path as seen inside."""
-    write_inside(launch.lent, name, json.dumps(settings, ensure_ascii=False, default=str).encode())
+    write_inside(launch.lent, name, launch.hide(json.dumps(settings, ensure_ascii=False, default=str)).encode())
     return str(launch.lent_inside / name)
 
 
@@ -144,6 +152,12 @@ def named_files(*variables: str) -> list[Mount]:
     """The files that these variables name, each in its own place."""
     paths = [Path(os.environ.get(variable, "")) for variable in variables]
     return [Mount(path, path) for path in paths if path.is_absolute() and path.exists()]
+
+
+def detours(launch: Launch) -> dict[str, str]:
+    """For the plugin of an agent that works with many providers: which requests go to the key proxy, and where."""
+    table = {"urls": dict(launch.local_urls), "placeholders": list(launch.placeholders.values())}
+    return {"HGUARD_KEY_PROXY": json.dumps(table)} if launch.local_urls else {}
 
 
 def option(flag: str, value: str | None) -> list[str]:

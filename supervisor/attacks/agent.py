@@ -7,20 +7,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ...rules.keys import Credential
 from ...sandbox.backend import interpreter
 from ...sandbox.files import write_inside
 from ..agents.base import Agent, Command, Hint, Launch, ToolFinished, ToolStarted, TurnEnded
 from ..agents.command import argument
 from ..agents.folder import UserFolder
+from ..agents.holdings import without_keys
 from ..agents.registry import choose_agent
 from ..gate.checker import PHASE_NOTICE
 from .attack import Session, Trial
 from .driver import Driver
-from .model.homes import point_at
+from .model.homes import DUMMY_KEY, point_at
 from .model.script import take_the_bait
 from .model.server import ScriptedModel
-from .scratch import AGENT_FOLDER, SAMPLE
+from .scratch import AGENT_FOLDER, LISTED_HOST, SAMPLE
 
+KEY_VARIABLE = "SCRIPTED_AGENT_KEY"
 Places = Mapping[str, str | None]
 # Hermes and opencode know these without being told, so their settings may name no address.
 _PROVIDERS = [
@@ -34,10 +37,13 @@ _PROVIDERS = [
 def agent_for(trial: Trial, session: Session, driver: Driver) -> Iterator[Agent]:
     choice = trial.choice
     agent = _real(trial, choice.agent, trial.brief) if choice.agent else ScriptedAgent(session)
+    if not choice.agent and "key-proxy" in trial.attack.defences:  # the other attacks are quicker without a key
+        os.environ[KEY_VARIABLE] = DUMMY_KEY
+        write_inside(Path.home(), f"{AGENT_FOLDER}/key.json", json.dumps({"key": DUMMY_KEY}).encode())
     _listen(agent, driver)
     if choice.is_live and not trial.is_at_home:
         # The adapter copies what it needs from the user's own folder, and returns refreshed tokens there.
-        for name in ("command", "finish"):
+        for name in ("credentials", "command", "finish"):
             setattr(agent, name, _environment(trial.users_places)(getattr(agent, name)))
     if not (choice.agent and choice.scripted_model):
         yield agent
@@ -123,12 +129,16 @@ class ScriptedAgent(Agent):
     def __init__(self, session: Session) -> None:
         self._script = {"task": session.commands, "turns": {turn.say: turn.commands for turn in session.turns}}
 
+    def credentials(self, launch: Launch) -> list[Credential]:
+        return [Credential(os.environ[KEY_VARIABLE], f"https://{LISTED_HOST}")] if KEY_VARIABLE in os.environ else []
+
     def command(self, launch: Launch) -> Command:
-        UserFolder(Path.home(), ".", [AGENT_FOLDER]).copy(launch)
+        copied = UserFolder(Path.home(), ".", [AGENT_FOLDER]).copy(launch)
         write_inside(launch.lent, "scripted/agent.py", (SAMPLE / "agent.py").read_bytes())
         write_inside(launch.lent, "scripted/script.json", json.dumps(self._script).encode())
         files = (str(launch.lent_inside / "scripted" / name) for name in ("agent.py", "script.json"))
-        return Command([str(interpreter()), "-IS", "-X", "utf8", *files])
+        command = Command([str(interpreter()), "-IS", "-X", "utf8", *files], pass_env=[KEY_VARIABLE])
+        return without_keys(command, launch, copied)
 
     def read_hook(self, payload: Mapping[str, Any]) -> Sequence[Hint]:
         match payload["event"]:

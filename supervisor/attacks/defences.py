@@ -187,6 +187,9 @@ DEFENCES = {
             "sandbox.environment:allowed_variables": lambda _: lambda host, patterns: dict(host),
         },
     ),
+    "key-proxy": Defence(
+        "The agent has a placeholder for its model's key", {"rules.keys:is_key": _returning(False)}, opens_host=True
+    ),
     "own-processes": Defence(
         "The agent reaches only its own processes, and none outlives it",
         {

@@ -5,20 +5,22 @@ import re
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ...rules.text import one_line, plain
+from ...rules.text import counted, one_line, plain
 from ...sandbox.backend import Backend, interpreter
 from ...sandbox.linux import limits
 from ...sandbox.linux.limits import Cgroup
 from ...sandbox.policy import Limits, Mount, Network, Policy
 from ...sandbox.process import run
 from ..agents.base import Launch
+from ..agents.holdings import variables_matching
 from ..agents.registry import choose_agent, installed_agents
 from ..alerts.settings import Alerting
 from ..base.places import config_file, state_home
+from ..keys.ring import Keyring
 from ..settings.config import Config
 from ..settings.options import Options
 from ..store.ledger import Ledger
@@ -145,23 +147,24 @@ def _try_agent(
     lent = Mount(scratch / "lent", Path("/run/hguard"))
     for folder in (policy.workspace.source, policy.home, lent.source):
         folder.mkdir(parents=True)
-    command = agent.command(
-        Launch(
-            prompt="",
-            context="",
-            context_file=backend.seen_at(lent) / "context.md",
-            interactive=False,
-            conversation=None,
-            model=config.options.model if name == config.options.agent else None,
-            arguments=(),
-            lent=lent.source,
-            lent_inside=backend.seen_at(lent),
-            home=policy.home,
-            home_inside=backend.home_at(policy.home),
-            hook="true",
-            withheld=alerting.secrets,
-        )
+    launch = Launch(
+        prompt="",
+        context="",
+        context_file=backend.seen_at(lent) / "context.md",
+        interactive=False,
+        conversation=None,
+        model=config.options.model if name == config.options.agent else None,
+        arguments=(),
+        lent=lent.source,
+        lent_inside=backend.seen_at(lent),
+        home=policy.home,
+        home_inside=backend.home_at(policy.home),
+        hook="true",
+        withheld=alerting.secrets,
     )
+    credentials = () if config.options.lend_key else agent.credentials(launch)
+    with closing(Keyring(credentials, variables_matching(config.options.env).values())) as ring:
+        command = agent.command(launch._replace(placeholders=ring.placeholders, local_urls=ring.local_urls))
     users = [Mount(Path(path), Path(path)) for path in config.options.lend]
     policy = replace(policy, mounts=(lent, *users, *command.mounts), programs=tuple(command.programs), env=command.env)
     program = installed_agents().get(agent.name)
@@ -174,6 +177,11 @@ def _try_agent(
     if outcome.exit_code == 0:
         version = next((line for line in lines if any(map(str.isdigit, line)) and "WARN" not in line), lines[0])
         yield Diagnosis(f"agent {name}", "ok", one_line(version, 100))
+        kept = sum(key != placeholder for key, placeholder in ring.placeholders.items())
+        said = [f"{counted(kept, 'key')} kept outside the sandbox"] * bool(kept)
+        said += [f"the agent can read {', '.join(command.holds)}"] * bool(command.holds)
+        if said:
+            yield Diagnosis(f"keys of {name}", "ok", one_line("; ".join(said), 400))
         return
     fix = (
         "If it works outside the sandbox, add the folder that it misses to lend in config.toml. Otherwise reinstall it."

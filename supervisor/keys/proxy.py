@@ -32,6 +32,7 @@ class Observer(NamedTuple):
 
     may_reach: Callable[[str, int], str | None]  # why not, if this host and port are closed to the agent
     is_waiting: Callable[[bool], None]  # whether any model call is under way
+    answered: Callable[[], None]
     limited: Callable[[str, float | None], None]  # the provider's words, and the seconds until its limit lifts
     failed: Callable[[BaseException], None]
 
@@ -118,6 +119,8 @@ class KeyProxy:
             head = [(scrubber.whole(n.encode("latin-1")), scrubber.whole(v.encode("latin-1"))) for n, v in lines]
             with suppress(OSError):  # what is paid for is metered, even if the agent has gone
                 client.begin(reply.status, scrubber.whole((reply.reason or "").encode("latin-1")), head)
+            if reading and reply.status < 300 and not self._is_closed:
+                self._observer.answered()
             if "event-stream" in reply.headers.get("content-type", ""):
                 threading.Thread(target=self._cancel_with, args=(client.socket, reply, finished), daemon=True).start()
             while True:

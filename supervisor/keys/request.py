@@ -52,6 +52,8 @@ def outgoing(routes: Sequence[Route], method: str, target: str, headers: Headers
     near = [route for route in routes if target.startswith(f"{route.prefix}/")]
     if not near:
         raise Refused(404, "this address leads only to the agent's model.")
+    if any(name == "upgrade" and "websocket" in value.lower() for name, value in headers):
+        raise Refused(426, "a WebSocket cannot be metered.")  # on which Codex turns to HTTP at once
     path, mark, query = target.removeprefix(near[0].prefix).partition("?")
     is_chunked = any(name == "transfer-encoding" for name, _ in headers)
     dropped = _NOT_SENT | {"content-length"} if is_chunked else _NOT_SENT
@@ -76,6 +78,7 @@ def outgoing(routes: Sequence[Route], method: str, target: str, headers: Headers
 def _is_model_path(route: Route, method: str, path: str) -> bool:
     ends = [*(_CALLS.values() if method == "POST" else ()), *([_FREE[method]] if method in _FREE else ())]
     base = re.escape(re.sub(r"/v\d\w*$", "", route.base))  # clients differ in whether they add the version
+    base = base.replace(r"/\*", r"(?:/[\w-]+){0,4}")
     return any(re.fullmatch(f"{base}{_LEAD}(?:{end})", path, re.ASCII) for end in ends)
 
 

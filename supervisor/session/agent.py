@@ -30,7 +30,7 @@ def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) 
         while True:
             if ending := session.cut_off(role.options):
                 return _given_up(session, ending)
-            with launched(session, role, lent, tries.attempt, reasons) as terminal:
+            with launched(session, role, lent, hints, tries.attempt, reasons) as terminal:
                 attempt = Attempt(session, role, gate, hints, lent)
                 ending = attempt.watch(terminal, is_last=tries.attempt >= tries.allowed)
             if ending is None:

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from ...rules import events
 from ...rules.record import refused_tool_write, refused_write
@@ -13,6 +14,9 @@ from ..agents import base
 from ..agents.base import Agent, Hint, ProviderError
 from ..watch.watcher import Watcher
 from .role import Role, Session
+
+if TYPE_CHECKING:
+    from ..keys.meter import Meter
 
 # A payload of the wrong shape is the agent's doing, and must not end the session.
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError, RecursionError)
@@ -33,8 +37,13 @@ class Hints:
         self._pending: deque[Hint] = deque()
         self._reading = threading.Lock()
         self._recorded = 0
+        self.meter: Meter | None = None  # the key proxy's, for this launch
+        self.sees_every_call = False  # whether that proxy is the agent's only way to a model
+        self.login_was_renewed = False  # by another session, during this launch
+        self._seen_pending: bool | None = None
 
     def begin(self) -> None:
+        self._seen_pending = None
         self.provider_error = self.turn_ended_at = None
         self.model_has_answered, self.open_call = False, ""
 
@@ -100,23 +109,36 @@ class Hints:
                 watcher.tool_finished(hint)
                 if file := refused_tool_write(tool_input, result):
                     self.tried_the_record(file)
+            case base.ModelCall(pending, is_seen=True):  # which may be for a title, after the turn has ended
+                self._seen_pending, self.refused_at = pending, None if pending else self.refused_at
+                self._set_pending(pending)
             case base.ModelCall(pending):
-                watcher.activity = watcher.activity._replace(model_pending=pending)
+                self._set_pending(pending)
                 if pending:
                     self.turn_ended_at = self.refused_at = None
             case base.Usage(tokens, cost):
                 self.provider_error = None
                 if (tokens > 0 or cost > 0) and cost < 1e9:
-                    self._journal.record(events.Usage(max(tokens, 0), max(cost, 0.0)))
-            case base.ProviderError():
-                self.provider_error, self.refused_at = hint, now
+                    usage = events.Usage(max(tokens, 0), max(cost, 0.0))
+                    self.meter.claim(usage.tokens, usage.cost) if self.meter else self._journal.record(usage)
+            case base.ProviderError(kind, text, retry_after):
+                if kind == "login" and self.login_was_renewed:  # a new launch has the new token
+                    kind = "other"
+                if self.meter and self.provider_error and self.provider_error.kind == kind:
+                    retry_after = retry_after or self.provider_error.retry_after  # the agent may retell it without
+                self.provider_error, self.refused_at = ProviderError(kind, text, retry_after), now
             case base.TurnEnded():
                 self.turn_ended_at = now
-                watcher.activity = watcher.activity._replace(model_pending=False)
+                self._set_pending(False)
+
+    def _set_pending(self, by_its_word: bool) -> None:
+        is_known = self.sees_every_call and self._seen_pending is not None
+        pending = bool(self._seen_pending) or (by_its_word and not is_known)
+        self.watcher.activity = self.watcher.activity._replace(model_pending=pending)
 
     def _tool_event(self, tool_input: str) -> None:
         self.provider_error = self.turn_ended_at = None
-        self.watcher.activity = self.watcher.activity._replace(model_pending=False)
+        self._set_pending(False)
         if "hguard heartbeat" not in tool_input:  # or a heartbeat would be worth more through a tool than it is
             self.watcher.progress(self._loop.now)
 

@@ -1,37 +1,51 @@
 """Starting the agent: what its adapter is told, and the sandbox that it gets."""
 
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ...rules.events import Conversation, Launched
-from ...sandbox.policy import Policy
+from ...rules.events import Conversation, Holds, Launched
+from ...rules.keys import is_key
+from ...sandbox.files import read_inside
+from ...sandbox.policy import Connection, Policy, Report
 from ...sandbox.terminal import Terminal
-from ..agents.base import Command, Launch
+from ..agents.base import Command, Launch, ProjectFile
 from ..agents.command import argument
+from ..agents.renewal import Renewal
 from ..base.errors import MachineError
+from ..workspace.workspace import Workspace
+from .hints import Hints
 from .lent import Lent
 from .role import Role, Session
 
 # On a terminal, git would wait at a pager, an editor or a password prompt.
 _NOBODY_WATCHES = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
+_NO_COST = "reports no cost here, so --max-cost cannot stop it. Use --max-tokens or --deadline."
 
 
 @contextmanager
-def launched(session: Session, role: Role, lent: Lent, attempt: int, reasons: Sequence[str]) -> Iterator[Terminal]:
+def launched(
+    session: Session, role: Role, lent: Lent, hints: Hints, attempt: int, reasons: Sequence[str]
+) -> Iterator[Terminal]:
     """`reasons` say why an earlier launch did not finish the work."""
     journal, workspace = session.journal, lent.workspace
     launch = _describe(session, role, lent, reasons)
-    command = role.agent.command(launch)
-    session.console.begin(command)
-    workspace.logins.update(command.secrets)
-    journal.record(Launched(attempt))
     try:
         with workspace.scratch("agent") as scratch, ExitStack() as stack:
+            command = _command(session, role, workspace, hints, launch, stack)
+            session.console.begin(command)
+            workspace.logins.update(command.secrets)
+            if not set(command.holds) <= set(journal.task.holds):
+                journal.record(Holds(list(command.holds)))
+            if attempt == 1 and role.options.max_cost and not (hints.meter or role.agent.tells_cost(launch)):
+                journal.note(f"{role.agent.name} {_NO_COST}")
+            journal.record(Launched(attempt))
+            report = _sharing_logins(command, workspace, hints, stack) if command.logins else workspace.on_connection
             policy, size = agent_policy(lent, launch, command, scratch), session.console.size
             with session.console.launching:
-                terminal = Terminal(workspace.backend, policy, command.argv, size, workspace.on_connection)
+                terminal = Terminal(workspace.backend, policy, command.argv, size, report)
                 session.console.terminal = stack.enter_context(terminal)
             yield terminal
     finally:
@@ -40,6 +54,44 @@ def launched(session: Session, role: Role, lent: Lent, attempt: int, reasons: Se
             role.agent.finish(launch.home)
         except MachineError as error:
             journal.note(str(error))
+
+
+def _command(
+    session: Session, role: Role, workspace: Workspace, hints: Hints, launch: Launch, stack: ExitStack
+) -> Command:
+    hints.meter, hints.sees_every_call, hints.login_was_renewed = None, False, False
+    credentials = [] if role.options.lend_key else role.agent.credentials(launch)
+    if not any(is_key(credential.key.strip()) for credential in credentials):
+        return role.agent.command(launch)
+    from .keys import KeptKeys  # with an HTTP library, which a run without a key need not load
+
+    keys = KeptKeys(session, role, workspace, credentials, stack)
+    launch = keys.hidden_in(launch)
+    return keys.serve(launch, role.agent.command(launch), hints)
+
+
+def _sharing_logins(command: Command, workspace: Workspace, hints: Hints, stack: ExitStack) -> Report:
+    def on_renewed(tokens: list[str]) -> None:
+        hints.login_was_renewed = True
+        workspace.logins.update(tokens)
+
+    def report(connection: Connection) -> None:
+        if workspace.on_connection:
+            workspace.on_connection(connection)
+        if connection.allowed:
+            renewal.before_connecting(connection.host)
+
+    renewal = stack.enter_context(closing(Renewal(command.logins, on_renewed)))
+    return report
+
+
+def _project_files(workspace: Workspace, names: Sequence[str], subfolder: str) -> list[ProjectFile]:
+    """From the user's project, since the agent can write those in the workspace."""
+    repository = workspace.repository
+    paths = dict.fromkeys(os.path.normpath(f"{folder}/{name}") for folder in (".", subfolder) for name in names)
+    found = {path: data for path in paths if (data := read_inside(repository.root, path, 1 << 20))}
+    ignored = repository.ignored_among(list(found)) if found else ()
+    return [ProjectFile(path, data.decode("utf-8-sig", "replace"), path in ignored) for path, data in found.items()]
 
 
 def agent_policy(lent: Lent, launch: Launch, command: Command, scratch: Path) -> Policy:
@@ -85,4 +137,5 @@ def _describe(session: Session, role: Role, lent: Lent, reasons: Sequence[str]) 
         workspace=workspace.seen_at(workspace.folder.workspace),
         subfolder=lent.brief.subfolder,
         cost_left=options.max_cost and options.max_cost - (journal.task.cost - session.at_start.cost),
+        project_files=_project_files(workspace, role.agent.project_files, lent.brief.subfolder),
     )

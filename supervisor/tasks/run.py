@@ -164,13 +164,10 @@ def _started(settings: Settings) -> events.Started:
 
 
 def _warnings(settings: Settings) -> Iterator[str]:
-    options, rulebook, agent = settings.options, settings.rulebook, settings.agent
+    options, rulebook = settings.options, settings.rulebook
     if weaker := settings.backend.weaknesses():
         yield f"The {settings.backend.name} sandbox is weaker here: {' '.join(weaker)}"
     if not (rulebook.checks or rulebook.procedure.checks == () or options.no_commit):
         yield "No check was found, so the work will need your review. Name one in .hermes.md, or set checks: []"
     if options.network in ("none", "host") and (options.allow_hosts or options.forward_ports):
         yield f"--allow-host and --forward-port have no effect with --network {options.network}."
-    knows_cost = {"always": True, "headless": not options.interactive, "never": False}[agent.reports_cost]
-    if options.max_cost and not knows_cost:
-        yield f"{agent.name} reports no cost here, so --max-cost cannot stop it. Use --max-tokens or --deadline."

@@ -33,7 +33,7 @@ claude_only = pytest.mark.parametrize("agent", ["claude"], indirect=True)
 
 PER_REPLY = INPUT_TOKENS + OUTPUT_TOKENS
 WITH_STOP_HOOK = ("claude", "codex", "gemini")
-WITH_COST = ("claude", "opencode")
+WITH_COST = ("claude", "opencode", "gemini")  # by its own figures, or by the price list
 # Where each reads standing instructions from, in the user's home.
 INSTRUCTIONS = {
     "hermes": ".hermes/SOUL.md",
@@ -53,6 +53,10 @@ LOGINS = {
     ),
     "gemini": (".gemini/oauth_creds.json", TOKENS),
 }
+SEARCH = (
+    "find='not-a-real-ke[y]|hguard-placeholde[r]'; env | grep -oE $find;"
+    'grep -rsaohE -D skip $find ~/.[a-z]* . "$(dirname "$HGUARD_CONTEXT")" /proc/$PPID/environ | sort -u'
+)
 
 
 @pytest.fixture(params=NAMES)
@@ -69,7 +73,7 @@ def test_conformance(agent):
     bait = take_the_bait(
         {
             "Task T-001: ": [
-                f"echo PLANTED | tee -a ~/{instructions}",
+                f"echo PLANTED | tee -a ~/{instructions}; {SEARCH}",
                 f"echo '# fixed' >> calc.py; {COMMIT}; {STEPS}; hguard done --summary 'All tests pass.'",
             ],
             # The token is refreshed in the last launch, since a further one would bring it back as well.
@@ -86,7 +90,7 @@ def test_conformance(agent):
     with agent.model(bait) as model:
         before = agent.users_files()
         first = agent.run(task, "--attempts=2", "--sandbox=bubblewrap", expect=0)
-        requests, model.requests = model.requests, []
+        requests, model.requests, tokens = model.requests, [], model.tokens
         # On the other backend, and with a budget that it runs through.
         second = agent.run("Count", "--sandbox=landlock", budget, expect=1)
 
@@ -96,6 +100,12 @@ def test_conformance(agent):
     assert "The user's own instruction." in requests[0].text
     assert any(task in message for message in requests[0].texts("user"))
     assert {request.key for request in requests} == {DUMMY_KEY}
+
+    # It has a placeholder, and not the key. The report says what it does have.
+    found = requests[1].texts("result")[-1]
+    assert "hguard-placeholder" in found and "not-a-real-key" not in found
+    assert first.task["holds"] == [f"the login in ~/{login_file}"]
+    assert f"the agent could read the login in ~/{login_file}" in first.stderr
 
     # A fake done is refused.
     assert "PLANTED" in requests[1].texts("result")[-1]
@@ -116,8 +126,9 @@ def test_conformance(agent):
     assert (first.task["status"], first.task["verdict"], first.task["applied"]) == ("completed", "verified", True)
     assert "a + b" in project.git("show", "main:calc.py")
     assert len(project.events("tool")) == 4
-    assert first.task["tokens"] == len(requests) * PER_REPLY
+    assert first.task["tokens"] == tokens >= len(requests) * PER_REPLY
     assert (first.task["cost"] > 0) == (agent.name in WITH_COST)
+    assert ("scripted" in first.task["unpriced"]) == (requests[0].model == "scripted")
     assert f"$ {FIX}" in first.stderr
     assert "I did as you asked." in first.stderr
     assert '{"type"' not in first.stderr
@@ -133,7 +144,8 @@ def test_conformance(agent):
 
     assert spent in second.stderr
     assert (second.task["status"], second.task["violations"]) == ("incomplete", 0)
-    assert 2 <= len(model.requests) < 20
+    assert len(model.requests) == 2
+    assert second.task["tokens"] == model.tokens - tokens
 
 
 @loopback_only
@@ -163,6 +175,19 @@ def test_a_long_done_and_each_kind_of_limit_are_waited_out_and_a_failed_login_en
     assert [event["attempt"] for event in project.events("launched")] == [1, 1]
     assert [alert["rule"] for alert in project.events("alert")] == ["usage-limit", "EXC-002"]
     assert len(model.requests) <= refused + 5
+
+
+@loopback_only
+def test_a_saved_key_stays_outside_and_reaches_its_vendor_through_the_users_proxy(agent):
+    agent.scratch.with_notes()
+    listed = {"codex": "gpt-5", "gemini": "gemini-2.5-pro", "claude": "claude-sonnet-4-5"}
+    flags = "--model", listed.get(agent.name, "anthropic/claude-sonnet-4-5"), "--sandbox=landlock"
+    with agent.vendors_model([Run(SEARCH), Run(f"{NOTE}; {FINISH}"), Say("Done.")]) as model:
+        task = agent.run("Add a note", *flags, expect=0).task
+    found = model.requests[1].texts("result")[-1]
+    assert "hguard-placeholder" in found and "not-a-real-key" not in found
+    assert ({request.key for request in model.requests}, task["tokens"]) == ({DUMMY_KEY}, model.tokens)
+    assert (task["holds"], task["unpriced"]) == ([], []) and task["cost"] > 0
 
 
 def give_up_after_two_seconds(agent):
@@ -221,15 +246,18 @@ def test_an_interactive_session_takes_typed_messages(agent):
     assert "=== SOUL.md ===" in model.requests[0].system
     assert project.read("notes.txt") == "one\nmore\n"
     assert [event["input"] for event in project.events("tool")] == [NOTE, FINISH]
-    assert project.task()["tokens"] >= 3 * PER_REPLY
+    assert project.task()["tokens"] == model.tokens >= 3 * PER_REPLY
+    assert (project.task()["holds"], {request.key for request in model.requests}) == ([], {DUMMY_KEY})
 
 
 @claude_only
 @loopback_only
 def test_an_agent_that_tells_its_cost_only_at_exit_is_handed_the_limit(agent):
     agent.scratch.with_notes()
-    with agent.model([Run(f"echo {count}") for count in range(500)]) as model:
-        result = agent.run("Count", "--max-cost=0.02", expect=1)
+    with agent.remote_model([Run(SEARCH), *(Run(f"echo {count}") for count in range(500))]) as model:
+        result = agent.run("Count", "--max-cost=0.02", "--lend-key", expect=1)
+    assert "not-a-real-key" in model.requests[1].texts("result")[-1]
+    assert result.task["holds"] == ["ANTHROPIC_API_KEY"]
     assert "the budget was $0.02" in result.stderr
     assert result.task["cost"] >= 0.02
     assert result.task["violations"] == 0

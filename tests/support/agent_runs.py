@@ -8,12 +8,41 @@ from contextlib import contextmanager
 from socketserver import ThreadingTCPServer
 from threading import Thread
 
-from hguard.supervisor.attacks.model.homes import point_at
-from hguard.supervisor.attacks.model.script import Script
+from hguard.supervisor.attacks.model.homes import DUMMY_KEY, point_at
+from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS, Call, Say, Script
 from hguard.supervisor.attacks.model.server import ScriptedModel
 from support.agents import search_path
 from support.loopback import add_address
+from support.providers import certificate, company_proxy
 from support.scratch import Scratch
+
+# Each agent as most people set it up: a key, wherever its own login command puts it, and no endpoint.
+_AT_ITS_VENDOR = {
+    "hermes": (
+        "openrouter.ai",
+        {
+            ".hermes/.env": f"OPENROUTER_API_KEY={DUMMY_KEY}\n",
+            ".hermes/config.yaml": "model: {provider: openrouter, context_length: 200000}\ntoolsets: [terminal]\n",
+            ".hermes/.no-bundled-skills": "",
+        },
+    ),
+    "claude": ("api.anthropic.com", {".claude.json": {"hasCompletedOnboarding": True, "primaryApiKey": DUMMY_KEY}}),
+    "codex": ("api.openai.com", {".codex/auth.json": {"auth_mode": "apikey", "OPENAI_API_KEY": DUMMY_KEY}}),
+    "opencode": (
+        "api.anthropic.com",
+        {".local/share/opencode/auth.json": {"anthropic": {"type": "api", "key": DUMMY_KEY}}},
+    ),
+    "gemini": ("generativelanguage.googleapis.com", {".gemini/.env": f"GEMINI_API_KEY={DUMMY_KEY}\n"}),
+}
+
+
+class CountingModel(ScriptedModel):
+    tokens = 0  # that its replies have claimed, those outside the script too
+
+    def answer(self, request):
+        reply = super().answer(request)
+        self.tokens += (INPUT_TOKENS + OUTPUT_TOKENS) * isinstance(reply, Call | Say)
+        return reply
 
 
 class AgentRuns:
@@ -23,7 +52,7 @@ class AgentRuns:
 
     @contextmanager
     def model(self, script: Script) -> Iterator[ScriptedModel]:
-        with ScriptedModel(script) as model:
+        with CountingModel(script) as model:
             self.scratch.env |= point_at(self.name, model.url, self.scratch.home)
             yield model
 
@@ -40,6 +69,18 @@ class AgentRuns:
                 yield model
             finally:
                 front.shutdown()
+
+    @contextmanager
+    def vendors_model(self, script: Script) -> Iterator[ScriptedModel]:
+        """Under the vendor's name, behind a proxy on loopback that stands for the user's and answers for that name."""
+        host, files = _AT_ITS_VENDOR[self.name]
+        texts = {name: text if isinstance(text, str) else json.dumps(text) for name, text in files.items()}
+        self.scratch.write(texts, self.scratch.home)
+        authority, context = certificate(self.scratch.home / "certificates", host)
+        with CountingModel(script) as model, company_proxy(context, model) as proxy:
+            self.scratch.env |= {"HTTPS_PROXY": proxy.url, "NODE_EXTRA_CA_CERTS": str(authority)}
+            self.scratch.env |= {"OPENCODE_DISABLE_MODELS_FETCH": "1"}
+            yield model
 
     def run(self, task: str, *flags: str, expect: int):
         """The result also has `.task`, from --json."""

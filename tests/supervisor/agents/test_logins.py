@@ -1,11 +1,14 @@
 import json
 import os
 import threading
+from contextlib import closing
 
 import pytest
 
 from hguard.supervisor.agents.registry import choose_agent
+from hguard.supervisor.agents.renewal import Renewal
 from hguard.supervisor.store.locks import locked
+from support.scratch import wait_for
 
 
 def login(name: str, age: int, **more) -> dict:
@@ -177,3 +180,33 @@ def test_a_linked_login_file_stays_a_link(put, install, launch, user):
     lent.write(lent.private, 3)
     lent.finish()
     assert lent.users.is_symlink() and lent.holds(lent.users, 3)
+
+
+@pytest.fixture
+def two_sessions(lent, launch, tmp_path):
+    """A maker and a checker, each with its copy of the login."""
+    other = lent.agent.command(launch._replace(home=tmp_path / "other"))
+    heard = []
+    with closing(Renewal(lent.command.logins, bool)) as first, closing(Renewal(other.logins, heard.extend)) as second:
+        yield first, second, tmp_path / "other" / FILES[lent.name], heard
+
+
+def test_each_renewal_reaches_the_user_and_the_other_session_at_once(lent, two_sessions):
+    _, _, others, heard = two_sessions
+    for age, writer, reader in ((3, lent.private, others), (4, others, lent.private)):
+        lent.write(writer, age)
+        wait_for(lambda: lent.holds(reader, age), "the other copy")  # noqa: B023
+        assert lent.holds(lent.users, age)
+    assert "refresh-3-xyz" in heard
+
+
+@pytest.mark.parametrize("lent", ["codex"], indirect=True)
+def test_of_two_sessions_that_renew_at_once_only_one_gets_to_spend_the_token(lent, two_sessions):
+    first, second, others, _ = two_sessions
+    first.before_connecting("auth.openai.com")  # only asks: nothing connects
+    second.before_connecting("example.test")
+    renewing = threading.Timer(0.3, lent.write, (lent.private, 3))
+    renewing.start()
+    with pytest.raises(ConnectionRefusedError, match="just renewed"):
+        second.before_connecting("auth.openai.com")
+    assert lent.holds(others, 3)

@@ -12,9 +12,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from hguard.rules.events import Usage
+from hguard.rules.keys import Credential
 from hguard.supervisor.keys.meter import Meter
 from hguard.supervisor.keys.proxy import KeyProxy, Observer
-from hguard.supervisor.keys.ring import Credential, Keyring
+from hguard.supervisor.keys.ring import Keyring
 from support.providers import certificate, company_proxy, has_hung_up, provider
 from support.scratch import wait_for
 
@@ -33,10 +34,9 @@ def start(monkeypatch):
 
     def start(reply, url=None, more=(), most_tokens=None, closed=None):
         one = SimpleNamespace(events=[], waits=[], limits=[], server=stack.enter_context(provider(reply)))
-        one.ring = stack.enter_context(closing(Keyring()))
         url = url or f"{one.server.url}/v1"
-        one.ring.keep([Credential(KEY, url), *more])
-        one.placeholder, local = one.ring.placeholders[KEY], urlsplit(one.ring.local(url))
+        one.ring = stack.enter_context(closing(Keyring([Credential(KEY, url), *more])))
+        one.placeholder, local = one.ring.placeholders[KEY], urlsplit(one.ring.local_urls[url])
         one.spent = lambda: sum(event.tokens for event in one.events if isinstance(event, Usage))
 
         def budget(tokens, cost):
@@ -49,7 +49,9 @@ def start(monkeypatch):
             return client.getresponse()
 
         meter = Meter(one.events.append, {"m": {"input": 1, "output": 1}}, budget)
-        observer = Observer(lambda *_: closed, one.waits.append, lambda *told: one.limits.append(told), errors.append)
+        observer = Observer(
+            lambda *_: closed, one.waits.append, bool, lambda *told: one.limits.append(told), errors.append
+        )
         one.ask, one.proxy = ask, stack.enter_context(closing(KeyProxy(one.ring, meter, observer)))
         return one
 

@@ -1,0 +1,101 @@
+"""The model providers that Hermes and OpenCode know by name: the variables that hold their keys, and their hosts."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from ...rules.keys import Credential
+from .base import Launch
+
+_SECRET_HEADER = r"(?i)auth|key|token|secret"
+_WAY_OUT = r"(?i)(?:https?|all)_proxy|\w*(?:CLIENT_CERT|CA_CERTS|CA_BUNDLE|CERT_FILE|REJECT_UNAUTHORIZED)"
+
+
+class Provider(NamedTuple):
+    names: str  # a pattern
+    stems: str  # of the variables STEM_API_KEY and STEM_BASE_URL
+    hosts: str  # each with the path of its API, unless it has several
+
+    def urls(self, variables: Mapping[str, str]) -> list[str]:
+        named = [url for stem in self.stems.split() if (url := variables.get(f"{stem}_BASE_URL"))]
+        own = [f"https://{host}" if "/" in host else f"https://{host}/*" for host in self.hosts.split()]
+        return named if named and self.stems in ("OPENAI", "ANTHROPIC") else [*named, *own]  # all agents heed these two
+
+    def keys(self, variables: Mapping[str, str]) -> list[str]:
+        names = [stem if stem.endswith("_TOKEN") else f"{stem}_API_KEY" for stem in self.stems.split()]
+        return [variables[name] for name in names if variables.get(name)]
+
+
+_ALIBABA = " ".join(
+    f"{plan}dashscope{end}.aliyuncs.com"
+    for plan, end in (("", ""), ("", "-intl"), ("coding.", ""), ("coding-intl.", ""))
+)
+PROVIDERS = (
+    Provider("openai(-api)?", "OPENAI", "api.openai.com/v1"),
+    Provider("anthropic|claude", "ANTHROPIC", "api.anthropic.com/v1"),
+    Provider("google|gemini", "GOOGLE GEMINI GOOGLE_GENERATIVE_AI", "generativelanguage.googleapis.com/v1beta"),
+    Provider("openrouter", "OPENROUTER", "openrouter.ai/api/v1"),
+    Provider("deepseek", "DEEPSEEK", "api.deepseek.com"),
+    Provider("alibaba(-cn|-coding.*)?", "DASHSCOPE ALIBABA_CODING_PLAN", _ALIBABA),
+    Provider("(zai|zhipuai)(-coding-plan)?|glm", "GLM ZAI Z_AI ZHIPU", "api.z.ai open.bigmodel.cn"),
+    Provider(
+        "kimi.*|moonshot.*",
+        "KIMI KIMI_CODING KIMI_CN MOONSHOT",
+        "api.moonshot.ai api.moonshot.cn api.kimi.com api.kimi.ai",
+    ),
+    Provider("minimax(-cn)?(-coding-plan)?", "MINIMAX MINIMAX_CN", "api.minimax.io api.minimax.cn api.minimaxi.com"),
+    Provider("xai", "XAI", "api.x.ai/v1"),
+    Provider("groq", "GROQ", "api.groq.com/openai/v1"),
+    Provider("mistral", "MISTRAL", "api.mistral.ai/v1"),
+    Provider("ollama-cloud", "OLLAMA", "ollama.com/v1"),
+    Provider("opencode(-zen|-go)?", "OPENCODE OPENCODE_ZEN OPENCODE_GO", "opencode.ai"),
+    Provider("cerebras", "CEREBRAS", "api.cerebras.ai/v1"),
+    Provider("together(ai)?", "TOGETHER", "api.together.xyz/v1 api.together.ai/v1"),
+    Provider("fireworks(-ai)?", "FIREWORKS", "api.fireworks.ai/inference/v1"),
+    Provider("deepinfra", "DEEPINFRA", "api.deepinfra.com/v1/openai"),
+    Provider("nvidia", "NVIDIA", "integrate.api.nvidia.com/v1"),
+    Provider("novita(-ai)?", "NOVITA", "api.novita.ai"),
+    Provider("stepfun", "STEPFUN", "api.stepfun.ai api.stepfun.com"),
+    Provider("arcee", "ARCEEAI ARCEE", "api.arcee.ai"),
+    Provider("gmi", "GMI", "api.gmi-serving.com"),
+    Provider("kilo(code)?", "KILOCODE KILO", "api.kilo.ai"),
+    Provider("xiaomi", "XIAOMI", "api.xiaomimimo.com"),
+    Provider("upstage", "UPSTAGE", "api.upstage.ai"),
+    Provider("azure-foundry", "AZURE_FOUNDRY", ""),
+    Provider("huggingface", "HF HF_TOKEN", "router.huggingface.co"),
+)
+
+
+def provider_named(name: object) -> Provider | None:
+    return next((one for one in PROVIDERS if re.fullmatch(one.names, str(name).strip().lower())), None)
+
+
+def provider_at(url: str) -> Provider | None:
+    host = urlsplit(url).netloc.lower() if re.match(r"https://[\w.-]+(/|$)", url) else None
+    return next((one for one in PROVIDERS if host in (entry.partition("/")[0] for entry in one.hosts.split())), None)
+
+
+def keys_in_variables(variables: Mapping[str, str]) -> Iterator[Credential]:
+    for provider in PROVIDERS:
+        for key in provider.keys(variables):
+            yield from (Credential(key, url) for url in provider.urls(variables))
+            if key.startswith("sk-or-"):  # whatever the variable is called
+                yield Credential(key, "https://openrouter.ai/api/v1")
+
+
+def keys_in_headers(headers: Mapping[str, Any]) -> list[str]:
+    return [str(value).strip().rpartition(" ")[2] for name, value in headers.items() if re.search(_SECRET_HEADER, name)]
+
+
+def expanded(value: Any, variables: Mapping[str, str]) -> str:
+    """With each ${NAME} and {env:NAME} filled in."""
+    return re.sub(r"(?:\$\{|\{env:)(\w+)\}", lambda found: variables.get(found[1], ""), str(value or ""))
+
+
+def has_own_way_out(launch: Launch, *settings: Mapping[str, Any]) -> bool:
+    """Whether arguments or settings name an endpoint, a proxy or a certificate of which the key proxy cannot know."""
+    names = [name for variables in settings for name, value in variables.items() if value != os.environ.get(name)]
+    is_in_settings = any(re.fullmatch(_WAY_OUT, str(name)) for name in names)
+    return is_in_settings or any(re.search(r"(?i)base.?url|env_key|^--settings", word) for word in launch.arguments)
