@@ -85,6 +85,8 @@ class Adapter(HookedProgram):
             "tools": {"shell": table(settings, "tools", "shell") | {"inactivityTimeout": LONGEST_COMMAND}},
         }
         local = {"GOOGLE_GEMINI_BASE_URL": url} if (url := launch.local_urls.get(self._url())) else {}
+        # Under Landlock it comes upon the user's own .env first, and cannot read it.
+        keys = {name: value for name, value in self._variables().items() if name in _KEYS}
         if local and (kind := self._login_type()):  # or it would take that address for a gateway's
             ours["security"] = {"auth": table(settings, "security", "auth") | {"selectedType": kind}}
         holds = ["your Vertex login"] * (self._login_type() == "vertex-ai")
@@ -104,7 +106,7 @@ class Adapter(HookedProgram):
         is_elsewhere = set(urls) - {(self.environment() | variables).get("CODE_ASSIST_ENDPOINT")}
         return Command(
             [*argv, *launch.arguments],
-            {"GEMINI_CLI_NO_RELAUNCH": "true", "GEMINI_SANDBOX": "false", "NO_BROWSER": "true", **local},
+            {"GEMINI_CLI_NO_RELAUNCH": "true", "GEMINI_SANDBOX": "false", "NO_BROWSER": "true", **keys, **local},
             holds=holds,
             mounts=named_files("GOOGLE_APPLICATION_CREDENTIALS"),
             endpoints=[*(() if is_elsewhere else _DEFAULT_ENDPOINTS), *urls],

@@ -8,7 +8,7 @@ Format = Literal["messages", "responses", "chat", "gemini"]
 _MOST_BYTES = 64 << 20  # of one event, or of a reply that is not streamed
 _BYTES_PER_TOKEN = 4
 _MODEL = re.compile(rb'"model"\s*:\s*"([^"\\]{1,200})"')
-_ATTACHMENT = re.compile(rb"[A-Za-z0-9+/]{200,}")
+_BLOCK = 1024
 
 
 class Tokens(NamedTuple):
@@ -51,7 +51,7 @@ class Reading:
         return known._replace(output=known.output + self._unreported)
 
     def sent(self, data: bytes) -> None:
-        self._request_size += len(_ATTACHMENT.sub(b"", data))
+        self._request_size += _size_of_words(data)
         if not self._asked_for and (found := _MODEL.search(data)):
             self._asked_for = found[1].decode(errors="replace")
 
@@ -74,7 +74,7 @@ class Reading:
             return
         self._read(self._buffer)
         if self._reported is None:
-            self._unreported = 1 + len(_ATTACHMENT.sub(b"", self._buffer)) // _BYTES_PER_TOKEN
+            self._unreported = 1 + _size_of_words(self._buffer) // _BYTES_PER_TOKEN
 
     def _line(self, line: bytearray) -> None:
         if line.startswith(b"data:") and len(self._event) < _MOST_BYTES:
@@ -103,6 +103,14 @@ class Reading:
                     earlier = self._reported if self._kind == "messages" and self._reported else Tokens()
                     self._reported = Tokens(*(new or old for new, old in zip(tokens, earlier, strict=True)))
                     self._unreported = 0
+
+
+def _size_of_words(data: bytes | bytearray) -> int:
+    """Roughly without images and the like, which are long runs of Base64. Every call waits for this."""
+    blocks = (data[start : start + _BLOCK] for start in range(0, len(data), _BLOCK))
+    return sum(
+        len(block) for block in blocks if b" " in block or b'"' in block or b"\\" in block or not block.isascii()
+    )
 
 
 def _tokens(kind: Format, usage: Any) -> Tokens:

@@ -86,7 +86,8 @@ def test_each_format_in_pieces_of_any_size(kind, reply, tokens):
 def test_a_reply_without_sound_counts_is_estimated_and_an_image_is_not_taken_for_words(usage):
     request = b'{"model": "asked", "text": "%b", "image": "%b"}' % (b"word " * 80, b"QUJD" * 9999)
     reading = read("chat", stream(PIECE, PIECE, {"usage": usage}), request=request)
-    assert (reading.tokens, reading.models, reading.is_estimate) == (Tokens(110, 2), ["m", "asked"], True)
+    assert (reading.tokens.output, reading.models, reading.is_estimate) == (2, ["m", "asked"], True)
+    assert 100 < reading.tokens.fresh < 600
 
 
 @given(st.lists(st.sampled_from(["sk-sk-1", "sk-", "s", "k-1", "1", " ", "/", "\\/", "%2F"])), st.integers(1, 9))
