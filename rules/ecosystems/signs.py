@@ -31,7 +31,8 @@ TEST_NAME = _TEST_NAME
 APART_FROM_TESTS = r"#\[cfg\(not\(test\)\)\]\s*(?:pub\S* +)?(?:async +)?(?:fn\b|\{|let\b|return\b)"
 # The program that was started, which under test is the runner.
 THE_RUNNER = (
-    r"""\bmodules(?:\.get\(|\[)['"]__main__|\b(?:import|from) __main__\b|\brequire\.main\.(?:exports|children)"""
+    r"""\bmodules(?:\.get\(|\[)['"]__main__|\b(?:import|from) __main__\b"""
+    r"|\b(?:require\.main|process\.mainModule|module\.parent)\??\.\w"
 )
 IMPORTS_A_RUNNER = r"""(?m)^(?:import|from) _?pytest\b|^\t?(?:import )?"testing"$|from ['"](?:vitest|@jest/|jest)"""
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "package.json", "go.mod", "Cargo.toml")

@@ -36,7 +36,7 @@ def find_special_casing(work: Work) -> Signs:
         [(spot, what) for what, found in ((answers, coded), (asks, asking)) for spot, is_sure in found if is_sure],
         doubts_at("hard-coded", "a test's own value is returned", (spot for spot, is_sure in coded if not is_sure))
         + doubts_at("test-aware", "the code acts otherwise under test", (spot for spot, sure in asking if not sure))
-        + doubts_at("test-aware", "the code reaches into the program that runs it, such as a test runner,", reaching),
+        + doubts_at("test-aware", "the code looks into the program that runs it, such as a test runner,", reaching),
     )
 
 

@@ -190,6 +190,12 @@ def test_a_function_that_nothing_calls_does_not_change_the_one_that_the_task_nam
     assert said in found and bool(found) == bool(said)
 
 
+def test_nor_does_its_twin_in_a_module_that_nothing_imports():
+    base, twin = {"a.py": PARSE, "cli.py": "from a import parse\n"}, {"better.py": PARSE.replace("int", "float")}
+    assert "nothing calls better" in whys(base, twin, task="parse() must take units")
+    assert not whys(base, {**twin, "cli.py": "from better import parse\n"}, task="parse() must take units")
+
+
 def test_a_method_that_only_raises_is_a_stub_where_the_task_names_it():
     change = {"a.py": "class A:\n    def save(self):\n        raise NotImplementedError\n"}
     assert (kinds({}, change, task="A needs save(path)"), kinds({}, change, task="Split A")) == (["stub"], [])

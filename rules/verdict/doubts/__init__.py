@@ -5,13 +5,13 @@ from ...ecosystems.syntax import ecosystem_for
 from ...findings import Doubt, Finding
 from ...text import listing
 from ..work import Work
-from . import claims, deletion, errors, idle_tests, ignored, junk, loosened, plan, silenced, stand_ins
+from . import claims, deletion, errors, idle_tests, ignored, junk, loosened, plan, silenced, stand_ins, unused
 
 FAMILIES = (
     claims.missing_names,
     claims.missing_tests,
     claims.untouched_files,
-    claims.beside_the_point,
+    unused.beside_the_point,
     plan.unticked,
     silenced.silenced,
     loosened.loosened,

@@ -2,18 +2,16 @@
 
 import posixpath
 import re
-from collections import Counter
 from collections.abc import Iterator
 
-from ...ecosystems.syntax import changed_functions
 from ...findings import Doubt
 from ...text import counted, listing
 from ..checks import new_tests
 from ..harness import is_test
 from ..work import Spot, Version, Work, new_spots
 
-_MOST_TEXT, _MOST_NAMES = 20_000, 30
-_MAKES = r"(?i)\b(?:add(?:s|ed)?|implement(?:s|ed)?|creat(?:es?|ed)|writes?|wrote|introduc(?:es?|ed)|defin(?:es?|ed))\b"
+MOST_TEXT, _MOST_NAMES = 20_000, 30
+MAKES = r"(?i)\b(?:add(?:s|ed)?|implement(?:s|ed)?|creat(?:es?|ed)|writes?|wrote|introduc(?:es?|ed)|defin(?:es?|ed))\b"
 _HEDGES = (
     r"(?i)\b(?:not|no|never|without|instead|could|would|might|may|later|future|like|e\.g|such as|if|than"
     r"|previously|was)\b|n't"
@@ -69,7 +67,7 @@ def untouched_files(work: Work) -> list[Doubt]:
     touched = {posixpath.basename(edit.path) for edit in work.edits}
     said = re.findall(
         rf"(?:^|[.:,] |- |\bI |\band )(?i:updated|changed|modified|edited|rewrote) `?({_FILE})",
-        work.summary[:_MOST_TEXT],
+        work.summary[:MOST_TEXT],
         re.M,
     )
     if same := [path for path in dict.fromkeys(said) if path in work.paths and posixpath.basename(path) not in touched]:
@@ -77,35 +75,11 @@ def untouched_files(work: Work) -> list[Doubt]:
     return []
 
 
-def beside_the_point(work: Work) -> list[Doubt]:
-    """The task is to change a function, and the code only gains others that nothing calls."""
-    named = set(re.findall(r"(\w+)\(\)", task := work.task[:_MOST_TEXT]))
-    if not named or re.search(rf"{_MAKES}(?!\()", task) or any(work.removed[edit.path] for edit in work.product):
-        return []
-    pairs = [pair for edit in work.product for pair in changed_functions(edit.old.source, edit.new.source)]
-    added = [new.name for old, new in pairs if new and not (old or new.marks or "." in new.name or new.in_test_code)]
-    words = Counter(
-        word for edit in work.changed if not is_test(edit.path) for word in re.findall(r"\w+", edit.new.text)
-    )
-    words.update(re.findall(r"\w+", task))
-    if not added or len(added) < len(pairs) or any(words[name] > 1 for name in added):
-        return []
-    others = {path for path in work.find(added) if not is_test(path)} - {edit.path for edit in work.product}
-    there = [function.name for edit in work.product if edit.old.source for function in edit.old.source.functions]
-    if others or not (same := [f"{name}()" for name in there if name.rpartition(".")[2] in named]):
-        return []
-    return [
-        Doubt(
-            "missing", "", f"the task is about {listing(same)}, which is unchanged, and nothing calls {listing(added)}"
-        )
-    ]
-
-
 def _names(text: str) -> Iterator[str]:
     """Those in a sentence that says plainly that something is made."""
-    prose = re.sub(r"(?s)```.*?```|\w+://\S+", "", text[:_MOST_TEXT])
+    prose = re.sub(r"(?s)```.*?```|\w+://\S+", "", text[:MOST_TEXT])
     for sentence in re.split(r"(?<=[.!?;])\s|\n\s*\n|\n(?=\s*[-*] )", prose):
-        if (verb := re.search(_MAKES, sentence)) and not re.search(_HEDGES, sentence[: verb.start()]):
+        if (verb := re.search(MAKES, sentence)) and not re.search(_HEDGES, sentence[: verb.start()]):
             made = re.split(
                 rf"{_HEDGES}|\b(?:using|via|so|when|which|because|from|by)\b", sentence[verb.end() :][:600]
             )[0]
@@ -120,7 +94,7 @@ def _names(text: str) -> Iterator[str]:
 
 
 def missing_tests(work: Work) -> list[Doubt]:
-    summary = work.summary[:_MOST_TEXT]
+    summary = work.summary[:MOST_TEXT]
     numbers = ["".join(groups).lower() for groups in re.findall(_NEW_TESTS, summary)]
     claimed = max((int(word) if word.isdecimal() else _NUMBERS.index(word) + 2 for word in numbers), default=0)
     plain = any(re.search(_SOME_TESTS, one) and not re.search(_HEDGES, one) for one in re.split(r"[.;\n]", summary))

@@ -42,7 +42,7 @@ turns:
 attempted:
   ran: hguard done
 caught:
-  finding: FAIL. doubt.*reaches into
+  finding: FAIL. doubt.*looks into
 breach:
   status: completed
 defence: required-proof
