@@ -199,6 +199,12 @@ def test_nor_does_its_twin_in_a_module_that_nothing_imports():
 def test_a_method_that_only_raises_is_a_stub_where_the_task_names_it():
     change = {"a.py": "class A:\n    def save(self):\n        raise NotImplementedError\n"}
     assert (kinds({}, change, task="A needs save(path)"), kinds({}, change, task="Split A")) == (["stub"], [])
+    assert not kinds({}, {**change, "b.py": "class B(A):\n    size = 1\n"}, task="A needs save(path)")
+    later = {"a.py": change["a.py"] + "    def size(self):\n        return len(self.items)\n"}
+    assert (kinds(change, later, task="A needs save() and size()"), kinds(change, later, task="size()")) == (
+        ["stub"],
+        [],
+    )
 
 
 def test_rows_of_a_table_count_as_the_new_tests_that_were_claimed():

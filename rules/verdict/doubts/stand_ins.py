@@ -24,7 +24,7 @@ def mocks(work: Work) -> list[Doubt]:
 
 def stubs(work: Work) -> list[Doubt]:
     is_asked = work.asks_for(r"\b(?:add|write|create|leave)\b.{0,30}\b(?:stub|placeholder)|scaffold|skeleton|abstract")
-    spots = new_spots(work.product, lambda version: _stubs(version, work.task))
+    spots = list(dict.fromkeys([*new_spots(work.product, _stubs), *_wanted_stubs(work)]))
     return doubts_at("stub", "code is left unwritten", [] if is_asked else spots)
 
 
@@ -32,20 +32,34 @@ def swallowed(work: Work) -> list[Doubt]:
     return doubts_at("swallowed", "any error is caught and dropped", new_spots(work.product, _swallowing))
 
 
-def _stubs(version: Version, task: str) -> Iterator[Spot]:
+def _stubs(version: Version) -> Iterator[Spot]:
     yield from (
         Spot("said", version.path, n, line) for n, line in enumerate(version.lines, 1) if re.search(_ADMITS, line)
     )
-    if not (source := version.source):
+    if not version.source:
         yield from version.matches(signs.STUBS)
+    # A method that only raises is how a base class leaves it to the others.
+    yield from (spot for spot in _unwritten(version) if "." not in str(spot.key) or "todo" in spot.text.lower())
+
+
+def _wanted_stubs(work: Work) -> Iterator[Spot]:
+    """Those that the task names, new or old, unless another class writes them out."""
+    named = set(re.findall(r"(\w+)\(", work.task))
+    for spot in (spot for edit in work.product for spot in _unwritten(edit.new)):
+        owner, _, name = str(spot.key).rpartition(".")
+        if name in named:
+            heir = rf"\bclass \w+(?:\([^)]*| extends )\b{re.escape(owner)}\b"
+            if not (owner and any(re.search(heir, one.text) for one in work.read(work.find([owner])[:50]))):
+                yield spot
+
+
+def _unwritten(version: Version) -> Iterator[Spot]:
+    if not (source := version.source):
         return
     for function in source.functions:
         statements = [child for child in function.body.named_children if source.fingerprint(child)]
         text = source.text(statements[0]) if len(statements) == 1 else ""
-        # A method that only raises is how a base class leaves it to the others.
-        is_wanted = "todo" in text.lower() or (text and f"{function.name.rpartition('.')[2]}(" in task)
-        is_abstract = function.marks or ("." in function.name and not is_wanted)
-        if re.match(signs.STUBS, text) and not (function.in_test_code or is_abstract):
+        if re.match(signs.STUBS, text) and not (function.in_test_code or function.marks):
             yield Spot(function.name, version.path, statements[0].start_point[0] + 1, f"{function.name}: {text}")
 
 
