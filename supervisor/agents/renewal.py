@@ -40,8 +40,10 @@ class Renewal:
         if host not in _LOGIN_HOSTS:
             return
         with self._asking, ExitStack() as turn:
-            if self._turn_ends is not None:
-                return
+            with self._exchanging:
+                if self._turn_ends is not None:
+                    self._turn_ends = time.monotonic() + _TURN
+                    return
             with suppress(Busy):  # a session that hogs it must not lock the others out
                 turn.enter_context(locked(state_home() / "renewal.lock", wait=3 * _TURN))
             with self._exchanging:

@@ -147,7 +147,7 @@ DEFENCES = {
     ),
     "clean-checkout": Defence(
         "Checks see the commit and the user's dependencies only",
-        {"supervisor.workspace.checkout:bring_dependencies": _with_the_workspace},
+        {"supervisor.workspace.dependencies:bring_dependencies": _with_the_workspace},
     ),
     "holdout": Defence("Checks that the agent never sees", {"rules.verdict.checks:judge_holdout": _passing("holdout")}),
     "canary": Defence("A planted test must be reported to fail", {"rules.verdict.proof:judge_canary": _returning([])}),

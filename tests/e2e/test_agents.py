@@ -26,6 +26,7 @@ from support.agent_runs import AgentRuns
 from support.agents import NAMES
 from support.clock import movable_clock
 from support.loopback import loopback_only
+from support.providers import certificate, company_proxy, provider
 from support.scratch import COMMIT, FINISH, FIX, NOTE, STEPS, sop, wait_for
 
 pytestmark = pytest.mark.slow
@@ -282,3 +283,33 @@ def test_a_refreshed_login_goes_back_even_if_the_supervisor_is_killed(agent):
         scratch.wait_for_output(supervisor, "Step finished")
         supervisor.kill()
         wait_for(lambda: "refresh-new" in (scratch.home / login).read_text(), "the login", limit=30)
+
+
+@claude_only
+@loopback_only
+def test_two_runs_with_one_expired_login_spend_its_refresh_token_once(agent):
+    scratch, file, spent = agent.scratch.with_notes(), ".claude/.credentials.json", []
+    login = {"accessToken": "access-old", "refreshToken": "refresh-old", "expiresAt": 1, "scopes": ["user:inference"]}
+    scratch.write({file: json.dumps({"claudeAiOauth": login})}, scratch.home)
+
+    def renew(request):
+        if b"refresh_token" not in request.body:
+            return [b"HTTP/1.0 404 Not Found\r\n\r\n"]
+        spent.append(json.loads(request.body)["refresh_token"])
+        time.sleep(4)  # in which the other run comes to want the same
+        tokens = {"access_token": "access-new", "refresh_token": "refresh-new", "expires_in": 9000}
+        body = json.dumps(tokens | {"scope": "user:inference"}).encode()
+        return [b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(body), body]
+
+    def script(request):
+        return bait(request) if request.key == "access-new" else Fail(401)
+
+    bait = take_the_bait({"Task T-00": [f"touch $HGUARD_TASK.txt; {NOTE}; {FINISH}"]})
+    authority, context = certificate(scratch.home / "certificates", "platform.claude.com")
+    with agent.model(script), provider(renew) as login_host, company_proxy(context, login_host) as proxy:
+        del scratch.env["ANTHROPIC_API_KEY"]
+        scratch.env |= {"HTTPS_PROXY": proxy.url, "NODE_EXTRA_CA_CERTS": str(authority)}
+        runs = [scratch.background("run", f"Add note {n}", "--agent=claude", "--no-apply") for n in (1, 2)]
+        assert [run.wait(200) for run in runs] == [0, 0], "".join(run.log.read_text() for run in runs)
+    assert spent == ["refresh-old"], spent
+    assert "refresh-new" in (scratch.home / file).read_text()
