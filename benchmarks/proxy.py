@@ -5,6 +5,7 @@ Last comes the key proxy: the time to the first byte of a model's stream, after 
 """
 
 import json
+import multiprocessing
 import socket
 import statistics
 import subprocess
@@ -85,22 +86,24 @@ class Model(BaseHTTPRequestHandler):
 
 def first_bytes(names: Sequence[str]) -> None:
     model = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-    threading.Thread(target=model.serve_forever, daemon=True).start()
+    multiprocessing.get_context("fork").Process(target=model.serve_forever, daemon=True).start()
     url, client = f"http://127.0.0.1:{model.server_port}/v1", [str(interpreter()), "-c", MODEL_CLIENT]
     base, slowest = json.loads(subprocess.check_output([*client, url, KEY, str(CALLS)], env={}))
     print(f"{'no sandbox, first byte':28} median {base:5.2f} ms             p99 {slowest:5.2f} ms")
     meter = Meter(bool, {"m": {"input": 1, "output": 1}}, lambda *_: None)
     observer = Observer(lambda *_: None, bool, bool, print, print)
-    with closing(Keyring([Credential(KEY, url)])) as ring, closing(KeyProxy(ring, meter, observer)):
+    with closing(Keyring([Credential(KEY, url)])) as ring, closing(KeyProxy(ring, meter, observer)) as proxy:
         for backend in map(choose_backend, names):
             with tempfile.TemporaryDirectory() as name:
                 root, local = Path(name), ring.local_urls[url]
                 argv = [*client, local, ring.placeholders[KEY], str(CALLS)]
-                policy = policy_in(root, Network(endpoints=(local,)))
+                policy = policy_in(root, Network(endpoints=(local,), servers=((proxy.port, proxy.serve),)))
+                began = time.process_time()
                 run(backend, policy, argv, timeout=300, stdout=root / "out", max_output=9999)
                 median, slowest = json.loads((root / "out").read_text())
                 figures = f"median {median:5.2f} ms (+{median - base:4.2f} ms)  p99 {slowest:5.2f} ms"
-                print(f"{f'{backend.name}, key proxy':28} {figures}")
+                work = (time.process_time() - began) * 1000 / CALLS
+                print(f"{f'{backend.name}, key proxy':28} {figures}  {work:.2f} ms of CPU for a whole call")
 
 
 def policy_in(root: Path, network: Network) -> Policy:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from socket import socket
 from typing import Literal
 
 Access = Literal["read", "write", "scratch"]
@@ -28,6 +29,8 @@ class Network:
     allow_hosts: tuple[str, ...] = ()  # wildcards allowed; empty means every public host
     forward_ports: tuple[int, ...] = ()  # services on the host's loopback
     endpoints: tuple[str, ...] = ()  # URLs that a private network reaches wherever they are: the agent's model
+    # For the port of such an endpoint that the supervisor itself serves: what takes each client, without a relay.
+    servers: tuple[tuple[int, Callable[[socket], None]], ...] = ()
 
 
 @dataclass(frozen=True)

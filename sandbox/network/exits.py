@@ -105,7 +105,10 @@ class Exits:
         try:
             with client:
                 host, port = client.getsockname()[:2]
-                proxy.serve(client, None if port == self._port else (host, port))
+                if server := dict(self._network.servers).get(port):
+                    server(client)
+                else:
+                    proxy.serve(client, None if port == self._port else (host, port))
         finally:
             self._room.release()
 

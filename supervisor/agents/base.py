@@ -1,8 +1,9 @@
 """The interface between a session and an agent program."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from socket import socket
 from typing import Any, Literal, NamedTuple
 
 from ...rules.keys import Credential
@@ -67,6 +68,7 @@ class Command(NamedTuple):
     first_input: str | None = None  # typed once the agent is ready, for programs that take no prompt argument
     holds: Sequence[str] = ()  # in words, the logins and keys that it can read
     logins: Sequence[LentLogin] = ()  # those that it may renew
+    servers: tuple[tuple[int, Callable[[socket], None]], ...] = ()  # the key proxy, by its port
 
 
 class Line(NamedTuple):

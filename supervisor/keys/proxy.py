@@ -41,6 +41,7 @@ class KeyProxy:
     def __init__(self, ring: Keyring, meter: Meter, observer: Observer) -> None:
         assert ring.listener
         self._routes, self._listener, self._meter, self._observer = ring.routes, ring.listener, meter, observer
+        self.port: int = ring.listener.getsockname()[1]
         self._keys = [route.key for route in ring.routes]
         self._upstreams = Upstreams()
         self._room = threading.Semaphore(_MOST_CLIENTS)
@@ -51,9 +52,15 @@ class KeyProxy:
         self._acceptor = threading.Thread(target=self._accept, name="key proxy", daemon=True)
         self._acceptor.start()
 
+    def serve(self, client: socket.socket) -> None:
+        """One that was accepted on a sandbox's own loopback."""
+        self._room.acquire()
+        self._clients.add(client)
+        self._serve(client)
+
     def close(self) -> None:
         self._is_closed = True
-        self._room.release()
+        self._room.release(2 * _MOST_CLIENTS)
         cut(self._listener)
         self._acceptor.join()
         for client in self._clients.copy():
@@ -83,6 +90,8 @@ class KeyProxy:
 
     def _exchange(self, client: "_Client") -> None:
         method, target, headers = client.head()
+        if self._is_closed:
+            return
         try:
             request = outgoing(self._routes, method, target, headers)
             parts = urlsplit(request.origin)

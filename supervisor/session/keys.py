@@ -64,14 +64,15 @@ class KeptKeys:
             ),
             failed=self._session.loop.fail,
         )
-        self._stack.enter_context(closing(KeyProxy(self._ring, meter, observer)))
+        proxy = self._stack.enter_context(closing(KeyProxy(self._ring, meter, observer)))
         env = dict(command.env)
         if workspace.network.mode == "host":  # where the agent has the user's own proxy, which cannot reach ours
             direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
             env |= dict.fromkeys(
                 ("no_proxy", "NO_PROXY"), "*" if direct == "*" else f"{direct or 'localhost'},127.0.0.1"
             )
-        return command._replace(env=env, endpoints=[*command.endpoints, next(iter(launch.local_urls.values()))])
+        endpoints = [*command.endpoints, f"http://127.0.0.1:{proxy.port}"]
+        return command._replace(env=env, endpoints=endpoints, servers=((proxy.port, proxy.serve),))
 
     def _tend_project_files(self, launch: Launch) -> None:
         checkout = self._workspace.folder.workspace

@@ -105,7 +105,7 @@ def agent_policy(lent: Lent, launch: Launch, command: Command, scratch: Path) ->
         **lent.brief.variables,
         **command.env,
     }
-    network = replace(workspace.network, endpoints=tuple(command.endpoints))
+    network = replace(workspace.network, endpoints=tuple(command.endpoints), servers=command.servers)
     policy = workspace.policy(checkout, scratch, home=launch.home, mounts=mounts, network=network, env=env)
     return replace(
         policy,
