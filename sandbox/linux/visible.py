@@ -19,6 +19,7 @@ _LINKED_SETTINGS = ("/etc/resolv.conf", "/etc/localtime", "/etc/hosts")  # often
 _CREDENTIALS = """
 .ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .pypirc .git-credentials .config/gh .config/gcloud
 .cargo/credentials .cargo/credentials.toml .m2/settings.xml .gradle/gradle.properties .local/share/uv/credentials
+.gem/credentials .local/share/gem/credentials
 """
 
 
