@@ -36,7 +36,7 @@ def test_toolchains_are_lent_read_only_and_credentials_are_not(box, monkeypatch)
     cargo = tool(box, home / ".cargo/bin/cargo", "$(cat ~/.rustup/settings.toml)")
     box.write(home / ".rustup/settings.toml", "stable")
     names = (".cargo/credentials.toml", ".npmrc", ".ssh/id", ".local/share/keyrings/login", "notes", "lib/private")
-    secrets = [box.write(home / name, "secret") for name in names]
+    secrets = [box.write(home / name, "secret") for name in (*names, ".local/share/gem/credentials")]
     tool(box, home / ".local/bin/mine", "mine")
     tool(box, home / "bin/other", "other")
     wide = [cargo.parent, home / ".local/bin", home / "bin", home, home / ".cargo", box.root, "/", ".", "/usr/bin"]

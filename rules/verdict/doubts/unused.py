@@ -1,8 +1,8 @@
 """A task to change a function, answered with new code that nothing uses."""
 
+import posixpath
 import re
 from collections import Counter
-from pathlib import PurePosixPath
 
 from ...ecosystems.syntax import changed_functions
 from ...findings import Doubt
@@ -38,7 +38,7 @@ def _only_additions(work: Work, named: set[str]) -> dict[str, int]:
     added = {}
     for edit in work.product:
         if edit.status == "A" and edit.path.endswith(_IMPORTED_BY_NAME) and named & _defined(edit.new):
-            stem = PurePosixPath(edit.path).stem
+            stem = posixpath.splitext(posixpath.basename(edit.path))[0]
             added[stem] = re.findall(r"\w+", edit.new.text).count(stem)
             continue
         pairs = changed_functions(edit.old.source, edit.new.source)
