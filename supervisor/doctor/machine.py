@@ -136,7 +136,8 @@ def try_agents(backend: Backend, config: Config, alerting: Alerting, scratch: Pa
             if name != chosen:
                 yield found._replace(state="warn" if found.state == "fail" else found.state)
             else:
-                yield found._replace(detail=f"{found.detail}; runs use it") if found.state == "ok" else found
+                is_usable = found.state == "ok" and found.name == f"agent {name}"
+                yield found._replace(detail=f"{found.detail}; runs use it") if is_usable else found
 
 
 def _try_agent(

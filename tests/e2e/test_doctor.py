@@ -69,6 +69,13 @@ def test_each_fault_is_named_and_the_rest_is_still_tried(scratch):
     assert found["check tests"].startswith("fail: it cannot start") and "no-such-runner" in found["check tests"]
 
 
+def test_it_says_which_keys_stay_outside_and_which_go_in(notes):
+    table = 'command = ["sh", "{endpoint}"]\nendpoint = "https://model.test"\nkey_env = "MY_KEY"\nenv = ["MY_TOKEN"]'
+    notes.config(f'agent = "mine"\n[agents.mine]\n{table}')
+    found = doctor(notes, expect=0, env={"MY_KEY": "decoy-key-0123456789", "MY_TOKEN": "decoy-token-0123456789"})
+    assert found["keys of mine"] == "ok: 1 key kept outside the sandbox; the agent can read MY_TOKEN"
+
+
 def test_missing_programs_and_a_bad_setting(scratch):
     found = doctor(scratch.write({".hermes.md": sop(None, "stal_after: 1m")}), expect=1, env={"PATH": "/nowhere"})
     assert found["git"].startswith("fail: git is not installed")
