@@ -144,7 +144,6 @@ class Usage(Body, frozen=True):
 class Unpriced(Body, frozen=True):
     """Tokens were spent on a model whose price hguard does not know."""
 
-    REMEDY: ClassVar[str] = "Add it under [prices] in config.toml."
     model: str
 
 

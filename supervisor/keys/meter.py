@@ -14,12 +14,8 @@ Budget = Callable[[int, float], str | None]
 class Meter:
     """Any thread may use it."""
 
-    def __init__(
-        self, record: Callable[[Body], object], prices: Prices, budget: Budget | None = None, needs_prices: bool = False
-    ) -> None:
-        """With `needs_prices`, a call that has no price is the last."""
-        self.refusal: str | None = None  # for want of a price
-        self._record, self._prices, self._budget, self._needs_prices = record, prices, budget, needs_prices
+    def __init__(self, record: Callable[[Body], object], prices: Prices, budget: Budget | None = None) -> None:
+        self._record, self._prices, self._budget = record, prices, budget
         self._lock = threading.RLock()
         self._open: set[Reading] = set()
         self._seen = self._claimed = self._recorded = Usage(0, 0.0)
@@ -33,7 +29,7 @@ class Meter:
                 # The agent may ask again as soon as it has a reply, before that one is settled.
                 running = [self._usage(one) for one in self._open]
                 tokens, cost = sum(one.tokens for one in running), sum(one.cost for one in running)
-                if why := self.refusal or self._budget(tokens, cost):
+                if why := self._budget(tokens, cost):
                     return why
             self._open.add(reading)
             return None
@@ -68,8 +64,6 @@ class Meter:
         if cost is None and (model := reading.models[0]) not in self._unpriced:
             self._unpriced.add(model)
             self._record(Unpriced(model))
-            if self._needs_prices:
-                self.refusal = f"no price is known for {model}, so --max-cost cannot be kept. {Unpriced.REMEDY}"
         return Usage(tokens.counted, cost or 0.0)
 
     def _catch_up(self) -> None:

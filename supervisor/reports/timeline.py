@@ -24,6 +24,7 @@ _RUNS = {
     "hidden": " (a hidden test)",
     "accepted": " on the accepted work alone",
 }
+_UNPRICED = "The cost may be too low, and --max-cost may not stop it. Add it under [prices] in config.toml."
 
 
 def describe(event: Event) -> tuple[str, str] | None:
@@ -138,7 +139,7 @@ def _describe(body: Body) -> tuple[str, str] | None:
         case events.Stop():
             return "warn", "Stop requested"
         case events.Unpriced(model):
-            return "warn", f"No price is known for {model}, so the cost may be too low. {events.Unpriced.REMEDY}"
+            return "warn", f"No price is known for {model}. {_UNPRICED}"
         case events.Holds(credentials):
             return "info", f"The agent can read {', '.join(credentials)}"
         case events.Note(text) | events.Kept(text):

@@ -2,7 +2,7 @@
 
 from ...rules import retry
 from ...rules.events import Exited
-from ...rules.incidents import SPENT, STALLED, Incident
+from ...rules.incidents import STALLED, Incident
 from ...rules.retry import Ending
 from ...sandbox.terminal import Terminal
 from ..gate.gate import Gate
@@ -72,7 +72,7 @@ class Attempt:
                 watcher.progress(now)
             return self._loop.ending
         self._idle_at = now
-        if spent := self._cut_off():
+        if spent := self._session.cut_off(self._role.options):
             return spent
         if options.interactive:
             self._alert_the_user(incident)
@@ -84,11 +84,6 @@ class Attempt:
         if incident and incident.rule == STALLED and hints.open_call:
             incident = incident._replace(detail=f"{incident.detail}, in a command that did not end: {hints.open_call}")
         return incident and retry.after_incident(incident, bool(watcher.activity.model_pending or hints.provider_error))
-
-    def _cut_off(self) -> Ending | None:
-        no_price = self._hints.meter and self._hints.meter.refusal
-        ending = self._session.cut_off(self._role.options)
-        return ending or (retry.after_spending(Incident(SPENT, no_price)) if no_price else None)
 
     def _has_had_its_say(self) -> bool:
         now, turn_ended_at = self._loop.now, self._hints.turn_ended_at
@@ -136,7 +131,7 @@ class Attempt:
         self._session.journal.record(Exited(terminal.exit_code()))
 
     def _after_exit(self, terminal: Terminal, was_deciding: bool) -> Ending:
-        if cut_off := self._cut_off():
+        if cut_off := self._session.cut_off(self._role.options):
             return cut_off
         if self._role.options.interactive:
             return Ending("the agent was closed without a verdict", is_final=True)

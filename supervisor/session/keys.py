@@ -41,9 +41,9 @@ class KeptKeys:
         self._tend_project_files(launch)
         if not self._ring.routes:
             return command
-        options, keeps_to_cost = self._role.options, self._role.agent.tells_cost(launch)
+        options = self._role.options
         budget = self._refusal if options.max_tokens or options.max_cost else None
-        meter = Meter(self._session.journal.record, self._prices, budget, bool(options.max_cost and not keeps_to_cost))
+        meter = Meter(self._session.journal.record, self._prices, budget)
         hints.meter, hints.sees_every_call = meter, not command.holds
         named = judgement.endpoints(Network(endpoints=tuple(command.endpoints)))
 

@@ -146,12 +146,6 @@ def test_the_agents_figures_count_for_calls_that_the_proxy_did_not_see_or_could_
     assert (total(events), events.count(Unpriced("scripted"))) == ((300, 0.5), 1)
 
 
-def test_a_limit_in_dollars_allows_no_second_call_at_an_unknown_price():
-    meter = Meter([].append, PRICES, lambda *_: None, needs_prices=True)
-    assert [call(meter), call(meter, "scripted")] == [None, None]
-    assert "no price is known for scripted" in call(meter)
-
-
 NOW = 1_800_000_000  # 2027-01-15T08:00:00Z
 TOKENS, UNIFIED = "anthropic-ratelimit-tokens-", "anthropic-ratelimit-unified-"
 
