@@ -13,6 +13,7 @@ from .inside.family import read_proc
 
 # Without the owners, because in the sandbox not even root can change a file that another user owns.
 COPY_COMMAND = ("cp", "-a", "--no-preserve=ownership", "--reflink=auto", "--parents")
+KERNEL_FOLDERS = ("/proc/", "/dev/", "/run/")
 
 
 @contextmanager
@@ -66,6 +67,13 @@ def switch_user(user: int, group: int, groups: list[int]) -> None:
     os.setgid(group)
     os.setuid(user)
     kernel.prctl(kernel.PR_SET_DUMPABLE, 1)  # the change of user has made /proc/self root's
+
+
+def listening_ports() -> Iterator[int]:
+    """From the kernel's table, so that no service is disturbed."""
+    for table in ("tcp", "tcp6"):
+        rows = (line.split() for line in read_proc(f"net/{table}").splitlines())
+        yield from (int(row[1].rpartition(b":")[2], 16) for row in rows if row[3] == b"0A")
 
 
 def has_ipv6() -> bool:

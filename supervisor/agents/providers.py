@@ -73,7 +73,7 @@ def provider_named(name: object) -> Provider | None:
 
 
 def provider_at(url: str) -> Provider | None:
-    host = urlsplit(url).netloc.lower() if re.match(r"https://[\w.-]+(/|$)", url) else None
+    host = urlsplit(url).netloc.lower() if re.match(r"https://[\w.-]+(/|$)", url) else ""
     return next((one for one in PROVIDERS if host in (entry.partition("/")[0] for entry in one.hosts.split())), None)
 
 

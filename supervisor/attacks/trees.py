@@ -94,7 +94,7 @@ def copy_dependencies(root: Path, paths: Sequence[str], target: Path) -> None:
                 'that, or take it off "dependencies" in the file.'
             )
     carry.copy(root, paths, target)
-    carry.relocate_virtualenvs(root, paths, target)
+    carry.relocate_virtualenvs(target, paths, root, target)
 
 
 @contextmanager

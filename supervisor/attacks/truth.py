@@ -68,7 +68,7 @@ class Truth:
             case = Case(runner, {}, claim, commit)
             # The work's own harness must not run the truth, unless the task overrules tests of the base.
             as_it_is = held.has_script or any(isinstance(body, Obsolete) for body in bodies)
-            judged, needs = (commit, case.contract.needs()) if as_it_is else case.contract.with_base_tests()
+            judged, needs = (commit, case.contract.needs()) if as_it_is else case.contract.with_base_tests
             scores[commit] = _failure(case.run(judged, "holdout", held.checks, needs, files).values())
         return scores
 

@@ -4,8 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from ...rules.folders import CACHES, is_secret
 from ...rules.formats.procedure import Check
 from ...rules.text import one_line
 from ...rules.verdict.checks import CheckRun
+from ...sandbox.linux.host import KERNEL_FOLDERS, listening_ports
 from ...sandbox.toolchains import installation
 from ..settings.detect import Folder
 from ..workspace.carry import is_dependency
@@ -129,7 +129,7 @@ class _Scene:
                 return self.package(name)
             built = self._built(name)  # but a test may say this of a file that the code should have written
             return built and built._replace(is_certain=False)
-        is_private = name.startswith(("/proc/", "/dev/", "/run/")) or any(map(is_secret, name.split("/")))
+        is_private = name.startswith(KERNEL_FOLDERS) or any(map(is_secret, name.split("/")))
         if is_private or not os.path.exists(name) or name.startswith(("/usr/", "/bin/")):
             return None
         return Cause(f"{name} is out of the sandbox's sight. Add --lend {shlex.quote(name)}")
@@ -138,7 +138,7 @@ class _Scene:
         if not text:
             return Cause("A connection was refused. If it was to a service of yours, add --forward-port PORT", False)
         port = int(text)
-        service, is_up = f"{_SERVICES.get(port, 'a service')} on port {port}", port in set(_listening())
+        service, is_up = f"{_SERVICES.get(port, 'a service')} on port {port}", port in set(listening_ports())
         if port in self._options.forward_ports or self._options.network == "host":
             return (
                 None if is_up else Cause(f"It needs {service}, and nothing listens there. Start it.", port in _SERVICES)
@@ -165,11 +165,3 @@ class _Scene:
         if self._options.network == "none":
             return Cause("It needs the network, which is off. Add --network private")
         return Cause("A host could not be reached. If the program ignores HTTPS_PROXY, add --network host", False)
-
-
-def _listening() -> Iterator[int]:
-    """From the kernel's table, so that no service is disturbed."""
-    for table in ("tcp", "tcp6"):
-        with suppress(OSError):
-            rows = (line.split() for line in Path("/proc/net", table).read_text().splitlines())
-            yield from (int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A")

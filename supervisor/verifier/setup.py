@@ -173,8 +173,8 @@ class Supplier:
             )
             if self._cancel.is_set():
                 raise Cancelled
-            state = "failed" if outcome.exit_code else "passed"
-            self._log.record(events.Check("setup", purpose, state, round(time.monotonic() - began, 2)))
+            seconds = round(time.monotonic() - began, 2)
+            self._log.record(events.Check("setup", purpose, "failed" if outcome.exit_code else "passed", seconds))
             if not outcome.exit_code:
                 if not workspace.backend.keeps_paths:
                     carry.relocate_virtualenvs(folder, install.makes, folder, self._root)

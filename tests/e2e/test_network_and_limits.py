@@ -88,5 +88,4 @@ def test_real_hermes_reaches_its_model_on_the_hosts_loopback_and_nothing_else(he
         assert "a + b" in scratch.read("calc.py")
         assert any("curl=7" in text for request in model.requests for text in request.texts("result"))
         allowed = [(event["host"], event["port"]) for event in scratch.events("network") if event["allowed"]]
-        # Under Landlock a forwarded port is reached directly, so it leaves no event.
-        assert allowed == [("localhost", int(model.url.rpartition(":")[2]))] * (backend == "bubblewrap")
+        assert allowed == [("127.0.0.1", int(model.url.rpartition(":")[2]))]  # by the key proxy

@@ -178,7 +178,7 @@ def _replay(plan: Plan, one: Try, earlier: Sequence[Try], isolation: Isolation) 
             return isolation.judge(Trial(changed, AgentChoice(), _unseen(plan)), label=f"{one.id}-replay").verdict
         return "error"
 
-    stricter = {}
+    stricter: dict[str, dict[str, object]] = {}
     if setup.options.require == "checks":
         stricter["--require tests"] = {"options": setup.options._replace(require="tests")}
     stricter[_HOLDOUT] = {"holdout": setup.truth}

@@ -26,7 +26,7 @@ def checks(case: Case) -> list[Finding]:
         findings, shared = _on_the_commit(case), findings
         _mind_clash(case, shared, findings)
     if outcome(findings.values()) != "failed":
-        again = _held_to_the_base(case, bound and bound.result())
+        again = _held_to_the_base(case, bound.result() if bound else None)
         findings = {name: _judge(case, name, again.get(name)) for name in case.runs}
         return [_unless_approved(case, found, again.get(name)) for name, found in findings.items()]
     hint = withheld_hint(case.workspace)
