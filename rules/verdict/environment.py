@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 Sign = tuple[str, str]  # its kind, and the name, path or port that was missed
 _MOST_OF_A_KIND = 8
-_NAME = r"""['"`‘]?([^\s'"`’:,;()]{1,200})"""
+_NAME = r"""['"`‘]?((?<=['"`‘])[^'"`’\n]{1,300}(?=['"`’])|[^\s'"`’:,;()]{1,200})"""
 _MISSED = {
     "module": (r"No module named '?([\w.]+)",),
     "package": (

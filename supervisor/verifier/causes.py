@@ -87,7 +87,8 @@ class _Scene:
     def _built(self, name: str) -> Cause | None:
         """Whether the user has it only as ignored build output, perhaps through a link in node_modules."""
         relative = re.sub(r"^.*/checkout/|^(?:\.\.?/)+", "", name.removeprefix(f"{self._root}/"))
-        wanted = [os.path.realpath(self._part / folder / relative) for folder in ("", "src", "node_modules")]
+        folders = (self._root, self._part, self._part / "src", self._part / "node_modules")
+        wanted = [os.path.realpath(folder / relative) for folder in folders]
         is_package = os.path.islink(self._part / "node_modules" / relative)
         for path in self._workspace.ignored:
             if (
@@ -101,7 +102,8 @@ class _Scene:
             if holds or (is_package and os.path.dirname(whole) == wanted[-1] and os.path.isdir(whole)):
                 if is_secret(os.path.basename(path)):
                     return None
-                build = self._cd + build_command(self._files)
+                is_its_own = whole.startswith(f"{self._part}/")
+                build = self._cd + build_command(self._files) if is_its_own else build_command(Folder(self._root))
                 return Cause(
                     f"It needs {path}, which git ignores, so a clean checkout lacks it. Have it made with "
                     f'"setup: {build}" in .hermes.md or, if it is only data, add --lend {shlex.quote(path)}',
