@@ -141,7 +141,7 @@ def _cases(tests: Mapping[str, Result], *results: Result) -> Counter[str]:
 
 
 def judge_both_ways(
-    name: str, own: CheckRun, with_base_tests: CheckRun, base: CheckRun, allow_failing: bool, altered: Sequence[str]
+    name: str, own: CheckRun, with_base_tests: CheckRun, base: CheckRun, allow_failing: bool, altered: Mapping[str, str]
 ) -> Finding:
     """Join the agent's own run with the run under the base's tests and harness."""
     bound = judge_run(name, with_base_tests, base, allow_failing)
@@ -152,7 +152,14 @@ def judge_both_ways(
     reasons = [free.why] if free.level != "pass" else []
     if bound.level != "pass":
         reasons.append(f"with the base's tests and harness, {bound.why}")
-    return Finding(name, "review", f"{'; '.join(reasons)}. The change alters {listing(altered)}", output=bound.output)
+    return Finding(name, "review", f"{'; '.join(reasons)}. The change {_what_it_does(altered)}", output=bound.output)
+
+
+def _what_it_does(statuses: Mapping[str, str]) -> str:
+    paths: dict[str, list[str]] = {"alters": [], "removes": [], "adds": []}
+    for path, status in statuses.items():
+        paths[{"A": "adds", "D": "removes"}.get(status, "alters")].append(path)
+    return ", and ".join(f"{verb} {listing(some)}" for verb, some in paths.items() if some)
 
 
 def judge_accepted(name: str, together: CheckRun, alone: CheckRun) -> Finding:

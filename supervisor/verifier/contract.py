@@ -47,11 +47,12 @@ class Contract:
         self.altered_outputs = [change.path for change in claim.outputs if rules.decides_tests(change.path, self._base)]
         edits = [c for c in claim.outputs if c.path in self._edited and c.path not in self.altered_outputs]
         self.altered_outputs += rules.what_to_put_back(edits, self._base, self._reader({}, self._results))
+        self._statuses = {change.path: change.status for change in (*claim.changes, *claim.outputs)}
 
     @property
-    def altered(self) -> list[str]:
-        """The tests and harness files that the change adds, alters or removes."""
-        return [*self._put_back, *self.altered_outputs]
+    def altered(self) -> dict[str, str]:
+        """The tests and harness files that the change adds, alters or removes, each with git's letter for that."""
+        return {path: self._statuses[path] for path in (*self._put_back, *self.altered_outputs)}
 
     @cached_property
     def binds(self) -> bool:
