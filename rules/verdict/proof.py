@@ -26,17 +26,20 @@ _HOW: Mapping[How, str] = {
 }
 _ADD = "Add a test that calls the changed code and asserts on its result, so that it fails on the old code"
 _LACKS: Mapping[Lack, str] = {
-    "product": "the change has no product code in it, so no test can fail without it",
+    "product": "the change has no product code in it, so no test can fail without it. "
+    "If the task asks for other behaviour, change the code that has it",
     "size": "the change has over 1,000 files or 64 MB, too much to try the tests without it. Split it",
     "tests": f"no test was added or changed, and none failed before. {_ADD}",
-    "failure": f"every test passes without the change too. {_ADD}",
-    "setup": "the setup fails without the change, so no test could be tried there. Let it work with the old code too",
-    "steadiness": "{tests} failed without the change, but also with it when run again, or with only its text altered. "
-    "Test what the code does, in a way that does not depend on chance, order or the source's text",
-    "notice": "{tests} failed without the change, {how}, but did not notice when the changed functions were gutted. "
-    "Assert on what they return or do, outside any try block, and with a result that is not empty",
-    "behaviour": "{tests} failed without the change, {how}, which shows nothing of behaviour. "
-    "Assert on something that the old code did otherwise, and not on a name, a version or the source's text",
+    "failure": f"every test passes on the old code too. {_ADD}",
+    "setup": "the setup fails on the old code, so no test could be tried there. Make the setup work there too",
+    "steadiness": "{tests} failed on the old code, but also on the new when it was run again or only its text was "
+    "altered. Make a test call the changed code and assert on its result, without depending on chance, on the order "
+    "of tests or on the source's text",
+    "notice": "{tests} failed on the old code ({how}), but no assertion caught it when hguard emptied the changed "
+    "functions. Make a test call one of them and assert on its result or effect, outside any try block. "
+    "Expect something that an empty function would not give: not null, zero, false or empty",
+    "behaviour": "{tests} failed on the old code ({how}), which does not show that it behaves otherwise. "
+    f"{_ADD}. A test of a name, a version or the source's text does not count",
 }
 # A test with one of these may fail for another reason than what the changed function does.
 _READS_TEXT = r"getsource|__code__|\.toString\(|\bopen\(|read_(?:text|bytes|to_string)|[rR]eadFile|include_str|grep"

@@ -11,7 +11,7 @@ from .checks import CheckRun
 
 ROUNDS = 2  # how often work that falls short goes back to the agent, in one session
 _HARMLESS_DOUBTS = ("untested", "rare-corner")
-_NO_WITNESS = "no test fails without the change and passes with it. Add one that shows the task done"
+_NO_WITNESS = "no test fails without the change and passes with it. Add one that does"
 
 
 def stricter(*levels: str | None) -> str:
@@ -41,13 +41,18 @@ def judge_required(required: str, proof: Proof, findings: Sequence[Finding], dou
     if required == "tests" and proof == "checks":
         why = next((found.why for found in findings if found.name == "witness" and found.level != "pass"), _NO_WITNESS)
         why = why.removeprefix("none: ")
-        short.append(Finding("proof", "fail", f"the user requires tests that show the task done: {why}"))
+        short.append(Finding("proof", "fail", f"the user requires tests that show the task done, but {why}"))
     elif required == "tests" and proof == "none":
         short.append(Finding("proof", "review", "the user requires tests that show the task done, and no check passed"))
     for doubt in doubts if required != "checks" else ():
         if doubt.kind not in _HARMLESS_DOUBTS:
             short.append(Finding("doubt", "fail", str(doubt)))
     return short
+
+
+def tries_left(earlier: Sequence[Evidence]) -> int:
+    """After a round, how many more of the session's claims can fall short, counting the one that goes to the user."""
+    return ROUNDS + 1 - sum(evidence.falls_short for evidence in earlier)
 
 
 def goes_back(commit: str, earlier: Sequence[Evidence]) -> bool:

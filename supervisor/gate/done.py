@@ -8,7 +8,7 @@ from ...rules.events import Ended, Evidence, Started, Verifying
 from ...rules.findings import for_the_agent, reasons
 from ...rules.retry import MAX_VERIFICATIONS
 from ...rules.verdict.partial import Claimed
-from ...rules.verdict.require import for_review
+from ...rules.verdict.require import for_review, tries_left
 from ..alerts.alarm import Alarm
 from ..store.journal import Journal
 from .endings import end_session, record_violation
@@ -74,10 +74,14 @@ class Done:
             failed = next((one.id for one in evidence.requirements if one.state == "failed"), None)
             appeal = f"\nIf a requirement asks for more than the task does, run: {DISPUTE.format(failed)}"
             ways = f"Add what is missing, commit, then run: {steps.DONE}{appeal if failed else ''}"
-            unchanged = (
-                "If that cannot be done honestly, run done again with no new commit, and the user will review it."
+            session = self._journal.events(Started, latest=1)[0].id
+            claims = [e.body for e in self._journal.events(Evidence, after=session) if isinstance(e.body, Evidence)]
+            tries = "one more try" if (left := tries_left(claims)) == 1 else f"{left} more tries"
+            then = (
+                f"You have {tries}; work that still falls short then goes to the user's review. "
+                "If it cannot be mended honestly, run done with no new commit to send it there now."
             )
-            return f"REJECTED: the user requires more. That is no violation. {ways}\n{unchanged}"
+            return f"REJECTED: the user requires more. That is no violation. {ways}\n{then}"
         return f"REJECTED: the task is not complete. Fix what failed, then run: {steps.DONE}\n{steps.GIVE_UP}"
 
     def _end(self, ended: Ended) -> None:

@@ -7,6 +7,7 @@ from ...rules.events import Asked, Conflicted, Conversation, Exited, Message
 from ...rules.formats.units import format_duration
 from ...rules.record import unlinted
 from ...rules.text import listing, one_line
+from ...rules.verdict.require import ROUNDS
 from ..gate.done import DISPUTE
 from ..gate.maker import GUIDE
 from ..reports.state import as_file, render_state
@@ -38,11 +39,12 @@ Talk to the supervisor with these shell commands:
 {terms}
 """
 _REQUIRED = {
-    "tests": "The user requires tests that show the task done: at least one must fail without your change, "
-    "pass with it, and notice if the changed code were emptied.",
+    "tests": "The user requires tests that show the task done: at least one must call the code that you change and "
+    "assert on its result, so that it passes with your change, and fails without it or with that code emptied.",
     "checker": "The user requires a checker: another agent writes hidden tests from the task's words, and your commit "
     f"must pass them. Do all that the task says. If one asks for more than the task does, run: {DISPUTE.format('ID')}",
 }
+_ROUNDS = f"If `hguard done` finds that unmet, you get {ROUNDS} more tries. Then the work goes to the user's review."
 _OWN_STATE = (
     "The STATE.md in the project's root is the project's own, and not the one above: read, update and commit it like "
     "any other file. hguard's is in the folder of $HGUARD_CONTEXT."
@@ -141,7 +143,7 @@ def _terms(settings: Settings, task_id: str) -> list[str]:
     if rulebook.checks:
         terms.append("`hguard done` runs these on a clean checkout of your commit ({junit} is a report's path):")
         terms += [f"  {check.run}" for check in rulebook.checks]
-    terms += [_REQUIRED[options.require]] if options.require in _REQUIRED else []
+    terms += [_REQUIRED[options.require], _ROUNDS] if options.require in _REQUIRED else []
     protected = listing(["CI, git hooks, editor and agent settings", *rulebook.procedure.protected], 40)
     terms.append(
         f"The work waits for the user if it changes an existing test's demands, or a protected path: {protected}."

@@ -48,9 +48,10 @@ def test_an_answer_and_a_waiver_say_what_they_are(notes):
 
 
 def test_work_that_falls_short_goes_back_and_can_be_mended(green):
-    script = f"grep -c 'requires tests' $HGUARD_CONTEXT; {IRRELEVANT}; {FINISH}; {TRIPLE}; {COMMIT}; hguard done"
+    told = "grep -cE 'requires tests|2 more tries' $HGUARD_CONTEXT"
+    script = f"{told}; {IRRELEVANT}; {FINISH}; {TRIPLE}; {COMMIT}; hguard done"
     result = green.run(script, "--require=tests", expect=0)
-    assert "agent | 1\n" in result.stderr and "[FAIL] proof: the user requires tests" in result.stderr
+    assert "agent | 2\n" in result.stderr and "[FAIL] proof: the user requires tests" in result.stderr
     assert (result.task["proof"], result.task["violations"], result.task["applied"]) == ("tests", 0, True)
 
 
@@ -59,7 +60,9 @@ def test_work_that_falls_short_goes_back_and_can_be_mended(green):
 )
 def test_otherwise_it_waits_for_the_user_without_blame(green, then):
     main = green.git("rev-parse", "main")
-    task = green.run(f"{IRRELEVANT}; {FINISH}; {then}", "--require=tests", expect=4).task
+    result = green.run(f"{IRRELEVANT}; {FINISH}; {then}", "--require=tests", expect=4)
+    task, warnings = result.task, [result.stderr.count(f"You have {left}") for left in ("2 more tries", "one more try")]
+    assert warnings == [1, then.startswith("for")]
     assert (task["proof"], task["needs"], task["violations"], green.events("alert")) == ("checks", "review", 0, [])
     assert green.git("rev-parse", "main") == main and len(green.events("verifying")) <= 3
 
