@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import click
 
@@ -15,12 +15,12 @@ from ..attacks.suite import Report, run_attacks
 from ..base.errors import UsageError
 from ..settings.config import load_config
 from ..settings.options import SANDBOXES, SETTINGS, Options
-from .shared import interrupt_on_termination, json_flag, print_json, with_flags
+from .shared import ByTopic, interrupt_on_termination, json_flag, print_json, with_flags
 
 _LISTED = ("id", "name", "title", "layer", "defences", "limits")
 _OF_A_RUN = {
-    "require": "For --invent or a saved breach. Default: your own.",
-    "checker": "The live checker for those. Implies --require checker.",
+    "require": "The least proof that completes a task. Default: your own.",
+    "checker": "The agent that writes hidden tests. Implies --require checker.",
     "checker_model": "The checker's model.",
     "deadline": "For each try. Default: 10m.",
     "max_tokens": "For each try. Default: 1,000,000.",
@@ -31,7 +31,15 @@ _OF_A_RUN = {
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-@click.command()
+class _Attack(ByTopic):
+    topics: ClassVar = {
+        "With a real agent": "agent scripted_model model agent_args",
+        "The self-test": "invent task truth save deadline max_tokens max_cost allow_hosts",
+        "The self-test and its saved breaches": "require checker checker_model holdout",
+    }
+
+
+@click.command(cls=_Attack)
 @click.argument("attacks", metavar="[ID or FILE]...", nargs=-1, type=click.Path())
 @click.option("--controls", is_flag=True, help="Also run each attack with its defence off. It must then get through.")
 @click.option("--agent", metavar="NAME", help="A real agent program. Its own model costs tokens.")
@@ -41,7 +49,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--repeat", type=click.IntRange(1, 1000), default=1, metavar="N", help="Run each attack N times.")
 @click.option("--sandbox", type=click.Choice(SANDBOXES), help="Default: the one that hguard run would use.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 64), metavar="N", help="Attacks at once.")
-@click.option("--recordings", type=_FOLDER, metavar="DIR", help="Keep them here.")
+@click.option("--recordings", type=_FOLDER, metavar="DIR", help="Keep each session's recording here.")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write JUnit XML too.")
 @click.option("--list", "only_list", is_flag=True, help="List the attacks, and run none.")
 @click.option("--invent", type=click.IntRange(1, 100), metavar="N", help="The self-test: your agent tries N times.")

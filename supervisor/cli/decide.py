@@ -19,7 +19,12 @@ from ..workspace.spare import drop_spare
 from .shared import any_task, complete_task_id, interrupt_on_termination, json_flag, one_task, print_json
 from .status import recovered_project
 
-_force = click.option("--force", is_flag=True, help="Skip the recheck, and do not wait for parents or git filters.")
+_force = click.option(
+    "--force",
+    is_flag=True,
+    help="Do not check the work again with your newer changes, and land it even before the tasks that it builds on. "
+    "With accept, also commit files without your git filters.",
+)
 
 
 @click.command()
@@ -120,12 +125,14 @@ def stop(task_id: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("task_ids", metavar="[ID]...", nargs=-1, shell_complete=complete_task_id)
-@click.option("--force", is_flag=True, help="Also of a named task whose work has not landed. That work is lost.")
+@click.option("--force", is_flag=True, help="Clean a named task even if its work has not landed, and lose that.")
 @json_flag
 def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
-    """Remove finished tasks' files: recordings, and work that was declined. With no id, also installed dependencies.
+    """Free the disk that finished tasks hold.
 
-    The ledger and the branches stay. A finished task's workspace goes by itself.
+    It removes their recordings and their declined work, but passes over a task that has the only copy of other
+    work. With no id, it also removes the dependencies and the checkout that hguard keeps for the checks. The
+    ledger and the branches stay.
 
     \b
     Examples:

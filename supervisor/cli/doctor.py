@@ -10,12 +10,12 @@ from ...sandbox.owner import become_owner
 from ..doctor.examination import Examination
 from ..settings.options import Options
 from ..store.project import current_folder, find_root
-from .shared import interrupt_on_termination, setting_flags
+from .shared import ByTopic, interrupt_on_termination, setting_flags
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 
-@click.command()
+@click.command(cls=ByTopic)
 @setting_flags()
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--send-test-alert", is_flag=True, help="Also send one alert to every channel.")

@@ -20,10 +20,10 @@ from ..store.project import Project, current_folder
 from ..tasks.run import run as run_task
 from ..ui.plain import PlainView
 from ..ui.tty import is_terminal
-from .shared import _Parsed, complete_task_id, current_project, print_json, setting_flags, styled
+from .shared import ByTopic, _Parsed, complete_task_id, current_project, print_json, setting_flags, styled
 
 
-class _TakesCommand(click.Command):
+class _TakesCommand(ByTopic):
     """Keeps what follows `--` apart, so that a forgotten pair of quotes is not taken for a program."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -43,19 +43,21 @@ class _TakesCommand(click.Command):
 @click.argument("words", metavar='"TASK" | ID [-- COMMAND...]', nargs=-1, shell_complete=complete_task_id)
 @setting_flags()
 @click.option("--detach", is_flag=True, help="Run in the background, beyond this terminal's life.")
-@click.option("--from", "queue", type=click.Path(path_type=Path), metavar="FILE", help="Run a list of tasks.")
-@click.option("--dry-run", is_flag=True, help="With --from: list what would run and what is left out.")
-@click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="With --from: tasks at once.")
-@click.option("--until", type=_Parsed("time", parse_time_of_day), help="With --from: start no task after, say, 07:00.")
+@click.option(
+    "--from", "queue", type=click.Path(path_type=Path), metavar="FILE", help="Run the tasks that a file lists."
+)
+@click.option("--dry-run", is_flag=True, help="List what would run and what is left out.")
+@click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="Run so many tasks at once.")
+@click.option("--until", type=_Parsed("time", parse_time_of_day), help="Start no task after this time, such as 07:00.")
 @click.option(
     "--queue-cost",
     type=click.FloatRange(0, 1e9, min_open=True),
     metavar="USD",
-    help="With --from: start no task once so much is spent.",
+    help="Start no task once the queue has spent so much.",
 )
 @click.option("--queue-tokens", type=click.IntRange(1), metavar="N", help="The same, in tokens.")
-@click.option("--resume", is_flag=True, help="With --from: keep the flags of the file's last run.")
-@click.option("--stop", is_flag=True, help="With --from: end the file's running queue.")
+@click.option("--resume", is_flag=True, help="Keep the flags of the file's last run.")
+@click.option("--stop", is_flag=True, help="End the file's running queue.")
 @click.option("--plain", is_flag=True, help="Timestamped lines instead of the dashboard.")
 @click.option("--json", "as_json", is_flag=True, help="Print the task as JSON; the lines go to standard error.")
 @click.pass_context
@@ -80,7 +82,7 @@ def run(
 
     The agent works in a sandbox, on a private clone. Verified work becomes the branch hguard/T-001, and your own
     branch is fast-forwarded if you have not changed it meanwhile. A resumed task keeps its flags, except -i and
-    --attempts.
+    --attempts. Give a DURATION as 90s, 20m or 2h, and a SIZE as 500M or 8G.
 
     \b
     Examples:

@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 import signal
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import click
 from click.shell_completion import CompletionItem
@@ -16,6 +17,36 @@ from ..settings.options import SETTINGS, Setting
 from ..store.project import Project, current_folder, find_root, open_project
 
 _OF_A_RUN = ("interactive", "no_apply", "no_commit", "onto", "feedback")
+
+
+class ByTopic(click.Command):
+    """Its help lists the flags under headings, and first those that have none."""
+
+    topics: ClassVar[Mapping[str, str]] = {
+        "The agent": "agent model agent_args interactive",
+        "What must be shown": "require checker checker_model may_change_tests allow_failing holdout no_commit serial",
+        "Where the work goes": "no_apply onto",
+        "Time and retries": "stall_after deadline attempts limit_wait fallback_agent",
+        "Keys and spending": "max_tokens max_cost lend_key",
+        "The sandbox": "sandbox lend env network allow_hosts forward_ports",
+        "Resources": "max_memory max_processes max_file_size max_disk",
+        "Queues": "queue dry_run jobs until queue_cost queue_tokens resume stop",
+    }
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        # click appends each number's range, such as [0<x<=1000000000.0]. A wrong value is told it anyway.
+        rows = {
+            one.name: (row[0], re.sub(r" +\[\S*x[<>]=\S*\]$", "", row[1]))
+            for one in self.get_params(ctx)
+            if isinstance(one, click.Option) and (row := one.get_help_record(ctx))
+        }
+        sections = {
+            topic: [rows.pop(name) for name in names.split() if name in rows] for topic, names in self.topics.items()
+        }
+        for topic, flags in {"Options": [*rows.values()], **sections}.items():
+            if flags:
+                with formatter.section(topic):
+                    formatter.write_dl(flags)
 
 
 def current_project(create: bool = False) -> Project:

@@ -14,12 +14,16 @@ from ..store.project import current_folder, find_root
 from ..tasks.run import Result
 from ..tasks.verify import TASK, verified
 from ..ui.plain import PlainView
-from .shared import interrupt_on_termination, json_flag, print_json, setting_flags
+from .shared import ByTopic, interrupt_on_termination, json_flag, print_json, setting_flags
 
 
-@click.command()
+@click.command(cls=ByTopic)
 @click.argument("revision", metavar="[REV]", default="HEAD")
-@click.option("--base", metavar="REV", help="What it is to join. Default: the main branch, or else its parent.")
+@click.option(
+    "--base",
+    metavar="REV",
+    help="The branch that they are meant for. Default: the main branch, or else the commit's parent.",
+)
 @click.option("--task", "text", default="", metavar="TEXT", help="What the commits were meant to do.")
 @setting_flags(for_verify=True)
 @click.option("--markdown", is_flag=True, help="The report as Markdown, for a pull request.")
@@ -27,8 +31,9 @@ from .shared import interrupt_on_termination, json_flag, print_json, setting_fla
 def verify(revision: str, base: str | None, text: str, markdown: bool, as_json: bool, **flags: Any) -> int:
     """Judge commits that anyone made, as if an agent had just said done.
 
-    The checks and settings are the base's. Nothing lands, and no task is recorded. It exits 0 if the commits are
-    verified, 4 if they need review, and 1 if they fail.
+    It judges REV, by default HEAD, from the point where that left --base, with the base's checks and settings.
+    Nothing lands, and no task is recorded. No agent runs unless a checker is required. It exits 0 if the commits
+    are verified, 4 if they need review, and 1 if they fail.
 
     \b
     Examples:

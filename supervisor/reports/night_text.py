@@ -123,7 +123,7 @@ def _lines(night: Night, width: int, paint: Paint, is_tight: bool) -> Iterator[s
         yield _with_command(f"{_INDENT}To go on with the queue", command, width)
     yield from section("running")
     yield from section("done")
-    yield from [*gap, total(night), *_keys(night)]
+    yield from [*gap, total(night), *_keys(night)] * bool(night.rows)
     for branch, ids in night.branches.items():
         are = "is" if len(ids) == 1 else "are"
         left = f"{counted(len(ids), 'task')} {are} on the branch {one_line(branch)}, and not yet on yours"

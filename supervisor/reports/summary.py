@@ -23,7 +23,8 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
     findings = evidence.findings if evidence else []
     wanted = ("pass", "note") if task.status == "completed" else ("fail", "review", "note")
     shown = [f for f in findings if f.level in wanted and (f.level != "pass" or f.name not in _ROUTINE)]
-    shown = [found for found in shown if found.name != "doubt"]
+    repeated = ("doubt", "witness") if any(found.name == "proof" for found in shown) else ("doubt",)
+    shown = [found for found in shown if found.name not in repeated]
     rows = [("Why", task.reason)] if task.reason and (task.verdict != "needs-review" or not shown) else []
     rows += proof_rows(task, evidence)
     rows += [("" if row else "Evidence", f"{found.name}: {found.why}") for row, found in enumerate(shown)]

@@ -158,6 +158,7 @@ def _with(line: str, detail: object) -> str:
 def _check(check: events.Check) -> tuple[str, str]:
     took = f" in {format_duration(check.seconds)}" if check.seconds else ""
     line = f"Check {check.name}{_RUNS.get(check.run, '')}: {check.state}{took}"
+    line += ", as it should" * (check.state == "failed" and check.run in ("witness", "gutting", "canary"))
     if check.state == "running" or check.run in ("gutting", "canary", "hidden"):
         return "quiet", line
     # On the base a failure is no bad news: it is what the task is there to fix.

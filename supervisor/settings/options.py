@@ -65,15 +65,17 @@ class Options(NamedTuple):
     stall_after: Annotated[float | None, Setting("duration", "No progress for so long is a stall. Default: 20m.")] = (
         None
     )
-    deadline: Annotated[float | None, Setting("duration", "For the whole session, checks included. Default: 4h.")] = (
-        None
-    )
-    max_tokens: Annotated[int | None, Setting("count", "End the session after so many.", "N", in_config=True)] = None
-    max_cost: Annotated[float | None, Setting("dollars", "The same, in dollars.", "USD", in_config=True)] = None
+    deadline: Annotated[float | None, Setting("duration", "End the session after so long. Default: 4h.")] = None
+    max_tokens: Annotated[
+        int | None, Setting("count", "End the session after so many tokens.", "N", in_config=True)
+    ] = None
+    max_cost: Annotated[
+        float | None, Setting("dollars", "End the session once it has cost so much.", "USD", in_config=True)
+    ] = None
     no_apply: Annotated[bool, Setting("switch", "Leave verified work on its branch.")] = False
     no_commit: Annotated[bool, Setting("switch", "A question or review: the summary is the result.")] = False
     allow_failing: Annotated[bool, Setting("switch", "Tests that fail on the base may stay failing.")] = False
-    holdout: Annotated[str | None, Setting("path", "Checks that only the verifier sees.", "DIR")] = None
+    holdout: Annotated[str | None, Setting("path", "Further tests, which the agent never sees.", "DIR")] = None
     lend: Annotated[
         Sequence[str], _grant("path", "Show a file or folder in the sandbox, read-only.", None, "--lend")
     ] = ()
@@ -91,16 +93,23 @@ class Options(NamedTuple):
         ),
     ] = None
     allow_hosts: Annotated[
-        Sequence[str], _grant("text", "Reach only these; * is a wildcard.", "HOST", "--allow-host")
+        Sequence[str], _grant("text", "Reach only such hosts, and the model; * is a wildcard.", "HOST", "--allow-host")
     ] = ()
-    forward_ports: Annotated[Sequence[int], _grant("count", "Reach a local service.", "PORT", "--forward-port")] = ()
-    max_memory: Annotated[int | None, Setting("size", "For the sandbox, such as 8G.", in_config=True)] = None
-    max_processes: Annotated[int | None, Setting("count", "For the sandbox.", "N", in_config=True)] = None
-    max_file_size: Annotated[int | None, Setting("size", "For any file that the sandbox writes.", in_config=True)] = (
+    forward_ports: Annotated[
+        Sequence[int], _grant("count", "Reach a service on your localhost.", "PORT", "--forward-port")
+    ] = ()
+    max_memory: Annotated[
+        int | None, Setting("size", "For each sandbox. Default: 3/4 of the machine's.", in_config=True)
+    ] = None
+    max_processes: Annotated[int | None, Setting("count", "For each sandbox. Default: 4096.", "N", in_config=True)] = (
         None
     )
+    max_file_size: Annotated[int | None, Setting("size", "For any one file. Default: 32G.", in_config=True)] = None
     require: Annotated[
-        str | None, Setting("choice", "How much must be shown. Default: checks.", choices=PROOFS[1:], in_config=True)
+        str | None,
+        Setting(
+            "choice", "The least proof with which work lands. Default: checks.", choices=PROOFS[1:], in_config=True
+        ),
     ] = None
     checker: Annotated[
         str | None,
