@@ -1,6 +1,7 @@
 """The commands that a user would type to install or build a project. They are printed, never run."""
 
 import re
+import shlex
 
 from .runners.javascript import tool_of
 from .runners.part import Part, Tree
@@ -40,14 +41,16 @@ def install_command(files: Tree, check: str, language: str) -> str:
             return "composer install"
         if files.exists("package.json"):
             return f"{tool_of(Part(files))} install"
-    for tool, command in (("uv", "uv sync"), ("poetry", "poetry install"), ("pipenv", "pipenv install --dev")):
+    optional = files.text("pyproject.toml").partition("[project.optional-dependencies]")[2].split("\n[")[0]
+    extras = re.findall(r"(?m)^(tests?|testing|dev) *=", optional)
+    sync = "uv sync" + "".join(f" --extra {name}" for name in extras)
+    for tool, command in (("uv", sync), ("poetry", "poetry install"), ("pipenv", "pipenv install --dev")):
         if f"{tool} run " in check:
             return command
-    wanted = [f"-r {path}" for path in sorted(files.glob("requirements*.txt")) if "doc" not in path]
+    lists = sorted([*files.glob("*requirements*.txt"), *files.glob("requirements/*.txt")])
+    wanted = [f"-r {shlex.quote(path)}" for path in lists if not re.search("doc(?!k)|prod", path)]
     if files.exists("setup.py") or re.search(r"(?m)^\[(?:project|build-system)\]", files.text("pyproject.toml")):
-        extras = files.text("pyproject.toml").partition("[project.optional-dependencies]")[2].split("\n[")[0]
-        extra = ",".join(re.findall(r"(?m)^(tests?|testing|dev) *=", extras))
-        wanted.append(f"-e '.[{extra}]'" if extra else "-e .")
+        wanted.append(f"-e '.[{','.join(extras)}]'" if extras else "-e .")
     named = re.search(r"\S+/bin/python", check)
     python = named[0] if named else "python3 -m venv .venv && .venv/bin/python"
     return f"{python} -m pip install {' '.join(wanted)}".strip()

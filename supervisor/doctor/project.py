@@ -1,11 +1,11 @@
 """Reads the project's settings, and runs its checks just as the verifier would."""
 
-import re
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ...rules.events import Body
+from ...rules.ecosystems.runners.javascript import load
+from ...rules.events import Body, Note
 from ...rules.formats.procedure import Check
 from ...rules.formats.units import format_duration
 from ...rules.text import counted
@@ -29,10 +29,12 @@ from .diagnosis import Diagnosis, guarded
 
 class _Unrecorded:
     def __init__(self, mask: Callable[[str], str]) -> None:
-        self.mask = mask
+        self.mask, self.notes = mask, list[str]()
 
     def record(self, body: Body) -> None:
         """A trial is no task."""
+        if isinstance(body, Note):
+            self.notes.append(body.text)
 
 
 def try_project(
@@ -62,10 +64,8 @@ def _would_be_packed(root: Path) -> bool:
     """npm does not read .git/info/exclude."""
     files = Folder(root)
     rules = files.text(".npmignore" if files.exists(".npmignore") else ".gitignore")
-    package = files.text("package.json")
-    return (
-        '"version"' in package and not re.search(r'"files"|"private"\s*:\s*true', package) and "STATE.md" not in rules
-    )
+    package = load(files.text("package.json"))
+    return "version" in package and not ("files" in package or package.get("private") or "STATE.md" in rules)
 
 
 def _name_hooks(root: Path, scratch_id: str, rulebook: Rulebook) -> Iterator[Diagnosis]:
@@ -76,8 +76,10 @@ def _name_hooks(root: Path, scratch_id: str, rulebook: Rulebook) -> Iterator[Dia
 def _try_checks(workspace: Workspace, rulebook: Rulebook, alerting: Alerting) -> Iterator[Diagnosis]:
     state = workspace.repository.state()
     workspace.ignored = state.ignored
-    runner = Runner(workspace, rulebook, _Unrecorded(alerting.masker().text), threading.Event())
+    runner = Runner(workspace, rulebook, log := _Unrecorded(alerting.masker().text), threading.Event())
     runs = runner.run(workspace.repository.snapshot(state, with_untracked=True), "base", rulebook.checks, Needs())
+    if log.notes:
+        yield Diagnosis("dependencies", "warn", "\n".join(log.notes))
     for check in rulebook.checks:
         yield _diagnose(check, runs[check.name], workspace)
 

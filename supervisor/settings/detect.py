@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,19 +13,25 @@ from ...rules.formats.procedure import Check
 _MAX_TEXT = 4 * 1024 * 1024
 
 
+def decoded(content: bytes | None) -> str:
+    is_wide = (content or b"")[:2] in (b"\xff\xfe", b"\xfe\xff")  # as PowerShell saves `pip freeze`, and pip reads it
+    return (content or b"").decode("utf-16" if is_wide else "utf-8-sig", "replace")
+
+
 class Folder:
-    def __init__(self, root: Path) -> None:
-        self._root, self.location = root, str(root)
+    def __init__(self, root: Path, without: Collection[str] = ()) -> None:
+        self._root, self.location, self._without = root, str(root), without
 
     def exists(self, path: str) -> bool:
-        return os.path.exists(self._root / path)
+        return path not in self._without and os.path.exists(self._root / path)
 
     def is_link(self, path: str) -> bool:
         return os.path.islink(self._root / path)
 
     def text(self, path: str) -> str:
         file = self._root / path
-        return file.read_text("utf-8-sig", "replace") if file.is_file() and file.stat().st_size < _MAX_TEXT else ""
+        is_readable = self.exists(path) and file.is_file() and file.stat().st_size < _MAX_TEXT
+        return decoded(file.read_bytes()).replace("\r\n", "\n") if is_readable else ""
 
     def glob(self, pattern: str, folder: str = "") -> Iterator[str]:
         return (str(path.relative_to(self._root)) for path in (self._root / folder).glob(pattern))
@@ -44,7 +50,8 @@ class Folder:
 
 
 def detect_checks(root: Path) -> tuple[Check, ...]:
-    return checks_of(Folder(root), lambda folders: _left_out(root, folders))
+    without = _left_out(root, ["go.work"]) if (root / "go.work").exists() else ()  # Go advises against committing it
+    return checks_of(Folder(root, without), lambda folders: _left_out(root, folders))
 
 
 def _left_out(root: Path, folders: Sequence[str]) -> list[str]:

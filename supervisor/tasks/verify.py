@@ -24,8 +24,8 @@ from ..settings.options import Options
 from ..settings.rulebook import Rulebook, read_rulebook
 from ..store.journal import Journal
 from ..store.ledger import Ledger
-from ..store.paths import project_folder
-from ..store.project import Project
+from ..store.paths import TaskFolder, project_folder
+from ..store.project import Project, marked_id
 from ..verifier.runner import Runner
 from ..verifier.stages.secrets import known_to
 from ..verifier.verify import Verifier
@@ -61,6 +61,8 @@ def _judge(project: Project, rulebook: Rulebook, base: str, head: str, text: str
         repository_of(project),
         project.folder(TASK),
     )
+    if (known := marked_id(project.root)) and project_folder(known).is_dir():  # so that `hguard clean` finds them
+        folder.environments = TaskFolder(known, TASK).environments
     messages = repository.git("log", "--format=%B", "--max-count=200", f"{base}..{head}").strip()
     journal, workspace = Journal(project, TASK, settings.masker.text), Workspace(repository, folder, settings.options)
     state = repository.state()

@@ -13,6 +13,7 @@ from ...rules.folders import CACHES, is_secret
 from ...rules.formats.procedure import Check
 from ...rules.text import one_line
 from ...rules.verdict.checks import CheckRun
+from ...sandbox.environment import allowed_variables
 from ...sandbox.linux.host import KERNEL_FOLDERS, listening_ports
 from ...sandbox.toolchains import installation
 from ..settings.detect import Folder
@@ -151,7 +152,7 @@ class _Scene:
         return Cause(advice, port in _SERVICES)
 
     def variable(self, name: str) -> Cause | None:
-        if name not in os.environ or name in self._options.env:
+        if name not in os.environ or name in allowed_variables(os.environ, self._options.env):
             return None
         return Cause(f"Your variable {name} is kept from the sandbox. Add --env {name}")
 

@@ -17,6 +17,7 @@ from ...rules.folders import DEPENDENCY_FOLDERS
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Network
 from ...sandbox.process import run
+from ..settings.detect import decoded
 from ..workspace.git import Git
 from ..workspace.workspace import Workspace
 
@@ -26,11 +27,6 @@ _CHOOSING_PYTHON = (".python-version", ".tool-versions", "pyproject.toml", "poet
 _ASK_PYTHON = """import sys; del sys.path[0]; import json, os, site
 takes = site.ENABLE_USER_SITE and not os.path.exists(site.getusersitepackages())
 print(json.dumps([sys.executable, "%d.%d.%d" % sys.version_info[:3], sys.path, bool(takes)]))"""
-
-
-def _text(content: bytes | None) -> str:
-    is_wide = (content or b"")[:2] in (b"\xff\xfe", b"\xfe\xff")  # as PowerShell saves `pip freeze`, and pip reads it
-    return (content or b"").decode("utf-16" if is_wide else "utf-8-sig", "replace")
 
 
 class Checkout:
@@ -45,7 +41,7 @@ class Checkout:
         return None
 
     def text(self, path: str) -> str:
-        return _text(self.content(path))
+        return decoded(self.content(path))
 
     def exists(self, path: str) -> bool:
         return os.path.exists(self._root / path)
@@ -88,7 +84,7 @@ class Installed:
     def text(self, path: str) -> str:
         with suppress(OSError, ValueError):
             if (file := self._root / path).is_file() and file.stat().st_size <= LARGEST:
-                return _text(file.read_bytes())
+                return decoded(file.read_bytes())
         return ""
 
     def has_program(self, name: str) -> bool:
@@ -127,7 +123,7 @@ class Installed:
 
 def earlier(git: Git, commit: str, needs: Needs, paths: Sequence[str], since: float) -> list[Earlier]:
     """These files as the base has them, and as they were before each of the latest commits that changed them."""
-    found = [Earlier(path, _text(content), math.inf) for path, content in needs.before if path in paths]
+    found = [Earlier(path, decoded(content), math.inf) for path, content in needs.before if path in paths]
     flags = ["--raw", "--no-abbrev", "--no-renames", "--format=%ct", f"-{_MOST_COMMITS}", f"--max-age={int(since)}"]
     log = git(
         "-c", "log.showRoot=false", "log", "-z", "--no-show-signature", "--no-follow", *flags, commit, "--", *paths
@@ -144,5 +140,5 @@ def earlier(git: Git, commit: str, needs: Needs, paths: Sequence[str], since: fl
     contents = (content[:-1] for content in said.split(f"{mark}\n".encode())[1:])
     for path, blob, until in changes:
         if (content := next(contents, None) if blob.strip("0") else b"") is not None:
-            found.append(Earlier(path, _text(content), until))
+            found.append(Earlier(path, decoded(content), until))
     return found

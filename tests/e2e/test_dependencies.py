@@ -159,6 +159,7 @@ def test_an_install_that_fails_stops_the_run_only_if_the_manifest_is_newer_than_
     scratch.commit({**files, ".hermes.md": sop(".venv/bin/python check.py")}).sh(f"{VENV}; uv pip install -q up")
     said = scratch.run(f"{NOTE}; {FINISH}", *registry.flags, expect=0).stderr
     assert said.count("do not fit the manifests (up is 1, not up==7)") == 1 and "what you have installed" in said
+    assert "(up is 1, not up==7)" in scratch.hguard("doctor", "--json", *registry.flags).stdout
     scratch.commit({"requirements.txt": "up==8\n"})
     assert "up==8" in scratch.run("true", *registry.flags, task="second", expect=2).stderr
 
@@ -173,7 +174,9 @@ def test_verify_and_a_recheck_at_landing_use_the_commits_manifests(scratch, regi
     scratch.hguard("apply", "T-001", expect=0)
     assert scratch.events("verification")[-1]["outcome"] == "verified" and scratch.read("notes.txt")
     scratch.commit({"requirements.txt": ""})
+    before = set(scratch.state.glob("projects/*/environments/[0-9a-f]*"))
     assert "('up', '0')" in scratch.hguard("verify", "--base=HEAD^", *registry.flags, expect=1).output
+    assert set(scratch.state.glob("projects/*/environments/[0-9a-f]*")) > before
 
 
 def test_the_checkers_workspace_has_those_of_the_base_and_then_of_the_work(scratch, registry):

@@ -1,5 +1,7 @@
 """STATE.md: a user's own, and one that must hold thousands of tasks."""
 
+import re
+
 import pytest
 
 from hguard.rules.events import Imported, Violation
@@ -27,6 +29,10 @@ def test_a_hand_kept_table_is_imported_once_and_the_original_kept(notes, is_trac
     assert (notes.project / ("STATE.md" if is_tracked else "STATE.original.md")).read_bytes() == KEPT.encode("utf-16")
     assert notes.git("status", "--porcelain") == ""
     notes.hguard("decline", "T-042", expect=0)
+    if not is_tracked:  # Prettier does not read git's exclude file, and would lay the table out anew
+        assert "|" not in re.sub(
+            r"(?s)<!-- prettier-ignore-start -->.*<!-- prettier-ignore-end -->\n$", "", notes.read("STATE.md")
+        )
 
 
 def test_any_other_state_file_is_left_alone(notes):

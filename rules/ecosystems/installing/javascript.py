@@ -8,31 +8,23 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..base import Files
-from ..manifests import UNREADABLE
+from ..runners.javascript import LOCKS, STATE_FILES, chosen, load, members_of
 from .base import Install, Situation, above, at_any_depth, entered, in_folder, inside
 from .ranges import allows
 
-_LOCKS = {
-    "pnpm-lock.yaml": "pnpm",
-    "yarn.lock": "yarn",
-    "bun.lock": "bun",
-    "bun.lockb": "bun",
-    "npm-shrinkwrap.json": "npm",
-    "package-lock.json": "npm",
-}
 _COMMANDS = {
     "pnpm": "pnpm install --no-frozen-lockfile",
     "yarn": "YARN_ENABLE_IMMUTABLE_INSTALLS=false yarn install",
     "bun": "bun install",
     "npm": "npm install --no-audit --no-fund --prefer-offline",
 }
-MANIFESTS = "|".join(map(re.escape, ["package.json", *_LOCKS]))
+MANIFESTS = "|".join(map(re.escape, ["package.json", *LOCKS]))
 _reads = at_any_depth(
     rf"""{MANIFESTS} | \.npmrc | \.yarnrc(?:\.yml)? | \.yarn/(?:releases|plugins|patches)/.+ | pnpm-workspace\.yaml
     | \.pnpmfile\.cjs | bunfig\.toml | patches/[^/]+\.patch | \.nvmrc | \.node-version | \.tool-versions"""
 )
 _LIFECYCLE = frozenset(("preinstall", "install", "postinstall", "prepare"))
-_STATE_FILES = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
+_NEEDS_MODULES = r"\b(?:p?np[mx]|yarn|bunx?|node|node_modules)\b"
 _TABLES = ("dependencies", "devDependencies", "optionalDependencies")
 Package = dict[str, Any]
 
@@ -40,7 +32,7 @@ Package = dict[str, Any]
 def installs(situation: Situation) -> Iterator[Install]:
     checkout, members = situation.checkout, set[str]()
     own = [posixpath.dirname(path) for path in situation.folders if posixpath.basename(path) == "node_modules"]
-    for root in sorted({"", *own, *entered(situation.checks)}):
+    for root in sorted({"", *own, *(top for folder in entered(situation.checks) for top in above(folder))}):
         if root not in members and checkout.exists(inside(root, "package.json")):
             packages = _packages(checkout, root)
             members.update(packages)
@@ -50,20 +42,24 @@ def installs(situation: Situation) -> Iterator[Install]:
 
 def _without_scripts(path: str, content: bytes) -> bytes:
     """For an installer that has none of the project's code to run."""
-    package = _load(content.decode("utf-8-sig", "replace")) if posixpath.basename(path) == "package.json" else {}
+    package = load(content.decode("utf-8-sig", "replace")) if posixpath.basename(path) == "package.json" else {}
     return json.dumps({**package, "scripts": {}}).encode() if package else content
 
 
 def _install(situation: Situation, root: str, packages: Mapping[str, Package]) -> Install | None:
     checkout, machine, modules = situation.checkout, situation.machine, inside(root, "node_modules")
-    locks = [name for name in _LOCKS if checkout.exists(inside(root, name))]
+    locks = [name for name in LOCKS if checkout.exists(inside(root, name))]
     named = str(packages[root].get("packageManager")).partition("@")[0]
-    tool = named if named in _COMMANDS else _LOCKS[locks[0]] if locks else "npm"
-    lock = next((name for name in locks if _LOCKS[name] == tool), "")
+    tools = [named] if named in _COMMANDS else [LOCKS[name] for name in locks] or ["npm"]
+    tool = chosen(tools, machine.names(modules))
+    lock = next((name for name in locks if LOCKS[name] == tool), "")
     is_new = not machine.exists(modules)
     if is_new:
-        is_due = len(packages) > 1 or any(_named(package) for package in packages.values())
-        misfits = [f"there is no {modules}"] * is_due
+        # Many a project in another language has a package.json for its styles or hooks, which its tests do without.
+        is_due = bool(re.search(_NEEDS_MODULES, "\n".join(situation.checks)))
+        is_due = is_due or (inside(root, "package.json") in situation.changed and machine.has_program(tool))
+        is_wanted = len(packages) > 1 or any(_named(package) for package in packages.values())
+        misfits = [f"there is no {modules}"] * (is_wanted and (is_due or machine.has_program(tool)))
     else:
         misfits, is_due = _misfits(situation, root, packages, lock)
     if not misfits:
@@ -96,16 +92,16 @@ def _misfits(situation: Situation, root: str, packages: Mapping[str, Package], l
         [],
     )
     paths = {inside(folder, "package.json"): folder for folder in packages}
-    installed_at = max(machine.modified(f"{modules}/{name}") for name in _STATE_FILES) or machine.modified(modules)
+    installed_at = max(machine.modified(f"{modules}/{name}") for name in STATE_FILES) or machine.modified(modules)
     earlier, is_due = situation.earlier(list(paths), installed_at), False
     still_named = {name for package in packages.values() for name in _named(package)}
     forced = str([packages[root].get(key) for key in ("overrides", "resolutions", "pnpm")])
     for path, folder in paths.items():
-        before = [(_named(_load(old.text)), old.until) for old in earlier if old.path == path]
+        before = [(_named(load(old.text)), old.until) for old in earlier if old.path == path]
         is_due = is_due or any(old != _named(packages[folder]) for old, _ in before)
         for name, wanted in _named(packages[folder]).items():
             place = _place(situation, folder, name)
-            version = str(_load(machine.text(f"{place}/package.json")).get("version")) if place else ""
+            version = str(load(machine.text(f"{place}/package.json")).get("version")) if place else ""
             fits = name in own_names or f"'{name}'" in forced or allows(wanted, version)
             # People install first and commit afterwards. A lock file shows whether they did.
             is_changed = any(old.get(name) != wanted and (until == math.inf or not lock) for old, until in before)
@@ -126,11 +122,11 @@ def _against_lock(situation: Situation, root: str, lock: str, text: str) -> Iter
     machine, modules = situation.machine, inside(root, "node_modules")
     if lock.endswith(".json"):
         # npm's own list saves reading every package.
-        listed = _table(_load(machine.text(f"{modules}/.package-lock.json")), "packages")
-        for path, entry in _table(_load(text), "packages").items():
+        listed = _table(load(machine.text(f"{modules}/.package-lock.json")), "packages")
+        for path, entry in _table(load(text), "packages").items():
             if "node_modules/" in path and isinstance(entry, dict) and entry.get("version") and ".." not in path:
                 version = _table(listed, path).get("version")
-                version = version or _load(machine.text(inside(root, f"{path}/package.json"))).get("version")
+                version = version or load(machine.text(inside(root, f"{path}/package.json"))).get("version")
                 is_optional = any(entry.get(key) for key in ("optional", "devOptional", "peer"))
                 if version != entry["version"] and (version or not is_optional):
                     yield f"{path.rpartition('node_modules/')[2]} is {version or 'missing'}, not {entry['version']}"
@@ -140,11 +136,14 @@ def _against_lock(situation: Situation, root: str, lock: str, text: str) -> Iter
         yield from (f"{name} is not in {lock}" for name in sorted(stale))
     else:
         locked: dict[str, set[str]] = {}
-        entries = r"""(?m)^"?(@?[^\s@"]+)@.*:\r?\n  version:? "?([^\s"]+)|^    "[^"]+": \["(@?[^@"]+)@([0-9][^"]*)"""
-        for name, version, in_bun, its_version in re.findall(entries, text):
-            locked.setdefault(name or in_bun, set()).add(version or its_version)
+        # One entry of Yarn's may stand for several names, as for an alias and the package itself.
+        for head, version in re.findall(r"""(?m)^([^\s#].*):\r?\n  version:? "?([^\s"]+)""", text):
+            for name in re.findall(r"""(?:^|, )"?(@?[^\s@"]+)@""", head):
+                locked.setdefault(name, set()).add(version)
+        for name, version in re.findall(r"""(?m)^    "[^"]+": \["(@?[^@"]+)@([0-9][^"]*)""", text):  # Bun's
+            locked.setdefault(name, set()).add(version)
         for name, versions in locked.items():
-            version = _load(machine.text(f"{modules}/{name}/package.json")).get("version") if _is_name(name) else None
+            version = load(machine.text(f"{modules}/{name}/package.json")).get("version") if _is_name(name) else None
             if version and str(version) not in versions and not machine.is_link(f"{modules}/{name}"):
                 yield f"{name} is {version}, not {max(versions)}"
 
@@ -158,18 +157,7 @@ def _place(situation: Situation, folder: str, name: str) -> str | None:
 
 def _packages(checkout: Files, root: str) -> dict[str, Package]:
     """The package in this folder and the members of its workspace, by their folders."""
-    top = _load(checkout.text(inside(root, "package.json")))
-    listed = _table(top, "workspaces").get("packages") or top.get("workspaces")
-    block = re.search(r"(?ms)^packages:(.*?)(?=^\w|\Z)", checkout.text(inside(root, "pnpm-workspace.yaml")))
-    patterns = [
-        *(listed if isinstance(listed, list) else ()),
-        *re.findall(r"(?<![\w#])[!\w.*][^\s,'\"\]]*", block[1] if block else ""),
-    ]
-    found: dict[bool, set[str]] = {True: set(), False: set()}
-    for pattern in (p for p in patterns if isinstance(p, str) and not re.search(r"\.\.|^!?/|[^/!]\*\*|\*\*[^/]", p)):
-        found[pattern.startswith("!")].update(checkout.glob(inside(pattern.removeprefix("!"), "package.json"), root))
-    members = (path for path in sorted(found[False] - found[True]) if "node_modules/" not in path)
-    return {root: top} | {posixpath.dirname(path): _load(checkout.text(path)) for path in members}
+    return {one: load(checkout.text(inside(one, "package.json"))) for one in [root, *members_of(checkout, root)]}
 
 
 def _named(package: Package) -> dict[str, str]:
@@ -182,10 +170,3 @@ def _is_name(name: str) -> bool:
 
 def _table(package: Package, key: str) -> Package:
     return table if isinstance(table := package.get(key), dict) else {}
-
-
-def _load(text: str) -> Package:
-    try:
-        return package if isinstance(package := json.loads(text), dict) else {}
-    except UNREADABLE:
-        return {}

@@ -28,8 +28,9 @@ from .lacks import Lacks, lacks_of, with_included
 from .requirements import MAIN, name_of, named_in, options_in, poetry_indexes
 from .site import Site
 
-_MAIN = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "requirements.txt")
-MANIFESTS = "|".join([REQUIREMENTS, *map(re.escape, [*_MAIN, "uv.lock", "poetry.lock"])])
+_MAIN = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "requirements.txt", "requirements/base.txt")
+_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock")
+MANIFESTS = "|".join([REQUIREMENTS, *map(re.escape, [*_MAIN, *_LOCKS])])
 _reads = at_any_depth(r"pyproject\.toml | uv\.lock | uv\.toml | \.python-version | \.tool-versions")
 _FURTHER = ("*requirements*.txt", "requirements/*.txt", "*/requirements*.txt")
 _LIMITS = ".git/hguard-limits.txt"
@@ -68,14 +69,17 @@ def installs(situation: Situation) -> Iterator[Install]:
 def _install(situation: Situation, home: str, venv: str | None, groups: dict[str, str]) -> Install | None:
     """`groups` gives each manifest's."""
     checkout, machine, checks = situation.checkout, situation.machine, "\n".join(situation.checks)
-    lock = inside(home, "uv.lock" if checkout.exists(inside(home, "uv.lock")) else "poetry.lock")
-    with_uv = lock.endswith("uv.lock") and machine.exists(lock) and machine.has_program("uv")
+    locks = [inside(folder, name) for folder in (home, *map(posixpath.dirname, groups)) for name in _LOCKS]
+    lock = next(filter(checkout.exists, locks), inside(home, "poetry.lock"))
+    with_uv = lock == inside(home, "uv.lock") and machine.exists(lock) and machine.has_program("uv")
     if with_uv and not venv:
         folder = inside(home, ".venv")
         lacks = Lacks({folder: f"there is no {folder}"}, (), (), (), ())
         return _with_uv(situation, home, lacks, "", folder)._replace(is_new=True)
     if checkout.exists(lock):  # which a requirements file beside it can only repeat, or be behind
-        groups = {path: group or (MAIN if path.endswith(".toml") else path) for path, group in groups.items()}
+        groups = {
+            path: group or (MAIN if path.endswith((".toml", "Pipfile")) else path) for path, group in groups.items()
+        }
     texts = with_included(checkout, groups)
     if not (venv or any(named_in(*one) for one in texts.items())) or not (target := _target(situation, venv)):
         return None

@@ -51,11 +51,15 @@ def options_in(text: str, flags: str) -> list[tuple[str, str]]:
 
 
 def locked_in(text: str) -> dict[str, set[str]]:
-    """The versions of each package that uv.lock or poetry.lock takes from a registry."""
+    """The versions of each package that the lock file of uv, Poetry, PDM or Pipenv takes from a registry."""
     locked: dict[str, set[str]] = {}
+    for name, version in re.findall(r'"([\w.-]+)": *\{[^{}]*"version": *"==([\w.+!-]+)"', text):
+        locked.setdefault(normal(name), set()).add(version)
     for block in text.replace("\r", "").split("[[package]]\n")[1:]:
         found = re.match(r'name = "([\w.-]+)"\nversion = "([\w.+!-]+)"', block)
-        if found and not re.search(r'(?m)^source = \{ (?!registry)|^type = "(?:git|directory|file|url)"', block):
+        if found and not re.search(
+            r'(?m)^source = \{ (?!registry)|^type = "(?:git|directory|file|url)"|^(?:git|path) = "', block
+        ):
             locked.setdefault(normal(found[1]), set()).add(found[2])
     return locked
 
@@ -109,5 +113,6 @@ def _from_poetry(name: str, facts: Mapping[str, Any]) -> str:
     markers = [re.sub(r"([<>=!~]+)(.*)", r'python_full_version \1 "\2"', bound) for bound in pythons if bound]
     markers += [f"({facts['markers']})"] if "markers" in facts else []
     markers += [f'sys_platform == "{facts["platform"]}"'] if "platform" in facts else []
+    markers += [f"{key} {facts[key]}" for key in ("sys_platform", "os_name", "platform_system") if key in facts]
     version = f" @ {source}" if source else ranges[0] if len(ranges) == 1 else ""
     return f"{name}{extras}{version}{' ; ' * bool(markers)}{' and '.join(markers)}"

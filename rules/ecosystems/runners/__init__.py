@@ -47,18 +47,21 @@ def _name(part: Part, language: Language, is_shared: bool) -> str:
 
 def _parts(root: Part, own: Sequence[Found]) -> Iterator[Found]:
     folders, is_tested = _folders(root), any(language.is_own(root) for _, language, _ in own)
-    covered = {language.name: [""] for _, language, _ in own if language.covers_below(root)}
     for language in _LANGUAGES:
-        above = covered.setdefault(language.name, [])
-        for folder in sorted(
-            {*language.members(root)} or (f for f, names in folders.items() if language.marks & names)
-        ):
+        outer = [part for part, its_language, _ in own if its_language is language]
+        marked = [folder for folder, names in folders.items() if language.marks & names]
+        members = {one: {*language.members(Part(root.files, one))} for one in ("", *marked)}
+        # Below a list of members, any other manifest is left out on purpose, unless it is installed on its own.
+        listing = tuple(f"{one}/".removeprefix("/") for one in members if members[one])
+        apart = {one for one in marked if not one.startswith(listing) or language.locks & folders[one]}
+        for folder in sorted(apart.union(*members.values())):
             part = Part(root.files, folder)
-            if any(f"{folder}/".startswith(top) for top in above) or not (command := language.command(part)):
+            above = (one for one in outer if not one.folder or folder.startswith(f"{one.folder}/"))
+            if any(language.covers(one, part) for one in above) or not (command := language.command(part)):
                 continue
             # A binding for a language that the user has not installed is not what they work on.
             if language.has_tests(part) and (not is_tested or root.files.has_program(language.program)):
-                above += [f"{folder}/"] * language.covers_below(part)
+                outer.append(part)
                 yield part, language, command
 
 

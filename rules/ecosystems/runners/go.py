@@ -25,5 +25,5 @@ LANGUAGE = Language(
     frozenset({"go.mod", "go.work"}),
     _command,
     has_tests=lambda part: any(part.glob("**/*_test.go")),
-    covers_below=lambda part: part.exists("go.work"),
+    covers=lambda part, _: part.exists("go.work"),
 )

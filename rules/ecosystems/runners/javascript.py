@@ -3,19 +3,28 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
+from fnmatch import fnmatchcase
 from typing import Any
 
+from ..base import Files
 from ..manifests import UNREADABLE
 from .part import Language, Part
 
-_LOCKS = {
+LOCKS = {
     "pnpm-lock.yaml": "pnpm",
     "yarn.lock": "yarn",
     "bun.lock": "bun",
     "bun.lockb": "bun",
+    "npm-shrinkwrap.json": "npm",
     "package-lock.json": "npm",
-    "pnpm-workspace.yaml": "pnpm",
+}
+# What each installer leaves in node_modules.
+STATE_FILES = {
+    ".package-lock.json": "npm",
+    ".modules.yaml": "pnpm",
+    ".yarn-integrity": "yarn",
+    ".yarn-state.yml": "yarn",
 }
 _NODE_REPORTERS = (
     "--test-reporter=spec --test-reporter-destination=stdout --test-reporter=junit --test-reporter-destination={junit}"
@@ -26,34 +35,55 @@ _WRAPPERS = (
     r"""(?:(?:\w+=(?:"[^"]*"|'[^']*'|[^\s"']*)|cross-env|env|npx|bunx|(?:pnpm|yarn)(?: exec)?"""
     r"|node(?: +--\S+)*(?= \S*jest)|(?:c8|nyc)(?: +-\S+(?: +(?:\d+|text\S*|lcov\S*|html))?)*) +)*"
 )
-_NO_TEST = r"""(?:(?:echo\b[^&;|]*+|exit \d|true|:)(?:&&|;|\s)*+)*"""
+_NO_TEST = r"""(?:(?:echo\b(?:"[^"]*"|'[^']*'|[^&;|])*+|exit(?: \d)?|true|:)(?:&&|\|\||;|\s)*+)*"""
+# What keeps a runner from ever ending, and what undoes that.
+_WATCHING = {
+    "jest": ("--watch|--watchAll", "--watch=false --watchAll=false"),
+    "mocha": ("--watch|-w", "--watch=false"),
+    "vitest": ("--watch|-w|watch|dev", "--run"),
+}
+_FOR_MEMBERS = r"(?<!\S)(?:-{1,2}ws|(?:--)?workspaces|-r|--recursive|--filter|turbo|lerna)(?![\w-])"
 
 
 def tool_of(part: Part) -> str:
-    for up in dict.fromkeys(("", part.up)):
+    for up in part.ups:
         if named := re.search(r'"packageManager"\s*:\s*"(npm|pnpm|yarn|bun)@', part.text(f"{up}package.json")):
             return named[1]
-        if tools := [tool for lock, tool in _LOCKS.items() if part.exists(up + lock)]:
-            return tools[0]
+        tools = [tool for name, tool in {**LOCKS, "pnpm-workspace.yaml": "pnpm"}.items() if part.exists(up + name)]
+        if tools:
+            return chosen(tools, [name for name in STATE_FILES if part.exists(f"{up}node_modules/{name}")])
     return "npm"
 
 
-def _package(part: Part) -> dict[str, Any]:
+def chosen(tools: list[str], in_modules: Collection[str]) -> str:
+    """Of several lock files, one is often a leftover."""
+    return next((tool for name, tool in STATE_FILES.items() if tool in tools and name in in_modules), tools[0])
+
+
+def load(text: str) -> dict[str, Any]:
     try:
-        return dict(json.loads(part.text("package.json")))
+        return package if isinstance(package := json.loads(text), dict) else {}
     except UNREADABLE:
         return {}
 
 
+def _scripts(part: Part) -> dict[str, Any]:
+    return scripts if isinstance(scripts := load(part.text("package.json")).get("scripts"), dict) else {}
+
+
+def _script(part: Part) -> str:
+    script = str(_scripts(part).get("test") or "").strip()
+    return "" if re.fullmatch(_NO_TEST, script) else script
+
+
 def _command(part: Part) -> str | None:
-    if not (package := _package(part)):
+    if not load(part.text("package.json")):
         return None
-    scripts = package["scripts"] if isinstance(package.get("scripts"), dict) else {}
-    script, tool = str(scripts.get("test") or "").strip(), tool_of(part)
-    if re.fullmatch(_NO_TEST, script):
+    scripts, script, tool = _scripts(part), _script(part), tool_of(part)
+    if not script:
         has_tests = tool == "bun" and any(part.glob("*.test.* src/**/*.test.* test*/**/*.test.*"))
         return f"bun test {_BUN_REPORTER}" if has_tests else None
-    if _only_delegates(script) and [*_members(part)]:
+    if _is_left_to_members(part, script):
         return None
     # Any of them can run a script, once the packages are there.
     if not part.files.has_program(tool) and part.exists("node_modules"):
@@ -67,7 +97,7 @@ def _command(part: Part) -> str | None:
             break
         script, passing = str(scripts[inner[2]]), passing + " --" * inner[1].startswith("npm")
     # Mocha 6 refuses a second reporter. The others take the last.
-    is_mocha_6 = re.search(r'"mocha"\s*:\s*"[\^~=]?6\b', part.text("package.json", f"{part.up}package.json"))
+    is_mocha_6 = re.search(r'"mocha"\s*:\s*"[\^~=]?6\b', part.text(*(f"{up}package.json" for up in part.ups)))
     if is_mocha_6 and re.search(r"--reporter|(?<!\S)-R", script + part.text("test/mocha.opts")):
         return plain
     return _with_report(script, plain, passing) or plain
@@ -78,6 +108,8 @@ def _with_report(script: str, plain: str, passing: str) -> str | None:
     runner = posixpath.basename(last.partition(" ")[0])
     if re.search("[;|>]| -- |--workspaces| -ws", script) or len(re.findall(r"--test(?![\w-])", script)) > 1:
         return None
+    if runner in _WATCHING and re.search(rf" (?:{_WATCHING[runner][0]})(?!\S)", last):
+        passing += f" {_WATCHING[runner][1]}"
     if runner in ("mocha", "_mocha") and not re.search(r"--reporter-option| -O", last):
         return f"{passing} --reporter xunit --reporter-options output={{junit}}"
     if re.search("reporter|--json|--outputFile", last):
@@ -91,30 +123,54 @@ def _with_report(script: str, plain: str, passing: str) -> str | None:
     return f"{passing} {_BUN_REPORTER}" if re.match(r"bun test\b", last) else None
 
 
-def _only_delegates(script: str) -> bool:
-    """Such a script passes when no member has a test, and gives no report."""
+def _is_left_to_members(part: Part, script: str) -> bool:
+    """A script that only runs theirs gives no report, and passes when none has one."""
+    only_delegates = re.fullmatch(r"(?:npm|pnpm|yarn|bun|npx|turbo|lerna) [^&;|]*(?<= )test(?: [^&;|]*)?", script)
+    if not (only_delegates and re.search(_FOR_MEMBERS, script) and (members := members_of(part.files, part.folder))):
+        return False
     words = set(script.split()) - {"run", "--if-present", "--parallel", "-A", "--all"}
     ways = ("npm -ws", "npm --workspaces", "pnpm -r", "pnpm --recursive", "yarn workspaces", "yarn workspaces foreach")
-    return any(words == {"test", *way.split()} for way in ways)
+    is_plain = any(words == {"test", *way.split()} for way in ways)  # others may build first, or choose among them
+    return is_plain or not any(_script(Part(part.files, member)) for member in members)
 
 
-def _members(part: Part) -> Iterable[str]:
-    listed = _package(part).get("workspaces")
+def members_of(files: Files, root: str) -> list[str]:
+    """The folders of a workspace's members, from the project's root."""
+    listed = load(files.text(posixpath.join(root, "package.json"))).get("workspaces")
     listed = listed.get("packages") if isinstance(listed, dict) else listed
-    block = re.search(r"(?m)^packages:(.*(?:\n(?:[ \t#-].*|\r?$))*)", part.text("pnpm-workspace.yaml"))
-    if block:
-        listed = re.findall(r"!?[\w.*@][^\s,'\"\]]*", re.sub("#.*", "", block[1]))
+    settings = re.sub(r"(?<!\S)#.*", "", files.text(posixpath.join(root, "pnpm-workspace.yaml")))
+    if block := re.search(r"(?m)^packages:(.*(?:\n(?:[ \t-].*|\r?$))*)", settings):
+        listed = ["".join(one) for one in re.findall(r""" "(.*?)" | '(.*?)' | ([\w.*@][^\s,\]]*)""", block[1], re.X)]
     found = set[str]()
     for pattern in map(str, listed if isinstance(listed, list) else ()):
-        folder = posixpath.normpath(pattern.removeprefix("!"))
-        if folder.startswith(("/", "..")) or folder == ".":
-            continue
-        # Deep enough for any layout, and short of a walk through node_modules.
-        depths = dict.fromkeys(folder.replace("**", "/".join("*" * depth)) for depth in (1, 2, 3))
-        paths = (path for one in depths for path in part.files.glob(f"{one}/package.json", part.folder))
-        matched = {posixpath.dirname(path) for path in paths if "node_modules" not in path}
-        found = found - matched if pattern.startswith("!") else found | matched
-    return found
+        start, choices, end = re.split(r"\{(.*?)\}|$", pattern.removeprefix("!"), maxsplit=1)
+        for folder in (posixpath.normpath(start + choice + end) for choice in (choices or "").split(",")):
+            if pattern.startswith("!"):
+                found = {one for one in found if not _matches(one, posixpath.join(root, folder))}
+            elif not folder.startswith(("/", "..")):
+                # Deep enough for any layout, and short of a walk through node_modules.
+                depths = {re.sub(r"\*\*+", "/".join("*" * depth) or ".", folder) for depth in range(4)}
+                paths = (path for one in depths for path in files.glob(f"{one}/package.json", root))
+                found |= {posixpath.dirname(path) for path in paths if "node_modules" not in path}
+    return sorted(found - {root})
 
 
-LANGUAGE = Language("npm", "node", frozenset({"package.json"}), _command, members=_members)
+def _matches(folder: str, pattern: str) -> bool:
+    """Each name gets slashes of its own, so that `**` may stand for none."""
+    wanted = "".join("*" if name == "**" else f"/{name}/" for name in pattern.split("/"))
+    is_as_deep = "**" in pattern or folder.count("/") == pattern.count("/")
+    return is_as_deep and fnmatchcase(f"/{folder.replace('/', '//')}/", wanted)
+
+
+def _covers(part: Part, inner: Part) -> bool:
+    """A package that is installed on its own is tested on its own, unless a script goes there."""
+    return not inner.exists(*LOCKS) or part.way_to(inner) in _script(part) or inner.folder in _members(part)
+
+
+def _members(part: Part) -> list[str]:
+    return members_of(part.files, part.folder)
+
+
+LANGUAGE = Language(
+    "npm", "node", frozenset({"package.json"}), _command, covers=_covers, members=_members, locks=frozenset(LOCKS)
+)

@@ -17,9 +17,12 @@ class Part(NamedTuple):
     folder: str = ""
 
     @property
-    def up(self) -> str:
-        """The way from here to the project's root."""
-        return "../" * len(self.folder.split("/")) if self.folder else ""
+    def ups(self) -> list[str]:
+        """The way to this folder, and to each one above it in the project."""
+        return ["../" * depth for depth in range(self.folder.count("/") + 1 + bool(self.folder))]
+
+    def way_to(self, inner: "Part") -> str:
+        return inner.folder.removeprefix(self.folder).removeprefix("/")
 
     def exists(self, *paths: str) -> bool:
         return any(self.files.exists(posixpath.normpath(posixpath.join(self.folder, path))) for path in paths)
@@ -38,6 +41,7 @@ class Language(NamedTuple):
     marks: frozenset[str]  # files that make a folder a part
     command: Callable[[Part], str | None]
     has_tests: Callable[[Part], bool] = lambda _: True
-    covers_below: Callable[[Part], bool] = lambda _: True  # whether that command runs the tests of inner parts too
+    covers: Callable[[Part, Part], bool] = lambda _, inner: True  # whether that command runs an inner part's tests too
     is_own: Callable[[Part], bool] = lambda _: True  # or whether it found only the tests of inner parts
-    members: Callable[[Part], Iterable[str]] = lambda _: ()  # the parts, where the project lists them
+    members: Callable[[Part], Iterable[str]] = lambda _: ()  # the inner parts that its manifest lists
+    locks: frozenset[str] = frozenset()  # files that show a part to be installed on its own

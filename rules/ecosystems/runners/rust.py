@@ -6,8 +6,11 @@ from .part import Language, Part
 
 
 def _command(part: Part) -> str | None:
-    manifest = part.text("Cargo.toml")
-    return ("cargo test --workspace" if "[workspace]" in manifest else "cargo test") if manifest else None
+    return f"cargo test{' --workspace' * _is_workspace(part)}" if part.text("Cargo.toml") else None
+
+
+def _is_workspace(part: Part) -> bool:
+    return bool(re.search(r"(?m)^\s*\[workspace[].]", part.text("Cargo.toml")))
 
 
 def _has_tests(part: Part) -> bool:
@@ -15,4 +18,6 @@ def _has_tests(part: Part) -> bool:
     return any(re.search(r"#\[(?:cfg\(|[\w:]*)test|//[/!] ?```", part.text(path)) for path in sources)
 
 
-LANGUAGE = Language("cargo", "cargo", frozenset({"Cargo.toml"}), _command, _has_tests)
+LANGUAGE = Language(
+    "cargo", "cargo", frozenset({"Cargo.toml"}), _command, _has_tests, lambda part, _: _is_workspace(part)
+)

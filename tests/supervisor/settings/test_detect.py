@@ -4,9 +4,11 @@ import subprocess
 
 import pytest
 
+from hguard.rules.ecosystems.advice import install_command, is_declared
 from hguard.rules.formats.procedure import parse_procedure
 from hguard.supervisor.cli.init import _settings
-from hguard.supervisor.settings.detect import detect_checks
+from hguard.supervisor.doctor.project import _would_be_packed
+from hguard.supervisor.settings.detect import Folder, detect_checks
 
 
 @pytest.fixture
@@ -75,6 +77,26 @@ def npm(script, **more):
         ({"go.mod": ""}, "go"),
         ({"Makefile": "all:\ncheck: all\n"}, "make check"),
         (npm('echo "Error: no test specified" && exit 1'), None),
+        (npm("echo 'None yet; sorry' || exit"), None),
+        (npm("turbo run test", workspaces=["a"]) | {"a/package.json": "{}"}, None),
+        (npm("npm run test --workspaces --if-present -s", workspaces=["a"]) | {"a/package.json": "{}"}, None),
+        (npm("jest --watchAll"), "npm test -- --watch=false --watchAll=false --json"),
+        (npm("mocha -w"), "npm test -- --watch=false --reporter"),
+        (npm("vitest watch"), "npm test -- --run --reporter"),
+        (
+            npm("jest")
+            | dict.fromkeys(["yarn.lock", "package-lock.json", "node_modules/.package-lock.json", "bin/yarn"], ""),
+            "npm test",
+        ),
+        ({"requirements.txt": "", "app/__init__.py": "", "app/test_a.py": ""}, "python3 -m pytest"),
+        ({"requirements.txt": "", "app/tests/unit/test_a.py": ""}, "python3 -m pytest"),
+        ({"requirements.txt": "", "tools/test_connection.py": ""}, None),
+        ({"pytest.toml": "", "my-env/pyvenv.cfg": "", "my-env/lib/3/site-packages/pytest": ""}, "my-env/bin/python"),
+        ({"pytest.ini": "", "docs-env/pyvenv.cfg": ""}, "python3"),
+        ({"uv.lock": "", "test_a.py": "class A(TestCase):"}, "uv run python -m unittest"),
+        ({"uv.lock": 'name = "pytest"', "test_a.py": "class A(TestCase):"}, "uv run python -m pytest"),
+        ({"a_test.py": "class A(TestCase):"}, "python3 -m unittest discover -p '*test*.py'"),
+        ({"Cargo.toml": "[package]\n[workspace.dependencies]"}, "cargo test --workspace"),
         ({"package.json": "[", "Makefile": "test := 1"}, None),
     ],
 )
@@ -89,6 +111,8 @@ def under(folder, files):
 
 PYTHON = {"pyproject.toml": "", "tests/test_a.py": ""}
 GO = {"go.mod": "", "a/a_test.go": ""}
+CRATE = {"Cargo.toml": "[package]", "src/lib.rs": "#[test]"}
+CLIENT = under("client", npm("jest") | {"package-lock.json": ""}) | {"bin/node": ""}
 MEMBERS = under("p/a", npm("jest")) | under("p/b", npm("")) | under("p/c", npm("jest")) | under("p/d", npm("jest"))
 
 
@@ -124,6 +148,37 @@ MEMBERS = under("p/a", npm("jest")) | under("p/b", npm("")) | under("p/c", npm("
             MEMBERS | npm("", workspaces={"packages": ["p/a"]}) | {"yarn.lock": ""},
             {"tests": "cd p/a && yarn test --json"},
         ),
+        (
+            under("a", GO) | under("b", GO) | {"go.work": "use (./a ./b)", ".gitignore": "go.work"},
+            {"a": "cd a && go test", "b": "cd b && go test"},
+        ),
+        (npm("mocha") | CLIENT, {"npm": "npm test", "client": "cd client && npm test"}),
+        (npm("mocha && npm test --prefix client") | CLIENT, {"tests": "npm test"}),
+        (npm("", workspaces=["p/a"]) | MEMBERS | CLIENT, {"p/a": "cd p/a", "client": "cd client"}),
+        (
+            under("api", PYTHON)
+            | under("web", MEMBERS | npm("pnpm -r test") | {"pnpm-workspace.yaml": "packages: ['p/{a,c}']"}),
+            {"api": "cd api", "web/p/a": "cd web/p/a && pnpm run test", "web/p/c": "cd web/p/c"},
+        ),
+        (
+            under("p/a", npm("jest") | under("test/sample", npm("jest")))
+            | under("p/old", npm("jest"))
+            | npm("")
+            | {"pnpm-workspace.yaml": "packages:\n- p/**/*\n- '!**/test/**'\n- '!p/o*'\n# - p/old\n"},
+            {"tests": "cd p/a && pnpm"},
+        ),
+        (under("api", PYTHON | {".venv/pyvenv.cfg": ""}) | {"tox.ini": "[flake8]"}, {"tests": "cd api && .venv/bin"}),
+        (under("api", PYTHON) | {"pyproject.toml": "[tool.ruff]", "tools/tests/test_a.py": ""}, {"tests": "cd api"}),
+        (under("plugin", PYTHON) | {"setup.py": "", "src/a/tests/test_a.py": ""}, {"tests": "python3 -m pytest"}),
+        (
+            PYTHON
+            | under("plugin", PYTHON)
+            | under("p/a", PYTHON)
+            | {"bin/python3": "", "pytest.ini": "testpaths =\n  tests\n  p/*/tests"},
+            {"pytest": "python3", "plugin": "cd plugin"},
+        ),
+        (CRATE | under("macros", CRATE) | {"bin/cargo": ""}, {"cargo": "cargo test", "macros": "cd macros && cargo"}),
+        (CRATE | under("macros", CRATE) | {"bin/cargo": "", "Cargo.toml": "[workspace]"}, {"tests": "cargo test"}),
         (GO | under("go", GO) | {"bin/go": ""}, {"go": "go test", "go:go": "cd go"}),
         (MEMBERS | npm("turbo test", workspaces=["p/*"]) | {"bin/node": ""}, {"tests": "npm test"}),
     ],
@@ -135,3 +190,34 @@ def test_each_part_that_has_tests_gets_a_check(detected, files, starts):
 @pytest.mark.parametrize(("version", "has_report"), [("6.1.4", False), ("^10", True)])
 def test_mocha_6_is_not_given_a_second_reporter(detected, version, has_report):
     assert detected(npm("mocha -R spec", devDependencies={"mocha": version}))[0].wants_report == has_report
+
+
+@pytest.mark.parametrize(
+    ("files", "end"),
+    [
+        ({"uv.lock": "", "pyproject.toml": "[project.optional-dependencies]\ndev = ['pytest']"}, "uv sync --extra dev"),
+        (dict.fromkeys(["requirements/dev.txt", "requirements/docs.txt"], ""), "pip install -r requirements/dev.txt"),
+    ],
+)
+def test_the_install_that_is_advised_brings_the_tools_for_tests(detected, tmp_path, files, end):
+    [check] = detected(files | {"test_a.py": ""})
+    assert install_command(Folder(tmp_path), check.run, "python").endswith(end)
+
+
+def test_requirements_that_powershell_saved_are_read(tmp_path):
+    (tmp_path / "requirements.txt").write_bytes("redis==5\r\n".encode("utf-16"))
+    assert is_declared(Folder(tmp_path), "redis")
+
+
+@pytest.mark.parametrize(
+    ("more", "ignored", "is_packed"),
+    [
+        ({"ava": {"files": []}}, "", True),
+        ({"files": []}, "", False),
+        ({"private": True}, "", False),
+        ({}, "STATE.md", False),
+    ],
+)
+def test_whether_npm_would_publish_the_state_file(detected, tmp_path, more, ignored, is_packed):
+    detected(npm("", version="1.0.0", **more) | {".gitignore": ignored})
+    assert _would_be_packed(tmp_path) == is_packed

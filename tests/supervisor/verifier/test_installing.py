@@ -26,6 +26,7 @@ PIP = {".venv/pyvenv.cfg": "version = 3.9.2\n", ".venv/bin/pip": ""} | {
         "By_Hand-1.0": "Requires-Dist: shared\n",
     }.items()
 }
+LOCK = '[[package]]\nname = "web"\nversion = "3"\n'
 NPM = {"node_modules/a/package.json": '{"version": "1.2.0"}', "node_modules/@s/b/package.json": '{"version": "2.0.0"}'}
 
 
@@ -76,6 +77,37 @@ def toml(**groups):
         ({"requirements.txt": ""}, {"requirements.txt": "web"}, ["core is named no more", "web is named no more"]),
         ({"requirements.txt": "web"}, {"requirements.txt": "web\ncore"}, []),
         ({"requirements.txt": "", "requirements-dev.txt": "web"}, {"requirements.txt": "web"}, []),
+        ({"requirements/base.txt": "web<2"}, {}, ["web is 2.0, not web<2"]),
+        ({"Pipfile": '[packages]\nx = {version = "*", sys_platform = "== \'win32\'"}'}, {}, []),
+        (
+            {
+                "Pipfile": '[packages]\nweb = "*"',
+                "Pipfile.lock": '{"default": {"web": {"hashes": [], "version": "==3"}}}',
+            },
+            {},
+            ["web is 2.0, not web==3"],
+        ),
+        ({"pyproject.toml": "", "pdm.lock": LOCK}, {}, ["web is 2.0, not web==3"]),
+        (
+            {"package.json": "{}", "pnpm-workspace.yaml": "packages:\n# - old\n", "old/package.json": package(x="1")},
+            {},
+            [],
+        ),
+        (
+            {
+                "package.json": "{}",
+                "yarn.lock": '"c@npm:a@1, a@npm:1":\n  version: 1.2.0\n"a@npm:2":\n  version: 2.0.0',
+            },
+            {},
+            [],
+        ),
+        ({"package.json": "{}", "bun.lock": '    "a": ["a@1.3.0", ""],'}, {}, ["a is 1.2.0, not 1.3.0"]),
+        (
+            {"package.json": "{}", "yarn.lock": 'a@1:\n  version "1.0.0"'}
+            | dict.fromkeys(["package-lock.json", "node_modules/.package-lock.json"], "{}"),
+            {},
+            [],
+        ),
         ({"package.json": package(a="^1.1", **{"@s/b": "github:s/b"})}, {}, []),
         ({"package.json": '{"version": "2", "dependencies": {"a": "1"}}'}, {"package.json": package(a="1")}, []),
         ({"package.json": '{"optionalDependencies": {"fsevents": "2"}}'}, {}, []),
@@ -108,6 +140,21 @@ def test_each_part_of_a_monorepo_has_its_own_environment(tmp_path):
     files |= {"api/requirements.txt": "x", "web/package.json": package(a="1"), "other/package.json": package(a="1")}
     found = plan(tmp_path, files, check="cd api && .venv/bin/python -m pytest; cd 'web' && npm test")
     assert [install.makes for install in found] == [["web/node_modules"], ["api/.venv"]]
+
+
+def test_a_parts_lock_file_holds_for_the_environment_above_it(tmp_path):
+    files = {**PIP, "api/pyproject.toml": "", "api/poetry.lock": LOCK}
+    assert misfits(tmp_path, files, check="cd api && ../.venv/bin/python -m pytest") == ["web is 2.0, not web==3"]
+
+
+def test_a_member_is_installed_from_the_top_of_its_workspace(tmp_path):
+    files = {"web/package.json": '{"workspaces": ["a"]}', "web/a/package.json": package(a="1")}
+    assert misfits(tmp_path, files, check="cd web/a && npm test") == ["there is no web/node_modules"]
+
+
+@pytest.mark.parametrize(("check", "is_needed"), [("npm test", True), ("go test ./...", False)])
+def test_checks_in_another_language_run_although_node_modules_cannot_be_made(tmp_path, check, is_needed):
+    assert any(one.instead for one in plan(tmp_path, {"package.json": package(a="1")}, check=check)) == is_needed
 
 
 @pytest.mark.parametrize("files", [{"requirements.txt": "./local"}, {"package.json": package(x="file:local")}])
