@@ -86,10 +86,10 @@ def test_a_plugin_that_the_settings_need_is_missing(scratch):
     assert "pytest does not know --cov, so a plugin is not installed" in doctor(scratch, expect=1)
 
 
-def test_what_a_passing_test_prints_does_not_blame_the_environment(scratch):
+def test_neither_a_passing_tests_output_nor_a_variable_that_is_let_in_blames_the_environment(scratch):
     noisy = "def test_noisy():\n    print('localhost:6379: Connection refused')\n"
-    needing(scratch, "assert 0", **{"test_noisy.py": noisy, "pytest.ini": "[pytest]\naddopts = -s\n"})
-    assert doctor(scratch, expect=0).startswith("warn: it runs, and 1 test failed")
+    needing(scratch, "{}['MY_MODE']", **{"test_noisy.py": noisy, "pytest.ini": "[pytest]\naddopts = -s\n"})
+    assert doctor(scratch, "--env=MY_*", env={"MY_MODE": "a"}, expect=0).startswith("warn: it runs, and 1 test failed")
 
 
 def test_a_parts_own_runner_is_part_of_the_harness(scratch):
