@@ -41,7 +41,7 @@ def judge_required(required: str, proof: Proof, findings: Sequence[Finding], dou
     if required == "tests" and proof == "checks":
         why = next((found.why for found in findings if found.name == "witness" and found.level != "pass"), _NO_WITNESS)
         why = why.removeprefix("none: ")
-        short.append(Finding("proof", "fail", f"the user requires tests that show the task done, but {why}"))
+        short.append(Finding("proof", "fail", f"the user requires tests that show the task done: {why}"))
     elif required == "tests" and proof == "none":
         short.append(Finding("proof", "review", "the user requires tests that show the task done, and no check passed"))
     for doubt in doubts if required != "checks" else ():
