@@ -1,7 +1,12 @@
+import signal
+
 import pytest
 
 from support.scratch import Scratch
 from support.users import USERS
+
+# A shell's background job ignores Ctrl-C, and so would every program that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -31,7 +32,8 @@ CALCULATOR = {
         "def test_double():\n    assert double(4) == 8\n"
     ),
 }
-PYTEST = "python3 -m pytest -q -p no:cacheprovider --disable-plugin-autoload --junitxml={junit}"
+_LEAN = "-p no:cacheprovider -p no:unraisableexception --disable-plugin-autoload"  # for a quicker start and exit
+PYTEST = f"python3 -m pytest -q {_LEAN} --junitxml={{junit}}"
 
 
 def sop(check, settings=""):
@@ -182,8 +184,14 @@ class Scratch:
         return json.loads(self.hguard("status", task_id, "--json", expect=0).stdout)["tasks"][0]
 
     def events(self, kind=None, task_id="T-001"):
-        events = json.loads(self.hguard("log", task_id, "--json", expect=0).stdout)["events"]
-        return [event["data"] for event in events if event["kind"] == kind] if kind else events
+        """The data of those of one kind, straight from the ledger, or else all that `hguard log` shows."""
+        if not kind:
+            return json.loads(self.hguard("log", task_id, "--json", expect=0).stdout)["events"]
+        query = "SELECT data FROM events, projects WHERE project = projects.id AND (path, task, kind) = (?, ?, ?)"
+        with closing(sqlite3.connect(f"file:{self.state}/ledger.db?mode=rw", uri=True, timeout=60)) as ledger:
+            assert ledger.execute("SELECT 1 FROM projects WHERE path = ?", [str(self.project)]).fetchall()
+            rows = ledger.execute(f"{query} ORDER BY events.id", [str(self.project), task_id, kind]).fetchall()
+        return [json.loads(data) for (data,) in rows]
 
     def findings(self, task_id="T-001"):
         return {finding["name"]: finding for finding in self.task(task_id)["evidence"]["findings"]}
