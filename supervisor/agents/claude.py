@@ -29,6 +29,7 @@ _CLOUDS = {
     "CLAUDE_CODE_USE_VERTEX": ("CLOUD_ML_REGION", "VERTEX_*", "GOOGLE_APPLICATION_CREDENTIALS"),
 }
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_MANAGED = Path("/etc/claude-code")
 _CLOUD_SWITCH = r"CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|ANTHROPIC_AWS)"
 
 
@@ -59,7 +60,7 @@ class Adapter(HookedProgram):
         keys = [*(variables.get(name, "") for name in _KEYS), *keys_in_headers(headers)]
         keys += [text(parse(read(self.folders()[1].source / ".claude.json")), "primaryApiKey")]
         url = variables.get("ANTHROPIC_BASE_URL") or _DEFAULT_ENDPOINTS[0]
-        must_lend = bool(_clouds(variables)) or has_own_way_out(launch, *layers[1:])
+        must_lend = bool(_clouds(variables)) or has_own_way_out(launch, *layers[1:]) or _is_managed()
         yield from (Credential(key, url, must_lend) for key in keys)
         # Those that a later layer overrides, and one that only manages the account.
         yield from (Credential(text(layer, name)) for layer in layers for name in (*_KEYS, "ANTHROPIC_ADMIN_KEY"))
@@ -153,6 +154,12 @@ class Adapter(HookedProgram):
 def _clouds(variables: Mapping[str, Any]) -> list[str]:
     switches = [name for name, value in variables.items() if str(value).lower() not in ("", "0", "false")]
     return [found[1] for name in switches if (found := re.fullmatch(_CLOUD_SWITCH, name))]
+
+
+def _is_managed() -> bool:
+    """Whether an administrator names the endpoint. No other setting overrides that, so the key proxy's cannot."""
+    files = [_MANAGED / "managed-settings.json", *_MANAGED.glob("managed-settings.d/*.json")]
+    return any(text(parse(read(file)), "env", "ANTHROPIC_BASE_URL") for file in files)
 
 
 def _keep_only_this_project(launch: Launch) -> None:

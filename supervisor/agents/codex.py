@@ -14,7 +14,7 @@ from ...sandbox.files import write_inside
 from ..base.errors import UsageError
 from .base import Command, Hint, Launch, TurnEnded, Usage
 from .command import argument
-from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named
+from .fields import dig, expand_env, items, model_urls, number, parse, read, table, text, values_named
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .hooks import HookedProgram, Reading
 from .program import LONGEST_COMMAND, option, provider_error
@@ -36,7 +36,7 @@ class Adapter(HookedProgram):
 
     def find_keys(self, launch: Launch) -> Iterator[Credential]:
         source = self.folders()[0].source
-        in_file = parse_env(read(source / ".env"))
+        in_file = expand_env(read(source / ".env"), self.environment())
         variables, must_lend = os.environ | in_file, has_own_way_out(launch, in_file)
         own = self._openai_keys(launch)
         for name, config in self._configs(launch).items():
@@ -71,6 +71,10 @@ class Adapter(HookedProgram):
                     raise UsageError(
                         f"{folder.source / name}: {error}. Codex cannot start until it is fixed."
                     ) from None
+        # A profile may give only a provider's key or only its address, and takes the rest from the settings.
+        shared = table(configs["config.toml"], "model_providers")
+        for providers in (table(config, "model_providers") for config in configs.values()):
+            providers |= {name: table(shared, name) | table(providers, name) for name in providers}
         return configs
 
     def _write(self, name: str, config: dict[str, Any], launch: Launch) -> None:
@@ -86,7 +90,8 @@ class Adapter(HookedProgram):
 
     def prepare(self, launch: Launch) -> Command:
         self.own_depth = 2 if self.program.resolve().suffix == ".js" else 1  # npm's launcher stays as its parent
-        config = self._write_config(launch)
+        configs = self._write_configs(launch)
+        config = configs["config.toml"]
         instructions = f"{text(config, 'developer_instructions')}\n\n{launch.context}".lstrip()
         resume = ["resume"] if launch.conversation else []
         argv = [
@@ -103,15 +108,15 @@ class Adapter(HookedProgram):
             argv += [launch.conversation, argument(f"{launch.context}\n\n{launch.prompt}")]
         else:
             argv += [argument(launch.prompt)]
-        providers = table(config, "model_providers")
-        headers = [name for provider in providers.values() for name in table(provider, "env_http_headers").values()]
+        providers = [provider for one in configs.values() for provider in table(one, "model_providers").values()]
+        headers = [name for provider in providers for name in table(provider, "env_http_headers").values()]
         return Command(
             argv,
             pass_env=[*values_named(providers, "^env_key$"), *map(str, headers)],
-            endpoints=[*(() if _is_elsewhere(config) else _DEFAULT_ENDPOINTS), *model_urls(config)],
+            endpoints=[*(() if _is_elsewhere(config) else _DEFAULT_ENDPOINTS), *model_urls(*configs.values())],
         )
 
-    def _write_config(self, launch: Launch) -> dict[str, Any]:
+    def _write_configs(self, launch: Launch) -> dict[str, dict[str, Any]]:
         configs = self._configs(launch)
         config = configs["config.toml"]
         hooks = {event: [*items(config, "hooks", event), *ours] for event, ours in self.hook_table(launch).items()}
@@ -124,7 +129,7 @@ class Adapter(HookedProgram):
         }
         for name, content in configs.items():
             self._write(name, content, launch)
-        return config
+        return configs
 
     def read_event(self, event: Mapping[str, Any]) -> list[Hint]:
         match event["type"]:

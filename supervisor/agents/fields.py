@@ -90,14 +90,26 @@ def parse_env(text: str) -> dict[str, str]:
     return {entry.key: entry.value for entry in _entries(text) if entry.value is not None}
 
 
+def expand_env(text: str, given: Mapping[str, str]) -> dict[str, str]:
+    """With each ${NAME} filled in from the lines above it, or else from `given`."""
+    found: dict[str, str] = {}
+    for entry in _entries(text):
+        if entry.value is not None:
+            found[entry.key] = re.sub(r"\$\{(\w+)\}", lambda at: {**given, **found}.get(at[1], at[0]), entry.value)
+    return found
+
+
 def without_variables(text: str, names: str) -> str:
-    """Drops each variable whose name matches the pattern, with every line of its value. The rest stays as written."""
+    """Drops each variable whose name matches the pattern, with every line of its value.
+
+    So it does with any that is commented out, since that is where people keep their other keys.
+    """
     kept = []
     for entry in _entries(text):
         written = entry.original.string
         if entry.error:  # a stray quote must not let a secret through
             written = re.sub(rf"(?m)^[ \t]*(?:export[ \t]+)?(?:{names})[ \t]*=.*\n?", "", written)
-        elif entry.key and re.fullmatch(names, entry.key):
+        elif re.fullmatch(names, entry.key) if entry.key else "=" in written:
             written = written.removesuffix(written.lstrip()).rstrip(" \t")  # the blank lines before it
         kept.append(written)
     return "".join(kept)

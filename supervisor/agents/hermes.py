@@ -16,7 +16,19 @@ from ...sandbox.files import write_inside
 from ...sandbox.policy import Mount
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
 from .command import argument
-from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named, without_variables
+from .fields import (
+    dig,
+    expand_env,
+    items,
+    model_urls,
+    number,
+    parse,
+    read,
+    table,
+    text,
+    values_named,
+    without_variables,
+)
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .hermes_keys import hermes_keys
 from .program import (
@@ -64,9 +76,9 @@ class Adapter(Program):
     def find_keys(self, launch: Launch) -> list[Credential]:
         sources = (self.folders()[0].source, _managed_folder())
         configs = [_load(read(source / "config.yaml")) for source in sources]
-        files = [parse_env(read(source / ".env")) for source in sources]
         login = parse(read(self.folders()[-1].source / "auth.json"))
         given = self.environment([name for config in configs for name in _variables_named(config)])
+        files = [expand_env(read(source / ".env"), given) for source in sources]
         # A variable that its .env overrides still goes in.
         layers = (given, given | files[0] | files[1])
         found = [one for config in configs for variables in layers for one in hermes_keys(config, login, variables)]
@@ -115,7 +127,7 @@ class Adapter(Program):
             ],
             programs=programs,
             mounts=[Mount(source, source) for source in _editable_sources([self.program, *programs])],
-            endpoints=model_urls(config, parse_env(env_file), self.environment()),
+            endpoints=model_urls(config, expand_env(env_file, self.environment()), self.environment()),
             first_input=launch.prompt if launch.interactive else None,
         )
 

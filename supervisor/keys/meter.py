@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ...rules.events import Body, Note, Unpriced, Usage
 from .prices import Prices, cost_of
-from .usage import Reading
+from .usage import Reading, Tokens
 
 Budget = Callable[[int, float], str | None]
 """Why no further call is allowed, given the tokens and dollars that the ledger does not hold yet."""
@@ -26,8 +26,9 @@ class Meter:
         """Why the call is refused, if it is. Otherwise it must be settled."""
         with self._lock:
             if self._budget:
-                # The agent may ask again as soon as it has a reply, before that one is settled.
-                running = [self._usage(one) for one in self._open]
+                # The agent may ask again as soon as it has a reply, before that one is settled. An estimate would
+                # take a cached conversation for new input, and refuse a call that the budget has room for.
+                running = [self._usage(one, one.reported) for one in self._open]
                 tokens, cost = sum(one.tokens for one in running), sum(one.cost for one in running)
                 if why := self._budget(tokens, cost):
                     return why
@@ -39,7 +40,7 @@ class Meter:
             if reading not in self._open:
                 return
             self._open.remove(reading)
-            self._seen = _sum(self._seen, self._usage(reading))
+            self._seen = _sum(self._seen, self._usage(reading, reading.tokens))
             if reading.is_estimate and not self._has_estimated:
                 self._has_estimated = True
                 self._record(Note("A model's reply ended without its token counts, so they are estimated."))
@@ -57,8 +58,8 @@ class Meter:
             for reading in list(self._open):
                 self.settle(reading)
 
-    def _usage(self, reading: Reading) -> Usage:
-        if not any(tokens := reading.tokens):
+    def _usage(self, reading: Reading, tokens: Tokens) -> Usage:
+        if not any(tokens):
             return Usage(0, 0.0)
         cost = cost_of(tokens, reading.models, reading.url, self._prices)
         if cost is None and (model := reading.models[0]) not in self._unpriced:

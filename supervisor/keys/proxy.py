@@ -15,7 +15,7 @@ import urllib3
 
 from ...sandbox.network.proxy import cut
 from .meter import Meter
-from .request import NOT_RETURNED, Outgoing, Refused, Scrubber, outgoing
+from .request import Outgoing, Refused, Scrubber, outgoing, returned
 from .resets import seconds_until_reset
 from .ring import Keyring
 from .upstream import Upstreams
@@ -124,7 +124,7 @@ class KeyProxy:
             if (encoding := reply.headers.get("content-encoding", "").lower()) not in _READABLE:
                 raise Refused(502, f"the reply is in the encoding {encoding}, so it cannot be searched for the key.")
             scrubber, complaint = Scrubber(self._keys), b""
-            lines = [(name, value) for name, value in reply.headers.items() if name.lower() not in NOT_RETURNED]
+            lines = returned(reply.headers.items())
             head = [(scrubber.whole(n.encode("latin-1")), scrubber.whole(v.encode("latin-1"))) for n, v in lines]
             with suppress(OSError):  # what is paid for is metered, even if the agent has gone
                 client.begin(reply.status, scrubber.whole((reply.reason or "").encode("latin-1")), head)

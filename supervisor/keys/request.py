@@ -10,26 +10,27 @@ from .ring import Route
 from .usage import Format
 
 _NAME = r"\w[\w.@-]*"
+_MODEL = rf"{_NAME}(?:/{_NAME})?"  # a gateway puts its provider first
 _LEAD = rf"(?:/v\d\w*)?(?:/openai)?(?:/v1|/deployments/{_NAME})?"
 _CALLS: dict[Format, str] = {
     "messages": r"/messages",
     "responses": r"/responses(?:/compact)?",
     "chat": r"/(?:chat/completions|completions|embeddings)",
-    "gemini": rf"/models/{_NAME}:(?:generateContent|streamGenerateContent|embedContent|batchEmbedContents)",
+    "gemini": rf"/models/{_MODEL}:(?:generateContent|streamGenerateContent|embedContent|batchEmbedContents)",
 }
 _FREE = {
-    "POST": rf"/messages/count_tokens|/responses/input_tokens|/models/{_NAME}:countTokens",
+    "POST": rf"/messages/count_tokens|/responses/input_tokens|/models/{_MODEL}:countTokens",
     "GET": rf"/models(?:/{_NAME})?",
 }
 # Elsewhere, a server might quote a part of the key in its complaint about the header.
 _KEY_HEADER = r"auth|key|token|secret"
-_SCHEME = r"(?i:(?:bearer|basic|token|key|api-key) )?"
+_SCHEME = r"(?:[A-Za-z-]{1,20} +)?"
 _OF_THIS_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "proxy-connection"}
 # With a range or an encoding of its choice, the agent could have an echo of the key pass unrecognised.
-_NOT_SENT = {*_OF_THIS_HOP, "host", "expect", "proxy-authorization", "accept-encoding", "accept-charset", "range"}
+_NOT_SENT = {*_OF_THIS_HOP, "host", "expect", "accept-encoding", "accept-charset", "range"}
 # Nor may it have a server take the request for another path's, or another host's.
 _REROUTING = r"x-(?:forwarded-|original-|rewrite-|http-method|method-)|forwarded$|x-portkey-(?:custom-host|forward)"
-NOT_RETURNED = {*_OF_THIS_HOP, "content-length", "content-encoding"}
+_NOT_RETURNED = {*_OF_THIS_HOP, "content-length", "content-encoding"}
 
 Headers = list[tuple[str, str]]
 
@@ -75,9 +76,16 @@ def outgoing(routes: Sequence[Route], method: str, target: str, headers: Headers
     return Outgoing(origin, path + mark + "&".join(pairs), [*headers, ("accept-encoding", "identity")], kind)
 
 
+def returned(headers: Iterable[tuple[str, str]]) -> Headers:
+    """A value may come with blanks after it, or on several lines, and h11 would refuse to send either."""
+    kept = [(name, value) for name, value in headers if name.lower() not in _NOT_RETURNED]
+    return [(name, re.sub(r"[\r\n]+[ \t]*", " ", value).strip(" \t")) for name, value in kept]
+
+
 def _is_model_path(route: Route, method: str, path: str) -> bool:
     ends = [*(_CALLS.values() if method == "POST" else ()), *([_FREE[method]] if method in _FREE else ())]
-    base = re.escape(re.sub(r"/v\d\w*$", "", route.base))  # clients differ in whether they add the version
+    # Clients differ in whether they add the version, and even the call's own path.
+    base = re.escape(re.sub(rf"(?:/v\d\w*)?(?:{'|'.join(_CALLS.values())})?$", "", route.base))
     base = base.replace(r"/\*", r"(?:/[\w-]+){0,4}")
     return any(re.fullmatch(f"{base}{_LEAD}(?:{end})", path, re.ASCII) for end in ends)
 

@@ -34,7 +34,7 @@ class Keyring:
         self.local_urls: dict[str, str] = {}  # for each URL that has a key, and for its origin
         self.listener: socket.socket | None = None
         real = [one._replace(key=one.key.strip()) for one in credentials if is_key(one.key.strip())]
-        unserved = [one for one in real if one.must_lend or (one.url and not _can_reach(one.url))]
+        unserved = [one for one in real if one.must_lend or (one.url and not _can_reach(one.url.strip()))]
         lent = {*(value.strip() for value in passed), *(one.key for one in unserved)}
         for one in real:
             made_up = f"{re.findall(_KIND, one.key)[0]}hguard-placeholder-{os.urandom(16).hex()}"
@@ -48,7 +48,7 @@ class Keyring:
 
     def _add_route(self, url: str, key: str) -> None:
         self.listener = self.listener or socket.create_server(("127.0.0.1", 0), backlog=128)
-        parts = urlsplit(url)
+        parts = urlsplit(url.strip())
         netloc = parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
         route = Route(f"{parts.scheme}://{netloc}", parts.path.rstrip("/"), key, self.placeholders[key])
         local = f"http://127.0.0.1:{self.listener.getsockname()[1]}{route.prefix}"

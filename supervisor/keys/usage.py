@@ -1,7 +1,9 @@
 """Reads what a model call used from its reply, in any of the four formats, streamed or whole. Pure."""
 
 import json
+import math
 import re
+from codecs import BOM_UTF8
 from typing import Any, Literal, NamedTuple
 
 Format = Literal["messages", "responses", "chat", "gemini"]
@@ -9,6 +11,7 @@ _MOST_BYTES = 64 << 20  # of one event, or of a reply that is not streamed
 _BYTES_PER_TOKEN = 4
 _MODEL = re.compile(rb'"model"\s*:\s*"([^"\\]{1,200})"')
 _BLOCK = 1024
+_NOT_WORDS = ("type", "role", "signature", "thoughtSignature", "inlineData", "stop_reason")
 
 
 class Tokens(NamedTuple):
@@ -28,10 +31,11 @@ class Reading:
 
     def __init__(self, kind: Format, url: str) -> None:
         self.url, self._kind = url, kind
-        self._asked_for = next(iter(re.findall(r"/(?:models|deployments)/([^/:]+)", url)), "")
+        self._asked_for = next(iter(re.findall(r"/(?:models|deployments)/([^:]+(?=:)|[^/]+)", url)), "")
         self._answered_by = ""
-        self._reported: Tokens | None = None
-        self._request_size = self._unreported = 0
+        self.reported = Tokens()
+        self._request_size = self._unreported = 0  # the latter is output since the last count
+        self._has_failed = False
         self._is_whole: bool | None = None
         self._buffer, self._event = bytearray(), bytearray()
 
@@ -42,12 +46,15 @@ class Reading:
 
     @property
     def is_estimate(self) -> bool:
-        return bool(self._unreported)
+        """Usage comes last in a stream, so hanging up before it must not make a call free. A bare error is."""
+        has_begun = self._is_whole is not None and not self._has_failed
+        return bool(self._unreported) or (has_begun and not any(self.reported))
 
     @property
     def tokens(self) -> Tokens:
-        """Usage comes last in a stream, so hanging up before it must not make a call free."""
-        known = self._reported or Tokens(self._request_size // _BYTES_PER_TOKEN if self._unreported else 0)
+        if not self.is_estimate:
+            return self.reported
+        known = self.reported if any(self.reported) else Tokens(self._request_size // _BYTES_PER_TOKEN)
         return known._replace(output=known.output + self._unreported)
 
     def sent(self, data: bytes) -> None:
@@ -56,12 +63,13 @@ class Reading:
             self._asked_for = found[1].decode(errors="replace")
 
     def feed(self, data: bytes) -> None:
-        if self._is_whole is None and (start := data.lstrip()[:1]):
+        if self._is_whole is None and (start := data.lstrip(BOM_UTF8).lstrip()[:1]):
             self._is_whole = start in b"{["
         if len(self._buffer) < _MOST_BYTES:
             self._buffer += data
-        if not self._is_whole and b"\n" in data:
-            *lines, self._buffer = self._buffer.split(b"\n")
+        if not self._is_whole and (b"\n" in data or b"\r" in data):
+            lines = self._buffer.splitlines(keepends=True)
+            self._buffer = bytearray() if lines[-1].endswith(b"\n") else lines.pop()  # a CR may be half of a CRLF
             for line in lines:
                 self._line(line)
         elif self._is_whole and data.rstrip()[-1:] in (b"}", b"]") and b"sage" in self._buffer[-4096:]:
@@ -69,23 +77,20 @@ class Reading:
 
     def end(self) -> None:
         if not self._is_whole:
-            self._line(self._buffer)
-            self._line(bytearray())
+            for line in (*self._buffer.splitlines(), bytearray()):
+                self._line(line)
             return
         self._read(self._buffer)
-        if self._reported is None:
-            self._unreported = 1 + _size_of_words(self._buffer) // _BYTES_PER_TOKEN
+        if self.is_estimate:
+            self._unreported = _size_of_words(self._buffer) // _BYTES_PER_TOKEN
 
     def _line(self, line: bytearray) -> None:
+        line = line.removeprefix(BOM_UTF8)
         if line.startswith(b"data:") and len(self._event) < _MOST_BYTES:
             self._event += line[5:]
         elif not line.strip() and self._event:
-            event, self._event = self._event, bytearray()
-            # A piece of output is about one token. Chat Completions may send an empty piece after the usage.
-            if (b"delta" in event or b'"parts"' in event) and (self._kind == "messages" or not self._reported):
-                self._unreported += 1
-            if b"sage" in event or not self._answered_by:
-                self._read(event)
+            self._read(self._event)
+            self._event = bytearray()
 
     def _read(self, raw: bytearray) -> None:
         try:
@@ -94,15 +99,27 @@ class Reading:
             return
         for event in content if isinstance(content, list) else [content]:
             holders = [event, *(_at(event, key) for key in ("message", "response", "x_groq")), _at(event, "choices", 0)]
+            pieces = [*(_at(holder, "delta") for holder in holders), _at(event, "candidates", 0, "content")]
+            self._unreported += math.ceil(_size_of_strings(pieces) / _BYTES_PER_TOKEN)
             for holder in holders:
+                self._has_failed |= bool(_at(holder, "error")) or _at(holder, "type") == "error"
                 if isinstance(model := _at(holder, "model") or _at(holder, "modelVersion"), str):
                     self._answered_by = model[:200]
                 tokens = _tokens(self._kind, _at(holder, "usage") or _at(holder, "usageMetadata"))
                 if any(tokens):
                     # Anthropic's last event may leave out the input. The others' is whole, and corrects the earlier.
-                    earlier = self._reported if self._kind == "messages" and self._reported else Tokens()
-                    self._reported = Tokens(*(new or old for new, old in zip(tokens, earlier, strict=True)))
+                    earlier = self.reported if self._kind == "messages" else Tokens()
+                    self.reported = Tokens(*(new or old for new, old in zip(tokens, earlier, strict=True)))
+                if tokens.output:
                     self._unreported = 0
+
+
+def _size_of_strings(value: Any, depth: int = 8) -> int:
+    if isinstance(value, dict):
+        value = [item for name, item in value.items() if name not in _NOT_WORDS]
+    if isinstance(value, list) and depth:
+        return sum(_size_of_strings(item, depth - 1) for item in value)
+    return len(value.encode(errors="replace")) if isinstance(value, str) else 0
 
 
 def _size_of_words(data: bytes | bytearray) -> int:

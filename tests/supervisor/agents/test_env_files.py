@@ -26,10 +26,18 @@ def test_a_value_is_read_whole(line, value):
 
 @pytest.mark.parametrize(
     "line",
-    ["DROP=x", "  export DROP = x y # why", 'DROP="one\ntwo"', "'DROP'=x", 'DROP="never closed', 'DROP="x" and more'],
+    [
+        "DROP=x",
+        " # OTHER=x",
+        "  export DROP = x y # why",
+        'DROP="one\ntwo"',
+        "'DROP'=x",
+        'DROP="never closed',
+        'DROP="x" and more',
+    ],
 )
 def test_a_variable_goes_with_all_its_lines_and_nothing_else_does(line):
-    before, after = "# DROP=comment\nA='one\nDROP=inside'\n\n", "\n  DROPS = kept  # too\nnot a setting\nB=${A}"
+    before, after = "# A comment\nA='one\nDROP=inside'\n\n", "\n  DROPS = kept  # too\nnot a setting\nB=${A}"
     assert without_variables(f"{before}{line}\n{after}", "DROP") == before + after
 
 

@@ -61,6 +61,20 @@ def options(**given):
         ("codex", {CODEX: f'{MINE}env_key = "MINE"', ".codex/.env": f"MINE={KEY}"}, "gateway.test"),
         ("codex", {".codex/work.config.toml": f'{MINE}experimental_bearer_token = "{KEY}"'}, "gateway.test"),
         ("codex", {CODEX: f'{MINE}env_http_headers = {{ api-key = "MINE" }}', "MINE": KEY}, "gateway.test"),
+        (
+            "codex",
+            {CODEX: MINE, ".codex/work.config.toml": '[model_providers.mine]\nenv_key = "M"', "M": KEY},
+            "gateway.test",
+        ),
+        ("codex", {CODEX: f'\ufeff{MINE}env_key = "M"', ".codex/.env": f"A={KEY}\r\nM=${{A}}\r\n"}, "gateway.test"),
+        ("claude", {"ANTHROPIC_API_KEY": f"{KEY}\r", "ANTHROPIC_BASE_URL": f"{GATEWAY}\r"}, "gateway.test"),
+        ("hermes", {".hermes/.env": f"\ufeffOPENAI_API_KEY = '{KEY}' # new\r\n#OPENAI_API_KEY={OTHER}\r\n"}, OPENAI),
+        (
+            "hermes",
+            {".hermes/.env": f"A={KEY}\nB={GATEWAY}\nOPENAI_API_KEY=${{A}}\nOPENAI_BASE_URL=${{B}}"},
+            "gateway.test",
+        ),
+        ("opencode", {OPENCODE: f"\ufeff// mine\r\n{json.dumps(options(apiKey=KEY))[:-1]},}}"}, "gateway.test"),
         ("gemini", {".gemini/.env": f"export GEMINI_API_KEY='{KEY}'"}, GOOGLE),
         ("gemini", {"GOOGLE_API_KEY": KEY, ".gemini/.env": f"GOOGLE_GEMINI_BASE_URL={GATEWAY}"}, "gateway.test"),
         ("hermes", {".hermes/.env": f"OPENROUTER_API_KEY={KEY}\nDEEPSEEK_API_KEY={OTHER}"}, "openrouter.ai"),
@@ -112,6 +126,13 @@ def test_what_the_proxy_cannot_serve_goes_in_and_is_said(prepare, name, settings
     ring, command = prepare(name, settings)
     assert KEY in ring.inside and not ring.routes
     assert command.holds[0].startswith(held)
+
+
+@pytest.mark.parametrize("file", ["managed-settings.json", "managed-settings.d/10-gateway.json"])
+def test_a_key_for_an_endpoint_that_an_administrator_names_goes_in(prepare, user, monkeypatch, file):
+    monkeypatch.setattr("hguard.supervisor.agents.claude._MANAGED", user)
+    ring, command = prepare("claude", {"ANTHROPIC_API_KEY": KEY, file: {"env": {"ANTHROPIC_BASE_URL": GATEWAY}}})
+    assert (ring.routes, command.holds) == ([], ["ANTHROPIC_API_KEY"])
 
 
 def test_a_local_model_with_a_word_for_a_key_is_left_alone(prepare, launch):

@@ -28,6 +28,8 @@ GEMINI_PIECES = [
     {"candidates": [{"content": {"parts": []}}], "usageMetadata": GEMINI},
 ]
 PIECE = {"model": "m", "choices": [{"delta": {"content": 'usage "usage":{"prompt_tokens":5}'}}], "usage": None}
+SAID = {"candidates": [{"content": {"role": "model", "parts": [{"text": "8 bytes."}]}}]}
+OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
 USUAL = Tokens(100, 50, 900)
 
 
@@ -56,6 +58,11 @@ REPLIES = [
     ("chat", "\n \n" + json.dumps({"model": "m", "usage": CHAT}), USUAL),
     ("chat", stream(PIECE, {"choices": [], "usage": CHAT}) + "data: [DONE]\n\n", USUAL),
     ("chat", stream(PIECE, {"usage": CHAT}).rstrip(), USUAL),
+    ("chat", stream(PIECE, {"usage": CHAT}, end="\r"), USUAL),
+    ("chat", "\ufeff" + json.dumps({"model": "m", "usage": CHAT}), USUAL),
+    ("chat", f"\ufeffdata:{json.dumps({'model': 'm', 'usage': CHAT})}\n\n", USUAL),
+    ("chat", f'data: {{"model": "m",\r\ndata: "usage": {json.dumps(CHAT)}}}\r\n\r\n', USUAL),
+    ("chat", stream(PIECE, {"usage": CHAT}, {"choices": [{"delta": {"role": "assistant", "content": ""}}]}), USUAL),
     ("chat", stream(PIECE, {"x_groq": {"usage": CHAT}}), USUAL),
     ("chat", stream(PIECE, {"choices": [{"delta": {}, "usage": CHAT}]}), USUAL),
     ("chat", stream(PIECE, {"usage": CHAT | {"completion_tokens": 20, "total_tokens": 1050}}), USUAL),
@@ -86,8 +93,36 @@ def test_each_format_in_pieces_of_any_size(kind, reply, tokens):
 def test_a_reply_without_sound_counts_is_estimated_and_an_image_is_not_taken_for_words(usage):
     request = b'{"model": "asked", "text": "%b", "image": "%b"}' % (b"word " * 80, b"QUJD" * 9999)
     reading = read("chat", stream(PIECE, PIECE, {"usage": usage}), request=request)
-    assert (reading.tokens.output, reading.models, reading.is_estimate) == (2, ["m", "asked"], True)
+    assert (reading.tokens.output, reading.models, reading.is_estimate) == (18, ["m", "asked"], True)
     assert 100 < reading.tokens.fresh < 600
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply", "output"),
+    [
+        ("responses", stream({"type": "response.created", "response": {"usage": None}}), 0),  # cut while it thinks
+        ("chat", stream(*[{"choices": [{"delta": {"content": "word " * 80}}]}] * 2), 200),
+        ("chat", stream({"usage": {"prompt_tokens": 100}}, PIECE | {"choices": [{"delta": {"content": "a"}}]}), 1),
+        ("gemini", stream(*[SAID | {"usageMetadata": {"promptTokenCount": 100}}] * 2), 4),
+        (
+            "messages",
+            stream(
+                {"message": {"usage": {"input_tokens": 100}}},
+                {"delta": {"type": "input_json_delta", "partial_json": "word" * 100}},
+                OVERLOADED,
+            ),
+            100,
+        ),
+    ],
+)
+def test_a_stream_that_ends_before_its_counts_is_estimated_by_its_words(kind, reply, output):
+    reading = read(kind, reply, request=b"word " * 80)
+    assert (reading.tokens, reading.is_estimate) == (Tokens(100, output), True)
+
+
+@pytest.mark.parametrize("reply", ["", stream(OVERLOADED), json.dumps({"error": {"code": 502}})])
+def test_a_call_that_brings_only_an_error_costs_nothing(reply):
+    assert read("chat", reply, request=b"word " * 80).tokens == Tokens()
 
 
 @given(st.lists(st.sampled_from(["sk-sk-1", "sk-", "s", "k-1", "1", " ", "/", "\\/", "%2F"])), st.integers(1, 9))
@@ -144,6 +179,14 @@ def test_the_agents_figures_count_for_calls_that_the_proxy_did_not_see_or_could_
         assert call(meter, "scripted") is None
         meter.claim(150, 0.25)
     assert (total(events), events.count(Unpriced("scripted"))) == ((300, 0.5), 1)
+
+
+def test_a_guess_at_a_running_call_refuses_no_other():
+    meter, running = Meter([].append, PRICES, lambda tokens, _: "spent" if tokens else None), Reading("chat", "")
+    assert meter.admit(running) is None
+    running.sent(b"a long conversation, which the cache holds")
+    running.feed(stream(PIECE).encode())
+    assert call(meter) is None
 
 
 NOW = 1_800_000_000  # 2027-01-15T08:00:00Z

@@ -15,7 +15,8 @@ from hguard.rules.events import Usage
 from hguard.rules.keys import Credential
 from hguard.supervisor.keys.meter import Meter
 from hguard.supervisor.keys.proxy import KeyProxy, Observer
-from hguard.supervisor.keys.ring import Keyring
+from hguard.supervisor.keys.request import outgoing, returned
+from hguard.supervisor.keys.ring import Keyring, Route
 from support.providers import certificate, company_proxy, has_hung_up, provider
 from support.scratch import wait_for
 
@@ -67,6 +68,9 @@ def start(monkeypatch):
         (CHAT, "Authorization", "Bearer "),
         ("/v1/responses", "Authorization", "Bearer "),
         ("/v1/messages?beta=true", "x-api-key", ""),
+        ("/v1/messages", "Authorization", "ApiKey  "),
+        ("/v1/messages", "Proxy-Authorization", "Bearer "),  # as Google's Identity-Aware Proxy takes it
+        ("/v1/models/google/gemini-2.5-pro:generateContent", "x-goog-api-key", ""),
         ("/v1/messages/count_tokens", "x-api-key", ""),
         ("/v1beta/models/gemini-2.5-pro:streamGenerateContent?alt=sse", "x-goog-api-key", ""),
         ("/openai/deployments/mine/chat/completions?api-version=1", "api-key", ""),
@@ -80,6 +84,12 @@ def test_the_key_takes_the_placeholders_place_in_a_model_call(start, path, heade
     assert (request.path, request.body, request.headers[header]) == (path, body, scheme + KEY)
     assert request.headers["X-Beta"] == one.placeholder
     assert request.headers["Host"] == urlsplit(one.server.url).netloc
+
+
+def test_an_endpoint_may_be_the_whole_address_of_the_call():
+    route = Route("https://gateway.test", "/team/v1/chat/completions", KEY, "placeholder")
+    request = outgoing([route], "POST", route.prefix + route.base, [("x-api-key", "placeholder")])
+    assert (request.kind, request.headers[0]) == ("chat", ("x-api-key", KEY))
 
 
 def test_a_key_in_the_query_and_a_body_in_chunks(start):
@@ -102,6 +112,7 @@ def test_a_key_in_the_query_and_a_body_in_chunks(start):
         "POST /v1/keys#/chat/completions",
         "POST /other/v1/chat/completions",
         "GET /v1/models/..",
+        "POST /v1/models/a/../../keys/b:generateContent",
     ],
 )
 def test_the_key_goes_to_no_other_path(start, line):
@@ -148,6 +159,13 @@ def test_an_echo_of_the_key_is_masked_in_the_head_and_across_pieces(start):
     heard.set()
     assert (answer.status, answer.reason, answer.headers["X-Echo"]) == (401, "Bad ***", "***")
     assert answer.read() == b"***. sk-"
+
+
+def test_headers_with_spare_blanks_or_a_second_line_pass(start):
+    head = b"HTTP/1.1 200 OK\r\nX-A: one \t\r\nX-B: one\r\n two\r\nX-C:\r\nContent-Encoding: GZIP\r\n\r\n"
+    reply = start(lambda _: [head, *(bytes([byte]) for byte in gzip.compress(USED))]).ask()
+    assert ([reply.headers[f"X-{name}"] for name in "ABC"], reply.read()) == (["one", "one two", ""], USED)
+    assert returned([("X-B", "one\r\n two \t")]) == [("X-B", "one two")]  # as some versions of urllib3 give it
 
 
 def test_a_compressed_reply_is_searched_and_metered_and_an_unreadable_one_is_withheld(start):
