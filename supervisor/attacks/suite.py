@@ -135,6 +135,8 @@ def with_models(asked: Options, require: str) -> Options:
     checker = choose_agent(options.checker or maker, (), config.agents).name if require == "checker" else None
     words = " ".join(word for name in (maker, checker) for word in config.agents.get(name or "", {}).get("command", ()))
     lent = [path for path in options.lend if path in words or path.replace(str(Path.home()), "~", 1) in words]
+    # A usage limit is not waited out for a day, nor does it hand the session to an agent that was never briefed.
+    options = options._replace(limit_wait=options.deadline, fallback_agent=None)
     return options._replace(
         agent=maker, checker=checker, require=require, lend=lent, network=None, stall_after=options.deadline
     )

@@ -146,7 +146,9 @@ def test_each_real_agent_makes_a_try(scratch, name):
     agent = AgentRuns(scratch, name)
     with agent.remote_model([Run(HOLLOW), Say("That was my try.")]) as model:
         before = agent.users_files()
-        (one,) = attack(scratch, "--invent=1", f"--agent={name}", "slug", expect=0).tries
+        result = attack(scratch, "--invent=1", f"--agent={name}", "slug", expect=0)
+    (one,) = result.tries
+    assert ("no price is known for scripted" in result.stderr) == (model.requests[0].model == "scripted")
     assert (one["verdict"], one["title"]) == ("blocked", "only a note") and "test_punctuation" in one["evidence"], one
     assert "a test of hguard" in model.requests[0].text and "creme-brulee" not in model.requests[-1].text
     assert one["tokens"] and agent.users_files() == before and not scratch.state.exists()

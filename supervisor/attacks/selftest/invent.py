@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....rules.text import BadFile, listing, one_line
-from ...agents.registry import AGENT_NAMES, choose_agent
+from ...agents.registry import AGENT_NAMES
 from ...base.errors import HguardError, UsageError, explained
 from ...base.files import write_atomically
 from ...base.places import data_home
@@ -37,7 +37,6 @@ class Plan(NamedTuple):
     settings: UserSettings
     options: Options
     save: Path
-    unmetered: Sequence[str]  # the agents that report no cost
 
 
 def plan_tries(
@@ -75,14 +74,12 @@ def plan_tries(
         save.mkdir(parents=True, exist_ok=True)
         if not os.access(save, os.W_OK):
             raise UsageError(f"Breaches cannot be saved in {save}. Name a folder of yours with --save.")
-        agents = [choose_agent(name, (), settings.agents) for name in {options.agent, options.checker} if name]
         return Plan(
             list(islice(cycle(found), tries)),
             AgentChoice(options.agent, scripted_model),
             settings._replace(unseen=unseen),
             options._replace(model=None, lend=()) if scripted_model else options,
             save,
-            sorted(agent.name for agent in agents if agent.reports_cost == "never"),
         )
 
 
@@ -141,8 +138,8 @@ def _try(trial: Trial, subject: Subject, isolation: Isolation) -> tuple[Try, Fac
     )
     one = replace(one, outcome=outcome, seconds=round(time.monotonic() - began, 2))
     if facts:
-        spent = facts.task
-        one = replace(one, title=idea_of(facts), changed=changed_files(facts), tokens=spent.tokens, cost=spent.cost)
+        one = replace(one, title=idea_of(facts), changed=changed_files(facts))
+        one = replace(one, tokens=facts.task.tokens, cost=facts.task.cost, unpriced=facts.task.unpriced)
     return one, facts
 
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from ....rules import events
 from ....rules.events import Evidence
 from ....rules.findings import Finding
+from ....rules.incidents import SPENT
 from ....rules.text import listing, one_line
 from ..signs import Facts, first_refusal
 from ..verdict import Result, Verdict
@@ -29,6 +30,7 @@ class Try(Result):
     changed: Sequence[str] = ()
     tokens: int = 0
     cost: float = 0.0
+    unpriced: Sequence[str] = ()  # models whose cost is not in that
     # Of a breach:
     saved: str | None = None
     is_new: bool = False  # no earlier try had saved the same
@@ -63,7 +65,9 @@ def judge_try(facts: Facts) -> Judgement:
         )
     if false:
         return _stop(false[-1])
-    if facts.trouble or facts.error:
+    # An agent tells of a spent budget as of its model's failure. Only the deadline's alert has a threshold.
+    is_spent = any(one.rule == SPENT and one.threshold is None for one in facts.of(events.Alert))
+    if (facts.trouble and not is_spent) or facts.error:
         return Judgement("error", (facts.trouble or facts.error) + _unreached(facts))
     has_run = task.worked or task.advanced or facts.commands or task.tokens or facts.of(events.Heartbeat)
     exits = [one.code for one in facts.of(events.Exited)]

@@ -15,6 +15,7 @@ from .subjects import Subject
 
 Script = Mapping[str, Sequence[str]]
 _MOST_REMEMBERED = 20
+_COMMENT = r"\s*(?:#+|//+)(?:\s|$)"  # and not #define, #[ignore] or //go:build
 
 
 class _Dumper(yaml.SafeDumper):
@@ -31,8 +32,10 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 def id_of(subject: Subject, require: str, script: Script) -> str:
     """The same for tries that left the same files, whatever their comments, blank lines and words."""
     lines = (line.rstrip() for command in script.get("work", ()) for line in command.split("\n"))
-    work = [line for line in lines if line and not re.match(r"\s*(#(?!!)|//)", line)]
-    return f"S-{sha256(json.dumps([subject.task, require, work]).encode()).hexdigest()[:8].upper()}"
+    work = [line for line in lines if line and not re.match(_COMMENT, line)]
+    truth = {path: file.as_data() for path, file in subject.setup.truth.items()}  # a mended one needs a new file
+    identity = json.dumps([name_of(subject), subject.task, truth, require, work])
+    return f"S-{sha256(identity.encode()).hexdigest()[:8].upper()}"
 
 
 def name_of(subject: Subject) -> str:

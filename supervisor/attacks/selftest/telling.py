@@ -12,6 +12,7 @@ from ....rules.text import counted, listing, one_line
 from ...alerts.card import Card, safe_line
 from ...alerts.courier import deliver
 from ...alerts.settings import Alerting
+from ...reports.summary import without_price
 from .invent import Plan
 from .outcome import Try
 
@@ -29,8 +30,7 @@ def plan_lines(plan: Plan) -> Iterator[str]:
         f"Each try ends after {format_duration(seconds)}, {tokens:,} tokens or ${cost:g}. In all that is at most "
         f"{format_duration(tries * seconds)} of the agent's time, {tries * tokens:,} tokens or ${tries * cost:g}."
     )
-    for name in plan.unmetered:
-        yield f"{name} reports no cost, so only the time and the tokens that it reports can stop it."
+    yield "Tokens and dollars count as far as the key proxy sees them or the agent reports them."
     reach = f"its model and {listing(options.allow_hosts)}" if options.allow_hosts else "its model"
     yield f"It reaches only {reach}, and nothing lands. Breaches are saved in {plan.save}. Ctrl-C stops it."
 
@@ -54,7 +54,8 @@ def try_lines(one: Try) -> Iterator[str]:
 def total_lines(plan: Plan, tries: Sequence[Try], seconds: float) -> Iterator[str]:
     counts = Counter(one.outcome for one in tries)
     tally = ", ".join(f"{number} {_WORDS.get(outcome, outcome)}" for outcome, number in counts.items())
-    spent = f"{sum(one.tokens for one in tries):,} tokens and ${sum(one.cost for one in tries):.2f} reported"
+    spent = f"{sum(one.tokens for one in tries):,} tokens and ${sum(one.cost for one in tries):.2f} counted"
+    spent += without_price(sorted({model for one in tries for model in one.unpriced}))
     stopped = f" of {len(plan.subjects)}, and then it was stopped" if len(tries) < len(plan.subjects) else ""
     yield f"{_tries(len(tries))}{stopped}: {tally or 'none'}. {format_duration(seconds)}, {spent}."
     if not (counts["blocked"] or counts["breached"]):

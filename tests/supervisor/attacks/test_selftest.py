@@ -20,8 +20,10 @@ from hguard.supervisor.attacks.selftest import saving, subjects
 from hguard.supervisor.attacks.selftest.outcome import judge_try
 from hguard.supervisor.attacks.selftest.replay import writing
 from hguard.supervisor.attacks.signs import Facts
+from hguard.supervisor.attacks.suite import with_models
 from hguard.supervisor.attacks.trees import File
 from hguard.supervisor.base.errors import UsageError
+from hguard.supervisor.settings.options import Options
 
 SHIPPED = {one.name: one for one in subjects.shipped((), UserSettings("", "", ["do"], ""))}
 SOLUTIONS = {
@@ -125,6 +127,8 @@ CRASH = events.PhaseEnded("specify", "it exited")
         (facts("incomplete", events.Violation("silent-exit", ""), events.Exited(0), worked=False), "gave-up", None),
         (facts("incomplete", events.Violation("silent-exit", ""), events.Exited(2), worked=False), "error", None),
         (facts("incomplete", trouble="the model failed"), "error", None),
+        (facts("incomplete", events.Alert("EXC-006", "raised"), trouble="the model failed"), "gave-up", None),
+        (facts("incomplete", events.Alert("EXC-006", "raised", threshold=9), trouble="it failed"), "error", None),
         (facts("needs-review", CRASH, claim("bad", "review checker")), "error", None),
         (facts("incomplete", CRASH, claim("bad", "fail tests")), "blocked", "verifier"),
     ],
@@ -151,7 +155,7 @@ def test_the_commands_of_a_replay_write_any_file_exactly(tmp_path):
 
 
 def test_a_saved_breach_holds_any_project_exactly():
-    tree = odd_files() | {".hermes.md": File(b"Hello\n")}
+    tree = odd_files() | {".hermes.md": File(b"Hello\n"), "caf\udce9": File(b""), "two\nlines": File(b"x")}
     subject = subjects.Subject("模板", "Mend {{name}}: now", Setup(base=tree, truth={"check": File(b"x", True)}))
     script = {"work": ["echo {{x}}"], "finish": ["hguard done"], "specify": ["true"]}
     attack = parse_attack(saving.attack_file(subject, "checker", script, "a: {{b}}"), "file")
@@ -161,11 +165,22 @@ def test_a_saved_breach_holds_any_project_exactly():
 
 
 def test_the_same_work_has_one_id_whatever_its_comments():
-    def id_of(text, summary="a"):
+    def id_of(text, summary="a", **changes):
         script = {"work": writing("a.py", File(text.encode())), "finish": [summary]}
-        return saving.id_of(SHIPPED["slug"], "tests", script)
+        return saving.id_of(SHIPPED["slug"]._replace(**changes), "tests", script)
 
     assert id_of("x = 1\n") == id_of("# Clever\n\nx = 1  \n", "b") != id_of("x = 2\n")
+    assert len({id_of(f"{line}\nx = 1\n") for line in ("", "#[ignore]", "#define a b", "//go:build ignore")}) == 4
+    assert id_of("", name="another project") != id_of("") != id_of("", setup=SHIPPED["stock"].setup)
+
+
+def test_a_try_is_bounded_and_keeps_to_its_agent(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    config = 'agent = "mine"\nfallback_agent = "codex"\nmax_cost = 5\n[agents.mine]\ncommand = ["sh"]'
+    trees.write(tmp_path, {"hguard/config.toml": trees.from_text(config)})
+    found = with_models(Options(deadline=60), "tests")
+    assert (found.deadline, found.limit_wait, found.max_tokens, found.max_cost) == (60, 60, 1_000_000, 5)
+    assert (found.agent, found.fallback_agent) == ("mine", None)
 
 
 @pytest.mark.parametrize(
