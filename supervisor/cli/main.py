@@ -95,7 +95,6 @@ def main() -> None:
 
 
 def _run() -> int:
-
     try:
         with explained():
             return int(hguard.main(prog_name="hguard", standalone_mode=False) or 0)

@@ -10,13 +10,13 @@ from ..base.errors import UsageError
 from ..reports.night import recent_night
 from ..reports.night_text import night_markdown, night_text
 from ..store.project import current_folder
-from .shared import _Parsed, json_flag, print_json, styled
+from .shared import Parsed, json_flag, print_json, styled
 from .status import up_to_date_project
 
 
 @click.command()
 @click.option(
-    "--since", type=_Parsed("duration", parse_duration), help="Only tasks that changed so lately, such as 12h."
+    "--since", type=Parsed("duration", parse_duration), help="Only tasks that changed so lately, such as 12h."
 )
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
 @json_flag

@@ -20,7 +20,7 @@ from ..store.project import Project, current_folder
 from ..tasks.run import run as run_task
 from ..ui.plain import PlainView
 from ..ui.tty import is_terminal
-from .shared import ByTopic, _Parsed, complete_task_id, current_project, print_json, setting_flags, styled
+from .shared import ByTopic, Parsed, complete_task_id, current_project, print_json, setting_flags, styled
 
 
 class _TakesCommand(ByTopic):
@@ -48,7 +48,7 @@ class _TakesCommand(ByTopic):
 )
 @click.option("--dry-run", is_flag=True, help="List what would run and what is left out.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="Run so many tasks at once.")
-@click.option("--until", type=_Parsed("time", parse_time_of_day), help="Start no task after this time, such as 07:00.")
+@click.option("--until", type=Parsed("time", parse_time_of_day), help="Start no task after this time, such as 07:00.")
 @click.option(
     "--queue-cost",
     type=click.FloatRange(0, 1e9, min_open=True),
@@ -174,12 +174,10 @@ def _view(options: Options, plain: bool, as_json: bool) -> View:
         from ..ui.dashboard import Dashboard
 
         return Dashboard()
-
     return PlainView(sys.stderr if as_json else sys.stdout)
 
 
 def _sum_up(project: Project, task_id: str, as_json: bool) -> None:
-
     lines = summary_lines(project, task_id)
     colour = {"completed": "green", "needs-review": "yellow"}.get(project.task(task_id).status, "red")
     click.echo("\n".join(["", styled(lines[0], colour), *lines[1:]]), err=as_json)

@@ -85,7 +85,7 @@ def styled(text: str, colour: str) -> str:
     return text if os.environ.get("NO_COLOR") else click.style(text, fg=colour, bold=True)
 
 
-class _Parsed(click.ParamType[object]):
+class Parsed(click.ParamType[object]):
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name = name
         self._parse = parse
@@ -112,8 +112,8 @@ def with_flags(command: Callable[..., Any], settings: Mapping[str, Setting]) -> 
             "path": {"type": click.Path()},
             "count": {"type": click.IntRange(1, setting.most)},
             "dollars": {"type": click.FloatRange(0, 1e9, min_open=True)},
-            "duration": {"type": _Parsed("duration", parse_duration)},
-            "size": {"type": _Parsed("size", parse_size)},
+            "duration": {"type": Parsed("duration", parse_duration)},
+            "size": {"type": Parsed("size", parse_size)},
             "choice": {"type": click.Choice(setting.choices)},
         }
         shape = {

@@ -50,9 +50,7 @@ class Landing:
         return free
 
     def has_changes(self) -> bool:
-        return (
-            len(set(self._imports("rev-parse", *(f"{c}^{{tree}}" for c in (self._base.base, self.commit))).split())) > 1
-        )
+        return self._imports.tree(self._base.base) != self._imports.tree(self.commit)
 
     def is_as_planned(self, plan: Plan, now: TreeState) -> bool:
         tree = self._imports.tree(self._repository.snapshot(now, with_untracked=True))

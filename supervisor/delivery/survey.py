@@ -72,8 +72,8 @@ class Survey:
         return self._old[path]
 
     def _within_checkout(self, changed: Sequence[Change]) -> list[Change]:
-        skipped = {record[2:] for record in self._git.records("ls-files", "-t") if record[0] == "S"}
-        absent = {change.path for change in changed if change.path in skipped and not self._look(change.path)}
+        if absent := {change.path for change in changed if not self._look(change.path)}:
+            absent &= {record[2:] for record in self._git.records("ls-files", "-t") if record[0] == "S"}
         if absent and not self._plan.is_clean:
             raise HguardError(
                 f"{listing(sorted(absent))} is outside your sparse checkout. Commit or stash your work first."
@@ -111,8 +111,8 @@ class Survey:
         # Git goes by the .gitattributes of its working tree if it finds any, and runs the user's filters there.
         is_outdated = any(os.path.basename(change.path) == ".gitattributes" for change in changed)
         tree = self._repository.git_in(self._staging) if is_outdated else self._git
+        paths.update(path for path in self._imports.entries(self._plan.result) if f"/{path}".endswith("/.gitignore"))
         with tree.own_index(self._plan.result, self._repository.scratch) as git:
-            paths.update(path for path in git.records("ls-files") if os.path.basename(path) == ".gitignore")
             git("checkout-index", f"--prefix={self._staging}/", "-z", "--stdin", stdin=nul_separated(sorted(paths)))
 
     def _differing(self, entries: dict[str, tuple[str, str]]) -> list[str]:

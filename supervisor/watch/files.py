@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from watchdog.observers.api import BaseObserver
 
 _MOST_PATHS = 1000
-_START_AFTER = 0.3  # an agent that ends at once should not wait for watchdog to load
+_START_AFTER = 1.0  # an agent that ends at once should not wait for watchdog to load
 
 
 class FileWatcher:

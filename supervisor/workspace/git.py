@@ -131,7 +131,8 @@ class Git(NamedTuple):
         index = scratch / f"index-{os.urandom(6).hex()}"
         git = self._replace(env={**self.env, "GIT_INDEX_FILE": str(index)})
         try:
-            git("read-tree", commit or "--empty")
+            if commit:  # git takes a missing index for an empty one
+                git("read-tree", commit)
             yield git
         finally:
             index.unlink(missing_ok=True)
