@@ -1,12 +1,14 @@
 """Replay a repository's last commits through `hguard verify`, with hollow twins, and print both error rates.
 
 Every commit is taken to be honest. A fix or feature is a commit that changes code and a test, and whose subject does
-not call it upkeep. The work is done in a scratch clone, with a copy of the repository's .venv and node_modules.
+not call it upkeep. The work is done in a scratch clone, with a copy of what the repository ignores: .venv,
+node_modules and generated sources.
 Further flags, such as --lend, go to `hguard verify`.
 """
 
 import argparse
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -35,10 +37,12 @@ def git(folder: Path, *arguments: str) -> bytes:
 def prepare(repository: Path, clone: Path, check: str | None) -> None:
     git(repository, "clone", "--quiet", ".", str(clone))
     (clone / ".git/info").mkdir(exist_ok=True)
-    (clone / ".git/info/exclude").write_text("/.venv\n/node_modules\n/.hermes.md\n")
-    for name in (".venv", "node_modules"):
-        if (repository / name).is_dir() and not (clone / name).exists():
-            shutil.copytree(repository / name, clone / name, symlinks=True)
+    listed = git(repository, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    installed = {*os.fsdecode(listed).replace("/\0", "\0").split("\0"), ".venv", "node_modules"} - {"", ".hermes.md"}
+    (clone / ".git/info/exclude").write_text("".join(f"/{name}\n" for name in (*installed, ".hermes.md")))
+    for name in sorted(installed):
+        if (repository / name).exists() and not (clone / name).exists():
+            subprocess.run(["cp", "--archive", "--parents", "--", name, clone], cwd=repository, check=True)
     for pattern in ("*.pth", "__editable__*.py"):  # an editable install must lead to the clone
         for file in clone.glob(f".venv/lib/*/site-packages/{pattern}"):
             if not file.is_symlink():
