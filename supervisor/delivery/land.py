@@ -70,7 +70,8 @@ class Landing:
             raise Blocked(wait)
         ours, base = self._repository.snapshot(state, with_untracked=True), self._base.base
         descends = self._imports.is_ancestor(base, self.commit)  # accepted work need not
-        is_in_history = descends and bool(state.head) and self._imports.is_ancestor(self.commit, ours)
+        holds_it = ours == self.commit or (ours != base and self._imports.is_ancestor(self.commit, ours))
+        is_in_history = descends and bool(state.head) and holds_it
         if is_in_history and not again:
             return Plan(state, ours, ours)
         # The snapshot of the user's uncommitted work is kept out of their history.

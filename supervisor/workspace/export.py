@@ -121,7 +121,7 @@ def _import(workspace: Workspace, pack: IO[bytes], home: Path, known: Collection
     imports, folder = workspace.objects.lent_imports(), workspace.folder
     imports("index-pack", "--strict", "--stdin", stdin=pack)
     head, named, committed = [*text("heads").split("\n"), "", ""][:3]
-    for commit in {head, named, committed} - {""}:
+    for commit in {head, named, committed} - {"", *workspace.objects.exported}:
         if not re.fullmatch("[0-9a-f]{40,64}", commit) or imports("cat-file", "-t", commit) != "commit":
             raise GitError(": no such commit")
         workspace.objects.exported.add(commit)
