@@ -25,6 +25,8 @@ print(json.dumps({
     "variables": [channels.variable(kind, key) for kind in channels.URL_VARIABLES for key in settings._SETTINGS],
 }))
 """
+# A session's vitals are null at first, and then hold empty lists.
+FULL_VITALS = {"/tasks[]/vitals/cpu[]", "/tasks[]/vitals/files[]"}
 
 
 def python(scratch, *words):
@@ -79,7 +81,7 @@ def decide_and_look(history):
     ids, command, scratch = history.ids, history.command, history.scratch
     history.webhook.always = None
     process, _ = history.start("stopped")
-    wait_for(lambda: '"vitals"' in command("monitor", "monitor", "--json").stdout, "the vitals")
+    wait_for(lambda: shapes(json.loads(command("monitor", "monitor", "--json").stdout), "") >= FULL_VITALS, "vitals")
     command("stop", "stop", ids["stopped"], "--json")
     assert process.wait(60) == 1
     history.lose_a_supervisor()
