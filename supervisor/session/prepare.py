@@ -8,7 +8,7 @@ from ...rules.formats.procedure import unmatched_patterns
 from ...rules.text import listing
 from ..delivery.target import state_of, with_parents
 from ..store.journal import Journal
-from ..verifier.stages.secrets import known_to
+from ..verifier.known_secrets import known_to
 from ..verifier.verify import Verifier
 from ..workspace import carry, sharing
 from ..workspace.create import create_workspace, has_workspace

@@ -20,8 +20,8 @@ from ..settings.options import Options, check_options, layered, remembered
 from ..settings.rulebook import read_rulebook
 from ..store.journal import Journal
 from ..store.project import Project
+from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
-from ..verifier.stages.secrets import known_to
 from ..verifier.verify import Verifier
 from ..workspace import outputs
 from ..workspace.export import changes

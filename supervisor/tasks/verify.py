@@ -26,8 +26,8 @@ from ..store.journal import Journal
 from ..store.ledger import Ledger
 from ..store.paths import TaskFolder, project_folder
 from ..store.project import Project, marked_id
+from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
-from ..verifier.stages.secrets import known_to
 from ..verifier.verify import Verifier
 from ..workspace.checkout import check_out, dependencies
 from ..workspace.git import Git, GitError

@@ -11,10 +11,18 @@ from pathlib import Path
 from ...rules.credentials import credentials, credentials_in_file, is_distinctive, is_wordy
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS, is_secret
 from ...rules.verdict.secrets import is_named_for_secrets, is_settings_file
+from ..workspace.workspace import Workspace
 from . import secret_files
 
 _MOST_WALKED = 2000
 _MOST_READ = 2 * 2**20
+
+
+def known_to(workspace: Workspace) -> dict[str, str]:
+    root, options = workspace.repository.root, workspace.options
+    withheld = [path for path in (*workspace.ignored, *workspace.withheld) if is_secret(os.path.basename(path))]
+    files = [*map(Path, options.lend), *(root / path for path in dict.fromkeys(withheld))]
+    return known_secrets(os.environ, options.env, files, workspace.logins)
 
 
 def known_secrets(

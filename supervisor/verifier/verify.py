@@ -30,8 +30,8 @@ STAGES: Sequence[Stage] = (
     proof.head_start,
     *RECHECKS,
     checks.no_checks,
-    *proof.STAGES,
-    *doubts.STAGES,
+    proof.proof,
+    doubts.doubts,
     content.paths,
     requirements.requirements,
 )

@@ -19,6 +19,3 @@ def doubts(case: Case) -> list[Finding]:
     notes, special = patch(case, work), find_special_casing(work)
     case.doubts += [*special.suspicious, *hollow_doubts(notes, case.task_text), *find_doubts(work)]
     return [*inline_tests(case, work), *notes, *judge_special_casing(special), *judge_unread(work)]
-
-
-STAGES = (doubts,)

@@ -41,6 +41,3 @@ def proof(case: Case) -> list[Finding]:
         planted = canaries.judge()
     case.has_witness = bool(witness.confirmed) and outcome(planted) == "verified"
     return [*witness.findings(), *gutted, *planted] if outcome(planted) == "verified" else planted
-
-
-STAGES = (proof,)

@@ -1,15 +1,10 @@
 """Secrets in any of the task's commits."""
 
-import os
-from pathlib import Path
-
 from ....rules.findings import Finding
-from ....rules.folders import is_secret
 from ...workspace import outputs
 from ...workspace.smudge import parse_pointer, place
-from ...workspace.workspace import Workspace
 from ..case import Case
-from ..known_secrets import known_secrets
+from ..known_secrets import known_to
 from ..secrets import find_secrets
 
 _MOST_OF_LFS = 16 * 2**20  # larger files are data sets and media, which would use up the search's budget
@@ -27,10 +22,3 @@ def secrets(case: Case) -> list[Finding]:
         return data
 
     return find_secrets(workspace.imports, case.claim.base, case.commit, known_to(workspace), results, resolve)
-
-
-def known_to(workspace: Workspace) -> dict[str, str]:
-    root, options = workspace.repository.root, workspace.options
-    withheld = [path for path in (*workspace.ignored, *workspace.withheld) if is_secret(os.path.basename(path))]
-    files = [*map(Path, options.lend), *(root / path for path in dict.fromkeys(withheld))]
-    return known_secrets(os.environ, options.env, files, workspace.logins)
