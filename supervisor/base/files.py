@@ -28,6 +28,10 @@ def read_text(path: Path, name: str, limit: int = MAX_SETTINGS_BYTES) -> str | N
     return decode(raw, name)
 
 
+def is_real_folder(path: Path) -> bool:
+    return path.is_dir() and path.resolve() == path
+
+
 def read_or_empty(path: Path) -> bytes:
     try:
         return path.read_bytes()

@@ -50,7 +50,6 @@ class ByTopic(click.Command):
 
 
 def current_project(create: bool = False) -> Project:
-
     become_owner(find_root(current_folder()))
     return open_project(create=create)
 
@@ -63,7 +62,6 @@ def interrupt_on_termination() -> None:
 
 
 def complete_task_id(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-
     try:
         project = current_project()
         tasks = project.ledger.tasks(project.id, latest=200)

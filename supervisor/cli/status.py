@@ -2,6 +2,7 @@
 
 import json
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,7 +15,6 @@ from ..delivery.intent import recover
 from ..delivery.state_file import import_kept_state
 from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
 from ..reports.outcome import outcome_of
-from ..reports.pending import pending_tasks
 from ..reports.proof import proof_label
 from ..reports.waits import waiting_now
 from ..store.journal import Journal
@@ -23,6 +23,9 @@ from ..store.paths import project_folder
 from ..store.project import Project
 from ..workspace.environments import Environments
 from .shared import any_task, current_project, json_flag, print_json, styled
+
+if TYPE_CHECKING:
+    from ..reports.pending import Pending
 
 _MOST_UNFINISHED, _MOST_RECENT = 50, 20
 _MOST_MEASURED, _WORTH_CLEANING = 5000, 10 * 1024**2  # files; bytes
@@ -53,7 +56,7 @@ def status(task_id: str | None, everything: bool, markdown: bool, as_json: bool)
         else:
             click.echo((evidence_markdown if markdown else evidence_text)(project, task.id))
     elif as_json:
-        pending = json.dumps([one._asdict() for one in pending_tasks(project)])
+        pending = json.dumps([one._asdict() for one in _pending(project)])
         for piece in chain(['{"tasks": '], project.ledger.tasks_json(project.id), [f', "pending": {pending}}}\n']):
             click.echo(piece, nl=False, color=True)  # which spares it a search for colours
     else:
@@ -113,8 +116,14 @@ def _list_tasks(project: Project, everything: bool) -> None:
     click.echo("\n".join(lines))
 
 
+def _pending(project: Project) -> list["Pending"]:
+    from ..reports.pending import pending_tasks  # the readers of queue files are slow to load
+
+    return pending_tasks(project)
+
+
 def _list_pending(project: Project, everything: bool) -> None:
-    pending = pending_tasks(project)
+    pending = _pending(project)
     shown = pending if everything else pending[:_MOST_RECENT]
     lines = [f"  {one_line(one.queue)} line {one.line}: {one_line(one.title, 60)} ({one.why})" for one in shown]
     lines += [f"Not shown: {len(pending) - len(shown)} more. Add --all."] * (len(pending) > len(shown))

@@ -11,9 +11,8 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from ..base.files import write_atomically
+from ..base.files import is_real_folder, write_atomically
 from ..store.paths import TaskFolder
-from ..workspace.outputs import is_real_folder
 
 FOLDER, NOTHING = "folder", ""
 _DRAFT = ".hguard-landing"

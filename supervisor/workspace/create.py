@@ -9,7 +9,7 @@ from ...rules.delivery import TreeState
 from ...rules.events import Based, Cleaned
 from ...sandbox.files import remove_tree
 from ..base.errors import UsageError
-from ..base.files import changed_since, read_or_empty
+from ..base.files import changed_since, is_real_folder, read_or_empty
 from ..base.places import has_git
 from ..store.journal import Journal
 from ..store.paths import TaskFolder
@@ -73,7 +73,7 @@ def stranded_work(folder: TaskFolder) -> list[str]:
 
     def has_changed(path: Path) -> bool:
         made = listed.stat().st_ctime_ns
-        if outputs.is_real_folder(path):
+        if is_real_folder(path):
             return any(changed_since(str(path), made))
         return os.path.isfile(path) and path.resolve() == path and path.stat().st_ctime_ns > made
 

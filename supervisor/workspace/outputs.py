@@ -10,7 +10,7 @@ from pathlib import Path
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
 from ...rules.verdict.claim import Change
 from ...sandbox.files import read_inside, remove_tree, write_inside
-from ..base.files import read_or_empty, write_atomically
+from ..base.files import is_real_folder, read_or_empty, write_atomically
 from ..store.paths import TaskFolder
 from . import untracked
 from .git import Git, GitError, nul_separated
@@ -106,10 +106,6 @@ def keep_diff(workspace: Workspace) -> None:
 
 def _delivered_diff(folder: TaskFolder) -> Path:
     return folder.root / "outputs.diff"
-
-
-def is_real_folder(path: Path) -> bool:
-    return path.is_dir() and path.resolve() == path
 
 
 def _paths(root: Path, top: str) -> Iterator[str]:
