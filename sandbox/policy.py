@@ -1,10 +1,11 @@
 """What a confined process may see, reach and use."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from socket import socket
 from typing import Literal
+
+from msgspec import Struct
 
 Access = Literal["read", "write", "scratch"]
 """With "scratch", writes work but are thrown away. A backend that cannot do that gives "read"."""
@@ -14,17 +15,16 @@ class SandboxError(Exception):
     """No sandbox can be made. The message says why, and how to fix it."""
 
 
-@dataclass(frozen=True)
-class Mount:
+class Mount(Struct, frozen=True):
     """A host file or folder, and where it should appear. `Backend.seen_at` tells where it really does."""
 
     source: Path
     target: Path
     access: Access = "read"
+    is_pinned: bool = True  # the folders above it cannot be swapped for others. That takes a mount for each
 
 
-@dataclass(frozen=True)
-class Network:
+class Network(Struct, frozen=True):
     mode: Literal["private", "none", "host"] = "private"
     allow_hosts: tuple[str, ...] = ()  # wildcards allowed; empty means every public host
     forward_ports: tuple[int, ...] = ()  # services on the host's loopback
@@ -33,8 +33,7 @@ class Network:
     servers: tuple[tuple[int, Callable[[socket], None]], ...] = ()
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     """None picks a default that suits the machine."""
 
     memory: int | None = None  # bytes
@@ -42,8 +41,7 @@ class Limits:
     file_size: int | None = None  # bytes
 
 
-@dataclass(frozen=True)
-class Connection:
+class Connection(Struct, frozen=True):
     """One request to leave the private network, and what the proxy made of it."""
 
     host: str
@@ -56,8 +54,7 @@ Report = Callable[[Connection], None]
 """It is told before a connection is made, and can prevent that by raising OSError."""
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True):
     workspace: Mount
     home: Path  # host folder that serves as the private home; may hold what an earlier process wrote
     scratch: Path  # host folder, out of the process's sight, for the backend's own use (the private /tmp lives here)
@@ -67,7 +64,7 @@ class Policy:
     programs: tuple[Path, ...] = ()  # host executables whose installations are shown read-only
     path_first: tuple[Path, ...] = ()  # folders, as seen inside, that lead PATH even in a login shell
     pass_env: tuple[str, ...] = ()  # host variables let through beside the allow-list; wildcards allowed
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = {}
     network: Network = Network()
     limits: Limits = Limits()
     shares_memory: bool = True  # may use the host's /dev/shm, where the backend cannot give it its own

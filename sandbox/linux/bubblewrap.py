@@ -179,7 +179,7 @@ class Layout:
         if parent and parent in self._private:
             relative = mount.target.relative_to(parent.target)
             ensure_inside(parent.source, relative, folder=mount.source.is_dir())
-            if parent.access == "write":
+            if parent.access == "write" and mount.is_pinned:
                 self._pin_ancestors(parent, relative)
         self._placed[str(mount.target)] = mount
         source, target = str(mount.source), str(mount.target)

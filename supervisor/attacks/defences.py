@@ -6,11 +6,12 @@ hguard has no switch for any of them. A control replaces the functions named her
 import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from importlib import import_module
 from inspect import getattr_static
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from ...rules.findings import Finding
 from ...rules.formats.procedure import step_name

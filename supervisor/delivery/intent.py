@@ -77,12 +77,13 @@ class Move:
         self._moving.unlink(missing_ok=True)
         write_atomically(self._repository.intent, json.dumps(intent).encode(), 0o600, durable=True)
         _sync(self._repository.intent.parent)
+        prepared = None
         try:
             if intent.moves_to:
                 self._lock_index()
                 if not self._is_checked_out(intent.head):
                     raise HguardError("the project changed again while the work was checked")
-                self._prepare_index(intent.moves_to)
+                prepared = self._prepare_index(intent.moves_to)
             if written := exchange(self._repository.root, intent.swaps, staging):
                 raise HguardError(f"{listing(written)} changed just as the work was landing, so it did not land.")
             if intent.moves_to:
@@ -93,18 +94,19 @@ class Move:
         except BaseException:
             self.finish() if self.counts() else self.undo()
             raise
-        self.finish()
+        self.finish(prepared)
 
     def counts(self) -> bool:
         moves_to = self._intent.moves_to
         return self._is_recorded() or bool(moves_to and self._git.is_ancestor(moves_to, self._ref))
 
-    def finish(self) -> None:
+    def finish(self, prepared: Git | None = None) -> None:
+        """`prepared` is the next index, if the real one has been locked ever since that was made."""
         intent = self._intent
         self._free_refs()
         if intent.moves_to and self._is_checked_out(intent.moves_to):
             self._lock_index()
-            self._prepare_index(intent.moves_to).succeeds("update-index", "-q", "--refresh")
+            (prepared or self._prepare_index(intent.moves_to)).succeeds("update-index", "-q", "--refresh")
             os.replace(self._next_index, self._index)
             if intent.head:
                 write_atomically(self._index.with_name("ORIG_HEAD"), f"{intent.head}\n".encode())

@@ -6,10 +6,11 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ...rules.ecosystems.base import Needs
 from ...rules.ecosystems.installing.base import Earlier, Python

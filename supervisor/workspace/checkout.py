@@ -15,7 +15,7 @@ def check_out(workspace: Workspace, commit: str, checkout: Path, is_used: bool =
     ignored = [*workspace.ignored, *theirs.paths]
     clone(workspace.objects, checkout, commit, ignored=ignored, more_objects=[objects], is_used=is_used)
     theirs.lay_into(checkout)
-    return [Mount(objects, objects)]
+    return [Mount(objects, objects, is_pinned=False)]
 
 
 def dependencies(workspace: Workspace) -> list[str]:

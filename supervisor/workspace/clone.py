@@ -34,7 +34,7 @@ class ObjectLinks:
         self.exported: set[str] = set()  # commits that the imports hold whole, given what is lent
         self._lends_all = (folder.objects / "0-.").is_symlink()
         folder.lfs.parent.mkdir(parents=True, exist_ok=True)
-        self._mounts = {folder.lfs.parent: Mount(folder.lfs.parent, folder.lfs.parent)}
+        self._mounts = {folder.lfs.parent: folder.lfs.parent}  # each place in a sandbox, and its source
         self.own = self.borrow(".")
         for path in self.submodules():
             if not self._lends_all or has_git(repository.root / path):
@@ -49,23 +49,24 @@ class ObjectLinks:
         if not self._lends_all:
             lent = self.folder.objects / f"0-{_quoted(path)}"
             (lent / "pack").mkdir(parents=True, exist_ok=True)
-            self._mounts[lent] = Mount(lent, lent)
+            self._mounts[lent] = lent
             return [lent]
         links = []
         for number, source in enumerate(self.source(path).object_folders()):
             link = self.folder.objects / f"{number}-{_quoted(path)}"
             link_inside(self.folder.objects, link.name, source)  # anew in each session: the project may have moved
             links.append(link)
-            self._mounts[link] = Mount(source, link)
+            self._mounts[link] = source
             if number and not source.is_relative_to(self._repository.root):
-                self._mounts[source] = Mount(source, source)  # where the project's own alternates point
+                self._mounts[source] = source  # where the project's own alternates point
         return links
 
     def source(self, path: str) -> Repository:
         return self._repository if path == "." else Repository(self._repository.root / path, self.folder.scratch)
 
     def mounts(self) -> tuple[Mount, ...]:
-        return tuple(self._mounts.values())
+        """To swap one for another folder would do no more than to edit the clone's alternates, which anyone may."""
+        return tuple(Mount(source, place, is_pinned=False) for place, source in self._mounts.items())
 
     def known(self) -> set[str]:
         """The tips of all that is the project's, and so not the agent's."""

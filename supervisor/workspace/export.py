@@ -6,6 +6,7 @@ The agent controls the workspace's git configuration, so nothing in the answer i
 import os
 import re
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -39,7 +40,7 @@ git status --porcelain -z --no-renames --untracked-files=normal --ignore-submodu
 head=$(git rev-parse -q --verify 'HEAD^{commit}')
 committed=$head
 [ -z "$named" ] || named=$(git rev-parse -q --verify --end-of-options "$named^{commit}")
-touch "$HOME/refs" "$HOME/commits"
+: >"$HOME/refs" >"$HOME/commits"
 if [ -n "$side" ]; then
   { sed 's/^/^/' "$HOME/known"; echo "^${head:-$base}"; } |
     git rev-list --ignore-missing --all --reflog --parents --stdin >"$HOME/commits" || exit
@@ -141,7 +142,13 @@ def _import(workspace: Workspace, pack: IO[bytes], home: Path, known: Collection
 
 
 def changes(git: Git, before: str, after: str) -> list[Change]:
-    room = MAX_CHANGED_FILES * 300
+    """Between two commits that are given by id."""
+    return list(_changes(git.folder, tuple(git.env.items()), before, after))
+
+
+@lru_cache(2)  # the landing asks what the verifier has asked
+def _changes(folder: Path, env: tuple[tuple[str, str], ...], before: str, after: str) -> list[Change]:
+    git, room = Git(folder, dict(env)), MAX_CHANGED_FILES * 300
     listed = git.head_of_output(room, "diff-tree", "-r", "-z", "--no-renames", before, after)
     fields = os.fsdecode(listed).split("\0")[:-1]
     if len(listed) == room or len(fields) > 2 * MAX_CHANGED_FILES:

@@ -1,8 +1,9 @@
 """A sandbox that holds the checker's hidden tests."""
 
 import shlex
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ...sandbox.backend import Backend
 from ...sandbox.policy import Mount, Network, Policy
