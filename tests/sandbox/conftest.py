@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import select
 import socket
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from hguard.sandbox.backend import choose_backend, interpreter
 from hguard.sandbox.files import remove_tree
@@ -72,7 +72,7 @@ class Box:
         return path
 
     def change(self, **fields):
-        self.policy = dataclasses.replace(self.policy, **fields)
+        self.policy = replace(self.policy, **fields)
 
     def mount(self, source, target, access="read"):
         self.change(mounts=(*self.policy.mounts, Mount(source, target, access)))
