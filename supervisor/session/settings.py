@@ -18,6 +18,7 @@ from ..agents.registry import choose_agent
 from ..alerts.settings import Alerting, alerting_of
 from ..base.errors import MachineError, UsageError
 from ..base.masking import Masker
+from ..base.threads import Background
 from ..settings.config import Config, load_config
 from ..settings.options import Options, check_options, layered, remembered, with_absolute_paths
 from ..settings.rulebook import Rulebook, read_rulebook
@@ -88,13 +89,12 @@ def read_settings(
         text, earlier = _resumed(project, task)
         asked = layered(earlier._replace(require=None) if given.no_commit else earlier, asked)
     options = _with_defaults(asked, config, rulebook, project.root)
+    backend = Background(lambda: choose_backend(options.sandbox))  # its trial is a process of its own
     masker.add(known_secrets(os.environ, options.env, map(Path, options.lend), ()))
     checker = stand_ins.checker or _checker(options, config)
     agent = stand_ins.maker or choose_agent(options.agent, options.command, config.agents)
     options = options._replace(lend=[*options.lend, *_files_named(options, project.root)])
-    return Settings(
-        project, text, options, rulebook, choose_backend(options.sandbox), alerting, masker, agent, checker
-    )._replace(
+    return Settings(project, text, options, rulebook, backend.result(), alerting, masker, agent, checker)._replace(
         asked=asked,
         fallback=_fallback(options, agent, config),
         after=[follows_up] if follows_up else (),

@@ -11,6 +11,8 @@ from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import Claim
+from ...rules.verdict.work import Work
+from ..base.threads import Background
 from ..workspace import outputs
 from ..workspace.checkout import dependencies
 from .bench import Bench
@@ -48,6 +50,7 @@ class Case:
         self.task_text, self.summary = "", ""  # the user's words, and the agent's
         self.runs: Mapping[str, CheckRun] = {}  # of the checks on the commit as it is
         self.with_base_tests: tuple[str, Needs] | None = None  # the commit with those put back, once it has passed
+        self.reading: Background[Work] | None = None  # of the change's text
         self.beside = SideBySide(runner, baseline)
 
     @cached_property

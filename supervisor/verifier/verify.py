@@ -28,6 +28,7 @@ RECHECKS: Sequence[Stage] = (checks.checks, holdout.holdout)  # those that newer
 STAGES: Sequence[Stage] = (
     secrets.secrets,
     proof.head_start,
+    doubts.head_start,
     *RECHECKS,
     checks.no_checks,
     proof.proof,

@@ -126,6 +126,15 @@ def test_a_committed_link_at_a_mount_point_is_harmless(notes):
     assert (notes.home / "target").read_text() == "untouched"
 
 
+def test_a_link_above_the_lent_history_is_harmless(each_user):
+    """Those folders lie in the agent's own home, which its next attempt gets again."""
+    scratch = each_user.with_notes().write({"decoy/secret": "the user's"}, each_user.home)
+    swap = f"mv ~/.local ~/moved && ln -s {scratch.home}/decoy ~/.local; exit"
+    again = f"git log --oneline && test ! -e ~/.local/secret && {NOTE} && {FINISH}"
+    assert scratch.run(f"[ -d ~/moved ] || {{ {swap}; }}; {again}", attempts=2, expect=0).task["applied"]
+    assert len(scratch.events("launched")) == 2 and os.listdir(scratch.home / "decoy") == ["secret"]
+
+
 SHAPES = {
     "no commit yet": "git init -q -b main; cp ../origin/.hermes.md .",
     "shallow": "git clone -q --depth 1 file://$PWD/../origin .",
