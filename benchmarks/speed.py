@@ -1,11 +1,13 @@
 """hguard's overheads, each beside its yardstick in the same run.
 
     .venv/bin/python benchmarks/speed.py            the cost of a verdict: done done-60 start files baselines disk
-    .venv/bin/python benchmarks/speed.py NAME...    any of those, or: done-busy growth gate suite workspace status crowd
+    .venv/bin/python benchmarks/speed.py NAME...    any of those, or:
+                                                    done-busy growth release gate suite workspace status crowd
 
 `start` installs Anthropic's sandbox runtime into .tools/; that needs npm, socat and ripgrep.
 """
 
+import itertools
 import json
 import os
 import resource
@@ -25,7 +27,9 @@ from disk import held_by_ten
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
+from support.released import RELEASE, as_released  # noqa: E402
 from support.scratch import COMMIT, FINISH, PYTEST, STEPS, Scratch, sop  # noqa: E402
+from support.users import ordinary_install  # noqa: E402
 
 SRT = ("@anthropic-ai/sandbox-runtime@0.0.84", "node@22.23.3")  # it wants a newer Node than Debian's
 
@@ -173,20 +177,29 @@ def growth():
     row("its largest process", f"{most:.0f} MB", f"a tenth of each: {least:.0f} MB", f"{most / least:.2f}x", "10x")
 
 
+def trivial_run(scratch):
+    """An action that runs a new task each time, which is verified and lands."""
+    scratch.commit({".hermes.md": TRIVIAL})
+    tasks = itertools.count()
+    return lambda: scratch.run(f"echo $HGUARD_TASK > a.txt; {FINISH}", task=f"task {next(tasks)}", expect=0)
+
+
 def start():
     tools = ROOT / ".tools/srt"
     if not (tools / "node_modules/.bin/srt").exists():
         subprocess.run(["npm", "install", "--silent", "--prefix", tools, *SRT], check=True)
     with Scratch() as scratch:
-        scratch.commit({".hermes.md": TRIVIAL})
         path = {"PATH": f"{tools}/node_modules/.bin:{scratch.env['PATH']}"}
-        tasks = iter(range(1000))
-        ours, theirs = medians(
-            20,
-            lambda: scratch.run(f"echo $HGUARD_TASK > a.txt; {FINISH}", task=f"task {next(tasks)}", expect=0),
-            lambda: scratch.call(["srt", "true"], env=path, expect=0),
-        )
+        ours, theirs = medians(20, trivial_run(scratch), lambda: scratch.call(["srt", "true"], env=path, expect=0))
     report("a run that is verified and lands", ours, "srt true", theirs, "1.0x")
+
+
+def release():
+    """Both are installed from a wheel."""
+    with Scratch() as new, Scratch() as old, as_released(old):
+        new.bin = ordinary_install()
+        ours, theirs = medians(80, trivial_run(new), trivial_run(old))
+    report("a run that is verified and lands", ours, f"the release {RELEASE}", theirs, "1.0x")
 
 
 def gate():
@@ -305,7 +318,7 @@ if __name__ == "__main__":
         "done-60": partial(done, 60, "1.25x"),
         **{measure.__name__: measure for measure in (start, files, baselines, disk)},
     }
-    others = {measure.__name__: measure for measure in (growth, gate, suite, workspace, status, crowd)}
+    others = {measure.__name__: measure for measure in (growth, release, gate, suite, workspace, status, crowd)}
     measures = {**table, "done-busy": partial(done, 3, "", is_busy=True), **others}
     if unknown := set(sys.argv[1:]) - set(measures):
         sys.exit(f"No such measure: {', '.join(sorted(unknown))}. Choose from: {' '.join(measures)}")
