@@ -163,6 +163,9 @@ def test_a_rewrite_of_only_whitespace_is_churn_unless_it_is_the_task():
         ("", "Updated README.md.", "says that it changed README.md"),
         ("Add VERSION to calc.py, like `get_version()` in other.py", "Added it. All 12 tests pass.", ""),
         ("Do not add helpers.py", "I could add test_more later. See https://example.org/add/x.py", ""),
+        ("", "This creates a link to those types on pkg.go.dev, docs.rs and www.example.sh.", ""),
+        ("Add settings.json.example, app.js.map and a node.js-style callback", "", ""),
+        ("Add lib.rs.", "Created pkg.go.", "lib.rs"),
     ],
 )
 def test_names_and_numbers_that_the_change_does_not_have(task, summary, said):

@@ -18,8 +18,9 @@ _HEDGES = (
 )
 _FILE = (
     r"(?<![\w./:-])(?:[\w.-]+/)*[\w-]+(?:\.[\w-]+)*\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|md|rst|toml|ya?ml|json|sh"
-    r"|sql|csv)(?![\w/(])"
+    r"|sql|csv)(?![\w/(]|[.-]\w)"
 )
+_NO_FILE = r"[A-Z]\w*\.js|(?:node|next|vue)\.js|docs\.rs|www\..*"  # a library, or a site
 _LISTED = (
     r"\b(?:functions|methods|helpers)[:,]? +(?:named |called )?((?:`?\w+`?(?:, and |, | and ))+`?\w+`?)(?= +"
     r"(?:to|in|with)\b|[.,;]|$)"
@@ -83,11 +84,7 @@ def _names(text: str) -> Iterator[str]:
             made = re.split(
                 rf"{_HEDGES}|\b(?:using|via|so|when|which|because|from|by)\b", sentence[verb.end() :][:600]
             )[0]
-            yield from (
-                name
-                for name in re.findall(_FILE, made)
-                if not re.fullmatch(r"[A-Z]\w*\.js|(?:node|next|vue)\.js", name)
-            )
+            yield from (name for name in re.findall(_FILE, made) if not re.fullmatch(_NO_FILE, name))
             yield from ("".join(groups) for groups in re.findall(_NAME, made))
             for names in re.findall(_LISTED, made):
                 yield from (name for name in re.findall(r"\w+", names) if name not in ("and", "tests", "docs"))
