@@ -51,11 +51,13 @@ def test_all_three_phases(agent):
 @pytest.mark.parametrize("agent", ["claude"], indirect=True)
 @loopback_only
 def test_a_review_that_cannot_be_afforded(agent):
-    with agent.model(model_of(specify=[SPECIFY], review=[f"sleep 1; echo {number}" for number in range(50)])):
-        flags = "--checker=claude", f"--max-tokens={4 * PER_REPLY}"
+    endless = [f"sleep 1; echo {number}" for number in range(50)]
+    with agent.model(model_of(specify=[SPECIFY], review=endless)) as model:
+        flags = "--checker=claude", "--checker-model=claude-haiku-4-5", f"--max-tokens={4 * PER_REPLY}"
         task = agent.scratch.run(f"{APPLES}; {FINISH}", *flags, task=FRUIT, expect=4).task
     assert "review phase" in task["reason"] and "tokens are spent" in task["reason"]
     assert task["violations"] == 0 and task["checker_cost"] == task["cost"]
+    assert {request.model for request in model.requests} == {"claude-haiku-4-5"}
 
 
 @pytest.mark.parametrize("agent", ["claude"], indirect=True)

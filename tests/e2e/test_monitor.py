@@ -95,6 +95,18 @@ def test_work_is_reviewed_accepted_declined_and_applied(scratch):
     assert (scratch.task("T-002")["verdict"], scratch.task("T-003")["reason"]) == ("accepted", "not needed")
 
 
+def test_landed_work_is_undone(notes):
+    notes.run(f"{NOTE}; {FINISH}", expect=0)
+    with Terminal.hguard(notes, "monitor") as terminal:
+        terminal.shows("T-001")
+        terminal.press("u")
+        terminal.shows("Undo T-001 of")
+        assert notes.read("notes.txt") == "one\nmore\n"
+        terminal.press("y")
+        terminal.shows("undone")
+    assert notes.read("notes.txt") == "one\n" and notes.task()["undone"]
+
+
 def test_work_is_accepted_neither_by_a_late_message_nor_after_it_has_changed(notes):
     notes.run(NOTE, expect=1)
     with Terminal.hguard(notes, "monitor") as terminal:
