@@ -156,7 +156,6 @@ class Layout:
         self._private, self._folder, self._options, self._cleanup = private, folder, options, cleanup
         self._real_folder, self._file_systems = os.path.realpath(folder), _file_systems()
         self._placed: dict[str, Mount] = {}
-        self._pinned: set[Path] = set()
         self._sealed = ["/", "/dev"]  # these are in memory, which writes would fill
         if os.geteuid() == 0:
             self._sealed.append("/proc")  # the kernel's settings ask only for user 0, and for no capability
@@ -169,6 +168,8 @@ class Layout:
         for owner, target, is_folder in covers:
             if _nearest(target, mounts) is owner and str(target) not in mounts:
                 mounts[str(target)] = Mount(_COVER, target, "write" if is_folder else "read")
+        # A pin hides the mounts that are below it already, so it is set before the first, whichever asks for it.
+        self._to_pin = {above for mount in mounts.values() if mount.is_pinned for above in mount.target.parents}
         for place in sorted(mounts):  # a folder before what is in it
             self._place(mounts[place])
         for sealed in self._sealed:
@@ -179,7 +180,7 @@ class Layout:
         if parent and parent in self._private:
             relative = mount.target.relative_to(parent.target)
             ensure_inside(parent.source, relative, folder=mount.source.is_dir())
-            if parent.access == "write" and mount.is_pinned:
+            if parent.access == "write":
                 self._pin_ancestors(parent, relative)
         self._placed[str(mount.target)] = mount
         source, target = str(mount.source), str(mount.target)
@@ -195,9 +196,9 @@ class Layout:
         """A mount point cannot be renamed. Otherwise the folder above a read-only file could be swapped for another."""
         for ancestor in reversed(relative.parents[:-1]):
             target = parent.target / ancestor
-            if target in self._pinned:
+            if target not in self._to_pin:
                 continue
-            self._pinned.add(target)
+            self._to_pin.remove(target)
             if "--bind-fd" in self._options:  # by name, a link swapped in after the repair would be followed
                 self.descriptors.append(open_folder_inside(parent.source, ancestor))
                 self._cleanup.callback(os.close, self.descriptors[-1])

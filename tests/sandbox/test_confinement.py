@@ -149,6 +149,13 @@ def test_no_folder_above_a_read_only_file_can_be_swapped(any_bubblewrap_box):
     assert box.sh(script).output == "state"
 
 
+@pytest.mark.parametrize("pinned", ["a/b/1", "a/b/3", "a/c/3"])
+def test_a_pin_holds_and_hides_no_unpinned_mount_beside_it(any_bubblewrap_box, pinned):
+    box = any_bubblewrap_box
+    box.change(mounts=(Mount(box.lent, box.project / "a/b/2", is_pinned=False), Mount(box.lent, box.project / pinned)))
+    assert box.sh('mv a swapped 2>/dev/null; cat a/b/2/STATE.md "$1/STATE.md"', pinned).output == "statestate"
+
+
 def test_spoilt_mount_points_are_repaired_without_following_links(any_bubblewrap_box):
     box = any_bubblewrap_box
     victim = box.write(box.root / "victim/file", "untouched").parent
