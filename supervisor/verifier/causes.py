@@ -17,7 +17,7 @@ from ...sandbox.environment import allowed_variables
 from ...sandbox.linux.host import KERNEL_FOLDERS, listening_ports
 from ...sandbox.toolchains import installation
 from ..settings.detect import Folder
-from ..workspace.carry import is_dependency
+from ..workspace.carry import is_dependency, is_virtualenv
 from ..workspace.workspace import Workspace
 
 _SERVICES = {3306: "MySQL", 5432: "PostgreSQL", 5672: "RabbitMQ", 6379: "Redis", 11211: "memcached", 27017: "MongoDB"}
@@ -61,6 +61,8 @@ class _Scene:
     def module(self, name: str) -> Cause | None:
         if "." in name:  # its package did load
             return self._built(name.replace(".", "/"))
+        if unused := self._in_unused_virtualenv(name):
+            return unused
         install = self._cd + install_command(self._files, self._command, "python")
         if re.search("poetry run|pipenv run", self._command) and not self._workspace.backend.keeps_paths:
             # They find an environment outside the project by the project's path.
@@ -77,6 +79,19 @@ class _Scene:
             return Cause(f"The project's dependencies are not installed. Install them: {install}")
         package = "/".join(name.split("/")[: 1 + name.startswith("@")])
         return None if name.startswith((".", "/")) else self._not_installed(package, False, install)
+
+    def _in_unused_virtualenv(self, name: str) -> Cause | None:
+        for folder in (self._root / path for path in self._workspace.ignored):
+            place = os.path.relpath(folder, self._part)
+            is_used = f"{place}/bin/" in self._command or str(folder / "bin") in os.get_exec_path()
+            installed = (one.name.partition(".")[0] for one in folder.glob("lib/*/site-packages/*"))
+            if is_virtualenv(folder) and not is_used and name in installed:
+                return Cause(
+                    f"{name} is installed in {place}, which the check does not use. Activate that virtualenv, "
+                    f"or have the check call {shlex.quote(f'{place}/bin/python')}",
+                    name == "pytest" or is_declared(self._files, name),
+                )
+        return None
 
     def _not_installed(self, name: str, is_needed: bool, install: str) -> Cause:
         if is_needed or is_declared(self._files, name):

@@ -81,6 +81,19 @@ def test_the_projects_own_package_must_be_installed(scratch):
     assert "-m pip install -e ." in scratch.run("true", expect=2).stderr
 
 
+def test_a_virtualenv_that_the_check_passes_by_is_named_and_both_remedies_work(scratch):
+    scratch.commit(
+        {"requirements.txt": "stats\n", ".gitignore": ".venv\n", ".hermes.md": sop("python3 -c 'import stats'")}
+    )
+    scratch.sh(
+        "python3 -m venv --without-pip .venv && for site in .venv/lib/*/site-packages; do : >$site/stats.py; done"
+    )
+    assert "stats is installed in .venv, which the check does not use" in doctor(scratch, expect=1)
+    activated = {"PATH": f"{scratch.project}/.venv/bin:{scratch.env['PATH']}"}
+    assert doctor(scratch, env=activated, expect=0).startswith("ok")
+    assert doctor(scratch.commit({".hermes.md": sop(".venv/bin/python -c 'import stats'")}), expect=0).startswith("ok")
+
+
 def test_a_plugin_that_the_settings_need_is_missing(scratch):
     needing(scratch, "pass", **{"pytest.ini": "[pytest]\naddopts = --cov\n"})
     assert "pytest does not know --cov, so a plugin is not installed" in doctor(scratch, expect=1)
