@@ -19,6 +19,7 @@ from ...sandbox.toolchains import installation
 from ..settings.detect import Folder
 from ..workspace.carry import is_dependency, is_virtualenv
 from ..workspace.workspace import Workspace
+from .contract import installed_modules
 
 _SERVICES = {3306: "MySQL", 5432: "PostgreSQL", 5672: "RabbitMQ", 6379: "Redis", 11211: "memcached", 27017: "MongoDB"}
 
@@ -81,11 +82,12 @@ class _Scene:
         return None if name.startswith((".", "/")) else self._not_installed(package, False, install)
 
     def _in_unused_virtualenv(self, name: str) -> Cause | None:
-        for folder in (self._root / path for path in self._workspace.ignored):
+        for path in self._workspace.ignored:
+            if not is_virtualenv(folder := self._root / path):
+                continue
             place = os.path.relpath(folder, self._part)
             is_used = f"{place}/bin/" in self._command or str(folder / "bin") in os.get_exec_path()
-            installed = (one.name.partition(".")[0] for one in folder.glob("lib/*/site-packages/*"))
-            if is_virtualenv(folder) and not is_used and name in installed:
+            if not is_used and name in (one.partition(".")[0] for one in installed_modules(self._root, [path])):
                 return Cause(
                     f"{name} is installed in {place}, which the check does not use. Activate that virtualenv, "
                     f"or have the check call {shlex.quote(f'{place}/bin/python')}",
