@@ -153,7 +153,7 @@ MISREAD = [
     ("checks: [!!str pytest]", "for a tag"),
     ("protected: [!docs/ ]", "for a tag"),
     ("setup: &first make", "anchors"),
-    ('checks:\n  - grep -q "issue #12" NEWS', "cuts this command short"),
+    ('checks:\n  - grep -q "step #2" NEWS', "cuts this command short"),
     ("setup: grep -c #include a.c", "cuts this command short"),
     ("checks:\n  - ruff check .\n    pytest", "line 3: YAML would join these lines"),
     ("checks: >\n  ruff check .\n  .venv/bin/pytest", "would join"),
