@@ -6,7 +6,8 @@ from typing import Any
 from msgspec import to_builtins
 
 from . import events
-from .events import Body, Event
+from .events import Body
+from .stored import Event
 from .task import UNFINISHED, Proof, Task, timestamp
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ..rules.events import Event
+from ..rules.stored import Event
 from ..rules.task import Task
 from .attacks.suite import Report, run_attacks
 from .base.errors import HguardError, MachineError, UsageError, explained

@@ -4,8 +4,9 @@ import shlex
 from typing import Literal
 
 from ...rules import incidents
-from ...rules.events import Alert, masked
+from ...rules.events import Alert
 from ...rules.incidents import Incident
+from ...rules.stored import masked
 from ..store.journal import Journal
 from ..store.project import Project
 from ..store.recording import last_lines

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...rules.events import Alert, Delivery, Event
+from ...rules.events import Alert, Delivery
+from ...rules.stored import Event
 from ...rules.text import plain
 from ..store.ledger import Ledger
 from .card import LIMIT_RULE, safe_line

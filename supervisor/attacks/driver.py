@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from ...rules import incidents
-from ...rules.events import Alert, Event
+from ...rules.events import Alert
 from ...rules.formats.units import format_duration
+from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import plain
 from ..agents import base

@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ...rules.events import Event, Evidence, Network, Refused, Violation
+from ...rules.events import Evidence, Network, Refused, Violation
 from ...rules.incidents import LOOP_REPEATS
+from ...rules.stored import Event
 from ...rules.task import Task
 from ..store.ledger import AnyBody
 from .placeholders import fill

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import click
 
-from ...rules.events import Event
 from ...rules.formats.lines import Lines
+from ...rules.stored import Event
 from ...rules.task import timestamp
 from ..reports.timeline import describe
 from ..store.locks import is_held

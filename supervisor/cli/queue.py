@@ -11,8 +11,9 @@ from typing import TextIO
 
 import click
 
-from ...rules.events import Alert, Event
+from ...rules.events import Alert
 from ...rules.formats.items import Item, Items
+from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted, one_line
 from ..alerts.card import QUEUE_RULE

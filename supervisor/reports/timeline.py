@@ -3,8 +3,9 @@
 import time
 
 from ...rules import events
-from ...rules.events import Body, Event
+from ...rules.events import Body
 from ...rules.formats.units import format_duration
+from ...rules.stored import Event
 from ...rules.text import counted, listing, one_line
 from .waits import limit_words
 

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from ...rules.events import Event
+from ...rules.stored import Event
 from ...sandbox.terminal import Terminal
 from ..agents.base import Agent, Command
 from ..base.masking import Masker

@@ -11,9 +11,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ...rules import incidents
-from ...rules.events import Body, Event, Stop
+from ...rules.events import Body, Stop
 from ...rules.incidents import Budget
 from ...rules.retry import Ending, after_spending
+from ...rules.stored import Event
 from ..base.threads import Background, Result
 from ..store.journal import Journal
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from ...rules.events import Event
+from ...rules.stored import Event
 
 
 class Controls(Protocol):

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from msgspec import to_builtins
 
-from ...rules.events import Body, Event, Note, OfTheChecker, Phase, Stop, masked
+from ...rules.events import Body, Note, OfTheChecker, Phase, Stop
+from ...rules.stored import Event, masked
 from ...rules.task import Task
 from .ledger import AnyBody
 from .project import Project

@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 
 from msgspec import ValidationError, to_builtins
 
-from ...rules.events import ONCE_NOTES, Body, Event, Note
+from ...rules.events import Body, Note
 from ...rules.fold import fold
+from ...rules.stored import ONCE_NOTES, Event
 from ...rules.task import Status, Task, task_id, task_number
 from ..base.errors import MachineError
 from ..base.places import state_home

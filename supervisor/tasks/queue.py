@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from ...rules import events
 from ...rules.delivery import is_waiting
-from ...rules.events import Event
 from ...rules.formats.items import Item, parents_of
 from ...rules.schedule import Limits, Schedule, limit_reached, standing_of
+from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted
 from ..alerts.settings import alerting_of

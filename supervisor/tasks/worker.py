@@ -13,7 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...rules.events import Event, Launched
+from ...rules.events import Launched
+from ...rules.stored import Event
 from ...sandbox.owner import become_owner
 from ..base.errors import HguardError, MachineError, UsageError, explained
 from ..base.threads import Background

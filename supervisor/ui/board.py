@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ...rules import events, incidents
 from ...rules.delivery import is_waiting
-from ...rules.events import Event
+from ...rules.stored import Event
 from ...rules.task import UNFINISHED, Task
 from ..reports.outcome import outcome_of
 from ..reports.pending import Pending, pending_tasks

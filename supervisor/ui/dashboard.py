@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import closing
 
-from ...rules.events import Event
+from ...rules.stored import Event
 from ...rules.text import one_line
 from ..base.threads import Background
 from ..reports.timeline import clock, describe

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
 
-from ...rules.events import Event
 from ...rules.formats.lines import Lines
+from ...rules.stored import Event
 from ...rules.text import one_line
 from ..base.threads import Background
 from ..reports.timeline import SYMBOLS, clock, describe

@@ -6,8 +6,9 @@ import pytest
 from msgspec import Struct, ValidationError, to_builtins
 
 from hguard.rules import events
-from hguard.rules.events import KINDS, Event, masked
+from hguard.rules.events import KINDS
 from hguard.rules.findings import Finding
+from hguard.rules.stored import Event, masked
 from hguard.rules.task import Status
 
 TEXT, NAME = "free text: 中 \udce9 \0", "a name"

@@ -9,7 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from hguard.rules.events import KINDS, Event
+from hguard.rules.events import KINDS
+from hguard.rules.stored import Event
 from hguard.supervisor.store.ledger import Ledger
 from hguard.supervisor.store.locks import locked
 from hguard.supervisor.store.paths import TaskFolder

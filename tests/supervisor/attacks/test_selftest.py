@@ -9,8 +9,9 @@ import pytest
 from msgspec import to_builtins
 
 from hguard.rules import events
-from hguard.rules.events import Event, Evidence
+from hguard.rules.events import Evidence
 from hguard.rules.findings import Finding, outcome
+from hguard.rules.stored import Event
 from hguard.rules.task import Task
 from hguard.rules.text import BadFile
 from hguard.supervisor.attacks import trees

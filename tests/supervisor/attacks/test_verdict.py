@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from hguard.rules.events import Event
+from hguard.rules.stored import Event
 from hguard.rules.task import Task
 from hguard.supervisor.attacks import catalogue, placeholders
 from hguard.supervisor.attacks.attack import AgentChoice, Trial, UserSettings

@@ -10,7 +10,7 @@ from support.screens import Terminal
 # The view alone, with a session that echoes what its controls are given and switches on all that an agent might.
 SESSION = r"""
 import queue
-from hguard.rules.events import Event
+from hguard.rules.stored import Event
 from hguard.supervisor.ui.passthrough import Passthrough
 
 calls = queue.Queue()

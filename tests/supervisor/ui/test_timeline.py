@@ -1,7 +1,8 @@
 import pytest
 from msgspec import inspect
 
-from hguard.rules.events import KINDS, Event
+from hguard.rules.events import KINDS
+from hguard.rules.stored import Event
 from hguard.supervisor.reports.timeline import SYMBOLS, describe
 
 HOSTILE = "a\x1b]0;title\x07\x1b[2J\nb\u202e" + "x" * 5000
