@@ -1,13 +1,29 @@
 """The commands that a user would type to install or build a project. They are printed, never run."""
 
+import posixpath
 import re
 import shlex
+from collections.abc import Iterable
 
-from .runners.javascript import tool_of
+from .installing import javascript, python
+from .installing.base import at_any_depth, inside
+from .runners.javascript import LOCKS, tool_of
 from .runners.part import Part, Tree
 
 _MANIFESTS = """pyproject.toml setup.py setup.cfg tox.ini Pipfile *requirements*.txt requirements/*.txt package.json
     Gemfile *.gemspec composer.json"""
+_PYTHON_INSTALLERS = {
+    "uv.lock": "uv sync",
+    "poetry.lock": "poetry install",
+    "pdm.lock": "pdm install",
+    "Pipfile": "pipenv install --dev",
+}
+_OTHER_INSTALLERS = {
+    "Gemfile": "bundle install",
+    "Gemfile.lock": "bundle install",
+    "composer.json": "composer install",
+    "composer.lock": "composer install",
+}
 _IMPORTED_AS = {
     "yaml": "pyyaml",
     "PIL": "pillow",
@@ -63,3 +79,37 @@ def build_command(files: Tree) -> str:
         return f"{tool_of(Part(files))} run build"
     everywhere = {"pnpm": "pnpm -r run build", "yarn": "yarn workspaces run build", "bun": "bun run --filter '*' build"}
     return everywhere.get(tool_of(Part(files)), "npm run build --workspaces --if-present")
+
+
+def installs_after(files: Tree, changed: Iterable[str]) -> list[str]:
+    """What to run, from the project's root, so that its dependencies fit it again after these paths have changed."""
+    commands = []
+    for path in filter(files.exists, changed):
+        folder, name = posixpath.split(path)
+        part = Part(files, folder.removesuffix("requirements").removesuffix("/") if name.endswith(".txt") else folder)
+        if re.fullmatch(javascript.MANIFESTS, name):
+            top = next((up for up in part.ups if part.exists(*(up + lock for lock in LOCKS))), "")
+            commands.append(_from(inside(part.folder, top), f"{tool_of(part)} install"))
+        elif at_any_depth(python.MANIFESTS)(path):
+            commands.append(_from(part.folder, _python_install(part, part.way_to(Part(files, path)))))
+        elif name in _OTHER_INSTALLERS:
+            commands.append(_from(folder, _OTHER_INSTALLERS[name]))
+    return list(dict.fromkeys(commands))
+
+
+def _from(folder: str, command: str) -> str:
+    return command if folder in ("", ".") else f"(cd {shlex.quote(folder)} && {command})"
+
+
+def _python_install(part: Part, manifest: str) -> str:
+    for lock, command in _PYTHON_INSTALLERS.items():
+        if part.exists(*(up + lock for up in part.ups)):
+            return command
+    venvs = (up + name for up in part.ups for name in (".venv", "venv", "env"))
+    venv = next((one for one in venvs if part.exists(f"{one}/pyvenv.cfg")), None)
+    pip = f"{venv}/bin/python -m pip install" if venv else "python3 -m pip install"
+    if venv and not part.exists(f"{venv}/bin/pip"):
+        pip = f"uv pip install --python {venv}"
+    if "constraints" in manifest:
+        return f"{pip} -r requirements.txt -c {shlex.quote(manifest)}"
+    return f"{pip} -r {shlex.quote(manifest)}" if manifest.endswith(".txt") else f"{pip} -e ."
