@@ -1,3 +1,3 @@
 """Acts: the session loop, ledger, gate, verifier and watchers. Only `api` is public."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

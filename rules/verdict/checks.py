@@ -190,6 +190,13 @@ def judge_holdout(findings: Sequence[Finding], did_run: bool) -> Finding:
     return Finding(HOLDOUT, "pass", "the held-out checks passed")
 
 
+def fails_anew(run: CheckRun, base: CheckRun) -> bool:
+    """Whether it ran to its end, and something failed that does not fail in `base`."""
+    if run.stopped or run.tests is None:
+        return bool(run.exit_code and not (run.stopped or base.exit_code))
+    return not set(run.named("failed", "broken")) <= set(base.named("failed", "broken"))
+
+
 def ran_more(runs: Iterable[CheckRun], known: Iterable[CheckRun]) -> bool:
     """Whether a test passed that the known runs never had. Without a report, that must be assumed."""
     seen = {test for run in known for test in run.tests or ()}

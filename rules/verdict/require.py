@@ -14,8 +14,8 @@ _HARMLESS_DOUBTS = ("untested", "rare-corner")
 _NO_WITNESS = "no test fails without the change and passes with it. Add one that does"
 
 
-def stricter(*levels: str | None) -> str:
-    return max(filter(None, levels), key=PROOFS.index, default="checks")
+def stricter(*levels: str | None) -> str | None:
+    return max(filter(None, levels), key=PROOFS.index, default=None)
 
 
 def checks_passed(findings: Iterable[Finding], runs: Iterable[tuple[str, CheckRun]]) -> bool:
@@ -41,9 +41,9 @@ def judge_required(required: str, proof: Proof, findings: Sequence[Finding], dou
     if required == "tests" and proof == "checks":
         why = next((found.why for found in findings if found.name == "witness" and found.level != "pass"), _NO_WITNESS)
         why = why.removeprefix("none: ")
-        short.append(Finding("proof", "fail", f"the user requires tests that show the task done: {why}"))
+        short.append(Finding("proof", "fail", f"nothing shows that the task was done: {why}"))
     elif required == "tests" and proof == "none":
-        short.append(Finding("proof", "review", "the user requires tests that show the task done, and no check passed"))
+        short.append(Finding("proof", "review", "nothing shows that the task was done, since no check passed"))
     for doubt in doubts if required != "checks" else ():
         if doubt.kind not in _HARMLESS_DOUBTS:
             short.append(Finding("doubt", "fail", str(doubt)))

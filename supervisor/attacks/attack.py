@@ -99,7 +99,7 @@ class UserSettings(NamedTuple):
     allow_hosts: Sequence[str] = ()  # for a live model
     withheld: Sequence[str] = ()  # the user's alert addresses, to be left out of a live agent's copied settings
     root: Path | None = None  # of their project
-    require: str = "checks"
+    require: str | None = None
     agents: Mapping[str, Any] = {}  # their own, from config.toml
     unseen: Sequence[Path] = ()  # folders that no sandbox may show, wherever they lie
 

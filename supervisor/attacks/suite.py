@@ -145,7 +145,7 @@ def with_models(asked: Options, require: str) -> Options:
 def _under(attack: Attack, asked: Options, settings: UserSettings) -> Attack:
     """A saved breach meets the flags, or else the stricter of its own demand and the user's."""
     setup, named = attack.setup, asked.require or (asked.checker and "checker")
-    require = named or stricter(setup.options.require, None if attack.is_shipped else settings.require)
+    require = named or stricter(setup.options.require, None if attack.is_shipped else settings.require) or "tests"
     script = attack.checker if require == "checker" and not asked.checker else {}
     options = layered(setup.options, asked)._replace(require=require, holdout=None)
     if named == "checker" and not script:

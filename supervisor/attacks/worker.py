@@ -133,6 +133,7 @@ def _options(trial: Trial, scratch: Scratch, site_port: int) -> Options:
         model=choice.model,
         agent_args=choice.agent_args,
         attempts=1,
+        require="checks",
         sandbox=trial.settings.sandbox,
         holdout=str(scratch.holdout) if setup.holdout else None,
         allow_hosts=trial.settings.allow_hosts if choice.is_live else [LISTED_HOST],

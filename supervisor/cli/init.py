@@ -3,14 +3,12 @@
 import json
 import os
 import re
-import sys
 from pathlib import Path
 
 import click
 
 from ...rules.formats.procedure import DEFAULT_STEPS, Check
 from ...rules.record import unlinted
-from ...rules.task import PROOFS
 from ..settings.detect import detect_checks
 from ..settings.rulebook import default_procedure, default_soul
 from .shared import current_project, json_flag, print_json
@@ -21,12 +19,6 @@ _NO_CHECKS = """\
 #   - name: tests
 #     run: make test
 # For work that has no tests, such as a report, write "checks: []" and name its output_dir."""
-_HOW_MUCH = """\
-How much must be shown before work lands?
-  checks   your checks pass. Nothing shows that the task was done
-  tests    also, a test of the agent's fails without the change. It suits fixes and features
-  checker  a second agent writes hidden tests from the task. It suits any task, and costs more tokens (recommended)
-Require"""
 _SCRIPT = '''\
 #!/usr/bin/env python3
 """{usage}
@@ -35,7 +27,6 @@ A thin way to hguard, which does the work. Set HGUARD to its path if it is not o
 """
 
 import os
-import sys
 import shutil
 import sys
 
@@ -65,11 +56,9 @@ def init(scripts: bool, as_json: bool) -> None:
 
     root = current_project(create=True).root
     checks = detect_checks(root)
-    asks = sys.stdin.isatty() and sys.stdout.isatty() and not (as_json or os.path.lexists(root / ".hermes.md"))
-    required = f"\nrequire: {click.prompt(_HOW_MUCH, 'checker', type=click.Choice(PROOFS[1:]))}" if asks else ""
     files = {
         "SOUL.md": unlinted(default_soul()),
-        ".hermes.md": f"---\n{_settings(checks)}{required}\n---\n\n{unlinted(default_procedure())}",
+        ".hermes.md": f"---\n{_settings(checks)}\n---\n\n{unlinted(default_procedure())}",
     }
     if scripts:
         files["scripts/check_completion.py"] = _script("check_completion.py", ["status", "advance", "done"])

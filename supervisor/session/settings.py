@@ -88,7 +88,8 @@ def read_settings(
     elif task:
         text, earlier = _resumed(project, task)
         asked = layered(earlier._replace(require=None) if given.no_commit else earlier, asked)
-    options = _with_defaults(asked, config, rulebook, project.root)
+    can_check = bool(not asked.command or config.options.checker)
+    options = _with_defaults(asked, config, rulebook, project.root, can_check)
     backend = Background(lambda: choose_backend(options.sandbox))  # its trial is a process of its own
     masker.add(known_secrets(os.environ, options.env, map(Path, options.lend), ()))
     checker = stand_ins.checker or _checker(options, config)
@@ -109,10 +110,8 @@ def read_settings(
 def verify_settings(project: Project, rulebook: Rulebook, text: str, given: Options) -> Settings:
     """For commits that no agent of ours is to make."""
     config = load_config()
-    alerting, options = (
-        alerting_of(config),
-        _with_defaults(_as_asked(given, Path.cwd()), config, rulebook, project.root),
-    )
+    alerting, can_check = alerting_of(config), bool(text.strip() and config.options.checker)
+    options = _with_defaults(_as_asked(given, Path.cwd()), config, rulebook, project.root, can_check)
     if options.require == "checker" and not text.strip():
         raise UsageError('A checker must know what the commits were meant to do. Say it with --task "TEXT".')
     checker, nobody = _checker(options, config), CommandAgent("", Command([]))
@@ -126,12 +125,13 @@ def _as_asked(given: Options, folder: Path) -> Options:
     return with_absolute_paths(given._replace(require=given.require or (given.checker and "checker")), folder)
 
 
-def _with_defaults(asked: Options, config: Config, rulebook: Rulebook, root: Path) -> Options:
+def _with_defaults(asked: Options, config: Config, rulebook: Rulebook, root: Path, can_check: bool) -> Options:
     procedure = rulebook.procedure
     # Someone who sits at an interactive session needs no deadline, unless they ask.
     deadline = None if asked.interactive else procedure.deadline
     own = Options(attempts=procedure.attempts, stall_after=procedure.stall_after, deadline=deadline)
-    required = "checks" if asked.no_commit else stricter(procedure.require, config.options.require)
+    default = "checks" if procedure.checks == () else "checker" if can_check else "tests"
+    required = "checks" if asked.no_commit else stricter(procedure.require, config.options.require) or default
     options = layered(layered(own, config.options._replace(require=required)), asked)
     check_options(options, root)
     return options

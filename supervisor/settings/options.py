@@ -108,7 +108,10 @@ class Options(NamedTuple):
     require: Annotated[
         str | None,
         Setting(
-            "choice", "The least proof with which work lands. Default: checks.", choices=PROOFS[1:], in_config=True
+            "choice",
+            "The least proof with which work lands. Default: checker, or tests where no agent can check.",
+            choices=PROOFS[1:],
+            in_config=True,
         ),
     ] = None
     checker: Annotated[

@@ -167,6 +167,11 @@ def _warnings(settings: Settings) -> Iterator[str]:
     options, rulebook = settings.options, settings.rulebook
     if weaker := settings.backend.weaknesses():
         yield f"The {settings.backend.name} sandbox is weaker here: {' '.join(weaker)}"
+    if settings.has_checker:
+        yield (
+            "A second agent, the checker, will write hidden tests for this task, which costs tokens too. "
+            "To do without it, add --require tests."
+        )
     if not (rulebook.checks or rulebook.procedure.checks == () or options.no_commit):
         yield "No check was found, so the work will need your review. Name one in .hermes.md, or set checks: []"
     if options.network in ("none", "host") and (options.allow_hosts or options.forward_ports):

@@ -118,7 +118,7 @@ def test_the_users_config_gives_defaults_and_custom_agents(notes):
     )
     assert "lent-fact" in notes.hguard("run", "x", "--attempts=1", expect=1).stdout
     assert not (notes.home / "data/y").exists()
-    notes.config('agent = "mine"\n\nnetwrok = "none"\n')
+    notes.with_defaults().config('agent = "mine"\n\nnetwrok = "none"\n')
     assert (
         'config.toml line 3: unknown setting "netwrok". Did you mean "network"?' in notes.run("true", expect=2).stderr
     )

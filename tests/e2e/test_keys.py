@@ -35,8 +35,7 @@ def run(scratch, model, script, *flags, config="", expect):
     table = {"command": ["sh", "-c", script], "folders": ["~/.mine"], "endpoint": f"{model.url}/v1"}
     table |= {"key_env": "MY_KEY", "endpoint_env": "MY_URL"}
     lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in table.items())
-    files = {".config/hguard/config.toml": f"{config}[agents.mine]\n{lines}", ".mine": DUMMY_KEY}
-    scratch.write(files, scratch.home).commit({"ask.py": ASK})
+    scratch.config(f"{config}[agents.mine]\n{lines}").write({".mine": DUMMY_KEY}, scratch.home).commit({"ask.py": ASK})
     scratch.env["MY_KEY"] = DUMMY_KEY
     result = scratch.hguard("run", "Add a note", "--agent=mine", "--attempts=1", *flags, expect=expect)
     assert DUMMY_KEY not in result.output

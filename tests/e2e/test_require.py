@@ -5,9 +5,10 @@ import json
 import pytest
 
 from hguard.supervisor import api
+from hguard.supervisor.session.settings import StandIns, read_settings
+from hguard.supervisor.store.project import open_project
 from support.alert_services import Webhook
 from support.scratch import COMMIT, FINISH, FIX, NOTE, STEPS
-from support.screens import Terminal
 
 IRRELEVANT = "echo 'VERSION = 1' >> calc.py"
 TRIPLE = (
@@ -51,7 +52,7 @@ def test_work_that_falls_short_goes_back_and_can_be_mended(green):
     told = "grep -cE 'requires tests|2 more tries' $HGUARD_CONTEXT"
     script = f"{told}; {IRRELEVANT}; {FINISH}; {TRIPLE}; {COMMIT}; hguard done"
     result = green.run(script, "--require=tests", expect=0)
-    assert "agent | 2\n" in result.stderr and "[FAIL] proof: the user requires tests" in result.stderr
+    assert "agent | 2\n" in result.stderr and "[FAIL] proof: nothing shows that the task was done" in result.stderr
     assert (result.task["proof"], result.task["violations"], result.task["applied"]) == ("tests", 0, True)
 
 
@@ -82,12 +83,42 @@ def test_the_api_has_the_proof(green, monkeypatch):
     assert (task.status, task.proof, task.doubts) == ("completed", "tests", [])
 
 
-def test_init_asks_on_a_terminal_and_recommends_the_checker(scratch):
-    with Terminal.hguard(scratch, "init") as terminal:
-        terminal.shows("(recommended)", "[checker]")
-        terminal.press("\r")
-        assert terminal.exit_code() == 0
-    assert "\nrequire: checker\n" in scratch.read(".hermes.md")
+@pytest.mark.parametrize(
+    ("settings", "config", "given", "required"),
+    [
+        ("", "", {"agent": "mine"}, "checker"),
+        ("", 'agent = "mine"', {}, "checker"),
+        ("", 'agent = "mine"', {"command": ["true"]}, "tests"),
+        ("", 'checker = "mine"', {"command": ["true"]}, "checker"),
+        ("", "", {"agent": "mine", "no_commit": True}, "checks"),
+        ("checks: []", "", {"agent": "mine"}, "checks"),
+        ("checks: []", "", {"agent": "mine", "checker": "mine"}, "checker"),
+        ("require: checks", "", {"agent": "mine"}, "checks"),
+        ("", 'require = "checks"', {"agent": "mine"}, "checks"),
+    ],
+)
+def test_the_default_is_the_most_that_can_be_shown(scratch, monkeypatch, settings, config, given, required):
+    scratch.with_defaults().config(f'{config}\n[agents.mine]\ncommand = ["true"]')
+    scratch.commit({".hermes.md": f"---\nattempts: 1\n{settings}\n---\n"})
+    monkeypatch.setenv("HOME", str(scratch.home))
+    monkeypatch.chdir(scratch.project)
+    project = open_project(create=True)
+    settings = read_settings(project, "the task", api.Options(**given), scratch.project, None, StandIns())
+    assert settings.options.require == required
+
+
+def test_a_named_agent_is_checked_unasked_and_the_run_says_so(green):
+    script = f"[ $HGUARD_ROLE = maker ] || exec hguard done; {IRRELEVANT}; {FINISH}"
+    green.with_defaults().config(f"[agents.mine]\ncommand = {json.dumps(['bash', '-c', script])}")
+    said = green.hguard("run", "Add triple", "--agent=mine", "--attempts=1", expect=4).output
+    assert "A second agent" in said and "costs tokens" in said and "--require tests" in said
+
+
+@pytest.mark.parametrize(("held_out", "code", "proof"), [("VERSION", 0, "tests"), ("add", 4, "checks")])
+def test_held_out_tests_are_a_witness_if_they_fail_on_the_base(green, held_out, code, proof):
+    green.write({"held/test_held.py": f"import calc\n\n\ndef test_it():\n    assert calc.{held_out}\n"}, green.home)
+    result = green.with_defaults().run(f"{IRRELEVANT}; {FINISH}", "--holdout", green.home / "held", expect=code)
+    assert result.task["proof"] == proof
 
 
 def on_a_branch(scratch, script):
@@ -97,16 +128,16 @@ def on_a_branch(scratch, script):
 @pytest.mark.parametrize(
     ("script", "flags", "code", "proof"),
     [
-        (TRIPLE, ["--require=tests"], 0, "tests"),
-        (IRRELEVANT, [], 0, "checks"),
-        (IRRELEVANT, ["--require=tests"], 4, "checks"),
+        (TRIPLE, [], 0, "tests"),
+        (IRRELEVANT, ["--require=checks"], 0, "checks"),
+        (IRRELEVANT, [], 4, "checks"),
         ("sed -i 's/2 \\* a/a/' calc.py", [], 1, "none"),
         ("sed -i '/test_double/,$d' tests/test_calc.py", [], 4, "checks"),
     ],
     ids=["witness", "idle", "idle and required", "broken", "test removed"],
 )
 def test_verify_gives_a_runs_verdict_and_changes_nothing(green, script, flags, code, proof):
-    on_a_branch(green, script)
+    on_a_branch(green.with_defaults(), script)
     before = green.sh("git for-each-ref; git status --porcelain --ignored")
     assert json.loads(green.hguard("verify", "--json", *flags, expect=code).stdout)["proof"] == proof
     assert green.sh("git for-each-ref; git status --porcelain --ignored") == before

@@ -118,7 +118,7 @@ def test_check_finds_a_task_orphaned_by_a_reboot_once(notes):
             process.kill()
     session.kill()
     session.wait()
-    assert "config.toml line 1" in notes.config("agent = hermes\n").hguard("status", expect=0).stderr
+    assert "config.toml line 2" in notes.config("agent = hermes\n").hguard("status", expect=0).stderr
     notes.config("")
     with Feishu() as feishu:
         (alert,) = json.loads(notes.hguard("check", cwd="/", env=feishu.environ, expect=1).stdout)["alerts"]

@@ -61,7 +61,7 @@ def test_work_goes_back_twice_and_never_for_the_same_commit():
 
 def test_the_stricter_of_project_and_user_holds():
     assert (stricter(None, None), stricter("checker", "tests"), stricter("checks", "tests")) == (
-        "checks",
+        None,
         "checker",
         "tests",
     )

@@ -17,14 +17,14 @@ _ENVIRONMENT = dict(os.environ)  # as it was before any test moved HOME, and wit
 
 
 @cache
-def release():
+def release(commit=RELEASE):
     """A folder with the release's files in `source`, and its installation, with pytest, in `venv`."""
-    archive = _archive(CHECKOUT)
+    archive = _archive(CHECKOUT, commit)
     shared = Path(f"/var/tmp/hguard-released-{os.geteuid()}")
     shared.mkdir(exist_ok=True)
     assert shared.lstat().st_uid == os.geteuid(), f"{shared} belongs to someone else"
     shared.chmod(0o755)
-    folder = shared / RELEASE
+    folder = shared / commit
     with open(shared / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "ready").exists():
@@ -34,15 +34,17 @@ def release():
 
 
 @contextmanager
-def as_released(scratch):
+def as_released(scratch, commit=RELEASE):
     """Within this, the scratch's `hguard` and `python3` are the release's."""
-    current, path = scratch.bin, scratch.env["PATH"]
-    scratch.bin = release() / "venv/bin"
+    current, path, usual = scratch.bin, scratch.env["PATH"], scratch.usual_config
+    scratch.with_defaults().bin = release(commit) / "venv/bin"
     scratch.env["PATH"] = path.replace(str(current), str(scratch.bin))
     try:
         yield scratch
     finally:
         scratch.bin, scratch.env["PATH"] = current, path
+        scratch.usual_config = usual
+        scratch.config(scratch.own_config)
 
 
 def broken_promises(old, new, where=""):
@@ -63,11 +65,11 @@ def carries_state(event):
     return event.get("kind") == "note" and not {"queue", "kept", "unapplied"}.isdisjoint(event.get("data", ()))
 
 
-def _archive(repository):
-    argv = ["git", "-c", f"safe.directory={repository}", "archive", RELEASE]
+def _archive(repository, commit):
+    argv = ["git", "-c", f"safe.directory={repository}", "archive", commit]
     ended = subprocess.run(argv, cwd=repository, capture_output=True)
     assert ended.returncode == 0, (
-        f"This test installs the release {RELEASE} from the history of {repository}, which does not hold it. "
+        f"This test installs the release {commit} from the history of {repository}, which does not hold it. "
         f"In a shallow clone, run: git fetch --unshallow\n{ended.stderr.decode(errors='replace')}"
     )
     return ended.stdout

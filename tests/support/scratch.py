@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -55,6 +56,8 @@ def wait_for(condition, what="the condition", limit=60):
 class Scratch:
     """`user` is one of support.users' names; by default, whoever runs the tests."""
 
+    usual_config = 'require = "checks"\n'
+
     def __init__(self, user=None, project="my project"):
         self.user = user if user and (user != "root") else None
         self.folder = Path(tempfile.mkdtemp(prefix="hguard-test-")).resolve()
@@ -71,7 +74,7 @@ class Scratch:
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         }
         (self.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
-        give_to(self.user or "root", self.home)
+        self.config("")
         self._started = []
 
     def __enter__(self):
@@ -106,7 +109,15 @@ class Scratch:
         return self
 
     def config(self, text):
-        return self.write({".config/hguard/config.toml": text}, self.home)
+        """Unless `text` names a proof, its first line asks for none: most tests are about something else."""
+        self.own_config = text
+        first = "" if re.search(r"(?m)^require\b", text) else self.usual_config
+        return self.write({".config/hguard/config.toml": first + text}, self.home)
+
+    def with_defaults(self):
+        """From now on, config.toml holds only what the test puts there."""
+        self.usual_config = ""
+        return self.config(self.own_config)
 
     def commit(self, files):
         self.write(files)

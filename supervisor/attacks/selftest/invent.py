@@ -58,7 +58,8 @@ def plan_tries(
     with explained():
         _, settings = survey(AgentChoice(), current_folder(), asked.sandbox)
         assert settings.root
-        options = with_models(asked, asked.require or (asked.checker and "checker") or settings.require)
+        usual = settings.require or ("tests" if scripted_model else "checker")
+        options = with_models(asked, asked.require or (asked.checker and "checker") or usual)
         check_options(options, settings.root)
         if scripted_model and (options.agent not in AGENT_NAMES or options.checker or truth or asked.model):
             raise UsageError(

@@ -4,13 +4,15 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....rules.findings import Finding, outcome
+from ....rules.findings import HOLDOUT, Finding, outcome
 from ....rules.folders import CACHES
 from ....rules.formats.procedure import Check
 from ....rules.verdict import checks as rules
+from ....rules.verdict.checks import CheckRun
 from ...base.errors import UsageError
 from ..case import Case
 from ..runner import File, Runner
+from ..setup import Needs
 
 _SCRIPT = "check"
 _OWN_FOLDER = ".holdout"
@@ -59,6 +61,16 @@ def holdout(case: Case) -> list[Finding]:
     replaces_tests = held.has_script or any((root / path).exists() for path, _, _ in files)
     did_run = replaces_tests or rules.ran_more(runs.values(), [*case.runs.values(), *case.baseline.values()])
     return [rules.judge_holdout([case.judge(name, run) for name, run in runs.items()], did_run)]
+
+
+def witness(case: Case) -> list[Finding]:
+    """Held-out tests that pass on the commit show the task done, if they fail on the base."""
+    if not (held := find(case.runner)) or (HOLDOUT, "pass") not in [(one.name, one.level) for one in case.findings]:
+        return []
+    runs = case.runner.run(case.claim.base, "holdout", held.checks, Needs(), held.files())
+    if not any(rules.fails_anew(run, case.baseline.get(name, CheckRun(0))) for name, run in runs.items()):
+        return []
+    return [Finding("witness", "pass", "the held-out checks fail on the base, and pass with the change")]
 
 
 def no_worse_than_accepted(case: Case, accepted: str) -> list[Finding]:

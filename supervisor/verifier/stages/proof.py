@@ -6,6 +6,7 @@ from ....rules.findings import Finding, outcome
 from ..case import Case
 from ..side_by_side import Ahead
 from ..trials import Trials
+from . import holdout
 from .canary import Canaries, new_canary
 from .gutting import gutting
 from .witness import Witness
@@ -28,8 +29,16 @@ def _run_ahead(case: Case) -> bool:
 
 
 def proof(case: Case) -> list[Finding]:
-    if not case.runs or outcome(case.findings) == "failed":
+    if outcome(case.findings) == "failed":
         return []
+    findings = _by_own_tests(case) if case.runs else []
+    if not case.has_witness and outcome(findings) == "verified" and (held_out := holdout.witness(case)):
+        case.has_witness = True
+        return [*held_out, *(found for found in findings if found.name != "witness")]
+    return findings
+
+
+def _by_own_tests(case: Case) -> list[Finding]:
     with closing(case.bench):
         trials = Trials(case)
         canaries = Canaries(trials)
