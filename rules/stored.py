@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from inspect import get_annotations
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from msgspec import Struct, ValidationError, convert
@@ -57,7 +58,7 @@ def masked(body: AnyStruct, mask: Callable[[str], str]) -> AnyStruct:
 
 @cache
 def _field_types(kind: type[Struct]) -> list[tuple[str, Any]]:
-    declared = {name: hint for parent in kind.__mro__ for name, hint in vars(parent).get("__annotations__", {}).items()}
+    declared = {name: hint for parent in kind.__mro__ for name, hint in get_annotations(parent).items()}
     return [(name, declared[name]) for name in kind.__struct_fields__]
 
 
