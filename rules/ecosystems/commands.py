@@ -6,7 +6,12 @@ from collections.abc import Sequence
 from . import ECOSYSTEMS
 from .base import Setup
 from .installing import javascript, python
-from .installing.base import Install, Situation, at_any_depth
+from .installing.base import Install, Situation, at_any_depth, entered, inside
+
+_LANGUAGES = (javascript, python)  # Python comes last, since building its package may take the other's tools
+_OTHER_TOOLS = "go|gotestsum|cargo|mvnw?|gradlew?|bundle|rspec|rake|phpunit|pest|ruff|flake8|black"
+_RECIPES: dict[str, Sequence[str]] = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile",)}
+_RECIPES |= dict.fromkeys(("npm", "pnpm", "yarn", "bun"), ("package.json",))
 
 
 def names_dependencies(path: str) -> bool:
@@ -14,8 +19,27 @@ def names_dependencies(path: str) -> bool:
 
 
 def installs_for(situation: Situation) -> list[Install]:
-    """Python comes last, since building its package may take the others' tools."""
-    return [*javascript.installs(situation), *python.installs(situation)]
+    """Only for the languages that the checks use. A check such as `make test` may use any that the user has set up."""
+    known = "|".join([_OTHER_TOOLS, *(language.TOOLS for language in _LANGUAGES)])
+    is_unclear = not all(_names(known, command) for command in situation.commands or [""])
+    text = "\n".join([*situation.commands, *map(situation.checkout.text, _recipes(situation))])
+    found = list[Install]()
+    for language in _LANGUAGES:
+        if (is_named := _names(language.TOOLS, text)) or is_unclear:
+            found += language.installs(situation, is_named)
+    return found
+
+
+def _names(tools: str, text: str) -> bool:
+    return bool(re.search(rf"(?<![\w-])(?:{tools})(?![\w.-])", text))
+
+
+def _recipes(situation: Situation) -> list[str]:
+    """The files of commands that the checks call."""
+    words = re.findall(r"[\w./-]+", situation.script)
+    names = [name for word in words for name in _RECIPES.get(word, ())]
+    names += [word for word in words if re.fullmatch(r"\w[\w./-]*\.sh|\./.+|(?:bin|scripts?)/[\w-]+", word)]
+    return [inside(folder, name) for folder in ["", *entered(situation.script)] for name in names]
 
 
 def setup_command(setup: Setup, installing: Sequence[str]) -> str:

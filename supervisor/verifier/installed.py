@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -18,7 +17,8 @@ from ...rules.folders import DEPENDENCY_FOLDERS
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Network
 from ...sandbox.process import run
-from ..settings.detect import decoded
+from ..base.files import walk
+from ..settings.detect import Folder, decoded
 from ..workspace.git import Git
 from ..workspace.workspace import Workspace
 
@@ -30,81 +30,45 @@ takes = site.ENABLE_USER_SITE and not os.path.exists(site.getusersitepackages())
 print(json.dumps([sys.executable, "%d.%d.%d" % sys.version_info[:3], sys.path, bool(takes)]))"""
 
 
-class Checkout:
+class Checkout(Folder):
     """A commit's files. Its links are followed only within it."""
-
-    def __init__(self, root: Path) -> None:
-        self._root, self.location = root.resolve(), str(root)
 
     def content(self, path: str) -> bytes | None:
         with suppress(ValueError):
-            return read_inside(self._root, Path(os.path.realpath(self._root / path)).relative_to(self._root), LARGEST)
+            inner = Path(os.path.realpath(self._root / path)).relative_to(self._root.resolve())
+            return read_inside(self._root, inner, LARGEST)
         return None
 
     def text(self, path: str) -> str:
-        return decoded(self.content(path))
+        return _text(self.content(path))
 
-    def exists(self, path: str) -> bool:
-        return os.path.exists(self._root / path)
-
-    def is_link(self, path: str) -> bool:
-        return os.path.islink(self._root / path)
-
-    def glob(self, pattern: str, folder: str = "") -> list[str]:
+    def glob(self, pattern: str, folder: str = "") -> Iterator[str]:
         with suppress(OSError, ValueError):
-            return [str(p.relative_to(self._root)) for p in islice((self._root / folder).glob(pattern), _MOST_FOUND)]
-        return []
+            yield from islice(super().glob(pattern, folder), _MOST_FOUND)
 
-    def has_program(self, name: str) -> bool:
-        return shutil.which(name) is not None
-
-    def paths(self) -> Iterator[str]:
+    def paths(self) -> list[str]:
         """But for those in dependency folders."""
-        pending = [""]
-        while pending:
-            folder = pending.pop()
-            with suppress(OSError):
-                for entry in os.scandir(self._root / folder):
-                    if not entry.is_dir(follow_symlinks=False):
-                        yield folder + entry.name
-                    elif entry.name not in (".git", *DEPENDENCY_FOLDERS):
-                        pending.append(f"{folder}{entry.name}/")
+        found = walk(self._root, skip=(".git", *DEPENDENCY_FOLDERS))
+        return [path.removeprefix(f"{self._root}/") for path, _ in found]
 
 
-class Installed:
+class Installed(Checkout):
+    """The user's project, whose links lead anywhere."""
+
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._root = workspace, workspace.repository.root
-        self._pythons = cache(self._ask_python)
+        super().__init__(workspace.repository.root)
+        self._workspace, self.python = workspace, cache(self._ask_python)
 
-    def exists(self, path: str) -> bool:
-        return os.path.exists(os.path.join(self._root, path))
-
-    def is_link(self, path: str) -> bool:
-        return os.path.islink(os.path.join(self._root, path))
-
-    def text(self, path: str) -> str:
-        with suppress(OSError, ValueError):
-            if (file := self._root / path).is_file() and file.stat().st_size <= LARGEST:
-                return decoded(file.read_bytes())
-        return ""
-
-    def has_program(self, name: str) -> bool:
-        return shutil.which(name) is not None
-
-    def names(self, folder: str) -> list[str]:
-        with suppress(OSError):
-            return sorted(os.listdir(self._root / folder))
-        return []
+    def content(self, path: str) -> bytes | None:
+        file = Path(os.path.realpath(self._root / path))
+        return read_inside(file.parent, file.name, LARGEST)
 
     def modified(self, path: str) -> float:
         with suppress(OSError):
-            return os.path.getmtime(os.path.join(self._root, path))
+            return os.path.getmtime(self._root / path)
         return 0
 
-    def python(self, command: Sequence[str], folder: str = "") -> Python | None:
-        return self._pythons(tuple(command), folder)
-
-    def _ask_python(self, command: Sequence[str], folder: str) -> Python | None:
+    def _ask_python(self, command: tuple[str, ...], folder: str = "") -> Python | None:
         """In a sandbox, since the project names the program, and since that is where the checks will run it."""
         workspace = self._workspace
         with workspace.scratch("python") as scratch:
@@ -124,7 +88,7 @@ class Installed:
 
 def earlier(git: Git, commit: str, needs: Needs, paths: Sequence[str], since: float) -> list[Earlier]:
     """These files as the base has them, and as they were before each of the latest commits that changed them."""
-    found = [Earlier(path, decoded(content), math.inf) for path, content in needs.before if path in paths]
+    found = [Earlier(path, _text(content), math.inf) for path, content in needs.before if path in paths]
     flags = ["--raw", "--no-abbrev", "--no-renames", "--format=%ct", f"-{_MOST_COMMITS}", f"--max-age={int(since)}"]
     log = git(
         "-c", "log.showRoot=false", "log", "-z", "--no-show-signature", "--no-follow", *flags, commit, "--", *paths
@@ -141,5 +105,9 @@ def earlier(git: Git, commit: str, needs: Needs, paths: Sequence[str], since: fl
     contents = (content[:-1] for content in said.split(f"{mark}\n".encode())[1:])
     for path, blob, until in changes:
         if (content := next(contents, None) if blob.strip("0") else b"") is not None:
-            found.append(Earlier(path, decoded(content), until))
+            found.append(Earlier(path, _text(content), until))
     return found
+
+
+def _text(content: bytes | None) -> str:
+    return decoded(content).replace("\r\n", "\n")

@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -18,7 +18,7 @@ from ...rules.ecosystems import ECOSYSTEMS
 from ...rules.ecosystems.base import Needs as Needs
 from ...rules.ecosystems.base import Setup
 from ...rules.ecosystems.commands import installs_for, setup_command
-from ...rules.ecosystems.installing.base import Earlier, Install, Situation
+from ...rules.ecosystems.installing.base import Install, Situation
 from ...rules.events import Body, Purpose
 from ...rules.folders import CACHES
 from ...rules.formats.procedure import Check
@@ -30,7 +30,6 @@ from ...sandbox.process import run
 from .. import VERSION
 from ..base.errors import Cancelled
 from ..base.files import walk
-from ..settings.detect import Folder
 from ..settings.rulebook import Rulebook
 from ..workspace import carry
 from ..workspace.checkout import check_out
@@ -40,7 +39,7 @@ from ..workspace.workspace import Workspace
 from .installed import Checkout, Installed, earlier
 
 SETUP_TIME_LIMIT = 30 * 60
-# An install that fails here is tried again in the checkout, if the checks cannot do without it.
+# A registry that is out of reach should not take minutes to say so.
 _ENVIRONMENT = {
     "CI": "true",
     "PIP_RETRIES": "1",
@@ -65,8 +64,8 @@ class Supplied(NamedTuple):
 class Supplier:
     def __init__(self, workspace: Workspace, rulebook: Rulebook, log: Log, cancel: threading.Event) -> None:
         self._workspace, self._rulebook, self._log, self._cancel = workspace, rulebook, log, cancel
-        self._root, self._installed = workspace.repository.root, Installed(workspace)
-        self._kept, self._earlier = Environments(workspace.folder.environments), cache(self._read_earlier)
+        self._installed, self._kept = Installed(workspace), Environments(workspace.folder.environments)
+        self._earlier = cache(lambda *asked: earlier(workspace.imports, *asked))
         self.failed: set[str] = set()  # the environments that could not be made
 
     def supply(self, commit: str, checkout: Path, needs: Needs, checks: Sequence[Check], purpose: Purpose) -> Supplied:
@@ -76,7 +75,7 @@ class Supplier:
             folders = self._lay(install, files, checkout, purpose)
             commands.append(install.after if folders else install.instead)
             laid += folders
-        setup = Setup(files, Folder(self._root), self._workspace.ignored, named, needs, [c.run for c in checks])
+        setup = Setup(files, self._installed, self._workspace.ignored, named, needs, [c.run for c in checks])
         command = setup_command(setup, commands)
         mounts = bring_dependencies(self._workspace, checkout, will_change=bool(command or needs.any), but=laid)
         return Supplied(mounts, command, bool(named) or any(ecosystem.rebuild(setup) for ecosystem in ECOSYSTEMS))
@@ -97,61 +96,49 @@ class Supplier:
         return laid
 
     def _plan(self, commit: str, files: Checkout, needs: Needs) -> list[Install]:
-        def look_back(paths: Sequence[str], since: float) -> Sequence[Earlier]:
-            return self._earlier(commit, needs, tuple(paths), since)
-
-        checks, changed = [check.run for check in self._rulebook.checks], [path for path, _ in needs.before]
-        installs = installs_for(
-            Situation(files, self._installed, installed(self._workspace), checks, changed, look_back)
+        workspace, named = self._workspace, self._rulebook.procedure.setup
+        commands = [*(check.run for check in self._rulebook.checks), *filter(None, [named])]
+        changed, look_back = (
+            [path for path, _ in needs.before],
+            partial(self._earlier, commit, needs),
         )
-        # A whole new environment is for the project's own setup to make, and of no use without checks.
-        leaves_new = self._rulebook.procedure.setup is not None or not checks
-        return [one._replace(ahead="") if one.is_new and leaves_new else one for one in installs]
-
-    def _read_earlier(self, commit: str, needs: Needs, paths: Sequence[str], since: float) -> Sequence[Earlier]:
-        return earlier(self._workspace.imports, commit, needs, paths, since)
+        installs = installs_for(Situation(files, self._installed, installed(workspace), commands, changed, look_back))
+        is_left = named is not None  # a whole new environment is for the project's own setup to make
+        return [one._replace(sync="") if one.is_new and is_left else one for one in installs]
 
     def _lay(self, install: Install, files: Checkout, checkout: Path, purpose: Purpose) -> list[str]:
         """Copy in the environment, making it first if need be. Returns its folders, or none if there is none."""
-        if not install.ahead:
+        if not install.sync:
             return []
         contents = ((path, files.content(path)) for path in sorted(filter(install.reads, files.paths())))
         manifests = {path: install.trim(path, content) for path, content in contents if content is not None}
         own = [path for path in installed(self._workspace) if path in install.makes]
         key = self._key(install, manifests, own)
         with self._kept.holding(key, self._cancel):
-            made = self._kept.find(key) or (
-                None if key in self.failed else self._make(key, install, manifests, own, purpose)
-            )
-            folders = [path for path in install.makes if made and carry.is_plain_folder(made, path)]
-            if made:
-                self._workspace.copy_in(folders, checkout, source=made)
+            if not (self._kept.find(key) or key in self.failed):
+                cause = self._kept.failure(key, self._workspace.network)
+                if cause := cause or self._make(key, install, manifests, own, purpose):
+                    self.failed.add(key)
+                    self._log.record(events.Note(_could_not(install, cause, self._rulebook.procedure.setup)))
+            if not (made := self._kept.find(key)):
+                return []
+            folders = [path for path in install.makes if carry.is_plain_folder(made, path)]
+            self._workspace.copy_in(folders, checkout, source=made)
         self._kept.trim()
         return folders
 
     def _key(self, install: Install, manifests: Mapping[str, bytes], own: Sequence[str]) -> str:
         workspace, options = self._workspace, self._workspace.options
-        shown = [*(self._root / path for path in own), *map(Path, options.lend)]
-        stamps = [
-            (path, max((status.st_ctime_ns for _, status in walk(path, skip=CACHES)), default=0)) for path in shown
-        ]
-        variables = sorted(allowed_variables(os.environ, options.env).items())
-        digests = [(path, sha256(content).digest()) for path, content in manifests.items()]
-        seen = (
-            VERSION,
-            self._root,
-            install.ahead,
-            digests,
-            stamps,
-            variables,
-            os.environ.get("PATH"),
-            workspace.backend.name,
-        )
+        shown = [*(workspace.repository.root / path for path in own), *map(Path, options.lend)]
+        stamps = [(path, max((found.st_ctime_ns for _, found in walk(path, CACHES)), default=0)) for path in shown]
+        variables = sorted(allowed_variables(os.environ, options.env).items()), os.environ.get("PATH")
+        seen = VERSION, workspace.repository.root, install.sync, manifests, stamps, variables, workspace.backend.name
         return sha256(ascii(seen).encode()).hexdigest()
 
     def _make(
         self, key: str, install: Install, manifests: Mapping[str, bytes], own: Sequence[str], purpose: Purpose
-    ) -> Path | None:
+    ) -> str | None:
+        """Returns the cause, if it fails."""
         workspace, began = self._workspace, time.monotonic()
         self._log.record(events.Check("setup", purpose, "running"))
         with workspace.scratch("install") as scratch:
@@ -164,7 +151,7 @@ class Supplier:
             outcome = run(
                 workspace.backend,
                 policy,
-                ["sh", "-ec", install.ahead],
+                ["sh", "-ec", install.sync],
                 timeout=SETUP_TIME_LIMIT,
                 stdout=output,
                 max_output=1 << 20,
@@ -175,23 +162,28 @@ class Supplier:
                 raise Cancelled
             seconds = round(time.monotonic() - began, 2)
             self._log.record(events.Check("setup", purpose, "failed" if outcome.exit_code else "passed", seconds))
-            if not outcome.exit_code:
-                if not workspace.backend.keeps_paths:
-                    carry.relocate_virtualenvs(folder, install.makes, folder, self._root)
-                return self._kept.add(key, folder)
-            self.failed.add(key)
-            is_retried = bool(install.instead) and self._rulebook.procedure.setup is None
-            said = self._log.mask(output.read_text(errors="replace"))
-            self._log.record(events.Note(_could_not(install, said, is_retried)))
+            if outcome.exit_code:
+                cause = _cause(self._log.mask(output.read_text(errors="replace")))
+                if not install.instead:  # what the checks cannot do without is worth another try in the next task
+                    self._kept.add_failure(key, workspace.network, cause)
+                return cause
+            if not workspace.backend.keeps_paths:
+                carry.relocate_virtualenvs(folder, install.makes, folder, workspace.repository.root)
+            self._kept.add(key, folder)
         return None
 
 
-def _could_not(install: Install, output: str, is_retried: bool) -> str:
-    lines = [line for line in output.splitlines() if line.strip() and "log of this run" not in line]
-    said = [line for line in lines if "err" in line.lower()[:12]][:2] or lines[-2:]
+def _could_not(install: Install, cause: str, setup: str | None) -> str:
+    is_retried = install.instead and setup is None
     then = "It is tried again before the checks." if is_retried else "The checks run with what you have installed."
-    misfits, cause = "; ".join([*dict.fromkeys(install.misfits)][:3]), one_line(" ".join(said), 300).removesuffix(".")
     return (
-        f"Your dependencies do not fit the manifests ({misfits}), and installing failed: {cause}. {then} "
+        f"Your dependencies do not fit the manifests ({'; '.join(list(dict.fromkeys(install.why))[:3])}), and "
+        f"installing failed: {cause}. {then} "
         "To mend this, install them yourself, or let the sandbox reach the registry."
     )
+
+
+def _cause(output: str) -> str:
+    lines = [line for line in output.splitlines() if line.strip() and "log of this run" not in line]
+    said = [line for line in lines if "err" in line.lower()[:12]][:2] or lines[-2:]
+    return one_line(" ".join(said), 300).removesuffix(".") or "it gave no reason"

@@ -2,16 +2,20 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
+from hashlib import sha256
 from pathlib import Path
 
 from ...sandbox.files import remove_tree
+from ...sandbox.policy import Network
 from ..base.files import disk_use
 from ..store.locks import Busy, locked
 
 MOST_KEPT = 8
 MOST_BYTES = 5 * 1024**3  # but the latest stays, whatever its size
+FAILURE_LASTS = 12 * 3600  # seconds: a night
 
 
 class Environments:
@@ -39,6 +43,21 @@ class Environments:
         made.rename(draft / "files")
         return draft.rename(self._folder / key) / "files"
 
+    def failure(self, key: str, network: Network) -> str:
+        """Why it could not be made lately with this network, if so."""
+        file = self._failure_file(key, network)
+        with suppress(FileNotFoundError):
+            if time.time() - file.stat().st_mtime < FAILURE_LASTS:
+                return file.read_text()
+        return ""
+
+    def add_failure(self, key: str, network: Network, cause: str) -> None:
+        (self._folder / ".failures").mkdir(exist_ok=True)
+        self._failure_file(key, network).write_text(cause)
+
+    def _failure_file(self, key: str, network: Network) -> Path:
+        return self._folder / ".failures" / sha256(ascii((key, network)).encode()).hexdigest()
+
     def size(self) -> int:
         return sum(size for _, size in self._latest_first())
 
@@ -51,6 +70,7 @@ class Environments:
 
     def clear(self) -> int:
         """Returns how many went. One that is being copied stays."""
+        remove_tree(self._folder / ".failures")
         return sum(self._remove(key) for key, _ in self._latest_first())
 
     def _remove(self, key: str) -> bool:

@@ -1,1 +1,1 @@
-"""Whether what is installed fits a commit's manifests, and the commands that make it fit."""
+"""When the user's dependency folders are behind a commit's manifests, and the commands that sync a copy of them."""

@@ -10,7 +10,6 @@ from ..base import Files
 
 # For packages that belong to a Python outside the project. No commit can write here, and no tool looks here.
 LAYER = ".git/hguard-python"
-REQUIREMENTS = r"(?:[^/]*requirements[^/]*|constraints[^/]*|requirements/[^/]+)\.txt"
 
 
 class Python(NamedTuple):
@@ -20,16 +19,12 @@ class Python(NamedTuple):
     takes_user_site: bool  # it would read one, and the user has none
 
 
-class Machine(Protocol):
-    """What the user has installed. Paths are from the project's root, or whole."""
+class Machine(Files, Protocol):
+    """The user's project, and what they have installed. Paths are from its root, or whole."""
 
-    def exists(self, path: str) -> bool: ...
-    def is_link(self, path: str) -> bool: ...
-    def text(self, path: str) -> str: ...
-    def has_program(self, name: str) -> bool: ...
     def names(self, folder: str) -> Sequence[str]: ...
     def modified(self, path: str) -> float: ...
-    def python(self, command: Sequence[str], folder: str = "") -> Python | None: ...
+    def python(self, command: tuple[str, ...], folder: str = "") -> Python | None: ...
 
 
 class Earlier(NamedTuple):
@@ -44,22 +39,31 @@ class Situation(NamedTuple):
     checkout: Files
     machine: Machine
     folders: Sequence[str]  # the user's dependency folders
-    checks: Sequence[str]
+    commands: Sequence[str]  # of the checks and the setup
     changed: Sequence[str]  # the manifests that differ from the base's
-    earlier: Callable[[Sequence[str], float], Sequence[Earlier]]  # of these paths, from this time on
+    earlier: Callable[[tuple[str, ...], float], Sequence[Earlier]]  # of these paths, from this time on
+
+    @property
+    def script(self) -> str:
+        return "\n".join(self.commands)
+
+    def changed_since(self, paths: Iterable[str], installed_at: float) -> list[str]:
+        """Those that the user cannot have installed from: theirs is another, or is newer than the install."""
+        checkout, machine = self.checkout, self.machine
+        return [p for p in paths if checkout.text(p) != machine.text(p) or machine.modified(p) > installed_at]
 
 
 class Install(NamedTuple):
     """For one environment. Each command may be empty."""
 
-    misfits: Sequence[str]  # in words
-    ahead: str  # needs nothing but the manifests, so its result can be kept
-    after: str  # is then still to run in the checkout
-    instead: str  # runs in the checkout if `ahead` could not. It leaves out what the user chose to do without
+    why: Sequence[str]
     makes: Sequence[str]  # the folders
-    reads: Callable[[str], bool]  # whether `ahead` gets the file at this path
+    reads: Callable[[str], bool]  # whether `sync` gets the file at this path
+    sync: str  # needs nothing but the manifests, so its result can be kept
+    after: str  # is then still to run in the checkout
+    instead: str  # runs in the checkout if `sync` could not. Empty if the checks may do with what the user has
     is_new: bool = False  # the user has no such environment
-    trim: Callable[[str, bytes], bytes] = lambda path, content: content  # what it gets of such a file
+    trim: Callable[[str, bytes], bytes] = lambda path, content: content  # what `sync` gets of a file
 
 
 def at_any_depth(names: str) -> Callable[[str], bool]:
@@ -79,15 +83,12 @@ def joined(*commands: str) -> str:
     return " && ".join(filter(None, commands))
 
 
-def in_folder(folder: str, commands: Iterable[str]) -> str:
-    command = joined(*commands)
-    return f"(cd {shlex.quote(f'./{folder}')} && {command})" if folder and command else command
+def in_folder(folder: str, command: str) -> str:
+    return command if folder in ("", ".") else f"(cd {shlex.quote(f'./{folder}')} && {command})"
 
 
-def entered(checks: Sequence[str]) -> list[str]:
-    """The folders of the project in which checks run."""
-    found = re.findall(
-        r"""(?:\bcd|--prefix|--cwd|--dir|--directory|-C)[ =]+('[^']+'|"[^"]+"|[^\s;&|)]+)""", "\n".join(checks)
-    )
+def entered(script: str) -> list[str]:
+    """The folders of the project in which it runs something."""
+    found = re.findall(r"""(?:\bcd|--prefix|--cwd|--dir|--directory|-C)[ =]+('[^']+'|"[^"]+"|[^\s;&|)]+)""", script)
     folders = (posixpath.normpath(word.strip("'\"")) for word in found)
     return [folder for folder in folders if not folder.startswith(("/", "..")) and folder != "."]

@@ -4,13 +4,17 @@ import json
 import math
 import os
 import random
+import time
 from types import SimpleNamespace
 
 import pytest
 
 from hguard.rules.ecosystems.commands import installs_for
 from hguard.rules.ecosystems.installing.base import Earlier, Situation
-from hguard.rules.ecosystems.installing.ranges import allows
+from hguard.rules.ecosystems.installing.packages import holds
+from hguard.rules.ecosystems.installing.requirements import named_in
+from hguard.rules.ecosystems.runners.javascript import LOCKS
+from hguard.sandbox.policy import Network
 from hguard.supervisor.verifier.installed import Checkout, Installed
 from hguard.supervisor.workspace import environments
 from support.mutations import mutations
@@ -27,7 +31,7 @@ PIP = {".venv/pyvenv.cfg": "version = 3.9.2\n", ".venv/bin/pip": ""} | {
     }.items()
 }
 LOCK = '[[package]]\nname = "web"\nversion = "3"\n'
-NPM = {"node_modules/a/package.json": '{"version": "1.2.0"}', "node_modules/@s/b/package.json": '{"version": "2.0.0"}'}
+NPM = dict.fromkeys(["node_modules/a/index.js", "node_modules/@s/b/index.js", "node_modules/.package-lock.json"], "")
 
 
 def plan(root, files, earlier=None, until=LATELY, check="python -m pytest"):
@@ -46,7 +50,7 @@ def plan(root, files, earlier=None, until=LATELY, check="python -m pytest"):
 
 
 def misfits(*given, **named):
-    return [misfit for install in plan(*given, **named) for misfit in install.misfits]
+    return [misfit for install in plan(*given, **named) for misfit in install.why]
 
 
 def package(**dependencies):
@@ -88,47 +92,51 @@ def toml(**groups):
             ["web is 2.0, not web==3"],
         ),
         ({"pyproject.toml": "", "pdm.lock": LOCK}, {}, ["web is 2.0, not web==3"]),
-        (
-            {"package.json": "{}", "pnpm-workspace.yaml": "packages:\n# - old\n", "old/package.json": package(x="1")},
-            {},
-            [],
-        ),
-        (
-            {
-                "package.json": "{}",
-                "yarn.lock": '"c@npm:a@1, a@npm:1":\n  version: 1.2.0\n"a@npm:2":\n  version: 2.0.0',
-            },
-            {},
-            [],
-        ),
-        ({"package.json": "{}", "bun.lock": '    "a": ["a@1.3.0", ""],'}, {}, ["a is 1.2.0, not 1.3.0"]),
-        (
-            {"package.json": "{}", "yarn.lock": 'a@1:\n  version "1.0.0"'}
-            | dict.fromkeys(["package-lock.json", "node_modules/.package-lock.json"], "{}"),
-            {},
-            [],
-        ),
-        ({"package.json": package(a="^1.1", **{"@s/b": "github:s/b"})}, {}, []),
-        ({"package.json": '{"version": "2", "dependencies": {"a": "1"}}'}, {"package.json": package(a="1")}, []),
-        ({"package.json": '{"optionalDependencies": {"fsevents": "2"}}'}, {}, []),
-        ({"package.json": package(a="~1.1", x="1")}, {}, ["a is 1.2.0, not ~1.1", "x is missing"]),
-        ({"package.json": package()}, {"package.json": package(a="1")}, ["a is named no more"]),
-        ({"package.json": '{"workspaces": ["p/*"]}', "p/q/package.json": package(a="2")}, {}, ["a is 1.2.0, not 2"]),
-        ({"package.json": "{}", "yarn.lock": '"@s/b@^2", b@2:\n  version "2.1.0"\n'}, {}, ["@s/b is 2.0.0, not 2.1.0"]),
-        (
-            {"package.json": "{}", "package-lock.json": '{"packages": {"node_modules/a": {"version": "1.3.0"}}}'},
-            {},
-            ["a is 1.2.0, not 1.3.0"],
-        ),
-        (
-            {"package.json": "{}", "pnpm-lock.yaml": "  a@1.3.0:\n", "node_modules/.pnpm/lock.yaml": "  a@1.2.0:\n"},
-            {},
-            ["a@1.2.0 is not in pnpm-lock.yaml"],
-        ),
     ],
 )
 def test_what_does_not_fit(tmp_path, files, earlier, expected):
-    assert misfits(tmp_path, {**PIP, **NPM, **files}, earlier) == expected
+    assert misfits(tmp_path, {**PIP, **files}, earlier) == expected
+
+
+def installed_with_npm(root, files, seconds_ago):
+    plan(root, {**files, **NPM})
+    os.utime(root / "node_modules/.package-lock.json", (time.time() - seconds_ago,) * 2)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"package.json": package(a="^1.1", **{"@s/b": "github:s/b"}), "yarn.lock": "a@1"}, []),
+        ({"package.json": '{"optionalDependencies": {"fsevents": "2"}}'}, []),
+        ({"package.json": "{}", "pnpm-workspace.yaml": "packages:\n# - old\n", "old/package.json": package(x="1")}, []),
+        ({"package.json": package(a="1", x="1")}, ["x is missing"]),
+        ({"package.json": '{"workspaces": ["p/*"]}', "p/q/package.json": package(a="1", x="1")}, ["x is missing"]),
+    ],
+)
+def test_node_modules_that_is_newer_than_its_manifests_fits_if_it_has_their_packages(tmp_path, files, expected):
+    installed_with_npm(tmp_path, files, seconds_ago=0)
+    assert misfits(tmp_path, {}, check="npm test") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "tool", "is_needed"),
+    [
+        ("package.json", package(a="0.9"), "npm", True),
+        ("package.json", package(a="1", gone="1"), "npm", True),
+        ("package.json", '{"version": "2", "dependencies": {"a": "1"}}', "npm", False),
+        *((lock, "older", tool, True) for lock, tool in LOCKS.items()),
+    ],
+)
+def test_a_manifest_that_is_newer_goes_to_the_projects_installer(tmp_path, name, before, tool, is_needed):
+    installed_with_npm(tmp_path, {name: "", "package.json": package(a="1")}, seconds_ago=60)
+    [install] = plan(tmp_path, {}, {name: before}, check="npm test")
+    assert f"{name} has changed since you installed" in install.why and f"{tool} install" in install.sync
+    assert bool(install.instead) == is_needed
+
+
+def test_of_two_lock_files_the_one_that_was_installed_from_decides(tmp_path):
+    installed_with_npm(tmp_path, {"package.json": "{}", "yarn.lock": "", "package-lock.json": ""}, seconds_ago=60)
+    assert [one.sync.split()[0] for one in plan(tmp_path, {}, check="node test.js")] == ["npm"]
 
 
 def test_what_the_user_installed_after_it_was_dropped_stays(tmp_path):
@@ -152,15 +160,31 @@ def test_a_member_is_installed_from_the_top_of_its_workspace(tmp_path):
     assert misfits(tmp_path, files, check="cd web/a && npm test") == ["there is no web/node_modules"]
 
 
-@pytest.mark.parametrize(("check", "is_needed"), [("npm test", True), ("go test ./...", False)])
-def test_checks_in_another_language_run_although_node_modules_cannot_be_made(tmp_path, check, is_needed):
-    assert any(one.instead for one in plan(tmp_path, {"package.json": package(a="1")}, check=check)) == is_needed
+@pytest.mark.parametrize(
+    ("check", "files", "made"),
+    [
+        (".venv/bin/python manage.py test", {}, [".venv"]),
+        (".venv/bin/python manage.py test", NPM, [".venv"]),
+        ("python -m pytest tests/test_node.py --no-npm", {}, [".venv"]),
+        ("go test ./...", NPM, []),
+        ("npm test", {}, ["node_modules"]),
+        ("npm test", {"package.json": '{"scripts": {"test": "pytest"}}'}, [".venv"]),
+        ("make test", {"Makefile": "test:\n\tpytest"}, [".venv"]),
+        ("make test", {"Makefile": "test:\n\tnpx jest"}, ["node_modules", ".venv"]),
+        ("sh ci/all.sh", {"ci/all.sh": "yarn test"}, ["node_modules", ".venv"]),
+        ("task test", NPM, ["node_modules", ".venv"]),
+    ],
+)
+def test_nothing_is_installed_for_a_language_that_no_check_uses(tmp_path, check, files, made):
+    files = {**PIP, "requirements.txt": "x", "package.json": package(x="1"), **files}
+    assert [folder for one in plan(tmp_path, files, check=check) for folder in one.makes] == made
 
 
 @pytest.mark.parametrize("files", [{"requirements.txt": "./local"}, {"package.json": package(x="file:local")}])
 def test_what_takes_the_projects_code_is_never_kept(tmp_path, files):
-    [install] = plan(tmp_path, {**PIP, **NPM, **files}, dict.fromkeys(files, ""), THE_BASE)
-    assert install.instead and not install.ahead
+    installed_with_npm(tmp_path, PIP, seconds_ago=60)
+    [install] = plan(tmp_path, files, dict.fromkeys(files, ""), THE_BASE, "make")
+    assert install.instead and not install.sync
 
 
 def test_a_manifest_that_links_out_of_the_commit_is_not_read(tmp_path):
@@ -180,7 +204,10 @@ def test_a_manifest_that_links_out_of_the_commit_is_not_read(tmp_path):
 )
 def test_a_damaged_manifest_is_no_crash(tmp_path, name, sample):
     plan(tmp_path, {**PIP, **NPM})
-    found = [plan(tmp_path, {name: data}, {name: sample}) for data in mutations(sample.encode(), random.Random(1), 150)]
+    found = [
+        plan(tmp_path, {name: data}, {name: sample}, check="make")
+        for data in mutations(sample.encode(), random.Random(1), 150)
+    ]
     assert any(found)
 
 
@@ -190,17 +217,31 @@ def test_a_damaged_manifest_is_no_crash(tmp_path, name, sample):
         ("^1.2.3", "1.9.0", "2.0.0"),
         ("^0.2.3", "0.2.9", "0.3.0"),
         ("^0.0.3", "0.0.3", "0.0.4"),
+        ("^0", "0.9", "1.0"),
         ("~1.2", "1.2.9", "1.3.0"),
-        ("1.x", "1.9.9", "2.0.0"),
+        ("~1", "1.9", "2"),
+        ("~=1.2", "1.9", "2"),
+        ("1.*", "1.9.9", "2.0.0"),
         ("1.2.3", "1.2.3", "1.2.4"),
-        (">= 1.2 <=2", "2.9.0", "1.1.0"),
-        (">1", "2.0.0", "1.9.0"),
-        ("1.0.0 - 1.5", "1.5.9", "1.6.0"),
-        ("^1 || ^3", "3.1.0", "2.0.0"),
+        (">= 1.2, <3", "2.9.0", "1.1.0"),
     ],
 )
-def test_npms_ranges(text, inside, outside):
-    assert (allows(text, inside), allows(text, outside), allows("latest", inside)) == (True, False, None)
+def test_poetrys_ranges(text, inside, outside):
+    [named] = named_in("pyproject.toml", f'[tool.poetry.dependencies]\na = "{text}"')
+    assert holds(named.text, inside) and not holds(named.text, outside)
+
+
+def test_a_failure_is_remembered_for_a_night_and_for_that_network(tmp_path):
+    kept = environments.Environments(tmp_path)
+    kept.add_failure("a", Network("none"), "no route")
+    assert [kept.failure(*asked) for asked in (("a", Network("none")), ("a", Network()), ("b", Network("none")))] == [
+        "no route",
+        "",
+        "",
+    ]
+    [file] = tmp_path.glob(".failures/*")
+    os.utime(file, (time.time() - 13 * 3600,) * 2)
+    assert not kept.failure("a", Network("none"))
 
 
 def test_the_environments_used_last_are_kept_within_their_bounds(tmp_path, monkeypatch):
