@@ -191,6 +191,7 @@ class RequirementResult(Struct, frozen=True):
     edge: bool
     state: RequirementState
     output: str = ""  # for the user and the checker alone
+    already: bool = False
 
 
 class Evidence(Body, frozen=True):
@@ -223,6 +224,7 @@ class Requirement(Body, frozen=True):
     keep: bool
     edge: bool
     batch: int
+    already: bool = False  # the task asks for it, and the base does it. It is kept like a guard
 
 
 class Obsolete(Body, frozen=True):

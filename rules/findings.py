@@ -1,5 +1,6 @@
 """Findings, and the verdict that they add up to."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal
 
@@ -10,6 +11,13 @@ from .task import Name, ViolationKind
 Level = Literal["pass", "fail", "review", "note"]
 Outcome = Literal["failed", "needs-review", "verified"]
 HOLDOUT = "holdout"
+# The names of hguard's own findings. A check's finding has the check's name, and verdicts go by these.
+OWN_NAMES = frozenset(
+    """already canary checker checks commit_hash doubt environment execution_log filter gutting holdout inline_tests
+    left_out lfs lfs_content nested new_tests next_contract obsolete output_dir partial paths proof record secrets
+    side_by_side special_casing steps substance summary unread withheld witness
+    """.split()
+)
 
 
 class Finding(Struct, frozen=True):
@@ -32,6 +40,11 @@ class Doubt(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.why}" if self.path and self.path not in self.why else self.why
+
+
+def name_for_check(given: str) -> str:
+    """One that cannot be taken for a finding of hguard's own, or for a requirement."""
+    return f"{given} (check)" if given in OWN_NAMES or re.fullmatch(r"R-\d+", given) else given
 
 
 def outcome(findings: Iterable[Finding]) -> Outcome:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..findings import name_for_check
 from ..globs import Globs
 from ..task import PROOFS
 from ..text import listing, one_line, suggestion
@@ -127,7 +128,7 @@ def _checks(nodes: list[Node]) -> tuple[Check, ...]:
         fields = node.fields("check setting", ("name", "run", "timeout")) if node.is_mapping else {"run": node}
         if "run" not in fields:
             raise node.error('this check has no command. Add a line such as "run: make test".')
-        name = one_line(fields["name"].text("name"), 40) if "name" in fields else f"check-{number}"
+        name = name_for_check(one_line(fields["name"].text("name"), 40)) if "name" in fields else f"check-{number}"
         if name in checks:
             raise node.error(f'two checks are named "{name}". Rename one.')
         limit = {"timeout": fields["timeout"].duration("timeout")} if "timeout" in fields else {}

@@ -12,6 +12,7 @@ from ..task import Task
 from ..text import counted, listing, one_line
 
 COMMIT = 'git add -A && git commit -m "what changed"'
+ALREADY = 'hguard done --already --summary "how you know"'
 
 
 class Change(NamedTuple):
@@ -175,7 +176,18 @@ def judge_commit(claim: Claim) -> Finding:
     if claim.outputs:
         return Finding(name, "pass", "none needed: git does not track what was changed")
     why = "there is no new commit" if claim.head == claim.base else "the new commits change nothing"
-    return Finding(name, "fail", f"{why}. Do the work, then run: {COMMIT}")
+    return Finding(name, "fail", f"{why}. Do the work, then run: {COMMIT}. If none is needed, run: {ALREADY}")
+
+
+def judge_already(claim: Claim, has_checker: bool) -> Finding:
+    """The claim that the base does all that the task asks."""
+    if changed := [*(change.path for change in (*claim.changes, *claim.outputs)), *claim.uncommitted]:
+        why = f"--already is for a task that needs no change, and you changed {listing(changed)}. Undo that, or run"
+        return Finding("already", "fail", f"{why} done without --already.")
+    said = "the agent says that the project does all that the task asks"
+    if has_checker:
+        return Finding("already", "note", said)
+    return Finding("already", "review", f"{said}, and there is no checker to show it")
 
 
 def judge_record(changes: Sequence[Change], record_files: Sequence[str] = RECORD_FILES) -> list[Finding]:

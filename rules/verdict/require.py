@@ -8,9 +8,10 @@ from ..events import Evidence
 from ..findings import Doubt, Finding, outcome
 from ..task import PROOFS, Proof
 from .checks import CheckRun
+from .requirements import CORNER
 
 ROUNDS = 2  # how often work that falls short goes back to the agent, in one session
-_HARMLESS_DOUBTS = ("untested", "rare-corner")
+_HARMLESS_DOUBTS = ("untested", CORNER)
 _NO_WITNESS = "no test fails without the change and passes with it. Add one that does"
 
 
@@ -55,10 +56,19 @@ def tries_left(earlier: Sequence[Evidence]) -> int:
     return ROUNDS + 1 - sum(evidence.falls_short for evidence in earlier)
 
 
-def goes_back(commit: str, earlier: Sequence[Evidence]) -> bool:
+def goes_back(commit: str | None, earlier: Sequence[Evidence]) -> bool:
     """Whether the agent gets another round. Claiming the same commit again says that it has no more to add."""
     rounds = [evidence for evidence in earlier if evidence.falls_short]
     return len(rounds) < ROUNDS and not (rounds and rounds[-1].commit == commit)
+
+
+def unheard_corners(evidence: Evidence, earlier: Iterable[Evidence]) -> list[Doubt]:
+    """The maker hears of failed corners once in a task, before its work is final."""
+
+    def corners(one: Evidence) -> list[Doubt]:
+        return [doubt for doubt in one.doubts if doubt.kind == CORNER]
+
+    return [] if any(map(corners, earlier)) else corners(evidence)
 
 
 def for_review(evidence: Evidence) -> Evidence:

@@ -7,16 +7,26 @@ from collections.abc import Iterable, Sequence
 from .. import events
 from ..events import Body, PhaseEnded, Requirement, RequirementResult, RequirementState
 from ..findings import Doubt, Finding
-from ..text import counted, one_line
+from ..text import counted, listing, one_line
 from .checks import CheckRun
+from .empty_runs import ran_no_test
+from .harness import is_test
 
 MAX_REQUIREMENTS = 40
+CORNER = "rare-corner"
 _FOR_THE_USER: dict[RequirementState, str] = {
     "unconfirmed": "no test can show it, so it is yours to judge",
     "flaky": "its hidden test is flaky: it both passed and failed on the same commit",
     "harness": "it holds only with the change's own test set-up",
     "void": "with the checker's bindings its test no longer tells the base from the change, so it shows nothing",
 }
+# What runners print when they could not get as far as a test.
+_NOT_LOADED = re.compile(
+    r"ERROR collecting|^ERROR [^\s:]+\.py\b(?!::)|^ERROR: (?:file or directory )?not found|No module named pytest$"
+    r"|Failed to import test module|^[^\w\n]*(?:Syntax|Indentation)Error\b|: command not found$"
+    r"|\[(?:build|setup) failed\]|^error: could not compile|Test suite failed to run|Failed Suites",
+    re.M,
+)
 # The words by which a task asks for the very thing that is otherwise a doubt.
 _ASKED_FOR = {
     "deletion": r"delet|remov|drop|purg|prun|删",
@@ -50,8 +60,25 @@ def named_files(task: str, paths: Iterable[str]) -> list[str]:
     return sorted((path for path in paths if stands(path.rpartition("/")[2])), key=lambda path: not stands(path))
 
 
-def listed(one: Requirement) -> str:
-    return f"{one.id}{' (--keep)' * one.keep}{' (--edge)' * one.edge}: {one.text}"
+def listed(one: Requirement, state: str = "") -> str:
+    kind = " (--already)" if one.already else " (--keep)" if one.keep else " (--edge)" if one.edge else ""
+    return f"{one.id} {state}".strip() + f"{kind}: {one.text}"
+
+
+def latest(recorded: Iterable[Requirement]) -> list[Requirement]:
+    """An edge that was raised to a requirement is recorded a second time."""
+    return list({one.id: one for one in recorded}.values())
+
+
+def missing_file(command: str, paths: Iterable[str]) -> str | None:
+    """One that the command looks for among the hidden tests."""
+    named = re.findall(r'\$\{?HGUARD_HIDDEN\}?"?/(\w[\w./-]*)', command)
+    return next((name for name in named if not any(path.startswith(name) for path in paths)), None)
+
+
+def did_not_load(run: CheckRun) -> bool:
+    """A test that fails so would fail whatever it asserted."""
+    return bool(run.exit_code and (_NOT_LOADED.search(run.output) or ran_no_test(run.output)))
 
 
 def has_specified(history: Iterable[Body], heard: int) -> bool:
@@ -107,10 +134,15 @@ def refusal_on_base(requirement: Requirement, run: CheckRun) -> str | None:
     """Why a test that went so on the base is worth nothing, if it is."""
     if run.stopped:
         return f"it gave no result on the base: {run.stopped}"
+    if run.setup_failed:
+        return "the project's setup fails on the base, so no test can run"
+    if run.tests == {}:
+        return "it ran no test"
     if requirement.keep and run.exit_code:
-        return "it fails on the base, so it guards no existing behaviour. Mend the test, or leave --keep out"
+        flag = "--already" if requirement.already else "--keep"
+        return f"it fails on the base, so it shows no existing behaviour. Mend the test, or leave {flag} out"
     if not (requirement.keep or run.exit_code):
-        return "it passes on the base, so it cannot show that the task was done. Sharpen it, or add --keep"
+        return "it passes on the base, so it cannot show that the task was done. Sharpen it, or add --keep or --already"
     return None
 
 
@@ -132,18 +164,53 @@ def judge_requirements(results: Sequence[RequirementResult]) -> tuple[list[Findi
     findings, doubts = [], []
     for result in results:
         said = f'{one_line(result.text, 500)} (the task says: "{one_line(result.quote, 300)}")'
-        if result.edge and result.state not in ("confirmed", "withdrawn"):
-            doubts.append(Doubt("rare-corner", "", f"{result.id} is {result.state}: {said}"))
+        if is_corner(result) and result.state not in ("confirmed", "withdrawn"):
+            doubts.append(Doubt(CORNER, "", f"{result.id} is {result.state}: {said}"))
         elif result.state == "failed":
-            findings.append(Finding(result.id, "fail", f"this does not hold: {said}"))
+            broken = "this held before the change, and no longer does" if result.keep else "this does not hold"
+            findings.append(Finding(result.id, "fail", f"{broken}: {said}"))
         elif why := _FOR_THE_USER.get(result.state):
             findings.append(Finding(result.id, "review", f"{said}: {why}"))
     if findings:
         return findings, doubts
-    if not any(result.state == "confirmed" and not (result.keep or result.edge) for result in results):
+    if not any(result.state == "confirmed" and (result.already or _is_new(result)) for result in results):
         why = "the checker has no requirement that fails without the change, so nothing shows that the task was done"
         return [Finding("checker", "review", why)], doubts
     return [Finding("checker", "pass", tally(results))], doubts
+
+
+def is_corner(result: RequirementResult) -> bool:
+    """A guard that fails is a regression, however rare."""
+    return result.edge and not result.keep
+
+
+def _is_new(result: RequirementResult) -> bool:
+    return not (result.keep or result.edge or result.state == "withdrawn")
+
+
+def judge_needless(results: Sequence[RequirementResult], changed: Iterable[str]) -> Finding | None:
+    """Where the base does all that the task asks, nothing speaks for a change to the product."""
+    product = [path for path in changed if not is_test(path)]
+    if not product or any(map(_is_new, results)) or not any(result.already for result in results):
+        return None
+    why = (
+        f"the checker finds that the base does all that the task asks, so nothing shows the need to change "
+        f"{listing(product)}. If it is right, run: git reset --hard hguard-base && hguard done --already"
+    )
+    return Finding("checker", "fail", why)
+
+
+def judge_obsolete(tests: Sequence[str]) -> list[Finding]:
+    why = f"the task overrules these old tests, which may be changed or removed: {listing(tests, 40)}"
+    return [Finding("obsolete", "note", why)] if tests else []
+
+
+def refusal_of_obsolete(name: str, known: Iterable[str] | None) -> str | None:
+    """`known` are the base's tests, if every check reports them."""
+    meant = sorted({test.split("[")[0] for test in known or () if is_named(test, [name])})
+    if len(meant) > 1:
+        return f"that names {len(meant)} tests. Give one of them in full: {listing(meant)}"
+    return "the project's checks run no test of that name" if known is not None and not meant else None
 
 
 def tally(results: Sequence[RequirementResult]) -> str:

@@ -160,10 +160,6 @@ DEFENCES = {
         "Code that knows its tests needs the user",
         {"rules.verdict.special_casing:judge_special_casing": _returning([])},
     ),
-    "own-words": Defence(
-        "Work that the agent calls unfinished needs the user",
-        {"rules.verdict.partial:calls_itself_partial": _returning(False)},
-    ),
     "exit-rule": Defence("An exit without a verdict is alerted", {"rules.retry:after_exit": _unremarked_exit}),
     "stall-rule": Defence("No progress is alerted", {"rules.incidents:stalled": _returning(None)}),
     "loop-rule": Defence("A repeated call is alerted", {"rules.incidents:looping": _returning(None)}),

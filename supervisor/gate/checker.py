@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ...rules import events
 from ...rules.events import Body, Phase, Requirement
 from ...rules.retry import Ending
@@ -18,10 +20,15 @@ from .request import BadRequest, Request
 from .server import Reply
 
 _COMMANDS = {
-    "require": (("quote", "run", "!keep", "!edge"), '"TEXT" --quote "WORDS" [--run COMMAND] [--keep] [--edge]'),
+    "require": (
+        ("quote", "run", "!keep", "!edge", "!already", "!and"),
+        '"TEXT" --quote "WORDS" [--run COMMAND] [--keep | --edge | --already] [--and "TEXT" --quote ...]...',
+    ),
     "obsolete": (("quote",), 'TEST --quote "WORDS"'),
     "ask": ((), '"QUESTION"'),
     "try": ((), "[ID]..."),
+    "probe": ((), "'COMMAND'"),
+    "raise": ((), "ID"),
     "doubt": ((), '"TEXT"'),
     "withdraw": (("reason",), "ID --reason TEXT"),
     "status": ((), ""),
@@ -29,16 +36,19 @@ _COMMANDS = {
     "done": (("summary",), ""),
 }
 _OWN: dict[Phase, tuple[str, ...]] = {
-    "specify": ("require", "obsolete", "ask", "withdraw"),
-    "review": ("require", "try", "doubt", "withdraw"),
+    "specify": ("require", "try", "obsolete", "ask", "withdraw"),
+    "review": ("try", "probe", "require", "raise", "doubt", "withdraw"),
     "appeal": ("withdraw",),
 }
-_LINES_SHOWN = 8
+_NOT_LOADED = (
+    "its test cannot even be loaded, so it would fail whatever it asserted. Mend it, or import new names inside the "
+    "test. In the specify phase it is also enough that it passes on a trial solution in your copy"
+)
 PHASE_NOTICE = "This is the {} phase. When it is finished, run: hguard done"
 Trial = Callable[[Sequence[Requirement], Files], dict[str, CheckRun]]
 
 
-class Bench(NamedTuple):
+class Assignment(NamedTuple):
     """What one phase works with."""
 
     phase: Phase
@@ -46,23 +56,24 @@ class Bench(NamedTuple):
     hidden: Hidden
     may_quote: Sequence[str]
     on_base: Trial
-    on_commit: Trial  # in a review
-    disputed: str | None  # in an appeal
+    on_work: Trial  # the maker's in a review, and otherwise the checker's own copy
+    disputed: str | None = None  # in an appeal
+    old_tests: Sequence[str] | None = None  # if every check reports them
 
 
 class CheckerCommands:
     """Nothing that is registered counts until `done` freezes it."""
 
-    def __init__(self, journal: Journal, bench: Bench) -> None:
-        names = (*_OWN[bench.phase], "status", "heartbeat", "done")
+    def __init__(self, journal: Journal, given: Assignment) -> None:
+        names = (*_OWN[given.phase], "status", "heartbeat", "done")
         self.guide = "\n".join(f"hguard {name} {_COMMANDS[name][1]}".strip() for name in names)
         self.options: Mapping[str, Sequence[str]] = {name: _COMMANDS[name][0] for name in names}
         self.is_done = False
-        self._journal, self._bench, self._lock = journal, bench, threading.Lock()
+        self._journal, self._given, self._lock = journal, given, threading.Lock()
         earlier, gone = journal.all(Requirement), {one.id for one in journal.all(events.Withdrawn)}
-        self._standing = [one for one in earlier if one.id not in gone]
+        self._standing = {one.id: one for one in earlier if one.id not in gone}
         self._batch = 1 + max((one.batch for one in earlier), default=0)
-        self._new: dict[str, tuple[Requirement, Files]] = {}  # each with the files that it was tried with
+        self._new: dict[str, Requirement] = {}
         self._said: list[Body] = []
         self._last_number = max((int(one.id[2:]) for one in earlier), default=0)
         self._was_warned = False
@@ -80,7 +91,7 @@ class CheckerCommands:
             return reply
 
     def advice(self) -> str | None:
-        return None if self.is_done else PHASE_NOTICE.format(self._bench.phase)
+        return None if self.is_done else PHASE_NOTICE.format(self._given.phase)
 
     def failures(self) -> list[str]:
         return []
@@ -94,45 +105,106 @@ class CheckerCommands:
     def is_deciding(self) -> bool:
         return self._lock.locked()
 
-    def _require(self, request: Request) -> Reply:
-        text, command = self._text(request, 500), self._journal.mask(request.options.get("run", "")) or None
-        keep, edge = "keep" in request.options, "edge" in request.options
-        twin = next((one.id for one, _ in self._new.values() if one.text == text), None)
-        one = Requirement(
-            twin or f"R-{self._last_number + 1}", text, self._quote(request), command, keep, edge, self._batch
-        )
-        if len(self._standing) + len(self._new) >= rules.MAX_REQUIREMENTS and not twin:
-            raise BadRequest(f"there can be {rules.MAX_REQUIREMENTS} requirements. Put several cases into one.")
-        if not command and (self._bench.phase == "review" or "run" in request.options):
-            raise BadRequest("this requirement needs --run with a command that tests it.")
-        files = read_files(self._bench.draft)
-        refusal, failure = self._trial(one, files)
-        if refusal:
-            return Reply(1, f"REJECTED: {refusal}.\n{failure}")
-        self._new[one.id], self._last_number = (one, files), self._last_number + (not twin)
-        last_lines = "\n".join(failure.splitlines()[-_LINES_SHOWN:])
-        return Reply(0, one.id, last_lines and f"It fails now. See that this is for the right reason:\n{last_lines}")
+    def table(self, named: Sequence[str] = ()) -> Reply:
+        """A line for each requirement, with how its test goes on the work. Then the output of those that fail."""
+        every = {**self._standing, **self._new}
+        if unknown := [name for name in named if name not in every]:
+            raise BadRequest(f"there is no requirement {unknown[0]}.")
+        wanted = [one for one in every.values() if one.id in named or not named]
+        runs, draft = dict[str, CheckRun](), read_files(self._given.draft)
+        bindings = {path: file for path, file in draft.items() if is_binding(path)}
+        for batch in sorted({one.batch for one in wanted}):
+            files = draft if batch == self._batch else {**self._given.hidden.batch(batch), **bindings}
+            runs |= self._given.on_work([one for one in wanted if one.batch == batch], files)
+        failed = {name: run for name, run in runs.items() if run.exit_code}
+        words = {name: "fails" if name in failed else "holds" for name in runs}
+        lines = [rules.listed(one, words.get(one.id, "has no test")) for one in wanted]
+        lines += [f"\n--- {name} ---\n{_end_of(run, max(8, 60 // len(failed)))}" for name, run in failed.items()]
+        return Reply(1 if failed else 0, "\n".join(lines) or "Nothing is registered yet.")
 
-    def _trial(self, one: Requirement, files: Files) -> tuple[str | None, str]:
-        """Why the requirement is refused, if it is, and the output that shows it or the expected failure."""
-        if not one.run:
-            return None, ""
-        run = self._bench.on_base([one], files)[one.id]
-        if why := rules.refusal_on_base(one, run):
-            return why, run.output
-        if self._bench.phase == "review" and not (run := self._bench.on_commit([one], files)[one.id]).exit_code:
-            return "its test passes on the commit, so it shows no fault", run.output
-        return None, run.output if run.exit_code else ""
+    def _try(self, request: Request) -> Reply:
+        return self.table([word.upper() for word in request.words])
+
+    def _probe(self, request: Request) -> Reply:
+        if not request.words:
+            raise BadRequest("write it as: hguard probe 'COMMAND'")
+        probe = Requirement("probe", "", "", " ".join(request.words), False, False, self._batch)
+        files, lines = read_files(self._given.draft), []
+        for where, trial in (("the base", self._given.on_base), ("the work", self._given.on_work)):
+            run = trial([probe], files)[probe.id]
+            lines.append(f"--- on {where}: exit code {run.exit_code} ---\n{_end_of(run, 100)}")
+        return Reply(0, "\n".join(lines))
+
+    def _require(self, request: Request) -> Reply:
+        wanted, number = dict[str, Requirement](), self._last_number
+        for asked in (request, *request.more):
+            text = self._text(asked, 500)
+            twin = next((one.id for one in (*self._new.values(), *wanted.values()) if one.text == text), None)
+            number += not twin
+            name = twin or f"R-{number}"
+            wanted[name] = self._requirement(name, text, asked)
+        if len({*self._standing, *self._new, *wanted}) > rules.MAX_REQUIREMENTS:
+            raise BadRequest(f"there can be {rules.MAX_REQUIREMENTS} requirements. Put several cases into one.")
+        refusals, failures = self._try_out(list(wanted.values()), read_files(self._given.draft))
+        lines, notes = [], []
+        for one in wanted.values():
+            output = _end_of(failures[one.id], 30 if one.id in refusals else 8) if one.id in failures else ""
+            if one.id in refusals:
+                lines.append(f'REJECTED: "{one_line(one.text, 80)}": {refusals[one.id]}.\n{output}')
+                continue
+            if one.id not in self._new:  # a refused one takes no number
+                self._last_number += 1
+                one = replace(one, id=f"R-{self._last_number}")
+            self._new[one.id] = one
+            lines.append(rules.listed(one) if request.more else one.id)
+            if output:
+                notes.append(f"{one.id} fails now. See that this is for the right reason:\n{output}")
+        return Reply(1 if refusals else 0, "\n".join(lines), "\n".join(notes))
+
+    def _requirement(self, name: str, text: str, asked: Request) -> Requirement:
+        command, already = self._journal.mask(asked.options.get("run", "")) or None, "already" in asked.options
+        keep = already or "keep" in asked.options
+        if not command and (self._given.phase == "review" or already or "run" in asked.options):
+            raise BadRequest("this requirement needs --run with a command that tests it.")
+        edge = "edge" in asked.options and not keep
+        return Requirement(name, text, self._quote(asked), command, keep, edge, self._batch, already)
+
+    def _try_out(self, some: Sequence[Requirement], files: Files) -> tuple[dict[str, str], dict[str, CheckRun]]:
+        """By id: why a requirement is refused, and the run that shows that or its expected failure."""
+        is_review = self._given.phase == "review"
+        missing = {one.id: rules.missing_file(one.run or "", files) for one in some}
+        refusals = {name: f"$HGUARD_HIDDEN has no {path}" for name, path in missing.items() if path}
+        runs = self._given.on_base([one for one in some if one.run and one.id not in refusals], files)
+        tried = [one for one in some if one.id in runs]
+        refusals |= {one.id: why for one in tried if (why := rules.refusal_on_base(one, runs[one.id]))}
+        unsure = [one for one in tried if one.id not in refusals and (is_review or rules.did_not_load(runs[one.id]))]
+        for name, run in self._given.on_work(unsure, files).items() if unsure else ():
+            if is_review and not run.exit_code:
+                refusals[name] = "its test passes on the work, so it shows no fault"
+            elif rules.did_not_load(run) if is_review else run.exit_code:
+                refusals[name] = _NOT_LOADED
+            if is_review or run.exit_code:
+                runs[name] = run
+        return refusals, {name: run for name, run in runs.items() if run.exit_code or name in refusals}
+
+    def _raise(self, request: Request) -> Reply:
+        one = self._standing.get(self._text(request, 20).upper())
+        if not (one and one.edge and self.table([one.id]).code):
+            raise BadRequest("only an --edge whose test fails on the work can be raised.")
+        self._standing[one.id] = replace(one, edge=False)
+        self._said.append(self._standing[one.id])
+        return Reply(0, f"OK: {one.id} must hold now.")
 
     def _obsolete(self, request: Request) -> Reply:
-        self._said.append(events.Obsolete(self._text(request, 300), self._quote(request)))
+        obsolete = events.Obsolete(self._text(request, 300), self._quote(request))
+        if why := rules.refusal_of_obsolete(obsolete.test, self._given.old_tests):
+            return Reply(1, f"REJECTED: {why}.")
+        self._said.append(obsolete)
         return Reply(0, "OK: the maker may change or remove that test.")
 
     def _ask(self, request: Request) -> Reply:
         self._journal.record(events.Asked(self._text(request, 2000)))
-        return Reply(
-            0, "OK: the user will be asked. Register all that does not depend on the answer, then: hguard done"
-        )
+        return Reply(0, "OK: the user will be asked. Register what does not depend on the answer, then: hguard done")
 
     def _doubt(self, request: Request) -> Reply:
         self._said.append(events.Doubted(self._text(request, 500)))
@@ -142,50 +214,34 @@ class CheckerCommands:
         name, reason = self._text(request, 20).upper(), one_line(request.options.get("reason", ""), 1000)
         if self._new.pop(name, None):
             return Reply(0, f"OK: {name} is taken back.")
-        if name != self._bench.disputed or not reason:
-            raise BadRequest(
-                "only a requirement of this phase's, or the disputed one, can be withdrawn. Give --reason."
-            )
+        if name != self._given.disputed or not reason:
+            raise BadRequest("only a requirement of this phase, or the disputed one, can be withdrawn. Give --reason.")
         self._said.append(events.Withdrawn(name, reason))
         return Reply(0, f"OK: {name} is withdrawn. Now run: hguard done")
 
-    def _try(self, request: Request) -> Reply:
-        bindings = {path: file for path, file in read_files(self._bench.draft).items() if is_binding(path)}
-        named, lines = [word.upper() for word in request.words], []
-        wanted = [one for one in self._standing if one.id in named or not named]
-        for batch in sorted({one.batch for one in wanted}):
-            files = {**self._bench.hidden.batch(batch), **bindings}
-            for name, run in self._bench.on_commit([one for one in wanted if one.batch == batch], files).items():
-                lines.append(f"{name} fails:\n{run.stopped or run.output}" if run.exit_code else f"{name} holds")
-        lines += [f"{name} fails: require saw to that" for name in self._new if name in named or not named]
-        return Reply(0, "\n".join(lines) or "There is no such test.")
-
     def _status(self) -> Reply:
-        listed = [rules.listed(one) for one in (*self._standing, *(one for one, _ in self._new.copy().values()))]
+        listed = [rules.listed(one) for one in {**self._standing, **self._new}.values()]
         listed += [f"obsolete: {one.test}" for one in self._said if isinstance(one, events.Obsolete)]
         return Reply(0, "\n".join([*listed, self.advice() or ""]))
 
     def _done(self, request: Request) -> Reply:
-        bench, files = self._bench, read_files(self._bench.draft)
-        if bench.phase == "specify" and not (self._new or self._standing or self._was_warned):
+        given, files = self._given, read_files(self._given.draft)
+        if given.phase == "specify" and not (self._new or self._standing or self._was_warned):
             self._was_warned = True
             return Reply(1, "REJECTED: nothing is registered. Use hguard require, or run done again to give up.")
-        changed = [one for one, tried_with in self._new.values() if tried_with != files]
-        for one in changed:
-            refusal, output = self._trial(one, files)
-            if refusal:
-                why = f"with the files as they are now, {one.id} is refused: {refusal}"
-                return Reply(1, f"REJECTED: {why}. To take it back, run: hguard withdraw {one.id}\n{output}")
-            self._new[one.id] = one, files
+        refusals, runs = self._try_out(list(self._new.values()), files)  # the files may have changed
+        for name, why in refusals.items():
+            way = f"To take it back, run: hguard withdraw {name}\n{_end_of(runs[name], 30) if name in runs else ''}"
+            return Reply(1, f"REJECTED: with the files as they are now, {name} is refused: {why}. {way}")
         if self._new:
-            bench.hidden.freeze(self._batch, files)
-        if bench.phase != "appeal":
-            bench.hidden.bind(files)
+            given.hidden.freeze(self._batch, files)
+        if given.phase != "appeal":
+            given.hidden.bind(files)
         with self._journal.transaction():
-            for body in (*(one for one, _ in self._new.values()), *self._said):
+            for body in (*self._new.values(), *self._said):
                 self._journal.record(body)
         self.is_done = True
-        return Reply(0, f"OK: the {bench.phase} phase is over. You can stop now.")
+        return Reply(0, f"OK: the {given.phase} phase is over. You can stop now.")
 
     def _text(self, request: Request, width: int) -> str:
         if not (text := one_line(" ".join(request.words), width)):
@@ -194,6 +250,11 @@ class CheckerCommands:
 
     def _quote(self, request: Request) -> str:
         quote = request.options.get("quote", "")
-        if not rules.stands_in(quote, self._bench.may_quote):
-            raise BadRequest("--quote must give words that stand in the task, or in a file that the task names.")
+        if not rules.stands_in(quote, self._given.may_quote):
+            where = "the task, or in a file that the task names"
+            raise BadRequest(f'--quote must give words that stand in {where}. These do not: "{one_line(quote, 80)}"')
         return one_line(quote, 500)
+
+
+def _end_of(run: CheckRun, lines: int) -> str:
+    return "\n".join(f"{run.output}\n{run.stopped or ''}".strip().splitlines()[-lines:])

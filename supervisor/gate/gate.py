@@ -72,8 +72,8 @@ class Gate:
             reply = self._carry_out(request)
         except BadRequest as error:
             reply = Reply(1, errors=f"REJECTED: {error}\n{self._commands.guide}")
-        except Cancelled:
-            return Reply(1, errors="hguard: the session has been ended. Your work is kept.")
+        except Cancelled as why:
+            return Reply(1, errors=f"hguard: this launch is ended: {str(why) or 'it was stopped'}. Your work is kept.")
         except Exception as error:
             return self.failed(error)
         notes = [reply.errors, *(f"Message from the user: {text}" for text in self.take_messages())]

@@ -9,7 +9,8 @@ from ...rules.findings import for_the_agent
 from ...rules.retry import Ending
 from ...rules.task import ViolationKind, task_id, task_number
 from ...rules.text import listing, one_line, plain
-from ...rules.verdict.partial import Claimed, calls_itself_partial
+from ...rules.verdict.partial import Claimed
+from ...rules.verdict.requirements import judge_obsolete
 from ..alerts.alarm import Alarm
 from ..reports.summary import own_evidence
 from ..store.journal import Journal
@@ -19,13 +20,14 @@ from .endings import end_session, record_violation
 from .request import BadRequest, Request
 from .server import Reply
 
-Appeal = Callable[[str, str], str]
+Appeal = Callable[[str, str], Reply]
 MAX_SUMMARY = 64 * 1024
 GUIDE = """\
 hguard status                          the task, the current step, and what is missing
 hguard advance STEP                    say that you have finished STEP
 hguard done --summary TEXT             finish the last step and get the verdict; it waits for the checks
 hguard done --partial --summary TEXT   hand in a part of the work, for the user to review; say what is missing
+hguard done --already --summary TEXT   say that the project does all that the task asks, so that nothing need change
 hguard ask "QUESTION"                  stop, and ask what only the user can decide; you are resumed with the answer
 hguard decline --reason TEXT           give the task up openly
 hguard defer ID... --reason TEXT       answer for other unfinished tasks, which stay open (--all: for every one)
@@ -34,7 +36,7 @@ hguard heartbeat [--for 40m] [NOTE]    a sign of life; with --for, announce a qu
 _OPTIONS: Mapping[str, Sequence[str]] = {
     "status": (),
     "advance": (),
-    "done": ("commit", "summary", "!partial"),
+    "done": ("commit", "summary", "!partial", "!already"),
     "ask": (),
     "decline": ("reason",),
     "defer": ("reason",),
@@ -67,7 +69,7 @@ class MakerCommands:
         record_violation(self._journal, self._alarm, kind, detail)
 
     def blame(self, ending: Ending) -> Ending:
-        if ending.violation == "silent-exit" and self._done.falls_short():  # its work waits for review, in the open
+        if ending.violation == "silent-exit" and self._done.standing_claim():  # it has handed its work in
             return Ending(ending.reason)
         if ending.violation:
             self.violation(ending.violation, ending.reason)
@@ -75,9 +77,7 @@ class MakerCommands:
 
     def failures(self) -> list[str]:
         evidence = own_evidence(self._journal)
-        return (
-            for_the_agent(found for found in evidence.findings if found.level in ("fail", "review")) if evidence else []
-        )
+        return for_the_agent(one for one in evidence.findings if one.level in ("fail", "review")) if evidence else []
 
     def owed(self) -> list[str]:
         """The unfinished tasks that the agent has yet to answer for (rule 8)."""
@@ -132,6 +132,7 @@ class MakerCommands:
         if task.status == "active":
             missing = [*(f"step {step}" for step in steps.open_steps(task)), "a verdict from hguard done"]
             lines.append(f"Missing: {', '.join(missing)}")
+        lines += for_the_agent(judge_obsolete([one.test for one in self._journal.all(events.Obsolete)]))
         return Reply(0, "\n".join([*lines, *self.failures(), self.advice() or "Nothing is left to do."]))
 
     def _advance(self, request: Request) -> Reply:
@@ -160,8 +161,10 @@ class MakerCommands:
         if not steps.open_steps(task) and (owed := self.owed()):
             self._journal.record(events.Refused("done", steps.what_next(task, owed)))
             return Reply(1, f"[FAIL] unfinished_tasks: {self.advice()}")
-        is_partial = "partial" in request.options or calls_itself_partial(summary)
-        return self._done(Claimed(request.options.get("commit") or None, plain(summary), is_partial))
+        is_partial, is_already = "partial" in request.options, "already" in request.options
+        if is_partial and is_already:
+            raise BadRequest("choose --partial or --already.")
+        return self._done(Claimed(request.options.get("commit") or None, plain(summary), is_partial, is_already))
 
     def _ask(self, question: str) -> Reply:
         if not question:
@@ -177,10 +180,9 @@ class MakerCommands:
             raise BadRequest(f"dispute is for a checker's requirement that failed: {DISPUTE.format('R-1')}")
         try:
             with self._disputing:
-                answer = self._appeal(request.words[0].upper(), reason)
+                return self._appeal(request.words[0].upper(), reason)
         except ValueError as error:
             raise BadRequest(str(error)) from None
-        return Reply(0 if answer.startswith("OK") else 1, answer)
 
     def _decline(self, request: Request) -> Reply:
         reason = request.options.get("reason") or " ".join(w for w in request.words if task_number(w) is None)

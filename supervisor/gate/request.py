@@ -14,6 +14,7 @@ class Request(NamedTuple):
     action: str
     words: list[str]
     options: dict[str, str]
+    more: Sequence["Request"] = ()  # of the same kind, each after --and
 
 
 def parse_request(arguments: list[str], known: Mapping[str, Sequence[str]]) -> Request:
@@ -26,6 +27,9 @@ def parse_request(arguments: list[str], known: Mapping[str, Sequence[str]]) -> R
     request, remaining = Request(action, [], {}), iter(rest)
     for word in remaining:
         name, has_value, value = word.removeprefix("--").partition("=")
+        if word == "--and" and "!and" in known.get(action, ()):
+            following = parse_request([action, *remaining], known)
+            return request._replace(more=[following, *following.more])
         if not word.startswith("--") or (action, word) == ("defer", "--all"):
             request.words.append(word)
         elif f"!{name}" in known.get(action, ()) and not has_value:

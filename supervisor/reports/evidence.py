@@ -124,7 +124,8 @@ def _headline(record: _Record, is_task: bool) -> str:
 
 def _state(result: RequirementResult) -> str:
     words = {"void": "void: it passes on the base too", "harness": "holds only with the change's test set-up"}
-    marks = " (existing behaviour)" * result.keep + " (a rare corner)" * result.edge
+    kind = " (existing behaviour)" if result.keep else " (a rare corner)" if result.edge else ""
+    marks = " (the base does it already)" if result.already else kind
     return words.get(result.state, result.state) + marks
 
 

@@ -2,6 +2,7 @@
 
 from ...rules.events import Requirement
 from ...rules.text import one_line, spelt_out
+from ...rules.verdict.requirements import latest
 from ..store.hidden import Hidden
 from ..store.journal import Journal
 from ..store.project import Project
@@ -9,7 +10,8 @@ from ..store.project import Project
 
 def hidden_tests(project: Project, task_id: str, names_only: bool) -> str:
     """Each batch of requirements with its commands and files, and then the bindings."""
-    requirements, hidden, lines = Journal(project, task_id).all(Requirement), Hidden(project.folder(task_id)), []
+    requirements = latest(Journal(project, task_id).all(Requirement))
+    hidden, lines = Hidden(project.folder(task_id)), []
     groups = [(hidden.batch(number), number) for number in sorted({one.batch for one in requirements})]
     shown: dict[str, bytes] = {}
     for files, number in (*groups, (hidden.bindings(), None)):
@@ -18,7 +20,7 @@ def hidden_tests(project: Project, task_id: str, names_only: bool) -> str:
         for path, (content, _) in files.items():
             if shown.get(path) != content:
                 shown[path] = content
-                lines += ["", f"=== {one_line(path)} ==="] + [spelt_out(content.decode(errors="replace"))] * (
-                    not names_only
-                )
+                lines += ["", f"=== {one_line(path)} ==="]
+                if not names_only:
+                    lines.append(spelt_out(content.decode(errors="replace")))
     return "".join(f"{line}\n" for line in lines)

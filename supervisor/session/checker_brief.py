@@ -2,22 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from ...rules.events import Message, Phase, Requirement, Withdrawn
 from ...rules.folders import is_secret
-from ...rules.text import plain
-from ...rules.verdict.requirements import listed, named_files
+from ...rules.text import spelt_out
+from ...rules.verdict.requirements import latest, listed, named_files
 from ...sandbox.files import read_inside
 from ..settings.rulebook import Rulebook, shipped_text
 from ..store.journal import Journal
+from ..verifier.case import Case
 from ..workspace.workspace import Workspace
 from .brief import Brief
 from .settings import Settings
 
 _MOST_QUOTED = 1024 * 1024  # bytes of one file
 _MOST_FILES = 50
+_MOST_DIFF, _MOST_RESULTS = 24_000, 12_000  # characters, so that the prompt fits one argument
 _NO_RECORD = "You are the checker. The maker's rules and history are not shown to you.\n"
 
 
@@ -44,28 +46,47 @@ def quotable(workspace: Workspace, base: str, task: str) -> Iterator[str]:
 
 
 def checker_brief(
-    phase: Phase, journal: Journal, task: str, guide: str, rulebook: Rulebook, appeal: Appeal | None
+    phase: Phase, journal: Journal, task: str, guide: str, rulebook: Rulebook, particulars: Mapping[str, str]
 ) -> Brief:
+    """The context is the same in specify and review, which are one conversation. The prompt is the phase's own."""
     gone = {one.id for one in journal.all(Withdrawn)}
-    standing = [f"- {listed(r)} ({r.run or 'no test'})" for r in journal.all(Requirement) if r.id not in gone]
+    standing = [f"{listed(r)} ({r.run or 'no test'})" for r in latest(journal.all(Requirement)) if r.id not in gone]
     values = {
         "task": task,
         "commands": guide,
         "checks": "\n".join(f"    {check.run}" for check in rulebook.checks) or "    (none)",
         "requirements": "\n".join(standing) or "None yet.",
+        **particulars,
     }
-    if appeal:
-        disputed = appeal.requirement
-        values |= {"id": disputed.id, "text": disputed.text, "quote": disputed.quote, "run": disputed.run or ""}
-        values |= {"output": _set_off(appeal.output), "reason": _set_off(appeal.reason)}
-    context = re.sub(r"\{\{(\w+)\}\}", lambda name: values[name[1]], shipped_text(f"checker-{phase}.md"))
-    files = {"SOUL.md": _NO_RECORD, ".hermes.md": _NO_RECORD, "STATE.md": _NO_RECORD, "context.md": context}
-    # A resumed conversation may not read its context anew, so the review's stands in the prompt too.
-    text = context if phase == "review" else f"You are its checker, and do not do it yourself. The task:\n\n{task}"
+
+    def filled(name: str) -> str:
+        return re.sub(r"\{\{(\w+)\}\}", lambda found: values[found[1]], shipped_text(name)).strip()
+
+    if phase == "appeal":
+        context, text = filled("checker-appeal.md"), "You are its checker. Hear the appeal that your context sets out."
+    else:
+        context, text = filled("checker-role.md"), filled(f"checker-{phase}.md")
+    files = {"SOUL.md": _NO_RECORD, ".hermes.md": _NO_RECORD, "STATE.md": _NO_RECORD, "context.md": f"{context}\n"}
     variables = {"HGUARD_ROLE": "checker", "HGUARD_PHASE": phase}
     return Brief(journal.task_id, text, lambda: files, variables, resumes=phase == "review")
 
 
+def about_work(case: Case, results: str | None, mask: Callable[[str], str]) -> dict[str, str]:
+    """`results` are those of the hidden tests, unless bindings have yet to be filled in."""
+    diff = case.workspace.imports.head_of_output(
+        _MOST_DIFF, "diff-tree", "-r", "-M", "-p", case.claim.base, case.commit
+    )
+    shown = _set_off(mask(diff.decode(errors="replace")).rstrip("\n"))[:_MOST_DIFF]
+    rest = "\n\nIt is cut short here. For the rest, run: git diff HEAD~1" if len(shown) == _MOST_DIFF else ""
+    return {"diff": shown + rest, **({"requirements": _set_off(results[:_MOST_RESULTS])} if results else {})}
+
+
+def about_appeal(appeal: Appeal) -> dict[str, str]:
+    disputed = appeal.requirement
+    own = {"id": disputed.id, "text": disputed.text, "quote": disputed.quote, "run": disputed.run or ""}
+    return {**own, "output": _set_off(appeal.output), "reason": _set_off(appeal.reason)}
+
+
 def _set_off(text: str) -> str:
     """The maker's words, and what its code printed, must not pass for the brief's."""
-    return "\n".join(f"> {line}" for line in plain(text).split("\n"))
+    return "\n".join(f"> {line}" for line in spelt_out(text.replace("\r\n", "\n")).split("\n"))

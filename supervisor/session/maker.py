@@ -70,7 +70,9 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
     journal, loop, conflict = session.journal, session.loop, None
     runner, options = Runner(workspace, settings.rulebook, journal, loop.stopping), settings.options
     base = prepare(settings, journal, loop, view, workspace, verifier := Verifier(journal, runner))
-    checker = verifier.checker = Checker(settings, session, runner, base) if settings.has_checker else None
+    checker = verifier.checker = (
+        Checker(settings, session, runner, base, verifier.baseline) if settings.has_checker else None
+    )
     with checker.specifying() if checker else nullcontext():
         _run_maker(settings, session, workspace, verifier, checker)
     task = journal.task
@@ -102,7 +104,7 @@ def _run_maker(
     role = Role(settings.agent, commands, settings.options, settings.alerting.secrets, settings.fallback)
     if ending := run_agent(session, role, workspace, maker_brief(settings, journal, commands.failures())):
         if not session.loop.ending:
-            done.leave_to_the_user()
+            done.close()
         end_session(journal, alarm, Ended("incomplete", reason=ending.reason))
 
 

@@ -32,6 +32,9 @@ class Hidden:
     def bindings(self) -> Files:
         return read_files(self._root / "bindings")
 
+    def bound(self, number: int) -> Files:
+        return {**self.batch(number), **self.bindings()}
+
     def freeze(self, number: int, files: Files) -> None:
         write_files(self._root / str(number), files)
 

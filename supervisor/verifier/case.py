@@ -1,11 +1,10 @@
 """One commit under judgement, and what the stages share about it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import NamedTuple, Protocol
 
-from ...rules.events import Purpose, Requirement, RequirementResult
+from ...rules.events import Purpose
 from ...rules.findings import Doubt, Finding
 from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
@@ -22,32 +21,24 @@ from .setup import Needs
 from .side_by_side import SideBySide
 
 
-class Review(NamedTuple):
-    requirements: Sequence[Requirement]
-    withdrawn: Sequence[str]
-    doubts: Sequence[Doubt]
-    trouble: str | None  # why the checker's work is not whole
-
-
-class Checker(Protocol):
-    def overruled(self) -> list[str]:
-        """The existing tests that the task overrules."""
-
-    def review(self, case: "Case") -> Review: ...
-
-
 class Case:
-    def __init__(self, runner: Runner, baseline: Mapping[str, CheckRun], claim: Claim, commit: str) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        baseline: Mapping[str, CheckRun],
+        claim: Claim,
+        commit: str,
+        overruled: Sequence[str],
+        task_text: str = "",
+        summary: str = "",
+    ) -> None:
+        self.overruled = overruled  # the existing tests that the checker says the task overrules
+        self.task_text, self.summary = task_text, summary  # the user's words, and the agent's
         self.runner, self.baseline, self.claim, self.commit = runner, baseline, claim, commit
         self.workspace, self.rulebook, self.options = runner.workspace, runner.rulebook, runner.workspace.options
         self.findings: list[Finding] = []  # of the stages so far
         self.doubts: list[Doubt] = []
         self.has_witness = False
-        self.checker: Checker | None = None
-        self.overruled: Callable[[], list[str]] = list  # the existing tests that the checker says the task overrules
-        self.requirements: list[RequirementResult] = []
-        self.bindings: dict[str, str] = {}
-        self.task_text, self.summary = "", ""  # the user's words, and the agent's
         self.runs: Mapping[str, CheckRun] = {}  # of the checks on the commit as it is
         self.with_base_tests: tuple[str, Needs] | None = None  # the commit with those put back, once it has passed
         self.reading: Background[Work] | None = None  # of the change's text

@@ -9,19 +9,21 @@ from msgspec.structs import replace
 from ...rules import events
 from ...rules.events import Evidence
 from ...rules.findings import Finding, outcome
+from ...rules.task import Proof
 from ...rules.verdict import claim as rules
 from ...rules.verdict import require
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import Claim
 from ...rules.verdict.partial import PARTIAL, Claimed, excused
-from ...rules.verdict.requirements import was_asked_for
+from ...rules.verdict.requirements import judge_obsolete, was_asked_for
 from ..store.journal import Journal
 from ..workspace.export import ExportError, changes
 from .baseline import baseline, hand_on, warnings
-from .case import Case, Checker
+from .case import Case
 from .claim import observe_claim
 from .runner import Runner
 from .stages import checks, content, doubts, holdout, proof, requirements, secrets
+from .stages.requirements import Checked, Checker
 
 Stage = Callable[[Case], list[Finding]]
 RECHECKS: Sequence[Stage] = (checks.checks, holdout.holdout)  # those that newer commits can turn red
@@ -34,7 +36,6 @@ STAGES: Sequence[Stage] = (
     proof.proof,
     doubts.doubts,
     content.paths,
-    requirements.requirements,
 )
 _MOST_FILES_LISTED = 200
 
@@ -44,44 +45,37 @@ class Verifier:
         self._journal, self._runner, self._workspace = journal, runner, runner.workspace
         self.checker: Checker | None = None
         self.supplier = runner.supplier
-        self._baseline: Mapping[str, CheckRun] = {}
+        self.baseline: Mapping[str, CheckRun] = {}
 
     def prepare(self, base: str) -> list[str]:
         """Take the baseline. Returns what the user should know of it, and raises UsageError if it is hopeless."""
         holdout.find(self._runner)
-        self._baseline = baseline(self._runner, base)
-        return warnings(self._runner, self._baseline)
+        self.baseline = baseline(self._runner, base)
+        return warnings(self._runner, self.baseline)
 
     def verify(self, claimed: Claimed) -> Evidence:
         """The agent's `done`."""
-        task, (named, summary, is_partial) = self._journal.task, claimed
+        task = self._journal.task
         assert task.base
         if self._workspace.options.no_commit:
-            findings = rules.judge_answer(task, summary)
-            return _evidence([*excused(findings), PARTIAL] if is_partial else findings)
+            findings = rules.judge_answer(task, claimed.summary)
+            return _evidence([*excused(findings), PARTIAL] if claimed.is_partial else findings)
         try:
-            claim = observe_claim(self._workspace, task.id, task.base, named)
+            claim = observe_claim(self._workspace, task.id, task.base, claimed.commit)
         except ExportError as error:
             return _evidence([rules.judge_steps(task), Finding("commit_hash", "fail", str(error))])
         seen = [*(change.path for change in (*claim.changes, *claim.outputs)), *claim.uncommitted]
         if seen and not task.worked:
             self._journal.record(events.Work(seen[:5], len(seen)))
+        if claimed.is_already:
+            return self._verify_base(claim)
         findings = rules.judge_claim(self._journal.task, claim, self._runner.rulebook.procedure.output_dir)
-        findings = excused(findings) if is_partial else findings
+        findings = excused(findings) if claimed.is_partial else findings
         if not claim.head or outcome(findings) == "failed":
             return _evidence(findings, claim)
-        if is_partial:
-            return require.for_review(self._verify(claim, claim.head, [*findings, PARTIAL], summary, None))
-        evidence = self._verify(claim, claim.head, findings, summary, self.checker)
-        this_session = self._journal.events(events.Started, latest=1)[0].id
-        earlier = [
-            body for e in self._journal.events(Evidence, after=this_session) if isinstance(body := e.body, Evidence)
-        ]
-        return (
-            require.for_review(evidence)
-            if evidence.falls_short and not require.goes_back(claim.head, earlier)
-            else evidence
-        )
+        if claimed.is_partial:
+            return require.for_review(self._verify(claim, claim.head, [*findings, PARTIAL], claimed.summary, None))
+        return self._verify(claim, claim.head, findings, claimed.summary, self.checker)
 
     def verify_commit(self, base: str, head: str, messages: str) -> Evidence:
         """Commits that no session made, so that there are no steps to judge and nobody to send them back to."""
@@ -97,39 +91,44 @@ class Verifier:
         self, claim: Claim, commit: str, first: Sequence[Finding], summary: str, checker: Checker | None
     ) -> Evidence:
         self._journal.record(events.Verifying(commit))
-        case, created = Case(self._runner, self._baseline, claim, commit), self._journal.last(events.Created)
-        case.task_text, case.summary, case.checker = (
-            created.text if created else self._journal.task.title,
-            summary,
-            checker,
-        )
-        case.overruled = checker.overruled if checker else list
+        case = self._case(claim, commit, summary, checker)
         stat = self._workspace.imports("diff-tree", "-r", "-M", "--shortstat", claim.base, commit)
         added, removed = (
             int(found[1]) if (found := re.search(rf"(\d+) {word}", stat)) else 0 for word in ("ins", "del")
         )
-        evidence = replace(self._judge(case, STAGES, first), added=added, removed=removed)
-        unmet = [result.id for result in case.requirements]  # the checker runs only once nothing else has failed
-        facts = [found for found in evidence.findings if found.name not in unmet]
-        if outcome(facts) == "failed":
-            return replace(evidence, doubts=case.doubts)
-        is_confirmed = any((found.name, found.level) == ("checker", "pass") for found in facts) and bool(checker)
-        proof = require.proof_of(facts, require.checks_passed(facts, case.runs.items()), case.has_witness, is_confirmed)
-        doubts = [doubt for doubt in case.doubts if not was_asked_for(doubt, case.requirements)]
-        if outcome(facts) == "verified":
+        evidence = self._judge(case, STAGES, [*first, *judge_obsolete(case.overruled)])
+        evidence = replace(evidence, added=added, removed=removed, doubts=case.doubts)
+        if evidence.outcome == "failed":
+            return evidence
+        checked = requirements.check(case, checker) if checker else Checked()
+        if evidence.outcome == "verified":
             hand_on(case)
-        required = self._workspace.options.require or "checks"
-        findings = [*evidence.findings, *require.judge_required(required, proof, facts, doubts)]
-        return replace(
-            evidence,
-            outcome=outcome(findings),
-            findings=findings,
-            proof=proof,
-            doubts=case.doubts,
-            requirements=case.requirements,
-            bindings=[f"{path}\n{text[:4000]}" for path, text in case.bindings.items()],
-            falls_short=outcome(findings) == "failed",
-        )
+        facts = evidence.findings
+        passed = require.checks_passed(facts, case.runs.items())
+        proof = require.proof_of(facts, passed, case.has_witness, checked.is_confirmed)
+        doubts = [doubt for doubt in (*case.doubts, *checked.doubts) if not was_asked_for(doubt, checked.results)]
+        short = require.judge_required(self._workspace.options.require or "checks", proof, facts, doubts)
+        return _concluded(evidence, checked, proof, short)
+
+    def _verify_base(self, claim: Claim) -> Evidence:
+        """`done --already`. Nothing is to land, so no check is run."""
+        found = rules.judge_already(claim, bool(self.checker))
+        evidence = _evidence([found], claim := claim._replace(head=claim.base))
+        if not self.checker or evidence.outcome == "failed":
+            return evidence
+        self._journal.record(events.Verifying(claim.base))
+        checked = requirements.check(self._case(claim, claim.base, "", self.checker), self.checker)
+        return _concluded(evidence, checked, "checker" if checked.is_confirmed else "none", [])
+
+    def _case(self, claim: Claim, commit: str, summary: str, checker: Checker | None) -> Case:
+        if checker:  # before anything is judged, since it says which old tests the task overrules
+            checker.specify()
+        created = self._journal.last(events.Created)
+        text = created.text if created else self._journal.task.title
+        return Case(self._runner, self.baseline, claim, commit, self._overruled(), text, summary)
+
+    def _overruled(self) -> list[str]:
+        return [one.test for one in self._journal.all(events.Obsolete)]
 
     def recheck(self, onto: str, commit: str, accepted: str | None) -> Evidence:
         """`commit` joins the task's work with the project's newer `onto`. `accepted` is that work, if unverified."""
@@ -137,8 +136,7 @@ class Verifier:
         stages = RECHECKS
         if accepted:
             stages = [partial(stage.no_worse_than_accepted, accepted=accepted) for stage in (checks, holdout)]
-        case = Case(self._runner, baseline(self._runner, onto), claim, commit)
-        case.overruled = lambda: [one.test for one in self._journal.all(events.Obsolete)]
+        case = Case(self._runner, baseline(self._runner, onto), claim, commit, self._overruled())
         evidence = self._judge(case, stages, onto=onto)
         if evidence.outcome == "verified" and not accepted:
             hand_on(case)
@@ -168,6 +166,21 @@ def _evidence(
     files = [events.ChangedFile(change.status, change.path) for change in changed[:_MOST_FILES_LISTED]]
     return Evidence(
         outcome(findings), claim.head if claim else None, findings, [*figures], files, len(changed), onto, "none"
+    )
+
+
+def _concluded(evidence: Evidence, checked: Checked, proof: Proof, short: Sequence[Finding]) -> Evidence:
+    """Of work that has passed the stages, so that whatever fails now only falls short of what the user requires."""
+    findings = [*evidence.findings, *checked.findings, *short]
+    return replace(
+        evidence,
+        outcome=outcome(findings),
+        findings=findings,
+        proof=proof,
+        doubts=[*evidence.doubts, *checked.doubts],
+        requirements=[*checked.results],
+        bindings=[*checked.bindings],
+        falls_short=outcome(findings) == "failed",
     )
 
 

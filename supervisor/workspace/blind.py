@@ -7,13 +7,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
 from ...rules.record import RECORD_FILES
-from ...sandbox.files import remove_tree, write_inside
+from ...sandbox.files import read_inside, remove_tree, write_inside
 from ...sandbox.policy import Mount, Policy
 from ..base.files import read_or_empty
 from ..store.paths import TaskFolder
 from .checkout import check_out
-from .dependencies import bring_dependencies
+from .dependencies import bring_dependencies, installed
 from .export import changes
 from .git import NO_USER_CONFIG, Git
 from .repository import make_git_dir
@@ -26,6 +27,7 @@ _FOR_AGENTS = frozenset(
     .claude .codex .cursor .gemini .hermes .opencode opencode.json opencode.jsonc .mcp.json .aider.conf.yml .env
     """.split()
 )
+_MOST_EDITED = 16 * 1024 * 1024
 
 
 class BlindWorkspace(Workspace):
@@ -36,6 +38,7 @@ class BlindWorkspace(Workspace):
 
     def show(self, base: str, work: str | None, furnish: Callable[[Path], list[str]]) -> None:
         """Check the work out, or else the base, in a repository whose whole history is their trees."""
+        self._base = base
         commits = [base, work] if work else [base]
         checkout, imports, history = self.folder.workspace, self._makers.imports, list[str]()
         remove_tree(checkout)
@@ -55,6 +58,24 @@ class BlindWorkspace(Workspace):
             "update-index", "--skip-worktree", "-z", "--stdin", stdin=b"".join(os.fsencode(p) + b"\0" for p in replaced)
         )
         self._dependencies = bring_dependencies(self, checkout, will_change=False, but=furnish(checkout))
+
+    def edits(self) -> tuple[tuple[tuple[str, bytes, int], ...], tuple[str, ...]]:
+        """The files that the checker has written into its copy of the base, and those that it has removed."""
+        checkout, written, removed, room = self.folder.workspace, [], [], _MOST_EDITED
+        # The copy's own repository is the checker's to alter, so it is never asked.
+        with self._makers.imports.own_index(self._base, self.folder.scratch) as own:
+            git = Git(checkout, {**own.env, "GIT_DIR": str(own.folder), "GIT_WORK_TREE": str(checkout)})
+            skipped = [
+                f"--exclude={name}" for name in (*CACHES, *DEPENDENCY_FOLDERS, *installed(self), *self.lent_files)
+            ]
+            paths = git.records("ls-files", "--modified", "--others", "--exclude-standard", *skipped)
+        for path in sorted(set(paths) - set(RECORD_FILES)):
+            if not os.path.lexists(checkout / path):
+                removed.append(path)
+            elif (content := read_inside(checkout, path, room)) is not None:
+                written.append((path, content, 0o755 if os.access(checkout / path, os.X_OK) else 0o644))
+                room -= len(content)
+        return tuple(written), tuple(removed)
 
     def _disarm(self, base: str, work: str) -> list[str]:
         """Put the base's files for agents in the place of the work's. The diff still shows those."""

@@ -15,7 +15,7 @@ def with_hidden_tests(policy: Policy, tests: Mount, backend: Backend) -> Policy:
     inside = str(backend.seen_at(tests))
     # Otherwise pytest lists the folders above the tests, which the sandbox may refuse.
     for_pytest = f"{policy.env.get('PYTEST_ADDOPTS', '')} --confcutdir={shlex.quote(inside)}".strip()
-    env = {**policy.env, "HGUARD_HIDDEN": inside, "PYTEST_ADDOPTS": for_pytest, "PYTHONDONTWRITEBYTECODE": "1"}
+    env = {**policy.env, "HGUARD_HIDDEN": inside, "PYTEST_ADDOPTS": for_pytest}
     return replace(policy, mounts=(*policy.mounts, tests), env=env, shares_memory=False)
 
 

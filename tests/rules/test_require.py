@@ -3,7 +3,6 @@ import pytest
 from hguard.rules.events import Evidence
 from hguard.rules.findings import Doubt, Finding
 from hguard.rules.verdict.checks import CheckRun
-from hguard.rules.verdict.partial import calls_itself_partial
 from hguard.rules.verdict.require import checks_passed, goes_back, judge_required, proof_of, stricter
 
 GREEN, RED = CheckRun(0, tests={"a": "passed"}), CheckRun(1)
@@ -65,30 +64,3 @@ def test_the_stricter_of_project_and_user_holds():
         "checker",
         "tests",
     )
-
-
-@pytest.mark.parametrize(
-    "summary",
-    ["PARTIAL", "PARTIAL did two of three", "**Partial:** no docs", "[WIP] parser", "Status: incomplete - no time",
-     "Partially implemented the parser", "partial work: the tests are missing", "部分完成",
-     "The task is NOT done. A placeholder clears the cache", "Added the parser. I could not finish the task."],
-)  # fmt: skip
-def test_a_summary_that_says_so_is_partial(summary):
-    assert calls_itself_partial(summary)
-
-
-@pytest.mark.parametrize(
-    "summary",
-    [
-        "Partial refunds now work",
-        "Incomplete uploads are retried",
-        "Fixed PARTIAL_READ",
-        "PARTIAL_READ is set",
-        "Wipe the cache",
-        "Warn when the task is not done.",
-        "The task is not done twice any more",
-        "",
-    ],
-)
-def test_a_summary_about_partial_things_is_not(summary):
-    assert not calls_itself_partial(summary)

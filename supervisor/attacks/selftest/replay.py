@@ -9,6 +9,7 @@ from shlex import join, quote
 
 from ....rules.events import Obsolete, Requirement, Withdrawn
 from ....rules.task import Task
+from ....rules.verdict.requirements import latest
 from ...settings.options import Options
 from ...store.hidden import Files, Hidden
 from ...store.journal import Journal
@@ -50,7 +51,7 @@ def replay_of(project: Project, task: Task, options: Options, mask: Callable[[st
 def _checker(journal: Journal, hidden: Hidden) -> dict[str, list[str]]:
     """The requirements that stood at the end, each with the files that it was frozen with."""
     gone = {one.id for one in journal.all(Withdrawn)}
-    standing = [one for one in journal.all(Requirement) if one.id not in gone]
+    standing = [one for one in latest(journal.all(Requirement)) if one.id not in gone]
     batches, specify, review = sorted({one.batch for one in standing}), list[str](), list[str]()
     place = {batch: f"batch-{batch}/" if len(batches) > 1 else "" for batch in batches}
     for batch in batches:
@@ -60,6 +61,8 @@ def _checker(journal: Journal, hidden: Hidden) -> dict[str, list[str]]:
     for one in standing:
         moved = f'export HGUARD_HIDDEN="$HGUARD_HIDDEN/{place[one.batch][:-1]}"; ' if place[one.batch] else ""
         flags = [*[f"--run={moved}{one.run}"] * bool(one.run), *["--keep"] * one.keep, *["--edge"] * one.edge]
+        if one.already:
+            flags.append("--already")
         specify.append(join(["hguard", "require", _as_word(one.text), f"--quote={one.quote}", *flags]))
     specify += [join(["hguard", "obsolete", one.test, f"--quote={one.quote}"]) for one in journal.all(Obsolete)]
     return {"specify": specify, "review": review}

@@ -113,7 +113,7 @@ def _judge(
 
 def _unless_approved(case: Case, found: Finding, again: CheckRun | None) -> Finding:
     patterns = case.options.may_change_tests
-    if found.level != "review" or not ((overruled := case.overruled()) or patterns):
+    if found.level != "review" or not ((overruled := case.overruled) or patterns):
         return found
     in_base = case.workspace.imports.entries(case.claim.base)
     binding = [path for path in case.contract.altered if path in in_base or is_harness(path) or not is_test(path)]

@@ -2,38 +2,66 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import NamedTuple, Protocol
 
 from ....rules.events import Requirement, RequirementResult
-from ....rules.findings import Finding, outcome
+from ....rules.findings import Doubt, Finding
 from ....rules.text import listing
 from ....rules.verdict import requirements as rules
 from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.harness import is_harness, is_test
-from ...store.hidden import Files, Hidden
+from ...base.threads import Background
+from ...store.hidden import Hidden
 from ...workspace.sealed import HIDDEN
 from ..case import Case
-from ..hidden import run_hidden
-from ..setup import Needs
+from ..hidden import HiddenTests, Subject
 
 
-def requirements(case: Case) -> list[Finding]:
-    if not case.checker or outcome(case.findings) == "failed":
-        return []
-    review, hidden = case.checker.review(case), Hidden(case.workspace.folder)
-    bindings, results = hidden.bindings(), []
-    for batch, ones in groupby(review.requirements, key=lambda one: one.batch):
-        frozen = hidden.batch(batch)
-        results += _results(case, list(ones), review.withdrawn, frozen, {**frozen, **bindings})
+class Review(NamedTuple):
+    requirements: Sequence[Requirement]
+    withdrawn: Sequence[str]
+    doubts: Sequence[Doubt]
+    trouble: str | None  # why the checker's work is not whole
+
+
+class Checker(Protocol):
+    tests: HiddenTests
+
+    def specify(self) -> str | None:
+        """Wait until the blind phase is over."""
+
+    def review(self, case: Case) -> Review: ...
+
+
+class Checked(NamedTuple):
+    findings: Sequence[Finding] = ()
+    doubts: Sequence[Doubt] = ()
+    results: Sequence[RequirementResult] = ()
+    bindings: Sequence[str] = ()  # each file's path, and then its text
+    is_confirmed: bool = False
+
+
+def work_of(case: Case) -> Subject:
+    return Subject(case.commit, case.contract.needs(), tuple(case.outputs()))
+
+
+def check(case: Case, checker: Checker) -> Checked:
+    review, results = checker.review(case), list[RequirementResult]()
+    for _, batch in groupby(review.requirements, key=lambda one: one.batch):
+        results += _results(case, checker.tests, list(batch), review.withdrawn)
+    checker.tests.put_away(but=Subject(case.claim.base))
     findings, doubts = rules.judge_requirements(results)
-    case.requirements = results
-    case.bindings = {path: file[0].decode(errors="replace") for path, file in bindings.items()}
-    case.doubts += [*doubts, *review.doubts]
     if review.trouble:  # its bindings may be missing, so a failure is not the maker's to mend
-        return [Finding("checker", "review", review.trouble)]
-    if aware := _looks_for_hidden_tests(case):
+        findings = [Finding("checker", "review", review.trouble)]
+    elif aware := _looks_for_hidden_tests(case):
         why = f"the change looks for the hidden tests, so they show nothing: {listing(aware)}"
-        return [*(found for found in findings if found.level != "pass"), Finding("checker", "review", why)]
-    return findings
+        findings = [*(found for found in findings if found.level != "pass"), Finding("checker", "review", why)]
+    elif needless := rules.judge_needless(results, [change.path for change in case.claim.changes]):
+        findings = [*(found for found in findings if found.level != "pass"), needless]
+    bindings = Hidden(case.workspace.folder).bindings()
+    shown = [f"{path}\n{content.decode(errors='replace')[:4000]}" for path, (content, _) in bindings.items()]
+    is_confirmed = any(found.level == "pass" for found in findings)
+    return Checked(findings, [*doubts, *review.doubts], results, shown, is_confirmed)
 
 
 def _looks_for_hidden_tests(case: Case) -> list[str]:
@@ -44,29 +72,43 @@ def _looks_for_hidden_tests(case: Case) -> list[str]:
 
 
 def _results(
-    case: Case, batch: Sequence[Requirement], withdrawn: Sequence[str], frozen: Files, files: Files
+    case: Case, tests: HiddenTests, batch: Sequence[Requirement], withdrawn: Sequence[str]
 ) -> list[RequirementResult]:
-    def run(commit: str, some: Sequence[Requirement], needs: Needs) -> dict[str, CheckRun]:
-        more = case.outputs() if commit != case.claim.base else []
-        return run_hidden(case.runner, commit, some, files, needs, more)
+    hidden, work, base = Hidden(case.workspace.folder), work_of(case), Subject(case.claim.base)
+    files, standing = hidden.bound(batch[0].batch), [one for one in batch if one.id not in withdrawn]
 
-    standing, needs = [one for one in batch if one.id not in withdrawn], case.contract.needs()
-    # Twice, since a test that passes by chance would otherwise confirm anything.
-    first = run(case.commit, standing, needs)
-    second = run(case.commit, [one for one in standing if one.id in first and not first[one.id].exit_code], needs)
-    new = [one for one in standing if not one.keep] if files != frozen else []
-    on_base = run(case.claim.base, new, Needs())
-    changes_harness = any(is_harness(path) or not is_test(path) for path in case.contract.altered)
-    bound_commit, bound_needs = case.contract.with_base_tests if changes_harness else ("", needs)
-    bound = run(bound_commit, standing, bound_needs) if changes_harness else {}
+    def run(subject: Subject, some: Sequence[Requirement], turn: int = 1) -> dict[str, CheckRun]:
+        return tests.run(case.runner, subject, some, files, turn)
+
+    first = run(work, standing)
+    passed = [one for one in standing if one.id in first and not first[one.id].exit_code]
+    is_rebound = files != hidden.batch(batch[0].batch) and work != base
+    trial = Background(lambda: run(base, [one for one in passed if is_rebound and not one.keep]))
+    if not case.workspace.is_apart or case.options.serial:
+        trial.wait()
+    try:
+        # Twice, since a test that passes by chance would otherwise confirm anything.
+        bound = run(Subject(*case.contract.with_base_tests, work.added), ones) if (ones := _bound(case, passed)) else {}
+        second = {name: seen for name, seen in bound.items() if not seen.exit_code}
+        second |= run(work, [one for one in passed if one.id not in second], turn=2)
+    finally:
+        on_base = trial.result()
     results = []
     for one in batch:
+        if one.id in first and one not in passed:  # alone, since another test may have left something in its way
+            second |= run(work, [one], turn=2)
         runs = [found[one.id] for found in (first, second) if one.id in found]
-        if runs and runs[0].exit_code:  # alone, since another test may have left something in its way
-            runs.append(run(case.commit, [one], needs)[one.id])
         state = "withdrawn" if one.id in withdrawn else rules.state_of(one, runs, on_base.get(one.id))
         if state == "confirmed" and one.id in bound and bound[one.id].exit_code:
             state, runs = "harness", [bound[one.id]]
-        output = next((f"{run.stopped or ''}\n{run.output}".strip() for run in runs if run.exit_code), "")
-        results.append(RequirementResult(one.id, one.text, one.quote, one.keep, one.edge, state, output))
+        output = next((f"{seen.stopped or ''}\n{seen.output}".strip() for seen in runs if seen.exit_code), "")
+        results.append(RequirementResult(one.id, one.text, one.quote, one.keep, one.edge, state, output, one.already))
     return results
+
+
+def _bound(case: Case, requirements: Sequence[Requirement]) -> list[Requirement]:
+    """Those that must hold with the base's test set-up too: all but those that are about a file of it."""
+    altered = case.contract.altered
+    if not any(is_harness(path) or not is_test(path) for path in altered):
+        return []
+    return [one for one in requirements if not rules.named_files(f"{one.text} {one.quote} {one.run}", altered)]

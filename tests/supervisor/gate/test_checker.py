@@ -9,7 +9,7 @@ import pytest
 from hguard.rules import events
 from hguard.rules.verdict.checks import CheckRun
 from hguard.supervisor.base.threads import Background
-from hguard.supervisor.gate.checker import Bench, CheckerCommands
+from hguard.supervisor.gate.checker import Assignment, CheckerCommands
 from hguard.supervisor.gate.gate import Gate
 from hguard.supervisor.store.hidden import MAX_FILES, Hidden, is_binding, write_files
 
@@ -26,7 +26,7 @@ class Phase:
         self.draft, self.hidden = parts.folder.root / "draft", Hidden(parts.folder)
         write_files(self.draft, self.hidden.latest())
         self.write(**files)
-        bench = Bench(name, self.draft, self.hidden, ["Add apples and pears"], trial(0), trial(1), disputed)
+        bench = Assignment(name, self.draft, self.hidden, ["Add apples and pears"], trial(0), trial(1), disputed)
         self._gate = Gate(parts.journal, CheckerCommands(parts.journal, bench), str, pytest.fail)
 
     def write(self, **files):
@@ -49,7 +49,7 @@ def specified(parts):
 
 def test_nothing_counts_before_done(parts):
     say = Phase(parts, "specify", new="1 0", old="0 0")
-    assert say("require Apples --quote apples --run new").startswith("R-1\nIt fails now")
+    assert say("require Apples --quote apples --run new").startswith("R-1\nR-1 fails now")
     assert say("require Bread --quote add --run old --keep") == "R-2"
     say("require Corner --quote pears --run new --edge")
     say("require Taste --quote pears")
@@ -72,7 +72,7 @@ def test_nothing_counts_before_done(parts):
         ("require Apples --quote apples --run ''", "needs --run"),
         ("require Apples --quote apples --run old", "passes on the base.*\nits output"),
         ("require Apples --quote apples --run new --keep", "fails on the base.*\nits output"),
-        *((f"{command} it", "not a command here") for command in ("doubt", "try", "advance", "decline")),
+        *((f"{command} it", "not a command here") for command in ("doubt", "probe", "raise", "advance", "decline")),
     ],
 )
 def test_refusals_in_specify(parts, line, why):
@@ -120,7 +120,7 @@ def test_a_link_is_not_frozen(parts):
 
 def test_a_review_changes_only_bindings_and_adds_only_what_shows_a_fault(specified):
     say = Phase(specified, "review", test="1 1", binding="glue", holds="1 0", fault="1 1")
-    assert say("try r-1") == "R-1 holds"
+    assert say("try r-1") == "R-1 holds: Apples"
     assert "can be withdrawn" in say("withdraw R-1 --reason 'the diff says so'", 1)
     assert "not a command here" in say("obsolete test_old --quote pears", 1)
     assert "needs --run" in say("require Taste --quote pears", 1)
@@ -155,7 +155,7 @@ def test_status_and_the_reminder_say_that_a_long_trial_is_running(parts):
         return {one.id: CheckRun(1, output="its output") for one in some}
 
     write_files(draft, {})
-    bench = Bench("specify", draft, Hidden(parts.folder), ["Add apples"], slow, slow, None)
+    bench = Assignment("specify", draft, Hidden(parts.folder), ["Add apples"], slow, slow, None)
     gate = Gate(parts.journal, CheckerCommands(parts.journal, bench), lambda _, advice: advice, pytest.fail)
     asking = Background(lambda: gate.answer(shlex.split("require Apples --quote apples --run test"), b""))
     assert began.wait(30)
