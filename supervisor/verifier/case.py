@@ -28,7 +28,7 @@ class Case:
         baseline: Mapping[str, CheckRun],
         claim: Claim,
         commit: str,
-        overruled: Sequence[str],
+        overruled: Sequence[str] = (),
         task_text: str = "",
         summary: str = "",
     ) -> None:

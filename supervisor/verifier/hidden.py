@@ -59,7 +59,8 @@ class HiddenTests:
 
     def _run_now(self, runner: Runner, subject: Subject, checks: Sequence[Check], files: Files) -> dict[str, CheckRun]:
         with ExitStack() as stack:
-            checkout = stack.enter_context(self._checkouts.pop(subject, None) or _Checkout(runner, subject, checks))
+            checkout = self._checkouts.pop(subject, None) or _Checkout(runner, subject, checks)
+            stack.push(checkout)
             if failed := checkout.failed_setup:
                 return {check.name: failed for check in checks}
             with runner.workspace.scratch("hidden") as scratch:

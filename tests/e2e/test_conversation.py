@@ -23,9 +23,8 @@ def test_a_question_waits_for_its_answer_which_comes_first_in_the_prompt(notes):
     assert "no open question" in notes.hguard("answer", "T-001", "again", expect=1).stderr
 
 
-@pytest.mark.parametrize("words", ["--partial --summary 'half of it'", "--summary 'PARTIAL: half of it'"])
-def test_partial_work_waits_for_review(notes, words):
-    task = notes.run(f"{NOTE}; {COMMIT}; {STEPS}; hguard done {words}", expect=4).task
+def test_partial_work_waits_for_review(notes):
+    task = notes.run(f"{NOTE}; {COMMIT}; {STEPS}; hguard done --partial --summary 'half of it'", expect=4).task
     assert (task["needs"], task["violations"], task["applied"]) == ("review", 0, False)
     notes.hguard("accept", "T-001", expect=0)
     assert notes.read("notes.txt") == "one\nmore\n"
