@@ -2,16 +2,23 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
 from ..schedule import cycle, order
 from ..task import PROOFS
 from ..text import BadFile, one_line, suggestion
-from .entries import REASONS, LeftOut, QueueFile
-from .marks import marked, state_of
+from .marks import State, marked
 
+DETAILS = "\n\nOther fields:\n"  # what follows may change as work goes on, and the task is still the same one
+REASONS: dict[State, str] = {
+    "done": "it is done",
+    "dropped": "it was dropped",
+    "waiting": "it is marked as neither open nor done",
+}
+_MAX_TASKS, _MAX_TASK_BYTES = 1000, 24 * 1024
 _KEYS = ("id", "after", "require")
 _FOR_AFTER = "depends on|depends|dependency|dependencies|deps?|needs|blocked by|follows|before|parent|requires?|依赖"
 _CODE = r"^ *(?:```|~~~)(?s:.*?)(?:^ *(?:```|~~~)|\Z)|``[^\n]{1,500}?``|`[^`\n]*+`"
@@ -25,10 +32,21 @@ _NAME = re.compile(r"[\w][\w.-]{0,63}")
 _HOW = "Write (id: a), (after: a, b) or (require: tests). If it is part of the task, put it in `backticks`."
 
 
-class Item(NamedTuple):
-    text: str  # without its marks. A task is known by it
+class Entry(NamedTuple):
+    """What a reader found on a line of the file."""
+
+    text: str
     line: int
-    written: str = ""  # with its marks, if it has any: a queue that began before there were marks knows it so
+    state: State | None  # None: it is no task
+    why: str = ""  # it does not run
+    id: str = ""  # this and `after` are a tracker's own fields
+    after: tuple[str, ...] = ()
+    has_marks: bool = True
+
+
+class Item(NamedTuple):
+    text: str  # without its marks
+    line: int
     id: str | None = None
     after: tuple[str, ...] = ()
     require: str | None = None
@@ -36,25 +54,45 @@ class Item(NamedTuple):
 
     @property
     def key(self) -> str:
-        return self.text if self.state == "open" else f"\0{self.id}"
+        return self.text.partition(DETAILS)[0] if self.state == "open" else f"\0{self.id}"
+
+
+class LeftOut(NamedTuple):
+    text: str  # its first line
+    line: int
+    why: str
 
 
 class Items(NamedTuple):
-    items: list[Item]  # in the order that they would run. Of those that are not open, only such as have an id
+    items: list[Item]  # in the order that they would run. Of those that are not open, only such as are waited for
     left_out: list[LeftOut]
 
 
-def read_items(found: QueueFile, name: str) -> Items:
-    items, left_out = [], list(found.left_out)
-    for text, line in found.tasks:
-        item = _item(text, line, name)
-        # "Add a (done) (id: a)": the mark hid the state.
-        if item.written and (state := marked(item.text.partition("\n")[0]).state) in REASONS:
-            left_out.append(LeftOut(text.partition("\n")[0], line, REASONS[state]))
-            item = item._replace(after=(), state="done" if state == "done" else "left out")
-        items += [item] if item.id or item.state == "open" else []
-    items += _not_open(found, {item.id for item in items}, name)
-    _check(items, name)
+def read_items(entries: Sequence[Entry], name: str) -> Items:
+    if (count := sum(entry.state == "open" for entry in entries)) > _MAX_TASKS:
+        raise BadFile(name, f"it holds {count} tasks, and a queue takes {_MAX_TASKS}. Split the file.")
+    items, closed, left_out = [], [], []
+    linked = {id for entry in entries for id in entry.after}
+    for entry in entries:
+        item = Item(entry.text, entry.line, entry.id if entry.id in linked else None, tuple(dict.fromkeys(entry.after)))
+        if entry.state == "open":
+            if len(entry.text.encode()) > _MAX_TASK_BYTES:
+                problem = f"this task is over {_MAX_TASK_BYTES // 1024} KB. Put the rest in a file, and name that file."
+                raise BadFile(name, problem, entry.line)
+            item = _with_marks(item, name) if entry.has_marks else item
+            # "Add a (done) (id: a)": the mark hid the state.
+            if item.text == entry.text or (state := marked(item.text.partition("\n")[0]).state) not in REASONS:
+                items.append(item)
+                continue
+            entry = entry._replace(state=state, why=REASONS[state])
+        elif entry.state and entry.has_marks:
+            with suppress(BadFile):
+                item = _with_marks(item, name)
+        left_out.append(LeftOut(entry.text.partition("\n")[0], entry.line, entry.why))
+        closed.append(item._replace(after=(), state="done" if entry.state == "done" else "left out"))
+    wanted = {id for item in items for id in item.after} - {item.id for item in items}
+    items[:0] = [item for item in closed if item.id in wanted]
+    _check(items, {entry.line for entry in entries if entry.has_marks}, name)
     by_key = {item.key: item for item in items}
     return Items([by_key[key] for key in order(parents_of(items))], sorted(left_out, key=lambda left: left.line))
 
@@ -64,45 +102,38 @@ def parents_of(items: Sequence[Item]) -> dict[str, list[str]]:
     return {item.key: [keys[parent] for parent in item.after] for item in items}
 
 
-def _not_open(found: QueueFile, taken: Collection[str | None], name: str) -> Iterator[Item]:
-    """What an open item may name. An id that is used again beside one of these means the open item."""
-    seen = set(taken)
-    for text, line, why in found.left_out:
-        heading = why.removeprefix("it is under ")
-        if line not in found.closed and heading == why:
-            continue
-        try:
-            item = _item(found.closed.get(line, text), line, name)
-        except BadFile:
-            continue
-        if item.id and (item.id not in seen or line in found.closed):
-            seen.add(item.id)
-            is_done = why == REASONS["done"] or "done" in (marked(text).state, heading != why and state_of(heading))
-            yield item._replace(after=(), state="done" if is_done else "left out")
+def known_by(text: str) -> str:
+    """What tells a task from the others of its queue, however its marks and details change."""
+    item = Item(text, 0)
+    with suppress(BadFile):
+        item = _with_marks(item, "")
+    return item.key
 
 
-def _item(text: str, line: int, name: str) -> Item:
+def _with_marks(item: Item, name: str) -> Item:
+    text, *details = item.text.partition(DETAILS)
     marks: dict[str, list[str]] = {}
     kept, end = [], 0
     for bracket in _BRACKET.finditer(text):
         try:
             found = _marks(bracket)
         except ValueError as error:
-            raise BadFile(name, f"in {one_line(bracket[0], 60)}, {error} {_HOW}", line) from None
+            raise BadFile(name, f"in {one_line(bracket[0], 60)}, {error} {_HOW}", item.line) from None
         for key, values in found:
             marks.setdefault(key, []).extend(values)
         if found:
             kept.append(text[end : bracket.start()].rstrip(" \t"))
             end = bracket.end()
     if not marks:
-        return Item(text, line)
+        return item
     for key in ("id", "require"):
         if len(set(marks.get(key, ()))) > 1:
-            raise BadFile(name, f'this task has more than one "{key}". Keep one.', line)
+            raise BadFile(name, f'this task has more than one "{key}". Keep one.', item.line)
     if not re.search(r"\w", rest := "".join([*kept, text[end:]]).strip()):
-        raise BadFile(name, "this item has marks and no task. Put them on the line of their task.", line)
+        raise BadFile(name, "this item has marks and no task. Put them on the line of their task.", item.line)
     own, require = (marks[key][0] if key in marks else None for key in ("id", "require"))
-    return Item(rest, line, text, own, tuple(dict.fromkeys(marks.get("after", ()))), require)
+    after = tuple(dict.fromkeys([*item.after, *marks.get("after", ())]))
+    return Item("".join([rest, *details]), item.line, own or item.id, after, require)
 
 
 def _marks(bracket: re.Match[str]) -> list[tuple[str, list[str]]]:
@@ -131,7 +162,7 @@ def _marks(bracket: re.Match[str]) -> list[tuple[str, list[str]]]:
     return pairs
 
 
-def _check(items: Sequence[Item], name: str) -> None:
+def _check(items: Sequence[Item], with_marks: Collection[int], name: str) -> None:
     lines: dict[str, int] = {}
     texts: dict[str, int] = {}
     for item in sorted(items, key=lambda item: item.line):
@@ -145,13 +176,13 @@ def _check(items: Sequence[Item], name: str) -> None:
         if unknown := next((parent for parent in item.after if parent not in lines), None):
             hint = "".join(f' Did you mean "{close}"?' for close in get_close_matches(unknown, lines, n=1))
             raise BadFile(name, f'no task has the id "{unknown}".{hint} {_HOW}', item.line)
-        for bracket in _BRACKET.finditer(item.text) if item.state == "open" else ():
+        for bracket in _BRACKET.finditer(item.key) if item.line in with_marks else ():
             if bracket["open"] and _is_near_miss(bracket, lines):
                 raise BadFile(name, f"{one_line(bracket[0], 60)} is almost a mark. {_HOW}", item.line)
     by_key = {item.key: item for item in items}
     if ring := [by_key[key] for key in cycle(parents_of(items))]:
         chain = one_line(" after ".join(str(item.id) for item in (*ring, ring[0])))
-        raise BadFile(name, f"these tasks wait for each other: {chain}. Remove one of those marks.", ring[0].line)
+        raise BadFile(name, f"these tasks wait for each other: {chain}. Remove one of those links.", ring[0].line)
 
 
 def _is_near_miss(bracket: re.Match[str], ids: Collection[str]) -> bool:

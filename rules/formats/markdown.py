@@ -1,19 +1,27 @@
-"""The outline of a Markdown file as people type it, in one pass.
+"""The lines of a Markdown file, each with its kind.
 
-A CommonMark parser joins lines that their author meant apart, and some files of 1 MB cost it minutes or gigabytes.
+markdown-it finds the items, headings, rules and code. It sees no indentation, which people give more loosely than
+CommonMark asks. Its paragraphs would join lines that their author meant apart, and its quotations and tables cost
+minutes or gigabytes on some files, so all other text is taken a line at a time.
 """
 
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, fence, lheading
+from markdown_it.token import Token
+
+from ..text import BadFile
+
 Kind = Literal["heading", "item", "prose", "code", "comment", "quote", "table", "rule", "unclosed"]
 
-_FENCE = re.compile(r"(`{3,}+)[^`]*$|(~{3,}+)(?!.*~~)")
-_HEADING = re.compile(r"(#{1,6})(?![#\d])\s*(.*)|(#{2,6})(\d.*)")  # "#12 crashes" is no heading
-_ITEM = re.compile(r"(?:[-*+]|[0-9]{1,9}[.)])(?:\s+|$)|[•・◦▪●‣]\s*|[–—－]\s+")
-_RULE = re.compile(r"([-*_=])(?: *+\1){2,}+")
+MAX_LINES = 50_000
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: ]++")
+_COMMENTS_BEFORE = re.compile(r"^(?:(?><!--.*?-->) *+(?=.))+")
+_BULLET = re.compile(r"^(?:[•・◦▪●‣]\s*|[–—－]\s+)")
+_CRAMPED_HEADING = re.compile(r"^(#(?![\d#])|#{2,6}+)\s*")  # "#12 crashes" is no heading
 
 
 class Line(NamedTuple):
@@ -38,41 +46,40 @@ class Block(NamedTuple):
         return "\n".join([self.head.text, *source[self.head.number : self.last]]).strip()
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
-def scan(source: list[str]) -> Iterator[Line]:
-    """Each line that is not blank, with its kind."""
-    number, in_table = 0, False
-    last_close = max((index for index, raw in enumerate(source) if "-->" in raw), default=-1)
-    while number < len(source):
-        raw, number = source[number], number + 1
-        text = raw.strip()
-        in_table = "|" in text and (in_table or (number < len(source) and bool(_TABLE_RULE.fullmatch(source[number]))))
-        if not text:
+def scan(source: list[str], name: str) -> Iterator[Line]:
+    """Each line that is not blank. Code or a comment that never ends hides the rest, and is the last."""
+    if len(source) > MAX_LINES + 1:
+        raise BadFile(name, f"it has more than {MAX_LINES:,} lines. Split the file.")
+    texts = [_CRAMPED_HEADING.sub(r"\1 ", _BULLET.sub("- ", _COMMENTS_BEFORE.sub("", raw.strip()))) for raw in source]
+    last_close = max((index for index, text in enumerate(texts) if "-->" in text), default=-1)
+    tokens, in_table = _PARSER.parse("\n".join(texts), {"texts": texts, "last close": last_close}), False
+    for index, token in enumerate(tokens):
+        if not token.map or token.type.endswith("list_open") or token.level > int(token.type == "list_item_open"):
             continue
-        indent = len(raw[: len(raw) - len(raw.lstrip())].replace("\u3000", "  ").expandtabs(4))
-        line = _classified(text, number, indent, in_table)
-        if fence := _FENCE.match(line.text):
-            mark = fence[1] or fence[2]
-            ends = (i + 1 for i in range(number, len(source)) if _closes(source[i].strip(), mark))
-            end = next(ends, None)
-            kind: Kind = "item" if line.kind == "item" else "code"
-            line = line._replace(kind=kind if end else "unclosed", last=end or len(source))
-        elif (start := _open_comment(text)) is not None:
-            if last_close >= number:
-                end = next(i + 1 for i in range(number, len(source)) if "-->" in source[i])
-                if start:
-                    yield _classified(text[:start].rstrip(), number, indent, in_table)
-                line = Line("comment", number, end, 0 if start else indent, text[start:])
-            elif not start:
-                line = line._replace(kind="unclosed", last=len(source))
-        elif line.kind == "prose" and (level := _underlined(source, number)):
-            line = line._replace(kind="heading", last=number + 1, level=level)
-        yield line
-        number = line.last
+        start, last = token.map
+        indent = source[start].removesuffix(source[start].lstrip()).replace("\u3000", "  ").expandtabs(4)
+        line = Line("prose", start + 1, last, len(indent), text := texts[start])
+        in_table = "|" in text and (in_table or bool(_TABLE_RULE.fullmatch("".join(texts[last : last + 1]))))
+        match token.type:
+            case "fence" | "list_item_open" if _never_ends(tokens[index + token.level], texts):
+                yield line._replace(kind="unclosed")
+            case "list_item_open":
+                text, is_code = text[len(token.info) + 1 :].strip(), tokens[index + 1].type == "fence"
+                yield line._replace(
+                    kind="item", last=last if is_code else start + 1, text=text, numbered=bool(token.info)
+                )
+            case "heading_open":
+                yield line._replace(kind="heading", text=tokens[index + 1].content, level=int(token.tag[1]))
+            case "fence":
+                yield line._replace(kind="code")
+            case "hr":
+                yield line._replace(kind="rule")
+            case _ if text.startswith("<!--"):
+                yield line._replace(kind="comment" if "-->" in texts[last - 1] else "unclosed")
+            case _ if in_table or text.startswith("|"):
+                yield line._replace(kind="table")
+            case _:
+                yield line._replace(kind="quote" if text.startswith(">") else "prose", last=start + 1)
 
 
 def blocks(lines: list[Line], parents: tuple[Kind, ...] = ("item",)) -> list[Block]:
@@ -91,62 +98,47 @@ def cells(line: str) -> list[str]:
     return [cell.replace("\0", "|").strip().strip("*`").strip() for cell in parts]
 
 
-def table_rows(text: str) -> Iterator[Row]:
-    """Lines cut at their bars. Hand-kept tables often lack the rule under the header that a parser insists on."""
-    source = text.replace("｜", "|").split("\n")
-    for line in scan(source):
-        if line.kind not in ("code", "comment") and "|" in line.text and line.text.strip(" \t|:-"):
-            yield Row(line.number, cells(line.text))
-
-
-def _classified(text: str, number: int, indent: int, in_table: bool) -> Line:
-    kind: Kind = "prose"
-    if text.startswith("<!--"):
-        after = text.partition("-->")[2].strip()
-        if after and not after.startswith("<!--"):
-            return _classified(after, number, indent, in_table)
-        kind = "comment"
-    elif _RULE.fullmatch(text):
-        kind = "rule"
-    elif item := _ITEM.match(text):
-        return Line("item", number, number, indent, text[item.end() :], numbered=text[0].isdigit())
-    elif heading := _HEADING.match(text):
-        title = heading[2] if heading[1] else heading[4]
-        return Line(
-            "heading",
-            number,
-            number,
-            indent,
-            title.rstrip("# ") if " #" in title else title,
-            len(heading[1] or heading[3]),
-        )
-    elif text[0] == ">":
-        kind = "quote"
-    elif in_table or text[0] == "|":
-        kind = "table"
-    return Line(kind, number, number, indent, text)
-
-
-def _closes(text: str, mark: str) -> bool:
-    return text.startswith(mark) and not text.strip(mark[0])
-
-
-def _open_comment(text: str) -> int | None:
-    """Where a comment starts that this line does not end."""
-    start = text.rfind("<!--")
-    is_open = start >= 0 and "-->" not in text[start:] and text.count("`", 0, start) % 2 == 0
-    return start if is_open else None
-
-
-def _underlined(source: list[str], number: int) -> int:
-    """The level of a heading that is underlined. Three dashes under a longer line are more often a divider."""
-    under = source[number].strip() if number < len(source) else ""
-    if len(under) < 3 or under.strip(under[0]) or (number > 1 and source[number - 2].strip()):
-        return 0
-    return 1 if under[0] == "=" else 2 if under[0] == "-" and len(under) > 3 else 0
-
-
 def _is_under(line: Line, parent: Block) -> bool:
     deeper = line.indent - parent.head.indent
     wraps = line.kind == "prose" and parent.head.kind == "item" and line.number == parent.last + 1
     return deeper >= 2 or (deeper == 1 and wraps)
+
+
+def _never_ends(token: Token, texts: list[str]) -> bool:
+    start, last = token.map or (0, 0)
+    return token.type == "fence" and not (last - start > 1 and texts[last - 1].startswith(token.markup))
+
+
+def _rest_of_item(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """What follows an item's mark is text or code, and never another list."""
+    if not state.level:
+        return False
+    indent, state.blkIndent = state.blkIndent, 0
+    is_read = fence(state, start, end, silent) or _line(state, start, end, silent)
+    state.blkIndent = indent
+    return is_read
+
+
+def _line(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """One line, with any comment that it leaves open."""
+    texts, has_close = state.env["texts"], state.env["last close"] > start
+    before, opening, after = texts[start].rpartition("<!--")
+    state.line = start + 1
+    if opening and "-->" not in after and before.count("`") % 2 == 0 and (has_close or not before):
+        state.line = next((index + 1 for index in range(start + 1, end) if "-->" in texts[index]), end)
+        texts[start] = before.rstrip() or texts[start]
+    state.push("line", "", 0).map = [start, state.line]
+    return True
+
+
+def _underlined(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A heading of one line. Three dashes are more often a divider."""
+    texts = state.env["texts"]
+    may_be = start + 1 < end and texts[start + 1].startswith(("===", "----")) and not (start and texts[start - 1])
+    return may_be and lheading(state, start, start + 2, silent)
+
+
+_PARSER = MarkdownIt("zero").enable(["fence", "hr", "list", "heading", "lheading"]).disable(["inline", "text_join"])
+_PARSER.block.ruler.before("fence", "rest of an item", _rest_of_item)
+_PARSER.block.ruler.at("lheading", _underlined)
+_PARSER.block.ruler.at("paragraph", _line)

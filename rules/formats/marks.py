@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 State = Literal["open", "done", "dropped", "waiting", "unclear"]
-Section = Literal["open", "backlog", "notes", "criteria", "aside"]
+Section = Literal["open", "backlog", "notes", "criteria", "aside", "unsure"]
 
 _TICKS = "✅✔✓☑☒√🗹"
 _DONE = (
@@ -15,17 +15,18 @@ _DONE = (
     "|(?:已经?|全部)?(?:完成|完了|完毕)\\w*|已(?:修复|解决|合并|上线|关闭|验证)|完結|済み?|완료\\w?"
 )
 _DROPPED = (
-    "declined|cancell?ed|rejected|dropped|abandoned|obsolete|superseded|duplicate|skipped|withdrawn"
+    "declined|cancell?ed|rejected|dropped|abandoned|obsolete|superseded|duplicate|skipped|withdrawn|tombstone"
     "|won ?t ?(?:do|fix)|will not (?:do|fix)|not (?:doing|planned|needed)|out of scope"
     "|已?(?:拒绝|取消|放弃|废弃)|中止|취소\\w?"
 )
 _WAITING = (
-    "blocked|on hold|deferred|postponed|parked|paused|waiting|later|(?:in |needs )?review|暂缓|搁置|阻塞|保留|보류"
+    "blocked|on hold|deferred|postponed|parked|paused|shelved|waiting|later|draft|pinned|(?:in |needs )?review"
+    "|已?(?:暂缓|搁置|阻塞|推迟|延期|暂停|挂起)|待定|保留|(?:보류|연기|중단|차단)(?:된|됨| ?중)?"
 )
 _OPEN = (
-    "open|to ?do|pending|new|ready|planned|backlog|queued|next|active|doing|wip|started|in progress|incomplete"
-    "|unfinished|reopened|failed|failing|not (?:yet )?(?:started|done|completed?|finished)"
-    "|待办|待处理|未开始|未完成|进行中|未着手|未完了|미완료|진행 ?중"
+    "open(?:ed)?|to ?do|pending|new|ready|planned|backlog|queued|next|active|doing|wip|started|in progress|incomplete"
+    "|unstarted|hooked|unfinished|reopened|failed|failing|not (?:yet )?(?:started|done|completed?|finished)"
+    "|待办|待处理|未开始|未完成|进行中|未着手|未完了|미완료|진행 ?중|할 ?일"
 )
 # Any of these takes back a "done" beside it.
 _DOUBT = re.compile(
@@ -59,17 +60,30 @@ _VERB = re.compile(
 )
 _FILLER = re.compile(
     r"\b(?:tasks?|items?|work|log|list|recently|already|previously|the|my|our|for now|this week|\d+)\b"
+    r"|(?<=[^\x00-\x7f]) ?(?:的?(?:任务|事项|工作|列表)|작업|항목|목록|과제|사항|할 ?일|할 ?것)들?$"
+)
+_LATER = (
+    r"(?:(?:ideas?|maybe|parked|saved?|do|to do) )?(?:for )?(?:later|someday|another day)(?: on| maybe)?|maybe|ideas?"
+    r"|(?:parked|deferred|postponed) (?:ideas?|features|(?:to|until|for) .*)|icebox|parking lot|wish(?: ?list)?"
+    r"|nice to haves?|stretch(?: goals?)?|post (?:mvp|launch)|not yet|next (?:week|month|quarter|year)"
+    r"|future(?: (?:ideas?|plans?|enhancements?|improvements?|features?|considerations?|versions?|releases?|roadmap))?"
+    r"|(?:以后|日后|今后|稍后|将来|未来|远期|后续)(?:再?[说做]|再?(?:处理|考虑)|计划|规划|优化|改进|功能|版本|迭代|扩展)?"
+    r"|暂时?不(?:做|处理|考虑|实现)|(?:나중|다음)에(?: (?:처리|하기))?|나중|언젠가|아이디어"
+    r"|(?:추후|향후|차후)(?: ?(?:계획|개선|진행|검토|고려|구현|확장|예정))*"
+)
+# Each may set work aside, or name a part of the product: "Future dates", "Email template", "When offline".
+_UNSURE = re.compile(
+    r"\b(?:future|later|someday|deferred|postponed|parked|on hold|out of scope)\b|以后|未来|将来|后续|暂缓|暂不|搁置"
+    r"|나중|추후|향후|차후|보류|^(?:if|when|in case|how to|do not|don t|rollback) |^(?:归档|回滚)| template$"
+    r"|^(?:archive|history|change|key|format|examples?|rollback|troubleshooting|to reproduce|示例)$"
 )
 _SECTIONS: dict[Section, str] = {
-    "aside": f"{_DONE}|{_DROPPED}|{_WAITING}"
+    "aside": f"{_DONE}|{_DROPPED}|{_WAITING}|{_LATER}"
     r"|(?:done|completed|finished) (?:in|on|today|yesterday|so far|last|features)\b.*"
-    r"|archived?|history|change ?log|change|what s done|non goals?|not (?:in scope|now|tonight|for .*)"
-    r"|.* not to do|do not\b.*|don t\b.*"
-    r"|someday(?: maybe)?|maybe(?: later)?|ideas?|icebox|parking lot|wish ?list|wish|nice to have|future(?: \w+)?"
-    r"|(?:(?:status|symbol) )?(?:legend|key)|format|(?:\w+ )?template|examples?|how to\b.*"
-    r"|(?:\w+ )?(?:run|play)book\b.*"
-    r"|emergency(?: (?:procedures?|steps|rollback|recovery))?|in (?:an emergency|case)\b.*|(?:if|when) .*"
-    r"|rollback(?: \w+)?|troubleshooting|(?:steps )?to reproduce|图例|示例|模板|归档|以后|不做|范围外|应急\w*|回滚\w*",
+    r"|archived|change ?log|what s done|non goals?|not (?:in scope|now|tonight|for .*)|.* not to do"
+    r"|(?:status|symbol) (?:legend|key)|legend|template|(?:\w+ )?(?:run|play)book\b.*|steps to reproduce"
+    r"|emergency(?: (?:procedures?|steps|rollback|recovery))?|in an emergency\b.*|rollback (?:plan|steps|procedures?)"
+    r"|图例|模板|已归档|不做|范围外|应急\w*|범위 ?(?:외|밖)|제외|하지 않을",
     "criteria": r"acceptance(?: criteria| tests)?|(?:success|exit|done) criteria|definition of done|done when|验收\w*",
     "notes": r"(?:\w+ ){0,2}(?:notes?|learnings?)|(?:lessons? )?learn(?:ed|t)|lessons"
     r"|(?:what|things) .*learn(?:ed|t)\b.*|context|background"
@@ -83,6 +97,7 @@ _SECTIONS: dict[Section, str] = {
     r"|tasks?|待办\w*|任务\w*|할 일",
 }
 _SECTION_PATTERNS = {section: re.compile(pattern) for section, pattern in _SECTIONS.items()}
+_SET_ASIDE = re.compile(f"{_LATER}|{_DROPPED}|on hold|deferred|postponed|parked|暂缓|搁置|보류")
 _STATE_PATTERNS: dict[State, re.Pattern[str]] = {
     "dropped": re.compile(rf"(?:{_DROPPED})\b"),
     "open": re.compile(rf"(?:{_OPEN})\b"),
@@ -134,14 +149,18 @@ def section_of(title: str) -> Section | None:
     """What a heading or a label says of the lines under it."""
     if title.startswith("~~"):
         return "aside"
-    whole = re.sub(r"[(（][^()（）]*[)）]|</?\w+>", "", title[:200])
-    for name in (whole, re.split(r"[:：/&,]| [-–—] ", whole)[0]):
-        words = _words(name)
-        bare = " ".join(_FILLER.sub("", words).split()) or words
-        for section, pattern in _SECTION_PATTERNS.items():
-            if pattern.fullmatch(bare):
-                return section
-    return None
+    title = re.sub(r"</?\w+>", "", title[:200])
+    whole = re.sub(r"[(（][^()（）]*[)）]", "", title)
+    first, *rest = re.split(r"[:：/&,]| [-–—] ", whole)
+    remarks = [*re.findall(r"[(（\[]([^()（）\[\]]*)[)）\]]", title), *rest]
+    if any(_SET_ASIDE.fullmatch(_bare(remark)) for remark in remarks):  # "Phase 3 (deferred)"
+        return "aside"
+    for name in (whole, first):
+        if section := next((key for key, pattern in _SECTION_PATTERNS.items() if pattern.fullmatch(_bare(name))), None):
+            # "Review & rating" and "Deferred/lazy loading" start with such a word, and go on with others.
+            is_compound = name is first and whole[len(first) :].startswith(("/", "&")) and not section_of(rest[0])
+            return "unsure" if section == "aside" and is_compound else section
+    return "unsure" if _UNSURE.search(_bare(whole)) or _UNSURE.search(_bare(first)) else None
 
 
 def is_bare_state(text: str) -> bool:
@@ -169,6 +188,11 @@ def _state_in(text: str) -> State | None:
     if mark := _MARKED.search(text):
         return state_of(mark[0]) or "done"
     return "unclear" if start.startswith(tuple("❌✗✘")) else None
+
+
+def _bare(title: str) -> str:
+    words = _words(title)
+    return " ".join(_FILLER.sub("", words).split()) or words
 
 
 def _words(text: str) -> str:

@@ -74,7 +74,7 @@ def outline(lines: list[Line], is_lines: bool) -> Part:
             continue
         is_title = head is first and head.kind == "heading" and sum(other <= level for other in levels) == 1
         section = None if has_id(head.text) else section_of(head.text)
-        part = Part(head, level, None if is_title and section in ("notes", "backlog") else section, is_title)
+        part = Part(head, level, None if is_title and section in ("notes", "backlog", "unsure") else section, is_title)
         path[-1].content.append(part)
         path.append(part)
         topics += [part] if _TOPIC.fullmatch(head.text) else []
@@ -101,7 +101,7 @@ def has_id(title: str) -> bool:
 
 def is_task(part: Part, parent: Part, in_checklist: bool) -> bool:
     """Whether the heading is a task, and what stands under it is that task's description."""
-    if not part.is_heading or part.section:
+    if not part.is_heading or (part.section and not (part.section == "unsure" and is_order(part.title))):
         return False
     lines = [block.head for block in part.blocks() if block.head.kind not in ("comment", "rule")]
     boxes = [mark.text for line in lines if line.kind == "item" and (mark := marked(line.text)).has_box]
@@ -129,7 +129,7 @@ def is_task(part: Part, parent: Part, in_checklist: bool) -> bool:
     return not part.is_title and ((is_described and is_filed) or _status(part) is not None)
 
 
-def state_of_task(part: Part) -> State | None:
+def state_of_task(part: Part) -> State:
     """By its heading, or else by a line "Status: ...", or else by the boxes under it."""
     title = marked(part.title)
     after_id = _ID.sub("", title.text, 1).lstrip(" :：.*-–—")
@@ -147,6 +147,10 @@ def _status(part: Part) -> str | None:
     return next((found[1] for line in own if (found := _STATUS.match(line.text))), None)
 
 
+def _names_a_section(text: str) -> bool:
+    return len(text.split()) <= 3 and section_of(text) not in (None, "unsure")
+
+
 def _is_label(block: Block, following: Block | None) -> bool:
     text = block.head.text
     if block.head.kind != "prose" or block.nested:
@@ -155,7 +159,7 @@ def _is_label(block: Block, following: Block | None) -> bool:
     if text.rstrip("*_").endswith((":", "：")) or "<summary>" in text:
         return leads_list or (len(text.split()) <= 3 and not is_order(text))
     is_bold = text.startswith("**") and text.endswith("**") and text.count("**") == 2
-    is_known = len(text.split()) <= 3 and section_of(text) is not None and not re.search(r"[:：/&,]", text)
+    is_known = _names_a_section(text) and not re.search(r"[:：/&,]", text)
     return (is_bold and leads_list) or (is_known and (leads_list or is_bold or text.isupper() or text in _BARE_LABELS))
 
 
@@ -164,7 +168,7 @@ def is_one_to_a_line(lines: list[Line]) -> bool:
     found = _with_details(lines)
     in_notes = False
     for block in found:
-        in_notes = section_of(block.head.text) in ("notes", "aside") if block.head.level else in_notes
+        in_notes = section_of(block.head.text) in ("notes", "aside", "unsure") if block.head.level else in_notes
         if (block.head.kind == "item" and not in_notes) or any(map(has_box, [block.head] * in_notes + block.nested)):
             return False
     prose = [block for block in found if block.head.kind == "prose"]
@@ -190,7 +194,7 @@ def _ungrouped(block: Block, depth: int = 0) -> list[Block]:
     if head.kind != "item" or not block.nested or depth > 3 or marked(head.text).state or is_order(head.text):
         return [block]
     is_short = len(head.text.split()) <= 3 or head.text.rstrip("*").endswith((":", "："))
-    is_section = len(head.text.split()) <= 3 and section_of(head.text) and block.nested[0].kind == "item"
+    is_section = _names_a_section(head.text) and block.nested[0].kind == "item"
     boxes = [marked(line.text) for line in block.nested if has_box(line)]
     stand_alone = all(is_order(box.text) or has_id(box.text) for box in boxes if box.state == "open")
     if not (is_section or (is_short and boxes and stand_alone)):

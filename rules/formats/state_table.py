@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ..task import Status
 from ..text import BadFile, normal_key, one_line, plain
-from .markdown import table_rows
 
 
 def _by_word(words: dict[str, str]) -> dict[str, str]:
@@ -25,7 +24,6 @@ _COLUMNS = _by_word(
     }
 )
 _STATUSES: dict[str | None, Status] = {"done": "completed", "dropped": "declined"}
-MAX_LINES = 50_000
 
 
 class KeptTask(NamedTuple):
@@ -40,18 +38,22 @@ def parse_kept_state(text: str) -> list[KeptTask]:
     """The rows of the task table, or none if there is no such table. An unknown status counts as unfinished."""
     if "|" not in text and "｜" not in text:
         return []
-    if text.count("\n") > MAX_LINES:
-        raise BadFile("STATE.md", f"it has more than {MAX_LINES:,} lines. Remove the oldest.")
+    from .markdown import cells, scan  # slow to import, and few projects have a table
+
     columns: list[str | None] = []
     tasks = []
     previous = 0
-    for line, cells in table_rows(plain(text)):
-        header = [_COLUMNS.get(normal_key(cell)) for cell in cells]
+    # Hand-kept tables often lack the rule under the header that a parser insists on.
+    for kind, line, _, _, written, *_ in scan(plain(text).replace("｜", "|").split("\n"), "STATE.md"):
+        if kind in ("code", "comment") or "|" not in written or not written.strip(" \t|:-"):
+            continue
+        values = cells(written)
+        header = [_COLUMNS.get(normal_key(cell)) for cell in values]
         # The last two tell a record of runs from any other table of tasks.
         if {"task", "status"} <= set(header) and ("time" in header or "violations" in header):
             columns = header
         elif columns and line - previous <= 2:
-            pairs = list(zip(columns, cells, strict=False))
+            pairs = list(zip(columns, values, strict=False))
             row = {column: cell for column, cell in pairs if column}
             tasks.append(_task({**row, "task": " ".join(cell for name, cell in pairs if name == "task")}, line))
         else:

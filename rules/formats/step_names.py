@@ -1,11 +1,16 @@
 """The names of a procedure's steps, from its settings or its prose."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
+from typing import TYPE_CHECKING
 
 from ..text import BadFile, one_line
 from .front_matter import FILE
-from .markdown import Line, blocks, scan
+
+if TYPE_CHECKING:
+    from .markdown import Line
 
 MAX_STEPS = 30
 
@@ -47,7 +52,11 @@ def named_steps(named: list[tuple[int, str]]) -> tuple[str, ...]:
 
 def steps_in_prose(body: str) -> tuple[str, ...]:
     """The first list, or else the sub-headings, under a heading such as Steps. Advice is no list of steps."""
-    found = [block.head for block in blocks(list(scan(body.split("\n"))))]
+    if not _HEADING.search(body):
+        return ()
+    from .markdown import blocks, scan  # slow to import
+
+    found = [block.head for block in blocks(list(scan(body.split("\n"), FILE)))]
     for index, heading in enumerate(found):
         subject = _HEADING.search(heading.text) if heading.kind == "heading" else None
         if not subject or _OTHER_SUBJECT.search(heading.text):

@@ -1,18 +1,17 @@
 """A queue in Markdown or plain lines: which of its blocks are open tasks, and why the others are not."""
 
 import re
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from ..text import BadFile, one_line
-from .entries import REASONS, Entry, LeftOut, QueueFile
+from .items import DETAILS, REASONS, Entry, known_by
 from .markdown import Block, Line, cells, scan
-from .marks import State, is_bare_state, is_order, marked
+from .marks import State, is_bare_state, is_order, marked, state_of
 from .sections import Part, has_box, has_id, is_one_to_a_line, is_open_box, is_task, outline, state_of_task
 
-MAX_LINES = 50_000
 _JSON_LINE = re.compile(r'[\[{ ]*+(?:"\w+" ?: ?["\[{\dtfn]|$)')
 _OTHER_FORMAT = re.compile(
-    r"\A\s*+(?:<\?xml|<!doctype|<html|\{\\rtf|\[\[\w+\]\]\n)|^ *+- (?:id|title|name|task): .*\n +[a-z_]+:"
+    r"\A\s*+(?:<\?xml|<!doctype|<html|\{\\rtf|\[\[\w+\]\]\n|# Task ID: )|^ *+- (?:id|title|name|task): .*\n +[a-z_]+:"
     r"|\A\"?(?:id|task|title)\"?[,;\t]\"?\w+\"?(?:[,;\t].*)?$",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -25,24 +24,33 @@ _NOTHING = re.compile(
     r"\W*+(?:none(?: yet)?|empty|n/a|tbd|all done|no (?:open )?tasks|nothing(?: (?:left|here|yet|to do))*|暂?无|)\W*+",
     re.IGNORECASE,
 )
+_NUMBER = re.compile(
+    r"[-+*#\s]*+(?:\[.?\]\*? *+)?\**+(?:(?i:task|back|step)[ -]?|[A-Z]++-?)?(\d+(?:\.\d+){0,5})[.:)*]*+ "
+)
 _NOT_TEXT = {"code": "it is code", "comment": "it is a comment", "quote": "it is a quotation", "table": "it is a table"}
 _GIVE_BOX = 'Start each task with "- [ ] ", and put notes under a heading "Notes".'
 
 
-def parse_task_list(text: str, name: str) -> QueueFile:
-    return _Reader(text, name).read()
+def parse_task_list(text: str, name: str, may_be_one_task: bool = False) -> list[Entry]:
+    reader = _Reader(text, name)
+    entries = reader.read()
+    if reader.criteria and not (reader.has_tasks or may_be_one_task):
+        problem = 'these criteria belong to no task. If the file is one task, start its title with "[ ]".'
+        raise BadFile(name, problem, reader.criteria.number)
+    return entries
 
 
 class _Reader:
     def __init__(self, text: str, name: str) -> None:
-        self._name, self._queue = name, QueueFile([], [], {})
-        if text.count("\n") > MAX_LINES:
-            raise BadFile(name, f"it has more than {MAX_LINES:,} lines. Split the file.")
+        self._name = name
+        self._entries: list[Entry] = []
+        self.has_tasks = False
+        self.criteria: Line | None = None  # the first that are not met
         if other := _OTHER_FORMAT.search(text):
             problem = f"this is a format that a queue does not read. {_GIVE_BOX}"
             raise BadFile(name, problem, text.count("\n", 0, other.start()) + 1)
         self._source = re.sub("^[•・][^\\S\n]*", "- ", text, flags=re.MULTILINE).split("\n")
-        lines = list(scan(self._source))
+        lines = list(scan(self._source, name))
         if lines and lines[-1].kind == "unclosed":
             raise self._unclear(lines[-1], "the code or comment that starts here never ends. Close it.")
         lines = _with_bare_boxes_as_items(lines)
@@ -56,12 +64,12 @@ class _Reader:
         self._has_others = any(line.kind == ("prose" if self._is_lines else "item") for line in self._live)
         self._has_orders = any(line.kind == "prose" and is_order(line.text) for line in self._live)
 
-    def read(self) -> QueueFile:
+    def read(self) -> list[Entry]:
         if self._is_checklist and (unboxed := [p.head for p in self._headings if p.head and not has_box(p.head)]):
             problem = "this heading reads as a task, but other tasks are in a checklist. Give it a box, or reword it."
             raise self._unclear(min(unboxed, key=lambda line: line.number), problem)
         self._read(self._root, None, in_notes=False)
-        return self._queue
+        return _without_labels(self._entries, self._source, self._name)
 
     def _survey(self, part: Part, in_notes: bool = False, in_backlog: bool = False) -> None:
         for entry in part.content:
@@ -69,45 +77,54 @@ class _Reader:
                 self._live += [] if in_backlog or (in_notes and not has_box(entry.head)) else [entry.head]
             elif not in_notes and is_task(entry, part, self._has_boxes):
                 self._headings.add(entry)
-            elif entry.section not in ("aside", "criteria"):
+            elif entry.section not in ("aside", "criteria", "unsure"):
                 self._survey(entry, _is_in_notes(entry, in_notes), in_backlog or entry.section == "backlog")
 
-    def _read(self, part: Part, why: str | None, in_notes: bool) -> None:
-        """`why` leaves out all that the part holds."""
+    def _read(self, part: Part, aside: Part | None, in_notes: bool) -> None:
+        """`aside` is the heading that leaves out all that the part holds."""
         for is_part, run in groupby(part.content, key=lambda entry: isinstance(entry, Part)):
             entries = list(run)
             if not is_part:
-                self._read_blocks([entry for entry in entries if isinstance(entry, Block)], part, why, in_notes)
+                self._read_blocks([entry for entry in entries if isinstance(entry, Block)], part, aside, in_notes)
                 continue
             inner = [entry for entry in entries if isinstance(entry, Part)]
             beside_orders = any(entry in self._headings and not has_id(entry.title) for entry in inner)
             for entry in inner:
-                self._read_part(entry, why, _is_in_notes(entry, in_notes), beside_orders)
+                self._read_part(entry, aside, _is_in_notes(entry, in_notes), beside_orders)
 
-    def _read_part(self, part: Part, why: str | None, in_notes: bool, beside_orders: bool) -> None:
+    def _read_part(self, part: Part, aside: Part | None, in_notes: bool, beside_orders: bool) -> None:
         assert part.head
-        if part in self._headings and not why:
+        if part in self._headings and not aside:
             self._take(part.head, self._described(part), state_of_task(part))
-        elif why and part.is_heading and (has_id(part.title) or part in self._headings):
-            self._leave(part.head, why)
+        elif aside and part.is_heading and (has_id(part.title) or part in self._headings):
+            self._set_aside(part.head, aside)
         elif not part.content:
             self._leave(part.head, "it is a heading with nothing under it")
         else:
-            why = why or self._why_aside(part)
-            if beside_orders and not (why or part.section or self._has_boxes or self._headings & {*part.parts()}):
+            aside = aside or (part if self._is_aside(part) else None)
+            if beside_orders and not (aside or part.section or self._has_boxes or self._headings & {*part.parts()}):
                 problem = 'the headings beside this one are tasks. Start it with "[ ]" if it is one, or call it Notes.'
                 raise self._unclear(part.head, problem)
-            self._read(part, why, in_notes)
+            self._read(part, aside, in_notes)
 
-    def _why_aside(self, part: Part) -> str | None:
+    def _is_aside(self, part: Part) -> bool:
         if part.section == "backlog":
-            is_aside = self._has_others
-        else:
-            is_finished = marked(part.title).state == "done" and part.section is None and not part.is_title
-            is_aside = part.section in ("aside", "criteria") or (is_finished and not self._has_boxes)
-        return f'it is under "{one_line(part.title.strip("*:："), 40)}"' if is_aside else None
+            return self._has_others
+        is_finished = marked(part.title).state == "done" and part.section is None and not part.is_title
+        return part.section in ("aside", "criteria", "unsure") or (is_finished and not self._has_boxes)
 
-    def _read_blocks(self, found: list[Block], part: Part, why: str | None, in_notes: bool) -> None:
+    def _set_aside(self, line: Line, under: Part) -> None:
+        title, mark = one_line(under.title.strip("*:："), 40), marked(line.text)
+        is_listed = line.kind == ("prose" if self._is_lines else "item") and not (self._has_boxes or line.numbered)
+        if under.section == "unsure" and (mark.has_box or line.level or is_listed) and mark.state not in REASONS:
+            problem = f'"{title}" may name these tasks, or set them aside. Put "To do: " or "Later: " before it.'
+            raise self._unclear(under.head or line, problem)
+        if under.section == "criteria" and mark.state == "open":
+            self.criteria = self.criteria or under.head
+        is_done = "done" in (mark.state, state_of(title))
+        self._entries.append(Entry(line.text, line.number, "done" if is_done else "waiting", f'it is under "{title}"'))
+
+    def _read_blocks(self, found: list[Block], part: Part, aside: Part | None, in_notes: bool) -> None:
         is_boxed = any(block.head.kind == "item" and has_box(block.head) for block in found)
         lists = _lists_with_boxes(found)
         for above, block in zip([None, *found], found, strict=False):
@@ -117,10 +134,10 @@ class _Reader:
                 continue
             if head.kind in _NOT_TEXT:
                 if not (touching and touching.kind == head.kind):
-                    self._check_table(head, why or in_notes)
+                    self._check_table(head, aside or in_notes)
                     self._leave(head, _NOT_TEXT[head.kind])
-            elif why:
-                self._leave(head, why)
+            elif aside:
+                self._set_aside(head, aside)
             elif head.kind == "prose":
                 self._read_prose(block, touching, part, in_notes)
             elif has_box(head) or any(map(is_open_box, block.nested)):
@@ -189,14 +206,12 @@ class _Reader:
             for line in filter(is_open_box, block.nested):
                 self._leave(line, f"it is under the item on line {block.head.number}, which is not open")
 
-    def _take(self, head: Line, text: str, state: State | None) -> None:
+    def _take(self, head: Line, text: str, state: State) -> None:
         if state == "unclear":
             raise self._unclear(head, 'its mark or status does not say whether this is open. Write "[ ]" or "[x]".')
-        if state == "open":
-            self._queue.tasks.append(Entry(text, head.number))
-        else:
-            self._leave(head, REASONS[state])
-            self._queue.closed[head.number] = text
+        self.has_tasks = True
+        shown = text if state == "open" else "\n".join([head.text, *text.split("\n", 1)[1:]])
+        self._entries.append(Entry(shown, head.number, state, REASONS.get(state, "")))
 
     def _described(self, part: Part) -> str:
         assert part.head
@@ -208,10 +223,33 @@ class _Reader:
         return "\n".join(kept)
 
     def _leave(self, head: Line, why: str) -> None:
-        self._queue.left_out.append(LeftOut(head.text, head.number, why))
+        self._entries.append(Entry(head.text, head.number, None, why))
 
     def _unclear(self, line: Line, problem: str) -> BadFile:
         return BadFile(self._name, problem, line.number)
+
+
+def _without_labels(entries: list[Entry], source: list[str], name: str) -> list[Entry]:
+    """Task 2 is only a label if 2.1 follows it. Its subtasks take its text, and are set aside with it."""
+    tasks = [(index, _NUMBER.match(source[entry.line - 1])) for index, entry in enumerate(entries) if entry.state]
+    numbers = [(index, found[1].removesuffix(".0") + "." if found else "") for index, found in tasks]
+    labels: dict[str, Entry] = {}
+    for (index, number), (_, following) in pairwise([*numbers, (0, "")]):
+        entry = entries[index]
+        labels = {own: label for own, label in labels.items() if number.startswith(own)}
+        held = next((label for label in labels.values() if label.state in ("waiting", "dropped")), None)
+        if number and following.startswith(number) and following != number:
+            labels[number] = entry
+            if entry.state == "open" and known_by(entry.text) != entry.text:
+                raise BadFile(name, "this only groups the tasks numbered under it. Put its marks on them.", entry.line)
+            if entry.state == "open":
+                entries[index] = entry._replace(state=None, why="it only groups the tasks numbered under it")
+        elif held and entry.state == "open":
+            entries[index] = entry._replace(state="waiting", why=f"it is part of line {held.line}, which is not open")
+        elif labels:
+            parents = "\n".join(f"part of: {label.text}" for label in labels.values())
+            entries[index] = entry._replace(text=entry.text + DETAILS + parents)
+    return entries
 
 
 def _with_bare_boxes_as_items(lines: list[Line]) -> list[Line]:

@@ -45,7 +45,7 @@ def run_detached(project: Project, text: str, options: Options, as_json: bool) -
 
 def run_queue_detached(project: Project, orders: Orders, as_json: bool) -> int:
     """Stays until the first agent is launched, for the same reason."""
-    found, name = read_or_refuse(orders.file), queue_name(project, orders.file)
+    found, name = read_or_refuse(orders.file, orders.fetched), queue_name(project, orders.file)
     folder, seen = queue_folder(project.id, name), project.ledger.newest_event_id()
     if is_held(folder.lock):
         raise running_already(orders.file)
@@ -79,10 +79,10 @@ def run_queue_detached(project: Project, orders: Orders, as_json: bool) -> int:
 
 
 def _run_queue() -> int:
-    file, options, folder, jobs, limits = json.load(sys.stdin)
+    file, options, folder, jobs, limits, fetched = json.load(sys.stdin)
     try:
         with explained():
-            orders = Orders(Path(file), Options(*options), Path(folder), jobs, Limits(*limits))
+            orders = Orders(Path(file), Options(*options), Path(folder), jobs, Limits(*limits), fetched)
             return run_queue_file(current_project(create=True), orders, as_json=False)
     except HguardError as error:
         click.echo(f"hguard: {error}", err=True)

@@ -32,7 +32,7 @@ from ..settings.options import Options, layered, remembered
 from ..store.project import Project
 from ..store.queues import queue_folder
 from ..tasks.queue import Orders, Queue, queue_name
-from ..tasks.queue_file import read_or_refuse
+from ..tasks.queue_file import fetch, read_or_refuse, source_name
 from ..ui.plain import own_line, write_or_drop
 from ..ui.queue_dashboard import queue_dashboard
 from ..workspace.repository import repository_of
@@ -43,7 +43,7 @@ _PATIENCE = 10.0  # for the card
 
 
 def show_queue_file(file: Path, as_json: bool) -> int:
-    found = read_or_refuse(file)
+    found = read_or_refuse(file, fetch(file))
     if as_json:
         tasks = [{"text": item.text, "line": item.line, **_marks(item)} for item in _open(found)]
         print_json({"tasks": tasks, "left_out": [entry._asdict() for entry in found.left_out]})
@@ -60,7 +60,8 @@ def show_queue_file(file: Path, as_json: bool) -> int:
 
 
 def counts(file: Path, found: Items) -> str:
-    said = f"{one_line(str(file))}: {counted(len(_open(found)), 'task')} found, {len(found.left_out)} left out."
+    name = one_line(source_name(file) or str(file))
+    said = f"{name}: {counted(len(_open(found)), 'task')} found, {len(found.left_out)} left out."
     return said if _open(found) else f"{said} Nothing is open."
 
 
@@ -77,7 +78,7 @@ def as_last_time(project: Project, orders: Orders, jobs: int | None) -> Orders:
 
 
 def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboard: bool = False) -> int:
-    found, log = read_or_refuse(orders.file), sys.stderr if as_json else sys.stdout
+    found, log = read_or_refuse(orders.file, orders.fetched), sys.stderr if as_json else sys.stdout
     write_or_drop(log, f"{counts(orders.file, found)}{' --dry-run lists them.' if found.left_out else ''}\n")
     if not _open(found):
         if as_json:

@@ -44,7 +44,11 @@ class _TakesCommand(ByTopic):
 @setting_flags()
 @click.option("--detach", is_flag=True, help="Run in the background, beyond this terminal's life.")
 @click.option(
-    "--from", "queue", type=click.Path(path_type=Path), metavar="FILE", help="Run the tasks that a file lists."
+    "--from",
+    "queue",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Run the tasks of a file, of - (a pipe), or of an issue's URL.",
 )
 @click.option("--dry-run", is_flag=True, help="List what would run and what is left out.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="Run so many tasks at once.")
@@ -102,6 +106,7 @@ def run(
     if queue:
         from ..tasks.queue import Orders, queue_name
         from ..tasks.queue_control import stop_queue
+        from ..tasks.queue_file import fetch
         from .detach import run_queue_detached
         from .queue import as_last_time, run_queue_file, show_queue_file
 
@@ -112,7 +117,7 @@ def run(
             click.echo(stop_queue(project, queue_name(project, queue)), err=as_json)
             return 0
         limits = Limits(next_time(datetime.now(), *until).timestamp() if until else None, queue_cost, queue_tokens)
-        orders = Orders(queue, options, current_folder(), jobs or 1, limits)
+        orders = Orders(queue, options, current_folder(), jobs or 1, limits, fetch(queue))
         orders = as_last_time(project, orders, jobs) if resume else orders
         if detach:
             return run_queue_detached(project, orders, as_json)

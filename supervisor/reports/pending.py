@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ...rules.formats.items import Item, Items, parents_of, read_items
+from ...rules.formats.items import Item, Items, known_by, parents_of
 from ...rules.formats.queue import parse_queue
 from ...rules.schedule import Obstacle, Schedule, Standing, standing_of
 from ...rules.task import task_id, task_number
@@ -17,7 +17,7 @@ from ..store.locks import is_held
 from ..store.project import Project
 from ..store.queues import Plan, QueueFolder, queue_folders, stamp_of
 
-_MAX_QUEUE_BYTES = 1024 * 1024
+MAX_QUEUE_BYTES = 1024 * 1024
 _WORDS: dict[Standing, str] = {
     "due": "it waits for {}",
     "running": "it waits for {}, which is running",
@@ -44,20 +44,21 @@ class Pending(NamedTuple):
 
 
 def read_queue_file(file: Path, name: str) -> Items | None:
-    text = read_text(file, name, _MAX_QUEUE_BYTES)
-    return None if text is None else read_items(parse_queue(text, name), name)
+    text = read_text(file, name, MAX_QUEUE_BYTES)
+    return None if text is None else parse_queue(text, name)
 
 
 def masked_item(item: Item, mask: Callable[[str], str]) -> Item:
-    return item._replace(text=mask(item.text), written=item.written and mask(item.written))
+    return item._replace(text=mask(item.text))
 
 
 def known_tasks(project: Project, name: str, items: Sequence[Item]) -> dict[str, str]:
     """The id of each item's task, by the item's key. The items are masked, as the ledger's texts are."""
-    by_text, found = project.ledger.queued(project.id, name), {}
+    by_text = {known_by(text): task for text, task in project.ledger.queued(project.id, name).items()}
+    found = {}
     for item in (item for item in items if item.state == "open"):
         number = task_number(f"T{item.text}" if item.text.isdecimal() else item.text)
-        if task := task_id(number) if number is not None else by_text.get(item.text) or by_text.get(item.written):
+        if task := task_id(number) if number is not None else by_text.get(known_by(item.text)):
             found[item.key] = task
     return found
 

@@ -31,7 +31,7 @@ from ..store.locks import Busy, is_held, locked
 from ..store.project import Project
 from ..store.queues import Plan, queue_folder
 from .queue_control import land_what_is_left, stop_command
-from .queue_file import FollowedFile
+from .queue_file import FollowedFile, source_name
 from .worker import Job, Worker
 
 _TICK = 0.1
@@ -43,11 +43,12 @@ class Orders(NamedTuple):
     folder: Path  # where the user stands
     jobs: int = 1
     limits: Limits = Limits()
+    fetched: str | None = None  # the tasks, where `file` names a pipe or an issue
 
 
 def queue_name(project: Project, file: Path) -> str:
     """It ties the tasks together, so that running the same file again resumes it."""
-    return os.path.relpath(file.resolve(), project.root)
+    return source_name(file) or os.path.relpath(file.resolve(), project.root)
 
 
 def running_already(file: Path) -> UsageError:
@@ -69,7 +70,7 @@ class Queue:
         self.on_notice: Callable[[str], object] = bool
         self._project, self._orders, self._start, self._clock = project, orders, start, clock
         self._folder, self._mask = queue_folder(project.id, self.name), alerting_of(load_config()).masker().text
-        self._file, self._follows_file = FollowedFile(project, orders.file), True
+        self._file, self._follows_file = FollowedFile(project, orders.file, orders.fetched), True
         self._items: dict[str, Item] = {}
         self._ids: dict[str, str] = {}  # of the items' tasks, by key
         self._keys: dict[str, str] = {}  # the other way round

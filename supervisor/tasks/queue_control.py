@@ -14,6 +14,7 @@ from ..store.locks import Busy, is_held, locked
 from ..store.project import Project
 from ..store.queues import queue_folder
 from .decide import delivery_of
+from .queue_file import source_name
 from .steer import idle, journal_of
 from .work import workspace_of
 from .worker import Job, Worker
@@ -22,7 +23,7 @@ _WINDING_UP = 120.0
 
 
 def stop_command(file: Path) -> str:
-    return f"hguard run --from {shlex.quote(str(file))} --stop"
+    return f"hguard run --from {shlex.quote(source_name(file) or str(file))} --stop"
 
 
 def stop_queue(project: Project, name: str) -> str:

@@ -1,6 +1,7 @@
 import json
 
-from support.scratch import FINISH
+from hguard.supervisor.store.locks import is_held
+from support.scratch import FINISH, wait_for
 
 TASKS = "# Tonight\n- [x] Add the importer\n- [ ] Add the exporter\n\n## Learned\n- the cache is cold\n"
 
@@ -31,3 +32,14 @@ def test_a_run_says_first_what_it_found_and_nothing_open_is_no_error(notes):
     notes.write({"tasks.md": TASKS.replace("[ ]", "[x]")})
     result = notes.hguard("run", "--from", "tasks.md", "--json", expect=0)
     assert "0 tasks found, 3 left out. Nothing is open." in result.stderr and json.loads(result.stdout)["tasks"] == []
+
+
+def test_tasks_come_through_a_pipe_and_the_same_ones_do_not_run_again(notes):
+    notes.commit({"tasks.md": TASKS})
+    run = f"cat tasks.md | hguard run --from - --json \"$@\" -- bash -c 'echo a > a; {FINISH}'"
+    assert notes.call(["bash", "-c", run, "-", "--detach"], expect=0).stderr.startswith("-: 1 task found, 2 left out.")
+    wait_for(lambda: not is_held(next(notes.state.glob("projects/*/queues/*/lock"))))
+    again = json.loads(notes.call(["bash", "-c", run], expect=0).stdout)
+    assert [(task["id"], task["queue"], task["sessions"]) for task in again["tasks"]] == [("T-001", "-", 1)]
+    assert "1 task found" in notes.call(["bash", "-c", "hguard run --dry-run --from <(cat tasks.md)"], expect=0).stdout
+    assert "No tasks came through the pipe" in notes.hguard("run", "--from", "-", expect=2).stderr

@@ -34,7 +34,7 @@ def sop(data):
 
 
 def queue(data):
-    assert all(task.text.strip() for task in parse_queue(decode(data, "f"), "f").tasks)
+    assert all(task.text.strip() for task in parse_queue(decode(data, "f"), "f").items)
 
 
 def kept_state(data):

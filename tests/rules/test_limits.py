@@ -4,6 +4,7 @@ import tracemalloc
 
 import pytest
 
+from hguard.rules.formats.items import Item
 from hguard.rules.formats.junit import parse_reports
 from hguard.rules.formats.queue import parse_queue
 from hguard.rules.formats.state_table import parse_kept_state
@@ -47,7 +48,7 @@ def test_a_queue_past_a_limit_is_refused(text, message):
 
 
 def test_markdown_that_is_quadratic_for_commonmark_is_read():
-    assert parse_queue("> # a\nb.\n" * 24_000 + "\n- [ ] Add a\n", "q").tasks == [("Add a", 48_002)]
+    assert parse_queue("> # a\nb.\n" * 24_000 + "\n- [ ] Add a\n", "q").items == [Item("Add a", 48_002)]
 
 
 def test_a_kept_table_past_its_limit_is_refused():

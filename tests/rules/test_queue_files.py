@@ -4,12 +4,13 @@ import re
 
 import pytest
 
+from hguard.rules.formats.items import Item
 from hguard.rules.formats.queue import parse_queue
 from hguard.rules.text import BadFile
 
 
 def texts(text):
-    return [task.text for task in parse_queue(text, "q").tasks]
+    return [item.key for item in parse_queue(text, "q").items if item.state == "open"]
 
 
 @pytest.mark.parametrize(
@@ -143,6 +144,7 @@ def test_only_the_open_tasks_run(text):
         "[]string is slow",
         "Strip `<!--` from pages",
         "Review",
+        "Deferred loading\n  - of images",
         "Duplicate: rows in the export",
         "Add c (blocked by #3)",
         "Login page\n  - [ ] form\n  - [x] tests",
@@ -150,7 +152,6 @@ def test_only_the_open_tasks_run(text):
         "Add a\n  - [ ] one half\n  - [x] the other",
         "Add a\n\n  ```\n  # code\n  - more\n  ```",
         "Add a <!-- id: 3 -->",
-        "Add a (id: a) (after: b)",
         "⬜ Add a",
     ],
 )
@@ -212,7 +213,7 @@ def test_a_spec_kit_file_gives_its_tasks_and_says_what_it_left_out():
         "**Checkpoint**: it works\n\n## Dependencies & Execution Order\n### User Story 1\n- T002 follows T001\n",
         "tasks.md",
     )
-    assert queue.tasks == [("T002 [P] Add the form", 13)]
+    assert queue.items == [Item("T002 [P] Add the form", 13)]
     assert [(left.line, left.why) for left in queue.left_out] == [
         (3, "it is prose"),
         (6, 'it is under "Format: `[ID] [P?] Description`"'),
@@ -223,7 +224,7 @@ def test_a_spec_kit_file_gives_its_tasks_and_says_what_it_left_out():
     ]
 
 
-def test_stories_run_by_priority_with_their_criteria_and_without_their_notes():
+def test_stories_run_by_priority_with_their_criteria_and_are_known_without_their_notes():
     stories = [
         {"title": "Last", "passes": "false"},
         {"id": "US-2", "title": "Later", "priority": 10, "passes": False, "notes": "tried {once}"},
@@ -231,7 +232,11 @@ def test_stories_run_by_priority_with_their_criteria_and_without_their_notes():
         {"title": "导出", "description": "As CSV.", "acceptanceCriteria": ["a", "b"], "priority": 2, "passes": False},
     ]
     queue = parse_queue(json.dumps({"project": "x", "userStories": stories}, indent=1), "q")
-    assert queue.tasks == [("导出\n\nAs CSV.\n\nAcceptance criteria:\n- a\n- b", 20), ("US-2: Later", 8), ("Last", 4)]
+    assert [(item.key, item.line) for item in queue.items] == [
+        ("导出\n\nAs CSV.\n\nAcceptance criteria:\n- a\n- b", 20),
+        ("US-2: Later", 8),
+        ("Last", 4),
+    ]
     assert queue.left_out == [("Old", 15, "it is done")]
 
 
@@ -240,6 +245,43 @@ def test_stories_in_other_spellings():
     assert texts(json.dumps(stories)) == ["A\n\nSteps:\n- x"]
     stories = [{"title": "A", "priority": "low"}, {"title": "B", "priority": "High", "status": "in-progress"}]
     assert texts(json.dumps({"user_stories": stories})) == ["B", "A"]
+
+
+LATER = (
+    "Later;Future;Future work;Future enhancements (v2);Ideas for later;Parked for now;Someday / maybe;On hold;"
+    "Stretch goals;Phase 3 (deferred);v2 - later;Later: search;Nice to have;Post-MVP;Deferred to v2;"
+    "以后;以后再说;后续计划;未来规划;暂不处理;待定;已搁置的任务;第三期（暂缓）;"
+    "나중에;나중에 할 일;보류;보류 중;보류된 작업;⏸️ 보류 항목;향후 계획;향후 과제;"
+    "추후 개선 사항;3단계 (보류);완료된 작업;범위 외"
+)
+UNSURE = "Future dates;Deferred loading;Email template;When offline;Review & rating;未来日期;보류 버튼"
+
+
+@pytest.mark.parametrize("heading", LATER.split(";"))
+@pytest.mark.parametrize("mark", ["- ", "- [ ] "])
+def test_work_for_later_is_left_out(heading, mark):
+    assert texts(f"## 오늘\n{mark}Add a\n\n## {heading}\n{mark}Add z\n") == ["Add a"]
+
+
+@pytest.mark.parametrize("heading", UNSURE.split(";"))
+@pytest.mark.parametrize("mark", ["- ", "- [ ] "])
+def test_one_word_of_a_heading_sets_no_task_aside(heading, mark):
+    with pytest.raises(BadFile, match=f'line 3: "{heading}" may name these tasks, or set them aside'):
+        texts(f"{mark}Add a\n\n## {heading}\n{mark}Add b\n")
+    assert texts(f"{mark}Add a\n\n## To do: {heading}\n{mark}Add b\n") == ["Add a", "Add b"]
+    assert texts(f"{mark}Add a\n\n## Later: {heading}\n{mark}Add b\n") == ["Add a"]
+
+
+@pytest.mark.parametrize("form", ["- [ ] {}. {}", "- [ ] {} {}", "- [ ] **{}** {}", "## Task {}: {}", "- TASK-{} - {}"])
+def test_a_task_whose_subtasks_are_numbered_under_it_is_their_label(form):
+    numbered = [("1", "Add z"), ("2", "Forms"), ("2.1", "Add a"), ("2.2", "Add b"), ("3", "Add c")]
+    queue = parse_queue("\n".join(form.format(*pair) for pair in numbered), "q")
+    assert [(item.line, "Forms" in item.text) for item in queue.items] == [(1, False), (3, True), (4, True), (5, False)]
+    assert [left.why for left in queue.left_out] == ["it only groups the tasks numbered under it"]
+
+
+def test_numbered_subtasks_go_with_their_label():
+    assert texts("- [ ] 1.0 Forms\n- [x] 1.1 Add z\n- [-] 2.0 Lists\n- [ ] 2.1 Add y\n- [ ] 21 Add a\n") == ["21 Add a"]
 
 
 REFUSED = [
@@ -271,6 +313,10 @@ REFUSED = [
     ('[{"title": "A", "passes": true, "passes": false}]', "same key twice"),
     ('[{"title": "A", "priority": "soon"}]', "not a priority"),
     ('[{"passes": false}]', "no title"),
+    ("- [ ] Add a\n- ```\n- [ ] Add b\n", "line 2: the code or comment"),
+    ("# Task ID: 1\n# Title: Add a\n# Status: done\n# Details:\nUse b\n", "line 1: this is a format"),
+    ("# Dark mode\nIt is missing.\n## Acceptance criteria\n- [ ] it works\n", "line 3: these criteria belong to no"),
+    ("- [ ] 1. Forms (id: a)\n- [ ] 1.1 Add a\n", "line 1: this only groups"),
 ]
 
 
@@ -291,8 +337,8 @@ def test_in_any_mixture_no_open_item_vanishes_and_no_closed_one_runs():
         except BadFile:
             continue
         read += 1
-        assert not any(re.match(r"- \[x|- ~~|<!--|>", lines[task.line - 1]) for task in queue.tasks), lines
+        assert not any(re.match(r"- \[x|- ~~|<!--|>", lines[task.line - 1]) for task in queue.items), lines
         if not any("TASK" in line for line in lines):
-            shown = " ".join(entry.text for entry in (*queue.tasks, *queue.left_out))
+            shown = " ".join(entry.text for entry in (*queue.items, *queue.left_out))
             assert all(line[-2:] in shown for line in lines if re.match(r"(- \[ \] |- )?Add", line)), lines
     assert read > 1500

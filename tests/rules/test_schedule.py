@@ -3,7 +3,6 @@ from datetime import datetime
 
 import pytest
 
-from hguard.rules.formats.items import read_items
 from hguard.rules.formats.queue import parse_queue
 from hguard.rules.formats.units import parse_time_of_day
 from hguard.rules.schedule import Limits, Schedule, cycle, limit_reached, next_time, standing_of
@@ -14,7 +13,7 @@ PARENTS = "- [ ] Add a (id: a)\n- [ ] Add b (id: b)\n"
 
 
 def items(text):
-    return read_items(parse_queue(text, "q"), "q").items
+    return parse_queue(text, "q").items
 
 
 @pytest.mark.parametrize(
@@ -54,7 +53,7 @@ def test_marks_are_read_as_people_type_them(written):
 def test_ordinary_brackets_stay(text):
     source = f"{PARENTS}- [ ] {text}\n"
     item = items(source)[-1]
-    assert (item.text, item.id, item.after, item.require) == (parse_queue(source, "q").tasks[-1].text, None, (), None)
+    assert (item.text, item.id, item.after, item.require) == (text, None, (), None)
 
 
 @pytest.mark.parametrize(
