@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
@@ -68,17 +68,13 @@ class Items(NamedTuple):
     left_out: list[LeftOut]
 
 
-def read_items(entries: Sequence[Entry], name: str) -> Items:
-    if (count := sum(entry.state == "open" for entry in entries)) > _MAX_TASKS:
-        raise BadFile(name, f"it holds {count} tasks, and a queue takes {_MAX_TASKS}. Split the file.")
+def read_items(found: Iterable[Entry], name: str) -> Items:
+    entries = list(_within_limits(found, name))
     items, closed, left_out = [], [], []
     linked = {id for entry in entries for id in entry.after}
     for entry in entries:
         item = Item(entry.text, entry.line, entry.id if entry.id in linked else None, tuple(dict.fromkeys(entry.after)))
         if entry.state == "open":
-            if len(entry.text.encode()) > _MAX_TASK_BYTES:
-                problem = f"this task is over {_MAX_TASK_BYTES // 1024} KB. Put the rest in a file, and name that file."
-                raise BadFile(name, problem, entry.line)
             item = _with_marks(item, name) if entry.has_marks else item
             # "Add a (done) (id: a)": the mark hid the state.
             if item.text == entry.text or (state := marked(item.text.partition("\n")[0]).state) not in REASONS:
@@ -108,6 +104,19 @@ def known_by(text: str) -> str:
     with suppress(BadFile):
         item = _with_marks(item, "")
     return item.key
+
+
+def _within_limits(entries: Iterable[Entry], name: str) -> Iterator[Entry]:
+    """Checked as they come: a label's text goes into each of its tasks, so they may far outgrow their file."""
+    count = 0
+    for entry in entries:
+        count += entry.state == "open"
+        if count > _MAX_TASKS:
+            raise BadFile(name, f"it holds too many open tasks: a queue takes {_MAX_TASKS}. Split the file.")
+        if entry.state == "open" and len(entry.text.encode()) > _MAX_TASK_BYTES:
+            problem = f"this task is over {_MAX_TASK_BYTES // 1024} KB. Put the rest in a file, and name that file."
+            raise BadFile(name, problem, entry.line)
+        yield entry
 
 
 def _with_marks(item: Item, name: str) -> Item:

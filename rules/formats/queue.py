@@ -1,6 +1,7 @@
 """A queue file. Only what its author meant as open tasks runs, and a file that leaves this in doubt is refused."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from ..text import plain
@@ -28,7 +29,7 @@ def parse_queue(text: str, name: str) -> Items:
     return read_items(_markdown_entries(text, name), name)
 
 
-def _markdown_entries(text: str, name: str) -> list[Entry]:
+def _markdown_entries(text: str, name: str) -> Iterable[Entry]:
     """Front matter with a state makes the file one task, unless it is an open checklist with no id of its own."""
     if not (front := _FRONT_MATTER.match(text, len(text) - len(text.lstrip()))):
         return parse_task_list(text, name)
@@ -37,9 +38,8 @@ def _markdown_entries(text: str, name: str) -> list[Entry]:
         return parse_task_list(body, name)
     records = _markdown_records(text, name)
     if not _ID.search(front[1]) and records[0].state == "open" and len(records) == 1 and re.search(r"\[[ xX]\]", body):
-        entries = parse_task_list(body, name, may_be_one_task=True)
-        if any(entry.state == "open" for entry in entries):
-            return entries
+        if any(entry.state == "open" for entry in parse_task_list(body, name, may_be_one_task=True)):
+            return parse_task_list(body, name)
     return entries_of(records)
 
 

@@ -22,6 +22,7 @@ _LOOSE_LINKS = ("related", "relates-to", "discovered-from", "duplicates", "super
 _OF_A_TRACKER = ("body", "number", "dependencies", "issuetype")
 _RANKS = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "must": 1, "medium": 2, "normal": 2, "should": 2}
 _RANKS |= {"low": 3, "could": 3, "lowest": 4}
+_MAX_DEPTH = 10  # of parents, which may form a ring
 _SHAPE = 'Write it as {"userStories": [{"title": "Fix the login", "passes": false}]}.'
 
 
@@ -116,44 +117,60 @@ class Record:
         return [text for text in (plain(text).strip() for text in texts if isinstance(text, str)) if text]
 
 
-def entries_of(records: list[Record]) -> list[Entry]:
+def entries_of(records: list[Record]) -> Iterator[Entry]:
     """By priority. A task whose subtasks are tasks too is their label: they take its text, and wait as it does."""
-    by_id, children = defaultdict(list), defaultdict(list)
-    for record in records:
-        by_id[record.id].append(record)
+    family = _Family(records)
+    for record in sorted(records, key=lambda record: record.rank):
+        entry = Entry(record.text, record.line, record.state, record.why, record.id, has_marks=record.has_marks)
+        parents = family.parents[record]
+        if record.state != "open":
+            yield entry
+        elif family.is_label(record):
+            yield entry._replace(state="done", why="it only groups other tasks")
+        elif held := next((one for one in parents if one.state in ("waiting", "dropped")), None):
+            yield entry._replace(state="waiting", why=f"it is part of line {held.line}, which is not open")
+        else:
+            details = [record.details, *(_shown("part of", f"{one.text}\n{one.details}") for one in parents)]
+            more = "\n".join(filter(None, details))
+            yield entry._replace(text=record.text + DETAILS + more if more else record.text, after=family.after(record))
 
-    def named(id: str, by: Record) -> Record | None:
+
+class _Family:
+    """How records name each other."""
+
+    def __init__(self, records: list[Record]) -> None:
+        self._is_alone = len(records) == 1
+        self._by_id: dict[str, list[Record]] = defaultdict(list)
+        for record in records:
+            self._by_id[record.id].append(record)
+        self.parents: dict[Record, list[Record]] = {record: [] for record in records}  # the nearest first
+        self._parts: dict[Record, list[Record]] = defaultdict(list)
+        for record, line in self.parents.items():
+            while len(line) < _MAX_DEPTH and (parent := self._named((line or [record])[-1].parent, record)):
+                line.append(parent)
+                self._parts[parent].append(record)
+
+    def is_label(self, record: Record) -> bool:
+        return any(record.is_epic or part.state == "open" for part in self._parts[record])
+
+    def after(self, record: Record) -> tuple[str, ...]:
+        """A task that is given alone is wanted as it is. Its text still names what it depends on."""
+        after: list[Record] = []
+        for id in dict.fromkeys(id for one in (record, *self.parents[record]) for id in one.needs):
+            needed = self._named(id, record)
+            if not (needed or self._is_alone or id.partition(".")[0] == record.id):
+                problem = f'this task depends on "{one_line(id, 40)}", which is not in the file.'
+                raise record.error(f"{problem} Add that task, or remove the link if it is done.")
+            if needed and needed not in self.parents[record]:
+                after += [needed, *(part for part in self._parts[needed] if part.state == "open")]
+        return tuple(one.id for one in after if one.id and one is not record)
+
+    def _named(self, id: str, by: Record) -> Record | None:
         """Task Master's "3.2" is a part of task 3."""
-        found = by_id.get(id) or by_id.get(id.partition(".")[0]) if id else None
+        found = self._by_id.get(id) or self._by_id.get(id.partition(".")[0]) if id else None
         if found and len(found) > 1:
             raise by.error(f'lines {found[0].line} and {found[1].line} both have the id "{one_line(id, 40)}".')
         return found[0] if found and found[0] is not by else None
-
-    above: dict[Record, list[Record]] = {record: [] for record in records}
-    for record in records:
-        while len(line := above[record]) < 10 and (parent := named((line or [record])[-1].parent, record)):
-            line.append(parent)
-            children[parent].append(record)
-    labels = {one for one, own in children.items() if one.is_epic or any(child.state == "open" for child in own)}
-    entries = []
-    for record in sorted(records, key=lambda record: record.rank):
-        parents, after = above[record], []
-        state, why = record.state, record.why
-        if state == "open" and record in labels:
-            state, why = "done", "it only groups other tasks"
-        elif state == "open" and (held := next((one for one in parents if one.state in ("waiting", "dropped")), None)):
-            state, why = "waiting", f"it is part of the task on line {held.line}, which is not open"
-        for id in (id for one in (record, *parents) for id in one.needs) if state == "open" else ():
-            # A task that is given alone is wanted as it is, and its text names what it depends on.
-            if not (needed := named(id, record)) and len(records) > 1 and id.partition(".")[0] != record.id:
-                problem = f'this task depends on "{one_line(id, 40)}", which is not in the file.'
-                raise record.error(f"{problem} Add that task, or remove the link if it is done.")
-            if needed and needed not in parents:
-                after += [one.id for one in (needed, *children.get(needed, ())) if one.id and one is not record]
-        details = [record.details, *(_shown("part of", f"{one.text}\n{one.details}") for one in parents)]
-        text = f"{record.text}{DETAILS}{more}" if (more := "\n".join(filter(None, details))) else record.text
-        entries.append(Entry(text, record.line, state, why, record.id, tuple(after), record.has_marks))
-    return entries
 
 
 def json_records(text: str, name: str) -> list[Record]:

@@ -1,6 +1,7 @@
 """A queue in Markdown or plain lines: which of its blocks are open tasks, and why the others are not."""
 
 import re
+from collections.abc import Iterator
 from itertools import groupby, pairwise
 
 from ..text import BadFile, one_line
@@ -31,7 +32,7 @@ _NOT_TEXT = {"code": "it is code", "comment": "it is a comment", "quote": "it is
 _GIVE_BOX = 'Start each task with "- [ ] ", and put notes under a heading "Notes".'
 
 
-def parse_task_list(text: str, name: str, may_be_one_task: bool = False) -> list[Entry]:
+def parse_task_list(text: str, name: str, may_be_one_task: bool = False) -> Iterator[Entry]:
     reader = _Reader(text, name)
     entries = reader.read()
     if reader.criteria and not (reader.has_tasks or may_be_one_task):
@@ -64,7 +65,7 @@ class _Reader:
         self._has_others = any(line.kind == ("prose" if self._is_lines else "item") for line in self._live)
         self._has_orders = any(line.kind == "prose" and is_order(line.text) for line in self._live)
 
-    def read(self) -> list[Entry]:
+    def read(self) -> Iterator[Entry]:
         if self._is_checklist and (unboxed := [p.head for p in self._headings if p.head and not has_box(p.head)]):
             problem = "this heading reads as a task, but other tasks are in a checklist. Give it a box, or reword it."
             raise self._unclear(min(unboxed, key=lambda line: line.number), problem)
@@ -229,27 +230,31 @@ class _Reader:
         return BadFile(self._name, problem, line.number)
 
 
-def _without_labels(entries: list[Entry], source: list[str], name: str) -> list[Entry]:
+def _without_labels(entries: list[Entry], source: list[str], name: str) -> Iterator[Entry]:
     """Task 2 is only a label if 2.1 follows it. Its subtasks take its text, and are set aside with it."""
-    tasks = [(index, _NUMBER.match(source[entry.line - 1])) for index, entry in enumerate(entries) if entry.state]
-    numbers = [(index, found[1].removesuffix(".0") + "." if found else "") for index, found in tasks]
+    yield from (entry for entry in entries if not entry.state)
+    tasks = [entry for entry in entries if entry.state]
+    numbers = [
+        found[1].removesuffix(".0") + "." if (found := _NUMBER.match(source[one.line - 1])) else "" for one in tasks
+    ]
     labels: dict[str, Entry] = {}
-    for (index, number), (_, following) in pairwise([*numbers, (0, "")]):
-        entry = entries[index]
+    for entry, (number, following) in zip(tasks, pairwise([*numbers, ""]), strict=True):
         labels = {own: label for own, label in labels.items() if number.startswith(own)}
         held = next((label for label in labels.values() if label.state in ("waiting", "dropped")), None)
-        if number and following.startswith(number) and following != number:
+        if is_label := number and following.startswith(number) and following != number:
             labels[number] = entry
-            if entry.state == "open" and known_by(entry.text) != entry.text:
-                raise BadFile(name, "this only groups the tasks numbered under it. Put its marks on them.", entry.line)
-            if entry.state == "open":
-                entries[index] = entry._replace(state=None, why="it only groups the tasks numbered under it")
-        elif held and entry.state == "open":
-            entries[index] = entry._replace(state="waiting", why=f"it is part of line {held.line}, which is not open")
-        elif labels:
-            parents = "\n".join(f"part of: {label.text}" for label in labels.values())
-            entries[index] = entry._replace(text=entry.text + DETAILS + parents)
-    return entries
+        if entry.state != "open" or not labels:
+            yield entry
+        elif is_label and known_by(entry.text) != entry.text:
+            raise BadFile(name, "this only groups the tasks numbered under it. Put its marks on them.", entry.line)
+        elif is_label:
+            yield entry._replace(state=None, why="it only groups the tasks numbered under it")
+        elif held:
+            yield entry._replace(state="waiting", why=f"it is part of line {held.line}, which is not open")
+        else:
+            yield entry._replace(
+                text=entry.text + DETAILS + "\n".join(f"part of: {one.text}" for one in labels.values())
+            )
 
 
 def _with_bare_boxes_as_items(lines: list[Line]) -> list[Line]:

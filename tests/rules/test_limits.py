@@ -1,5 +1,6 @@
 """Past a limit comes a refusal that names it. Within it, a file that once cost minutes or gigabytes is read."""
 
+import json
 import tracemalloc
 
 import pytest
@@ -45,6 +46,21 @@ def test_a_report_is_read_without_building_its_tree():
 def test_a_queue_past_a_limit_is_refused(text, message):
     with pytest.raises(BadFile, match=message):
         parse_queue(text, "q")
+
+
+def test_a_large_label_is_not_copied_into_each_of_its_tasks():
+    parts = [{"title": str(number), "parent": 1} for number in range(900)]
+    tracemalloc.start()
+    try:
+        for text in (
+            f"- 1 {'a' * 99_000}\n" + "- 1.1 a\n" * 900,
+            json.dumps([{"id": 1, "title": "a" * 99_000}, *parts]),
+        ):
+            with pytest.raises(BadFile, match="24 KB"):
+                parse_queue(text, "q")
+        assert tracemalloc.get_traced_memory()[1] < 20_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_markdown_that_is_quadratic_for_commonmark_is_read():
