@@ -37,9 +37,10 @@ def _markdown_entries(text: str, name: str) -> Iterable[Entry]:
     if not _STATE.search(front[1]):
         return parse_task_list(body, name)
     records = _markdown_records(text, name)
-    if not _ID.search(front[1]) and records[0].state == "open" and len(records) == 1 and re.search(r"\[[ xX]\]", body):
-        if any(entry.state == "open" for entry in parse_task_list(body, name, may_be_one_task=True)):
-            return parse_task_list(body, name)
+    may_be_list = len(records) == 1 and records[0].state == "open" and re.search(r"\[[ xX]\]", body)
+    entries = parse_task_list(body, name, may_be_one_task=True) if may_be_list and not _ID.search(front[1]) else ()
+    if any(entry.state == "open" for entry in entries):
+        return parse_task_list(body, name)
     return entries_of(records)
 
 
