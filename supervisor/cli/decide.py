@@ -15,7 +15,6 @@ from ..tasks import decide, steer, work
 from ..tasks.branch import apply_branch
 from ..tasks.undo import undo as undo_task
 from ..workspace.environments import Environments
-from ..workspace.spare import drop_spare
 from .shared import any_task, complete_task_id, interrupt_on_termination, json_flag, one_task, print_json
 from .status import recovered_project
 
@@ -149,13 +148,11 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
                 cleaned.append(task)
         except work.NotLanded as kept:
             _show(str(kept))
-    if has_dropped := not task_ids and drop_spare(project.folder("")):
-        _show("Removed the checkout that was kept for the checks.")
     if environments := 0 if task_ids else Environments(project.folder("").environments).clear():
         _show(f"Removed {counted(environments, 'installed environment')}.")
     if as_json:
         print_json({"cleaned": cleaned})
-    elif cleaned or not (has_dropped or environments):
+    elif cleaned or not environments:
         click.echo(f"Cleaned {counted(len(cleaned), 'task')}: {listing(cleaned)}" if cleaned else "Nothing to clean.")
 
 

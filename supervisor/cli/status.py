@@ -139,8 +139,7 @@ def _say_what_clean_frees(project: Project) -> None:
         sizes[task] = sum(each)
         if (left := left - len(each) - 1) <= 0:
             break
-    spare = list(islice(disk_use(project.folder("").spare), _MOST_MEASURED))
-    total, is_cut = Environments(project.folder("").environments).size() + sum(spare), len(spare) == _MOST_MEASURED
+    total = Environments(project.folder("").environments).size()
     if total + sum(sizes.values()) < _WORTH_CLEANING:
         return
     from ..tasks.work import why_kept
@@ -148,7 +147,7 @@ def _say_what_clean_frees(project: Project) -> None:
     large = [task for task, size in sizes.items() if size > 64 * 1024]
     total += sum(sizes[task] for task in large if not why_kept(Journal(project, task), project.folder(task)))
     if total >= _WORTH_CLEANING:
-        click.echo(f"\nhguard clean would free {'at least ' * (is_cut or left <= 0)}{format_size(total)}.")
+        click.echo(f"\nhguard clean would free {'at least ' if left <= 0 else ''}{format_size(total)}.")
 
 
 def _row(task: Task, step_width: int, proof_width: int) -> str:

@@ -24,7 +24,6 @@ class TaskFolder:
         self.environments = project_folder(project_id) / "environments"  # installed from manifests, for all tasks
         self.pool = project_folder(project_id) / "pool"  # the files that idle workspaces share
         self.sharing = self.root / "sharing.json"  # the workspace's folders that may hold such files
-        self.spare = project_folder(project_id) / "spare"  # a checkout for the checks of a large project
         self.lfs = self.objects / "lfs" / "objects"  # where git-lfs looks, given a folder of borrowed objects
         self.lfs_missing = self.root / "lfs-missing"  # the paths that stayed pointers
         self.imports = self.root / "imports.git"  # the agent's commits, once checked on import

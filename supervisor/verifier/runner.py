@@ -21,8 +21,8 @@ from ...sandbox.policy import Connection, Mount
 from ...sandbox.process import run
 from ..base.errors import Cancelled
 from ..settings.rulebook import Rulebook
+from ..workspace.checkout import check_out
 from ..workspace.sealed import sealed
-from ..workspace.spare import checked_out
 from ..workspace.workspace import Workspace
 from .reports import with_results
 from .setup import SETUP_TIME_LIMIT, Log, Needs, Supplier
@@ -76,11 +76,8 @@ class Runner:
         self, commit: str, purpose: Purpose, checks: Sequence[Check], needs: Needs, overlay: Iterable[File]
     ) -> Iterator[Site]:
         workspace = self.workspace
-        is_secret = purpose in ("hidden", "holdout")
-        with (
-            workspace.scratch(purpose) as scratch,
-            checked_out(workspace, commit, checkout := scratch / "checkout", is_secret) as mounts,
-        ):
+        with workspace.scratch(purpose) as scratch:
+            mounts = check_out(workspace, commit, checkout := scratch / "checkout")
             for path, content, mode in overlay:
                 write_inside(checkout, path, content, mode)
             more, setup, builds = self.supplier.supply(commit, checkout, needs, checks, purpose)

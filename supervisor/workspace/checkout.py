@@ -9,11 +9,11 @@ from .dependencies import installed
 from .workspace import Workspace
 
 
-def check_out(workspace: Workspace, commit: str, checkout: Path, is_used: bool = False) -> list[Mount]:
+def check_out(workspace: Workspace, commit: str, checkout: Path) -> list[Mount]:
     objects = workspace.imports.folder / "objects"
     theirs = untracked.for_checks(workspace)
     ignored = [*workspace.ignored, *theirs.paths]
-    clone(workspace.objects, checkout, commit, ignored=ignored, more_objects=[objects], is_used=is_used)
+    clone(workspace.objects, checkout, commit, ignored=ignored, more_objects=[objects])
     theirs.lay_into(checkout)
     return [Mount(objects, objects, is_pinned=False)]
 

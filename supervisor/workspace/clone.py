@@ -110,7 +110,6 @@ def clone(
     ignored: Sequence[str] = (),
     more_objects: Sequence[Path] = (),
     path: str = ".",
-    is_used: bool = False,
 ) -> Git:
     """Check `commit` out at `target`, with the project's branches and tags, and its submodules at their pins."""
     source, git_dir = objects.source(path), target / ".git"
@@ -138,9 +137,6 @@ def clone(
     git = Git(target, {**NO_USER_CONFIG, "GIT_CONFIG_PARAMETERS": parameters})
     if has_grown and store.is_dir():
         lfs.lend(store, objects.folder.lfs, git, source.object_format)
-    if is_used:  # files are there already. With no times in the index, git compares their content
-        git("read-tree", commit)
-        git("update-index", "-q", "--refresh")
     git("read-tree", "--reset", "-u", commit)
     if (target / ".gitmodules").exists():
         _clone_submodules(objects, git, path)

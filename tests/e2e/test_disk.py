@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support.scratch import FINISH, NOTE
+from support.scratch import FINISH, NOTE, sop
 
 MODULES = {f"node_modules/a/{name}.js": name for name in ("same", "edited", "aliased", "locked/in")}
 
@@ -53,3 +53,9 @@ def test_the_file_watcher_says_nothing_while_folders_are_moved_aside_as_pip_does
     aside = 'import os\nfor name in os.listdir("site"): os.mkdir(f"~{name}"); os.rename(f"site/{name}", f"~{name}/x")'
     result = notes.run(f"sleep 2; python3 -c '{aside}'; sleep 1; {FINISH}", expect=0)
     assert "watchdog" not in result.output and "Warning" not in result.output
+
+
+def test_a_checkout_that_its_check_locked_is_removed(each_user):
+    each_user.commit({"notes.txt": "", "a/b/c": "", ".hermes.md": sop("mkfifo a/pipe; chmod 000 a/b; chmod 500 .")})
+    each_user.run(f"{NOTE}; {FINISH}", expect=0)
+    assert not list(each_user.state.rglob("checkout"))
