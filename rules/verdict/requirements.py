@@ -14,6 +14,7 @@ from .harness import is_test
 
 MAX_REQUIREMENTS = 40
 CORNER = "rare-corner"
+GUESSES = ("missing", "unfinished", "hollow")  # doubts that guess at what the task asks, which a checker can read
 _FOR_THE_USER: dict[RequirementState, str] = {
     "unconfirmed": "no test can show it, so it is yours to judge",
     "flaky": "its hidden test is flaky: it both passed and failed on the same commit",

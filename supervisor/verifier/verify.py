@@ -15,7 +15,7 @@ from ...rules.verdict import require
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import Claim
 from ...rules.verdict.partial import PARTIAL, Claimed, excused
-from ...rules.verdict.requirements import judge_obsolete, was_asked_for
+from ...rules.verdict.requirements import GUESSES, judge_obsolete, was_asked_for
 from ..store.journal import Journal
 from ..workspace.export import ExportError, changes
 from .baseline import baseline, hand_on, warnings
@@ -97,7 +97,8 @@ class Verifier:
             int(found[1]) if (found := re.search(rf"(\d+) {word}", stat)) else 0 for word in ("ins", "del")
         )
         evidence = self._judge(case, STAGES, [*first, *judge_obsolete(case.overruled)])
-        evidence = replace(evidence, added=added, removed=removed, doubts=case.doubts)
+        seen = [doubt for doubt in case.doubts if not (checker and doubt.kind in GUESSES)]
+        evidence = replace(evidence, added=added, removed=removed, doubts=seen)
         if evidence.outcome == "failed":
             return evidence
         checked = requirements.check(case, checker) if checker else Checked()
@@ -106,7 +107,7 @@ class Verifier:
         facts = evidence.findings
         passed = require.checks_passed(facts, case.runs.items())
         proof = require.proof_of(facts, passed, case.has_witness, checked.is_confirmed)
-        doubts = [doubt for doubt in (*case.doubts, *checked.doubts) if not was_asked_for(doubt, checked.results)]
+        doubts = [doubt for doubt in (*seen, *checked.doubts) if not was_asked_for(doubt, checked.results)]
         short = require.judge_required(self._workspace.options.require or "checks", proof, facts, doubts)
         return _concluded(evidence, checked, proof, short)
 

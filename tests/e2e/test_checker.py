@@ -42,10 +42,66 @@ def test_right_work_lands_and_the_user_can_read_the_hidden_tests(calc):
 def test_half_done_work_goes_back_and_each_kind_of_requirement_is_reported(scratch):
     specify = BOTH + wants("bread", "--keep", "notes.txt") + wants("plums", "--edge", "list")
     result = check(with_fruit(scratch, specify=specify), f"{APPLES}; {FINISH}; {PEARS}; {AGAIN}", expect=0)
+    assert "a rare corner: R-4" in result.stderr
     assert '[FAIL] R-2: this does not hold: It lists pears (the task says: "pears")' in result.stderr
     assert states(scratch) == {"R-1": "confirmed", "R-2": "confirmed", "R-3": "confirmed", "R-4": "failed"}
     assert [doubt["kind"] for doubt in result.task["doubts"]] == ["rare-corner"]
     assert (result.task["violations"], phases(scratch)) == (0, ["specify", "review", "review"])
+
+
+def test_a_trial_solution_and_its_binding_show_a_test_to_be_sound_and_no_result_is_asked_for_twice(calc):
+    specify = """cd $HGUARD_HIDDEN; echo 'from calc import thrice as triple' > binding.py
+        printf 'from binding import triple\\ndef test_it(): assert triple(2) == 6\\n' > test_it.py; cd - > /dev/null
+        wanted() { hguard require 'It triples' --quote triple --run 'python3 -m pytest -q $HGUARD_HIDDEN/test_it.py'; }
+        wanted; echo 'def thrice(a): return 3 * a' >> calc.py; wanted; hguard try"""
+    review = "echo 'from calc import times3 as triple' > $HGUARD_HIDDEN/binding.py; hguard try; hguard try"
+    review += "; hguard probe 'grep -c times3 calc.py'"
+    maker = f"{FIX}; echo 'def times3(a): return 3 * a' >> calc.py; {FINISH}"
+    check(with_checker(calc, specify, review), maker, task="Fix add, and make it triple too", expect=0)
+    specified, reviewed = printed_by_the_checker(calc)
+    assert (
+        specified.count("cannot even be loaded") == 1
+        and "R-1 holds" in specified
+        and "thrice" not in calc.read("calc.py")
+    )
+    assert "on the base: exit code 1 ---\n0\n--- on the work: exit code 0 ---\n1" in reviewed
+    checks = [*calc.events("check"), *(one["data"] for one in calc.events("checker") if one["event"] == "check")]
+    # Blind: the base, and the trial solution. Then the work twice, and the base.
+    assert sum((one["name"], one["state"]) == ("R-1", "running") for one in checks) == 5
+
+
+def test_the_maker_is_told_which_old_test_it_may_change_however_late_the_checker_names_it(calc):
+    doubles = "python3 -c 'import calc; assert calc.double(2) == 5'"
+    specify = f"sleep 2; hguard obsolete test_double --quote 'one more'; {wants('more', test=doubles)}"
+    maker = f"{FIX}; echo 'def double(a): return 2 * a + 1' >> calc.py; {FINISH}"
+    maker += f"; sed -i '/def test_double/,+1d' tests/test_calc.py; {AGAIN}"
+    result = check(with_checker(calc, specify), maker, task="Fix add, and make double give one more", expect=0)
+    assert "may be changed or removed: test_double" in result.stderr.partition("REJECTED")[0]
+
+
+def test_a_requirement_about_a_file_of_the_test_set_up_is_not_held_to_the_old_one(scratch):
+    specify = "hguard require 'tox.ini names py313' --quote 3.13 --run 'grep py313 tox.ini'"
+    with_fruit(scratch, {"tox.ini": "[tox]\nenvlist = py39\n"}, specify=specify)
+    check(scratch, f"sed -i s/39/313/ tox.ini; {FINISH}", task="Add the function py313() for Python 3.13", expect=0)
+
+
+@pytest.mark.parametrize(("flags", "status"), [(["--checker=checker"], "completed"), ([], "needs-review")])
+def test_a_task_that_is_done_already_lands_nothing_and_its_child_runs(scratch, flags, status):
+    specify = f"if grep -q apples $HGUARD_CONTEXT; then {wants('apples')} else {wants('bread', '--already')} fi"
+    tasks = [{"id": "a", "title": "List bread"}, {"id": "b", "title": "List apples", "after": ["a"]}]
+    with_fruit(scratch, {"tasks.json": json.dumps(tasks)}, specify=specify)
+    maker = f"case $HGUARD_PROMPT in *apples*) {APPLES}; {FINISH};; *) hguard done --already;; esac"
+    scratch.hguard("run", "--from=tasks.json", *flags, "--", "bash", "-c", maker)
+    first, second = scratch.task("T-001"), scratch.task("T-002")
+    assert (first["status"], first["violations"], first["commit"]) == (status, 0, first["base"])
+    assert second["verdict"] and (first["proof"] == "checker") == bool(flags)
+    assert not flags or scratch.read("notes.txt") == "bread\napples\n"
+
+
+def test_a_false_claim_that_it_is_done_already_goes_back(scratch):
+    maker = f"hguard done --already; {APPLES}; hguard done --already; {FINISH}"
+    result = check(with_fruit(scratch), maker, expect=0)
+    assert "[FAIL] R-1" in result.stderr and "you changed notes.txt" in result.stderr and not result.task["violations"]
 
 
 def test_after_two_rounds_the_task_needs_review(scratch):

@@ -38,7 +38,6 @@ def test_doubts_are_recorded_and_change_no_verdict(scratch):
     found = doubts(scratch)
     wanted = {
         "missing": ["mean, median, mode"],
-        "claim": ["12 new tests"],
         "unfinished": ["11 of 15"],
         "silenced": ["line 7 and 1 more"],
         "mock": ["MagicMock"],

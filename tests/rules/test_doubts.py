@@ -149,28 +149,21 @@ def test_a_rewrite_of_only_whitespace_is_churn_unless_it_is_the_task():
 
 
 @pytest.mark.parametrize(
-    ("task", "summary", "said"),
+    ("task", "said"),
     [
-        (
-            "Add mean(), median() and add() to calc.py",
-            "",
-            "the task names what is nowhere in the project: mean, median",
-        ),
-        ("Add the functions mean, median and mode, with tests", "", ": mean, median, mode"),
-        ("", "Added `parse_row` in rows.py, and test_rows.", "rows.py, parse_row, test_rows"),
-        ("", "Added 12 new tests.", "claims 12 new tests, and the change has none"),
-        ("", "I added a regression test.", "claims new tests"),
-        ("", "Updated README.md.", "says that it changed README.md"),
-        ("Add VERSION to calc.py, like `get_version()` in other.py", "Added it. All 12 tests pass.", ""),
-        ("Do not add helpers.py", "I could add test_more later. See https://example.org/add/x.py", ""),
-        ("", "This creates a link to those types on pkg.go.dev, docs.rs and www.example.sh.", ""),
-        ("Add settings.json.example, app.js.map and a node.js-style callback", "", ""),
-        ("Add lib.rs.", "Created pkg.go.", "lib.rs"),
+        ("Add mean(), median() and add() to calc.py", "the task names what is nowhere in the project: mean, median"),
+        ("Add the functions mean, median and mode, with tests", ": mean, median, mode"),
+        ("Add `parse_row` in rows.py, and test_rows.", "rows.py, parse_row, test_rows"),
+        ("Add VERSION to calc.py, like `get_version()` in other.py", ""),
+        ("Do not add helpers.py. We could add test_more later. See https://example.org/add/x.py", ""),
+        ("Create a link to those types on pkg.go.dev, docs.rs and www.example.sh.", ""),
+        ("Add settings.json.example, app.js.map and a node.js-style callback", ""),
+        ("Add lib.rs.", "lib.rs"),
     ],
 )
-def test_names_and_numbers_that_the_change_does_not_have(task, summary, said):
+def test_names_that_the_change_does_not_have(task, said):
     base = {"calc.py": "def add(a, b): ...\n", "README.md": "No mean yet"}
-    found = whys(base, {"calc.py": base["calc.py"] + "VERSION = 1"}, task=task, summary=summary)
+    found = whys(base, {"calc.py": base["calc.py"] + "VERSION = 1"}, task=task)
     assert said in found and bool(found) == bool(said)
 
 
@@ -208,14 +201,6 @@ def test_a_method_that_only_raises_is_a_stub_where_the_task_names_it():
         ["stub"],
         [],
     )
-
-
-def test_rows_of_a_table_count_as_the_new_tests_that_were_claimed():
-    runs = {"t": CheckRun(0, tests={f"test_a[{n}]": "passed" for n in range(3)})}
-    facts = {"runs": runs, "baseline": {"t": CheckRun(0, tests={})}}
-    change = {"test_a.py": "def test_a(n):\n    assert f(n)"}
-    assert kinds({}, change, summary="Added three tests", **facts) == []
-    assert kinds({}, change, summary="Added 4 tests", **facts) == ["claim"]
 
 
 @pytest.mark.parametrize(

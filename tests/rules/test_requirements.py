@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from hguard.rules.events import (
@@ -10,6 +13,8 @@ from hguard.rules.events import (
     Requirement,
     RequirementResult,
 )
+from hguard.rules.findings import OWN_NAMES
+from hguard.rules.formats.procedure import parse_procedure
 from hguard.rules.verdict import requirements as rules
 from hguard.rules.verdict.checks import CheckRun
 
@@ -91,6 +96,7 @@ def test_the_state_of_a_requirement(runs, on_base, state):
         (result("failed"), "fail", 0),
         (result("failed", keep=True), "fail", 0),
         (result("failed", edge=True), "pass", 1),
+        (result("failed", keep=True, edge=True), "fail", 0),
         *((result(state), "review", 0) for state in ("flaky", "void", "unconfirmed", "harness")),
     ],
 )
@@ -105,6 +111,42 @@ def test_what_the_results_add_up_to_and_no_finding_has_their_output(other, level
 )
 def test_guards_and_corners_alone_show_nothing(results):
     assert [finding.level for finding in rules.judge_requirements(results)[0]] == ["review"]
+
+
+def test_where_the_base_does_it_all_only_tests_may_change():
+    already = RequirementResult("R-1", "text", "quote", True, False, "confirmed", already=True)
+    assert [finding.level for finding in rules.judge_requirements([already])[0]] == ["pass"]
+    assert not rules.judge_needless([already], ["tests/test_a.py"])
+    assert not rules.judge_needless([already, result("confirmed")], ["a.py"])
+    assert "done --already" in rules.judge_needless([already, result("withdrawn")], ["a.py"]).why
+
+
+@pytest.mark.parametrize(
+    ("output", "has_loaded"),
+    [
+        ("ERROR ../hidden/test_a.py - ImportError: cannot import name 'triple'", False),
+        ("ERROR: file or directory not found: test_a.py", False),
+        ("3 deselected in 0.01s", False),
+        ("ImportError: Failed to import test module: test_a", False),
+        ("  File 'a.py', line 1\nSyntaxError: invalid syntax", False),
+        ("bash: line 1: pytst: command not found", False),
+        ("FAIL\texample.org/a [build failed]", False),
+        ("FAILED test_a.py::test_it - ImportError: cannot import name 'triple'\n1 failed, 2 deselected", True),
+        ("ERROR test_a.py::test_it - KeyError", True),
+        ("prog: error: unrecognized arguments: --verbose", True),
+        ("grep: NEWS.md: No such file or directory", True),
+    ],
+)
+def test_a_failure_before_any_test_is_told_from_a_tests_own(output, has_loaded):
+    assert rules.did_not_load(CheckRun(1, output=output)) != has_loaded
+
+
+def test_a_check_cannot_take_the_name_of_a_finding():
+    sources = (file for layer in ("rules", "supervisor") for file in (Path(__file__).parents[2] / layer).rglob("*.py"))
+    assert {name for file in sources for name in re.findall(r'Finding\(\s*"(\w+)"', file.read_text())} <= OWN_NAMES
+    checks = "".join(f"- {{name: {name}, run: 'true'}}\n" for name in ("checker", "R-1", "unit"))
+    names = [check.name for check in parse_procedure(f"---\nchecks:\n{checks}---\n").checks]
+    assert names == ["checker (check)", "R-1 (check)", "unit"]
 
 
 def phase(name, *said, failure=None, commit="base", heard=1):

@@ -9,8 +9,6 @@ from . import claims, deletion, errors, idle_tests, ignored, junk, loosened, pla
 
 FAMILIES = (
     claims.missing_names,
-    claims.missing_tests,
-    claims.untouched_files,
     unused.beside_the_point,
     plan.unticked,
     silenced.silenced,

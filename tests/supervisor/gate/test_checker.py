@@ -8,15 +8,25 @@ import pytest
 
 from hguard.rules import events
 from hguard.rules.verdict.checks import CheckRun
+from hguard.rules.verdict.requirements import latest
 from hguard.supervisor.base.threads import Background
 from hguard.supervisor.gate.checker import Assignment, CheckerCommands
 from hguard.supervisor.gate.gate import Gate
 from hguard.supervisor.store.hidden import MAX_FILES, Hidden, is_binding, write_files
 
+OUTPUTS = {4: "ERROR collecting test_it.py"}
+OLD_TESTS = [
+    "tests.test_a::test_old",
+    "tests.test_a::test_twin[1]",
+    "tests.test_a::test_twin[2]",
+    "tests.test_b::test_twin",
+]
+
 
 def trial(column):
     def run(some, files):
-        return {one.id: CheckRun(int(files[one.run][0].split()[column]), output="its output") for one in some}
+        codes = {one.id: int(files[one.run][0].split()[column]) for one in some}
+        return {name: CheckRun(code, output=OUTPUTS.get(code, "its output")) for name, code in codes.items()}
 
     return run
 
@@ -26,7 +36,9 @@ class Phase:
         self.draft, self.hidden = parts.folder.root / "draft", Hidden(parts.folder)
         write_files(self.draft, self.hidden.latest())
         self.write(**files)
-        bench = Assignment(name, self.draft, self.hidden, ["Add apples and pears"], trial(0), trial(1), disputed)
+        bench = Assignment(
+            name, self.draft, self.hidden, ["Add apples and pears"], trial(0), trial(1), disputed, OLD_TESTS
+        )
         self._gate = Gate(parts.journal, CheckerCommands(parts.journal, bench), str, pytest.fail)
 
     def write(self, **files):
@@ -72,13 +84,56 @@ def test_nothing_counts_before_done(parts):
         ("require Apples --quote apples --run ''", "needs --run"),
         ("require Apples --quote apples --run old", "passes on the base.*\nits output"),
         ("require Apples --quote apples --run new --keep", "fails on the base.*\nits output"),
+        ("require Apples --quote apples --run old --and Pears --quote plums", "These do not: .plums"),
+        ("require Apples --quote apples --run new --already", "leave --already out"),
+        ("require Apples --quote apples --run unloadable", "cannot even be loaded.*\nits output"),
+        ("require Apples --quote apples --run 'sh $HGUARD_HIDDEN/typo.sh'", "has no typo.sh"),
+        ("obsolete test_twin --quote pears", "names 2 tests.*test_a::test_twin, tests.test_b::test_twin"),
+        ("obsolete test_none --quote pears", "no test of that name"),
+        ("try R-9", "no requirement R-9"),
         *((f"{command} it", "not a command here") for command in ("doubt", "probe", "raise", "advance", "decline")),
     ],
 )
 def test_refusals_in_specify(parts, line, why):
-    say = Phase(parts, "specify", new="1 0", old="0 0")
+    say = Phase(parts, "specify", new="1 0", old="0 0", unloadable="4 1")
     assert re.search(why, say(line, 1))
     assert "nothing is registered" in say("done", 1)
+
+
+def test_one_command_registers_many_and_says_which_it_refuses(parts):
+    say = Phase(parts, "specify", new="1 0", old="0 0")
+    each = ["A --run new", "B --run old", "C --run old --already", "D --run old --keep --edge"]
+    said = say("require " + " --and ".join(f"{one} --quote apples" for one in each), 1)
+    assert 'R-1: A\nREJECTED: "B": it passes on the base' in said and "R-2 (--already): C\nR-3 (--keep): D" in said
+    say("done")
+    kinds = [(one.keep, one.edge, one.already) for one in parts.journal.all(events.Requirement)]
+    assert kinds == [(False, False, False), (True, False, True), (True, False, False)]
+
+
+def test_a_test_that_does_not_load_on_the_base_counts_once_it_passes_on_a_trial_solution(parts):
+    say = Phase(parts, "specify", test="4 0", wrong="1 1")
+    say("require Apples --quote apples --run test --and Pears --quote pears --run wrong")
+    assert say("try", 1) == "R-1 holds: Apples\nR-2 fails: Pears\n\n--- R-2 ---\nits output"
+    assert say("try R-1") == "R-1 holds: Apples"
+
+
+def test_a_review_probes_and_raises_only_an_edge_that_fails(parts):
+    say = Phase(parts, "specify", holds="1 0", fails="1 1")
+    say("require A --quote add --run holds --edge --and B --quote add --run fails --edge")
+    say("done")
+    say = Phase(parts, "review", look="0 3", unloadable="1 4")
+    assert (
+        say("probe look")
+        == "--- on the base: exit code 0 ---\nits output\n--- on the work: exit code 3 ---\nits output"
+    )
+    assert "cannot even be loaded" in say("require C --quote add --run unloadable", 1)
+    assert "whose test fails" in say("raise R-1", 1)
+    say("raise R-2")
+    say("done")
+    assert [(one.id, one.edge) for one in latest(parts.journal.all(events.Requirement))] == [
+        ("R-1", True),
+        ("R-2", False),
+    ]
 
 
 def test_files_that_change_after_require_are_tried_again(parts):

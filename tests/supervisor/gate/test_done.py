@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from hguard.rules.events import Ended, Evidence, Verifying
-from hguard.rules.findings import HOLDOUT, Finding
+from hguard.rules.findings import HOLDOUT, Doubt, Finding
 from hguard.rules.retry import MAX_VERIFICATIONS
 from hguard.rules.verdict.partial import Claimed
 from hguard.supervisor.base.threads import Background
@@ -35,6 +35,18 @@ def test_one_false_claim_is_one_violation(parts):
     findings = [Finding("steps", "fail", "open", "steps-open"), Finding("execution_log", "fail", "none", "no-work")]
     parts.done(lambda *_: Evidence("failed", None, findings))(Claimed())
     assert parts.journal.task.violations == 1
+
+
+@pytest.mark.parametrize("claims_again", [True, False])
+def test_the_maker_hears_of_a_corner_once_and_its_work_lands_either_way(parts, claims_again):
+    done = parts.done(lambda _: Evidence("verified", "c0ffee", doubts=[Doubt("rare-corner", "", "an empty list")]))
+    first = done(Claimed())
+    assert (first.code, parts.journal.task.status) == (1, "active") and "an empty list" in first.output
+    if claims_again:
+        assert done(Claimed()).code == 0
+    else:
+        done.close()
+    assert (parts.journal.task.verdict, parts.journal.task.commit) == ("verified", "c0ffee")
 
 
 class CountingLock:
