@@ -41,10 +41,7 @@ def monitor(once: bool, as_json: bool) -> None:
         listed = table(tasks, None, 0, width, len(tasks) + 3 if tasks else 5, time.time())
         display.print_frame([totals(tasks, width, []), *listed, *pending_table(board.pending, width, 22)])
     else:
-        from ..ui.monitor import Monitor
+        from ..ui.monitor import watch
 
-        page = Monitor(ledger)
-        display.show(page)
-        if job := page.footer.job:
-            tone, text = job.result()
-            click.echo(plain(text), err=tone == "bad")
+        if outcome := watch(ledger):
+            click.echo(plain(outcome[1]), err=outcome[0] == "bad")

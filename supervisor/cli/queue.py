@@ -33,8 +33,8 @@ from ..store.project import Project
 from ..store.queues import queue_folder
 from ..tasks.queue import Orders, Queue, queue_name
 from ..tasks.queue_file import fetch, read_or_refuse, source_name
+from ..ui.dashboard import queue_dashboard
 from ..ui.plain import own_line, write_or_drop
-from ..ui.queue_dashboard import queue_dashboard
 from ..workspace.repository import repository_of
 from .report import report_width
 from .shared import print_json

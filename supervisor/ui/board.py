@@ -6,6 +6,8 @@ Nothing here writes, so looking never disturbs a session.
 import json
 import time
 from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,6 +41,21 @@ _ALERT_WORDS = {
 _PHASES = {"started": "preparing", "launched": "working", "verifying": "verifying", "verification": "working"}
 
 
+@dataclass
+class OwnRun:
+    """The task or the queue that this process runs, and to which its page keeps. The run's thread writes to it."""
+
+    project: str = ""  # its id
+    task: str | None = None
+    queue: str | None = None
+    stop: Callable[[bool], None] | None = None  # given whether it is by Ctrl-C
+    resize: Callable[[int, int], None] | None = None
+    mask: Callable[[str], str] = str
+    preparation: tuple[str, int, int] | None = None  # the stage, and how many of how many are behind it
+    notices: list[str] = field(default_factory=list)
+    is_over: bool = False
+
+
 class State(NamedTuple):
     rank: int  # the most pressing first
     word: str
@@ -67,7 +84,7 @@ class History:
         self.checker: events.PhaseBegan | None = None  # its latest phase
         self.is_checking = False
         self.asked_at = 0.0  # when an interactive agent was last found waiting for its user
-        self.checks: dict[tuple[str, str], Event] = {}
+        self.checks: dict[tuple[str, str], tuple[float, events.Check]] = {}
         self.alerts: dict[str, Entry] = {}
         self.files: list[str] = []  # a sample of the changed ones, newest first
 
@@ -90,7 +107,7 @@ class History:
             case events.Work(files):
                 self.files = list(dict.fromkeys([*files, *self.files]))[:50]
             case events.Check(name, run):
-                self.checks[name, run] = event
+                self.checks[name, run] = event.time, body
         if described := describe(event):
             entry = Entry(event.time, *described)
             (self.quiet if entry.tone == "quiet" else self.notable).append(entry)
@@ -190,13 +207,12 @@ class Watched:
 
 
 class Board:
-    """Every unfinished task of every project and the latest finished ones, or `only` one task, or one `queue`'s."""
+    """Every unfinished task of every project and the latest finished ones, or those of one run."""
 
-    def __init__(
-        self, ledger: Ledger, only: tuple[str, str] | None = None, queue: tuple[str, str] | None = None
-    ) -> None:
-        """Each pair starts with a project's id."""
-        self._ledger, self._only, self._queue = ledger, only, queue
+    def __init__(self, ledger: Ledger, run: OwnRun | None = None) -> None:
+        self._ledger = ledger
+        self._only = (run.project, run.task) if run and run.task else None
+        self._queue = (run.project, run.queue) if run and run.queue else None
         self.pending: list[tuple[Path, Pending]] = []  # each with its project's root
         self._queues: object = None  # their state when those were worked out
         self._seen = ledger.newest_event_id()
@@ -204,8 +220,8 @@ class Board:
         self._unread: set[tuple[str, str]] = set()  # tasks with events since they were last read
         self._watched: dict[tuple[str, str], Watched] = {}
         self.tasks: list[Watched] = []  # those that need the user first
-        if only:
-            self._reload(*only)
+        if self._only:
+            self._reload(*self._only)
         else:
             for project, root in ledger.projects().items():
                 finished = ledger.tasks(project, ("completed", "declined"), latest=_FINISHED_SHOWN)

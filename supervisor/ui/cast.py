@@ -9,8 +9,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-import msgspec
-
 from ...rules.text import BadFile, one_line
 from ..reports.timeline import SYMBOLS
 
@@ -136,10 +134,6 @@ def _header(line: bytes, name: str) -> dict[str, Any]:
 
 def _parsed(line: bytes) -> Any:
     try:
-        return msgspec.json.decode(line)
-    except (ValueError, RecursionError):
-        pass
-    try:  # several times slower, but it takes a byte order mark and half a surrogate pair, which recorders write
         return json.loads(line)
     except (ValueError, RecursionError):
         return None

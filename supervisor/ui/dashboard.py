@@ -1,9 +1,10 @@
-"""`hguard run` on a terminal."""
+"""`hguard run` on a terminal: the monitor's page for one task or one queue, drawn on a thread of its own."""
 
 import sys
 from collections import deque
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
 from ...rules.stored import Event
 from ...rules.text import one_line
@@ -12,20 +13,22 @@ from ..reports.timeline import clock, describe
 from ..session.view import Controls, View
 from ..store.ledger import Ledger
 from . import tty
-from .board import Board
+from .board import OwnRun
 from .layout import agent_size
 from .plain import PlainView, own_line
+
+if TYPE_CHECKING:
+    from ..tasks.queue import Queue
 
 # The dashboard vanishes with the run. The last of these stay on the terminal, as the closing summary lacks them.
 _LASTING = ("note", "violation", "alert", "network")
 
 
 class Dashboard(View):
-    """Draws on a thread of its own, from the same files as the monitor. So output costs the session nothing here."""
+    """Draws from the same files as the monitor, so output costs the session nothing here."""
 
     def __init__(self) -> None:
-        self.preparation: tuple[str, int, int] | None = None
-        self.closed = False
+        self._run = OwnRun()
         self._thread: Background[None] | None = None
         self._fallback = View()
         self._lasting: deque[str] = deque(maxlen=8)
@@ -34,39 +37,63 @@ class Dashboard(View):
         return agent_size(*tty.terminal_size())
 
     def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
-        self._thread = Background(lambda: self._draw(project_id, task_id, controls, mask))
+        def print_lines() -> None:
+            plain = PlainView(sys.stdout)
+            plain.open(project_id, task_id, controls, mask)
+            self._fallback = plain
+
+        self._run = OwnRun(project_id, task=task_id, stop=controls.stop, resize=controls.resize, mask=mask)
+        self._thread = Background(lambda: _draw(self._run, print_lines))
 
     def preparing(self, what: str, done: int, total: int) -> None:
-        self.preparation = what, done, total
+        self._run.preparation = what, done, total
 
     def output(self, data: bytes) -> None:
         self._fallback.output(data)
 
     def event(self, event: Event) -> None:
         if event.kind == "launched":
-            self.preparation = None
+            self._run.preparation = None
         tone, line = describe(event) or ("quiet", "")
         if event.kind in _LASTING and tone != "quiet":
             self._lasting.append(own_line(f"{clock(event.time)} {event.task}", tone, line))
         self._fallback.event(event)
 
     def close(self) -> None:
-        self.closed = True
+        self._run.is_over = True
         if self._thread:
             self._thread.wait()
         self._fallback.close()
         tty.write("".join(self._lasting).encode())
 
-    def _draw(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
-        try:
-            # Rich and pyte are slow to import, so that is done here while the session prepares.
-            from . import display
-            from .dashboard_page import DashboardPage
 
-            with closing(Ledger()) as ledger:
-                display.show(DashboardPage(self, Board(ledger, only=(project_id, task_id)), controls, mask))
-        except Exception as error:  # hours of an agent's work must not end for the sake of a picture
-            print(f"The dashboard failed, and the session goes on: {one_line(mask(repr(error)))}", file=sys.stderr)
-            plain = PlainView(sys.stdout)
-            plain.open(project_id, task_id, controls, mask)
-            self._fallback = plain
+@contextmanager
+def queue_dashboard(project_id: str, queue: "Queue") -> Iterator[None]:
+    on_event, on_notice = queue.on_event, queue.on_notice
+
+    def print_lines() -> None:
+        queue.on_event, queue.on_notice = on_event, on_notice
+
+    run = OwnRun(project_id, queue=queue.name, stop=lambda _: queue.interrupt())
+    queue.on_event, queue.on_notice = bool, run.notices.append
+    thread = Background(lambda: _draw(run, print_lines))
+    try:
+        yield
+    finally:
+        run.is_over = True
+        thread.wait()
+        for notice in run.notices:
+            on_notice(notice)
+
+
+def _draw(run: OwnRun, print_lines: Callable[[], None]) -> None:
+    try:
+        # Rich and pyte are slow to import, so that is done here while the run prepares.
+        from .monitor import watch
+
+        with closing(Ledger()) as ledger:
+            watch(ledger, run)
+    except Exception as error:  # hours of an agent's work must not end for the sake of a picture
+        print(f"The dashboard failed, and the run goes on: {one_line(run.mask(repr(error)))}", file=sys.stderr)
+    if not run.is_over:
+        print_lines()

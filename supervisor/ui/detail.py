@@ -2,30 +2,26 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
 
 from ..base.threads import Background
 from ..reports.evidence import evidence_text
 from ..store.paths import TaskFolder
 from ..store.recording import read_tail
+from ..tasks import work
 from . import panels
 from .board import Watched
 from .draw import Line, box, span, wrap
 from .emulator import Emulator
-from .footer import outcome
+from .footer import moved, outcome
 
 _REST = 9  # times the cost of catching up, so that a flood takes at most a tenth of a core
 _LONGEST_REST = 1.0
-Document = Callable[[Watched], str]
+DOCUMENTS = {"evidence": evidence_text, "diff": work.diff}  # the tabs whose text must be fetched, which takes a while
 _MOST_CHARACTERS = 1_000_000
 _LINE_STYLES = {
     "diff": {"diff ": "bold yellow", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"},
     "evidence": {"[PASS]": "green", "[FAIL]": "red", "[REVIEW]": "yellow", "✓": "green", "✗": "red", "!": "yellow"},
 }
-
-
-def evidence(watched: Watched) -> str:
-    return evidence_text(watched.project, watched.task.id)
 
 
 class Follower:
@@ -58,13 +54,11 @@ class Follower:
 
 
 class Detail:
-    def __init__(self, watched: Watched, documents: Mapping[str, Document]) -> None:
-        """`documents` are the tabs whose text must be fetched, which may take a while."""
+    def __init__(self, watched: Watched) -> None:
         self.watched = watched
-        self.tabs = ["overview", "screen", "timeline", *documents]
+        self.tabs = ["overview", "screen", "timeline", *DOCUMENTS]
         self.tab = "overview"
-        self.preparation: list[Line] | None = None  # shown in place of the agent's screen
-        self._documents = documents
+        self._preparation: panels.Preparation = None
         self._follower = Follower(watched.folder)
         self._checkers = Follower(watched.folder.checker())
         self._job: Background[tuple[str, str]] | None = None
@@ -75,8 +69,9 @@ class Detail:
         self._top: int | None = 0  # the first line in sight; None follows the end
         self._page, self._end = 1, 0
 
-    def refresh(self) -> bool:
-        changed = self.tab in ("overview", "screen") and self._follower.refresh()
+    def refresh(self, preparation: panels.Preparation = None) -> bool:
+        changed, self._preparation = preparation != self._preparation, preparation
+        changed |= self.tab in ("overview", "screen") and self._follower.refresh()
         if self.watched.history.checker and "checker" not in self.tabs:
             self.tabs, changed = [*self.tabs, "checker"], True
         changed |= self.tab == "checker" and self._checkers.refresh()
@@ -92,33 +87,30 @@ class Detail:
 
     def open_tab(self, tab: str) -> None:
         self.tab, self._top, self._job = tab, None if tab == "timeline" else 0, None
-        if tab in self._documents:
+        if tab in DOCUMENTS:
             self._show("Loading…")
             self._fetch()
 
     def press(self, key: str) -> None:
-        top = self._end if self._top is None else self._top
-        moves = {"up": -1, "k": -1, "down": 1, "j": 1, "page-up": -self._page, "page-down": self._page, " ": self._page}
-        moves |= {"home": -top, "g": -top, "end": self._end, "G": self._end}
         turns = {"tab": 1, "right": 1, "back-tab": -1, "left": -1}
-        if key in moves:
-            top = min(max(top + moves[key], 0), self._end)
-            self._top = None if self.tab == "timeline" and top == self._end else top
-        elif key in turns:
+        if key in turns:
             self.open_tab(self.tabs[(self.tabs.index(self.tab) + turns[key]) % len(self.tabs)])
         elif key in list("123456789"[: len(self.tabs)]):
             self.open_tab(self.tabs[int(key) - 1])
+        else:
+            top = moved(key, self._end if self._top is None else self._top, self._page, self._end)
+            self._top = None if self.tab == "timeline" and top == self._end else top
 
     def tab_bar(self) -> Line:
-        return [
-            span(f" {number} {tab} ", "bold reverse" if tab == self.tab else "dim")
-            for number, tab in enumerate(self.tabs, 1)
-        ]
+        line: Line = []
+        for number, tab in enumerate(self.tabs, 1):
+            line += [span(f"{number} {tab}", "bold reverse" if tab == self.tab else "dim"), span(" ")]
+        return line
 
     def frame(self, width: int, height: int) -> list[Line]:
         now, emulator = time.time(), self._follower.emulator
         if self.tab == "overview":
-            return panels.overview(self.watched, self.preparation or emulator, width, height, now)
+            return panels.overview(self.watched, self._preparation or emulator, width, height, now)
         head = panels.head(self.watched, width, now)
         height -= len(head)
         if self.tab in ("screen", "checker"):
@@ -137,8 +129,8 @@ class Detail:
         return first, first + height, f"{first + 1}-{first + height} of {count}" if self._end else ""
 
     def _fetch(self) -> None:
-        document, self._fetched_at = self._documents[self.tab], self.watched.task
-        self._job = Background(lambda: outcome(lambda: document(self.watched)))
+        document, self._fetched_at = DOCUMENTS[self.tab], self.watched.task
+        self._job = Background(lambda: outcome(lambda: document(self.watched.project, self.watched.task.id)))
 
     def _show(self, text: str) -> None:
         if len(text) > _MOST_CHARACTERS:

@@ -1,4 +1,4 @@
-"""The bottom of a page: key hints, a question, a line being typed, or what came of an action."""
+"""What every page has: key hints and help, a question, a line being typed, or what came of an action."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from ...rules.text import plain
 from ..base.errors import HguardError, explained
 from ..base.threads import Background
 from ..reports.timeline import SYMBOLS
-from .draw import TONES, Line, box, centred, fit, key_hints, span, wrap
+from .draw import TONES, Line, box, centred, fit, key_hints, span, spread, width_of, wrap
 from .tty import PASTE
 
 Hints = Sequence[tuple[str, str]]
@@ -25,7 +25,8 @@ class _Question(NamedTuple):
 
 
 class Footer:
-    def __init__(self) -> None:
+    def __init__(self, help: Hints = ()) -> None:
+        self._help, self.is_helping = help, False
         self.job: Background[tuple[str, str]] | None = None
         self._question: _Question | None = None
         self._notice: tuple[str, str] | None = None
@@ -60,10 +61,13 @@ class Footer:
         return False
 
     def take(self, key: str) -> bool:
-        """Whether the key was meant for a question."""
+        """Whether the key was meant for a question, or for the help."""
         question, self._question, self._notice = self._question, None, None
-        if not question or key in ("escape", "ctrl-c"):
-            return bool(question)
+        if not question:
+            was_helping, self.is_helping = self.is_helping, key == "?" and not self.is_helping
+            return key != "ctrl-c" and (was_helping or self.is_helping)
+        if key in ("escape", "ctrl-c"):
+            return True
         if question.typed is None:
             if key in ("y", "Y"):
                 question.then("")
@@ -73,9 +77,15 @@ class Footer:
             self._question = question._replace(typed=_edited(question.typed, key)[:_LONGEST_TEXT])
         return True
 
-    def under(self, body: list[Line], hints: Line, width: int, height: int) -> list[Line]:
+    def under(self, body: list[Line], hints: Hints, width: int, height: int, right: Line | None = None) -> list[Line]:
         """The whole frame. A long notice covers the end of the body, so that nothing moves."""
-        lines = self._lines(width)[: max(height // 2, 1)] or [hints]
+        if self.is_helping:
+            keys = [[span(f"{key:>12}  ", "bold cyan"), span(does)] for key, does in self._help]
+            body = box("Keys", centred(keys, width - 4, height - 3), width, height - 1, "any key closes this")
+        bottom = key_hints(hints, width - width_of(right or []))
+        if right and width_of(bottom + right) <= width:
+            bottom = spread(bottom, right, width)
+        lines = self._lines(width)[: max(height // 2, 1)] or [bottom]
         return body[: height - len(lines)] + [fit(line, width) for line in lines]
 
     def _lines(self, width: int) -> list[Line]:
@@ -107,9 +117,11 @@ def outcome(work: Callable[[], str]) -> tuple[str, str]:
         return "bad", f"hguard failed: {error!r}"
 
 
-def help_page(keys: Hints, width: int, height: int) -> list[Line]:
-    lines = [[span(f"{key:>12}  ", "bold cyan"), span(does)] for key, does in keys]
-    return box("Keys", centred(lines, width - 4, height - 2), width, height, "any key closes this")
+def moved(key: str, position: int, page: int, last: int) -> int:
+    """Where a key takes a selection, or the top of a text."""
+    steps = {"up": -1, "k": -1, "down": 1, "j": 1, "page-up": -page, "page-down": page, " ": page}
+    steps |= {"home": -last, "g": -last, "end": last, "G": last}
+    return min(max(position + steps.get(key, 0), 0), last)
 
 
 def _edited(typed: str, key: str) -> str:

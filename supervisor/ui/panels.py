@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 
-from ...rules.events import Check
 from ...rules.formats.units import format_duration
 from ...rules.text import counted, one_line
 from ..reports.proof import proof_label
-from ..reports.timeline import SYMBOLS, clock, describe
+from ..reports.timeline import SYMBOLS, clock
 from ..reports.waits import waiting_now
 from .board import Entry, State, Watched
-from .draw import TONES, Line, bar, beside, box, fill, graph, size_text, span, spread, width_of, wrap
+from .draw import TONES, Line, bar, beside, box, centred, fill, graph, size_text, span, spread, width_of, wrap
 from .emulator import Emulator
 from .layout import shares
+
+Preparation = tuple[str, int, int] | None
+# A failure of these is no fault: the task is there to mend the base, and the others show that the tests can fail.
+_MAY_FAIL = ("base", "accepted", "hidden")
+_SHOULD_FAIL = ("witness", "gutting", "canary", "new-tests")
 
 
 def state_label(state: State) -> Line:
@@ -42,7 +46,11 @@ def steps(watched: Watched, width: int) -> Line:
         line = [span(" "), *bar(done_count / max(len(task.steps), 1), 16, "green"), span(progress, "bold cyan")]
     checker = watched.history.checker if watched.running and watched.history.is_checking else None
     facts = [f"proof: {proof_label(task)}" if task.verdict else "", f"checker: {checker.phase}" if checker else ""]
-    facts += [task.agent or "", f"{task.tokens:,} tokens" * bool(task.tokens), f"${task.cost:.2f}" * bool(task.cost)]
+    facts += [
+        task.agent or "",
+        f"{task.tokens:,} tokens" if task.tokens else "",
+        f"${task.cost:.2f}" if task.cost else "",
+    ]
     facts = [fact for fact in facts if fact]
     while facts and width_of(line) + len(" · ".join(facts)) + 3 > width:
         facts.pop()
@@ -110,20 +118,19 @@ def timeline(
 
 def checks(watched: Watched, width: int, now: float) -> list[Line]:
     lines = []
-    for event in watched.history.checks.values():
-        check = event.body
-        assert isinstance(check, Check)
-        name, run, state, seconds = check.name, check.run, check.state, check.seconds or 0
-        tone = (describe(event) or ("info",))[0]
-        mark, style = "✓" if state == "passed" else "✗", TONES[tone] or "dim"
-        took = format_duration(seconds)
-        if state == "running":
-            running = format_duration(max(int(now - event.time), 0))
-            mark, style, took = (
-                ("●", "cyan", f"running {running}" if width >= 36 else running)
-                if watched.running
-                else ("·", "dim", "stopped")
-            )
+    for (name, run), (began, check) in watched.history.checks.items():
+        mark, style, took = "·", "dim", format_duration(check.seconds or 0)
+        if check.state == "running" and watched.running:
+            running = format_duration(max(int(now - began), 0))
+            mark, style, took = "●", "cyan", f"running {running}" if width >= 36 else running
+        elif check.state == "running":
+            took = "stopped"
+        elif check.state == ("failed" if run in _SHOULD_FAIL else "passed"):
+            mark, style = "✓", "green"
+        elif run in (*_MAY_FAIL, *_SHOULD_FAIL):
+            took = check.state
+        else:
+            mark, style = "✗", "red"
         label = [span(f"{mark} {name}", style), span("" if run == "change" else f" ({run})", "dim")]
         lines.append(spread(label, [span(f" {took}", "dim")], width))
     return lines
@@ -164,7 +171,9 @@ def head(watched: Watched, width: int, now: float) -> list[Line]:
     ]
 
 
-def overview(watched: Watched, screen: Emulator | list[Line], width: int, height: int, now: float) -> list[Line]:
+def overview(
+    watched: Watched, screen: Emulator | tuple[str, int, int], width: int, height: int, now: float
+) -> list[Line]:
     top = head(watched, width, now)
     side, low = shares(width, height)
     low = min(low, max(height - len(top), 0))
@@ -177,9 +186,11 @@ def overview(watched: Watched, screen: Emulator | list[Line], width: int, height
     return top + agent(screen, width, high) + bottom
 
 
-def agent(screen: Emulator | list[Line], width: int, height: int) -> list[Line]:
-    if isinstance(screen, list):
-        return box("Preparing", screen, width, height)
+def agent(screen: Emulator | tuple[str, int, int], width: int, height: int) -> list[Line]:
+    if not isinstance(screen, Emulator):
+        what, done, total = screen
+        progress = [*bar(done / max(total, 1), min(width - 12, 50), "cyan"), span(f" {done}/{total}", "dim")]
+        return box("Preparing", centred([[span(one_line(what, 50))], progress], width - 4, height - 2), width, height)
     return box("Agent", screen.lines(width - 4, height - 2) or [[span("No output yet", "dim")]], width, height)
 
 

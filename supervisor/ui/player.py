@@ -15,9 +15,9 @@ from ..reports.timeline import SYMBOLS
 from . import display, panels, tty
 from .board import Entry
 from .cast import Cast, position_text, read_casts
-from .draw import TONES, Line, box, key_hints, span, spread
+from .draw import TONES, Line, box, span, spread
 from .emulator import Emulator
-from .footer import Footer, help_page
+from .footer import Footer
 from .plain import agent_lines, own_line
 
 _READING_TIME = {"good": 0.4, "warn": 1.2, "bad": 1.2}  # a scripted agent is refused and gone within a blink
@@ -77,13 +77,13 @@ class Player:
         self._position, self._last_tick = 0.0, clock()
         self._played = 0
         self._emulator = Emulator(80, 24)
-        self._paused = self._helping = False
+        self._paused, self._footer = False, Footer(_HELP)
         self._drawn_at = -1
 
     def refresh(self) -> bool:
         now, before = self._clock(), (self._played, self._drawn_at)
         passed, self._last_tick = now - self._last_tick, now
-        if not (self._paused or self._helping):
+        if not (self._paused or self._footer.is_helping):
             self._position += passed * self._speed
             due = bisect_right(self._due, self._position)
             if (halt := next((index for index in self._halts if self._played <= index < due), None)) is not None:
@@ -95,10 +95,10 @@ class Player:
         return before != (self._played, self._drawn_at)
 
     def press(self, key: str) -> None:
-        if key == "ctrl-c" or (key in ("q", "escape") and not self._helping):
+        if self._footer.take(key):
+            return
+        if key in ("ctrl-c", "q", "escape"):
             self.finished = True
-        elif self._helping or key == "?":
-            self._helping = not self._helping
         elif key == " ":
             self._paused = not self._paused
         elif key in ("+", "=", "-"):
@@ -121,15 +121,11 @@ class Player:
         left = [span(" replay ", "bold reverse cyan"), span(f" {self._cast.title}", "bold")]
         top = [spread(left, [span(f" {state}", "bold cyan"), span(facts, "dim")], width), self._track(width)]
         room = height - 3
-        if self._helping:
-            body = help_page(_HELP, width, room)
-        else:
-            low = max(min(room * 2 // 5, 16), room - self._emulator.size[1] - 2) if self._markers else 0
-            passed = [entry for index, entry in self._markers.items() if index < self._played]
-            events = panels.timeline(passed, width - 4, low - 2, 3, lambda time: position_text(time).rjust(8))
-            body = box("Agent", self._emulator.lines(width - 4, room - low - 2), width, room - low)
-            body += box("Timeline", events, width, low)
-        return Footer().under(top + body, key_hints(_HINTS, width), width, height)
+        low = max(min(room * 2 // 5, 16), room - self._emulator.size[1] - 2) if self._markers else 0
+        passed = [entry for index, entry in self._markers.items() if index < self._played]
+        events = panels.timeline(passed, width - 4, low - 2, 3, lambda time: position_text(time).rjust(8))
+        body = box("Agent", self._emulator.lines(width - 4, room - low - 2), width, room - low)
+        return self._footer.under(top + body + box("Timeline", events, width, low), _HINTS, width, height)
 
     def _reading_time(self, index: int) -> float:
         return _READING_TIME.get(self._markers[index].tone, 0) if index in self._markers else 0

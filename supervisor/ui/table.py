@@ -42,7 +42,7 @@ def totals(tasks: Sequence[Watched], width: int, right: Line) -> Line:
     running = sum(watched.running for watched in tasks)
     left = [
         span(" hguard ", "bold reverse"),
-        span(f" {needy} need{'s' * (needy == 1)} you", "bold yellow" if needy else "dim"),
+        span(f" {needy} {'needs' if needy == 1 else 'need'} you", "bold yellow" if needy else "dim"),
         span(" · ", "dim"),
         span(f"{running} running", "cyan" if running else "dim"),
     ]

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from hguard.rules.incidents import STALLED
 from hguard.supervisor.store.recording import Recorder
 from hguard.supervisor.ui.board import Board
-from hguard.supervisor.ui.detail import Detail
+from hguard.supervisor.ui.detail import DOCUMENTS, Detail
 from hguard.supervisor.ui.draw import wrap
 from hguard.supervisor.ui.table import table
 from support.boards import STEPS, Staged
@@ -77,7 +77,23 @@ def test_a_flood_of_tool_calls_does_not_bury_a_violation(ledger):
             task.add("tool", name="shell", input="ls")
     early.refresh()
     for board in (early, Board(ledger)):
-        assert "Violation step-order: too early" in "".join(text_of(Detail(board.tasks[0], {}).frame(120, 30)))
+        assert "Violation step-order: too early" in "".join(text_of(Detail(board.tasks[0]).frame(120, 30)))
+
+
+@pytest.mark.parametrize(
+    ("run", "state", "mark"),
+    [
+        *((run, "failed", "✓") for run in ("witness", "gutting", "canary", "new-tests")),
+        *((run, "failed", "·") for run in ("base", "hidden")),
+        ("gutting", "passed", "·"),
+        ("holdout", "failed", "✗"),
+        ("holdout", "passed", "✓"),
+    ],
+)
+def test_a_wanted_failure_is_not_shown_as_a_fault(ledger, run, state, mark):
+    Staged(ledger, "a", "t").add("check", name="tests", run=run, state=state)
+    shown = "".join(text_of(Detail(Board(ledger).tasks[0]).frame(160, 40)))
+    assert f"{mark} tests ({run})" in shown and ("✗" in shown) == (mark == "✗")
 
 
 def test_an_indented_line_stays_indented_where_it_wraps():
@@ -85,7 +101,7 @@ def test_an_indented_line_stays_indented_where_it_wraps():
 
 
 @pytest.mark.parametrize("steps", [STEPS, [f"第{number}步" for number in range(30)]], ids=["usual", "many"])
-def test_every_tab_fills_every_size_exactly(ledger, steps):
+def test_every_tab_fills_every_size_exactly(ledger, steps, monkeypatch):
     hostile = "修复 결제 [bold]\x1b[2J\x1b]0;x\x07\t\n\u202e" * 20
     task = Staged(ledger, "项目", hostile)
     task.add("started", pid=1, agent=hostile, steps=steps, attempts=3)
@@ -96,7 +112,9 @@ def test_every_tab_fills_every_size_exactly(ledger, steps):
     recorder.output(hostile.replace("2J", "m").encode())
     recorder.close()
     tasks = Board(ledger).tasks
-    detail = Detail(tasks[0], {"diff": lambda _: f"+{hostile}\n" * 3})
+    for name in DOCUMENTS:
+        monkeypatch.setitem(DOCUMENTS, name, lambda *_: f"+{hostile}\n" * 3)
+    detail = Detail(tasks[0])
     for tab in detail.tabs:
         detail.open_tab(tab)
         detail.refresh()
