@@ -24,19 +24,20 @@ _OF_AGENTS = (
     "withdraw",
     "try",
 )
-# Each command's module, in the order of the help.
+# Each command's module, in the order of the help. The first are those of an ordinary day.
+_EVERY_DAY = 6
 _COMMANDS = {
-    "demo": "demo",
-    "init": "init",
     "run": "run",
-    "verify": "verify",
-    "answer": "answer",
     "report": "report",
     "status": "status",
+    **dict.fromkeys(("diff", "apply"), "decide"),
+    "answer": "answer",
+    "demo": "demo",
+    "init": "init",
+    "verify": "verify",
     "log": "log",
-    "diff": "decide",
     "monitor": "monitor",
-    **dict.fromkeys(("apply", "accept", "decline", "undo", "stop", "clean"), "decide"),
+    **dict.fromkeys(("accept", "decline", "undo", "stop", "clean"), "decide"),
     **dict.fromkeys(("checkout", "pr"), "pr"),
     "check": "check",
     "attack": "attack",
@@ -50,6 +51,14 @@ _COMMANDS = {
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        commands = {name: command for name in _COMMANDS if (command := self.get_command(ctx, name))}
+        rows = [(name.ljust(10), one.get_short_help_str(100)) for name, one in commands.items() if not one.hidden]
+        with formatter.section("Every day"):
+            formatter.write_dl(rows[:_EVERY_DAY])
+        with formatter.section("Other commands"):
+            formatter.write_dl(rows[_EVERY_DAY:])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:

@@ -72,7 +72,8 @@ def test_the_home_is_no_project(scratch):
 
 def test_version_and_help(scratch):
     assert re.fullmatch(r"hguard \d+\.\d+\.\d+\n", scratch.hguard("--version", expect=0).stdout)
-    commands = re.findall(r"^  (\w+)  ", scratch.hguard("--help", expect=0).stdout.partition("Commands:")[2], re.M)
+    commands = re.findall(r"^  (\w+)  ", scratch.hguard("--help", expect=0).stdout.partition("Every day:")[2], re.M)
+    assert commands[:6] == ["run", "report", "status", "diff", "apply", "answer"]
     assert {"run", "status", "attack", "doctor", "demo"} <= set(commands)
     for command in set(commands) - {"demo"}:
         assert f"hguard {command}" in scratch.hguard(command, "--help", expect=0).stdout.partition("Example")[2]
