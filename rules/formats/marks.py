@@ -15,12 +15,12 @@ _DONE = (
     "|(?:已经?|全部)?(?:完成|完了|完毕)\\w*|已(?:修复|解决|合并|上线|关闭|验证)|完結|済み?|완료\\w?"
 )
 _DROPPED = (
-    "declined|cancell?ed|rejected|dropped|abandoned|obsolete|superseded|duplicate|skipped|withdrawn|tombstone"
+    "declined|cancell?ed|rejected|dropped|abandoned|obsolete|superseded|duplicate|skipped|withdrawn|tombstone|deleted"
     "|won ?t ?(?:do|fix)|will not (?:do|fix)|not (?:doing|planned|needed)|out of scope"
     "|已?(?:拒绝|取消|放弃|废弃)|中止|취소\\w?"
 )
 _WAITING = (
-    "blocked|on hold|deferred|postponed|parked|paused|shelved|waiting|later|draft|pinned|(?:in |needs )?review"
+    "blocked|on hold|deferred|postponed|parked|paused|shelved|waiting|later|(?:in|needs) review"
     "|已?(?:暂缓|搁置|阻塞|推迟|延期|暂停|挂起)|待定|保留|(?:보류|연기|중단|차단)(?:된|됨| ?중)?"
 )
 _OPEN = (
@@ -60,14 +60,14 @@ _VERB = re.compile(
 )
 _FILLER = re.compile(
     r"\b(?:tasks?|items?|work|log|list|recently|already|previously|the|my|our|for now|this week|\d+)\b"
-    r"|(?<=[^\x00-\x7f]) ?(?:的?(?:任务|事项|工作|列表)|작업|항목|목록|과제|사항|할 ?일|할 ?것)들?$"
+    r"|(?<=[^\x00-\x7f])(?: ?(?:的|任务|事项|工作|列表|작업|항목|목록|과제|사항|할 ?[일것]?|들))+$"
 )
 _LATER = (
     r"(?:(?:ideas?|maybe|parked|saved?|do|to do) )?(?:for )?(?:later|someday|another day)(?: on| maybe)?|maybe|ideas?"
     r"|(?:parked|deferred|postponed) (?:ideas?|features|(?:to|until|for) .*)|icebox|parking lot|wish(?: ?list)?"
-    r"|nice to haves?|stretch(?: goals?)?|post (?:mvp|launch)|not yet|next (?:week|month|quarter|year)"
+    r"|nice to haves?|stretch(?: goals?)?|post (?:mvp|launch)|not yet"
     r"|future(?: (?:ideas?|plans?|enhancements?|improvements?|features?|considerations?|versions?|releases?|roadmap))?"
-    r"|(?:以后|日后|今后|稍后|将来|未来|远期|后续)(?:再?[说做]|再?(?:处理|考虑)|计划|规划|优化|改进|功能|版本|迭代|扩展)?"
+    r"|(?:[以日今稍][后後]|[将將未][来來]|远期|后续|後續)(?:再?[说做]|再?(?:处理|考虑)|计划|规划|优化|改进|功能|版本|迭代|扩展)?"
     r"|暂时?不(?:做|处理|考虑|实现)|(?:나중|다음)에(?: (?:처리|하기))?|나중|언젠가|아이디어"
     r"|(?:추후|향후|차후)(?: ?(?:계획|개선|진행|검토|고려|구현|확장|예정))*"
 )
@@ -75,7 +75,8 @@ _LATER = (
 _UNSURE = re.compile(
     r"\b(?:future|later|someday|deferred|postponed|parked|on hold|out of scope)\b|以后|未来|将来|后续|暂缓|暂不|搁置"
     r"|나중|추후|향후|차후|보류|^(?:if|when|in case|how to|do not|don t|rollback) |^(?:归档|回滚)| template$"
-    r"|^(?:archive|history|change|key|format|examples?|rollback|troubleshooting|to reproduce|示例)$"
+    r"|^(?:archive|history|change|key|format|examples?|rollback|troubleshooting|to reproduce|review|示例|대기)$"
+    r"|^next (?:week|month|quarter|year)$"
 )
 _SECTIONS: dict[Section, str] = {
     "aside": f"{_DONE}|{_DROPPED}|{_WAITING}|{_LATER}"
@@ -92,16 +93,16 @@ _SECTIONS: dict[Section, str] = {
     r"|findings|observations|architecture|(?:tech )?stack|(?:\w+ )?commands|usage|glossary|(?:table of )?contents"
     r"|(?:current )?status|progress|prerequisites|relevant files|dependencies (?:and )?execution order|nb"
     r"|parallel \w+.*|implementation strategy|备注|说明|笔记|背景|注意\w*|参考\w*|メモ|메모|참고",
-    "backlog": r"backlog|积压",
+    "backlog": r"backlog|积压|백로그",
     "open": f"{_OPEN}|now|today|tonight|up next|next (?:up|steps)|remaining|queue|(?:high|medium|low) priority"
     r"|tasks?|待办\w*|任务\w*|할 일",
 }
 _SECTION_PATTERNS = {section: re.compile(pattern) for section, pattern in _SECTIONS.items()}
-_SET_ASIDE = re.compile(f"{_LATER}|{_DROPPED}|on hold|deferred|postponed|parked|暂缓|搁置|보류")
+_SET_ASIDE = re.compile(f"{_LATER}|out of scope|on hold|deferred|postponed|parked|暂缓|搁置|보류")
 _STATE_PATTERNS: dict[State, re.Pattern[str]] = {
     "dropped": re.compile(rf"(?:{_DROPPED})\b"),
     "open": re.compile(rf"(?:{_OPEN})\b"),
-    "waiting": re.compile(rf"(?:{_WAITING})\b"),
+    "waiting": re.compile(rf"(?:{_WAITING}|review|draft|pinned)\b"),
     "done": re.compile(rf"(?:(?:all|fully|task|is|successfully|\d+) )*(?:{_DONE})\b"),
 }
 
@@ -152,15 +153,16 @@ def section_of(title: str) -> Section | None:
     title = re.sub(r"</?\w+>", "", title[:200])
     whole = re.sub(r"[(（][^()（）]*[)）]", "", title)
     first, *rest = re.split(r"[:：/&,]| [-–—] ", whole)
-    remarks = [*re.findall(r"[(（\[]([^()（）\[\]]*)[)）\]]", title), *rest]
+    remarks = [*re.findall(r"[(（\[]([^()（）\[\]]*)[)）\]]", title), *re.split(r"[:：]| [-–—] ", whole)[1:]]
     if any(_SET_ASIDE.fullmatch(_bare(remark)) for remark in remarks):  # "Phase 3 (deferred)"
         return "aside"
     for name in (whole, first):
         if section := next((key for key, pattern in _SECTION_PATTERNS.items() if pattern.fullmatch(_bare(name))), None):
             # "Review & rating" and "Deferred/lazy loading" start with such a word, and go on with others.
-            is_compound = name is first and whole[len(first) :].startswith(("/", "&")) and not section_of(rest[0])
+            is_compound = name is first and whole[len(first) :].startswith(("/", "&", ",")) and not section_of(rest[0])
             return "unsure" if section == "aside" and is_compound else section
-    return "unsure" if _UNSURE.search(_bare(whole)) or _UNSURE.search(_bare(first)) else None
+    is_unsure = _UNSURE.search(_bare(whole)) or _UNSURE.search(_bare(first))
+    return "unsure" if is_unsure and not is_order(title) else None
 
 
 def is_bare_state(text: str) -> bool:

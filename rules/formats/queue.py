@@ -15,7 +15,7 @@ _JSON = re.compile(r"\s*+(?:\[\s*+)?\{\s*+[\"“'}/]|\s*+\[\s*+\"|\s*+\[\]\s*+$"
 _FRONT_MATTER = re.compile(r"(?<!-)---\n((?:\n+(?=[a-z]))?(?:#.*\n){0,9}[\w-]++:(?:.*+(?<!---)\n)+)---$", re.MULTILINE)
 _STATE = re.compile(r"^(?:status|state|done|completed) *: *\S", re.MULTILINE | re.IGNORECASE)
 _BARE_NAME = re.compile(r"^(\w+: +| *- +)(@[\w-]+)$", re.MULTILINE)  # Backlog.md writes these, and YAML forbids them
-_ID = re.compile(r"^id *:", re.MULTILINE | re.IGNORECASE)
+_ID = re.compile(r"^(?:(?:task|issue|ticket)[_-]?)?id *:", re.MULTILINE | re.IGNORECASE)
 
 
 def parse_queue(text: str, name: str) -> Items:

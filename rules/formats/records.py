@@ -16,12 +16,22 @@ from .marks import State, state_of
 _LISTS = ("userstories", "stories", "tasks", "features", "items", "issues")
 _TEXTS = ("title", "name", "task", "story", "description", "details")
 _LISTED = {"Steps": ("steps",), "Acceptance criteria": ("acceptancecriteria", "acceptance", "criteria")}
-_FLAGS = ("passes", "passed", "done", "complete", "completed", "closed")
+_FLAGS = ("passes", "passed", "done", "complete", "completed", "finished", "closed", "checked", "resolved")
+_FLAGGED: dict[str, State] = {"true": "done", "yes": "done", "1": "done", "false": "open", "no": "open", "0": "open"}
 _NEEDS = ("dependencies", "dependson", "blockedby", "after")
 _LOOSE_LINKS = ("related", "relates-to", "discovered-from", "duplicates", "supersedes", "tracks")
 _OF_A_TRACKER = ("body", "number", "dependencies", "issuetype")
-_RANKS = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "must": 1, "medium": 2, "normal": 2, "should": 2}
-_RANKS |= {"low": 3, "could": 3, "lowest": 4}
+_RANKS: dict[str, float] = {
+    "critical": 0,
+    "urgent": 0,
+    "highest": 0,
+    "high": 1,
+    "must": 1,
+    "medium": 2,
+    "normal": 2,
+    "should": 2,
+}
+_RANKS |= {"low": 3, "could": 3, "lowest": 4, "none": math.inf}
 _MAX_DEPTH = 10  # of parents, which may form a ring
 _SHAPE = 'Write it as {"userStories": [{"title": "Fix the login", "passes": false}]}.'
 
@@ -53,7 +63,7 @@ class Record:
 
     def _state(self) -> tuple[State, str]:
         flags = [str(self._take(key)).strip().lower() for key in _FLAGS if key in self._left]
-        said = {"done" if f in ("true", "yes", "1") else "open" if f in ("false", "no", "0") else None for f in flags}
+        said = {_FLAGGED.get(flag, "done" if re.match(r"\d{4}-", flag) else None) for flag in flags}  # or a date
         statuses = [_named(self._take(key)) for key in ("status", "state") if key in self._left]
         said |= set(map(state_of, statuses))
         if not said and (self._peek("closedat") or self._peek("completedat")):
@@ -84,6 +94,7 @@ class Record:
         """beads gives each link a type, and only some types hold a task up."""
         for key in _NEEDS:
             links = self._peek(key) if key in self._left else []
+            links = links.get("nodes", links) if isinstance(links, dict) else links  # as GraphQL gives a list
             for link in links.split(",") if isinstance(links, str) else _list(links):
                 fields = {_key(key): value for key, value in link.items()} if isinstance(link, dict) else {}
                 kind = fields.get("type") or fields.get("dependencytype")
@@ -96,6 +107,7 @@ class Record:
         parts = list(dict.fromkeys(part for key in _TEXTS if (part := "\n".join(self._texts(key)))))
         if isinstance(self._peek("body"), str):
             parts += self._texts("body")
+        parts = parts or [text for key in ("subject", "summary", "content", "text") for text in self._texts(key)]
         if not parts:
             raise self.error(f"this task has no title or description. {_SHAPE}")
         if "number" in self._left:
@@ -235,7 +247,7 @@ def _number(written: str) -> str:
 
 
 def _key(key: str) -> str:
-    return re.sub("[-_ ]", "", key.lower())
+    return re.sub("[-_ ]", "", re.sub("^is(?=[-_A-Z])", "", key).lower())
 
 
 def _list(value: Any) -> list[Any]:

@@ -101,7 +101,7 @@ def has_id(title: str) -> bool:
 
 def is_task(part: Part, parent: Part, in_checklist: bool) -> bool:
     """Whether the heading is a task, and what stands under it is that task's description."""
-    if not part.is_heading or (part.section and not (part.section == "unsure" and is_order(part.title))):
+    if not part.is_heading or part.section:
         return False
     lines = [block.head for block in part.blocks() if block.head.kind not in ("comment", "rule")]
     boxes = [mark.text for line in lines if line.kind == "item" and (mark := marked(line.text)).has_box]

@@ -12,7 +12,8 @@ from .sections import Part, has_box, has_id, is_one_to_a_line, is_open_box, is_t
 
 _JSON_LINE = re.compile(r'[\[{ ]*+(?:"\w+" ?: ?["\[{\dtfn]|$)')
 _OTHER_FORMAT = re.compile(
-    r"\A\s*+(?:<\?xml|<!doctype|<html|\{\\rtf|\[\[\w+\]\]\n|# Task ID: )|^ *+- (?:id|title|name|task): .*\n +[a-z_]+:"
+    r"\A\s*+(?:<\?xml|<!doctype|<html|\{\\rtf|\[\[\w+\]\]\n|# Task ID: |\+\+\+\n)"
+    r"|^ *+- (?:id|title|name|task): .*\n +[a-z_]+:"
     r"|\A\"?(?:id|task|title)\"?[,;\t]\"?\w+\"?(?:[,;\t].*)?$",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -25,8 +26,8 @@ _NOTHING = re.compile(
     r"\W*+(?:none(?: yet)?|empty|n/a|tbd|all done|no (?:open )?tasks|nothing(?: (?:left|here|yet|to do))*|暂?无|)\W*+",
     re.IGNORECASE,
 )
-_NUMBER = re.compile(
-    r"[-+*#\s]*+(?:\[.?\]\*? *+)?\**+(?:(?i:task|back|step)[ -]?|[A-Z]++-?)?(\d+(?:\.\d+){0,5})[.:)*]*+ "
+_NUMBER = re.compile(  # "2.1", "Task 2.1:" or "[bd-a3f.1]", at the start of a line
+    r"[-+*#\s]*+(?:\[.?\]\*? *+)?[*\[#]*+(?:(?i:(?:sub-?)?task|step) )?((?=[\w-]*\d)[\w-]++(?:\.\d+){0,5})[.:)*\]]*+ "
 )
 _NOT_TEXT = {"code": "it is code", "comment": "it is a comment", "quote": "it is a quotation", "table": "it is a table"}
 _GIVE_BOX = 'Start each task with "- [ ] ", and put notes under a heading "Notes".'

@@ -118,6 +118,8 @@ ONLY_TWO = [
     "## Phase 1 ✅\n- Add z\n## Phase 2\n- Add a\n- Add b\n",
     "## Task 1: Forms\n- [ ] Add a\n## Task 2: Lists\n- [ ] Add b\n",
     "* TODO\n  * Add a\n  * Add b\n* DONE Add z\n",
+    "## Draft\n- [ ] Add a\n## Orders, cancelled\n- [ ] Add b\n",
+    "## Emails: duplicate\n### Now & later\n- [ ] Add a\n## Add future dates\n- [ ] Add b\n",
     "## Done\n- [x] Add z\n## Bugs\n- [ ] Add a\n## Notes\n- [ ] Add b\n",
     "## History\n- [ ] Add a\n## Template\n- [ ] The task's title\n## Examples\n- [ ] Add b\n",
     "## Commands\n- Add a\n- Add b\n## Things we learned today\n- it is slow\n## Not for tonight\n- Add z\n",
@@ -252,7 +254,7 @@ LATER = (
     "Stretch goals;Phase 3 (deferred);v2 - later;Later: search;Nice to have;Post-MVP;Deferred to v2;"
     "以后;以后再说;后续计划;未来规划;暂不处理;待定;已搁置的任务;第三期（暂缓）;"
     "나중에;나중에 할 일;보류;보류 중;보류된 작업;⏸️ 보류 항목;향후 계획;향후 과제;"
-    "추후 개선 사항;3단계 (보류);완료된 작업;범위 외"
+    "추후 개선 사항;3단계 (보류);나중에 할 작업;以後;완료된 작업;범위 외"
 )
 UNSURE = "Future dates;Deferred loading;Email template;When offline;Review & rating;未来日期;보류 버튼"
 
@@ -272,7 +274,18 @@ def test_one_word_of_a_heading_sets_no_task_aside(heading, mark):
     assert texts(f"{mark}Add a\n\n## Later: {heading}\n{mark}Add b\n") == ["Add a"]
 
 
-@pytest.mark.parametrize("form", ["- [ ] {}. {}", "- [ ] {} {}", "- [ ] **{}** {}", "## Task {}: {}", "- TASK-{} - {}"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "- [ ] {}. {}",
+        "- [ ] {} {}",
+        "- [ ] **{}** {}",
+        "## Task {}: {}",
+        "- TASK-{} - {}",
+        "- [ ] [bd-a{}] {}",
+        "- [ ] #{} {}",
+    ],
+)
 def test_a_task_whose_subtasks_are_numbered_under_it_is_their_label(form):
     numbered = [("1", "Add z"), ("2", "Forms"), ("2.1", "Add a"), ("2.2", "Add b"), ("3", "Add c")]
     queue = parse_queue("\n".join(form.format(*pair) for pair in numbered), "q")
@@ -316,6 +329,7 @@ REFUSED = [
     ("- [ ] Add a\n- ```\n- [ ] Add b\n", "line 2: the code or comment"),
     ("# Task ID: 1\n# Title: Add a\n# Status: done\n# Details:\nUse b\n", "line 1: this is a format"),
     ("# Dark mode\nIt is missing.\n## Acceptance criteria\n- [ ] it works\n", "line 3: these criteria belong to no"),
+    ("+++\nstatus = 'done'\n+++\nAdd a\n", "line 1: this is a format"),
     ("- [ ] 1. Forms (id: a)\n- [ ] 1.1 Add a\n", "line 1: this only groups"),
 ]
 

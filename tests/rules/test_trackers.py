@@ -29,6 +29,8 @@ def runs(value):
         {"state": "CLOSED"},
         {"state": "closed", "state_reason": "not_planned"},
         {"closed": True},
+        {"isCompleted": True},
+        {"completed": "2026-01-05"},
         {"closedAt": "2026-01-05T10:00:00Z"},
         {"state": {"name": "Canceled"}},
         {"state": "open", "pull_request": {"url": "x"}},
@@ -39,6 +41,12 @@ def test_of_githubs_issues_only_the_open_one_runs_and_whole(closed):
     queue = read([issue, {"body": "Old.", "number": 9, "title": "Add the import", **closed}])
     assert [item.text for item in queue.items] == ["#12: Fix the export\n\nIt crashes.\n\n- [ ] on Mondays"]
     assert [left.text for left in queue.left_out] == ["#9: Add the import"]
+
+
+def test_an_issue_waits_for_those_that_block_it():
+    blockers = {"nodes": [{"number": 4, "state": "OPEN"}, {"number": 1, "state": "CLOSED"}]}
+    issues = [{"number": 3, "title": "Child", "blockedBy": blockers}, {"number": 4, "title": "Parent"}]
+    assert runs(issues) == [("#4: Parent",), ("#3: Child", "4")]
 
 
 def test_an_issues_words_are_no_marks():
