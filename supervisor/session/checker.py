@@ -159,8 +159,11 @@ class Checker:
                 self._old_tests,
             )
             commands = CheckerCommands(self._journal, given)
-            loop.meanwhile(lambda: self._show(workspace, case))
-            particulars = loop.meanwhile(lambda: self._particulars(commands, case, appeal))
+            showing = Background(lambda: self._show(workspace, case, loop.stopping))
+            try:
+                particulars = loop.meanwhile(lambda: self._particulars(commands, case, appeal))
+            finally:
+                loop.meanwhile(showing.result)
             brief = checker_brief(phase, self._journal, task, commands.guide, settings.rulebook, particulars)
             role = Role(agent, commands, settings.checker_options, settings.alerting.secrets)
             console = Console(loop, folder, View(), settings.masker, len(self._journal.all(events.PhaseBegan)))
@@ -170,11 +173,15 @@ class Checker:
                 ending = run_agent(session, role, workspace, brief)
         return ending.reason if ending else None
 
-    def _show(self, workspace: BlindWorkspace, case: Case | None) -> None:
-        commit, needs = self._base, Needs()
-        if case:  # the work's dependencies as the base's harness lets it have them: from no source of its own
-            commit, needs = case.with_base_tests or (case.commit, case.contract.needs())
-        workspace.show(self._base, case.commit if case else None, partial(self._supplier.furnish_as, commit, needs))
+    def _show(self, workspace: BlindWorkspace, case: Case | None, stopping: threading.Event) -> None:
+        workspace.show(self._base, case.commit if case else None)
+        if stopping.is_set():
+            raise Cancelled
+        if case and (needs := case.contract.needs()).any:
+            # The work's dependencies as the base's harness lets it have them: from no source of its own.
+            workspace.equip(partial(self._supplier.furnish_as, *(case.with_base_tests or (case.commit, needs))))
+        else:
+            workspace.equip(partial(self._supplier.furnish, self._base))
 
     def _particulars(self, commands: CheckerCommands, case: Case | None, appeal: Appeal | None) -> dict[str, str]:
         if not case:

@@ -36,7 +36,7 @@ class BlindWorkspace(Workspace):
         self.backend, self.ignored, self.on_connection = makers.backend, makers.ignored, makers.on_connection
         self._makers, self._tests, self._dependencies = makers, hidden, list[Mount]()
 
-    def show(self, base: str, work: str | None, furnish: Callable[[Path], list[str]]) -> None:
+    def show(self, base: str, work: str | None) -> None:
         """Check the work out, or else the base, in a repository whose whole history is their trees."""
         self._base = base
         commits = [base, work] if work else [base]
@@ -50,13 +50,18 @@ class BlindWorkspace(Workspace):
         make_git_dir(checkout / ".git", self.repository.object_format, history[0])
         (checkout / ".git/info/exclude").write_bytes(excluded)
         git = Git(checkout, NO_USER_CONFIG)
-        pack = imports.raw("pack-objects", "--revs", "--stdout", "-q", stdin=f"{history[0]}\n".encode())
-        git("index-pack", "--stdin", stdin=pack)
+        (packs := checkout / ".git/objects/pack").mkdir(exist_ok=True)
+        quickly = "--window=0", "--compression=1"
+        imports("pack-objects", "--revs", "-q", *quickly, str(packs / "pack"), stdin=f"{history[0]}\n".encode())
         git("read-tree", history[0])
         replaced = [*git.records("ls-files", "--", *RECORD_FILES), *(self._disarm(base, work) if work else ())]
         git(
             "update-index", "--skip-worktree", "-z", "--stdin", stdin=b"".join(os.fsencode(p) + b"\0" for p in replaced)
         )
+
+    def equip(self, furnish: Callable[[Path], list[str]]) -> None:
+        """`furnish` lays in the dependency folders that stand in for the user's, and names them."""
+        checkout = self.folder.workspace
         self._dependencies = bring_dependencies(self, checkout, will_change=False, but=furnish(checkout))
 
     def edits(self) -> tuple[tuple[tuple[str, bytes, int], ...], tuple[str, ...]]:

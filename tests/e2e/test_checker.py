@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 
 import psutil
@@ -271,6 +272,19 @@ def test_verify_with_a_checker(scratch):
     assert "R-2 failed: It lists pears" in scratch.hguard(*words, expect=4).stdout
     scratch.sh(f"{PEARS}; {COMMIT}")
     assert json.loads(scratch.hguard(*words, "--json", expect=0).stdout)["proof"] == "checker"
+
+
+def test_no_checker_is_launched_after_a_stop_that_comes_while_its_copy_is_made(scratch):
+    slow = f"case $* in *pack-objects*/checker/*) touch {scratch.folder}/packing; sleep 3;; esac"
+    scratch.write({"slow/git": f'#!/bin/sh\n{slow}\nexec {shutil.which("git")} "$@"\n'}, scratch.folder)
+    (scratch.folder / "slow/git").chmod(0o755)
+    scratch.env["PATH"] = f"{scratch.folder}/slow:{scratch.env['PATH']}"
+    running = with_fruit(scratch).start("sleep 600", "--checker=checker", task=FRUIT)
+    wait_for((scratch.folder / "packing").exists)
+    scratch.hguard("stop", "T-001", expect=0)
+    assert running.wait(20) == 1
+    assert "launched" not in [one["event"] for one in scratch.events("checker")]
+    assert [one["failure"] for one in scratch.events("phase-ended")] == ["the session ended: stopped by the user"]
 
 
 ENDINGS = {"stop": 1, "ctrl-c": 130, "kill": -9, "deadline": 1}
