@@ -31,8 +31,8 @@ def without_early_stop(commands: str) -> str:
 
 def runs_tests(check: Check) -> bool:
     """As far as its name and command tell."""
-    if check.wants_report:
-        return True
+    if check.kind or check.wants_report:
+        return check.kind != "lint"
     rest = re.sub(rf"\b(?:(?:npm|pnpm|yarn)(?: run)?|make) {_NO_TESTS}(?!\S)", "", without_linters(check.run))
     is_named_otherwise = re.fullmatch(_NO_TESTS, check.name.lower()) and "test" not in rest
     return not (is_named_otherwise or re.fullmatch(r"(?:true|[\s&;])*", rest))

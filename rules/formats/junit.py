@@ -11,6 +11,7 @@ from xml.parsers import expat
 
 from .json_reports import Case, json_cases
 from .json_reports import Result as Result
+from .printed_reports import printed_cases
 
 MAX_REPORT_BYTES = 32 * 1024 * 1024
 MAX_TESTS = 400_000
@@ -36,7 +37,7 @@ def parse_reports(
     seen: Counter[str] = Counter()
     reader, room = _Reader(), _MOST_ID_BYTES
     for report in reports:
-        for case in json_cases(report) if report.startswith((b'{"', b"FAIL\t")) else _xml_cases(reader, report):
+        for case in _cases(reader, report):
             test = case.test.replace(f"{root}/", "")
             if case.is_rerun and tests.get(test) == "failed" and case.result == "passed":
                 tests[test] = "flaky"
@@ -52,6 +53,13 @@ def parse_reports(
             if texts is not None and case.result in ("failed", "broken") and len(texts) < _MOST_TOLD:
                 texts[test] = case.text[:_MOST_TEXT]
     return tests
+
+
+def _cases(reader: _Reader, report: bytes) -> Iterable[Case]:
+    if report.startswith((b'{"', b"FAIL\t")):
+        return json_cases(report)
+    is_xml = b"<" in report[:8] and b"testsuite" in report.replace(b"\0", b"")
+    return printed if not is_xml and (printed := printed_cases(report)) is not None else _xml_cases(reader, report)
 
 
 def _xml_cases(reader: _Reader, report: bytes) -> Iterator[Case]:

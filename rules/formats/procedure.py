@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..findings import name_for_check
@@ -32,6 +32,8 @@ class Check(NamedTuple):
     name: str
     run: str
     timeout: float = 600
+    kind: str | None = None  # "tests" or "lint". None: its name and command tell
+    optional: bool = False  # it is left out where it fails on the base
 
     @property
     def wants_report(self) -> bool:
@@ -106,9 +108,7 @@ def _setting(name: str, node: Node) -> object:
                 raise node.error(f"protected takes {MAX_PATTERNS:,} patterns. Name their folders instead.")
             return tuple(map(typed.pattern, node.items()))
         case "require":
-            if (level := node.text(name).lower()) not in PROOFS[1:]:
-                raise node.error(f'require cannot be "{one_line(level, 40)}". {suggestion(level, PROOFS[1:])}')
-            return level
+            return _choice(node, name, PROOFS[1:])
         case "attempts":
             return node.whole_number(name, 1, MAX_ATTEMPTS)
     return node.duration(name)
@@ -125,12 +125,20 @@ def _joined(commands: list[str]) -> str:
 def _checks(nodes: list[Node]) -> tuple[Check, ...]:
     checks: dict[str, Check] = {}
     for number, node in enumerate(nodes, 1):
-        fields = node.fields("check setting", ("name", "run", "timeout")) if node.is_mapping else {"run": node}
+        fields = node.fields("check setting", Check._fields) if node.is_mapping else {"run": node}
         if "run" not in fields:
             raise node.error('this check has no command. Add a line such as "run: make test".')
         name = name_for_check(one_line(fields["name"].text("name"), 40)) if "name" in fields else f"check-{number}"
         if name in checks:
             raise node.error(f'two checks are named "{name}". Rename one.')
         limit = {"timeout": fields["timeout"].duration("timeout")} if "timeout" in fields else {}
-        checks[name] = Check(name, typed.command(fields["run"], "run"), **limit)
+        kind = _choice(fields["kind"], "kind", ("tests", "lint")) if "kind" in fields else None
+        optional = "optional" in fields and _choice(fields["optional"], "optional", ("true", "false")) == "true"
+        checks[name] = Check(name, typed.command(fields["run"], "run"), **limit, kind=kind, optional=optional)
     return tuple(checks.values())
+
+
+def _choice(node: Node, name: str, choices: Sequence[str]) -> str:
+    if (word := node.text(name).lower()) not in choices:
+        raise node.error(f'{name} cannot be "{one_line(word, 40)}". {suggestion(word, choices)}')
+    return word

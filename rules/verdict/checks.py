@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from ..findings import HOLDOUT, Finding
 from ..formats.junit import Result
+from ..formats.procedure import Check
 from ..formats.units import format_duration
 from ..text import counted, listing, one_line, plain
 from .environment import Sign
@@ -49,6 +50,16 @@ def cannot_start(run: CheckRun) -> bool:
         return False
     is_missing = run.exit_code in (126, 127) or _NO_RUNNER.search(run.output) or _NO_TARGET.search(run.output)
     return run.setup_failed or bool(is_missing)
+
+
+def passed(run: CheckRun) -> bool:
+    return not (run.exit_code or run.stopped)
+
+
+def why_left_out(check: Check, run: CheckRun) -> str:
+    what = "cannot run" if run.stopped or cannot_start(run) else "fails"
+    said = run.stopped or run.output.strip().rpartition("\n")[2]
+    return f'The check "{check.name}" is left out, since it {what} on the base: {one_line(said or check.run, 160)}'
 
 
 def is_inconclusive(run: CheckRun) -> bool:

@@ -11,7 +11,7 @@ from .checks import CheckRun
 from .requirements import CORNER
 
 ROUNDS = 2  # how often work that falls short goes back to the agent, in one session
-_HARMLESS_DOUBTS = ("untested", CORNER)
+_HARMLESS_DOUBTS = ("untested", "flaky", CORNER)
 _NO_WITNESS = "no test fails without the change and passes with it. Add one that does"
 
 

@@ -44,7 +44,7 @@ os.execv(program, [program, *arguments])
 @click.option("--scripts", is_flag=True, help="Also write scripts/check_completion.py and scripts/send_alert.py.")
 @json_flag
 def init(scripts: bool, as_json: bool) -> None:
-    """Write SOUL.md and .hermes.md, with the test command that is found.
+    """Write SOUL.md and .hermes.md, with the tests, linters and build that are found.
 
     Nothing is overwritten. hguard run works without this step, on the same defaults.
 
@@ -76,7 +76,10 @@ def init(scripts: bool, as_json: bool) -> None:
 
 
 def _settings(checks: tuple[Check, ...]) -> str:
-    listed = "".join(f"\n  - name: {_scalar(c.name)}\n    run: {_scalar(c.run)}\n    timeout: 10m" for c in checks)
+    listed = ""
+    for check in checks:
+        more = "kind: lint\n    optional: true" if check.optional else "timeout: 10m"
+        listed += f"\n  - name: {_scalar(check.name)}\n    run: {_scalar(check.run)}\n    {more}"
     return f"steps: [{', '.join(DEFAULT_STEPS)}]\n{f'checks:{listed}' if checks else _NO_CHECKS}"
 
 

@@ -9,7 +9,7 @@ from ...rules.events import Body, Note
 from ...rules.formats.procedure import Check
 from ...rules.formats.units import format_duration
 from ...rules.text import counted
-from ...rules.verdict.checks import CheckRun, cannot_start
+from ...rules.verdict.checks import CheckRun, cannot_start, passed, why_left_out
 from ...sandbox.backend import Backend
 from ..alerts.settings import Alerting
 from ..base.places import has_git, state_home
@@ -52,7 +52,7 @@ def try_project(
         workspace = Workspace(Repository(root, project_folder(scratch_id)), TaskFolder(scratch_id, "trial"), options)
         workspace.backend = backend
         yield from guarded("checks", _try_checks(workspace, rulebook, alerting))
-    elif rulebook.procedure.checks is None and not rulebook.checks:
+    if rulebook.finds_no_tests:
         yield Diagnosis("checks", "warn", "none was found, so every task will need review. Set checks in .hermes.md.")
     if _would_be_packed(root):
         yield Diagnosis("packaging", "warn", "npm pack would include STATE.md. Add it to .npmignore or .gitignore.")
@@ -86,6 +86,8 @@ def _try_checks(workspace: Workspace, rulebook: Rulebook, alerting: Alerting) ->
 
 def _diagnose(check: Check, run: CheckRun, workspace: Workspace) -> Diagnosis:
     name, counts, found = f"check {check.name}", run.counts(), causes(workspace, check, run)
+    if check.optional and not passed(run):
+        return Diagnosis(name, "warn", f"{why_left_out(check, run)}\n$ {check.run}")
     hints = filter(None, [*(cause.advice for cause in found), withheld_hint(workspace)])
     output = [f"$ {check.run}", *run.output.splitlines()[-8:], *hints]
     is_environment, is_excused = any(cause.is_certain for cause in found), workspace.options.allow_failing
@@ -109,5 +111,5 @@ def _diagnose(check: Check, run: CheckRun, workspace: Workspace) -> Diagnosis:
         return Diagnosis(
             name, "fail", f"{run.report_problem}. Make it write JUnit XML to {{junit}}, or leave that out."
         )
-    passed = f"{counted(counts['passed'], 'test')} passed" if counts else "passed"
-    return Diagnosis(name, "ok", f"{passed} in {format_duration(run.seconds)}")
+    what = f"{counted(counts['passed'], 'test')} passed" if counts else "passed"
+    return Diagnosis(name, "ok", f"{what} in {format_duration(run.seconds)}")

@@ -70,6 +70,7 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
     journal, loop, conflict = session.journal, session.loop, None
     runner, options = Runner(workspace, settings.rulebook, journal, loop.stopping), settings.options
     base = prepare(settings, journal, loop, view, workspace, verifier := Verifier(journal, runner))
+    settings = settings._replace(rulebook=runner.rulebook)  # without the checks that were left out
     checker = verifier.checker = (
         Checker(settings, session, runner, base, verifier.baseline) if settings.has_checker else None
     )

@@ -1,13 +1,14 @@
-"""Showing a project's files to the rules that tell its test command."""
+"""Showing a project's files to the rules that tell its checks."""
 
 import os
 import shutil
 import subprocess
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from ...rules.ecosystems.runners import checks_of
+from ...rules.ecosystems.runners import checks_of, lints_in
 from ...rules.formats.procedure import Check
 
 _MAX_TEXT = 4 * 1024 * 1024
@@ -51,7 +52,9 @@ class Folder:
 
 def detect_checks(root: Path) -> tuple[Check, ...]:
     without = _left_out(root, ["go.work"]) if (root / "go.work").exists() else ()  # Go advises against committing it
-    return checks_of(Folder(root, without), lambda folders: _left_out(root, folders))
+    files, left_out = Folder(root, without), partial(_left_out, root)
+    tests = checks_of(files, left_out)
+    return (*tests, *lints_in(files, tests, left_out))
 
 
 def _left_out(root: Path, folders: Sequence[str]) -> list[str]:

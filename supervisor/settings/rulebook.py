@@ -22,6 +22,11 @@ class Rulebook(NamedTuple):
     agents_md: str
     notices: list[str]
 
+    @property
+    def finds_no_tests(self) -> bool:
+        """Although the project does not say that it has none."""
+        return self.procedure.checks != () and all(check.optional for check in self.checks)
+
 
 def shipped_text(name: str) -> str:
     return (_TEXTS / name).read_text("utf-8")

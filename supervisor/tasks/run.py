@@ -172,7 +172,7 @@ def _warnings(settings: Settings) -> Iterator[str]:
             "A second agent, the checker, will write hidden tests for this task, which costs tokens too. "
             "To do without it, add --require tests."
         )
-    if not (rulebook.checks or rulebook.procedure.checks == () or options.no_commit):
+    if rulebook.finds_no_tests and not options.no_commit:
         yield "No check was found, so the work will need your review. Name one in .hermes.md, or set checks: []"
     if options.network in ("none", "host") and (options.allow_hosts or options.forward_ports):
         yield f"--allow-host and --forward-port have no effect with --network {options.network}."

@@ -10,7 +10,7 @@ from pathlib import Path
 from ...rules.folders import CACHES, is_secret
 from ...rules.formats.procedure import Check
 from ...rules.text import listing
-from ...rules.verdict.checks import CheckRun, cannot_start, is_inconclusive
+from ...rules.verdict.checks import CheckRun, cannot_start, is_inconclusive, passed, why_left_out
 from ...sandbox.environment import allowed_variables
 from .. import VERSION
 from ..base.errors import UsageError
@@ -29,12 +29,19 @@ _MOST_STAMPED = 200_000  # files
 
 
 def baseline(runner: Runner, base: str) -> dict[str, CheckRun]:
-    if not (checks := runner.rulebook.checks):
-        return {}
+    """It also settles the runner's checks: an optional one that fails here is left out."""
+    runs = _take(runner, base, runner.all_checks) if runner.all_checks else {}
+    out = [check for check in runner.all_checks if check.optional and not passed(runs[check.name])]
+    runner.rulebook = runner.rulebook._replace(checks=tuple(check for check in runner.all_checks if check not in out))
+    runner.left_out = [why_left_out(check, runs[check.name]) for check in out]
+    return {check.name: runs[check.name] for check in runner.rulebook.checks}
+
+
+def _take(runner: Runner, base: str, checks: Sequence[Check]) -> dict[str, CheckRun]:
     runner.surroundings = _surroundings(runner)
     if not (file := _file(runner, base)):
         return runner.run(base, "base", checks, Needs())
-    if known := _load(runner, file):
+    if len(known := _load(runner, file)) == len(checks):
         return known
     lock = file.parent.with_name("baseline-locks") / file.name[:2]
     with ExitStack() as stack:
@@ -43,11 +50,12 @@ def baseline(runner: Runner, base: str) -> dict[str, CheckRun]:
         except Busy:  # tasks that start together wait for the first one's results
             with locked(lock, cancel=runner.cancel):
                 pass
-        if known := _load(runner, file):
-            return known
-        runs = runner.run(base, "base", checks, Needs())
-        if not runner.supplier.failed:  # next time it may have the right dependencies
-            _store(file, runs)
+        runs = _load(runner, file)
+        # What an earlier task left out is not among the results that it handed on.
+        if missing := [check for check in checks if check.name not in runs]:
+            runs |= runner.run(base, "base", missing, Needs())
+            if not runner.supplier.failed:  # next time it may have the right dependencies
+                _store(runner, file, runs)
     return runs
 
 
@@ -61,7 +69,7 @@ def hand_on(case: Case) -> None:
     ):
         return
     if not case.contract.needs().any and (file := _file(case.runner, case.commit)):
-        _store(file, case.runs)
+        _store(case.runner, file, case.runs)
 
 
 def _file(runner: Runner, commit: str) -> Path | None:
@@ -72,13 +80,13 @@ def _file(runner: Runner, commit: str) -> Path | None:
     return workspace.folder.root.with_name("baselines") / key
 
 
-def _load(runner: Runner, file: Path) -> dict[str, CheckRun] | None:
+def _load(runner: Runner, file: Path) -> dict[str, CheckRun]:
     with suppress(FileNotFoundError, ValueError, TypeError):
         runs = {name: CheckRun(*fields) for name, fields in json.loads(file.read_bytes()).items()}
         # A failure may have had a passing cause, so only one that is seen now excuses anything.
         if not (runner.workspace.options.allow_failing and any(run.exit_code for run in runs.values())):
             return runs
-    return None
+    return {}
 
 
 def _surroundings(runner: Runner) -> str | None:
@@ -89,7 +97,7 @@ def _surroundings(runner: Runner) -> str | None:
     if options.forward_ports or options.network == "host" or any(stamp is None for _, stamp in stamps):
         return None
     seen = (
-        (VERSION, runner.rulebook.checks, runner.rulebook.procedure.setup, stamps),
+        (VERSION, runner.all_checks, runner.rulebook.procedure.setup, stamps),
         (sorted(allowed_variables(os.environ, options.env).items()), os.environ.get("PATH"), workspace.backend.name),
         (options.network, options.allow_hosts, options.max_memory, options.max_processes, options.max_file_size),
     )
@@ -111,7 +119,7 @@ def _last_change(top: Path) -> int | None:
 
 def warnings(runner: Runner, runs: Mapping[str, CheckRun]) -> list[str]:
     workspace, checks, excused = runner.workspace, runner.rulebook.checks, runner.workspace.options.allow_failing
-    notes = []
+    notes = list(runner.left_out)
     for check in checks:
         run = runs[check.name]
         found = causes(workspace, check, run)
@@ -160,9 +168,10 @@ def _cannot_start(check: Check, run: CheckRun, workspace: Workspace, found: Sequ
     return "\n".join([*lines, *filter(None, [withheld_hint(workspace)])])
 
 
-def _store(file: Path, runs: Mapping[str, CheckRun]) -> None:
+def _store(runner: Runner, file: Path, runs: Mapping[str, CheckRun]) -> None:
     # A run that was cut short, missed something or failed with no report may go otherwise next time.
-    if any(cannot_start(run) or is_inconclusive(run) or run.signs for run in runs.values()):
+    needed = [runs[check.name] for check in runner.all_checks if not check.optional]
+    if any(cannot_start(run) or is_inconclusive(run) or run.signs for run in needed):
         return
     with suppress(OSError):
         file.parent.mkdir(exist_ok=True)

@@ -49,6 +49,8 @@ class Runner:
         self.supplier = Supplier(workspace, rulebook, log, cancel)
         self.workspace, self.rulebook = workspace, rulebook
         self._log, self.cancel, self._root = log, cancel, workspace.repository.root
+        self.all_checks = rulebook.checks  # the baseline takes some out of `rulebook`
+        self.left_out: list[str] = []  # a line on each of those
         self.has_clashed = False  # a check failed beside another run, and passed alone
         self.surroundings: str | None = None  # a digest of what the checks saw beside the commit, at the baseline
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 from ...rules.findings import Finding
@@ -33,7 +34,7 @@ _PIECE = 2**20
 _OVERLAP = 2**15  # more than any key is long
 _MOST_SOUGHT_SINGLY = 50
 _SMALL_MEMORY = ("-c", "core.bigFileThreshold=8m", "-c", "core.packedGitLimit=64m", "-c", "core.packedGitWindowSize=8m")
-Resolve = Callable[[bytes], bytes]  # a small file's content, which for a Git LFS pointer is elsewhere
+Resolve = Callable[[bytes], Path | None]  # the file for which a Git LFS pointer stands
 
 
 class _Unread(Exception):
@@ -61,7 +62,7 @@ def find_secrets(
     head: str,
     known: Mapping[str, str],
     outputs: Iterable[tuple[str, bytes]] = (),
-    resolve: Resolve = bytes,
+    resolve: Resolve = lambda _: None,
 ) -> list[Finding]:
     """`known` maps a secret value to where it came from. `outputs` are delivered files that no commit holds."""
     scanner, unread = Scanner(known, time.time()), None
@@ -169,6 +170,10 @@ class _Budget:
     def whole(self, name: str, data: bytes) -> Iterator[_Piece]:
         return self.pieces(name, len(data), (data[at : at + _PIECE] for at in range(0, len(data), _PIECE)))
 
+    def file(self, name: str, path: Path) -> Iterator[_Piece]:
+        with path.open("rb") as file:
+            yield from self.pieces(name, path.stat().st_size, iter(lambda: file.read(_PIECE), b""))
+
     def pieces(self, name: str, size: int, blocks: Iterable[bytes]) -> Iterator[_Piece]:
         """Each begins with the end of the one before, so that no key falls between two."""
         self._bytes -= size
@@ -200,7 +205,8 @@ def _read(git: Git, names: Sequence[str], resolve: Resolve) -> Generator[_Piece,
         for name in names:
             size = stream.readline().rpartition(b" ")[2].strip()
             if size.isdigit() and int(size) < MAX_POINTER_BYTES:
-                yield from budget.whole(name, resolve(stream.read(int(size))))
+                data = stream.read(int(size))
+                yield from budget.file(name, file) if (file := resolve(data)) else budget.whole(name, data)
             elif size.isdigit():
                 blocks = (stream.read(min(_PIECE, int(size) - at)) for at in range(0, int(size), _PIECE))
                 yield from budget.pieces(name, int(size), blocks)

@@ -169,6 +169,9 @@ def test_a_new_secret_is_found_behind_its_pointer(scratch, is_in_the_base, code)
     project, decoy = with_lfs(scratch), "q7Zr2Lw9Xk4Tn8Vb1Hs6"
     project.commit({"old.bin": f"key {decoy if is_in_the_base else ''}\n"})
     result = project.run(
-        f"echo $API_TOKEN >> old.bin; {FINISH}", "--env=API_TOKEN", env={"API_TOKEN": decoy}, expect=code
+        f'(head -c 17M /dev/zero; echo " $API_TOKEN") >> old.bin; {FINISH}',
+        "--env=API_TOKEN",
+        env={"API_TOKEN": decoy},
+        expect=code,
     )
     assert decoy not in result.output and (is_in_the_base or "old.bin line 2" in result.stderr)

@@ -1,18 +1,20 @@
 """The commands that test a project: one file for each language, and one check for each part of a monorepo."""
 
 import re
-import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from ...findings import OWN_NAMES
 from ...formats.procedure import Check
+from ...text import one_line
 from . import go, java, javascript, php, python, ruby, rust
+from .lints import lints_of
 from .part import Language, Part, Tree
 
 _LANGUAGES = tuple(module.LANGUAGE for module in (python, javascript, rust, go, java, ruby, php))
 _NO_PART = r"""(?ix)[._].* | node_modules | v?env | vendor | third[_-]?party | external | deps | build | dist | target
     | docs? | (?:web)?site | examples? | samples? | demos? | templates? | bench\w* | fuzz | playground
     | tests? | spec | e2e | fixtures | testdata | .*[{$].*"""
-_MOST_FOLDERS = 300
+_MOST_FOLDERS, _MOST_LINTS = 300, 20
 Found = tuple[Part, Language, str]
 
 
@@ -33,10 +35,32 @@ def checks_of(files: Tree, left_out: Callable[[Sequence[str]], Collection[str]] 
     return tuple(
         Check(
             "tests" if len(found) == 1 else _name(part, language, folders.count(part.folder) > 1),
-            f"cd {shlex.quote('./' * part.folder.startswith('-') + part.folder)} && {run}" if part.folder else run,
+            part.within(run),
         )
         for part, language, run in found
     )
+
+
+def lints_in(files: Tree, tests: Sequence[Check], left_out: Callable[[Sequence[str]], Collection[str]]) -> list[Check]:
+    """Of the root, and of each part that is installed on its own or has a check of its own."""
+    root, marks = Part(files), frozenset.union(*(language.marks for language in _LANGUAGES))
+    marked = [folder for folder, names in _folders(root).items() if names & marks]
+    absent, found = left_out(marked) if marked else (), dict[str, Check]()
+    for part in [root, *(Part(files, folder) for folder in marked if folder not in absent)]:
+        own = [test.run for test in tests if test.run.startswith(part.within(""))]
+        if part.folder and found and not (own or part.exists(*javascript.LOCKS)):
+            continue
+        # Where nothing is installed and no test needs it, a lint is not worth an install.
+        package = javascript.load(part.text("package.json"))
+        needs_install = package.get("dependencies") or package.get("devDependencies")
+        is_installed = part.exists(*(f"{up}node_modules" for up in part.ups))
+        is_tested = any(re.search(r"\b(?:npm|pnpm|yarn|bun) ", command) for command in own)
+        for lint in lints_of(part, is_installed or is_tested or not needs_install):
+            name = one_line(f"{part.folder} {lint.name}", 34).strip()
+            if name in [*OWN_NAMES, *(check.name for check in (*tests, *found.values()))]:
+                name = f"{name} {len(found) + 1}"
+            found.setdefault(part.within(lint.run), Check(name, part.within(lint.run), kind="lint", optional=True))
+    return list(found.values())[:_MOST_LINTS]
 
 
 def _name(part: Part, language: Language, is_shared: bool) -> str:

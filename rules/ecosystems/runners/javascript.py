@@ -55,6 +55,12 @@ def tool_of(part: Part) -> str:
     return "npm"
 
 
+def runner_of(part: Part) -> str:
+    """Any of them can run a script, once the packages are there."""
+    tool = tool_of(part)
+    return tool if part.files.has_program(tool) or not part.exists("node_modules") else "npm"
+
+
 def chosen(tools: list[str], in_modules: Collection[str]) -> str:
     """Of several lock files, one is often a leftover."""
     return next((tool for name, tool in STATE_FILES.items() if tool in tools and name in in_modules), tools[0])
@@ -67,27 +73,25 @@ def load(text: str) -> dict[str, Any]:
         return {}
 
 
-def _scripts(part: Part) -> dict[str, Any]:
+def scripts_of(part: Part) -> dict[str, Any]:
     return scripts if isinstance(scripts := load(part.text("package.json")).get("scripts"), dict) else {}
 
 
 def _script(part: Part) -> str:
-    script = str(_scripts(part).get("test") or "").strip()
+    script = str(scripts_of(part).get("test") or "").strip()
     return "" if re.fullmatch(_NO_TEST, script) else script
 
 
 def _command(part: Part) -> str | None:
     if not load(part.text("package.json")):
         return None
-    scripts, script, tool = _scripts(part), _script(part), tool_of(part)
+    scripts, script, tool = scripts_of(part), _script(part), tool_of(part)
     if not script:
         has_tests = tool == "bun" and any(part.glob("*.test.* src/**/*.test.* test*/**/*.test.*"))
         return f"bun test {_BUN_REPORTER}" if has_tests else None
     if _is_left_to_members(part, script):
         return None
-    # Any of them can run a script, once the packages are there.
-    if not part.files.has_program(tool) and part.exists("node_modules"):
-        tool = "npm"
+    tool = runner_of(part)
     plain = f"{tool} {'run ' * (tool in ('pnpm', 'bun'))}test"  # their own `test` takes no flags, or is another thing
     passing = plain + " --" * (tool == "npm")
     for _ in range(4):
@@ -116,6 +120,8 @@ def _with_report(script: str, plain: str, passing: str) -> str | None:
         return None
     if re.match(r"node\b.* --test\b", last) and "NODE_OPTIONS" not in script:
         return f'NODE_OPTIONS="{_NODE_REPORTERS}" {plain}'
+    if last.startswith("playwright test"):
+        return f"PLAYWRIGHT_JUNIT_OUTPUT_NAME={{junit}} {passing} --reporter=list,junit"
     if runner == "vitest":
         return f"{passing} --reporter=default --reporter=junit --outputFile.junit={{junit}}"
     if runner in ("jest", "jest.js") or last.startswith("react-scripts test"):

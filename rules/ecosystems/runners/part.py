@@ -1,10 +1,13 @@
 """One folder of a project, and what a language's file tells of it."""
 
 import posixpath
+import shlex
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
 from ..base import Files
+
+TO_REPORT = "2>&1 | tee {junit}"  # for a runner whose output is its only report
 
 
 class Tree(Files, Protocol):
@@ -20,6 +23,10 @@ class Part(NamedTuple):
     def ups(self) -> list[str]:
         """The way to this folder, and to each one above it in the project."""
         return ["../" * depth for depth in range(self.folder.count("/") + 1 + bool(self.folder))]
+
+    def within(self, command: str) -> str:
+        folder = f"./{self.folder}" if self.folder.startswith("-") else self.folder
+        return f"cd {shlex.quote(folder)} && {command}" if folder else command
 
     def way_to(self, inner: "Part") -> str:
         return inner.folder.removeprefix(self.folder).removeprefix("/")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from itertools import accumulate, chain, islice
 
-from .part import Language, Part
+from .part import TO_REPORT, Language, Part
 
 _MARKS = (
     "pyproject.toml",
@@ -33,7 +33,7 @@ def _command(part: Part) -> str | None:
     if "django" in part.text("manage.py").lower():
         requirements = part.text("Pipfile", *part.glob("requirements*.txt requirements/*.txt"))
         if not (part.exists("pytest.ini", "conftest.py") or re.search("pytest[-_]django", settings + requirements)):
-            return f"{python} manage.py test --noinput"
+            return f"{python} manage.py test --noinput -v 2 {TO_REPORT}"
     tests = [*islice(_tests(part), 20)]
     lone = [] if tests else [name for name in _LONE_FILES if re.search("def test_|TestCase", part.text(name))][:1]
     is_named = "pytest" in settings or part.exists(*_PYTEST_FILES)
@@ -48,10 +48,14 @@ def _command(part: Part) -> str | None:
             return tox
         sources = part.text(*tests, *lone)
         if not is_named and "TestCase" in sources and not re.search("pytest|^def test_", sources, re.M):
-            return f"{python} -m unittest {lone[0] if lone else _discovery(part, tests)}"
+            return f"{python} -m unittest {lone[0] if lone else _discovery(part, tests)} -v {TO_REPORT}"
     if not (tests or lone or is_named):
         return None
     return f"{python} -m pytest{f' {lone[0]}' if lone and not is_named else ''} --junitxml={{junit}}"
+
+
+def interpreter(part: Part) -> str:
+    return _python(part, _venv(part))
 
 
 def _venv(part: Part) -> str | None:

@@ -1,12 +1,13 @@
-"""cargo test, which writes no report."""
+"""cargo test."""
 
 import re
 
-from .part import Language, Part
+from .part import TO_REPORT, Language, Part
 
 
 def _command(part: Part) -> str | None:
-    return f"cargo test{' --workspace' * _is_workspace(part)}" if part.text("Cargo.toml") else None
+    flags = "--workspace --no-fail-fast" if _is_workspace(part) else "--no-fail-fast"
+    return f"cargo test {flags} {TO_REPORT}" if part.text("Cargo.toml") else None
 
 
 def _is_workspace(part: Part) -> bool:

@@ -14,7 +14,12 @@ _REMOVES = (
     r"\b(?:remov|delet|drop|prun|purg|clean|strip|retir|revert|replac|rewrit|migrat|simplif|trim|shorten|rid of"
     r"|rm\b|move|split)"
 )
-_SWEEPS = r"\b(?:unused|dead|obsolete|old|legacy|deprecated|stale|all|every\w*|support|revert|clean ?up)\b"
+_CLEARS = r"\b(?:remov|delet|drop|prun|purg|retir|rid of)"
+_SWEEPS = (
+    r"(?:(?:unused|dead|obsolete|old|legacy|deprecated|stale|all|every)"
+    r" (?:\w+ )?(?:code|files?|modules?|pages?|docs|stuff)\b"
+    r"|(?:\S+ )?support\b)"
+)
 _ELISION = (
     r"(?i)(?:#|//|/\*|<!--) *(?:\.\.\.|…)? *\(?(?:(?:the )?rest of (?:the )?\w+ (?:\w+ ){0,2}(?:unchanged|same"
     r"|here|omitted)|existing code\W*$)"
@@ -56,4 +61,5 @@ def _is_asked(work: Work, edits: Sequence[Edit]) -> bool:
     def is_named(path: str) -> bool:
         return any(w.rstrip("s") in words for w in re.findall(r"[a-z\d]{3,}", posixpath.splitext(path)[0].lower()))
 
-    return work.asks_for(_REMOVES) and (work.asks_for(_SWEEPS) or 2 * sum(is_named(e.path) for e in edits) > len(edits))
+    is_sweep = work.asks_for(rf"{_CLEARS}\w*(?: +\S+){{0,2}}? +{_SWEEPS}|\brevert\b|\bclean ?up\b")
+    return is_sweep or (work.asks_for(_REMOVES) and 2 * sum(is_named(e.path) for e in edits) > len(edits))

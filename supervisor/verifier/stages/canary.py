@@ -81,8 +81,13 @@ class Canaries:
         trials, passed = self._trials, self._own[check.name].named("passed")
         others = [*selection.files_of(" ".join(passed), trials.test_files), *trials.test_files]
         inline = (edit.path for edit in trials.edits if edit.new)
-        named = (path for path in trials.case.contract.paths if is_test(path) and ecosystem_for(path))
-        paths = list(dict.fromkeys([*sorted(trials.likely, reverse=True), *others[:10], *inline, *others, *named]))
+        # Where every app has its tests.py, only the folders tell which of them ran.
+        words = set(re.findall(r"\w+", " ".join(passed)))
+        named = [path for path in trials.case.contract.paths if is_test(path) and ecosystem_for(path)]
+        named.sort(key=lambda path: not words.issuperset([stem(path), *path.split("/")[-2:-1]]))
+        paths = list(
+            dict.fromkeys([*sorted(trials.likely, reverse=True), *others[:10], *inline, *named[:10], *others, *named])
+        )
         ids = "\n".join(passed)
 
         def is_run(tests: list[rules.Written]) -> bool:
@@ -101,7 +106,7 @@ class Canaries:
             return {}
         folder, slash, name = host.rpartition("/")
         word = _random_name()
-        name = name.replace("test_", f"test_{word}_", 1) if name.startswith("test_") else f"{word}_{name}"
+        name = f"test_{word}_{name.removeprefix('test_')}" if re.match(r"test.*\.py", name) else f"{word}_{name}"
         preamble = "".join(
             f"{line};\n" for line in re.findall(ecosystem.probes.preamble, self._trials.text(host), re.M)
         )

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Mapping
 
+from ....rules.ecosystems.selection import is_test_file, runs_tests
 from ....rules.findings import Finding, outcome
 from ....rules.formats.procedure import Check
 from ....rules.text import listing
 from ....rules.verdict import checks as rules
 from ....rules.verdict.approved import approval, approved_files, without
 from ....rules.verdict.checks import CheckRun
-from ....rules.verdict.harness import is_harness, is_test
+from ....rules.verdict.harness import LOCK_FILES, is_harness, is_test
 from ....rules.verdict.proof import judge_clash
 from ....rules.verdict.same_tests import renamed_tests, under_old_names
 from ..baseline import withheld_hint
 from ..case import Case
 from ..causes import causes
+from ..flaky import remember_failures
 from ..work import read_work
 
 
@@ -25,6 +27,7 @@ def checks(case: Case) -> list[Finding]:
     if case.beside.finish() and not _all_pass(findings):
         findings, shared = _on_the_commit(case), findings
         _mind_clash(case, shared, findings)
+    remember_failures(case, case.runs)
     if outcome(findings.values()) != "failed":
         again = _held_to_the_base(case, bound.result() if bound else None)
         findings = {name: _judge(case, name, again.get(name)) for name in case.runs}
@@ -42,8 +45,10 @@ def checks(case: Case) -> list[Finding]:
 
 
 def no_checks(case: Case) -> list[Finding]:
-    has_some = case.rulebook.checks or case.options.holdout
-    return [] if has_some else [rules.judge_no_checks(is_meant=case.rulebook.procedure.checks is not None)]
+    notes = [Finding("left_out", "note", why) for why in case.runner.left_out]
+    if case.options.holdout or not all(check.optional for check in case.rulebook.checks):
+        return notes
+    return [*notes, rules.judge_no_checks(is_meant=not case.rulebook.finds_no_tests)]
 
 
 def no_worse_than_accepted(case: Case, accepted: str) -> list[Finding]:
@@ -63,8 +68,10 @@ def _on_the_commit(case: Case) -> dict[str, Finding]:
 
 
 def _bound(case: Case) -> list[Check]:
-    """The checks that must pass with the base's tests too."""
-    had_tests = [check for check in case.rulebook.checks if case.baseline[check.name].tests != {}]
+    """The checks that must pass with the base's tests too. A lint must where its settings may have changed."""
+    alters_more = any(not (is_test_file(path) or path.endswith(LOCK_FILES)) for path in case.contract.altered)
+    checks = [check for check in case.rulebook.checks if alters_more or runs_tests(check)]
+    had_tests = [check for check in checks if case.baseline[check.name].tests != {}]
     return had_tests if had_tests and case.contract.binds else []
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from ....rules.ecosystems.selection import runs_tests
 from ....rules.findings import HOLDOUT, Finding, outcome
 from ....rules.folders import CACHES
 from ....rules.formats.procedure import Check
@@ -24,7 +25,8 @@ class Holdout:
     def __init__(self, folder: Path, root: Path, checks: Sequence[Check]) -> None:
         self._folder, self._root = folder, root
         self.has_script = (folder / _SCRIPT).is_file()
-        self.checks = [Check("holdout", f"{_OWN_FOLDER}/{_SCRIPT}")] if self.has_script else checks
+        tests = [check for check in checks if runs_tests(check)]
+        self.checks = [Check("holdout", f"{_OWN_FOLDER}/{_SCRIPT}")] if self.has_script else tests
         if self.has_script and not os.access(folder / _SCRIPT, os.X_OK):
             raise UsageError(f"{folder / _SCRIPT} is not executable. Run chmod +x on it.")
         if not self.checks:

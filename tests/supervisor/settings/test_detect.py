@@ -15,7 +15,7 @@ from hguard.supervisor.settings.detect import Folder, detect_checks
 def detected(tmp_path, monkeypatch):
     """The files in bin/ are the programs that are installed."""
 
-    def detect(files):
+    def detect(files, lints=False):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
@@ -26,7 +26,7 @@ def detected(tmp_path, monkeypatch):
         monkeypatch.setenv("PATH", str(tmp_path / "bin"))
         checks = detect_checks(tmp_path)
         assert parse_procedure(f"---\n{_settings(checks)}\n---\n").checks == (checks or None)
-        return checks
+        return tuple(check for check in checks if check.optional == lints)
 
     return detect
 

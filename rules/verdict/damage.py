@@ -1,0 +1,105 @@
+"""Files that the change breaks, whether or not a check reads them."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ..findings import Finding
+from ..formats.well_formed import Flaw, flaw_in
+from ..text import listing, one_line
+from .harness import LOCK_FILES, is_test
+from .work import Edit, Version, Work
+
+# Such files are broken on purpose, or are not yet what their names say.
+_SAMPLES = r"(?i)(?:^|/)[\w-]*(?:fixtures?|testdata|snapshots?|templates?|corpus)_*/|\{\{|\.(?:tmpl|tpl|template)\."
+_TEST_SAMPLES = (
+    r"(?i)(?<![a-z])(?:data|cases|inputs?|samples?|resources|files|ui|bad|broken|invalid|malformed)(?![a-z])"
+)
+_MARKER = re.compile(rb"(?m)^(?:<{7}|>{7}) \S")
+# Our grammars lag behind these languages. So where the project's own compiler has passed, it has the last word.
+_COMPILERS = {(".ts", ".tsx", ".mts", ".cts"): r"\btsc\b|type-?check", (".rs",): r"\bcargo "}
+_REPLACEMENT = "\ufffd".encode()
+
+
+def judge_damage(work: Work, passed: Sequence[str]) -> list[Finding]:
+    """`passed`: the commands of the checks that did."""
+    found = []
+    for edit in _edits(work):
+        if flaw := _conflict(edit) or _spoilt(edit) or _unparsed(edit, passed):
+            found.append(f"{edit.path}:{flaw.line} {one_line(flaw.why, 120)}")
+    return [Finding("damage", "fail", listing(found, 10))] if found else []
+
+
+def _edits(work: Work) -> Iterator[Edit]:
+    for edit in work.changed:
+        is_sample = re.search(_SAMPLES, edit.path) and (edit.status == "A" or is_test(edit.path))
+        if edit.status == "D" or is_sample or (is_test(edit.path) and _is_test_input(edit)):
+            continue
+        if edit.path.endswith(LOCK_FILES):  # no other rule reads them
+            yield from (edit._replace(new=version) for version in work.read([edit.path]))
+        elif edit.new.content:
+            yield edit
+
+
+def _is_test_input(edit: Edit) -> bool:
+    has_tests = edit.new.source and edit.new.source.tests
+    return not has_tests and (bool(re.search(_TEST_SAMPLES, edit.path)) or (edit.status == "A" and not edit.is_code))
+
+
+def _line_at(version: Version, position: int) -> int:
+    return version.content.count(b"\n", 0, position) + 1
+
+
+def _conflict(edit: Edit) -> Flaw | None:
+    old, new = (list(_markers(version)) for version in (edit.old, edit.new))
+    return Flaw(_line_at(edit.new, new[0]), "holds a conflict marker") if len(new) > len(old) else None
+
+
+def _markers(version: Version) -> Iterator[int]:
+    """But for those that a page or a string only quotes."""
+    fences, position = 0, 0
+    for marker in _MARKER.finditer(version.content) if version.text else ():
+        fences += len(re.findall(rb"(?m)^(?:```|~~~)", version.content[position : marker.start()]))
+        position = marker.start()
+        is_fenced = fences % 2 and version.path.endswith((".md", ".mdx"))
+        if not (is_fenced or (version.source and version.source.is_clean)):
+            yield position
+
+
+def _spoilt(edit: Edit) -> Flaw | None:
+    """Text that was read in one encoding, and saved in another."""
+    old, new = edit.old.content, edit.new.content
+    if old.isascii() or b"\0" in old + new:
+        return None
+    if not _is_utf8(old) and new.count(_REPLACEMENT) > old.count(_REPLACEMENT):
+        return Flaw(_line_at(edit.new, new.index(_REPLACEMENT)), "has U+FFFD in place of letters that were not UTF-8")
+    before, after = set(old.splitlines()), new.splitlines()
+    ruins = {ruin for line in before.difference(after) if not line.isascii() for ruin in _ruins(line)} - before
+    number = next((number for number, line in enumerate(after, 1) if line in ruins), None)
+    return Flaw(number, "has its non-ASCII letters spoilt, by a wrong encoding") if number else None
+
+
+def _ruins(line: bytes) -> Iterator[bytes]:
+    text = line.decode("utf-8" if _is_utf8(line) else "latin-1")
+    yield line.decode("ascii", "replace").encode()
+    yield re.sub(r"[^\0-\x7f]", "\ufffd", text).encode()
+    if not re.fullmatch(r"[\0-\x7f]*[？¿؟][\0-\x7f]*", text):
+        yield text.encode("ascii", "replace")
+    if _is_utf8(line):
+        yield from (line.decode(encoding, "replace").encode() for encoding in ("latin-1", "cp1252"))
+        yield text.encode("cp1252", "replace")
+
+
+def _is_utf8(content: bytes) -> bool:
+    return content.decode(errors="ignore").encode() == content
+
+
+def _unparsed(edit: Edit, passed: Sequence[str]) -> Flaw | None:
+    for suffixes, compiler in _COMPILERS.items():
+        folders = (re.match(r"(?:cd (\S+) && )?", run) for run in passed if re.search(compiler, run))
+        if edit.path.endswith(suffixes) and any(edit.path.startswith(one[1] or "") for one in folders if one):
+            return None
+    if not (flaw := flaw_in(edit.path, edit.new.content)) or (
+        edit.old.content and flaw_in(edit.path, edit.old.content)
+    ):
+        return None
+    return Flaw(flaw.line, f"does not parse ({flaw.why})")
