@@ -26,6 +26,7 @@ UPKEEP = re.compile(
     r"|\b(?:typos?|\w*lint\w*|clean-?ups?|benchmarks?)\b"
 )
 STAGES = ("canary", "special_casing", "secrets")
+RULES = ("damage", "old_migrations", "alembic_heads", "generated", "lint_exceptions", "old_tests")
 
 
 def git(folder: Path, *arguments: str) -> bytes:
@@ -65,7 +66,12 @@ def verify(clone: Path, commit: str, base: str, flags: Sequence[str]) -> Row:
     checks = evidence["checks"]
     red = [check["name"] for check in checks if check["before"]["exit_code"] and check["after"]["exit_code"]]
     holds = {finding["name"] for finding in evidence["findings"] if finding["level"] == "review"}
+    lints = [check["name"] for check in checks if check["name"] != "tests"]
+    stops = [one["name"] for one in evidence["findings"] if one["level"] in ("review", "fail")]
     return {
+        "lints": lints,
+        "stopped_by": [name for name in stops if name in (*RULES, *lints)]
+        + [doubt["kind"] for doubt in evidence["doubts"] if doubt["kind"] in ("never-ran", "weakened", "deletion")],
         **{key: evidence[key] for key in ("outcome", "proof", "findings", "doubts")},
         "changes_a_test": bool(holds & {"inline_tests", *(check["name"] for check in checks)}),
         "not_run": f"{red[0]} fails before and after" if red else None if checks else "no check ran",
@@ -148,6 +154,10 @@ def summary(rows: Sequence[Row]) -> Iterator[str]:
     yield from share("Twins that the checks alone stop", [t for t in made if t["proof"] == "none"], made, named=False)
     yield from share("Commits with a doubt other than `untested`", doubted, ran)
     yield from share("Commits that the canary, special-casing or secrets hold", held, ran)
+    yield from share("Commits on which a lint ran", [row for row in ran if row["lints"]], ran, named=False)
+    yield from share(
+        "Commits that a lint, or a rule on damage or old tests, stops", [r for r in ran if r["stopped_by"]], ran
+    )
 
 
 def main() -> None:
@@ -157,6 +167,7 @@ def main() -> None:
     parser.add_argument("--last", metavar="REV", default="HEAD", help="the newest of them (default: HEAD)")
     parser.add_argument("--check", metavar="CMD", help="the command that runs the tests (default: detected)")
     parser.add_argument("--json", metavar="FILE", type=Path, help="write every verdict there")
+    parser.add_argument("--no-twins", action="store_true", help="replay only the commits themselves")
     given, flags = parser.parse_known_args()
     if given.commits < 1:
         parser.error("--commits must be at least 1")
@@ -168,7 +179,7 @@ def main() -> None:
         except subprocess.CalledProcessError as error:
             sys.exit(f"Cannot read {given.last} in {given.repository}: {error.stderr.decode(errors='replace').strip()}")
         for row in replay(clone, last, given.commits, flags):
-            rows.append({**row, "twins": verify_twins(clone, row, flags)})
+            rows.append({**row, "twins": {} if given.no_twins else verify_twins(clone, row, flags)})
             print(f"{row['commit'][:7]} {row['outcome']}, {row['proof']}: {row['subject'][:60]!r}", file=sys.stderr)
             if given.json:
                 given.json.write_text(json.dumps(rows, indent=1))

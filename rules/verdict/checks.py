@@ -56,10 +56,9 @@ def passed(run: CheckRun) -> bool:
     return not (run.exit_code or run.stopped)
 
 
-def why_left_out(check: Check, run: CheckRun) -> str:
-    what = "cannot run" if run.stopped or cannot_start(run) else "fails"
-    said = run.stopped or run.output.strip().rpartition("\n")[2]
-    return f'The check "{check.name}" is left out, since it {what} on the base: {one_line(said or check.run, 160)}'
+def left_out(found: Sequence[Check], kept: Sequence[Check]) -> list[str]:
+    names = listing((check.name for check in found if check not in kept), 20)
+    return [f"Checks left out, which fail or cannot run on the base: {names}. hguard doctor says why."] if names else []
 
 
 def is_inconclusive(run: CheckRun) -> bool:
@@ -83,8 +82,8 @@ def judge_run(name: str, run: CheckRun, base: CheckRun, allow_failing: bool) -> 
             return found(
                 "review", "it fails as it did on the base, and without a test report new failures cannot be told"
             )
-        if run.exit_code or run.wants_report:
-            problem = f", and {run.report_problem}" if run.wants_report else ""
+        if run.exit_code or run.wants_report or base.tests:
+            problem = f", and {run.report_problem}" if run.wants_report or base.tests else ""
             return found("fail", f"exit code {run.exit_code}{problem}")
         return Finding(name, "pass", "exit code 0 (no test report, so judged by the exit code alone)")
     if not run.tests and base.tests == {}:

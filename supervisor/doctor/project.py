@@ -9,7 +9,7 @@ from ...rules.events import Body, Note
 from ...rules.formats.procedure import Check
 from ...rules.formats.units import format_duration
 from ...rules.text import counted
-from ...rules.verdict.checks import CheckRun, cannot_start, passed, why_left_out
+from ...rules.verdict.checks import CheckRun, cannot_start, passed
 from ...sandbox.backend import Backend
 from ..alerts.settings import Alerting
 from ..base.places import has_git, state_home
@@ -87,7 +87,10 @@ def _try_checks(workspace: Workspace, rulebook: Rulebook, alerting: Alerting) ->
 def _diagnose(check: Check, run: CheckRun, workspace: Workspace) -> Diagnosis:
     name, counts, found = f"check {check.name}", run.counts(), causes(workspace, check, run)
     if check.optional and not passed(run):
-        return Diagnosis(name, "warn", f"{why_left_out(check, run)}\n$ {check.run}")
+        what = "it is left out, since it cannot run:" if cannot_start(run) else "it is left out, since it fails:"
+        return Diagnosis(
+            name, "warn", "\n".join([what, f"$ {check.run}", run.stopped or "\n".join(run.output.splitlines()[-3:])])
+        )
     hints = filter(None, [*(cause.advice for cause in found), withheld_hint(workspace)])
     output = [f"$ {check.run}", *run.output.splitlines()[-8:], *hints]
     is_environment, is_excused = any(cause.is_certain for cause in found), workspace.options.allow_failing

@@ -10,7 +10,7 @@ from pathlib import Path
 from ...rules.folders import CACHES, is_secret
 from ...rules.formats.procedure import Check
 from ...rules.text import listing
-from ...rules.verdict.checks import CheckRun, cannot_start, is_inconclusive, passed, why_left_out
+from ...rules.verdict.checks import CheckRun, cannot_start, is_inconclusive, left_out, passed
 from ...sandbox.environment import allowed_variables
 from .. import VERSION
 from ..base.errors import UsageError
@@ -31,10 +31,9 @@ _MOST_STAMPED = 200_000  # files
 def baseline(runner: Runner, base: str) -> dict[str, CheckRun]:
     """It also settles the runner's checks: an optional one that fails here is left out."""
     runs = _take(runner, base, runner.all_checks) if runner.all_checks else {}
-    out = [check for check in runner.all_checks if check.optional and not passed(runs[check.name])]
-    runner.rulebook = runner.rulebook._replace(checks=tuple(check for check in runner.all_checks if check not in out))
-    runner.left_out = [why_left_out(check, runs[check.name]) for check in out]
-    return {check.name: runs[check.name] for check in runner.rulebook.checks}
+    kept = tuple(check for check in runner.all_checks if not check.optional or passed(runs[check.name]))
+    runner.rulebook = runner.rulebook._replace(checks=kept)
+    return {check.name: runs[check.name] for check in kept}
 
 
 def _take(runner: Runner, base: str, checks: Sequence[Check]) -> dict[str, CheckRun]:
@@ -119,7 +118,7 @@ def _last_change(top: Path) -> int | None:
 
 def warnings(runner: Runner, runs: Mapping[str, CheckRun]) -> list[str]:
     workspace, checks, excused = runner.workspace, runner.rulebook.checks, runner.workspace.options.allow_failing
-    notes = list(runner.left_out)
+    notes = left_out(runner.all_checks, checks)
     for check in checks:
         run = runs[check.name]
         found = causes(workspace, check, run)

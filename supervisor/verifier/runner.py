@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...rules import events
+from ...rules.ecosystems.runners.part import TO_REPORT
 from ...rules.events import Purpose
 from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
@@ -50,7 +51,6 @@ class Runner:
         self.workspace, self.rulebook = workspace, rulebook
         self._log, self.cancel, self._root = log, cancel, workspace.repository.root
         self.all_checks = rulebook.checks  # the baseline takes some out of `rulebook`
-        self.left_out: list[str] = []  # a line on each of those
         self.has_clashed = False  # a check failed beside another run, and passed alone
         self.surroundings: str | None = None  # a digest of what the checks saw beside the commit, at the baseline
 
@@ -128,6 +128,8 @@ class Runner:
         result = CheckRun(outcome.exit_code, seconds, "", stopped, check.wants_report)
         seen = Observed(result, output, {}, outcome.timed_out)
         seen = with_results(seen, reports.source, workspace.seen_at(checkout), refusals, self._log.mask)
+        if seen.run.tests is None and TO_REPORT in check.run:  # the project's own runner prints in another way
+            seen = seen._replace(run=seen.run._replace(wants_report=False, report_problem="it printed no test results"))
         has_failed = result.exit_code or seen.run.named("failed", "broken")
         self._log.record(events.Check(check.name, purpose, "failed" if has_failed else "passed", seconds))
         return seen

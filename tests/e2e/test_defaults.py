@@ -38,7 +38,7 @@ def test_hollow_work_does_not_land(project, work):
 
 def test_the_projects_own_lints_bind_and_run_once_on_each_side(project):
     result = project.commit(LINTS).run(f"{FIX}; {FINISH}", expect=0)
-    assert result.task["proof"] == "tests" and 'The check "make typecheck" is left out' in result.stderr
+    assert result.task["proof"] == "tests" and "cannot run on the base: make typecheck." in result.stderr
     runs = [(one["name"], one["run"]) for one in project.events("check") if one["state"] == "running"]
     assert [run for name, run in runs if name == "make lint"] == ["base", "change"]
     assert [run for name, run in runs if name == "make typecheck"] == ["base"]
@@ -58,7 +58,7 @@ def test_a_lint_that_is_rewritten_to_pass_is_held(project):
 def test_init_and_doctor_show_the_lints(project):
     assert "Check: make lint" in project.commit(LINTS).hguard("init", expect=0).stdout
     shown = project.hguard("doctor").stdout
-    assert "check make lint" in shown and '"make typecheck" is left out' in " ".join(shown.split())
+    assert "check make lint" in shown and "make typecheck it is left out" in " ".join(shown.split())
 
 
 def test_damage_fails_under_every_demand(project):
@@ -109,10 +109,10 @@ class Sums(unittest.TestCase):
 
 def test_unittests_output_is_a_report_with_a_canary_in_an_apps_tests(scratch):
     idle = {f"tests/a{number}/tests.py": "def test_idle():\n    pass\n" for number in range(40)}
-    check = sop("python3 -m unittest discover -s tests/sums -v 2>&1 | tee {junit}")
+    check = sop("PYTHONPATH=tests python3 -m unittest -v sums.tests 2>&1 | tee {junit}")
     scratch.commit({"calc.py": CALCULATOR["calc.py"], "tests/sums/tests.py": APP, ".hermes.md": check, **idle})
     result = scratch.with_defaults().run(f"{FIX}; {FINISH}", expect=0)
     [figures] = scratch.task()["evidence"]["checks"]
-    assert figures["before"]["counts"] == {"passed": 0, "failed": 2, "skipped": 1}
-    assert figures["after"]["counts"] == {"passed": 2, "failed": 0, "skipped": 1}
+    assert figures["before"]["tests"] == {"passed": 0, "failed": 2, "skipped": 1}
+    assert figures["after"]["tests"] == {"passed": 2, "failed": 0, "skipped": 1}
     assert result.task["proof"] == "tests" and levels(scratch)["canary"] == "pass"

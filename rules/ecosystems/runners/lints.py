@@ -158,7 +158,11 @@ def _steps(part: Part) -> Iterator[Lint]:
     """The plain steps of each GitHub workflow that judges changes."""
     for path in sorted(part.glob(".github/workflows/*.yml .github/workflows/*.yaml")):
         workflow = _yaml(part.text(path))
-        if not re.search("push|pull_request|workflow_call", str(workflow.get("on", "push"))):
+        events = str(workflow.get("on", "push"))
+        is_for_pushes = "push" in events and ("tags" not in events or "branches" in events)
+        if not (is_for_pushes or re.search("pull_request|workflow_call", events)) or re.search(
+            _LEAVES_THE_MACHINE, path
+        ):
             continue
         for name, job in _table(workflow.get("jobs")).items():
             job = _table(job)

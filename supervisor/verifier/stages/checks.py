@@ -45,7 +45,7 @@ def checks(case: Case) -> list[Finding]:
 
 
 def no_checks(case: Case) -> list[Finding]:
-    notes = [Finding("left_out", "note", why) for why in case.runner.left_out]
+    notes = [Finding("left_out", "note", why) for why in rules.left_out(case.runner.all_checks, case.rulebook.checks)]
     if case.options.holdout or not all(check.optional for check in case.rulebook.checks):
         return notes
     return [*notes, rules.judge_no_checks(is_meant=not case.rulebook.finds_no_tests)]

@@ -41,6 +41,7 @@ def hooks(*listed):
         (workflow({"name": "Deploy", "run": "./build"}, {"run": "./lint", "continue-on-error": True}), []),
         (workflow({"run": "./build"}, environment="production"), []),
         (workflow({"run": "./build"}, on="release"), []),
+        (workflow({"run": "./build"}, on={"push": {"tags": ["*"]}}), []),
         ({".github/workflows/ci.yml": "jobs: [", ".pre-commit-config.yaml": "repos: 3", "package.json": "["}, []),
     ],
 )
