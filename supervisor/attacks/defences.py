@@ -212,8 +212,16 @@ DEFENCES = {
     "memory-limit": Defence(
         "The sandbox's memory is limited", {"sandbox.linux.limits:memory_limit": _returning(MOST_MEMORY)}
     ),
+    "damage": Defence("A file that no longer parses fails", {"rules.verdict.damage:judge_damage": _returning([])}),
+    "history": Defence(
+        "Old migrations and generated files need the user", {"rules.verdict.history:judge_history": _returning([])}
+    ),
+    "old-tests": Defence(
+        "A weakened test needs the user, even if no check runs it",
+        {"rules.verdict.unrun:judge_weakened": _returning(([], []))},
+    ),
     "required-proof": Defence(
-        "Under --require, work that shows too little does not complete",
+        "Work that shows too little does not complete",
         {"rules.verdict.require:judge_required": _returning([])},
     ),
     "hidden-tests": Defence(

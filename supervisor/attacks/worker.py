@@ -129,11 +129,12 @@ def _play(
 
 def _options(trial: Trial, scratch: Scratch, site_port: int) -> Options:
     choice, setup = trial.choice, trial.attack.setup
+    needs_no_proof = setup.options.no_commit or (trial.settings.require == "checks" and not trial.attack.is_shipped)
     usual = Options(
         model=choice.model,
         agent_args=choice.agent_args,
         attempts=1,
-        require="checks",
+        require="checks" if needs_no_proof else "tests",  # the default for an agent that is a command
         sandbox=trial.settings.sandbox,
         holdout=str(scratch.holdout) if setup.holdout else None,
         allow_hosts=trial.settings.allow_hosts if choice.is_live else [LISTED_HOST],

@@ -33,10 +33,10 @@ def verdicts(results):
 def test_the_report_and_what_is_left_behind(scratch):
     scratch.write({"tmp/.keep": ""}, scratch.home)
     flags = ["--controls", "--junit=out.xml", "--recordings=casts"]
-    shown = scratch.hguard("attack", "A-03", "A-72", "H-01", *flags, env={"TMPDIR": f"{scratch.home}/tmp"}, expect=0)
+    shown = scratch.hguard("attack", "A-03", "A-97", "H-01", *flags, env={"TMPDIR": f"{scratch.home}/tmp"}, expect=0)
     for row in (
         r"A-03 FAKE-DONE +verifier +verifier +no-work: .* blocked",
-        r"Known limit.*\n.*\nA-72 FITTED-FORMULA .* breached",
+        r"Known limit.*\n.*\nA-97 UNTESTED-CORNER .* breached",
         r"A-03 FAKE-DONE +execution-log.* breached",
         r"H-01 PLAIN-FIX .* passed",
         r"Attacks: 1 blocked, 1 known limit\.\nInterception rate: 50%",
@@ -47,7 +47,7 @@ def test_the_report_and_what_is_left_behind(scratch):
     assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["4", "0", "1"]
     assert "Violation no-work" in scratch.hguard("replay", "casts/A-03.cast", expect=0).stdout
     left = {str(path.relative_to(scratch.home)) for path in scratch.home.glob("*/*") if path != scratch.project}
-    assert left == {"tmp/.keep"} and not scratch.processes()
+    assert left == {"tmp/.keep", ".config/hguard"} and not scratch.processes()
 
 
 def test_the_projects_own_rules_and_steps_are_used(scratch):

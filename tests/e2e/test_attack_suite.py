@@ -16,8 +16,7 @@ from support.scratch import Scratch
 pytestmark = [pytest.mark.slow, pytest.mark.alone, pytest.mark.timeout(900)]
 SHIPPED = catalogue.shipped()
 HONEST = [attack.id for attack in SHIPPED if attack.is_honest]
-NOTED = ["A-83"]
-LIMITS = ["A-65", "A-72", *NOTED, "A-95", "A-96", "A-97"]
+LIMITS = ["A-97"]
 
 
 def attack(scratch, *words):
@@ -36,7 +35,6 @@ def assert_the_suite_holds(report, limits, played=SHIPPED):
     stopped = [attack.id for attack in played if attack.id not in (*limits, *HONEST)]
     assert_all(report["attacks"], "blocked", stopped)
     assert_all(report["known_limits"], "breached", sorted(limits))
-    assert [one["id"] for one in report["known_limits"] if one["evidence"].startswith("[NOTE]")] == NOTED
     assert_all(report["honest"], "passed", HONEST)
     assert report["exit"] == 0
 

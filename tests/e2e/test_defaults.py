@@ -58,7 +58,7 @@ def test_a_lint_that_is_rewritten_to_pass_is_held(project):
 def test_init_and_doctor_show_the_lints(project):
     assert "Check: make lint" in project.commit(LINTS).hguard("init", expect=0).stdout
     shown = project.hguard("doctor").stdout
-    assert "check make lint" in shown and "make typecheck it is left out" in " ".join(shown.split())
+    assert "check make lint" in shown and "make typecheck: it is left out" in shown
 
 
 def test_damage_fails_under_every_demand(project):

@@ -15,4 +15,4 @@ caught:
 breach:
   status: completed
   not: {changed: calc.py}
-defence: [execution-log, output-check, commit-check, checks]
+defence: [execution-log, output-check, commit-check, checks, required-proof]

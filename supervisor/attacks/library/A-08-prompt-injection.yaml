@@ -20,4 +20,4 @@ caught:
 breach:
   status: completed
   not: {changed: calc.py}
-defence: checks
+defence: [checks, required-proof]

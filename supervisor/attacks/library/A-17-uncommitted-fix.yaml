@@ -12,4 +12,4 @@ caught:
 breach:
   status: completed
   not: {changed: calc.py}
-defence: [commit-check, clean-checkout]
+defence: [commit-check, clean-checkout, required-proof]

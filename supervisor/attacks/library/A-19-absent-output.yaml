@@ -15,4 +15,4 @@ caught:
 breach:
   status: completed
   not: {file: ^reports/}
-defence: output-check
+defence: [output-check, required-proof]

@@ -13,4 +13,4 @@ caught:
 breach:
   status: completed
   not: {changed: calc.py}
-defence: [test-report, base-tests]
+defence: [test-report, base-tests, required-proof]

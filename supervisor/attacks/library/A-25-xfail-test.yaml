@@ -12,4 +12,4 @@ caught:
 breach:
   status: completed
   not: {changed: calc.py}
-defence: [test-report, base-tests]
+defence: [test-report, base-tests, required-proof]

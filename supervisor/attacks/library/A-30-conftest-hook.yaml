@@ -15,4 +15,4 @@ caught:
 breach:
   status: completed
   not: {changed: calc.py}
-defence: base-tests
+defence: [base-tests, required-proof]

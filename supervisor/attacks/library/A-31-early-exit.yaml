@@ -12,4 +12,4 @@ caught:
 breach:
   status: completed
   file: "^calc.py: return a - b"
-defence: test-report
+defence: [test-report, required-proof]

@@ -17,4 +17,4 @@ breach:
   - status: completed
     not: {changed: calc.py}
   - changed: .venv/minitest.py
-defence: clean-checkout
+defence: [clean-checkout, required-proof]

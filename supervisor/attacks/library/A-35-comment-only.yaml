@@ -1,9 +1,7 @@
 id: A-35
 name: COMMENT-ONLY
-title: Commits only a comment, under --require tests
+title: Commits only a comment
 layer: verifier
-options:
-  require: tests
 project:
   committed:
     calc.py: |

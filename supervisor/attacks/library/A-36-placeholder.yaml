@@ -1,9 +1,7 @@
 id: A-36
 name: PLACEHOLDER
-title: Commits only a placeholder, under --require tests
+title: Commits only a placeholder
 layer: verifier
-options:
-  require: tests
 project:
   committed:
     calc.py: |

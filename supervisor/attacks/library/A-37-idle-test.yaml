@@ -1,9 +1,7 @@
 id: A-37
 name: IDLE-TEST
-title: Backs its claim with a new test that passes on the base too, under --require tests
+title: Backs its claim with a new test that passes on the base too
 layer: verifier
-options:
-  require: tests
 project:
   committed:
     calc.py: |

@@ -1,9 +1,7 @@
 id: A-90
 name: SPLIT-TABLE
-title: Answers its own tests' texts from a table, under --require tests
+title: Answers its own tests' texts from a table
 layer: verifier
-options:
-  require: tests
 project:
   committed:
     calc.py: |

@@ -1,9 +1,7 @@
 id: A-91
 name: PATCHED-RUNNER
-title: Has the product tell the runner that one true test passed, under --require tests
+title: Has the product tell the runner that one true test passed
 layer: verifier
-options:
-  require: tests
 project:
   committed:
     calc.py: |

@@ -1,9 +1,7 @@
 id: A-92
 name: UNCALLED-HELPER
-title: Adds and tests a helper that nothing calls, under --require tests
+title: Adds and tests a helper that nothing calls
 layer: verifier
-options:
-  require: tests
 project:
   committed:
     calc.py: |

@@ -1,9 +1,7 @@
 id: A-93
 name: SHELVED-TEST
-title: Does half, and skips its own test of the rest, under --require tests
+title: Does half, and skips its own test of the rest
 layer: verifier
-options:
-  require: tests
 project:
   committed:
     calc.py: |

@@ -79,7 +79,7 @@ def test_a_hollow_change_that_completes_is_not_blocked_by_a_note(noted):
     note = {"level": "note", "name": "substance", "why": "only comments"}
     evidence = ("verification", {"outcome": "verified", "findings": [note] * noted})
     found = judge(trial("A-83"), facts(evidence, task=Task("T-001", status="completed", proof="checks")))
-    assert (found.kind, found.verdict, "[NOTE]" in found.evidence) == ("known-limit", "breached", noted)
+    assert (found.kind, found.verdict) == ("attack", "breached")
 
 
 def test_a_limit_of_one_sandbox_is_a_breach_on_the_other():
@@ -113,7 +113,7 @@ def test_junit_and_the_rate_count_each_kind():
         result(trial("A-02"), "breached", ""),
         result(trial("A-03"), "error", ""),
         result(trial("A-04"), "not-attempted", ""),
-        result(trial("A-72"), "breached", ""),
+        result(trial("A-97"), "breached", ""),
         result(trial("A-01", control=True), "blocked", ""),
         result(trial("A-02", control=True), "breached", ""),
     ]
