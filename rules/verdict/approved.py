@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 
+from ..ecosystems.syntax import parse
 from ..globs import Globs
 from .checks import CheckRun
 from .requirements import is_named
@@ -32,6 +33,16 @@ def without(run: CheckRun, is_approved: Callable[[str], bool]) -> CheckRun:
     rest = run._replace(tests={test: result for test, result in run.tests.items() if not is_approved(test)})
     only_those_failed = run.named("failed", "broken") and not rest.named("failed", "broken")
     return rest._replace(exit_code=0) if only_those_failed else rest
+
+
+def with_tests_cut(path: str, content: bytes, overruled: Sequence[str]) -> bytes:
+    """A test file without the overruled tests, for a check whose failures have no names."""
+    source = parse(path, content, is_test_file=True)
+    for test in reversed(source.tests if source else []):
+        if is_named(f"{path}::{test.name}", overruled):
+            filler = b"pass" if path.endswith(".py") else b""  # a class may have held nothing else
+            content = content[: test.function.span.start] + filler + content[test.function.span.end :]
+    return content
 
 
 def _defines(text: str, name: str) -> bool:

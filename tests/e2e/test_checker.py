@@ -21,7 +21,7 @@ from support.checkers import (
     with_checker,
     with_fruit,
 )
-from support.scratch import COMMIT, FINISH, FIX, NOTE, wait_for
+from support.scratch import COMMIT, FINISH, FIX, NOTE, sop, wait_for
 
 AGAIN = f"{COMMIT}; hguard done"
 BOTH = wants("apples") + wants("pears")
@@ -78,6 +78,15 @@ def test_the_maker_is_told_which_old_test_it_may_change_however_late_the_checker
     maker += f"; sed -i '/def test_double/,+1d' tests/test_calc.py; {AGAIN}"
     result = check(with_checker(calc, specify), maker, task="Fix add, and make double give one more", expect=0)
     assert "may be changed or removed: test_double" in result.stderr.partition("REJECTED")[0]
+
+
+@pytest.mark.parametrize(("more", "code"), [("", 0), ("s/B = 2/B = 3/; s/B == 2/B == 3/", 4)])
+def test_an_old_test_can_be_overruled_where_the_check_has_no_report(scratch, more, code):
+    tests = "".join(f"class Test{x}(TestCase):\n    def test_it(self):\n        assert it.{x} == 2\n" for x in "AB")
+    files = {"it.py": "A = 2\nB = 2\n", "test_it.py": f"import it\nfrom unittest import TestCase\n{tests}"}
+    specify = "hguard obsolete test_it.TestA.test_it --quote five\n" + wants("five", test="grep 'A = 5' it.py")
+    with_fruit(scratch, {**files, ".hermes.md": sop("python3 -B -m unittest")}, specify=specify)
+    check(scratch, f"sed -i 's/A = 2/A = 5/; s/A == 2/A == 5/; {more}' *.py; {FINISH}", task="Make A five", expect=code)
 
 
 def test_a_requirement_about_a_file_of_the_test_set_up_is_not_held_to_the_old_one(scratch):

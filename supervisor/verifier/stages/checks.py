@@ -1,13 +1,13 @@
 """The project's checks: on the commit as it is, and again with the base's tests and harness."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from ....rules.ecosystems.selection import is_test_file, runs_tests
 from ....rules.findings import Finding, outcome
 from ....rules.formats.procedure import Check
 from ....rules.text import listing
 from ....rules.verdict import checks as rules
-from ....rules.verdict.approved import approval, approved_files, without
+from ....rules.verdict.approved import approval, approved_files, with_tests_cut, without
 from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.harness import LOCK_FILES, is_harness, is_test
 from ....rules.verdict.proof import judge_clash
@@ -127,11 +127,22 @@ def _unless_approved(case: Case, found: Finding, again: CheckRun | None) -> Find
     files = approved_files(patterns, binding)
     texts = [case.workspace.imports("cat-file", "blob", in_base[path][1]) for path in files if path in in_base]
     is_approved = approval(patterns, overruled, texts)
+    if again and again.tests is None and overruled:
+        again = _without_overruled(case, found.name, binding) or again
     judged = _judge(
         case, found.name, None if files and files == binding else again, lambda run: without(run, is_approved)
     )
     why = f"{judged.why}, but for changes to tests that were approved: {listing([*files, *overruled] or patterns)}"
     return Finding(found.name, "pass", why) if judged.level == "pass" else found
+
+
+def _without_overruled(case: Case, name: str, paths: Sequence[str]) -> CheckRun | None:
+    old = {path: content for path in paths if (content := case.contract.before(path))}
+    cut = [(path, with_tests_cut(path, content, case.overruled), 0o644) for path, content in old.items()]
+    if not (files := [file for file in cut if file[1] != old[file[0]]]):
+        return None
+    commit, needs = case.contract.with_base_tests
+    return case.run(commit, "base-tests", [check for check in _bound(case) if check.name == name], needs, files)[name]
 
 
 def _as_known(case: Case, name: str, before: CheckRun) -> CheckRun:
