@@ -79,6 +79,7 @@ def cases() -> dict[str, Callable[[], object]]:
         "queue of a large label": lambda: parse_queue(f"- 1 {'a' * 500_000}\n" + "- 1.1 a\n" * 49_000, "q"),
         "queue of JSON Lines": lambda: queue_lines('{{"id": {0}, "title": "a", "parent": 1, "done": true}}\n'),
         "queue of front matter": lambda: queue_lines("---\nid: {}\nstatus: done\n---\na\n"),
+        "queue of one front matter": lambda: parse_queue(f"---\nstatus: open\na: [{fill('a,', MB)}]\n---\nb", "q"),
         "pattern on a crafted path": lambda: unmatched_patterns(["**/*/**/*a*a*[b]"], [("a" * 255 + "/") * 16]),
         "junit of 400,000 tests": lambda: report("".join(map(case.format, range(400_000)))),
         "junit of empty tests": lambda: report(fill("<testcase/>", 32 * MB)),

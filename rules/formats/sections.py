@@ -169,7 +169,8 @@ def is_one_to_a_line(lines: list[Line]) -> bool:
     in_notes = False
     for block in found:
         in_notes = section_of(block.head.text) in ("notes", "aside", "unsure") if block.head.level else in_notes
-        if (block.head.kind == "item" and not in_notes) or any(map(has_box, [block.head] * in_notes + block.nested)):
+        is_listed = has_box(block.head) if in_notes else block.head.kind == "item"
+        if is_listed or any(map(has_box, block.nested)):
             return False
     prose = [block for block in found if block.head.kind == "prose"]
     if not any(line.kind == "item" for line in lines):

@@ -220,7 +220,9 @@ class _Reader:
         kept, end = [marked(part.title).text], part.head.last
         for block in part.blocks():
             if block.head.kind not in ("comment", "rule"):
-                kept += [""] * (block.head.number > end + 1) + self._source[block.head.number - 1 : block.last]
+                if block.head.number > end + 1:
+                    kept.append("")
+                kept += self._source[block.head.number - 1 : block.last]
             end = block.last
         return "\n".join(kept)
 

@@ -126,5 +126,10 @@ def _scalar(event: Any, text: str, file: str, line: int) -> Node:
     is_folded = event.style != "|" and len(lines) > event.value.strip().count("\n") + 1
     value = None if not event.style and event.value in _NOTHING else event.value
     return Node(
-        file, line, value, is_quoted=bool(event.style), comment=comment[0] if comment else "", folded=lines * is_folded
+        file,
+        line,
+        value,
+        is_quoted=bool(event.style),
+        comment=comment[0] if comment else "",
+        folded=lines if is_folded else (),
     )

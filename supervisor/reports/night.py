@@ -101,7 +101,8 @@ def night_of(project: Project, tasks: Sequence[Task], pending: Sequence[Pending]
         branches.setdefault(task.onto or "", []).append(task.id)
 
     def command(one: Pending) -> str:
-        file = shlex.quote(os.path.relpath(project.root / one.queue, folder))
+        is_file = one.queue != "-" and "://" not in one.queue
+        file = shlex.quote(os.path.relpath(project.root / one.queue, folder) if is_file else one.queue)
         return "hguard monitor" if one.queue_is_running else f"hguard run --from {file} --resume"
 
     return Night(rows, [(one, command(one)) for one in pending], branches)

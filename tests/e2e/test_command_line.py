@@ -3,7 +3,9 @@ import re
 import shutil
 
 import pytest
+from click.testing import CliRunner
 
+from hguard.supervisor.cli.main import hguard
 from support.scratch import CALCULATOR, COMMIT, FINISH, FIX, NOTE
 
 
@@ -76,7 +78,7 @@ def test_version_and_help(scratch):
     assert commands[:6] == ["run", "report", "status", "diff", "apply", "answer"]
     assert {"run", "status", "attack", "doctor", "demo"} <= set(commands)
     for command in set(commands) - {"demo"}:
-        assert f"hguard {command}" in scratch.hguard(command, "--help", expect=0).stdout.partition("Example")[2]
+        assert f"hguard {command}" in CliRunner().invoke(hguard, [command, "--help"]).output.partition("Example")[2]
 
 
 def test_init_detects_the_check_and_overwrites_nothing(scratch):
