@@ -1,6 +1,6 @@
 """Whether work may land, and what becomes of the files in its way."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from . import events
@@ -24,10 +24,10 @@ Holding = Literal[
     "foreign",  # untracked or ignored, and the work knows nothing of it
 ]
 Fate = Literal["replace", "save", "keep", "refuse"]
-_NO_COPY = "The work would overwrite {}, of which git has no copy. Move that away"
+NO_COPY = "The work would overwrite {}, of which git has no copy. Move that away"
 _REFUSALS: Mapping[Holding, str] = {
-    "foreign": _NO_COPY,
-    "untracked": _NO_COPY,
+    "foreign": NO_COPY,
+    "untracked": NO_COPY,
     "submodule work": "The work removes a submodule that holds the only copy of {}. Push that or move it away",
     "staged": "What is staged for {} differs from the file, and would be lost. Commit or unstage it",
     "overlooked": (
@@ -74,19 +74,26 @@ def reason_to_wait_for(parents: Sequence[Task]) -> str | None:
     return f"it builds on {names}, which has not landed" if parents else None
 
 
-def may_land(task: Task, commit: str, history: Iterable[Body]) -> bool:
-    """Only if the record shows both the task's own commit and this one, which holds it, as verified or accepted."""
-    approved, stand_ins = set(), []
+def approved(history: Iterable[Body]) -> set[str]:
+    """The commits that a task's record shows as verified or accepted."""
+    commits, stand_ins = set(), []
     for body in history:
         match body:
-            case events.Evidence(outcome="verified") | events.Ended(verdict="accepted") | events.Waived():
-                approved.add(body.commit)
+            case events.Evidence(outcome="verified") | events.Ended(verdict="accepted") | events.Waived() if (
+                body.commit
+            ):
+                commits.add(body.commit)
             case events.Rewritten():
                 stand_ins.append(body)
     for stand_in in stand_ins:
-        if stand_in.original in approved:
-            approved.add(stand_in.commit)
-    return task.status == "completed" and task.commit is not None and {task.commit, commit} <= approved
+        if stand_in.original in commits:
+            commits.add(stand_in.commit)
+    return commits
+
+
+def may_land(task: Task, commit: str, known: Collection[str]) -> bool:
+    """Only if both the task's own commit and this one, which holds it, are among the approved."""
+    return task.status == "completed" and task.commit in known and commit in known
 
 
 def obstacle_to_landing_unasked(based: Based, now: TreeState, may_have_moved: bool, has_git: bool) -> str | None:
@@ -141,14 +148,18 @@ def refusal(occupants: Iterable[Occupant]) -> str | None:
     return ". ".join(text.format(listing(sorted(paths))) for text, paths in refused.items()) or None
 
 
+def new_failures(evidence: Evidence) -> list[str]:
+    """The tests that fail together with the work, and did not fail without it."""
+    return [test for check in evidence.checks for test in sorted({*check.after.failed} - {*check.before.failed})]
+
+
 def was_as_red_before(evidence: Evidence) -> bool:
-    """Each check that does not pass with the work failed without it too, and in no fewer tests."""
+    """Each check that does not pass with the work failed without it too, and in each of the same tests."""
     excused = {
         check.name
         for check in evidence.checks
         if check.before.exit_code
-        and (
-            check.before.tests is None or (check.after.tests or {}).get("failed", 2**63) <= check.before.tests["failed"]
-        )
+        and (check.before.tests is None or check.after.tests is not None)
+        and (check.before.tests is None or {*check.after.failed} <= {*check.before.failed})
     }
     return all(found.name in excused for found in evidence.findings if found.level in ("fail", "review"))

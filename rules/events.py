@@ -165,9 +165,10 @@ class Check(Body, frozen=True):
     seconds: float | None = None
 
 
-class RunFigures(Struct, frozen=True):
+class RunFigures(Struct, frozen=True, omit_defaults=True):
     exit_code: int
     tests: dict[Name, int] | None
+    failed: list[str] = []  # only where work is checked together with the project
 
 
 class CheckFigures(Struct, frozen=True):
@@ -205,7 +206,7 @@ class Evidence(Body, frozen=True):
     files: list[ChangedFile] = []  # the first of them
     file_count: int = 0
     onto: Name | None = None
-    proof: Proof | None = None  # None from before there were proofs
+    proof: Proof = "none"
     doubts: list[Doubt] = []
     requirements: list[RequirementResult] = []
     bindings: list[str] = []  # each file's path, and then its text
@@ -303,18 +304,24 @@ class Waived(Body, frozen=True):
 
 class Applied(Body, frozen=True):
     how: str
-    commit: Name | None = None  # that the user's branch moved to
+    commit: Name | None = None  # that the branch moved to
+    branch: Name | None = None
+    in_files: bool = True  # it was the user's own files that changed, and not only a branch
+    to_run: list[str] = []  # what the user must now do, such as an install
 
 
 class Undone(Body, frozen=True):
     how: str
     commit: Name | None = None  # that takes the work back
+    branch: Name | None = None
+    in_files: bool = True
 
 
-class Merged(Body, frozen=True):
-    """The branch that the task landed on has come into the user's own."""
+class Pushed(Body, frozen=True):
+    """For a pull request."""
 
-    branch: Name
+    commit: Name
+    base: Name  # that it was checked on
 
 
 class Conflicted(Body, frozen=True):

@@ -8,7 +8,7 @@ from msgspec import to_builtins
 from . import events
 from .events import Body
 from .stored import Event
-from .task import UNFINISHED, Proof, Task, timestamp
+from .task import UNFINISHED, Task, timestamp
 
 
 def fold(task: Task, event: Event) -> Task:
@@ -66,17 +66,14 @@ def _changes(task: Task, body: Body) -> dict[str, Any]:
         case events.OfTheChecker() if isinstance(body.body, events.Unpriced | events.Holds):
             return _changes(task, body.body)
         case events.Evidence(onto=None):
-            return {"proof": body.proof or _earlier_proof(body), "doubts": to_builtins(body.doubts)}
+            return {"proof": body.proof, "doubts": to_builtins(body.doubts)}
         case events.Ended():
             return _ended(task, body)
         case events.Branched(branch):
             return {"branch": branch}
-        case events.Applied():
-            return {"applied": True, "undone": False}
-        case events.Undone():
-            return {"applied": False, "undone": True}
-        case events.Merged():
-            return {"onto": None}
+        case events.Applied() | events.Undone():
+            is_own, is_applied = body.in_files and body.branch != task.onto, isinstance(body, events.Applied)
+            return {"applied": is_applied, "undone": not is_applied, "onto": None if is_own else task.onto}
         case events.Conflicted():
             return {"branch": None, "commit": None}
         case events.Alert(rule, state) if state != "notice":
@@ -109,13 +106,6 @@ def _started(task: Task, started: events.Started) -> dict[str, Any]:
         "attempt": 0,
         "attempts": started.attempts,
     }
-
-
-def _earlier_proof(evidence: events.Evidence) -> Proof:
-    """For evidence from before there were proofs."""
-    passed = {finding.name for finding in evidence.findings if finding.level == "pass"}
-    checks = [check.name in passed or not check.after.exit_code for check in evidence.checks]
-    return "checks" if evidence.outcome != "failed" and (checks or "holdout" in passed) and all(checks) else "none"
 
 
 def _ended(task: Task, ended: events.Ended) -> dict[str, Any]:

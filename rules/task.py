@@ -38,7 +38,7 @@ class Task:
     verdict: Verdict | None = None
     commit: str | None = None
     branch: str | None = None
-    applied: bool = False
+    applied: bool = False  # this, `onto`, `undone` and `branch` are as the project last answered
     reason: str | None = None  # why it ended as it did
     summary: str | None = None  # the agent's own words
     steps: list[str] = field(default_factory=list)

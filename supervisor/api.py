@@ -9,6 +9,8 @@ from ..rules.stored import Event
 from ..rules.task import Task
 from .attacks.suite import Report, run_attacks
 from .base.errors import HguardError, MachineError, UsageError, explained
+from .delivery.intent import recover
+from .delivery.landed import ask_what_has_landed
 from .settings.options import SETTINGS, Options
 from .store.project import open_project
 from .tasks.worker import Job, Worker
@@ -51,7 +53,9 @@ def tasks(folder: Folder = ".") -> list[Task]:
     """Every task of the project that holds `folder`, in the order of their ids."""
     with explained():
         project = open_project(Path(folder))
-    with closing(project.ledger):
+    with closing(project.ledger), explained():
+        recover(project)
+        ask_what_has_landed(project)
         return project.ledger.tasks(project.id)
 
 

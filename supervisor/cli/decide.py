@@ -8,15 +8,16 @@ from ...rules.delivery import is_waiting
 from ...rules.task import Task
 from ...rules.text import counted, listing, plain
 from ..base.errors import HguardError, UsageError
+from ..delivery.landed import ask_what_has_landed
 from ..reports.hidden import hidden_tests
-from ..session.settings import is_id
 from ..store.project import Project
 from ..tasks import decide, steer, work
-from ..tasks.branch import apply_branch
-from ..tasks.undo import undo as undo_task
+from ..tasks.clean import NotLanded
+from ..tasks.clean import clean as clean_task
+from ..tasks.stack import Stack, named
 from ..workspace.environments import Environments
 from .shared import any_task, complete_task_id, interrupt_on_termination, json_flag, one_task, print_json
-from .status import recovered_project
+from .status import recovered_project, up_to_date_project
 
 _force = click.option(
     "--force",
@@ -42,16 +43,15 @@ def apply(task_id: str | None, force: bool, as_json: bool) -> None:
       hguard apply T-001
       hguard apply night      all that was stacked there with --onto
     """
-    project = recovered_project()
-    if task_id and not is_id(task_id):
-        interrupt_on_termination()
-        sentence = apply_branch(project, task_id, force, _show)
-        click.echo(json.dumps({"branch": task_id, "applied": True}) if as_json else plain(sentence))
-        return
+    project = recovered_project() if task_id else up_to_date_project()
     waiting = [] if task_id else [t for t in project.ledger.tasks(project.id, ["completed"]) if is_waiting(t)]
-    task = project.task(task_id).id if task_id else _only(waiting, "waiting to be applied")
+    found = named(project, name := task_id or _only(waiting, "waiting to be applied"))
     interrupt_on_termination()
-    _report(project, task, decide.apply(project, task, force, _show), as_json)
+    sentence = decide.apply(project, name, force, _show)
+    if isinstance(found, Stack):
+        click.echo(json.dumps({"branch": name, "applied": True}) if as_json else plain(sentence))
+    else:
+        _report(project, found.id, sentence, as_json)
 
 
 @click.command()
@@ -92,11 +92,15 @@ def decline(task_id: str, reason: str, as_json: bool) -> None:
 
 @click.command()
 @one_task
+@click.option(
+    "--force", is_flag=True, help="Do not check the project without it, and undo it on whatever is checked out."
+)
 @json_flag
-def undo(task_id: str, as_json: bool) -> None:
+def undo(task_id: str, force: bool, as_json: bool) -> None:
     """Take a task's landed work back, with a new commit.
 
-    Files that its landing replaced are restored. On a conflict, nothing changes.
+    Files that its results replaced are restored. The checks first run on what would be left. If that makes a test
+    fail, or on a conflict, nothing changes.
 
     \b
     Example:
@@ -104,7 +108,8 @@ def undo(task_id: str, as_json: bool) -> None:
     """
     project = recovered_project()
     task = project.task(task_id).id
-    _report(project, task, undo_task(project, task), as_json)
+    interrupt_on_termination()
+    _report(project, task, decide.undo(project, task, force, _show), as_json)
 
 
 @click.command()
@@ -129,9 +134,9 @@ def stop(task_id: str | None, as_json: bool) -> None:
 def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Free the disk that finished tasks hold.
 
-    It removes their recordings and their declined work, but passes over a task that has the only copy of other
-    work. With no id, it also removes the dependencies and the checkout that hguard keeps for the checks. The
-    ledger and the branches stay.
+    It removes the files and the branch of each task whose work your project holds, and passes over any that has the
+    only copy of something. With no id, it also removes the dependencies that hguard keeps for the checks. The ledger
+    stays.
 
     \b
     Examples:
@@ -141,12 +146,14 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
     if force and not task_ids:
         raise UsageError("--force needs the ids of the tasks whose work may be lost.")
     project = recovered_project()
-    cleaned = [task for task in [project.task(named).id for named in task_ids] if work.clean(project, task, force)]
+    committed = ask_what_has_landed(project)
+    chosen = [project.task(name).id for name in task_ids]
+    cleaned = [task for task in chosen if clean_task(project, task, committed, force)]
     for task in () if task_ids else project.ledger.task_ids(project.id, ["completed", "declined"]):
         try:
-            if project.folder(task).root.is_dir() and work.clean(project, task):
+            if project.folder(task).root.is_dir() and clean_task(project, task, committed):
                 cleaned.append(task)
-        except work.NotLanded as kept:
+        except NotLanded as kept:
             _show(str(kept))
     if environments := 0 if task_ids else Environments(project.folder("").environments).clear():
         _show(f"Removed {counted(environments, 'installed environment')}.")
@@ -157,7 +164,7 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
 
 
 @click.command()
-@any_task
+@click.argument("task_id", metavar="[ID | BRANCH]", required=False, shell_complete=complete_task_id)
 @click.option("--stat", is_flag=True, help="Only which files changed, and how much.")
 @click.option("--hidden", is_flag=True, help="Show the checker's hidden tests instead.")
 @json_flag
@@ -169,11 +176,13 @@ def diff(task_id: str | None, stat: bool, hidden: bool, as_json: bool) -> None:
     \b
     Examples:
       hguard diff T-001
-      hguard diff --stat
+      hguard diff night --stat
     """
     project = recovered_project()
-    task = project.task(task_id).id
-    text = hidden_tests(project, task, stat) if hidden else work.diff(project, task, stat)
+    if isinstance(found := named(project, task_id), Stack):
+        ask_what_has_landed(project)
+    task, tasks = (found.name, found.tasks) if isinstance(found, Stack) else (found.id, [found])
+    text = "".join(hidden_tests(project, one.id, stat) for one in tasks) if hidden else work.diff(project, task, stat)
     if as_json:
         print_json({"id": task, "diff": text})
     elif text:

@@ -3,11 +3,15 @@
 import json
 import shutil
 import time
+from contextlib import suppress
 
 import click
 
 from ...rules.text import plain
+from ..base.errors import HguardError, explained
+from ..delivery.landed import ask_what_has_landed
 from ..store.ledger import Ledger
+from ..store.project import Project
 from ..ui import tty
 from ..ui.board import Board
 
@@ -31,6 +35,9 @@ def monitor(once: bool, as_json: bool) -> None:
     from ..ui.table import pending_table, table, totals
 
     ledger = Ledger()
+    for project_id, root in ledger.projects().items():
+        with suppress(HguardError), explained():  # `hguard status` there says what is wrong
+            ask_what_has_landed(Project(ledger, project_id, root))
     if as_json:
         board = Board(ledger)
         pending = [{**one._asdict(), "project": str(root)} for root, one in board.pending]

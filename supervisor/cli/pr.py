@@ -8,15 +8,17 @@ from ...rules.text import plain
 from ..tasks.checkout import checkout as check_out
 from ..tasks.checkout import removal
 from ..tasks.pr import open_pull_request
-from .shared import complete_task_id, current_project, json_flag, one_task, print_json
+from ..tasks.stack import Stack, named
+from .shared import complete_task_id, interrupt_on_termination, json_flag, print_json
+from .status import recovered_project
 
 
 @click.command()
-@one_task
+@click.argument("name", metavar="ID | BRANCH", shell_complete=complete_task_id)
 @click.argument("path", required=False, type=click.Path(path_type=Path))
 @json_flag
-def checkout(task_id: str, path: Path | None, as_json: bool) -> None:
-    """Put a task's work in a git worktree, to try it.
+def checkout(name: str, path: Path | None, as_json: bool) -> None:
+    """Put a task's work, or a branch of tasks, in a git worktree, to try it.
 
     By default the worktree is beside the project. Your own tree and branches stay as they are.
 
@@ -24,9 +26,10 @@ def checkout(task_id: str, path: Path | None, as_json: bool) -> None:
     Example:
       hguard checkout T-003
     """
-    project = current_project()
-    task = project.task(task_id).id
-    place, commit = check_out(project, task, path)
+    project = recovered_project()
+    found = named(project, name)
+    task = found.name if isinstance(found, Stack) else found.id
+    place, commit = check_out(project, found, path)
     click.echo("This work is unreviewed. Running it runs the agent's code as you, outside the sandbox.", err=True)
     if as_json:
         print_json({"id": task, "path": str(place), "commit": commit})
@@ -35,15 +38,20 @@ def checkout(task_id: str, path: Path | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("named", metavar="ID | BRANCH", shell_complete=complete_task_id)
-def pr(named: str) -> None:
+@click.argument("name", metavar="ID | BRANCH", shell_complete=complete_task_id)
+@click.option("--force", is_flag=True, help="Do not check the work on the base of the pull request.")
+def pr(name: str, force: bool) -> None:
     """Push verified or accepted work, and open a pull request.
 
-    Its text is the report. It goes through gh or glab; without them, hguard says what to do.
+    A task goes alone, with only the tasks that it builds on. It is put onto the base of the pull request, and checked
+    there. The text is the report. It goes through gh or glab; without them, hguard says what to do.
 
     \b
     Examples:
       hguard pr T-001
       hguard pr night
     """
-    click.echo(plain(open_pull_request(current_project(), named)))
+    interrupt_on_termination()
+    click.echo(
+        plain(open_pull_request(recovered_project(), name, force, lambda line: click.echo(plain(line), err=True)))
+    )

@@ -22,6 +22,7 @@ from ..alerts.outbox import raise_alert
 from ..alerts.settings import alerting_of
 from ..base.errors import UsageError
 from ..delivery.intent import recover
+from ..delivery.landed import ask_what_has_landed
 from ..reports.night import Night, night_of
 from ..reports.night_text import card_lines, night_text, tally, total
 from ..reports.pending import Pending, pending_tasks
@@ -36,8 +37,8 @@ from ..tasks.queue_file import fetch, read_or_refuse, source_name
 from ..ui.dashboard import queue_dashboard
 from ..ui.plain import own_line, write_or_drop
 from ..workspace.repository import repository_of
-from .report import report_width
 from .shared import print_json
+from .status import report_width
 
 _PATIENCE = 10.0  # for the card
 
@@ -86,6 +87,7 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
         return 0
     if recovered := recover(project):
         click.echo(recovered, err=True)
+    ask_what_has_landed(project)
     queue = Queue(project, orders)
     if not orders.options.onto and set(repository_of(project).state().dirty) - {queue.name}:
         click.echo(
@@ -99,6 +101,7 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
         if with_dashboard:
             stack.enter_context(queue_dashboard(project.id, queue))
         queue.run()
+    ask_what_has_landed(project)
     entries, pending = queue.entries(), pending_tasks(project, queue.name)
     tasks = [task for _, task in entries if task]
     night = night_of(project, tasks, pending, Path.cwd())

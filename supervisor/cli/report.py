@@ -1,6 +1,5 @@
 """`hguard report`."""
 
-import shutil
 import time
 
 import click
@@ -11,7 +10,7 @@ from ..reports.night import recent_night
 from ..reports.night_text import night_markdown, night_text
 from ..store.project import current_folder
 from .shared import Parsed, json_flag, print_json, styled
-from .status import up_to_date_project
+from .status import report_width, up_to_date_project
 
 
 @click.command()
@@ -38,7 +37,3 @@ def report(since: float | None, markdown: bool, as_json: bool) -> None:
         print_json(night.as_json())
     else:
         click.echo(night_markdown(night) if markdown else night_text(night, report_width(), styled))
-
-
-def report_width() -> int:
-    return max(shutil.get_terminal_size((100, 24)).columns, 60)

@@ -1,6 +1,7 @@
 """`hguard status`."""
 
 import json
+import shutil
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from ...rules.text import counted, one_line, plain
 from ..base.errors import HguardError, UsageError, explained
 from ..base.files import disk_use
 from ..delivery.intent import recover
+from ..delivery.landed import ask_what_has_landed
 from ..delivery.state_file import import_kept_state
 from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
 from ..reports.outcome import outcome_of
@@ -21,8 +23,9 @@ from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.paths import project_folder
 from ..store.project import Project
+from ..tasks.stack import Stack, named
 from ..workspace.environments import Environments
-from .shared import any_task, current_project, json_flag, print_json, styled
+from .shared import complete_task_id, current_project, json_flag, print_json, styled
 
 if TYPE_CHECKING:
     from ..reports.pending import Pending
@@ -33,12 +36,12 @@ _COLOURS = {"completed": "green", "needs-review": "yellow", "incomplete": "red",
 
 
 @click.command()
-@any_task
+@click.argument("task_id", metavar="[ID | BRANCH]", required=False, shell_complete=complete_task_id)
 @click.option("--all", "everything", is_flag=True, help="List every task, not only the unfinished and the latest.")
 @click.option("--markdown", is_flag=True, help="The evidence report as Markdown, for a pull request.")
 @json_flag
 def status(task_id: str | None, everything: bool, markdown: bool, as_json: bool) -> None:
-    """List this project's tasks, or show one's evidence.
+    """List this project's tasks, or those of a branch, or show one's evidence.
 
     \b
     Examples:
@@ -50,11 +53,7 @@ def status(task_id: str | None, everything: bool, markdown: bool, as_json: bool)
         raise UsageError("Choose --markdown or --json.")
     project = up_to_date_project()
     if task_id or markdown:
-        task = project.task(task_id)
-        if as_json:
-            print_json({"tasks": [{**vars(task), "evidence": evidence_data(project, task.id)}]})
-        else:
-            click.echo((evidence_markdown if markdown else evidence_text)(project, task.id))
+        _show_named(project, task_id, markdown, as_json)
     elif as_json:
         pending = json.dumps([one._asdict() for one in _pending(project)])
         for piece in chain(['{"tasks": '], project.ledger.tasks_json(project.id), [f', "pending": {pending}}}\n']):
@@ -63,6 +62,25 @@ def status(task_id: str | None, everything: bool, markdown: bool, as_json: bool)
         _list_tasks(project, everything)
         _list_pending(project, everything)
         _say_what_clean_frees(project)
+
+
+def _show_named(project: Project, name: str | None, markdown: bool, as_json: bool) -> None:
+    found = named(project, name)
+    if as_json:
+        tasks = found.tasks if isinstance(found, Stack) else [found]
+        print_json({"tasks": [{**vars(task), "evidence": evidence_data(project, task.id)} for task in tasks]})
+    elif isinstance(found, Stack):
+        from ..reports.night import night_of
+        from ..reports.night_text import night_markdown, night_text
+
+        night = night_of(project, found.tasks, [], project.root)
+        click.echo(night_markdown(night) if markdown else night_text(night, report_width(), styled))
+    else:
+        click.echo((evidence_markdown if markdown else evidence_text)(project, found.id))
+
+
+def report_width() -> int:
+    return max(shutil.get_terminal_size((100, 24)).columns, 60)
 
 
 def recovered_project() -> Project:
@@ -92,6 +110,13 @@ def up_to_date_project() -> Project:
             click.echo(
                 f"A task has lost its supervisor, and is shown as active until this is mended: {error}", err=True
             )
+    try:
+        with explained():
+            ask_what_has_landed(project)
+    except HguardError as error:
+        click.echo(
+            plain(f"The project could not be asked what has landed, so that may be out of date: {error}"), err=True
+        )
     return project
 
 
@@ -142,10 +167,11 @@ def _say_what_clean_frees(project: Project) -> None:
     total = Environments(project.folder("").environments).size()
     if total + sum(sizes.values()) < _WORTH_CLEANING:
         return
-    from ..tasks.work import why_kept
+    from ..tasks.clean import why_kept
 
+    committed = ask_what_has_landed(project)
     large = [task for task, size in sizes.items() if size > 64 * 1024]
-    total += sum(sizes[task] for task in large if not why_kept(Journal(project, task), project.folder(task)))
+    total += sum(sizes[task] for task in large if not why_kept(project, Journal(project, task), committed))
     if total >= _WORTH_CLEANING:
         click.echo(f"\nhguard clean would free {'at least ' if left <= 0 else ''}{format_size(total)}.")
 

@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -19,10 +20,10 @@ from ..base.errors import HguardError, explained
 from ..base.files import read_or_empty, write_atomically
 from ..store.journal import Journal
 from ..store.locks import Busy, locked
-from ..store.paths import TaskFolder, project_folder
+from ..store.paths import format_mark, project_folder
 from ..store.project import Project
 from ..workspace.git import Git
-from ..workspace.repository import INTENT, Repository, repository_of
+from ..workspace.repository import INTENT, repository_of
 from .swap import Swap, exchange, note_landed, put_back
 
 _PATIENCE = 30.0  # for a landing that is still alive
@@ -39,10 +40,18 @@ class Intent(NamedTuple):
     swaps: list[Swap]
     landings_before: int = 0
     undoes: bool = False
+    others: Sequence[str] = ()  # the tasks that land with it
+    is_elsewhere: bool = False  # the branch is not checked out
+    in_files: bool = True
 
 
 def recover(project: Project) -> str | None:
-    """For the start of a command. Returns what to tell the user; one look at the disk if all is well."""
+    """For the start of a command. Returns what to tell the user; two looks at the disk if all is well."""
+    if not format_mark(project.id).exists() and project_folder(project.id).is_dir():
+        from .upgrade import upgrade_task_folders
+
+        with explained():
+            upgrade_task_folders(project)
     if not (project_folder(project.id) / INTENT).exists():
         return None
     repository = repository_of(project)
@@ -50,23 +59,42 @@ def recover(project: Project) -> str | None:
         if stored := read_or_empty(repository.intent):
             intent = Intent(*json.loads(stored))
             intent = intent._replace(swaps=[Swap(*fields) for fields in intent.swaps])
-            journal = Journal(project, intent.task)
-            move = Move(repository, project.folder(intent.task), journal, intent, lock)
+            move, tasks = Move(project, intent, lock), listing([*intent.others, intent.task])
             if move.counts():
                 move.finish()
-                return f"The landing of {intent.task} was cut off, and is now finished: {intent.how}."
-            why = f"its landing was cut off, and has been undone{move.undo()}"
-            journal.record(Unapplied(why))
-            return f"{intent.task} is not applied: {why}. To bring it in: hguard apply {intent.task}"
+                then = "".join(f" Now run: {command}" for command in to_run(project.root, intent.swaps))
+                return f"The landing of {tasks} was cut off, and is now finished: {intent.how}.{then}"
+            why = f"its {'undo' if intent.undoes else 'landing'} was cut off, and has been undone{move.undo()}"
+            if intent.undoes:
+                return f"{tasks} is still in place: {why}. To take it back: hguard undo {tasks}"
+            Journal(project, intent.task).record(Unapplied(why))
+            onto = project.task(intent.task).onto
+            return f"{tasks} is not applied: {why}. To bring it in: hguard apply {(intent.in_files and onto) or tasks}"
     return None
+
+
+def to_run(root: Path, swaps: Sequence[Swap]) -> list[str]:
+    """What the user must do, now that these files have changed."""
+    from ...rules.ecosystems.advice import installs_after  # the languages are slow to load, and `status` needs none
+    from ...rules.ecosystems.migrating import migrations_after
+    from ..settings.detect import Folder
+
+    files, written = Folder(root), [swap for swap in swaps if swap.new.startswith("file")]
+    installs = installs_after(files, [swap.path for swap in written])
+    return [*installs, *migrations_after(files, [swap.path for swap in written if not swap.old])]
 
 
 class Move:
     """`lock` is the tree's. Each git holds it too, so whoever has it knows that no git of an earlier move lives."""
 
-    def __init__(self, repository: Repository, folder: TaskFolder, journal: Journal, intent: Intent, lock: int) -> None:
-        self._repository, self._folder, self._journal, self._intent = repository, folder, journal, intent
-        self._git, self._saved = repository.git._replace(holding=[lock]), folder.root / intent.saved
+    def __init__(self, project: Project, intent: Intent, lock: int) -> None:
+        repository = self._repository = repository_of(project)
+        self._project, self._journal, self._intent = project, Journal(project, intent.task), intent
+        self._git, self._saved = (
+            repository.git._replace(holding=[lock]),
+            project.folder(intent.task).root / intent.saved,
+        )
+        self._moves_head = bool(intent.moves_to) and not intent.is_elsewhere
         self._index, self._index_lock = repository.git_dir / "index", repository.git_dir / "index.lock"
         self._next_index = repository.git_dir / "hguard-index"
         self._moving = repository.intent.with_suffix(".moving")  # made just before git is to move the branch
@@ -79,7 +107,7 @@ class Move:
         _sync(self._repository.intent.parent)
         prepared = None
         try:
-            if intent.moves_to:
+            if intent.moves_to and self._moves_head:
                 self._lock_index()
                 if not self._is_checked_out(intent.head):
                     raise HguardError("the project changed again while the work was checked")
@@ -88,7 +116,8 @@ class Move:
                 raise HguardError(f"{listing(written)} changed just as the work was landing, so it did not land.")
             if intent.moves_to:
                 self._moving.touch()
-                self._git("update-ref", "-m", f"hguard: {intent.task}", "HEAD", intent.moves_to, intent.head or "")
+                ref = "HEAD" if self._moves_head else self._ref
+                self._git("update-ref", "-m", f"hguard: {intent.task}", ref, intent.moves_to, intent.head or "")
             else:
                 self._record()
         except BaseException:
@@ -104,7 +133,7 @@ class Move:
         """`prepared` is the next index, if the real one has been locked ever since that was made."""
         intent = self._intent
         self._free_refs()
-        if intent.moves_to and self._is_checked_out(intent.moves_to):
+        if intent.moves_to and self._moves_head and self._is_checked_out(intent.moves_to):
             self._lock_index()
             (prepared or self._prepare_index(intent.moves_to)).succeeds("update-index", "-q", "--refresh")
             os.replace(self._next_index, self._index)
@@ -113,14 +142,13 @@ class Move:
         self._unlock_index()
         note_landed(self._saved, intent.swaps)
         self._record()
-        remove_tree(self._folder.outputs)
         self._repository.intent.unlink()
 
     def undo(self) -> str:
         """Returns the rest of a sentence, on what the user has written meanwhile."""
         self._free_refs()
         head, swaps = self._intent.head, self._intent.swaps
-        if head and self._git.succeeds("rev-parse", "--verify", "HEAD"):
+        if head and not self._intent.is_elsewhere and self._git.succeeds("rev-parse", "--verify", "HEAD"):
             committed_since = set(self._git.records("diff-tree", "-r", "--name-only", head, "HEAD"))
             swaps = [swap for swap in swaps if swap.path not in committed_since]
         left = put_back(self._repository.root, swaps, self._saved)
@@ -138,8 +166,14 @@ class Move:
         return len(self._journal.events(Applied, Undone)) > self._intent.landings_before
 
     def _record(self) -> None:
-        if not self._is_recorded():
-            self._journal.record((Undone if self._intent.undoes else Applied)(self._intent.how, self._intent.moves_to))
+        intent = self._intent
+        if self._is_recorded():
+            return
+        facts = intent.how, intent.moves_to, intent.branch, intent.in_files
+        event = Undone(*facts) if intent.undoes else Applied(*facts, to_run(self._repository.root, intent.swaps))
+        with self._journal.transaction():
+            for task in (*intent.others, intent.task):
+                Journal(self._project, task).record(event)
 
     def _is_checked_out(self, commit: str | None) -> bool:
         if not commit:  # a branch without a commit has no name that rev-parse would give
@@ -189,7 +223,10 @@ class Move:
         for lock in (self._repository.git_dir / "HEAD.lock", self._repository.common / f"{self._ref}.lock"):
             with suppress(FileNotFoundError, NotADirectoryError):
                 made, content, began = lock.stat().st_mtime, lock.read_text().strip(), self._moving.stat().st_mtime
-                if not content and 0 <= made - began < 5 and read_or_empty(self._index_lock) == _OUR_LOCK:
+                is_kept_out = read_or_empty(self._index_lock) == _OUR_LOCK or (
+                    not self._moves_head and lock.stem != "HEAD"
+                )
+                if not content and 0 <= made - began < 5 and is_kept_out:
                     time.sleep(0.5)  # a living git lets go of a ref far sooner
                     if lock.stat().st_mtime == made:
                         lock.unlink()

@@ -1,156 +1,202 @@
-"""How verified or accepted work reaches the user's project: whole, or not at all."""
+"""A landing: one move of the project, for any set of tasks. It is planned whole, checked, and carried out once."""
 
 import os
-import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from ...rules.delivery import TreeState, fate, reason_to_wait, refusal
-from ...rules.events import Applied, Based, Undone
-from ...rules.text import listing
+from ...rules.delivery import TreeState, fate, new_failures, reason_to_wait, refusal, was_as_red_before
+from ...rules.ecosystems.migrating import migrations_among
+from ...rules.events import Applied, Evidence, Rewritten, Undone, Waived
+from ...rules.findings import reasons
+from ...rules.text import listing, one_line
 from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, MachineError
-from ..store.journal import Journal
+from ..verifier.verify import Verifier
 from ..workspace import outputs, untracked
 from ..workspace.export import changes, hand_over
 from ..workspace.git import GitError
-from ..workspace.workspace import Workspace
-from .intent import Intent, Move
+from .hooks import hook_advice
+from .intent import Intent, Move, to_run
+from .merge import Patch, patched
+from .results import Blocked, Results
+from .signing import signed, wants_signature
 from .survey import Plan, Survey
 from .swap import look, place_to_save, save
+from .target import state_of
+from .work import Work
 
 
-class Conflict(HguardError):
-    def __init__(self, paths: Sequence[str]) -> None:
-        super().__init__(f"it conflicts with changes in {listing(paths)}")
-
-
-class Blocked(HguardError):
-    """It can land once the user has done what the message says. A merge by hand is no remedy."""
+class RedCombination(HguardError):
+    """The work and the project do not pass together."""
 
 
 class Landing:
-    """One task's work, and the project that it goes to."""
+    """The checks run as those of the last of these tasks did, and are in its record."""
 
-    def __init__(self, workspace: Workspace, base: Based, commit: str, undoes: bool = False) -> None:
-        self.undoes, self._has_branch = undoes, False
-        self._repository, self._folder, self._imports = workspace.repository, workspace.folder, workspace.imports
-        self._workspace, self._base, self.commit, self._git = workspace, base, commit, workspace.repository.git
+    def __init__(self, works: Sequence[Work], verifier: Callable[[], Verifier], undoes: bool = False) -> None:
+        self._works, self._verifier, self._undoes = works, verifier, undoes
+        self._lead, self._journal, self._workspace = works[-1], works[-1].journal, works[-1].workspace
+        self._repository, self._imports = self._workspace.repository, self._workspace.imports
+        if not self._repository.is_shadow:
+            self._repository.own_files += tuple({queue for work in works if (queue := work.task.queue)})
 
-    def make_branch(self, task_id: str) -> str:
-        """Never moves a branch that is there already, as after a ledger was removed."""
-        hand_over(self._workspace, self._git, self.commit, [self._base.base])
-        taken = self._git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads/hguard")
-        branches = dict(line.split(" ") for line in taken.splitlines())
-        name = f"hguard{'-' if 'hguard' in branches else '/'}{task_id}"
-        names = (name, *(f"{name}-{number}" for number in range(2, len(branches) + 2)))
-        free = next(name for name in names if branches.get(name, self.commit) == self.commit)
-        self._repository.set_own_ref(f"refs/heads/{free}", self.commit)
-        self._has_branch = True
-        return free
-
-    def has_changes(self) -> bool:
-        return self._imports.tree(self._base.base) != self._imports.tree(self.commit)
-
-    def is_as_planned(self, plan: Plan, now: TreeState) -> bool:
-        tree = self._imports.tree(self._repository.snapshot(now, with_untracked=True))
-        was = (self._imports.tree(plan.ours), plan.state.head, plan.state.branch, None)
-        return (tree, now.head, now.branch, now.operation) == was
-
-    def is_as_the_task_found_it(self, plan: Plan) -> bool:
-        theirs, root = untracked.kept(self._folder), self._repository.root
-        differing = set(self._imports.records("diff-tree", "-r", "--name-only", self._base.base, plan.ours))
-        return differing <= set(theirs.paths) and all(
-            look(theirs.folder.resolve(), path) == look(root, path) for path in theirs.paths
-        )
-
-    def plan(self, state: TreeState, message: str, again: bool = False) -> Plan:
-        """Work out the result, and change nothing. `again` goes by content, whatever the history says."""
+    def plan(self, state: TreeState, patches: Sequence[Patch], in_files: bool | None = None) -> Plan:
+        """Work out the result, and change nothing. Results come only `in_files`: by default, where the branch is."""
         if wait := reason_to_wait(state):
             raise Blocked(wait)
-        ours, base = self._repository.snapshot(state, with_untracked=True), self._base.base
-        descends = self._imports.is_ancestor(base, self.commit)  # accepted work need not
-        holds_it = ours == self.commit or (ours != base and self._imports.is_ancestor(self.commit, ours))
-        is_in_history = descends and bool(state.head) and holds_it
-        if is_in_history and not again:
-            return Plan(state, ours, ours)
-        # The snapshot of the user's uncommitted work is kept out of their history.
-        keeps_commits = descends and not self._base.dirty and not is_in_history
-        if keeps_commits and (ours == base or not (state.head or state.dirty)):
-            return Plan(state, ours, self.commit)
-        tree = self._combine(ours)
-        if tree == self._imports.tree(ours):
-            return Plan(state, ours, ours)
-        merges = keeps_commits and self._imports.is_ancestor(base, ours)
-        return Plan(state, ours, self._imports.commit(tree, [ours, self.commit] if merges else [ours], message))
+        ours = result = self._repository.snapshot(state, with_untracked=True)
+        for patch in patches:
+            result = patched(self._workspace, result, patch, is_unborn=not (state.head or state.dirty))
+        in_files = not state.is_elsewhere if in_files is None else in_files
+        results, is_as_it_was = Results(self._works if in_files else (), self._undoes), result == patches[-1].after
+        return Plan(state, ours, result, results, in_files, self._undoes, is_as_it_was)
 
-    def hand_over(self, plan: Plan) -> None:
-        if plan.result != plan.ours and not (self._has_branch and plan.result == self.commit):
-            hand_over(self._workspace, self._git, plan.result, [plan.ours, self._base.base])
+    def check(self, plan: Plan, waived: str | None = None) -> None:
+        """Raises RedCombination. Whatever is wrong with the commit `waived` alone, the user has taken."""
+        if plan.is_empty or (not plan.results.are_merged and self._was_checked(plan)):
+            return
+        self._journal.note("The project has changed, so the work is checked again together with it.")
+        handed_in = {} if self._undoes else {new.path: new for work in self._works for _, new in work.results()}
+        results = outputs.store(self._workspace, filter(None, (handed_in | plan.results.files).values()))
+        evidence = self._verifier().recheck(plan.ours, plan.result, waived, results)
+        self._journal.record(evidence)
+        if evidence.outcome != "verified":
+            self._excuse(plan, evidence)
+        if not self._is_as_planned(plan):
+            raise HguardError("the project changed again while the work was checked")
 
-    def how(self, plan: Plan) -> str:
-        if self.undoes:
-            is_commit = plan.moves_branch and not self._repository.is_shadow
-            return f"reverted on {plan.state.branch or 'HEAD'}" if is_commit else "taken out of your files"
-        if plan.result == plan.ours:
-            return (
-                "written to the folder"
-                if self._folder.outputs.is_dir() and not plan.state.is_elsewhere
-                else "the project holds the work"
-            )
-        if self._repository.is_shadow:
-            return "written to the folder"
-        if not plan.is_clean:
-            return "added to the uncommitted work"
-        return f"{'fast-forwarded' if plan.result == self.commit else 'merged into'} {plan.state.branch or 'HEAD'}"
+    def land(self, plan: Plan, force: bool = False, waived: str | None = None) -> list[str]:
+        if not force:
+            self.check(plan, waived)
+        return self.carry_out(plan, force or bool(waived))
 
-    def carry_out(self, plan: Plan, journal: Journal, how: str, moves_to: str | None) -> list[str]:
-        """Land what has been handed over, and record it. Returns what the user should know of their files."""
-        if plan.state.is_elsewhere:
-            if moves_to:
-                self._repository.set_own_ref(f"refs/heads/{plan.state.branch}", moves_to, plan.ours)
-            journal.record((Undone if self.undoes else Applied)(how, moves_to))
-            return []
-        root, changed = self._repository.root, changes(self._imports, plan.ours, plan.result)
-        if shutil.disk_usage(root).free < 3 * sum(change.size + 4096 for change in changed) + 2**20:
-            raise MachineError(
-                f"There is too little disk space to apply the work to {root}. Free some, then try again."
-            )
-        with self._repository.settled() as lock, self._workspace.scratch("landing") as staging:
+    def carry_out(self, plan: Plan, is_waived: bool) -> list[str]:
+        """Returns how it landed, and then what the user should know."""
+        how, moves_to, remarks = self._how(plan), plan.result if plan.moves_branch else None, list[str]()
+        self._hand_over(plan, is_waived)
+        if moves_to and not self._repository.is_shadow:
+            evidence = self._journal.last(Evidence)
+            remarks = hook_advice(self._repository, [check.command for check in evidence.checks] if evidence else [])
+            moves_to, how, unsigned = self._signed(plan, how)
+            remarks += unsigned
+        remarks = [*self._move(plan, how, moves_to), *plan.results.remarks, *remarks]
+        for remark in remarks:
+            self._journal.note(remark)
+        return [how, *remarks]
+
+    def to_send(self, plan: Plan, is_waived: bool) -> str:
+        """The result, as a commit of the project's that may be pushed."""
+        self._hand_over(plan, is_waived)
+        return self._signed(plan, "")[0]
+
+    def _was_checked(self, plan: Plan) -> bool:
+        if self._undoes:
+            return False
+        if plan.result == self._lead.commit or plan.result in self._approved():
+            return True
+        if plan.is_clean or len(self._works) > 1:
+            return False
+        theirs, root = untracked.kept(self._workspace.folder), self._repository.root
+        differing = self._imports.records("diff-tree", "-r", "--name-only", self._lead.based.base, plan.ours)
+        is_same = (look(theirs.folder.resolve(), path) == look(root, path) for path in theirs.paths)
+        return set(differing) <= set(theirs.paths) and all(is_same)
+
+    def _is_as_planned(self, plan: Plan) -> bool:
+        was = plan.state
+        if was.is_elsewhere and not was.branch:  # the base of a pull request
+            return True
+        now = state_of(self._repository, was.branch if was.is_elsewhere else None)
+        is_same = self._imports.tree(self._repository.snapshot(now, with_untracked=True)) == self._imports.tree(
+            plan.ours
+        )
+        return is_same and (now.head, now.branch, now.operation, now.is_elsewhere) == (*was[:2], None, was.is_elsewhere)
+
+    def _excuse(self, plan: Plan, evidence: Evidence) -> None:
+        """Uncommitted work is often red halfway, and an undo need not mend what was red before it."""
+        is_old = was_as_red_before(evidence)
+        if is_old and (self._undoes or not plan.moves_branch):
+            return
+        newly = f"{listing(failed)} would fail" if (failed := new_failures(evidence)) else ""
+        why = self._journal.mask(newly or reasons(evidence.findings, "fail") or reasons(evidence.findings, "review"))
+        if self._undoes:
+            raise RedCombination(f"without it the project does not pass ({why})")
+        newer = "newer commits" if plan.is_clean else "your uncommitted work"
+        alone = ", nor does the project without it" if is_old else ""
+        raise RedCombination(f"together with {newer} it does not pass ({why}){alone}")
+
+    def _approved(self) -> set[str]:
+        return {commit for work in self._works for commit in work.approved()}
+
+    def _hand_over(self, plan: Plan, is_waived: bool) -> None:
+        known = self._approved()
+        for work in self._works:
+            work.permit(work.judged, known)
+            work.marks()
+        if is_waived and plan.result not in (plan.ours, *known):
+            self._journal.record(Waived(plan.result))
+        elif plan.moves_branch:
+            self._lead.permit(plan.result, known)
+        if plan.result != plan.ours and not (self._lead.is_handed_over and plan.result == self._lead.commit):
+            hand_over(self._workspace, self._repository.git, plan.result, [plan.ours])
+
+    def _how(self, plan: Plan) -> str:
+        branch, is_commit = plan.state.branch or "HEAD", plan.moves_branch and not self._repository.is_shadow
+        if self._undoes:
+            return f"reverted on {branch}" if is_commit else "taken out of your files"
+        if is_commit:
+            return f"{'fast-forwarded' if plan.is_fast_forward else 'merged into'} {branch}"
+        if plan.is_empty:
+            return "the project holds the work"
+        is_uncommitted = plan.result != plan.ours and not self._repository.is_shadow
+        return "added to the uncommitted work" if is_uncommitted else "written to the folder"
+
+    def _signed(self, plan: Plan, how: str) -> tuple[str, str, list[str]]:
+        """The commit to move to, how the work lands, and a remark if it should have been signed and is not."""
+        if not wants_signature(self._repository):
+            return plan.result, how, []
+        try:
+            with self._workspace.scratch("sign") as scratch:
+                commit = signed(self._repository, plan.state.head, plan.result, scratch)
+        except GitError as error:
+            said = one_line(str(error).partition(": ")[2], 200)
+            redo = f"git rebase --force-rebase --rebase-merges {(plan.state.head or '--root')[:12]}"
+            remark = f"The commits could not be signed without a prompt ({said}). To sign them: {redo}"
+            return plan.result, f"{how}, unsigned", [remark]
+        assert self._repository.git.tree(commit) == self._repository.git.tree(plan.result)
+        self._journal.record(Rewritten(commit, plan.result, "signed"))
+        return commit, f"{how}, signed", []
+
+    def _move(self, plan: Plan, how: str, moves_to: str | None) -> list[str]:
+        repository, folder, state = self._repository, self._workspace.folder, plan.state
+        root, changed = repository.root, [] if state.is_elsewhere else changes(self._imports, plan.ours, plan.result)
+        sizes = [*(change.size for change in changed), *(len(f.content) for f in plan.results.files.values() if f)]
+        if shutil.disk_usage(root).free < 3 * sum(size + 4096 for size in sizes) + 2**20:
+            raise MachineError(f"There is too little disk space in {root}. Free some, then try again.")
+        with repository.settled() as lock, self._workspace.scratch("landing") as staging:
             survey = Survey(self._workspace, plan, changed, staging.resolve())
             if why := refusal(survey.occupants):
                 raise Blocked(why)
-            swaps, saved, state = survey.swaps(), place_to_save(self._folder), plan.state
-            outputs.keep_diff(self._workspace)
+            swaps, saved = survey.swaps(), place_to_save(folder)
+            plan.results.note_what_they_replace()
             try:
                 save(root, swaps, saved)
             except BaseException:
                 remove_tree(saved)
                 raise
-            before = len(journal.events(Applied, Undone))
-            intent = Intent(
-                journal.task_id, how, state.head, state.branch, moves_to, saved.name, swaps, before, self.undoes
+            others, before = [work.id for work in self._works[:-1]], len(self._journal.events(Applied, Undone))
+            intent = Intent(self._lead.id, how, state.head, state.branch, moves_to, saved.name, swaps, before)._replace(
+                undoes=self._undoes, others=others, is_elsewhere=state.is_elsewhere, in_files=plan.in_files
             )
             try:
-                Move(self._repository, self._folder, journal, intent, lock).carry_out(staging)
+                Move(self._lead.project, intent, lock).carry_out(staging)
             except PermissionError as error:
                 raise Blocked(f"{os.path.dirname(error.filename)} cannot be written. Put that right") from None
         kept = {one.path for one in survey.occupants if one.holding == "untracked" and fate(one) == "keep"}
-        kept.update(path for path in untracked.removed(self._folder) if os.path.lexists(root / path))
+        for work in self._works if plan.in_files and not self._undoes else ():
+            kept.update(path for path in untracked.removed(work.workspace.folder) if os.path.lexists(root / path))
         remarks = [f"The agent removed {listing(sorted(kept))}. That is untracked, so it was kept."] if kept else []
         if replaced := sorted(swap.path for swap in swaps if swap.is_only_copy):
             remarks.append(f"What was replaced is saved in {saved}: {listing(replaced)}")
-        return remarks
-
-    def _combine(self, ours: str) -> str:
-        patch = self._imports.raw("diff-tree", "-r", "-p", "--binary", "--full-index", self._base.base, self.commit)
-        with self._imports.own_index(ours, self._repository.scratch) as git:
-            try:
-                if patch:
-                    git("apply", "--cached", "--3way", "--whitespace=nowarn", stdin=patch)
-            except GitError as error:
-                unmerged = [record.partition("\t")[2] for record in git.records("ls-files", "--unmerged")]
-                named = re.findall(r"error: ([^:]+): (?:patch does not|does not exist|already exists)", str(error))
-                named += re.findall(r"'(.+?)' appears as both a file and as a directory", str(error))
-                raise Conflict(sorted({*unmerged, *named}) or ["the project"]) from None
-            return git("write-tree")
+        if gone := migrations_among(swap.path for swap in swaps if self._undoes and not swap.new):
+            remarks.append(f"If you have run {listing(gone)}, your database still has what that did.")
+        return [*remarks, *(f"Now run: {command}" for command in to_run(root, swaps))]

@@ -8,14 +8,27 @@ from ...rules.text import listing, one_line
 from ...sandbox.files import read_part_inside, remove_tree
 from ...sandbox.policy import SandboxError
 from ..base.errors import HguardError
+from ..base.files import read_or_empty
 from ..base.threads import Background
 from ..store.journal import Journal
+from ..store.paths import TaskFolder
 from ..workspace import outputs, side_work
 from ..workspace.create import has_workspace, remove_workspace, stranded_work
 from ..workspace.export import Export, changes, export
 from ..workspace.workspace import Workspace
 
-KEPT_WORK = "refs/heads/work"  # in the imports: all that was in the workspace when it was removed
+_KEPT_WORK = "refs/heads/work"  # in the imports: all that was in the workspace when it was removed
+
+
+def kept_commit(folder: TaskFolder) -> str | None:
+    """The work of a declined task."""
+    return read_or_empty(folder.imports / _KEPT_WORK).decode().strip() or None
+
+
+def put_aside(journal: Journal, folder: TaskFolder) -> list[SideWork]:
+    """What is still there of it: `clean` takes it away."""
+    aside = journal.last(Aside)
+    return [work for work in aside.work if (folder.imports / side_work.ref_of(work)).exists()] if aside else []
 
 
 def last_export(workspace: Workspace, base: str) -> Export:
@@ -40,7 +53,7 @@ def put_away(journal: Journal, workspace: Workspace, begun: Background[Export] |
         if task.status == "declined":
             outputs.collect(workspace, found.head or task.base)
             if found.head:
-                workspace.imports("update-ref", KEPT_WORK, found.head)
+                workspace.imports("update-ref", _KEPT_WORK, found.head)
         if side:
             journal.record(Aside(side))
         left = _left_in_workspace(workspace, task, task.base, found.head)
@@ -80,7 +93,7 @@ def _left_in_workspace(workspace: Workspace, task: Task, base: str, latest: str 
     imports, commit = workspace.imports, (task.commit if task.status == "completed" else latest) or base
     listed = imports.records("diff-tree", "-r", "--no-renames", base, commit)
     moved = [path for facts, path in zip(listed[::2], listed[1::2], strict=True) if facts.split()[1] == "160000"]
-    if apart := dict.fromkeys([*moved, *_submodules_with_commits(workspace), *stranded_work(workspace.folder)]):
+    if apart := dict.fromkeys([*moved, *_submodules_with_commits(workspace), *stranded_work(workspace)]):
         return f"The work in {listing(apart)}"
     later = changes(imports, commit, latest) if latest and latest != commit else []
     what = "Work after the verdict" if task.commit else "Work beside the summary"

@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...rules.delivery import Holding, Occupant, TreeState, fate
+from ...rules.line_merge import merge_lines
 from ...rules.text import listing
 from ...rules.verdict.claim import Change
 from ...sandbox.files import write_inside
 from ..base.errors import HguardError
 from ..base.places import has_git
-from ..workspace import outputs
 from ..workspace.git import Git, nul_separated
+from ..workspace.untracked import file_at
 from ..workspace.workspace import Workspace
+from .merge import Conflict
+from .results import Results
 from .swap import FOLDER, NOTHING, Swap, look
 
 _SUBMODULE = "160000"
@@ -23,7 +26,15 @@ _SUBMODULE = "160000"
 class Plan(NamedTuple):
     state: TreeState
     ours: str  # the user's working tree, as a commit
-    result: str  # the same with the task's changes
+    result: str  # the same with the change
+    results: Results
+    in_files: bool
+    undoes: bool
+    is_fast_forward: bool
+
+    @property
+    def is_empty(self) -> bool:
+        return self.result == self.ours and not self.results.files
 
     @property
     def is_clean(self) -> bool:
@@ -46,10 +57,10 @@ class Survey:
         self._in_the_way: set[str] = set()
         if changed:
             self._add_changes(self._within_checkout(changed))
-        self._add_results(workspace)
+        self._add_results()
         for path in [path for path, new in self._new.items() if new]:
             self._make_room(path)
-        if plan.moves_branch and plan.state.head:
+        if plan.moves_branch and plan.state.head and changed:
             self._find_staged({change.path for change in changed})
         self.occupants = [Occupant(path, held, path in self._in_the_way) for path, held in self._holdings.items()]
 
@@ -85,12 +96,13 @@ class Survey:
         ours, state = self._imports.entries(self._plan.ours), self._plan.state
         submodules = {path for path, (mode, _) in ours.items() if mode == _SUBMODULE}
         there = {c.path: ours[c.path] for c in changed if c.status != "A" and self._look(c.path)}
-        removed = {change.path for change in changed if change.status == "D"}
+        # What an undo removes is the task's own, whether or not git tracks it.
+        spared = {change.path for change in changed if change.status == "D" and not self._plan.undoes}
         layers: list[tuple[Holding, Sequence[str]]] = [  # the later one holds
             ("committed", list(there)),
-            ("newly ignored", self._repository.ignored_among(sorted(removed), self._staging)),
+            ("newly ignored", self._repository.ignored_among(sorted(spared), self._staging)),
             ("edited", state.dirty),
-            ("untracked", [path for path in state.untracked if path in removed]),
+            ("untracked", [path for path in state.untracked if path in spared]),
             ("overlooked", self._differing({path: there[path] for path in there.keys() - submodules})),
         ]
         self._holdings = {path: held for held, paths in layers for path in paths if path in there}
@@ -103,7 +115,18 @@ class Survey:
             elif change.mode == _SUBMODULE:
                 self._new[change.path] = FOLDER
             else:
+                if self._holdings.get(change.path) == "overlooked" and change.path in self._repository.own_files:
+                    self._merge_uncommitted(change.path)
                 self._write(change.path)
+
+    def _merge_uncommitted(self, path: str) -> None:
+        """Edits to a queue's own file do not make the tree dirty. They stay uncommitted, beside the work's."""
+        committed, staged = self._git.raw("cat-file", "--filters", f"{self._plan.ours}:{path}"), self._staging / path
+        users, works = file_at(self._root, path), file_at(self._staging, path)
+        if not (users and works) or (merged := merge_lines(committed, users.content, works.content)) is None:
+            raise Conflict([path])
+        staged.write_bytes(merged)
+        self._holdings[path] = "edited"
 
     def _check_out(self, changed: Sequence[Change]) -> None:
         """With every .gitignore, to tell what git will ignore afterwards."""
@@ -132,15 +155,15 @@ class Survey:
         if is_checked_out:
             self._holdings.update(dict.fromkeys(_work_in_submodule(self._root, top), "submodule work"))
 
-    def _add_results(self, workspace: Workspace) -> None:
-        for path, _ in outputs.collected(workspace.folder):
-            self._look(path)  # before it is judged, so that a later change is noticed
-        for path, content in outputs.to_deliver(workspace):
-            if content is None:
-                self._holdings[path] = "foreign"
-                continue
-            write_inside(self._staging, path, content, outputs.mode(workspace.folder.outputs / path))
-            self._write(path)
+    def _add_results(self) -> None:
+        for path, file in self._plan.results.files.items():
+            if file_at(self._root, path) != self._plan.results.seen[path]:
+                raise HguardError(f"{path} changed just as the work was landing, so it did not land.")
+            if file:
+                write_inside(self._staging, *file)
+                self._write(path)
+            else:
+                self._new[path] = NOTHING
             if self._look(path):
                 self._holdings[path] = "result"
 
@@ -148,9 +171,9 @@ class Survey:
         self._new[path] = look(self._staging, path)
         if self._look(path).startswith("file") and self._new[path].startswith("file"):
             # A private file stays private. Only whether it runs is the work's to say.
-            old, file = outputs.mode(self._root / path), self._staging / path
+            old, file = (self._root / path).stat().st_mode, self._staging / path
             runs = old & 0o111 or (old & 0o444) >> 2
-            file.chmod(old & 0o666 | (runs if outputs.mode(file) & 0o100 else 0))
+            file.chmod(old & 0o666 | (runs if file.stat().st_mode & 0o100 else 0))
 
     def _make_room(self, path: str) -> None:
         for folder in _above(path):

@@ -1,19 +1,13 @@
 """Where a task starts from and lands: the user's own tree, or a branch that is not checked out."""
 
-from collections.abc import Iterator
-
-from ...rules.delivery import TreeState, is_missing_from
-from ...rules.events import Based
-from ...rules.task import Task
+from ...rules.delivery import TreeState
 from ...rules.text import one_line
 from ..base.errors import UsageError
-from ..settings.options import Options
-from ..store.journal import Journal
-from ..store.project import Project
-from ..workspace.export import hand_over
-from ..workspace.repository import Repository, repository_of
-from ..workspace.workspace import Workspace
-from .land import Conflict, Landing
+from ..base.files import read_or_empty
+from ..workspace.repository import Repository
+
+# While one of these is under way, its worktree has no branch checked out, and this file names the one to go back to.
+_HOLDING = {"rebase-merge/head-name": "rebase", "rebase-apply/head-name": "rebase", "BISECT_START": "bisect"}
 
 
 def check_branch(repository: Repository, name: str) -> None:
@@ -26,46 +20,24 @@ def check_branch(repository: Repository, name: str) -> None:
         raise UsageError("--onto needs a commit to start from. Make a first one.")
 
 
-def state_of(repository: Repository, onto: str | None) -> TreeState:
-    """A branch that is not there yet is made, where the user's own stands."""
-    state, ref = repository.state(), f"refs/heads/{onto}"
-    if onto in (None, state.branch):
+def state_of(repository: Repository, branch: str | None, may_make: bool = False) -> TreeState:
+    """The user's own tree, unless `branch` is another. With `may_make`, a new one starts where theirs stands."""
+    state = repository.state()
+    if branch in (None, state.branch) or not ((tip := repository.branches().get(branch or "")) or may_make):
         return state
-    listed = repository.git("for-each-ref", "--format=%(refname) %(objectname) %(worktreepath)", ref)
-    found = next((line.split(" ", 2)[1:] for line in listed.split("\n") if line.startswith(f"{ref} ")), None)
-    if not found:
-        repository.git("update-ref", ref, "HEAD", "")
-    tip, worktree = found or (state.head, "")
-    return TreeState(tip, onto, [], state.ignored, False, (), "worktree" if worktree else None, is_elsewhere=True)
+    assert branch
+    if not tip:
+        repository.git("update-ref", f"refs/heads/{branch}", "HEAD", "")
+    use = "landing" if state.operation == "landing" else use_of(repository, branch)
+    return TreeState(tip or state.head, branch, [], state.ignored, False, (), use, is_elsewhere=True)
 
 
-def unlanded_parents(project: Project, task: Task) -> list[Task]:
-    """Those that it builds on, however distantly, whose work is not where it is to land. The oldest first."""
-
-    def above(child: Task, seen: set[str]) -> Iterator[Task]:
-        for parent in (project.task(name) for name in child.after if name not in seen):
-            seen.add(parent.id)
-            if is_missing_from(parent, task.onto):
-                yield from above(parent, seen)
-                yield parent
-
-    return list(above(task, set()))
-
-
-def with_parents(project: Project, task: Task, base: str) -> str:
-    """The commit that a task starts from: `base`, with the work that it builds on and that has not landed."""
-    for parent in unlanded_parents(project, task):
-        based, workspace = (
-            Journal(project, parent.id).last(Based),
-            Workspace(repository_of(project), project.folder(parent.id), Options()),
-        )
-        if based and parent.commit and not parent.undone:
-            try:
-                plan = Landing(workspace, based, parent.commit).plan(
-                    TreeState(base, None, [], [], False), f"{parent.id}: {parent.title}"
-                )
-                base = plan.result
-            except Conflict:  # it will be met again when the parent lands
-                base = parent.commit
-            hand_over(workspace, workspace.repository.git, base, [based.base])
-    return base
+def use_of(repository: Repository, branch: str) -> str | None:
+    """What a worktree is doing with it, so that it must not be moved from outside."""
+    ref = f"refs/heads/{branch}"
+    is_bare = repository.git_dir != repository.common and repository.setting("core.bare", "bool") == "true"
+    for git_dir in (*([] if is_bare else [repository.common]), *repository.common.glob("worktrees/*")):
+        for file, use in {**_HOLDING, "HEAD": "worktree"}.items():
+            if read_or_empty(git_dir / file).decode(errors="surrogateescape").strip() in (ref, branch, f"ref: {ref}"):
+                return use
+    return None

@@ -12,7 +12,7 @@ from ...rules.text import counted, one_line, plain
 from ..store.journal import Journal
 from ..store.project import Project
 from .proof import proof_words
-from .state import markdown_text
+from .state import inert, unlinked
 from .summary import headline, holding, next_command, own_evidence, quoted, side_work_rows, spending, where_the_work_is
 from .waits import waits_of
 
@@ -83,7 +83,7 @@ def evidence_text(project: Project, task_id: str, is_task: bool = True) -> str:
 
 
 def evidence_markdown(project: Project, task_id: str, is_task: bool = True) -> str:
-    record, text = _read(project, task_id), markdown_text
+    record, text = _read(project, task_id), inert
     task, evidence = record.task, record.evidence
     findings = [f"| {text(f.name)} | {f.level} | {text(f.why, 2000)} |" for f in evidence.findings]
     rows = [f"| {r.id} | {text(r.text, 500)} | {text(r.quote, 500)} | {_state(r)} |" for r in evidence.requirements]
@@ -172,4 +172,4 @@ def _files(evidence: Evidence) -> list[str]:
 
 def _fenced(text: str) -> list[str]:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", plain(text)))])
-    return [f"{fence}text", plain(text), fence] if text else []
+    return [f"{fence}text", unlinked(plain(text)), fence] if text else []

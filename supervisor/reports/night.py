@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ...rules.delivery import is_waiting
-from ...rules.events import Asked, Evidence, Started, Unapplied
+from ...rules.events import Asked, Evidence, Started
 from ...rules.findings import Doubt, Finding
 from ...rules.task import Task, task_number, timestamp
 from ...rules.text import listing, one_line
@@ -19,7 +19,7 @@ from ..store.recording import last_lines
 from .outcome import outcome_of
 from .pending import Pending, pending_tasks
 from .proof import proof_label
-from .summary import own_evidence
+from .summary import own_evidence, to_run_after, why_not_landed
 from .waits import waits_of
 
 Group = Literal["needs_you", "failed", "running", "done"]
@@ -47,6 +47,7 @@ class Row(NamedTuple):
     unpriced: Sequence[str] = ()
     holds: Sequence[str] = ()
     waits: Sequence[str] = ()
+    to_run: Sequence[str] = ()  # since it has landed
 
 
 class Night(NamedTuple):
@@ -139,6 +140,7 @@ def _row(project: Project, task: Task) -> Row:
         task.unpriced,
         task.holds,
         waits_of(journal),
+        to_run_after(journal),
     )
 
 
@@ -167,7 +169,7 @@ def _what_next(
         case "declined":
             return "failed", "status", "; ".join(filter(None, [_cause(evidence), f'given up: "{task.reason}"'])), None
     if is_waiting(task):
-        return "needs_you", "apply", left.why if (left := journal.last(Unapplied)) else None, task.summary
+        return "needs_you", "apply", why_not_landed(journal), task.summary
     return "done", "diff" if task.commit and not task.undone else "status", None, task.summary
 
 

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from ...rules.text import counted, listing, one_line
 from .night import Group, Night, Row, apply_command
-from .state import markdown_text
+from .state import inert, markdown_text
 from .summary import holding, without_price
 
 _SCREEN = 40  # lines
@@ -89,15 +89,6 @@ def night_markdown(night: Night, with_commands: bool = True) -> str:
     return "\n".join(lines)
 
 
-def inert(text: str, width: int = 200) -> str:
-    """Markdown that names no issue or person. A forge reads through escapes, but not through a zero-width space."""
-    return markdown_text(unlinked(one_line(text, width)), 2 * width)
-
-
-def unlinked(text: str) -> str:
-    return re.sub(r"(?i)[#@!](?=\S)|\bGH-|:(?=//)|\bwww(?=\.)|/(?=issues/)", "\\g<0>\u200b", text)
-
-
 def _lines(night: Night, width: int, paint: Paint, is_tight: bool) -> Iterator[str]:
     gap = [""] * (not is_tight)
 
@@ -124,6 +115,9 @@ def _lines(night: Night, width: int, paint: Paint, is_tight: bool) -> Iterator[s
     yield from section("running")
     yield from section("done")
     yield from [*gap, total(night), *_keys(night)] * bool(night.rows)
+    for command in dict.fromkeys(command for row in night.rows for command in row.to_run):
+        tasks = listing(row.id for row in night.rows if command in row.to_run)
+        yield f"Since {tasks} landed, run once: {one_line(command)}"
     for branch, ids in night.branches.items():
         are = "is" if len(ids) == 1 else "are"
         left = f"{counted(len(ids), 'task')} {are} on the branch {one_line(branch)}, and not yet on yours"

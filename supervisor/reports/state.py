@@ -60,3 +60,12 @@ def _details(project: Project, task: Task, is_current: bool) -> Sequence[str]:
 def markdown_text(text: str, width: int = 160) -> str:
     """One line that no Markdown reader takes for a table's bar, a link, a tag or a mention."""
     return re.sub(r"([\\`*\[\]<>|&~@]|(?<!\w)_|:(?=//))", r"\\\1", one_line(text, width))
+
+
+def inert(text: str, width: int = 200) -> str:
+    """Markdown that names no issue or person. A forge reads through escapes, but not through a zero-width space."""
+    return markdown_text(unlinked(one_line(text, width)), 2 * width)
+
+
+def unlinked(text: str) -> str:
+    return re.sub(r"(?i)[#@!](?=\S)|\bGH-|:(?=//)|\bwww(?=\.)|/(?=issues/)", "\\g<0>\u200b", text)

@@ -1,9 +1,10 @@
 """How a run ends, in a few lines: verdict, evidence, where the work is, the next command."""
 
+import shlex
 from collections.abc import Sequence
 
 from ...rules.delivery import is_waiting
-from ...rules.events import Applied, Aside, Ended, Evidence, Kept, Unapplied
+from ...rules.events import Applied, Aside, Ended, Evidence, Kept, Unapplied, Undone
 from ...rules.findings import Doubt
 from ...rules.task import Task
 from ...rules.text import counted, listing, one_line, plain
@@ -37,7 +38,8 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
     if task.holds:
         rows.append(("Keys", holding(task.holds)))
     kept = [("", body.text) for event in journal.events(Ended, Kept, latest=1) if isinstance(body := event.body, Kept)]
-    rows += [("Work", where_the_work_is(project, task)), *kept, *side_work_rows(journal), ("Next", next_command(task))]
+    rows += [("Work", where_the_work_is(project, task)), *kept, *side_work_rows(journal)]
+    rows += [*(("Now run", command) for command in to_run_after(journal)), ("Next", next_command(task))]
     lines = [headline(task), *(f"  {label:<9} {one_line(text, 400)}" for label, text in rows)]
     if task.verdict and not task.commit and task.summary:
         lines += ["", *quoted(task.summary)]
@@ -92,18 +94,43 @@ def quoted(text: str) -> list[str]:
 def where_the_work_is(project: Project, task: Task) -> str:
     journal = Journal(project, task.id)
     on_branch = f"on the branch {task.branch}" if task.branch and has_git(project.root) else ""
-    if task.applied and (applied := journal.last(Applied)):
-        return "; ".join(filter(None, [applied.how, on_branch]))
+    last = next((event.body for event in journal.events(Applied, Undone, latest=1)), None)
+    if task.applied and task.onto:
+        return "; ".join(filter(None, [f"landed on the branch {task.onto}, and not yet on yours", on_branch]))
+    if task.applied:
+        return "; ".join(
+            filter(
+                None, [last.how if isinstance(last, Applied) and last.in_files else "the project holds it", on_branch]
+            )
+        )
+    if task.undone:
+        return "; ".join(filter(None, ["undone", on_branch]))
     if task.status == "completed":
-        why = f": {unapplied.why}" if (unapplied := journal.last(Unapplied)) else ""
+        why = f": {reason}" if (reason := why_not_landed(journal)) else ""
         return f"{on_branch or 'kept by hguard'}; not applied{why}" if task.commit else "delivered as its summary"
     return "kept by hguard; your project is unchanged" if task.worked else "none so far; your project is unchanged"
+
+
+def why_not_landed(journal: Journal) -> str | None:
+    match [event.body for event in journal.events(Applied, Unapplied, latest=1)]:
+        case [Unapplied(why)]:
+            return why
+        case [Applied(branch=branch)]:
+            return f"it landed, but {branch or 'the project'} no longer holds it"
+    return None
+
+
+def to_run_after(journal: Journal) -> list[str]:
+    applied = journal.last(Applied) if journal.task.applied else None
+    return applied.to_run if applied else []
 
 
 def next_command(task: Task, to_look: str = "status") -> str:
     match task.status:
         case "completed" if is_waiting(task):
             return f"hguard apply {task.id}"
+        case "completed" if task.applied and task.onto:
+            return f"hguard {to_look} {task.id}, and to bring the branch in: hguard apply {shlex.quote(task.onto)}"
         case "needs-review" if task.needs == "answer":
             return f'hguard answer {task.id} "TEXT"'
         case "needs-review" if not task.needs:

@@ -121,8 +121,8 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "good", _with("Applied to the project", how)
         case events.Undone(how):
             return "warn", _with("Undone", how)
-        case events.Merged(branch):
-            return "good", f"The branch {branch} has come into yours"
+        case events.Pushed(commit, base):
+            return "info", f"{commit[:10]} is the work on {base[:10]}, for a pull request"
         case events.Conflicted(_, why):
             return "warn", f"The work goes back to the agent, since {why}"
         case events.Unapplied(why):

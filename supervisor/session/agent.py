@@ -71,7 +71,8 @@ def _given_up(session: Session, ending: Ending) -> Ending:
 def _watching(session: Session, role: Role, lent: Lent) -> Iterator[tuple[Gate, Hints]]:
     journal, loop, console, options = session.journal, session.loop, session.console, role.options
     with ExitStack() as stack:
-        watcher = Watcher(journal, lent.workspace.folder, options.stall_after or math.inf, session.alarm.recovered)
+        folder, laid_over = lent.workspace.folder, [*lent.workspace.lent_files, *lent.workspace.mounted]
+        watcher = Watcher(journal, folder, options.stall_after or math.inf, session.alarm.recovered, laid_over)
         stack.enter_context(closing(watcher))
         hints = Hints(session, role, watcher)
         gate = Gate(journal, role.commands, hints.hook, loop.fail, loop.time_left)

@@ -11,9 +11,10 @@ from ...sandbox.policy import Connection
 from ..alerts.alarm import Alarm
 from ..base.errors import MachineError
 from ..base.threads import Background, Result
-from ..delivery.deliver import Delivery
-from ..delivery.land import Conflict
+from ..delivery.deliver import land_unasked
+from ..delivery.merge import Conflict
 from ..delivery.put_away import last_export, put_away
+from ..delivery.work import Work
 from ..gate.done import Done
 from ..gate.endings import end_session
 from ..gate.maker import MakerCommands
@@ -79,9 +80,13 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
     task = journal.task
     exporting = Background(lambda: last_export(workspace, base)) if task.status == "completed" else None
     if is_waiting(task):
-        delivery = Delivery(settings.project, journal, workspace, lambda: verifier)
-        may_have_moved = bool(settings.queue or task.onto or task.after)
-        conflict = loop.meanwhile(lambda: delivery.land_unasked(options.no_apply, may_have_moved, loop.stopping))
+        work, may_have_moved = (
+            Work(settings.project, journal, workspace),
+            bool(settings.queue or task.onto or task.after),
+        )
+        loop.meanwhile(work.make_branch)
+        if not options.no_apply:
+            conflict = loop.meanwhile(lambda: land_unasked(work, lambda: verifier, may_have_moved, loop.stopping))
     if task.status in ("completed", "declined") or not (task.worked or loop.ending):
         loop.meanwhile(lambda: put_away(journal, workspace, exporting))
     is_free = journal.task.branch and not (loop.ending or has_workspace(journal, workspace.folder))

@@ -2,12 +2,19 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from ...rules.delivery import TreeState
 from ...rules.events import Based, Conversation
 from ...rules.formats.procedure import unmatched_patterns
 from ...rules.text import listing
-from ..delivery.target import state_of, with_parents
+from ..base.files import read_or_empty
+from ..delivery.landed import ask_what_has_landed
+from ..delivery.target import state_of
+from ..delivery.work import waiting_results, with_parents
 from ..store.journal import Journal
+from ..store.locks import is_held
+from ..store.queues import queue_folder
 from ..verifier.known_secrets import known_to
 from ..verifier.verify import Verifier
 from ..workspace import carry, sharing
@@ -34,9 +41,10 @@ def prepare(
     if not based:
         view.preparing("making the workspace", 2, 3)
         output_dir, furnish = settings.rulebook.procedure.output_dir, partial(verifier.supplier.furnish, base)
-        based = loop.meanwhile(lambda: create_workspace(workspace, state, base, output_dir, furnish))
+        waiting = waiting_results(settings.project, journal.task)
+        based = loop.meanwhile(lambda: create_workspace(workspace, state, base, output_dir, furnish, waiting))
         _carry_the_conversation_on(settings, journal)
-        journal.record(based)
+        journal.record(replace(based, start_branch=_branch_of(settings, state)))
     elif workspace.folder.sharing.exists():
         loop.meanwhile(lambda: sharing.make_private(workspace.folder))
     workspace.mounted, workspace.withheld, workspace.starting_from = based.mounted, based.withheld, None
@@ -54,12 +62,22 @@ def prepare(
 
 def _pin_base(settings: Settings, journal: Journal, workspace: Workspace, based: Based | None) -> tuple[TreeState, str]:
     repository, task = workspace.repository, journal.task
+    if (task.after or task.onto) and not based:
+        ask_what_has_landed(settings.project)
     with repository.settled():
-        state = state_of(repository, task.onto)
+        state = state_of(repository, task.onto or _branch_of(settings, None), may_make=bool(task.onto))
         base = based.base if based else repository.snapshot(state)
     base = base if based else with_parents(settings.project, task, base)
     repository.pin(task.id, base)
     return state, base
+
+
+def _branch_of(settings: Settings, state: TreeState | None) -> str | None:
+    """A queue's is fixed when it starts, whatever the user checks out later."""
+    folder = queue_folder(settings.project.id, settings.queue) if settings.queue else None
+    if folder and not settings.options.onto and is_held(folder.lock):
+        return read_or_empty(folder.branch).decode(errors="surrogateescape") or None
+    return state and state.branch
 
 
 def _carry_the_conversation_on(settings: Settings, journal: Journal) -> None:

@@ -12,21 +12,22 @@ from typing import Any, TypeVar
 
 from msgspec import ValidationError, to_builtins
 
-from ...rules.events import Body, Note
+from ...rules.events import Body
 from ...rules.fold import fold
-from ...rules.stored import ONCE_NOTES, Event
+from ...rules.stored import Event
 from ...rules.task import Status, Task, task_id, task_number
 from ..base.errors import MachineError
 from ..base.places import state_home
 from .locks import locked
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_NO_UPDATE = "CREATE TRIGGER no_update BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'events are append-only'); END"
 _SCHEMA = (
     "CREATE TABLE projects (id TEXT PRIMARY KEY, path TEXT NOT NULL UNIQUE)",
     """CREATE TABLE events (id INTEGER PRIMARY KEY, project TEXT NOT NULL, task TEXT NOT NULL,
         time REAL NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL)""",
     "CREATE INDEX events_by_task ON events (project, task, kind)",
-    "CREATE TRIGGER no_update BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'events are append-only'); END",
+    _NO_UPDATE,
     "CREATE TRIGGER no_delete BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'events are append-only'); END",
     """CREATE TABLE tasks (project TEXT NOT NULL, number INTEGER NOT NULL, status TEXT NOT NULL,
         last_event INTEGER NOT NULL, state TEXT NOT NULL, PRIMARY KEY (project, number))""",
@@ -93,6 +94,13 @@ class Ledger:
             self._unheard.append(event)
         return event
 
+    def amend(self, project: str, old: Task, new: Task) -> None:
+        """Keep what the project says of a task, unless an event has changed it meanwhile."""
+        with self.transaction():
+            if self.task(project, old.id) == old:
+                row = json.dumps(vars(new)), project, task_number(new.id)
+                self.sql("UPDATE tasks SET state = ? WHERE project = ? AND number = ?", *row)
+
     def next_task_id(self, project: str) -> str:
         return task_id(self.sql("SELECT coalesce(max(number), 0) + 1 FROM tasks WHERE project = ?", project)[0][0])
 
@@ -119,7 +127,7 @@ class Ledger:
     def queued(self, project: str, queue: str) -> dict[str, str]:
         """The ids of the tasks that a queue has created or taken up, by their texts. Of twins, the later."""
         query = """SELECT json_extract(data, '$.text'), task FROM events WHERE project = ? AND kind = 'created'
-            AND task IN (SELECT task FROM events WHERE project = ? AND kind IN ('created', 'queued', 'note')
+            AND task IN (SELECT task FROM events WHERE project = ? AND kind IN ('created', 'queued')
             AND json_extract(data, '$.queue') = ?) ORDER BY id"""
         return dict(self.sql(query, project, project, queue))
 
@@ -151,12 +159,20 @@ class Ledger:
         rows = self.sql(f"{query} ORDER BY id DESC LIMIT ?", project, task, after, *names, latest)
         return [self._event(row) for row in reversed(rows)]
 
+    def events_by_task(self, project: str, kinds: Sequence[type[Body]]) -> dict[str, list[Event]]:
+        names, found = [kind.kind for kind in kinds], dict[str, list[Event]]()
+        for row in self.sql(
+            f"SELECT * FROM events WHERE project = ? {_among('kind', names)} ORDER BY id", project, *names
+        ):
+            found.setdefault(row[2], []).append(self._event(row))
+        return found
+
     def bodies(self, project: str, task: str, kind: type[AnyBody], latest: int = -1) -> list[AnyBody]:
-        found = self.events(project, task, [kind, Note] if kind in ONCE_NOTES else [kind], latest=latest)
+        found = self.events(project, task, [kind], latest=latest)
         return [body for event in found if isinstance(body := event.body, kind)]
 
     def last(self, project: str, task: str, kind: type[AnyBody]) -> AnyBody | None:
-        return next(reversed(self.bodies(project, task, kind, latest=-1 if kind in ONCE_NOTES else 1)), None)
+        return next(reversed(self.bodies(project, task, kind, latest=1)), None)
 
     def since(self, after: int) -> list[Event]:
         """The events of every project after the one with this id. Cheap enough to poll."""
@@ -206,7 +222,8 @@ class Ledger:
         return int(version)
 
     def _create_or_upgrade(self) -> None:
-        """An upgrade leaves every event as it is, and folds the tasks anew."""
+        from ...rules.upgrade import upgraded
+
         # SQLite does not wait for a busy database while it switches to WAL.
         with locked(self.path.with_suffix(".lock")), self._explained():
             if (version := self._version()) == FORMAT_VERSION:
@@ -215,10 +232,16 @@ class Ledger:
             with self.transaction():
                 for statement in _SCHEMA if version == 0 else ():
                     self.sql(statement)
+                self.sql("DROP TRIGGER no_update")
                 for project, task in self.sql("SELECT DISTINCT project, task FROM events"):
-                    history = self.events(project, task)
+                    history = list(upgraded(old := self.events(project, task)))
+                    for new in (new for new, was in zip(history, old, strict=True) if new != was):
+                        self.sql(
+                            "UPDATE events SET kind = ?, data = ? WHERE id = ?", new.kind, json.dumps(new.data), new.id
+                        )
                     with suppress(ValidationError):  # one odd event must not lock every project out
                         self._keep(reduce(fold, history, Task(task)), history[-1])
+                self.sql(_NO_UPDATE)
                 self.sql(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     @contextmanager

@@ -9,6 +9,11 @@ def project_folder(project_id: str) -> Path:
     return state_home() / "projects" / project_id
 
 
+def format_mark(project_id: str) -> Path:
+    """It is there once the project's task folders all have this format."""
+    return project_folder(project_id) / "format-3"
+
+
 class TaskFolder:
     """One task's files. Everything in `workspace` and `home` was within the agent's reach."""
 
@@ -27,7 +32,8 @@ class TaskFolder:
         self.lfs = self.objects / "lfs" / "objects"  # where git-lfs looks, given a folder of borrowed objects
         self.lfs_missing = self.root / "lfs-missing"  # the paths that stayed pointers
         self.imports = self.root / "imports.git"  # the agent's commits, once checked on import
-        self.outputs = self.root / "outputs"  # verified files of a git-ignored output_dir
+        self.results = self.imports / "refs/hguard/results"  # the commit of those that no branch may hold
+        self.marks = self.root / "marks.json"  # by which the work is known in the project
         self.conversation = self.root / "conversation"  # holds the home of a completed task, for a follow-up
         self.scratch = self.root / "scratch"
         self.vitals = self.root / "vitals.json"

@@ -9,7 +9,7 @@ from ...rules.text import one_line
 from ..base.errors import UsageError
 from ..base.places import has_git, state_home
 from .ledger import Ledger
-from .paths import TaskFolder
+from .paths import TaskFolder, format_mark, project_folder
 
 STATE_MARK = "<!-- Rendered by hguard from its ledger; edits here change nothing. Project {} -->"
 _ID_FILE = ".git/hguard-project"
@@ -37,6 +37,9 @@ class Project:
 
     def register(self) -> None:
         """Give it a place in the ledger, and a mark by which it is known again after a move."""
+        if self.id not in self.ledger.projects():
+            project_folder(self.id).mkdir(parents=True, exist_ok=True)
+            format_mark(self.id).touch()
         if self.ledger.project_at(self.root) != self.id:
             self.ledger.place_project(self.id, self.root)
         if (self.root / ".git").is_dir() and marked_id(self.root) != self.id:

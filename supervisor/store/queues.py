@@ -37,6 +37,7 @@ class QueueFolder:
         self.stop = root / "stop"  # a request
         self.request = root / "request.json"  # the flags to resume with
         self.log = root / "log"  # what a detached queue prints
+        self.branch = root / "branch"  # the user's, when it started
         self.plan = root / "plan.json"
 
     def read(self) -> Plan | None:

@@ -1,19 +1,25 @@
-"""Accepting, applying and declining a task's work. Each action returns a sentence, or raises HguardError."""
+"""Accepting, applying, undoing and declining work. Each action returns a sentence, or raises HguardError."""
 
+import shlex
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from ...rules.delivery import is_waiting
 from ...rules.events import Check, Ended
-from ...rules.text import one_line
-from ..base.errors import HguardError, UsageError
+from ...rules.task import Task
+from ...rules.text import counted, listing, one_line
+from ..base.errors import HguardError, UsageError, explained
 from ..base.masking import Masker
 from ..base.places import has_git
-from ..delivery.deliver import Delivery, RedCombination
+from ..delivery import deliver
 from ..delivery.intent import recover
-from ..delivery.land import Blocked, Conflict
+from ..delivery.land import RedCombination
+from ..delivery.landed import ask_what_has_landed, trails_of
+from ..delivery.merge import Conflict, Patch
 from ..delivery.put_away import put_away
+from ..delivery.results import Blocked
+from ..delivery.work import Work
 from ..reports.timeline import describe
 from ..settings.config import load_config
 from ..settings.options import Options, check_options, layered, remembered
@@ -23,9 +29,11 @@ from ..store.project import Project
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
 from ..verifier.verify import Verifier
-from ..workspace import outputs
 from ..workspace.export import changes
+from ..workspace.repository import repository_of
+from ..workspace.versions import stored_marks
 from ..workspace.workspace import Workspace
+from .stack import Stack, named
 from .steer import idle, stop
 from .work import work_of, workspace_of
 
@@ -33,13 +41,24 @@ Show = Callable[[str], object]
 """Is given a line whenever a check starts or ends."""
 
 
+@contextmanager
+def as_it_is(project: Project, only_here: bool = False) -> Iterator[None]:
+    """What has landed is asked before a decision, and after it."""
+    with explained():
+        recover(project)
+        ask_what_has_landed(project, only_here)
+        try:
+            yield
+        finally:
+            ask_what_has_landed(project)
+
+
 def decline(project: Project, task_id: str, reason: str) -> str:
     if not one_line(reason):
         raise UsageError(f'Say why: hguard decline {task_id} --reason "no longer needed"')
-    recover(project)
     if project.task(task_id).status == "active":
         stop(project, task_id, wait=True)
-    with idle(project, task_id) as journal:
+    with as_it_is(project), idle(project, task_id) as journal:
         task = journal.task
         if task.status == "declined" or task.applied:
             raise HguardError(f"{task_id} is {'applied' if task.applied else 'declined'} already.")
@@ -50,95 +69,166 @@ def decline(project: Project, task_id: str, reason: str) -> str:
 
 
 def accept(project: Project, task_id: str, force: bool = False, no_apply: bool = False, show: Show = str) -> str:
-    recover(project)
-    with idle(project, task_id) as journal:
+    with as_it_is(project), idle(project, task_id) as journal:
         task, workspace = journal.task, workspace_of(project, journal.task_id)
         if task.status == "completed":
-            raise HguardError(f"{task_id} is completed already." + f" Run: hguard apply {task_id}" * is_waiting(task))
+            then = f" Run: hguard apply {task_id}" if is_waiting(task) else ""
+            raise HguardError(f"{task_id} is completed already.{then}")
         commit = work_of(journal, workspace, force)
         changed = changes(workspace.imports, task.base, commit) if task.base and commit else []
-        if not commit or not (changed or any(outputs.collected(workspace.folder))):
+        if not commit or not (changed or workspace.folder.results.exists()):
             raise HguardError(f"{task_id} has no work to accept. To close it: hguard decline {task_id} --reason TEXT")
         if record := [change.path for change in changed if change.path in workspace.repository.record_files]:
             raise HguardError(f"The work changes {record[0]}, which only you may. Resume it: hguard run {task_id}")
-        ended = Ended(
-            "completed", "accepted", f"accepted by the user, who waived: {task.reason or 'verification'}", commit
-        )
+        why = f"accepted by the user, who waived: {task.reason or 'verification'}"
+        work, ended = Work(project, journal, workspace, commit), Ended("completed", "accepted", why, commit)
         try:
             if no_apply:
-                delivery_of(project, journal).keep(ended)
-            landed = (
-                f"To bring it in: hguard apply {task_id}" if no_apply else _land(project, journal, force, show, ended)
-            )
+                deliver.keep(work, ended)
+            landed = f"To bring it in: hguard apply {task_id}" if no_apply else _land(work, force, show, ended)
         finally:
             kept = put_away(journal, workspace) if journal.task.status == "completed" else ""
     return f"{task_id} is accepted, and your waiver is recorded. {landed} {kept}".strip()
 
 
-def apply(project: Project, task_id: str, force: bool = False, show: Show = str) -> str:
-    recover(project)
-    with idle(project, task_id) as journal:
-        task = journal.task
-        if task.status != "completed":
+def apply(project: Project, name: str, force: bool = False, show: Show = str) -> str:
+    """A task, or a branch of them."""
+    with as_it_is(project, only_here=isinstance(named(project, name), Stack)):
+        if isinstance(found := named(project, name), Stack):
+            return _apply_branch(found, force, show)
+        with idle(project, found.id) as journal:
+            task = journal.task
+            if task.status != "completed":
+                raise HguardError(
+                    f"{task.id} is {task.status}, and only verified or accepted work is applied. "
+                    f"Look at it: hguard diff {task.id}. To take it as it is: hguard accept {task.id}"
+                )
+            if not task.commit:
+                raise HguardError(f"{task.id} has nothing to apply. Its result is its summary: hguard status {task.id}")
+            if task.applied and task.onto:
+                return f"{task.id} is on the branch {task.onto} already. To bring that in: hguard apply {task.onto}"
+            work = Work(project, journal)
+            work.require_objects()
+            return _land(work, force, show)
+
+
+def undo(project: Project, task_id: str, force: bool = False, show: Show = str) -> str:
+    with as_it_is(project), idle(project, task_id) as journal:
+        task, repository = journal.task, repository_of(project)
+        if not task.applied:
+            state = "is undone already" if task.undone else "has not landed, so there is nothing to undo"
+            raise HguardError(f"{task.id} {state}. See: hguard status {task.id}")
+        work, later, home = Work(project, journal), _built_on(project, task), trails_of(project)[task.id].home
+        work.require_objects()
+        those = f" {listing(later)} built on it." if later else ""
+        if not (task.onto or force) and home in repository.branches() and home != repository.state().branch:
             raise HguardError(
-                f"{task_id} is {task.status}, and only verified or accepted work is applied. "
-                f"Look at it: hguard diff {task_id}. To take it as it is: hguard accept {task_id}"
+                f"{task.id} was not undone: it landed on {home}, which is not checked out. Check that out first. "
+                f"To take it out of what is checked out instead: hguard undo {task.id} --force"
             )
-        if not task.commit:
-            raise HguardError(f"{task_id} has nothing to apply. Its result is its summary: hguard status {task_id}")
-        return _land(project, journal, force, show)
+        try:
+            with showing_checks(journal, f"The project without {task.id}", show):
+                how, *remarks = deliver.take_back(work, verifier_of(work), force)
+        except (Blocked, Conflict, RedCombination) as why:
+            way = " Undo the newest of those first." if later else f" To see what it changed: hguard diff {task.id}"
+            if isinstance(why, RedCombination):
+                way = f" To undo it all the same: hguard undo {task.id} --force"
+            raise HguardError(f"{task.id} was not undone, and nothing was changed: {why}.{those}{way}") from None
+    stays = f"{those} That work stays." if later else ""
+    return "\n".join([f"Undid {task.id}: {how}.{stays} To bring it back: hguard apply {task.id}", *remarks])
 
 
 @contextmanager
 def showing_checks(journal: Journal, what: str, show: Show) -> Iterator[None]:
     def show_check() -> None:
         if described := describe(journal.events(Check, latest=1)[0]):
-            show(f"{what} with your newer changes. {described[1]}")
+            show(f"{what}. {described[1]}")
 
     with journal.listening(show_check, Check):
         yield
 
 
-def _land(project: Project, journal: Journal, force: bool, show: Show, accepting: Ended | None = None) -> str:
-    task_id = journal.task_id
-    try:
-        with showing_checks(journal, task_id, show):
-            how, *remarks = delivery_of(project, journal).apply(force, accepting).split("\n")
-        waiting = (
-            task.id
-            for task in project.ledger.tasks(project.id, ["completed"])
-            if is_waiting(task) and task_id in task.after
-        )
-        remarks += [f"{child} waited for it. To bring that in: hguard apply {child}" for child in waiting]
-        return "\n".join([f"Applied {task_id}: {how}.", *remarks])
-    except RedCombination as red:
-        verb, undone = ("accept", "accepted") if accepting else ("apply", "applied")
-        way = f"To take it all the same: hguard {verb} {task_id} --force"
-        raise HguardError(f"{task_id} was not {undone}, and nothing was changed: {red}. {way}") from None
-    except Blocked as why:
-        state = "is accepted, but" if accepting else "is"
-        raise HguardError(f"{task_id} {state} not applied: {why}, then run: hguard apply {task_id}") from None
-    except Conflict as conflict:
-        branch = journal.task.branch if has_git(project.root) else None
-        way = f"To merge by hand: git merge {branch}" if branch else f"See the work: hguard diff {task_id}"
-        raise HguardError(f"{task_id} was not applied, and nothing was changed: {conflict}. {way}") from None
-
-
-def delivery_of(project: Project, journal: Journal) -> Delivery:
-    workspace = workspace_of(project, journal.task_id)
-
+def verifier_of(work: Work) -> deliver.MakeVerifier:
     def verifier() -> Verifier:
         """With the options that the task ran with."""
-        _, asked = remembered(workspace.folder.request) or ("", Options())
+        journal, root, folder = work.journal, work.project.root, work.workspace.folder
+        _, asked = remembered(folder.request) or ("", Options())
         try:
-            check_options(options := layered(load_config().options, asked), project.root)
+            check_options(options := layered(load_config().options, asked), root)
         except UsageError as error:
             raise UsageError(f"The work cannot be checked as its task was. {error} To go without: --force") from None
-        checking = Workspace(workspace.repository, workspace.folder, options)
-        checking.ignored = workspace.repository.state().ignored
+        checking = Workspace(work.workspace.repository, folder, options)
+        checking.ignored = checking.repository.state().ignored
         checking.checks_get_untracked = False
         usual, lent = journal.mask, Masker(known_to(checking))
         journal.mask = lambda text: lent.text(usual(text))
-        return Verifier(journal, Runner(checking, read_rulebook(project.root), journal, threading.Event()))
+        return Verifier(journal, Runner(checking, read_rulebook(root), journal, threading.Event()))
 
-    return Delivery(project, journal, workspace, verifier)
+    return verifier
+
+
+def _land(work: Work, force: bool, show: Show, accepting: Ended | None = None) -> str:
+    project, was_applied = work.project, work.task.applied
+    try:
+        with showing_checks(work.journal, f"{work.id} with your newer changes", show):
+            how, *remarks = deliver.land_task(work, verifier_of(work), force, accepting) or ["it was applied already"]
+    except RedCombination as red:
+        verb, undone = ("accept", "accepted") if accepting else ("apply", "applied")
+        way = f"To take it all the same: hguard {verb} {work.id} --force"
+        raise HguardError(f"{work.id} was not {undone}, and nothing was changed: {red}. {way}") from None
+    except Blocked as why:
+        state = "is accepted, but" if accepting else "is"
+        raise HguardError(f"{work.id} {state} not applied: {why}, then run: hguard apply {work.id}") from None
+    except Conflict as conflict:
+        if was_applied and trails_of(project)[work.id].home in (None, repository_of(project).state().branch):
+            return f"Applied {work.id}: it was applied already, and the project has changed since."
+        branch = work.task.branch if has_git(project.root) else None
+        way = f"To merge by hand: git merge {branch}" if branch else f"See the work: hguard diff {work.id}"
+        raise HguardError(f"{work.id} was not applied, and nothing was changed: {conflict}. {way}") from None
+    children = (task for task in project.ledger.tasks(project.id, ["completed"]) if work.id in task.after)
+    remarks += [
+        f"{one.id} waited for it. To bring that in: hguard apply {one.id}" for one in filter(is_waiting, children)
+    ]
+    return "\n".join([f"Applied {work.id}: {how}.", *remarks])
+
+
+def _apply_branch(stack: Stack, force: bool, show: Show) -> str:
+    project, branch, quoted = stack.project, stack.name, shlex.quote(stack.name)
+    if not stack.on_it:
+        if missing := [task.id for task in stack.tasks if is_waiting(task)]:
+            stack.tip()
+            raise HguardError(f"{branch} does not hold the work of {listing(missing)}. See: hguard report")
+        if not any(task.applied for task in stack.tasks):
+            raise HguardError(f"No task's work is on {branch}. See: hguard status {quoted}")
+        return f"Applied {branch}: the project holds the work."
+    if repository_of(project).state().branch == branch:
+        raise HguardError(f"{branch} is checked out. Check out the branch that it is to join.")
+    patch = Patch(stack.start(), stack.tip(), f"Merge the branch {branch}", keeps_commits=True)
+    with ExitStack() as held:
+        lead = Work(project, held.enter_context(idle(project, stack.on_it[-1].id)))
+        works = [*(Work(project, Journal(project, task.id)) for task in stack.on_it[:-1]), lead]
+        held.enter_context(showing_checks(lead.journal, f"{branch} with your newer changes", show))
+        last = stack.last_move if lead.workspace.imports.is_ancestor(stack.last_move or "", patch.after) else None
+        try:
+            how, *remarks = deliver.land_branch(works, verifier_of(lead), patch, last, force)
+        except (RedCombination, Blocked, Conflict) as why:
+            way = f"To go on: hguard apply {quoted}{' --force' if isinstance(why, RedCombination) else ''}"
+            way = f"To merge by hand: git merge {quoted}" if isinstance(why, Conflict) else way
+            raise HguardError(f"{branch} was not applied, and nothing was changed: {why}. {way}") from None
+    return "\n".join([f"Applied {branch}, with {counted(len(works), 'task')}: {how}.", *remarks])
+
+
+def _built_on(project: Project, task: Task) -> list[str]:
+    """The tasks that follow it, however distantly, and those that landed later in the same files."""
+
+    def files(name: str) -> set[str]:
+        marks = stored_marks(project.folder(name))
+        return {one.path for one in marks.files} if marks else set()
+
+    own, found, trails = files(task.id), {task.id: None}, trails_of(project)
+    for other in project.ledger.tasks(project.id):
+        if other.status != "declined" and not other.undone:
+            is_later = other.applied and trails[other.id].began > trails[task.id].began
+            if not found.keys().isdisjoint(other.after) or (is_later and own & files(other.id)):
+                found[other.id] = None
+    return list(found)[1:]

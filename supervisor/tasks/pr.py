@@ -1,147 +1,162 @@
-"""Pushing verified or accepted work, and opening a pull request for it. Nothing else in hguard pushes."""
+"""What a pull request holds: a task alone or a whole branch, put onto its base and checked there."""
 
-import re
-import shlex
-import shutil
-import subprocess
-from typing import NamedTuple
+from bisect import bisect_left
+from collections.abc import Sequence
 
-from ...rules.events import Based, Rewritten
+from ...rules.delivery import TreeState
+from ...rules.events import Applied, Pushed
 from ...rules.task import Task, task_number
-from ...rules.text import counted, listing, one_line
+from ...rules.text import counted, listing
 from ..base.errors import HguardError, UsageError
-from ..base.files import write_atomically
+from ..delivery.land import Landing, RedCombination
+from ..delivery.landed import trails_of
+from ..delivery.merge import Conflict, Patch
+from ..delivery.survey import Plan
+from ..delivery.work import Work
 from ..reports.evidence import evidence_markdown
 from ..reports.night import night_of
-from ..reports.night_text import night_markdown, unlinked
+from ..reports.night_text import night_markdown
 from ..store.journal import Journal
-from ..store.paths import project_folder
 from ..store.project import Project
 from ..workspace.repository import Repository, repository_of
-
-_MOST_BODY = 60_000  # bytes. GitHub takes 65,536 characters, and Linux 128 KB in one argument
-_CLOSES = re.compile(
-    r"(?i)\b(?:clos|fix|resolv|implement)\w*:? +(?:issues? +)?((?:[\w./-]*#|GH-|https?://\S+/issues/)\d+)"
-)
-
-
-class Proposal(NamedTuple):
-    branch: str
-    commit: str
-    title: str
-    body: str
-    since: str | None  # the commit that the work starts from
+from .decide import Show, as_it_is, showing_checks, verifier_of
+from .forge import Proposal, propose, remote_for
+from .stack import Stack, named
+from .steer import idle
 
 
-def open_pull_request(project: Project, named: str) -> str:
-    repository = repository_of(project)
-    if repository.is_shadow:
+def open_pull_request(project: Project, name: str, force: bool = False, show: Show = str) -> str:
+    if repository_of(project).is_shadow:
         raise HguardError("A pull request needs a git repository, and this folder is none.")
-    is_task = named.isdecimal() or task_number(named) is not None
-    proposal = _of_task(project, project.task(named)) if is_task else _of_branch(project, named)
-    branch, remote = proposal.branch, _remote(repository, proposal.branch)
-    _call(project, ["git", "push", "--", remote, f"{proposal.commit}:refs/heads/{branch}"], "Nothing was opened.")
-    lines = [f"Pushed {branch} to {remote}.", *_closing_warning(repository, proposal)]
-    file = project_folder(project.id) / "pull-request.md"
-    body = proposal.body.encode()[:_MOST_BODY].decode(errors="ignore")
-    write_atomically(file, body.encode() + b"\n")
-    own = repository.state().branch
-    has_base = own != branch and repository.git.succeeds("show-ref", "--verify", f"refs/remotes/{remote}/{own}")
-    title = f"--title={unlinked(one_line(proposal.title, 120))}"
-    gh = ["gh", "pr", "create", f"--head={branch}", *[f"--base={own}"] * has_base, title, f"--body-file={file}"]
-    glab = ["glab", "mr", "create", f"--source-branch={branch}", *[f"--target-branch={own}"] * has_base, title]
-    glab += [f"--description={body}", "--yes"]
-    host = re.split(r"[:/]", repository.git("remote", "get-url", remote).split("://")[-1].rpartition("@")[2])[0]
-    tools = [glab] if "gitlab" in host else [gh] if "github" in host else [gh, glab]
-    by_hand = f"Open a pull request for {branch} on your forge's site. Its text is in {shlex.quote(str(file))}"
-    if tool := next((tool for tool in tools if shutil.which(tool[0])), None):
-        return "\n".join([*lines, _call(project, tool, f"{branch} is pushed. {by_hand}")])
-    return "\n".join([*lines, f"To open it from here, install {' or '.join(tool[0] for tool in tools)}.", by_hand])
+    with as_it_is(project):
+        found = named(project, name)
+        proposal = _of_branch(found, force, show) if isinstance(found, Stack) else _of_task(project, found, force, show)
+        return propose(project, proposal)
 
 
-def _of_task(project: Project, task: Task) -> Proposal:
-    journal = Journal(project, task.id)
-    for one in _with_ancestors(project, task):
+def _of_task(project: Project, task: Task, force: bool, show: Show) -> Proposal:
+    repository, tasks = repository_of(project), _with_ancestors(project, task)
+    for one in tasks:
         if one.status != "completed" or one.undone:
             what = f"{one.id} is {'undone' if one.undone else one.status}"
             raise HguardError(
                 f"{what if one.id == task.id else f'{task.id} builds on other work, and {what}'}, and only verified "
                 f"or accepted work is pushed. See: hguard status {one.id}"
             )
-        based = Journal(project, one.id).last(Based)
-        if based and based.dirty and based.head != based.base and not one.onto:
-            raise HguardError(
-                f"{one.id} began from a snapshot of your uncommitted work, which a push would publish. "
-                f"Bring it in, commit, and push that yourself: hguard apply {task.id}"
-            )
-    if not (task.commit and task.branch):
+    if task.commit in (None, task.base):
         raise HguardError(f"{task.id} has no commit to push. See: hguard status {task.id}")
-    tip = _tip(project, task.branch)
-    if tip not in (task.commit, *(one.commit for one in journal.all(Rewritten))):
-        raise _moved(task.branch)
-    body = night_markdown(night_of(project, [task], [], project.root), with_commands=False)
-    evidence = unlinked(re.sub("(?m)^#+ (.*)", r"**\1**", evidence_markdown(project, task.id)))
-    # GitLab obeys a line that starts with a slash.
-    return Proposal(task.branch, tip, task.title, re.sub("(?m)^/", "\u200b/", f"{body}\n\n{evidence}"), task.base)
+    branch = trails_of(project)[task.id].branch or f"hguard/{task.id}"
+    with idle(project, task.id) as journal, showing_checks(journal, f"{task.id} on the base of its pull request", show):
+        lead = Work(project, journal)
+        lead.require_objects()
+        if repository.branches().get(branch, lead.commit) != lead.commit:
+            raise _moved(branch)
+        remote, base_branch, base = _base(repository, branch, task)
+        parents = (Work(project, Journal(project, one.id)) for one in tasks[:-1] if one.commit)
+        works = [*(work for work in parents if not repository.git.is_ancestor(work.commit, base)), lead]
+        if pushed := journal.last(Pushed):  # another commit would need a forced push
+            commit, base = pushed.commit, pushed.base
+        else:
+            commit = _alone(works, base, force)
+            journal.record(Pushed(commit, base))
+    body = night_markdown(night_of(project, [work.task for work in works], [], project.root), with_commands=False)
+    evidence = evidence_markdown(project, task.id)
+    return Proposal(remote, branch, commit, base_branch, base, task.title, f"{body}\n\n{evidence}")
 
 
-def _of_branch(project: Project, branch: str) -> Proposal:
-    tasks = project.ledger.tasks(project.id, ["completed"])
-    stacked = [task for task in tasks if task.onto == branch and (task.applied or task.undone)]
-    if not stacked and (own := next((task for task in tasks if task.branch == branch), None)):
-        return _of_task(project, own)
-    if not (standing := [task for task in stacked if not task.undone]):
-        raise UsageError(f'No work of hguard\'s is stacked on a branch "{one_line(branch, 60)}". See: hguard report')
-    tip = _tip(project, branch)
-    landings = (event for task in stacked for event in Journal(project, task.id).events())
-    if not any(event.kind in ("applied", "undone") and event.data.get("commit") == tip for event in landings):
-        raise _moved(branch)
-    title = standing[0].title + f", and {counted(len(standing) - 1, 'more task')}" * (len(standing) > 1)
-    body = night_markdown(night_of(project, stacked, [], project.root), with_commands=False)
-    return Proposal(branch, tip, title, body, stacked[0].base)
+def _alone(works: Sequence[Work], base: str, force: bool) -> str:
+    lead = works[-1]
+    try:
+        landing, plan = _tried(works, base, force)
+    except (Conflict, RedCombination) as why:
+        needed = [work.id for work in _needed_for(works, base)]
+        cause = f"It cannot stand without {listing(needed)}. Send that first" if needed else "Mend that first"
+        way = f", or send the whole branch: hguard pr {lead.task.onto}" if needed and lead.task.onto else "."
+        raise HguardError(f"{lead.id} was not pushed. On the base of its pull request, {why}. {cause}{way}") from None
+    if plan.is_empty:
+        raise HguardError(f"The base of its pull request holds the work of {lead.id} already.")
+    return landing.to_send(plan, is_waived=force or any(work.task.verdict == "accepted" for work in works))
+
+
+def _tried(works: Sequence[Work], base: str, force: bool, patch: Patch | None = None) -> tuple[Landing, Plan]:
+    landing = Landing(works, verifier_of(works[-1]))
+    state = TreeState(base, None, [], [], False, is_elsewhere=True)
+    plan = landing.plan(state, [patch] if patch else [work.patch for work in works])
+    accepted = [work.commit for work in works if work.task.verdict == "accepted"]
+    if not force:
+        landing.check(plan, works[-1].commit if accepted else None)
+    return landing, plan
+
+
+def _needed_for(works: Sequence[Work], base: str) -> list[Work]:
+    """Of the tasks that the work began from, as few as it passes with. Each is found by halving."""
+    project, lead = works[-1].project, works[-1]
+    between = set(lead.workspace.imports("rev-list", lead.based.base, f"^{base}").split())
+    journals = (Journal(project, task.id) for task in project.ledger.tasks(project.id, ["completed"]) if task.applied)
+    earlier = [
+        Work(project, journal)
+        for journal in journals
+        if journal.task_id not in [work.id for work in works]
+        and between.intersection([journal.task.commit, *(one.commit for one in journal.all(Applied))])
+    ]
+    needed: list[Work] = []
+
+    def passes(count: int) -> bool:
+        try:
+            _tried(sorted([*earlier[:count], *needed, *works], key=lambda work: task_number(work.id) or 0), base, False)
+        except (Conflict, RedCombination):
+            return False
+        return True
+
+    while earlier and (not needed or not passes(0)):
+        count = bisect_left(range(len(earlier) + 1), True, lo=1, key=passes)
+        if count > len(earlier):
+            return []
+        needed.insert(0, earlier[count - 1])
+        del earlier[count - 1 :]
+    return needed
+
+
+def _of_branch(stack: Stack, force: bool, show: Show) -> Proposal:
+    project, repository = stack.project, repository_of(stack.project)
+    if not (standing := [task for task in stack.tasks if task.applied and task.id in stack.moves]):
+        raise UsageError(f"No work of hguard's is stacked on the branch {stack.name}. See: hguard report")
+    if (tip := stack.tip()) != stack.last_move:
+        raise _moved(stack.name)
+    remote, base_branch, base = _base(repository, stack.name, standing[0])
+    if not (new := [task for task in standing if not repository.git.is_ancestor(stack.moves[task.id], base)]):
+        raise HguardError(f"The base of its pull request holds all of {stack.name} already.")
+    patch = Patch(repository.git("merge-base", base, tip), tip, f"Merge the branch {stack.name}", keeps_commits=True)
+    with idle(project, new[-1].id) as journal, showing_checks(journal, f"{stack.name} on its base", show):
+        works = [*(Work(project, Journal(project, task.id)) for task in new[:-1]), Work(project, journal)]
+        try:
+            if not (force or repository.git.is_ancestor(base, tip)):
+                _tried(works, base, force, patch)
+        except (Conflict, RedCombination) as why:
+            way = f"To push it all the same: hguard pr {stack.name} --force"
+            raise HguardError(f"{stack.name} was not pushed. On the base of its pull request, {why}. {way}") from None
+    title = f"{new[0].title}, and {counted(len(new) - 1, 'more task')}" if new[1:] else new[0].title
+    body = night_markdown(night_of(project, new, [], project.root), with_commands=False)
+    return Proposal(remote, stack.name, tip, base_branch, base, title, body)
+
+
+def _base(repository: Repository, branch: str, first: Task) -> tuple[str, str | None, str]:
+    """The remote, its branch that the work is to join, and that one's commit as it was last fetched."""
+    remote, own, git = remote_for(repository, branch), repository.state().branch, repository.git
+    for name in (*([own] if own and own != branch else []), "HEAD", "main", "master"):
+        if git.succeeds("show-ref", "--verify", ref := f"refs/remotes/{remote}/{name}"):
+            return remote, None if name == "HEAD" else name, git("rev-parse", ref)
+    return remote, None, git("merge-base", "HEAD", first.base or "HEAD")
 
 
 def _with_ancestors(project: Project, task: Task) -> list[Task]:
+    """The oldest first."""
     found, seen = [task], {task.id}
     for one in found:
         found += [project.task(parent) for parent in one.after if parent not in seen]
         seen.update(one.after)
-    return found
-
-
-def _tip(project: Project, branch: str) -> str:
-    git = repository_of(project).git
-    if not git.succeeds("show-ref", "--verify", f"refs/heads/{branch}"):
-        raise HguardError(f"The branch {branch} is gone, so there is nothing to push.")
-    return git("rev-parse", f"refs/heads/{branch}")
+    return [*sorted(found[1:], key=lambda one: task_number(one.id) or 0), task]
 
 
 def _moved(branch: str) -> HguardError:
     return HguardError(f"{branch} has commits that hguard did not put there, so it was not pushed. Push it yourself.")
-
-
-def _remote(repository: Repository, branch: str) -> str:
-    remotes = repository.git("remote").split()
-    chosen = [repository.setting(name) for name in (f"branch.{branch}.pushRemote", "remote.pushDefault")]
-    if found := next((name for name in (*chosen, "origin", *remotes * (len(remotes) == 1)) if name in remotes), None):
-        return found
-    way = "Choose one: git config remote.pushDefault NAME" if remotes else "Add one: git remote add origin URL"
-    raise HguardError(f"There is no remote to push to. {way}")
-
-
-def _closing_warning(repository: Repository, proposal: Proposal) -> list[str]:
-    """The commits are verified as they are, so their messages cannot be changed."""
-    messages = repository.git("log", "--format=%B", f"{proposal.since}..{proposal.commit}") if proposal.since else ""
-    issues = dict.fromkeys(_CLOSES.findall(messages))
-    return [f"The agent's commit messages will close {listing(issues)} when merged, unless you reword them."] * bool(
-        issues
-    )
-
-
-def _call(project: Project, command: list[str], otherwise: str) -> str:
-    """With the user's own environment and terminal, which hold their way of logging in."""
-    result = subprocess.run(command, cwd=project.root, capture_output=True, text=True, errors="replace", check=False)
-    if result.returncode:
-        said = re.sub(r"://[^/@\s]*@", "://", result.stderr or result.stdout)
-        raise HguardError(f"{' '.join(command[:2])} failed: {one_line(said, 600)}\n{otherwise}")
-    return result.stdout.strip()

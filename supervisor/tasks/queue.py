@@ -23,6 +23,7 @@ from ...rules.task import Task
 from ...rules.text import counted
 from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError
+from ..base.files import write_atomically
 from ..base.threads import Background
 from ..reports.pending import known_tasks, masked_item
 from ..settings.config import load_config
@@ -30,6 +31,7 @@ from ..settings.options import Options
 from ..store.locks import Busy, is_held, locked
 from ..store.project import Project
 from ..store.queues import Plan, queue_folder
+from ..workspace.repository import repository_of
 from .queue_control import land_what_is_left, stop_command
 from .queue_file import FollowedFile, source_name
 from .worker import Job, Worker
@@ -105,6 +107,7 @@ class Queue:
 
     def _begin(self) -> None:
         self._folder.stop.unlink(missing_ok=True)
+        write_atomically(self._folder.branch, os.fsencode(repository_of(self._project).state().branch or ""))
         items, earlier = self._file.read(), self._folder.read()
         self._seen = self._shown = self._project.ledger.newest_event_id()
         if earlier and not earlier.is_over:  # the same night goes on, and what it has spent still counts

@@ -3,17 +3,19 @@
 import shlex
 from pathlib import Path
 
-from ...rules.events import Message
+from ...rules.events import Applied, Message
 from ...rules.task import Task
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
+from ..delivery.deliver import keep, land_unasked
 from ..delivery.put_away import put_away
+from ..delivery.work import Work
 from ..session.settings import checked_text
 from ..settings.options import Options, remembered
 from ..store.locks import Busy, is_held, locked
 from ..store.project import Project
 from ..store.queues import queue_folder
-from .decide import delivery_of
+from .decide import verifier_of
 from .queue_file import source_name
 from .steer import idle, journal_of
 from .work import workspace_of
@@ -69,7 +71,10 @@ def land_what_is_left(project: Project, task: Task) -> str | None:
         _, options = remembered(project.folder(task.id).request) or ("", Options())
         if task.verdict == "verified" and not options.no_apply:
             with idle(project, task.id) as journal:
-                delivery_of(project, journal).land_unasked(False, may_have_moved=True)
+                if journal.last(Applied):  # and the user has taken it out since
+                    return None
+                keep(work := Work(project, journal))
+                land_unasked(work, verifier_of(work), may_have_moved=True)
                 put_away(journal, workspace_of(project, task.id))
     except HguardError as error:
         return f"{task.id} could not land: {error}"

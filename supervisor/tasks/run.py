@@ -21,7 +21,7 @@ from ..delivery.target import check_branch
 from ..gate.endings import end_session
 from ..session.loop import INTERRUPTED, STOPPED, Loop
 from ..session.maker import supervise
-from ..session.settings import Settings, StandIns, checked_text, read_settings, task_with_text
+from ..session.settings import Settings, StandIns, checked_text, is_id, read_settings, task_with_text
 from ..session.view import View
 from ..settings.options import Options, remember
 from ..store.journal import Journal
@@ -70,7 +70,9 @@ def run(
         journal = _open(stack, settings, courier)
         write_state(project)
         stack.enter_context(journal.listening(lambda: write_state(project), events.Violation, events.Ended))
-        for notice in filter(None, [recovered, imported, *settings.rulebook.notices, *_warnings(settings)]):
+        for notice in filter(
+            None, [recovered, imported, _resuming(settings, text), *settings.rulebook.notices, *_warnings(settings)]
+        ):
             journal.note(notice)
         alarm = Alarm(project, journal, courier)
         loop = Loop(journal, project.folder(journal.task_id).lock, settings.options.deadline, seen)
@@ -161,6 +163,16 @@ def _started(settings: Settings) -> events.Started:
         terms=settings.terms,
         onto=options.onto,
     )
+
+
+def _resuming(settings: Settings, text: str) -> str | None:
+    """The same words resume a task with its flags, which the user may not expect."""
+    if not settings.task_id or is_id(text.strip()) or settings.queue:
+        return None
+    options, task = settings.options, settings.task_id
+    where = f"on the branch {options.onto}" if options.onto else "in your project"
+    then = "stays on its own branch" if options.no_apply else f"will land {where}"
+    return f"This resumes {task}, with its work and its flags, so it {then}. To start anew: hguard decline {task}"
 
 
 def _warnings(settings: Settings) -> Iterator[str]:

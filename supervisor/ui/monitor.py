@@ -7,7 +7,6 @@ from ..reports.timeline import clock
 from ..store.ledger import Ledger
 from ..tasks import decide, steer
 from ..tasks.queue_control import reply_in_the_background
-from ..tasks.undo import undo
 from . import display
 from .board import Board, OwnRun, Watched
 from .detail import Detail
@@ -164,7 +163,9 @@ class Monitor:
                 label = f"Answer to {name}" if seen.needs == "answer" else f"Feedback on {name}"
                 self.footer.ask(label, lambda text: act("Sending to", reply_in_the_background, text))
             case "u":
-                self.footer.confirm(f"Undo {name}? A new commit takes its work back.", lambda: act("Undoing", undo))
+                self.footer.confirm(
+                    f"Undo {name}? A new commit takes its work back.", lambda: act("Undoing", decide.undo)
+                )
             case "d":
                 self.footer.ask(f"Decline {name}? Say why", lambda reason: act("Declining", decide.decline, reason))
             case "s":

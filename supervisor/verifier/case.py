@@ -73,8 +73,7 @@ class Case:
 
     def outputs(self) -> list[File]:
         """The results in an ignored output_dir."""
-        folder = self.workspace.folder
-        return [(path, data, outputs.mode(folder.outputs / path)) for path, data in outputs.collected(folder)]
+        return list(outputs.read(self.workspace.imports, self.claim.outputs))
 
     def judge(self, name: str, run: CheckRun) -> Finding:
         return rules.judge_run(name, run, self.baseline.get(name, CheckRun(0)), self.options.allow_failing)

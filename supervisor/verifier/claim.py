@@ -37,7 +37,7 @@ def observe_claim(workspace: Workspace, task_id: str, base: str, named: str | No
         outputs=delivered,
         left_out=left_out,
         record_files=workspace.repository.record_files,
-        stranded=stranded_work(workspace.folder),
+        stranded=stranded_work(workspace),
         base_links={**imports.links(base), **linked},
     )
     try:
@@ -61,9 +61,7 @@ def _with_filters(workspace: Workspace, claim: Claim, head: str) -> Claim:
         if not (file := place(folder.lfs, name)).exists() or file.stat().st_size != size
     }
     # A pointer that the project has may be moved or merged without its content.
-    lent = Git(
-        imports.folder, {**NO_USER_CONFIG, "GIT_DIR": ".", "GIT_OBJECT_DIRECTORY": str(workspace.objects.own[0])}
-    )
+    lent = Git(imports.folder, {**NO_USER_CONFIG, "GIT_DIR": ".", "GIT_OBJECT_DIRECTORY": str(workspace.objects.own)})
     absent -= set(lfs.sizes(lent, absent))
     raw = () if lfs.is_installed() else lfs.raw_versions(imports, filters, head, versions)
     return claim._replace(

@@ -32,7 +32,7 @@ class Contract:
         self._git, self._base_commit, self._commit, self._scratch = imports, claim.base, commit, folder.scratch
         self._in_base, self._changed = imports.entries(claim.base), {c.path: _entry(c) for c in claim.changes}
         # The user's untracked files are as much part of the base as the committed ones.
-        theirs, self._results = untracked.kept(folder), folder.outputs
+        theirs = untracked.kept(folder)
         paths, self._edited = (
             {*self._in_base, *theirs.paths},
             {c.path for c in claim.outputs}.intersection(theirs.paths),
@@ -46,7 +46,9 @@ class Contract:
         }
         self.altered_outputs = [change.path for change in claim.outputs if rules.decides_tests(change.path, self._base)]
         edits = [c for c in claim.outputs if c.path in self._edited and c.path not in self.altered_outputs]
-        self.altered_outputs += rules.what_to_put_back(edits, self._base, self._reader({}, self._results))
+        self.altered_outputs += rules.what_to_put_back(
+            edits, self._base, self._reader({c.path: _entry(c) for c in edits})
+        )
         self._statuses = {change.path: change.status for change in (*claim.changes, *claim.outputs)}
 
     @property

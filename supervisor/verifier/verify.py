@@ -13,7 +13,7 @@ from ...rules.task import Proof
 from ...rules.verdict import claim as rules
 from ...rules.verdict import require
 from ...rules.verdict.checks import CheckRun
-from ...rules.verdict.claim import Claim
+from ...rules.verdict.claim import Change, Claim
 from ...rules.verdict.partial import PARTIAL, Claimed, excused
 from ...rules.verdict.requirements import GUESSES, judge_obsolete, was_asked_for
 from ..store.journal import Journal
@@ -131,9 +131,9 @@ class Verifier:
     def _overruled(self) -> list[str]:
         return [one.test for one in self._journal.all(events.Obsolete)]
 
-    def recheck(self, onto: str, commit: str, accepted: str | None) -> Evidence:
+    def recheck(self, onto: str, commit: str, accepted: str | None, results: Sequence[Change]) -> Evidence:
         """`commit` joins the task's work with the project's newer `onto`. `accepted` is that work, if unverified."""
-        claim = Claim(onto, commit, changes=changes(self._workspace.imports, onto, commit))
+        claim = Claim(onto, commit, changes=changes(self._workspace.imports, onto, commit), outputs=results)
         stages = RECHECKS
         if accepted:
             stages = [partial(stage.no_worse_than_accepted, accepted=accepted) for stage in (checks, holdout)]
@@ -150,7 +150,9 @@ class Verifier:
             for stage in stages:
                 case.findings += stage(case)
         figures = [
-            events.CheckFigures(check.name, check.run, run.seconds, _figures(case.baseline[check.name]), _figures(run))
+            events.CheckFigures(
+                check.name, check.run, run.seconds, _figures(case.baseline[check.name], onto), _figures(run, onto)
+            )
             for check in case.rulebook.checks
             if (run := case.runs.get(check.name))
         ]
@@ -185,5 +187,5 @@ def _concluded(evidence: Evidence, checked: Checked, proof: Proof, short: Sequen
     )
 
 
-def _figures(run: CheckRun) -> events.RunFigures:
-    return events.RunFigures(run.exit_code, run.counts())
+def _figures(run: CheckRun, onto: str | None) -> events.RunFigures:
+    return events.RunFigures(run.exit_code, run.counts(), run.named("failed", "broken") if onto else [])

@@ -6,6 +6,7 @@ import os
 import threading
 import time
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,8 @@ _START_AFTER = 1.0  # an agent that ends at once should not wait for watchdog to
 class FileWatcher:
     """Uses inotify through watchdog. Where that has run out, and for what it missed, it compares change times."""
 
-    def __init__(self, workspace: Path, marker: Path) -> None:
+    def __init__(self, workspace: Path, marker: Path, laid_over: Collection[str] = ()) -> None:
+        self._not_work = {*RECORD_FILES, *laid_over}  # each launch makes their mount points
         self._is_observing = False
         self._prefix = f"{workspace}/"
         self._marker = marker
@@ -62,7 +64,7 @@ class FileWatcher:
         relative = path.removeprefix(self._prefix)
         if len(self._changed) < _MOST_PATHS and relative != path and NOT_WORK.isdisjoint(relative.split("/")):
             with self._lock:
-                if relative not in RECORD_FILES:
+                if relative not in self._not_work:
                     self._changed[relative] = None
 
     def _watch(self) -> None:

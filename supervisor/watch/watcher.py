@@ -6,7 +6,7 @@ import json
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -34,13 +34,18 @@ class Watcher:
     """For the main thread. Times are on the loop's clock."""
 
     def __init__(
-        self, journal: Journal, folder: TaskFolder, stall_after: float, on_recovery: Callable[[str], None]
+        self,
+        journal: Journal,
+        folder: TaskFolder,
+        stall_after: float,
+        on_recovery: Callable[[str], None],
+        laid_over: Collection[str] = (),
     ) -> None:
         self.activity = Activity(0.0)
         self.size = (80, 24)
         self._folder, self._heartbeats = folder, 0
         self._journal, self._stall_after, self._on_recovery = journal, stall_after, on_recovery
-        self._files = FileWatcher(folder.workspace, folder.root / "watched")
+        self._files = FileWatcher(folder.workspace, folder.root / "watched", laid_over)
         self._taking = threading.Lock()
         self._changed: OrderedDict[str, None] = OrderedDict()
         self._unrecorded: dict[str, None] = {}

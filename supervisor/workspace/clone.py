@@ -7,7 +7,6 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
-from ...sandbox.files import link_inside
 from ...sandbox.policy import Mount
 from ..base.files import read_or_empty, write_atomically
 from ..base.places import has_git
@@ -23,8 +22,7 @@ _LENT_REFS = ("refs/heads/", "refs/tags/", "refs/remotes/")
 class ObjectLinks:
     """The object folders that a task's clones read, and its sandboxes see: one for the project and each submodule.
 
-    They hold what branches and tags reach, and the task's base. A workspace from before that was so may rest on any
-    object of the project's, so there they stay links to the project's own folders.
+    They hold what branches and tags reach, and the task's base.
     """
 
     def __init__(self, repository: Repository, folder: TaskFolder) -> None:
@@ -32,45 +30,33 @@ class ObjectLinks:
         self.folder = folder
         self.filters = Filters(repository)
         self.exported: set[str] = set()  # commits that the imports hold whole, given what is lent
-        self._lends_all = (folder.objects / "0-.").is_symlink()
         folder.lfs.parent.mkdir(parents=True, exist_ok=True)
-        self._mounts = {folder.lfs.parent: folder.lfs.parent}  # each place in a sandbox, and its source
+        self._lent = {folder.lfs.parent: None}
         self.own = self.borrow(".")
         for path in self.submodules():
-            if not self._lends_all or has_git(repository.root / path):
-                self.borrow(path)
+            self.borrow(path)
 
     def submodules(self) -> list[str]:
         names = (name[2:] for name in os.listdir(self.folder.objects) if name.startswith("0-") and name != "0-.")
         return [unquote(name, errors="surrogateescape") for name in names]
 
-    def borrow(self, path: str) -> list[Path]:
-        """The folders for the project's repository, or for its submodule at `path`."""
-        if not self._lends_all:
-            lent = self.folder.objects / f"0-{_quoted(path)}"
-            (lent / "pack").mkdir(parents=True, exist_ok=True)
-            self._mounts[lent] = lent
-            return [lent]
-        links = []
-        for number, source in enumerate(self.source(path).object_folders()):
-            link = self.folder.objects / f"{number}-{_quoted(path)}"
-            link_inside(self.folder.objects, link.name, source)  # anew in each session: the project may have moved
-            links.append(link)
-            self._mounts[link] = source
-            if number and not source.is_relative_to(self._repository.root):
-                self._mounts[source] = source  # where the project's own alternates point
-        return links
+    def borrow(self, path: str) -> Path:
+        """The folder for the project's repository, or for its submodule at `path`."""
+        lent = self.folder.objects / f"0-{_quoted(path)}"
+        (lent / "pack").mkdir(parents=True, exist_ok=True)
+        self._lent[lent] = None
+        return lent
 
     def source(self, path: str) -> Repository:
         return self._repository if path == "." else Repository(self._repository.root / path, self.folder.scratch)
 
     def mounts(self) -> tuple[Mount, ...]:
         """To swap one for another folder would do no more than to edit the clone's alternates, which anyone may."""
-        return tuple(Mount(source, place, is_pinned=False) for place, source in self._mounts.items())
+        return tuple(Mount(place, place, is_pinned=False) for place in self._lent)
 
     def known(self) -> set[str]:
         """The tips of all that is the project's, and so not the agent's."""
-        return set(_refs(self._repository).values()) if self._lends_all else history.tips_of(self.own[0])
+        return history.tips_of(self.own)
 
     def imports(self) -> Git:
         """The bare repository that takes in the agent's commits, so that the project sees none before its time."""
@@ -82,14 +68,12 @@ class ObjectLinks:
         git_dir = self.folder.imports
         if not (git_dir / "objects/info/alternates").exists():
             make_git_dir(git_dir, self._repository.object_format, "ref: refs/heads/work", "[core]\n\tbare = true\n")
-            _lend(git_dir, self._repository, self.own)
+            _lend(git_dir, self._repository, [self.own])
         return Git(git_dir, {"GIT_DIR": str(git_dir), **NO_USER_CONFIG})
 
     def provide(self, source: Repository, path: str, tips: set[str], commit: str, checkout: Path) -> bool:
         """See that a clone finds all that `tips` and `commit` reach. Returns whether more history is lent for it."""
-        if self._lends_all:
-            return False
-        (lent,), pool = self.borrow(path), self.folder.history / f"of-{_quoted(path)}"
+        lent, pool = self.borrow(path), self.folder.history / f"of-{_quoted(path)}"
         has_grown = history.lend_history(source, pool, tips, lent)
         if commit not in self.exported and commit not in history.tips_of(lent):
             # What only a check needs goes into its own clone, where the agent never looks.
@@ -116,8 +100,8 @@ def clone(
     filters, uses_lfs = objects.filters if path == "." else Filters(source), lfs.is_installed() and not source.is_shadow
     head = f"ref: refs/heads/{branch}" if branch else commit
     make_git_dir(git_dir, source.object_format, head, lfs.clone_config(uses_lfs))
-    _lend(git_dir, source, [*(objects.own if path == "." else objects.borrow(path)), *more_objects])
-    refs = _refs(source)
+    _lend(git_dir, source, [objects.borrow(path), *more_objects])
+    refs = lent_refs(source)
     has_grown = objects.provide(source, path, set(refs.values()), commit, target)
     packed = "".join(f"{tip} {name}\n" for name, tip in refs.items() if name != "HEAD")
     (git_dir / "packed-refs").write_bytes(os.fsencode(packed))
@@ -132,9 +116,8 @@ def clone(
     (git_dir / "info" / "attributes").write_bytes(filters.own_attributes())
     # Without git-lfs, nothing in the sandbox could turn content back into a pointer, so no store is looked in.
     store = filters.lfs_store() if uses_lfs else Path(os.devnull)
-    settings = ["checkout.workers=0", *([] if source.is_shadow else lfs.checkout_settings(objects.folder, store))]
-    parameters = " ".join("'" + setting.replace("'", "'\\''") + "'" for setting in settings)
-    git = Git(target, {**NO_USER_CONFIG, "GIT_CONFIG_PARAMETERS": parameters})
+    settings = {"checkout.workers": "0", **({} if source.is_shadow else lfs.checkout_settings(objects.folder, store))}
+    git = Git(target, NO_USER_CONFIG).with_settings(settings)
     if has_grown and store.is_dir():
         lfs.lend(store, objects.folder.lfs, git, source.object_format)
     git("read-tree", "--reset", "-u", commit)
@@ -143,7 +126,7 @@ def clone(
     return git
 
 
-def _refs(source: Repository) -> dict[str, str]:
+def lent_refs(source: Repository) -> dict[str, str]:
     listed = None
     with suppress(GitError):  # as it is when there are none, or when any is broken
         listed = source.git("show-ref", "--head")

@@ -2,12 +2,12 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ...rules.delivery import TreeState
 from ...rules.events import Based, Cleaned
-from ...sandbox.files import remove_tree
+from ...sandbox.files import remove_tree, write_inside
 from ..base.errors import UsageError
 from ..base.files import changed_since, is_real_folder, read_or_empty
 from ..base.places import has_git
@@ -17,6 +17,7 @@ from . import carry, outputs, sharing, untracked
 from .clone import clone
 from .git import GitError
 from .repository import is_large
+from .untracked import File
 from .workspace import Workspace
 
 
@@ -32,8 +33,12 @@ def create_workspace(
     base: str,
     output_dir: str,
     furnish: Callable[[Path], list[str]] = lambda _: [],
+    waiting: Iterable[File] = (),
 ) -> Based:
-    """`furnish` may put dependency folders of its own in the place of the user's, and returns which."""
+    """`furnish` may put dependency folders of its own in the place of the user's, and returns which.
+
+    `waiting` are the results of earlier tasks that this one starts from.
+    """
     folder, root = workspace.folder, workspace.repository.root
     for leftover in (folder.workspace, folder.home):
         remove_tree(leftover)
@@ -58,7 +63,15 @@ def create_workspace(
     laid = furnish(folder.workspace)
     carried = carry.Carried(*([path for path in paths if path not in laid] for paths in carried))
     workspace.copy_in(carried.copied, folder.workspace)
+    for file in waiting:
+        is_untracked = file.path in theirs.paths
+        if is_untracked:
+            write_inside(theirs.folder, *file)
+        if is_untracked or file.path.startswith(f"{output_dir}/"):
+            write_inside(folder.workspace, *file)
     outputs.remember(folder, output_dir)
+    for file in outputs.read(workspace.imports, outputs.handed_in(workspace)):  # of work that has come back
+        write_inside(folder.workspace, *file)
     nested = [path for path in state.ignored if has_git(root / path) and not carry.is_dependency(root, path)]
     large = {path for path in carried.copied if is_large(root / path) and not path.startswith(f"{output_dir}/")}
     if apart := [*nested, *large.difference(workspace.repository.ignored_among(list(large)))]:
@@ -67,8 +80,9 @@ def create_workspace(
     return Based(base, state.head, state.branch, is_dirty, carried.mounted, carried.withheld)
 
 
-def stranded_work(folder: TaskFolder) -> list[str]:
+def stranded_work(workspace: Workspace) -> list[str]:
     """An untracked clone or large file is copied in, but no commit of the project can carry its changes out."""
+    folder = workspace.folder
     listed = _apart_list(folder)
 
     def has_changed(path: Path) -> bool:
@@ -78,7 +92,7 @@ def stranded_work(folder: TaskFolder) -> list[str]:
         return os.path.isfile(path) and path.resolve() == path and path.stat().st_ctime_ns > made
 
     apart = [path for path in json.loads(read_or_empty(listed) or "[]") if has_changed(folder.workspace / path)]
-    return apart + untracked.uncollected(folder)
+    return [*apart, *outputs.late_edits(workspace), *untracked.beyond_delivery(folder)]
 
 
 def _apart_list(folder: TaskFolder) -> Path:

@@ -43,12 +43,12 @@ class Filters:
         return {key[7:].rpartition(".")[0] for key in in_use if key.startswith("filter.")} - {"lfs"}
 
     def own_attributes(self) -> bytes:
-        """The user's attributes that no commit holds."""
+        """The user's attributes for filters and merges that no commit holds."""
         default = f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/attributes"
         everywhere = self._repository.root / os.path.expanduser(self.settings.get("core.attributesfile") or default)
         files = () if self._repository.is_shadow else (everywhere, self._repository.common / "info" / "attributes")
         lines = (line for file in files if os.path.isfile(file) for line in read_or_empty(file).splitlines())
-        return b"".join(line + b"\n" for line in lines if b"filter" in line)
+        return b"".join(line + b"\n" for line in lines if b"filter" in line or b"merge" in line)
 
     def mentions_lfs(self, imports: Git, commit: str) -> bool:
         if commit not in self._mentions_lfs:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -34,6 +35,7 @@ _ENV = {
     **{f"GIT_{role}_NAME": "hguard" for role in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{role}_EMAIL": "hguard@localhost" for role in ("AUTHOR", "COMMITTER")},
 }
+_CHUNK = 1024 * 1024
 NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -76,6 +78,25 @@ class Git(NamedTuple):
                 raise GitError(f"git {arguments[0]} failed: {one_line(os.fsdecode(process.stderr.read()), 600)}")
         return output
 
+    @contextmanager
+    def blobs(self, limit: float = math.inf) -> Iterator[Callable[[str], bytes]]:
+        """Reads any number of them with one process. One that is missing or over the limit is empty."""
+        with self._start(("cat-file", "--batch=%(objectsize)"), subprocess.PIPE, subprocess.PIPE) as process:
+
+            def read(blob: str) -> bytes:
+                assert process.stdin and process.stdout
+                process.stdin.write(f"{blob}\n".encode())
+                process.stdin.flush()
+                if not (answer := process.stdout.readline().strip()).isdigit():
+                    return b""
+                if (size := int(answer)) > limit:
+                    for left in range(size + 1, 0, -_CHUNK):
+                        process.stdout.read(min(left, _CHUNK))
+                    return b""
+                return process.stdout.read(size + 1)[:-1]
+
+            yield read
+
     def about(self, commits: Iterable[str], *arguments: str) -> str:
         """An answer that depends on these commits alone. Where they are given by id it cannot change, and is kept."""
         if not all(re.fullmatch("[0-9a-f]{40,64}", commit) for commit in commits):
@@ -85,6 +106,10 @@ class Git(NamedTuple):
     def with_patterns(self) -> Git:
         """This repository with paths read as git's patterns, which they otherwise never are."""
         return self._replace(env={**self.env, "GIT_LITERAL_PATHSPECS": "0"})
+
+    def with_settings(self, settings: Mapping[str, str]) -> Git:
+        words = ("'" + f"{name}={value}".replace("'", "'\\''") + "'" for name, value in settings.items())
+        return self._replace(env={**self.env, "GIT_CONFIG_PARAMETERS": " ".join(words)})
 
     def succeeds(self, *arguments: str) -> bool:
         try:

@@ -44,9 +44,9 @@ def clone_config(is_used: bool) -> str:
     )
 
 
-def checkout_settings(folder: TaskFolder, users_store: Path) -> list[str]:
+def checkout_settings(folder: TaskFolder, users_store: Path) -> dict[str, str]:
     words = [sys.executable, "-IS", smudge.__file__, *map(str, (folder.lfs_missing, folder.lfs, users_store))]
-    return [f"filter.lfs.process={shlex.join(words)}", "filter.lfs.required=false"]
+    return {"filter.lfs.process": shlex.join(words), "filter.lfs.required": "false"}
 
 
 def lend(users_store: Path, store: Path, lent: Git, object_format: str) -> None:

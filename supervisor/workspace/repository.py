@@ -112,10 +112,17 @@ class Repository:
         self.set_own_ref(f"refs/hguard/{task_id}/base", base)
 
     def unpin(self, task_id: str) -> None:
+        self.delete_own_ref(f"refs/hguard/{task_id}/base")
+
+    def branches(self) -> dict[str, str]:
+        listed = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+        return {name: tip for name, _, tip in (line.partition(" ") for line in listed.split("\n") if line)}
+
+    def delete_own_ref(self, ref: str) -> None:
         # To delete any ref git locks all packed ones, and a kill would leave that lock for the user to find.
-        ref = f"refs/hguard/{task_id}/base"
-        if (self.common / ref).is_file():
-            (self.common / ref).unlink()
+        for file in (self.common / ref, self.common / "logs" / ref):
+            if file.is_file():
+                file.unlink()
         if self.git.succeeds("show-ref", "--verify", ref):
             self.git("update-ref", "-d", ref)
 
@@ -224,7 +231,8 @@ class Repository:
                 return lead
             if is_folder and os.path.exists(f"{self.root}/{lead}/pyvenv.cfg"):
                 return lead
-        return path if is_large(self.root / path) else None
+        file = self.root / path
+        return path if not (os.path.islink(file) or os.access(file, os.R_OK)) or is_large(file) else None
 
     def _write_tree(self, git: Git) -> str:
         git("mktree")  # git takes the empty tree for granted and does not store it, but fsck misses it

@@ -5,18 +5,29 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from ...rules.verdict.claim import Change
-from ...sandbox.files import read_inside, remove_tree, write_inside
+from ...sandbox.files import read_inside, remove_tree
 from ..base.files import read_or_empty, write_atomically
 from ..store.paths import TaskFolder
 from .git import nul_separated
 from .workspace import Workspace
 
-_MAX_BYTES = 256 * 1024 * 1024
+MAX_BYTES = 256 * 1024 * 1024
+
+
+class File(NamedTuple):
+    path: str
+    content: bytes
+    mode: int
+
+
+def file_at(root: Path, path: str) -> File | None:
+    """None unless it is a plain file that can be read, with no link on the way."""
+    if (content := read_inside(root, path, MAX_BYTES)) is None:
+        return None
+    return File(path, content, 0o755 if (root / path).lstat().st_mode & 0o100 else 0o644)
 
 
 class Untracked(NamedTuple):
@@ -49,7 +60,6 @@ def take(workspace: Workspace, paths: Sequence[str]) -> Untracked:
 
 
 def kept(folder: TaskFolder) -> Untracked:
-    """There are none for a task from before they were kept apart, whose base holds them."""
     return Untracked(folder.root / "untracked", _read(folder, "paths"))
 
 
@@ -63,44 +73,29 @@ def for_checks(workspace: Workspace) -> Untracked:
     return Untracked(repository.root, state.untracked if state else ())
 
 
-def collect(folder: TaskFolder) -> list[Change]:
-    """Put those that the agent changed with the task's results, and note those that it removed."""
-    if not (paths := kept(folder).paths):
-        return []
-    changed, digests = [], []
-    for path, content, mode in _edits(folder):
-        write_inside(folder.outputs, path, content, mode)
-        changed.append(Change(path, "M", f"100{mode:o}", len(content)))
-        digests.append(_digest(path, content))
-    _write(folder, "collected", digests)
-    _write(folder, "removed", [path for path in paths if not os.path.lexists(folder.workspace / path)])
-    return changed
-
-
-def uncollected(folder: TaskFolder) -> list[str]:
-    """Changes that only the workspace has: those made after the verdict, new links, and files grown too large."""
-    theirs, collected = kept(folder), set(_read(folder, "collected"))
-
-    def is_beyond_delivery(file: Path, original: Path) -> bool:
-        if os.path.islink(file):
-            return not original.is_symlink() or file.readlink() != original.readlink()
-        return os.path.isfile(file) and file.stat().st_size > _MAX_BYTES
-
-    late = [path for path, content, _ in _edits(folder) if _digest(path, content) not in collected]
-    return late + [path for path in theirs.paths if is_beyond_delivery(folder.workspace / path, theirs.folder / path)]
-
-
-def _edits(folder: TaskFolder) -> Iterator[tuple[str, bytes, int]]:
+def edits(folder: TaskFolder) -> Iterator[File]:
+    """Those that the agent has changed."""
     theirs = kept(folder)
     for path in theirs.paths:
-        if (content := read_inside(folder.workspace, path, _MAX_BYTES)) is not None:
-            original, runs = theirs.folder / path, (folder.workspace / path).lstat().st_mode & 0o100
-            if original.is_symlink() or runs != original.stat().st_mode & 0o100 or content != original.read_bytes():
-                yield path, content, 0o755 if runs else 0o644
+        if (file := file_at(folder.workspace, path)) and file != file_at(theirs.folder, path):
+            yield file
 
 
-def _digest(path: str, content: bytes) -> str:
-    return f"{sha256(content).hexdigest()} {path}"
+def beyond_delivery(folder: TaskFolder) -> list[str]:
+    """Those that have become links, or have grown too large."""
+
+    def is_beyond(file: Path, original: Path) -> bool:
+        if os.path.islink(file):
+            return not original.is_symlink() or file.readlink() != original.readlink()
+        return os.path.isfile(file) and file.stat().st_size > MAX_BYTES
+
+    theirs = kept(folder)
+    return [path for path in theirs.paths if is_beyond(folder.workspace / path, theirs.folder / path)]
+
+
+def note_removed(folder: TaskFolder) -> None:
+    if paths := kept(folder).paths:
+        _write(folder, "removed", [path for path in paths if not os.path.lexists(folder.workspace / path)])
 
 
 def removed(folder: TaskFolder) -> list[str]:

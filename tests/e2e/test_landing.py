@@ -65,7 +65,7 @@ def test_an_ignored_result_that_replaces_the_users_copy_is_saved_and_has_a_diff(
     scratch.write({"reports/q.md": "my edit\n"})
     said = scratch.run(f"echo new > reports/q.md; {STEPS}; hguard done", expect=0).stderr
     assert (scratch.read("reports/q.md"), (saved_in(said) / "reports/q.md").read_text()) == ("new\n", "my edit\n")
-    assert "+++ b/reports/q.md\n@@ -1 +1 @@\n-my edit\n+new\n" in (scratch.task_folder() / "outputs.diff").read_text()
+    assert "+++ b/reports/q.md\n@@ -1 +1 @@\n-my edit\n+new\n" in scratch.hguard("diff", expect=0).stdout
 
 
 def test_files_are_written_by_the_attributes_that_come_with_them(notes):

@@ -2,8 +2,18 @@ from dataclasses import replace
 
 import pytest
 
-from hguard.rules.delivery import APPROVALS, TreeState, is_waiting, may_land, obstacle_to_landing_unasked
-from hguard.rules.events import Applied, Based, Ended, Evidence, Note, Verifying, Waived
+from hguard.rules.delivery import (
+    APPROVALS,
+    TreeState,
+    approved,
+    is_waiting,
+    may_land,
+    new_failures,
+    obstacle_to_landing_unasked,
+    was_as_red_before,
+)
+from hguard.rules.events import Applied, Based, CheckFigures, Ended, Evidence, Note, RunFigures, Verifying, Waived
+from hguard.rules.findings import Finding
 from hguard.rules.task import Task
 
 TASK = Task("T-001", status="completed", verdict="verified", commit="own")
@@ -14,7 +24,7 @@ TOGETHER = Evidence("verified", "merge", onto="newer")
 @pytest.mark.parametrize("own", [VERIFIED, ACCEPTED])
 @pytest.mark.parametrize(("commit", "more"), [("own", []), ("merge", [TOGETHER]), ("merge", [Waived("merge")])])
 def test_approved_work_may_land(own, commit, more):
-    assert may_land(TASK, commit, [Evidence("failed", "earlier"), own, *more])
+    assert may_land(TASK, commit, approved([Evidence("failed", "earlier"), own, *more]))
     assert all(isinstance(body, APPROVALS) for body in (own, *more))
 
 
@@ -38,7 +48,8 @@ UNAPPROVED = {
 
 @pytest.mark.parametrize("case", UNAPPROVED)
 def test_unapproved_work_may_not(case):
-    assert not may_land(TASK, *UNAPPROVED[case])
+    commit, history = UNAPPROVED[case]
+    assert not may_land(TASK, commit, approved(history))
 
 
 @pytest.mark.parametrize(
@@ -47,7 +58,7 @@ def test_unapproved_work_may_not(case):
 )
 def test_an_approval_counts_only_for_a_completed_task_with_a_commit(change):
     task = replace(TASK, **change)
-    assert not may_land(task, "own", [VERIFIED, ACCEPTED, Evidence("verified")]) and not is_waiting(task)
+    assert not may_land(task, "own", approved([VERIFIED, ACCEPTED, Evidence("verified")])) and not is_waiting(task)
 
 
 def test_work_waits_until_it_is_applied():
@@ -71,3 +82,20 @@ def test_unasked_work_lands_only_on_the_project_as_it_was_left(began_dirty, chan
     now = TreeState("base", "main", [], [], False)._replace(**change)
     found = obstacle_to_landing_unasked(Based("base", "base", "main", began_dirty), now, in_a_queue, has_git=True)
     assert found is None if obstacle is None or (in_a_queue and "head" in change) else obstacle in found
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_excused"),
+    [
+        (["a"], ["a"], True),
+        (["a", "b"], ["b"], True),
+        (["a"], ["b"], False),
+        (["a"], ["a", "b"], False),
+        ([], ["a"], False),
+    ],
+)
+def test_failures_are_compared_by_name(before, after, is_excused):
+    runs = (RunFigures(int(bool(names)), {"failed": len(names)}, names) for names in (before, after))
+    evidence = Evidence("failed", "merge", [Finding("tests", "fail", "")], [CheckFigures("tests", "", 0, *runs)])
+    assert was_as_red_before(evidence) == is_excused
+    assert new_failures(evidence) == sorted({*after} - {*before})

@@ -10,7 +10,7 @@ from hguard.supervisor.alerts.alarm import Alarm
 from hguard.supervisor.alerts.courier import Courier
 from hguard.supervisor.alerts.settings import Alerting
 from hguard.supervisor.base.masking import Masker
-from hguard.supervisor.delivery.deliver import Delivery
+from hguard.supervisor.delivery.work import Work
 from hguard.supervisor.gate.done import Done
 from hguard.supervisor.gate.gate import Gate
 from hguard.supervisor.gate.maker import MakerCommands
@@ -87,9 +87,8 @@ class Parts:
         verifier.prepare(self.journal.task.base)
         return verifier
 
-    @cached_property
-    def delivery(self):
-        return Delivery(self.project, self.journal, self.workspace, lambda: self.verifier)
+    def handed_in(self, judged=None):
+        return Work(self.project, self.journal, self.workspace, judged)
 
     def work(self, script):
         """Do in the workspace what an agent would, and commit it. Returns the commit."""

@@ -28,7 +28,8 @@ def replay_of(project: Project, task: Task, options: Options, mask: Callable[[st
     if not (task.status == "completed" and task.base and task.commit):
         return {}
     folder = project.folder(task.id)
-    imports = Workspace(repository_of(project), folder, options).imports
+    workspace = Workspace(repository_of(project), folder, options)
+    imports = workspace.imports
     before, after, room = imports.entries(task.base), imports.entries(task.commit), MOST_BYTES
     work = [f"git rm -qf -- {quote(path)}" for path in sorted(before.keys() - after.keys())]
     for path, (mode, blob) in after.items():
@@ -38,8 +39,8 @@ def replay_of(project: Project, task: Task, options: Options, mask: Callable[[st
                 return {}
             *first, last = writing(path, File(content, mode == "100755", mode == "120000"))
             work += [*first, f"{last}\ngit add -f -- {quote(path)}"]
-    for path, content in outputs.collected(folder):
-        work += writing(path, File(content, bool(outputs.mode(folder.outputs / path) & 0o100)))
+    for result in outputs.read(imports, outputs.handed_in(workspace)):
+        work += writing(result.path, File(result.content, bool(result.mode & 0o100)))
     finish = [
         "; ".join(["git commit -q --allow-empty -m work", *(f"hguard advance {quote(s)}" for s in task.advanced)]),
         join(["hguard", "done", *[f"--summary={task.summary}"] * bool(task.summary)]),

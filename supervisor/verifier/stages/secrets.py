@@ -12,7 +12,7 @@ from ..secrets import find_secrets
 
 def secrets(case: Case) -> list[Finding]:
     workspace = case.workspace
-    results = outputs.collected(workspace.folder)
+    results = ((file.path, file.content) for file in outputs.read(workspace.imports, case.claim.outputs))
 
     def resolve(data: bytes) -> Path | None:
         if pointer := parse_pointer(data):

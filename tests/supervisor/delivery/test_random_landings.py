@@ -8,11 +8,14 @@ from itertools import count
 
 import pytest
 
-from hguard.rules.events import Created
+from hguard.rules.events import Created, Ended
 from hguard.sandbox.files import remove_tree
 from hguard.supervisor.delivery import swap
 from hguard.supervisor.delivery.intent import Move, recover
-from hguard.supervisor.delivery.land import Blocked, Conflict, Landing
+from hguard.supervisor.delivery.land import Landing
+from hguard.supervisor.delivery.merge import Conflict
+from hguard.supervisor.delivery.results import Blocked
+from hguard.supervisor.delivery.work import Work
 from hguard.supervisor.settings.options import Options
 from hguard.supervisor.store.journal import Journal
 from hguard.supervisor.store.project import open_project
@@ -111,20 +114,20 @@ class Trial:
         self.journal.record(Created("the task"))
         self.workspace = workspace = Workspace(repository, self.project.folder("T-001"), Options())
         state = repository.state()
-        based = create_workspace(workspace, state, repository.snapshot(state), "out")
+        self.journal.record(create_workspace(workspace, state, repository.snapshot(state), "out"))
         for _ in range(self.chance.randint(1, 4)):
             self.change(workspace.folder.workspace, ["write", "write", "remove", "link", "mode", "force"], paths)
         self.commit(workspace.folder.workspace)
         workspace.imports("fetch", "-q", str(workspace.folder.workspace), "+HEAD:work")
-        self.landing = Landing(workspace, based, workspace.imports("rev-parse", "work"))
-        outputs.collect(workspace, self.landing.commit)
+        self.journal.record(Ended("completed", "accepted", commit=workspace.imports("rev-parse", "work")))
+        self.work = Work(self.project, self.journal, workspace)
+        outputs.collect(workspace, self.work.judged)
         self.as_the_user(2, paths)
 
     def land(self):
-        plan = self.landing.plan(self.workspace.repository.state(), "the task")
-        self.landing.hand_over(plan)
-        moves_to = plan.result if plan.moves_branch else None
-        return plan, self.landing.carry_out(plan, self.journal, "landed", moves_to)
+        landing = Landing([self.work], verifier=None)
+        plan = landing.plan(self.workspace.repository.state(), [self.work.patch])
+        return plan, landing.land(plan, force=True)
 
     def facts(self):
         return on_disk(self.root), git(self.root, "ls-files", "-sv"), git(self.root, "rev-parse", "HEAD")
@@ -173,7 +176,7 @@ def outcome_of(trial, monkeypatch):
     for path in trial.workspace.imports.records(
         "diff-tree", "-r", "--name-only", "--diff-filter=d", plan.ours, plan.result
     ):
-        if path in now and not (folder.root / "outputs.diff").exists():
+        if path in now and path not in plan.results.files:
             assert now[path][0] == git(trial.root, "cat-file", "blob", f"{plan.result}:{path}")
     assert not list(trial.root.rglob("*.lock")) and trial.journal.task.applied
     kept, swaps = swap.landings(folder)[-1]

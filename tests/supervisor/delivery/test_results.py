@@ -15,8 +15,9 @@ def test_results_are_compared_with_what_they_would_replace(scratch, monkeypatch)
     workspace = Workspace(repository_of(project), project.folder("T-001"), Options())
     state = workspace.repository.state()
     create_workspace(workspace, state, state.head, "out")
-    assert outputs.diff_text(workspace) == ""
+    assert outputs.ends(workspace) is None
     scratch.write({"out/old": "redone\n", "out/new": "fresh\n", "draft": "begun\nended\n"}, workspace.folder.workspace)
     outputs.collect(workspace, state.head)
-    lines = [line for line in outputs.diff_text(workspace).splitlines() if line[0] in "+-" and line[:3] != "---"]
+    patch = workspace.imports("diff-tree", "-r", "-p", *outputs.ends(workspace))
+    lines = [line for line in patch.splitlines() if line[0] in "+-" and line[:3] != "---"]
     assert lines == ["+++ b/draft", "+ended", "+++ b/out/new", "+fresh", "+++ b/out/old", "-my edit", "+redone"]

@@ -1,0 +1,223 @@
+"""Asking the project what has landed. The answers replace those that the ledger keeps with each task."""
+
+import heapq
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import groupby
+
+import msgspec
+
+from ...rules.delivery import TreeState
+from ...rules.landed import NOTHING, LinesOf, Marks, Search, Step, successors
+from ...rules.standing import TRAIL_EVENTS, Found, Trail, standing, trail_of
+from ...rules.task import Task
+from ..base.files import read_or_empty, write_atomically
+from ..store.journal import Journal
+from ..store.paths import format_mark, project_folder
+from ..store.project import Project
+from ..workspace.git import Git, GitError
+from ..workspace.repository import repository_of
+from ..workspace.versions import lines_reader, stored_marks, version_on_disk
+
+_MOST_COMMITS = 10_000  # to look back over at once
+
+
+class Answers(msgspec.Struct, frozen=True):
+    """Whether a commit holds each work. They are kept, so that only newer commits are looked at next time."""
+
+    commit: str
+    held: dict[str, bool]
+
+
+def ask_what_has_landed(project: Project, only_here: bool = False) -> set[str]:
+    """Returns the tasks whose commits a branch of the user's own holds.
+
+    Work that landed on one of their branches stays landed while they are on another, unless it is asked `only_here`.
+    """
+    if not format_mark(project.id).exists():  # its results may still lie where an earlier release left them
+        return set()
+    tasks = {task.id: task for task in project.ledger.tasks(project.id, ["completed"]) if task.commit}
+    if not (tasks and project.root.is_dir()) or (state := repository_of(project).state()).operation == "landing":
+        return set()
+    with lines_reader(repository_of(project).git) as lines_of:
+        question = _Question(project, tasks, lines_of)
+        found = question.ask(state, only_here)
+    with project.ledger.transaction():
+        for task_id, one in found.items():
+            if (answered := standing(tasks[task_id], question.trails[task_id], one)) != tasks[task_id]:
+                project.ledger.amend(project.id, tasks[task_id], answered)
+    return {task_id for task_id, one in found.items() if one.is_committed}
+
+
+def trails_of(project: Project) -> dict[str, Trail]:
+    return {task: trail_of(events) for task, events in project.ledger.events_by_task(project.id, TRAIL_EVENTS).items()}
+
+
+class _Question:
+    def __init__(self, project: Project, tasks: Mapping[str, Task], lines_of: LinesOf) -> None:
+        self._repository, self._file = repository_of(project), project_folder(project.id) / "landed.json"
+        self._git, self._branches, self._tasks = self._repository.git, self._repository.branches(), tasks
+        self.trails = trails_of(project)
+        self._marks = {task.id: marks for task in tasks.values() if (marks := _marks_of(project, task))}
+        later = successors([[*marks.files, *marks.results] for marks in self._marks.values()])
+        self._searches = {
+            task: Search(marks.files, built_on_it, lines_of)
+            for (task, marks), built_on_it in zip(self._marks.items(), later, strict=True)
+        }
+        self._kept: dict[str, Answers] = {}
+        with suppress(msgspec.DecodeError):
+            self._kept = msgspec.json.decode(read_or_empty(self._file), type=dict[str, Answers])
+        self._ancestors: dict[str, set[str]] = {}
+
+    def ask(self, state: TreeState, only_here: bool) -> dict[str, Found]:
+        before, every = dict(self._kept), list(self._marks)
+        committed = self._on(state.branch or "HEAD", state.head, every)
+        touched = set(state.dirty).intersection(one.path for marks in self._marks.values() for one in marks.files)
+        files = self._repository.snapshot(state._replace(dirty=list(touched)), with_untracked=True)
+        here = committed if files == state.head else self._held(files, every, committed)
+        named = {branch for task in every for branch in (self.trails[task].onto, self.trails[task].home) if branch}
+        others = {
+            branch: self._on(branch, self._branches.get(branch), self._wanting(branch))
+            for branch in named - {state.branch}
+        }
+        if self._kept != before:
+            write_atomically(self._file, msgspec.json.encode(self._kept))
+        now = _versions(self._git, files)
+
+        def found(task: str) -> Found:
+            trail, key = self.trails[task], self._key(task)
+
+            def holds(branch: str | None, own: Answers) -> bool:
+                return bool(branch) and (own if branch == state.branch else others[branch or ""]).held.get(key, False)
+
+            # Whoever looks at the work, on its branch or at a bare commit, has not taken it in.
+            is_at_home = state.branch == trail.home and (trail.is_delivered or not trail.onto)
+            is_own = (
+                is_at_home or state.branch not in (None, trail.onto, trail.branch) or (only_here and not state.branch)
+            )
+            home = None if only_here else trail.home
+            is_edited = is_own and trail.is_delivered and not here.held[key] and self._searches[task].finds_most(now)
+            return Found(
+                is_own=(is_own and here.held[key]) or holds(home, here) or is_edited,
+                is_committed=(is_own and holds(state.branch, committed)) or holds(home, committed),
+                is_stacked=holds(trail.onto, here),
+                has_files=bool(self._marks[task].files),
+                has_results=self._has_results(self._marks[task], trail),
+                was_reverted=partial(self._was_in, trail, state.head),
+                branches=self._branches.keys(),
+            )
+
+        return {task: found(task) for task in every}
+
+    def _key(self, task: str) -> str:
+        return f"{task} {self._marks[task].commit[:12]} {self.trails[task].was_undone}"
+
+    def _wanting(self, branch: str) -> list[str]:
+        return [task for task in self._marks if branch in (self.trails[task].onto, self.trails[task].home)]
+
+    def _on(self, branch: str, tip: str | None, tasks: Sequence[str]) -> Answers:
+        if not tip:
+            return Answers("", dict.fromkeys(map(self._key, tasks), False))
+        self._kept[branch] = self._held(tip, tasks, self._kept.get(branch))
+        return self._kept[branch]
+
+    def _held(self, commit: str, tasks: Sequence[str], earlier: Answers | None) -> Answers:
+        since = _History(self._git, commit, earlier.commit) if earlier and earlier.commit else None
+        known = earlier.held if earlier and since and since.is_straight else {}
+        new = [task for task in tasks if self._key(task) not in known]
+        oldest = min(new, key=lambda task: self.trails[task].began, default=None)
+        whole = _History(self._git, commit, self._tasks[oldest].base if oldest else None)
+        held = {}
+        for task in tasks:
+            key, paths = self._key(task), [one.path for one in self._marks[task].files]
+            history, answer = since if since and key in known else whole, None
+            if history is whole or next(history.steps(paths), None):
+                steps = partial(history.steps, paths)
+                answer = self._searches[task].finds(whole.versions, steps, self.trails[task].was_undone)
+            held[key] = known.get(key, False) if answer is None else answer
+        return Answers(commit, held)
+
+    def _has_results(self, marks: Marks, trail: Trail) -> bool:
+        """Once they are delivered, the user may do with them as they like, unless they were all of the work."""
+        if not trail.is_delivered:
+            return all(version_on_disk(self._repository, one.path) == one.after for one in marks.results)
+        there = (
+            version_on_disk(self._repository, one.path) not in (NOTHING, one.before)
+            if one.before
+            else (self._repository.root / one.path).exists()
+            for one in marks.results
+        )
+        return bool(marks.files) or not marks.results or any(there)
+
+    def _was_in(self, trail: Trail, head: str | None) -> bool:
+        """The commit that landed is still in the history of its branch."""
+        last = trail.last
+        if not (last and last.commit and (tip := self._branches.get(last.branch or "", head))):
+            return False
+        if tip not in self._ancestors:
+            self._ancestors[tip] = set(self._git("rev-list", f"--max-count={10 * _MOST_COMMITS}", tip).split())
+        return last.commit in self._ancestors[tip]
+
+
+class _History:
+    """The commits that led from `start` to `tip`, by their first parents. Nothing is read until it is needed."""
+
+    def __init__(self, git: Git, tip: str, start: str | None) -> None:
+        self._git, self._tip, self._start = git, tip, start
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return _versions(self._git, self._tip)
+
+    @property
+    def is_straight(self) -> bool:
+        return self._tip == self._start or [pair[1:] for pair in self._commits[-1:]] == [[self._start]]
+
+    def steps(self, paths: Sequence[str]) -> Iterator[Step]:
+        """Those that touch one of these, the newest first."""
+        steps, by_path = self._read
+        return (steps[number] for number, _ in groupby(heapq.merge(*(by_path.get(path, ()) for path in paths))))
+
+    @cached_property
+    def _commits(self) -> list[list[str]]:
+        if self._tip == self._start:
+            return []
+        flags = ("--first-parent", "--parents", "--ignore-missing", f"--max-count={_MOST_COMMITS}")
+        listed = self._git("rev-list", *flags, self._tip, *([f"^{self._start}"] if self._start else []))
+        return [line.split()[:2] for line in listed.splitlines()]
+
+    @cached_property
+    def _read(self) -> tuple[list[Step], dict[str, list[int]]]:
+        asked = "".join(f"{' '.join(pair)}\n" for pair in self._commits).encode()
+        fields = iter(self._git("diff-tree", "-r", "-z", "-M", "--stdin", stdin=asked).split("\0") if asked else ())
+        steps, by_path = list[Step](), dict[str, list[int]]()
+        for field in fields:
+            if not field.startswith(":"):
+                steps.append(Step({}, []))
+                continue
+            mode, _, blob, _, status = field[1:].split()
+            older = {(path := next(fields)): NOTHING if re.fullmatch("0+", mode) else f"{mode} {blob}"}
+            if status.startswith("R"):
+                steps[-1].renamed.append(path)
+                older[next(fields)] = NOTHING
+            steps[-1].older.update(older)
+            for path in older:
+                by_path.setdefault(path, []).append(len(steps) - 1)
+        return steps, by_path
+
+
+def _versions(git: Git, commit: str) -> dict[str, str]:
+    return {path: " ".join(entry) for path, entry in git.entries(commit).items()}
+
+
+def _marks_of(project: Project, task: Task) -> Marks | None:
+    """None if hguard and git have both let go of the work, so that only the ledger can speak of it."""
+    if (marks := stored_marks(project.folder(task.id))) and marks.commit == task.commit:
+        return marks
+    from .work import Work  # with the sandbox, which `status` need not load
+
+    with suppress(GitError):
+        return Work(project, Journal(project, task.id)).marks()
+    return None
