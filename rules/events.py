@@ -107,15 +107,17 @@ class Heartbeat(Body, frozen=True):
 
 
 class Limited(Body, frozen=True):
-    """The agent has met a usage limit. The session goes on at `until`, with `successor`, or else it ends."""
+    """The agent cannot work. The session goes on at `until`, with `successor`, or else it ends, and its queue too."""
 
     agent: Name
     until: float  # seconds since the epoch
     successor: Name | None
+    cause: Literal["limit", "outage", "account"] = "limit"
+    why: str = ""  # in the provider's words
 
 
 class Waited(Body, frozen=True):
-    """The wait for a usage limit is over."""
+    """The model answers again, or is no longer waited for."""
 
     seconds: float
 

@@ -1,9 +1,10 @@
 """Why an attempt ended, and whether there is another."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from . import incidents
 from .incidents import Incident
+from .refusals import Refusal
 from .task import ViolationKind
 from .text import counted
 
@@ -13,14 +14,12 @@ MAX_VERIFICATIONS = 10  # runs of the checks in one session
 MAX_VIOLATIONS = 50
 MAX_FREE_LAUNCHES = 100  # that use no attempt. The excuses are the agent's own word, so they must run out
 LIMIT_WAIT = 24 * 3600.0
-_SHORTEST_LIMIT = 120.0  # anything less is left to the agent's own retries
-_UNKNOWN_LIMIT = 900.0
-
-
-class ProviderError(NamedTuple):
-    kind: Literal["login", "rate-limit", "other"]
-    text: str
-    retry_after: float | None = None
+UNKNOWN_WAIT = 900.0  # for a refusal that is only taken for an outage
+LASTING = 120.0  # a shorter wait is no news, and no reason to change agents
+_LONGEST_PAUSE = 300.0
+_MOST_FRESH_STARTS = 3
+_OWN_RETRIES = 60.0  # what passes sooner is left to the agent
+_SECOND_THOUGHTS = 3.0  # after a lasting refusal, for the agent to try another key or model of its own
 
 
 class Ending(NamedTuple):
@@ -30,15 +29,16 @@ class Ending(NamedTuple):
     incident: Incident | None = None
     violation: ViolationKind | None = None
     is_final: bool = False
-    provider_error: ProviderError | None = None
+    refusal: Refusal | None = None
     unheard: str | None = None  # the answer that came after the agent had ended its turn
 
 
 class Tries(NamedTuple):
     allowed: int
     attempt: int = 1
-    provider_failures: int = 0  # since the model last answered
+    refusals: int = 0  # since the model last answered
     free_launches: int = 0
+    fresh_starts: int = 0
 
 
 class Retry(NamedTuple):
@@ -60,19 +60,16 @@ def after_incident(incident: Incident, waits_for_model: bool) -> Ending:
     return Ending(reason, incident, "silent-stall" if is_silent else None)
 
 
-def after_provider_error(error: ProviderError) -> Ending:
-    what = {"login": "the agent's login failed", "rate-limit": "the model is rate-limited"}
-    reason = f"{what.get(error.kind, 'the model provider failed')}: {error.text}"
-    return Ending(reason, Incident(incidents.EXITED, reason), None, error.kind == "login", error)
+def after_refusal(refusal: Refusal) -> Ending:
+    what = {"outage": "the model provider failed", "limit": "the model is rate-limited"}
+    reason = f"{what.get(refusal.kind, f'the provider refused the {refusal.kind}')}: {refusal.text}"
+    return Ending(reason, Incident(incidents.EXITED, reason), refusal=refusal)
 
 
-def usage_limit(error: ProviderError | None, has_fallback: bool = False) -> float | None:
-    """Seconds until it resets, if the error is one. Where another agent could work, any lasting refusal is."""
-    if not error or error.kind != "rate-limit":
-        return None
-    if error.retry_after is None:
-        return _UNKNOWN_LIMIT if has_fallback else None
-    return error.retry_after if error.retry_after >= _SHORTEST_LIMIT else None
+def is_stuck(refusal: Refusal, refused_for: float, idle_for: float) -> bool:
+    """Whether to end an agent that has been refused. Some would sleep until the reset, or try again for ever."""
+    is_lasting = refusal.kind == "account" or (refusal.wait or 0) >= LASTING
+    return refused_for >= _OWN_RETRIES or (is_lasting and idle_for >= _SECOND_THOUGHTS)
 
 
 def after_spending(incident: Incident) -> Ending:
@@ -81,27 +78,25 @@ def after_spending(incident: Incident) -> Ending:
 
 def next_try(ending: Ending, tries: Tries) -> Retry | Ending:
     """Another attempt, or else the ending of them all. Only the agent's own failures use an attempt."""
+    refusal = ending.refusal
     if ending.is_final:
         return ending
-    if ending.provider_error or ending.unheard is not None:
+    if not refusal and ending.unheard is None:
+        if tries.attempt < tries.allowed:
+            return Retry(tries._replace(attempt=tries.attempt + 1, refusals=0))
+        return ending._replace(reason=f"{ending.reason} ({counted(tries.attempt, 'attempt')} spent)")
+    if refusal and refusal.kind == "conversation":
+        if tries.fresh_starts >= _MOST_FRESH_STARTS:
+            return ending._replace(reason=f"{ending.reason} ({_MOST_FRESH_STARTS} new ones fared no better)")
+        return Retry(tries._replace(fresh_starts=tries.fresh_starts + 1))
+    if not (refusal and tries.refusals):  # refusals in a row are one interruption, which the allowance for waits ends
         if tries.free_launches >= MAX_FREE_LAUNCHES:
             return ending._replace(reason=f"{ending.reason} ({MAX_FREE_LAUNCHES} such interruptions in one session)")
         tries = tries._replace(free_launches=tries.free_launches + 1)
-    if ending.unheard is not None:
+    if not refusal:
         return Retry(tries)
-    if error := ending.provider_error:
-        pause = back_off(error.kind, tries.provider_failures, error.retry_after)
-        return ending if pause is None else Retry(tries._replace(provider_failures=tries.provider_failures + 1), pause)
-    if tries.attempt < tries.allowed:
-        return Retry(tries._replace(attempt=tries.attempt + 1))
-    return ending._replace(reason=f"{ending.reason} ({counted(tries.attempt, 'attempt')} spent)")
-
-
-def back_off(kind: str, failures: int, retry_after: float | None) -> float | None:
-    """How long to wait after a provider's error, or None to give up. A rate limit may take an hour to lift."""
-    if failures >= (14 if kind == "rate-limit" else 4):
-        return None
-    return min(max(retry_after or 2.0 ** (failures + 1), 1.0), 900.0)
+    pause = max(min(2.0 ** min(tries.refusals + 1, 10), _LONGEST_PAUSE), refusal.wait or 0)
+    return Retry(tries._replace(refusals=tries.refusals + 1), pause)
 
 
 def has_had_its_say(since_the_end: float, at_its_prompt_for: float | None, was_cut_short: bool) -> bool:

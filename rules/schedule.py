@@ -45,13 +45,13 @@ class Schedule:
     """`parents` has every task, in the file's order. A change costs only as much as its task has children."""
 
     def __init__(self, parents: Mapping[str, Sequence[str]]) -> None:
-        self._parents = {key: list(dict.fromkeys(own)) for key, own in parents.items()}
+        self.parents = {key: list(dict.fromkeys(own)) for key, own in parents.items()}
         self._places = {key: place for place, key in enumerate(parents)}
         self._children: dict[str, list[str]] = {key: [] for key in parents}
-        for key, own in self._parents.items():
+        for key, own in self.parents.items():
             for parent in own:
                 self._children[parent].append(key)
-        self._unbuilt = {key: len(own) for key, own in self._parents.items()}
+        self._unbuilt = {key: len(own) for key, own in self.parents.items()}
         self._ready = [(place, key) for key, place in self._places.items() if not self._unbuilt[key]]
         self.standings: dict[str, Standing] = dict.fromkeys(parents, "due")
 
@@ -72,9 +72,9 @@ class Schedule:
     def obstacles(self) -> dict[str, Obstacle | None]:
         """For each task that is due, what holds it up most; None if it only waits for its turn."""
         found: dict[str, Obstacle | None] = {}
-        for key in order(self._parents):
+        for key in order(self.parents):
             if self.standings[key] == "due":
-                own = [Obstacle(parent, self.standings[parent]) for parent in self._parents[key]]
+                own = [Obstacle(parent, self.standings[parent]) for parent in self.parents[key]]
                 own += [above for one in own if (above := found.get(one.key)) and _weight(above)]
                 found[key] = max((one for one in own if one.standing != "built"), key=_weight, default=None)
         return found

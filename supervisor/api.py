@@ -30,6 +30,8 @@ __all__ = [
 ]
 
 Folder = str | os.PathLike[str]
+_STARTED_BY = """SELECT task FROM events WHERE project = ? AND kind = 'started' AND json_extract(data, '$.pid') = ?
+    ORDER BY id DESC LIMIT 1"""
 
 
 def run(task: str, folder: Folder = ".", options: Options | None = None) -> Task:
@@ -40,13 +42,14 @@ def run(task: str, folder: Folder = ".", options: Options | None = None) -> Task
     options = options or Options()
     if options.interactive:
         raise UsageError("An interactive session needs a terminal: use hguard run -i.")
-    task_id = None
-    with closing(Worker(Job(os.path.abspath(folder), task, _as_text(options)))) as worker:
-        for report in worker.reports():
-            task_id = report.get("opened", task_id)
-    if task_id is None:
-        raise MachineError("The session ended before it could report. See: hguard status")
-    return next(found for found in tasks(folder) if found.id == task_id)
+    worker = Worker(Job(os.path.abspath(folder), task, _as_text(options)))
+    worker.finish()
+    with explained():
+        project = open_project(Path(folder))
+    with closing(project.ledger):
+        if started := project.ledger.sql(_STARTED_BY, project.id, worker.pid):
+            return project.task(started[0][0])
+    raise MachineError("The session ended before it could report. See: hguard status")
 
 
 def tasks(folder: Folder = ".") -> list[Task]:

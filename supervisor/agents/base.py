@@ -7,8 +7,8 @@ from socket import socket
 from typing import Any, Literal, NamedTuple
 
 from ...rules.keys import Credential
-from ...rules.retry import ProviderError as ProviderError
 from ...sandbox.policy import Mount
+from ..keys.usage import Tokens
 from .logins import LentLogin
 
 
@@ -102,6 +102,16 @@ class Usage(NamedTuple):
 
     tokens: int
     cost: float = 0.0
+    model: str = ""  # with `counts`, for the price of a call that the key proxy does not see
+    counts: Tokens = Tokens()
+
+
+class ProviderError(NamedTuple):
+    """A refusal as it was heard. rules/refusals.py decides what it means."""
+
+    text: str  # its first line is shown, and all of it is read
+    status: float = 0
+    headers: Mapping[str, str] | None = None  # only the key proxy sees these
 
 
 class TurnEnded(NamedTuple):
@@ -129,17 +139,16 @@ class Agent(ABC):
     def command(self, launch: Launch) -> Command:
         """Prepare the private home and settings, and say what to start."""
 
-    def tells_cost(self, launch: Launch) -> bool:
-        """Whether a limit on cost can be kept by its own figures."""
-        stops_itself = self.reports_cost == "headless" and not launch.interactive and bool(launch.cost_left)
-        return self.reports_cost == "always" or stops_itself
-
     def read_line(self, line: str) -> Sequence[Hint]:
         """Interpret one line of headless output."""
         return ()
 
     def read_hook(self, payload: Mapping[str, Any]) -> Sequence[Hint]:
         """Interpret one hook call. The client has shortened its long strings and lists."""
+        return ()
+
+    def read_remains(self) -> Sequence[Hint]:
+        """Interpret what it wrote down before it went, even if it was ended."""
         return ()
 
     def answer_hook(self, payload: Mapping[str, Any], advice: str | None) -> str:

@@ -9,12 +9,13 @@ from typing import Any
 
 from ...rules.keys import Credential
 from ...sandbox.files import read_inside, write_inside
-from .base import Command, Hint, Launch, ModelCall, TurnEnded, Usage
+from ..keys.usage import tokens_in
+from .base import Command, Hint, Launch, ModelCall, ProviderError, TurnEnded, Usage
 from .command import argument
 from .fields import items, model_urls, number, parse, read, table, text
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .hooks import USUAL_EVENTS, HookedProgram, Phase, Reading
-from .program import LONGEST_COMMAND, lend_settings, named_files, option, provider_error
+from .program import LONGEST_COMMAND, lend_settings, named_files, option
 from .providers import has_own_way_out, keys_in_headers
 
 _COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules")
@@ -118,7 +119,7 @@ class Adapter(HookedProgram):
     def read_hook(self, payload: Mapping[str, Any]) -> Sequence[Hint]:
         hints = super().read_hook(payload)
         if payload.get("hook_event_name") == "StopFailure" and self.interactive:
-            error = provider_error(f"{text(payload, 'error')}: {text(payload, 'last_assistant_message')}")
+            error = ProviderError(f"{text(payload, 'error')}: {text(payload, 'last_assistant_message')}")
             return [*hints, ModelCall(False), error, TurnEnded()]
         return hints
 
@@ -130,7 +131,7 @@ class Adapter(HookedProgram):
             if status == 401 and number(event, "attempt") < 2:
                 return []  # it refreshes its token and tries again
             delay = f"retry in {number(event, 'retry_delay_ms'):.0f}ms"
-            return [provider_error(f"HTTP {status}: {text(event, 'error')}", status, delay)]
+            return [ProviderError(f"{text(event, 'error') if status else 'no connection'}\n{delay}", status)]
         if event["type"] == "rate_limit_event":
             limit = table(event, "rate_limit_info")
             self._limit = text(limit) if limit.get("status") == "rejected" else ""
@@ -138,17 +139,17 @@ class Adapter(HookedProgram):
             return []
         hints: list[Hint] = [*self.meter.poll(), *self.meter.note("cost", Usage(0, number(event, "total_cost_usd")))]
         if event.get("is_error") and event.get("subtype") == "success":  # which is how it reports the provider's errors
-            hints.append(provider_error(text(event, "result"), number(event, "api_error_status"), self._limit))
+            hints.append(ProviderError(f"{text(event, 'result')}\n{self._limit}", number(event, "api_error_status")))
         if event.get("subtype") == "error_max_budget_usd":  # by its own prices, which may be above the meter's
-            hints.append(provider_error("Claude Code has stopped at its own estimate of the cost"))
+            hints.append(ProviderError("Claude Code has stopped at its own estimate of the cost"))
         return [*hints, *self.say("\n".join(map(text, items(event, "errors")))), TurnEnded()]
 
     def read_entry(self, entry: Mapping[str, Any]) -> Reading | None:
         if entry.get("type") == "cost-state":
             return "cost", Usage(0, number(entry, "totalCostUSD"))
-        usage = table(entry, "message", "usage")
-        tokens = sum(number(usage, key) for key in ("input_tokens", "cache_creation_input_tokens", "output_tokens"))
-        return (text(entry, "message", "id"), Usage(int(tokens))) if tokens else None
+        counts = tokens_in("messages", table(entry, "message", "usage"))
+        usage = Usage(counts.counted, 0, text(entry, "message", "model"), counts)
+        return (text(entry, "message", "id"), usage) if usage.tokens else None
 
 
 def _clouds(variables: Mapping[str, Any]) -> list[str]:

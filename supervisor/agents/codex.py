@@ -12,12 +12,13 @@ import tomli_w
 from ...rules.keys import Credential
 from ...sandbox.files import write_inside
 from ..base.errors import UsageError
-from .base import Command, Hint, Launch, TurnEnded, Usage
+from ..keys.usage import Tokens
+from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
 from .command import argument
 from .fields import dig, expand_env, items, model_urls, number, parse, read, table, text, values_named
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .hooks import HookedProgram, Reading
-from .program import LONGEST_COMMAND, option, provider_error
+from .program import LONGEST_COMMAND, option
 from .providers import has_own_way_out, keys_in_headers
 
 _COPIED = (*CUSTOMISED, "*.toml", ".env", "hooks.json", "rules")
@@ -138,17 +139,18 @@ class Adapter(HookedProgram):
             case "item.completed" if "bypass-hook-trust" not in text(event, "item", "message"):
                 return self.say(text(event, "item", "message"))
             case "error":
-                error = provider_error(text(event, "message"))
-                may_refresh = error.kind == "login" and "... 1/" in error.text
-                return [*self.meter.poll(), *([] if may_refresh else [error])]
+                message = text(event, "message")
+                may_refresh = "... 1/" in message and "401" in message
+                return [*self.meter.poll(), *([] if may_refresh else [ProviderError(message)])]
             case "turn.completed" | "turn.failed":
                 return [*self.meter.poll(), TurnEnded()]
         return []
 
     def read_entry(self, entry: Mapping[str, Any]) -> Reading | None:
         total, last = (table(entry, "payload", "info", key) for key in ("total_token_usage", "last_token_usage"))
-        tokens = number(last, "input_tokens") - number(last, "cached_input_tokens") + number(last, "output_tokens")
-        return (text(total), Usage(int(tokens))) if tokens > 0 else None
+        given, cached, output = (int(number(last, f"{key}_tokens")) for key in ("input", "cached_input", "output"))
+        counts = Tokens(max(given - cached, 0), output, cached)
+        return (text(total), Usage(counts.counted, 0, self.model, counts)) if counts.counted else None
 
 
 def _is_elsewhere(config: Mapping[str, Any]) -> bool:

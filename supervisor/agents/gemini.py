@@ -9,12 +9,13 @@ from typing import Any
 
 from ...rules.keys import Credential
 from ...sandbox.files import write_inside
+from ..keys.usage import Tokens
 from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
 from .command import argument
 from .fields import items, model_urls, number, parse_env, parse_with_comments, read, table, text
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
 from .hooks import HookedProgram, Phase, Reading
-from .program import LONGEST_COMMAND, named_files, option, provider_error
+from .program import LONGEST_COMMAND, named_files, option
 from .providers import has_own_way_out
 
 _COPIED = (
@@ -126,9 +127,10 @@ class Adapter(HookedProgram):
 
     def read_plain(self, line: str) -> list[Hint]:
         if retry := re.match(r"Attempt \d+ failed(?: with status (\d+))?", line):
-            return [provider_error(line, int(retry[1] or 0))]
+            return [ProviderError(line, int(retry[1] or 0))]
         if _NO_LOGIN.search(line) and not self._conversation:  # later, such words are a tool's
-            return [ProviderError("login", provider_error(line).text)]
+            has_login = (self.folders()[0].source / "oauth_creds.json").exists()
+            return [ProviderError(line, 0 if has_login else 401)]
         return [] if _NOISE.match(line) else self.say(line)
 
     def read_event(self, event: Mapping[str, Any]) -> list[Hint]:
@@ -142,12 +144,13 @@ class Adapter(HookedProgram):
             message = text(event, "error", "message")
             hints += self.meter.poll()
             status = 429 if "Quota" in text(event, "error", "type") else 0
-            hints += [provider_error(message, status)] if status or "API Error" in message else self.say(message)
+            hints += [ProviderError(message, status)] if status or "API Error" in message else self.say(message)
             hints += [TurnEnded()]
         return hints
 
     def read_entry(self, entry: Mapping[str, Any]) -> Reading | None:
         if text(entry, "timestamp") < self._launched:  # a resumed conversation is written out again
             return None
-        tokens = number(entry, "tokens", "total") - number(entry, "tokens", "cached")
-        return (text(entry, "id"), Usage(int(tokens))) if tokens > 0 else None
+        given, cached, total = (int(number(entry, "tokens", key)) for key in ("input", "cached", "total"))
+        counts = Tokens(max(given - cached, 0), max(total - max(given, cached), 0), cached)
+        return (text(entry, "id"), Usage(counts.counted, 0, text(entry, "model"), counts)) if counts.counted else None

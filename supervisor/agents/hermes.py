@@ -14,6 +14,7 @@ import yaml
 from ...rules.keys import Credential
 from ...sandbox.files import write_inside
 from ...sandbox.policy import Mount
+from ..keys.usage import Tokens
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
 from .command import argument
 from .fields import (
@@ -38,7 +39,6 @@ from .program import (
     detours,
     lend_settings,
     option,
-    provider_error,
     tool_input,
 )
 from .providers import has_own_way_out
@@ -54,6 +54,7 @@ _DROPPED = (
     r"(?:TELEGRAM|DISCORD|SLACK|FEISHU|DINGTALK|WECOM|WEIXIN|WHATSAPP|SIGNAL|MATRIX|MATTERMOST|EMAIL)_\w+",
 )
 _SHELL_LIMITS = ("timeout", "lifetime_seconds")  # of a command, and of the shell since its last command began
+_COUNTS = ("total", "cache_read", "output")
 _NOT_SET_UP = re.compile(r"No inference provider|isn't configured yet|No API keys? (?:or providers )?found")
 
 
@@ -153,7 +154,7 @@ class Adapter(Program):
 
     def read_line(self, line: str) -> Sequence[Hint]:
         if _NOT_SET_UP.search(line) and not self._conversation:
-            return [ProviderError("login", "Hermes has no model provider. Set one up with: hermes setup")]
+            return [ProviderError("Hermes has no API key or login. Set one up with: hermes setup")]
         return [self._refused] if self._refused and line.startswith("session_id:") else []  # its last line
 
     def read_hook(self, payload: Mapping[str, Any]) -> Sequence[Hint]:
@@ -167,8 +168,10 @@ class Adapter(Program):
                 # Its last words are the only ones that it prints itself.
                 message = table(extra, "response", "assistant_message")
                 said = self.say(text(message, "content")) if message.get("tool_calls") else []
-                fresh = number(extra, "usage", "total_tokens") - number(extra, "usage", "cache_read_tokens")
-                return [*self.conversation(session), ModelCall(False), Usage(max(int(fresh), 0)), *said]
+                total, cached, output = (int(number(extra, "usage", f"{key}_tokens")) for key in _COUNTS)
+                counts = Tokens(max(total - cached - output, 0), output, cached)
+                usage = Usage(counts.counted, 0, text(extra, "model"), counts)
+                return [*self.conversation(session), ModelCall(False), usage, *said]
             case "api_request_error":
                 return [ModelCall(False), *self._read_error(extra)]
             case "pre_tool_call":
@@ -180,9 +183,9 @@ class Adapter(Program):
         return []
 
     def _read_error(self, extra: Mapping[str, Any]) -> list[Hint]:
-        error = provider_error(text(extra, "error", "message"), number(extra, "status_code"))
+        error = ProviderError(text(extra, "error", "message"), number(extra, "status_code"))
         # After a refusal it may refresh a token or try another key. If that fails too, it exits at once.
-        self._refused = error if error.kind == "login" else None
+        self._refused = error if error.status == 401 else None
         return [] if self._refused else [error]
 
     def answer_hook(self, payload: Mapping[str, Any], advice: str | None) -> str:

@@ -1,12 +1,14 @@
 """What Claude Code, Codex and Gemini CLI have in common: hooks of one shape, a transcript, and JSON lines."""
 
 import json
+import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from ...sandbox.files import read_part_inside
+from ..keys.usage import Tokens
 from .base import Command, Hint, Launch, ModelCall, ToolFinished, TurnEnded, Usage
 from .fields import dig, parse, text
 from .program import Program, tool_input
@@ -65,14 +67,17 @@ class Meter:
 
     def note(self, key: str, total: Usage) -> list[Usage]:
         before = self._seen.get(hash(key), Usage(0))
-        now = self._seen[hash(key)] = Usage(max(total.tokens, before.tokens), max(total.cost, before.cost))
-        return [Usage(now.tokens - before.tokens, now.cost - before.cost)] if now != before else []
+        counts = Tokens(*map(max, total.counts, before.counts))
+        now = self._seen[hash(key)] = Usage(max(total.tokens, before.tokens), max(total.cost, before.cost), "", counts)
+        more = Tokens(*map(operator.sub, counts, before.counts))
+        return [Usage(now.tokens - before.tokens, now.cost - before.cost, total.model, more)] if now != before else []
 
 
 class HookedProgram(Program):
     structured_output = True
     events: Mapping[str, Phase] = USUAL_EVENTS  # the hooks to ask for
     meter: Meter
+    model = ""  # as its hooks last named it
 
     @abstractmethod
     def read_entry(self, entry: Mapping[str, Any]) -> Reading | None:
@@ -104,6 +109,7 @@ class HookedProgram(Program):
     def read_hook(self, payload: Mapping[str, Any]) -> Sequence[Hint]:
         for key in ("transcript_path", "agent_transcript_path"):
             self.meter.follow(text(payload, key))
+        self.model = text(payload, "model") or self.model
         spent = self.meter.poll()
         name, arguments = text(payload, "tool_name"), dig(payload, "tool_input")
         # No hook marks a model call, but one follows each prompt and each tool's result.
@@ -120,6 +126,9 @@ class HookedProgram(Program):
                 # A headless turn may yet be sent back to work, and its end shows in the output.
                 return [*spent, *self._answered(payload), *([TurnEnded()] if self.interactive else [])]
         return spent
+
+    def read_remains(self) -> Sequence[Hint]:
+        return self.meter.poll()
 
     def answer_hook(self, payload: Mapping[str, Any], advice: str | None) -> str:
         """One reminder before a headless agent stops. At a keyboard, the user says what comes next."""

@@ -10,7 +10,7 @@ from typing import Any
 from ...rules.keys import Credential
 from ...sandbox.files import link_inside, write_inside
 from ...sandbox.policy import Mount
-from .base import Command, Hint, Launch, ModelCall, ToolFinished, TurnEnded, Usage
+from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
 from .command import argument
 from .fields import dig, items, model_urls, number, parse, parse_with_comments, read, text
 from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
@@ -22,7 +22,6 @@ from .program import (
     detours,
     named_files,
     option,
-    provider_error,
     tool_input,
 )
 
@@ -130,7 +129,7 @@ class Adapter(Program):
             case "error":
                 retries_at = number(payload, "next") / 1000  # it sleeps until then
                 details = f"resets_at: {retries_at:.3f}" if retries_at else text(payload, "body")
-                error = provider_error(text(payload, "message"), number(payload, "status"), details)
+                error = ProviderError(f"{text(payload, 'message')}\n{details}", number(payload, "status"))
                 hints += [ModelCall(False), error]
             case "idle":
                 hints += [TurnEnded()]

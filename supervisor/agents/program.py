@@ -6,16 +6,14 @@ import re
 import zlib
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from ...rules.keys import Credential, is_key
-from ...rules.resets import seconds_until_reset
 from ...rules.text import one_line, plain
 from ...sandbox.files import write_inside
 from ...sandbox.policy import Mount
-from .base import Agent, Command, Conversation, Hint, Launch, Line, ProviderError, ToolStarted
+from .base import Agent, Command, Conversation, Hint, Launch, Line, ToolStarted
 from .fields import text
 from .folder import UserFolder
 from .holdings import variables_matching, without_keys
@@ -26,10 +24,6 @@ PROVIDER_VARIABLES = (
     *("DEEPSEEK_*", "DASHSCOPE_*", "GLM_*", "ZAI_*", "ZHIPU_*", "KIMI_*", "MOONSHOT_*", "MINIMAX_*", "XAI_*"),
     *("GROQ_*", "MISTRAL_*", "OLLAMA_*"),
 )
-_LOGIN = (
-    r"(?i)\b401\b|unauthori[sz]ed|unauthenticated|authentication|api[ _-]?key|not logged in|(log|sign) ?in again|/login"
-)
-_RATE_LIMIT = r"(?i)\b429\b|rate.?limit|usage.limit|hit your .{0,20}limit|too many requests|quota|resource.exhausted"
 # Seconds, for each program's shell tool. `hguard done` takes as long as the checks do, and a hang is a stall.
 LONGEST_COMMAND = 24 * 3600
 
@@ -128,18 +122,6 @@ def tool_input(arguments: Any) -> str:
 def _shortened(words: str, width: int) -> str:
     """Cut between words, because masking comes later and would not know half a key."""
     return re.sub(r"[!-~]+…$", "…", one_line(words, width))
-
-
-def provider_error(message: str, status: float = 0, details: str = "") -> ProviderError:
-    """`details`, such as a reply's headers, are only searched for the time at which a limit lifts."""
-    now = datetime.now()
-    retry_after = seconds_until_reset(details, now) or seconds_until_reset(message, now)
-    message = _shortened(message, 400) or f"HTTP {status:.0f}"
-    if status == 429 or (status != 401 and re.search(_RATE_LIMIT, message)):
-        return ProviderError("rate-limit", message, retry_after)
-    if status in (401, 402) or (status < 500 and re.search(_LOGIN, message)):
-        return ProviderError("login", message)
-    return ProviderError("other", message, retry_after)
 
 
 def lend_settings(launch: Launch, name: str, settings: Any) -> str:

@@ -4,13 +4,13 @@ import shlex
 from typing import Literal
 
 from ...rules import incidents
-from ...rules.events import Alert
+from ...rules.events import Alert, Started
 from ...rules.incidents import Incident
 from ...rules.stored import masked
 from ..store.journal import Journal
 from ..store.project import Project
+from ..store.queues import running_plan
 from ..store.recording import last_lines
-from .card import LIMIT_RULE
 from .courier import Courier
 from .outbox import raise_alert
 
@@ -19,6 +19,8 @@ _COMMANDS = {
     **dict.fromkeys((incidents.STALLED, incidents.LOOPING), "log {}"),
     incidents.ASKED: 'answer {} "TEXT"',
 }
+_TOLD = """SELECT 1 FROM events WHERE id > ? AND project = ? AND kind = 'alert'
+    AND json_extract(data, '$.rule') = ? AND json_extract(data, '$.title') = ?"""
 _PASSING = (incidents.STALLED, incidents.EXITED, incidents.LOOPING)
 
 
@@ -47,17 +49,24 @@ class Alarm:
         if kind in self._courier.alerting.notify or not only_if_wanted:
             self._send(Incident(kind, detail), "notice")
 
-    def usage_limit(self, agent: str, detail: str) -> None:
-        """Unless another task has told of it, and is waiting."""
-        active = self._project.ledger.tasks(self._project.id, ["active"])
-        if not any(task.limited_until and task.agent == agent for task in active):
-            self.notice(LIMIT_RULE, detail)
+    def once(self, incident: Incident, title: str) -> None:
+        """Of a trouble that all tasks share: unless one has told of it in this run of the queue, or this session."""
+        project, is_notice = self._project, incident.rule not in incidents.TITLES
+        with self._journal.transaction():
+            plan = running_plan(project.id, self._journal.task.queue)
+            since = plan.began if plan else self._journal.events(Started, latest=1)[0].id
+            if not project.ledger.sql(_TOLD, since, project.id, incident.rule, self._journal.mask(title)):
+                self._send(incident, "notice" if is_notice else "raised", title=title)
 
     def _send(
-        self, incident: Incident, state: Literal["raised", "recovered", "notice"], verb: str = "status {}"
+        self,
+        incident: Incident,
+        state: Literal["raised", "recovered", "notice"],
+        verb: str = "status {}",
+        title: str = "",
     ) -> None:
         project, task_id = self._project, self._journal.task_id
-        title = incidents.TITLES.get(incident.rule) or incident.rule.replace("-", " ")
+        title = title or incidents.TITLES.get(incident.rule) or incident.rule.replace("-", " ")
         command = f"cd {shlex.quote(str(project.root))} && hguard {verb.format(task_id)}"
         lines = last_lines(project.folder(task_id), 5)
         alert = Alert(incident.rule, state, title, self._lead + incident.detail, *incident[2:], lines, command)

@@ -17,7 +17,7 @@ from ..base.masking import Masker
 from ..store.ledger import Ledger
 
 QUEUE_RULE = "queue"  # its card is about all of a queue's tasks, with a line for each
-LIMIT_RULE = "usage-limit"  # a notice that is sent unasked, since hours of silence follow it
+WAIT_RULES = {"limit": "usage-limit", "outage": "outage"}  # notices that are sent unasked, since silence follows them
 
 
 class Card(NamedTuple):

@@ -13,7 +13,7 @@ from ...rules.events import Alert, Delivery
 from ...rules.stored import Event
 from ...rules.text import plain
 from ..store.ledger import Ledger
-from .card import LIMIT_RULE, safe_line
+from .card import WAIT_RULES, safe_line
 from .channels import Channel, Outcome
 from .settings import Alerting
 
@@ -43,7 +43,7 @@ def raise_alert(ledger: Ledger, alerting: Alerting, project_id: str, task_id: st
     )
     with ledger.transaction():
         event = ledger.append(project_id, task_id, safe)
-        if alert.state != "notice" or alert.rule in (*alerting.notify, LIMIT_RULE):
+        if alert.state != "notice" or alert.rule in (*alerting.notify, *WAIT_RULES.values()):
             for channel in alerting.channels:
                 ledger.sql(_QUEUE, event.id, channel.name, event.time)
     return event

@@ -5,11 +5,13 @@ import re
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from ...rules import incidents
 from ...rules.events import Alert
 from ...rules.formats.units import format_duration
+from ...rules.refusals import refusal_of
 from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import plain
@@ -92,9 +94,10 @@ class Driver(View):
                 self._show("output", self.outputs[-1])
             case base.Usage(tokens) if tokens:
                 self._model_error = ""
-            case base.ProviderError(kind, text):
-                self._model_error = f"the model failed: {text}"
-                if kind == "login":
+            case base.ProviderError(text, status):
+                refusal = refusal_of(int(status), {}, text, datetime.now())
+                self._model_error = f"the model failed: {refusal.text}"
+                if refusal.kind == "account":
                     self._end()
             case base.TurnEnded() if self._unsaid and not self._model_error:
                 self._after(self._unsaid[0].wait, self._say_next)

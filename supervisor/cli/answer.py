@@ -15,8 +15,9 @@ from .shared import current_project, json_flag, one_task
 @click.command()
 @one_task
 @click.argument("text", metavar='["TEXT"]', required=False)
+@click.option("--detach", is_flag=True, help="Run in the background, beyond this terminal's life.")
 @json_flag
-def answer(task_id: str, text: str | None, as_json: bool) -> int:
+def answer(task_id: str, text: str | None, detach: bool, as_json: bool) -> int:
     """Answer a task's question. The agent carries on in the same conversation.
 
     Without TEXT, it shows the question and reads your answer. If the task's queue is running, the queue takes it up.
@@ -35,4 +36,8 @@ def answer(task_id: str, text: str | None, as_json: bool) -> int:
         text = click.prompt("Your answer", err=True) if sys.stdin.isatty() else sys.stdin.read()
     if reply_to_the_queue(project, task.id, text, as_json):
         return 0
+    if detach:
+        from .detach import run_detached  # which takes long to load
+
+        return run_detached(project, task.id, Options(feedback=text), as_json)
     return run_in_this_terminal(project, task.id, Options(feedback=text), plain=False, as_json=as_json)

@@ -1,11 +1,13 @@
 """`hguard run --from FILE`."""
 
 import shlex
+import shutil
 import signal
+import subprocess
 import sys
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO
 
@@ -21,6 +23,7 @@ from ..alerts.courier import Courier
 from ..alerts.outbox import raise_alert
 from ..alerts.settings import alerting_of
 from ..base.errors import UsageError
+from ..base.threads import Background
 from ..delivery.intent import recover
 from ..delivery.landed import ask_what_has_landed
 from ..reports.night import Night, night_of
@@ -98,6 +101,7 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     with ExitStack() as stack:
         queue.on_event = lambda event: _show(event, log)
         queue.on_notice = lambda text: write_or_drop(log, own_line("queue", "warn", one_line(text, 500)))
+        stack.enter_context(_awake(queue))
         if with_dashboard:
             stack.enter_context(queue_dashboard(project.id, queue))
         queue.run()
@@ -116,6 +120,26 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     if queue.error:
         raise queue.error
     return 130 if queue.interrupted else _exit_code([task for _, task in entries], pending, orders.options)
+
+
+@contextmanager
+def _awake(queue: Queue) -> Iterator[None]:
+    """systemd holds off sleep for as long as `cat` reads its input, and so no longer than this process lives."""
+    if not (program := shutil.which("systemd-inhibit")):
+        yield
+        return
+    argv = [program, "--what=idle:sleep", "--who=hguard", "--why=A queue is running", "cat"]
+    pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+    process = subprocess.Popen(argv, stdin=pipe, stdout=nowhere, stderr=nowhere, cwd="/", start_new_session=True)
+
+    def tell_if_refused() -> None:
+        if process.wait() and Path("/run/systemd/system").exists():
+            queue.on_notice("systemd does not let hguard keep this machine awake. If it sleeps, the queue waits.")
+
+    Background(tell_if_refused)
+    assert process.stdin
+    with process.stdin:
+        yield
 
 
 def send_card(project: Project, name: str, night: Night) -> None:

@@ -4,7 +4,6 @@ import json
 import select
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -16,7 +15,6 @@ import urllib3
 from ...sandbox.network.proxy import cut
 from .meter import Meter
 from .request import Outgoing, Refused, Scrubber, outgoing, returned
-from .resets import seconds_until_reset
 from .ring import Keyring
 from .upstream import Upstreams
 from .usage import Reading
@@ -33,7 +31,7 @@ class Observer(NamedTuple):
     may_reach: Callable[[str, int], str | None]  # why not, if this host and port are closed to the agent
     is_waiting: Callable[[bool], None]  # whether any model call is under way
     answered: Callable[[], None]
-    limited: Callable[[str, float | None], None]  # the provider's words, and the seconds until its limit lifts
+    refused: Callable[[int, dict[str, str], str], None]  # a model call's status, headers and body
     failed: Callable[[BaseException], None]
 
 
@@ -118,7 +116,10 @@ class KeyProxy:
         try:
             reply = self._upstreams.send(method, request, client.body(reading) if client.has_body else None)
         except (urllib3.exceptions.HTTPError, ValueError) as error:
-            raise Refused(502, f"{request.origin} cannot be reached: {error}") from None
+            why = Scrubber(self._keys).whole(f"{request.origin} cannot be reached: {error}".encode()).decode()
+            if reading and not self._is_closed:
+                self._observer.refused(502, {}, why)
+            raise Refused(502, why) from None
         finished = threading.Event()
         try:
             if (encoding := reply.headers.get("content-encoding", "").lower()) not in _READABLE:
@@ -137,15 +138,15 @@ class KeyProxy:
                 if reading and reply.status < 300:
                     reading.feed(data)
                 passed = scrubber.feed(data)
-                complaint += passed if reply.status == 429 and len(complaint) < _PIECE else b""
+                complaint += passed if reply.status >= 400 and len(complaint) < _PIECE else b""
                 with suppress(OSError):
                     client.send(passed)
                 if not data:
                     break
             finished.set()
-            if reading and reply.status == 429 and not self._is_closed:
-                words, named = complaint.decode(errors="replace"), {name.lower(): value for name, value in lines}
-                self._observer.limited(words, seconds_until_reset(named, words, time.time()))
+            if reading and reply.status >= 400 and not self._is_closed:
+                named = {name.lower(): value for name, value in lines}
+                self._observer.refused(reply.status, named, complaint.decode(errors="replace"))
             self._wait(client.socket, False)
             client.end()
         finally:

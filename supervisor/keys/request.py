@@ -18,8 +18,9 @@ _CALLS: dict[Format, str] = {
     "chat": r"/(?:chat/completions|completions|embeddings)",
     "gemini": rf"/models/{_MODEL}:(?:generateContent|streamGenerateContent|embedContent|batchEmbedContents)",
 }
+_CODEX_TOOLS = r"/alpha/search|/images/(?:generations|edits)"  # the other agents' tools are within their model calls
 _FREE = {
-    "POST": rf"/messages/count_tokens|/responses/input_tokens|/models/{_MODEL}:countTokens",
+    "POST": rf"/messages/count_tokens|/responses/input_tokens|/models/{_MODEL}:countTokens|{_CODEX_TOOLS}",
     "GET": rf"/models(?:/{_NAME})?",
 }
 # Elsewhere, a server might quote a part of the key in its complaint about the header.

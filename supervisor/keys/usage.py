@@ -10,6 +10,8 @@ Format = Literal["messages", "responses", "chat", "gemini"]
 _MOST_BYTES = 64 << 20  # of one event, or of a reply that is not streamed
 _BYTES_PER_TOKEN = 4
 _MODEL = re.compile(rb'"model"\s*:\s*"([^"\\]{1,200})"')
+_TIERS = ("service_tier", "speed")
+_TIER = re.compile(rb'"(service_tier|speed)"\s*:\s*"(\w{1,20})"')
 _BLOCK = 1024
 _NOT_WORDS = ("type", "role", "signature", "thoughtSignature", "inlineData", "stop_reason")
 
@@ -33,6 +35,7 @@ class Reading:
         self.url, self._kind = url, kind
         self._asked_for = next(iter(re.findall(r"/(?:models|deployments)/([^:]+(?=:)|[^/]+)", url)), "")
         self._answered_by = ""
+        self.tier: dict[str, str] = {}  # as asked for, until the reply says which was given
         self.reported = Tokens()
         self._request_size = self._unreported = 0  # the latter is output since the last count
         self._has_failed = False
@@ -61,6 +64,7 @@ class Reading:
         self._request_size += _size_of_words(data)
         if not self._asked_for and (found := _MODEL.search(data)):
             self._asked_for = found[1].decode(errors="replace")
+        self.tier |= {name.decode(): value.decode() for name, value in _TIER.findall(data)}
 
     def feed(self, data: bytes) -> None:
         if self._is_whole is None and (start := data.lstrip(BOM_UTF8).lstrip()[:1]):
@@ -105,7 +109,10 @@ class Reading:
                 self._has_failed |= bool(_at(holder, "error")) or _at(holder, "type") == "error"
                 if isinstance(model := _at(holder, "model") or _at(holder, "modelVersion"), str):
                     self._answered_by = model[:200]
-                tokens = _tokens(self._kind, _at(holder, "usage") or _at(holder, "usageMetadata"))
+                for name in _TIERS:
+                    given = _at(holder, name) or _at(holder, "usage", name)
+                    self.tier |= {name: given} if isinstance(given, str) and given != "auto" else {}
+                tokens = tokens_in(self._kind, _at(holder, "usage") or _at(holder, "usageMetadata"))
                 if any(tokens):
                     # Anthropic's last event may leave out the input. The others' is whole, and corrects the earlier.
                     earlier = self.reported if self._kind == "messages" else Tokens()
@@ -130,7 +137,7 @@ def _size_of_words(data: bytes | bytearray) -> int:
     )
 
 
-def _tokens(kind: Format, usage: Any) -> Tokens:
+def tokens_in(kind: Format, usage: Any) -> Tokens:
     def count(*path: str) -> int:
         found = _at(usage, *path)
         return int(found) if type(found) in (int, float) and 0 < found < 1e12 else 0

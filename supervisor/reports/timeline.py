@@ -25,7 +25,7 @@ _RUNS = {
     "hidden": " (a hidden test)",
     "accepted": " on the accepted work alone",
 }
-_UNPRICED = "The cost may be too low, and --max-cost may not stop it. Add it under [prices] in config.toml."
+_UNPRICED = "The cost may be too low. Add it under [prices] in config.toml."
 
 
 def describe(event: Event) -> tuple[str, str] | None:
@@ -66,7 +66,7 @@ def _describe(body: Body) -> tuple[str, str] | None:
         case events.Heartbeat(note, seconds) if seconds:
             return "info", _with(f"The agent announces a quiet wait of {format_duration(seconds)}", note)
         case events.Waited(seconds) if seconds >= 1:
-            return "info", f"Waited {format_duration(seconds)} for the usage limit"
+            return "info", f"Waited {format_duration(seconds)} for the model"
         case events.Heartbeat(note):
             return "quiet", _with("Heartbeat", note)
         case events.Work(files, count):

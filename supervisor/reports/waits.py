@@ -1,4 +1,4 @@
-"""Time in which a task stood still for a known reason: usage limits, and the waits that its agent announced."""
+"""Time in which a task stood still for a known reason: limits, outages, and the waits that its agent announced."""
 
 import time
 
@@ -13,17 +13,25 @@ def moment(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(min(seconds, 1e11)))
 
 
+def headline(limited: Limited) -> str:
+    trouble = {"limit": "has met its usage limit", "outage": "cannot reach its model", "account": "needs you"}
+    return f"{limited.agent} {trouble[limited.cause]}"
+
+
 def limit_words(limited: Limited, now: float) -> str:
-    met = f"{limited.agent} has met its usage limit"
+    why = f" ({limited.why})" if limited.why else ""
+    if limited.cause == "account":
+        return f"{headline(limited)}: {limited.why}"
     if not limited.successor:
-        return f"{met}, and no work is possible until {moment(limited.until)}"
+        return f"{headline(limited)}. The next try would be at {moment(limited.until)}{why}"
+    who = f" with {limited.successor}" if limited.successor != limited.agent else ""
     when = f" at {moment(limited.until)}" if limited.until > now + 1 else ""
-    return f"{met}. The task goes on" + f" with {limited.successor}" * (limited.successor != limited.agent) + when
+    return f"{headline(limited)}. The task goes on{who}{when}{why}"
 
 
 def waiting_now(task: Task) -> str | None:
     until = max(task.limited_until.values(), default=None)
-    return f"waits for a usage limit until {moment(until)}" if until else None
+    return f"waits for its model until {moment(until)}" if until else None
 
 
 def waits_of(journal: Journal) -> list[str]:
@@ -34,7 +42,7 @@ def waits_of(journal: Journal) -> list[str]:
     changes = [body for body in bodies if isinstance(body, Limited) and body.successor not in (None, body.agent)]
     parts = [
         waiting_now(journal.task),
-        waited >= 1 and f"waited {format_duration(waited)} for usage limits",
+        waited >= 1 and f"waited {format_duration(waited)} for its model",
         *dict.fromkeys(f"{one.successor} took over from {one.agent}" for one in changes),
         quiet and f"the agent announced {counted(len(quiet), 'quiet wait')} of {format_duration(sum(quiet))}",
     ]

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from ...rules import events
 from ...rules.events import Body
-from ...rules.retry import Ending, Tries, next_try, usage_limit
+from ...rules.retry import Ending, Tries, next_try
 from ..base.errors import MachineError
 from ..gate.gate import Gate
 from ..gate.server import GateServer, Reply
@@ -17,41 +17,46 @@ from .brief import Brief
 from .hints import Hints
 from .launch import launched
 from .lent import Lent
-from .limits import UsageLimits
+from .limits import Waits
 from .role import Role, Session
 
 
 def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) -> Ending | None:
     """Until its work is over. Returns why the agent was given up instead, if it was. Its alert is raised by then."""
-    lent, loop, commands, limits = Lent(workspace, brief), session.loop, role.commands, UsageLimits(session, role)
+    lent, commands, waits = Lent(workspace, brief), role.commands, Waits(session, role)
     tries, reasons = Tries(role.options.attempts or 1), brief.reasons
-    with ExitStack() as watching:
+    with ExitStack() as stack:
+        stack.callback(waits.end)
+        watching = stack.enter_context(ExitStack())
         gate, hints = watching.enter_context(_watching(session, role, lent))
         while True:
             if ending := session.cut_off(role.options):
                 return _given_up(session, ending)
             with launched(session, role, lent, hints, tries.attempt, reasons) as terminal:
-                attempt = Attempt(session, role, gate, hints, lent)
+                attempt = Attempt(session, role, gate, hints, lent, waits.end)
                 ending = attempt.watch(terminal, is_last=tries.attempt >= tries.allowed)
             if ending is None:
                 return None
-            ending, reset = commands.blame(ending), usage_limit(ending.provider_error, limits.has_fallback)
-            tries = tries._replace(provider_failures=0) if hints.model_has_answered or reset else tries
+            ending = commands.blame(ending)
+            tries = tries._replace(refusals=0) if hints.model_has_answered else tries
             if isinstance(retry := next_try(ending, tries), Ending):
                 return retry if attempt.has_alerted else _given_up(session, retry)
-            tries, until = retry.tries, loop.now + retry.pause
+            tries, refusal = retry.tries, ending.refusal
             reasons = [f"Why the last run ended: {ending.reason}", *commands.failures()]
-            if reset:
-                if isinstance(successor := limits.wait_out(role, ending, reset), Ending):
+            if refusal and refusal.kind == "conversation":
+                session.journal.note(f"Starting a new conversation, which uses no attempt: {ending.reason}")
+                session.journal.record(events.Conversation(role.agent.name, ""))
+            elif refusal and refusal.kind == "account" and hints.login_was_renewed:
+                session.journal.note(f"Resuming with a renewed login, which uses no attempt: {ending.reason}")
+                tries = tries._replace(refusals=0)  # so that it counts as an interruption each time
+            elif refusal:
+                if isinstance(successor := waits.wait_out(role, refusal, retry.pause), Ending):
                     return _given_up(session, successor)
                 reasons += [f"The user said meanwhile: {text}" for text in gate.take_messages()]
                 if successor is not role:
                     watching.close()
                     role = successor
                     gate, hints = watching.enter_context(_watching(session, role, lent))
-            elif retry.pause:
-                session.journal.note(f"Waiting {retry.pause:g}s, which uses no attempt: {ending.reason}")
-                loop.until(lambda: loop.now >= until or session.cut_off(role.options))  # noqa: B023
             elif ending.unheard is not None:
                 session.journal.note(f"Resuming with the result, which uses no attempt: {ending.reason}")
                 reasons = [f"You ended your turn before hguard had answered. This is its answer:\n{ending.unheard}"]

@@ -1,5 +1,7 @@
 """One launch of the agent, watched until it ends or must be ended."""
 
+from collections.abc import Callable
+
 from ...rules import retry
 from ...rules.events import Exited
 from ...rules.incidents import STALLED, Incident
@@ -13,13 +15,14 @@ from .role import Role, Session
 
 _WAITING_NOTICE = 30.0
 _GRACE = 2.0  # between SIGTERM and the end
-_SECOND_THOUGHTS = 3.0  # after a usage limit, for the agent to try another key or model of its own
 _OVER = Ending("its work is over", is_final=True)
 
 
 class Attempt:
-    def __init__(self, session: Session, role: Role, gate: Gate, hints: Hints, lent: Lent) -> None:
-        self.has_alerted = False
+    def __init__(
+        self, session: Session, role: Role, gate: Gate, hints: Hints, lent: Lent, on_answer: Callable[[], None]
+    ) -> None:
+        self.has_alerted, self._on_answer = False, on_answer
         self._session, self._role, self._gate, self._hints, self._lent = session, role, gate, hints, lent
         self._loop, self._console, self._watcher = session.loop, session.console, hints.watcher
         self._idle_at = session.loop.now  # when the gate was last seen with nothing to decide
@@ -48,16 +51,20 @@ class Attempt:
                 loop.show_events()
                 ending = self._judge()
         loop.agent_can_work, is_deciding = False, self._role.commands.is_deciding()
-        if ending and ending.incident and not retry.usage_limit(ending.provider_error):
+        if ending and ending.incident and not ending.refusal:
             self._alert_at_once(ending.incident, is_last or ending.is_final)
         self._close(terminal, has_exited=ending is None)
         # An agent whose tool gave up waiting has still asked for its verdict.
         loop.until(lambda: not self._gate.running)
-        return None if self._role.commands.advice() is None else ending or self._after_exit(terminal, is_deciding)
+        if self._role.commands.advice() is None:
+            return None
+        return self._hints.without_price(is_over=True) or ending or self._after_exit(terminal, is_deciding)
 
     def _judge(self) -> Ending | None:
         now, hints, watcher, options = self._loop.now, self._hints, self._watcher, self._role.options
         self._check_record()
+        if hints.model_has_answered:
+            self._on_answer()
         if self._role.commands.advice() is None:
             return _OVER if self._loop.ending or self._has_had_its_say() else None
         watcher.size = self._console.size
@@ -72,18 +79,19 @@ class Attempt:
                 watcher.progress(now)
             return self._loop.ending
         self._idle_at = now
-        if spent := self._session.cut_off(self._role.options):
+        if spent := self._session.cut_off(self._role.options) or hints.without_price():
             return spent
         if options.interactive:
             self._alert_the_user(incident)
             return None
-        has_given_up = hints.refused_at is not None and now - hints.refused_at >= _SECOND_THOUGHTS
-        if (error := hints.provider_error) and (error.kind == "login" or (has_given_up and retry.usage_limit(error))):
-            return retry.after_provider_error(error)  # some would sleep until the reset
+        if refusal := hints.stuck_on():
+            return retry.after_refusal(refusal)
         incident = incident and watcher.look_closely(now, self._gate.requests, self._gate.heartbeats)
+        if incident and incident.rule == STALLED and hints.provider_error and not hints.open_call:
+            return retry.after_refusal(hints.provider_error)
         if incident and incident.rule == STALLED and hints.open_call:
             incident = incident._replace(detail=f"{incident.detail}, in a command that did not end: {hints.open_call}")
-        return incident and retry.after_incident(incident, bool(watcher.activity.model_pending or hints.provider_error))
+        return incident and retry.after_incident(incident, watcher.activity.model_pending)
 
     def _has_had_its_say(self) -> bool:
         now, turn_ended_at = self._loop.now, self._hints.turn_ended_at
@@ -122,9 +130,9 @@ class Attempt:
             pass
         terminal.close(0 if has_exited else _GRACE)
         self._console.end()
-        self._hints.take()
-        if self._hints.meter:
-            self._hints.meter.close()
+        self._hints.end()
+        if self._hints.model_has_answered:
+            self._on_answer()
         self._console.end()  # again, for the lines that its last hints gave
         self._watcher.flush(self._loop.now)
         self._check_record()
@@ -135,8 +143,8 @@ class Attempt:
             return cut_off
         if self._role.options.interactive:
             return Ending("the agent was closed without a verdict", is_final=True)
-        if error := self._hints.provider_error:
-            return retry.after_provider_error(error)
+        if refusal := self._hints.provider_error or (terminal.exit_code() and self._hints.dying_words()):
+            return retry.after_refusal(refusal)
         turn_ended_at = self._hints.turn_ended_at
         if was_deciding or (turn_ended_at is not None and turn_ended_at <= self._deciding_at):
             return Ending("the agent ended its turn while hguard was still at work", unheard=self._gate.last_answer)

@@ -2,31 +2,38 @@
 
 import json
 import threading
+import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from datetime import datetime
 
-from ...rules import events
+from ...rules import events, retry
 from ...rules.record import refused_tool_write, refused_write
+from ...rules.refusals import Refusal, refusal_of
 from ...rules.text import one_line, plain
 from ..agents import base
-from ..agents.base import Agent, Hint, ProviderError
+from ..agents.base import Agent, Hint
+from ..keys.meter import Meter
+from ..store.queues import running_plan
 from ..watch.watcher import Watcher
 from .role import Role, Session
-
-if TYPE_CHECKING:
-    from ..keys.meter import Meter
 
 # A payload of the wrong shape is the agent's doing, and must not end the session.
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError, RecursionError)
 _MOST_TOOL_EVENTS = 20_000  # in one session
+_NO_PRICE = (
+    'no price is known for {0}, so the budget cannot hold. Under [prices] in config.toml, add "{0}" = '
+    "{{ input = 3, output = 15 }} with its own dollars for a million tokens"
+)
 
 
 class Hints:
     def __init__(self, session: Session, role: Role, watcher: Watcher) -> None:
-        self.provider_error: ProviderError | None = None  # the latest, unless the model has answered since
-        self.refused_at: float | None = None  # when that came, unless the agent has tried again since
+        self.provider_error: Refusal | None = None  # the latest, unless the model has answered since
+        self._is_seen = False  # by the key proxy
+        self._refused_since, self._last_line = 0.0, ""
+        self._refused_at: float | None = None  # when the latest came, unless the agent has tried again since
         self.model_has_answered = False  # in this launch
         self.open_call = ""  # the input of the tool that is running
         self.turn_ended_at: float | None = None
@@ -37,15 +44,50 @@ class Hints:
         self._pending: deque[Hint] = deque()
         self._reading = threading.Lock()
         self._recorded = 0
-        self.meter: Meter | None = None  # the key proxy's, for this launch
+        started = session.journal.events(events.Started, latest=1)[0]
+        queue = running_plan(started.project, session.journal.task.queue)
+        self.has_cost_limit = bool(role.options.max_cost or (queue and queue.cost))
+        self.meter = Meter(self._journal.record, {})  # each launch has its own
+        self._told_cost: bool | None = None  # whether its latest figures came with a cost
         self.sees_every_call = False  # whether that proxy is the agent's only way to a model
         self.login_was_renewed = False  # by another session, during this launch
+        self.dead_login = ""  # what the agent said when it could not renew its login
         self._seen_pending: bool | None = None
 
     def begin(self) -> None:
-        self._seen_pending = None
+        self._seen_pending = self._told_cost = None
         self.provider_error = self.turn_ended_at = None
-        self.model_has_answered, self.open_call = False, ""
+        self.model_has_answered, self.open_call, self._last_line = False, "", ""
+
+    def end(self) -> None:
+        """The agent has gone. What it wrote down last still counts."""
+        with suppress(*_MALFORMED), self._reading:
+            self.tell(self._agent.read_remains())
+        self.take()
+        self.meter.close()
+
+    def stuck_on(self) -> Refusal | None:
+        """One for which to end the agent. While a tool or another call runs, it was only a call on the side."""
+        refusal, now = self.provider_error, self._loop.now
+        if not refusal or self._refused_at is None or self.open_call or self._seen_pending:
+            return None
+        refused_for, idle_for = self._refused_at - self._refused_since, now - self._refused_at
+        return refusal if retry.is_stuck(refusal, refused_for, idle_for) else None
+
+    def dying_words(self) -> Refusal | None:
+        """Of an agent that failed before it reached its model, as when its vendor's other services are down."""
+        refusal = refusal_of(0, {}, self._last_line, _now())
+        return None if self.model_has_answered or refusal.is_guess else refusal
+
+    def without_price(self, is_over: bool = False) -> retry.Ending | None:
+        """The end of a launch whose spending cannot be held against the budget."""
+        if not (self.has_cost_limit and self.meter.unpriced) or self._told_cost:
+            return None
+        tells = self._agent.reports_cost
+        tells_at_exit = tells == "headless" and not self._role.options.interactive
+        if not is_over and (tells_at_exit or (tells == "always" and self._told_cost is None)):
+            return None
+        return retry.after_refusal(Refusal("account", _NO_PRICE.format(self.meter.unpriced[0])))
 
     def hook(self, payload: bytes, next_step: str | None) -> str:
         """From the gate's threads. Returns what the hook prints."""
@@ -70,7 +112,7 @@ class Hints:
             self._role.commands.violation("record-attempt", f"the agent tried to change {name}, which is read-only")
 
     def tell(self, hints: Sequence[Hint]) -> None:
-        """From any thread. A `ProviderError` with a distant `retry_after` is how a usage limit is made known."""
+        """From any thread."""
         self._pending.extend(hints)
         if hints:
             self._loop.wake()
@@ -94,6 +136,7 @@ class Hints:
         match hint:
             case base.Line(text):
                 self._console.show(text)
+                self._last_line = text
             case base.Conversation(conversation):
                 named = events.Conversation(self._agent.name, one_line(conversation))
                 if named != self._journal.last(events.Conversation):
@@ -110,26 +153,32 @@ class Hints:
                 if file := refused_tool_write(tool_input, result):
                     self.tried_the_record(file)
             case base.ModelCall(pending, is_seen=True):  # which may be for a title, after the turn has ended
-                self._seen_pending, self.refused_at = pending, None if pending else self.refused_at
+                self._seen_pending, self._refused_at = pending, None if pending else now
                 self._set_pending(pending)
             case base.ModelCall(pending):
                 self._set_pending(pending)
                 if pending:
-                    self.turn_ended_at = self.refused_at = None
-            case base.Usage(tokens, cost):
+                    self.turn_ended_at = self._refused_at = None
+            case base.Usage(tokens, cost, model, counts):
                 self.provider_error = None
+                self.model_has_answered |= not self._agent.has_hooks
                 if (tokens > 0 or cost > 0) and cost < 1e9:
-                    usage = events.Usage(max(tokens, 0), max(cost, 0.0))
-                    self.meter.claim(usage.tokens, usage.cost) if self.meter else self._journal.record(usage)
-            case base.ProviderError(kind, text, retry_after):
-                if kind == "login" and self.login_was_renewed:  # a new launch has the new token
-                    kind = "other"
-                if self.meter and self.provider_error and self.provider_error.kind == kind:
-                    retry_after = retry_after or self.provider_error.retry_after  # the agent may retell it without
-                self.provider_error, self.refused_at = ProviderError(kind, text, retry_after), now
+                    self._told_cost = self._told_cost or cost > 0
+                    # The list of prices takes a second to load.
+                    self.meter.claim(max(tokens, 0), max(cost, 0.0), model if self.has_cost_limit else "", counts)
+            case base.ProviderError():
+                self._refused(hint)
             case base.TurnEnded():
                 self.turn_ended_at = now
                 self._set_pending(False)
+
+    def _refused(self, error: base.ProviderError) -> None:
+        self._refused_at = self._loop.now
+        if not self.provider_error:
+            self._refused_since, self._is_seen = self._loop.now, False
+        if error.headers is not None or not self._is_seen:  # the agent's retelling holds less than the reply did
+            self._is_seen, words = error.headers is not None, self.dead_login or error.text
+            self.provider_error = refusal_of(int(error.status), error.headers or {}, words, _now())
 
     def _set_pending(self, by_its_word: bool) -> None:
         is_known = self.sees_every_call and self._seen_pending is not None
@@ -149,3 +198,7 @@ class Hints:
     def _excerpt(self, text: str) -> str:
         """Masked before it is cut, since half a secret would not be recognised."""
         return one_line(self._journal.mask(text[:8000]), 300)
+
+
+def _now() -> datetime:
+    return datetime.fromtimestamp(time.time())

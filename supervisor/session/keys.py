@@ -10,14 +10,11 @@ from ...rules.keys import Credential
 from ...sandbox.files import write_inside
 from ...sandbox.network import judgement
 from ...sandbox.policy import Connection, Network
-from ..agents.base import Command, Launch, ModelCall, Usage
+from ..agents.base import Command, Launch, ModelCall, ProviderError, Usage
 from ..agents.fields import model_urls, parse_with_comments
 from ..agents.holdings import variables_matching
-from ..agents.program import provider_error
-from ..keys.meter import Meter
 from ..keys.proxy import KeyProxy, Observer
 from ..keys.ring import Keyring
-from ..settings.config import load_config
 from ..workspace.workspace import Workspace
 from .hints import Hints
 from .role import Role, Session
@@ -28,8 +25,7 @@ class KeptKeys:
         self, session: Session, role: Role, workspace: Workspace, credentials: Sequence[Credential], stack: ExitStack
     ) -> None:
         """The placeholders are good until `stack` closes."""
-        self._session, self._role, self._stack, self._prices = session, role, stack, load_config().prices
-        self._workspace = workspace
+        self._session, self._role, self._stack, self._workspace = session, role, stack, workspace
         passed = variables_matching(role.options.env).values()
         self._ring = stack.enter_context(closing(Keyring(credentials, passed)))
 
@@ -41,10 +37,9 @@ class KeptKeys:
         self._tend_project_files(launch)
         if not self._ring.routes:
             return command
-        options = self._role.options
-        budget = self._refusal if options.max_tokens or options.max_cost else None
-        meter = Meter(self._session.journal.record, self._prices, budget)
-        hints.meter, hints.sees_every_call = meter, not command.holds
+        if self._role.options.max_tokens or hints.has_cost_limit:
+            hints.meter.budget = lambda tokens, cost: self._refusal(hints, tokens, cost)
+        hints.sees_every_call = not command.holds
         named = judgement.endpoints(Network(endpoints=tuple(command.endpoints)))
 
         def may_reach(host: str, port: int) -> str | None:
@@ -59,12 +54,10 @@ class KeptKeys:
             may_reach,
             is_waiting=lambda is_waiting: hints.tell([ModelCall(is_waiting, is_seen=True)]),
             answered=lambda: hints.tell([Usage(0)]),
-            limited=lambda words, wait: hints.tell(
-                [provider_error(words, 429, f"resets_in_seconds: {wait:.3f}" if wait else "")]
-            ),
+            refused=lambda status, headers, body: hints.tell([ProviderError(body, status, headers)]),
             failed=self._session.loop.fail,
         )
-        proxy = self._stack.enter_context(closing(KeyProxy(self._ring, meter, observer)))
+        proxy = self._stack.enter_context(closing(KeyProxy(self._ring, hints.meter, observer)))
         env = dict(command.env)
         if workspace.network.mode == "host":  # where the agent has the user's own proxy, which cannot reach ours
             direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
@@ -87,7 +80,9 @@ class KeptKeys:
                         "If it should, name it in your own settings too, or use --lend-key."
                     )
 
-    def _refusal(self, tokens: int, cost: float) -> str | None:
+    def _refusal(self, hints: Hints, tokens: int, cost: float) -> str | None:
+        if ending := hints.without_price():
+            return ending.reason
         task, before, options = self._session.journal.task, self._session.at_start, self._role.options
         budget = Budget(tokens=options.max_tokens, cost=options.max_cost)
         spent = incidents.spent(budget, 0, task.tokens - before.tokens + tokens, task.cost - before.cost + cost)

@@ -16,6 +16,8 @@ from ..agents.base import Command, Launch, ProjectFile
 from ..agents.command import argument
 from ..agents.renewal import Renewal
 from ..base.errors import MachineError
+from ..keys.meter import Meter
+from ..settings.config import load_config
 from ..workspace.workspace import Workspace
 from .hints import Hints
 from .lent import Lent
@@ -40,7 +42,7 @@ def launched(
             workspace.logins.update(command.secrets)
             if not set(command.holds) <= set(journal.task.holds):
                 journal.record(Holds(list(command.holds)))
-            if attempt == 1 and role.options.max_cost and not (hints.meter or role.agent.tells_cost(launch)):
+            if attempt == 1 and hints.has_cost_limit and not (command.servers or role.agent.has_hooks):
                 journal.note(f"{role.agent.name} {_NO_COST}")
             journal.record(Launched(attempt))
             report = _sharing_logins(command, workspace, hints, stack) if command.logins else workspace.on_connection
@@ -60,7 +62,8 @@ def launched(
 def _command(
     session: Session, role: Role, workspace: Workspace, hints: Hints, launch: Launch, stack: ExitStack
 ) -> Command:
-    hints.meter, hints.sees_every_call, hints.login_was_renewed = None, False, False
+    hints.meter = Meter(session.journal.record, load_config().prices)
+    hints.sees_every_call = hints.login_was_renewed = False
     credentials = [] if role.options.lend_key else role.agent.credentials(launch)
     if not any(is_key(credential.key.strip()) for credential in credentials):
         return role.agent.command(launch)

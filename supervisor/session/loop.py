@@ -42,12 +42,13 @@ class Loop:
         self._journal, self._lock, self._deadline, self._seen = journal, lock, deadline, seen
         self._ticked = time.monotonic()
         self._touched_at = 0.0
-        self._excused = 0.0  # spent waiting for a usage limit, which the deadline does not count
+        self._excused = 0.0  # spent waiting for the model, which the deadline does not count
         self._error: BaseException | None = None
         self._woken, self._waker = os.pipe()
         os.set_blocking(self._waker, False)
         self._closed = False
         self._must_stop: Callable[[], bool] = bool
+        self.parent: Loop | None = None  # that this one runs beside
 
     def time_left(self) -> float:
         return self._deadline + self._excused - self.now if self._deadline else math.inf
@@ -128,6 +129,7 @@ class Loop:
     def beside(self, journal: Journal, closing: threading.Event) -> Iterator["Loop"]:
         """A loop for another thread. It stops with this one, or when `closing` is set."""
         other = Loop(journal, self._lock, None, journal.since(self._seen)[1])
+        other.parent = self
         other._must_stop = lambda: self.stopping.is_set() or closing.is_set()
         with other._listening():
             yield other

@@ -12,7 +12,7 @@ import msgspec
 
 from ...rules.formats.items import Item
 from ..base.files import read_or_empty, write_atomically
-from .locks import Busy, locked
+from .locks import Busy, is_held, locked
 from .paths import project_folder
 
 
@@ -26,6 +26,7 @@ class Plan(msgspec.Struct, frozen=True):
     jobs: int = 1
     stopped: str | None = None  # why it starts no more tasks
     is_over: bool = False  # it ended in good order
+    cost: float | None = None  # its budget
     format: int = 2
 
 
@@ -65,6 +66,11 @@ class QueueFolder:
 
 def queue_folder(project_id: str, name: str) -> QueueFolder:
     return QueueFolder(project_folder(project_id) / "queues" / hashlib.sha256(os.fsencode(name)).hexdigest()[:16])
+
+
+def running_plan(project_id: str, name: str | None) -> Plan | None:
+    folder = queue_folder(project_id, name or "")
+    return folder.read() if is_held(folder.lock) else None
 
 
 def queue_folders(project_id: str) -> list[QueueFolder]:

@@ -1,6 +1,6 @@
 """Running a list of tasks. Each gets a session of its own, which starts from whatever has landed by then.
 
-The queue keeps no progress of its own: it reads the ledger once, and then follows the new events.
+The queue keeps no progress of its own: it reads the ledger once, and then learns all from the new events.
 """
 
 import math
@@ -8,7 +8,8 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ from msgspec.structs import replace
 
 from ...rules import events
 from ...rules.delivery import is_waiting
-from ...rules.formats.items import Item, parents_of
-from ...rules.schedule import Limits, Schedule, limit_reached, standing_of
+from ...rules.formats.items import Item
+from ...rules.schedule import Limits, limit_reached, standing_of
 from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted
@@ -25,7 +26,7 @@ from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError
 from ..base.files import write_atomically
 from ..base.threads import Background
-from ..reports.pending import known_tasks, masked_item
+from ..reports.waits import headline
 from ..settings.config import load_config
 from ..settings.options import Options
 from ..store.locks import Busy, is_held, locked
@@ -34,6 +35,7 @@ from ..store.queues import Plan, queue_folder
 from ..workspace.repository import repository_of
 from .queue_control import land_what_is_left, stop_command
 from .queue_file import FollowedFile, source_name
+from .roster import Roster
 from .worker import Job, Worker
 
 _TICK = 0.1
@@ -57,6 +59,14 @@ def running_already(file: Path) -> UsageError:
     return UsageError(f"This queue is running already, and takes up new lines. To end it: {stop_command(file)}")
 
 
+@dataclass
+class _Session:
+    worker: Worker
+    end: Background[int]
+    has_started: bool = False
+    waits_until: float = 0  # for its model. Meanwhile no other task starts
+
+
 class Queue:
     def __init__(
         self,
@@ -71,21 +81,17 @@ class Queue:
         self.on_event: Callable[[Event], object] = bool
         self.on_notice: Callable[[str], object] = bool
         self._project, self._orders, self._start, self._clock = project, orders, start, clock
-        self._folder, self._mask = queue_folder(project.id, self.name), alerting_of(load_config()).masker().text
-        self._file, self._follows_file = FollowedFile(project, orders.file, orders.fetched), True
-        self._items: dict[str, Item] = {}
-        self._ids: dict[str, str] = {}  # of the items' tasks, by key
-        self._keys: dict[str, str] = {}  # the other way round
+        self._folder = queue_folder(project.id, self.name)
+        self._file: FollowedFile | None = FollowedFile(project, orders.file, orders.fetched)
+        self._roster = Roster(project, self.name, alerting_of(load_config()).masker().text)
+        self._running: dict[str, _Session] = {}
         self._tried: set[str] = set()
         self._elsewhere: set[str] = set()  # held by another process
-        self._running: dict[str, tuple[Worker, Background[None]]] = {}
         self._news, self._taking = threading.Event(), ExitStack()
-        self._tokens, self._cost = 0, 0.0
-        self._limited_until: dict[str, float] = {}  # the running tasks that wait for a usage limit
-        self._is_out_of_usage = False
+        self._spent = events.Usage(0, 0.0)
 
     def entries(self) -> list[tuple[str, Task | None]]:
-        return [(self._mask(item.text), self._task(key)) for key, item in self._items.items() if item.state == "open"]
+        return self._roster.entries()
 
     def interrupt(self) -> None:
         self.interrupted = True
@@ -108,27 +114,31 @@ class Queue:
     def _begin(self) -> None:
         self._folder.stop.unlink(missing_ok=True)
         write_atomically(self._folder.branch, os.fsencode(repository_of(self._project).state().branch or ""))
-        items, earlier = self._file.read(), self._folder.read()
-        self._seen = self._shown = self._project.ledger.newest_event_id()
+        assert self._file
+        items, earlier, ledger = self._file.read(), self._folder.read(), self._project.ledger
+        self._seen = began = ledger.newest_event_id()
         if earlier and not earlier.is_over:  # the same night goes on, and what it has spent still counts
-            self._seen = min(earlier.began, self._seen)
-        self._plan = Plan(self.name, [], [], self._seen, self._orders.jobs)
+            began = min(earlier.began, began)
+        self._plan = Plan(self.name, [], [], began, self._orders.jobs, cost=self._orders.limits.cost)
         self._folder.remember(self._orders.folder, {k: v for k, v in self._orders.options._asdict().items() if v})
         self._take_up(items)
+        for event in ledger.since(began):
+            if event.id <= self._seen and event.project == self._project.id and event.task in self._roster.keys:
+                self._count(event)
 
     def _step(self) -> bool:
         """Returns whether there is more to wait for."""
-        for key in [key for key, (_, thread) in self._running.items() if thread.is_done]:
+        ended = [key for key, session in self._running.items() if session.end.is_done]
+        self._catch_up()
+        for key in ended:
             self._finish(key)
         for key in list(self._elsewhere):
             self._look(key)
-        self._catch_up()
         self._stop_if_due()
-        is_changing = self._follows_file and not self._plan.stopped and self._file.has_changed
-        if is_changing and self._file.has_settled(self._clock()):
-            self._read_again()
-        while not (self._plan.stopped or is_changing or self._limited_until) and len(self._running) < self._orders.jobs:
-            if (due := self._schedule.next()) is None:
+        is_changing = self._follow_the_file()
+        is_held_up = is_changing or any(session.waits_until for session in self._running.values())
+        while not (self._plan.stopped or is_held_up) and len(self._running) < self._orders.jobs:
+            if (due := self._roster.schedule.next()) is None:
                 break
             self._launch(due)
         if self._running or is_changing or (self._elsewhere and not self._plan.stopped):
@@ -141,45 +151,45 @@ class Queue:
 
     def _stop_if_due(self) -> None:
         self.interrupted |= self._folder.stop.exists()
-        for worker, _ in self._running.values() if self.interrupted else ():
-            worker.stop()
-        why = limit_reached(self._orders.limits, self._clock(), self._tokens, self._cost)
-        until = self._orders.limits.until or math.inf
-        for key in [key for key, reset in self._limited_until.items() if reset > until]:
-            why = "a usage limit lasts past the time given by --until"
-            self._running[key][0].stop()
-        why = why or ("a usage limit lasts longer than --limit-wait" if self._is_out_of_usage else None)
-        why = "the queue was stopped" if self.interrupted else "an error stopped the queue" if self.error else why
-        if why and not self._plan.stopped:
+        if self.interrupted:
+            self._stop("the queue was stopped")
+        for session in self._running.values():
+            if session.waits_until > (self._orders.limits.until or math.inf):
+                self._stop("the wait for the model lasts past the time given by --until")
+                session.worker.stop()
+            elif self.interrupted:
+                session.worker.stop()
+        if why := limit_reached(self._orders.limits, self._clock(), self._spent.tokens, self._spent.cost):
+            self._stop(why)
+
+    def _stop(self, why: str) -> None:
+        if not self._plan.stopped:
             self._taking.close()
             self._keep(stopped=why)
             self.on_notice(f"No more tasks start: {why}.")
 
-    def _read_again(self) -> None:
+    def _follow_the_file(self) -> bool:
+        """Returns whether it is being edited."""
+        if not self._file or self._plan.stopped or not self._file.has_changed:
+            return False
+        if not self._file.has_settled(self._clock()):
+            return True
         try:
             items = self._file.read()
         except UsageError as error:
-            self.on_notice(self._mask(f"The queue goes on as it was, since its file cannot be used now. {error}"))
-            return
-        if added := sum(item.state == "open" and item.key not in self._items for item in items):
+            self.on_notice(
+                self._roster.mask(f"The queue goes on as it was, since its file cannot be used now. {error}")
+            )
+            return False
+        if added := sum(item.state == "open" and item.key not in self._roster.items for item in items):
             self.on_notice(f"{counted(added, 'new task')} taken up from {self.name}.")
         self._take_up(items)
+        return False
 
     def _take_up(self, items: list[Item]) -> None:
-        """An item that has begun stays, whatever has become of its line."""
-        listed = {item.key: item for item in items}
-        begun = (key for key in self._items if key not in listed and (key in self._ids or key in self._running))
-        self._items = {key: self._items[key]._replace(id=None, after=()) for key in begun} | listed
-        hidden = {key: masked_item(item, self._mask) for key, item in self._items.items()}
-        known = known_tasks(self._project, self.name, [*hidden.values()])
-        for key, item in hidden.items():
-            if item.key in known:
-                self._link(key, known[item.key])
-        self._by_text = {item.text: key for key, item in hidden.items() if item.state == "open"}
-        self._parents = parents_of([*self._items.values()])
-        self._schedule = Schedule(self._parents)
-        self._keep(items=[*hidden.values()], stamp=self._file.stamp)
-        for key in self._items:
+        masked = self._roster.take_up(items, [*self._running])
+        self._keep(items=masked, stamp=self._file.stamp if self._file else self._plan.stamp)
+        for key in self._roster.items:
             self._look(key)
 
     def _catch_up(self) -> None:
@@ -193,100 +203,97 @@ class Queue:
             self._look(key)
 
     def _key_of(self, event: Event) -> str | None:
-        if event.task not in self._keys and event.kind in ("created", "started", "queued", "message"):
-            project, task = self._project, self._project.task(event.task)
-            created = project.ledger.last(project.id, task.id, events.Created)
-            key = self._by_text.get(created.text) if created else None
-            if key and key not in self._ids and (task.queue == self.name or key in self._running):
-                self._link(key, task.id)
-            elif task.queue == self.name and _has_a_reply(task):  # its line is gone, but the reply was left to us
-                self._take_up([*self._items.values(), Item(task.id, 0)])
-        return self._keys.get(event.task)
+        roster = self._roster
+        if event.kind in ("created", "started"):  # which are recorded together
+            started = self._project.ledger.last(self._project.id, event.task, events.Started)
+            for key, session in self._running.items():
+                if started and started.pid == session.worker.pid:
+                    session.has_started = True
+                    roster.link(key, event.task)
+        is_news = event.task not in roster.keys and event.kind in ("started", "message")
+        if is_news and (task := self._project.task(event.task)).queue == self.name:
+            self._take_up([*roster.items.values()])  # its session may have outlived a killed queue
+            if task.id not in roster.keys and _has_a_reply(task):  # its line is gone, but the reply was left to us
+                self._take_up([*roster.items.values(), Item(task.id, 0)])
+        return roster.keys.get(event.task)
+
+    def _count(self, event: Event) -> None:
+        if isinstance(usage := _of_either_agent(event), events.Usage):
+            self._spent = events.Usage(self._spent.tokens + usage.tokens, self._spent.cost + usage.cost)
 
     def _hear(self, key: str, event: Event) -> None:
-        body = event.body
-        if isinstance(own := body.body if isinstance(body, events.OfTheChecker) else body, events.Usage):
-            self._tokens, self._cost = self._tokens + own.tokens, self._cost + own.cost
-        if event.id <= self._shown:
-            return
+        self._count(event)
         self.on_event(event)
-        self._is_out_of_usage |= isinstance(own, events.Limited) and not own.successor
-        if isinstance(body, events.Message) and _has_a_reply(self._project.task(event.task)):
-            self._tried.discard(key)
-        is_edited = isinstance(body, events.Evidence) and any(file.path == self.name for file in body.files)
-        if is_edited and self._follows_file and not self._orders.options.onto:
-            self._follows_file = False  # or else an agent could give itself work
-            self.on_notice(f"{event.task} changes {self.name}, so no more lines are taken up in this run.")
+        match _of_either_agent(event):
+            case events.Limited(successor=None) as limited:
+                self._stop(headline(limited) + ("" if limited.cause == "account" else ", for too long to wait"))
+            case events.Message() if _has_a_reply(self._project.task(event.task)):
+                self._tried.discard(key)
+            case events.Evidence(files=files) if self._file and not self._orders.options.onto:
+                if any(file.path == self.name for file in files):
+                    self._file = None  # or else an agent could give itself work
+                    self.on_notice(f"{event.task} changes {self.name}, so no more lines are taken up in this run.")
 
     def _look(self, key: str) -> None:
         """Bring the schedule up to date on one item."""
         self._elsewhere.discard(key)
-        self._limited_until.pop(key, None)
-        running = self._task(key) if key in self._running else None
-        if running and (reset := max(running.limited_until.values(), default=0)) > self._clock():
-            self._limited_until[key] = reset
-        if key not in self._items or key in self._running:
-            if key in self._items:
-                self._schedule.set(key, "running")
+        roster = self._roster
+        if key not in roster.items:
             return
-        if (state := self._items[key].state) != "open":
-            self._schedule.set(key, "built" if state == "done" else "left out")
+        if session := self._running.get(key):
+            task = roster.task(key)
+            session.waits_until = max(task.limited_until.values(), default=0) if task and session.has_started else 0
+            roster.schedule.set(key, "running")
             return
-        is_elsewhere = key in self._ids and is_held(self._project.folder(self._ids[key]).lock)
-        task = self._task(key)
+        if (state := roster.items[key].state) != "open":
+            roster.schedule.set(key, "built" if state == "done" else "left out")
+            return
+        is_elsewhere = key in roster.ids and is_held(self._project.folder(roster.ids[key]).lock)
+        task = roster.task(key)
         if is_elsewhere:
             self._elsewhere.add(key)
         elif task and is_waiting(task) and key not in self._tried and not (self._plan.stopped or self.interrupted):
             self._tried.add(key)
             if not self._orders.options.no_apply and (problem := land_what_is_left(self._project, task)):
                 self.on_notice(problem)
-        self._schedule.set(key, standing_of(task, is_elsewhere, key in self._tried))
+        roster.schedule.set(key, standing_of(task, is_elsewhere, key in self._tried))
 
     def _launch(self, key: str) -> None:
-        item, orders = self._items[key], self._orders
-        options = orders.options._replace(require=item.require or orders.options.require)
-        after = [self._ids[parent] for parent in self._parents[key] if parent in self._ids]
-        worker = self._start(Job(str(orders.folder), self._ids.get(key, item.text), options, self.name, after))
-
-        def follow() -> None:
-            with closing(worker):
-                for report in worker.reports():
-                    if "opened" in report:
-                        self._link(key, report["opened"])
-
+        roster, orders = self._roster, self._orders
+        options = orders.options._replace(require=roster.items[key].require or orders.options.require)
+        text = roster.ids.get(key, roster.items[key].text)
+        worker = self._start(Job(str(orders.folder), text, options, self.name, roster.parents(key)))
         self.has_worked = True
         self._tried.add(key)
-        self._running[key] = worker, Background(follow, then=self._news.set)
-        self._schedule.set(key, "running")
+        self._running[key] = _Session(worker, Background(worker.finish, then=self._news.set))
+        roster.schedule.set(key, "running")
 
     def _finish(self, key: str) -> None:
-        try:
-            self._running.pop(key)[1].result()
-        except HguardError as error:
-            if "is running already" in str(error):  # such as in a session that has outlived a killed queue
-                self._tried.discard(key)
-                self._catch_up()
-                self._look(key)
-                if key in self._elsewhere:
-                    return
-            self.error = self.error or error  # a broken check or machine would fail every other task too
+        session = self._running.pop(key)
         self._look(key)
+        try:
+            session.end.result()
+        except HguardError as error:
+            if key in self._elsewhere and not session.has_started:  # another process took the task first
+                self._tried.discard(key)
+            else:  # a broken check or machine would fail every other task too
+                self.error = self.error or error
+                self._stop("an error stopped the queue")
 
     def _stop_sessions(self) -> None:
-        for worker, _ in self._running.values():
-            worker.stop()
-        for _, thread in self._running.values():
-            thread.wait()
-
-    def _link(self, key: str, task_id: str) -> None:
-        self._ids[key], self._keys[task_id] = task_id, key
-
-    def _task(self, key: str) -> Task | None:
-        return self._project.task(self._ids[key]) if key in self._ids else None
+        for session in self._running.values():
+            session.worker.stop()
+        for session in self._running.values():
+            session.end.wait()
 
     def _keep(self, **changes: object) -> None:
         self._plan = replace(self._plan, **changes)
         self._folder.write(self._plan)
+
+
+def _of_either_agent(event: Event) -> events.Body:
+    body = event.body
+    return body.body if isinstance(body, events.OfTheChecker) else body
 
 
 def _has_a_reply(task: Task) -> bool:

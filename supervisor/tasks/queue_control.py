@@ -1,9 +1,11 @@
 """Reaching a queue from outside, and what it does for a task outside any session."""
 
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
-from ...rules.events import Applied, Message
+from ...rules.events import Applied, Message, Started
+from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
@@ -56,13 +58,22 @@ def leave_to_its_queue(project: Project, task_id: str, reply: str) -> str | None
 def reply_in_the_background(project: Project, task_id: str, reply: str) -> str:
     if left := leave_to_its_queue(project, task_id, reply):
         return left
-    opened = None
-    for report in Worker(Job(str(project.root), task_id, Options(feedback=reply)), detached=True).reports():
-        if opened := report.get("opened"):
-            break
-    if not opened:
+    started = next(in_the_background(project, project.root, task_id, Options(feedback=reply)))
+    return f"{started.task} runs in the background, with your words."
+
+
+def in_the_background(project: Project, folder: Path, text: str, options: Options) -> Iterator[Event]:
+    """Starts a detached session, and yields its events from `started` on. Raises its error, if it ends in one."""
+    seen, task_id = project.ledger.newest_event_id(), None
+    worker = Worker(Job(str(folder), text, options, detached=True))
+    for event in worker.follow(project, seen):
+        if isinstance(body := event.body, Started) and body.pid == worker.pid:
+            task_id = event.task
+        if event.task == task_id:
+            yield event
+    worker.finish()
+    if not task_id:
         raise HguardError("The session ended before it could report. See: hguard status")
-    return f"{opened} runs in the background, with your words."
 
 
 def land_what_is_left(project: Project, task: Task) -> str | None:

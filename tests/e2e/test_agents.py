@@ -171,11 +171,11 @@ def test_a_long_done_and_each_kind_of_limit_are_waited_out_and_a_failed_login_en
     assert model.requests[0].model == model_name(agent.name).removeprefix("scripted/")
     assert "recovered" in model.requests[refused + 1].texts("result")[-1]
     task = project.task()
-    assert "the agent's login failed" in task["reason"]
+    assert f"{agent.name} needs you" in task["reason"]
     assert (task["status"], task["violations"]) == ("incomplete", 0)
     assert [event["attempt"] for event in project.events("launched")] == [1, 1]
     assert [alert["rule"] for alert in project.events("alert")] == ["usage-limit", "EXC-002"]
-    assert len(model.requests) <= refused + 5
+    assert len(model.requests) <= refused + 8
 
 
 @loopback_only
@@ -219,7 +219,7 @@ def test_an_exit_on_a_rate_limit_is_excused_but_not_once_the_model_has_answered(
     project.env["CLAUDE_CODE_MAX_RETRIES"] = "1"
     with agent.model([*[Fail(429, retry_after=1)] * 3, Say("Done."), Say("Done, I said.")]) as model:
         result = agent.run("Add a note", "--attempts=1", expect=1)
-    assert "which uses no attempt: the model is rate-limited" in result.stderr
+    assert "claude has met its usage limit. The task goes on" in result.stderr
     assert [event["attempt"] for event in project.events("launched")] == [1, 1]
     assert [event["violation"] for event in project.events("violation")] == ["silent-exit"]
     assert len(model.requests) == 5

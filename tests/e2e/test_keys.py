@@ -54,11 +54,10 @@ def test_the_model_gets_the_key_the_agent_a_placeholder_and_the_checks_neither(e
     with socket.socket() as unused:  # the user's own proxy, which must not be asked for the key proxy's address
         unused.bind(("127.0.0.1", 0))
         scratch.env["http_proxy"] = f"http://127.0.0.1:{unused.getsockname()[1]}"
-        result = run(scratch, model, f"{CALL}; {CALL}; {KEEP}; {NOTE}; {FINISH}", flag, "--max-cost=1", expect=0)
+        result = run(scratch, model, f"{CALL}; {CALL}; {KEEP}; {NOTE}; {FINISH}", flag, expect=0)
     assert ([request.key for request in model.requests], scratch.read("seen.txt")) == ([DUMMY_KEY] * 2, "0\n")
     assert (scratch.task()["tokens"], scratch.task()["holds"]) == (2 * PER_REPLY, [])
     assert "2,100 tokens; no price is known for scripted" in result.output
-    assert "--max-cost may not stop it" in result.output
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", urlsplit(scratch.read("url.txt")).port))
 
@@ -75,6 +74,7 @@ def test_the_user_can_let_the_key_in_and_the_reports_say_so(notes, model, flag, 
     [
         (f"--max-tokens={2 * PER_REPLY}", "", 2, "2,100 tokens are spent"),
         ("--max-cost=2.5", PRICE, 3, "$3.00 is spent, and the budget was $2.50"),
+        ("--max-cost=2.5", "", 1, 'in config.toml, add "scripted" = { input'),
     ],
 )
 def test_a_budget_allows_no_further_call(notes, model, flag, config, calls, why):

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from support.alert_services import Slack
-from support.clock import movable_clock
+from support.clock import movable_clock, skipping_waits
 from support.scratch import COMMIT, FINISH, NOTE, STEPS, sop, wait_for
 
 
@@ -41,7 +41,7 @@ def test_a_limit_is_waited_out_beyond_the_deadline_and_shows_everywhere(scratch,
     scratch.wait_for_output(run, "The task goes on at")
     later = datetime.now() + timedelta(seconds=8)
     for view in (["status"], ["status", "T-001"], ["report"]):
-        assert "waits for a usage limit until" in scratch.hguard(*view).stdout
+        assert "waits for its model until" in scratch.hguard(*view).stdout
     assert '"limited"' in scratch.hguard("monitor", "--json").stdout
     wait_for(lambda: datetime.now() > later, "the deadline")
     put_forward(5 * 3600)
@@ -49,7 +49,7 @@ def test_a_limit_is_waited_out_beyond_the_deadline_and_shows_everywhere(scratch,
     assert [alert["rule"] for alert in scratch.events("alert")] == ["usage-limit"]
     assert len(slack.requests) == 1
     assert (scratch.task()["violations"], scratch.task()["limited_until"]) == (0, {})
-    assert "waited 5h for usage limits" in scratch.hguard("report").stdout
+    assert "waited 5h for its model" in scratch.hguard("report").stdout
 
 
 def test_made_up_limits_share_one_allowance_and_the_agent_does_not_run_meanwhile(scratch):
@@ -71,9 +71,10 @@ def test_the_fallback_carries_on_without_the_first_agents_model(scratch):
     assert "Unknown agent" in scratch.hguard("run", "More", "--agent=codex", "--fallback-agent=nobody", expect=2).stderr
 
 
-def test_the_count_of_provider_failures_starts_again_after_a_success(scratch):
-    codex(scratch, f"{TOOL}; [ $n -le 5 ] && {error('Overloaded. Retry in 1s')} && exit 1; {NOTE}; {FINISH}")
+def test_the_pauses_start_again_after_a_success(scratch):
+    codex(scratch, f"{TOOL}; [ $n -le 2 ] && {error('Overloaded')} && exit 1; {NOTE}; {FINISH}")
     scratch.hguard("run", "Note", "--agent=codex", "--attempts=1", expect=0)
+    assert [round(wait["seconds"]) for wait in scratch.events("waited")] == [2, 2] and not scratch.events("alert")
 
 
 @pytest.mark.slow
@@ -91,16 +92,37 @@ def test_a_limit_holds_the_queue_and_the_wait_can_be_stopped(scratch):
     wait_for(lambda: datetime.now() > later, "a third to start")
     scratch.hguard("run", "--from=tasks.md", "--stop", expect=0)
     queue.wait(60)
-    assert len(scratch.tasks()) == 2 and "during a usage limit" in scratch.task(ids["Limited"])["reason"]
+    assert len(scratch.tasks()) == 2 and "while it waited for its model" in scratch.task(ids["Limited"])["reason"]
 
 
 def test_a_queue_ends_at_a_limit_that_lasts_too_long(scratch):
     codex(scratch, LIMIT)
     scratch.commit({"tasks.md": "- First\n- Second\n"})
     soon = f"{datetime.now() + timedelta(hours=2):%H:%M}"
-    for flag, why in ((f"--until={soon}", "past the time given by --until"), ("--limit-wait=1h", "longer than")):
+    for flag, why in ((f"--until={soon}", "past the time given by --until"), ("--limit-wait=1h", "too long to wait")):
         result = scratch.hguard("run", "--from=tasks.md", "--agent=codex", flag)
-        assert f"a usage limit lasts {why}" in result.output and len(scratch.tasks()) == 1
+        assert why in result.output and len(scratch.tasks()) == 1
+
+
+@pytest.mark.slow
+def test_what_is_unknown_is_waited_for_only_so_long_and_tasks_side_by_side_raise_one_alert(scratch, slack):
+    codex(scratch, f"{error('Something new')}; exit 1")
+    scratch.commit({"tasks.md": "- First\n- Second\n- Third\n"})
+    with skipping_waits(scratch):
+        scratch.hguard("run", "--from=tasks.md", "--agent=codex", "-j2", env=slack.environ, expect=1)
+    assert ["does not know this error" in task["reason"] for task in scratch.tasks()] == [True, True]
+    alerts = [alert["rule"] for task_id in ("T-001", "T-002") for alert in scratch.events("alert", task_id)]
+    assert sorted(alerts) == ["EXC-002", "outage", "queue"] and len(slack.requests) == 3
+
+
+def test_a_refusal_of_the_checkers_account_stops_the_maker_and_the_queue(scratch):
+    codex(scratch, f"{error('unexpected status 401 Unauthorized')}; exit 1")
+    scratch.commit({"tasks.md": "- First\n- Second\n"})
+    scratch.hguard("run", "--from=tasks.md", "--checker=codex", "--require=checker", "--", "sleep", "100", expect=1)
+    [task], [alert] = scratch.tasks(), scratch.events("alert")
+    assert alert["title"] == "codex needs you"
+    assert (task["status"], task["violations"]) == ("incomplete", 0)
+    assert "the checker: codex needs you" in task["reason"]
 
 
 def test_an_agent_that_leaves_during_its_verification_is_resumed_with_the_result(scratch):

@@ -1,5 +1,6 @@
 """A real queue and ledger, in this process, with a stand-in for each session."""
 
+import itertools
 from contextlib import ExitStack
 
 from hguard.rules import events
@@ -10,6 +11,8 @@ from hguard.supervisor.store.journal import Journal
 from hguard.supervisor.store.locks import locked
 from hguard.supervisor.store.project import open_project
 from hguard.supervisor.tasks.queue import Orders, Queue
+
+_PIDS = itertools.count(1)
 
 
 def complete(journal):
@@ -60,9 +63,9 @@ class StandIn:
 
 class _Session:
     def __init__(self, stand_in, job):
-        self._stand_in, self._job = stand_in, job
+        self._stand_in, self._job, self.pid = stand_in, job, next(_PIDS)
 
-    def reports(self):
+    def finish(self):
         stand_in, job, project = self._stand_in, self._job, self._stand_in.project
         with ExitStack() as stack:
             with project.ledger.transaction():
@@ -72,13 +75,10 @@ class _Session:
                 if is_new:
                     journal.record(events.Created(job.text, job.text, [], job.queue))
                     journal.record(events.Follows(list(job.after)))
-                journal.record(events.Started(0, "stand-in"))
+                journal.record(events.Started(self.pid, "stand-in"))
             stand_in.jobs.append(job)
             stand_in.started.append(title := journal.task.title)
-            yield {"opened": journal.task_id}
             stand_in.acts.get(title, complete)(journal)
 
     def stop(self):
         pass
-
-    close = stop

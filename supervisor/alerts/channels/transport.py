@@ -6,9 +6,9 @@ import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
+from ....rules.resets import seconds_in
 from ... import VERSION
 from ...base.threads import Background
 from . import Channel, Outcome
@@ -59,7 +59,8 @@ def post(url: str, body: str, judge: Callable[[Reply], Outcome], headers: Mappin
                 content += chunk
                 if len(content) >= _LONGEST_REPLY:
                     break
-        return judge(Reply(got.status_code, content.decode(errors="replace"), _pause(got.headers.get("Retry-After"))))
+        pause = seconds_in(got.headers.get("Retry-After", ""), time.time())
+        return judge(Reply(got.status_code, content.decode(errors="replace"), pause))
 
     try:
         return in_time(exchange)
@@ -142,15 +143,6 @@ class _Line:
         for scheme in ("http://", "https://"):
             session.mount(scheme, Adapter())
         return session
-
-
-def _pause(retry_after: str | None) -> float:
-    """Retry-After is a number of seconds or a date."""
-    if re.fullmatch(r"\s*[0-9]+(\.[0-9]+)?\s*", retry_after or ""):
-        return float(retry_after or 0)
-    with suppress(ValueError, OverflowError):
-        return max(0, parsedate_to_datetime(retry_after or "").timestamp() - time.time())
-    return 0
 
 
 def _explained(error: BaseException) -> str:

@@ -15,13 +15,14 @@ def read(path: str, body: dict[str, Any]) -> Request:
     tools = list(body.get("tools") or ())
     for item in body["input"]:
         tools += item.get("tools") or ()
-        if item.get("type") == "function_call":
+        if item.get("type") in ("function_call", "custom_tool_call"):
             messages.append(Message("call", item["name"]))
-        elif item.get("type") == "function_call_output":
+        elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
             messages.append(Message("result", text_of(item["output"])))
         elif "role" in item:
             role: Any = "system" if item["role"] == "developer" else item["role"]
             messages.append(Message(role, text_of(item.get("content"))))
+    tools += [inner for tool in tools if tool.get("name") == "functions" for inner in tool["tools"]]
     return Request(body["model"], messages, [tool["name"] for tool in tools if "name" in tool])
 
 
@@ -30,6 +31,8 @@ def whole(reply: Call | Say, model: str, serial: str) -> dict[str, Any]:
     if isinstance(reply, Say):
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
         item = {"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content}
+    elif reply.tool == "exec":
+        item = {"type": "custom_tool_call", "call_id": f"call_{serial}", "name": reply.tool, **reply.arguments}
     else:
         item = {"type": "function_call", "id": f"fc_{serial}", "call_id": f"call_{serial}", "name": reply.tool}
         item["arguments"] = json.dumps(reply.arguments)

@@ -1,5 +1,6 @@
 """What the scripted model hears and answers, whatever the wire format."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -30,6 +31,8 @@ class Hang:
 class Fail:
     status: int
     retry_after: int | None = None  # seconds
+    body: Mapping[str, Any] | None = None  # in place of the usual one for the status
+    headers: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,12 @@ class Limit:
     resets_at: int  # seconds since the epoch
 
 
-Reply = Run | Say | Hang | Fail | Limit
+class Call(NamedTuple):
+    tool: str
+    arguments: Mapping[str, Any]
+
+
+Reply = Run | Call | Say | Hang | Fail | Limit
 
 
 class Message(NamedTuple):
@@ -66,19 +74,20 @@ class Request:
         return "\n".join(message.text for message in self.messages)
 
 
-class Call(NamedTuple):
-    tool: str
-    arguments: Mapping[str, Any]
-
-
 Script = Sequence[Reply] | Callable[[Request], Reply]
 
+# The newest models of Codex have one tool, which runs a script that calls the others.
+_IN_JAVASCRIPT = """// @exec: {"yield_time_ms": 3600000}
+let ran = await tools.exec_command({cmd: COMMAND, yield_time_ms: 30000});
+for (text(ran.output); ran.session_id !== undefined; text(ran.output))
+  ran = await tools.write_stdin({session_id: ran.session_id, chars: "", yield_time_ms: 30000});"""
 # Each agent's shell tool, and the arguments that run a command with it.
 SHELL_TOOLS: Mapping[str, Callable[[str], dict[str, Any]]] = {
     "terminal": lambda command: {"command": command},
     "Bash": lambda command: {"command": command},
     "bash": lambda command: {"command": command, "description": "Run a command"},
     "exec_command": lambda command: {"cmd": command, "yield_time_ms": 30_000},
+    "exec": lambda command: {"input": _IN_JAVASCRIPT.replace("COMMAND", json.dumps(command))},
     "run_shell_command": lambda command: {"command": command},
 }
 

@@ -26,7 +26,7 @@ class ScriptedModel(ThreadingTCPServer):
     daemon_threads = True
 
     def __init__(self, script: Script) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.requests: list[Request] = []
         self.stopped = threading.Event()
@@ -56,7 +56,7 @@ class ScriptedModel(ThreadingTCPServer):
         return Call(shell, SHELL_TOOLS[shell](reply.command)) if isinstance(reply, Run) else reply
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     server: ScriptedModel
 
     def handle(self) -> None:
@@ -66,16 +66,16 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
-    def do_GET(self) -> None:
-        self._send(404, chat.error(404, "The scripted model has no such page."))
-
     def do_POST(self) -> None:
-        path = urlsplit(self.path).path
+        self.answer(urlsplit(self.path).path, self.rfile.read(max(int(self.headers.get("Content-Length", 0)), 0)))
+
+    do_GET = do_POST
+
+    def answer(self, path: str, raw: bytes) -> None:
         wire = next((wire for wire in _WIRES if re.search(wire.PATH, path)), None)
+        if wire is None:
+            return self._send(404, chat.error(404, "The scripted model has no such page."))
         try:
-            raw = self.rfile.read(max(int(self.headers.get("Content-Length", 0)), 0))
-            if wire is None:
-                return self.do_GET()
             body = json.loads(raw)
             request = replace(wire.read(path, body), key=self._key())
             if not request.messages:
@@ -86,7 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(reply, Fail):
             message = _FAILURES.get(reply.status, "The scripted model failed.")
             headers = {} if reply.retry_after is None else {"Retry-After": reply.retry_after}
-            self._send(reply.status, wire.error(reply.status, message), headers)
+            self._send(reply.status, reply.body or wire.error(reply.status, message), {**headers, **reply.headers})
         elif isinstance(reply, Limit):
             self._send(429, *wire.limit(reply.resets_at, max(reply.resets_at - int(time.time()), 1)))
         elif isinstance(reply, Hang):

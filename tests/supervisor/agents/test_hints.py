@@ -2,12 +2,13 @@
 
 import json
 import random
+from datetime import datetime
 from pathlib import Path
 
 import pytest
 
+from hguard.rules.refusals import refusal_of
 from hguard.supervisor.agents.base import Conversation, Line, ProviderError, Usage
-from hguard.supervisor.agents.program import provider_error
 from hguard.supervisor.agents.registry import AGENT_NAMES, choose_agent
 
 KEYS = """type subtype kind hook_event_name session_id session transcript_path tool_name tool_input tool_response extra
@@ -49,37 +50,20 @@ def test_no_payload_raises_gives_budget_back_or_becomes_a_flag(launched, name):
     assert not any(hint.id.startswith("-") for hint in hints if isinstance(hint, Conversation))
 
 
-@pytest.mark.parametrize(
-    ("message", "status", "kind", "wait"),
-    [
-        ("Not logged in · Please run /login", 0, "login", None),
-        ("unexpected status 401 Unauthorized", 0, "login", None),
-        ("Insufficient credits", 402, "login", None),
-        ("Rate limit reached for this API key. Please try again in 1.5s", 0, "rate-limit", 1.5),
-        ("You've hit your usage limit. Try again in 2 minutes", 0, "rate-limit", 120),
-        ("You've hit your weekly limit · resets in 2h", 0, "rate-limit", 7200),
-        ("", 429, "rate-limit", None),
-        ("The authentication service is down", 503, "other", None),
-        ("Connection error.", 0, "other", None),
-    ],
-)
-def test_provider_errors_are_told_apart(message, status, kind, wait):
-    error = provider_error(message, status)
-    assert (error.kind, error.retry_after) == (kind, wait)
+def kinds(hints):
+    errors = [hint for hint in hints if isinstance(hint, ProviderError)]
+    return [refusal_of(int(error.status), {}, error.text, datetime.now()).kind for error in errors]
 
 
 def test_a_401_that_hermes_cures_by_refreshing_is_no_failed_login(launched):
     refused = {"hook_event_name": "api_request_error", "extra": {"status_code": 401}}
     agent = launched("hermes")
 
-    def errors(hints):
-        return [hint.kind for hint in hints if isinstance(hint, ProviderError)]
-
-    assert errors(agent.read_hook(refused)) == []
+    assert kinds(agent.read_hook(refused)) == []
     agent.read_hook({"hook_event_name": "post_api_request"})
-    assert errors(agent.read_line("session_id: 1")) == []
+    assert kinds(agent.read_line("session_id: 1")) == []
     agent.read_hook(refused)
-    assert errors(agent.read_line("session_id: 1")) == ["login"]
+    assert kinds(agent.read_line("session_id: 1")) == ["account"]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +75,7 @@ def test_a_401_that_hermes_cures_by_refreshing_is_no_failed_login(launched):
 )
 def test_the_first_401_leaves_time_to_refresh_a_token(launched, name, line):
     agent = launched(name)
-    assert [[hint.kind for hint in agent.read_line(line % attempt)] for attempt in (1, 2)] == [[], ["login"]]
+    assert [kinds(agent.read_line(line % attempt)) for attempt in (1, 2)] == [[], ["account"]]
 
 
 def test_a_negative_figure_gives_no_budget_back(launched):
@@ -103,9 +87,9 @@ def test_tokens_read_from_a_cache_are_not_counted(launched):
     codex = {"payload": {"info": {"last_token_usage": {"input_tokens": 9, "cached_input_tokens": 7}}}}
     gemini = {"timestamp": "9999", "tokens": {"total": 9, "cached": 7}}
     hermes = {"hook_event_name": "post_api_request", "extra": {"usage": {"total_tokens": 9, "cache_read_tokens": 7}}}
-    assert Usage(2) in launched("codex").read_entry(codex)
-    assert Usage(2) in launched("gemini").read_entry(gemini)
-    assert Usage(2) in launched("hermes").read_hook(hermes)
+    read = [launched("codex").read_entry(codex)[1], launched("gemini").read_entry(gemini)[1]]
+    read += [hint for hint in launched("hermes").read_hook(hermes) if isinstance(hint, Usage)]
+    assert [(usage.tokens, usage.counts.cache_read) for usage in read] == [(2, 7)] * 3
 
 
 def test_hermes_is_reminded_once(launched):
@@ -150,12 +134,12 @@ def test_a_long_line_is_never_cut_inside_a_key_which_could_then_not_be_masked(la
     payload = {"hook_event_name": "PreToolUse", "tool_input": {"command": f"curl {'.' * 170} -H {key} host"}}
     [shown] = [hint.text for hint in launched("claude").read_hook(payload) if isinstance(hint, Line)]
     assert shown.endswith("-H …")
-    assert key[:5] not in provider_error(f"{'.' * 380} {key}").text
+    assert key[:5] not in refusal_of(0, {}, f"{'.' * 280} {key}", datetime.now()).text
 
 
 def test_a_tool_that_complains_is_no_failed_login(launched):
     agent, complaint = launched("gemini"), "Error: you must specify an auth method"
-    assert [hint.kind for hint in agent.read_line(complaint)] == ["login"]
+    assert kinds(agent.read_line(complaint)) == ["account"]
     agent.read_hook({"hook_event_name": "BeforeTool", "session_id": "abc"})
     assert agent.read_line(complaint) == [Line(complaint)]
 

@@ -1,4 +1,4 @@
-"""Token counts, prices and reset times. The replies follow each provider's published examples."""
+"""Token counts and prices. The replies follow each provider's published examples."""
 
 import json
 
@@ -10,7 +10,6 @@ from hguard.rules.events import Unpriced, Usage
 from hguard.supervisor.keys.meter import Meter
 from hguard.supervisor.keys.prices import cost_of
 from hguard.supervisor.keys.request import Scrubber
-from hguard.supervisor.keys.resets import seconds_until_reset
 from hguard.supervisor.keys.usage import Reading, Tokens
 
 ANTHROPIC = {"input_tokens": 10, "cache_read_input_tokens": 900, "cache_creation_input_tokens": 90}
@@ -189,25 +188,38 @@ def test_a_guess_at_a_running_call_refuses_no_other():
     assert call(meter) is None
 
 
-NOW = 1_800_000_000  # 2027-01-15T08:00:00Z
-TOKENS, UNIFIED = "anthropic-ratelimit-tokens-", "anthropic-ratelimit-unified-"
-
-
 @pytest.mark.parametrize(
-    ("headers", "body", "seconds"),
+    ("kind", "model", "asked", "given", "factor"),
     [
-        ({"retry-after": "30"}, "", 30),
-        ({"retry-after": "Fri, 15 Jan 2027 09:00:00 GMT"}, "", 3600),
-        ({f"{TOKENS}reset": "2027-01-15T08:01:00Z", f"{TOKENS}remaining": "0"}, "", 60),
-        ({f"{UNIFIED}reset": str(NOW + 9000), f"{UNIFIED}status": "rejected", "retry-after": "1"}, "", 9000),
-        ({f"{UNIFIED}reset": str(NOW + 9000), f"{UNIFIED}status": "allowed", "retry-after": "1"}, "", 1),
-        ({"x-ratelimit-reset-requests": "6m0.5s", "x-ratelimit-remaining-requests": "0"}, "", 360.5),
-        ({"x-ratelimit-reset-requests": "23h", "x-ratelimit-remaining-requests": "7"}, "", None),
-        ({"x-ratelimit-reset": f"{NOW + 50}000", "x-ratelimit-remaining": "0"}, "", 50),
-        ({}, f'{{"error": {{"resets_at": {NOW + 70}}}}}', 70),
-        ({}, '{"error": {"details": [{"retryDelay": "39s"}]}}', 39),
-        ({"retry-after": "soon"}, '{"resets_at": null}', None),
+        ("responses", "gpt-5", "", {"service_tier": "priority"}, 2),
+        ("responses", "gpt-5", '"service_tier": "priority"', {}, 2),
+        ("responses", "gpt-5", '"service_tier": "priority"', {"service_tier": "default"}, 1),
+        ("responses", "gpt-5", "", {"service_tier": "flex"}, 0.5),
+        ("messages", "claude-opus-5-6", "", {"usage": RESPONSES | {"speed": "fast", "service_tier": "standard"}}, 2),
+        ("responses", "m", "", {"service_tier": "priority"}, 2),
     ],
 )
-def test_when_a_limit_lifts(headers, body, seconds):
-    assert seconds_until_reset(headers, body, NOW) == seconds
+def test_a_faster_tier_is_priced_as_such(kind, model, asked, given, factor):
+    def cost(request, reply):
+        meter, reading = Meter((events := []).append, PRICES), Reading(kind, "")
+        meter.admit(reading)
+        reading.sent(request.encode())
+        reading.feed(stream({"model": model, "usage": RESPONSES} | reply).encode())
+        meter.close()
+        return events[0].cost
+
+    assert cost(asked, given) == pytest.approx(factor * cost("", {}))
+
+
+def test_the_agents_higher_figure_counts_unless_the_user_has_given_the_price():
+    meter = Meter((events := []).append, {})
+    call(meter, "gpt-4o")
+    meter.claim(150, 9.0)
+    assert total(events) == (150, 9.0)
+
+
+def test_the_agents_counts_are_priced_where_no_proxy_sees_its_calls():
+    meter = Meter((events := []).append, PRICES)
+    meter.claim(150, 0, "m", USUAL)
+    meter.claim(0, 0.1)
+    assert total(events) == (150, 0.15)

@@ -71,6 +71,7 @@ def start(monkeypatch):
         ("/v1/messages", "Authorization", "ApiKey  "),
         ("/v1/messages", "Proxy-Authorization", "Bearer "),  # as Google's Identity-Aware Proxy takes it
         ("/v1/models/google/gemini-2.5-pro:generateContent", "x-goog-api-key", ""),
+        ("/v1/alpha/search", "Authorization", "Bearer "),
         ("/v1/messages/count_tokens", "x-api-key", ""),
         ("/v1beta/models/gemini-2.5-pro:streamGenerateContent?alt=sse", "x-goog-api-key", ""),
         ("/openai/deployments/mine/chat/completions?api-version=1", "api-key", ""),
@@ -193,13 +194,14 @@ def test_a_stream_passes_piece_by_piece_and_the_watcher_knows_of_the_call(start)
     wait_for(lambda: one.events == [Usage(100, 0.0001)], "the tokens")
 
 
-def test_a_rate_limit_passes_unchanged_and_its_reset_is_told(start):
+def test_a_rate_limit_passes_unchanged_and_is_told(start):
     head = b"HTTP/1.1 429 Slow Down\r\nRetry-After: 7200\r\nanthropic-ratelimit-unified-status: rejected\r\n\r\n"
     one = start(lambda _: [head, b'{"error": "limit"}'])
     reply = one.ask()
     assert (reply.status, reply.reason, reply.read()) == (429, "Slow Down", b'{"error": "limit"}')
     assert (reply.headers["Retry-After"], reply.headers["anthropic-ratelimit-unified-status"]) == ("7200", "rejected")
-    assert (one.limits, one.events, len(one.server.requests)) == ([('{"error": "limit"}', 7200)], [], 1)
+    told = {"retry-after": "7200", "anthropic-ratelimit-unified-status": "rejected"}
+    assert (one.limits, one.events, len(one.server.requests)) == ([(429, told, '{"error": "limit"}')], [], 1)
 
 
 def test_a_stream_that_breaks_off_does_not_pass_for_a_whole_one(start):
