@@ -33,8 +33,8 @@ def seconds_until_reset(headers: Mapping[str, str], words: str, now: datetime) -
 
 def seconds_in(value: str, now: float) -> float:
     """Of Retry-After and its like: a wait, a duration, a date, or a time since the epoch. Else, or if past, 0."""
-    if re.fullmatch(r"\d{1,14}(?:\.\d+)?", value := value.strip(), re.ASCII):
-        number = float(value)
+    if re.fullmatch(r"\d+(?:\.\d+)?", value := value.strip(), re.ASCII):
+        number = min(float(value), 1e14)
         return number if number < 1e9 else max(number / (1000 if number > 1e12 else 1) - now, 0)
     for read in (datetime.fromisoformat, parsedate_to_datetime):
         with suppress(ValueError, OverflowError):
