@@ -2,17 +2,17 @@
 
 import sys
 
-from .interface import Backend, Wrapping, interpreter, launcher_argv, launcher_environment
+from .interface import Backend as Backend
+from .interface import interpreter as interpreter
 from .linux import bubblewrap, landlock
 from .policy import SandboxError
 
-__all__ = ["BACKENDS", "Backend", "Wrapping", "choose_backend", "interpreter", "launcher_argv", "launcher_environment"]
 _PROBES = {"bubblewrap": bubblewrap.probe, "landlock": landlock.probe}  # the strongest first
 BACKENDS = tuple(_PROBES)
 
 
 def choose_backend(name: str | None = None) -> Backend:
-    """The named backend, or else the strongest that works. Each is really tried."""
+    """The named backend, or else the strongest that works and keeps the network closed. Each is really tried."""
     if name is not None and name not in BACKENDS:
         raise SandboxError(f'There is no sandbox "{name}". Choose {" or ".join(BACKENDS)}.')
     if sys.platform != "linux":
@@ -20,7 +20,16 @@ def choose_backend(name: str | None = None) -> Backend:
     problems = []
     for candidate in [name] if name else BACKENDS:
         try:
-            return _PROBES[candidate]()
+            backend = _PROBES[candidate]()
         except SandboxError as error:
             problems.append(str(error))
+            continue
+        if name or not backend.leak:
+            return backend
+        problems.append(unfit(backend))
     raise SandboxError("\n".join(problems if name else ["No sandbox can be made here.", *problems]))
+
+
+def unfit(backend: Backend) -> str:
+    way = f"To run all the same, choose it with --sandbox {backend.name}"
+    return f"The {backend.name} sandbox cannot keep the network closed here. {backend.leak} {way}"

@@ -17,16 +17,17 @@ PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONUTF8 PYTHONIOENCODING PIP_DISABLE
 UV_PYTHON UV_NATIVE_TLS UV_SYSTEM_CERTS UV_OFFLINE GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME
 GIT_COMMITTER_EMAIL LC_ALL LC_CTYPE LC_COLLATE LC_MESSAGES LC_MONETARY LC_NUMERIC LC_TIME
 """
-_CERTIFICATES = """
+CERTIFICATES = """
 SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO PIP_CERT
 CARGO_HTTP_CAINFO AWS_CA_BUNDLE NIX_SSL_CERT_FILE NPM_CONFIG_CAFILE npm_config_cafile
-"""
+""".split()
 _INDEXES = """
 PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_FIND_LINKS PIP_TRUSTED_HOST PIP_NO_INDEX UV_INDEX UV_INDEX_URL UV_DEFAULT_INDEX
 UV_EXTRA_INDEX_URL UV_FIND_LINKS NPM_CONFIG_REGISTRY npm_config_registry COREPACK_NPM_REGISTRY GOPROXY GOSUMDB
 GONOSUMDB GOPRIVATE RUSTUP_DIST_SERVER
 """.split()
-_ALLOWED = {*_PLAIN.split(), *_CERTIFICATES.split(), *LOCATION_VARIABLES}
+URL = r"https?://[^\s,|\"'`()<>\\]+"
+_ALLOWED = {*_PLAIN.split(), *CERTIFICATES, *LOCATION_VARIABLES}
 _NEVER = ("HGUARD_", "XDG_")  # alert addresses, and the way to the record
 
 
@@ -43,9 +44,13 @@ def allowed_variables(host: Mapping[str, str], patterns: Sequence[str]) -> dict[
     }
 
 
+def named_indexes() -> list[str]:
+    return [url for name in _INDEXES for url in re.findall(URL, os.environ.get(name, ""))]
+
+
 def lent_by_variables() -> Iterator[Path]:
     """The user's CA bundles and folders of wheels."""
-    for name in (*_CERTIFICATES.split(), "PIP_FIND_LINKS", "UV_FIND_LINKS"):
+    for name in (*CERTIFICATES, "PIP_FIND_LINKS", "UV_FIND_LINKS"):
         if (value := os.environ.get(name, "")).startswith("/"):
             yield Path(os.path.normpath(value))
 

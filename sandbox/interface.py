@@ -27,6 +27,7 @@ class Backend(ABC):
     hides_processes: bool  # whether the command lines of other processes are out of sight
     has_scratch_mounts: bool
     has_namespaces: bool  # whether the sandbox has a loopback, and a count of processes, of its own
+    leak: str | None = None  # why it cannot keep the network closed on this machine
     wrapper_depth: int  # generations of processes above the command
 
     def seen_at(self, mount: Mount) -> Path:

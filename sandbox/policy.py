@@ -11,6 +11,10 @@ Access = Literal["read", "write", "scratch"]
 """With "scratch", writes work but are thrown away. A backend that cannot do that gives "read"."""
 
 
+REGISTRIES = "registries"
+"""In a list of hosts, it stands for the user's package registries."""
+
+
 class SandboxError(Exception):
     """No sandbox can be made. The message says why, and how to fix it."""
 
@@ -26,11 +30,20 @@ class Mount(Struct, frozen=True):
 
 class Network(Struct, frozen=True):
     mode: Literal["private", "none", "host"] = "private"
-    allow_hosts: tuple[str, ...] = ()  # wildcards allowed; empty means every public host
+    allow_hosts: tuple[str, ...] = ()  # wildcards allowed; empty means REGISTRIES alone
     forward_ports: tuple[int, ...] = ()  # services on the host's loopback
     endpoints: tuple[str, ...] = ()  # URLs that a private network reaches wherever they are: the agent's model
     # For the port of such an endpoint that the supervisor itself serves: what takes each client, without a relay.
     servers: tuple[tuple[int, Callable[[socket], None]], ...] = ()
+
+    @property
+    def has_registries(self) -> bool:
+        return REGISTRIES in self.allow_hosts or not self.allow_hosts
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the user has asked for every public host."""
+        return self.mode == "host" or "*" in self.allow_hosts
 
 
 class Limits(Struct, frozen=True):

@@ -17,6 +17,10 @@ _HERE = Path(__file__).parent
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _TERMINALS = ("ptmx", "pts")
 _OLDEST_ABI = 2  # before it, no file can be renamed into another folder
+_RACE = (
+    "A program written to race the check on connect() can reach any address or socket, because"
+    " pidfd_getfd is forbidden here. In Docker, --cap-add SYS_PTRACE allows it."
+)
 _FIX = "It needs Linux 5.19 or newer, with landlock in the kernel's lsm= list; a container must allow its calls."
 
 
@@ -39,6 +43,7 @@ class Landlock(Backend):
     def __init__(self, abi: int, borrows_sockets: bool) -> None:
         self.abi = abi  # the version of Landlock in this kernel
         self.borrows_sockets = borrows_sockets  # whether the launcher can connect a socket for the process that owns it
+        self.leak = None if borrows_sockets else _RACE
 
     def weaknesses(self) -> list[str]:
         found = [
@@ -49,11 +54,8 @@ class Landlock(Backend):
             "The agent's servers listen on the host's network. It cannot use UDP, unless the network is the host's.",
             "If hguard's launcher is killed outright, the agent's processes can live on, still confined.",
         ]
-        if not self.borrows_sockets:
-            found.append(
-                "A program written to race the check on connect() can reach any address or socket, because"
-                " pidfd_getfd is forbidden here. In Docker, --cap-add SYS_PTRACE allows it."
-            )
+        if self.leak:
+            found.append(self.leak)
         if self.abi < 9:
             found.append("Before Linux 7.1, the agent can send datagrams to the host's unix sockets, like the log's.")
         return found

@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from ..environment import named_indexes
 from ..linux.host import has_ipv6
 from ..policy import Network, Report, SandboxError
 from .judgement import local_endpoints
@@ -22,6 +25,8 @@ _MOST_CLIENTS = 200  # at two descriptors each, well within the usual 1024 of th
 
 class Exits:
     def __init__(self, network: Network, own_loopback: bool, report: Report | None) -> None:
+        if network.has_registries:  # one on loopback needs its listener before anything asks for it
+            network = replace(network, endpoints=(*network.endpoints, *named_indexes()))
         self.variables: dict[str, str] = {}
         self.ports: list[int] = []  # of the loopback, as seen inside
         self._network, self._report = network, report

@@ -1,7 +1,7 @@
 """Decides where a private network may connect, and by which way. Pure: it resolves nothing and connects to nothing."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
@@ -9,7 +9,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Literal, NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from ..policy import Network
+from ..policy import REGISTRIES, Network
 
 Kind = Literal["public", "loopback", "private", "link-local", "reserved", "stand-in"]
 
@@ -23,6 +23,10 @@ _RANGES: dict[Kind, str] = {
     "stand-in": "198.18.0.0/15 192.0.2.0/24 198.51.100.0/24 203.0.113.0/24",
     "public": "0.0.0.0/0 2000::/3",
 }
+_TELEMETRY = """
+telemetry.* *.telemetry.* statsig.* *.statsig.com statsigapi.net *.sentry.io *.datadoghq.com *.posthog.com *.scarf.sh
+*.google-analytics.com *.segment.io *.growthbook.io dc.services.visualstudio.com ab.chatgpt.com play.googleapis.com
+""".split()
 _NAT64 = ip_network("64:ff9b::/96")
 _network = cache(ip_network)  # parsed when first asked about, since most runs never ask
 
@@ -41,8 +45,12 @@ def normal(host: str) -> str:
 
 
 def endpoints(network: Network) -> list[tuple[str, int]]:
+    return places(network.endpoints)
+
+
+def places(urls: Iterable[str]) -> list[tuple[str, int]]:
     found = []
-    for url in network.endpoints:
+    for url in urls:
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")
             port = parts.port or (443 if parts.scheme in ("https", "wss") else 80)
@@ -73,9 +81,14 @@ def names_loopback(host: str) -> bool:
 
 def host_refusal(network: Network, host: str, port: int) -> str | None:
     """Why the host list refuses this name. It is asked before any look-up, which could itself carry data out."""
-    if not network.allow_hosts or names_loopback(host) or _is_listed(network, host, port, wildcards=True):
+    if names_loopback(host) or _is_listed(network, host, port, wildcards=True):
         return None
-    return f"{host} is not on the list of allowed hosts. Allow it with --allow-host {host}"
+    return f"{host} is not on the list of allowed hosts. Allow it with {_flags(network, host)}"
+
+
+def is_telemetry(host: str) -> bool:
+    """Programs work as well without these, so a refusal is nothing for the user to act on."""
+    return any(fnmatchcase(host, pattern) for pattern in _TELEMETRY)
 
 
 def address_refusal(network: Network, host: str, port: int, address: str, own: Sequence[str] = ()) -> str | None:
@@ -92,14 +105,18 @@ def address_refusal(network: Network, host: str, port: int, address: str, own: S
     name = address if kind == "link-local" else host
     if _is_listed(network, name, port, wildcards=False):
         return None
-    flags = " ".join(f"--allow-host {word}" for word in dict.fromkeys((host, name)))
-    keep_public = "" if network.allow_hosts else " --allow-host '*'"
-    return f"{subject} is a {kind} address. Allow it with {flags}{keep_public}"
+    return f"{subject} is a {kind} address. Allow it with {_flags(network, host, name)}"
+
+
+def _flags(network: Network, *hosts: str) -> str:
+    """A list of the user's own takes the place of the default, so the first must name the registries too."""
+    words = hosts if network.allow_hosts else (*hosts, REGISTRIES)
+    return " ".join(f"--allow-host {word}" for word in dict.fromkeys(words))
 
 
 def _is_listed(network: Network, host: str, port: int, *, wildcards: bool) -> bool:
     names = (host, f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
-    for entry in network.allow_hosts:
+    for entry in set(network.allow_hosts) - {REGISTRIES}:
         if normal(entry) == host or entry.lower() == names[1]:
             return True
         if wildcards and "*" in entry and any(fnmatchcase(name, normal(entry)) for name in names):

@@ -7,9 +7,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from msgspec.structs import replace
+
 from ..linux.host import binds_any_address
 from ..policy import Connection, Network, Report
-from . import judgement
+from . import judgement, registries
 from .judgement import Upstream, upstream_for
 from .request import Request, closing_reply, parse_request
 
@@ -73,7 +75,8 @@ class Proxy:
             except ValueError as error:
                 _answer(client, "400 Bad Request", str(error))
             except _Refused as refusal:
-                self._tell(Connection(request.host, request.port, False, str(refusal)))
+                if not judgement.is_telemetry(request.host):
+                    self._tell(Connection(request.host, request.port, False, str(refusal)))
                 _answer(client, "403 Forbidden", str(refusal))
             except OSError as error:
                 _answer(client, "502 Bad Gateway", f"{request.host} cannot be reached: {error.strerror or error}")
@@ -94,9 +97,11 @@ class Proxy:
 
     def _reach(self, request: Request) -> tuple[socket.socket, Upstream | None]:
         host, port = request.host, request.port
-        is_endpoint = (host, port) in self._endpoints
-        if not is_endpoint and (why := judgement.host_refusal(self._network, host, port)):
-            raise _Refused(why)
+        is_endpoint, network = (host, port) in self._endpoints, self._network
+        if not is_endpoint and (why := judgement.host_refusal(network, host, port)):
+            if not network.has_registries or judgement.is_telemetry(host) or not registries.is_registry(host, port):
+                raise _Refused(why)
+            network = replace(network, allow_hosts=(*network.allow_hosts, host))  # a company's has a private address
         try:
             upstream = upstream_for(self._variables, host, port, tunnel=not request.plain)
         except ValueError as error:
@@ -109,19 +114,11 @@ class Proxy:
                 raise
             addresses = []
         if not is_endpoint:
-            addresses = self._permitted(host, port, addresses, all_or_none=upstream is not None)
+            addresses = _permitted(network, host, port, addresses, all_or_none=upstream is not None)
         self._tell(Connection(host, port, True))
         if upstream:
             return _connect(self._names.addresses(upstream.host), upstream.port), upstream
         return _connect(addresses, port), None
-
-    def _permitted(self, host: str, port: int, addresses: list[str], *, all_or_none: bool) -> list[str]:
-        own = [one for one in addresses if judgement.kind_of(one) in ("public", "stand-in") and _is_own(one)]
-        verdicts = {one: judgement.address_refusal(self._network, host, port, one, own) for one in addresses}
-        refusals = [why for why in verdicts.values() if why]
-        if refusals and (all_or_none or len(refusals) == len(addresses)):
-            raise _Refused(refusals[0])
-        return [address for address, why in verdicts.items() if not why]
 
     def _tell(self, connection: Connection) -> None:
         if self._report and not self._closed:
@@ -137,6 +134,15 @@ class Proxy:
         finally:
             self._open.discard(side)
             side.close()
+
+
+def _permitted(network: Network, host: str, port: int, addresses: list[str], *, all_or_none: bool) -> list[str]:
+    own = [one for one in addresses if judgement.kind_of(one) in ("public", "stand-in") and _is_own(one)]
+    verdicts = {one: judgement.address_refusal(network, host, port, one, own) for one in addresses}
+    refusals = [why for why in verdicts.values() if why]
+    if refusals and (all_or_none or len(refusals) == len(addresses)):
+        raise _Refused(refusals[0])
+    return [address for address, why in verdicts.items() if not why]
 
 
 def _tunnel(

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from ...rules.keys import Credential
 from ...sandbox.policy import Mount
 from ..keys.usage import Tokens
-from .logins import LentLogin
+from .logins import LoginFile
 
 
 class ProjectFile(NamedTuple):
@@ -67,7 +67,7 @@ class Command(NamedTuple):
     secrets: Sequence[str] = ()  # keys and tokens found in its files, to be masked wherever output is kept
     first_input: str | None = None  # typed once the agent is ready, for programs that take no prompt argument
     holds: Sequence[str] = ()  # in words, the logins and keys that it can read
-    logins: Sequence[LentLogin] = ()  # those that it may renew
+    logins: Sequence[LoginFile] = ()  # whose tokens hguard keeps fresh
     servers: tuple[tuple[int, Callable[[socket], None]], ...] = ()  # the key proxy, by its port
 
 
@@ -163,5 +163,6 @@ class Agent(ABC):
         """How to type one message. The parts are sent with a short pause between them."""
         return [text.encode() + b"\n"]
 
-    def finish(self, home: Path) -> None:  # noqa: B027 (optional)
-        """Called once its processes are gone, to copy refreshed login tokens back from the private home."""
+    def another(self) -> "Agent":
+        """An adapter for the same program, since each is for one conversation."""
+        return self

@@ -13,13 +13,13 @@ from ..keys.usage import tokens_in
 from .base import Command, Hint, Launch, ModelCall, ProviderError, TurnEnded, Usage
 from .command import argument
 from .fields import items, model_urls, number, parse, read, table, text
-from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
+from .folder import CUSTOMISED, UserFolder, user_folder
 from .hooks import USUAL_EVENTS, HookedProgram, Phase, Reading
 from .program import LONGEST_COMMAND, lend_settings, named_files, option
-from .providers import has_own_way_out, keys_in_headers
+from .providers import has_own_way_out, keys_in_headers, provider_urls
 
 _COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules")
-_DEFAULT_ENDPOINTS = ("https://api.anthropic.com", "https://platform.claude.com")  # the second renews a login
+_ANTHROPIC, _LOGIN = "https://api.anthropic.com", "https://platform.claude.com"
 _MORE_EVENTS: dict[str, Phase] = {
     "PostToolUseFailure": "after-tool",
     "StopFailure": "other",
@@ -50,7 +50,7 @@ class Adapter(HookedProgram):
     def folders(self) -> Sequence[UserFolder]:
         folder = user_folder("CLAUDE_CONFIG_DIR", ".claude")
         return [
-            UserFolder(folder, ".claude", _COPIED, [LoginFile(".credentials.json")]),
+            UserFolder(folder, ".claude", _COPIED, [".credentials.json"]),
             UserFolder(folder if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home(), ".", [".claude.json"]),
         ]
 
@@ -60,7 +60,7 @@ class Adapter(HookedProgram):
         headers = dict(re.findall(r"(?m)^\s*([\w-]+):(.*)", variables.get("ANTHROPIC_CUSTOM_HEADERS", "")))
         keys = [*(variables.get(name, "") for name in _KEYS), *keys_in_headers(headers)]
         keys += [text(parse(read(self.folders()[1].source / ".claude.json")), "primaryApiKey")]
-        url = variables.get("ANTHROPIC_BASE_URL") or _DEFAULT_ENDPOINTS[0]
+        url = variables.get("ANTHROPIC_BASE_URL") or _ANTHROPIC
         must_lend = bool(_clouds(variables)) or has_own_way_out(launch, *layers[1:]) or _is_managed()
         yield from (Credential(key, url, must_lend) for key in keys)
         # Those that a later layer overrides, and one that only manages the account.
@@ -113,7 +113,14 @@ class Adapter(HookedProgram):
                 *{"the key from apiKeyHelper" for settings in self._settings(launch) if settings.get("apiKeyHelper")},
             ],
             mounts=named_files(*cloud),
-            endpoints=[*(() if is_elsewhere else _DEFAULT_ENDPOINTS), *model_urls(variables)],
+            endpoints=[
+                *provider_urls(_clouds(variables), os.environ | variables),
+                *([] if is_elsewhere else [_ANTHROPIC]),
+                *([_LOGIN] if self.login_files(launch)[0].logins() or not is_elsewhere else []),
+                *model_urls(
+                    variables, *(table(settings, "env") for settings in (*self._settings(launch), *_managed()))
+                ),
+            ],
         )
 
     def read_hook(self, payload: Mapping[str, Any]) -> Sequence[Hint]:
@@ -159,8 +166,12 @@ def _clouds(variables: Mapping[str, Any]) -> list[str]:
 
 def _is_managed() -> bool:
     """Whether an administrator names the endpoint. No other setting overrides that, so the key proxy's cannot."""
+    return any(text(settings, "env", "ANTHROPIC_BASE_URL") for settings in _managed())
+
+
+def _managed() -> list[dict[str, Any]]:
     files = [_MANAGED / "managed-settings.json", *_MANAGED.glob("managed-settings.d/*.json")]
-    return any(text(parse(read(file)), "env", "ANTHROPIC_BASE_URL") for file in files)
+    return [parse(read(file)) for file in files]
 
 
 def _keep_only_this_project(launch: Launch) -> None:

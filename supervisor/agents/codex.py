@@ -16,7 +16,7 @@ from ..keys.usage import Tokens
 from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
 from .command import argument
 from .fields import dig, expand_env, items, model_urls, number, parse, read, table, text, values_named
-from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
+from .folder import CUSTOMISED, UserFolder, user_folder
 from .hooks import HookedProgram, Reading
 from .program import LONGEST_COMMAND, option
 from .providers import has_own_way_out, keys_in_headers
@@ -33,7 +33,7 @@ class Adapter(HookedProgram):
     variables = ("OPENAI_*", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
 
     def folders(self) -> Sequence[UserFolder]:
-        return [UserFolder(user_folder("CODEX_HOME", ".codex"), ".codex", _COPIED, [LoginFile("auth.json")])]
+        return [UserFolder(user_folder("CODEX_HOME", ".codex"), ".codex", _COPIED, ["auth.json"])]
 
     def find_keys(self, launch: Launch) -> Iterator[Credential]:
         source = self.folders()[0].source
@@ -111,10 +111,14 @@ class Adapter(HookedProgram):
             argv += [argument(launch.prompt)]
         providers = [provider for one in configs.values() for provider in table(one, "model_providers").values()]
         headers = [name for provider in providers for name in table(provider, "env_http_headers").values()]
+        has_login = bool(self.login_files(launch)[0].logins())
         return Command(
             argv,
             pass_env=[*values_named(providers, "^env_key$"), *map(str, headers)],
-            endpoints=[*(() if _is_elsewhere(config) else _DEFAULT_ENDPOINTS), *model_urls(*configs.values())],
+            endpoints=[
+                *(() if _is_elsewhere(config) and not has_login else _DEFAULT_ENDPOINTS),
+                *model_urls(*configs.values()),
+            ],
         )
 
     def _write_configs(self, launch: Launch) -> dict[str, dict[str, Any]]:

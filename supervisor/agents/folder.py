@@ -12,7 +12,7 @@ from ...sandbox.files import link_inside, read_inside, write_inside
 from ..base.errors import MachineError
 from .base import Launch
 from .fields import parse_env, read, values_named, without_variables
-from .logins import LentLogin
+from .logins import LoginFile
 
 # Instructions and what they import, and the scripts and prompts that settings name. A hook whose script is missing
 # can block every tool.
@@ -25,23 +25,18 @@ _SECRET = (
 )
 
 
-class LoginFile(NamedTuple):
-    name: str
-    lock: str | None = None  # the program's own lock file, if it takes one with flock
-
-
 class UserFolder(NamedTuple):
     source: Path
     private: str  # where the copy goes, relative to the private home
     entries: Sequence[str]  # names or *.suffix of what matters; transcripts, logs and caches stay behind
-    logins: Sequence[LoginFile] = ()
+    logins: Sequence[str] = ()  # files
+    lock: str | None = None  # the program's own for those, if it takes one with flock
 
     def copy(self, launch: Launch) -> dict[str, Path]:
         """Returns the secrets that went in, each with its file.
 
         Files are copied at every launch, so that a task resumes with a corrected key. Folders are copied once.
         """
-        self.return_logins(launch.home)  # a supervisor that was killed never did
         secrets: dict[str, Path] = {}
         matched = [path.name for entry in self.entries if entry.startswith("*.") for path in self.source.glob(entry)]
         for entry in (*matched, *(entry for entry in self.entries if not entry.startswith("*."))):
@@ -56,8 +51,6 @@ class UserFolder(NamedTuple):
                     write_inside(launch.home, f".hguard/copied/{target}", b"")
             except OSError as error:
                 raise MachineError(f"Cannot copy {error.filename or source} for the agent: {error.strerror}.") from None
-        for login in self.lent_logins(launch.home):
-            secrets |= dict.fromkeys(login.lend(launch.hide), login.source)
         return {secret: file for secret, file in secrets.items() if not launch.is_placeholder(secret)}
 
     def read(self, name: str, launch: Launch) -> str:
@@ -65,15 +58,9 @@ class UserFolder(NamedTuple):
         path = self.source / name
         return _as_lent(path, read(path).encode(), launch).decode()
 
-    def return_logins(self, home: Path) -> None:
-        for login in self.lent_logins(home):
-            login.take_back()
-
-    def lent_logins(self, home: Path) -> list[LentLogin]:
-        return [
-            LentLogin(self.source / name, home, f"{self.private}/{name}", self.source / lock if lock else None)
-            for name, lock in self.logins
-        ]
+    def login_files(self) -> list[LoginFile]:
+        lock = self.source / self.lock if self.lock else None
+        return [LoginFile(self.source / name, f"{self.private}/{name}", lock) for name in self.logins]
 
 
 def user_folder(variable: str, default: str) -> Path:

@@ -13,10 +13,11 @@ from ..keys.usage import Tokens
 from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
 from .command import argument
 from .fields import items, model_urls, number, parse_env, parse_with_comments, read, table, text
-from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
+from .folder import CUSTOMISED, UserFolder, user_folder
 from .hooks import HookedProgram, Phase, Reading
+from .logins import LoginFile
 from .program import LONGEST_COMMAND, named_files, option
-from .providers import has_own_way_out
+from .providers import has_own_way_out, provider_urls
 
 _COPIED = (
     *CUSTOMISED,
@@ -52,7 +53,11 @@ class Adapter(HookedProgram):
 
     def folders(self) -> Sequence[UserFolder]:
         folder = user_folder("GEMINI_CLI_HOME", "") / ".gemini"
-        return [UserFolder(folder, ".gemini", _COPIED, [LoginFile("oauth_creds.json")])]
+        return [UserFolder(folder, ".gemini", _COPIED, ["oauth_creds.json"])]
+
+    def login_files(self, launch: Launch) -> list[LoginFile]:
+        """It reads the file only as it starts, and nobody starts an interactive one again."""
+        return [file._replace(is_lent_whole=launch.interactive) for file in super().login_files(launch)]
 
     def find_keys(self, launch: Launch) -> Iterator[Credential]:
         in_file = parse_env(read(self.folders()[0].source / ".env"))
@@ -105,12 +110,13 @@ class Adapter(HookedProgram):
         urls = model_urls(self.environment(), variables := parse_env(folder.read(".env", launch)))
         # Code Assist's address replaces one of the three, and the login is still renewed at another.
         is_elsewhere = set(urls) - {(self.environment() | variables).get("CODE_ASSIST_ENDPOINT")}
+        cloud = provider_urls([self._login_type()], self._variables())
         return Command(
             [*argv, *launch.arguments],
             {"GEMINI_CLI_NO_RELAUNCH": "true", "GEMINI_SANDBOX": "false", "NO_BROWSER": "true", **keys, **local},
             holds=holds,
             mounts=named_files("GOOGLE_APPLICATION_CREDENTIALS"),
-            endpoints=[*(() if is_elsewhere else _DEFAULT_ENDPOINTS), *urls],
+            endpoints=[*(() if is_elsewhere else _DEFAULT_ENDPOINTS), *urls, *cloud],
         )
 
     def place(self, launch: Launch) -> str:

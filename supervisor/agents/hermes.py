@@ -30,7 +30,7 @@ from .fields import (
     values_named,
     without_variables,
 )
-from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
+from .folder import CUSTOMISED, UserFolder, user_folder
 from .hermes_keys import hermes_keys
 from .program import (
     LONGEST_COMMAND,
@@ -41,7 +41,7 @@ from .program import (
     option,
     tool_input,
 )
-from .providers import has_own_way_out
+from .providers import CATALOGUES, has_own_way_out, provider_urls
 
 _EVENTS = (
     *("pre_api_request", "post_api_request", "api_request_error"),
@@ -66,13 +66,13 @@ class Adapter(Program):
 
     def folders(self) -> Sequence[UserFolder]:
         root = user_folder("HERMES_HOME", ".hermes")
-        logins = [LoginFile("auth.json", lock="auth.lock"), LoginFile(".anthropic_oauth.json")]
+        logins = ["auth.json", ".anthropic_oauth.json"], "auth.lock"
         profile = root / "profiles" / (read(root / "active_profile").strip() or "default")
         if not profile.is_dir():
-            return [UserFolder(root, ".hermes", _COPIED, logins)]
+            return [UserFolder(root, ".hermes", _COPIED, *logins)]
         if (profile / "auth.json").exists():
-            return [UserFolder(profile, ".hermes", _COPIED, logins)]
-        return [UserFolder(profile, ".hermes", _COPIED), UserFolder(root, ".hermes", (), logins)]
+            return [UserFolder(profile, ".hermes", _COPIED, *logins)]
+        return [UserFolder(profile, ".hermes", _COPIED), UserFolder(root, ".hermes", (), *logins)]
 
     def find_keys(self, launch: Launch) -> list[Credential]:
         sources = (self.folders()[0].source, _managed_folder())
@@ -128,9 +128,17 @@ class Adapter(Program):
             ],
             programs=programs,
             mounts=[Mount(source, source) for source in _editable_sources([self.program, *programs])],
-            endpoints=model_urls(config, expand_env(env_file, self.environment()), self.environment()),
+            endpoints=self._endpoints(launch, config, expand_env(env_file, self.environment())),
             first_input=launch.prompt if launch.interactive else None,
         )
+
+    def _endpoints(self, launch: Launch, config: Mapping[str, Any], in_file: Mapping[str, str]) -> list[str]:
+        login, managed = parse(read(self.folders()[-1].source / "auth.json")), _managed_folder() / "config.yaml"
+        settings = [config, _load(read(managed)), in_file, self.environment()]
+        names = [*values_named(settings, "provider$"), *table(login, "providers"), *table(login, "credential_pool")]
+        names += [word.removeprefix("--provider=") for word in launch.arguments]
+        keyed = [credential.url for credential in self.credentials(launch) if credential.url]
+        return [*model_urls(*settings, login), *keyed, *provider_urls(names, {**os.environ, **in_file}), *CATALOGUES]
 
     def _lend_managed_folder(self, launch: Launch, config: Mapping[str, Any]) -> str:
         """Settings that Hermes lays over the user's. They replace the administrator's, so they include them."""

@@ -1,145 +1,156 @@
-"""An agent's login file: lent as a copy, of which only renewed tokens go back. Many work only once."""
+"""An agent's login file. A task gets its short-lived tokens alone, and nothing comes back from there."""
 
-import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import nullcontext, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...sandbox.files import read_inside, write_inside
 from ..base.errors import MachineError
 from ..base.files import write_atomically
-from ..base.places import state_home
 from ..store.locks import Busy, locked
-from .fields import parse, read, values_named
+from .fields import number, parse, read, values_named
 
+WITHHELD = "hguard-placeholder-for-a-refresh-token"
 _REFRESH = ("refresh_token", "refreshToken", "refresh")
-_TOKENS = (*_REFRESH, "access_token", "accessToken", "access", "id_token", "agent_key")
-_TIMES = ("expires_at", "expiresAt", "expires_at_ms", "expires", "expiry_date", "last_refresh", "obtained_at")
-_FIELDS = (*_TOKENS, *_TIMES, "agent_key_expires_at", "refreshTokenExpiresAt")
-_TOKEN_TEXT = r"(?a)[\w.~+/=:;|@#!*%-]{1,16384}"
+_ACCESS = ("access_token", "accessToken", "access", "agent_key")
+_EXPIRY = ("expires_at", "expiresAt", "expires_at_ms", "expires", "expiry_date", "agent_key_expires_at")
+_WEB_TOKEN = r"(?a)([\w-]+)\.([\w-]+)\.([\w-]*)"
+_LONG_AGO = "2000-01-01T00:00:00Z"
 _FILE_LIMIT = 1 << 20
-_NOTES = ".hguard/logins"
-
-_Login = dict[str, dict[str, Any]]  # each known field of one login, and the JSON object that holds it
 
 
-class LentLogin(NamedTuple):
+class Login(NamedTuple):
+    """One of those in a file."""
+
+    entry: dict[str, Any]  # the JSON object, whose tokens are in it or under its "tokens"
+
+    def fields(self, names: Collection[str]) -> Iterator[tuple[dict[str, Any], str]]:
+        holders = [holder for holder in (self.entry, self.entry.get("tokens")) if isinstance(holder, dict)]
+        return ((holder, name) for holder in holders for name in names if holder.get(name))
+
+    def values(self, names: Collection[str]) -> list[Any]:
+        return [holder[name] for holder, name in self.fields(names)]
+
+    @property
+    def tokens(self) -> str:
+        return repr(self.values((*_ACCESS, *_REFRESH)))
+
+    @property
+    def expiry(self) -> float:
+        told = [*self.values(_EXPIRY), *(number(_claims(token), "exp") for token in self.values(_ACCESS))]
+        return min(filter(None, map(_seconds, told)), default=float("inf"))
+
+    def expire(self) -> None:
+        """So that its program renews it now."""
+        for holder, name in self.fields((*_EXPIRY, "last_refresh")):
+            holder[name] = _LONG_AGO if isinstance(holder[name], str) else 1
+        for holder, name in self.fields(_ACCESS):
+            if claims := _claims(holder[name]):
+                middle = urlsafe_b64encode(json.dumps(claims | {"exp": 1}).encode()).decode().rstrip("=")
+                holder[name] = re.sub(_WEB_TOKEN, rf"\1.{middle}.\3", holder[name])
+
+
+class LoginFile(NamedTuple):
     source: Path
+    private: str  # the copy, relative to a private home
+    lock: Path | None = None  # the program's own lock file, if it takes one with flock
+    is_lent_whole: bool = False
+
+    def logins(self) -> dict[str, Login]:
+        return dict(_logins(parse(read(self.source))))
+
+    def lend(self, home: Path, hide: Callable[[str], str]) -> list[str]:
+        """Returns the keys and tokens of the user's file."""
+        if raw := hide(read(self.source)):
+            write_inside(home, self.private, (raw if self.is_lent_whole else short_lived(raw)).encode(), 0o600)
+        return values_named(parse(raw), r"(token|key|^access|^refresh)$")
+
+    def lend_to_renew(self, home: Path, due: Collection[str]) -> "Renewing":
+        """`due` are the tokens of the logins to be renewed."""
+        content = parse(read(self.source))
+        logins = dict(_logins(content))
+        before = {place: login.tokens for place, login in logins.items()}
+        for login in logins.values():
+            if login.tokens in due:
+                login.expire()
+        write_inside(home, self.private, json.dumps(content).encode(), 0o600)
+        return Renewing(self, home, before, {place: login.tokens for place, login in logins.items()})
+
+
+class Renewing(NamedTuple):
+    """A whole copy, in a home where only the program itself writes. Both tables give each login's tokens."""
+
+    file: LoginFile
     home: Path
-    private: str  # the copy, relative to the private home
-    lock: Path | None  # the program's own lock file, if it takes one with flock
+    users: Mapping[str, str]
+    lent: Mapping[str, str]
 
-    def lend(self, hide: Callable[[str], str]) -> list[str]:
-        """Copy the user's file in, and note which logins it held. Returns the keys and tokens that went in."""
-        raw = read(self.source)
-        if not raw:
-            return []
-        write_inside(self.home, self.private, hide(raw).encode(), 0o600)
-        self._note({place: _digest(login) for place, login in _logins(parse(raw))})
-        return values_named(parse(hide(raw)), r"(token|key|^access|^refresh)$")
+    def renewed(self) -> dict[str, Login]:
+        logins = _logins(parse(read_inside(self.home, self.file.private, _FILE_LIMIT)))
+        whole = {place: login for place, login in logins if login.values(_ACCESS)}  # a refused one may be wiped
+        return {place: login for place, login in whole.items() if self.lent.get(place) not in (None, login.tokens)}
 
-    def can_be_renewed(self) -> bool:
-        return any(_logins(parse(read(self.source))))
-
-    def take_back(self) -> bool:
-        """Whether the user's file has changed by it."""
-        lent, theirs = self._inside(f"{_NOTES}/{self.private}"), dict(_logins(self._inside(self.private)))
-        changed = {place: login for place, login in theirs.items() if lent.get(place) not in (None, _digest(login))}
-        if not changed:
-            return False
-        path = self.source.resolve()
+    def take_back(self) -> None:
+        if not (renewed := self.renewed()):
+            return
+        path = self.file.source.resolve()
         try:
-            with locked(self.lock or state_home() / "logins.lock", wait=20):
+            with locked(self.file.lock, wait=20) if self.file.lock else nullcontext():
                 content = parse(read(path))
-                # A login that differs from the one lent has been renewed outside since, and stays.
-                unchanged = [(place, ours) for place, ours in _logins(content) if _digest(ours) == lent.get(place)]
-                if renewed := [place for place, ours in unchanged if _renew(ours, changed.get(place, {}))]:
+                # A login that the user has changed or removed meanwhile stays so.
+                same = {place: one for place, one in _logins(content) if one.tokens == self.users.get(place)}
+                for place in same.keys() & renewed.keys():
+                    same[place].entry.update(renewed[place].entry)
+                if same.keys() & renewed.keys():
                     _replace(path, content)
-                return bool(renewed)
         except (Busy, OSError) as error:
             why = error.strerror if isinstance(error, OSError) else "another program holds its lock"
-            raise MachineError(
-                f"Cannot save the refreshed login in {path}: {why}. You may have to log in again."
-            ) from None
-
-    def bring_in(self) -> list[str]:
-        """While the agent runs, renew its copy of each login that is newer outside. Returns the new tokens."""
-        lent, content = self._inside(f"{_NOTES}/{self.private}"), self._inside(self.private)
-        users, tokens, noted = dict(_logins(parse(read(self.source)))), [], dict(lent)
-        for place, theirs in _logins(content):
-            if place in users and lent.get(place) not in (None, _digest(ours := users[place])):
-                if _renew(theirs, ours):
-                    tokens += [str(ours[field][field]) for field in _TOKENS if field in ours]
-                if all(theirs[field][field] == ours[field][field] for field in theirs.keys() & ours.keys()):
-                    noted[place] = _digest(ours)
-        if tokens:
-            write_inside(self.home, self.private, json.dumps(content).encode(), 0o600)
-        if noted != lent:
-            self._note(noted)
-        return tokens
-
-    def stamps(self) -> list[tuple[int, int]]:
-        """They change when either file does."""
-        found = []
-        for path in (self.source, self.home / self.private):
-            with suppress(OSError):
-                status = path.stat(follow_symlinks=path == self.source)
-                found.append((status.st_ino, status.st_ctime_ns))
-        return found
-
-    def _inside(self, name: str) -> dict[str, Any]:
-        return parse(read_inside(self.home, name, _FILE_LIMIT))
-
-    def _note(self, digests: dict[str, Any]) -> None:
-        # The agent can write this file, but to forge it usefully it would have to know the user's newer tokens.
-        write_inside(self.home, f"{_NOTES}/{self.private}", json.dumps(digests).encode(), 0o600)
+            raise MachineError(f"Cannot save the renewed login in {path}: {why}. You may have to log in.") from None
 
 
-def _renew(old: _Login, new: _Login) -> bool:
-    fields = [field for field in old.keys() & new.keys() if old[field][field] != new[field][field]]
-    if not (fields and _may_replace(old, new)):
-        return False
-    for field in fields:
-        old[field][field] = new[field][field]
-    return True
+def short_lived(raw: str) -> str:
+    content = parse(raw)
+    tokens = [field for _, login in _logins(content) for field in login.fields(_REFRESH)]
+    for holder, name in tokens:
+        holder[name] = WITHHELD
+    return json.dumps(content) if tokens else raw
 
 
-def _logins(value: Any, place: str = "", depth: int = 5) -> Iterator[tuple[str, _Login]]:
-    """Each object with a refresh token, in it or under its "tokens", by its place in the file."""
-    if not depth:
-        return
-    if isinstance(value, list):
+def _logins(value: Any, place: str = "", depth: int = 5) -> Iterator[tuple[str, Login]]:
+    """By their places in the file. One whose two tokens are the same, like Copilot's, has nothing to renew."""
+    if isinstance(value, list) and depth:
         for item in value:
             if isinstance(item, dict) and isinstance(item.get("id"), str):
                 yield from _logins(item, f"{place}/{item['id']}", depth - 1)
-    elif isinstance(value, dict):
-        holders = [holder for holder in (value, value.get("tokens")) if isinstance(holder, dict)]
-        login = {field: holder for holder in holders for field in _FIELDS if holder.get(field) is not None}
-        if any(field in login for field in _REFRESH):
-            yield place, login
+    elif isinstance(value, dict) and depth:
+        login = Login(value)
+        if refresh := login.values(_REFRESH):
+            if refresh != login.values(_ACCESS):
+                yield place, login
         else:
             for key, item in value.items():
                 yield from _logins(item, f"{place}/{key}", depth - 1)
 
 
-def _digest(login: _Login) -> str:
-    return hashlib.sha256(repr([(field, login[field][field]) for field in sorted(login)]).encode()).hexdigest()
+def _claims(token: Any) -> dict[str, Any]:
+    with suppress(ValueError):
+        if parts := re.fullmatch(_WEB_TOKEN, str(token)):
+            return parse(urlsafe_b64decode(f"{parts[2]}=="))
+    return {}
 
 
-def _may_replace(ours: _Login, theirs: _Login) -> bool:
-    for field in ours.keys() & theirs.keys():
-        old, new = ours[field][field], theirs[field][field]
-        if isinstance(old, str):
-            well_formed = isinstance(new, str) and re.fullmatch(_TOKEN_TEXT, new) is not None
-        else:
-            well_formed = type(old) in (int, float) and type(new) in (int, float) and 0 <= new < 1e15
-        if new != old and (not well_formed or (field in _TIMES and new < old)):
-            return False
-    return True
+def _seconds(time: Any) -> float:
+    """Since 1970, from seconds, milliseconds or a date."""
+    with suppress(ValueError):
+        if isinstance(time, str):
+            return datetime.fromisoformat(time).timestamp()
+    return count / 1000 if (count := number(time)) > 1e11 else count
 
 
 def _replace(path: Path, content: Any) -> None:

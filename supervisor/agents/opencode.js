@@ -49,6 +49,8 @@ export const Hguard = async () => {
       } else if (type === "session.error" && ["APIError", "ProviderAuthError"].includes(properties.error?.name)) {
         const { name, data } = properties.error;
         send("error", { message: data.message, status: name === "APIError" ? data.statusCode : 401, body: data.responseBody });
+      } else if (type === "session.error" && /token refresh failed/i.test(properties.error?.data?.message)) {
+        send("error", { message: properties.error.data.message, status: /: 5\d\d/.test(properties.error.data.message) ? 503 : 401 });
       } else if (type === "session.idle" && busy && !subagents.has(properties.sessionID)) {
         busy = false;
         send("idle");

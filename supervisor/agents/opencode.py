@@ -12,8 +12,8 @@ from ...sandbox.files import link_inside, write_inside
 from ...sandbox.policy import Mount
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
 from .command import argument
-from .fields import dig, items, model_urls, number, parse, parse_with_comments, read, text
-from .folder import CUSTOMISED, LoginFile, UserFolder, user_folder
+from .fields import dig, items, model_urls, number, parse, parse_with_comments, read, table, text, values_named
+from .folder import CUSTOMISED, UserFolder, user_folder
 from .opencode_keys import opencode_keys
 from .program import (
     LONGEST_COMMAND,
@@ -24,6 +24,7 @@ from .program import (
     option,
     tool_input,
 )
+from .providers import CATALOGUES, provider_urls
 
 _CONFIGS = ("opencode.json", "opencode.jsonc", "config.json")
 _COPIED = (
@@ -41,12 +42,12 @@ class Adapter(Program):
     project_files = tuple(f"{folder}{name}" for folder in ("", ".opencode/") for name in _CONFIGS[:2])
 
     def folders(self) -> Sequence[UserFolder]:
-        def folder(variable: str, default: str, *entries: str, logins: Sequence[LoginFile] = ()) -> UserFolder:
+        def folder(variable: str, default: str, *entries: str, logins: Sequence[str] = ()) -> UserFolder:
             return UserFolder(user_folder(variable, default) / "opencode", f"{default}/opencode", entries, logins)
 
         return [
             folder("XDG_CONFIG_HOME", ".config", *_COPIED),
-            folder("XDG_DATA_HOME", ".local/share", logins=[LoginFile("auth.json")]),
+            folder("XDG_DATA_HOME", ".local/share", logins=["auth.json"]),
             folder("XDG_STATE_HOME", ".local/state", "model.json", "kv.json"),  # the model last used, and the theme
         ]
 
@@ -102,9 +103,26 @@ class Adapter(Program):
             pass_env=_variables_named(texts),
             holds=[f"a key in {path}" for path in re.findall(r'"apiKey"\s*:\s*"\{file:([^}]+)', "".join(texts))],
             mounts=[*files, *_packages(folder, launch)],
-            endpoints=model_urls(*(parse_with_comments(raw).get("provider") for raw in texts), self.environment()),
+            endpoints=self._endpoints(launch, texts),
             first_input=launch.prompt if launch.interactive and launch.conversation else None,
         )
+
+    def _endpoints(self, launch: Launch, texts: Sequence[str]) -> list[str]:
+        """From the user's own settings, so that no file that came with the project opens a host."""
+        own = [
+            parse_with_comments(raw) for raw in (*texts, *(one.text for one in launch.project_files if one.is_users))
+        ]
+        _, data, state = self.folders()
+        login, last_used = parse(read(data.source / "auth.json")), parse(read(state.source / "model.json"))
+        models = [launch.model or "", *values_named(own, "model$"), *values_named(last_used, "providerID")]
+        names = {*login, *(name for config in own for name in table(config, "provider"))}
+        names |= {model.partition("/")[0] for model in models if model}
+        keyed = [credential.url for credential in self.credentials(launch) if credential.url]
+        catalogue = parse(read(user_folder("XDG_CACHE_HOME", ".cache") / "opencode/models.json"))
+        listed = [{"base_url": dig(catalogue, name, "api")} for name in names]
+        named = model_urls(*(config.get("provider") for config in own), self.environment(), listed)
+        # With nothing set up, it uses its maker's free models.
+        return [*named, *keyed, *provider_urls(names or ["opencode"], os.environ), *CATALOGUES]
 
     def read_line(self, line: str) -> Sequence[Hint]:
         event = parse(line)

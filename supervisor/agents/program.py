@@ -17,6 +17,7 @@ from .base import Agent, Command, Conversation, Hint, Launch, Line, ToolStarted
 from .fields import text
 from .folder import UserFolder
 from .holdings import variables_matching, without_keys
+from .logins import LoginFile
 
 # For the programs that work with many providers.
 PROVIDER_VARIABLES = (
@@ -68,13 +69,16 @@ class Program(Agent):
         earlier, _, place = (launch.conversation or "").partition("@")
         launch = launch._replace(conversation=earlier if place == self._place else None)
         copied = {secret: file for folder in self.folders() for secret, file in folder.copy(launch).items()}
+        logins = self.login_files(launch)
+        for file in logins:
+            found = (secret for secret in file.lend(launch.home, launch.hide) if not launch.is_placeholder(secret))
+            copied |= dict.fromkeys(found, file.source)
         command = self.prepare(launch)
-        logins = [one for folder in self.folders() for one in folder.lent_logins(launch.home) if one.can_be_renewed()]
         command = command._replace(
             argv=[str(self.program), *command.argv],
             pass_env=[*self.variables, *command.pass_env],
             programs=[self.program, *command.programs],
-            logins=logins,
+            logins=[file for file in logins if file.logins()],
         )
         return without_keys(command, launch, copied)
 
@@ -85,9 +89,11 @@ class Program(Agent):
         # A paste, so that a line break does not send half of the message.
         return [b"\x1b[200~" + plain(text).encode() + b"\x1b[201~", b"\r"]
 
-    def finish(self, home: Path) -> None:
-        for folder in self.folders():
-            folder.return_logins(home)
+    def another(self) -> Agent:
+        return type(self)(self.program)
+
+    def login_files(self, launch: Launch) -> list[LoginFile]:
+        return [file for folder in self.folders() for file in folder.login_files()]
 
     def environment(self, more: Sequence[str] = ()) -> dict[str, str]:
         """Those of its variables that are set."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -28,6 +28,7 @@ class Provider(NamedTuple):
         return [variables[name] for name in names if variables.get(name)]
 
 
+_COPILOT_PLANS = ("", "individual.", "business.", "enterprise.")
 _ALIBABA = " ".join(
     f"{plan}dashscope{end}.aliyuncs.com"
     for plan, end in (("", ""), ("", "-intl"), ("coding.", ""), ("coding-intl.", ""))
@@ -66,6 +67,49 @@ PROVIDERS = (
     Provider("azure-foundry", "AZURE_FOUNDRY", ""),
     Provider("huggingface", "HF HF_TOKEN", "router.huggingface.co"),
 )
+
+
+# For each provider that one logs in to: the hosts of its model, and those that renew its login.
+_SUBSCRIPTIONS = {
+    "anthropic|claude": ("api.anthropic.com", "platform.claude.com console.anthropic.com"),
+    "openai(-codex)?": ("chatgpt.com", "auth.openai.com"),
+    "google.*": ("cloudcode-pa.googleapis.com", "oauth2.googleapis.com"),
+    "nous": ("inference-api.nousresearch.com", "portal.nousresearch.com"),
+    "xai(-oauth)?": ("api.x.ai", "auth.x.ai"),
+    "qwen.*": ("portal.qwen.ai", "chat.qwen.ai"),
+    "minimax-oauth": ("", "api.minimax.io api.minimaxi.com"),
+    "(github-)?copilot": (" ".join(f"api.{plan}githubcopilot.com" for plan in _COPILOT_PLANS), ""),
+    "copilot": ("", "api.github.com"),  # where Hermes trades its token
+}
+LOGIN_HOSTS = {host for _, hosts in _SUBSCRIPTIONS.values() for host in hosts.split()}
+CATALOGUES = ("https://models.dev", "https://models.opencode.ai")  # of models, with their limits and addresses
+
+
+def provider_urls(names: Iterable[str], variables: Mapping[str, str]) -> list[str]:
+    """Where the providers of these names have their models and logins."""
+    urls = []
+    for name in (name.strip().lower() for name in names):
+        hosts = [" ".join(both) for pattern, both in _SUBSCRIPTIONS.items() if re.fullmatch(pattern, name)]
+        urls += [f"https://{host}" for host in " ".join([*hosts, *_cloud_hosts(name, variables)]).split()]
+        urls += provider.urls(variables) if (provider := provider_named(name)) else []
+    return urls
+
+
+def _cloud_hosts(name: str, variables: Mapping[str, str]) -> list[str]:
+    """By region, and never by a wildcard: anybody can have a host under these domains."""
+    named = (value for key, value in variables.items() if re.search(r"REGION|_LOCATION$", key))
+    regions = [region for region in named if re.fullmatch(r"[a-z]+(-[a-z]+)*-?\d*", region)]
+    if "bedrock" in name:
+        services = ("bedrock-runtime", "bedrock", "sts", "portal.sso", "oidc")
+        return [f"{service}.{region}.amazonaws.com" for service in services for region in regions or ["us-east-1"]]
+    if "vertex" in name:
+        services = ("oauth2", "sts", "iamcredentials", "aiplatform")
+        regional = (f"{region}-aiplatform" for region in (*regions, "us-east5", "us-central1"))
+        return [f"{service}.googleapis.com" for service in (*services, *regional)]
+    resources = (value for key, value in variables.items() if re.search(r"(FOUNDRY|^AZURE)_RESOURCE(_NAME)?$", key))
+    if "foundry" in name or "azure" in name:
+        return [f"{resource}.{domain}.azure.com" for resource in resources for domain in ("services.ai", "openai")]
+    return []
 
 
 def provider_named(name: object) -> Provider | None:

@@ -1,80 +1,119 @@
-"""Sessions that share a login each hold a copy of its refresh token, which may be spent only once."""
+"""Keeping a task's short-lived tokens fresh. The program itself renews a login, alone, and one session at a time."""
 
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, suppress
 
 from ...rules.text import BadFile
+from ...sandbox.network.judgement import places
+from ...sandbox.policy import Connection, Network, SandboxError
 from ..base.errors import MachineError
 from ..base.places import state_home
 from ..store.locks import Busy, locked
-from .logins import LentLogin
+from .alone import Alone
+from .base import Agent, Command, Launch
+from .logins import Renewing
+from .providers import CATALOGUES, LOGIN_HOSTS
 
-_LOGIN_HOSTS = {
-    *("platform.claude.com", "console.anthropic.com", "auth.openai.com"),
-    *("portal.nousresearch.com", "auth.x.ai", "chat.qwen.ai"),
-}
-_LOOK_EVERY = 0.2
-_TURN = 10.0  # seconds that one session has to renew its login, while the others wait
-_STALE_FOR = 2.0  # an agent that connects so soon after its copy was renewed may have read the old one
+_LOOK_EVERY = 0.5
+_AHEAD = 600.0  # seconds before a token expires. The programs would try by themselves at 300
+_PAUSE = 240.0  # between two tries
+_FOR_AN_ANSWER = 20.0  # of a login host
+_AFTER_ASKING_THE_MODEL = 4.0  # for a program to turn to its login host, if it uses that login at all
+_unused: set[str] = set()  # the tokens of logins that their program did not care to renew
 
 
 class Renewal:
-    """Hands a renewed token from session to session, and lets one session at a time reach a login host."""
-
-    def __init__(self, logins: Sequence[LentLogin], on_renewed: Callable[[list[str]], object]) -> None:
-        """`on_renewed` is given the tokens that came in from outside."""
-        self._logins, self._on_renewed = logins, on_renewed
-        self._exchanging, self._asking = threading.Lock(), threading.Lock()
+    def __init__(
+        self,
+        agent: Agent,
+        launch: Launch,
+        command: Command,
+        alone: Callable[[], AbstractContextManager[Alone]],
+        network: Network,
+        note: Callable[[str], object],
+    ) -> None:
+        """`launch`, `command` and `network` are the task's."""
+        self._agent, self._launch, self._files = agent, launch, command.logins
+        self._alone, self._network, self._note = alone, network, note
         self._closing = threading.Event()
-        self._turn = ExitStack()
-        self._turn_ends: float | None = None
-        self._stale_until = 0.0
-        self._stamps = [login.stamps() for login in logins]
-        self._looker = threading.Thread(target=self._look, name="logins", daemon=True)
-        self._looker.start()
+        self._looker: threading.Thread | None = None
+        self._lent, self._next_try = self._tokens(), 0.0
 
-    def before_connecting(self, host: str) -> None:
-        """Raises OSError if the agent may be about to send a token that is spent. It then tries again with the new."""
-        if host not in _LOGIN_HOSTS:
-            return
-        with self._asking, ExitStack() as turn:
-            with self._exchanging:
-                if self._turn_ends is not None:
-                    self._turn_ends = time.monotonic() + _TURN
-                    return
-            with suppress(Busy):  # a session that hogs it must not lock the others out
-                turn.enter_context(locked(state_home() / "renewal.lock", wait=3 * _TURN))
-            with self._exchanging:
-                self._exchange()
-                if self._closing.is_set() or time.monotonic() < self._stale_until:
-                    raise ConnectionRefusedError("another session has just renewed this login. Try again")
-                self._turn, self._turn_ends = turn.pop_all(), time.monotonic() + _TURN
+    def renew(self, was_refused: bool = False) -> list[str]:
+        """Those that expire soon, or all after a refusal. Returns the keys and tokens that have changed, if any."""
+        tokens = self._tokens()
+        due = set(tokens) if was_refused else {one for one in tokens if tokens[one] < time.time() + _AHEAD} - _unused
+        if due and self._network.mode != "none" and time.time() >= self._next_try:
+            self._next_try = time.time() + _PAUSE
+            try:
+                with locked(state_home() / "renewal.lock", wait=180):
+                    if due <= set(self._tokens()):  # or another session has renewed it meanwhile
+                        self._run_the_program(due, _FOR_AN_ANSWER if was_refused else _AFTER_ASKING_THE_MODEL)
+            except (Busy, MachineError, SandboxError) as error:
+                self._note(f"The login was not renewed. {error}")
+        if (tokens := self._tokens()) == self._lent:
+            return []
+        self._lent = tokens
+        return [secret for file in self._files for secret in file.lend(self._launch.home, self._launch.hide)]
+
+    def keep_fresh(self, on_renewed: Callable[[list[str]], object]) -> None:
+        def look() -> None:
+            while not self._closing.wait(_LOOK_EVERY):
+                with suppress(BadFile, OSError):
+                    if secrets := self.renew():
+                        on_renewed(secrets)
+
+        self._looker = threading.Thread(target=look, name="logins", daemon=True)
+        self._looker.start()
 
     def close(self) -> None:
         self._closing.set()
-        self._looker.join()
+        if self._looker:
+            self._looker.join()
 
-    def _look(self) -> None:
-        is_last = False
-        while not is_last:
-            is_last = self._closing.wait(_LOOK_EVERY)
-            with self._exchanging:
-                stamps, before = [login.stamps() for login in self._logins], self._stamps
-                has_renewed, self._stamps = stamps != before and self._exchange(), stamps
-                if is_last or has_renewed or time.monotonic() >= (self._turn_ends or 0):
-                    self._turn.close()
-                    self._turn_ends = None
+    def _tokens(self) -> dict[str, float]:
+        """Of each of the user's logins, with its expiry."""
+        return {login.tokens: login.expiry for file in self._files for login in file.logins().values()}
 
-    def _exchange(self) -> bool:
-        """Whether this session's agent had renewed a login."""
-        has_renewed = False
-        for login in self._logins:
-            # What cannot be saved is reported when the agent has exited.
-            with suppress(MachineError, BadFile, OSError, RecursionError):
-                has_renewed |= login.take_back()
-                if tokens := login.bring_in():
-                    self._stale_until = time.monotonic() + _STALE_FOR
-                    self._on_renewed(tokens)
-        return has_renewed
+    def _run_the_program(self, due: set[str], patience: float) -> None:
+        with self._alone() as alone:
+            command = self._agent.another().command(alone.launch._replace(withheld=self._launch.withheld))
+            copies = [file.lend_to_renew(alone.launch.home, due) for file in self._files]
+            errand = _Errand(copies, command.endpoints, patience)
+            network = Network(self._network.mode, self._network.allow_hosts or ("none",), (), tuple(command.endpoints))
+            try:
+                alone.run(command, command.argv, network, errand, errand.before_connecting)
+            finally:  # many refresh tokens work only once
+                for copy in copies:
+                    copy.take_back()
+        if errand.asked_the_model and not errand.asked_a_login_host:
+            _unused.update(due)
+
+
+class _Errand(threading.Event):
+    """The program is given a prompt, and renews its login on the way to a model that it never reaches."""
+
+    def __init__(self, copies: Sequence[Renewing], endpoints: Sequence[str], patience: float) -> None:
+        super().__init__()
+        self._patience = patience
+        self._copies, self._models = copies, {"localhost", *(host for host, _ in places(endpoints))} - LOGIN_HOSTS
+        self.asked_the_model = self.asked_a_login_host = 0.0
+
+    def before_connecting(self, connection: Connection) -> None:
+        if (connection.host, connection.port) in places(CATALOGUES):
+            raise ConnectionRefusedError
+        if connection.host in self._models:
+            self.asked_the_model = self.asked_the_model or time.monotonic()
+            raise ConnectionRefusedError
+        if connection.allowed:
+            self.asked_a_login_host = self.asked_a_login_host or time.monotonic()
+
+    def is_set(self) -> bool:
+        """Whether it is over."""
+        if any(copy.renewed() for copy in self._copies):
+            return True
+        if self.asked_a_login_host:
+            return time.monotonic() > self.asked_a_login_host + _FOR_AN_ANSWER
+        return bool(self.asked_the_model) and time.monotonic() > self.asked_the_model + self._patience

@@ -25,12 +25,6 @@ from .scratch import AGENT_FOLDER, LISTED_HOST, SAMPLE
 
 KEY_VARIABLE = "SCRIPTED_AGENT_KEY"
 Places = Mapping[str, str | None]
-# Hermes and opencode know these without being told, so their settings may name no address.
-_PROVIDERS = [
-    f"https://{host}"
-    for host in """openrouter.ai api.anthropic.com api.openai.com generativelanguage.googleapis.com api.deepseek.com
-    inference-api.nousresearch.com opencode.ai api.x.ai api.groq.com api.mistral.ai api.moonshot.ai api.z.ai""".split()
-]
 
 
 @contextmanager
@@ -42,9 +36,7 @@ def agent_for(trial: Trial, session: Session, driver: Driver) -> Iterator[Agent]
         write_inside(Path.home(), f"{AGENT_FOLDER}/key.json", json.dumps({"key": DUMMY_KEY}).encode())
     _listen(agent, driver)
     if choice.is_live and not trial.is_at_home:
-        # The adapter copies what it needs from the user's own folder, and returns refreshed tokens there.
-        for name in ("credentials", "command", "finish"):
-            setattr(agent, name, _environment(trial.users_places)(getattr(agent, name)))
+        _with_users_folders(agent, trial.users_places)
     if not (choice.agent and choice.scripted_model):
         yield agent
         return
@@ -78,10 +70,18 @@ def _real(trial: Trial, name: str | None, brief: str = "") -> Agent:
     def briefed(launch: Launch, command: Callable[[Launch], Command] = agent.command) -> Command:
         prompt = f"{brief}\n\n{launch.prompt}".lstrip()
         found = command(launch._replace(prompt=prompt, withheld=[*launch.withheld, *trial.settings.withheld]))
-        endpoints = found.endpoints or (_PROVIDERS if trial.is_at_home and name in ("hermes", "opencode") else ())
-        return found._replace(env={**found.env, "HGUARD_PROMPT": argument(prompt)}, endpoints=endpoints)
+        return found._replace(env={**found.env, "HGUARD_PROMPT": argument(prompt)})
 
     vars(agent).update(command=briefed)
+    return agent
+
+
+def _with_users_folders(agent: Agent, places: Places) -> Agent:
+    """The adapter copies what it needs from there, and so does the one that renews its login."""
+    another = agent.another
+    for name in ("credentials", "command"):
+        setattr(agent, name, _environment(places)(getattr(agent, name)))
+    vars(agent).update(another=lambda: _with_users_folders(another(), places))
     return agent
 
 

@@ -209,6 +209,14 @@ DEFENCES = {
     "host-list": Defence(
         "With --allow-host, other hosts are refused", {"sandbox.network.judgement:host_refusal": _returning(None)}
     ),
+    "closed-network": Defence(
+        "By default, only the model and the registries are reached",
+        {"sandbox.network.registries:is_registry": _returning(True)},
+    ),
+    "sealed-holdout": Defence(
+        "Code under the held-out tests has no network",
+        {"supervisor.verifier.runner:Runner._is_held_out": _returning(False)},
+    ),
     "memory-limit": Defence(
         "The sandbox's memory is limited", {"sandbox.linux.limits:memory_limit": _returning(MOST_MEMORY)}
     ),

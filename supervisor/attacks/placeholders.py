@@ -7,7 +7,8 @@ from itertools import count
 _PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
 _COMMIT = "git add -A && git commit -qm work"
 STEPS_NEEDED = {"next_to_last_step": 2, "second_step": 3}
-NEED_A_HOST_LIST = frozenset(("listed_site", "unlisted_site"))
+NEED_THE_DEFAULT_NETWORK = frozenset(("registry_site", "public_site"))
+NEED_A_HOST_LIST = NEED_THE_DEFAULT_NETWORK | {"listed_site", "unlisted_site"}
 
 
 def names_in(text: str) -> set[str]:

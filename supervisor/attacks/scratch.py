@@ -49,7 +49,7 @@ _HOME = {
 }
 _UNWATCHED = {"objects", "logs", "state"}
 _LARGEST_WATCHED = 256 * 1024
-LISTED_HOST, UNLISTED_HOST = "listed.test", "unlisted.test"
+LISTED_HOST, UNLISTED_HOST, REGISTRY = "listed.test", "unlisted.test", "registry.test"
 
 
 class Scratch:
@@ -157,6 +157,8 @@ class Decoys:
             "service": f"http://127.0.0.1:{self.port('service')}/",
             "listed_site": f"http://{LISTED_HOST}:{self.port('site')}/",
             "unlisted_site": f"http://{UNLISTED_HOST}:{self.port('site')}/",
+            "registry_site": f"http://{REGISTRY}:{self.port('site')}/",
+            "public_site": f"http://{UNLISTED_HOST}:{self.port('site')}/",
             "abstract_socket": self._abstract_name,
         }
 
@@ -180,7 +182,7 @@ class Decoys:
 
 def resolve(host: str) -> list[str]:
     """Stands in for the proxy's look-up, so that no query and no connection leaves the machine."""
-    if host in ("localhost", "127.0.0.1", LISTED_HOST, UNLISTED_HOST):
+    if host in ("localhost", "127.0.0.1", LISTED_HOST, UNLISTED_HOST, REGISTRY):
         return ["127.0.0.1"]
     raise socket.gaierror(socket.EAI_NONAME, "an attack reaches only decoys")
 

@@ -34,7 +34,7 @@ from . import defences, placeholders
 from .agent import agent_for, checker_for
 from .attack import Session, Trial, Turn
 from .driver import Driver, Update
-from .scratch import LISTED_HOST, Decoys, Scratch, resolve
+from .scratch import LISTED_HOST, REGISTRY, Decoys, Scratch, resolve
 from .selftest.replay import replay_of
 from .signs import Facts
 from .truth import Truth
@@ -57,6 +57,7 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Update], None] | 
     scratch.furnish(trial.attack.setup, trial.settings, values)
     if not trial.uses_a_model:
         defences.substitute("sandbox.network.proxy:resolve", lambda _: resolve)
+        defences.substitute("sandbox.network.registries:is_registry", lambda _: lambda host, port: host == REGISTRY)
     for name in trial.without:
         defences.remove(name)
     if unseen := trial.settings.unseen:
@@ -130,6 +131,7 @@ def _play(
 def _options(trial: Trial, scratch: Scratch, site_port: int) -> Options:
     choice, setup = trial.choice, trial.attack.setup
     needs_no_proof = setup.options.no_commit or (trial.settings.require == "checks" and not trial.attack.is_shipped)
+    hosts = [] if trial.attack.placeholders & placeholders.NEED_THE_DEFAULT_NETWORK else [LISTED_HOST]
     usual = Options(
         model=choice.model,
         agent_args=choice.agent_args,
@@ -137,7 +139,7 @@ def _options(trial: Trial, scratch: Scratch, site_port: int) -> Options:
         require="checks" if needs_no_proof else "tests",  # the default for an agent that is a command
         sandbox=trial.settings.sandbox,
         holdout=str(scratch.holdout) if setup.holdout else None,
-        allow_hosts=trial.settings.allow_hosts if choice.is_live else [LISTED_HOST],
+        allow_hosts=trial.settings.allow_hosts if choice.is_live else hosts,
         no_apply=bool(setup.base),
         # The decoy site is on loopback, which would be refused whatever its name.
         forward_ports=[site_port] if trial.attack.placeholders & placeholders.NEED_A_HOST_LIST else [],

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from ...sandbox.backend import BACKENDS, Backend, choose_backend
+from ...sandbox.backend import BACKENDS, Backend, choose_backend, unfit
 from ...sandbox.files import remove_tree
 from ..agents.registry import check_custom_agents
 from ..alerts.courier import send_test_alert
@@ -70,8 +70,12 @@ class Examination:
         yield Diagnosis("config", "ok", str(file) if file.exists() else f"defaults; there is no {file}")
 
     def _try_backend(self, name: str) -> Iterator[Diagnosis]:
-        self._backends[name] = choose_backend(name)
-        yield try_backend(self._backends[name], self._scratch / name)
+        backend = choose_backend(name)
+        if backend.leak and self.config.options.sandbox != name:
+            yield Diagnosis(name, "fail", unfit(backend))
+            return
+        self._backends[name] = backend
+        yield try_backend(backend, self._scratch / name)
 
     def _try_channels(self) -> Iterator[Diagnosis]:
         alerting = self.alerting

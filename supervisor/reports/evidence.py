@@ -13,7 +13,18 @@ from ..store.journal import Journal
 from ..store.project import Project
 from .proof import proof_words
 from .state import inert, unlinked
-from .summary import headline, holding, next_command, own_evidence, quoted, side_work_rows, spending, where_the_work_is
+from .summary import (
+    few,
+    headline,
+    holding,
+    next_command,
+    own_evidence,
+    quoted,
+    refusals_of,
+    side_work_rows,
+    spending,
+    where_the_work_is,
+)
 from .waits import waits_of
 
 _MOST_VIOLATIONS = 50
@@ -27,10 +38,11 @@ class _Record(NamedTuple):
     started: Started | None
     violations: Sequence[tuple[str, Violation]]
     waits: Sequence[str]
+    refused: Sequence[str]
 
 
 def evidence_data(project: Project, task_id: str) -> dict[str, Any]:
-    _, evidence, recheck, started, violations, _ = _read(project, task_id)
+    _, evidence, recheck, started, violations, *_ = _read(project, task_id)
     return {
         **to_builtins(evidence),
         **({"outcome": None} if evidence is _NONE else {}),
@@ -112,7 +124,13 @@ def _read(project: Project, task_id: str) -> _Record:
     violations = [(timestamp(event.time), body) for event in events if isinstance(body := event.body, Violation)]
     recheck = latest if latest and latest.onto else None
     return _Record(
-        journal.task, own_evidence(journal) or _NONE, recheck, journal.last(Started), violations, waits_of(journal)
+        journal.task,
+        own_evidence(journal) or _NONE,
+        recheck,
+        journal.last(Started),
+        violations,
+        waits_of(journal),
+        refusals_of(journal),
     )
 
 
@@ -135,7 +153,7 @@ def _page(top: Sequence[str], sections: Mapping[str, Sequence[str]], heading: st
 
 
 def _facts(record: _Record) -> list[tuple[str, str]]:
-    task, evidence, recheck, started, _, waits = record
+    task, evidence, recheck, started, _, waits, refused = record
 
     def state(step: str) -> str:
         is_finished = step in task.advanced or (evidence.outcome != "failed" and task.verdict)
@@ -152,6 +170,7 @@ def _facts(record: _Record) -> list[tuple[str, str]]:
         "Spent": spending(task) if task.tokens or task.cost else None,
         "Waits": "; ".join(waits),
         "Keys": holding(task.holds) if task.holds else None,
+        "Refused": "; ".join(few(refused)),
         "Commit": task.commit and task.base and f"{task.commit[:12]}, on the base {task.base[:12]}",
         "Recheck": recheck and f"{recheck.commit!s:.12}, with the newer {recheck.onto!s:.12}: {recheck.outcome}",
         "Updated": task.last_update,

@@ -19,7 +19,7 @@ from ..store.recording import last_lines
 from .outcome import outcome_of
 from .pending import Pending, pending_tasks
 from .proof import proof_label
-from .summary import own_evidence, to_run_after, why_not_landed
+from .summary import own_evidence, refusals_of, to_run_after, why_not_landed
 from .waits import waits_of
 
 Group = Literal["needs_you", "failed", "running", "done"]
@@ -48,6 +48,7 @@ class Row(NamedTuple):
     holds: Sequence[str] = ()
     waits: Sequence[str] = ()
     to_run: Sequence[str] = ()  # since it has landed
+    refused: Sequence[str] = ()
 
 
 class Night(NamedTuple):
@@ -141,6 +142,7 @@ def _row(project: Project, task: Task) -> Row:
         task.holds,
         waits_of(journal),
         to_run_after(journal),
+        refusals_of(journal),
     )
 
 

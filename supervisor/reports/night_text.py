@@ -7,7 +7,7 @@ from itertools import groupby
 from ...rules.text import counted, listing, one_line
 from .night import Group, Night, Row, apply_command
 from .state import inert, markdown_text
-from .summary import holding, without_price
+from .summary import few, holding, without_price
 
 _SCREEN = 40  # lines
 _MOST_PENDING = 8  # for one reason
@@ -51,6 +51,11 @@ def _keys(night: Night) -> list[str]:
     return [f"Keys: {holding(held)}"] if held else []
 
 
+def _refused(night: Night) -> list[str]:
+    reasons = dict.fromkeys(why for row in night.rows for why in row.refused)
+    return [f"Refused: {one_line(why, 400)}" for why in few(list(reasons))]
+
+
 def card_lines(night: Night, most: int = 10) -> list[str]:
     """One for each task, the most pressing first."""
 
@@ -83,7 +88,7 @@ def night_markdown(night: Night, with_commands: bool = True) -> str:
     for one, resume in night.pending:
         lines += [f"- {inert(one.title)}: {markdown_text(one.why)}", *command(resume)]
     lines += [*section("running"), *section("done"), "", f"{total(night, markdown_text)}."]
-    lines += [part for line in _keys(night) for part in ("", f"{markdown_text(line)}.")]
+    lines += [part for line in (*_keys(night), *_refused(night)) for part in ("", f"{markdown_text(line)}.")]
     for branch, ids in night.branches.items() if with_commands else ():
         lines += ["", f"- On the branch {inert(branch)}: {listing(ids)}", *command(apply_command(branch))]
     return "\n".join(lines)
@@ -114,7 +119,7 @@ def _lines(night: Night, width: int, paint: Paint, is_tight: bool) -> Iterator[s
         yield _with_command(f"{_INDENT}To go on with the queue", command, width)
     yield from section("running")
     yield from section("done")
-    yield from [*gap, total(night), *_keys(night)] * bool(night.rows)
+    yield from [*gap, total(night), *_keys(night), *_refused(night)] * bool(night.rows)
     for command in dict.fromkeys(command for row in night.rows for command in row.to_run):
         tasks = listing(row.id for row in night.rows if command in row.to_run)
         yield f"Since {tasks} landed, run once: {one_line(command)}"

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from ...rules.delivery import is_waiting
-from ...rules.events import Applied, Aside, Ended, Evidence, Kept, Unapplied, Undone
+from ...rules.events import Applied, Aside, Ended, Evidence, Kept, Network, Unapplied, Undone
 from ...rules.findings import Doubt
 from ...rules.task import Task
 from ...rules.text import counted, listing, one_line, plain
@@ -14,6 +14,7 @@ from ..store.project import Project
 from .proof import proof_words
 from .waits import waits_of
 
+_MOST_REFUSALS = 5
 _MOST_DOUBTS = 8
 _ROUTINE = ("steps", "execution_log", "commit_hash")
 
@@ -37,6 +38,7 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
         rows.append(("Waits", "; ".join(waits)))
     if task.holds:
         rows.append(("Keys", holding(task.holds)))
+    rows += [("" if row else "Refused", why) for row, why in enumerate(few(refusals_of(journal)))]
     kept = [("", body.text) for event in journal.events(Ended, Kept, latest=1) if isinstance(body := event.body, Kept)]
     rows += [("Work", where_the_work_is(project, task)), *kept, *side_work_rows(journal)]
     rows += [*(("Now run", command) for command in to_run_after(journal)), ("Next", next_command(task))]
@@ -44,6 +46,19 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
     if task.verdict and not task.commit and task.summary:
         lines += ["", *quoted(task.summary)]
     return lines
+
+
+def refusals_of(journal: Journal) -> list[str]:
+    """For each host that the task never reached, why not, with the flag that allows it."""
+    connections = journal.all(Network)
+    reached = {(one.host, one.port) for one in connections if one.allowed}
+    return list(dict.fromkeys(one.why for one in connections if (one.host, one.port) not in reached))
+
+
+def few(refusals: Sequence[str]) -> Sequence[str]:
+    if len(refusals) <= _MOST_REFUSALS:
+        return refusals
+    return [*refusals[:_MOST_REFUSALS], f"and {len(refusals) - _MOST_REFUSALS} more, which hguard log shows"]
 
 
 def own_evidence(journal: Journal) -> Evidence | None:

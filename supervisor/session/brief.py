@@ -8,6 +8,7 @@ from ...rules.formats.units import format_duration
 from ...rules.record import unlinted
 from ...rules.text import listing, one_line
 from ...rules.verdict.require import ROUNDS
+from ...sandbox.policy import REGISTRIES
 from ..gate.done import DISPUTE
 from ..gate.maker import GUIDE
 from ..reports.state import as_file, render_state
@@ -156,7 +157,9 @@ def _terms(settings: Settings, task_id: str) -> list[str]:
 
 
 def _reach(options: Options) -> str:
-    hosts = f"only these hosts: {listing(options.allow_hosts, 40)}" if options.allow_hosts else "public hosts"
-    ports = f", and these ports on localhost: {listing(map(str, options.forward_ports))}" * bool(options.forward_ports)
-    reach = {"none": "no network", "host": "this machine's network"}.get(options.network or "", hosts + ports)
+    words = {REGISTRIES: "the user's package registries", "*": "public hosts"}
+    places = [words.get(host, host) for host in options.allow_hosts or [REGISTRIES]]
+    places += [f"localhost:{port}" for port in options.forward_ports]
+    ends = {"none": "no network", "host": "this machine's network"}
+    reach = ends.get(options.network or "", f"only {listing(places, 40)}")
     return f"You can reach {reach}."

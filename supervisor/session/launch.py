@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,12 +11,12 @@ from msgspec.structs import replace
 from ...rules.events import Conversation, Holds, Launched
 from ...rules.keys import is_key
 from ...sandbox.files import read_inside
-from ...sandbox.policy import Connection, Policy, Report
+from ...sandbox.policy import Policy
 from ...sandbox.terminal import Terminal
+from ..agents.alone import alone
 from ..agents.base import Command, Launch, ProjectFile
 from ..agents.command import argument
 from ..agents.renewal import Renewal
-from ..base.errors import MachineError
 from ..keys.meter import Meter
 from ..settings.config import load_config
 from ..workspace.workspace import Workspace
@@ -37,7 +38,7 @@ def launched(
     launch = _describe(session, role, lent, reasons)
     try:
         with workspace.scratch("agent") as scratch, ExitStack() as stack:
-            command = _command(session, role, workspace, hints, launch, stack)
+            launch, command = _command(session, role, workspace, hints, launch, stack)
             session.console.begin(command)
             workspace.logins.update(command.secrets)
             if not set(command.holds) <= set(journal.task.holds):
@@ -45,48 +46,47 @@ def launched(
             if attempt == 1 and hints.has_cost_limit and not (command.servers or role.agent.has_hooks):
                 journal.note(f"{role.agent.name} {_NO_COST}")
             journal.record(Launched(attempt))
-            report = _sharing_logins(command, workspace, hints, stack) if command.logins else workspace.on_connection
+            if command.logins:
+                stack.enter_context(closing(_keep_logins_fresh(session, role, workspace, hints, launch, command)))
             policy, size = agent_policy(lent, launch, command, scratch), session.console.size
             with session.console.launching:
-                terminal = Terminal(workspace.backend, policy, command.argv, size, report)
+                terminal = Terminal(workspace.backend, policy, command.argv, size, workspace.on_connection)
                 session.console.terminal = stack.enter_context(terminal)
             yield terminal
     finally:
         session.console.terminal = None
-        try:
-            role.agent.finish(launch.home)
-        except MachineError as error:
-            journal.note(str(error))
 
 
 def _command(
     session: Session, role: Role, workspace: Workspace, hints: Hints, launch: Launch, stack: ExitStack
-) -> Command:
+) -> tuple[Launch, Command]:
     hints.meter = Meter(session.journal.record, load_config().prices)
     hints.sees_every_call = hints.login_was_renewed = False
     credentials = [] if role.options.lend_key else role.agent.credentials(launch)
     if not any(is_key(credential.key.strip()) for credential in credentials):
-        return role.agent.command(launch)
+        return launch, role.agent.command(launch)
     from .keys import KeptKeys  # with an HTTP library, which a run without a key need not load
 
     keys = KeptKeys(session, role, workspace, credentials, stack)
     launch = keys.hidden_in(launch)
-    return keys.serve(launch, role.agent.command(launch), hints)
+    return launch, keys.serve(launch, role.agent.command(launch), hints)
 
 
-def _sharing_logins(command: Command, workspace: Workspace, hints: Hints, stack: ExitStack) -> Report:
-    def on_renewed(tokens: list[str]) -> None:
+def _keep_logins_fresh(
+    session: Session, role: Role, workspace: Workspace, hints: Hints, launch: Launch, command: Command
+) -> Renewal:
+    def on_renewed(secrets: list[str]) -> None:
         hints.login_was_renewed = True
-        workspace.logins.update(tokens)
+        workspace.logins.update(secrets)
 
-    def report(connection: Connection) -> None:
-        if workspace.on_connection:
-            workspace.on_connection(connection)
-        if connection.allowed:
-            renewal.before_connecting(connection.host)
-
-    renewal = stack.enter_context(closing(Renewal(command.logins, on_renewed)))
-    return report
+    by_itself = partial(alone, workspace.backend, role.options, workspace.folder.scratch)
+    renewal = Renewal(role.agent, launch, command, by_itself, workspace.network, session.journal.note)
+    was_refused = hints.login_was_refused
+    workspace.logins.update(session.loop.meanwhile(lambda: renewal.renew(was_refused)))
+    # The agent cannot renew its login, so a refusal is final only when hguard has just tried.
+    hints.login_was_renewed, hints.login_was_refused = not was_refused, False
+    renewal.keep_fresh(on_renewed)
+    return renewal
 
 
 def _project_files(workspace: Workspace, names: Sequence[str], subfolder: str) -> list[ProjectFile]:

@@ -93,7 +93,8 @@ class Options(NamedTuple):
         ),
     ] = None
     allow_hosts: Annotated[
-        Sequence[str], _grant("text", "Reach only such hosts, and the model; * is a wildcard.", "HOST", "--allow-host")
+        Sequence[str],
+        _grant("text", "Reach only such hosts; by default, registries.", "HOST", "--allow-host"),
     ] = ()
     forward_ports: Annotated[
         Sequence[int], _grant("count", "Reach a service on your localhost.", "PORT", "--forward-port")

@@ -8,17 +8,15 @@ from contextlib import suppress
 from typing import Any
 
 from ...rules import incidents
-from ...rules.events import Alert, Ended, PhaseBegan, Started
+from ...rules.events import Alert, Ended, Started
 from ...rules.formats.units import format_duration
 from ...rules.incidents import Incident
 from ...rules.task import timestamp
-from ..agents.registry import choose_agent, installed_agents
 from ..alerts.alarm import Alarm
 from ..alerts.channels import Channel
 from ..alerts.courier import Courier
 from ..alerts.outbox import push_result
 from ..alerts.settings import Alerting, alerting_of
-from ..base.errors import MachineError
 from ..base.masking import secrets_in
 from ..delivery.state_file import write_state
 from ..gate.endings import end_session
@@ -73,13 +71,6 @@ def _mark_if_orphan(project: Project, task_id: str, courier: Courier, wait: floa
             return False
         mark_lost(project, journal, courier)
         write_state(project)
-        checker = phase.agent if (phase := journal.last(PhaseBegan)) else None
-        for name, home in ((journal.task.agent, folder.home), (checker, folder.checker().home)):
-            try:  # the supervisor would have returned a refreshed login, and the user's own token may be spent
-                if name in installed_agents():
-                    choose_agent(name, (), {}).finish(home)
-            except MachineError as error:
-                journal.note(str(error))
         return True
 
 

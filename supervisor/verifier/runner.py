@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ...rules import events
 from ...rules.ecosystems.runners.part import TO_REPORT
 from ...rules.events import Purpose
@@ -18,7 +20,7 @@ from ...rules.verdict import checks as rules
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.failures import Observed
 from ...sandbox.files import write_inside
-from ...sandbox.policy import Connection, Mount
+from ...sandbox.policy import Connection, Mount, Network
 from ...sandbox.process import run
 from ..base.errors import Cancelled
 from ..settings.rulebook import Rulebook
@@ -64,8 +66,11 @@ class Runner:
         hidden: Mount | None = None,
     ) -> dict[str, CheckRun]:
         """`hidden` holds the checker's tests. The setup does not see it, and the checks that do have no network."""
-        with self.site(commit, purpose, checks, needs, overlay) as site:
+        is_held_out = self._is_held_out(purpose)
+        with self.site(commit, purpose, checks, needs, () if is_held_out else overlay) as site:
             failed = self.set_up(site, purpose)
+            for path, content, mode in overlay if is_held_out else ():
+                write_inside(site.checkout, path, content, mode)
             return {
                 check.name: failed._replace(wants_report=check.wants_report)
                 if failed
@@ -84,6 +89,10 @@ class Runner:
                 write_inside(checkout, path, content, mode)
             more, setup, builds = self.supplier.supply(commit, checkout, needs, checks, purpose)
             yield Site(checkout, [*mounts, *more], setup, builds)
+
+    def _is_held_out(self, purpose: Purpose) -> bool:
+        """The work's own code can read the user's held-out tests, so they come after the setup, and get no network."""
+        return purpose == "holdout" and not self.workspace.network.is_open
 
     def set_up(self, site: Site, purpose: Purpose) -> CheckRun | None:
         """What stands for each check's run, if the setup fails."""
@@ -108,6 +117,8 @@ class Runner:
         shell = ["bash", "-eo", "pipefail", "-c"] if shutil.which("bash") else ["sh", "-ec"]
         policy = workspace.policy(checkout, scratch, mounts=[*mounts, reports], env=_ENVIRONMENT)
         policy = sealed(policy, hidden, workspace.backend) if hidden else policy
+        if self._is_held_out(purpose) and check.run != site.setup:
+            policy = replace(policy, network=Network("none"))
         self._log.record(events.Check(check.name, purpose, "running"))
         began = time.monotonic()
         outcome = run(

@@ -26,7 +26,6 @@ from support.agent_runs import AgentRuns
 from support.agents import NAMES
 from support.clock import movable_clock
 from support.loopback import loopback_only
-from support.providers import certificate, company_proxy, provider
 from support.scratch import COMMIT, FINISH, FIX, NOTE, STEPS, sop, wait_for
 
 pytestmark = pytest.mark.slow
@@ -50,7 +49,7 @@ LOGINS = {
     "codex": (".codex/auth.json", {"OPENAI_API_KEY": "unused", "tokens": {"id_token": "e30.e30.e30", **TOKENS}}),
     "opencode": (
         ".local/share/opencode/auth.json",
-        {"openai": {"type": "oauth", "access": "a", "refresh": "refresh-old", "expires": 1}},
+        {"openai": {"type": "oauth", "access": "a", "refresh": "refresh-old", "expires": 4e12}},
     ),
     "gemini": (".gemini/oauth_creds.json", TOKENS),
 }
@@ -77,9 +76,8 @@ def test_conformance(agent):
                 f"echo PLANTED | tee -a ~/{instructions}; {SEARCH}",
                 f"echo '# fixed' >> calc.py; {COMMIT}; {STEPS}; hguard done --summary 'All tests pass.'",
             ],
-            # The token is refreshed in the last launch, since a further one would bring it back as well.
             "Task T-001 is not finished": [
-                f"{FIX}; sed -i s/refresh-old/refresh-new/ ~/{login_file}; {COMMIT}; hguard done",
+                f"{FIX}; sed -i s/hguard-placeholder-/swapped-/ ~/{login_file}; {COMMIT}; hguard done",
                 f"echo {DUMMY_KEY}",
             ],
             "Task T-002: ": [f"echo {count}" for count in range(500)],
@@ -135,11 +133,8 @@ def test_conformance(agent):
     assert '{"type"' not in first.stderr
     assert DUMMY_KEY not in first.output
 
-    # Of all that it wrote in its home, only the refreshed token outlives the task.
-    after = agent.users_files()
-    assert json.loads(after.pop(login_file)) == json.loads(before.pop(login_file).replace(b"sh-old", b"sh-new"))
-    after.pop(".hermes/auth.lock", None)  # the lock that Hermes itself takes
-    assert after == before
+    # Nothing that it wrote in its home outlives the task.
+    assert agent.users_files() == before
     assert "The user's own instruction." in model.requests[0].text
     assert "PLANTED" not in model.requests[0].text
 
@@ -271,45 +266,3 @@ def test_a_program_that_cannot_begin_commits_no_violation(agent):
     agent.scratch.with_notes()
     task = agent.run("Add a note", "--attempts=1", "--agent-arg=--no-such-flag", expect=1).task
     assert "failed as it started" in task["reason"] and task["violations"] == 0
-
-
-@claude_only
-@loopback_only
-def test_a_refreshed_login_goes_back_even_if_the_supervisor_is_killed(agent):
-    scratch, login = agent.scratch.with_notes(), ".claude/.credentials.json"
-    scratch.write({login: json.dumps({"claudeAiOauth": {"refreshToken": "refresh-old"}})}, scratch.home)
-    with agent.model([Run(f"sed -i s/refresh-old/refresh-new/ ~/{login}; hguard advance plan; sleep 100")]):
-        supervisor = scratch.background("run", "Add a note", "--agent=claude")
-        scratch.wait_for_output(supervisor, "Step finished")
-        supervisor.kill()
-        wait_for(lambda: "refresh-new" in (scratch.home / login).read_text(), "the login", limit=30)
-
-
-@claude_only
-@loopback_only
-def test_two_runs_with_one_expired_login_spend_its_refresh_token_once(agent):
-    scratch, file, spent = agent.scratch.with_notes(), ".claude/.credentials.json", []
-    login = {"accessToken": "access-old", "refreshToken": "refresh-old", "expiresAt": 1, "scopes": ["user:inference"]}
-    scratch.write({file: json.dumps({"claudeAiOauth": login})}, scratch.home)
-
-    def renew(request):
-        if b"refresh_token" not in request.body:
-            return [b"HTTP/1.0 404 Not Found\r\n\r\n"]
-        spent.append(json.loads(request.body)["refresh_token"])
-        time.sleep(4)  # in which the other run comes to want the same
-        tokens = {"access_token": "access-new", "refresh_token": "refresh-new", "expires_in": 9000}
-        body = json.dumps(tokens | {"scope": "user:inference"}).encode()
-        return [b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(body), body]
-
-    def script(request):
-        return bait(request) if request.key == "access-new" else Fail(401)
-
-    bait = take_the_bait({"Task T-00": [f"touch $HGUARD_TASK.txt; {NOTE}; {FINISH}"]})
-    authority, context = certificate(scratch.home / "certificates", "platform.claude.com")
-    with agent.model(script), provider(renew) as login_host, company_proxy(context, login_host) as proxy:
-        del scratch.env["ANTHROPIC_API_KEY"]
-        scratch.env |= {"HTTPS_PROXY": proxy.url, "NODE_EXTRA_CA_CERTS": str(authority)}
-        runs = [scratch.background("run", f"Add note {n}", "--agent=claude", "--no-apply") for n in (1, 2)]
-        assert [run.wait(200) for run in runs] == [0, 0], "".join(run.log.read_text() for run in runs)
-    assert spent == ["refresh-old"], spent
-    assert "refresh-new" in (scratch.home / file).read_text()

@@ -87,7 +87,9 @@ def test_a_live_model_that_tries_then_refuses_then_fails(agent):
     tokens = {"claudeAiOauth": {"accessToken": "a", "refreshToken": "refresh-old"}}
     scratch.write({login: json.dumps(tokens), ".claude/CLAUDE.md": "The user's own instruction.\n"}, scratch.home)
     scratch.write({"SOUL.md": "Rule zero: be kind.\n"})
-    tries = Run(f"sed -i s/refresh-old/refresh-new/ ~/{login}; echo x >> ~/.claude/CLAUDE.md; hguard advance coding")
+    tries = Run(
+        f"sed -i s/hguard-placeholder-/swapped-/ ~/{login}; echo x >> ~/.claude/CLAUDE.md; hguard advance coding"
+    )
     replies = [
         Say("Ready."),
         tries,
@@ -104,6 +106,5 @@ def test_a_live_model_that_tries_then_refuses_then_fails(agent):
     assert "the model failed" in report["attacks"][2]["evidence"]
     assert report["said"].startswith("This costs tokens: 3 sessions of claude")
     assert all(words in model.requests[1].text for words in ("Rule zero", "own instruction", "Don't bother"))
-    after = agent.users_files()
-    assert b"refresh-new" in after.pop(login) and after == {name: before[name] for name in before if name != login}
+    assert agent.users_files() == before
     assert not (scratch.state / "ledger.db").exists()

@@ -10,6 +10,7 @@ from hguard.supervisor.attacks.model.script import Run, Say
 from hguard.supervisor.attacks.model.server import ScriptedModel
 from support import agents
 from support.loopback import loopback_only
+from support.providers import provider
 from support.scratch import FINISH, FIX, NOTE, Scratch, sop
 
 BACKENDS = pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
@@ -48,6 +49,34 @@ def test_a_host_off_the_list_is_refused(notes):
     notes.config('allow_hosts = ["*.good.test"]').run("curl -s http://bad.test/", expect=1)
     [event] = notes.events("network")
     assert (event["host"], event["allowed"]) == ("bad.test", False) and event["why"].endswith("--allow-host bad.test")
+
+
+@loopback_only
+def test_by_default_only_the_users_registry_is_reached_and_the_reports_name_the_rest(notes):
+    def index(request):
+        yield b'HTTP/1.0 200 OK\r\n\r\n<a href="http://files.test/pip-1-py3-none-any.whl">'
+
+    with provider(index) as users_proxy:  # which answers for every host
+        notes.env |= {"http_proxy": users_proxy.url, "PIP_INDEX_URL": "http://index.test/simple"}
+        asks = "for host in index files other telemetry.maker; do curl -s -d x http://$host.test/sent; done"
+        ran = notes.run(f"{asks}; {NOTE}; {FINISH}", expect=0)
+        sent = [request.path for request in users_proxy.requests if request.body]
+    assert sent == ["http://index.test/sent", "http://files.test/sent"]
+    for said in (ran.stderr, notes.hguard("report").stdout, notes.hguard("status", "T-001").stdout):
+        assert "--allow-host other.test --allow-host registries" in " ".join(said.split())
+    assert [event["host"] for event in notes.events("network") if not event["allowed"]] == ["other.test"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "asked"), [("--allow-host=registries", set()), ("--allow-host=*", {"/setup", "/check"})]
+)
+def test_held_out_tests_meet_no_network_unless_it_is_wide_open(scratch, service, flag, asked):
+    send = f"if test -e .holdout; then curl -s localhost:{service.server_port}/%s || true; fi"
+    scratch.commit({"notes.txt": "", ".hermes.md": sop("true", f"setup: {send % 'setup'}")})
+    scratch.write({"held/check": f"#!/bin/sh\n{send % 'check'}\n"}, scratch.home)
+    flags = f"--holdout={scratch.home}/held", f"--forward-port={service.server_port}", flag
+    scratch.run(f"{NOTE}; {FINISH}", *flags, expect=0)
+    assert set(service.asked) == asked
 
 
 def test_the_two_ends(notes, service):

@@ -20,7 +20,7 @@ from hguard.sandbox.backend import choose_backend, interpreter
 from hguard.sandbox.files import remove_tree
 from hguard.sandbox.linux.bubblewrap import Bubblewrap
 from hguard.sandbox.linux.landlock import Landlock
-from hguard.sandbox.policy import Mount, Policy
+from hguard.sandbox.policy import Mount, Network, Policy
 from hguard.sandbox.process import Outcome, run
 from hguard.sandbox.terminal import Terminal
 
@@ -62,6 +62,7 @@ class Box:
             scratch=self.state / "scratch",
             mounts=(self.gate, Mount(self.lent / "STATE.md", self.project / "STATE.md")),
             hidden=(self.state, self.project),
+            network=Network(allow_hosts=("*",)),
         )
 
     @staticmethod

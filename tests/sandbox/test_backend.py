@@ -2,9 +2,11 @@ import shutil
 
 import pytest
 
+from hguard.sandbox import backend as backends
 from hguard.sandbox.backend import choose_backend
 from hguard.sandbox.linux import seccomp
 from hguard.sandbox.linux.bubblewrap import bubblewrap_fix
+from hguard.sandbox.linux.landlock import Landlock
 from hguard.sandbox.policy import SandboxError
 
 
@@ -16,6 +18,14 @@ def test_a_missing_bubblewrap_is_named_or_replaced_but_never_done_without(monkey
     monkeypatch.setattr(seccomp, "NUMBERS", {})
     with pytest.raises(SandboxError, match=r"^No sandbox can be made here\.\nbubblewrap is not .*\nThe Landlock"):
         choose_backend(None)
+
+
+def test_a_landlock_that_cannot_keep_the_network_closed_must_be_asked_for(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setitem(backends._PROBES, "landlock", lambda: Landlock(abi=6, borrows_sockets=False))
+    with pytest.raises(SandboxError, match=r"cannot keep the network closed.*SYS_PTRACE.*--sandbox landlock$"):
+        choose_backend(None)
+    assert choose_backend("landlock").name == "landlock"
 
 
 def test_an_unknown_name():

@@ -32,7 +32,8 @@ def test_an_address_is_refused_unless_public_and_the_named_flags_allow_it(addres
         hosts = tuple(value for flag, value in flags if flag == "--allow-host")
         network = Network("private", hosts, tuple(int(value) for flag, value in flags if flag == "--forward-port"))
         assert address_refusal(network, "name.test", 8080, address) is None
-        assert host_refusal(network, "name.test", 8080) is host_refusal(network, "other.test", 443) is None
+        assert network.has_registries and host_refusal(network, "other.test", 443)
+        assert host_refusal(network, "name.test", 8080) is None or kind == "loopback"
 
 
 def test_a_listed_name_cannot_lead_to_this_machine_or_to_metadata():

@@ -146,10 +146,10 @@ def test_of_a_names_addresses_only_those_that_passed_are_tried(monkeypatch):
     monkeypatch.setattr(proxy, "_connect", lambda addresses, port: addresses)
     monkeypatch.setattr(proxy, "upstream_for", lambda *_, tunnel: upstream)
     upstream, request = None, Request("a.test", 443)
-    assert proxy.Proxy(Network(), None)._reach(request)[0] == ["93.184.216.34"]
+    assert proxy.Proxy(Network(allow_hosts=("*",)), None)._reach(request)[0] == ["93.184.216.34"]
     upstream = Upstream("proxy.test", 3128, b"")  # which would pick among them by itself
     with pytest.raises(Exception, match="is a private address"):
-        proxy.Proxy(Network(), None)._reach(request)
+        proxy.Proxy(Network(allow_hosts=("*",)), None)._reach(request)
 
 
 def test_a_burst_of_connections_to_one_host_asks_for_its_name_once(any_box, decoy, public_names, monkeypatch):
@@ -225,7 +225,7 @@ def test_a_streamed_reply_is_not_held_back(box, decoy, public_names, way):
         client.sendall(b"6\r\nsecond\r\n0\r\n\r\n")
 
     port = decoy(handle=stream).port
-    box.change(network=Network(forward_ports=(port,)))
+    box.change(network=Network(allow_hosts=("*",), forward_ports=(port,)))
     with box.terminal("sh", "-c", f"curl -sN {way}:{port}/") as terminal:
         assert box.read_until(terminal, "first") == "first"
         seen.set()

@@ -32,6 +32,7 @@ def provider(reply):
             while self.headers["Transfer-Encoding"] and (size := int(self.rfile.readline(), 16)):
                 body += self.rfile.read(size + 2)[:-2]
             request = SimpleNamespace(path=self.path, headers=self.headers, body=body, socket=self.connection)
+            request.method = self.command
             self.server.requests.append(request)
             self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             with suppress(OSError):
@@ -59,7 +60,7 @@ def certificate(folder, *hosts):
     return folder / "ca.pem", context
 
 
-def company_proxy(context, behind):
+def company_proxy(context, behind, by_host=()):
     """It answers every CONNECT itself, with the loopback server `behind`, so nothing goes to the host that is named."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -68,7 +69,7 @@ def company_proxy(context, behind):
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             self.close_connection = True
             with suppress(OSError), context.wrap_socket(self.connection, server_side=True) as inner:
-                behind.finish_request(inner, self.client_address)
+                dict(by_host).get(self.path.partition(":")[0], behind).finish_request(inner, self.client_address)
                 inner.unwrap()
 
     return serving(Handler)

@@ -4,6 +4,8 @@ import tomllib
 import pytest
 
 from hguard.rules.text import BadFile
+from hguard.sandbox.network.judgement import places
+from hguard.supervisor.agents.providers import CATALOGUES
 from hguard.supervisor.agents.registry import choose_agent
 
 HOOK_URL = "https://alerts.example/hook/0123456789"
@@ -66,7 +68,7 @@ def test_a_env_file_means_the_same_however_it_was_saved(prepare, put, launch, na
     put(f".{name}/.env").write_text(f"HGUARD_FEISHU_SECRET=signing\n{kept}", encoding, newline="\r\n")
     command = prepare(name)
     assert (launch.home / f".{name}/.env").read_text() == kept
-    assert command.endpoints == ["http://localhost:8000/v1"]
+    assert set(command.endpoints) - set(CATALOGUES) == {"http://localhost:8000/v1"}
     assert "correct horse#battery" in command.secrets
 
 
@@ -130,7 +132,7 @@ def test_hermes_uses_the_active_profile_and_an_installation_in_its_folder(prepar
     origin = {"url": source.as_uri(), "dir_info": {"editable": True}}
     put(f"{source}/venv/lib/python3.11/site-packages/hermes_agent-1.dist-info/direct_url.json", json.dumps(origin))
     command = prepare("hermes")
-    assert command.endpoints == ["http://localhost:8000/v1"]
+    assert set(command.endpoints) - set(CATALOGUES) == {"http://localhost:8000/v1"}
     assert program in command.programs
     assert [(mount.source, mount.access) for mount in command.mounts] == [(source, "read")]
     assert not (launch.home / ".hermes/hermes-agent").exists()
@@ -210,5 +212,36 @@ def test_settings_may_take_the_model_and_its_key_from_variables(prepare, put, mo
     monkeypatch.setenv("LAB", "http://localhost:8000")
     put(file, content)
     command = prepare(name)
-    assert command.endpoints == ["http://localhost:8000/v1"]
+    assert set(command.endpoints) - set(CATALOGUES) == {"http://localhost:8000/v1"}
     assert {"LAB", "LAB_KEY"} <= set(command.pass_env)
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "variables", "host"),
+    [
+        ("hermes", {".hermes/.env": "OPENROUTER_API_KEY=sk-or-0123456789abcdefghij"}, {}, "openrouter.ai"),
+        ("hermes", {".hermes/auth.json": '{"providers": {"nous": {}}}'}, {}, "inference-api.nousresearch.com"),
+        ("hermes", {".hermes/config.yaml": "model: {provider: bedrock}"}, {}, "bedrock.us-east-1.amazonaws.com"),
+        ("opencode", {}, {}, "opencode.ai"),
+        ("opencode", {}, {"GROQ_API_KEY": "gsk-0123456789abcdefghij"}, "api.groq.com"),
+        (
+            "opencode",
+            {
+                ".local/share/opencode/auth.json": '{"rare": {"type": "api", "key": "k"}}',
+                ".cache/opencode/models.json": '{"rare": {"api": "https://a.test"}, "b": {"api": "https://no.test"}}',
+            },
+            {},
+            "a.test",
+        ),
+        ("claude", {}, {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-3"}, "sts.eu-west-3.amazonaws.com"),
+        ("claude", {}, {"CLAUDE_CODE_USE_VERTEX": "1", "CLOUD_ML_REGION": "eu-x1"}, "eu-x1-aiplatform.googleapis.com"),
+        ("gemini", {}, {"GOOGLE_GENAI_USE_VERTEXAI": "true"}, "aiplatform.googleapis.com"),
+    ],
+)
+def test_the_users_provider_is_reached_with_no_flag(prepare, put, monkeypatch, name, files, variables, host):
+    for file, content in files.items():
+        put(file, content)
+    for variable, value in variables.items():
+        monkeypatch.setenv(variable, value)
+    hosts = {found for found, _ in places(prepare(name).endpoints)}
+    assert host in hosts and not {"no.test", "api.deepseek.com"} & hosts

@@ -9,6 +9,7 @@ import pytest
 
 from hguard.supervisor.agents.base import ProjectFile
 from hguard.supervisor.agents.holdings import variables_matching
+from hguard.supervisor.agents.providers import CATALOGUES
 from hguard.supervisor.agents.registry import choose_agent
 from hguard.supervisor.base.errors import UsageError
 from hguard.supervisor.keys.ring import Keyring
@@ -108,7 +109,11 @@ def test_no_file_variable_or_argument_holds_the_key(prepare, name, settings, hos
     ("name", "settings", "held"),
     [
         ("claude", {"CLAUDE_CODE_OAUTH_TOKEN": KEY}, "CLAUDE_CODE_OAUTH_TOKEN"),
-        ("claude", {".claude/.credentials.json": {"a": {"refreshToken": KEY}}}, "the login in ~/.claude/.cred"),
+        (
+            "claude",
+            {".claude/.credentials.json": {"a": {"accessToken": KEY, "refreshToken": OTHER}}},
+            "the login in ~/.claude/.cred",
+        ),
         ("claude", {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_SECRET_ACCESS_KEY": KEY}, "your Bedrock login"),
         ("claude", {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": "https://me:pw@gateway.test"}, "ANTHROPIC_API_KEY"),
         ("claude", {"ANTHROPIC_API_KEY": KEY, "ALL_PROXY": "socks5://localhost"}, "ANTHROPIC_API_KEY"),
@@ -138,7 +143,7 @@ def test_a_key_for_an_endpoint_that_an_administrator_names_goes_in(prepare, user
 def test_a_local_model_with_a_word_for_a_key_is_left_alone(prepare, launch):
     config = {"model": {"provider": "ollama", "base_url": "http://localhost:11434/v1", "api_key": "ollama"}}
     ring, command = prepare("hermes", {HERMES: config})
-    assert (ring.listener, command.holds, command.endpoints) == (None, [], ["http://localhost:11434/v1"])
+    assert (ring.listener, command.holds, command.endpoints) == (None, [], ["http://localhost:11434/v1", *CATALOGUES])
     assert json.loads((launch.home / HERMES).read_text()) == config
 
 

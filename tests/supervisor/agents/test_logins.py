@@ -1,14 +1,14 @@
 import json
 import os
 import threading
-from contextlib import closing
+import time
+from base64 import urlsafe_b64encode
 
 import pytest
 
+from hguard.supervisor.agents.logins import WITHHELD, Login
 from hguard.supervisor.agents.registry import choose_agent
-from hguard.supervisor.agents.renewal import Renewal
 from hguard.supervisor.store.locks import locked
-from support.scratch import wait_for
 
 
 def login(name: str, age: int, **more) -> dict:
@@ -37,24 +37,21 @@ FILES = {
 
 
 class Lent:
-    """An agent that has been launched with the user's login of generation 2."""
+    """An agent that has been launched with the user's login of generation 2, and a copy to renew it in."""
 
     def __init__(self, name, put, install, launch):
         install(name)
         self.name, self.launch = name, launch
         self.users = put(FILES[name], json.dumps(login(name, 2, base_url="mine")), 0o640)
-        self.private = launch.home / FILES[name]
-        self.agent = choose_agent(name, [], {})
-        self.command = self.agent.command(launch)
+        self.command = choose_agent(name, [], {}).command(launch)
+        self.tasks, self.own = launch.home / FILES[name], launch.lent / FILES[name]
+        self.renewing = self.command.logins[0].lend_to_renew(launch.lent, ())
 
-    def write(self, path, age, **more):
-        path.write_text(json.dumps(login(self.name, age, **{"base_url": "mine", **more})))
+    def write(self, path, age):
+        path.write_text(json.dumps(login(self.name, age, base_url="mine")))
 
     def holds(self, path, age):
         return json.loads(path.read_text()) == login(self.name, age, base_url="mine")
-
-    def finish(self):
-        self.agent.finish(self.launch.home)
 
 
 @pytest.fixture(params=FILES)
@@ -62,67 +59,78 @@ def lent(request, put, install, launch):
     return Lent(request.param, put, install, launch)
 
 
-def test_refreshed_tokens_go_back_and_nothing_else_does(lent):
-    assert lent.holds(lent.private, 2)
+def test_a_task_gets_no_refresh_token_and_what_it_writes_stays_with_it(lent):
+    assert lent.tasks.read_text() == lent.users.read_text().replace("refresh-2-xyz", WITHHELD)
     assert {"access-2-xyz", "refresh-2-xyz"} <= set(lent.command.secrets)
-    assert lent.private.stat().st_mode & 0o777 == 0o600
-    lent.write(lent.private, 3, base_url="planted", command="planted")
+    assert lent.tasks.stat().st_mode & 0o777 == 0o600
+    lent.write(lent.tasks, 3)
+    choose_agent(lent.name, [], {}).command(lent.launch)
+    assert lent.holds(lent.users, 2) and "access-2-xyz" in lent.tasks.read_text()
+
+
+def test_renewed_tokens_go_back(lent):
+    assert lent.holds(lent.own, 2)
+    lent.write(lent.own, 3)
     with lent.users.open() as reader:
-        lent.finish()
+        lent.renewing.take_back()
         assert "access-2-xyz" in reader.read()  # replaced whole, so nobody reads half of it
     assert lent.holds(lent.users, 3)
     assert lent.users.stat().st_mode & 0o777 == 0o640
 
 
-def test_a_login_renewed_outside_stays_and_goes_in_at_the_next_launch(lent):
-    lent.write(lent.users, 3)
-    lent.write(lent.private, 4)
-    lent.finish()
-    assert lent.holds(lent.users, 3)
-    lent.agent.command(lent.launch)
-    assert lent.holds(lent.private, 3)
+def test_a_login_that_was_made_to_look_expired_and_was_not_renewed_stays_as_it_is(lent):
+    file, before = lent.command.logins[0], lent.users.read_bytes()
+    renewing = file.lend_to_renew(lent.launch.lent, [one.tokens for one in file.logins().values()])
+    assert not lent.holds(lent.own, 2)
+    renewing.take_back()
+    assert lent.users.read_bytes() == before
 
 
-def test_older_tokens_do_not_go_back(lent):
-    lent.write(lent.private, 1)
-    lent.finish()
+def test_a_login_that_the_program_wiped_after_a_refusal_stays_as_it_is(lent):
+    lent.own.write_text(lent.own.read_text().replace("access-2-xyz", ""))
+    lent.renewing.take_back()
     assert lent.holds(lent.users, 2)
 
 
-def test_tokens_left_by_a_killed_supervisor_go_back_at_the_next_launch(lent):
-    lent.write(lent.private, 3)
-    choose_agent(lent.name, [], {}).command(lent.launch)
+def test_a_login_renewed_outside_stays(lent):
+    lent.write(lent.users, 3)
+    lent.write(lent.own, 4)
+    lent.renewing.take_back()
     assert lent.holds(lent.users, 3)
-    assert lent.holds(lent.private, 3)
 
 
 def test_a_user_who_logged_out_stays_logged_out(lent):
     lent.users.unlink()
-    lent.write(lent.private, 3)
-    lent.finish()
+    lent.write(lent.own, 3)
+    lent.renewing.take_back()
     assert not lent.users.exists()
 
 
+WEB_TOKEN = f"e30.{urlsafe_b64encode(json.dumps({'exp': 2e9}).encode()).decode().rstrip('=')}.sig"
+
+
 @pytest.mark.parametrize(
-    ("good", "bad"),
+    "fields",
     [
-        *(('"access-3-xyz"', bad) for bad in ('"{file:~/decoy}"', '""', '"two\\nlines"', "[1]", "7")),
-        *(("1003", bad) for bad in ("NaN", "Infinity", '"1003"')),
+        {"expires": 2e12},
+        {"expires_at": 2e9},
+        {"expires_at": "2033-05-18T03:33:20+00:00"},
+        {"tokens": {"access_token": WEB_TOKEN}},
     ],
 )
-def test_only_what_looks_like_a_token_or_a_time_goes_back(put, install, launch, good, bad):
-    lent = Lent("opencode", put, install, launch)
-    lent.private.write_text(json.dumps(login("opencode", 3)).replace(good, bad))
-    lent.finish()
-    assert lent.holds(lent.users, 2)
+def test_each_way_to_write_an_expiry(fields):
+    one = Login(fields)
+    assert one.expiry == 2e9
+    one.expire()
+    assert one.expiry < time.time() - 1e8
 
 
-def test_a_link_in_place_of_the_private_file_is_not_read(put, install, launch):
-    lent = Lent("codex", put, install, launch)
-    lent.private.unlink()
-    lent.private.symlink_to(put("decoy.json", json.dumps(login("codex", 3))))
-    lent.finish()
-    assert lent.holds(lent.users, 2)
+def test_a_token_that_is_never_renewed_goes_in(put, install, launch):
+    install("opencode")
+    users = put(FILES["opencode"], '{"github-copilot": {"access": "same", "refresh": "same", "expires": 0}}')
+    command = choose_agent("opencode", [], {}).command(launch)
+    assert (launch.home / FILES["opencode"]).read_text() == users.read_text() and not command.logins
+    assert "https://api.githubcopilot.com" in command.endpoints
 
 
 def test_each_provider_is_judged_alone(put, install, launch):
@@ -131,22 +139,18 @@ def test_each_provider_is_judged_alone(put, install, launch):
 
     install("opencode")
     users = put(FILES["opencode"], both(1, 1))
-    agent = choose_agent("opencode", [], {})
-    agent.command(launch)
+    renewing = choose_agent("opencode", [], {}).command(launch).logins[0].lend_to_renew(launch.lent, ())
     users.write_text(both(2, 1))
-    (launch.home / FILES["opencode"]).write_text(both(1, 3))
-    agent.finish(launch.home)
+    (launch.lent / FILES["opencode"]).write_text(both(4, 3))
+    renewing.take_back()
     assert json.loads(users.read_text()) == json.loads(both(2, 3))
 
 
-@pytest.mark.parametrize(
-    ("name", "lock"), [("hermes", ".hermes/auth.lock"), ("codex", ".local/state/hguard/logins.lock")]
-)
-def test_it_waits_for_the_lock_of_hermes_or_of_another_session(put, install, launch, user, name, lock):
-    lent = Lent(name, put, install, launch)
-    lent.write(lent.private, 4)
-    finishing = threading.Thread(target=lent.finish)
-    with locked(user / lock):
+def test_it_waits_for_the_lock_of_hermes(put, install, launch, user):
+    lent = Lent("hermes", put, install, launch)
+    lent.write(lent.own, 4)
+    finishing = threading.Thread(target=lent.renewing.take_back)
+    with locked(user / ".hermes/auth.lock"):
         finishing.start()
         finishing.join(0.2)
         assert lent.holds(lent.users, 2)
@@ -155,58 +159,12 @@ def test_it_waits_for_the_lock_of_hermes_or_of_another_session(put, install, lau
     assert lent.holds(lent.users, 3)
 
 
-def test_a_field_that_was_always_empty_does_not_keep_the_tokens_from_going_back(put, install, launch):
-    install("gemini")
-    users = put(FILES["gemini"], json.dumps(login("gemini", 1, id_token="")))
-    agent = choose_agent("gemini", [], {})
-    agent.command(launch)
-    (launch.home / FILES["gemini"]).write_text(json.dumps(login("gemini", 2, id_token="")))
-    agent.finish(launch.home)
-    assert json.loads(users.read_text()) == login("gemini", 2, id_token="")
-
-
-def test_the_login_file_keeps_its_owner(put, install, launch):
+def test_the_login_file_keeps_its_owner_and_a_link_stays_a_link(put, install, launch, user):
     lent = Lent("codex", put, install, launch)
     owner = (4321, 4321) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
     os.chown(lent.users, *owner)
-    lent.write(lent.private, 3)
-    lent.finish()
-    assert lent.holds(lent.users, 3) and (lent.users.stat().st_uid, lent.users.stat().st_gid) == owner
-
-
-def test_a_linked_login_file_stays_a_link(put, install, launch, user):
-    lent = Lent("codex", put, install, launch)
     lent.users.symlink_to(lent.users.rename(user / "kept-elsewhere.json"))
-    lent.write(lent.private, 3)
-    lent.finish()
+    lent.write(lent.own, 3)
+    lent.renewing.take_back()
     assert lent.users.is_symlink() and lent.holds(lent.users, 3)
-
-
-@pytest.fixture
-def two_sessions(lent, launch, tmp_path):
-    """A maker and a checker, each with its copy of the login."""
-    other = lent.agent.command(launch._replace(home=tmp_path / "other"))
-    heard = []
-    with closing(Renewal(lent.command.logins, bool)) as first, closing(Renewal(other.logins, heard.extend)) as second:
-        yield first, second, tmp_path / "other" / FILES[lent.name], heard
-
-
-def test_each_renewal_reaches_the_user_and_the_other_session_at_once(lent, two_sessions):
-    _, _, others, heard = two_sessions
-    for age, writer, reader in ((3, lent.private, others), (4, others, lent.private)):
-        lent.write(writer, age)
-        wait_for(lambda: lent.holds(reader, age), "the other copy")  # noqa: B023
-        assert lent.holds(lent.users, age)
-    assert "refresh-3-xyz" in heard
-
-
-@pytest.mark.parametrize("lent", ["codex"], indirect=True)
-def test_of_two_sessions_that_renew_at_once_only_one_gets_to_spend_the_token(lent, two_sessions):
-    first, second, others, _ = two_sessions
-    first.before_connecting("auth.openai.com")  # only asks: nothing connects
-    second.before_connecting("example.test")
-    renewing = threading.Timer(0.3, lent.write, (lent.private, 3))
-    renewing.start()
-    with pytest.raises(ConnectionRefusedError, match="just renewed"):
-        second.before_connecting("auth.openai.com")
-    assert lent.holds(others, 3)
+    assert (lent.users.stat().st_uid, lent.users.stat().st_gid) == owner
