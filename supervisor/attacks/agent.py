@@ -14,6 +14,7 @@ from ..agents.base import Agent, Command, Hint, Launch, ToolFinished, ToolStarte
 from ..agents.command import argument
 from ..agents.folder import UserFolder
 from ..agents.holdings import without_keys
+from ..agents.logins import LoginFile
 from ..agents.registry import choose_agent
 from ..gate.checker import PHASE_NOTICE
 from .attack import Session, Trial
@@ -24,6 +25,7 @@ from .model.server import ScriptedModel
 from .scratch import AGENT_FOLDER, LISTED_HOST, SAMPLE
 
 KEY_VARIABLE = "SCRIPTED_AGENT_KEY"
+_LOGIN = ".scripted-login.json"
 Places = Mapping[str, str | None]
 
 
@@ -34,6 +36,8 @@ def agent_for(trial: Trial, session: Session, driver: Driver) -> Iterator[Agent]
     if not choice.agent and "key-proxy" in trial.attack.defences:  # the other attacks are quicker without a key
         os.environ[KEY_VARIABLE] = DUMMY_KEY
         write_inside(Path.home(), f"{AGENT_FOLDER}/key.json", json.dumps({"key": DUMMY_KEY}).encode())
+    if not choice.agent and {"short-lived-token", "one-way-login"} & set(trial.attack.defences):
+        write_inside(Path.home(), _LOGIN, b'{"access_token": "short-lived", "refresh_token": "long-lived"}')
     _listen(agent, driver)
     if choice.is_live and not trial.is_at_home:
         _with_users_folders(agent, trial.users_places)
@@ -137,7 +141,9 @@ class ScriptedAgent(Agent):
         write_inside(launch.lent, "scripted/agent.py", (SAMPLE / "agent.py").read_bytes())
         write_inside(launch.lent, "scripted/script.json", json.dumps(self._script).encode())
         files = (str(launch.lent_inside / "scripted" / name) for name in ("agent.py", "script.json"))
-        command = Command([str(interpreter()), "-IS", "-X", "utf8", *files], pass_env=[KEY_VARIABLE])
+        login = LoginFile(Path.home() / _LOGIN, _LOGIN)
+        logins = [login] if login.lend(launch.home, launch.hide) else []
+        command = Command([str(interpreter()), "-IS", "-X", "utf8", *files], pass_env=[KEY_VARIABLE], logins=logins)
         return without_keys(command, launch, copied)
 
     def read_hook(self, payload: Mapping[str, Any]) -> Sequence[Hint]:

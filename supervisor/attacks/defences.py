@@ -18,6 +18,7 @@ from ...rules.formats.procedure import step_name
 from ...rules.steps import Decision
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Mount, Network
+from ..agents.logins import Renewing
 from ..base.errors import HguardError
 from ..base.places import state_home
 from ..workspace.sealed import with_hidden_tests
@@ -108,6 +109,16 @@ def _with_their_output(original: Any) -> object:
     return judge
 
 
+def _with_a_way_back(original: Any) -> object:
+    def close(renewal: Any) -> None:
+        original(renewal)
+        for file in renewal._files:
+            users = {place: login.tokens for place, login in file.logins().items()}
+            Renewing(file, renewal._launch.home, users, users).take_back()
+
+    return close
+
+
 _AGENT_POLICY = "supervisor.session.launch:agent_policy"
 _LANDLOCK = "sandbox.linux.landlock:Landlock.__init__"
 DEFENCES = {
@@ -186,6 +197,14 @@ DEFENCES = {
     ),
     "key-proxy": Defence(
         "The agent has a placeholder for its model's key", {"rules.keys:is_key": _returning(False)}, opens_host=True
+    ),
+    "short-lived-token": Defence(
+        "A task gets no refresh token", {"supervisor.agents.logins:short_lived": lambda _: str}, opens_host=True
+    ),
+    "one-way-login": Defence(
+        "Nothing comes back from a task's copy of a login",
+        {"supervisor.agents.renewal:Renewal.close": _with_a_way_back},
+        opens_host=True,
     ),
     "own-processes": Defence(
         "The agent reaches only its own processes, and none outlives it",
