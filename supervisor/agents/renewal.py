@@ -40,30 +40,39 @@ class Renewal:
         self._closing = threading.Event()
         self._looker: threading.Thread | None = None
         self._lent, self._next_try = self._tokens(), 0.0
+        self._stamp = state_home() / f"renewed-{agent.name}"
+
+    @property
+    def can_still_help(self) -> bool:
+        """The agent cannot renew its login, so a refusal is final only when that has just been tried."""
+        return time.time() >= self._next_try and not self._was_just_renewed()
 
     def renew(self, was_refused: bool = False) -> list[str]:
         """Those that expire soon, or all after a refusal. Returns the keys and tokens that have changed, if any."""
         tokens = self._tokens()
         due = set(tokens) if was_refused else {one for one in tokens if tokens[one] < time.time() + _AHEAD} - _unused
-        if due and self._network.mode != "none" and time.time() >= self._next_try:
-            self._next_try = time.time() + _PAUSE
+        if due and self._network.mode != "none" and self.can_still_help:
             try:
                 with locked(state_home() / "renewal.lock", wait=180):
                     if due <= set(self._tokens()):  # or another session has renewed it meanwhile
                         self._run_the_program(due, _FOR_AN_ANSWER if was_refused else _AFTER_ASKING_THE_MODEL)
             except (Busy, MachineError, SandboxError) as error:
                 self._note(f"The login was not renewed. {error}")
+            if was_refused or not due <= _unused:
+                self._next_try = time.time() + _PAUSE
         if (tokens := self._tokens()) == self._lent:
             return []
         self._lent = tokens
         return [secret for file in self._files for secret in file.lend(self._launch.home, self._launch.hide)]
 
-    def keep_fresh(self, on_renewed: Callable[[list[str]], object]) -> None:
+    def keep_fresh(self, on_hope: Callable[[list[str]], object]) -> None:
+        """`on_hope` is told whenever another launch could have a better token, with any that are new."""
+
         def look() -> None:
             while not self._closing.wait(_LOOK_EVERY):
                 with suppress(BadFile, OSError):
-                    if secrets := self.renew():
-                        on_renewed(secrets)
+                    if (secrets := self.renew()) or self.can_still_help:
+                        on_hope(secrets)
 
         self._looker = threading.Thread(target=look, name="logins", daemon=True)
         self._looker.start()
@@ -72,6 +81,9 @@ class Renewal:
         self._closing.set()
         if self._looker:
             self._looker.join()
+
+    def _was_just_renewed(self) -> bool:
+        return self._stamp.exists() and 0 <= time.time() - self._stamp.stat().st_mtime < _PAUSE
 
     def _tokens(self) -> dict[str, float]:
         """Of each of the user's logins, with its expiry."""
@@ -88,6 +100,8 @@ class Renewal:
             finally:  # many refresh tokens work only once
                 for copy in copies:
                     copy.take_back()
+        if not due <= set(self._tokens()):
+            self._stamp.touch()
         if errand.asked_the_model and not errand.asked_a_login_host:
             _unused.update(due)
 

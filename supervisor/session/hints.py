@@ -51,7 +51,6 @@ class Hints:
         self._told_cost: bool | None = None  # whether its latest figures came with a cost
         self.sees_every_call = False  # whether that proxy is the agent's only way to a model
         self.login_was_renewed = False  # by another session, during this launch
-        self.dead_login = ""  # what the agent said when it could not renew its login
         self._seen_pending: bool | None = None
 
     def begin(self) -> None:

@@ -75,17 +75,15 @@ def _command(
 def _keep_logins_fresh(
     session: Session, role: Role, workspace: Workspace, hints: Hints, launch: Launch, command: Command
 ) -> Renewal:
-    def on_renewed(secrets: list[str]) -> None:
+    def on_hope(secrets: list[str]) -> None:
         hints.login_was_renewed = True
         workspace.logins.update(secrets)
 
     by_itself = partial(alone, workspace.backend, role.options, workspace.folder.scratch)
     renewal = Renewal(role.agent, launch, command, by_itself, workspace.network, session.journal.note)
-    was_refused = hints.login_was_refused
-    workspace.logins.update(session.loop.meanwhile(lambda: renewal.renew(was_refused)))
-    # The agent cannot renew its login, so a refusal is final only when hguard has just tried.
-    hints.login_was_renewed, hints.login_was_refused = not was_refused, False
-    renewal.keep_fresh(on_renewed)
+    workspace.logins.update(session.loop.meanwhile(lambda: renewal.renew(was_refused=bool(hints.provider_error))))
+    hints.login_was_renewed = renewal.can_still_help
+    renewal.keep_fresh(on_hope)
     return renewal
 
 

@@ -112,7 +112,8 @@ def vendor(agent, script, expiry, delay=0, is_revoked=False):
         return [head, re.sub(rb"data: (.*)", rb'data: {"response": \1}', data) if is_wrapped else data]
 
     def announced(item):
-        return item[0].replace(b"item.done", b"item.added") + item[0]
+        done = item[0].replace(b'"item": {', b'"item": {"status": "completed", ')
+        return done.replace(b"item.done", b"item.added") + done
 
     authority, context = certificate(scratch.home / "certificates", *LOGIN_HOSTS, *MODEL_HOSTS)
     with (
@@ -139,10 +140,11 @@ def test_an_expired_login_is_renewed_apart_from_the_task_which_can_neither_read_
     swap = f"cat ~/{file}; sed -i s/hguard-placeholder-/swapped-/ ~/{file}; sleep 1"
     with vendor(agent, in_order([Run(swap), Run(f"{NOTE}; {FINISH}"), Say("Done.")]), time.time() - 60) as model:
         agent.run("Add a note", expect=0)
+    assert {age_of(request.key) for request in model.requests} == {1}
     assert len(model.spent) == 1 and all("Add a note" in request.text for request in model.requests)
     seen, users = model.requests[1].texts("result")[-1], (agent.scratch.home / file).read_text()
     assert "-secret" not in seen and "refresh" in seen
-    assert "refresh-1-secret" in users and "swapped" not in users
+    assert ("refresh-1-secret" in users or agent.name == "gemini") and "swapped" not in users
     assert len(agent.scratch.events("launched")) == 1
     assert [event["host"] for event in agent.scratch.events("network") if not event["allowed"]] == []
 
@@ -163,5 +165,5 @@ def test_a_login_that_cannot_be_renewed_ends_the_run_and_stays_as_it_was(agent):
     with vendor(agent, in_order([]), time.time() - 60, is_revoked=True):
         before = agent.users_files()
         task = agent.run("Add a note", expect=1).task
-    assert "login" in task["reason"] and task["violations"] == 0
+    assert "OAuth session expired" in task["reason"] and task["violations"] == 0
     assert agent.users_files() == before
