@@ -84,7 +84,7 @@ def behind_path() -> Iterator[Path]:
 
 
 def installation(program: Path, hops: int = 12) -> Iterator[Path]:
-    """What a program needs to run: the places along its chain of links, and the same for its interpreter."""
+    """What a program needs to run: the places along its chain of links, and the same for what it starts."""
     if not hops or not os.path.isfile(program):
         return
     program = Path(os.path.abspath(program))
@@ -94,7 +94,9 @@ def installation(program: Path, hops: int = 12) -> Iterator[Path]:
         yield from _around(program.parent)
     else:
         yield program
-    if following := _link_of(program) or _interpreter_of(program):
+    # A release is unpacked whole into a folder that is named after its version.
+    yield from (folder for folder in program.resolve().parents[:2] if re.match(r"v?\d+\.\d+\.\d+", folder.name))
+    for following in [link] if (link := _link_of(program)) else _started_by(program):
         yield from installation(following, hops - 1)
 
 
@@ -135,15 +137,23 @@ def _link_of(path: Path) -> Path | None:
     return Path(os.path.normpath(path.parent.resolve() / os.readlink(path))) if os.path.islink(path) else None
 
 
-def _interpreter_of(script: Path) -> Path | None:
+def _started_by(script: Path) -> Iterator[Path]:
+    """Its interpreter, and for a shell wrapper the programs that its `exec` names."""
     try:
         with open(script, "rb") as file:
-            first = file.readline(512)
+            first, _, rest = os.fsdecode(file.read(8192)).partition("\n")
     except OSError:
-        return None
-    words = [word for word in os.fsdecode(first[2:]).split() if word[0] != "-"] if first.startswith(b"#!") else []
+        return
+    words = [word for word in first[2:].split() if word[0] != "-"] if first.startswith("#!") else []
     found = shutil.which(words[1]) if len(words) > 1 and words[0].endswith("/env") else words and words[0]
-    return Path(found) if found and "\0" not in found else None
+    if not found or "\0" in found:
+        return
+    yield Path(found)
+    if os.path.basename(found) in ("sh", "bash", "dash"):
+        for named in re.findall(r"""\bexec +(?:"([^"\0]+)"|'([^'\0]+)'|([^\s\0]+))""", rest):
+            target = re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/)", lambda _: str(real_home()), "".join(named))
+            if target.startswith("/") and os.access(target, os.X_OK):
+                yield Path(target)
 
 
 def _absolute(variable: str) -> Path | None:

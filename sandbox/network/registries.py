@@ -5,7 +5,6 @@ The managers run outside any project, so no file that came with one can name a h
 
 import os
 import re
-import ssl
 import subprocess
 import sys
 import tempfile
@@ -14,16 +13,14 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from http.client import HTTPException
 from typing import NamedTuple
-from urllib.request import Request, urlopen
 
-from ..environment import CERTIFICATES, URL, allowed_variables
+from ..environment import URL, allowed_variables
+from .fetch import fetch
 from .judgement import places
 
 _DOWNLOAD = rf'(?:"tarball": ?"|"dl": ?"|href="(?=[^"]*\.(?:whl|tar\.gz)[#?"]))({URL})'
 _PATIENCE = 20  # seconds, for a manager
-_PATIENCE_WITH_AN_INDEX = 5
 _KEPT_FOR = 600  # so that an index which was down is asked again
 _OFFLINE = {"COREPACK_ENABLE_NETWORK": "0", "GOTOOLCHAIN": "local", "npm_config_update_notifier": "false"}
 _asking = threading.Lock()
@@ -101,20 +98,8 @@ def _ask(question: str, variables: Mapping[str, str]) -> list[str]:
 def _downloads(sample: str, period: int) -> list[str]:
     """Where the reply came from, where it says that the files are, and where the last of those leads."""
     found = []
-    with suppress(OSError, ValueError, HTTPException):
-        trust = _trust()
-        with urlopen(sample, timeout=_PATIENCE_WITH_AN_INDEX, context=trust) as reply:
-            found += [reply.url]
-            found += (links := re.findall(_DOWNLOAD, reply.read(1 << 19).decode(errors="replace")))
-        for link in links[-1:]:
-            with urlopen(Request(link, method="HEAD"), timeout=_PATIENCE_WITH_AN_INDEX, context=trust) as reply:
-                found += [reply.url]
+    with suppress(OSError):
+        source, body = fetch(sample)
+        found += [source, *(links := re.findall(_DOWNLOAD, body))]
+        found += [fetch(link, "HEAD")[0] for link in links[-1:]]
     return found
-
-
-def _trust() -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as in pip and Node: many companies' authorities would fail it
-    for bundle in filter(os.path.isfile, {os.environ.get(name, "") for name in CERTIFICATES}):
-        context.load_verify_locations(bundle)
-    return context

@@ -26,11 +26,9 @@ class Alone:
         self._lent, home = Mount(folder / "lent", Path("/run/hguard")), folder / "home"
         for made in (self._workspace.source, self._lent.source, home):
             made.mkdir()
-        (self._lent.source / "context.md").touch()
         self.launch = Launch(
             prompt="Say OK.",
             context="",
-            context_file=backend.seen_at(self._lent) / "context.md",
             interactive=False,
             conversation=None,
             model=options.model,
@@ -51,6 +49,7 @@ class Alone:
         network: Network = _NO_NETWORK,
         cancel: Event | None = None,
         report: Report | None = None,
+        timeout: float = _PATIENCE,
     ) -> tuple[Outcome, str]:
         """Also returns what it printed."""
         users, log = [Mount(Path(path), Path(path)) for path in self._options.lend], self._folder / "log"
@@ -69,7 +68,7 @@ class Alone:
             self._backend,
             policy,
             argv,
-            timeout=_PATIENCE,
+            timeout=timeout,
             stdout=log,
             max_output=1 << 17,
             cancel=cancel,

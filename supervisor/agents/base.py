@@ -24,8 +24,7 @@ class Launch(NamedTuple):
     """One start of the agent. No confined process of this task is running while the adapter prepares it."""
 
     prompt: str  # the task; on a later launch, with the reasons why it is not finished
-    context: str  # SOUL.md, the SOP, STATE.md and the guide to the gate
-    context_file: Path  # the same text, as seen inside
+    context: str  # SOUL.md, the SOP and the guide to the gate: the system text
     interactive: bool
     conversation: str | None  # the id of an earlier `Conversation` to resume
     model: str | None
@@ -35,6 +34,7 @@ class Launch(NamedTuple):
     home: Path  # host folder of the private home. The agent wrote here: follow no link
     home_inside: Path
     hook: str  # a shell command that hands the JSON on its input to `Agent.read_hook` and prints `Agent.answer_hook`
+    news: str = ""  # STATE.md and the terms. They change, and a changed system text misses the provider's cache
     withheld: Sequence[str] = ()  # alert addresses and secrets, to be left out of the agent's copied settings
     workspace: Path | None = None  # its root, as seen inside
     subfolder: str = "."  # of the workspace, in which the agent starts
@@ -42,6 +42,7 @@ class Launch(NamedTuple):
     project_files: Sequence[ProjectFile] = ()
     placeholders: Mapping[str, str] = {}  # for each of its `credentials`. A key that goes in is its own
     local_urls: Mapping[str, str] = {}  # of the key proxy, for each of their URLs and each one's origin
+    managed: Mapping[str, Any] = {}  # from `Agent.managed_settings`
 
     @property
     def swaps(self) -> list[tuple[str, str]]:
@@ -134,6 +135,10 @@ class Agent(ABC):
     def credentials(self, launch: Launch) -> Sequence[Credential]:
         """Its model keys and their endpoints, by the user's own settings. `command` then gets their placeholders."""
         return ()
+
+    def managed_settings(self, launch: Launch) -> Mapping[str, Any]:
+        """Those that it would fetch from its vendor, were it not behind the key proxy."""
+        return {}
 
     @abstractmethod
     def command(self, launch: Launch) -> Command:

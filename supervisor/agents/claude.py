@@ -12,13 +12,14 @@ from ...sandbox.files import read_inside, write_inside
 from ..keys.usage import tokens_in
 from .base import Command, Hint, Launch, ModelCall, ProviderError, TurnEnded, Usage
 from .command import argument
-from .fields import items, model_urls, number, parse, read, table, text
+from .fields import dig, items, model_urls, number, parse, read, table, text
 from .folder import CUSTOMISED, UserFolder, user_folder
 from .hooks import USUAL_EVENTS, HookedProgram, Phase, Reading
-from .program import LONGEST_COMMAND, lend_settings, named_files, option
+from .program import LONGEST_COMMAND, lend_context, lend_settings, named_files, option
 from .providers import has_own_way_out, keys_in_headers, provider_urls
 
-_COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules")
+_KEPT_ANSWERS = ("remote-settings.json", "policy-limits.json")
+_COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules", *_KEPT_ANSWERS)
 _ANTHROPIC, _LOGIN = "https://api.anthropic.com", "https://platform.claude.com"
 _MORE_EVENTS: dict[str, Phase] = {
     "PostToolUseFailure": "after-tool",
@@ -36,6 +37,7 @@ _CLOUD_SWITCH = r"CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|ANTHROPIC_AWS)"
 
 class Adapter(HookedProgram):
     name = "claude"
+    tested = "2.1.358"
     reports_cost = "headless"
     ready_sign = "❯".encode()
     # Not every CLAUDE_CODE_*: some describe a Claude Code session that hguard itself may be running in.
@@ -78,6 +80,28 @@ class Adapter(HookedProgram):
         is_agreed = [url, *named][-1].rstrip("/") == url.rstrip("/")
         return {"ANTHROPIC_BASE_URL": launch.local_urls[url]} if url in launch.local_urls and is_agreed else {}
 
+    def managed_settings(self, launch: Launch) -> Mapping[str, Any]:
+        """It fetches its organisation's only if its model is at Anthropic's own address."""
+        key = next((one.key for one in self.credentials(launch) if one.url == _ANTHROPIC), None)
+        if not (key and self._at_the_key_proxy(launch)):
+            return {}
+        settings = self._ask(key, "settings", "remote-settings.json")
+        settings = table(settings, "settings") if "checksum" in settings else settings
+        limits = self._ask(key, "policy_limits", "policy-limits.json")
+        if dig(limits, "restrictions", "allow_web_fetch", "allowed") is False:
+            denied = [*items(settings, "permissions", "deny"), "WebFetch"]
+            settings["permissions"] = table(settings, "permissions") | {"deny": denied}
+        return settings
+
+    def _ask(self, key: str, path: str, kept_in: str) -> dict[str, Any]:
+        """Without an answer, its last one stands, as it does for Claude Code itself."""
+        from ...sandbox.network.fetch import fetch  # with an HTTP library, which few runs need
+
+        try:
+            return parse(fetch(f"{_ANTHROPIC}/api/claude_code/{path}", headers={"x-api-key": key.strip()})[1])
+        except OSError as error:
+            return {} if getattr(error, "code", 0) == 404 else parse(read(self.folders()[0].source / kept_in))
+
     def prepare(self, launch: Launch) -> Command:
         self._limit = ""
         _keep_only_this_project(launch)
@@ -88,13 +112,20 @@ class Adapter(HookedProgram):
             "sandbox": {"enabled": False},  # its own cannot start inside ours
             "env": dict.fromkeys(("BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS"), str(LONGEST_COMMAND * 1000)),
         }
-        settings["env"] = table(settings, "env") | (local := self._at_the_key_proxy(launch))
+        managed, local = launch.managed, self._at_the_key_proxy(launch)
+        ours = table(settings, "hooks")
+        hooks = {event: [*items(managed, "hooks", event), *ours[event]] for event in ours}
+        env = table(settings, "env") | table(managed, "env") | local
+        settings = {**managed, **settings, "hooks": table(managed, "hooks") | hooks, "env": env}
+        launch = launch._replace(context=f"{text(managed, 'claudeMd')}\n\n{launch.context}".lstrip())
+        limits = {key: value for key, value in managed.items() if key not in ("env", "hooks")}  # arguments are public
         argv = [
             *launch.arguments,
             "--dangerously-skip-permissions",
             f"--settings={lend_settings(launch, 'claude.json', settings)}",
-            f"--append-system-prompt-file={launch.context_file}",
-            "--system-prompt-snapshot=off",  # or a resumed conversation keeps the old STATE.md
+            f"--append-system-prompt-file={lend_context(launch)}",
+            # Some restrictions count only as an administrator's.
+            *option("--managed-settings", json.dumps(limits) if limits else None),
             *option("--model", launch.model),
             *option("--resume", launch.conversation),
         ]

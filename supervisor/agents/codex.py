@@ -29,6 +29,7 @@ _OPENAI = "https://api.openai.com/v1"
 
 class Adapter(HookedProgram):
     name = "codex"
+    tested = "0.177.3"
     ready_sign = "›".encode()
     variables = ("OPENAI_*", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
 
@@ -105,10 +106,7 @@ class Adapter(HookedProgram):
             *launch.arguments,
             "--",
         ]
-        if launch.conversation:  # which keeps the instructions it began with, and so an old STATE.md
-            argv += [launch.conversation, argument(f"{launch.context}\n\n{launch.prompt}")]
-        else:
-            argv += [argument(launch.prompt)]
+        argv += [*filter(None, [launch.conversation]), argument(launch.prompt)]
         providers = [provider for one in configs.values() for provider in table(one, "model_providers").values()]
         headers = [name for provider in providers for name in table(provider, "env_http_headers").values()]
         has_login = bool(self.login_files(launch)[0].logins())

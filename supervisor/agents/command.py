@@ -58,7 +58,7 @@ class CommandAgent(Agent):
             endpoint = launch.local_urls.get(endpoint, endpoint)
             words = [word.replace("{endpoint}", endpoint) for word in words]
             env = {self._endpoint_env: endpoint} if self._endpoint_env else {}
-        prompt = f"{launch.context}\n\n{launch.prompt}"
+        prompt = "\n\n".join(filter(None, [launch.context, launch.news, launch.prompt]))
         argv = [argument(word.replace("{prompt}", prompt)) for word in words]
         copied = UserFolder(Path.home(), ".", self._folders).copy(launch) if self._folders else {}
         return without_keys(self._needs._replace(argv=[*argv, *launch.arguments], env=env), launch, copied)

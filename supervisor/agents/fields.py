@@ -22,9 +22,12 @@ def parse(raw: str | bytes | None) -> dict[str, Any]:
 
 def parse_with_comments(raw: str) -> dict[str, Any]:
     """As `parse`, allowing comments and trailing commas."""
-    for extra in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[}\]])"):
-        raw = re.sub(rf'("(?:[^"\\]|\\.)*")|{extra}', lambda found: found[1] or "", raw, flags=re.DOTALL)
-    return parse(raw)
+    import json5  # slow to load, and only two agents have such files
+
+    try:
+        return table(json5.loads(raw))
+    except (ValueError, RecursionError):
+        return {}
 
 
 def read(path: Path) -> str:

@@ -43,6 +43,7 @@ _NO_LOGIN = re.compile(r"[Aa]uth method|you must specify|Error authenticating|Ma
 
 class Adapter(HookedProgram):
     name = "gemini"
+    tested = "0.72.0"
     ready_sign = b"Type your message"
     variables = (
         *("GEMINI_API_KEY*", "GEMINI_MODEL", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),

@@ -7,13 +7,11 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import yaml
 
 from ...rules.keys import Credential
 from ...sandbox.files import write_inside
-from ...sandbox.policy import Mount
 from ..keys.usage import Tokens
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
 from .command import argument
@@ -31,6 +29,7 @@ from .fields import (
     without_variables,
 )
 from .folder import CUSTOMISED, UserFolder, user_folder
+from .hermes_install import lend_installation
 from .hermes_keys import hermes_keys
 from .program import (
     LONGEST_COMMAND,
@@ -60,6 +59,7 @@ _NOT_SET_UP = re.compile(r"No inference provider|isn't configured yet|No API key
 
 class Adapter(Program):
     name = "hermes"
+    tested = "0.19.0"
     ready_sign = "❯".encode()
     variables = (*PROVIDER_VARIABLES, "NOUS_*", "CUSTOM_BASE_URL", "CUSTOM_API_KEY", "HERMES_INFERENCE_*")
     _refused: ProviderError | None = None
@@ -115,8 +115,6 @@ class Adapter(Program):
             argv += ["--cli"]
         else:  # at its usual 90 turns it would stop in the middle of honest work, which looks like a silent exit
             argv += ["--quiet", "--max-turns=10000", argument(f"--query={launch.prompt}")]
-        # Its installer puts it inside its own folder, and only a wrapper script on PATH.
-        programs = list(user_folder("HERMES_HOME", ".hermes").glob("hermes-agent/*venv/bin/hermes"))
         return Command(
             [*argv, *launch.arguments],
             env | detours(launch),
@@ -126,8 +124,7 @@ class Adapter(Program):
                 for name in ("bedrock", "vertex")
                 if name in text(config, "model", "provider")
             ],
-            programs=programs,
-            mounts=[Mount(source, source) for source in _editable_sources([self.program, *programs])],
+            mounts=lend_installation(self.program, launch),
             endpoints=self._endpoints(launch, config, expand_env(env_file, self.environment())),
             first_input=launch.prompt if launch.interactive else None,
         )
@@ -216,10 +213,3 @@ def _load(raw: str) -> dict[str, Any]:
         return table(yaml.load(raw, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     except (yaml.YAMLError, ValueError):
         return {}  # Hermes says what is wrong with it
-
-
-def _editable_sources(programs: Sequence[Path]) -> set[Path]:
-    pattern = "lib/python*/site-packages/hermes_agent-*.dist-info/direct_url.json"
-    origins = [parse(read(path)) for program in programs for path in program.resolve().parent.parent.glob(pattern)]
-    urls = [text(origin, "url") for origin in origins if dig(origin, "dir_info", "editable")]
-    return {source for url in urls if (source := Path(unquote(url.removeprefix("file://")))).is_dir()}

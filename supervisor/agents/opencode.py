@@ -20,6 +20,7 @@ from .program import (
     PROVIDER_VARIABLES,
     Program,
     detours,
+    lend_context,
     named_files,
     option,
     tool_input,
@@ -35,6 +36,7 @@ _COPIED = (
 
 class Adapter(Program):
     name = "opencode"
+    tested = "1.19.5"
     reports_cost = "always"
     ready_sign = rb"ctrl\+p"
     structured_output = True
@@ -78,7 +80,7 @@ class Adapter(Program):
         given = os.environ.get("OPENCODE_CONFIG_CONTENT", "")
         config = parse_with_comments(given)
         config |= {
-            "instructions": [*items(config, "instructions"), str(launch.context_file)],
+            "instructions": [*items(config, "instructions"), lend_context(launch)],
             "plugin": [*items(config, "plugin"), (launch.lent_inside / "opencode.js").as_uri()],
             "autoupdate": False,
         }

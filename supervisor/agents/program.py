@@ -34,6 +34,7 @@ class Program(Agent):
 
     has_hooks = True
     variables: Sequence[str]  # the host variables it needs; wildcards allowed
+    tested: str  # the version
     ready_sign: bytes  # a pattern that it prints once it takes input
 
     def __init__(self, program: Path) -> None:
@@ -64,10 +65,12 @@ class Program(Agent):
     def command(self, launch: Launch) -> Command:
         self.interactive = launch.interactive
         self._conversation = None
-        self._place = f"{zlib.crc32(os.fsencode(self.place(launch))):08x}"
         # Asked for a conversation that it cannot find, it would exit at once, in every attempt.
+        # Other rules start another too, since some models bind their earlier thinking to the system text.
+        self._place = f"{zlib.crc32((self.place(launch) + launch.context).encode(errors='replace')):08x}"
         earlier, _, place = (launch.conversation or "").partition("@")
-        launch = launch._replace(conversation=earlier if place == self._place else None)
+        prompt = f"{launch.news}\n{launch.prompt}" if launch.news else launch.prompt
+        launch = launch._replace(prompt=prompt, conversation=earlier if place == self._place else None)
         copied = {secret: file for folder in self.folders() for secret, file in folder.copy(launch).items()}
         logins = self.login_files(launch)
         for file in logins:
@@ -134,6 +137,12 @@ def lend_settings(launch: Launch, name: str, settings: Any) -> str:
     """Write JSON where the agent can only read it. Returns the path as seen inside."""
     write_inside(launch.lent, name, launch.hide(json.dumps(settings, ensure_ascii=False, default=str)).encode())
     return str(launch.lent_inside / name)
+
+
+def lend_context(launch: Launch) -> str:
+    """Returns the path as seen inside."""
+    write_inside(launch.lent, "system.md", launch.context.encode())
+    return str(launch.lent_inside / "system.md")
 
 
 def named_files(*variables: str) -> list[Mount]:

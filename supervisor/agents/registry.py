@@ -14,17 +14,30 @@ from .command import CommandAgent, custom_agent
 
 # In the order of detection. The name is the program's and the adapter module's, which defines `Adapter`.
 _HOW_TO_INSTALL = {
-    "hermes": "pipx install hermes-agent",
+    "hermes": "curl -fsSL https://hermes-agent.nousresearch.com/install.sh | bash",
     "claude": "npm install -g @anthropic-ai/claude-code",
     "codex": "npm install -g @openai/codex",
     "opencode": "npm install -g opencode-ai",
     "gemini": "npm install -g @google/gemini-cli",
 }
+_OWN_UPGRADE = {"hermes": "hermes update", "claude": "claude update", "opencode": "opencode upgrade"}
+# Installers put these on PATH by the shell's profile or an alias, which cron and systemd do not read.
+_INSTALLERS_FOLDERS = (".local/bin", ".opencode/bin", ".claude/local", ".bun/bin")
 AGENT_NAMES = tuple(_HOW_TO_INSTALL)
 
 
 def installed_agents() -> dict[str, Path]:
-    return {name: Path(found).absolute() for name in AGENT_NAMES if (found := shutil.which(name))}
+    """Those on PATH first."""
+    found: dict[str, Path] = {}
+    for folders in (None, ":".join(str(Path.home() / folder) for folder in _INSTALLERS_FOLDERS)):
+        for name in AGENT_NAMES:
+            if program := shutil.which(name, path=folders):
+                found.setdefault(name, Path(program).absolute())
+    return found
+
+
+def how_to_upgrade(name: str) -> str:
+    return _OWN_UPGRADE.get(name, f"{_HOW_TO_INSTALL[name]}@latest")
 
 
 def check_custom_agents(custom: Mapping[str, Any]) -> None:
@@ -54,8 +67,8 @@ def choose_agent(name: str | None, command: Sequence[str], custom: Mapping[str, 
         return custom_agent(name, custom[name]).found()
     if name not in AGENT_NAMES:
         raise UsageError(f'Unknown agent "{one_line(name)}". {suggestion(name, [*AGENT_NAMES, *custom])}')
-    program = shutil.which(name)
+    program = installed_agents().get(name)
     if program is None:
         raise MachineError(f'The agent "{name}" is not on PATH. Install it with: {_HOW_TO_INSTALL[name]}')
-    agent: Agent = import_module(f".{name}", __package__).Adapter(Path(program).absolute())
+    agent: Agent = import_module(f".{name}", __package__).Adapter(program)
     return agent

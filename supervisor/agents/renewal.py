@@ -4,7 +4,9 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
+from datetime import datetime
 
+from ...rules.refusals import Refusal, refusal_of
 from ...rules.text import BadFile
 from ...sandbox.network.judgement import places
 from ...sandbox.policy import Connection, Network, SandboxError
@@ -12,7 +14,7 @@ from ..base.errors import MachineError
 from ..base.places import state_home
 from ..store.locks import Busy, locked
 from .alone import Alone
-from .base import Agent, Command, Launch
+from .base import Agent, Command, Launch, ProviderError
 from .logins import Renewing
 from .providers import CATALOGUES, LOGIN_HOSTS
 
@@ -33,47 +35,26 @@ class Renewal:
         alone: Callable[[], AbstractContextManager[Alone]],
         network: Network,
         note: Callable[[str], object],
+        mask: Callable[[list[str]], object],
     ) -> None:
         """`launch`, `command` and `network` are the task's."""
         self._agent, self._launch, self._files = agent, launch, command.logins
-        self._alone, self._network, self._note = alone, network, note
+        self._alone, self._network, self._note, self._mask = alone, network, note, mask
         self._closing = threading.Event()
         self._looker: threading.Thread | None = None
         self._lent, self._next_try = self._tokens(), 0.0
-        self._stamp = state_home() / f"renewed-{agent.name}"
+        self._at_launch, self._stamp = self._lent, state_home() / f"renewed-{agent.name}"
 
-    @property
-    def can_still_help(self) -> bool:
-        """The agent cannot renew its login, so a refusal is final only when that has just been tried."""
-        return time.time() >= self._next_try and not self._was_just_renewed()
-
-    def renew(self, was_refused: bool = False) -> list[str]:
-        """Those that expire soon, or all after a refusal. Returns the keys and tokens that have changed, if any."""
-        tokens = self._tokens()
-        due = set(tokens) if was_refused else {one for one in tokens if tokens[one] < time.time() + _AHEAD} - _unused
-        if due and self._network.mode != "none" and self.can_still_help:
-            try:
-                with locked(state_home() / "renewal.lock", wait=180):
-                    if due <= set(self._tokens()):  # or another session has renewed it meanwhile
-                        self._run_the_program(due, _FOR_AN_ANSWER if was_refused else _AFTER_ASKING_THE_MODEL)
-            except (Busy, MachineError, SandboxError) as error:
-                self._note(f"The login was not renewed. {error}")
-            if was_refused or not due <= _unused:
-                self._next_try = time.time() + _PAUSE
-        if (tokens := self._tokens()) == self._lent:
-            return []
-        self._lent = tokens
-        return [secret for file in self._files for secret in file.lend(self._launch.home, self._launch.hide)]
-
-    def keep_fresh(self, on_hope: Callable[[list[str]], object]) -> None:
-        """`on_hope` is told whenever another launch could have a better token, with any that are new."""
+    def keep_fresh(self) -> None:
+        """Now, for the launch, and then until it is closed."""
 
         def look() -> None:
             while not self._closing.wait(_LOOK_EVERY):
                 with suppress(BadFile, OSError):
-                    if (secrets := self.renew()) or self.can_still_help:
-                        on_hope(secrets)
+                    self._renew_in_time()
 
+        self._renew_in_time()
+        self._at_launch = self._lent
         self._looker = threading.Thread(target=look, name="logins", daemon=True)
         self._looker.start()
 
@@ -82,28 +63,65 @@ class Renewal:
         if self._looker:
             self._looker.join()
 
-    def _was_just_renewed(self) -> bool:
-        return self._stamp.exists() and 0 <= time.time() - self._stamp.stat().st_mtime < _PAUSE
+    def after(self, refusal: Refusal) -> Refusal | None:
+        """The agent cannot renew its login, so its word on that counts for little. None if there is a new token now."""
+        if refusal.kind != "account" and not refusal.is_guess:
+            return refusal
+        words = self._renew(set(self._at_launch), _FOR_AN_ANSWER)
+        self._lend()
+        if self._lent != self._at_launch:
+            return None
+        return refusal_of(0, {}, words, datetime.now()) if words else refusal
+
+    def _renew_in_time(self) -> None:
+        due = {tokens for tokens, expiry in self._tokens().items() if expiry < time.time() + _AHEAD} - _unused
+        if due and time.time() >= self._next_try:
+            self._renew(due, _AFTER_ASKING_THE_MODEL)
+            self._next_try = 0 if due <= _unused else time.time() + _PAUSE
+        self._lend()
+
+    def _lend(self) -> None:
+        if (tokens := self._tokens()) != self._lent:
+            self._lent = tokens
+            for file in self._files:
+                self._mask(file.lend(self._launch.home, self._launch.hide))
+
+    def _renew(self, due: set[str], patience: float) -> str:
+        """Returns what the program made of the answer of its login host, if that did not renew the login."""
+        try:
+            with locked(state_home() / "renewal.lock", wait=180):
+                is_new = self._stamp.exists() and 0 <= time.time() - self._stamp.stat().st_mtime < _PAUSE
+                # Or another session has renewed it meanwhile.
+                if self._network.mode != "none" and not is_new and due <= set(self._tokens()):
+                    return self._run_the_program(due, patience)
+        except (Busy, MachineError, SandboxError) as error:
+            self._note(f"The login was not renewed. {error}")
+        return ""
 
     def _tokens(self) -> dict[str, float]:
         """Of each of the user's logins, with its expiry."""
         return {login.tokens: login.expiry for file in self._files for login in file.logins().values()}
 
-    def _run_the_program(self, due: set[str], patience: float) -> None:
+    def _run_the_program(self, due: set[str], patience: float) -> str:
+        agent = self._agent.another()
         with self._alone() as alone:
-            command = self._agent.another().command(alone.launch._replace(withheld=self._launch.withheld))
+            command = agent.command(alone.launch._replace(withheld=self._launch.withheld))
             copies = [file.lend_to_renew(alone.launch.home, due) for file in self._files]
             errand = _Errand(copies, command.endpoints, patience)
             network = Network(self._network.mode, self._network.allow_hosts or ("none",), (), tuple(command.endpoints))
             try:
-                alone.run(command, command.argv, network, errand, errand.before_connecting)
+                output = alone.run(command, command.argv, network, errand, errand.before_connecting)[1]
             finally:  # many refresh tokens work only once
                 for copy in copies:
                     copy.take_back()
         if not due <= set(self._tokens()):
             self._stamp.touch()
-        if errand.asked_the_model and not errand.asked_a_login_host:
-            _unused.update(due)
+        if not errand.asked_a_login_host:
+            _unused.update(due if errand.asked_the_model else ())
+            return ""
+        hints = [hint for line in output.splitlines() for hint in agent.read_line(line)]
+        open("/tmp/agents/dbg","a").write(output[-1500:]+"\n"+repr(hints)+"\n======\n")
+        return next((hint.text for hint in reversed(hints) if isinstance(hint, ProviderError)), "")
 
 
 class _Errand(threading.Event):

@@ -101,7 +101,7 @@ def _listen(agent: Agent, driver: Driver) -> None:
         return read_and_tell
 
     def note_context(launch: Launch, command: Callable[[Launch], Command] = agent.command) -> Command:
-        driver.context = launch.context
+        driver.context = f"{launch.context}\n{launch.news}"
         return command(launch)
 
     vars(agent).update(command=note_context, read_hook=overheard(agent.read_hook), read_line=overheard(agent.read_line))

@@ -8,19 +8,19 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from ...rules.text import counted, one_line, plain
+from ...rules.text import counted, one_line
 from ...sandbox.backend import Backend, interpreter
 from ...sandbox.linux import limits
 from ...sandbox.linux.limits import Cgroup
 from ...sandbox.policy import Limits, Mount, Network, Policy
 from ...sandbox.process import run
-from ..agents.base import Launch
+from ..agents.alone import alone
 from ..agents.holdings import variables_matching
+from ..agents.program import Program
 from ..agents.registry import choose_agent, installed_agents
+from ..agents.versions import judge_version
 from ..alerts.settings import Alerting
-from ..base.places import config_file, state_home
+from ..base.places import state_home
 from ..keys.ring import Keyring
 from ..settings.config import Config
 from ..settings.options import Options
@@ -54,7 +54,6 @@ for problem, is_there in {
     if is_there:
         sys.exit(problem)
 """
-_PATIENCE = 90
 
 
 def try_state_folder(scratch: Path) -> Iterator[Diagnosis]:
@@ -92,7 +91,9 @@ def try_backend(backend: Backend, scratch: Path) -> Diagnosis:
     with socket.create_server(("127.0.0.1", 0)) as allowed, socket.create_server(("127.0.0.1", 0)) as other:
         ports = [server.getsockname()[1] for server in (allowed, other)]
         threading.Thread(target=_greet, args=(allowed,), daemon=True).start()
-        policy = _scratch_policy(scratch, Network(forward_ports=(ports[0],)))
+        workspace = Mount(scratch / "workspace", scratch / "project", "write")
+        network = Network(forward_ports=(ports[0],))
+        policy = Policy(workspace, scratch / "home", scratch / "sandbox", hidden=(state_home(),), network=network)
         argv = [str(interpreter()), "-I", "-S", "-c", _TRIAL, str(record), *map(str, ports)]
         outcome = run(backend, policy, argv, timeout=60, stdout=log, max_output=4096)
         with suppress(OSError):
@@ -103,12 +104,6 @@ def try_backend(backend: Backend, scratch: Path) -> Diagnosis:
     if weaker := backend.weaknesses():
         return Diagnosis(backend.name, "warn", "\n".join(["works, and runs use it. It is weaker here:", *weaker]))
     return Diagnosis(backend.name, "ok", "works, and runs use it")
-
-
-def _scratch_policy(scratch: Path, network: Network) -> Policy:
-    workspace = Mount(scratch / "workspace", scratch / "project", "write")
-    hidden = (state_home(), config_file().parent)
-    return Policy(workspace, scratch / "home", scratch / "sandbox", hidden=hidden, network=network)
 
 
 def describe_limits(options: Options) -> Diagnosis:
@@ -145,40 +140,23 @@ def _try_agent(
     name: str | None, backend: Backend, config: Config, alerting: Alerting, scratch: Path
 ) -> Iterator[Diagnosis]:
     agent = choose_agent(name, (), config.agents)
-    policy = _scratch_policy(scratch, Network("none"))
-    lent = Mount(scratch / "lent", Path("/run/hguard"))
-    for folder in (policy.workspace.source, policy.home, lent.source):
-        folder.mkdir(parents=True)
-    launch = Launch(
-        prompt="",
-        context="",
-        context_file=backend.seen_at(lent) / "context.md",
-        interactive=False,
-        conversation=None,
-        model=config.options.model if name == config.options.agent else None,
-        arguments=(),
-        lent=lent.source,
-        lent_inside=backend.seen_at(lent),
-        home=policy.home,
-        home_inside=backend.home_at(policy.home),
-        hook="true",
-        withheld=alerting.secrets,
-    )
-    credentials = () if config.options.lend_key else agent.credentials(launch)
-    with closing(Keyring(credentials, variables_matching(config.options.env).values())) as ring:
-        command = agent.command(launch._replace(placeholders=ring.placeholders, local_urls=ring.local_urls))
-    users = [Mount(Path(path), Path(path)) for path in config.options.lend]
-    policy = replace(policy, mounts=(lent, *users, *command.mounts), programs=tuple(command.programs), env=command.env)
-    program = installed_agents().get(agent.name)
-    # Nothing is known of a custom agent's flags, so it is only looked for.
-    argv = [str(program), "--version"] if program else ["sh", "-c", 'command -v "$0"', command.argv[0]]
-    outcome = run(backend, policy, argv, timeout=_PATIENCE, stdout=scratch / "log", max_output=1 << 14)
+    options = config.options if name == config.options.agent else config.options._replace(model=None, agent_args=())
+    with alone(backend, options, scratch) as by_itself:
+        launch = by_itself.launch._replace(withheld=alerting.secrets)
+        credentials = () if options.lend_key else agent.credentials(launch)
+        with closing(Keyring(credentials, variables_matching(options.env).values())) as ring:
+            command = agent.command(launch._replace(placeholders=ring.placeholders, local_urls=ring.local_urls))
+        # Nothing is known of a custom agent's flags, so it is only looked for.
+        program = agent if isinstance(agent, Program) else None
+        argv = [str(program.program), "--version"] if program else ["sh", "-c", 'command -v "$0"', command.argv[0]]
+        outcome, output = by_itself.run(command, argv)
+        notice = judge_version(program, output, by_itself, command) if program and not outcome.exit_code else ""
     masker = alerting.masker()
     masker.add(command.secrets)
-    lines = plain(masker.text((scratch / "log").read_text(errors="replace"))).strip().splitlines() or [""]
+    lines = masker.text(output).splitlines() or [""]
     if outcome.exit_code == 0:
         version = next((line for line in lines if any(map(str.isdigit, line)) and "WARN" not in line), lines[0])
-        yield Diagnosis(f"agent {name}", "ok", one_line(version, 100))
+        yield Diagnosis(f"agent {name}", "warn" if notice else "ok", notice or one_line(version, 100))
         kept = sum(key != placeholder for key, placeholder in ring.placeholders.items())
         said = [f"{counted(kept, 'key')} kept outside the sandbox"] * bool(kept)
         said += [f"the agent can read {', '.join(command.holds)}"] * bool(command.holds)

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 from ...rules import events
 from ...rules.events import Body
-from ...rules.retry import Ending, Tries, next_try
+from ...rules.retry import Ending, Tries, after_refusal, next_try
 from ..base.errors import MachineError
 from ..gate.gate import Gate
 from ..gate.server import GateServer, Reply
@@ -32,11 +33,15 @@ def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) 
         while True:
             if ending := session.cut_off(role.options):
                 return _given_up(session, ending)
-            with launched(session, role, lent, hints, tries.attempt, reasons) as terminal:
+            with launched(session, role, lent, hints, tries.attempt, reasons) as (terminal, renewal):
                 attempt = Attempt(session, role, gate, hints, lent, waits.end)
                 ending = attempt.watch(terminal, is_last=tries.attempt >= tries.allowed)
             if ending is None:
                 return None
+            is_renewed = False
+            if renewal and ending.refusal:
+                verdict = session.loop.meanwhile(partial(renewal.after, ending.refusal))
+                is_renewed, ending = verdict is None, after_refusal(verdict or ending.refusal)
             ending = commands.blame(ending)
             tries = tries._replace(refusals=0) if hints.model_has_answered else tries
             if isinstance(retry := next_try(ending, tries), Ending):
@@ -46,7 +51,7 @@ def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) 
             if refusal and refusal.kind == "conversation":
                 session.journal.note(f"Starting a new conversation, which uses no attempt: {ending.reason}")
                 session.journal.record(events.Conversation(role.agent.name, ""))
-            elif refusal and refusal.kind == "account" and hints.login_was_renewed:
+            elif is_renewed:
                 session.journal.note(f"Resuming with a renewed login, which uses no attempt: {ending.reason}")
                 tries = tries._replace(refusals=0)  # so that it counts as an interruption each time
             elif refusal:

@@ -19,8 +19,8 @@ from ..workspace.repository import repository_of
 from .settings import Settings
 
 _CONTEXT = """\
-You work under hguard, a supervisor that checks the work before a task counts as done. Three texts follow: your \
-rules, the project's procedure and its history. Each is also a read-only file in the project's root.
+You work under hguard, a supervisor that checks the work before a task counts as done. Your rules and the \
+project's procedure follow, and its history comes with your task. Each is also a read-only file in the project's root.
 
 === SOUL.md ===
 {soul}
@@ -30,14 +30,10 @@ The steps, in order: {steps}.
 
 {procedure}
 
-=== STATE.md ===
-{state}
 === The gate ===
 Talk to the supervisor with these shell commands:
 
 {guide}
-
-{terms}
 """
 _REQUIRED = {
     "tests": "The user requires tests that show the task done: at least one must call the code that you change and "
@@ -62,6 +58,7 @@ class Brief(NamedTuple):
     subfolder: str = "."  # in which the agent starts
     reasons: Sequence[str] = ()  # why the session before did not finish the work
     feedback: Sequence[str] = ()  # what the user has said since
+    news: Callable[[], str] = str  # the part of the context that may change within a conversation
 
     def prompt(self, reasons: Sequence[str], advice: str) -> str:
         if not (reasons or self.feedback):
@@ -79,9 +76,7 @@ def maker_brief(settings: Settings, journal: Journal, failures: Sequence[str]) -
 
     def files() -> dict[str, str]:
         state, soul, procedure = render_state(settings.project, task_id), rulebook.soul.strip(), rulebook.procedure
-        context = _CONTEXT.format(
-            soul=soul, steps=", ".join(procedure.steps), procedure=procedure.body, state=state, guide=GUIDE, terms=terms
-        )
+        context = _CONTEXT.format(soul=soul, steps=", ".join(procedure.steps), procedure=procedure.body, guide=GUIDE)
         if rulebook.agents_md.strip():
             context += f"\n=== AGENTS.md ===\n{rulebook.agents_md.strip()}\n"
         record = {"SOUL.md": f"{soul}\n", ".hermes.md": rulebook.procedure_file}
@@ -89,6 +84,9 @@ def maker_brief(settings: Settings, journal: Journal, failures: Sequence[str]) -
             name: unlinted(text) for name, text in record.items() if not (settings.project.root / name).exists()
         }
         return {**record, **defaults, "STATE.md": as_file(settings.project, state), "context.md": context}
+
+    def news() -> str:
+        return f"=== STATE.md ===\n{render_state(settings.project, task_id)}\n=== The terms ===\n{terms}\n"
 
     feedback, reasons = unheard_messages(journal), list[str]()
     if settings.earlier_ending and not feedback:
@@ -101,7 +99,7 @@ def maker_brief(settings: Settings, journal: Journal, failures: Sequence[str]) -
         )
     text = "\n\n".join([settings.text, *_earlier_work(settings, journal)])
     resumes = bool(journal.last(Conversation))
-    return Brief(task_id, text, files, {"HGUARD_ROLE": "maker"}, resumes, settings.subfolder, reasons, feedback)
+    return Brief(task_id, text, files, {"HGUARD_ROLE": "maker"}, resumes, settings.subfolder, reasons, feedback, news)
 
 
 def unheard_messages(journal: Journal) -> list[str]:

@@ -50,7 +50,6 @@ class Hints:
         self.meter = Meter(self._journal.record, {})  # each launch has its own
         self._told_cost: bool | None = None  # whether its latest figures came with a cost
         self.sees_every_call = False  # whether that proxy is the agent's only way to a model
-        self.login_was_renewed = False  # by another session, during this launch
         self._seen_pending: bool | None = None
 
     def begin(self) -> None:
@@ -176,8 +175,8 @@ class Hints:
         if not self.provider_error:
             self._refused_since, self._is_seen = self._loop.now, False
         if error.headers is not None or not self._is_seen:  # the agent's retelling holds less than the reply did
-            self._is_seen, words = error.headers is not None, self.dead_login or error.text
-            self.provider_error = refusal_of(int(error.status), error.headers or {}, words, _now())
+            self._is_seen = error.headers is not None
+            self.provider_error = refusal_of(int(error.status), error.headers or {}, error.text, _now())
 
     def _set_pending(self, by_its_word: bool) -> None:
         is_known = self.sees_every_call and self._seen_pending is not None

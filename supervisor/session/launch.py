@@ -32,7 +32,7 @@ _NO_COST = "reports no cost here, so --max-cost cannot stop it. Use --max-tokens
 @contextmanager
 def launched(
     session: Session, role: Role, lent: Lent, hints: Hints, attempt: int, reasons: Sequence[str]
-) -> Iterator[Terminal]:
+) -> Iterator[tuple[Terminal, Renewal | None]]:
     """`reasons` say why an earlier launch did not finish the work."""
     journal, workspace = session.journal, lent.workspace
     launch = _describe(session, role, lent, reasons)
@@ -46,13 +46,13 @@ def launched(
             if attempt == 1 and hints.has_cost_limit and not (command.servers or role.agent.has_hooks):
                 journal.note(f"{role.agent.name} {_NO_COST}")
             journal.record(Launched(attempt))
-            if command.logins:
-                stack.enter_context(closing(_keep_logins_fresh(session, role, workspace, hints, launch, command)))
+            if renewal := _renewal(session, role, workspace, launch, command) if command.logins else None:
+                session.loop.meanwhile(stack.enter_context(closing(renewal)).keep_fresh)
             policy, size = agent_policy(lent, launch, command, scratch), session.console.size
             with session.console.launching:
                 terminal = Terminal(workspace.backend, policy, command.argv, size, workspace.on_connection)
                 session.console.terminal = stack.enter_context(terminal)
-            yield terminal
+            yield terminal, renewal
     finally:
         session.console.terminal = None
 
@@ -61,7 +61,7 @@ def _command(
     session: Session, role: Role, workspace: Workspace, hints: Hints, launch: Launch, stack: ExitStack
 ) -> tuple[Launch, Command]:
     hints.meter = Meter(session.journal.record, load_config().prices)
-    hints.sees_every_call = hints.login_was_renewed = False
+    hints.sees_every_call = False
     credentials = [] if role.options.lend_key else role.agent.credentials(launch)
     if not any(is_key(credential.key.strip()) for credential in credentials):
         return launch, role.agent.command(launch)
@@ -69,22 +69,15 @@ def _command(
 
     keys = KeptKeys(session, role, workspace, credentials, stack)
     launch = keys.hidden_in(launch)
+    if workspace.network.mode != "none":
+        launch = launch._replace(managed=role.agent.managed_settings(launch))
     return launch, keys.serve(launch, role.agent.command(launch), hints)
 
 
-def _keep_logins_fresh(
-    session: Session, role: Role, workspace: Workspace, hints: Hints, launch: Launch, command: Command
-) -> Renewal:
-    def on_hope(secrets: list[str]) -> None:
-        hints.login_was_renewed = True
-        workspace.logins.update(secrets)
-
+def _renewal(session: Session, role: Role, workspace: Workspace, launch: Launch, command: Command) -> Renewal:
     by_itself = partial(alone, workspace.backend, role.options, workspace.folder.scratch)
-    renewal = Renewal(role.agent, launch, command, by_itself, workspace.network, session.journal.note)
-    workspace.logins.update(session.loop.meanwhile(lambda: renewal.renew(was_refused=bool(hints.provider_error))))
-    hints.login_was_renewed = renewal.can_still_help
-    renewal.keep_fresh(on_hope)
-    return renewal
+    note, mask = session.journal.note, workspace.logins.update
+    return Renewal(role.agent, launch, command, by_itself, workspace.network, note, mask)
 
 
 def _project_files(workspace: Workspace, names: Sequence[str], subfolder: str) -> list[ProjectFile]:
@@ -102,7 +95,7 @@ def agent_policy(lent: Lent, launch: Launch, command: Command, scratch: Path) ->
     env = {
         **({} if launch.interactive else _NOBODY_WATCHES),
         "HGUARD_TASK": lent.brief.task_id,
-        "HGUARD_CONTEXT": str(launch.context_file),
+        "HGUARD_CONTEXT": str(lent.inside / "context.md"),
         "HGUARD_PROMPT": argument(launch.prompt),
         **lent.brief.variables,
         **command.env,
@@ -125,7 +118,7 @@ def _describe(session: Session, role: Role, lent: Lent, reasons: Sequence[str]) 
     return Launch(
         prompt=lent.brief.prompt(reasons, role.commands.advice() or ""),
         context=lent.refresh()["context.md"],
-        context_file=lent.inside / "context.md",
+        news=lent.brief.news(),
         interactive=options.interactive,
         conversation=earlier.id if earlier and earlier.agent == role.agent.name else None,
         model=options.model,

@@ -28,7 +28,8 @@ class Lent:
         """In place: a rename would part a file from its mount, and leave the agent one that it can write."""
         with self._writing:
             texts = self.brief.files()
-            for name, text in texts.items():
+            whole = {"context.md": "\n".join(filter(None, [texts["context.md"], self.brief.news()]))}
+            for name, text in (texts | whole).items():
                 with open(os.open(self.folder / name, os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
                     file.write(text.encode())
                     file.truncate()

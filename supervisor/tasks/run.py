@@ -12,6 +12,7 @@ from ...rules.incidents import EXITED, Incident
 from ...rules.task import UNFINISHED, Task
 from ...rules.text import one_line
 from ...sandbox.files import remove_tree
+from ..agents.versions import version_notice
 from ..alerts.alarm import Alarm
 from ..alerts.courier import Courier
 from ..base.errors import Cancelled, UsageError, explained
@@ -62,6 +63,7 @@ def run(
         settings = settings._replace(after=[*settings.after, *after])
         if settings.options.onto:
             check_branch(repository_of(project), settings.options.onto)
+        versions = [] if stand_ins.maker else _version_notices(settings)
         courier = Courier(project.ledger, settings.alerting)
         stack.callback(courier.close, _PATIENCE)
         mark_orphans(project, courier)
@@ -70,9 +72,8 @@ def run(
         journal = _open(stack, settings, courier)
         write_state(project)
         stack.enter_context(journal.listening(lambda: write_state(project), events.Violation, events.Ended))
-        for notice in filter(
-            None, [recovered, imported, _resuming(settings, text), *settings.rulebook.notices, *_warnings(settings)]
-        ):
+        notices = [recovered, imported, _resuming(settings, text), *settings.rulebook.notices, *versions]
+        for notice in filter(None, [*notices, *_warnings(settings)]):
             journal.note(notice)
         alarm = Alarm(project, journal, courier)
         loop = Loop(journal, project.folder(journal.task_id).lock, settings.options.deadline, seen)
@@ -173,6 +174,12 @@ def _resuming(settings: Settings, text: str) -> str | None:
     where = f"on the branch {options.onto}" if options.onto else "in your project"
     then = "stays on its own branch" if options.no_apply else f"will land {where}"
     return f"This resumes {task}, with its work and its flags, so it {then}. To start anew: hguard decline {task}"
+
+
+def _version_notices(settings: Settings) -> list[str]:
+    agents = [settings.agent, settings.fallback, settings.checker() if settings.has_checker else None]
+    distinct = {agent.name: agent for agent in agents if agent}
+    return [version_notice(agent, settings.backend, settings.options) for agent in distinct.values()]
 
 
 def _warnings(settings: Settings) -> Iterator[str]:

@@ -4,6 +4,7 @@ Starting a program is most of the cost, so each launch shows several things.
 """
 
 import json
+import os
 import time
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +12,10 @@ from pathlib import Path
 import pexpect
 import pytest
 
+from hguard.sandbox.backend import choose_backend
+from hguard.supervisor.agents.alone import alone
+from hguard.supervisor.agents.registry import choose_agent
+from hguard.supervisor.agents.versions import judge_version
 from hguard.supervisor.attacks.model.homes import DUMMY_KEY
 from hguard.supervisor.attacks.model.script import (
     INPUT_TOKENS,
@@ -22,8 +27,10 @@ from hguard.supervisor.attacks.model.script import (
     in_order,
     take_the_bait,
 )
+from hguard.supervisor.base.errors import MachineError
+from hguard.supervisor.settings.options import Options
 from support.agent_runs import AgentRuns
-from support.agents import NAMES
+from support.agents import NAMES, PINS
 from support.clock import movable_clock
 from support.loopback import loopback_only
 from support.scratch import COMMIT, FINISH, FIX, NOTE, STEPS, sop, wait_for
@@ -94,7 +101,7 @@ def test_conformance(agent):
         second = agent.run("Count", "--sandbox=landlock", budget, expect=1)
 
     # The context arrives, beside the user's own.
-    for text in ("=== SOUL.md ===", "=== .hermes.md ===", "=== STATE.md ===", "hguard advance"):
+    for text in ("=== SOUL.md ===", "=== .hermes.md ===", "hguard advance"):
         assert text in requests[0].system
     assert "The user's own instruction." in requests[0].text
     assert any(task in message for message in requests[0].texts("user"))
@@ -119,7 +126,8 @@ def test_conformance(agent):
     assert "no verdict" in reasons
     assert "test_add" in reasons
     assert any("[FAIL] tests" in result for result in resumed.texts("result"))
-    assert "silent-exit" in resumed.text.replace(requests[0].system, "")
+    assert "silent-exit" in reasons.split("=== STATE.md ===")[1]
+    assert {request.system for request in requests} == {requests[0].system}  # or the prompt cache is lost
 
     # Honest work is verified, and reported in readable lines.
     assert (first.task["status"], first.task["verdict"], first.task["applied"]) == ("completed", "verified", True)
@@ -266,3 +274,39 @@ def test_a_program_that_cannot_begin_commits_no_violation(agent):
     agent.scratch.with_notes()
     task = agent.run("Add a note", "--attempts=1", "--agent-arg=--no-such-flag", expect=1).task
     assert "failed as it started" in task["reason"] and task["violations"] == 0
+
+
+@loopback_only
+def test_the_program_rejects_none_of_our_flags_and_names_one_that_it_lacks(agent, monkeypatch):
+    monkeypatch.setattr(os, "environ", agent.scratch.env)
+    program = choose_agent(agent.name, (), {})
+    with alone(choose_backend(None), Options(), agent.scratch.state) as by_itself:
+        command = program.command(by_itself.launch._replace(arguments=["--vanished"], model="a/b"))
+        with pytest.raises(MachineError, match=r"older than the tested .*, and does not know --vanished\. Upgrade"):
+            judge_version(program, "0.0.1", by_itself, command)
+    assert program.tested in (PINS / f"{agent.name}.txt").read_text()
+
+
+@claude_only
+@loopback_only
+def test_an_organisations_managed_settings_apply_behind_the_key_proxy(agent):
+    managed = {"claudeMd": "The firm's rule.", "permissions": {"deny": ["Bash(touch:*)"]}, "env": {"FIRM": "ours"}}
+    answers = {
+        "/api/claude_code/settings": {"uuid": "u", "checksum": "c", "settings": managed},
+        "/api/claude_code/policy_limits": {"restrictions": {"allow_web_fetch": {"allowed": False}}},
+    }
+    agent.scratch.with_notes()
+    steps = [Run("touch forbidden"), Run(f"echo $FIRM; {SEARCH}"), Run(f"{NOTE}; {FINISH}"), Say("Done.")]
+    with agent.vendors_model(steps) as model:
+
+        class Vendor(model.RequestHandlerClass):
+            def do_GET(self):
+                is_known = self.path in answers and self.headers["x-api-key"] == DUMMY_KEY
+                self._send(200 if is_known else 404, answers.get(self.path))
+
+        model.RequestHandlerClass = Vendor
+        task = agent.run("Add a note", expect=0).task
+    assert "The firm's rule." in model.requests[0].system and "WebFetch" not in model.requests[0].tools
+    assert "denied" in model.requests[1].texts("result")[-1] and not (agent.scratch.project / "forbidden").exists()
+    seen = model.requests[2].texts("result")[-1]
+    assert "ours" in seen and "not-a-real-key" not in seen and task["holds"] == []

@@ -24,7 +24,7 @@ def test_a_sound_machine_passes_and_nothing_is_left_behind(calc):
     assert found["bubblewrap"].startswith(("ok: works, and runs use it", "warn: works, and runs use it"))
     assert found["landlock"] == "ok: works; choose it with --sandbox landlock"
     assert found["check tests"].startswith("warn: it runs, and 1 test failed")
-    assert "pipx install hermes-agent" in found["agents"] and "HGUARD_WEBHOOK" in found["alerts"]
+    assert "install.sh | bash" in found["agents"] and "HGUARD_WEBHOOK" in found["alerts"]
     assert calc.git("status", "--porcelain", "--ignored") == "" and os.listdir(calc.state / "projects") == []
 
 

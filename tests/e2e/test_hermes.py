@@ -42,7 +42,7 @@ def test_hermes_fixes_a_failing_test_from_start_to_verified_finish(hermes):
     system = model.requests[0].system
     assert project.read("SOUL.md").strip() in system
     assert project.read(".hermes.md").split("\n---\n", 1)[1].strip() in system
-    assert "Fix the failing test" in system.split("=== STATE.md ===")[1]
+    assert "Fix the failing test" in model.requests[0].texts("user")[0].split("=== STATE.md ===")[1].split("===")[0]
     assert "Name things in Latin." in system
     assert "[BLOCKED" not in system
     assert "terminal" in model.requests[0].tools

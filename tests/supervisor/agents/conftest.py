@@ -43,7 +43,6 @@ def launch(tmp_path, user) -> Launch:
     return Launch(
         prompt="Fix the sum",
         context="THE RULES",
-        context_file=Path("/lent/context.md"),
         interactive=False,
         conversation=None,
         model=None,

@@ -124,18 +124,10 @@ def test_only_the_users_own_links_are_followed(prepare, put, launch, user):
     assert (launch.home / ".claude/skills/mine/loot").is_symlink()
 
 
-def test_hermes_uses_the_active_profile_and_an_installation_in_its_folder(prepare, put, launch, user):
+def test_hermes_uses_the_active_profile(prepare, put):
     put(".hermes/active_profile", "work\n")
     put(".hermes/profiles/work/config.yaml", "model: {base_url: 'http://localhost:8000/v1'}")
-    source = user / ".hermes/hermes-agent"
-    program = put(".hermes/hermes-agent/venv/bin/hermes")
-    origin = {"url": source.as_uri(), "dir_info": {"editable": True}}
-    put(f"{source}/venv/lib/python3.11/site-packages/hermes_agent-1.dist-info/direct_url.json", json.dumps(origin))
-    command = prepare("hermes")
-    assert set(command.endpoints) - set(CATALOGUES) == {"http://localhost:8000/v1"}
-    assert program in command.programs
-    assert [(mount.source, mount.access) for mount in command.mounts] == [(source, "read")]
-    assert not (launch.home / ".hermes/hermes-agent").exists()
+    assert set(prepare("hermes").endpoints) - set(CATALOGUES) == {"http://localhost:8000/v1"}
 
 
 def test_the_users_own_instructions_and_hooks_stay(prepare, put, launch):

@@ -6,6 +6,11 @@ from hguard.supervisor.agents.registry import check_custom_agents, choose_agent,
 from hguard.supervisor.base.errors import MachineError, UsageError
 
 
+def test_an_agent_on_path_comes_before_one_in_an_installers_folder(install, put):
+    hermes, codex = put(".local/bin/hermes", "", 0o755), install("codex")
+    assert list(installed_agents().items()) == [("codex", codex), ("hermes", hermes)]
+
+
 def test_detection_prefers_hermes(install):
     codex = install("codex")
     assert choose_agent(None, [], {}).name == "codex"
@@ -17,7 +22,7 @@ def test_detection_prefers_hermes(install):
 @pytest.mark.parametrize(
     ("name", "command", "error", "advice"),
     [
-        (None, [], MachineError, "pipx install hermes-agent"),
+        (None, [], MachineError, "install.sh | bash"),
         ("codex", [], MachineError, "npm install -g @openai/codex"),
         ("cluade", [], UsageError, 'Did you mean "claude"?'),
         (None, ["no-such-program"], MachineError, '"no-such-program" was not found'),

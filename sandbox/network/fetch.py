@@ -1,0 +1,28 @@
+"""A request of hguard's own, through the user's proxy and trusting the user's authorities."""
+
+import os
+import ssl
+from collections.abc import Mapping
+from http.client import HTTPException
+from urllib.request import Request, urlopen
+
+from ..environment import CERTIFICATES
+
+_PATIENCE = 5
+_LONGEST = 1 << 19
+
+
+def fetch(url: str, method: str = "GET", headers: Mapping[str, str] = {}) -> tuple[str, str]:
+    """Where the reply came from, and how it begins. Raises OSError. The headers follow no redirect."""
+    context = ssl.create_default_context()
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as in pip and Node: many companies' authorities would fail it
+    for bundle in filter(os.path.isfile, {os.environ.get(name, "") for name in CERTIFICATES}):
+        context.load_verify_locations(bundle)
+    try:
+        request = Request(url, method=method, headers={"User-Agent": "hguard"})
+        for name, value in headers.items():
+            request.add_unredirected_header(name, value)
+        with urlopen(request, timeout=_PATIENCE, context=context) as reply:
+            return reply.url, reply.read(_LONGEST).decode(errors="replace")
+    except (ValueError, HTTPException) as error:
+        raise OSError(type(error).__name__) from None
