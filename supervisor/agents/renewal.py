@@ -120,7 +120,6 @@ class Renewal:
             _unused.update(due if errand.asked_the_model else ())
             return ""
         hints = [hint for line in output.splitlines() for hint in agent.read_line(line)]
-        open("/tmp/agents/dbg","a").write(output[-1500:]+"\n"+repr(hints)+"\n======\n")
         return next((hint.text for hint in reversed(hints) if isinstance(hint, ProviderError)), "")
 
 
