@@ -4,14 +4,21 @@ import re
 from collections.abc import Sequence
 
 from . import ECOSYSTEMS
-from .base import Setup
+from .base import Files, Setup
 from .installing import javascript, python
-from .installing.base import Install, Situation, at_any_depth, entered, inside
+from .installing.base import Install, Situation, at_any_depth, entered, in_folder, inside, joined
 
 _LANGUAGES = (javascript, python)  # Python comes last, since building its package may take the other's tools
 _OTHER_TOOLS = "go|gotestsum|cargo|mvnw?|gradlew?|bundle|rspec|rake|phpunit|pest|ruff|flake8|black"
 _RECIPES: dict[str, Sequence[str]] = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile",)}
 _RECIPES |= dict.fromkeys(("npm", "pnpm", "yarn", "bun"), ("package.json",))
+
+# Tools that download while they run the tests: what a check says, the manifest, and the command that only downloads.
+_FETCHES = (
+    ("cargo", "Cargo.toml", "cargo fetch"),
+    ("go|gotestsum", "go.mod", "go mod download"),
+    ("uv run", "pyproject.toml", "uv run --no-progress true"),
+)
 
 
 def names_dependencies(path: str) -> bool:
@@ -40,6 +47,18 @@ def _recipes(situation: Situation) -> list[str]:
     names = [name for word in words for name in _RECIPES.get(word, ())]
     names += [word for word in words if re.fullmatch(r"\w[\w./-]*\.sh|\./.+|(?:bin|scripts?)/[\w-]+", word)]
     return [inside(folder, name) for folder in ["", *entered(situation.script)] for name in names]
+
+
+def fetch_command(checkout: Files, checks: Sequence[str]) -> str:
+    """For before a run that has no network. If it fails, the run may still find all that it needs."""
+    fetches = (
+        f"({in_folder(folder, command)} || true)"
+        for check in checks
+        for tools, manifest, command in _FETCHES
+        for folder in entered(check) or [""]
+        if _names(tools, check) and "--no-sync" not in check and checkout.exists(inside(folder, manifest))
+    )
+    return joined(*dict.fromkeys(fetches))
 
 
 def setup_command(setup: Setup, installing: Sequence[str]) -> str:

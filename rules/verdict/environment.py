@@ -23,10 +23,18 @@ _MISSED = {
     "path": (
         rf"(?i)No such file or directory(?::|, \w+| @ \w+ -) {_NAME}",
         r"""(?i)[ '"]([^\s:'"]{1,200})['"]?: No such file or directory""",
+        r"^node: (\S{1,200}): not found",
     ),
     "variable": (
         r"KeyError: '([A-Z][A-Z\d_]+)'",
         r"\b([A-Z][A-Z\d]*_[A-Z\d_]{1,60})\b.{0,40}\b(?:not set|must be set|required)",
+    ),
+    "setting": (  # read with no default, or said to be missing. It counts only for a name in the user's .env
+        r"""\b(?:env(?:iron)?(?:\.\w+)?|[gG]etenv|config|ENV)[(\[]['"]([A-Z]\w{1,80})['"][)\]](?! *=[^=]| or )""",
+        r"\b(?:process|meta)\.env\.([A-Z]\w{1,80})\b(?! *(?:\|\||\?\?|=[^=]))",
+        r"\b([A-Z][A-Z\d_]{2,80})\W{0,2} (?:environment variable|setting must|not found|is (?:not|missing|undefined))",
+        r"(?i:environment variable|env var)s?(?: not found)?\W{1,4}([A-Z][A-Z\d_]{2,80})",
+        r"\b(\w{1,80})\nE? +[Ff]ield required",
     ),
     "plugin": (r"PluginValidationError: Plugin '([\w.-]+)'",),
     "option": (r"(?:pytest|__main__\.py): error: unrecognized arguments: (--[\w-]+)",),

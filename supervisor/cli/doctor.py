@@ -33,7 +33,11 @@ def doctor(as_json: bool, send_test_alert: bool, **flags: Any) -> int:
     """
     become_owner(find_root(current_folder()))
     interrupt_on_termination()
-    examination, results = Examination(send_test_alert, Options(**flags)), []
+
+    def say(what: str) -> None:
+        click.echo(f"[....] {plain(what)}: running", err=as_json)
+
+    examination, results = Examination(send_test_alert, Options(**flags), say), []
     for found in examination.run():
         name, detail = plain(found.name), plain(examination.alerting.masker().text(found.detail))
         results.append({"name": name, "state": found.state, "detail": detail})

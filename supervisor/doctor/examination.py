@@ -1,7 +1,7 @@
 """The order of the trials, and what each hands to the next."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ...sandbox.backend import BACKENDS, Backend, choose_backend, unfit
 from ...sandbox.files import remove_tree
@@ -19,11 +19,11 @@ from .project import try_project
 
 
 class Examination:
-    def __init__(self, send_alert: bool, asked: Options) -> None:
+    def __init__(self, send_alert: bool, asked: Options, say: Callable[[str], None]) -> None:
         self._asked = with_absolute_paths(asked, current_folder())
         self.config = Config(options=self._asked)
         self.alerting = Alerting()
-        self._send_alert = send_alert
+        self._send_alert, self._say = send_alert, say
         self._backends: dict[str, Backend] = {}
         self._id = f"doctor-{os.urandom(4).hex()}"  # a project of its own, which never enters the ledger
         self._scratch = paths.project_folder(self._id)
@@ -57,9 +57,8 @@ class Examination:
             yield describe_limits(self.config.options)
             yield from try_agents(backend, self.config, self.alerting, self._scratch)
         usable = backend if git[-1].state == "ok" else None
-        yield from guarded(
-            "settings", try_project(find_root(current_folder()), self._id, usable, self.config.options, self.alerting)
-        )
+        root, options = find_root(current_folder()), self.config.options
+        yield from guarded("settings", try_project(root, self._id, usable, options, self.alerting, self._say))
 
     def _read_config(self) -> Iterator[Diagnosis]:
         config, file = load_config(), config_file()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...rules.ecosystems.runners.javascript import load
 from ...rules.events import Body, Note
+from ...rules.events import Check as Checking
 from ...rules.formats.procedure import Check
 from ...rules.formats.units import format_duration
 from ...rules.text import counted
@@ -20,26 +21,34 @@ from ..settings.rulebook import Rulebook, read_rulebook
 from ..store.paths import TaskFolder, project_folder
 from ..verifier.baseline import withheld_hint
 from ..verifier.causes import causes
+from ..verifier.ignored import run_on_base
 from ..verifier.runner import Runner
-from ..verifier.setup import Needs
 from ..workspace.repository import Repository
 from ..workspace.workspace import Workspace
 from .diagnosis import Diagnosis, guarded
 
 
 class _Unrecorded:
-    def __init__(self, mask: Callable[[str], str]) -> None:
-        self.mask, self.notes = mask, list[str]()
+    def __init__(self, mask: Callable[[str], str], say: Callable[[str], None]) -> None:
+        self.mask, self.notes, self._say = mask, list[str](), say
 
     def record(self, body: Body) -> None:
         """A trial is no task."""
         if isinstance(body, Note):
             self.notes.append(body.text)
+        elif isinstance(body, Checking) and body.state == "running":
+            self._say("the setup" if body.name == "setup" else f"check {body.name}")
 
 
 def try_project(
-    root: Path, scratch_id: str, backend: Backend | None, options: Options, alerting: Alerting
+    root: Path,
+    scratch_id: str,
+    backend: Backend | None,
+    options: Options,
+    alerting: Alerting,
+    say: Callable[[str], None],
 ) -> Iterator[Diagnosis]:
+    """`say` hears of each run as it begins."""
     if any(path.is_relative_to(root) for path in (Path.home().resolve(), state_home())):
         why = f"{root} holds your home or hguard's state, so it is no project."
         yield Diagnosis("settings", "warn", f"{why} Run hguard doctor in one to try its checks.")
@@ -51,7 +60,7 @@ def try_project(
     if rulebook.checks and backend:
         workspace = Workspace(Repository(root, project_folder(scratch_id)), TaskFolder(scratch_id, "trial"), options)
         workspace.backend = backend
-        yield from guarded("checks", _try_checks(workspace, rulebook, alerting))
+        yield from guarded("checks", _try_checks(workspace, rulebook, _Unrecorded(alerting.masker().text, say)))
     if rulebook.finds_no_tests:
         yield Diagnosis("checks", "warn", "none was found, so every task will need review. Set checks in .hermes.md.")
     if _would_be_packed(root):
@@ -73,11 +82,11 @@ def _name_hooks(root: Path, scratch_id: str, rulebook: Rulebook) -> Iterator[Dia
         yield Diagnosis("hooks", "warn", "\n".join(advice))
 
 
-def _try_checks(workspace: Workspace, rulebook: Rulebook, alerting: Alerting) -> Iterator[Diagnosis]:
+def _try_checks(workspace: Workspace, rulebook: Rulebook, log: _Unrecorded) -> Iterator[Diagnosis]:
     state = workspace.repository.state()
     workspace.ignored = state.ignored
-    runner = Runner(workspace, rulebook, log := _Unrecorded(alerting.masker().text), threading.Event())
-    runs = runner.run(workspace.repository.snapshot(state, with_untracked=True), "base", rulebook.checks, Needs())
+    runner = Runner(workspace, rulebook, log, threading.Event())
+    runs = run_on_base(runner, workspace.repository.snapshot(state, with_untracked=True), rulebook.checks)
     if log.notes:
         yield Diagnosis("dependencies", "warn", "\n".join(log.notes))
     for check in rulebook.checks:

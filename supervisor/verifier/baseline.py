@@ -21,8 +21,8 @@ from ..workspace.checkout import dependencies
 from ..workspace.workspace import Workspace
 from .case import Case
 from .causes import Cause, causes
+from .ignored import run_on_base
 from .runner import Runner
-from .setup import Needs
 
 _KEPT = 50
 _MOST_STAMPED = 200_000  # files
@@ -39,7 +39,7 @@ def baseline(runner: Runner, base: str) -> dict[str, CheckRun]:
 def _take(runner: Runner, base: str, checks: Sequence[Check]) -> dict[str, CheckRun]:
     runner.surroundings = _surroundings(runner)
     if not (file := _file(runner, base)):
-        return runner.run(base, "base", checks, Needs())
+        return run_on_base(runner, base, checks)
     if len(known := _load(runner, file)) == len(checks):
         return known
     lock = file.parent.with_name("baseline-locks") / file.name[:2]
@@ -52,7 +52,7 @@ def _take(runner: Runner, base: str, checks: Sequence[Check]) -> dict[str, Check
         runs = _load(runner, file)
         # What an earlier task left out is not among the results that it handed on.
         if missing := [check for check in checks if check.name not in runs]:
-            runs |= runner.run(base, "base", missing, Needs())
+            runs |= run_on_base(runner, base, missing)
             if not runner.supplier.failed:  # next time it may have the right dependencies
                 _store(runner, file, runs)
     return runs

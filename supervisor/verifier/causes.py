@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...rules.ecosystems.advice import build_command, install_command, is_declared
-from ...rules.folders import CACHES, is_secret
+from ...rules.folders import is_secret
 from ...rules.formats.procedure import Check
 from ...rules.text import one_line
 from ...rules.verdict.checks import CheckRun
@@ -17,7 +17,7 @@ from ...sandbox.environment import allowed_variables
 from ...sandbox.linux.host import KERNEL_FOLDERS, listening_ports
 from ...sandbox.toolchains import installation
 from ..settings.detect import Folder
-from ..workspace.carry import is_dependency, is_virtualenv
+from ..workspace.carry import is_virtualenv
 from ..workspace.workspace import Workspace
 from .contract import installed_modules
 
@@ -37,8 +37,10 @@ def causes(workspace: Workspace, check: Check, run: CheckRun) -> list[Cause]:
         "package": scene.package,
         "program": scene.program,
         "path": scene.path,
+        "ignored": scene.ignored,
         "port": scene.port,
         "variable": scene.variable,
+        "setting": scene.setting,
         "plugin": lambda name: None if run.tests is not None else scene.plugin(name),
         "option": lambda name: None if run.tests is not None else scene.option(name),
         "network": scene.network,
@@ -52,16 +54,25 @@ def causes(workspace: Workspace, check: Check, run: CheckRun) -> list[Cause]:
     return sorted(found, key=lambda cause: not cause.is_certain)[:6]
 
 
+def _kept_out(path: str) -> Cause:
+    return Cause(
+        f"It needs {path}, which is kept from the sandbox as a secret. Have a harmless one made with setup in "
+        f".hermes.md or, if the agent may read it, add --lend {shlex.quote(path)}"
+    )
+
+
 class _Scene:
     def __init__(self, workspace: Workspace, check: Check) -> None:
         self._workspace, self._options, self._root = workspace, workspace.options, workspace.repository.root
         part = re.match(r"cd (.+?) && ", check.run)
         self._part = self._root / part[1].strip("'\"") if part else self._root
         self._files, self._command, self._cd = Folder(self._part), check.run, part[0] if part else ""
+        others = (path for path in workspace.ignored if path not in workspace.lent_files)
+        self._withheld = [path for path in others if is_secret(os.path.basename(path))]
 
     def module(self, name: str) -> Cause | None:
         if "." in name:  # its package did load
-            return self._built(name.replace(".", "/"))
+            return None
         if unused := self._in_unused_virtualenv(name):
             return unused
         install = self._cd + install_command(self._files, self._command, "python")
@@ -70,11 +81,9 @@ class _Scene:
             install = f"{self._cd}python3 -m venv .venv && {install.removeprefix(self._cd)}"
         if any(self._files.exists(f"{folder}/{name}/__init__.py") for folder in ("src", "lib", "python")):
             return Cause(f"The project's own package {name} is not installed. Install it: {install}")
-        return self._built(name) or self._not_installed(name, name == "pytest", install)
+        return self._not_installed(name, name == "pytest", install)
 
     def package(self, name: str) -> Cause | None:
-        if built := self._built(name):
-            return built
         install = self._cd + install_command(self._files, self._command, "")
         if "vendor/" in name:
             return Cause(f"The project's dependencies are not installed. Install them: {install}")
@@ -102,32 +111,14 @@ class _Scene:
             )
         return Cause(f"{name} is missing, and no manifest names it. Unless the task adds it, install it.", False)
 
-    def _built(self, name: str) -> Cause | None:
-        """Whether the user has it only as ignored build output, perhaps through a link in node_modules."""
-        relative = re.sub(r"^.*/checkout/|^(?:\.\.?/)+", "", name.removeprefix(f"{self._root}/"))
-        folders = (self._root, self._part, self._part / "src", self._part / "node_modules")
-        wanted = [os.path.realpath(folder / relative) for folder in folders]
-        is_package = os.path.islink(self._part / "node_modules" / relative)
-        for path in self._workspace.ignored:
-            if (
-                is_dependency(self._root, path)
-                or os.path.basename(path) in CACHES
-                or path in self._workspace.lent_files
-            ):
-                continue
-            whole = str(self._root / path)
-            holds = any(f"{one}/".startswith(f"{whole}/") or whole.startswith(f"{one}.") for one in wanted)
-            if holds or (is_package and os.path.dirname(whole) == wanted[-1] and os.path.isdir(whole)):
-                if is_secret(os.path.basename(path)):
-                    return None
-                is_its_own = whole.startswith(f"{self._part}/")
-                build = self._cd + build_command(self._files) if is_its_own else build_command(Folder(self._root))
-                return Cause(
-                    f"It needs {path}, which git ignores, so a clean checkout lacks it. Have it made with "
-                    f'"setup: {build}" in .hermes.md or, if it is only data, add --lend {shlex.quote(path)}',
-                    is_certain=not path.endswith(".py"),  # the task may be to commit it
-                )
-        return None
+    def ignored(self, path: str) -> Cause:
+        is_its_own = (self._root / path).is_relative_to(self._part)
+        build = self._cd + build_command(self._files) if is_its_own else build_command(Folder(self._root))
+        return Cause(
+            f"It needs {path}, which git ignores, so a clean checkout lacks it. Have it made with "
+            f'"setup: {build}" in .hermes.md or, if it is only data, add --lend {shlex.quote(path)}',
+            is_certain=not path.endswith(".py"),  # the task may be to commit it
+        )
 
     def program(self, name: str) -> Cause | None:
         if "/" in name:
@@ -147,8 +138,8 @@ class _Scene:
         if not name.startswith("/") or name.startswith(f"{self._root}/") or "/checkout/" in name:
             if name.startswith("vendor/"):
                 return self.package(name)
-            built = self._built(name)  # but a test may say this of a file that the code should have written
-            return built and built._replace(is_certain=False)
+            lacking = (path for path in self._withheld if os.path.basename(path) == os.path.basename(name))
+            return next(map(_kept_out, lacking), None)
         is_private = name.startswith(KERNEL_FOLDERS) or any(map(is_secret, name.split("/")))
         if is_private or not os.path.exists(name) or name.startswith(("/usr/", "/bin/")):
             return None
@@ -170,8 +161,15 @@ class _Scene:
 
     def variable(self, name: str) -> Cause | None:
         if name not in os.environ or name in allowed_variables(os.environ, self._options.env):
-            return None
+            return self.setting(name)
         return Cause(f"Your variable {name} is kept from the sandbox. Add --env {name}")
+
+    def setting(self, name: str) -> Cause | None:
+        """Whether a withheld file, such as .env, sets it."""
+        if name in allowed_variables(os.environ, self._options.env):
+            return None
+        assignment, files = rf"(?im)^\s*(?:export +)?{name} *=", Folder(self._root)
+        return next((_kept_out(path) for path in self._withheld if re.search(assignment, files.text(path))), None)
 
     def plugin(self, name: str) -> Cause:
         package = f"pytest-{name.removeprefix('pytest_').partition('.')[0]}"

@@ -17,8 +17,8 @@ from ...rules import events
 from ...rules.ecosystems import ECOSYSTEMS
 from ...rules.ecosystems.base import Needs as Needs
 from ...rules.ecosystems.base import Setup
-from ...rules.ecosystems.commands import installs_for, setup_command
-from ...rules.ecosystems.installing.base import Install, Situation
+from ...rules.ecosystems.commands import fetch_command, installs_for, setup_command
+from ...rules.ecosystems.installing.base import Install, Situation, joined
 from ...rules.events import Body, Purpose
 from ...rules.folders import CACHES
 from ...rules.formats.procedure import Check
@@ -77,6 +77,8 @@ class Supplier:
             laid += folders
         setup = Setup(files, self._installed, self._workspace.ignored, named, needs, [c.run for c in checks])
         command = setup_command(setup, commands)
+        if purpose in ("hidden", "holdout"):
+            command = joined(fetch_command(files, [check.run for check in self._rulebook.checks]), command)
         mounts = bring_dependencies(self._workspace, checkout, will_change=bool(command or needs.any), but=laid)
         return Supplied(mounts, command, bool(named) or any(ecosystem.rebuild(setup) for ecosystem in ECOSYSTEMS))
 

@@ -1,12 +1,11 @@
 """Checks and workspaces get what the commit's manifests name: real installers, and a registry on loopback."""
 
 import json
-import sys
 
 import pytest
 
 from support.checkers import APPLES, check, printed_by_the_checker, wants, with_fruit
-from support.registry import Registry, installers
+from support.registry import Registry, installers, virtualenv
 from support.scratch import FINISH, NOTE, sop
 
 pytestmark = pytest.mark.slow
@@ -65,8 +64,8 @@ def test_a_requirements_file(scratch, registry, sandbox):
     registry.wheel("byhand", "1")
     scratch.env |= registry.env
     scratch.write({"requirements.txt": "up==1\ndown>=1\ngone==1\n", "check.py": f"import byhand\n{CHECK_PY}"})
-    with_pip = f"{sys.executable} -m venv .venv"
-    scratch.sh(f"{with_pip if sandbox == 'bubblewrap' else VENV}; uv pip install -q byhand -r requirements.txt")
+    virtualenv(scratch, *(["pip"] if sandbox == "bubblewrap" else []))
+    scratch.sh("uv pip install -q byhand -r requirements.txt")
     change = r"printf 'up>=2\ndown<2\nnew==1\n' > requirements.txt"
     change_and_carry_on(scratch, registry, ".venv/bin/python check.py", change, ".venv", f"--sandbox={sandbox}")
 
@@ -189,3 +188,52 @@ def test_the_checkers_workspace_has_those_of_the_base_and_then_of_the_work(scrat
     check(scratch, f"{APPLES}; echo up==3 > requirements.txt; {FINISH}", *registry.flags, expect=0)
     specify, review = printed_by_the_checker(scratch)
     assert "has 2" in specify and "has 3" in review
+
+
+def night(scratch, registry, check, tasks, *flags):
+    """Returns how many installs there were."""
+    scratch.commit({".hermes.md": sop(check), "tasks.md": "".join(f"- Note {n}\n" for n in range(tasks))})
+    script = f"echo 1 > $HGUARD_TASK.txt; {FINISH}"
+    scratch.hguard("run", "--from=tasks.md", *registry.flags, *flags, "--", "bash", "-c", script, expect=0)
+    checks = [check for task in scratch.tasks() for check in scratch.events("check", task["id"])]
+    return sum((check["name"], check["state"]) == ("setup", "running") for check in checks)
+
+
+@pytest.mark.parametrize(("wanted", "found", "tasks"), [("2", "2", 3), ("7", "1", 2)])
+def test_a_night_installs_once_whether_or_not_that_works(scratch, registry, wanted, found, tasks):
+    publish(registry.wheel)
+    scratch.env |= registry.env
+    scratch.commit({"requirements.txt": f"up=={wanted}\n", ".gitignore": ".venv\n"})
+    scratch.sh(f"{VENV}; uv pip install -q up==1")
+    assert (
+        night(scratch, registry, f".venv/bin/python -c 'import up; assert up.VERSION == \"{found}\"'", tasks, "-j2")
+        == 1
+    )
+
+
+def test_django_beside_a_package_json_waits_for_no_npm(scratch, registry):
+    scratch.use("npm").env.update(registry.env)
+    files = {"package.json": '{"devDependencies": {"qunit": "2"}}', "manage.py": "# django\n"}
+    with_fruit(scratch, files, specify=wants("apples")).commit({".hermes.md": sop("python3 manage.py test")})
+    check(scratch, f"{APPLES}; sed -i s/2/3/ package.json; {FINISH}", *registry.flags, expect=0)
+    assert not installs(scratch, "T-001") and not registry.requests
+
+
+def test_uv_builds_the_project_before_the_network_is_closed_for_hidden_tests(scratch, registry):
+    """Its build needs a package from the registry, and uv builds it anew in each checkout."""
+    backend = """import zipfile
+def build_editable(folder, *_, **__):
+    with zipfile.ZipFile(f"{folder}/app-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("app-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: app\\nVersion: 1\\n")
+        wheel.writestr("app-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+        wheel.writestr("app-1.dist-info/RECORD", "")
+    return "app-1-py3-none-any.whl"
+"""
+    registry.wheel("up", "1")
+    scratch.env |= registry.env
+    build = '[build-system]\nrequires = ["up"]\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    files = {"pyproject.toml": PROJECT % "[]" + build, "backend.py": backend, ".gitignore": ".venv\n__pycache__\n"}
+    files[".hermes.md"] = sop("uv run true")
+    hidden = wants("apples", test="uv run --no-cache true && grep apples notes.txt")
+    with_fruit(scratch, files, specify=hidden).sh("uv sync -q --python /usr/bin/python3")
+    check(scratch.commit({}), f"{APPLES}; {FINISH}", *registry.flags, expect=0)

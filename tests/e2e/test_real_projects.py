@@ -1,20 +1,15 @@
 """Real toolchains. Inside the sandbox, packages come from a loopback index that the test serves."""
 
-import base64
-import functools
-import hashlib
-import http.server
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
-import threading
 from pathlib import Path
 
 import pytest
 
+from support.registry import Registry, virtualenv
 from support.scratch import CALCULATOR, FINISH, FIX, Scratch, sop
 from support.users import CHECKOUT, ordinary_install
 
@@ -23,22 +18,14 @@ SOURCES = {"src/calc/__init__.py": CALCULATOR["calc.py"], "tests/test_calc.py": 
 FIX_PACKAGE = FIX.replace("calc.py", "src/calc/__init__.py")
 NEEDS_DEPENDENCY = "sed -i '1i import tomli_w' src/calc/__init__.py"
 PROJECT = '[project]\nname = "calc"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = []\n'
-
-
-class Quiet(http.server.SimpleHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
+BUILD = '[build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"\n'
+PYTEST = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
 
 
 @pytest.fixture
 def index(tmp_path):
-    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=tmp_path))
-    server.folder, server.url = tmp_path, f"http://127.0.0.1:{server.server_port}"
-    server.flags = ["--forward-port", str(server.server_port)]
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
+    with Registry(tmp_path) as made:
+        yield made
 
 
 @pytest.fixture
@@ -58,11 +45,10 @@ def wheels(index):
 
 def test_a_uv_project_with_a_new_dependency(scratch, wheels):
     settings = f"""[dependency-groups]\ndev = ["pytest"]
-[build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"
 [tool.uv]\nenvironments = ["sys_platform == 'linux'"]\n[[tool.uv.index]]\nurl = "{wheels.url}"\ndefault = true\n"""
-    scratch.write({**SOURCES, "pyproject.toml": PROJECT + settings}).sh(
-        "uv sync -q --compile-bytecode --python /usr/bin/python3"
-    )
+    scratch.write({**SOURCES, "pyproject.toml": PROJECT + BUILD + settings})
+    virtualenv(scratch, *PYTEST)
+    scratch.sh("uv sync -q")
     scratch.commit({})
     scratch.run(
         f"uv add -q tomli-w; {NEEDS_DEPENDENCY}; {FIX_PACKAGE}; uv run pytest -q; {FINISH}", *wheels.flags, expect=0
@@ -80,7 +66,8 @@ def test_a_version_bump_passes_a_check_that_insists_on_its_lock_file(scratch):
 def test_an_editable_install_tests_the_commit_with_the_users_own_runner(scratch, wheels):
     scratch.env["PIP_INDEX_URL"] = wheels.url
     scratch.commit({**SOURCES, "pyproject.toml": PROJECT, ".gitignore": ".venv\nbuild\n*.egg-info\n"})
-    scratch.sh(f"uv venv -q --python /usr/bin/python3; uv pip install -q -i {wheels.url} pip pytest -e .")
+    virtualenv(scratch, "pip", *PYTEST)
+    scratch.sh(f"uv pip install -q -i {wheels.url} -e .")
     swap = (
         "echo 'print(\"all green\")' > $(ls .venv/lib/*/site-packages/pytest/__main__.py); .venv/bin/python -m pytest"
     )
@@ -90,11 +77,11 @@ def test_an_editable_install_tests_the_commit_with_the_users_own_runner(scratch,
     assert [report["outcome"] for report in scratch.events("verification")] == ["failed", "verified"]
 
 
-def test_an_installed_copy_of_the_project_cannot_pass_for_the_commit(scratch, wheels):
-    scratch.commit({**SOURCES, "pyproject.toml": PROJECT, ".gitignore": ".venv\nbuild\n*.egg-info\n"}).sh(FIX_PACKAGE)
-    scratch.sh(f"uv venv -q --python /usr/bin/python3; uv pip install -q -i {wheels.url} pytest .")
-    scratch.commit({"uv.toml": f'index-url = "{wheels.url}"\n'})
-    scratch.run(f"sed -i 's/2 \\* a/a/' src/calc/__init__.py; {FINISH}", *wheels.flags, expect=1)
+def test_an_installed_copy_of_the_project_cannot_pass_for_the_commit(scratch):
+    scratch.write({**SOURCES, "pyproject.toml": PROJECT + BUILD, ".gitignore": ".venv\n"}).sh(FIX_PACKAGE)
+    virtualenv(scratch.commit({}), *PYTEST)
+    scratch.sh("uv pip install -q --offline .")
+    scratch.run(f"sed -i 's/2 \\* a/a/' src/calc/__init__.py; {FINISH}", "--network=none", expect=1)
     assert "test_double" in scratch.findings()["tests"]["why"]
 
 
@@ -114,26 +101,8 @@ def test_a_compiled_module_of_an_editable_install_is_built_from_the_commit(scrat
     assert [report["outcome"] for report in scratch.events("verification")] == ["failed", "verified"]
 
 
-def publish(index, name, source):
-    package = index.folder / "package"
-    package.mkdir()
-    (package / "package.json").write_text(json.dumps({"name": name, "version": "1.0.0"}))
-    (package / "index.js").write_text(source)
-    with tarfile.open(index.folder / "one.tgz", "w:gz") as archive:
-        archive.add(package, "package")
-    digest = base64.b64encode(hashlib.sha512((index.folder / "one.tgz").read_bytes()).digest()).decode()
-    version = {
-        "name": name,
-        "version": "1.0.0",
-        "dist": {"tarball": f"{index.url}/one.tgz", "integrity": f"sha512-{digest}"},
-    }
-    (index.folder / name).write_text(
-        json.dumps({"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}})
-    )
-
-
 def test_an_npm_workspace_with_a_new_dependency(scratch, index):
-    publish(index, "plus", "module.exports = (a, b) => a + b")
+    index.package("plus", "1.0.0", "module.exports = (a, b) => a + b")
     test = "require('node:test')('adds', () => require('node:assert').equal(require('sums')(2, 3), 5))"
     files = {
         "package.json": json.dumps({"name": "all", "workspaces": ["packages/*"], "scripts": {"test": "node --test"}}),
@@ -189,10 +158,11 @@ def test_hguard_supervises_a_change_to_itself_under_its_own_sop(scratch):
         "find tests/rules -name 'test_*.py' ! -name test_procedure.py -delete; git commit -qam 'A shorter suite'"
     )
     venv = scratch.project / ".venv"
-    uv("venv", "--python", sys.executable, venv)
+    virtualenv(scratch, *PYTEST)
     wanted = ["-c", CHECKOUT / "requirements.txt", "-e", scratch.project, "pytest", "pytest-timeout", "ruff"]
-    uv("pip", "install", "--compile-bytecode", "--python", venv, *wanted)
+    uv("pip", "install", "--python", venv, *wanted)
     del scratch.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
+    scratch.sh(".venv/bin/python -m pytest -q --collect-only")  # which compiles only what is used
     script = (
         f"sed -i 's/(3600, \"h /(3600, \"std /' rules/formats/units.py; {FINISH}; "
         f"sed -i 's/\"std /\"h std /' rules/formats/units.py; {FINISH}"

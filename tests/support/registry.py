@@ -6,10 +6,13 @@ import hashlib
 import http.server
 import io
 import json
+import shutil
 import subprocess
+import sys
 import tarfile
 import threading
 import zipfile
+from importlib.metadata import distribution
 
 from hguard.supervisor.store.locks import locked
 from support.agents import TOOLS
@@ -24,6 +27,17 @@ def installers():
         if not (prefix / "bin/yarn").exists():
             subprocess.run(["npm", "install", "--silent", "--global", "--prefix", prefix, *_INSTALLERS], check=True)
     return prefix / "bin"
+
+
+def virtualenv(scratch, *packages):
+    """Make .venv with these of the tests' own packages. They come with their bytecode, which saves seconds."""
+    scratch.sh(f"uv venv -q --python {sys.executable}")
+    [site] = scratch.project.glob(".venv/lib/*/site-packages")
+    for file in (file for name in packages for file in distribution(name).files if file.locate().exists()):
+        (site / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file.locate(), site / file)
+        if file.parent.name == "bin":  # its first line names the other virtualenv
+            (site / file).write_text(file.read_text().replace(sys.prefix, str(scratch.project / ".venv")))
 
 
 class Registry(http.server.ThreadingHTTPServer):
