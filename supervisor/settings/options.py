@@ -6,8 +6,9 @@ Each setting is declared here once. Its flag, its key in config.toml and its che
 import json
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, get_type_hints
+from typing import Annotated, Literal, NamedTuple, get_args, get_type_hints
 
 from ...rules.task import PROOFS
 from ..base.errors import UsageError
@@ -15,6 +16,11 @@ from ..base.files import write_atomically
 from ..base.places import config_file, state_home
 
 SANDBOXES = ("bubblewrap", "landlock")
+Network = Literal["private", "none", "host"]
+Text = str | None
+Texts = Sequence[str]
+Count = int | None
+Amount = float | None
 
 
 class Setting(NamedTuple):
@@ -30,120 +36,85 @@ class Setting(NamedTuple):
     for_one_session: bool = False  # a resumed task does not keep it
 
 
+_key = partial(Setting, in_config=True)
+
+
 def _grant(kind: Literal["text", "path", "count"], help: str, placeholder: str | None, flag: str) -> Setting:
     """A list to which config.toml, an earlier session and the flags all add."""
-    return Setting(kind, help, placeholder, [flag], most=65535, is_list=True, in_config=True)
+    return _key(kind, help, placeholder, [flag], most=65535, is_list=True)
 
 
 class Options(NamedTuple):
     """None, False and an empty list mean "not given". Durations are in seconds and sizes in bytes."""
 
     agent: Annotated[
-        str | None,
-        Setting(
-            "text",
-            "hermes, claude, codex, opencode, gemini or your own. Default: detected.",
-            "NAME",
-            in_config=True,
-            of_the_agent=True,
+        Text,
+        _key(
+            "text", "hermes, claude, codex, opencode, gemini or your own. Default: detected.", "NAME", of_the_agent=True
         ),
     ] = None
-    command: Annotated[Sequence[str], Setting("text", "", flags=["--"], is_list=True, of_the_agent=True)] = ()
-    model: Annotated[str | None, Setting("text", "The agent's model.", "NAME", in_config=True, of_the_agent=True)] = (
-        None
-    )
+    command: Annotated[Texts, Setting("text", "", flags=["--"], is_list=True, of_the_agent=True)] = ()
+    model: Annotated[Text, _key("text", "The agent's model.", "NAME", of_the_agent=True)] = None
     agent_args: Annotated[
-        Sequence[str],
+        Texts,
         Setting("text", "A further argument for the agent.", "ARG", ["--agent-arg"], is_list=True, of_the_agent=True),
     ] = ()
     interactive: Annotated[
         bool, Setting("switch", "Use the agent's own interface.", flags=["-i", "--interactive"], for_one_session=True)
     ] = False
     attempts: Annotated[
-        int | None, Setting("count", "Launches of the agent. Default: 3.", "N", most=100, for_one_session=True)
+        Count, Setting("count", "Launches of the agent. Default: 3.", "N", most=100, for_one_session=True)
     ] = None
-    stall_after: Annotated[float | None, Setting("duration", "No progress for so long is a stall. Default: 20m.")] = (
-        None
-    )
-    deadline: Annotated[float | None, Setting("duration", "End the session after so long. Default: 4h.")] = None
-    max_tokens: Annotated[
-        int | None, Setting("count", "End the session after so many tokens.", "N", in_config=True)
-    ] = None
-    max_cost: Annotated[
-        float | None, Setting("dollars", "End the session once it has cost so much.", "USD", in_config=True)
-    ] = None
+    stall_after: Annotated[Amount, Setting("duration", "No progress for so long is a stall. Default: 20m.")] = None
+    deadline: Annotated[Amount, Setting("duration", "End the session after so long. Default: 4h.")] = None
+    max_tokens: Annotated[Count, _key("count", "End the session after so many tokens.", "N")] = None
+    max_cost: Annotated[Amount, _key("dollars", "End the session once it has cost so much.", "USD")] = None
     no_apply: Annotated[bool, Setting("switch", "Leave verified work on its branch.")] = False
     no_commit: Annotated[bool, Setting("switch", "A question or review: the summary is the result.")] = False
     allow_failing: Annotated[bool, Setting("switch", "Tests that fail on the base may stay failing.")] = False
-    holdout: Annotated[str | None, Setting("path", "Further tests, which the agent never sees.", "DIR")] = None
-    lend: Annotated[
-        Sequence[str], _grant("path", "Show a file or folder in the sandbox, read-only.", None, "--lend")
-    ] = ()
-    env: Annotated[Sequence[str], _grant("text", "Pass one of your variables into the sandbox.", "NAME", "--env")] = ()
-    sandbox: Annotated[
-        str | None, Setting("choice", "Default: the strongest that works here.", choices=SANDBOXES, in_config=True)
-    ] = None
+    holdout: Annotated[Text, Setting("path", "Further tests, which the agent never sees.", "DIR")] = None
+    lend: Annotated[Texts, _grant("path", "Show a file or folder in the sandbox, read-only.", None, "--lend")] = ()
+    env: Annotated[Texts, _grant("text", "Pass one of your variables into the sandbox.", "NAME", "--env")] = ()
+    sandbox: Annotated[Text, _key("choice", "Default: the strongest that works here.", choices=SANDBOXES)] = None
     network: Annotated[
-        Literal["private", "none", "host"] | None,
-        Setting(
-            "choice",
-            "Default: private, which reaches public hosts only.",
-            choices=("private", "none", "host"),
-            in_config=True,
-        ),
+        Network | None, _key("choice", "Default: private, which reaches public hosts only.", choices=get_args(Network))
     ] = None
     allow_hosts: Annotated[
-        Sequence[str],
-        _grant("text", "Reach only such hosts; by default, registries.", "HOST", "--allow-host"),
+        Texts, _grant("text", "Reach only such hosts, and the model; * is a wildcard.", "HOST", "--allow-host")
     ] = ()
     forward_ports: Annotated[
         Sequence[int], _grant("count", "Reach a service on your localhost.", "PORT", "--forward-port")
     ] = ()
-    max_memory: Annotated[
-        int | None, Setting("size", "For each sandbox. Default: 3/4 of the machine's.", in_config=True)
-    ] = None
-    max_processes: Annotated[int | None, Setting("count", "For each sandbox. Default: 4096.", "N", in_config=True)] = (
-        None
-    )
-    max_file_size: Annotated[int | None, Setting("size", "For any one file. Default: 32G.", in_config=True)] = None
+    max_memory: Annotated[Count, _key("size", "For each sandbox. Default: 3/4 of the machine's.")] = None
+    max_processes: Annotated[Count, _key("count", "For each sandbox. Default: 4096.", "N")] = None
+    max_file_size: Annotated[Count, _key("size", "For any one file. Default: 32G.")] = None
     require: Annotated[
-        str | None,
-        Setting(
+        Text,
+        _key(
             "choice",
             "The least proof with which work lands. Default: checker, or tests where no agent can check.",
             choices=PROOFS[1:],
-            in_config=True,
         ),
     ] = None
-    checker: Annotated[
-        str | None,
-        Setting("text", "The agent that writes hidden tests. Implies --require checker.", "NAME", in_config=True),
-    ] = None
-    checker_model: Annotated[str | None, Setting("text", "The checker's model.", "NAME", in_config=True)] = None
+    checker: Annotated[Text, _key("text", "The agent that writes hidden tests. Implies --require checker.", "NAME")] = (
+        None
+    )
+    checker_model: Annotated[Text, _key("text", "The checker's model.", "NAME")] = None
     onto: Annotated[
-        str | None, Setting("text", "Land on this branch, made if need be, and leave your tree alone.", "BRANCH")
+        Text, Setting("text", "Land on this branch, made if need be, and leave your tree alone.", "BRANCH")
     ] = None
     feedback: Annotated[
-        str | None,
+        Text,
         Setting("text", "With a task's id: another round, in the same conversation.", "TEXT", for_one_session=True),
     ] = None
     may_change_tests: Annotated[
-        Sequence[str],
-        Setting("text", "Approve changes to these test files or tests in advance.", "PATTERN", is_list=True),
+        Texts, Setting("text", "Approve changes to these test files or tests in advance.", "PATTERN", is_list=True)
     ] = ()
-    lend_key: Annotated[
-        bool, Setting("switch", "Give the agent its real API key, not a placeholder.", in_config=True)
-    ] = False
-    serial: Annotated[bool, Setting("switch", "Never run the checks side by side.", in_config=True)] = False
-    max_disk: Annotated[int | None, Setting("size", "For all that the task keeps. Default: 50G.", in_config=True)] = (
-        None
-    )
-    limit_wait: Annotated[
-        float | None, Setting("duration", "Wait so long in all for usage limits. Default: 24h.", in_config=True)
-    ] = None
-    fallback_agent: Annotated[
-        str | None, Setting("text", "At a usage limit, carry on with this agent.", "NAME", in_config=True)
-    ] = None
+    lend_key: Annotated[bool, _key("switch", "Give the agent its real API key, not a placeholder.")] = False
+    serial: Annotated[bool, _key("switch", "Never run the checks side by side.")] = False
+    max_disk: Annotated[Count, _key("size", "For all that the task keeps. Default: 50G.")] = None
+    limit_wait: Annotated[Amount, _key("duration", "Wait so long in all for usage limits. Default: 24h.")] = None
+    fallback_agent: Annotated[Text, _key("text", "At a usage limit, carry on with this agent.", "NAME")] = None
 
 
 SETTINGS: dict[str, Setting] = {
