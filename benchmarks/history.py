@@ -44,9 +44,10 @@ def prepare(repository: Path, clone: Path, check: str | None) -> None:
     for name in sorted(installed):
         if (repository / name).exists() and not (clone / name).exists():
             subprocess.run(["cp", "--archive", "--parents", "--", name, clone], cwd=repository, check=True)
-    for pattern in ("*.pth", "__editable__*.py"):  # an editable install must lead to the clone
-        for file in clone.glob(f".venv/lib/*/site-packages/{pattern}"):
-            if not file.is_symlink():
+    # An editable install, and the first line of each tool, must lead to the clone.
+    for pattern in ("lib/*/site-packages/*.pth", "lib/*/site-packages/__editable__*.py", "bin/*"):
+        for file in clone.glob(f".venv/{pattern}"):
+            if file.is_file() and not file.is_symlink() and b"\0" not in file.read_bytes():
                 file.write_bytes(file.read_bytes().replace(bytes(repository), bytes(clone)))
     if (settings := clone / ".hermes.md").exists():
         if check:

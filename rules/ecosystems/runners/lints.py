@@ -171,6 +171,7 @@ def _steps(part: Part) -> Iterator[Lint]:
 
 
 def _job(part: Part, name: str, job: dict[str, Any], defaults: dict[str, Any]) -> Iterator[Lint]:
+    is_lint_job = not re.search("(?i)test", name)
     for step in _tables(job.get("steps")):
         step = {**_table(defaults.get("run")), **step}
         lines = map(str.strip, str(step.get("run", "")).replace("\\\n", " ").splitlines())
@@ -178,12 +179,9 @@ def _job(part: Part, name: str, job: dict[str, Any], defaults: dict[str, Any]) -
         title, variables = str(step.get("name", "")), {**_table(job.get("env")), **_table(step.get("env"))}
         is_plain = "${{" not in f"{step.get('run')}{step.get('working-directory')}" and "secrets." not in str(variables)
         is_binding = "true" not in (step.get("continue-on-error"), job.get("continue-on-error"))
-        if (
-            command
-            and is_plain
-            and is_binding
-            and re.search(_PURPOSE, f"{command} {title} {name.replace('build', '')}")
-        ):
+        # A step such as "Switch the build backend" only prepares for another.
+        purpose = f"{command} {re.sub('(?i)(?<= )build', '', title)} {name.replace('build', '') if is_lint_job else ''}"
+        if command and is_plain and is_binding and re.search(_PURPOSE, purpose):
             folder = posixpath.normpath(str(step.get("working-directory", "."))).removeprefix(".")
             there = Part(part.files, folder) if re.fullmatch(r"\w[\w/-]*", folder) else part
             run = there.within(_installed(there, command))
