@@ -13,13 +13,12 @@ from ...rules.delivery import TreeState
 from ...rules.landed import NOTHING, LinesOf, Marks, Search, Step, successors
 from ...rules.standing import TRAIL_EVENTS, Found, Trail, standing, trail_of
 from ...rules.task import Task
-from ..base.files import read_or_empty, write_atomically
 from ..store.journal import Journal
 from ..store.paths import format_mark, project_folder
 from ..store.project import Project
 from ..workspace.git import Git, GitError
 from ..workspace.repository import repository_of
-from ..workspace.versions import lines_reader, stored_marks, version_on_disk
+from ..workspace.versions import lines_reader, read_cache, stored_marks, version_on_disk, write_cache
 
 _MOST_COMMITS = 10_000  # to look back over at once
 
@@ -66,9 +65,7 @@ class _Question:
             task: Search(marks.files, built_on_it, lines_of)
             for (task, marks), built_on_it in zip(self._marks.items(), later, strict=True)
         }
-        self._kept: dict[str, Answers] = {}
-        with suppress(msgspec.DecodeError):
-            self._kept = msgspec.json.decode(read_or_empty(self._file), type=dict[str, Answers])
+        self._kept = read_cache(self._file, dict[str, Answers]) or {}
         self._ancestors: dict[str, set[str]] = {}
 
     def ask(self, state: TreeState, only_here: bool) -> dict[str, Found]:
@@ -83,7 +80,7 @@ class _Question:
             for branch in named - {state.branch}
         }
         if self._kept != before:
-            write_atomically(self._file, msgspec.json.encode(self._kept))
+            write_cache(self._file, self._kept)
         now = _versions(self._git, files)
 
         def found(task: str) -> Found:
@@ -105,7 +102,7 @@ class _Question:
                 is_stacked=holds(trail.onto, here),
                 has_files=bool(self._marks[task].files),
                 has_results=self._has_results(self._marks[task], trail),
-                was_reverted=partial(self._was_in, trail, state.head),
+                was_reverted=partial(self._was_in, trail, state.head, only_here),
                 branches=self._branches.keys(),
             )
 
@@ -151,10 +148,10 @@ class _Question:
         )
         return bool(marks.files) or not marks.results or any(there)
 
-    def _was_in(self, trail: Trail, head: str | None) -> bool:
+    def _was_in(self, trail: Trail, head: str | None, only_here: bool) -> bool:
         """The commit that landed is still in the history of its branch."""
         last = trail.last
-        if not (last and last.commit and (tip := self._branches.get(last.branch or "", head))):
+        if not (last and last.commit and (tip := head if only_here else self._branches.get(last.branch or "", head))):
             return False
         if tip not in self._ancestors:
             self._ancestors[tip] = set(self._git("rev-list", f"--max-count={10 * _MOST_COMMITS}", tip).split())

@@ -3,14 +3,11 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-import msgspec
-
 from ...rules import events
 from ...rules.delivery import APPROVALS, approved, is_missing_from, may_land
 from ...rules.landed import NOTHING, Mark, Marks, mark_of
 from ...rules.task import Task
 from ..base.errors import HguardError
-from ..base.files import write_atomically
 from ..settings.options import Options
 from ..store.journal import Journal
 from ..store.project import Project
@@ -18,7 +15,7 @@ from ..workspace import outputs, untracked
 from ..workspace.export import changes, hand_over
 from ..workspace.repository import repository_of
 from ..workspace.untracked import File
-from ..workspace.versions import lines_reader, stored_marks, version_on_disk
+from ..workspace.versions import lines_reader, stored_marks, version_on_disk, write_cache
 from ..workspace.workspace import Workspace
 from .merge import Conflict, Patch, patched
 
@@ -83,7 +80,7 @@ class Work:
         with lines_reader(self.workspace.imports) as lines_of:
             files = [mark_of(*one, lines_of) for one in self._versions(self.based.base, self.commit)]
         marks = Marks(self.judged, files, [Mark(*one) for one in self._versions(*ends)] if ends else [])
-        write_atomically(self.workspace.folder.marks, msgspec.json.encode(marks))
+        write_cache(self.workspace.folder.marks, marks)
         return marks
 
     def approved(self) -> set[str]:

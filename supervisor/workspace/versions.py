@@ -1,25 +1,38 @@
 """Reading what `rules/landed.py` goes by: a task's marks, and the versions and lines of files."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from ...rules.landed import NOTHING, Lines, LinesOf, Marks, lines_in
-from ..base.files import is_real_folder, read_or_empty
+from ..base.files import is_real_folder, read_or_empty, write_atomically
 from ..store.paths import TaskFolder
 from .git import Git
 from .repository import Repository
 
+T = TypeVar("T")
 _MOST_BYTES = 2 * 1024 * 1024  # a larger file is known by its object alone
 
 
 def stored_marks(folder: TaskFolder) -> Marks | None:
-    with suppress(msgspec.DecodeError):
-        return msgspec.json.decode(read_or_empty(folder.marks), type=Marks)
+    return read_cache(folder.marks, Marks)
+
+
+def read_cache(file: Path, kind: type[T]) -> T | None:
+    """By way of `json`, since msgspec's own refuses a name that is not UTF-8."""
+    with suppress(ValueError):
+        return msgspec.convert(json.loads(read_or_empty(file)), kind, str_keys=True)
     return None
+
+
+def write_cache(file: Path, value: object) -> None:
+    write_atomically(file, json.dumps(msgspec.to_builtins(value)).encode())
 
 
 @contextmanager

@@ -37,10 +37,10 @@ def test_every_commit_branch_tag_and_stash_is_kept_and_shown(notes, ending):
     assert brought_back(notes) == CONTENTS
     if ending != "incomplete":
         assert len(notes.events("aside")[0]["work"]) == len(CONTENTS)
-    if ending in ("completed", "accepted"):
         notes.hguard("clean", expect=0)
-        assert "branch side" in notes.hguard("clean", "T-001", expect=1).stderr
-    notes.hguard("clean", "T-001", *["--force"] * (ending != "declined"), expect=0)
+        why = "only hguard has its work" if ending == "declined" else "branch side"
+        assert why in notes.hguard("clean", "T-001", expect=1).stderr
+    notes.hguard("clean", "T-001", "--force", expect=0)
     assert brought_back(notes) == set()
 
 

@@ -49,4 +49,4 @@ def test_a_branch_is_pushed_with_the_users_own_ssh_command_unless_it_was_moved(n
     assert "--head=night" in json.loads((notes.home / "called").read_text())
     notes.sh("git update-ref refs/heads/night $(git commit-tree -p night -m mine night^{tree})")
     assert "did not put there" in notes.hguard("pr", "night", expect=1, env=env).stderr
-    assert "No work" in notes.hguard("pr", "main", expect=2, env=env).stderr
+    assert "neither a task nor a branch" in notes.hguard("pr", "main", expect=2, env=env).stderr

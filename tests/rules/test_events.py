@@ -10,6 +10,7 @@ from hguard.rules.events import KINDS
 from hguard.rules.findings import Finding
 from hguard.rules.stored import Event, masked
 from hguard.rules.task import Status
+from hguard.rules.upgrade import upgraded
 
 TEXT, NAME = "free text: 中 \udce9 \0", "a name"
 # Whoever adds a field of the type `Name` says here that it can hold no secret.
@@ -21,7 +22,8 @@ NEVER_MASKED = set(
     verification.checks.name verification.files.status ended.commit branched.branch waived.commit applied.commit
     alert.rule delivery.channel delivery.state verification.doubts.kind verification.requirements.id requirement.id
     disputed.id withdrawn.id phase-began.agent phase-ended.commit checker.event follows.tasks started.onto
-    undone.commit merged.branch conflicted.branch rewritten.commit rewritten.original aside.work.object
+    undone.commit undone.branch applied.branch pushed.base pushed.commit
+    conflicted.branch rewritten.commit rewritten.original aside.work.object
     limited.agent limited.successor
     """.split()
 )
@@ -59,6 +61,11 @@ def read(kind, data):
     return Event(1, "p", "T-001", 0, kind, json.loads(json.dumps(data))).body
 
 
+def read_old(kind, data):
+    (event,) = upgraded([Event(1, "p", "T-001", 0, kind, json.loads(json.dumps(data)))])
+    return event.body
+
+
 @each_kind
 def test_an_event_is_read_back_as_it_was_stored(kind):
     body = example(KINDS[kind])
@@ -93,7 +100,7 @@ def test_text_that_is_absent_stays_absent():
     ],
 )
 def test_a_note_of_format_1_that_carried_state_is_read_as_its_own_kind(data, body):
-    assert read("note", data) == body
+    assert read_old("note", data) == body
 
 
 def evidence(outcome, level):
@@ -121,15 +128,15 @@ def evidence(outcome, level):
 )
 def test_a_fixed_word_that_format_1_masked_is_restored(body, secret):
     stored = json.dumps(to_builtins(body)).replace(secret, "***")
-    assert "***" in stored and read(body.kind, json.loads(stored)) == body
+    assert "***" in stored and read_old(body.kind, json.loads(stored)) == body
 
 
 @pytest.mark.parametrize("level", ["fail", "review", "***"])
 def test_a_masked_word_never_turns_bad_work_into_verified_work(level):
-    assert read("verification", to_builtins(evidence("***", level))).outcome != "verified"
-    assert read("ended", {"status": "***", "verdict": None}).status in set(get_args(Status)) - {"completed"}
+    assert read_old("verification", to_builtins(evidence("***", level))).outcome != "verified"
+    assert read_old("ended", {"status": "***", "verdict": None}).status in set(get_args(Status)) - {"completed"}
 
 
 def test_a_word_that_is_simply_wrong_is_not_guessed_at():
     with pytest.raises(ValidationError):
-        read("ended", {"status": "finished"})
+        read_old("ended", {"status": "finished"})

@@ -277,7 +277,7 @@ class Sequence:
             "rebase": [f"rebase -q --force-rebase {other}", "rebase --abort"],
             "merge": ["merge -q --no-ff --no-edit night", "merge --abort"],
             "squash": ["diff --quiet HEAD", "merge -q --squash night", "commit -qm squashed", "reset -q --merge"],
-            "revert": ["revert --no-edit HEAD", "revert --abort"],
+            "revert": ["revert --no-edit HEAD~..HEAD", "revert --abort"],
             "drop": ["branch -qD night", *self.chance.choice([[], ["branch night"]])],
         }
         for step in steps.get(way, ()):

@@ -1,4 +1,4 @@
-from hguard.rules.events import Advanced, Ended, Kept, Note
+from hguard.rules.events import Advanced, Ended, Note
 from support.parts import SECRET
 
 
@@ -20,10 +20,3 @@ def test_a_journal_reads_and_hears_only_its_own_task(new_task):
     own.journal.record(Advanced("execute"))
     assert ([event.body for event in news], next_id) == ([Note("mine"), Advanced("plan")], last.id)
     assert heard == ["execute"]
-
-
-def test_state_in_a_note_of_format_1_is_found_behind_later_notes(parts):
-    row = parts.project.id, parts.journal.task_id, '{"text": "it stays", "kept": "it stays"}'
-    parts.project.ledger.sql("INSERT INTO events VALUES (NULL, ?, ?, 0, 'note', ?)", *row)
-    parts.journal.note("later")
-    assert parts.journal.last(Kept) == Kept("it stays")
