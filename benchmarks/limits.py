@@ -14,7 +14,7 @@ from hguard.rules.formats.junit import parse_reports
 from hguard.rules.formats.procedure import parse_procedure, unmatched_patterns
 from hguard.rules.formats.queue import parse_queue
 from hguard.rules.formats.state_table import parse_kept_state
-from hguard.supervisor.ui.cast import read_casts
+from hguard.supervisor.ui.cast import Cast
 from hguard.supervisor.ui.player import Player
 
 KB, MB = 1024, 1024 * 1024
@@ -40,7 +40,7 @@ def replay(event: list[object], count: int) -> None:
         file.write('{"version": 2, "width": 80, "height": 24}\n')
         file.writelines([json.dumps(event, ensure_ascii=False) + "\n"] * count)
         file.flush()
-        player = Player(read_casts([Path(file.name)]), 1, 2, False)
+        player = Player(Cast([Path(file.name)]), 1, 2, False)
     player.press("G")
     player.frame(80, 24)
 

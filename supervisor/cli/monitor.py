@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import time
 from contextlib import suppress
 
 import click
@@ -31,7 +30,8 @@ def monitor(once: bool, as_json: bool) -> None:
       hguard monitor --once
       hguard monitor --json | jq '.tasks[] | select(.needs_user)'
     """
-    from ..ui import display
+    from ..ui.monitor import Monitor
+    from ..ui.page import print_frame
     from ..ui.table import pending_table, table, totals
 
     ledger = Ledger()
@@ -44,11 +44,12 @@ def monitor(once: bool, as_json: bool) -> None:
         click.echo(json.dumps({"tasks": [watched.as_json() for watched in board.tasks], "pending": pending}))
     elif once or not tty.is_terminal():
         board = Board(ledger)
-        tasks, width = board.tasks, shutil.get_terminal_size((120, 24)).columns
-        listed = table(tasks, None, 0, width, len(tasks) + 3 if tasks else 5, time.time())
-        display.print_frame([totals(tasks, width, []), *listed, *pending_table(board.pending, width, 22)])
+        width = shutil.get_terminal_size((120, 24)).columns
+        listed = table(board.tasks, None, 0, width, len(board.tasks) + 3 if board.tasks else 5)
+        print_frame([totals(board, width, []), *listed, *pending_table(board, width, 22)])
     else:
-        from ..ui.monitor import watch
-
-        if outcome := watch(ledger):
-            click.echo(plain(outcome[1]), err=outcome[0] == "bad")
+        page = Monitor(ledger)
+        page.show()
+        if page.footer.job:  # an action that ends after the page
+            tone, said = page.footer.job.result()
+            click.echo(plain(said), err=tone == "bad")

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from pathlib import Path
 
 import click
@@ -13,6 +14,8 @@ from ...rules.text import counted, one_line
 from ..base.errors import UsageError
 from ..store.project import open_project
 from ..store.recording import recording_path
+from ..ui import tty
+from ..ui.cast import Cast
 from .shared import complete_task_id
 
 
@@ -57,9 +60,12 @@ def replay(what: str, speed: float, idle: str, pause: bool, session: int | None,
         from .narrator import show_attack
 
         raise SystemExit(show_attack(what.upper()))
-    from ..ui.player import play
+    from ..ui.player import Player, transcript
 
-    play(*paths, speed=speed, idle=longest_silence, pause=pause, plain=plain)
+    if plain or not tty.is_terminal():
+        sys.stdout.writelines(transcript(Cast(paths)))
+    else:
+        Player(Cast(paths), speed, longest_silence, pause).show()
 
 
 def _recordings(wanted: str, session: int | None, of_checker: bool) -> list[Path]:

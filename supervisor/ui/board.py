@@ -7,6 +7,7 @@ import json
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +22,6 @@ from ..reports.pending import Pending, pending_tasks
 from ..reports.timeline import describe
 from ..store.ledger import Ledger
 from ..store.locks import is_held
-from ..store.paths import TaskFolder
 from ..store.project import Project
 from ..store.queues import queue_folders, stamp_of
 from ..watch.vitals import Vitals
@@ -76,30 +76,30 @@ class History:
     """A task's latest events, folded for display."""
 
     def __init__(self) -> None:
-        self.last_id = 0
+        self._last_id = 0
         self.quiet: deque[Entry] = deque(maxlen=_KEPT)
         self.notable: deque[Entry] = deque(maxlen=_KEPT)  # kept apart, so that no flood of tool calls buries them
         self.started: Event | None = None
         self.phase = "working"
-        self.checker: events.PhaseBegan | None = None  # its latest phase
-        self.is_checking = False
+        self.checker: str | None = None  # its agent, once it has begun
+        self.checking: events.PhaseBegan | None = None  # the phase that it is in
         self.asked_at = 0.0  # when an interactive agent was last found waiting for its user
         self.checks: dict[tuple[str, str], tuple[float, events.Check]] = {}
-        self.alerts: dict[str, Entry] = {}
+        self.alerts: dict[str, str] = {}  # the latest line of each rule
         self.files: list[str] = []  # a sample of the changed ones, newest first
 
     def add(self, event: Event) -> None:
-        if event.id <= self.last_id:
+        if event.id <= self._last_id:
             return
-        self.last_id = event.id
+        self._last_id = event.id
         self.phase = _PHASES.get(event.kind, self.phase)
         match body := event.body:
             case events.Started():
                 self.started = event
             case events.PhaseBegan():
-                self.checker, self.is_checking = body, True
+                self.checker, self.checking = body.agent, body
             case events.PhaseEnded():
-                self.is_checking = False
+                self.checking = None
             case events.Verifying():
                 self.checks = {}
             case events.Alert("needs-you"):
@@ -112,37 +112,28 @@ class History:
             entry = Entry(event.time, *described)
             (self.quiet if entry.tone == "quiet" else self.notable).append(entry)
             if isinstance(body, events.Alert):
-                self.alerts[body.rule] = entry
-
-    def timeline(self, everything: bool) -> list[Entry]:
-        return sorted([*self.notable, *self.quiet], key=lambda entry: entry.time) if everything else [*self.notable]
+                self.alerts[body.rule] = entry.line
 
 
 class Watched:
-    """One task of one project."""
+    """One task of one project, as every live view sees it."""
 
-    def __init__(self, ledger: Ledger, project_id: str, root: Path, task: Task) -> None:
-        self.ledger, self.project_id, self.root, self.task = ledger, project_id, root, task
-        self.folder = TaskFolder(project_id, task.id)
+    def __init__(self, project: Project, task: Task) -> None:
+        self.project, self.task, self.folder = project, task, project.folder(task.id)
         self.vitals: Vitals | None = None
         self.lost = False  # active in the ledger, but its supervisor is gone
 
     @cached_property
     def history(self) -> History:
-        where = self.project_id, self.task.id
-        newest = self.ledger.newest_event_id()  # later ones are left to the board, so that none falls in between
-        found = self.ledger.events(*where, _NOTABLE, latest=_KEPT)
-        found += self.ledger.events(*where, _FREQUENT, latest=_KEPT)
-        found += self.ledger.events(*where, [events.Started], latest=1)
+        ledger, where = self.project.ledger, (self.project.id, self.task.id)
+        newest = ledger.newest_event_id()  # later ones are left to the board, so that none falls in between
+        found = ledger.events(*where, _NOTABLE, latest=_KEPT) + ledger.events(*where, _FREQUENT, latest=_KEPT)
+        found += ledger.events(*where, [events.Started], latest=1)
         history = History()
         for event in sorted(found, key=lambda event: event.id):
             if event.id <= newest:
                 history.add(event)
         return history
-
-    @property
-    def project(self) -> Project:
-        return Project(self.ledger, self.project_id, self.root)
 
     @property
     def running(self) -> bool:
@@ -174,106 +165,95 @@ class Watched:
                 return State(4, *outcome_of(task))
         return State(4, task.status, "quiet")
 
-    def quiet_for(self, now: float) -> float:
+    @property
+    def quiet_for(self) -> float:
         if not self.vitals or "maker" in self.task.limited_until:
             return 0.0
-        return self.vitals.quiet_for + max(now - self.vitals.time, 0)
+        return self.vitals.quiet_for + max(time.time() - self.vitals.time, 0)
 
-    def read_vitals(self, now: float) -> None:
+    def read_vitals(self) -> None:
         self.vitals, self.lost = None, False
         if self.task.status != "active" or not (started := self.history.started):
             return
-        try:
-            with open(self.folder.vitals, "rb") as file:
-                vitals = Vitals(**json.loads(file.read()))
+        with suppress(OSError, ValueError, TypeError):
+            vitals = Vitals(**json.loads(self.folder.vitals.read_bytes()))
             self.vitals = vitals if vitals.time >= started.time else None  # or else they are an earlier session's
-        except (OSError, ValueError, TypeError):
-            pass
-        if now - (self.vitals or started).time > _STALE_SECONDS and not is_held(self.folder.lock):
+        if time.time() - (self.vitals or started).time > _STALE_SECONDS and not is_held(self.folder.lock):
             self.vitals, self.lost = None, True
 
     def as_json(self) -> dict[str, Any]:
-        state, vitals = self.state, self.vitals and self.vitals._asdict()
-        more: dict[str, Any] = {
-            "project": str(self.root),
-            "state": state.word if self.task.status == "active" else self.task.status,
+        checker = self.history.checking if self.running else None
+        return vars(self.task) | {
+            "project": str(self.project.root),
+            "state": self.state.word if self.task.status == "active" else self.task.status,
             "outcome": outcome_of(self.task).word,
-            "needs_user": state.needs_user,
-            "vitals": vitals,
+            "needs_user": self.state.needs_user,
+            "vitals": self.vitals and self.vitals._asdict(),
+            "checker": checker and {"agent": checker.agent, "phase": checker.phase},
         }
-        checker = self.history.checker if self.running and self.history.is_checking else None
-        more["checker"] = checker and {"agent": checker.agent, "phase": checker.phase}
-        return {**vars(self.task), **more}
 
 
 class Board:
     """Every unfinished task of every project and the latest finished ones, or those of one run."""
 
     def __init__(self, ledger: Ledger, run: OwnRun | None = None) -> None:
-        self._ledger = ledger
-        self._only = (run.project, run.task) if run and run.task else None
-        self._queue = (run.project, run.queue) if run and run.queue else None
-        self.pending: list[tuple[Path, Pending]] = []  # each with its project's root
-        self._queues: object = None  # their state when those were worked out
-        self._seen = ledger.newest_event_id()
-        self._second = 0
-        self._unread: set[tuple[str, str]] = set()  # tasks with events since they were last read
+        self._ledger, self._run = ledger, run or OwnRun()
+        self._seen, self._second = ledger.newest_event_id(), 0
         self._watched: dict[tuple[str, str], Watched] = {}
+        self._queues: object = None  # their state when `pending` was worked out
         self.tasks: list[Watched] = []  # those that need the user first
-        if self._only:
-            self._reload(*self._only)
+        self.pending: list[tuple[Path, Pending]] = []  # each with its project's root
+        if self._run.task:
+            self._load(self._run.project, self._run.task)
         else:
-            for project, root in ledger.projects().items():
-                finished = ledger.tasks(project, ("completed", "declined"), latest=_FINISHED_SHOWN)
-                for task in ledger.tasks(project, UNFINISHED) + finished:
-                    self._watched[project, task.id] = Watched(ledger, project, root, task)
+            for project in self._projects():
+                finished = ledger.tasks(project.id, ("completed", "declined"), latest=_FINISHED_SHOWN)
+                for task in ledger.tasks(project.id, UNFINISHED) + finished:
+                    self._watched[project.id, task.id] = Watched(project, task)
         self.refresh()
 
-    def refresh(self) -> bool:
-        """Whether the list may have changed: at each notable event, and once a second."""
-        now, is_notable = time.time(), False
+    def refresh(self) -> None:
+        """It looks again after each event, and once a second."""
+        changed, run = set(), self._run
         for event in self._ledger.since(self._seen):
             self._seen, key = event.id, (event.project, event.task)
-            if self._only in (None, key):
-                if key in self._watched:
-                    self._watched[key].history.add(event)
-                self._unread.add(key)
-                is_notable |= isinstance(event.body, _NOTABLE) or (describe(event) or ("quiet",))[0] != "quiet"
-        if int(now) == self._second and not is_notable:
-            return False
-        changed, self._unread = self._unread, set()
+            if run.project in ("", event.project) and run.task in (None, event.task):
+                changed.add(key)
+            if key in self._watched:
+                self._watched[key].history.add(event)
         for key in changed:
-            self._reload(*key)
-        for key in changed if int(now) == self._second else self._watched:
-            self._watched[key].read_vitals(now)
-        self._second = int(now)
-        # Running tasks keep their order, or the list would never hold still.
-        ended = sorted(self._watched.values(), key=lambda watched: watched.task.last_update, reverse=True)
-        self.tasks = sorted((w for w in ended if self._queue in (None, (w.project_id, w.task.queue))), key=_place)
-        if not self._only:
+            self._load(*key)
+        if not changed and self._second == int(time.time()):
+            return
+        self._second = int(time.time())
+        shown = [watched for watched in self._watched.values() if run.queue in (None, watched.task.queue)]
+        for watched in shown:
+            watched.read_vitals()
+        self.tasks = sorted(sorted(shown, key=lambda watched: watched.task.last_update, reverse=True), key=_place)
+        if not run.task:
             self._read_pending()
-        return True
+
+    def _projects(self) -> list[Project]:
+        roots = self._ledger.projects().items()
+        return [Project(self._ledger, name, root) for name, root in roots if self._run.project in ("", name)]
 
     def _read_pending(self) -> None:
-        roots = {key: root for key, root in self._ledger.projects().items() if not self._queue or key == self._queue[0]}
-        files = [(stamp_of(one.plan), is_held(one.lock)) for project in roots for one in queue_folders(project)]
-        state = files, [(w.task.status, w.task.needs, w.task.undone) for w in self._watched.values()] if files else []
+        projects = self._projects()
+        files = [(stamp_of(one.plan), is_held(one.lock)) for project in projects for one in queue_folders(project.id)]
+        state = files, [(w.task.status, w.task.needs, w.task.undone) for w in self._watched.values()]
         if state != self._queues:
-            self._queues, name = state, self._queue[1] if self._queue else None
-            projects = [Project(self._ledger, project, root) for project, root in roots.items()]
-            self.pending = [(project.root, one) for project in projects for one in pending_tasks(project, name)]
+            self._queues = state
+            self.pending = [(one.root, pending) for one in projects for pending in pending_tasks(one, self._run.queue)]
 
-    def _reload(self, project: str, task_id: str) -> None:
-        task = self._ledger.task(project, task_id) or Task(task_id)
-        if (project, task_id) in self._watched:
-            self._watched[project, task_id].task = task
-        else:
-            root = self._ledger.projects().get(project, Path(project))
-            self._watched[project, task_id] = Watched(self._ledger, project, root, task)
+    def _load(self, project_id: str, task_id: str) -> None:
+        task = self._ledger.task(project_id, task_id) or Task(task_id)
+        project = Project(self._ledger, project_id, self._ledger.projects().get(project_id, Path(project_id)))
+        self._watched.setdefault((project_id, task_id), Watched(project, task)).task = task
 
 
 def _place(watched: Watched) -> tuple[int, str, int, str]:
+    """Running tasks keep their order, or the list would never hold still. The others stay newest first."""
     task = watched.task
     if task.status == "active":
-        return watched.state.rank, watched.root.name, len(task.id), task.id
+        return watched.state.rank, watched.project.root.name, len(task.id), task.id
     return watched.state.rank, "", 0, ""

@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING
 from ...rules.stored import Event
 from ...rules.text import one_line
 from ..base.threads import Background
-from ..reports.timeline import clock, describe
 from ..session.view import Controls, View
 from ..store.ledger import Ledger
 from . import tty
 from .board import OwnRun
-from .layout import agent_size
-from .plain import PlainView, own_line
+from .plain import PlainView, event_line
 
 if TYPE_CHECKING:
     from ..tasks.queue import Queue
@@ -34,7 +32,7 @@ class Dashboard(View):
         self._lasting: deque[str] = deque(maxlen=8)
 
     def size(self) -> tuple[int, int]:
-        return agent_size(*tty.terminal_size())
+        return tty.agent_size(*tty.terminal_size())
 
     def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
         def print_lines() -> None:
@@ -54,9 +52,8 @@ class Dashboard(View):
     def event(self, event: Event) -> None:
         if event.kind == "launched":
             self._run.preparation = None
-        tone, line = describe(event) or ("quiet", "")
-        if event.kind in _LASTING and tone != "quiet":
-            self._lasting.append(own_line(f"{clock(event.time)} {event.task}", tone, line))
+        if event.kind in _LASTING and (line := event_line(event)):
+            self._lasting.append(line)
         self._fallback.event(event)
 
     def close(self) -> None:
@@ -89,10 +86,11 @@ def queue_dashboard(project_id: str, queue: "Queue") -> Iterator[None]:
 def _draw(run: OwnRun, print_lines: Callable[[], None]) -> None:
     try:
         # Rich and pyte are slow to import, so that is done here while the run prepares.
-        from .monitor import watch
+        from .monitor import Monitor
 
         with closing(Ledger()) as ledger:
-            watch(ledger, run)
+            if not run.is_over:
+                Monitor(ledger, run).show()
     except Exception as error:  # hours of an agent's work must not end for the sake of a picture
         print(f"The dashboard failed, and the run goes on: {one_line(run.mask(repr(error)))}", file=sys.stderr)
     if not run.is_over:

@@ -1,6 +1,6 @@
 """Frames as lists of Rich segments.
 
-Rich's tables and panels measure everything anew for each frame, which is too costly for a page left open all day.
+Rich's tables and panels measure everything anew for each frame, which takes 40 times as long (docs/benchmarks.md).
 All text enters through `span`, so no markup is ever parsed and no control character is ever drawn.
 """
 
@@ -38,31 +38,23 @@ def fit(line: Line, width: int) -> Line:
     return [*Segment.adjust_line_length(line, width - 1), span("…", "dim")] if width > 0 else []
 
 
-def clip(line: Line, width: int) -> Line:
-    return line if width_of(line) <= width else fit(line, width)
-
-
 def spread(left: Line, right: Line, width: int) -> Line:
     """One at each end. The left gives way."""
-    right = clip(right, width)
+    right = fit(right, min(width_of(right), width))
     return fit(left, width - width_of(right)) + right
-
-
-def fill(lines: Sequence[Line], width: int, height: int) -> list[Line]:
-    return [fit(lines[row] if row < len(lines) else [], width) for row in range(height)]
 
 
 def box(title: str, lines: Sequence[Line], width: int, height: int, note: str = "") -> list[Line]:
     """A titled frame, which leaves `width - 4` by `height - 2` for the lines."""
     if height < 2 or width < 8:
-        return fill([], width, height)
-    label = clip([span(f" {title} ", "bold")], width - 4)
+        return [fit([], width)] * height
+    label = fit([span(f" {title} ", "bold")], min(len(title) + 2, width - 4))
     aside = [span(f" {note} ", "dim")] if note and cell_len(note) + width_of(label) + 7 <= width else []
     rule = span("─" * (width - 4 - width_of(label + aside)), _BORDER)
     left, right = span("│ ", _BORDER), span(" │", _BORDER)
     return [
         [span("╭─", _BORDER), *label, rule, *aside, span("─╮", _BORDER)],
-        *([left, *line, right] for line in fill(lines, width - 4, height - 2)),
+        *([left, *fit(line, width - 4), right] for line in [*lines, *[[]] * height][: height - 2]),
         [span(f"╰{'─' * (width - 2)}╯", _BORDER)],
     ]
 
@@ -77,6 +69,7 @@ def centred(lines: Sequence[Line], width: int, height: int) -> list[Line]:
     return [[] for _ in range((height - len(lines)) // 2)] + [[indent, *line] for line in lines]
 
 
+@lru_cache(maxsize=4096)
 def wrap(text: str, width: int) -> list[str]:
     """Broken at spaces where it can be, and what is indented stays so."""
     text = span(text).text
@@ -120,9 +113,3 @@ def key_hints(hints: Sequence[tuple[str, str]], width: int) -> Line:
 
 def size_text(count: int) -> str:
     return f"{count / 2**30:.1f}G" if count >= 1000 * 2**20 else f"{count / 2**20:.0f}M"
-
-
-def age_text(seconds: float) -> str:
-    """In its largest unit alone."""
-    unit, name = next((pair for pair in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= pair[0]), (1, "s"))
-    return f"{int(max(seconds, 0) // unit)}{name}"

@@ -3,9 +3,10 @@
 import codecs
 import re
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 import pyte
@@ -126,7 +127,7 @@ class Emulator:
                 kept = b"\r" + b"\n" * rows + b"\n".join(lines[-rows - 1 :])
             elif b"\r" not in kept and b"\x1b" not in kept:
                 kept = kept[-4 * columns * rows :]
-        if kept is not data and kept != data:
+        if kept != data:
             self._rest = ""
             self._decoder.reset()
         return kept
@@ -180,18 +181,9 @@ class Emulator:
         return [Segment("".join(text for text, _ in run), _style(look)) for look, run in runs]
 
 
-def _wrapped(line: Line, width: int) -> list[Line]:
-    rows: list[Line] = [[]]
-    room = width
-    for text, style, _ in line:
-        while cell_len(text) > room:
-            head = chop_cells(text, room)[0] if room and room >= cell_len(text[0]) else ""
-            rows[-1].append(Segment(head, style))
-            rows.append([])
-            text, room = text[len(head) :], width
-        rows[-1].append(Segment(text, style))
-        room -= cell_len(text)
-    return rows
+def _wrapped(line: Line, width: int) -> Iterable[Line]:
+    rows = chop_cells("".join(segment.text for segment in line), width)
+    return Segment.divide(line, accumulate(map(cell_len, rows))) if len(rows) > 1 else [line]
 
 
 @lru_cache(maxsize=1024)

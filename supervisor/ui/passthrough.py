@@ -1,18 +1,18 @@
 """`hguard run -i`: the agent's own interface on the user's terminal."""
 
 import re
-import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from ...rules.events import Alert
 from ...rules.stored import Event
 from ...rules.text import one_line
 from ..base.threads import Background
-from ..reports.timeline import clock, describe
 from ..session.view import Controls, View
 from . import tty
-from .plain import own_line
+from .plain import Outlet, event_line, own_line
 
 _BACKLOG = 1024 * 1024
 _PATIENCE = 1.0  # seconds to wait for a terminal that takes nothing, before output is dropped instead
@@ -36,11 +36,7 @@ class Passthrough(View):
         self._mask: Callable[[str], str] = str
         self._lent: ExitStack | None = None  # what gives the terminal back
         self._held: deque[str] = deque(maxlen=50)
-        self._alternate = False
-        self._recent = b""
-        self._pending = bytearray()
-        self._stuck = False
-        self._changed = threading.Condition()
+        self._alternate, self._recent, self._stuck = False, b"", False
         self._size = tty.terminal_size()
 
     def size(self) -> tuple[int, int]:
@@ -64,12 +60,11 @@ class Passthrough(View):
     def event(self, event: Event) -> None:
         if event.kind == "exited":
             self._take_back()
-        tone, line = describe(event) or ("quiet", "")
-        if tone != "quiet":
-            self._say(own_line(f"{clock(event.time)} {event.task}", tone, self._mask(line)))
+        if line := event_line(event):
+            self._say(self._mask(line))
         if event.kind == "launched":
             self._lend()
-        elif event.kind == "alert" and tone == "bad" and self._lent:
+        elif isinstance(body := event.body, Alert) and body.state == "raised" and self._lent:
             self._send(b"\a")
 
     def close(self) -> None:
@@ -86,39 +81,28 @@ class Passthrough(View):
             return
         self._lent = lent = ExitStack()
         lent.enter_context(tty.raw_mode())
-        for work in (self._forward_keys, self._forward_output):
-            lent.callback(Background(work).wait)
+        self._outlet = Outlet(tty.write)
+        lent.callback(self._outlet.close)
+        lent.callback(Background(self._forward_keys).wait)
 
     def _take_back(self) -> None:
         if not self._lent:
             return
-        with self._lent, self._changed:
+        with self._lent:
             leave = _KEYBOARD_RESET + b"\x1b[?1049l" if self._alternate else b""
-            self._pending += _END_SEQUENCE + leave + _RESET + b"\r\n"
+            self._outlet.send(_END_SEQUENCE + leave + _RESET + b"\r\n")
             self._lent, self._alternate, self._recent = None, False, b""
-            self._changed.notify_all()
         while self._held:
             self._say(self._held.popleft())
 
     def _send(self, data: bytes) -> None:
         """A slow terminal slows the agent, as it would without hguard. A frozen one must not stop the supervisor."""
-        with self._changed:
-            room = self._changed.wait_for(lambda: len(self._pending) < _BACKLOG, 0 if self._stuck else _PATIENCE)
-            self._stuck = not room
-            if room:
-                self._pending += data
-                self._changed.notify_all()
-
-    def _forward_output(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._pending or not self._lent)
-                data = bytes(self._pending[:16384])
-                del self._pending[:16384]
-                self._changed.notify_all()
-            if not data:
-                return
-            tty.write(data)
+        give_up = time.monotonic() + (0 if self._stuck else _PATIENCE)
+        while self._outlet.backlog > _BACKLOG and time.monotonic() < give_up:
+            time.sleep(0.01)
+        self._stuck = self._outlet.backlog > _BACKLOG
+        if not self._stuck:
+            self._outlet.send(data)
 
     def _forward_keys(self) -> None:
         # The size is polled: a handler for SIGWINCH would run on the session's thread, in the middle of anything.

@@ -6,7 +6,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TextIO
+from queue import SimpleQueue
+from typing import AnyStr, Generic, TextIO
 
 from ...rules.formats.lines import Lines
 from ...rules.stored import Event
@@ -23,6 +24,12 @@ _CI_COMMAND = re.compile(r"##(?=(?:vso|teamcity)?\[)", re.IGNORECASE)
 
 def own_line(stamp: str, tone: str, line: str) -> str:
     return _disarmed(f"{stamp} hguard {SYMBOLS[tone]} {line}\n")
+
+
+def event_line(event: Event) -> str:
+    """Nothing for one that is routine."""
+    tone, line = describe(event) or ("quiet", "")
+    return "" if tone == "quiet" else own_line(f"{clock(event.time)} {event.task}", tone, line)
 
 
 def agent_lines(stamp: str, lines: str) -> str:
@@ -46,40 +53,54 @@ def _disarmed(text: str) -> str:
     return _CI_COMMAND.sub("# # ", text) if "##" in text else text
 
 
-class PlainView(View):
+class Outlet(Generic[AnyStr]):
     """Writes from a thread of its own, because a reader that stops reading must not stop the supervisor."""
 
+    def __init__(self, write: Callable[[AnyStr], None]) -> None:
+        self._queue: SimpleQueue[AnyStr | None] = SimpleQueue()
+        self._sent = self._written = 0
+        self._thread = Background(lambda: self._pass_on(write))
+
+    @property
+    def backlog(self) -> int:
+        return self._sent - self._written
+
+    def send(self, data: AnyStr) -> None:
+        self._sent += len(data)
+        self._queue.put(data)
+
+    def close(self) -> None:
+        self._queue.put(None)
+        self._thread.wait()
+
+    def _pass_on(self, write: Callable[[AnyStr], None]) -> None:
+        while (data := self._queue.get()) is not None:
+            write(data)
+            self._written += len(data)
+
+
+class PlainView(View):
     def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+        self._outlet: Outlet[str] = Outlet(lambda text: write_or_drop(stream, text))
         self._mask: Callable[[str], str] = str
-        self._task = ""
-        self._lines = Lines()
-        self._shown = ""  # of the unfinished line
-        self._wait = _FIRST_WAIT
-        self._due: float | None = None
-        self._queue: list[str] = []
-        self._backlog = 0
-        self._left_out = 0
-        self._closed = False
-        self._changed = threading.Condition()
-        self._writer = Background(self._write_until_closed)
+        self._task, self._lines, self._left_out = "", Lines(), 0
+        self._shown, self._wait, self._since = "", _FIRST_WAIT, time.monotonic()  # of the unfinished line
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        Background(self._show_unfinished_lines)
 
     def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
         self._mask, self._task = mask, task_id and f" {task_id}"
 
     def preparing(self, what: str, done: int, total: int) -> None:
-        with self._changed:
+        with self._lock:
             self._say("quiet", one_line(f"Preparing ({min(done + 1, total)}/{total}): {what}"))
 
     def output(self, data: bytes) -> None:
-        with self._changed:
+        with self._lock:
             self._finished(self._lines.feed(data))
-            if self._due is None:
-                self._due = time.monotonic() + self._wait
-                self._changed.notify()
 
     def event(self, event: Event) -> None:
-        with self._changed:
+        with self._lock:
             if event.kind in ("exited", "ended"):
                 self._finished(self._lines.finish())
             # The agent's adapter has printed a line for each tool call already.
@@ -87,59 +108,44 @@ class PlainView(View):
                 self._say(*described)
 
     def close(self) -> None:
-        with self._changed:
+        self._closed.set()
+        with self._lock:
             self._finished(self._lines.finish())
-            self._own_up()
-            self._closed = True
-            self._changed.notify()
-        self._writer.wait()
+            self._count_left_out()
+        self._outlet.close()
 
     def _finished(self, lines: str) -> None:
         if lines:
             self._quote(lines.removeprefix(f"{self._shown}\n") if self._shown else lines)
-            self._shown, self._wait, self._due = "", _FIRST_WAIT, None
+            self._shown, self._wait = "", _FIRST_WAIT
 
-    def _show_unfinished(self) -> None:
-        line, self._due = self._lines.unfinished(), None
-        if line.strip() and line != self._shown:
-            self._quote(f"{line}\n")
-            self._shown, self._wait = line, min(self._wait * 2, _LONGEST_WAIT)
+    def _show_unfinished_lines(self) -> None:
+        while not self._closed.wait(_FIRST_WAIT / 4):
+            with self._lock:
+                line = self._lines.unfinished()
+                if not line.strip() or line == self._shown:
+                    self._since = time.monotonic()
+                elif time.monotonic() - self._since >= self._wait:
+                    self._quote(f"{line}\n")
+                    self._shown, self._wait = line, min(self._wait * 2, _LONGEST_WAIT)
 
     def _quote(self, lines: str) -> None:
-        if self._backlog > _BACKLOG:
+        self._since = time.monotonic()
+        if self._outlet.backlog > _BACKLOG:
             self._left_out += lines.count("\n")
         elif lines:
-            self._own_up()
+            self._count_left_out()
             # Masked again, because taking escape codes out can join the halves of a secret.
-            self._send(agent_lines(self._stamp(), self._mask(lines)))
+            self._outlet.send(agent_lines(self._stamp(), self._mask(lines)))
 
     def _say(self, tone: str, line: str) -> None:
-        self._own_up()
-        self._send(own_line(self._stamp(), tone, self._mask(line)))
+        self._count_left_out()
+        self._outlet.send(own_line(self._stamp(), tone, self._mask(line)))
 
-    def _own_up(self) -> None:
+    def _count_left_out(self) -> None:
         count, self._left_out = self._left_out, 0
         if count:
             self._say("warn", f"Left out {count} of the agent's lines: they came faster than this log was read")
 
     def _stamp(self) -> str:
         return clock(time.time()) + self._task
-
-    def _send(self, text: str) -> None:
-        self._queue.append(text)
-        self._backlog += len(text)
-        self._changed.notify()
-
-    def _write_until_closed(self) -> None:
-        while text := self._next_text():
-            write_or_drop(self._stream, text)
-
-    def _next_text(self) -> str:
-        with self._changed:
-            while True:
-                if self._due is not None and self._due <= time.monotonic():
-                    self._show_unfinished()
-                if self._queue or self._closed:
-                    text, self._queue, self._backlog = "".join(self._queue), [], 0
-                    return text
-                self._changed.wait(None if self._due is None else self._due - time.monotonic())

@@ -1,4 +1,4 @@
-"""The user's terminal: its keys, its screen, and putting it back as it was."""
+"""The user's terminal: its keys, its screen and the agent's share of it, and putting it back as it was."""
 
 import codecs
 import os
@@ -38,6 +38,7 @@ _NAMES = {
     for sequence in sequences.split(" ")
 }
 PASTE = "paste:"
+_HEAD, _WIDE = 3, 130  # a task's rows above the agent's screen; the columns from which panels stand beside it
 
 
 def is_terminal() -> bool:
@@ -54,6 +55,18 @@ def terminal_size() -> tuple[int, int]:
     except OSError:
         columns = rows = 0
     return columns or 80, rows or 24
+
+
+def shares(width: int, height: int) -> tuple[int, int]:
+    """The columns beside the agent's screen, and the rows below it."""
+    return min(width // 4, 56) if width >= _WIDE else 0, min(max((height - _HEAD) * 2 // 5, 4), 16)
+
+
+def agent_size(width: int, height: int) -> tuple[int, int]:
+    """The inside of the agent's panel, in a dashboard on a terminal of this size."""
+    height -= 1  # the footer
+    beside, below = shares(width, height)
+    return max(width - beside - 4, 40), max(height - _HEAD - below - 2, 8)
 
 
 def write(data: bytes) -> None:

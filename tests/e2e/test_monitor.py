@@ -59,7 +59,7 @@ def test_a_running_session_is_watched_messaged_left_alone_and_stopped(notes):
         terminal.press("s")
         terminal.shows("Stop T-001 of my project?")
         terminal.press("y")
-        terminal.shows("! incomplete", "1 needs you", "To resume: hguard run T-001")
+        terminal.shows("! incomplete", "1 needs you", "Next hguard run T-001 to resume")
     assert session.wait(60) == 1
 
 
@@ -73,7 +73,7 @@ def test_work_is_reviewed_accepted_declined_and_applied(scratch):
     assert "2 need you" in (frame := scratch.hguard("monitor", "--once", expect=0).stdout) and "\x1b" not in frame
 
     with Terminal.hguard(scratch, "monitor", size=(120, 40)) as terminal:
-        terminal.shows("Yours to decide")
+        terminal.shows("then hguard accept T-002")
         terminal.press("\r4")
         terminal.shows("[REVIEW]", "notes.txt")
         terminal.press("an5")
@@ -88,7 +88,7 @@ def test_work_is_reviewed_accepted_declined_and_applied(scratch):
         terminal.press("d\rnot needed\r")
         terminal.shows("T-003 is declined", "0 need you")
         terminal.press("Gp")
-        terminal.shows("Apply T-001 to")
+        terminal.shows("Apply T-001 of my project?")
         terminal.press("y")
         terminal.shows("Applied T-001")
     assert (scratch.read("notes.txt"), scratch.read("other.txt")) == ("one\nmore\n", "new\n")

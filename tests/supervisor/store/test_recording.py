@@ -73,12 +73,14 @@ def test_a_follower_keeps_a_full_screen_program_whole_while_the_file_is_replaced
     for number in range(100):
         recorder.output(b"\x1b]0;%s\x07\x1b[2;1H%d" % (b"t" * 4000, number))
         recorder.flush()
-        assert follower.refresh()
+        follower.refresh()
+        assert follower.emulator.lines(40, 5)[1][0].text == str(number)
     assert b"drawn once" not in folder.screen.read_bytes()
     assert [line[0].text for line in follower.emulator.lines(40, 5)] == ["drawn once", "99"]
 
     Recorder(folder, 2, "t", (40, 5))
-    assert follower.refresh() and follower.emulator.lines(40, 5) == []
+    follower.refresh()
+    assert follower.emulator.lines(40, 5) == []
 
 
 def test_a_folder_that_cannot_be_written_costs_only_the_recording(folder):

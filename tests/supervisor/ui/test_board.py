@@ -117,10 +117,11 @@ def test_every_tab_fills_every_size_exactly(ledger, steps, monkeypatch):
     detail = Detail(tasks[0])
     for tab in detail.tabs:
         detail.open_tab(tab)
-        detail.refresh()
+        if detail._job:
+            detail._job.wait()
         for width in (1, 9, 20, 41, 79, 80, 131, 200):
             for height in (4, 5, 7, 9, 12, 24, 50):
-                for frame in (detail.frame(width, height), table(tasks, tasks[0], 0, width, height, time.time())):
+                for frame in (detail.frame(width, height), table(tasks, tasks[0], 0, width, height)):
                     rows = text_of(frame)
                     assert [cell_len(row) for row in rows] == [width] * height, (tab, width, height)
                     assert "".join(rows).isprintable()

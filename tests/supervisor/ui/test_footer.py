@@ -1,6 +1,6 @@
 import pytest
 
-from hguard.supervisor.ui.footer import Footer
+from hguard.supervisor.ui.page import Footer
 
 
 @pytest.mark.parametrize("key", ["y", "Y", "n", "enter", " ", "escape", "ctrl-c", "paste:y"])

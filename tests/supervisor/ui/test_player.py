@@ -7,7 +7,7 @@ import unicodedata
 import pytest
 
 from hguard.rules.text import BadFile
-from hguard.supervisor.ui.cast import read_casts
+from hguard.supervisor.ui.cast import Cast
 from hguard.supervisor.ui.player import Player, transcript
 
 HEADER = {"version": 2, "width": 60, "height": 10, "title": "Fix it"}
@@ -29,7 +29,7 @@ def cast(tmp_path):
 class Viewer:
     def __init__(self, path, speed=1, idle=2, pause=False):
         self.now = 0
-        self.player = Player(read_casts([path]), speed, idle, pause, lambda: self.now)
+        self.player = Player(Cast([path]), speed, idle, pause, lambda: self.now)
 
     def after(self, seconds, keys=()):
         for key in keys:
@@ -66,14 +66,14 @@ def test_pausing_and_seeking(cast):
 
 
 def test_the_sessions_of_a_task_follow_each_other_as_lines(cast):
-    lines = "".join(transcript(read_casts([cast, cast]))).splitlines()
+    lines = "".join(transcript(Cast([cast, cast]))).splitlines()
     assert lines[:2] == ["00:01  agent | first", "00:02 hguard ! Refused done: steps are open"]
     assert lines[-1] == "20:07 hguard ✓ Task completed (verified)"
 
 
 def test_a_recording_cut_off_in_its_last_line_still_plays(cast):
     cast.write_bytes(cast.read_bytes()[:-9])
-    assert list(read_casts([cast]))[-1].text == "second\r\n"
+    assert list(Cast([cast]))[-1].text == "second\r\n"
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_a_bad_file_is_named_with_its_line(cast, line, text, message):
     lines[line] = text
     cast.write_text("\n".join(lines))
     with pytest.raises(BadFile, match=message):
-        read_casts([cast])
+        Cast([cast])
 
 
 def test_a_damaged_file_plays_harmlessly_or_is_refused(cast):
@@ -102,7 +102,7 @@ def test_a_damaged_file_plays_harmlessly_or_is_refused(cast):
         damage = chance.choice([b"", b"9999999", b"\\ud800", b"\\u001b[2J", b"\xff", b"-", b"e9", b"\n"])
         cast.write_bytes(original[:at] + damage + original[at + chance.randrange(2) :])
         try:
-            text = Viewer(cast).after(1000) + "".join(transcript(read_casts([cast])))
+            text = Viewer(cast).after(1000) + "".join(transcript(Cast([cast])))
         except BadFile:
             outcomes.add("refused")
         else:
@@ -123,7 +123,7 @@ def test_a_damaged_file_plays_harmlessly_or_is_refused(cast):
 def test_a_recording_past_a_limit_is_refused(cast, event, count, message):
     cast.write_text(json.dumps(HEADER) + "\n" + (json.dumps(event) + "\n") * count)
     with pytest.raises(BadFile, match=message):
-        read_casts([cast])
+        Cast([cast])
 
 
 def test_tiny_events_take_little_room_and_seeking_reaches_the_end(cast):

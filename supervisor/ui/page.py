@@ -1,21 +1,80 @@
-"""What every page has: key hints and help, a question, a line being typed, or what came of an action."""
+"""A full-screen page on the user's terminal, and its footer: key hints and help, a question, or what came of it."""
 
+import signal
+import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment, SegmentLines, Segments
 
 from ...rules.text import plain
 from ..base.errors import HguardError, explained
 from ..base.threads import Background
 from ..reports.timeline import SYMBOLS
+from . import tty
 from .draw import TONES, Line, box, centred, fit, key_hints, span, spread, width_of, wrap
-from .tty import PASTE
 
 Hints = Sequence[tuple[str, str]]
 _LONGEST_TEXT = 4000
-_NOTICE_SECONDS = 6
+_TICK, _NOTICE_SECONDS = 0.08, 6
+# The alternate screen, no cursor, marked pastes, and no wrapping in case the terminal finds a character wider.
+_ENTER = b"\x1b[?1049h\x1b[?25l\x1b[?2004h\x1b[?7l"
+_LEAVE = b"\x1b[0m\x1b[?7h\x1b[?2004l\x1b[?25h\x1b[?1049l"
+
+
+class Page:
+    """Its whole frame is made anew at each tick, and only the rows that differ are sent to the terminal."""
+
+    finished = False
+
+    def refresh(self) -> None:
+        raise NotImplementedError
+
+    def press(self, key: str) -> None:
+        raise NotImplementedError
+
+    def frame(self, width: int, height: int) -> list[Line]:
+        raise NotImplementedError
+
+    def show(self) -> None:
+        """Until it is finished or the terminal closes. However it ends, the terminal is restored."""
+        if threading.current_thread() is threading.main_thread():  # a dashboard leaves signals to its session
+            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
+        with tty.raw_mode():
+            try:
+                tty.write(_ENTER)
+                self._draw_and_listen()
+            finally:
+                tty.write(_LEAVE)
+
+    def _draw_and_listen(self) -> None:
+        console, keys = Console(force_terminal=True), tty.Keys()
+        drawn, size, pressed = list[Line](), (0, 0), list[str]()
+        while not self.finished:
+            if size != tty.terminal_size() or "ctrl-l" in pressed:
+                size, drawn = tty.terminal_size(), []
+            self.refresh()
+            frame = self.frame(*size)[: size[1]]
+            if rows := [row for row, line in enumerate(frame) if [line] != drawn[row : row + 1]]:
+                parts = [part for row in rows for part in (Segment(f"\x1b[{row + 1};1H\x1b[2K"), *frame[row])]
+                with console.capture() as text:
+                    console.print(Segments(parts), crop=False)
+                # Between the marks of a synchronized update, against flicker.
+                tty.write(f"\x1b[?2026h{text.get()}\x1b[?2026l".encode(console.encoding, "replace"))
+            drawn = frame
+            if (typed := tty.read(_TICK)) is None:
+                return
+            for key in (pressed := keys.feed(typed)):
+                self.press(key)
+
+
+def print_frame(lines: Sequence[Line]) -> None:
+    """As ordinary output, in colour if that is a terminal."""
+    Console().print(SegmentLines(lines, new_lines=True), crop=False)
 
 
 class _Question(NamedTuple):
@@ -50,15 +109,10 @@ class Footer:
             self.tell("quiet", f"{doing}…")
             self.job = Background(lambda: outcome(work), must_finish=True)
 
-    def refresh(self) -> bool:
+    def refresh(self) -> None:
         if self.job and self.job.is_done:
             self.tell(*self.job.result())
             self.job = None
-            return True
-        if self._notice and time.monotonic() > self._notice_until:
-            self._notice = None
-            return True
-        return False
 
     def take(self, key: str) -> bool:
         """Whether the key was meant for a question, or for the help."""
@@ -95,11 +149,11 @@ class Footer:
             return [[span(f" {part}".ljust(width), "bold reverse yellow")] for part in parts]
         if question and question.typed is not None:
             typed = question.typed[-width:]
-            while typed and cell_len(typed) > width - 5:
+            while typed and width_of([span(typed)]) > width - 5:
                 typed = typed[1:]
-            label = span(f" {question.text}", "bold"), *key_hints([("enter", "confirm"), ("esc", "cancel")], width)
-            return [[label[0], span("  "), *label[1:]], [span(" > ", "bold cyan"), span(typed), span(" ", "reverse")]]
-        if self._notice:
+            label = [span(f" {question.text}  ", "bold"), *key_hints([("enter", "confirm"), ("esc", "cancel")], width)]
+            return [label, [span(" > ", "bold cyan"), span(typed), span(" ", "reverse")]]
+        if self._notice and time.monotonic() < self._notice_until:
             tone, text = self._notice
             parts = [part for line in text.splitlines() for part in wrap(line, width - 4)]
             return [[span(f" {' ' if row else SYMBOLS[tone]} {part}", TONES[tone])] for row, part in enumerate(parts)]
@@ -125,7 +179,7 @@ def moved(key: str, position: int, page: int, last: int) -> int:
 
 
 def _edited(typed: str, key: str) -> str:
-    if key.startswith(PASTE):
-        return typed + " ".join(plain(key.removeprefix(PASTE).replace("\r", "\n")).split())
+    if key.startswith(tty.PASTE):
+        return typed + " ".join(plain(key.removeprefix(tty.PASTE).replace("\r", "\n")).split())
     edits = {"backspace": typed[:-1], "ctrl-u": "", "ctrl-w": typed[: typed.rstrip().rfind(" ") + 1]}
     return edits.get(key, typed + key if len(key) == 1 else typed)
