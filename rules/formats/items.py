@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
@@ -18,7 +20,7 @@ REASONS: dict[State, str] = {
     "dropped": "it was dropped",
     "waiting": "it is marked as neither open nor done",
 }
-_MAX_TASKS, _MAX_TASK_BYTES = 1000, 24 * 1024
+_MAX_TASKS, _MAX_TASK_BYTES, _MAX_DEPTH = 1000, 24 * 1024, 10
 _KEYS = ("id", "after", "require")
 _FOR_AFTER = "depends on|depends|dependency|dependencies|deps?|needs|blocked by|follows|before|parent|requires?|依赖"
 _CODE = r"^ *(?:```|~~~)(?s:.*?)(?:^ *(?:```|~~~)|\Z)|``[^\n]{1,500}?``|`[^`\n]*+`"
@@ -32,16 +34,27 @@ _NAME = re.compile(r"[\w][\w.-]{0,63}")
 _HOW = "Write (id: a), (after: a, b) or (require: tests). If it is part of the task, put it in `backticks`."
 
 
-class Entry(NamedTuple):
-    """What a reader found on a line of the file."""
+@dataclass(eq=False)
+class Entry:
+    """What a reader found on a line of the file. From `id` on, the fields are a tracker's own, or an outline's."""
 
     text: str
     line: int
     state: State | None  # None: it is no task
     why: str = ""  # it does not run
-    id: str = ""  # this and `after` are a tracker's own fields
-    after: tuple[str, ...] = ()
+    id: str = ""
+    details: str = ""
+    needs: "list[Entry]" = field(default_factory=list)
+    parent: "Entry | None" = None
+    is_epic: bool = False  # it only groups its parts, even when none of them is open
     has_marks: bool = True
+
+    def parents(self) -> "list[Entry]":
+        """The nearest first. They may form a ring."""
+        found: list[Entry] = []
+        while len(found) < _MAX_DEPTH and (parent := (found or [self])[-1].parent):
+            found.append(parent)
+        return found
 
 
 class Item(NamedTuple):
@@ -68,25 +81,27 @@ class Items(NamedTuple):
     left_out: list[LeftOut]
 
 
-def read_items(found: Iterable[Entry], name: str) -> Items:
-    entries = list(_within_limits(found, name))
+def read_items(entries: Sequence[Entry], name: str) -> Items:
     items, closed, left_out = [], [], []
-    linked = {id for entry in entries for id in entry.after}
-    for entry in entries:
-        item = Item(entry.text, entry.line, entry.id if entry.id in linked else None, tuple(dict.fromkeys(entry.after)))
-        if entry.state == "open":
-            item = _with_marks(item, name) if entry.has_marks else item
-            # "Add a (done) (id: a)": the mark hid the state.
-            if item.text == entry.text or (state := marked(item.text.partition("\n")[0]).state) not in REASONS:
-                items.append(item)
-                continue
-            entry = entry._replace(state=state, why=REASONS[state])
-        elif entry.state and entry.has_marks:
+    for entry, after in _without_labels(entries, name):
+        item, state, why = Item(entry.text, entry.line, entry.id or None, after), entry.state, entry.why
+        if state == "open" and entry.has_marks:
+            item = _with_marks(item, name)
+            if item.text != entry.text and (hidden := marked(item.text.partition("\n")[0]).state) in REASONS:
+                state, why = hidden, REASONS[hidden]  # "Add a (done) (id: a)"
+        elif state and entry.has_marks:
             with suppress(BadFile):
                 item = _with_marks(item, name)
-        left_out.append(LeftOut(entry.text.partition("\n")[0], entry.line, entry.why))
-        closed.append(item._replace(after=(), state="done" if entry.state == "done" else "left out"))
-    wanted = {id for item in items for id in item.after} - {item.id for item in items}
+        if state != "open":
+            left_out.append(LeftOut(entry.text.partition("\n")[0], entry.line, why))
+            closed.append(item._replace(after=(), state="done" if state == "done" else "left out"))
+        elif len(items) == _MAX_TASKS:
+            raise BadFile(name, f"it holds too many open tasks: a queue takes {_MAX_TASKS}. Split the file.")
+        else:
+            items.append(item)
+    wanted, own = {id for item in items for id in item.after}, {entry.id for entry in entries}
+    items = [item._replace(id=None) if item.id in own and item.id not in wanted else item for item in items]
+    wanted -= {item.id for item in items}
     items[:0] = [item for item in closed if item.id in wanted]
     _check(items, {entry.line for entry in entries if entry.has_marks}, name)
     by_key = {item.key: item for item in items}
@@ -106,17 +121,36 @@ def known_by(text: str) -> str:
     return item.key
 
 
-def _within_limits(entries: Iterable[Entry], name: str) -> Iterator[Entry]:
-    """Checked as they come: a label's text goes into each of its tasks, so they may far outgrow their file."""
-    count = 0
+def _without_labels(entries: Sequence[Entry], name: str) -> Iterator[tuple[Entry, tuple[str, ...]]]:
+    """Each with the ids that it waits for. A parent of open tasks is their label: they take its text and its waits."""
+    parts: dict[Entry, list[Entry]] = defaultdict(list)
     for entry in entries:
-        count += entry.state == "open"
-        if count > _MAX_TASKS:
-            raise BadFile(name, f"it holds too many open tasks: a queue takes {_MAX_TASKS}. Split the file.")
-        if entry.state == "open" and len(entry.text.encode()) > _MAX_TASK_BYTES:
-            problem = f"this task is over {_MAX_TASK_BYTES // 1024} KB. Put the rest in a file, and name that file."
-            raise BadFile(name, problem, entry.line)
-        yield entry
+        for parent in entry.parents():
+            parts[parent].append(entry)
+    for entry in entries:
+        parents = entry.parents()
+        if entry.state != "open":
+            yield entry, ()
+        elif any(entry.is_epic or part.state == "open" for part in parts[entry]):
+            if entry.has_marks and known_by(entry.text) != entry.text:
+                raise BadFile(name, "this only groups other tasks. Put its marks on them.", entry.line)
+            yield replace(entry, state="done", why="it only groups other tasks"), ()
+        elif held := next((one for one in parents if one.state in ("waiting", "dropped")), None):
+            yield replace(entry, state="waiting", why=f"it is part of line {held.line}, which is not open"), ()
+        else:
+            labels = (f"part of: {one.text}\n{one.details}".strip().replace("\n", "\n  ") for one in parents)
+            text = (
+                f"{entry.text}{DETAILS}{more}" if (more := "\n".join([entry.details, *labels]).strip()) else entry.text
+            )
+            if len(text.encode()) > _MAX_TASK_BYTES:
+                problem = f"this task is over {_MAX_TASK_BYTES // 1024} KB. Put the rest in a file, and name that file."
+                raise BadFile(name, problem, entry.line)
+            needs = [need for one in (entry, *parents) for need in one.needs if need not in parents]
+            needs += [part for need in needs for part in parts[need] if part.state == "open"]
+            yield (
+                replace(entry, text=text),
+                tuple(dict.fromkeys(one.id for one in needs if one.id and one is not entry)),
+            )
 
 
 def _with_marks(item: Item, name: str) -> Item:
@@ -186,7 +220,7 @@ def _check(items: Sequence[Item], with_marks: Collection[int], name: str) -> Non
             hint = "".join(f' Did you mean "{close}"?' for close in get_close_matches(unknown, lines, n=1))
             raise BadFile(name, f'no task has the id "{unknown}".{hint} {_HOW}', item.line)
         for bracket in _BRACKET.finditer(item.key) if item.line in with_marks else ():
-            if bracket["open"] and _is_near_miss(bracket, lines):
+            if bracket["open"] and _is_near_miss(bracket, lines.keys() - item.after):
                 raise BadFile(name, f"{one_line(bracket[0], 60)} is almost a mark. {_HOW}", item.line)
     by_key = {item.key: item for item in items}
     if ring := [by_key[key] for key in cycle(parents_of(items))]:

@@ -65,7 +65,9 @@ _FILLER = re.compile(
 _LATER = (
     r"(?:(?:ideas?|maybe|parked|saved?|do|to do) )?(?:for )?(?:later|someday|another day)(?: on| maybe)?|maybe|ideas?"
     r"|(?:parked|deferred|postponed) (?:ideas?|features|(?:to|until|for) .*)|icebox|parking lot|wish(?: ?list)?"
-    r"|nice to haves?|stretch(?: goals?)?|post (?:mvp|launch)|not yet"
+    r"|nice to haves?|stretch(?: goals?)?|post (?:mvp|launch)|not yet|(?:on )?back ?burner|on ice|cold storage"
+    r"|(?:blocked|waiting|paused|stalled|shelved|stuck|on hold) (?:on|by|for|until) .*|awaiting .*|等待.*|대기 ?중"
+    r"|下[个個一]+(?:版本?|迭代|阶段|期)|다음 ?(?:버전|릴리스)|次の?バージョン"
     r"|future(?: (?:ideas?|plans?|enhancements?|improvements?|features?|considerations?|versions?|releases?|roadmap))?"
     r"|(?:[以日今稍][后後]|[将將未][来來]|远期|后续|後續)(?:再?[说做]|再?(?:处理|考虑)|计划|规划|优化|改进|功能|版本|迭代|扩展)?"
     r"|暂时?不(?:做|处理|考虑|实现)|(?:나중|다음)에(?: (?:처리|하기))?|나중|언젠가|아이디어"
@@ -76,7 +78,8 @@ _UNSURE = re.compile(
     r"\b(?:future|later|someday|deferred|postponed|parked|on hold|out of scope)\b|以后|未来|将来|后续|暂缓|暂不|搁置"
     r"|나중|추후|향후|차후|보류|^(?:if|when|in case|how to|do not|don t|rollback) |^(?:归档|回滚)| template$"
     r"|^(?:archive|history|change|key|format|examples?|rollback|troubleshooting|to reproduce|review|示例|대기)$"
-    r"|^next (?:week|month|quarter|year)$"
+    r"|^next (?:week|month|quarter|year|version|release|sprint|time)$|^(?:tomorrow|eventually|long term|v ?next)$"
+    rf"|^(?:{_WAITING}|stalled|stuck|frozen|needs (?:a )?(?:decision|input|info\w*|design))\b|^下[周週月次]"
 )
 _SECTIONS: dict[Section, str] = {
     "aside": f"{_DONE}|{_DROPPED}|{_WAITING}|{_LATER}"
@@ -102,7 +105,7 @@ _SET_ASIDE = re.compile(f"{_LATER}|out of scope|on hold|deferred|postponed|parke
 _STATE_PATTERNS: dict[State, re.Pattern[str]] = {
     "dropped": re.compile(rf"(?:{_DROPPED})\b"),
     "open": re.compile(rf"(?:{_OPEN})\b"),
-    "waiting": re.compile(rf"(?:{_WAITING}|review|draft|pinned)\b"),
+    "waiting": re.compile(rf"(?:{_WAITING}|review|draft|pinned|archived|someday)\b"),
     "done": re.compile(rf"(?:(?:all|fully|task|is|successfully|\d+) )*(?:{_DONE})\b"),
 }
 
@@ -163,12 +166,6 @@ def section_of(title: str) -> Section | None:
             return "unsure" if section == "aside" and is_compound else section
     is_unsure = _UNSURE.search(_bare(whole)) or _UNSURE.search(_bare(first))
     return "unsure" if is_unsure and not is_order(title) else None
-
-
-def is_bare_state(text: str) -> bool:
-    """As in a legend: "[ ] not started", or "[ ] = to do"."""
-    words = _words(text[:200])
-    return text.startswith(("=", "means ")) or bool(re.fullmatch(f"(?:{_OPEN})(?: tasks?)?", words))
 
 
 def is_order(text: str) -> bool:

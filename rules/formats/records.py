@@ -3,36 +3,29 @@
 import json
 import math
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from ..text import BadFile, one_line, plain
-from .items import DETAILS, REASONS, Entry
+from .items import REASONS, Entry
 from .marks import State, state_of
 
-_LISTS = ("userstories", "stories", "tasks", "features", "items", "issues")
-_TEXTS = ("title", "name", "task", "story", "description", "details")
+NEEDS = ("dependencies", "dependson", "blockedby", "after")
+IDS = ("number", "id", "taskid", "issueid", "ticketid")
+FLAGS = ("passes", "passed", "done", "complete", "completed", "finished", "closed", "checked", "resolved")
+_LISTS = ("userstories", "stories", "tasks", "todos", "features", "items", "issues")
+_TITLES = (
+    ("title", "name", "task", "story"),
+    ("subject", "summary", "content", "text"),
+)  # the second, for want of those
 _LISTED = {"Steps": ("steps",), "Acceptance criteria": ("acceptancecriteria", "acceptance", "criteria")}
-_FLAGS = ("passes", "passed", "done", "complete", "completed", "finished", "closed", "checked", "resolved")
 _FLAGGED: dict[str, State] = {"true": "done", "yes": "done", "1": "done", "false": "open", "no": "open", "0": "open"}
-_NEEDS = ("dependencies", "dependson", "blockedby", "after")
 _LOOSE_LINKS = ("related", "relates-to", "discovered-from", "duplicates", "supersedes", "tracks")
-_OF_A_TRACKER = ("body", "number", "dependencies", "issuetype")
-_RANKS: dict[str, float] = {
-    "critical": 0,
-    "urgent": 0,
-    "highest": 0,
-    "high": 1,
-    "must": 1,
-    "medium": 2,
-    "normal": 2,
-    "should": 2,
-}
-_RANKS |= {"low": 3, "could": 3, "lowest": 4, "none": math.inf}
-_MAX_DEPTH = 10  # of parents, which may form a ring
+_PRIORITIES = ("critical urgent highest", "high must", "medium normal should", "low could", "lowest")
+_RANKS = {word: rank for rank, words in enumerate(_PRIORITIES) for word in words.split()}
 _SHAPE = 'Write it as {"userStories": [{"title": "Fix the login", "passes": false}]}.'
 
 
@@ -40,51 +33,51 @@ class Record:
     """One task. Each field is taken once: what is left over goes into the task's text as it was written."""
 
     def __init__(self, fields: dict[str, Any], line: int, file: str) -> None:
-        self.line, self._file = line, file
-        self._left = {_key(key): (key, value) for key, value in fields.items() if value not in (None, "", [], {})}
-        self.has_marks = not any(_key(key) in _OF_A_TRACKER for key in fields)  # or else its words may be anyone's
-        self.is_epic = str(self._peek("issuetype")).lower() == "epic"
-        self.id = _id(self._peek("id") if self._peek("number") is None else self._peek("number"))
-        self.state, self.why = self._state()
-        self.rank = self._rank() if self.state == "open" else math.inf
-        self.parent = _id(self._peek("parenttaskid") or self._peek("parentid") or self._peek("parent"))
+        self._line, self._file = line, file
+        self._left = {plain_key(key): (key, value) for key, value in fields.items() if value not in (None, "", [], {})}
+        self.id = _id(self._peek(*IDS))
+        self.parent = _id(self._peek("parenttaskid", "parentid", "parent"))
         self.needs = list(self._needs())
-        self.text = self._text()
-        self.details = "\n".join(_shown(key, value) for key, value in self._left.values())
+        has_marks = not ("number" in fields or "body" in fields)  # or else it is an issue, and its words are anyone's
+        state, why = self._state()
+        self.rank = self._rank() if state == "open" else math.inf
+        self.entry = Entry(self._text(), line, state, why, self.id, has_marks=has_marks)
+        self.entry.is_epic = str(self._peek("issuetype")).lower() == "epic"
+        self.entry.details = plain("\n".join(f"{key}: {_shown(value)}" for key, value in self._left.values()))
 
     def error(self, problem: str) -> BadFile:
-        return BadFile(self._file, problem, self.line)
+        return BadFile(self._file, problem, self._line)
 
-    def _peek(self, key: str) -> Any:
-        return self._left.get(key, (key, None))[1]
+    def _peek(self, *keys: str) -> Any:
+        return next((self._left[key][1] for key in keys if key in self._left), None)
 
-    def _take(self, key: str) -> Any:
-        return self._left.pop(key, (key, None))[1]
+    def _take(self, *keys: str) -> list[Any]:
+        return [self._left.pop(key)[1] for key in keys if key in self._left]
 
     def _state(self) -> tuple[State, str]:
-        flags = [str(self._take(key)).strip().lower() for key in _FLAGS if key in self._left]
+        flags = [str(flag).strip().lower() for flag in self._take(*FLAGS)]
         said = {_FLAGGED.get(flag, "done" if re.match(r"\d{4}-", flag) else None) for flag in flags}  # or a date
-        statuses = [_named(self._take(key)) for key in ("status", "state") if key in self._left]
+        statuses = [one_line(_named(status), 30) for status in self._take("status", "state")]
         said |= set(map(state_of, statuses))
-        if not said and (self._peek("closedat") or self._peek("completedat")):
+        if not said and self._peek("closedat", "completedat"):
             said.add("done")
         if None in said or {"open", "done"} <= said:
-            its = "".join(f' Its status is "{one_line(status, 30)}".' for status in statuses[:1])
+            its = "".join(f' Its status is "{status}".' for status in statuses[:1])
             raise self.error(f'it is unclear whether this task is open.{its} Give it one status, "open" or "done".')
         if self._peek("pullrequest"):
             return "waiting", "it is a pull request"
         if state_of(str(self._peek("statereason"))) == "dropped":
             said = {"dropped"}
-        if any(self._peek(key) is True for key in ("blocked", "skip", "skipped", "archived", "draft")):
+        if any(self._peek(key) in (True, "true") for key in ("blocked", "skip", "skipped", "archived", "draft")):
             said.add("waiting")
         state: State = next((state for state in REASONS if state in said), "open")
         if state == "waiting" and statuses and state_of(statuses[0]) == state:
-            return state, f'its status is "{one_line(statuses[0], 30)}"'
+            return state, f'its status is "{statuses[0]}"'
         return state, REASONS.get(state, "")
 
     def _rank(self) -> float:
-        word = _named(self._take("priority") if "priority" in self._left else "").lower()
-        if not word or word in _RANKS:
+        word = "".join(map(_named, self._take("priority"))).lower()
+        if word in ("", "none", *_RANKS):
             return _RANKS.get(word, math.inf)
         if not re.fullmatch(r"p?-?[0-9]+(?:\.[0-9]+)?", word):
             raise self.error(f'"{one_line(word, 20)}" is not a priority. Write a number: the lowest runs first.')
@@ -92,11 +85,10 @@ class Record:
 
     def _needs(self) -> Iterator[str]:
         """beads gives each link a type, and only some types hold a task up."""
-        for key in _NEEDS:
-            links = self._peek(key) if key in self._left else []
+        for links in filter(None, map(self._peek, NEEDS)):
             links = links.get("nodes", links) if isinstance(links, dict) else links  # as GraphQL gives a list
             for link in links.split(",") if isinstance(links, str) else _list(links):
-                fields = {_key(key): value for key, value in link.items()} if isinstance(link, dict) else {}
+                fields = {plain_key(key): value for key, value in link.items()} if isinstance(link, dict) else {}
                 kind = fields.get("type") or fields.get("dependencytype")
                 if kind == "parent-child":
                     self.parent = _id(link)
@@ -104,98 +96,66 @@ class Record:
                     yield _id(link)
 
     def _text(self) -> str:
-        parts = list(dict.fromkeys(part for key in _TEXTS if (part := "\n".join(self._texts(key)))))
-        if isinstance(self._peek("body"), str):
-            parts += self._texts("body")
-        parts = parts or [text for key in ("subject", "summary", "content", "text") for text in self._texts(key)]
-        if not parts:
+        titles = self._texts(*_TITLES[0]) or self._texts(*_TITLES[1])
+        if not (parts := list(dict.fromkeys([*titles, *self._texts("description", "details", "body", "")]))):
             raise self.error(f"this task has no title or description. {_SHAPE}")
         if "number" in self._left:
-            parts[0] = f"#{one_line(str(self._take('number')))}: {parts[0]}"
+            parts[0] = f"#{one_line(str(*self._take('number')))}: {parts[0]}"
         elif isinstance(self._peek("id"), str) and not self.id.isdecimal():
-            parts[0] = f"{one_line(self._take('id'))}: {parts[0]}"
+            parts[0] = f"{one_line(*self._take('id'))}: {parts[0]}"
         for title, keys in _LISTED.items():
-            if listed := [f"- {text}" for key in keys for text in self._texts(key)]:
-                parts.append("\n".join([f"{title}:", *listed]))
+            if listed := self._texts(*keys, join=False):
+                parts.append("\n- ".join([f"{title}:", *listed]))
         return "\n\n".join(parts)
 
-    def _texts(self, key: str) -> list[str]:
+    def _texts(self, *keys: str, join: bool = True) -> list[str]:
         """A field that holds more than texts is also left over, whole."""
-        values = _list(self._peek(key) or [])
-        if all(isinstance(value, str) for value in values):
-            self._take(key)
-        names = ("text", "description", "criterion", "title")
-        texts = [next(filter(None, map(one.get, names)), None) if isinstance(one, dict) else one for one in values]
-        return [text for text in (plain(text).strip() for text in texts if isinstance(text, str)) if text]
+        found, names = [], ("text", "description", "criterion", "title")
+        for key in keys:
+            values = _list(self._peek(key) or [])
+            if all(isinstance(value, str) for value in values):
+                self._take(key)
+            texts = [next(filter(None, map(one.get, names)), None) if isinstance(one, dict) else one for one in values]
+            texts = [plain(text).strip() for text in texts if isinstance(text, str)]
+            found += ["\n".join(filter(None, texts))] if join else texts
+        return list(filter(None, found))
 
 
-def entries_of(records: list[Record]) -> Iterator[Entry]:
-    """By priority. A task whose subtasks are tasks too is their label: they take its text, and wait as it does."""
-    family = _Family(records)
-    for record in sorted(records, key=lambda record: record.rank):
-        entry = Entry(record.text, record.line, record.state, record.why, record.id, has_marks=record.has_marks)
-        parents = family.parents[record]
-        if record.state != "open":
-            yield entry
-        elif family.is_label(record):
-            yield entry._replace(state="done", why="it only groups other tasks")
-        elif held := next((one for one in parents if one.state in ("waiting", "dropped")), None):
-            yield entry._replace(state="waiting", why=f"it is part of line {held.line}, which is not open")
-        else:
-            details = [record.details, *(_shown("part of", f"{one.text}\n{one.details}") for one in parents)]
-            more = "\n".join(filter(None, details))
-            yield entry._replace(text=record.text + DETAILS + more if more else record.text, after=family.after(record))
+def entries_of(records: list[Record]) -> list[Entry]:
+    """By priority, with their links resolved. A task that is given alone is wanted as it is."""
+    by_id: dict[str, list[Entry]] = {}
+    for record in (record for record in records if record.id):
+        by_id.setdefault(record.id, []).append(record.entry)
 
-
-class _Family:
-    """How records name each other."""
-
-    def __init__(self, records: list[Record]) -> None:
-        self._is_alone = len(records) == 1
-        self._by_id: dict[str, list[Record]] = defaultdict(list)
-        for record in records:
-            self._by_id[record.id].append(record)
-        self.parents: dict[Record, list[Record]] = {record: [] for record in records}  # the nearest first
-        self._parts: dict[Record, list[Record]] = defaultdict(list)
-        for record, line in self.parents.items():
-            while len(line) < _MAX_DEPTH and (parent := self._named((line or [record])[-1].parent, record)):
-                line.append(parent)
-                self._parts[parent].append(record)
-
-    def is_label(self, record: Record) -> bool:
-        return any(record.is_epic or part.state == "open" for part in self._parts[record])
-
-    def after(self, record: Record) -> tuple[str, ...]:
-        """A task that is given alone is wanted as it is. Its text still names what it depends on."""
-        after: list[Record] = []
-        for id in dict.fromkeys(id for one in (record, *self.parents[record]) for id in one.needs):
-            needed = self._named(id, record)
-            if not (needed or self._is_alone or id.partition(".")[0] == record.id):
-                problem = f'this task depends on "{one_line(id, 40)}", which is not in the file.'
-                raise record.error(f"{problem} Add that task, or remove the link if it is done.")
-            if needed and needed not in self.parents[record]:
-                after += [needed, *(part for part in self._parts[needed] if part.state == "open")]
-        return tuple(one.id for one in after if one.id and one is not record)
-
-    def _named(self, id: str, by: Record) -> Record | None:
+    def named(id: str, by: Record) -> Entry | None:
         """Task Master's "3.2" is a part of task 3."""
-        found = self._by_id.get(id) or self._by_id.get(id.partition(".")[0]) if id else None
+        found = by_id.get(id) or by_id.get(id.partition(".")[0])
         if found and len(found) > 1:
             raise by.error(f'lines {found[0].line} and {found[1].line} both have the id "{one_line(id, 40)}".')
-        return found[0] if found and found[0] is not by else None
+        return found[0] if found else None
+
+    for record in records:
+        if (parent := named(record.parent, record)) and parent is not record.entry:
+            record.entry.parent = parent
+        for id in record.needs if record.entry.state == "open" else ():
+            if need := named(id, record):
+                record.entry.needs.append(need)
+            elif len(records) > 1:
+                problem = f'this task depends on "{one_line(id, 40)}", which is not in the file.'
+                raise record.error(f"{problem} Add that task, or remove the link if it is done.")
+    return [record.entry for record in sorted(records, key=lambda record: record.rank)]
 
 
 def json_records(text: str, name: str) -> list[Record]:
-    source = text.encode()
-    records: list[Record] = []
+    source, records, line, position = text.encode(), [], 1, 0
     try:
-        line, position = 1, 0
         for raw in _objects(source, name):
             start = source.index(raw, position)
-            line, position = line + source.count(b"\n", position, start), start
-            fields = json.loads(raw, object_pairs_hook=_without_twins, parse_int=str, parse_float=_number)
+            line += source.count(b"\n", position, start)
+            # Numbers stay text: Task Master writes one id now as 2, and now as "2".
+            fields = json.loads(raw, object_pairs_hook=_without_twins, parse_int=str, parse_float=str)
             if not isinstance(fields, dict):
-                raise BadFile(name, f"task {len(records) + 1} is not an object. {_SHAPE}", line)
+                raise BadFile(name, f"this task is not an object. {_SHAPE}", line)
             records.append(Record(fields, line, name))
             line, position = line + raw.count(b"\n"), start + len(raw)
     except KeyError as error:
@@ -219,8 +179,8 @@ def _objects(source: bytes, name: str, line: int = 1) -> list[bytes]:
     if isinstance(top, list):
         return list(map(bytes, top))
     fields = {key: bytes(value) for key, value in top.items()}
-    lists = [key for key, value in fields.items() if _key(key) in _LISTS and value.startswith(b"[")]
-    if not lists and any(_key(key) == "title" for key in fields):
+    lists = [key for key, value in fields.items() if plain_key(key) in _LISTS and value.startswith(b"[")]
+    if not lists and any(plain_key(key) in ("title", "subject") for key in fields):
         return [source.strip()]
     tags = [key for key, value in fields.items() if value.startswith(b"{") and re.search(rb'"tasks"\s*:\s*\[', value)]
     found = {key: _objects(fields[key], name) for key in lists or tags}
@@ -233,20 +193,12 @@ def _objects(source: bytes, name: str, line: int = 1) -> list[bytes]:
 
 
 def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    seen = set()
-    for key, _ in pairs:
-        if _key(key) in seen:
-            raise KeyError(key)
-        seen.add(_key(key))
+    if twins := [key for key, count in Counter(plain_key(key) for key, _ in pairs).items() if count > 1]:
+        raise KeyError(twins[0])
     return dict(pairs)
 
 
-def _number(written: str) -> str:
-    """Numbers stay text: Task Master writes one id now as 2, and now as "2"."""
-    return written.removesuffix(".0")
-
-
-def _key(key: str) -> str:
+def plain_key(key: str) -> str:
     return re.sub("[-_ ]", "", re.sub("^is(?=[-_A-Z])", "", key).lower())
 
 
@@ -262,15 +214,9 @@ def _named(value: Any) -> str:
 def _id(value: Any) -> str:
     if isinstance(value, dict):
         value = value.get("depends_on_id") or value.get("number") or value.get("id")
-    return "" if value is None else str(value).strip().lstrip("#").casefold()
+    return "" if value is None else str(value).strip().lstrip("#").casefold().removesuffix(".0")
 
 
-def _shown(key: str, value: Any) -> str:
-    """As indented lines, which read better than JSON."""
-    if isinstance(value, dict):
-        text = "\n" + "\n".join(_shown(f"{k}", v) for k, v in value.items() if v not in (None, "", [], {}))
-    elif isinstance(value, list) and any(isinstance(one, dict | list) or "," in str(one) for one in value):
-        text = "\n" + "\n".join(_shown(str(number), one) for number, one in enumerate(value, 1))
-    else:
-        text = " " + ", ".join(map(str, _list(value))).strip()
-    return plain(f"{key}:{text}").replace("\n", "\n  ")
+def _shown(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.strip().replace("\n", "\n  ")

@@ -2,298 +2,224 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from ..text import BadFile, one_line
-from .items import DETAILS, REASONS, Entry, known_by
-from .markdown import Block, Line, cells, scan
-from .marks import State, is_bare_state, is_order, marked, state_of
-from .sections import Part, has_box, has_id, is_one_to_a_line, is_open_box, is_task, outline, state_of_task
+from .items import REASONS, Entry
+from .markdown import Block, Line, cells
+from .marks import State, is_order, marked, state_of
+from .sections import ASIDE, ID, Leaf, has_box, has_id, is_open_box, status_in
 
 _JSON_LINE = re.compile(r'[\[{ ]*+(?:"\w+" ?: ?["\[{\dtfn]|$)')
-_OTHER_FORMAT = re.compile(
-    r"\A\s*+(?:<\?xml|<!doctype|<html|\{\\rtf|\[\[\w+\]\]\n|# Task ID: |\+\+\+\n)"
-    r"|^ *+- (?:id|title|name|task): .*\n +[a-z_]+:"
-    r"|\A\"?(?:id|task|title)\"?[,;\t]\"?\w+\"?(?:[,;\t].*)?$",
-    re.IGNORECASE | re.MULTILINE,
-)
 _CRAMPED_ITEM = re.compile(r"(?:[-+]|\d{1,3}[.)、])(?:[^\W\d]|[\[`])|\*[^*\s][^*]*$")
-_REMARK = re.compile(r"\W{0,4}(?:note|nb|goal|purpose|checkpoint|legend|注意?|备注)\W{0,2}[:：]", re.IGNORECASE)
-_ASIDE_LINE = re.compile(
-    r"// .*|/\*.*\*/|<\w.*>|(?:These|This|Here|Below|One|Each) .{0,80}\b(?:tasks?|list|line)\b.{0,80}\."
+_REMARK = re.compile(
+    r"(?i:\W{0,4}(?:note|nb|goal|purpose|checkpoint|legend|注意?|备注)\W{0,2}[:：])"
+    r"|// |(?:/\*.*\*/|<\w.*>|(?:These|This|Here|Below|One|Each) .{0,80}\b(?:tasks?|list|line)\b.{0,80}\.)$"
 )
-_NOTHING = re.compile(
-    r"\W*+(?:none(?: yet)?|empty|n/a|tbd|all done|no (?:open )?tasks|nothing(?: (?:left|here|yet|to do))*|暂?无|)\W*+",
+_NOTHING = re.compile(  # or a legend's entry
+    r"\W*+(?:none(?: yet)?|empty|n/a|tbd|all done|no (?:open )?tasks|nothing(?: (?:left|here|yet|to do))*|暂?无"
+    r"|(?:not started|to ?do|pending|open|in progress|incomplete|待办|未完成)(?: tasks?)?|)\W*+|(?:=|means ).*",
     re.IGNORECASE,
 )
-_NUMBER = re.compile(  # "2.1", "Task 2.1:" or "[bd-a3f.1]", at the start of a line
-    r"[-+*#\s]*+(?:\[.?\]\*? *+)?[*\[#]*+(?:(?i:(?:sub-?)?task|step) )?((?=[\w-]*\d)[\w-]++(?:\.\d+){0,5})[.:)*\]]*+ "
+# "2.1", "Task 2.1:" or "[bd-a3f.1]" at the start of a line. "v2" is a version, and "3 tests" a count.
+_NUMBER = re.compile(
+    r"[-+*#\s]*+(?:\[.?\]\*? *+)?[*\[#]*+(?![vV]\d|\d+ [a-z])(?:(?i:(?:sub-?)?task|step) )?"
+    r"((?=[\w-]*\d)[\w-]++(?:\.\d+){0,5})[.:)*\]]*+ "
 )
 _NOT_TEXT = {"code": "it is code", "comment": "it is a comment", "quote": "it is a quotation", "table": "it is a table"}
 _GIVE_BOX = 'Start each task with "- [ ] ", and put notes under a heading "Notes".'
 
 
-def parse_task_list(text: str, name: str, may_be_one_task: bool = False) -> Iterator[Entry]:
-    reader = _Reader(text, name)
-    entries = reader.read()
-    if reader.criteria and not (reader.has_tasks or may_be_one_task):
-        problem = 'these criteria belong to no task. If the file is one task, start its title with "[ ]".'
-        raise BadFile(name, problem, reader.criteria.number)
-    return entries
+class TaskList:
+    """The file's form says which kind of block is a task: a box, else a heading, else an item, else a line."""
 
+    def __init__(self, leaves: list[Leaf], source: list[str], name: str) -> None:
+        self.leaves, self._source, self._name = leaves, source, name
+        kept = [leaf for leaf in leaves if leaf.section not in ASIDE]
+        self.candidates = [leaf for leaf in kept if leaf.section != "notes" or has_box(leaf.block.head)]
+        self._headings = [leaf.block.head for leaf in kept if leaf.is_task]
+        self._has_boxes = any(map(_is_box, leaves))
+        prose = [head for leaf in self.candidates if (head := leaf.block.head).kind == "prose" and not head.level]
+        self._has_orders = any(is_order(head.text) for head in prose)
+        # Beside a list, even one that is set aside, plain lines are its introduction unless they give orders.
+        has_items = any(leaf.block.head.kind == "item" for leaf in (self.candidates if self._has_orders else leaves))
+        self._is_lines = not (self._has_boxes or has_items or self._headings)
+        current = [
+            one for one in self.candidates if one.section != "backlog" and (one.is_task or not one.block.head.level)
+        ]
+        self._is_checklist = any(map(_is_box, current))
+        kind = "prose" if self._is_lines else "item"
+        self._is_backlog_aside = any(leaf.is_task or leaf.block.head.kind == kind for leaf in current)
+        self._boxed_sections = {leaf.heading for leaf in leaves if _is_box(leaf)}
+        self._order_levels = {head.level for head in self._headings if not has_id(head.text)}
+        self._boxed_lists = _lists_with_boxes(leaves)
 
-class _Reader:
-    def __init__(self, text: str, name: str) -> None:
-        self._name = name
-        self._entries: list[Entry] = []
-        self.has_tasks = False
-        self.criteria: Line | None = None  # the first that are not met
-        if other := _OTHER_FORMAT.search(text):
-            problem = f"this is a format that a queue does not read. {_GIVE_BOX}"
-            raise BadFile(name, problem, text.count("\n", 0, other.start()) + 1)
-        self._source = re.sub("^[•・][^\\S\n]*", "- ", text, flags=re.MULTILINE).split("\n")
-        lines = list(scan(self._source, name))
-        if lines and lines[-1].kind == "unclosed":
-            raise self._unclear(lines[-1], "the code or comment that starts here never ends. Close it.")
-        lines = _with_bare_boxes_as_items(lines)
-        self._is_lines = is_one_to_a_line(lines)
-        self._root = outline(lines, self._is_lines)
-        self._has_boxes = any(block.head.kind == "item" and has_box(block.head) for block in self._root.blocks())
-        self._headings: set[Part] = set()
-        self._live: list[Line] = []  # what is in no task's description, and under no heading such as Done or Backlog
-        self._survey(self._root)
-        self._is_checklist = any(line.kind == "item" and has_box(line) for line in self._live)
-        self._has_others = any(line.kind == ("prose" if self._is_lines else "item") for line in self._live)
-        self._has_orders = any(line.kind == "prose" and is_order(line.text) for line in self._live)
-
-    def read(self) -> Iterator[Entry]:
-        if self._is_checklist and (unboxed := [p.head for p in self._headings if p.head and not has_box(p.head)]):
-            problem = "this heading reads as a task, but other tasks are in a checklist. Give it a box, or reword it."
-            raise self._unclear(min(unboxed, key=lambda line: line.number), problem)
-        self._read(self._root, None, in_notes=False)
-        return _without_labels(self._entries, self._source, self._name)
-
-    def _survey(self, part: Part, in_notes: bool = False, in_backlog: bool = False) -> None:
-        for entry in part.content:
-            if isinstance(entry, Block):
-                self._live += [] if in_backlog or (in_notes and not has_box(entry.head)) else [entry.head]
-            elif not in_notes and is_task(entry, part, self._has_boxes):
-                self._headings.add(entry)
-            elif entry.section not in ("aside", "criteria", "unsure"):
-                self._survey(entry, _is_in_notes(entry, in_notes), in_backlog or entry.section == "backlog")
-
-    def _read(self, part: Part, aside: Part | None, in_notes: bool) -> None:
-        """`aside` is the heading that leaves out all that the part holds."""
-        for is_part, run in groupby(part.content, key=lambda entry: isinstance(entry, Part)):
-            entries = list(run)
-            if not is_part:
-                self._read_blocks([entry for entry in entries if isinstance(entry, Block)], part, aside, in_notes)
-                continue
-            inner = [entry for entry in entries if isinstance(entry, Part)]
-            beside_orders = any(entry in self._headings and not has_id(entry.title) for entry in inner)
-            for entry in inner:
-                self._read_part(entry, aside, _is_in_notes(entry, in_notes), beside_orders)
-
-    def _read_part(self, part: Part, aside: Part | None, in_notes: bool, beside_orders: bool) -> None:
-        assert part.head
-        if part in self._headings and not aside:
-            self._take(part.head, self._described(part), state_of_task(part))
-        elif aside and part.is_heading and (has_id(part.title) or part in self._headings):
-            self._set_aside(part.head, aside)
-        elif not part.content:
-            self._leave(part.head, "it is a heading with nothing under it")
-        else:
-            aside = aside or (part if self._is_aside(part) else None)
-            if beside_orders and not (aside or part.section or self._has_boxes or self._headings & {*part.parts()}):
-                problem = 'the headings beside this one are tasks. Start it with "[ ]" if it is one, or call it Notes.'
-                raise self._unclear(part.head, problem)
-            self._read(part, aside, in_notes)
-
-    def _is_aside(self, part: Part) -> bool:
-        if part.section == "backlog":
-            return self._has_others
-        is_finished = marked(part.title).state == "done" and part.section is None and not part.is_title
-        return part.section in ("aside", "criteria", "unsure") or (is_finished and not self._has_boxes)
-
-    def _set_aside(self, line: Line, under: Part) -> None:
-        title, mark = one_line(under.title.strip("*:："), 40), marked(line.text)
-        is_listed = line.kind == ("prose" if self._is_lines else "item") and not (self._has_boxes or line.numbered)
-        if under.section == "unsure" and (mark.has_box or line.level or is_listed) and mark.state not in REASONS:
-            problem = f'"{title}" may name these tasks, or set them aside. Put "To do: " or "Later: " before it.'
-            raise self._unclear(under.head or line, problem)
-        if under.section == "criteria" and mark.state == "open":
-            self.criteria = self.criteria or under.head
-        is_done = "done" in (mark.state, state_of(title))
-        self._entries.append(Entry(line.text, line.number, "done" if is_done else "waiting", f'it is under "{title}"'))
-
-    def _read_blocks(self, found: list[Block], part: Part, aside: Part | None, in_notes: bool) -> None:
-        is_boxed = any(block.head.kind == "item" and has_box(block.head) for block in found)
-        lists = _lists_with_boxes(found)
-        for above, block in zip([None, *found], found, strict=False):
-            head = block.head
-            touching = above.head if above and above.last + 1 == head.number else None
-            if head.kind == "rule" or not re.search(r"\w", re.sub(r"</?\w+>", "", block.text(self._source))):
+    def entries(self) -> list[Entry]:
+        entries: list[Entry] = []
+        for before, leaf in zip([None, *self.leaves], self.leaves, strict=False):
+            head, text = leaf.block.head, leaf.block.text(self._source)
+            above = before.block if before and before.heading is leaf.heading else None
+            is_continued = above and above.last + 1 == head.number and above.head.kind == head.kind in _NOT_TEXT
+            if is_continued or not re.search(r"\w", re.sub(r"</?\w+>", "", text)):
                 continue
             if head.kind in _NOT_TEXT:
-                if not (touching and touching.kind == head.kind):
-                    self._check_table(head, aside or in_notes)
-                    self._leave(head, _NOT_TEXT[head.kind])
-            elif aside:
-                self._set_aside(head, aside)
-            elif head.kind == "prose":
-                self._read_prose(block, touching, part, in_notes)
-            elif has_box(head) or any(map(is_open_box, block.nested)):
-                self._take_block(block)
-            elif in_notes or _REMARK.match(head.text):
-                self._leave(head, "it is a note")
-            elif head.number in lists:
-                if not (is_order(head.text) or marked(head.text).state):
-                    raise self._unclear(head, f"this item has no box, but others in its list do. {_GIVE_BOX}")
-                self._take_block(block)
-            elif part.section == "open" and not (is_boxed or (part.is_title and (self._has_boxes or self._headings))):
-                self._take_block(block)
-            elif self._is_checklist or self._headings or (self._has_boxes and not is_order(head.text)):
-                self._leave(head, "it has no box" if self._has_boxes else "it is under no task's heading")
-            elif head.numbered and above and _may_lead_steps(above.head, part):
-                raise self._unclear(head, f"this list may be tasks, or the steps of the text above it. {_GIVE_BOX}")
+                self._check_table(leaf)
+                entries.append(Entry(head.text, head.number, None, _NOT_TEXT[head.kind]))
+            elif head.level and not leaf.is_task:
+                entries.append(Entry(head.text, head.number, None, "it is a heading with nothing under it"))
+            elif leaf.heading and (leaf.section in ASIDE or (leaf.section == "backlog" and self._is_backlog_aside)):
+                entries.append(self._set_aside(leaf, leaf.heading))
+            elif why := self._why_not(leaf, above):
+                entries.append(Entry(head.text, head.number, None, why))
             else:
-                self._take_block(block)
+                entries += self._task(leaf.block)
+        unmet = [leaf.heading for leaf in self.leaves if leaf.section == "criteria" and is_open_box(leaf.block.head)]
+        if unmet and unmet[0] and not any(entry.state and "under" not in entry.why for entry in entries):
+            problem = 'these criteria belong to no task. If the file is one task, start its title with "[ ]".'
+            raise self._unclear(unmet[0], problem)
+        self._link_numbers([entry for entry in entries if entry.state])
+        return entries
 
-    def _read_prose(self, block: Block, touching: Line | None, part: Part, in_notes: bool) -> None:
-        head = block.head
+    def _set_aside(self, leaf: Leaf, heading: Line) -> Entry:
+        head, title = leaf.block.head, one_line(heading.text.strip("*:："), 40)
+        is_listed = head.kind == ("prose" if self._is_lines else "item") and not (self._has_boxes or head.numbered)
+        state = marked(head.text).state
+        if leaf.section == "unsure" and (has_box(head) or leaf.is_task or is_listed) and state not in REASONS:
+            problem = f'"{title}" may name these tasks, or set them aside. Put "To do: " or "Later: " before it.'
+            raise self._unclear(heading, problem)
+        is_done = "done" in (state, state_of(title))
+        return Entry(head.text, head.number, "done" if is_done else "waiting", f'it is under "{title}"')
+
+    def _why_not(self, leaf: Leaf, above: Block | None) -> str | None:
+        """Why the block is no task. None if it is one."""
+        head, heading = leaf.block.head, leaf.heading
+        if leaf.is_task and self._is_checklist and not has_box(head):
+            problem = "this heading reads as a task, but other tasks are in a checklist. Give it a box, or reword it."
+            raise self._unclear(head, problem)
+        if leaf.is_task or _is_box(leaf) or any(map(is_open_box, leaf.block.nested)):
+            return None
         if self._is_lines and _JSON_LINE.match(head.text):
             raise self._unclear(head, "this is JSON. Remove what stands before it, comments included.")
-        if in_notes or _REMARK.match(head.text) or _ASIDE_LINE.fullmatch(head.text):
-            self._leave(head, "it is a note")
-        elif self._is_lines and not self._headings:
-            is_sentence = (
-                part.level > 1
-                and part.content[0] is block
-                and head.text.endswith((".", "。"))
-                and not is_order(head.text)
-            )
-            if (touching and _wraps(touching, head)) or (is_sentence and part.section != "open"):
+        if leaf.section == "notes" or _REMARK.match(head.text):
+            return "it is a note"
+        if heading and heading.level in self._order_levels and not (leaf.section or self._has_boxes):
+            problem = 'the headings beside this one are tasks. Start it with "[ ]" if it is one, or call it Notes.'
+            raise self._unclear(heading, problem)
+        return self._why_not_prose(leaf, above) if head.kind == "prose" else self._why_not_item(leaf, above)
+
+    def _why_not_item(self, leaf: Leaf, above: Block | None) -> str | None:
+        head, has_others = leaf.block.head, self._has_boxes or self._headings
+        if head.number in self._boxed_lists:
+            if not (is_order(head.text) or marked(head.text).state):
+                raise self._unclear(head, f"this item has no box, but others in its list do. {_GIVE_BOX}")
+            return None
+        if leaf.section == "open" and not (
+            leaf.heading in self._boxed_sections or (leaf.is_under_title and has_others)
+        ):
+            return None
+        if self._is_checklist or self._headings or (self._has_boxes and not is_order(head.text)):
+            return "it has no box" if self._has_boxes else "it is under no task's heading"
+        if head.numbered and above and above.head.kind == "prose":
+            is_warning = re.search(r"(?i)emergency|runbook|roll ?back|only if|in case", above.head.text)
+            if is_warning or _is_in_section(leaf):
+                raise self._unclear(head, f"this list may be tasks, or the steps of the text above it. {_GIVE_BOX}")
+        return None
+
+    def _why_not_prose(self, leaf: Leaf, above: Block | None) -> str | None:
+        head, text = leaf.block.head, leaf.block.head.text
+        touching = above.head if above and above.last + 1 == head.number else None
+        if self._is_lines:
+            wraps = touching and len(touching.text) > 50 and touching.text[0].isupper() and text[0].islower()
+            is_sentence = not above and _is_in_section(leaf) and leaf.section != "open" and text.endswith((".", "。"))
+            if (wraps or is_sentence) and not is_order(text):
                 raise self._unclear(head, f"this reads as prose, not as one task to a line. {_GIVE_BOX}")
-            self._take_block(block)
-        elif _CRAMPED_ITEM.match(head.text) or (touching and touching.kind == "item" and head.text[:2] != "**"):
+            return None
+        if _CRAMPED_ITEM.match(text) or (touching and touching.kind == "item" and text[:2] != "**"):
             raise self._unclear(
                 head, 'this is neither an item nor indented under one. Start it with "- ", or indent it.'
             )
-        elif (
-            is_order(head.text)
-            and head.text[-1] not in ".:。："
-            and not (touching or self._has_boxes or self._headings)
-        ):
+        has_list = any(line.kind == "item" for line in leaf.block.nested)
+        is_task = has_list or (is_order(text) and text[-1] not in ".:。：" and not touching)
+        if is_task and not (self._has_boxes or self._headings):
             raise self._unclear(head, f"this reads as a task, but the others are in a list. {_GIVE_BOX}")
-        elif not (touching and touching.kind == "prose" and _wraps(touching, head)):
-            self._leave(head, "it is prose")
+        return "it is prose"
 
-    def _check_table(self, head: Line, is_aside: object) -> None:
-        names = {cell.lower() for cell in cells(head.text)} if head.kind == "table" else set()
-        is_all = self._is_lines and not self._has_orders
-        if names and not (is_aside or self._is_checklist or self._headings) and (is_all or names & {"task", "任务"}):
+    def _check_table(self, leaf: Leaf) -> None:
+        head = leaf.block.head
+        if head.kind != "table" or leaf.section in ("notes", *ASIDE) or self._is_checklist or self._headings:
+            return
+        if (self._is_lines and not self._has_orders) or {cell.lower() for cell in cells(head.text)} & {"task", "任务"}:
             raise self._unclear(head, f"a queue does not read tasks from a table. {_GIVE_BOX}")
 
-    def _take_block(self, block: Block) -> None:
-        mark = marked(block.head.text)
-        text = block._replace(head=block.head._replace(text=mark.text)).text(self._source)
-        inner = [marked(line.text) for line in block.nested if line.kind == "item"]
-        is_finished = inner and all(item.has_box and item.state == "done" for item in inner)
-        if _NOTHING.fullmatch(text) or (mark.state == "open" and is_bare_state(text)):
-            self._leave(block.head, "it names no task")
-            return
-        state = mark.state or ("done" if is_finished else "open")
-        self._take(block.head, text, state)
-        if state != "open":
-            for line in filter(is_open_box, block.nested):
-                self._leave(line, f"it is under the item on line {block.head.number}, which is not open")
-
-    def _take(self, head: Line, text: str, state: State) -> None:
+    def _task(self, block: Block) -> Iterator[Entry]:
+        head, state = block.head, _state(block)
         if state == "unclear":
             raise self._unclear(head, 'its mark or status does not say whether this is open. Write "[ ]" or "[x]".')
-        self.has_tasks = True
-        shown = text if state == "open" else "\n".join([head.text, *text.split("\n", 1)[1:]])
-        self._entries.append(Entry(shown, head.number, state, REASONS.get(state, "")))
+        lines = self._source[head.number : block.last]
+        if head.level:  # comments and dividers stand between such tasks
+            lines = self._described(block)
+        text = "\n".join([marked(head.text).text if state == "open" else head.text, *lines]).strip()
+        if _NOTHING.fullmatch(text):
+            yield Entry(head.text, head.number, None, "it names no task")
+            return
+        yield Entry(text, head.number, state, REASONS.get(state, ""))
+        for line in filter(is_open_box, block.nested if state != "open" else ()):
+            yield Entry(line.text, line.number, None, f"it is under line {head.number}, which is not open")
 
-    def _described(self, part: Part) -> str:
-        assert part.head
-        kept, end = [marked(part.title).text], part.head.last
-        for block in part.blocks():
-            if block.head.kind not in ("comment", "rule"):
-                if block.head.number > end + 1:
-                    kept.append("")
-                kept += self._source[block.head.number - 1 : block.last]
-            end = block.last
-        return "\n".join(kept)
+    def _described(self, block: Block) -> list[str]:
+        kept: list[str] = []
+        for above, line in pairwise([block.head, *block.nested]):
+            if line.indent or line.kind not in ("comment", "rule"):
+                kept += [""] if line.number > above.last + 1 else []
+                kept += self._source[line.number - 1 : line.last]
+        return kept
 
-    def _leave(self, head: Line, why: str) -> None:
-        self._entries.append(Entry(head.text, head.number, None, why))
+    def _link_numbers(self, tasks: list[Entry]) -> None:
+        """Task 2 is a parent if 2.1 follows it, or 2.2 and 2.3. A lone 2.5 was merely put in between."""
+        found = (_NUMBER.match(self._source[task.line - 1]) for task in tasks)
+        numbers = [one[1].removesuffix(".0") if one else "" for one in found]
+        parents: dict[str, Entry] = {}
+        for index, (task, number) in enumerate(zip(tasks, numbers, strict=True)):
+            task.parent = parents.get(number.rpartition(".")[0])
+            parts = [one for one in numbers[index + 1 : index + 3] if one.startswith(f"{number}.")]
+            parents.pop(number, None)
+            if number and (len(parts) == 2 or f"{number}.1" in parts):
+                parents[number], task.is_epic = task, not is_order(re.sub(r"^\W*(?:\w+ )?\S*\d\S* ", "", task.text))
 
     def _unclear(self, line: Line, problem: str) -> BadFile:
         return BadFile(self._name, problem, line.number)
 
 
-def _without_labels(entries: list[Entry], source: list[str], name: str) -> Iterator[Entry]:
-    """Task 2 is only a label if 2.1 follows it. Its subtasks take its text, and are set aside with it."""
-    yield from (entry for entry in entries if not entry.state)
-    tasks = [entry for entry in entries if entry.state]
-    numbers = [
-        found[1].removesuffix(".0") + "." if (found := _NUMBER.match(source[one.line - 1])) else "" for one in tasks
+def _state(block: Block) -> State:
+    """By its mark, or else by a line "Status: ...", or else by the boxes under it. Only the first two beat a box."""
+    mark, status = marked(block.head.text), status_in(block.nested)
+    own = mark.state or marked(ID.sub("", mark.text, 1).lstrip(" :：.*-–—")).state
+    said = status is not None and (state_of(status) or marked(status).state)
+    if own not in (None, "open"):
+        return own
+    if said or own:
+        return said or "open"
+    if status is not None and block.head.level:
+        return "unclear"
+    items = [
+        marked(line.text) for line in block.nested if line.kind == "item" and (has_box(line) or not block.head.level)
     ]
-    labels: dict[str, Entry] = {}
-    for entry, (number, following) in zip(tasks, pairwise([*numbers, ""]), strict=True):
-        labels = {own: label for own, label in labels.items() if number.startswith(own)}
-        held = next((label for label in labels.values() if label.state in ("waiting", "dropped")), None)
-        if is_label := number and following.startswith(number) and following != number:
-            labels[number] = entry
-        if entry.state != "open" or not labels:
-            yield entry
-        elif is_label and known_by(entry.text) != entry.text:
-            raise BadFile(name, "this only groups the tasks numbered under it. Put its marks on them.", entry.line)
-        elif is_label:
-            yield entry._replace(state=None, why="it only groups the tasks numbered under it")
-        elif held:
-            yield entry._replace(state="waiting", why=f"it is part of line {held.line}, which is not open")
-        else:
-            yield entry._replace(
-                text=entry.text + DETAILS + "\n".join(f"part of: {one.text}" for one in labels.values())
-            )
+    return "done" if items and all(item.has_box and item.state in ("done", "dropped") for item in items) else "open"
 
 
-def _with_bare_boxes_as_items(lines: list[Line]) -> list[Line]:
-    """ "[ ] Fix the login" makes a checklist, dash or no dash. "[x] Done" among plain lines does not."""
-    has_items = any(line.kind == "item" for line in lines)
-    bare = {
-        line for line in lines if line.kind == "prose" and has_box(line) and not (has_items and line.text[0] == "-")
-    }
-    below_title = [line for line in lines if line.kind == "prose"][1:]
-    is_titled = bool(below_title) and bare.issuperset(below_title) and not is_order(lines[0].text)
-    is_checklist = has_items or is_titled or any(map(is_open_box, bare))
-    return [line._replace(kind="item") if is_checklist and line in bare else line for line in lines]
+def _is_box(leaf: Leaf) -> bool:
+    return leaf.block.head.kind == "item" and has_box(leaf.block.head)
 
 
-def _is_in_notes(part: Part, is_parent: bool) -> bool:
-    return part.section == "notes" or (is_parent and part.section != "open")
+def _is_in_section(leaf: Leaf) -> bool:
+    return bool(leaf.heading and leaf.heading.kind == "heading" and (leaf.heading.level > 1 or not leaf.is_under_title))
 
 
-def _may_lead_steps(above: Line, part: Part) -> bool:
-    """Whether a numbered list under this line may be something to follow, and not tasks."""
-    is_section = part.is_heading and not (part.is_title and part.level == 1)
-    is_warning = re.search(r"(?i)emergency|runbook|roll ?back|only if|in case", above.text)
-    return above.kind == "prose" and (is_section or bool(is_warning))
-
-
-def _wraps(above: Line, line: Line) -> bool:
-    """Whether one sentence runs on from the line above."""
-    return len(above.text) > 50 and line.text[0].islower() and above.text[0].isupper() and not is_order(line.text)
-
-
-def _lists_with_boxes(found: list[Block]) -> set[int]:
+def _lists_with_boxes(leaves: list[Leaf]) -> set[int]:
     """The lines of the items that stand in one unbroken list with a box."""
-    lists: list[list[Line]] = []
-    for above, block in zip([None, *found], found, strict=False):
-        if block.head.kind == "item":
-            if not (above and above.head.kind == "item" and above.last + 1 == block.head.number):
-                lists.append([])
-            lists[-1].append(block.head)
-    return {line.number for items in lists if any(map(has_box, items)) for line in items}
+    lists: list[list[Block]] = []
+    for block in (leaf.block for leaf in leaves if leaf.block.head.kind == "item"):
+        if not lists or lists[-1][-1].last + 1 < block.head.number:
+            lists.append([])
+        lists[-1].append(block)
+    return {block.head.number for items in lists if any(has_box(one.head) for one in items) for block in items}

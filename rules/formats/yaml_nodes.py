@@ -54,6 +54,9 @@ class Node:
             return [self]
         return [item for item in self.value or () if isinstance(item, Node)]
 
+    def pairs(self) -> list[tuple[Node, Node]]:
+        return [pair for pair in self.value or () if isinstance(pair, tuple)]
+
     def fields(
         self, noun: str, known: Collection[str], refused: Mapping[str, str] = {}, tolerated: Collection[str] = ()
     ) -> dict[str, Node]:
@@ -61,7 +64,7 @@ class Node:
         if not self.is_mapping and self.value is not None:
             raise self.error(f'expected lines such as "{next(iter(known))}: ...", with a space after the colon.')
         found: dict[str, Node] = {}
-        for key, value in (pair for pair in self.value or () if isinstance(pair, tuple)):
+        for key, value in self.pairs():
             written = key.text(f"a {noun}'s name")
             name = normal_key(written)
             if name in refused:

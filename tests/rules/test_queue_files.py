@@ -43,9 +43,8 @@ def test_what_is_indented_belongs_to_its_task():
     [
         ("a\nb\na\n", "line 3: this repeats the task on line 1"),
         ("\n".join(map(str, range(1001))), "takes 1000"),
-        ("- [x] a\n-[ ] b\n", "line 2: this is neither an item nor indented"),
     ],
-    ids=range(3),
+    ids=range(2),
 )
 def test_a_bad_queue_says_why(text, message):
     with pytest.raises(BadFile, match=message):
@@ -74,6 +73,8 @@ NOTHING_OPEN = [
     "- Add a\n  - [x] one half\n  - [x] the other\n",
     '{"userStories": [{"title": "Add a", "passes": true}]}',
     "[]",
+    "Some words.\n## Done\n- Add a\n",
+    "## TASK-1: Add a\n\nStatus: done\n---\n## TASK-2: Add b\nStatus: done\n---\n",
 ]
 
 
@@ -124,6 +125,14 @@ ONLY_TWO = [
     "## History\n- [ ] Add a\n## Template\n- [ ] The task's title\n## Examples\n- [ ] Add b\n",
     "## Commands\n- Add a\n- Add b\n## Things we learned today\n- it is slow\n## Not for tonight\n- Add z\n",
     "# Tasks\n\nThese are tonight's tasks.\n\nAdd a\nAdd b\n\nDone\nAdd z\n",
+    "- [x] Add z\n-[ ] Add a\n- [ ] Add b\n",
+    "Tonight\n---\n- Add a\n- Add b\n\nLater\n---\n- Add z\n",
+    "## Later\n- [ ] Add z\n\nBackend\n---\n- [ ] Add a\n- [ ] Add b\n\nLater\n---\n\n- [ ] Add y\n",
+    "Add a\n---\nAdd b\n\nLater\n---\nAdd z\n",
+    "- [ ] Add a\n- [ ] Add z\n  Status: blocked\n- [ ] Add y\n  - **Status:** done\n- [ ] Add b\n",
+    "Add a\nAdd z\n  status: on hold\nAdd b\n",
+    "## Phase 1\n- [ ] Add a\n## Phase 2\nStatus: blocked\n- [ ] Add z\n## Phase 3\nStatus: draft\n- [ ] Add b\n",
+    "## Now\n### Add a\n### Add b\n## Backlog\n### TASK-3: Add z\n",
     "Some words first.\n\n- Add a\n\n---\n\n- Add b\n\nThanks!\n",
 ]
 
@@ -155,6 +164,8 @@ def test_only_the_open_tasks_run(text):
         "Add a\n\n  ```\n  # code\n  - more\n  ```",
         "Add a <!-- id: 3 -->",
         "⬜ Add a",
+        "Fix the crash\n  Status: 500",
+        "Add a\n  - one half\n    Status: done",
     ],
 )
 @pytest.mark.parametrize("mark", ["- ", "- [ ] "])
@@ -254,9 +265,12 @@ LATER = (
     "Stretch goals;Phase 3 (deferred);v2 - later;Later: search;Nice to have;Post-MVP;Deferred to v2;"
     "以后;以后再说;后续计划;未来规划;暂不处理;待定;已搁置的任务;第三期（暂缓）;"
     "나중에;나중에 할 일;보류;보류 중;보류된 작업;⏸️ 보류 항목;향후 계획;향후 과제;"
-    "추후 개선 사항;3단계 (보류);나중에 할 작업;以後;완료된 작업;범위 외"
+    "추후 개선 사항;3단계 (보류);나중에 할 작업;以後;완료된 작업;범위 외;"
+    "Blocked on design;Waiting on others;Waiting for Ana;Awaiting approval;"
+    "Backburner;On the back burner;下个版本;다음 버전"
 )
 UNSURE = "Future dates;Deferred loading;Email template;When offline;Review & rating;未来日期;보류 버튼"
+UNSURE += ";Blocked users;Waiting room;Next release;下周"
 
 
 @pytest.mark.parametrize("heading", LATER.split(";"))
@@ -290,11 +304,29 @@ def test_a_task_whose_subtasks_are_numbered_under_it_is_their_label(form):
     numbered = [("1", "Add z"), ("2", "Forms"), ("2.1", "Add a"), ("2.2", "Add b"), ("3", "Add c")]
     queue = parse_queue("\n".join(form.format(*pair) for pair in numbered), "q")
     assert [(item.line, "Forms" in item.text) for item in queue.items] == [(1, False), (3, True), (4, True), (5, False)]
-    assert [left.why for left in queue.left_out] == ["it only groups the tasks numbered under it"]
+    assert [left.why for left in queue.left_out] == ["it only groups other tasks"]
 
 
 def test_numbered_subtasks_go_with_their_label():
     assert texts("- [ ] 1.0 Forms\n- [x] 1.1 Add z\n- [-] 2.0 Lists\n- [ ] 2.1 Add y\n- [ ] 21 Add a\n") == ["21 Add a"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("Task 1: Dark mode", "Task 1.5: Hotfix"),
+        ("3 tests fail on Mondays", "3.12 support"),
+        ("3 tests fail on Mondays", "3.1 support"),
+        ("v2 API", "v2.1 notes"),
+    ],
+)
+def test_numbers_that_are_no_outline_lose_no_task(first, second):
+    assert texts(f"- [ ] {first}\n- [ ] {second}\n") == [first, second]
+    assert texts(f"- [ ] {first}\n- [x] {second}\n") == [first]
+
+
+def test_an_open_order_runs_once_its_numbered_subtasks_are_done():
+    assert texts("- [ ] Task 1: Add a\n- [x] Task 1.1: Add z\n") == ["Task 1: Add a"]
 
 
 REFUSED = [

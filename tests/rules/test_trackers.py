@@ -120,19 +120,72 @@ def test_markdown_with_its_state_in_front_matter_is_one_task():
     (item,) = read(card("task-1", "To Do", "dependencies:\n  - task-0\n")).items
     assert item.text == (
         "task-1: Dark mode: task-1\n\n## Description\n\nIt is missing.\n\n## Acceptance Criteria\n- [ ] #1 It is dark"
-        "\n\nOther fields:\nassignee: @ana\ndependencies: task-0"
+        '\n\nOther fields:\nassignee: @ana\ndependencies: ["task-0"]'
     )
     assert runs("---\nstatus: open\n---\n# Dark mode\n## Acceptance criteria\n- [ ] it is dark\n") == [("# Dark mode",)]
 
 
-@pytest.mark.parametrize("state", ["status: Done", '\nstatus: "Won\'t Do"', "done: true", "Status: draft"])
+@pytest.mark.parametrize("state", ["status: Done", '\nstatus: "Won\'t Do"', "done: true", "Status: On hold"])
 def test_a_state_in_front_matter_closes_the_whole_file(state):
     queue = read(f"---\n{state}\n---\n- [ ] Add a\n")
     assert not queue.items and len(queue.left_out) == 1
 
 
-def test_an_open_checklist_under_front_matter_stays_a_list():
-    assert runs("---\ntitle: Plan\nstatus: active\n---\n- [ ] Add a\n- [ ] Add b\n") == [("Add a",), ("Add b",)]
+@pytest.mark.parametrize(
+    "front",
+    [
+        "title: Plan\nstatus: active",
+        "id: 202601051200\nstatus: active",
+        "status: draft",
+        "status: approved",
+        "completed: 2\ntotal: 4",
+        "title: Plan: phase 2\nstatus: in progress\ncreated: {{date}}",
+    ],
+)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Some words.\n\n- [ ] Add a\n- [x] Add z\n- [ ] Add b\n\n## Later\n- [ ] Add y\n",
+        "- [ ] Add a\n- [ ] Add b\n\n## Definition of done\n- [ ] tests pass\n",
+        "Some words.\n\n- Add a\n- Add z (done)\n- Add b\n\n## Later\n- Add y\n",
+        "## T-1: Add a\nText.\n## T-2: Add z\nStatus: done\n## T-3: Add b\n### Description\nText.\n",
+        "Add a\nDONE: Add z\nAdd b\n",
+    ],
+)
+def test_a_list_under_front_matter_stays_a_list(front, body):
+    assert [title[-5:] for (title,) in runs(f"---\n{front}\n---\n{body}")] == ["Add a", "Add b"]
+
+
+def test_a_finished_list_under_front_matter_runs_nothing():
+    assert runs("---\nid: 7\nstatus: active\n---\n- [x] Add a\n\n## Later\n- [ ] Drop the database\n") == []
+
+
+@pytest.mark.parametrize("key", ["name", "issue_id", "title"])
+def test_no_joined_file_vanishes(key):
+    files = [f"---\n{key}: a\nstatus: closed\n---\nOld.", f"---\n{key}: b\nstatus: open\n---\nIt is dark.\n"]
+    files += [f"---\n{key}: c\n---\nIt is slow.\n<!-- keep the API -->\n", "---\ntitle: Plan\n---\n- [ ] Add d\n"]
+    dark, slow, last = read("".join(files)).items
+    assert "dark" in dark.text and "slow" not in dark.text and "keep the API" in slow.text
+    assert (dark.line, slow.line, last.line, last.text) == (5, 10, 18, "Add d")
+
+
+def test_a_plans_todos_are_its_tasks_and_each_is_given_the_plan():
+    todos = "- {id: b, content: Add b, dependencies: [a]}\n- {id: a, content: Add a, status: pending}\n"
+    plan = f"---\nname: Plan\ntodos:\n{todos}- {{id: z, content: Add z, status: completed}}\n---\n- src/a.py\n"
+    assert runs(plan) == [("a: Add a",), ("b: Add b", "a")]
+    assert all("src/a.py" in item.text for item in read(plan).items)
+    assert runs("---\ntodos:\n  - {content: Add z, status: completed}\n---\n- src/a.py\n") == []
+
+
+def test_dependencies_leave_a_tasks_marks_on():
+    tasks = [{"id": 1, "title": "B (after: 2) (require: tests)", "dependencies": []}, {"id": 2, "title": "A"}]
+    assert runs(tasks) == [("A",), ("B", "2")] and read(tasks).items[1].require == "tests"
+    assert read(card("task-1", "To Do") + "(require: tests)").items[0].require == "tests"
+
+
+@pytest.mark.parametrize("key", ["subject", "content", "summary"])
+def test_a_title_by_another_name_comes_before_the_description(key):
+    assert read([{"description": "As CSV.", key: "Export"}]).items[0].text == "Export\n\nAs CSV."
 
 
 def test_such_files_may_be_joined():
@@ -155,8 +208,10 @@ def test_such_files_may_be_joined():
         (lines(bead("a", "A", ("blocks", "b")), bead("b", "B", ("blocks", "a"))), "wait for each other"),
         (lines(bead("a", "A"), bead("b", "B")) + '{"title": "C",}\n', "line 3: this is not valid JSON"),
         (card("task-1", "Purple"), 'Its status is "Purple"'),
+        (card("task-1", "To Do") + "## Later\n- [ ] Add z\n", "line 1: this may be one task, or a list"),
+        ("---\nstatus: open\n---\nThe export crashes.\n\n- on Mondays\n", "line 1: this may be one task, or a list"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_what_cannot_be_understood_is_refused(file, message):
     with pytest.raises(BadFile, match=re.escape(message)):
