@@ -71,7 +71,7 @@ class Renewal:
         self._lend()
         if self._lent != self._at_launch:
             return None
-        return refusal_of(0, {}, words, datetime.now()) if words else refusal
+        return refusal_of(0, {}, f"the login was not renewed: {words}", datetime.now()) if words else refusal
 
     def _renew_in_time(self) -> None:
         due = {tokens for tokens, expiry in self._tokens().items() if expiry < time.time() + _AHEAD} - _unused

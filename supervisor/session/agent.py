@@ -39,7 +39,7 @@ def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) 
             if ending is None:
                 return None
             is_renewed = False
-            if renewal and ending.refusal:
+            if renewal and ending.refusal and not hints.is_seen:
                 verdict = session.loop.meanwhile(partial(renewal.after, ending.refusal))
                 is_renewed, ending = verdict is None, after_refusal(verdict or ending.refusal)
             ending = commands.blame(ending)

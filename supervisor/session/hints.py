@@ -31,7 +31,7 @@ _NO_PRICE = (
 class Hints:
     def __init__(self, session: Session, role: Role, watcher: Watcher) -> None:
         self.provider_error: Refusal | None = None  # the latest, unless the model has answered since
-        self._is_seen = False  # by the key proxy
+        self.is_seen = False  # whether that came from the key proxy, and so is about a key and not a login
         self._refused_since, self._last_line = 0.0, ""
         self._refused_at: float | None = None  # when the latest came, unless the agent has tried again since
         self.model_has_answered = False  # in this launch
@@ -173,9 +173,9 @@ class Hints:
     def _refused(self, error: base.ProviderError) -> None:
         self._refused_at = self._loop.now
         if not self.provider_error:
-            self._refused_since, self._is_seen = self._loop.now, False
-        if error.headers is not None or not self._is_seen:  # the agent's retelling holds less than the reply did
-            self._is_seen = error.headers is not None
+            self._refused_since, self.is_seen = self._loop.now, False
+        if error.headers is not None or not self.is_seen:  # the agent's retelling holds less than the reply did
+            self.is_seen = error.headers is not None
             self.provider_error = refusal_of(int(error.status), error.headers or {}, error.text, _now())
 
     def _set_pending(self, by_its_word: bool) -> None:
