@@ -1,10 +1,12 @@
-"""The choice of a way to confine that works on this machine."""
+"""The choice of a way to confine that works on this machine. No other module reaches those in linux/."""
 
 import sys
 
 from .interface import Backend as Backend
 from .interface import interpreter as interpreter
 from .linux import bubblewrap, landlock
+from .linux.launch import Launch as Launch
+from .linux.limits import limits_in_words as limits_in_words
 from .policy import SandboxError
 
 _PROBES = {"bubblewrap": bubblewrap.probe, "landlock": landlock.probe}  # the strongest first

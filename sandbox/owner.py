@@ -3,7 +3,9 @@
 import os
 import pwd
 import shlex
+import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from .interface import interpreter
@@ -23,9 +25,10 @@ def become_owner(project: Path) -> None:
         groups = os.getgrouplist(name, group)
     except KeyError:  # a container's mounted folder
         name, home = str(user), ""
-    needed = [project, interpreter(), Path(os.__file__), Path(__file__), Path(sys.prefix)]
-    if closed := _first_closed(needed, user, group, groups):
-        fix = "install hguard and its Python outside root's home, or " if closed != project else ""
+    needed = [project.absolute(), interpreter(), Path(os.__file__), Path(__file__), Path(sys.prefix)]
+    as_the_owner = partial(subprocess.call, cwd="/", user=user, group=group, extra_groups=groups)
+    if closed := next((path for path in needed if as_the_owner(["/bin/sh", "-c", 'test -r "$0"', path])), None):
+        fix = "install hguard and its Python outside root's home, or " if closed != needed[0] else ""
         raise SandboxError(
             f"{project} belongs to user {name}, so hguard works as that user, who cannot read {closed}. "
             f"Either {fix}give the project to root: chown -R 0:0 {shlex.quote(str(project))}"
@@ -38,18 +41,6 @@ def become_owner(project: Path) -> None:
         if not os.access(next(filter(os.path.exists, (path, *path.parents)), path), os.W_OK):  # it cannot be made
             del os.environ[variable]
     os.environ.update(USER=name, LOGNAME=name)
-
-
-def _first_closed(paths: list[Path], user: int, group: int, groups: list[int]) -> Path | None:
-    child = os.fork()
-    if not child:
-        try:
-            switch_user(user, group, groups)
-            os._exit(next((number for number, path in enumerate(paths, 1) if not os.access(path, os.R_OK)), 0))
-        finally:
-            os._exit(1)
-    number = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    return paths[number - 1] if number else None
 
 
 def _is_own_folder(path: str) -> bool:

@@ -10,8 +10,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .interface import Backend, launcher_environment
-from .linux.launch import Launch
+from .backend import Backend, Launch
 from .policy import Policy, Report
 
 _CANCEL_INTERVAL = 0.05  # an Event has no descriptor to wait on; the exit itself is seen at once
@@ -43,43 +42,28 @@ def run(
     """
     deadline = time.monotonic() + timeout
     with ExitStack() as stack:
-        launch = stack.enter_context(closing(Launch(backend, policy, argv, on_connection)))
         sinks = [stack.enter_context(closing(_Sink(stdout, max_output, is_data=stderr is not None)))]
         if stderr is not None:
             sinks.append(stack.enter_context(closing(_Sink(stderr, max_output, is_data=False))))
-        wrapper = subprocess.Popen(
-            launch.argv,
-            stdin=subprocess.DEVNULL,
-            stdout=sinks[0].inlet,
-            stderr=sinks[-1].inlet,
-            pass_fds=launch.descriptors,
-            env=launcher_environment(),
-            cwd="/",
-            start_new_session=True,
-        )
-        try:
-            launch.attach(wrapper.pid, sinks[-1].read)
+        streams = {"stdin": subprocess.DEVNULL, "stdout": sinks[0].inlet, "stderr": sinks[-1].inlet}
+        with Launch(backend, policy, argv, on_connection, sinks[-1].read, **streams) as launch:
             timed_out = _collect(launch, sinks, deadline, cancel)
-        finally:
-            launch.end()
-            code = wrapper.wait()
         for sink in sinks:
             while sink.pump():
                 pass
-        code = code if code >= 0 else 128 - code
-        return Outcome(code, timed_out, any(sink.overflowed for sink in sinks), launch.limiter.exceeded(code))
+        return Outcome(launch.exit_code() or 0, timed_out, any(sink.overflowed for sink in sinks), launch.exceeded)
 
 
 def _collect(launch: Launch, sinks: Sequence["_Sink"], deadline: float, cancel: threading.Event | None) -> bool:
     """Returns whether time ran out."""
     poller = select.poll()
-    for descriptor in (launch.exit_descriptor, *(sink.outlet for sink in sinks)):
+    for descriptor in (launch.exit_fileno(), *(sink.outlet for sink in sinks)):
         poller.register(descriptor, select.POLLIN)
     while not (cancel and cancel.is_set()) and not (sinks[0].is_data and sinks[0].overflowed):
         left = deadline - time.monotonic()
         if left <= 0:
             return True
-        if launch.exit_descriptor in dict(poller.poll(1000 * min(left, _CANCEL_INTERVAL if cancel else 3600))):
+        if launch.exit_fileno() in dict(poller.poll(1000 * min(left, _CANCEL_INTERVAL if cancel else 3600))):
             break
         for sink in sinks:
             sink.pump()

@@ -18,8 +18,8 @@ _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _TERMINALS = ("ptmx", "pts")
 _OLDEST_ABI = 2  # before it, no file can be renamed into another folder
 _RACE = (
-    "A program written to race the check on connect() can reach any address or socket, because"
-    " pidfd_getfd is forbidden here. In Docker, --cap-add SYS_PTRACE allows it."
+    "A program written to race the check on connect() can reach any address or socket, and servers listen on the"
+    " host's network, because pidfd_getfd is forbidden here. In Docker, --cap-add SYS_PTRACE allows it."
 )
 _FIX = "It needs Linux 5.19 or newer, with landlock in the kernel's lsm= list; a container must allow its calls."
 
@@ -51,7 +51,7 @@ class Landlock(Backend):
             "The workspace is not at the project's path, /tmp is closed ($TMPDIR works), and caches start empty.",
             "The agent can see which files exist, and the command lines of other processes.",
             "The agent shares /dev/shm with your other programs, and can open your other terminals.",
-            "The agent's servers listen on the host's network. It cannot use UDP, unless the network is the host's.",
+            "The agent's servers listen on the host's loopback. It cannot use UDP, unless the network is the host's.",
             "If hguard's launcher is killed outright, the agent's processes can live on, still confined.",
         ]
         if self.leak:

@@ -6,45 +6,117 @@ import select
 import signal
 import socket
 import struct
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any, Self
 
 from ..environment import environment
 from ..files import remove_tree
 from ..home import furnish
-from ..interface import Backend
+from ..interface import Backend, launcher_environment
 from ..network.exits import Exits
 from ..policy import Policy, Report, SandboxError
 from . import seccomp
+from .host import descendants, is_stopped
 from .inside import kernel
-from .inside.family import descendants
 from .limits import Limiter
 
 _PATIENCE = 10.0  # for the launcher to end the sandbox, before it is done from outside
+_FREEZE_EVERY = 0.02  # a process can have set a timer that wakes it
 
 
 class Launch:
-    """Start `argv` with `descriptors` open and in a new session, then call `attach`. Always call `close`."""
+    """The command has started when this is made. Closing it, or this process dying, ends the sandbox."""
 
-    def __init__(self, backend: Backend, policy: Policy, argv: Sequence[str], report: Report | None) -> None:
-        self.pid = 0
-        self.exit_descriptor = -1
+    def __init__(
+        self,
+        backend: Backend,
+        policy: Policy,
+        argv: Sequence[str],
+        report: Report | None,
+        read_errors: Callable[[], bytes],
+        **streams: Any,
+    ) -> None:
+        self.wrapper_depth = backend.wrapper_depth
+        with ExitStack() as cleanup:
+            try:
+                argv, passed = self._prepare(backend, policy, argv, report, cleanup)
+                self._wrapper = subprocess.Popen(
+                    argv, pass_fds=passed, env=launcher_environment(), cwd="/", start_new_session=True, **streams
+                )
+            except OSError as error:
+                raise SandboxError(f"The sandbox could not be prepared: {error}") from error
+            self.pid, self._exit = self._wrapper.pid, kernel.open_process(self._wrapper.pid)
+            cleanup.callback(os.close, self._exit)
+            cleanup.callback(self._end)
+            self._let_go(read_errors)
+            self._cleanup = cleanup.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def exit_fileno(self) -> int:
+        """Readable once the command has exited and every other process of the sandbox is gone."""
+        return self._exit
+
+    def exit_code(self) -> int | None:
+        """127 if the program was not found, and 128+n after signal n."""
+        code = self._wrapper.poll()
+        return 128 - code if code and code < 0 else code
+
+    @property
+    def exceeded(self) -> str | None:
+        """A sentence, when a limit ended the command."""
+        return self._limiter.exceeded(self.exit_code())
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Meanwhile none of the command's processes runs. One thread at a time may ask for that."""
+        released, stopped = threading.Event(), set[int]()
+
+        def stop_all() -> list[int]:
+            stopped.update(running := [pid for pid in self._processes() if not is_stopped(pid)])
+            _send(running, signal.SIGSTOP)
+            return running
+
+        def keep_stopped() -> None:
+            while not released.wait(_FREEZE_EVERY):
+                stop_all()
+
+        for _ in range(200):
+            if not stop_all():
+                break
+            time.sleep(0.002)
+        (keeper := threading.Thread(target=keep_stopped, name="freezer", daemon=True)).start()
         try:
-            with ExitStack() as cleanup:
-                self._prepare(backend, policy, argv, report, cleanup)
-                self._cleanup = cleanup.pop_all()
-        except OSError as error:
-            raise SandboxError(f"The sandbox could not be prepared: {error}") from error
+            yield
+        finally:
+            released.set()
+            keeper.join()
+            # Children first, so that no shell finds its job stopped.
+            _send((pid for pid in reversed(self._processes()) if pid in stopped), signal.SIGCONT)
+
+    def close(self) -> None:
+        """Returns when every process of the sandbox is gone."""
+        self._end()
+        self._cleanup.close()
 
     def _prepare(
         self, backend: Backend, policy: Policy, argv: Sequence[str], report: Report | None, cleanup: ExitStack
-    ) -> None:
+    ) -> tuple[list[str], list[int]]:
+        """The command that starts the launcher, and the descriptors that it needs."""
         folder = policy.scratch / os.urandom(4).hex()
         folder.mkdir(0o700, parents=True)
         cleanup.callback(remove_tree, folder)
         policy.home.mkdir(0o700, parents=True, exist_ok=True)
         self._exits = cleanup.enter_context(closing(Exits(policy.network, backend.has_namespaces, report)))
-        self.limiter = cleanup.enter_context(closing(Limiter(policy.limits, backend.has_namespaces)))
+        self._limiter = cleanup.enter_context(closing(Limiter(policy.limits, backend.has_namespaces)))
         wrapping = backend.wrap(policy, folder, self._exits.ports, cleanup)
         variables = environment(backend, policy, wrapping.tmp, self._exits.variables)
         furnish(policy, variables["PATH"])
@@ -52,7 +124,7 @@ class Launch:
             "argv": [str(word) for word in argv],
             "env": variables,
             "folder": variables["PWD"],
-            "rlimits": self.limiter.rlimits,
+            "rlimits": self._limiter.rlimits,
             "sockets": self._exits.sockets_wanted,
             "seccomp_call": seccomp.NUMBERS.get("seccomp"),
             **wrapping.orders,
@@ -63,49 +135,38 @@ class Launch:
         file.seek(0)
         self._line, self._far_end = map(cleanup.enter_context, socket.socketpair(type=socket.SOCK_SEQPACKET))
         self._line.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
-        self.descriptors = [self._far_end.fileno(), file.fileno(), *wrapping.descriptors]
-        self.argv = [*wrapping.argv, *map(str, self.descriptors[:2])]
+        own = [self._far_end.fileno(), file.fileno()]
+        return [*wrapping.argv, *map(str, own)], [*own, *wrapping.descriptors]
 
-    def attach(self, pid: int, read_errors: Callable[[], bytes]) -> None:
+    def _let_go(self, read_errors: Callable[[], bytes]) -> None:
         """Wait until the sandbox stands, and let its command start."""
-        self.pid = pid
-        self.exit_descriptor = kernel.open_process(pid)
-        self._cleanup.callback(os.close, self.exit_descriptor)
         self._far_end.close()
         message, extras, _, _ = self._line.recvmsg(16, 4096, socket.MSG_CMSG_CLOEXEC)
         if message != b"ready":
-            self.wait(_PATIENCE)
+            self._wait(_PATIENCE)
             raise SandboxError(f"The sandbox did not start: {read_errors().decode(errors='replace').strip()}")
         passed = {kind: data for _, kind, data in extras}
         sockets = [socket.socket(fileno=fd) for (fd,) in struct.iter_unpack("i", passed.get(socket.SCM_RIGHTS, b""))]
         self._exits.serve(sockets)
-        self.limiter.watch(struct.unpack("iII", passed[socket.SCM_CREDENTIALS])[0], self._hang_up)
-        self.say(b"go")
+        self._limiter.watch(struct.unpack("iII", passed[socket.SCM_CREDENTIALS])[0], self._hang_up)
+        self._say(b"go")
 
-    def exit_code(self) -> int | None:
-        """Leaves the process to be reaped by whoever started it, so its id stays its own until then."""
-        status = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        if status is None:
-            return None
-        return status.si_status if status.si_code == os.CLD_EXITED else 128 + status.si_status
+    def _processes(self) -> list[int]:
+        """Once the wrapper is reaped, its id may be another's."""
+        return descendants(self.pid) if self._wrapper.returncode is None else []
 
-    def wait(self, seconds: float) -> bool:
+    def _wait(self, seconds: float) -> bool:
         poller = select.poll()
-        poller.register(self.exit_descriptor, select.POLLIN)
-        return bool(poller.poll(seconds * 1000))
+        poller.register(self._exit, select.POLLIN)
+        return self._wrapper.returncode is not None or bool(poller.poll(seconds * 1000))
 
-    def end(self) -> None:
-        """Returns when every process of the sandbox is gone."""
+    def _end(self) -> None:
         self._hang_up()
-        while self.exit_descriptor >= 0 and not self.wait(_PATIENCE):
-            for pid in (*descendants(self.pid), self.pid):
-                with suppress(OSError):
-                    os.kill(pid, signal.SIGKILL)
+        while not self._wait(_PATIENCE):
+            _send([*self._processes(), self.pid], signal.SIGKILL)
+        self._wrapper.wait()
 
-    def close(self) -> None:
-        self._cleanup.close()
-
-    def say(self, message: bytes) -> None:
+    def _say(self, message: bytes) -> None:
         """To the launcher, which knows "go" and "term"."""
         with suppress(OSError):
             self._line.send(message, socket.MSG_NOSIGNAL)
@@ -113,3 +174,9 @@ class Launch:
     def _hang_up(self) -> None:
         with suppress(OSError):
             self._line.shutdown(socket.SHUT_RDWR)
+
+
+def _send(processes: Iterable[int], number: int) -> None:
+    for pid in processes:
+        with suppress(OSError):
+            os.kill(pid, number)

@@ -4,7 +4,6 @@ import os
 import re
 import resource
 import signal
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,7 +14,7 @@ from .host import read_setting
 from .inside.family import descendants, read_proc, stat_fields
 
 _ROOT = Path("/sys/fs/cgroup")
-_DEFAULT_PROCESSES = 4096
+_DEFAULT_PROCESSES = 4096  # threads count too, as they do for the kernel
 _DEFAULT_FILE_SIZE = 32 << 30
 _FASTEST_GROWTH = 4 << 30  # bytes a second; the watcher looks again before a hog could use up the room that is left
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
@@ -58,7 +57,7 @@ class Cgroup:
         """The memory limits that hguard itself is under, such as a container's."""
         own = _own()
         files = [folder / "memory.max" for folder in (own, *own.parents)[:-3]] if own else []
-        return [sys.maxsize, *filter(None, map(_memory_limit, (*files, _ROOT / "memory/memory.limit_in_bytes")))]
+        return [*filter(None, map(_memory_limit, (*files, _ROOT / "memory/memory.limit_in_bytes")))]
 
     def admit(self, pid: int) -> bool:
         try:
@@ -88,27 +87,31 @@ def _memory_limit(path: Path) -> int | None:
 
 
 def memory_limit(limits: Limits) -> int:
-    return limits.memory or min(os.sysconf("SC_PHYS_PAGES") * _PAGE, *Cgroup.ceilings()) * 3 // 4
+    return limits.memory or min([os.sysconf("SC_PHYS_PAGES") * _PAGE, *Cgroup.ceilings()]) * 3 // 4
 
 
-def process_limit(limits: Limits) -> int:
-    """Threads count as processes, as they do for the kernel."""
-    return limits.processes or _DEFAULT_PROCESSES
+def limits_in_words(limits: Limits) -> str:
+    memory, processes = memory_limit(limits), limits.processes or _DEFAULT_PROCESSES
+    if cgroup := Cgroup.make(memory, processes):
+        cgroup.remove()
+    how = "a cgroup" if cgroup else "rlimits and a watcher, since there is no cgroup to use"
+    return f"{format_size(memory)} of memory and {processes} processes, kept by {how}"
 
 
 class Limiter:
     def __init__(self, limits: Limits, has_namespaces: bool) -> None:
-        self._memory, self._processes = memory_limit(limits), process_limit(limits)
+        self._memory, self._processes = memory_limit(limits), limits.processes or _DEFAULT_PROCESSES
         self._file_size = limits.file_size or _DEFAULT_FILE_SIZE
         # The kernel's caps lie above the watcher's, which can then say what happened. They hold between its looks.
         cap = 2 * self._processes + 16
         self._cgroup = Cgroup.make(self._memory, cap)
         kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
         counts_apart = has_namespaces and kernel >= (5, 14)  # else RLIMIT_NPROC counts all of the user's
+        others = 0 if counts_apart else int(read_proc("loadavg").split()[3].split(b"/")[1]) + 1024
         self.rlimits = {
             resource.RLIMIT_FSIZE: self._file_size,
             resource.RLIMIT_CORE: 0,
-            resource.RLIMIT_NPROC: cap if counts_apart else cap + _tasks_on_machine(),
+            resource.RLIMIT_NPROC: cap + others,
         }
         self._out_of_memory = f"It used more than {format_size(self._memory)} of memory. Allow more with --max-memory."
         self._breach: str | None = None
@@ -126,7 +129,7 @@ class Limiter:
 
     def exceeded(self, exit_code: int | None) -> str | None:
         if self._cgroup and self._cgroup.ran_out_of_memory():
-            return self._out_of_memory
+            self._breach = self._out_of_memory
         if exit_code == 128 + signal.SIGXFSZ:
             return f"It wrote a file larger than {format_size(self._file_size)}. Allow more with --max-file-size."
         return self._breach
@@ -136,6 +139,7 @@ class Limiter:
         if self._watcher:
             self._watcher.join()
         if self._cgroup:
+            self.exceeded(None)  # while it can still tell
             self._cgroup.remove()
 
     def _watch(self, launcher: int, end_sandbox: Callable[[], None]) -> None:
@@ -147,7 +151,7 @@ class Limiter:
                 self._breach = f"It ran more than {self._processes} processes and threads. {_MORE_PROCESSES}"
             elif not self._cgroup and memory > self._memory and _own_memory(list(processes)) > self._memory:
                 self._breach = self._out_of_memory
-            if self._breach or (self._cgroup and self._cgroup.ran_out_of_memory()):
+            if self.exceeded(None):
                 end_sandbox()
                 return
             pause = min(max(abs(self._memory - memory) / _FASTEST_GROWTH, _SHORTEST_PAUSE), _LONGEST_PAUSE)
@@ -162,12 +166,6 @@ def _own_memory(pids: Sequence[int]) -> int:
         found = found or re.findall(rb"(?:RssAnon|RssShmem|VmSwap):\s*(\d+)", read_proc(f"{pid}/status"))
         kilobytes += sum(map(int, found))
     return kilobytes << 10
-
-
-def _tasks_on_machine() -> int:
-    with suppress(IndexError, ValueError):
-        return int(read_proc("loadavg").split()[3].split(b"/")[1]) + 1024
-    return 1 << 15
 
 
 def format_size(count: int) -> str:

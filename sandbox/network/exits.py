@@ -1,11 +1,9 @@
 """The listeners on a sandbox's loopback: one for the proxy, and one for each forwarded port."""
 
 import os
-import select
 import socket
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -13,6 +11,7 @@ from msgspec.structs import replace
 from ..environment import named_indexes
 from ..linux.host import has_ipv6
 from ..policy import Network, Report, SandboxError
+from .acceptor import Acceptor
 from .judgement import local_endpoints
 
 if TYPE_CHECKING:
@@ -31,11 +30,9 @@ class Exits:
         self.ports: list[int] = []  # of the loopback, as seen inside
         self._network, self._report = network, report
         self._addresses: list[tuple[str, int]] = []
-        self._listeners: list[socket.socket] = []
-        self._acceptor: threading.Thread | None = None
+        self._acceptor = Acceptor(self._serve, _MOST_CLIENTS)
         self._proxy: Proxy | None = None
-        self._room = threading.Semaphore(_MOST_CLIENTS)
-        self._closed = False
+        self._making_it = threading.Lock()
         if network.mode == "host":
             self.variables = {k: v for k, v in os.environ.items() if k.lower() in (*_PROXY_VARIABLES, "no_proxy")}
         elif network.mode == "private":
@@ -45,30 +42,18 @@ class Exits:
 
     def serve(self, sockets: Sequence[socket.socket]) -> None:
         """They are bound from here, because the owner of a namespace may use ports below 1024 and those in it not."""
-        self._listeners += sockets
         for listener, (host, port) in zip(sockets, self._addresses, strict=True):
             try:
                 listener.bind((host, port))
                 listener.listen(1024)
+                self._acceptor.listen(listener)
             except OSError as error:
-                self._listeners.remove(listener)
                 listener.close()
                 if host != "::1":
                     raise SandboxError(f"Port {port} cannot be opened in the sandbox: {error.strerror}.") from error
-        if self._listeners:
-            self._acceptor = threading.Thread(target=self._accept, name="network", daemon=True)
-            self._acceptor.start()
 
     def close(self) -> None:
-        self._closed = True
-        self._room.release()
-        for listener in self._listeners:
-            with suppress(OSError):
-                listener.shutdown(socket.SHUT_RDWR)  # wakes the acceptor
-        if self._acceptor:
-            self._acceptor.join()
-        for listener in self._listeners:
-            listener.close()
+        self._acceptor.close()
         if self._proxy:
             self._proxy.close()
 
@@ -80,42 +65,24 @@ class Exits:
             local += [("::1", port) for port in forwarded] if has_ipv6() else []
             self._addresses = [("127.0.0.1", self._port), *dict.fromkeys(local)]
         else:
-            self._listeners = [socket.create_server(("127.0.0.1", 0), backlog=1024)]
-            self._port = self._listeners[0].getsockname()[1]
+            listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+            self._port = listener.getsockname()[1]
+            self._acceptor.listen(listener)
         self.ports = [self._port, *forwarded]
         direct = dict.fromkeys(["localhost", "127.0.0.1", "::1", "0.0.0.0", *(host for host, _ in local)])
         self.variables = _proxy_variables(self._port, list(direct))
 
-    def _accept(self) -> None:
-        poller = select.poll()
-        listeners = {listener.fileno(): listener for listener in self._listeners}
-        for descriptor, listener in listeners.items():
-            listener.setblocking(False)
-            poller.register(descriptor, select.POLLIN)
-        while True:
-            for descriptor, _ in poller.poll():
-                self._room.acquire()
-                if self._closed:
-                    return
-                from .proxy import Proxy
+    def _serve(self, client: socket.socket) -> None:
+        host, port = client.getsockname()[:2]
+        if server := dict(self._network.servers).get(port):
+            server(client)
+            return
+        from .proxy import Proxy  # with an HTTP library, which most sandboxes never need
 
-                try:
-                    client, _ = listeners[descriptor].accept()
-                    self._proxy = self._proxy or Proxy(self._network, self._report)
-                    threading.Thread(target=self._serve, args=(self._proxy, client), daemon=True).start()
-                except (OSError, RuntimeError):
-                    self._room.release()
-
-    def _serve(self, proxy: "Proxy", client: socket.socket) -> None:
-        try:
-            with client:
-                host, port = client.getsockname()[:2]
-                if server := dict(self._network.servers).get(port):
-                    server(client)
-                else:
-                    proxy.serve(client, None if port == self._port else (host, port))
-        finally:
-            self._room.release()
+        with self._making_it:
+            self._proxy = self._proxy or Proxy(self._network, self._report)
+        if not self._acceptor.is_closed:
+            self._proxy.serve(client, None if port == self._port else (host, port))
 
 
 def _proxy_variables(port: int, direct: Sequence[str]) -> dict[str, str]:

@@ -2,7 +2,8 @@
 
 import os
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from http.client import HTTPException
 from urllib.request import Request, urlopen
 
@@ -12,17 +13,23 @@ _PATIENCE = 5
 _LONGEST = 1 << 19
 
 
-def fetch(url: str, method: str = "GET", headers: Mapping[str, str] = {}) -> tuple[str, str]:
-    """Where the reply came from, and how it begins. Raises OSError. The headers follow no redirect."""
+def trust(variables: Iterable[str], *usual: str) -> ssl.SSLContext:
+    """The system's authorities, the `usual` bundles, and those that the variables name."""
     context = ssl.create_default_context()
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as in pip and Node: many companies' authorities would fail it
-    for bundle in filter(os.path.isfile, {os.environ.get(name, "") for name in CERTIFICATES}):
-        context.load_verify_locations(bundle)
+    for bundle in filter(None, {*usual, *map(os.environ.get, variables)}):
+        with suppress(OSError):  # the server's certificate is then refused, which says more
+            context.load_verify_locations(*((None, bundle) if os.path.isdir(bundle) else (bundle, None)))
+    return context
+
+
+def fetch(url: str, method: str = "GET", headers: Mapping[str, str] = {}) -> tuple[str, str]:
+    """Where the reply came from, and how it begins. Raises OSError. The headers follow no redirect."""
     try:
         request = Request(url, method=method, headers={"User-Agent": "hguard"})
         for name, value in headers.items():
             request.add_unredirected_header(name, value)
-        with urlopen(request, timeout=_PATIENCE, context=context) as reply:
+        with urlopen(request, timeout=_PATIENCE, context=trust(CERTIFICATES)) as reply:
             return reply.url, reply.read(_LONGEST).decode(errors="replace")
     except (ValueError, HTTPException) as error:
         raise OSError(type(error).__name__) from None

@@ -44,10 +44,6 @@ def normal(host: str) -> str:
     return host.lower().strip("[]").removesuffix(".")
 
 
-def endpoints(network: Network) -> list[tuple[str, int]]:
-    return places(network.endpoints)
-
-
 def places(urls: Iterable[str]) -> list[tuple[str, int]]:
     found = []
     for url in urls:
@@ -63,7 +59,7 @@ def places(urls: Iterable[str]) -> list[tuple[str, int]]:
 
 def local_endpoints(network: Network) -> list[tuple[str, int]]:
     """Where to listen inside for the endpoints on the host's loopback, which clients reach without a proxy."""
-    local = [(host, port) for host, port in endpoints(network) if names_loopback(host)]
+    local = [(host, port) for host, port in places(network.endpoints) if names_loopback(host)]
     return [(host if host.startswith("127.") and is_address(host) else "127.0.0.1", port) for host, port in local]
 
 

@@ -4,14 +4,16 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from ..linux.host import binds_any_address
 from ..policy import Connection, Network, Report
 from . import judgement, registries
+from .acceptor import OpenSockets, cut
 from .judgement import Upstream, upstream_for
 from .request import Request, closing_reply, parse_request
 
@@ -34,66 +36,47 @@ def resolve(host: str) -> list[str]:
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
-class _Names:
-    """Installers open fifty connections to one host at once, and a resolver drops some of fifty questions."""
-
-    def __init__(self) -> None:
-        self._turns = [threading.Lock() for _ in range(64)]
-        self._known: dict[str, tuple[float, list[str]]] = {}
-
-    def addresses(self, host: str) -> list[str]:
-        with self._turns[hash(host) % len(self._turns)]:
-            until, found = self._known.get(host, (0.0, []))
-            if time.monotonic() >= until:
-                found = resolve(host)
-                if len(self._known) >= _MOST_NAMES:
-                    self._known.clear()
-                self._known[host] = (time.monotonic() + _NAME_LIFE, found)
-            return found
-
-
-class Proxy:
+class Proxy(OpenSockets):
     def __init__(self, network: Network, report: Report | None) -> None:
+        super().__init__()
         self._network, self._report = network, report
-        self._endpoints = judgement.endpoints(network)
-        self._variables = dict(os.environ)
-        self._names = _Names()
-        self._open: set[socket.socket] = set()
-        self._closed = False
+        self._endpoints = judgement.places(network.endpoints)
+        self._variables, self._began = dict(os.environ), time.monotonic()
+        self._resolved = lru_cache(_MOST_NAMES)(lambda host, period: resolve(host))
+        self._turns = [threading.Lock() for _ in range(64)]
 
     def serve(self, client: socket.socket, forwarded: tuple[str, int] | None) -> None:
         """One client: of the proxy, or of a forwarded port at this address."""
-        with suppress(OSError), self._tracked(client):
-            if forwarded:
-                self._forward(client, *forwarded)
-                return
-            client.settimeout(_HEAD_TIMEOUT)
-            head, early = read_head(client)
-            try:
-                request = parse_request(head)
-                server, upstream = self._reach(request)
-            except ValueError as error:
-                _answer(client, "400 Bad Request", str(error))
-            except _Refused as refusal:
-                if not judgement.is_telemetry(request.host):
-                    self._tell(Connection(request.host, request.port, False, str(refusal)))
-                _answer(client, "403 Forbidden", str(refusal))
-            except OSError as error:
-                _answer(client, "502 Bad Gateway", f"{request.host} cannot be reached: {error.strerror or error}")
-            else:
-                with self._tracked(server):
-                    server.settimeout(_HEAD_TIMEOUT)
-                    (_pass_on if request.plain else _tunnel)(client, server, request, early, upstream)
-
-    def close(self) -> None:
-        self._closed = True
-        for side in self._open.copy():
-            cut(side)
+        if forwarded:
+            self._forward(client, *forwarded)
+            return
+        client.settimeout(_HEAD_TIMEOUT)
+        head, early = read_head(client)
+        try:
+            request = parse_request(head)
+            server, upstream = self._reach(request)
+        except ValueError as error:
+            _answer(client, "400 Bad Request", str(error))
+        except _Refused as refusal:
+            if not judgement.is_telemetry(request.host):
+                self._tell(Connection(request.host, request.port, False, str(refusal)))
+            _answer(client, "403 Forbidden", str(refusal))
+        except OSError as error:
+            _answer(client, "502 Bad Gateway", f"{request.host} cannot be reached: {error.strerror or error}")
+        else:
+            with self.holding(server):
+                server.settimeout(_HEAD_TIMEOUT)
+                (_pass_on if request.plain else _tunnel)(client, server, request, early, upstream)
 
     def _forward(self, client: socket.socket, host: str, port: int) -> None:
         self._tell(Connection("localhost", port, True))
-        with self._tracked(_connect(list(dict.fromkeys((host, "127.0.0.1", "::1"))), port)) as server:
+        with self.holding(_connect(list(dict.fromkeys((host, "127.0.0.1", "::1"))), port)) as server:
             relay(client, server)
+
+    def _addresses(self, host: str) -> list[str]:
+        """Installers open fifty connections to one host at once, and a resolver drops some of fifty questions."""
+        with self._turns[hash(host) % len(self._turns)]:
+            return self._resolved(host, (time.monotonic() - self._began) // _NAME_LIFE)
 
     def _reach(self, request: Request) -> tuple[socket.socket, Upstream | None]:
         host, port = request.host, request.port
@@ -107,7 +90,7 @@ class Proxy:
         except ValueError as error:
             raise _Refused(str(error)) from None
         try:
-            addresses = self._names.addresses(host)
+            addresses = self._addresses(host)
         except socket.gaierror:
             if not upstream:  # behind a company's proxy, often only that proxy can resolve public names
                 self._tell(Connection(host, port, True))  # the look-up has left the machine, so it is logged
@@ -117,23 +100,12 @@ class Proxy:
             addresses = _permitted(network, host, port, addresses, all_or_none=upstream is not None)
         self._tell(Connection(host, port, True))
         if upstream:
-            return _connect(self._names.addresses(upstream.host), upstream.port), upstream
+            return _connect(self._addresses(upstream.host), upstream.port), upstream
         return _connect(addresses, port), None
 
     def _tell(self, connection: Connection) -> None:
-        if self._report and not self._closed:
+        if self._report and not self.is_closed:
             self._report(connection)
-
-    @contextmanager
-    def _tracked(self, side: socket.socket) -> Iterator[socket.socket]:
-        self._open.add(side)
-        try:
-            if self._closed:
-                cut(side)
-            yield side
-        finally:
-            self._open.discard(side)
-            side.close()
 
 
 def _permitted(network: Network, host: str, port: int, addresses: list[str], *, all_or_none: bool) -> list[str]:
@@ -238,12 +210,6 @@ def relay(client: socket.socket, server: socket.socket, before_reply: Callable[[
     outward.start()
     _pour(server, client, before_reply)
     outward.join()
-
-
-def cut(side: socket.socket) -> None:
-    """Unlike close, this wakes a thread that waits on it."""
-    with suppress(OSError):
-        side.shutdown(socket.SHUT_RDWR)
 
 
 def _pour(source: socket.socket, sink: socket.socket, first: Callable[[], None] | None) -> None:

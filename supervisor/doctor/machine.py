@@ -3,15 +3,13 @@
 import os
 import re
 import socket
-import threading
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from ...rules.text import counted, one_line
-from ...sandbox.backend import Backend, interpreter
-from ...sandbox.linux import limits
-from ...sandbox.linux.limits import Cgroup
+from ...sandbox.backend import Backend, interpreter, limits_in_words
+from ...sandbox.network.acceptor import Acceptor
 from ...sandbox.policy import Limits, Mount, Network, Policy
 from ...sandbox.process import run
 from ..agents.alone import alone
@@ -88,16 +86,15 @@ def try_backend(backend: Backend, scratch: Path) -> Diagnosis:
     (scratch / "workspace").mkdir(parents=True)
     record, log = scratch / "record", scratch / "log"
     record.touch()
-    with socket.create_server(("127.0.0.1", 0)) as allowed, socket.create_server(("127.0.0.1", 0)) as other:
+    allowed, other = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
+    with other, closing(Acceptor(lambda client: client.sendall(b"hello"), most=1)) as greeter:
         ports = [server.getsockname()[1] for server in (allowed, other)]
-        threading.Thread(target=_greet, args=(allowed,), daemon=True).start()
+        greeter.listen(allowed)
         workspace = Mount(scratch / "workspace", scratch / "project", "write")
         network = Network(forward_ports=(ports[0],))
         policy = Policy(workspace, scratch / "home", scratch / "sandbox", hidden=(state_home(),), network=network)
         argv = [str(interpreter()), "-I", "-S", "-c", _TRIAL, str(record), *map(str, ports)]
         outcome = run(backend, policy, argv, timeout=60, stdout=log, max_output=4096)
-        with suppress(OSError):
-            allowed.shutdown(socket.SHUT_RDWR)
     if outcome.exit_code:
         why = one_line(log.read_text(errors="replace"), 400) or f"its trial ended with {outcome.exit_code}"
         return Diagnosis(backend.name, "fail", f"it starts, but {why}. Choose the other one with --sandbox.")
@@ -107,18 +104,7 @@ def try_backend(backend: Backend, scratch: Path) -> Diagnosis:
 
 
 def describe_limits(options: Options) -> Diagnosis:
-    chosen = Limits(options.max_memory, options.max_processes)
-    memory, processes = limits.memory_limit(chosen), limits.process_limit(chosen)
-    cgroup = Cgroup.make(memory, processes)
-    if cgroup:
-        cgroup.remove()
-    how = "a cgroup" if cgroup else "rlimits and a watcher, since there is no cgroup to use"
-    return Diagnosis("limits", "ok", f"{limits.format_size(memory)} of memory and {processes} processes, kept by {how}")
-
-
-def _greet(server: socket.socket) -> None:
-    with suppress(OSError), server.accept()[0] as client:
-        client.sendall(b"hello")
+    return Diagnosis("limits", "ok", limits_in_words(Limits(options.max_memory, options.max_processes)))
 
 
 def try_agents(backend: Backend, config: Config, alerting: Alerting, scratch: Path) -> Iterator[Diagnosis]:

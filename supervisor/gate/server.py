@@ -8,11 +8,11 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ...sandbox.linux.host import socket_address
+from ...sandbox.network.acceptor import Acceptor
 
 MAX_REQUEST_BYTES = 256 * 1024
 MAX_CONNECTIONS = 32
@@ -42,40 +42,21 @@ class RateLimit:
             return allowed
 
 
-class GateServer:
+class GateServer(Acceptor):
     def __init__(self, folder: Path, answer: Callable[[list[str], bytes], Reply]) -> None:
+        super().__init__(self._exchange, MAX_CONNECTIONS)
         self._answer = answer
-        self._slots = threading.Semaphore(MAX_CONNECTIONS)
         # Apart, so that a storm of hooks cannot keep the agent from saying done.
         self._limits = {True: RateLimit(), False: RateLimit()}
-        self._listener = socket.socket(socket.AF_UNIX)
         (folder / "gate.sock").unlink(missing_ok=True)
         with socket_address(folder, "gate.sock") as address:
-            self._listener.bind(address)
-        self._listener.listen(128)
-        threading.Thread(target=self._accept, name="gate", daemon=True).start()
+            self.listen(socket.create_server(address, family=socket.AF_UNIX))
 
-    def close(self) -> None:
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
-
-    def _accept(self) -> None:
-        while self._slots.acquire():
-            try:
-                connection, _ = self._listener.accept()
-            except OSError:
-                return
-            threading.Thread(target=self._serve, args=[connection], name="gate request", daemon=True).start()
-
-    def _serve(self, connection: socket.socket) -> None:
-        try:
-            with connection, suppress(OSError):
-                reply = self._reply_to(_receive(connection))
-                lines = (text.replace("\0", "") + "\n" if text else "" for text in (reply.output, reply.errors))
-                connection.settimeout(_TIME_LIMIT)
-                connection.sendall("\0".join([str(reply.code), *lines]).encode(errors="replace"))
-        finally:
-            self._slots.release()
+    def _exchange(self, connection: socket.socket) -> None:
+        reply = self._reply_to(_receive(connection))
+        lines = (text.replace("\0", "") + "\n" if text else "" for text in (reply.output, reply.errors))
+        connection.settimeout(_TIME_LIMIT)
+        connection.sendall("\0".join([str(reply.code), *lines]).encode(errors="replace"))
 
     def _reply_to(self, request: bytes) -> Reply:
         words, _, payload = request.rpartition(b"\0")

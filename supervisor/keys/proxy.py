@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import h11
 import urllib3
 
-from ...sandbox.network.proxy import cut
+from ...sandbox.network.acceptor import Acceptor, cut
 from .meter import Meter
 from .request import Outgoing, Refused, Scrubber, outgoing, returned
 from .ring import Keyring
@@ -35,60 +35,35 @@ class Observer(NamedTuple):
     failed: Callable[[BaseException], None]
 
 
-class KeyProxy:
+class KeyProxy(Acceptor):
     def __init__(self, ring: Keyring, meter: Meter, observer: Observer) -> None:
         assert ring.listener
-        self._routes, self._listener, self._meter, self._observer = ring.routes, ring.listener, meter, observer
+        super().__init__(self.serve, _MOST_CLIENTS)
+        self._routes, self._meter, self._observer = ring.routes, meter, observer
         self.port: int = ring.listener.getsockname()[1]
         self._keys = [route.key for route in ring.routes]
         self._upstreams = Upstreams()
-        self._room = threading.Semaphore(_MOST_CLIENTS)
         self._lock = threading.Lock()
-        self._clients: set[socket.socket] = set()
         self._waiting: set[socket.socket] = set()
-        self._is_closed = False
-        self._acceptor = threading.Thread(target=self._accept, name="key proxy", daemon=True)
-        self._acceptor.start()
+        self.listen(ring.listener)
 
     def serve(self, client: socket.socket) -> None:
-        """One that was accepted on a sandbox's own loopback."""
-        self._room.acquire()
-        self._clients.add(client)
-        self._serve(client)
-
-    def close(self) -> None:
-        self._is_closed = True
-        self._room.release(2 * _MOST_CLIENTS)
-        cut(self._listener)
-        self._acceptor.join()
-        for client in self._clients.copy():
-            cut(client)
-        self._upstreams.close()
-        self._meter.close()
-
-    def _accept(self) -> None:
-        while self._room.acquire() and not self._is_closed:
-            try:
-                self._clients.add(client := self._listener.accept()[0])
-                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
-            except (OSError, RuntimeError):
-                self._room.release()
-
-    def _serve(self, client: socket.socket) -> None:
+        """Also one that was accepted on a sandbox's own loopback."""
         try:
             with suppress(OSError, h11.ProtocolError, urllib3.exceptions.HTTPError):
                 self._exchange(_Client(client))
         except Exception as error:  # such as a ledger that cannot be written, and so no budget
             self._observer.failed(error)
-        finally:
-            cut(client)
-            self._clients.discard(client)
-            client.close()
-            self._room.release()
+        cut(client)
+
+    def close(self) -> None:
+        super().close()
+        self._upstreams.close()
+        self._meter.close()
 
     def _exchange(self, client: "_Client") -> None:
         method, target, headers = client.head()
-        if self._is_closed:
+        if self.is_closed:
             return
         try:
             request = outgoing(self._routes, method, target, headers)
@@ -117,7 +92,7 @@ class KeyProxy:
             reply = self._upstreams.send(method, request, client.body(reading) if client.has_body else None)
         except (urllib3.exceptions.HTTPError, ValueError) as error:
             why = Scrubber(self._keys).whole(f"{request.origin} cannot be reached: {error}".encode()).decode()
-            if reading and not self._is_closed:
+            if reading and not self.is_closed:
                 self._observer.refused(502, {}, why)
             raise Refused(502, why) from None
         finished = threading.Event()
@@ -129,7 +104,7 @@ class KeyProxy:
             head = [(scrubber.whole(n.encode("latin-1")), scrubber.whole(v.encode("latin-1"))) for n, v in lines]
             with suppress(OSError):  # what is paid for is metered, even if the agent has gone
                 client.begin(reply.status, scrubber.whole((reply.reason or "").encode("latin-1")), head)
-            if reading and reply.status < 300 and not self._is_closed:
+            if reading and reply.status < 300 and not self.is_closed:
                 self._observer.answered()
             if "event-stream" in reply.headers.get("content-type", ""):
                 threading.Thread(target=self._cancel_with, args=(client.socket, reply, finished), daemon=True).start()
@@ -144,7 +119,7 @@ class KeyProxy:
                 if not data:
                     break
             finished.set()
-            if reading and reply.status >= 400 and not self._is_closed:
+            if reading and reply.status >= 400 and not self.is_closed:
                 named = {name.lower(): value for name, value in lines}
                 self._observer.refused(reply.status, named, complaint.decode(errors="replace"))
             self._wait(client.socket, False)
@@ -170,7 +145,7 @@ class KeyProxy:
         with self._lock:
             before = bool(self._waiting)
             (self._waiting.add if is_waiting else self._waiting.discard)(client)
-            if (is_waiting or before != bool(self._waiting)) and not self._is_closed:
+            if (is_waiting or before != bool(self._waiting)) and not self.is_closed:
                 self._observer.is_waiting(bool(self._waiting))
 
 

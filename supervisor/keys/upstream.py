@@ -3,13 +3,13 @@
 import os
 import ssl
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cached_property
 from urllib.parse import urlsplit
 
 import certifi
 import urllib3
 
+from ...sandbox.network.fetch import trust
 from ...sandbox.network.judgement import upstream_for
 from .request import Outgoing
 
@@ -55,10 +55,4 @@ class Upstreams:
 
     @cached_property
     def _trust(self) -> ssl.SSLContext:
-        context = ssl.create_default_context()
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as in Node: many companies' authorities would fail it
-        usual = None if os.environ.get("SSL_CERT_FILE") else certifi.where()
-        for bundle in filter(None, [usual, *map(os.environ.get, _BUNDLES)]):
-            with suppress(OSError):  # the provider's certificate is then refused, which says more
-                context.load_verify_locations(*((None, bundle) if os.path.isdir(bundle) else (bundle, None)))
-        return context
+        return trust(_BUNDLES) if os.environ.get("SSL_CERT_FILE") else trust(_BUNDLES, certifi.where())

@@ -9,7 +9,7 @@ from ...rules.incidents import Budget
 from ...rules.keys import Credential
 from ...sandbox.files import write_inside
 from ...sandbox.network import judgement
-from ...sandbox.policy import Connection, Network
+from ...sandbox.policy import Connection
 from ..agents.base import Command, Launch, ModelCall, ProviderError, Usage
 from ..agents.fields import model_urls, parse_with_comments
 from ..agents.holdings import variables_matching
@@ -40,7 +40,7 @@ class KeptKeys:
         if self._role.options.max_tokens or hints.has_cost_limit:
             hints.meter.budget = lambda tokens, cost: self._refusal(hints, tokens, cost)
         hints.sees_every_call = not command.holds
-        named = judgement.endpoints(Network(endpoints=tuple(command.endpoints)))
+        named = judgement.places(command.endpoints)
 
         def may_reach(host: str, port: int) -> str | None:
             """The key proxy opens no host that the sandbox's own proxy would keep closed."""

@@ -105,6 +105,18 @@ def test_its_own_servers_work(any_box, mode):
     assert any_box.python(code).output == "ok\n" * 3
 
 
+def test_its_own_server_hears_only_the_loopback_device(make_box):
+    code = """if True:
+        import socket
+        for family in (socket.AF_INET, socket.AF_INET6):
+            server = socket.create_server(("", 0), family=family)
+            server.listen(5)
+            socket.socket(family).connect(("localhost" if family == socket.AF_INET else "::1", server.getsockname()[1]))
+            print(server.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16))
+    """
+    assert make_box("landlock").python(code).output == "b'lo\\x00'\n" * 2
+
+
 def test_listeners_are_found_without_reading_every_connection_of_the_machine(decoy, monkeypatch):
     server = decoy()
     expected = {os.fstat(server.listener.fileno()).st_ino}

@@ -1,6 +1,7 @@
 """A private network without a namespace: the sandbox connects only to its own servers, and to those it was given."""
 
 import _socket
+import ctypes
 import errno
 import os
 import struct
@@ -26,7 +27,15 @@ class Connections:
         handle = question.open_descriptor(question.number(0))
         if os.readlink(f"/proc/self/fd/{handle}").startswith("socket:"):  # a file may share a host server's number
             self._own.add(os.fstat(handle).st_ino)
-        return GO_AHEAD
+        if self._ports is None or not self._borrows_sockets:
+            return GO_AHEAD
+        # A server on 0.0.0.0 would be a way out for the project. On the loopback device, it hears no other machine.
+        server, device = question.borrow(question.number(0)), ctypes.create_string_buffer(16)
+        size = ctypes.create_string_buffer(struct.pack("I", len(device)))
+        kernel.call("getsockopt", server, _socket.SOL_SOCKET, _socket.SO_BINDTODEVICE, device, size)
+        if device.value != b"lo":
+            kernel.call("setsockopt", server, _socket.SOL_SOCKET, _socket.SO_BINDTODEVICE, b"lo", 2)
+        return kernel.call("listen", server, question.number(1))
 
     def connect(self, question: Question) -> int:
         if not 2 <= question.number(2) <= _LONGEST_ADDRESS:
