@@ -9,11 +9,12 @@ from ..rules.stored import Event
 from ..rules.task import Task
 from .attacks.suite import Report, run_attacks
 from .base.errors import HguardError, MachineError, UsageError, explained
+from .base.worker import Worker
 from .delivery.intent import recover
 from .delivery.landed import ask_what_has_landed
 from .settings.options import SETTINGS, Options
 from .store.project import open_project
-from .tasks.worker import Job, Worker
+from .tasks.run import Job
 
 __all__ = [
     "Event",
@@ -42,7 +43,7 @@ def run(task: str, folder: Folder = ".", options: Options | None = None) -> Task
     options = options or Options()
     if options.interactive:
         raise UsageError("An interactive session needs a terminal: use hguard run -i.")
-    worker = Worker(Job(os.path.abspath(folder), task, _as_text(options)))
+    worker = Worker(Job(Path(os.path.abspath(folder)), task, _as_text(options)))
     worker.finish()
     with explained():
         project = open_project(Path(folder))

@@ -1,8 +1,12 @@
 """Work in another thread."""
 
+import atexit
+import os
+import sys
 import threading
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from contextlib import suppress
+from typing import Generic, NoReturn, TypeVar
 
 Result = TypeVar("Result")
 
@@ -34,3 +38,16 @@ class Background(Generic[Result]):
             self._error = error
         self.is_done = True
         then()
+
+
+def leave(code: int) -> NoReturn:
+    """Exit without the C libraries' own clean-up, which crashes a daemon thread that is still inside OpenSSL."""
+
+    @atexit.register  # so that work which must finish has done so
+    def at_once() -> None:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(code)
+
+    sys.exit(code)

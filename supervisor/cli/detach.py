@@ -1,14 +1,13 @@
 """`hguard run --detach`."""
 
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 import click
 
 from ...rules.events import Note
-from ...rules.schedule import Limits
 from ...rules.stored import Event
 from ...rules.text import one_line
+from ..base.worker import Worker
 from ..reports.pending import pending_tasks
 from ..session.loop import INTERRUPTED
 from ..settings.options import Options
@@ -16,10 +15,9 @@ from ..store.locks import is_held
 from ..store.project import Project, current_folder
 from ..store.queues import queue_folder
 from ..tasks.queue import Orders, queue_name, running_already
-from ..tasks.queue_control import in_the_background, stop_command
+from ..tasks.queue_control import follow, in_the_background, stop_command
 from ..tasks.queue_file import read_or_refuse
 from ..tasks.run import Result
-from ..tasks.worker import Worker, work_on
 from .queue import counts, run_queue_file
 from .shared import current_project, print_json
 
@@ -50,9 +48,9 @@ def run_queue_detached(project: Project, orders: Orders, as_json: bool) -> int:
         raise running_already(orders.file)
     folder.root.mkdir(parents=True, exist_ok=True)
     with folder.log.open("wb") as log:
-        worker = Worker(orders, __name__, log)
+        worker = Worker(partial(_run_queue, orders), stdout=log, stderr=log, cwd=None)
     click.echo(f"{counts(orders.file, found)} The queue carries on if you leave now.", err=True)
-    own = (event for event in worker.follow(project, seen) if project.task(event.task).queue == name)
+    own = (event for event in follow(worker, project, seen) if project.task(event.task).queue == name)
     has_launched = any(map(_shows_a_launch, own))
     code = 0 if has_launched else worker.finish()
     if has_launched:
@@ -77,10 +75,5 @@ def _shows_a_launch(event: Event) -> bool:
     return event.kind in ("launched", "phase-began")
 
 
-def _run_queue(file: str, options: list[Any], folder: str, jobs: int, limits: list[Any], fetched: str | None) -> int:
-    orders = Orders(Path(file), Options(*options), Path(folder), jobs, Limits(*limits), fetched)
+def _run_queue(orders: Orders) -> int:
     return run_queue_file(current_project(create=True), orders, as_json=False)
-
-
-if __name__ == "__main__":
-    work_on(_run_queue)

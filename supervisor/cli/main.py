@@ -10,6 +10,7 @@ import click
 from ...rules.text import one_line, plain, suggestion
 from .. import VERSION
 from ..base.errors import HguardError, explained
+from ..base.threads import leave
 
 _OF_AGENTS = (
     "advance",
@@ -96,11 +97,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
-    # Most objects are made by imports and live to the end. Searching them for garbage only slows start and exit.
+    # Most objects are made by imports and live to the end. Searching them for garbage only slows the start.
     gc.set_threshold(50_000)
-    code = _run()
-    gc.freeze()
-    sys.exit(code)
+    leave(_run())
 
 
 def _run() -> int:

@@ -1,10 +1,10 @@
-"""Tasks whose supervisor has died or hangs. The companion runs this module; `hguard check` covers reboots."""
+"""Tasks whose supervisor has died or hangs. Its companion finds one at once, and `hguard check` after a reboot."""
 
-import json
-import os
-import sys
+import subprocess
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from ...rules import incidents
@@ -13,11 +13,11 @@ from ...rules.formats.units import format_duration
 from ...rules.incidents import Incident
 from ...rules.task import timestamp
 from ..alerts.alarm import Alarm
-from ..alerts.channels import Channel
 from ..alerts.courier import Courier
 from ..alerts.outbox import push_result
 from ..alerts.settings import Alerting, alerting_of
-from ..base.masking import secrets_in
+from ..base import worker
+from ..base.errors import HguardError
 from ..delivery.state_file import write_state
 from ..gate.endings import end_session
 from ..settings.config import load_config
@@ -27,6 +27,28 @@ from ..store.locks import Busy, is_held, locked
 from ..store.project import Project
 
 _PATIENCE = 30.0
+_COMPANION = 'read -r order; read -r goodbye || echo "$order" | "$@"'
+
+
+@contextmanager
+def companion(project: Project, task_id: str, alerting: Alerting, has_ended: Callable[[], bool]) -> Iterator[None]:
+    """A shell that waits on a pipe from this process, and raises the alarm if that closes without a word.
+
+    It gets the alert settings now, since config.toml may be broken by the time that they are needed.
+    """
+    argv, pipe, nowhere = ["/bin/sh", "-c", _COMPANION, "hguard-companion"], subprocess.PIPE, subprocess.DEVNULL
+    shell = subprocess.Popen(
+        [*argv, *worker.COMMAND], stdin=pipe, stdout=nowhere, stderr=nowhere, cwd="/", start_new_session=True, bufsize=0
+    )
+    assert shell.stdin
+    try:
+        shell.stdin.write(worker.order(partial(_raise_the_alarm, project.id, task_id, alerting)))
+        yield
+    finally:
+        with shell.stdin, suppress(HguardError, OSError):
+            if has_ended():
+                shell.stdin.write(b"goodbye\n")
+                shell.wait()
 
 
 def mark_lost(project: Project, journal: Journal, courier: Courier) -> None:
@@ -115,17 +137,9 @@ def _described(project: Project, task_id: str) -> dict[str, Any] | None:
     return None
 
 
-def _raise_the_alarm(project_id: str, task_id: str) -> None:
-    channels, secrets = json.load(sys.stdin)
-    alerting = Alerting(
-        tuple(map(Channel._make, channels)), secrets=tuple(secrets), other_secrets=tuple(secrets_in(os.environ))
-    )
+def _raise_the_alarm(project_id: str, task_id: str, alerting: Alerting) -> None:
     ledger = Ledger()
     courier = Courier(ledger, alerting)
     with suppress(Busy):  # a new session has the task, and has recorded the loss itself
         _mark_if_orphan(Project(ledger, project_id, ledger.projects()[project_id]), task_id, courier, wait=3)
     courier.close(_PATIENCE)
-
-
-if __name__ == "__main__":
-    _raise_the_alarm(*sys.argv[1:])

@@ -1,6 +1,7 @@
 """Running a list of tasks. Each gets a session of its own, which starts from whatever has landed by then.
 
-The queue keeps no progress of its own: it reads the ledger once, and then learns all from the new events.
+The queue keeps no progress of its own. An event says that a task has changed, and once no process holds that task,
+the ledger says how it stands.
 """
 
 import math
@@ -9,7 +10,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +17,8 @@ from msgspec.structs import replace
 
 from ...rules import events
 from ...rules.delivery import is_waiting
-from ...rules.formats.items import Item
-from ...rules.schedule import Limits, limit_reached, standing_of
+from ...rules.formats.items import Item, parents_of
+from ...rules.schedule import Limits, Schedule, limit_reached, standing_of
 from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted
@@ -26,6 +26,8 @@ from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError
 from ..base.files import write_atomically
 from ..base.threads import Background
+from ..base.worker import Worker
+from ..reports.pending import known_tasks, masked_item
 from ..reports.waits import headline
 from ..settings.config import load_config
 from ..settings.options import Options
@@ -35,8 +37,7 @@ from ..store.queues import Plan, queue_folder
 from ..workspace.repository import repository_of
 from .queue_control import land_what_is_left, stop_command
 from .queue_file import FollowedFile, source_name
-from .roster import Roster
-from .worker import Job, Worker
+from .run import Job
 
 _TICK = 0.1
 
@@ -59,12 +60,9 @@ def running_already(file: Path) -> UsageError:
     return UsageError(f"This queue is running already, and takes up new lines. To end it: {stop_command(file)}")
 
 
-@dataclass
-class _Session:
+class _Session(NamedTuple):
     worker: Worker
     end: Background[int]
-    has_started: bool = False
-    waits_until: float = 0  # for its model. Meanwhile no other task starts
 
 
 class Queue:
@@ -83,15 +81,18 @@ class Queue:
         self._project, self._orders, self._start, self._clock = project, orders, start, clock
         self._folder = queue_folder(project.id, self.name)
         self._file: FollowedFile | None = FollowedFile(project, orders.file, orders.fetched)
-        self._roster = Roster(project, self.name, alerting_of(load_config()).masker().text)
+        self._mask = alerting_of(load_config()).masker().text
+        self._items: dict[str, Item] = {}  # each is known by its key, here and below
+        self._ids: dict[str, str] = {}  # of the items' tasks
         self._running: dict[str, _Session] = {}
+        self._waits: dict[str, float] = {}  # when the model is back, for a running one. Meanwhile no other starts
         self._tried: set[str] = set()
-        self._elsewhere: set[str] = set()  # held by another process
+        self._changing: set[str] = set()  # whose standing is to be read anew
         self._news, self._taking = threading.Event(), ExitStack()
-        self._spent = events.Usage(0, 0.0)
+        self._tokens, self._cost = 0, 0.0
 
     def entries(self) -> list[tuple[str, Task | None]]:
-        return self._roster.entries()
+        return [(self._mask(item.text), self._task(key)) for key, item in self._items.items() if item.state == "open"]
 
     def interrupt(self) -> None:
         self.interrupted = True
@@ -123,25 +124,27 @@ class Queue:
         self._folder.remember(self._orders.folder, {k: v for k, v in self._orders.options._asdict().items() if v})
         self._take_up(items)
         for event in ledger.since(began):
-            if event.id <= self._seen and event.project == self._project.id and event.task in self._roster.keys:
+            if event.id <= self._seen and event.project == self._project.id and event.task in self._ids.values():
                 self._count(event)
 
     def _step(self) -> bool:
         """Returns whether there is more to wait for."""
         ended = [key for key, session in self._running.items() if session.end.is_done]
-        self._catch_up()
+        for event in self._project.ledger.since(self._seen):
+            self._seen = event.id
+            if event.project == self._project.id and (key := self._key_of(event)):
+                self._hear(key, event)
         for key in ended:
             self._finish(key)
-        for key in list(self._elsewhere):
-            self._look(key)
         self._stop_if_due()
-        is_changing = self._follow_the_file()
-        is_held_up = is_changing or any(session.waits_until for session in self._running.values())
-        while not (self._plan.stopped or is_held_up) and len(self._running) < self._orders.jobs:
-            if (due := self._roster.schedule.next()) is None:
+        is_edited = self._follow_the_file()
+        # In the file's order, since a task may land as it is settled.
+        self._changing = {key for key in self._items if key in self._changing and not self._settle(key)}
+        while not (self._plan.stopped or is_edited or any(self._waits.values())):
+            if len(self._running) >= self._orders.jobs or (due := self._schedule.next()) is None:
                 break
             self._launch(due)
-        if self._running or is_changing or (self._elsewhere and not self._plan.stopped):
+        if self._running or is_edited or (self._changing and not self._plan.stopped):
             return True
         with self._project.ledger.transaction():  # so that no reply is left to a queue that has just ended
             if not self._plan.stopped and self._project.ledger.newest_event_id() > self._seen:
@@ -153,13 +156,13 @@ class Queue:
         self.interrupted |= self._folder.stop.exists()
         if self.interrupted:
             self._stop("the queue was stopped")
-        for session in self._running.values():
-            if session.waits_until > (self._orders.limits.until or math.inf):
+        for key, session in self._running.items():
+            if self._waits.get(key, 0) > (self._orders.limits.until or math.inf):
                 self._stop("the wait for the model lasts past the time given by --until")
                 session.worker.stop()
             elif self.interrupted:
                 session.worker.stop()
-        if why := limit_reached(self._orders.limits, self._clock(), self._spent.tokens, self._spent.cost):
+        if why := limit_reached(self._orders.limits, self._clock(), self._tokens, self._cost):
             self._stop(why)
 
     def _stop(self, why: str) -> None:
@@ -177,56 +180,52 @@ class Queue:
         try:
             items = self._file.read()
         except UsageError as error:
-            self.on_notice(
-                self._roster.mask(f"The queue goes on as it was, since its file cannot be used now. {error}")
-            )
+            self.on_notice(self._mask(f"The queue goes on as it was, since its file cannot be used now. {error}"))
             return False
-        if added := sum(item.state == "open" and item.key not in self._roster.items for item in items):
+        if added := sum(item.state == "open" and item.key not in self._items for item in items):
             self.on_notice(f"{counted(added, 'new task')} taken up from {self.name}.")
         self._take_up(items)
         return False
 
     def _take_up(self, items: list[Item]) -> None:
-        masked = self._roster.take_up(items, [*self._running])
-        self._keep(items=masked, stamp=self._file.stamp if self._file else self._plan.stamp)
-        for key in self._roster.items:
-            self._look(key)
+        """An item that has begun stays, whatever has become of its line."""
+        listed = {item.key: item for item in items}
+        begun = (key for key in self._items if key not in listed and (key in self._ids or key in self._running))
+        self._items = {key: self._items[key]._replace(id=None, after=()) for key in begun} | listed
+        masked = {key: masked_item(item, self._mask) for key, item in self._items.items()}
+        known = known_tasks(self._project, self.name, [*masked.values()])
+        self._ids |= {key: known[item.key] for key, item in masked.items() if item.key in known}
+        self._schedule, self._changing = Schedule(parents_of([*self._items.values()])), set(self._items)
+        self._keep(items=[*masked.values()], stamp=self._file.stamp if self._file else self._plan.stamp)
 
-    def _catch_up(self) -> None:
-        changed: dict[str, None] = {}
-        for event in self._project.ledger.since(self._seen):
-            self._seen = event.id
-            if event.project == self._project.id and (key := self._key_of(event)):
-                changed[key] = None
-                self._hear(key, event)
-        for key in changed:
-            self._look(key)
+    def _task(self, key: str) -> Task | None:
+        return self._project.task(self._ids[key]) if key in self._ids else None
 
     def _key_of(self, event: Event) -> str | None:
-        roster = self._roster
         if event.kind in ("created", "started"):  # which are recorded together
             started = self._project.ledger.last(self._project.id, event.task, events.Started)
-            for key, session in self._running.items():
-                if started and started.pid == session.worker.pid:
-                    session.has_started = True
-                    roster.link(key, event.task)
-        is_news = event.task not in roster.keys and event.kind in ("started", "message")
+            own = (key for key, session in self._running.items() if started and started.pid == session.worker.pid)
+            self._ids |= dict.fromkeys(own, event.task)
+        is_news = event.kind in ("started", "message") and event.task not in self._ids.values()
         if is_news and (task := self._project.task(event.task)).queue == self.name:
-            self._take_up([*roster.items.values()])  # its session may have outlived a killed queue
-            if task.id not in roster.keys and _has_a_reply(task):  # its line is gone, but the reply was left to us
-                self._take_up([*roster.items.values(), Item(task.id, 0)])
-        return roster.keys.get(event.task)
+            self._take_up([*self._items.values()])  # its session may have outlived a killed queue
+            if task.id not in self._ids.values() and _has_a_reply(task):  # its line is gone, and the reply left to us
+                self._take_up([*self._items.values(), Item(task.id, 0)])
+        return next((key for key in reversed(self._ids) if self._ids[key] == event.task), None)
 
     def _count(self, event: Event) -> None:
         if isinstance(usage := _of_either_agent(event), events.Usage):
-            self._spent = events.Usage(self._spent.tokens + usage.tokens, self._spent.cost + usage.cost)
+            self._tokens, self._cost = self._tokens + usage.tokens, self._cost + usage.cost
 
     def _hear(self, key: str, event: Event) -> None:
+        self._changing.add(key)
         self._count(event)
         self.on_event(event)
         match _of_either_agent(event):
             case events.Limited(successor=None) as limited:
                 self._stop(headline(limited) + ("" if limited.cause == "account" else ", for too long to wait"))
+            case events.Limited() | events.Waited() if key in self._running:
+                self._waits[key] = max(self._project.task(event.task).limited_until.values(), default=0)
             case events.Message() if _has_a_reply(self._project.task(event.task)):
                 self._tried.discard(key)
             case events.Evidence(files=files) if self._file and not self._orders.options.onto:
@@ -234,47 +233,42 @@ class Queue:
                     self._file = None  # or else an agent could give itself work
                     self.on_notice(f"{event.task} changes {self.name}, so no more lines are taken up in this run.")
 
-    def _look(self, key: str) -> None:
-        """Bring the schedule up to date on one item."""
-        self._elsewhere.discard(key)
-        roster = self._roster
-        if key not in roster.items:
-            return
-        if session := self._running.get(key):
-            task = roster.task(key)
-            session.waits_until = max(task.limited_until.values(), default=0) if task and session.has_started else 0
-            roster.schedule.set(key, "running")
-            return
-        if (state := roster.items[key].state) != "open":
-            roster.schedule.set(key, "built" if state == "done" else "left out")
-            return
-        is_elsewhere = key in roster.ids and is_held(self._project.folder(roster.ids[key]).lock)
-        task = roster.task(key)
-        if is_elsewhere:
-            self._elsewhere.add(key)
-        elif task and is_waiting(task) and key not in self._tried and not (self._plan.stopped or self.interrupted):
+    def _settle(self, key: str) -> bool:
+        """Bring the schedule up to date on one item. Returns False while a process holds its task."""
+        if key not in self._running and (state := self._items[key].state) != "open":
+            self._schedule.set(key, "built" if state == "done" else "left out")
+            return True
+        if key in self._running or self._is_held(key):
+            self._schedule.set(key, "running")
+            return False
+        task = self._task(key)
+        if task and is_waiting(task) and key not in self._tried and not (self._plan.stopped or self.interrupted):
             self._tried.add(key)
             if not self._orders.options.no_apply and (problem := land_what_is_left(self._project, task)):
                 self.on_notice(problem)
-        roster.schedule.set(key, standing_of(task, is_elsewhere, key in self._tried))
+        self._schedule.set(key, standing_of(task, False, key in self._tried))
+        return True
+
+    def _is_held(self, key: str) -> bool:
+        return key in self._ids and is_held(self._project.folder(self._ids[key]).lock)
 
     def _launch(self, key: str) -> None:
-        roster, orders = self._roster, self._orders
-        options = orders.options._replace(require=roster.items[key].require or orders.options.require)
-        text = roster.ids.get(key, roster.items[key].text)
-        worker = self._start(Job(str(orders.folder), text, options, self.name, roster.parents(key)))
+        item, orders = self._items[key], self._orders
+        options = orders.options._replace(require=item.require or orders.options.require)
+        parents = [self._ids[parent] for parent in self._schedule.parents[key] if parent in self._ids]
+        worker = self._start(Job(orders.folder, self._ids.get(key, item.text), options, self.name, parents))
         self.has_worked = True
         self._tried.add(key)
+        self._changing.add(key)
         self._running[key] = _Session(worker, Background(worker.finish, then=self._news.set))
-        roster.schedule.set(key, "running")
+        self._schedule.set(key, "running")
 
     def _finish(self, key: str) -> None:
-        session = self._running.pop(key)
-        self._look(key)
+        self._waits.pop(key, None)
         try:
-            session.end.result()
+            self._running.pop(key).end.result()
         except HguardError as error:
-            if key in self._elsewhere and not session.has_started:  # another process took the task first
+            if self._is_held(key):  # another process took the task first
                 self._tried.discard(key)
             else:  # a broken check or machine would fail every other task too
                 self.error = self.error or error

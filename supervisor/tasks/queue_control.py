@@ -1,6 +1,8 @@
 """Reaching a queue from outside, and what it does for a task outside any session."""
 
 import shlex
+import subprocess
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
+from ..base.worker import Worker
 from ..delivery.deliver import keep, land_unasked
 from ..delivery.put_away import put_away
 from ..delivery.work import Work
@@ -19,9 +22,9 @@ from ..store.project import Project
 from ..store.queues import queue_folder
 from .decide import verifier_of
 from .queue_file import source_name
+from .run import Job
 from .steer import idle, journal_of
 from .work import workspace_of
-from .worker import Job, Worker
 
 _WINDING_UP = 120.0
 
@@ -65,8 +68,8 @@ def reply_in_the_background(project: Project, task_id: str, reply: str) -> str:
 def in_the_background(project: Project, folder: Path, text: str, options: Options) -> Iterator[Event]:
     """Starts a detached session, and yields its events from `started` on. Raises its error, if it ends in one."""
     seen, task_id = project.ledger.newest_event_id(), None
-    worker = Worker(Job(str(folder), text, options, detached=True))
-    for event in worker.follow(project, seen):
+    worker = Worker(Job(folder, text, options, detached=True), stderr=subprocess.DEVNULL)
+    for event in follow(worker, project, seen):
         if isinstance(body := event.body, Started) and body.pid == worker.pid:
             task_id = event.task
         if event.task == task_id:
@@ -74,6 +77,18 @@ def in_the_background(project: Project, folder: Path, text: str, options: Option
     worker.finish()
     if not task_id:
         raise HguardError("The session ended before it could report. See: hguard status")
+
+
+def follow(worker: Worker, project: Project, seen: int) -> Iterator[Event]:
+    """The project's events after the one with this id, until the worker has ended."""
+    is_over = False
+    while not is_over:
+        time.sleep(0.1)
+        is_over = worker.poll() is not None
+        for event in project.ledger.since(seen):
+            seen = event.id
+            if event.project == project.id:
+                yield event
 
 
 def land_what_is_left(project: Project, task: Task) -> str | None:

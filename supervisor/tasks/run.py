@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +12,12 @@ from ...rules.incidents import EXITED, Incident
 from ...rules.task import UNFINISHED, Task
 from ...rules.text import one_line
 from ...sandbox.files import remove_tree
+from ...sandbox.owner import become_owner
 from ..agents.versions import version_notice
 from ..alerts.alarm import Alarm
 from ..alerts.courier import Courier
 from ..base.errors import Cancelled, UsageError, explained
+from ..base.threads import Background
 from ..delivery.intent import recover
 from ..delivery.state_file import import_kept_state, write_state
 from ..delivery.target import check_branch
@@ -23,14 +25,13 @@ from ..gate.endings import end_session
 from ..session.loop import INTERRUPTED, STOPPED, Loop
 from ..session.maker import supervise
 from ..session.settings import Settings, StandIns, checked_text, is_id, read_settings, task_with_text
-from ..session.view import View
+from ..session.view import Controls, View
 from ..settings.options import Options, remember
 from ..store.journal import Journal
 from ..store.locks import Busy, locked
-from ..store.project import Project
+from ..store.project import Project, find_root, open_project
 from ..workspace.repository import repository_of
-from .companion import companion
-from .orphans import mark_lost, mark_orphans
+from .orphans import companion, mark_lost, mark_orphans
 
 _PATIENCE = 4.0  # for alerts that are still on their way at the end
 
@@ -42,6 +43,28 @@ class Result(NamedTuple):
     @property
     def exit_code(self) -> int:
         return {"completed": 0, "needs-review": 4}.get(self.task.status, 130 if self.interrupted else 1)
+
+
+class Job(NamedTuple):
+    """A session for a `Worker`. All that it does shows in the ledger, where its `started` has the worker's pid."""
+
+    folder: Path
+    text: str
+    options: Options
+    queue: str | None = None
+    after: Sequence[str] = ()
+    detached: bool = False  # it outlives its starter. Otherwise it stops in good order when the starter has gone
+
+    def __call__(self) -> int:
+        os.chdir(self.folder)
+        become_owner(find_root(self.folder))
+        project, view = open_project(create=True), View() if self.detached else _Attached()
+        return run(project, self.text, self.options, self.folder, view, self.queue, self.after).exit_code
+
+
+class _Attached(View):
+    def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
+        Background(lambda: os.read(0, 1), then=lambda: controls.stop(interrupted=True))
 
 
 def run(
@@ -117,7 +140,7 @@ def _open(stack: ExitStack, settings: Settings, courier: Courier) -> Journal:
         if journal.task.status not in UNFINISHED:
             raise UsageError(f"{task_id} has just ended as {journal.task.status}. See: hguard status {task_id}")
         remember(folder.request, settings.text, settings.asked)
-        stack.enter_context(companion(project.id, task_id, settings.alerting, lambda: journal.task.status != "active"))
+        stack.enter_context(companion(project, task_id, settings.alerting, lambda: journal.task.status != "active"))
         if settings.options.feedback:
             journal.record(events.Message(checked_text(settings.options.feedback)))
         if settings.after and not journal.task.base:

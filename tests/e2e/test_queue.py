@@ -128,3 +128,15 @@ def test_verified_work_that_had_not_landed_lands_when_the_queue_runs_again(notes
     (notes.project / ".git/BISECT_LOG").unlink()
     notes.hguard("run", "--from", "tasks.txt", "--resume", expect=0)
     assert notes.read("a") == "a\n" and notes.task()["sessions"] == 1
+
+
+def test_a_queue_keeps_the_machine_awake_for_as_long_as_it_runs(notes):
+    """systemd-inhibit is a stand-in, which holds its lock for as long as its command runs."""
+    stand_in = '#!/bin/sh\necho "$1" > ~/lock; shift 3; "$@"; mv ~/lock ~/released\n'
+    notes.write({"bin/systemd-inhibit": stand_in}, notes.home).write({"tasks.md": "- Add a note\n"})
+    notes.env["PATH"] = f"{notes.home}/bin:{notes.env['PATH']}"
+    queue = notes.background("run", "--from=tasks.md", "--", "sleep", "300")
+    wait_for(lambda: "T-001" in queue.log.read_text() and (notes.home / "lock").exists(), "the first task")
+    assert (notes.home / "lock").read_text() == "--what=idle:sleep\n"
+    queue.kill()
+    wait_for((notes.home / "released").exists, "the release")

@@ -1,0 +1,62 @@
+"""Work in a process of its own: a session, a detached queue, an attack, or the alarm for a dead supervisor."""
+
+import os
+import pickle
+import subprocess
+import sys
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from .errors import HguardError, MachineError, UsageError, explained
+from .threads import leave
+
+Work = Callable[[], int | None]
+"""It must be fit to pickle, and may return an exit code."""
+
+COMMAND = (sys.executable, "-P", "-m", __name__)  # -P: the current folder must not stand in for a module
+
+
+def order(work: Work) -> bytes:
+    """The line that COMMAND reads first."""
+    return b64encode(pickle.dumps(work)) + b"\n"
+
+
+class Worker(subprocess.Popen[bytes]):
+    """By itself it prints only the error that ended it. Its input stays open until it is stopped."""
+
+    def __init__(self, work: Work, **how: Any) -> None:
+        usual = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": "/", "start_new_session": True}
+        super().__init__(COMMAND, **usual | how)
+        assert self.stdin
+        self.stdin.write(order(work))
+        self.stdin.flush()
+
+    def stop(self) -> None:
+        assert self.stdin
+        with suppress(OSError):
+            self.stdin.close()
+
+    def finish(self) -> int:
+        """Waits for its end, and returns its exit code. Raises its error, unless that went to a file."""
+        with self:
+            try:
+                error = self.stdout.read() if self.stdout else b""
+            finally:  # after Ctrl-C too, it stops in good order
+                self.stop()
+                self.wait()
+        if error:
+            kind = {2: UsageError, 3: MachineError}.get(self.returncode, HguardError)
+            raise kind(error.decode(errors="replace").strip())
+        return self.returncode
+
+
+if __name__ == "__main__":
+    try:
+        with explained():
+            leave(pickle.loads(b64decode(sys.stdin.buffer.readline()))() or 0)
+    except HguardError as problem:
+        with suppress(OSError):  # nobody need be listening
+            os.write(1, f"{problem}\n".encode(errors="replace"))
+        leave(problem.exit_code)
