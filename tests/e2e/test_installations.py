@@ -79,6 +79,6 @@ def test_another_version_is_named_and_one_that_lacks_a_flag_is_refused(notes, ve
             {unknown} | --unheard-of) echo "error: unknown option '$word'"; exit 1;;
         esac; done; {WORK}"""
     notes.write({".local/bin/claude": script}, notes.home)
-    assert words in notes.hguard("run", "Add a note", expect=code).stderr
+    assert words in notes.hguard("run", "Add a note", expect=code).output
     assert words in notes.hguard("doctor", "--json", expect=int(code > 0)).stdout
     assert ("T-001" in notes.hguard("status").stdout) == (code == 0)

@@ -34,6 +34,7 @@ SETTINGS = {
     ".claude.json": '{"hasCompletedOnboarding": true}',
     ".codex/config.toml": 'model = "scripted"\n[features]\nenable_request_compression = false\n',
     ".config/opencode/opencode.json": '{"model": "openai/gpt-5.5"}',
+    ".gemini/google_accounts.json": '{"active": "user@example.invalid", "old": []}',
     ".gemini/settings.json": json.dumps(
         {"security": {"auth": {"selectedType": "oauth-personal"}}, "model": {"name": "gemini-2.5-pro"}}
     ),

@@ -66,6 +66,8 @@ class _Vendor(Handler):
             return None
         if trouble:
             return self._send(trouble.status, trouble.body, trouble.headers)
+        if path.endswith("/token") and b"refresh-old" not in raw:
+            return self._send(400, {"error": "invalid_grant"})
         if found := [page for pattern, page in PAGES.items() if re.search(pattern, path)]:
             return self._send(200, found[0])
         if re.search(r"v1internal:.*enerateContent", path):  # Code Assist, which wraps Gemini's own format
