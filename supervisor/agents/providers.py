@@ -103,9 +103,8 @@ def _cloud_hosts(name: str, variables: Mapping[str, str]) -> list[str]:
         services = ("bedrock-runtime", "bedrock", "sts", "portal.sso", "oidc")
         return [f"{service}.{region}.amazonaws.com" for service in services for region in regions or ["us-east-1"]]
     if "vertex" in name:
-        services = ("oauth2", "sts", "iamcredentials", "aiplatform")
         regional = (f"{region}-aiplatform" for region in (*regions, "us-east5", "us-central1"))
-        return [f"{service}.googleapis.com" for service in (*services, *regional)]
+        return [f"{service}.googleapis.com" for service in ("oauth2", "sts", "iamcredentials", "aiplatform", *regional)]
     resources = (value for key, value in variables.items() if re.search(r"(FOUNDRY|^AZURE)_RESOURCE(_NAME)?$", key))
     if "foundry" in name or "azure" in name:
         return [f"{resource}.{domain}.azure.com" for resource in resources for domain in ("services.ai", "openai")]

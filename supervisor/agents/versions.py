@@ -3,7 +3,6 @@
 import re
 import time
 import zlib
-from collections.abc import Sequence
 from contextlib import suppress
 
 from ...sandbox.backend import Backend
@@ -51,7 +50,7 @@ def judge_version(agent: Program, said: str, by_itself: Alone, command: Command)
     return f"{how}. {upgrade}" if is_older else f"{how}."
 
 
-def _numbers(version: str) -> Sequence[int]:
+def _numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")))
 
 
