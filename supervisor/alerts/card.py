@@ -89,19 +89,17 @@ class Card(NamedTuple):
         return render(card)
 
 
+def card_of(alert: Alert, when: float, id: int = 0, project: str = "", task_id: str = "", task_title: str = "") -> Card:
+    fields = {**asdict(alert), "last_lines": tuple(alert.last_lines)}
+    return Card(id, timestamp(when), os.uname().nodename, project, task_id, task_title, **fields)
+
+
 def card_for(ledger: Ledger, alert: Event, masker: Masker) -> Card:
-    task, body = ledger.task(alert.project, alert.task), alert.body
-    assert isinstance(body, Alert)
-    is_of_a_task = body.rule != QUEUE_RULE
-    return Card(
-        id=alert.id,
-        time=timestamp(alert.time),
-        host=os.uname().nodename,
-        project=safe_line(str(ledger.projects().get(alert.project, alert.project)), masker, 300),
-        task_id=alert.task if is_of_a_task else "",
-        task_title=safe_line(task.title if task and is_of_a_task else "", masker, 200),
-        **{**asdict(body), "last_lines": tuple(body.last_lines)},
-    )
+    assert isinstance(alert.body, Alert)
+    task = None if alert.body.rule == QUEUE_RULE else ledger.task(alert.project, alert.task)
+    project = safe_line(str(ledger.projects().get(alert.project, alert.project)), masker, 300)
+    about = (task.id, safe_line(task.title, masker, 200)) if task else ()
+    return card_of(alert.body, alert.time, alert.id, project, *about)
 
 
 def safe_line(text: str, masker: Masker, width: int) -> str:

@@ -1,19 +1,19 @@
 """Delivers the outbox in the background, with one thread for each channel that has something to send."""
 
-import os
 import threading
 import time
 from functools import partial
 
-from ...rules.task import timestamp
+from ...rules.events import Alert
 from ..base.errors import MachineError
 from ..base.masking import Masker
 from ..base.threads import Background
 from ..store.ledger import Ledger
 from . import outbox
-from .card import Card, card_for, safe_line
-from .channels import Channel, Outcome
+from .card import Card, card_for, card_of, safe_line
+from .channels import SERVICES, Channel, Outcome
 from .settings import Alerting
+from .transport import Unreachable
 
 # Another process may finish a row, and a suspended machine stops timers, so a long wait is taken in parts.
 _LONGEST_NAP = 5.0
@@ -117,7 +117,9 @@ class _Lane:
 def deliver(channel: Channel, card: Card, masker: Masker) -> Outcome:
     """One attempt. Its reason is safe to record."""
     try:
-        outcome = channel.service.send(channel, card._replace(keyword=channel.keyword))
+        outcome = SERVICES[channel.type].send(channel, card._replace(keyword=channel.keyword))
+    except Unreachable as error:
+        outcome = Outcome("retrying", str(error))
     except Exception as error:  # its text could hold the URL, and its traceback would end the channel's thread
         outcome = Outcome("retrying", f"hguard could not build the message ({type(error).__name__})")
     return outcome._replace(reason=safe_line(outcome.reason, masker, 300))
@@ -125,18 +127,8 @@ def deliver(channel: Channel, card: Card, masker: Masker) -> Outcome:
 
 def send_test_alert(alerting: Alerting) -> list[tuple[str, bool, str]]:
     """One attempt on every channel at once, past the outbox: its name, whether it arrived, and the result or fix."""
-    card = Card(
-        id=0,
-        time=timestamp(time.time()),
-        host=os.uname().nodename,
-        project="",
-        task_id="",
-        task_title="",
-        rule="test",
-        title="test alert",
-        state="notice",
-        detail="This channel works. It was tested with: hguard doctor --send-test-alert",
-    )
+    detail = "This channel works. It was tested with: hguard doctor --send-test-alert"
+    card = card_of(Alert("test", "notice", "test alert", detail), time.time())
     masker = alerting.masker()
     jobs = {channel.name: Background(partial(deliver, channel, card, masker)) for channel in alerting.channels}
     outcomes = {name: job.result() for name, job in jobs.items()}

@@ -14,7 +14,7 @@ from ...rules.stored import Event
 from ...rules.text import plain
 from ..store.ledger import Ledger
 from .card import WAIT_RULES, safe_line
-from .channels import Channel, Outcome
+from .channels import SERVICES, Channel, Outcome
 from .settings import Alerting
 
 _MOST_LINES = 10
@@ -76,7 +76,7 @@ def upcoming(ledger: Ledger, channel: Channel, failed_before: float) -> Row | No
     waiting = ledger.sql(query, channel.name)
     last_tried = ledger.sql("SELECT max(tried) FROM outbox WHERE channel = ? AND tried <= ?", channel.name, time.time())
     now = time.time()
-    opens = (last_tried[0][0] or 0) + channel.service.GAP
+    opens = (last_tried[0][0] or 0) + SERVICES[channel.type].gap
     candidates, incidents = [], set()
     for alert, state, tries, due, tried, *incident in waiting:
         clock_went_back = tried is not None and tried > now

@@ -10,11 +10,14 @@ from ..base.errors import UsageError
 from ..base.masking import Masker, secrets_in
 from ..base.places import config_file
 from ..settings.config import Config
-from .channels import URL_VARIABLES, Channel, variable
+from .channels import SERVICES, Channel, variable
 
 NOTICES = ("completed", "needs-review", "needs-you")
 _SETTINGS = ("url", "secret", "keyword")
 _LONGEST_KEYWORD = 60
+_WEB_ADDRESS = re.compile(r"(?i)https?://(?:[^/?#]*@)?(?:\w[\w.-]*|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?(?:[/?#]|$)")
+# These report errors inside HTTP 200, which Apprise would count as sent.
+_NOT_FOR_APPRISE = {"feishu": "feishu", "lark": "feishu", "dingtalk": "dingtalk", "wecombot": "wecom"}
 
 
 class Alerting(NamedTuple):
@@ -40,10 +43,8 @@ def alerting_of(config: Config) -> Alerting:
 
 def load_alerting(table: Mapping[str, Any], environ: Mapping[str, str]) -> Alerting:
     """`table` is config.toml's [alerts]. A variable overrides one setting of the channel named after its type."""
-    if not isinstance(table, Mapping):
-        raise ValueError("alerts must be a table. Write each channel as a table such as [alerts.feishu], with a url.")
     tables = {name: _checked(name, value) for name, value in table.items() if name != "notify"}
-    for kind in URL_VARIABLES:
+    for kind in SERVICES:
         for setting in _SETTINGS:
             if value := environ.get(variable(kind, setting), "").strip():
                 tables.setdefault(kind, {"type": kind})[setting] = value
@@ -63,10 +64,8 @@ def _notices(notify: object) -> frozenset[str]:
 
 def _checked(name: str, table: object) -> dict[str, str]:
     if not isinstance(table, Mapping):
-        raise ValueError(
-            f"[alerts]: unknown setting{_quoted(name)}. It takes notify, "
-            "and each channel as a table of its own, such as [alerts.feishu] with a url."
-        )
+        takes = "It takes notify, and each channel as a table of its own, such as [alerts.feishu] with a url."
+        raise ValueError(f"[alerts]: unknown setting{_quoted(name)}. {takes}")
     if not re.fullmatch(r"[\w-]{1,30}", name):
         raise ValueError("[alerts]: a channel's name is up to 30 letters, digits, - and _. Rename its table.")
     known = ("type", *_SETTINGS)
@@ -77,10 +76,10 @@ def _checked(name: str, table: object) -> dict[str, str]:
             raise ValueError(f"[alerts.{name}]: {key} must be text. Put it in quotes.")
     settings = {"type": name} | {key: value.strip() for key, value in table.items()}
     kind = settings["type"]
-    if kind not in URL_VARIABLES:
+    if kind not in SERVICES:
         problem = f"unknown type{_quoted(kind)}" if "type" in table else "name it after its type, or set type"
-        raise ValueError(f"[alerts.{name}]: {problem}. {suggestion(kind.replace('lark', 'feishu'), URL_VARIABLES)}")
-    if name in URL_VARIABLES and name != kind:
+        raise ValueError(f"[alerts.{name}]: {problem}. {suggestion(kind.replace('lark', 'feishu'), SERVICES)}")
+    if name in SERVICES and name != kind:
         raise ValueError(f"[alerts.{name}]: its name is that of another type than {kind}. Rename the table.")
     return settings
 
@@ -88,14 +87,27 @@ def _checked(name: str, table: object) -> dict[str, str]:
 def _channel(name: str, settings: Mapping[str, str]) -> Channel:
     channel = Channel(name, settings["type"], *(settings.get(setting, "") for setting in _SETTINGS))
     if not channel.url:
-        raise ValueError(f"The alert channel {name} has no URL. Set {channel.where('url')}.")
-    if problem := channel.service.url_problem(channel.url):
-        raise ValueError(f"The URL of the alert channel {name} {problem}. Correct {channel.where('url')}.")
-    if channel.secret and not channel.service.SIGNS:
+        raise ValueError(f"The alert channel {name} has no URL. Set {channel.where()}.")
+    if problem := _url_problem(channel):
+        raise ValueError(f"The URL of the alert channel {name} {problem}. Correct {channel.where()}.")
+    if channel.secret and not SERVICES[channel.type].signs:
         raise ValueError(f"A {channel.type} channel signs nothing. Remove {channel.where('secret')}.")
     if len(channel.keyword) > _LONGEST_KEYWORD:
         raise ValueError(f"A keyword has at most {_LONGEST_KEYWORD} characters. Shorten {channel.where('keyword')}.")
     return channel
+
+
+def _url_problem(channel: Channel) -> str | None:
+    scheme = re.match(r"([a-z0-9]+)://", channel.url.lower())
+    if channel.type == "apprise" and not scheme:
+        return "is not an Apprise URL such as ntfys://host/topic"
+    if channel.type == "apprise" and scheme:
+        own = _NOT_FOR_APPRISE.get(scheme[1])
+        return own and f"belongs in a channel of type {own}, which can tell whether a message arrived"
+    if re.search(r"[\x00-\x20\x7f]", channel.url):
+        return "holds a space or a control character"
+    address = _WEB_ADDRESS.match(channel.url)
+    return None if address and int(address[1] or 0) < 65536 else "is not a web address such as https://host/path"
 
 
 def _secrets(channel: Channel) -> Iterator[str]:

@@ -2,7 +2,7 @@ import pytest
 
 from hguard.rules.events import Alert, Created, Delivery
 from hguard.supervisor.alerts import outbox
-from hguard.supervisor.alerts.channels import URL_VARIABLES, Channel
+from hguard.supervisor.alerts.channels import SERVICES
 from hguard.supervisor.alerts.courier import Courier
 from hguard.supervisor.alerts.outbox import push_result, raise_alert
 from hguard.supervisor.alerts.settings import load_alerting
@@ -58,5 +58,5 @@ def desk(tmp_path, monkeypatch):
 def hurried(monkeypatch):
     """No gaps between requests, and a short back-off."""
     monkeypatch.setattr(outbox, "FIRST_RETRY", 0.01)
-    for kind in URL_VARIABLES:
-        monkeypatch.setattr(Channel(kind, kind, "").service, "GAP", 0)
+    for kind, service in SERVICES.items():
+        monkeypatch.setitem(SERVICES, kind, service._replace(gap=0))

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from hguard.supervisor.alerts.channels import feishu
+from hguard.supervisor.alerts.channels import feishu_signature
 from hguard.supervisor.alerts.courier import send_test_alert
 from hguard.supervisor.alerts.settings import load_alerting
 from support.alert_services import SERVICES, DingTalk, Feishu, Slack, Webhook, WeCom
@@ -22,7 +22,7 @@ def try_channel(environ):
 
 
 def test_feishu_signature_matches_the_published_example():
-    assert feishu.sign("100", "demo") == "jquNHnVOwmDRfw+vqTIrY5dooJAgi5EcRtLsQE4wfXg="
+    assert feishu_signature("100", "demo") == "jquNHnVOwmDRfw+vqTIrY5dooJAgi5EcRtLsQE4wfXg="
 
 
 def test_a_card_says_where_what_how_long_and_what_to_run(desk, service):

@@ -6,8 +6,8 @@ from email.utils import formatdate
 import pytest
 
 from hguard.rules.events import Alert
-from hguard.supervisor.alerts import outbox
-from hguard.supervisor.alerts.channels import Outcome, transport
+from hguard.supervisor.alerts import outbox, transport
+from hguard.supervisor.alerts.channels import Outcome
 from hguard.supervisor.alerts.settings import load_alerting
 from hguard.supervisor.base.errors import MachineError
 from support.alert_services import SERVICES, DingTalk, Feishu, Slack, Webhook, WeCom, eventually

@@ -70,7 +70,7 @@ def test_a_run_with_nothing_to_send_loads_no_network_code_and_starts_no_thread(t
 import pathlib, sys, threading
 from hguard.supervisor.alerts import courier, settings
 from hguard.supervisor.store.ledger import Ledger
-alerting = settings.load_alerting({{}}, dict.fromkeys(settings.URL_VARIABLES.values(), "http://127.0.0.1/"))
+alerting = settings.load_alerting({{}}, {{one.url_variable: "http://127.0.0.1/" for one in settings.SERVICES.values()}})
 courier = courier.Courier(Ledger(pathlib.Path({str(tmp_path)!r}, "ledger.db")), alerting)
 courier.wake()
 print(threading.active_count(), {{"requests", "apprise", "ssl", "http"}} & set(sys.modules))
