@@ -1,17 +1,14 @@
 """JUnit XML, as written by pytest, node --test, vitest, jest, mocha, bun, gotestsum, nextest, Maven and PHPUnit."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from sys import getsizeof
-from xml.etree.ElementTree import Element
-from xml.parsers import expat
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
-from .json_reports import Case, json_cases
-from .json_reports import Result as Result
-from .printed_reports import printed_cases
+from .runner_reports import Case, json_cases, printed_cases
+from .runner_reports import Result as Result
 
 MAX_REPORT_BYTES = 32 * 1024 * 1024
 MAX_TESTS = 400_000
@@ -20,7 +17,9 @@ MAX_DEPTH = 100
 _MOST_ID_BYTES = 96 * 1024 * 1024  # a suite's name is part of each of its tests' ids
 _MOST_NAMES = 1000  # of tags and attributes
 _MOST_TOLD, _MOST_TEXT = 20, 30_000  # failures, and characters of each
-_CHUNK = 1024 * 1024
+_CHUNK = 128 * 1024  # Expat reads an unfinished tag again with each one
+_OUTCOMES = ("failure", "error", "skipped", "flakyFailure", "flakyError")
+_SUITES = ("testsuites", "testsuite")
 # Expat builds all of a tag's attributes before anything can count them.
 _CROWDED_TAG = re.compile(rb"""<[^\s<>]++(?:\s++[^\s=<>]++\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+')){1000}""")
 _FILE_NAME = re.compile(r"\S*\.[cm]?[jt]sx?|/.*\.[cm]?[jt]sx?|TestMain|Test suite failed to run.*", re.DOTALL)
@@ -35,9 +34,10 @@ def parse_reports(
     """
     tests: dict[str, Result] = {}
     seen: Counter[str] = Counter()
-    reader, room = _Reader(), _MOST_ID_BYTES
+    counts: Counter[str] = Counter()  # of all the reports together
+    room = _MOST_ID_BYTES
     for report in reports:
-        for case in _cases(reader, report):
+        for case in _cases(report, counts):
             test = case.test.replace(f"{root}/", "")
             if case.is_rerun and tests.get(test) == "failed" and case.result == "passed":
                 tests[test] = "flaky"
@@ -55,103 +55,70 @@ def parse_reports(
     return tests
 
 
-def _cases(reader: _Reader, report: bytes) -> Iterable[Case]:
+def _cases(report: bytes, counts: Counter[str]) -> Iterable[Case]:
     if report.startswith((b'{"', b"FAIL\t")):
         return json_cases(report)
     is_xml = b"<" in report[:8] and b"testsuite" in report.replace(b"\0", b"")
-    return printed if not is_xml and (printed := printed_cases(report)) is not None else _xml_cases(reader, report)
+    return printed if not is_xml and (printed := printed_cases(report)) is not None else _xml_cases(report, counts)
 
 
-def _xml_cases(reader: _Reader, report: bytes) -> Iterator[Case]:
+def _xml_cases(report: bytes, counts: Counter[str]) -> Iterator[Case]:
     is_go = b'<property name="go.version"' in report  # where names are unique, so a second one is a rerun
-    for suites, case in reader.cases(report):
+    for suites, case in _test_cases(report, counts):
         name = case.get("name", "")
-        test = "::".join(dict.fromkeys(part for part in (*suites, case.get("classname", ""), name) if part))
-        result, problem = (
-            _result(case, name),
-            next((child for child in case if child.tag in ("failure", "error")), None),
-        )
-        if problem is not None:
+        # Node gives every case the class "test"; there, only the suites tell cases apart.
+        groups = suites if case.get("classname", "test") == "test" else []
+        test = "::".join(dict.fromkeys(filter(None, (*groups, case.get("classname"), name))))
+        problem, skipped = next(iter(case.findall("failure") or case.findall("error")), None), case.find("skipped")
+        if skipped is not None and (problem is None or skipped.get("type") == "todo"):
+            yield Case(test, "skipped", is_rerun=is_go)
+        elif problem is not None:
+            is_broken = problem.get("message") == "collection failure" or _FILE_NAME.fullmatch(name)
             message = f"{problem.get('type', '')} {problem.get('message', '')}".strip()
-            text = problem.text or message
-            yield Case(test, result, message or _kind_first(text), text, is_go)
-        # Node reports a file with no tests in it as one passing test.
-        elif not (result == "passed" and name.startswith("/") and _FILE_NAME.fullmatch(name)):
-            yield Case(test, result, is_rerun=is_go)
+            text = (problem.text or message)[:_MOST_TEXT]
+            kind = re.search(r"(?m)^\w*Error\b", text)
+            message = message or text[kind.start() if kind else 0 :].strip()
+            yield Case(test, "broken" if is_broken else "failed", message, text, is_go)
+        elif case.get("status") in ("disabled", "notrun", "skipped", "todo"):
+            yield Case(test, "skipped", is_rerun=is_go)
+        elif any(one.tag in ("flakyFailure", "flakyError") for one in case):
+            yield Case(test, "flaky", is_rerun=is_go)
+        elif not (name.startswith("/") and _FILE_NAME.fullmatch(name)):  # Node's test for a file that has none
+            yield Case(test, "passed", is_rerun=is_go)
 
 
-def _kind_first(text: str) -> str:
-    kind = re.search(r"(?m)^\w*Error\b", text)
-    return text[kind.start() if kind else 0 :].strip()
+def _test_cases(report: bytes, counts: Counter[str]) -> Iterator[tuple[list[str], Element]]:
+    """Each with the names of its suites. Only one is kept at a time, so that memory does not grow with the report."""
+    if _CROWDED_TAG.search(narrow := report.replace(b"\0", b"")):
+        raise ValueError("its test report is not JUnit XML")
+    if re.match(rb"(?s)(?:[^<]++|<\?.*?\?>|<!--.*?-->)*+<!DOCTYPE(?:[^>\[\"']|\"[^\"]*\"|'[^']*')*+\[", narrow):
+        raise ValueError("its test report is not plain XML: it declares entities or defaults")  # which expand unbounded
+    path: list[Element] = []
+    names: set[str] = set()
+    for event, element in _events(report):
+        if event == "start":
+            path.append(element)
+            names.update(element.attrib, [element.tag])
+            counts["elements"] += 1
+            counts["tests"] += element.tag == "testcase"
+            if counts["elements"] > MAX_ELEMENTS or counts["tests"] > MAX_TESTS or len(path) > MAX_DEPTH:
+                limits = f"{MAX_TESTS:,} tests, {MAX_ELEMENTS:,} elements or {MAX_DEPTH} levels"
+                raise ValueError(f"its test report has more than {limits}")
+            if len(names) > _MOST_NAMES or path[0].tag not in _SUITES:
+                raise ValueError("its test report is not JUnit XML")
+        elif path.pop().tag == "testcase" and all(one.tag in _SUITES for one in path):
+            yield [one.get("name", "") for one in path if one.tag == "testsuite"][-9:], element
+        if event == "end" and path:
+            path[-1][:] = [*{one.tag: one for one in reversed(path[-1]) if one.tag in _OUTCOMES}.values()]
 
 
-class _Reader:
-    """Keeps one test case at a time, without its output, so that memory does not grow with the report."""
-
-    def __init__(self) -> None:
-        self._elements = self._tests = 0
-        self._problem: Element | None = None
-        self._names: dict[str, str] = {}
-        self._open: list[tuple[str, ...] | Element | None] = []  # for each open tag: its suites, its case, or neither
-        self._ready: list[tuple[tuple[str, ...], Element]] = []
-
-    def cases(self, report: bytes) -> Iterator[tuple[tuple[str, ...], Element]]:
-        if _CROWDED_TAG.search(report.replace(b"\0", b"")):
-            raise ValueError("its test report is not JUnit XML")
-        parser = expat.ParserCreate(intern=self._names)
-        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
-        parser.CharacterDataHandler, parser.buffer_text = self._text, True
-        parser.StartDoctypeDeclHandler = self._doctype
-        for start in range(0, len(report) + 1, _CHUNK):
-            try:
-                parser.Parse(report[start : start + _CHUNK], start + _CHUNK > len(report))
-            except (expat.ExpatError, LookupError) as error:
-                raise ValueError(f"its test report is not valid XML ({type(error).__name__})") from None
-            yield from self._ready
-            self._ready.clear()
-
-    def _doctype(self, name: str, system: str | None, public: str | None, has_declarations: int) -> None:
-        if has_declarations:  # entities and default attributes expand without bound
-            raise ValueError("its test report is not plain XML: it declares entities or defaults")
-
-    def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._elements += 1
-        self._tests += tag == "testcase"
-        if self._elements > MAX_ELEMENTS or self._tests > MAX_TESTS or len(self._open) >= MAX_DEPTH:
-            limits = f"{MAX_TESTS:,} tests, {MAX_ELEMENTS:,} elements or {MAX_DEPTH} levels"
-            raise ValueError(f"its test report has more than {limits}")
-        if len(self._names) > _MOST_NAMES or not (self._open or tag in ("testsuites", "testsuite")):
-            raise ValueError("its test report is not JUnit XML")
-        parent = self._open[-1] if self._open else ()
-        if isinstance(parent, tuple) and tag == "testcase":
-            self._open.append(Element(tag, attributes))
-        elif isinstance(parent, tuple) and tag in ("testsuites", "testsuite"):
-            self._open.append((*parent[-8:], attributes.get("name", "")) if tag == "testsuite" else parent)
-        else:
-            if isinstance(parent, Element) and parent.find(tag) is None:
-                parent.append(child := Element(tag, attributes))
-                self._problem = child if tag in ("failure", "error") else None
-            self._open.append(None)
-
-    def _text(self, text: str) -> None:
-        if self._problem is not None:
-            self._problem.text = ((self._problem.text or "") + text)[:_MOST_TEXT]
-
-    def _end(self, tag: str) -> None:
-        self._problem = None
-        case = self._open.pop()
-        if isinstance(case, Element) and isinstance(suites := self._open[-1], tuple):
-            # Node gives every case the class "test"; there, only the suites tell cases apart.
-            self._ready.append((suites if case.get("classname", "test") == "test" else (), case))
-
-
-def _result(case: Element, name: str) -> Result:
-    problem = next((child for child in case if child.tag in ("failure", "error")), None)
-    skipped = case.find("skipped")
-    if skipped is not None and (problem is None or skipped.get("type") == "todo"):
-        return "skipped"
-    if problem is None:
-        if case.get("status") in ("disabled", "notrun", "skipped", "todo"):
-            return "skipped"
-        return "flaky" if any(child.tag in ("flakyFailure", "flakyError") for child in case) else "passed"
-    return "broken" if problem.get("message") == "collection failure" or _FILE_NAME.fullmatch(name) else "failed"
+def _events(report: bytes) -> Iterator[Any]:
+    parser: XMLPullParser[Element] = XMLPullParser(["start", "end"])
+    try:
+        for start in range(0, len(report), _CHUNK):
+            parser.feed(report[start : start + _CHUNK])
+            yield from parser.read_events()
+        parser.close()
+        yield from parser.read_events()
+    except (ParseError, LookupError) as error:
+        raise ValueError(f"its test report is not valid XML ({type(error).__name__})") from None

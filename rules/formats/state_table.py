@@ -1,7 +1,5 @@
 """A STATE.md table that was kept by hand."""
 
-from __future__ import annotations
-
 import re
 from datetime import datetime, timedelta, timezone
 from typing import NamedTuple
@@ -9,20 +7,14 @@ from typing import NamedTuple
 from ..task import Status
 from ..text import BadFile, normal_key, one_line, plain
 
-
-def _by_word(words: dict[str, str]) -> dict[str, str]:
-    return {word: meaning for meaning, listed in words.items() for word in listed.split()}
-
-
-_COLUMNS = _by_word(
-    {
-        "task": "task task_id id 任务 任务id 任务编号",
-        "status": "status state 状态",
-        "time": "last_update last_updated last_run last_execution last_executed updated 最后执行 最后更新",
-        "violations": "violations violation_count 违规数 违规 违规次数",
-        "title": "title description 标题 描述",
-    }
-)
+_COLUMNS = {
+    "task": "task task_id id 任务 任务id 任务编号",
+    "status": "status state 状态",
+    "time": "last_update last_updated last_run last_execution last_executed updated 最后执行 最后更新",
+    "violations": "violations violation_count 违规数 违规 违规次数",
+    "title": "title description 标题 描述",
+}
+_COLUMN_OF = {word: column for column, words in _COLUMNS.items() for word in words.split()}
 _STATUSES: dict[str | None, Status] = {"done": "completed", "dropped": "declined"}
 
 
@@ -48,7 +40,7 @@ def parse_kept_state(text: str) -> list[KeptTask]:
         if kind in ("code", "comment") or "|" not in written or not written.strip(" \t|:-"):
             continue
         values = cells(written)
-        header = [_COLUMNS.get(normal_key(cell)) for cell in values]
+        header = [_COLUMN_OF.get(normal_key(cell)) for cell in values]
         # The last two tell a record of runs from any other table of tasks.
         if {"task", "status"} <= set(header) and ("time" in header or "violations" in header):
             columns = header
@@ -71,9 +63,8 @@ def _task(row: dict[str, str], line: int) -> KeptTask:
     count = re.sub(r"(?i)^(?:[-–— ]*|none|n/a|无)$", "0", row.get("violations", ""))
     if not (count.isdecimal() and len(count) < 7):
         raise BadFile("STATE.md", f'"{one_line(count, 20)}" is not a number of violations. Write a whole number.', line)
-    return KeptTask(
-        int(numbered[1]) if numbered else None, one_line(title), status, _time(row.get("time", "")), int(count)
-    )
+    number = int(numbered[1]) if numbered else None
+    return KeptTask(number, one_line(title), status, _time(row.get("time", "")), int(count))
 
 
 def _time(text: str) -> datetime | None:

@@ -21,96 +21,72 @@ _LONGEST_NAP = 5.0
 
 class Courier:
     def __init__(self, ledger: Ledger, alerting: Alerting) -> None:
-        self._ledger = ledger
-        self.alerting = alerting
-        self._lanes: dict[str, _Lane] = {}
-        self._closed = False
+        self._ledger, self.alerting = ledger, alerting
+        self._lock = threading.Lock()  # not for `wake`, whose caller may hold the ledger
+        self._news: dict[Channel, threading.Event] = {}
+        self._claimed: dict[Channel, outbox.Row] = {}
+        # A new process may have better settings, so it tries earlier failures at once, until one fails again.
+        self._failed_before = dict.fromkeys(alerting.channels, time.time())
+        self._is_closed = False  # its threads then leave the ledger alone
 
     def wake(self) -> None:
         """Start on whatever waits for this process's channels, whoever left it. Returns at once, in any thread."""
-        if self._closed or not self.alerting.channels:
-            return
-        waiting = outbox.waiting_channels(self._ledger)
-        for channel in self.alerting.channels:
-            if channel.name in waiting:
-                lane = _Lane(self._ledger, channel, self.alerting)
-                if self._lanes.setdefault(channel.name, lane) is lane:
-                    threading.Thread(target=lane.run, name=f"alerts-{channel.name}", daemon=True).start()
-                self._lanes[channel.name].news.set()
+        waiting = outbox.waiting_channels(self._ledger) if self.alerting.channels and not self._is_closed else ()
+        for channel in (channel for channel in self.alerting.channels if channel.name in waiting):
+            if self._news.setdefault(channel, news := threading.Event()) is news:
+                threading.Thread(target=self._serve, args=[channel], name=f"alerts-{channel.name}", daemon=True).start()
+            self._news[channel].set()
 
     def close(self, patience: float) -> None:
         """Wait at most `patience` seconds, and only for what falls due in that time. The rest stays in the outbox."""
         give_up = time.monotonic() + patience
         try:
             self.wake()
-            while (left := give_up - time.monotonic()) > 0 and any(
-                lane.has_work(left) for lane in list(self._lanes.values())
-            ):
+            while (left := give_up - time.monotonic()) > 0 and any(self._has_work(one, left) for one in [*self._news]):
                 time.sleep(min(left, 0.02))
         finally:
-            self._closed = True
-            for lane in list(self._lanes.values()):
-                lane.stop()
+            with self._lock:
+                self._is_closed = True
+                for channel, news in [*self._news.items()]:
+                    news.set()
+                    if row := self._claimed.pop(channel, None):  # so that the next process need not wait for the lease
+                        outbox.settle(self._ledger, channel, row, Outcome("retrying", "no answer before hguard ended"))
 
-
-class _Lane:
-    """One channel's deliveries. Once stopped, it leaves the ledger alone."""
-
-    def __init__(self, ledger: Ledger, channel: Channel, alerting: Alerting) -> None:
-        self.news = threading.Event()
-        self._ledger = ledger
-        self._channel = channel
-        self._alerting = alerting
-        self._lock = threading.Lock()
-        self._claimed: outbox.Row | None = None
-        self._stopped = False
-        # A new process may have better settings, so it tries earlier failures at once, until one fails again.
-        self._failed_before = time.time()
-
-    def run(self) -> None:
-        masker = self._alerting.masker()
-        while not self._stopped:
-            self.news.clear()
-            try:
-                nap = self._step(masker)
-            except MachineError:  # a full disk, say: the row is still there, and its lease runs out
-                self._claimed, nap = None, _LONGEST_NAP
-            self.news.wait(nap)
-
-    def has_work(self, within: float) -> bool:
+    def _has_work(self, channel: Channel, within: float) -> bool:
         with self._lock:
-            if self._claimed or self._stopped:
-                return not self._stopped
-            row = outbox.upcoming(self._ledger, self._channel, self._failed_before)
+            if channel in self._claimed or self._is_closed:
+                return not self._is_closed
+            row = outbox.upcoming(self._ledger, channel, self._failed_before[channel])
         if row and row.due <= time.time():
-            self.news.set()
+            self._news[channel].set()
         return row is not None and row.due < time.time() + within
 
-    def stop(self) -> None:
-        with self._lock:
-            self._stopped = True
-            self.news.set()
-            if row := self._claimed:  # hand it back, so that the next process need not wait for the lease
-                self._claimed = None
-                outbox.settle(self._ledger, self._channel, row, Outcome("retrying", "no answer before hguard ended"))
+    def _serve(self, channel: Channel) -> None:
+        masker, news = self.alerting.masker(), self._news[channel]
+        while not self._is_closed:
+            news.clear()
+            try:
+                news.wait(self._step(channel, masker))
+            except MachineError:  # a full disk, say: the row is still there, and its lease runs out
+                self._claimed.pop(channel, None)
+                news.wait(_LONGEST_NAP)
 
-    def _step(self, masker: Masker) -> float | None:
+    def _step(self, channel: Channel, masker: Masker) -> float | None:
         """Send one row if one is due. Returns how long there is nothing to do; None is until further news."""
         with self._lock:
-            if self._stopped:
+            if self._is_closed:
                 return 0
-            row = self._claimed = outbox.claim(self._ledger, self._channel, self._failed_before)
-            if row is None:
-                later = outbox.upcoming(self._ledger, self._channel, self._failed_before)
+            if not (row := outbox.claim(self._ledger, channel, self._failed_before[channel])):
+                later = outbox.upcoming(self._ledger, channel, self._failed_before[channel])
                 return None if later is None else min(max(0, later.due - time.time()), _LONGEST_NAP)
+            self._claimed[channel] = row
             card = card_for(self._ledger, self._ledger.event(row.alert), masker)
-        outcome = deliver(self._channel, card, masker)
+        outcome = deliver(channel, card, masker)
         with self._lock:
-            self._claimed = None
             if outcome.state != "sent":
-                self._failed_before = 0
-            if not self._stopped:
-                outbox.settle(self._ledger, self._channel, row, outcome)
+                self._failed_before[channel] = 0
+            if self._claimed.pop(channel, None):
+                outbox.settle(self._ledger, channel, row, outcome)
         return 0
 
 

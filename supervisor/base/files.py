@@ -57,18 +57,8 @@ def write_atomically(
 
 def changed_since(folder: str, moment: int) -> Iterator[str]:
     """The files whose change time, which no process can set, is later."""
-    pending = [folder]
-    while pending:
-        try:
-            for entry in os.scandir(pending.pop()):
-                if entry.name in NOT_WORK:
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(entry.path)
-                elif entry.stat(follow_symlinks=False).st_ctime_ns > moment:
-                    yield entry.path
-        except OSError:
-            continue
+    found = walk(Path(folder), NOT_WORK)
+    return (path for path, status in found if status.st_ctime_ns > moment and not stat.S_ISDIR(status.st_mode))
 
 
 def walk(top: Path, skip: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result]]:

@@ -1,20 +1,16 @@
 """Changes in the workspace, gathered between two looks."""
 
-from __future__ import annotations
-
 import os
 import threading
 import time
 import warnings
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ...rules.record import RECORD_FILES
 from ..base.files import NOT_WORK, changed_since
-
-if TYPE_CHECKING:
-    from watchdog.observers.api import BaseObserver
 
 _MOST_PATHS = 1000
 _START_AFTER = 1.0  # an agent that ends at once should not wait for watchdog to load
@@ -67,52 +63,36 @@ class FileWatcher:
                 if relative not in self._not_work:
                     self._changed[relative] = None
 
+    def dispatch(self, event: Any) -> None:
+        """watchdog calls this."""
+        if not event.is_directory:
+            self._note(os.fsdecode(event.dest_path or event.src_path))
+
     def _watch(self) -> None:
         if self._closed.wait(_START_AFTER):
             return
-        try:
+        observer, pause = None, 0.0
+        with suppress(OSError):
             observer = self._observe()
-        except OSError:
-            self._poll()
-            return
-        try:
-            self._catch_up_quietly()
-            self._is_observing = True
-            self._closed.wait()
-        finally:
+        while not self._closed.wait(None if self._is_observing else pause):
+            began = time.monotonic()
+            with suppress(OSError):  # the session is over and its folder gone, or the disk is full
+                self.catch_up()
+            self._is_observing = observer is not None
+            pause = max(1.0, 200 * (time.monotonic() - began))  # half a percent of a core
+        if observer:
             observer.stop()
 
-    def _poll(self) -> None:
-        pause = 0.0
-        while not self._closed.wait(pause):
-            began = time.monotonic()
-            self._catch_up_quietly()
-            pause = max(1.0, 200 * (time.monotonic() - began))  # half a percent of a core
-
-    def _catch_up_quietly(self) -> None:
-        try:
-            self.catch_up()
-        except OSError:  # the session is over and its folder gone, or the disk is full
-            return
-
-    def _observe(self) -> BaseObserver:
+    def _observe(self) -> Any:
         import logging
 
-        from watchdog import events
-        from watchdog.observers import Observer
+        from watchdog import events, observers
 
         # It remarks on folders that are moved as it looks, and on lost events. Catching up makes good for both.
         warnings.filterwarnings("ignore", module=r"watchdog\.")
         logging.getLogger("watchdog").setLevel(logging.CRITICAL)
-        watcher = self
-
-        class Handler(events.FileSystemEventHandler):
-            def dispatch(self, event: events.FileSystemEvent) -> None:
-                if not event.is_directory:
-                    watcher._note(os.fsdecode(event.dest_path or event.src_path))
-
-        observer = Observer()
+        observer: Any = observers.Observer()
         wanted = [events.FileCreatedEvent, events.FileModifiedEvent, events.FileDeletedEvent, events.FileMovedEvent]
-        observer.schedule(Handler(), self._prefix[:-1], recursive=True, event_filter=[*wanted, events.DirCreatedEvent])
+        observer.schedule(self, self._prefix[:-1], recursive=True, event_filter=[*wanted, events.DirCreatedEvent])
         observer.start()
         return observer
