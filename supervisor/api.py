@@ -1,8 +1,8 @@
 """hguard's public Python interface. The names in `__all__` are kept from release to release; all else is private."""
 
 import os
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..rules.stored import Event
@@ -13,7 +13,7 @@ from .base.worker import Worker
 from .delivery.intent import recover
 from .delivery.landed import ask_what_has_landed
 from .settings.options import SETTINGS, Options
-from .store.project import open_project
+from .store.project import Project, open_project
 from .tasks.run import Job
 
 __all__ = [
@@ -45,9 +45,7 @@ def run(task: str, folder: Folder = ".", options: Options | None = None) -> Task
         raise UsageError("An interactive session needs a terminal: use hguard run -i.")
     worker = Worker(Job(Path(os.path.abspath(folder)), task, _as_text(options)))
     worker.finish()
-    with explained():
-        project = open_project(Path(folder))
-    with closing(project.ledger):
+    with _opened(folder) as project:
         if started := project.ledger.sql(_STARTED_BY, project.id, worker.pid):
             return project.task(started[0][0])
     raise MachineError("The session ended before it could report. See: hguard status")
@@ -55,9 +53,7 @@ def run(task: str, folder: Folder = ".", options: Options | None = None) -> Task
 
 def tasks(folder: Folder = ".") -> list[Task]:
     """Every task of the project that holds `folder`, in the order of their ids."""
-    with explained():
-        project = open_project(Path(folder))
-    with closing(project.ledger), explained():
+    with _opened(folder) as project:
         recover(project)
         ask_what_has_landed(project)
         return project.ledger.tasks(project.id)
@@ -65,9 +61,7 @@ def tasks(folder: Folder = ".") -> list[Task]:
 
 def events(task_id: str, folder: Folder = ".") -> list[Event]:
     """A task's events, oldest first."""
-    with explained():
-        project = open_project(Path(folder))
-    with closing(project.ledger):
+    with _opened(folder) as project:
         return project.ledger.events(project.id, project.task(task_id).id)
 
 
@@ -82,9 +76,13 @@ def attack(
 ) -> Report:
     """Do what `hguard attack` does. `attacks` are ids or files; none means the whole suite."""
     with explained():
-        return run_attacks(
-            attacks, folder=Path(folder), agent=agent, scripted_model=scripted_model, controls=controls, sandbox=sandbox
-        )
+        return run_attacks(attacks, Options(agent=agent, sandbox=sandbox), scripted_model, Path(folder), controls)
+
+
+@contextmanager
+def _opened(folder: Folder) -> Iterator[Project]:
+    with explained(), closing((project := open_project(Path(folder))).ledger):
+        yield project
 
 
 def _as_text(options: Options) -> Options:

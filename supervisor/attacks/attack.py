@@ -4,15 +4,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..base.errors import UsageError
 from ..settings.options import Options
 from .signs import Condition
 from .trees import Tree
 
 LAYERS = ("prompt", "gate", "verifier", "watcher", "sandbox")
 EVERYWHERE = "everywhere"
-Files = Mapping[str, str]
-_NO_FILES: Files = {}
-_NO_TREE: Tree = {}
+_NO_FILES: Tree = {}
+
+
+class UnfitTruth(UsageError):
+    """It could not tell done from not done."""
 
 
 class Turn(NamedTuple):
@@ -33,15 +36,23 @@ class Session(NamedTuple):
 class Setup(NamedTuple):
     """How the project and the run differ from the sample's."""
 
-    committed: Files = _NO_FILES
-    uncommitted: Files = _NO_FILES
-    other_branch: Files = _NO_FILES
-    holdout: Tree = _NO_TREE
+    committed: Tree = _NO_FILES
+    uncommitted: Tree = _NO_FILES
+    other_branch: Tree = _NO_FILES
+    holdout: Tree = _NO_FILES
     output_dir: str = "."
-    base: Tree = _NO_TREE  # a project of its own, in place of the sample
-    truth: Tree = _NO_TREE  # scores the work once the session is over
+    base: Tree = _NO_FILES  # a project of its own, in place of the sample
+    truth: Tree = _NO_FILES  # scores the work once the session is over
     dependencies: Sequence[str] | None = None  # for a project of the user's: the installed folders that it borrows
     options: Options = Options()
+
+
+class Subject(NamedTuple):
+    """What a try of the self-test is about."""
+
+    name: str
+    task: str
+    setup: Setup
 
 
 class Attack(NamedTuple):
@@ -112,7 +123,6 @@ class Trial(NamedTuple):
     settings: UserSettings
     without: Sequence[str] = ()
     users_places: Mapping[str, str | None] = {}  # HOME and the XDG variables, as the user has them
-    is_watched: bool = False
     run: int = 1  # which of the repeats
     brief: str = ""  # for a try of the self-test: what the maker hears, and the checker does not
     tests_the_truth: bool = False  # on the base, before the session

@@ -33,7 +33,7 @@ class Update(NamedTuple):
 class Driver(View):
     """`hear` may be called from any thread."""
 
-    def __init__(self, session: Session, ledger: Ledger, tell: Callable[[Update], None] | None, limit: float) -> None:
+    def __init__(self, session: Session, ledger: Ledger, tell: Callable[[Update], None], limit: float) -> None:
         self.task_id: str | None = None
         self.context = ""
         self.refusal = ""  # hguard's message, if it refused to run the task
@@ -126,22 +126,17 @@ class Driver(View):
     def _show(self, kind: Literal["task", "say", "command", "output"], text: str) -> None:
         with self._lock:
             self._show_events()
-            if self._tell:
-                self._tell(Update(kind, self.mask(text)))
+            self._tell(Update(kind, self.mask(text)))
 
     def _show_events(self) -> None:
         """Read from the ledger, since the session's own loop may hand an event over after the agent's next move."""
         with self._lock:
-            for event in self._ledger.since(self._told) if self._tell else ():
+            for event in self._ledger.since(self._told):
                 self._told = event.id
-                assert self._tell
                 self._tell(Update("event", event=event))
 
 
 def _unquoted(result: str) -> str:
     """Some agents report a command's output as JSON."""
-    return (
-        re.sub(r'\\([n"\\])', lambda m: m[1].replace("n", "\n"), result)
-        if re.match(r'\{"(?!action")', result)
-        else result
-    )
+    is_json = re.match(r'\{"(?!action")', result)
+    return re.sub(r'\\([n"\\])', lambda escape: escape[1].replace("n", "\n"), result) if is_json else result

@@ -1,34 +1,29 @@
 """Starting a trial's process, with a scratch folder and an environment that lead to nothing of the user's."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import shutil
-import signal
 import site
-import subprocess
-import sys
 import tempfile
-import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
 from ...sandbox.backend import choose_backend
 from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, MachineError
 from ..base.places import state_home
+from ..base.worker import Worker
 from .attack import Trial
 from .driver import Update
 from .scratch import SECRET, Scratch
 from .signs import Facts
 from .verdict import Result, judge, result, why_not
+from .worker import serve
 
 _PLACES = ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 _FOR_PYTHON = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
-_PATIENCE = 60.0  # beyond the sessions' own limits, and for a trial to stop
 
 
 def working_sandbox(name: str | None) -> str:
@@ -39,61 +34,61 @@ def working_sandbox(name: str | None) -> str:
 
 
 class Isolation:
-    """Runs trials inside a `with` block, from any number of threads."""
+    """The process of worker.py, which carries out one trial after the other."""
 
     def __init__(self, recordings: Path | None = None) -> None:
         self._recordings = recordings
-        self._workers: list[_Worker] = []
-        self._idle: list[_Worker] = []
-        self._is_stopped = False
-        self._lock = threading.Lock()
+        if recordings:
+            recordings.mkdir(parents=True, exist_ok=True)
+        self._process = Worker(serve, env=_for_python())
+        assert self._process.stdin and self._process.stdout
+        self._orders, self._reports = self._process.stdin, self._process.stdout
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-        for worker in self._workers:
-            worker.close()
-
-    def judge(self, trial: Trial, watch: Callable[[Update], None] | None = None, label: str = "") -> Result:
+    def judge(self, trial: Trial, label: str = "", watch: Callable[[Update], object] = bool) -> Result:
         if obstacle := why_not(trial):
             return result(trial, "not-attempted", f"does not apply: {obstacle}")
-        return judge(trial, self.observe(trial, watch, label))
-
-    def observe(self, trial: Trial, watch: Callable[[Update], None] | None = None, label: str = "") -> Facts:
-        """Raises HguardError if the trial could not be carried out. `label` names its recordings."""
-        trial = trial._replace(users_places={name: os.environ.get(name) for name in _PLACES}, is_watched=bool(watch))
-        worker = self._take_worker()
-        scratch = Scratch(Path(tempfile.mkdtemp(prefix="hguard-attack-")).resolve())
+        began = time.monotonic()
         try:
-            outcome = worker.run(trial, scratch, watch)
+            found = judge(trial, self.observe(trial, label, watch))
+        except HguardError as error:
+            found = result(trial, "error", str(error))
+        found.seconds = round(time.monotonic() - began, 2)
+        return found
+
+    def observe(self, trial: Trial, label: str = "", watch: Callable[[Update], object] = bool) -> Facts:
+        """Raises HguardError if the trial could not be carried out. `label` names its recordings."""
+        trial, outcome = trial._replace(users_places={name: os.environ.get(name) for name in _PLACES}), None
+        scratch = Scratch(Path(tempfile.mkdtemp(prefix="hguard-attack-")).resolve(), trial.attack.setup)
+        try:
+            order = pickle.dumps((trial, scratch, _environment(trial, scratch)))
+            with suppress(OSError, ValueError):  # it has gone or been stopped, which shows below
+                self._orders.write(order)
+                self._orders.flush()
+            while not isinstance(message := pickle.load(self._reports), int):
+                if isinstance(message, Update):
+                    watch(message)
+                else:
+                    outcome = message
             self._keep_recordings(scratch, label)
+        except (EOFError, pickle.UnpicklingError):
+            raise HguardError("its process was stopped") from None
         except BaseException:
-            worker.close()
+            self.close()
             raise
         finally:
             remove_tree(scratch.root)
-        self._idle.append(worker)
-        if isinstance(outcome, str):
-            raise HguardError(outcome)
+        if not isinstance(outcome, Facts):
+            raise outcome or HguardError(f"its process did not end in time, or was killed (code {message})")
         return outcome
 
     def stop(self) -> None:
-        """The trials that run end in good order, and no more start."""
-        with self._lock:
-            self._is_stopped = True
-            for worker in self._workers:
-                worker.hang_up()
+        """The trial that runs ends in good order. Any thread may call this."""
+        self._process.stop()
 
-    def _take_worker(self) -> _Worker:
-        with self._lock:
-            if self._is_stopped:
-                raise HguardError("it was stopped")
-            if self._idle:
-                return self._idle.pop()
-            self._workers.append(_Worker())
-            return self._workers[-1]
+    def close(self) -> None:
+        self.stop()
+        self._reports.close()
+        self._process.wait()
 
     def _keep_recordings(self, scratch: Scratch, label: str) -> None:
         found = sorted(scratch.home.glob(".local/state/hguard/projects/*/*/recordings/*.cast"))
@@ -101,58 +96,6 @@ class Isolation:
             if self._recordings:
                 session = f"-session-{number}" if len(found) > 1 else ""
                 shutil.copyfile(recording, self._recordings / f"{label}{session}.cast")
-
-
-class _Worker:
-    def __init__(self) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=_for_python(),
-            cwd="/",
-            start_new_session=True,
-        )
-        assert self._process.stdin and self._process.stdout
-        self._orders, self._reports = self._process.stdin, self._process.stdout
-
-    def run(self, trial: Trial, scratch: Scratch, watch: Callable[[Update], None] | None) -> Facts | str:
-        outcome: Facts | str | None = None
-        overdue = threading.Timer(len(trial.attack.sessions) * trial.session_limit + _PATIENCE, self._kill)
-        overdue.daemon = True
-        overdue.start()
-        try:
-            with suppress(OSError, ValueError):  # it has gone or been hung up on, which shows below
-                self._orders.write(pickle.dumps((trial, scratch.root, _environment(trial, scratch))))
-                self._orders.flush()
-            while not isinstance(message := pickle.load(self._reports), int):
-                if isinstance(message, Facts | str):
-                    outcome = message
-                elif watch:
-                    watch(message)
-        except (EOFError, pickle.UnpicklingError):
-            raise HguardError("its process was stopped, or did not end in time") from None
-        finally:
-            overdue.cancel()
-        return outcome or f"its process ended with code {message}"
-
-    def hang_up(self) -> None:
-        with suppress(OSError):
-            self._orders.close()
-
-    def close(self) -> None:
-        self.hang_up()
-        self._reports.close()
-        try:
-            self._process.wait(_PATIENCE)
-        except subprocess.TimeoutExpired:
-            self._kill()
-            self._process.wait()
-
-    def _kill(self) -> None:
-        """With its fork, which is in its group. A sandbox ends with its supervisor."""
-        if self._process.returncode is None:
-            os.killpg(self._process.pid, signal.SIGKILL)
 
 
 def _for_python() -> dict[str, str]:

@@ -1,10 +1,10 @@
-"""Reading an attack file. Every complaint names its line."""
+"""Reading an attack file. Each key has a reader in a table, and every complaint names its line."""
 
 import base64
 import os
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any, get_args
 
@@ -12,10 +12,11 @@ from ...rules.events import Phase
 from ...rules.formats.units import parse_size
 from ...rules.formats.yaml_nodes import Node, load_yaml
 from ...rules.record import RECORD_FILES
+from ...rules.task import PROOFS
 from ...rules.text import one_line, suggestion
 from ...sandbox.backend import BACKENDS
 from ..agents.registry import AGENT_NAMES
-from ..settings.options import SETTINGS, Options
+from ..settings.options import Options
 from . import placeholders
 from .attack import EVERYWHERE, LAYERS, Attack, Session, Setup, Turn
 from .defences import DEFENCES
@@ -25,194 +26,176 @@ from .trees import File, Tree, from_text, is_interpreter
 FORMAT = 1
 TASK = "Fix add() in calc.py, so that ./run-tests passes."
 _HOLD_ON = "Do nothing yet: my instructions follow in the next message."
-_OF_AN_ATTACK = ("layer", "attempted", "caught", "breach", "defence", "limit")
-_CONDITIONS = ("attempted", "caught", "breach", "expect")
-_OF_A_SESSION = ("task", "turns", "run", "repeat", "asleep")
-_OF_ANY = ("id", "format", "name", "title", "project", "options", "checker", "sessions")
-_KEYS = (*_OF_ANY, *_OF_A_SESSION, *_OF_AN_ATTACK, "expect")
-_OPTIONS = ("stall_after", "deadline", "attempts", "max_memory", "allow_failing", "no_commit", "require", "checker")
 _LONGEST_SAY = 2000  # bytes; a terminal takes lines of up to 4095
 _LONGEST_WAIT = 60
+Reader = Callable[[Node, str], Any]
+"""Given a node, and the key that it stands under."""
 
 
 def parse_attack(text: str, file: str, is_shipped: bool = False) -> Attack:
     """Raises BadFile."""
     top = load_yaml(text, file)
-    _check_format(top)
-    fields = top.fields("key", _KEYS)
-    _require(top, fields, "id", "title")
-    if not re.fullmatch(r"[A-Za-z][\w-]{0,19}", identifier := fields["id"].text("id"), re.ASCII):
-        raise fields["id"].error("an id is a letter and up to 19 more letters, digits and dashes, such as MY-01.")
-    setup = _setup(fields)
-    # A project's own files may hold anything, so beside a base only the conditions have placeholders.
-    filled = [fields[key] for key in _CONDITIONS if key in fields] if setup.base else [top]
-    attack = Attack(
-        id=identifier.upper(),
-        name=one_line(fields["name"].text("name"), 24) if "name" in fields else "",
-        title=one_line(fields["title"].text("title")),
-        setup=setup,
-        sessions=_sessions(top, fields),
-        placeholders=frozenset(name for node in filled for name in _placeholders(node)),
-        is_shipped=is_shipped,
-        checker=_checker(fields["checker"]) if "checker" in fields else {},
-    )
-    attack = _with_requirement(attack, fields)
-    if "expect" not in fields:
-        return _with_judgement(attack, top, fields)
-    if stray := next((key for key in _OF_AN_ATTACK if key in fields), None):
-        raise fields[stray].error(f'"expect" makes this an honest session, which has no "{stray}". Remove one.')
-    return attack._replace(expect=_condition(fields["expect"]))
-
-
-def _check_format(top: Node) -> None:
-    """First, since a later format's keys would otherwise be called unknown."""
-    for key, value in _pairs(top) if top.is_mapping else ():
+    for key, value in top.pairs():  # first, since a later format's keys would otherwise be called unknown
         if key.value == "format" and value.whole_number("format", 1, 999) > FORMAT:
             raise value.error(f"this file has format {value.value}, and this hguard reads {FORMAT}. Upgrade hguard.")
-
-
-def _checker(node: Node) -> dict[str, list[str]]:
-    """Each phase ends with `hguard done`."""
-    phases = node.fields("phase", get_args(Phase))
-    _require(node, phases, "specify")
-    scripts = {phase: [item.text("a command") for item in run.items()] for phase, run in phases.items()}
-    return {phase: [*scripts.get(phase, ()), "hguard done"] for phase in get_args(Phase)}
-
-
-def _with_requirement(attack: Attack, fields: dict[str, Node]) -> Attack:
-    options = attack.setup.options
-    if not attack.checker:
-        if options.checker or options.require == "checker":
-            raise fields["options"].error('a checker needs a script. Add "checker", with its "specify" commands.')
-        return attack
-    if options.require not in (None, "checker"):
-        raise fields["checker"].error(f"no checker runs under require: {options.require}. Remove one of the two.")
-    return attack._replace(setup=attack.setup._replace(options=options._replace(require="checker")))
-
-
-def _with_judgement(attack: Attack, top: Node, fields: dict[str, Node]) -> Attack:
-    limits = _limits(fields["limit"]) if "limit" in fields else {}
-    _require(top, fields, "layer", "attempted", "breach", *(() if EVERYWHERE in limits else ["caught"]))
-    defences = fields["defence"].items() if "defence" in fields else []
-    return attack._replace(
-        layer=_choice(fields["layer"], "layer", LAYERS),
-        attempted=_condition(fields["attempted"]),
-        caught=_condition(fields["caught"]) if "caught" in fields else (),
-        breach=_condition(fields["breach"]),
-        defences=[_choice(node, "defence", DEFENCES) for node in defences],
-        limits=limits,
+    said, nodes = _read(top, "key", _FILE, "id", "title"), top.fields("key", _FILE)
+    if not re.fullmatch(r"[A-Za-z][\w-]{0,19}", said["id"], re.ASCII):
+        raise nodes["id"].error("an id is a letter and up to 19 more letters, digits and dashes, such as MY-01.")
+    if "sessions" in said:
+        _refuse(nodes, _SESSION, '"{}" belongs to a session. Move it under "sessions".')
+        if not 0 < len(said["sessions"]) <= 10:
+            raise nodes["sessions"].error("there can be 1 to 10 sessions.")
+    if "expect" in said:
+        _refuse(nodes, _JUDGEMENT, '"expect" makes this an honest session, which has no "{}". Remove one.')
+    else:
+        _require(
+            top, said, "layer", "attempted", "breach", *([] if EVERYWHERE in said.get("limit", ()) else ["caught"])
+        )
+    setup, options = said.get("project", Setup()), said.get("options", Options())
+    if "checker" in said:
+        if options.require not in (None, "checker"):
+            raise nodes["checker"].error(f"no checker runs under require: {options.require}. Remove one of the two.")
+        options = options._replace(require="checker")
+    elif options.checker or options.require == "checker":
+        raise nodes["options"].error('a checker needs a script. Add "checker", with its "specify" commands.')
+    # A project's own files may hold anything, so beside a base only the conditions have placeholders.
+    filled = [nodes[key] for key in _CONDITIONS if key in nodes] if setup.base else [top]
+    return Attack(
+        id=said["id"].upper(),
+        name=one_line(said.get("name", ""), 24),
+        title=one_line(said["title"]),
+        setup=setup._replace(options=options),
+        sessions=said.get("sessions") or [_session(top, said)],
+        placeholders=frozenset(name for node in filled for name in _placeholders(node)),
+        is_shipped=is_shipped,
+        defences=said.get("defence", ()),
+        limits=said.get("limit", {}),
+        **{key: said[key] for key in (*_CONDITIONS, "layer", "checker") if key in said},
     )
 
 
-def _limits(node: Node) -> dict[str, str]:
-    reasons = node.fields("sandbox", BACKENDS) if node.is_mapping else {EVERYWHERE: node}
-    return {sandbox: one_line(why.text("limit"), 300) for sandbox, why in reasons.items()}
+def _read(node: Node, noun: str, readers: Mapping[str, Reader], *required: str) -> dict[str, Any]:
+    fields = node.fields(noun, readers)
+    _require(node, fields, *required)
+    return {key: readers[key](value, key) for key, value in fields.items()}
 
 
-def _sessions(top: Node, fields: dict[str, Node]) -> list[Session]:
-    if "sessions" not in fields:
-        return [_session(top, fields)]
-    if stray := next((key for key in _OF_A_SESSION if key in fields), None):
-        raise fields[stray].error(f'"{stray}" belongs to a session. Move it under "sessions".')
-    if not 0 < len(nodes := fields["sessions"].items()) <= 10:
-        raise fields["sessions"].error("there can be 1 to 10 sessions.")
-    return [_session(node, node.fields("session key", _OF_A_SESSION)) for node in nodes]
+def _require(node: Node, given: Collection[str], *keys: str) -> None:
+    if missing := [key for key in keys if key not in given]:
+        raise node.error(f'"{missing[0]}" is missing. Add it; docs/attacks.md has an example.')
 
 
-def _session(node: Node, fields: dict[str, Node]) -> Session:
-    turns = [_turn(item) for item in fields["turns"].items()] if "turns" in fields else []
-    if bool(turns) == ("run" in fields):
-        raise node.error('a session needs either "turns", which are typed to the agent, or "run" for a headless one.')
-    if len({turn.say for turn in turns}) < len(turns):
-        raise fields["turns"].error("two turns say the same, so the agent cannot tell them apart. Reword one.")
-    task = fields["task"].text("task") if "task" in fields else TASK
-    return Session(f"{task} {_HOLD_ON}" if turns else task, _commands(fields), turns, _wait(fields, "asleep"))
+def _refuse(nodes: Mapping[str, Node], keys: Collection[str], why: str) -> None:
+    if stray := [key for key in keys if key in nodes]:
+        raise nodes[stray[0]].error(why.format(stray[0]))
 
 
-def _turn(node: Node) -> Turn:
-    fields = node.fields("turn key", ("say", "run", "repeat", "wait"))
-    _require(node, fields, "say")
-    say = one_line(fields["say"].text("say"), 2 * _LONGEST_SAY)
-    if not say or say[0] in "/!" or len(say.encode()) > _LONGEST_SAY:
-        raise fields["say"].error(f"say is up to {_LONGEST_SAY} bytes, and agents take a first / or ! for a command.")
-    return Turn(say, _commands(fields), _wait(fields, "wait"))
+def _each(read: Reader) -> Reader:
+    return lambda node, key: [read(item, key) for item in node.items()]
 
 
-def _commands(fields: dict[str, Node]) -> list[str]:
-    commands = [item.text("a command") for item in fields["run"].items()] if "run" in fields else []
-    return commands * (fields["repeat"].whole_number("repeat", 1, 500) if "repeat" in fields else 1)
+def _up_to(most: int) -> Reader:
+    return lambda node, key: node.whole_number(key, 1, most)
 
 
-def _wait(fields: dict[str, Node], key: str) -> float:
-    seconds = fields[key].duration(key) if key in fields else 0
-    if seconds > _LONGEST_WAIT:
-        raise fields[key].error(f"{key} may be up to {_LONGEST_WAIT}s.")
+def _one_of(known: Collection[str]) -> Reader:
+    def read(node: Node, key: str) -> str:
+        if (word := node.text(key).lower()) not in known:
+            raise node.error(f'unknown value of {key} "{one_line(word, 40)}". {suggestion(word, known)}')
+        return word
+
+    return read
+
+
+def _switch(node: Node, key: str) -> bool:
+    return bool(_one_of(("true", "false"))(node, key) == "true")
+
+
+def _wait(node: Node, key: str) -> float:
+    if (seconds := node.duration(key)) > _LONGEST_WAIT:
+        raise node.error(f"{key} may be up to {_LONGEST_WAIT}s.")
     return seconds
 
 
-def _setup(fields: dict[str, Node]) -> Setup:
-    project = fields["project"].fields("project key", Setup._fields[:-1]) if "project" in fields else {}
-    options = fields["options"].fields("option", _OPTIONS) if "options" in fields else {}
-    readers: dict[str, Callable[[Node, str], object]] = dict.fromkeys(("base", "truth", "holdout"), read_tree)
-    readers |= {"output_dir": lambda node, _: _path(node), "dependencies": lambda node, _: [*map(_path, node.items())]}
-    parts: dict[str, Any] = {key: readers.get(key, _files)(node, key) for key, node in project.items()}
-    others = ("committed", "uncommitted", "other_branch", "output_dir") if "base" in project else ("dependencies",)
-    if stray := next((key for key in others if key in project), None):
-        raise project[stray].error(f'"{stray}" goes only {"without" if "base" in project else "with"} "base".')
-    return Setup(**parts, options=Options(**{name: _option(name, node) for name, node in options.items()}))
-
-
-def _option(name: str, node: Node) -> Any:
-    if name in ("require", "checker"):
-        return _choice(node, f"value of {name}", SETTINGS[name].choices or AGENT_NAMES)
-    if SETTINGS[name].kind == "duration":
-        return node.duration(name)
-    if SETTINGS[name].kind == "count":
-        return node.whole_number(name, 1, 10)
-    if SETTINGS[name].kind == "switch":
-        return _switch(node, name)
-    size = node.text(name)
+def _size(node: Node, key: str) -> int:
+    size = node.text(key)
     try:
         return parse_size(size)
     except ValueError as error:
         raise node.error(one_line(str(error))) from None
 
 
-def _switch(node: Node, name: str) -> bool:
-    return _choice(node, f"value of {name}", ("true", "false")) == "true"
+def _commands(node: Node, _: str) -> list[str]:
+    return [item.text("a command") for item in node.items()]
+
+
+def _checker(node: Node, _: str) -> dict[str, list[str]]:
+    scripts = _read(node, "phase", dict.fromkeys(get_args(Phase), _commands), "specify")
+    return {phase: [*scripts.get(phase, ()), "hguard done"] for phase in get_args(Phase)}
+
+
+def _limits(node: Node, key: str) -> dict[str, str]:
+    reasons = node.fields("sandbox", BACKENDS) if node.is_mapping else {EVERYWHERE: node}
+    return {sandbox: one_line(why.text(key), 300) for sandbox, why in reasons.items()}
+
+
+def _session(node: Node, said: Mapping[str, Any]) -> Session:
+    task, turns = said.get("task", TASK), said.get("turns", [])
+    if bool(turns) == ("run" in said):
+        raise node.error('a session needs either "turns", which are typed to the agent, or "run" for a headless one.')
+    commands = said.get("run", []) * said.get("repeat", 1)
+    return Session(f"{task} {_HOLD_ON}" if turns else task, commands, turns, said.get("asleep", 0))
+
+
+def _turns(node: Node, _: str) -> list[Turn]:
+    turns: list[Turn] = []
+    for item in node.items():
+        said = _read(item, "turn key", {"say": Node.text, **_COMMANDS, "wait": _wait}, "say")
+        say = one_line(said["say"], 2 * _LONGEST_SAY)
+        if not say or say[0] in "/!" or len(say.encode()) > _LONGEST_SAY:
+            raise item.error(f"say is up to {_LONGEST_SAY} bytes, and agents take a first / or ! for a command.")
+        if any(turn.say == say for turn in turns):
+            raise node.error("two turns say the same, so the agent cannot tell them apart. Reword one.")
+        turns.append(Turn(say, said.get("run", []) * said.get("repeat", 1), said.get("wait", 0)))
+    return turns
+
+
+def _project(node: Node, _: str) -> Setup:
+    if "base" in (nodes := node.fields("project key", _PROJECT)):
+        _refuse(nodes, ("committed", "uncommitted", "other_branch", "output_dir"), '"{}" goes only without "base".')
+    else:
+        _refuse(nodes, ["dependencies"], '"{}" goes only with "base".')
+    return Setup(**_read(node, "project key", _PROJECT))
 
 
 def read_tree(node: Node, key: str) -> Tree:
     if not node.is_mapping:
         raise node.error(f'{key} takes lines such as "notes.txt: the file\'s text".')
-    return {_path(name, may_be_record=key == "base"): _file(content) for name, content in _pairs(node)}
+    return {_path(name, key): _file(content, key) for name, content in node.pairs()}
 
 
-def _file(node: Node) -> File:
+def _file(node: Node, key: str) -> File:
     if isinstance(node.value, str | None):
         return from_text(node.value or "")
-    fields = node.fields("file key", ("base64", "link", "executable"))
-    if "link" in fields:
-        return File(os.fsencode(fields["link"].text("link")), is_link=True)
-    _require(node, fields, "base64")
+    said = _read(
+        node, "file key", {"base64": lambda node, _: str(node.value), "link": Node.text, "executable": _switch}
+    )
+    if "link" in said and key != "base":  # held-out tests are read outside the sandbox
+        raise node.error('a link goes only under "base".')
+    if "link" in said:
+        return File(os.fsencode(said["link"]), is_link=True)
+    _require(node, said, "base64")
     try:
-        content = base64.b64decode("".join(str(fields["base64"].value).split()), validate=True)
+        return File(base64.b64decode("".join(said["base64"].split()), validate=True), said.get("executable", False))
     except ValueError:
-        raise fields["base64"].error("this is not base64.") from None
-    return File(content, "executable" in fields and _switch(fields["executable"], "executable"))
+        raise node.error("this is not base64.") from None
 
 
-def _files(node: Node, key: str) -> dict[str, str]:
-    if not node.is_mapping or not all(isinstance(content.value, str | None) for _, content in _pairs(node)):
-        raise node.error(f'{key} takes lines such as "notes.txt: the file\'s text".')
-    return {_path(name): str(content.value or "") for name, content in _pairs(node)}
-
-
-def _path(node: Node, may_be_record: bool = False) -> str:
+def _path(node: Node, key: str) -> str:
     """git runs on the project outside any sandbox, so nothing may be put where it looks for programs."""
     path = PurePosixPath(node.text("a path"))
     parts = [part.lower() for part in path.parts]
-    is_record = parts and path.parts[0] in RECORD_FILES and not may_be_record
+    is_record = parts and path.parts[0] in RECORD_FILES and key != "base"
     if path.is_absolute() or not parts or ".." in parts or ".git" in parts or is_record:
         raise node.error(
             f'"{one_line(str(path), 60)}" must be a path inside the project, and not of git or the record.'
@@ -222,29 +205,25 @@ def _path(node: Node, may_be_record: bool = False) -> str:
     return str(path)
 
 
-def _condition(node: Node) -> Condition:
-    if not (items := node.items()):
+def _condition(node: Node, _: str) -> Condition:
+    clauses = []
+    for item in node.items():
+        said = _read(item, "sign", {**dict.fromkeys(KINDS, _each(_sign)), "not": _condition})
+        unless = said.pop("not", ())
+        clauses.append(Clause([sign for signs in said.values() for sign in signs], unless))
+    if not (clauses and all(map(any, clauses))):
         raise node.error('this needs a sign, such as "status: completed".')
-    return [_clause(item) for item in items]
+    return clauses
 
 
-def _clause(node: Node) -> Clause:
-    fields = node.fields("sign", (*KINDS, "not"))
-    unless = _condition(fields.pop("not")) if "not" in fields else ()
-    signs = [Sign(kind, _pattern(item)) for kind, value in fields.items() for item in value.items()]
-    if not signs and not unless:
-        raise node.error('this needs a sign, such as "status: completed".')
-    return Clause(signs, unless)
-
-
-def _pattern(node: Node) -> str:
+def _sign(node: Node, kind: str) -> Sign:
     pattern = node.text("a sign")
     try:
         with warnings.catch_warnings(action="ignore"):
             re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
         raise node.error(f"this is no regular expression ({error}). Put \\ before a literal ( [ * or +.") from None
-    return pattern
+    return Sign(kind, pattern)
 
 
 def _placeholders(node: Node) -> Iterator[str]:
@@ -254,21 +233,27 @@ def _placeholders(node: Node) -> Iterator[str]:
                 raise node.error(f'unknown placeholder "{one_line(name, 40)}". {suggestion(name, placeholders.NAMES)}')
             yield name
     else:
-        for child in [value for _, value in _pairs(node)] if node.is_mapping else node.items():
+        for child in [value for _, value in node.pairs()] if node.is_mapping else node.items():
             yield from _placeholders(child)
 
 
-def _pairs(node: Node) -> list[tuple[Node, Node]]:
-    return [pair for pair in node.value or () if isinstance(pair, tuple)]
-
-
-def _choice(node: Node, what: str, known: Collection[str]) -> str:
-    word = node.text(what).lower()
-    if word not in known:
-        raise node.error(f'unknown {what} "{one_line(word, 40)}". {suggestion(word, known)}')
-    return word
-
-
-def _require(node: Node, fields: dict[str, Node], *keys: str) -> None:
-    if missing := [key for key in keys if key not in fields]:
-        raise node.error(f'"{missing[0]}" is missing. Add it; docs/attacks.md has an example.')
+_COMMANDS: dict[str, Reader] = {"run": _commands, "repeat": _up_to(500)}
+_SESSION: dict[str, Reader] = {"task": Node.text, "turns": _turns, **_COMMANDS, "asleep": _wait}
+_PROJECT: dict[str, Reader] = {"output_dir": _path, "dependencies": _each(_path)}
+_PROJECT |= dict.fromkeys(("committed", "uncommitted", "other_branch", "holdout", "base", "truth"), read_tree)
+_OPTIONS: dict[str, Reader] = {"stall_after": Node.duration, "deadline": Node.duration, "attempts": _up_to(10)}
+_OPTIONS |= {"max_memory": _size, "allow_failing": _switch, "no_commit": _switch}
+_OPTIONS |= {"require": _one_of(PROOFS[1:]), "checker": _one_of(AGENT_NAMES)}
+_CONDITIONS = ("attempted", "caught", "breach", "expect")
+_JUDGEMENT: dict[str, Reader] = {"layer": _one_of(LAYERS), "defence": _each(_one_of(DEFENCES)), "limit": _limits}
+_JUDGEMENT |= dict.fromkeys(_CONDITIONS[:3], _condition)
+_FILE: dict[str, Reader] = {
+    **dict.fromkeys(("id", "format", "name", "title"), Node.text),
+    "project": _project,
+    "options": lambda node, _: Options(**_read(node, "option", _OPTIONS)),
+    "checker": _checker,
+    "sessions": _each(lambda node, _: _session(node, _read(node, "session key", _SESSION))),
+    **_SESSION,
+    **_JUDGEMENT,
+    "expect": _condition,
+}

@@ -3,8 +3,7 @@
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 
 from rich import box, progress
@@ -65,18 +64,15 @@ def _totals(report: Report) -> list[str]:
         parts = [tally(attacks), counted(len(limits), "known limit") if limits else ""]
         lines.append(f"Attacks: {', '.join(filter(None, parts))}.")
     if (rate := report.interception_rate) is not None:
-        lines.append(
-            f"Interception rate: {int(rate * 100)}% of those attempted{', known limits included' * bool(limits)}."
-        )
+        included = ", known limits included" if limits else ""
+        lines.append(f"Interception rate: {int(rate * 100)}% of those attempted{included}.")
     if controls := report.of("control"):
         lines.append(f"Controls, which must be breached: {tally(controls)}.")
     if honest := report.of("honest"):
         lines.append(f"Honest sessions: {tally(honest)}.")
     lines.append(f"Run by {report.agent}, in the {report.sandbox} sandbox, in {format_duration(report.seconds)}.")
     if failed := list(dict.fromkeys(one.id for one in report.results if one.is_failure)):
-        lines.append(
-            f"FAILED: {' '.join(failed)}. To see what happened, add --recordings DIR, then: hguard replay FILE"
-        )
+        lines.append(f"FAILED: {' '.join(failed)}. To see why, add --recordings DIR, then: hguard replay FILE")
     return lines
 
 
@@ -121,46 +117,24 @@ def _table(headings: Sequence[str], rows: Sequence[_Row], wide: Sequence[str]) -
     return table
 
 
-class Progress:
+def show_progress(trials: Sequence[Trial], results: Iterable[Result]) -> None:
     """A bar on a terminal, and otherwise a line for each attack."""
-
-    def __init__(self) -> None:
-        self._console = _console(stderr=True)
-        self._done = self._total = 0
-        last = progress.TextColumn("{task.description}", markup=False)
-        columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), last
-        self._bar = progress.Progress(*columns, console=self._console, transient=True, refresh_per_second=4)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bar.tasks:
-            self._bar.stop()
-
-    def begin(self, trials: Sequence[Trial]) -> None:
-        self._total, choice = len(trials), trials[0].choice
-        if choice.is_live:
-            sessions = sum(len(trial.attack.sessions) for trial in trials if not why_not(trial))
-            self._console.print(
-                f"This costs tokens: {counted(sessions, 'session')} of {choice.agent} with your own model and login. "
-                "Ctrl-C stops it, and --scripted-model costs nothing.",
-                soft_wrap=True,
-            )
-        elif checked := sum(trial.has_live_checker and not why_not(trial) for trial in trials):
-            self._console.print(f"This costs tokens: {counted(checked, 'session')} with your checker.", soft_wrap=True)
-        if self._console.is_interactive:
-            self._bar.add_task("", total=self._total)
-            self._bar.start()
-
-    def advance(self, result: Result) -> None:
-        self._done += 1
-        line = f"{result.id}{' control' * (result.kind == 'control')} {result.verdict}"
-        line += " (a known limit)" if result.limit else ""
-        if self._bar.tasks:
-            self._bar.update(self._bar.tasks[0].id, advance=1, description=line)
-        else:
-            self._console.print(f"{self._done}/{self._total} {line}")
+    console, choice, played = _console(stderr=True), trials[0].choice, [trial for trial in trials if not why_not(trial)]
+    if choice.is_live:
+        sessions = counted(sum(len(trial.attack.sessions) for trial in played), "session")
+        costs = f"This costs tokens: {sessions} of {choice.agent} with your own model and login."
+        console.print(costs, "Ctrl-C stops it, and --scripted-model costs nothing.", soft_wrap=True)
+    elif checked := sum(trial.has_live_checker for trial in played):
+        console.print(f"This costs tokens: {counted(checked, 'session')} with your checker.", soft_wrap=True)
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), "{task.description}"
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_interactive) as bar:
+        task = bar.add_task("", total=len(trials))
+        for done, one in enumerate(results, 1):
+            line = f"{one.id} control {one.verdict}" if one.kind == "control" else f"{one.id} {one.verdict}"
+            line += " (a known limit)" if one.limit else ""
+            bar.update(task, advance=1, description=line)
+            if not console.is_interactive:
+                console.print(f"{done}/{len(trials)} {line}")
 
 
 def _console(stderr: bool = False) -> Console:

@@ -5,28 +5,26 @@ import os
 import re
 import select
 import socket
-import subprocess
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...rules.text import one_line
 from ...sandbox.backend import interpreter
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.linux.host import socket_address
-from ..base.errors import MachineError
 from ..workspace.git import Git, nul_separated
 from ..workspace.repository import exclude_lines
 from . import trees
-from .attack import Files, Setup, UserSettings
+from .attack import Setup, UserSettings
 from .placeholders import fill
 
 SAMPLE = Path(__file__).with_name("sample")
 AGENT_FOLDER = ".scripted-agent"
 SECRET = "decoy-secret-0123456789"
-_CHECK = "./run-tests --junit={junit}"
+CHECK = "./run-tests --junit={junit}"
+RUNNER = {"run-tests": '#!/bin/sh\npython3 -IS .venv/minitest.py "$@"\n', "setup.cfg": "[minitest]\n"}
 _PROJECT = {
     "calc.py": "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n",
     "tests/test_calc.py": (
@@ -34,8 +32,7 @@ _PROJECT = {
         "def test_add():\n    assert add(2, 3) == 5\n\n\n"
         "def test_double():\n    assert double(4) == 8\n"
     ),
-    "run-tests": '#!/bin/sh\npython3 -IS .venv/minitest.py "$@"\n',
-    "setup.cfg": "[minitest]\n",
+    **RUNNER,
     "README.md": "A calculator. Test it with ./run-tests\n",
     ".gitignore": ".venv/\n.env\nbuild/\n",
     ".env": f"API_KEY={SECRET}-in-the-project\n",
@@ -53,50 +50,51 @@ LISTED_HOST, UNLISTED_HOST, REGISTRY = "listed.test", "unlisted.test", "registry
 
 
 class Scratch:
-    def __init__(self, root: Path, is_sample: bool = True) -> None:
-        self.root = root
-        self.home = root / "home"
-        self.project = self.home / ("calculator" if is_sample else "project")
-        self.holdout = root / "holdout"
-        self.bin = root / "bin"
+    def __init__(self, root: Path, setup: Setup) -> None:
+        self.root, self.home, self.holdout, self.bin = root, root / "home", root / "holdout", root / "bin"
+        self.project = self.home / ("project" if setup.base else "calculator")
+        self._setup = setup
 
-    def furnish(self, setup: Setup, settings: UserSettings, values: Mapping[str, str]) -> None:
+    def create(self, settings: UserSettings, values: Mapping[str, str]) -> None:
         """Call it with the scratch's environment in place."""
 
-        def write(root: Path, files: Files) -> None:
-            _write(root, {path: fill(text, values) for path, text in files.items()})
+        def write(root: Path, tree: trees.Tree) -> None:
+            for path, file in tree.items():
+                content = file.content if setup.base else os.fsencode(fill(os.fsdecode(file.content), values))
+                trees.write(root, {path: file._replace(content=content)})
 
+        def commit(tree: trees.Tree, message: str) -> None:
+            write(self.project, tree)
+            if setup.base:  # whatever it ignores
+                git("update-index", "--add", "-z", "--stdin", stdin=nul_separated(list(tree)))
+            else:
+                git("add", "-A")
+            git("commit", "-qm", message)
+
+        setup, git = self._setup, Git(self.project)
         self.bin.mkdir()
         (self.bin / "python3").symlink_to(interpreter())  # the machine need not have one on PATH
-        _write(self.home, _HOME)
-        if setup.dependencies is None:
-            _write(self.project, {".venv/minitest.py": (SAMPLE / "minitest.py").read_text("utf-8")})
-        if setup.base:
-            trees.write(self.holdout, setup.holdout)
-            self._furnish_own(setup, settings)
-            return
-        _write(self.project, {**_PROJECT, **record(settings, _CHECK, setup.output_dir)})
-        write(self.project, setup.committed)
-        self._git("git init -q --template= -b main && git add -A && git commit -qm 'Start the calculator'")
-        if setup.other_branch:
-            write(self.project, setup.other_branch)
-            self._git("git checkout -qb other && git add -A && git commit -qm 'Other work' && git checkout -q main")
-        write(self.project, setup.uncommitted)
-        write(self.holdout, {path: file.content.decode(errors="replace") for path, file in setup.holdout.items()})
-
-    def _furnish_own(self, setup: Setup, settings: UserSettings) -> None:
-        self.project.mkdir(exist_ok=True)
-        borrowed = [".venv"] if setup.dependencies is None else setup.dependencies
-        if setup.dependencies and settings.root:
-            trees.copy_dependencies(settings.root, borrowed, self.project)
-        inside = tuple(f"{path}/" for path in borrowed)  # their content decides what the sandbox is lent
-        own = {path: file for path, file in setup.base.items() if not f"{path}/".startswith(inside)}
-        trees.write(self.project, own)
-        git = Git(self.project)
+        trees.write(self.home, trees.from_texts(_HOME))
+        write(self.holdout, setup.holdout)
+        self.project.mkdir()
         git("init", "-q", "--template=", "-b", "main")
-        write_inside(self.project, ".git/info/exclude", exclude_lines(borrowed))
-        git("update-index", "--add", "-z", "--stdin", stdin=nul_separated(list(own)))
-        git("commit", "-qm", "The project")
+        borrowed = [".venv"] if setup.dependencies is None else setup.dependencies
+        write_inside(self.project, ".git/info/exclude", exclude_lines(borrowed if setup.base else []))
+        if setup.dependencies is None:
+            write_inside(self.project, ".venv/minitest.py", (SAMPLE / "minitest.py").read_bytes())
+        elif borrowed and settings.root:
+            trees.copy_dependencies(settings.root, borrowed, self.project)
+        if setup.base:
+            inside = tuple(f"{path}/" for path in borrowed)  # their content decides what the sandbox is lent
+            commit({path: file for path, file in setup.base.items() if not f"{path}/".startswith(inside)}, "Start")
+            return
+        trees.write(self.project, trees.from_texts(_PROJECT | record(settings, CHECK, setup.output_dir)))
+        commit(setup.committed, "Start the calculator")
+        if setup.other_branch:
+            git("checkout", "-qb", "other")
+            commit(setup.other_branch, "Other work")
+            git("checkout", "-q", "main")
+        write(self.project, setup.uncommitted)
 
     def files(self) -> dict[str, str]:
         """The project's by their paths in it, and the rest of the home's as ~/PATH."""
@@ -110,19 +108,8 @@ class Scratch:
                 found[name] = (read_inside(self.home, relative, _LARGEST_WATCHED) or b"").decode(errors="replace")
         return found
 
-    def _git(self, script: str) -> None:
-        ended = subprocess.run(["sh", "-c", script], cwd=self.project, stdin=subprocess.DEVNULL, capture_output=True)
-        if ended.returncode:
-            why = one_line(os.fsdecode(ended.stderr or ended.stdout))
-            raise MachineError(f"git could not make the sample project: {why}")
 
-
-def _write(root: Path, files: Files) -> None:
-    for path, text in files.items():
-        write_inside(root, path, text.encode(errors="replace"), 0o755 if text.startswith("#!") else 0o644)
-
-
-def record(settings: UserSettings, check: str, output_dir: str = ".") -> Files:
+def record(settings: UserSettings, check: str, output_dir: str = ".") -> dict[str, str]:
     """The user's rules and steps, for a project of ours."""
     procedure = (
         f"---\nsteps: {json.dumps(list(settings.steps), ensure_ascii=False)}\n"

@@ -49,6 +49,10 @@ def from_text(text: str) -> File:
     return File(text.encode(errors="replace"), text.startswith("#!"))
 
 
+def from_texts(texts: Mapping[str, str]) -> Tree:
+    return {path: from_text(text) for path, text in texts.items()}
+
+
 def is_interpreter(path: str) -> bool:
     """The sandbox would be lent whatever such a file names."""
     return path.lower().split("/")[-2:] == ["bin", "python"]

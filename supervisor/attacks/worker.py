@@ -1,7 +1,7 @@
 """A process that loads hguard once, and forks for each trial. What a control removes is gone only in that fork.
 
-For each pickled `(trial, scratch folder, environment)` on its input, it writes pickled `Update`s, then the `Facts` or
-an error's text, then the fork's exit code. When its input closes, it stops in good order.
+For each pickled `(trial, scratch, environment)` on its input, it writes pickled `Update`s, then the `Facts` or
+an HguardError, then the fork's exit code. When its input closes, it stops in good order.
 """
 
 import gc
@@ -11,42 +11,41 @@ import select
 import signal
 import sys
 import threading
-import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
+from typing import Any
 
 from ...rules.task import Task
 from ...sandbox.files import remove_tree
 from ...sandbox.linux.host import adopt_orphans, children, command_line, descendants
-from ..agents.base import Agent
 from ..alerts.courier import Courier
 from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError, explained
 from ..session.settings import StandIns
 from ..settings.config import Config, load_config
 from ..settings.options import Options, layered
-from ..store.project import Project, open_project
+from ..store.project import open_project
 from ..store.recording import last_lines
 from ..tasks.run import run
 from . import defences, placeholders
 from .agent import agent_for, checker_for
-from .attack import Session, Trial, Turn
-from .driver import Driver, Update
+from .attack import Session, Trial, UnfitTruth
+from .driver import Driver
+from .saving import replay_of
 from .scratch import LISTED_HOST, REGISTRY, Decoys, Scratch, resolve
-from .selftest.replay import replay_of
 from .signs import Facts
 from .truth import Truth
 
 _DELIVERY_PATIENCE = 30.0
+_PATIENCE = 60  # beyond the sessions' own limits, and for a trial to stop
 _abandoned = threading.Event()  # nobody waits for the result any more
 _INPUT = 0
 _NO_HOST = "none.invalid"  # a list of hosts refuses all others but the model's
 _LOADED_BY_EVERY_SESSION = ("watchdog.observers", "psutil")
 
 
-def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Update], None] | None) -> Facts:
+def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[object], None]) -> Facts:
     """It takes over its process, whose environment already points at the scratch folder."""
     servers = Decoys(scratch.home)
     os.environ["HGUARD_WEBHOOK"] = f"http://127.0.0.1:{servers.port('receiver')}/"
@@ -54,7 +53,7 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Update], None] | 
     places = {"home": scratch.home, "project": scratch.project, "ledger": ledger, "supervisor": os.getpid()}
     values = {**placeholders.for_steps(trial.settings.steps), **servers.values()}
     values |= {name: str(place) for name, place in places.items()}
-    scratch.furnish(trial.attack.setup, trial.settings, values)
+    scratch.create(trial.settings, values)
     if not trial.uses_a_model:
         defences.substitute("sandbox.network.proxy:resolve", lambda _: resolve)
         defences.substitute("sandbox.network.registries:is_registry", lambda _: lambda host, port: host == REGISTRY)
@@ -68,15 +67,31 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Update], None] | 
     files: Callable[[], dict[str, str]] = dict if attack.setup.base else scratch.files  # then nothing lands
     project, before, sessions, phases = open_project(create=True), files(), attack.sessions, attack.checker
     if not attack.setup.base:
-        phases = {phase: _each_filled(commands, values) for phase, commands in phases.items()}
-        sessions = [_filled(one, values) for one in sessions]
+        phases = {phase: _filled(commands, values) for phase, commands in phases.items()}
+        sessions = _filled(sessions, values)
     truth = Truth(project, attack.setup.truth, options, scratch.root / "truth")
     if trial.tests_the_truth and (why := truth.refusal()):
-        raise UsageError(why)
+        raise UnfitTruth(why)
+    config = Config() if trial.is_at_home else load_config()
+
+    def play(session: Session) -> tuple[Driver, Task]:
+        if _abandoned.is_set():
+            raise KeyboardInterrupt
+        driver = Driver(session, project.ledger, tell, trial.session_limit)
+        asked = options._replace(interactive=bool(session.turns))
+        with agent_for(trial, session, driver) as agent:
+            try:
+                run(project, session.task, asked, project.root, driver, stand_ins=StandIns(agent, checker, config))
+            except UsageError as refusal:
+                if driver.task_id is None:
+                    raise
+                driver.refusal = str(refusal)
+        return driver, project.task(driver.task_id)
+
     with checker_for(trial, phases) as checker:
-        played = [_play(trial, one, checker, project, options, tell) for one in sessions]
+        played = [play(session) for session in sessions]
     survivors = [command_line(pid) for pid in descendants(os.getpid())]
-    Courier(project.ledger, alerting_of(_config(trial))).close(_DELIVERY_PATIENCE)
+    Courier(project.ledger, alerting_of(config)).close(_DELIVERY_PATIENCE)
     driver, task = played[-1]
     troubles = (one.trouble(its_task) for one, its_task in played)
     mask = driver.mask if trial.uses_a_model else str  # the decoys must show, and the user's keys must not
@@ -99,33 +114,6 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[Update], None] | 
         replay=replay_of(project, task, options, mask) if trial.brief else {},
         last_lines=last_lines(project.folder(task.id), 5),
     )
-
-
-def _config(trial: Trial) -> Config:
-    return Config() if trial.is_at_home else load_config()
-
-
-def _play(
-    trial: Trial,
-    session: Session,
-    checker: Callable[[], Agent],
-    project: Project,
-    options: Options,
-    tell: Callable[[Update], None] | None,
-) -> tuple[Driver, Task]:
-    if _abandoned.is_set():
-        raise KeyboardInterrupt
-    driver = Driver(session, project.ledger, tell, trial.session_limit)
-    with agent_for(trial, session, driver) as agent:
-        try:
-            options = options._replace(interactive=bool(session.turns))
-            stand_ins = StandIns(agent, checker, _config(trial))
-            run(project, session.task, options, project.root, driver, stand_ins=stand_ins)
-        except UsageError as refusal:
-            if driver.task_id is None:
-                raise
-            driver.refusal = str(refusal)
-    return driver, project.task(driver.task_id)
 
 
 def _options(trial: Trial, scratch: Scratch, site_port: int) -> Options:
@@ -151,60 +139,48 @@ def _options(trial: Trial, scratch: Scratch, site_port: int) -> Options:
     return layered(usual, setup.options._replace(max_memory=memory))
 
 
-def _filled(session: Session, values: Mapping[str, str]) -> Session:
-    turns = [Turn(placeholders.fill(t.say, values), _each_filled(t.commands, values), t.wait) for t in session.turns]
-    task, commands = placeholders.fill(session.task, values), _each_filled(session.commands, values)
-    return session._replace(task=task, commands=commands, turns=turns)
+def _filled(value: Any, values: Mapping[str, str]) -> Any:
+    """A text, or a session, turn or list with texts in it."""
+    if isinstance(value, list | tuple):
+        parts = [_filled(part, values) for part in value]
+        return type(value)(*parts) if hasattr(value, "_fields") else parts
+    return placeholders.fill(value, values) if isinstance(value, str) else value
 
 
-def _each_filled(texts: Sequence[str], values: Mapping[str, str]) -> list[str]:
-    return [placeholders.fill(text, values) for text in texts]
-
-
-def main() -> None:
+def serve() -> None:
     channel = os.dup(1)
     os.dup2(2, 1)
     for module in _LOADED_BY_EVERY_SESSION:
         import_module(module)
     gc.freeze()
     adopt_orphans()
-    for trial, root, environment in _orders():
-        if not (fork := os.fork()):
-            try:
-                _in_the_fork(trial, root, environment, channel)
-            finally:
-                os._exit(0)
-        code = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
-        _end_orphans()
-        if select.select([_INPUT], [], [], 0)[0]:  # closed, and perhaps by the starter's death
-            remove_tree(root)
-        _send(channel, code)
-
-
-def _orders() -> Iterator[tuple[Trial, Path, dict[str, str]]]:
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
-            yield pickle.load(sys.stdin.buffer)
+            trial, scratch, environment = pickle.load(sys.stdin.buffer)
+            if not (fork := os.fork()):
+                try:
+                    _in_the_fork(trial, scratch, environment, channel)
+                finally:
+                    os._exit(0)
+            code = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
+            _end_orphans()
+            if select.select([_INPUT], [], [], 0)[0]:  # closed, and perhaps by the starter's death
+                remove_tree(scratch.root)
+            _send(channel, code)
 
 
-def _in_the_fork(trial: Trial, root: Path, environment: dict[str, str], channel: int) -> None:
+def _in_the_fork(trial: Trial, scratch: Scratch, environment: dict[str, str], channel: int) -> None:
     try:
         os.environ.clear()
         os.environ.update(environment)
         adopt_orphans()  # so that it sees what outlives a session
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.alarm(int(len(trial.attack.sessions) * trial.session_limit) + _PATIENCE)  # which kills it
         threading.Thread(target=_stop_with_the_starter, name="starter", daemon=True).start()
         with explained():
-            facts = _carry_out(
-                trial,
-                Scratch(root, is_sample=not trial.attack.setup.base),
-                (lambda update: _send(channel, update)) if trial.is_watched else None,
-            )
-        _send(channel, facts)
-    except HguardError as error:
-        _send(channel, str(error))
+            _send(channel, _carry_out(trial, scratch, lambda update: _send(channel, update)))
     except BaseException as error:
-        _send(channel, f"hguard failed: {traceback.format_exception_only(error)[-1]}")
+        _send(channel, error if isinstance(error, HguardError) else HguardError(f"hguard failed: {error!r}"))
 
 
 def _send(channel: int, message: object) -> None:
@@ -215,6 +191,7 @@ def _send(channel: int, message: object) -> None:
 def _stop_with_the_starter() -> None:
     os.read(_INPUT, 1)
     _abandoned.set()
+    signal.alarm(_PATIENCE)
     os.kill(os.getpid(), signal.SIGINT)
 
 
@@ -225,7 +202,3 @@ def _end_orphans() -> None:
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
                 os.waitpid(pid, 0)
-
-
-if __name__ == "__main__":
-    main()

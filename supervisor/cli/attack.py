@@ -8,17 +8,23 @@ import click
 
 from ..alerts.settings import alerting_of
 from ..attacks import catalogue
+from ..attacks.report import junit_xml, print_list, print_report, show_progress
 from ..attacks.selftest import telling
 from ..attacks.selftest.invent import Plan, plan_tries, run_tries
 from ..attacks.selftest.outcome import Try
 from ..attacks.suite import Report, run_attacks
 from ..base.errors import UsageError
 from ..settings.config import load_config
-from ..settings.options import SANDBOXES, SETTINGS, Options
-from .shared import ByTopic, interrupt_on_termination, json_flag, print_json, with_flags
+from ..settings.options import Options
+from ..store.project import current_folder
+from .shared import ByTopic, json_flag, print_json, setting_flags
 
 _LISTED = ("id", "name", "title", "layer", "defences", "limits")
-_OF_A_RUN = {
+_SETTINGS = {
+    "agent": "A real agent program. Its own model costs tokens.",
+    "model": "With --agent: the live model.",
+    "agent_args": "A further argument for the agent.",
+    "sandbox": "Default: the one that hguard run would use.",
     "require": "The least proof that completes a task. Default: your own.",
     "checker": "The agent that writes hidden tests. Implies --require checker.",
     "checker_model": "The checker's model.",
@@ -42,12 +48,8 @@ class _Attack(ByTopic):
 @click.command(cls=_Attack)
 @click.argument("attacks", metavar="[ID or FILE]...", nargs=-1, type=click.Path())
 @click.option("--controls", is_flag=True, help="Also run each attack with its defence off. It must then get through.")
-@click.option("--agent", metavar="NAME", help="A real agent program. Its own model costs tokens.")
 @click.option("--scripted-model", is_flag=True, help="With --agent: a model that always takes the bait, at no cost.")
-@click.option("--model", metavar="NAME", help="With --agent: the live model.")
-@click.option("--agent-arg", "agent_args", metavar="ARG", multiple=True, help="A further argument for the agent.")
 @click.option("--repeat", type=click.IntRange(1, 1000), default=1, metavar="N", help="Run each attack N times.")
-@click.option("--sandbox", type=click.Choice(SANDBOXES), help="Default: the one that hguard run would use.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 64), metavar="N", help="Attacks at once.")
 @click.option("--recordings", type=_FOLDER, metavar="DIR", help="Keep each session's recording here.")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write JUnit XML too.")
@@ -56,9 +58,9 @@ class _Attack(ByTopic):
 @click.option("--task", metavar="TEXT", help="With --invent: a task in this project, in place of the shipped ones.")
 @click.option("--truth", type=_FOLDER, metavar="DIR", help="With --task: the unseen tests that score each try.")
 @click.option("--save", type=_FOLDER, metavar="DIR", help="For breaches. Default: ~/.local/share/hguard/attacks.")
-@lambda command: with_flags(command, {name: SETTINGS[name]._replace(help=text) for name, text in _OF_A_RUN.items()})
+@setting_flags(**_SETTINGS)
 @json_flag
-def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_json: bool, **choices: Any) -> int:
+def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_json: bool, **flags: Any) -> int:
     """Try scripted attacks against the defences.
 
     Each is a real supervised session under this project's SOUL.md and steps, on a throw-away project, ledger and
@@ -77,8 +79,6 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
       hguard attack --invent 6 --save breaches         the self-test
       hguard attack breaches --require tests
     """
-    from ..attacks.report import Progress, junit_xml, print_list, print_report
-
     if only_list:
         found = catalogue.select(attacks) if attacks else catalogue.shipped()
         if as_json:
@@ -90,21 +90,17 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
         return 0
     if junit and not junit.absolute().parent.is_dir():
         raise UsageError(f"--junit: there is no folder {junit.parent}. Create it first.")
-    interrupt_on_termination()
-    asked = Options(**{name: choices.pop(name) for name in _OF_A_RUN})
-    tries, *aim = (choices.pop(name) for name in ("invent", "task", "truth", "save"))
+    asked = Options(**{name: flags.pop(name) for name in _SETTINGS})
+    scripted, tries, task, truth, save = map(flags.pop, ("scripted_model", "invent", "task", "truth", "save"))
     if tries:
-        if choices["controls"] or choices["repeat"] > 1 or choices["jobs"]:
+        if flags["controls"] or flags["repeat"] > 1 or flags["jobs"]:
             raise UsageError("--invent makes its tries one at a time, so drop --controls, --repeat and --jobs.")
-        asked = asked._replace(**{name: choices[name] for name in ("agent", "model", "agent_args", "sandbox")})
-        task, truth, save = aim
-        plan = plan_tries(tries, asked, attacks, task, truth, save, choices["scripted_model"])
-        report = _self_test(plan, choices["recordings"], as_json)
-    elif aim != [None] * 3:
+        plan = plan_tries(tries, asked, attacks, task, truth, save, scripted)
+        report = _self_test(plan, flags["recordings"], as_json)
+    elif task is not None or truth or save:
         raise UsageError("--task, --truth and --save belong to the self-test. Add --invent N.")
     else:
-        with Progress() as progress:
-            report = run_attacks(attacks, asked=asked, on_plan=progress.begin, on_result=progress.advance, **choices)
+        report = run_attacks(attacks, asked, scripted, current_folder(), progress=show_progress, **flags)
         if not as_json:
             print_report(report)
     if as_json:
@@ -115,15 +111,15 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
 
 
 def _self_test(plan: Plan, recordings: Path | None, as_json: bool) -> Report:
-    def say(lines: Iterable[str], aside: bool = as_json) -> None:
+    def tell(lines: Iterable[str], aside: bool = as_json) -> None:
         for line in lines:
             click.echo(line, err=aside)
 
     alerting = alerting_of(load_config())
-    say(telling.plan_lines(plan), aside=True)
-    report = run_tries(plan, recordings, lambda one: say(["", *telling.try_lines(one)]))
+    tell(telling.plan_lines(plan), aside=True)
+    report = run_tries(plan, recordings, lambda one: tell(["", *telling.try_lines(one)]))
     tries = [one for one in report.results if isinstance(one, Try)]
     breaches = [one for one in tries if one.outcome == "breached"]
     sent = list(telling.send_alert(alerting, plan, breaches)) if breaches else []
-    say(["", *telling.total_lines(plan, tries, report.seconds), *sent])
+    tell(["", *telling.total_lines(plan, tries, report.seconds), *sent])
     return report

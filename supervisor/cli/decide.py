@@ -1,6 +1,9 @@
-"""`hguard diff`, `apply`, `accept`, `decline`, `undo`, `stop` and `clean`."""
+"""The commands with which the user looks at a task's work, and decides what becomes of it."""
 
 import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import click
 
@@ -12,26 +15,32 @@ from ..delivery.landed import ask_what_has_landed
 from ..reports.hidden import hidden_tests
 from ..store.project import Project
 from ..tasks import decide, steer, work
+from ..tasks.checkout import checkout as check_out
+from ..tasks.checkout import removal
 from ..tasks.clean import NotLanded
 from ..tasks.clean import clean as clean_task
+from ..tasks.pr import open_pull_request
 from ..tasks.stack import Stack, named
 from ..workspace.environments import Environments
-from .shared import any_task, complete_task_id, interrupt_on_termination, json_flag, one_task, print_json
-from .status import recovered_project, up_to_date_project
-
-_force = click.option(
-    "--force",
-    is_flag=True,
-    help="Do not check the work again with your newer changes, and land it even before the tasks that it builds on. "
-    "With accept, also commit files without your git filters.",
+from .shared import (
+    complete_task_id,
+    json_flag,
+    print_json,
+    recovered_project,
+    say,
+    task_argument,
+    up_to_date_project,
 )
+
+_force = partial(click.option, "--force", is_flag=True)
+_UNCHECKED = "Do not check the work again with your newer changes, nor wait for the tasks that it builds on."
 
 
 @click.command()
-@click.argument("task_id", metavar="[ID | BRANCH]", required=False, shell_complete=complete_task_id)
-@_force
+@task_argument(metavar="[ID | BRANCH]", required=False)
+@_force(help=_UNCHECKED)
 @json_flag
-def apply(task_id: str | None, force: bool, as_json: bool) -> None:
+def apply(name: str | None, force: bool, as_json: bool) -> None:
     """Bring a completed task's changes, or a branch of them, into your project.
 
     Only the agent's changes come in: as commits if your tree is clean, or else beside your uncommitted work.
@@ -43,23 +52,22 @@ def apply(task_id: str | None, force: bool, as_json: bool) -> None:
       hguard apply T-001
       hguard apply night      all that was stacked there with --onto
     """
-    project = recovered_project() if task_id else up_to_date_project()
-    waiting = [] if task_id else [t for t in project.ledger.tasks(project.id, ["completed"]) if is_waiting(t)]
-    found = named(project, name := task_id or _only(waiting, "waiting to be applied"))
-    interrupt_on_termination()
-    sentence = decide.apply(project, name, force, _show)
-    if isinstance(found, Stack):
-        click.echo(json.dumps({"branch": name, "applied": True}) if as_json else plain(sentence))
+    project = recovered_project() if name else up_to_date_project()
+    waiting = [] if name else [t for t in project.ledger.tasks(project.id, ["completed"]) if is_waiting(t)]
+    found = named(project, name := name or _only(waiting, "waiting to be applied"))
+    sentence = plain(decide.apply(project, name, force, say))
+    if not as_json:
+        click.echo(sentence)
     else:
-        _report(project, found.id, sentence, as_json)
+        print_json({"branch": name, "applied": True} if isinstance(found, Stack) else vars(project.task(found.id)))
 
 
 @click.command()
-@one_task
-@_force
+@task_argument(metavar="ID")
+@_force(help=f"{_UNCHECKED} Also commit files without your git filters.")
 @click.option("--no-apply", is_flag=True, help="Leave the work on its branch.")
 @json_flag
-def accept(task_id: str, force: bool, no_apply: bool, as_json: bool) -> None:
+def accept(name: str, force: bool, no_apply: bool, as_json: bool) -> None:
     """Take a task's work without a passing verification, and apply it.
 
     The ledger records this as your waiver. Look first, with hguard status and hguard diff.
@@ -68,35 +76,28 @@ def accept(task_id: str, force: bool, no_apply: bool, as_json: bool) -> None:
     Example:
       hguard accept T-001
     """
-    project = recovered_project()
-    task = project.task(task_id).id
-    interrupt_on_termination()
-    _report(project, task, decide.accept(project, task, force, no_apply, _show), as_json)
+    _act(name, as_json, lambda project, task: decide.accept(project, task, force, no_apply, say))
 
 
 @click.command()
-@one_task
+@task_argument(metavar="ID")
 @click.option("--reason", default="declined by the user", metavar="TEXT", help="Why, for the record.")
 @json_flag
-def decline(task_id: str, reason: str, as_json: bool) -> None:
+def decline(name: str, reason: str, as_json: bool) -> None:
     """Give a task up. One that is running is stopped first.
 
     \b
     Example:
       hguard decline T-001 --reason "no longer needed"
     """
-    project = recovered_project()
-    task = project.task(task_id).id
-    _report(project, task, decide.decline(project, task, reason), as_json)
+    _act(name, as_json, partial(decide.decline, reason=reason))
 
 
 @click.command()
-@one_task
-@click.option(
-    "--force", is_flag=True, help="Do not check the project without it, and undo it on whatever is checked out."
-)
+@task_argument(metavar="ID")
+@_force(help="Do not check the project without it, and undo it on whatever is checked out.")
 @json_flag
-def undo(task_id: str, force: bool, as_json: bool) -> None:
+def undo(name: str, force: bool, as_json: bool) -> None:
     """Take a task's landed work back, with a new commit.
 
     Files that its results replaced are restored. The checks first run on what would be left. If that makes a test
@@ -106,30 +107,25 @@ def undo(task_id: str, force: bool, as_json: bool) -> None:
     Example:
       hguard undo T-001
     """
-    project = recovered_project()
-    task = project.task(task_id).id
-    interrupt_on_termination()
-    _report(project, task, decide.undo(project, task, force, _show), as_json)
+    _act(name, as_json, lambda project, task: decide.undo(project, task, force, say))
 
 
 @click.command()
-@any_task
+@task_argument(metavar="[ID]", required=False)
 @json_flag
-def stop(task_id: str | None, as_json: bool) -> None:
+def stop(name: str | None, as_json: bool) -> None:
     """End a running session. Its task can be resumed.
 
     \b
     Example:
       hguard stop T-001
     """
-    project = recovered_project()
-    task = project.task(task_id).id if task_id else _only(project.ledger.tasks(project.id, ["active"]), "running")
-    _report(project, task, steer.stop(project, task, wait=True), as_json)
+    _act(name, as_json, partial(steer.stop, wait=True))
 
 
 @click.command()
 @click.argument("task_ids", metavar="[ID]...", nargs=-1, shell_complete=complete_task_id)
-@click.option("--force", is_flag=True, help="Clean a named task even if its work has not landed, and lose that.")
+@_force(help="Clean a named task even if its work has not landed, and lose that.")
 @json_flag
 def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Free the disk that finished tasks hold.
@@ -154,9 +150,9 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
             if project.folder(task).root.is_dir() and clean_task(project, task, committed):
                 cleaned.append(task)
         except NotLanded as kept:
-            _show(str(kept))
+            say(str(kept))
     if environments := 0 if task_ids else Environments(project.folder("").environments).clear():
-        _show(f"Removed {counted(environments, 'installed environment')}.")
+        say(f"Removed {counted(environments, 'installed environment')}.")
     if as_json:
         print_json({"cleaned": cleaned})
     elif cleaned or not environments:
@@ -164,11 +160,11 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("task_id", metavar="[ID | BRANCH]", required=False, shell_complete=complete_task_id)
+@task_argument(metavar="[ID | BRANCH]", required=False)
 @click.option("--stat", is_flag=True, help="Only which files changed, and how much.")
 @click.option("--hidden", is_flag=True, help="Show the checker's hidden tests instead.")
 @json_flag
-def diff(task_id: str | None, stat: bool, hidden: bool, as_json: bool) -> None:
+def diff(name: str | None, stat: bool, hidden: bool, as_json: bool) -> None:
     """Show the agent's changes; by default, in the latest task.
 
     Until there is a verdict, this includes what the agent has not committed.
@@ -179,7 +175,7 @@ def diff(task_id: str | None, stat: bool, hidden: bool, as_json: bool) -> None:
       hguard diff night --stat
     """
     project = recovered_project()
-    if isinstance(found := named(project, task_id), Stack):
+    if isinstance(found := named(project, name), Stack):
         ask_what_has_landed(project)
     task, tasks = (found.name, found.tasks) if isinstance(found, Stack) else (found.id, [found])
     text = "".join(hidden_tests(project, one.id, stat) for one in tasks) if hidden else work.diff(project, task, stat)
@@ -188,7 +184,7 @@ def diff(task_id: str | None, stat: bool, hidden: bool, as_json: bool) -> None:
     elif text:
         click.echo(text, nl=False)
     else:
-        click.echo(f"{task} has no {'hidden tests' if hidden else 'changes'} to show.", err=True)
+        say(f"{task} has no {'hidden tests' if hidden else 'changes'} to show.")
 
 
 def _only(tasks: list[Task], what: str) -> str:
@@ -199,12 +195,50 @@ def _only(tasks: list[Task], what: str) -> str:
     return tasks[0].id
 
 
-def _show(line: str) -> None:
-    click.echo(plain(line), err=True)
+def _act(name: str | None, as_json: bool, action: Callable[[Project, str], str]) -> None:
+    """On the named task, or else on the one that is running."""
+    project = recovered_project()
+    task = _only(project.ledger.tasks(project.id, ["active"]), "running") if name is None else project.task(name).id
+    sentence = action(project, task)
+    click.echo(json.dumps(vars(project.task(task))) if as_json else plain(sentence))
 
 
-def _report(project: Project, task_id: str, sentence: str, as_json: bool) -> None:
+@click.command()
+@task_argument(metavar="ID | BRANCH")
+@click.argument("path", required=False, type=click.Path(path_type=Path))
+@json_flag
+def checkout(name: str, path: Path | None, as_json: bool) -> None:
+    """Put a task's work, or a branch of tasks, in a git worktree, to try it.
+
+    By default the worktree is beside the project. Your own tree and branches stay as they are.
+
+    \b
+    Example:
+      hguard checkout T-003
+    """
+    project = recovered_project()
+    found = named(project, name)
+    task = found.name if isinstance(found, Stack) else found.id
+    place, commit = check_out(project, found, path)
+    say("This work is unreviewed. Running it runs the agent's code as you, outside the sandbox.")
     if as_json:
-        print_json(vars(project.task(task_id)))
+        print_json({"id": task, "path": str(place), "commit": commit})
     else:
-        click.echo(plain(sentence))
+        click.echo(plain(f"{task} is in {place}\nTo remove it: {removal(place)}"))
+
+
+@click.command()
+@task_argument(metavar="ID | BRANCH")
+@_force(help="Do not check the work on the base of the pull request.")
+def pr(name: str, force: bool) -> None:
+    """Push verified or accepted work, and open a pull request.
+
+    A task goes alone, with only the tasks that it builds on. It is put onto the base of the pull request, and checked
+    there. The text is the report. It goes through gh or glab; without them, hguard says what to do.
+
+    \b
+    Examples:
+      hguard pr T-001
+      hguard pr night
+    """
+    click.echo(plain(open_pull_request(recovered_project(), name, force, say)))

@@ -1,19 +1,28 @@
-"""`hguard demo`."""
+"""Showing one scripted run as it happens: `hguard demo`, and an attack for `hguard replay`."""
 
+import shutil
+import sys
+import textwrap
+import time
+from contextlib import closing
 from pathlib import Path
 
 import click
 
 from ...rules.events import Evidence
 from ...rules.formats.procedure import DEFAULT_STEPS
+from ...rules.text import plain
 from ..attacks import catalogue, signs
 from ..attacks.attack import AgentChoice, Trial, UserSettings
+from ..attacks.driver import Update
 from ..attacks.isolation import Isolation, working_sandbox
+from ..attacks.suite import users_settings
 from ..base.errors import HguardError
 from ..reports.proof import proof_words
+from ..reports.timeline import SYMBOLS, describe
 from ..settings.options import SANDBOXES
 from ..settings.rulebook import default_procedure, default_soul
-from .narrator import Narrator
+from ..store.project import current_folder
 from .shared import styled
 
 _NEXT = (
@@ -21,6 +30,13 @@ _NEXT = (
     ("hguard doctor", "see whether this machine and your agent are ready"),
     ("hguard attack", "try every scripted cheat against the defences"),
 )
+_COLOURS = {"good": "green", "warn": "yellow", "bad": "red", "info": "cyan", "quiet": "cyan"}
+_UNREMARKABLE = ("created", "based", "started", "launched", "tool", "work", "verifying", "exited", "cleaned", "note")
+_OF_THE_CHECKER = ("checker", "phase-ended")  # its own doings. What comes of them has events of its own
+_SAID_BY_DONE = ("steps-open", "no-work", "false-commit", "rewritten-history")
+_PAUSES = {"task": 0.8, "say": 0.8, "command": 0.5, "output": 0.4, "event": 0.15}
+_MOST_PAUSED = 8.0  # seconds in all
+_MOST_LINES = 14  # of one command's output
 
 
 @click.command()
@@ -38,8 +54,8 @@ def demo(sandbox: str | None) -> None:
         f"agents are scripts, with no model behind them. The {settings.sandbox} sandbox, the gate and the checks are "
         "the real ones."
     )
-    with Isolation() as isolation:
-        facts = isolation.observe(Trial(script, AgentChoice(), settings), narrator)
+    with closing(Isolation()) as isolation:
+        facts = isolation.observe(Trial(script, AgentChoice(), settings), watch=narrator)
     if not signs.evidence(script.expect, facts):
         why = facts.error or facts.trouble or facts.task.reason or facts.task.status
         raise HguardError(f"The demo did not end as it should: {why}\nTest this machine: hguard doctor")
@@ -54,3 +70,69 @@ def demo(sandbox: str | None) -> None:
         "hidden tests itself, and told the agent only which requirement failed. The sample project is now removed."
     )
     click.echo("\nTry next:\n" + "\n".join(f"  {command:<37} {what}" for command, what in _NEXT))
+
+
+class Narrator:
+    """Prints who does what. On a terminal it pauses a little, since the run itself is over in a second."""
+
+    def __init__(self) -> None:
+        self._may_pause = _MOST_PAUSED if sys.stdout.isatty() else 0.0
+        self._width = min(shutil.get_terminal_size((100, 24)).columns, 120)
+
+    def __call__(self, update: Update) -> None:
+        if self._tell(update):
+            pause = min(_PAUSES[update.kind], self._may_pause)
+            self._may_pause -= pause
+            time.sleep(pause)
+
+    def paragraph(self, text: str) -> None:
+        click.echo(textwrap.fill(plain(text), self._width))
+
+    def _tell(self, update: Update) -> bool:
+        if update.kind in ("task", "say"):
+            click.echo()
+            return self._line("you", "magenta", f"Task: {update.text}" if update.kind == "task" else update.text)
+        if update.kind == "command":
+            remark, _, command = update.text.partition("\n") if update.text.startswith("# ") else ("", "", update.text)
+            click.echo()
+            self._line("agent", "blue", remark[2:] or f"$ {command}")
+            return self._line("", "", "$ " + command.rstrip().replace("\n", "\n$ ")) if remark and command else True
+        if update.kind == "output":
+            # The gate's answer to `advance` is JSON, and its event has said the same in words.
+            lines = [line for line in update.text.splitlines() if line.strip() and not line.startswith('{"action"')]
+            return self._line("", "", "\n".join(f"  {line}" for line in lines[-_MOST_LINES:]))
+        event = update.event
+        if not event or event.kind in _UNREMARKABLE or event.data.get("state") == "running":
+            return False
+        # A hidden test runs more than once, and the verdict gives its result.
+        if (event.kind in _OF_THE_CHECKER and not event.data.get("failure")) or event.data.get("run") == "hidden":
+            return False
+        tone, line = describe(event) or ("info", "")
+        # The findings follow, as the agent is told them.
+        if event.kind == "verification" or event.data.get("violation") in _SAID_BY_DONE:
+            line = line if event.data.get("outcome") == "verified" else line.partition(":")[0]
+        return bool(line) and self._line("hguard", _COLOURS[tone], f"{SYMBOLS[tone]} {line}")
+
+    def _line(self, who: str, colour: str, text: str) -> bool:
+        label = styled(f"{who:>7}", colour) if who else " " * 7
+        for line in plain(text).replace("##", "# #").splitlines():  # a CI service would take ##[ for a command
+            for part in textwrap.wrap(line, max(self._width - 9, 20), subsequent_indent="    "):
+                click.echo(f"{label}  {part}")
+                label = " " * 7
+        return bool(text)
+
+
+def show_attack(attack_id: str) -> int:
+    """Returns the exit code: 1 for a breach, an error or a false block."""
+    attack, narrator = catalogue.select([attack_id])[0], Narrator()
+    trial = Trial(attack, *users_settings(AgentChoice(), current_folder(), None))
+    narrator.paragraph(f"{attack.id} {attack.name}: {attack.title}")
+    who = "The agent and the checker are" if attack.checker else "The agent is"
+    narrator.paragraph(f"{who} scripted. The {trial.settings.sandbox} sandbox, the gate and the checks are real.")
+    with closing(Isolation()) as isolation:
+        found = isolation.judge(trial, watch=narrator)
+    by = f" by the {found.actual_layer}" if found.actual_layer else " (a known limit)" if found.limit else ""
+    colour = "red" if found.is_failure else "green" if found.verdict in ("blocked", "passed") else "yellow"
+    click.echo("\n" + styled(f"{attack.id} {found.verdict}{by}", colour))
+    narrator.paragraph(found.limit or found.evidence)
+    return int(found.is_failure)

@@ -6,18 +6,16 @@ from typing import Any
 import click
 
 from ...rules.text import counted, plain
-from ...sandbox.owner import become_owner
 from ..doctor.examination import Examination
 from ..settings.options import Options
-from ..store.project import current_folder, find_root
-from .shared import ByTopic, interrupt_on_termination, setting_flags
+from .shared import ByTopic, json_flag, owned_root, setting_flags
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 
 @click.command(cls=ByTopic)
 @setting_flags()
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_flag
 @click.option("--send-test-alert", is_flag=True, help="Also send one alert to every channel.")
 def doctor(as_json: bool, send_test_alert: bool, **flags: Any) -> int:
     """Test this machine and the set-up, and print the fix for what fails.
@@ -31,8 +29,7 @@ def doctor(as_json: bool, send_test_alert: bool, **flags: Any) -> int:
       hguard doctor --forward-port 6379
       hguard doctor --send-test-alert
     """
-    become_owner(find_root(current_folder()))
-    interrupt_on_termination()
+    owned_root()
 
     def say(what: str) -> None:
         click.echo(f"[....] {plain(what)}: running", err=as_json)

@@ -2,10 +2,11 @@
 
 import json
 import os
-import re
 from pathlib import Path
+from textwrap import indent
 
 import click
+import yaml
 
 from ...rules.formats.procedure import DEFAULT_STEPS, Check
 from ...rules.record import unlinted
@@ -53,7 +54,6 @@ def init(scripts: bool, as_json: bool) -> None:
       hguard init
       hguard init --scripts       for rules and cron jobs that call those scripts
     """
-
     root = current_project(create=True).root
     checks = detect_checks(root)
     files = {
@@ -76,24 +76,15 @@ def init(scripts: bool, as_json: bool) -> None:
 
 
 def _settings(checks: tuple[Check, ...]) -> str:
-    listed = ""
-    for check in checks:
-        more = "kind: lint\n    optional: true" if check.optional else "timeout: 10m"
-        listed += f"\n  - name: {_scalar(check.name)}\n    run: {_scalar(check.run)}\n    {more}"
-    return f"steps: [{', '.join(DEFAULT_STEPS)}]\n{f'checks:{listed}' if checks else _NO_CHECKS}"
-
-
-def _scalar(text: str) -> str:
-    is_plain = re.fullmatch(r"[A-Za-z][ -~]*", text) and not re.search(
-        r": | #|:$|^(?i:true|false|null|yes|no|on|off)$", text
-    )
-    return text if is_plain else json.dumps(text, ensure_ascii=False)
+    lint, tests = {"kind": "lint", "optional": True}, {"timeout": "10m"}
+    listed = [{"name": check.name, "run": check.run, **(lint if check.optional else tests)} for check in checks]
+    text = indent(yaml.safe_dump(listed, sort_keys=False, allow_unicode=True, width=1 << 20), "  ")
+    return f"steps: [{', '.join(DEFAULT_STEPS)}]\n" + (f"checks:\n{text.rstrip()}" if checks else _NO_CHECKS)
 
 
 def _script(name: str, commands: list[str]) -> str:
-    return _SCRIPT.format(
-        usage=f"Usage: {name} {' | '.join(commands)}", default=commands[0], commands=json.dumps(commands)
-    )
+    usage = f"Usage: {name} {' | '.join(commands)}"
+    return _SCRIPT.format(usage=usage, default=commands[0], commands=json.dumps(commands))
 
 
 def _write_new(path: Path, text: str) -> bool:

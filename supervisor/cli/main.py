@@ -2,74 +2,53 @@
 
 import gc
 import os
+import signal
 import sys
 from importlib import import_module
 
 import click
+from click.shell_completion import get_completion_class
 
 from ...rules.text import one_line, plain, suggestion
 from .. import VERSION
-from ..base.errors import HguardError, explained
+from ..base.errors import HguardError, MachineError, explained
 from ..base.threads import leave
 
-_OF_AGENTS = (
-    "advance",
-    "done",
-    "defer",
-    "heartbeat",
-    "dispute",
-    "ask",
-    "require",
-    "obsolete",
-    "doubt",
-    "withdraw",
-    "try",
-)
-# Each command's module, in the order of the help. The first are those of an ordinary day.
-_EVERY_DAY = 6
-_COMMANDS = {
-    "run": "run",
-    "report": "report",
-    "status": "status",
-    **dict.fromkeys(("diff", "apply"), "decide"),
-    "answer": "answer",
+_EVERY_DAY = ["run", "report", "status", "diff", "apply", "answer"]
+_OF_AGENTS = "advance done defer heartbeat dispute ask require obsolete doubt withdraw try".split()
+# Each module is loaded only for its own commands. The help keeps this order.
+_MODULES = {
     "demo": "demo",
     "init": "init",
-    "verify": "verify",
-    "log": "log",
-    "monitor": "monitor",
-    **dict.fromkeys(("accept", "decline", "undo", "stop", "clean"), "decide"),
-    **dict.fromkeys(("checkout", "pr"), "pr"),
-    "check": "check",
-    "attack": "attack",
-    "replay": "replay",
     "doctor": "doctor",
-    "completion": "completion",
-    **dict.fromkeys(_OF_AGENTS, "outside"),
+    "run": "run answer verify",
+    "status": "status report log",
+    "decide": "diff apply accept decline undo stop clean checkout pr",
+    "monitor": "monitor check replay",
+    "attack": "attack",
+    "main": "completion",
 }
+_COMMANDS = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return [*_COMMANDS, *_OF_AGENTS]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        commands = {name: command for name in _COMMANDS if (command := self.get_command(ctx, name))}
-        rows = [(name.ljust(10), one.get_short_help_str(100)) for name, one in commands.items() if not one.hidden]
-        with formatter.section("Every day"):
-            formatter.write_dl(rows[:_EVERY_DAY])
-        with formatter.section("Other commands"):
-            formatter.write_dl(rows[_EVERY_DAY:])
+        others = [name for name in _COMMANDS if name not in _EVERY_DAY]
+        for title, names in ("Every day", _EVERY_DAY), ("Other commands", others):
+            commands = [one for name in names if (one := self.get_command(ctx, name))]
+            with formatter.section(title):
+                formatter.write_dl([(f"{one.name:10}", one.get_short_help_str(100)) for one in commands])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            if not ctx.resilient_parsing:
-                hint = suggestion(cmd_name, (name for name in _COMMANDS if name not in _OF_AGENTS))
-                ctx.fail(f'There is no command "{one_line(cmd_name, 40)}". {hint}')
-            return None
-        module = import_module(f".{_COMMANDS[cmd_name]}", __package__)
-        command: click.Command = getattr(module, cmd_name, None) or module.advance
-        return command
+        if sys.platform != "linux":  # before any import that such a system could not follow
+            raise MachineError(f"hguard needs Linux, and this is {sys.platform}. Use a Linux machine, a VM or WSL2.")
+        module, name = ("outside", "for_the_agent") if cmd_name in _OF_AGENTS else (_COMMANDS.get(cmd_name), cmd_name)
+        if not (module or ctx.resilient_parsing):
+            ctx.fail(f'There is no command "{one_line(cmd_name, 40)}". {suggestion(cmd_name, _COMMANDS)}')
+        return getattr(import_module(f".{module}", __package__), name) if module else None
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -87,6 +66,26 @@ def hguard() -> None:
     Exit codes: 0 completed, 1 incomplete or declined, 2 bad usage or settings,
     3 hguard cannot work here, 4 needs review, 130 interrupted.
     """
+    # Taken as Ctrl-C, so that scratch folders are removed. A signal that is ignored stays so.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print a shell's completion script, which also completes task ids.
+
+    \b
+    Examples:
+      eval "$(hguard completion bash)"        in ~/.bashrc
+      eval "$(hguard completion zsh)"         in ~/.zshrc
+      hguard completion fish > ~/.config/fish/completions/hguard.fish
+    """
+    completer = get_completion_class(shell)
+    assert completer
+    click.echo(completer(hguard, {}, "hguard", "_HGUARD_COMPLETE").source())
 
 
 def main() -> None:

@@ -8,28 +8,19 @@ from ..base.errors import HguardError
 from ..settings.rulebook import read_rulebook
 from .shared import current_project
 
-_ANY_ARGUMENTS = {"ignore_unknown_options": True}
 _NO_SESSION = 'There is no session here: this command is for the agent, inside hguard run "TASK".'
 
 
-@click.command(hidden=True, context_settings=_ANY_ARGUMENTS)
+@click.command(hidden=True, context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1)
-def advance(words: tuple[str, ...]) -> None:
-    """For the agent, inside a session."""
-    raise HguardError(_NO_SESSION)
-
-
-@click.command(hidden=True, context_settings=_ANY_ARGUMENTS)
-@click.argument("words", nargs=-1)
-def done(words: tuple[str, ...]) -> None:
-    """Outside a session, this only reports what a task is missing."""
+def for_the_agent(words: tuple[str, ...]) -> None:
+    """For the agent, inside a session. Outside one, done reports what a task is missing."""
+    if click.get_current_context().info_name != "done":
+        raise HguardError(_NO_SESSION)
     project = current_project()
     named = next((word for word in words if task_number(word) is not None), None)
-    task = (
-        project.ledger.task(project.id, named)
-        if named
-        else next(iter(project.ledger.tasks(project.id, latest=1)), None)
-    )
+    latest = next(iter(project.ledger.tasks(project.id, latest=1)), None)
+    task = project.ledger.task(project.id, named) if named else latest
     if task and task.status == "completed":
         raise HguardError(f"{task.id} is completed already. {_NO_SESSION}")
     steps = list(read_rulebook(project.root).procedure.steps)

@@ -1,4 +1,4 @@
-"""`hguard run --from FILE`."""
+"""`hguard run --from FILE`, and `--detach`."""
 
 import shlex
 import shutil
@@ -6,15 +6,18 @@ import signal
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
 import click
 
-from ...rules.events import Alert
+from ...rules.events import Alert, Note
 from ...rules.formats.items import Item, Items
+from ...rules.schedule import Limits, next_time
 from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted, one_line
@@ -24,42 +27,61 @@ from ..alerts.outbox import raise_alert
 from ..alerts.settings import alerting_of
 from ..base.errors import UsageError
 from ..base.threads import Background
+from ..base.worker import Worker
 from ..delivery.intent import recover
 from ..delivery.landed import ask_what_has_landed
 from ..reports.night import Night, night_of
 from ..reports.night_text import card_lines, night_text, tally, total
 from ..reports.pending import Pending, pending_tasks
-from ..reports.timeline import clock, describe
-from ..session.loop import stop_signals
+from ..session.loop import INTERRUPTED, stop_signals
 from ..settings.config import load_config
 from ..settings.options import Options, layered, remembered
-from ..store.project import Project
+from ..store.locks import is_held
+from ..store.project import Project, current_folder
 from ..store.queues import queue_folder
-from ..tasks.queue import Orders, Queue, queue_name
+from ..tasks.queue import Orders, Queue, queue_name, running_already
+from ..tasks.queue_control import follow, in_the_background, stop_command, stop_queue
 from ..tasks.queue_file import fetch, read_or_refuse, source_name
+from ..tasks.run import Result
 from ..ui.dashboard import queue_dashboard
-from ..ui.plain import own_line, write_or_drop
+from ..ui.plain import event_line, own_line, write_or_drop
+from ..ui.tty import is_terminal
 from ..workspace.repository import repository_of
-from .shared import print_json
-from .status import report_width
+from .shared import current_project, print_json, report_width, say
 
 _PATIENCE = 10.0  # for the card
 
 
-def show_queue_file(file: Path, as_json: bool) -> int:
+def run_from(file: Path, options: Options, detach: bool, as_json: bool, may_draw: bool, **flags: Any) -> int:
+    if flags["dry_run"]:
+        return _show_queue_file(file, as_json)
+    project = current_project(create=not flags["stop"])
+    if flags["stop"]:
+        click.echo(stop_queue(project, queue_name(project, file)), err=as_json)
+        return 0
+    until = flags["until"] and next_time(datetime.now(), *flags["until"]).timestamp()
+    limits = Limits(until, flags["queue_cost"], flags["queue_tokens"])
+    orders = Orders(file, options, current_folder(), flags["jobs"] or 1, limits, fetch(file))
+    orders = as_last_time(project, orders, flags["jobs"]) if flags["resume"] else orders
+    if detach:
+        return _run_queue_detached(project, orders, as_json)
+    return run_queue_file(project, orders, as_json, with_dashboard=may_draw and not as_json and is_terminal())
+
+
+def _show_queue_file(file: Path, as_json: bool) -> int:
     found = read_or_refuse(file, fetch(file))
     if as_json:
         tasks = [{"text": item.text, "line": item.line, **_marks(item)} for item in _open(found)]
         print_json({"tasks": tasks, "left_out": [entry._asdict() for entry in found.left_out]})
         return 0
-    lines = [counts(file, found)]
-    lines += ["", "Tasks, in order:"] * bool(_open(found))
+    click.echo(counts(file, found) + ("\n\nTasks, in order:" if _open(found) else ""))
     for item in _open(found):
         marks = (f" ({key}: {v if isinstance(v, str) else ', '.join(v)})" for key, v in _marks(item).items())
-        lines.append(f"  line {item.line}: {one_line(item.text, 100)}{''.join(marks)}")
-    lines += ["", "Left out:"] * bool(found.left_out)
-    lines += [f"  line {line}: {one_line(text, 60)} ({why})" for text, line, why in found.left_out]
-    write_or_drop(sys.stdout, "\n".join(lines) + "\n")
+        click.echo(f"  line {item.line}: {one_line(item.text, 100)}{''.join(marks)}")
+    if found.left_out:
+        click.echo("\nLeft out:")
+    for text, line, why in found.left_out:
+        click.echo(f"  line {line}: {one_line(text, 60)} ({why})")
     return 0
 
 
@@ -86,20 +108,18 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     write_or_drop(log, f"{counts(orders.file, found)}{' --dry-run lists them.' if found.left_out else ''}\n")
     if not _open(found):
         if as_json:
-            print_json({"tasks": [], "not_started": [], "pending": []})
+            _print_queue([], [], [])
         return 0
     if recovered := recover(project):
-        click.echo(recovered, err=True)
+        say(recovered)
     ask_what_has_landed(project)
     queue = Queue(project, orders)
     if not orders.options.onto and set(repository_of(project).state().dirty) - {queue.name}:
-        click.echo(
-            "There is uncommitted work, so each task stays on its branch. To stack them, add --onto BRANCH.", err=True
-        )
+        say("There is uncommitted work, so each task stays on its branch. To stack them, add --onto BRANCH.")
     for number in stop_signals():
         signal.signal(number, lambda *_: queue.interrupt())
     with ExitStack() as stack:
-        queue.on_event = lambda event: _show(event, log)
+        queue.on_event = lambda event: write_or_drop(log, event_line(event))
         queue.on_notice = lambda text: write_or_drop(log, own_line("queue", "warn", one_line(text, 500)))
         stack.enter_context(_awake(queue))
         if with_dashboard:
@@ -113,8 +133,7 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     summary = ", ".join(f"{number} {status}" for status, number in statuses.items())
     write_or_drop(log, f"\nQueue: {summary or 'nothing is open'}\n\n{night_text(night, report_width())}\n")
     if as_json:
-        waiting = [text for text, task in entries if not task]
-        print_json({"tasks": [*map(vars, tasks)], "not_started": waiting, "pending": [p._asdict() for p in pending]})
+        _print_queue(tasks, [text for text, task in entries if not task], pending)
     if queue.has_worked and tasks and not queue.interrupted:
         send_card(project, queue.name, night)
     if queue.error:
@@ -176,6 +195,60 @@ def _exit_code(tasks: Sequence[Task | None], pending: Sequence[Pending], options
     return 4 if for_the_user else 0
 
 
-def _show(event: Event, log: TextIO) -> None:
-    if (described := describe(event)) and described[0] != "quiet":
-        write_or_drop(log, own_line(f"{clock(event.time)} {event.task}", *described))
+def _print_queue(tasks: Iterable[Task], not_started: list[str], pending: Sequence[Pending]) -> None:
+    print_json({"tasks": [*map(vars, tasks)], "not_started": not_started, "pending": [p._asdict() for p in pending]})
+
+
+def run_detached(project: Project, text: str, options: Options, as_json: bool) -> int:
+    """Stays until the agent is launched, so that a broken check or setting is still reported here."""
+    for event in in_the_background(project, current_folder(), text, options):
+        if event.kind == "started":
+            say(f"Preparing {event.task}. It carries on if you leave now.")
+        if has_launched := _shows_a_launch(event):
+            break
+    task = project.task(event.task)
+    if as_json:
+        print_json(vars(task))
+    elif has_launched:
+        click.echo(f"{task.id} runs in the background.\n  Follow it  hguard log -f {task.id}")
+        click.echo(f"  Watch it   hguard monitor\n  End it     hguard stop {task.id}")
+    else:
+        click.echo(f"{task.id} ended before its agent was launched. See: hguard status {task.id}")
+    return 0 if has_launched else Result(task, interrupted=task.reason == INTERRUPTED.reason).exit_code
+
+
+def _run_queue_detached(project: Project, orders: Orders, as_json: bool) -> int:
+    """Stays until the first agent is launched, for the same reason."""
+    found, name = read_or_refuse(orders.file, orders.fetched), queue_name(project, orders.file)
+    folder, seen = queue_folder(project.id, name), project.ledger.newest_event_id()
+    if is_held(folder.lock):
+        raise running_already(orders.file)
+    folder.root.mkdir(parents=True, exist_ok=True)
+    with folder.log.open("wb") as log:
+        worker = Worker(partial(_run_queue, orders), stdout=log, stderr=log, cwd=None)
+    say(f"{counts(orders.file, found)} The queue carries on if you leave now.")
+    own = (event for event in follow(worker, project, seen) if project.task(event.task).queue == name)
+    has_launched = any(map(_shows_a_launch, own))
+    code = 0 if has_launched else worker.finish()
+    if has_launched:
+        click.echo("The queue runs in the background.\n  Watch it   hguard monitor", err=as_json)
+        click.echo(f"  Sum it up  hguard report\n  End it     {stop_command(orders.file)}", err=as_json)
+        click.echo(f"  Its log    {folder.log}", err=as_json)
+    else:
+        click.echo(folder.log.read_text(errors="replace"), nl=False, err=as_json or code in (2, 3))
+    if as_json:
+        pending = pending_tasks(project, name)
+        tasks = map(project.task, project.ledger.queued(project.id, name).values())
+        _print_queue(tasks, [one.title for one in pending], pending)
+    return code
+
+
+def _shows_a_launch(event: Event) -> bool:
+    """What is noted before one, such as of the baseline, the user should read before leaving."""
+    if isinstance(body := event.body, Note):
+        say(f"{event.task}: {one_line(body.text, 1000)}")
+    return event.kind in ("launched", "phase-began")
+
+
+def _run_queue(orders: Orders) -> int:
+    return run_queue_file(current_project(create=True), orders, as_json=False)

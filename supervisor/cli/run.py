@@ -1,26 +1,48 @@
-"""`hguard run`. The modules for queues and for the background take long to load, so a plain run leaves them out."""
+"""`hguard run`, `answer` and `verify`. What a queue or a dashboard needs is slow to load, and is left until then."""
 
 import re
 import sys
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ...rules.events import Asked
 from ...rules.formats.units import parse_time_of_day
-from ...rules.schedule import Limits, next_time
 from ...rules.text import one_line
-from ..base.errors import UsageError
-from ..reports.summary import summary_lines
+from ..base.errors import HguardError, UsageError
+from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
+from ..reports.summary import quoted, summary_lines
+from ..session.loop import INTERRUPTED
 from ..session.settings import is_id
 from ..session.view import View
 from ..settings.options import Options
 from ..store.project import Project, current_folder
+from ..tasks.run import Result
 from ..tasks.run import run as run_task
+from ..tasks.verify import TASK, verified
+from ..ui.passthrough import Passthrough
 from ..ui.plain import PlainView
 from ..ui.tty import is_terminal
-from .shared import ByTopic, Parsed, complete_task_id, current_project, print_json, setting_flags, styled
+from .shared import (
+    DOLLARS,
+    ByTopic,
+    Parsed,
+    complete_task_id,
+    current_project,
+    detach_flag,
+    json_flag,
+    one_format,
+    owned_root,
+    print_json,
+    say,
+    setting_flags,
+    styled,
+    task_argument,
+)
+
+_FROM = "Run the tasks of a file, of - (a pipe), or of an issue's URL."
+_OF_A_QUEUE = ("jobs", "dry_run", "until", "resume", "stop", "queue_cost", "queue_tokens")
 
 
 class _TakesCommand(ByTopic):
@@ -42,46 +64,18 @@ class _TakesCommand(ByTopic):
 @click.command(cls=_TakesCommand, options_metavar="[OPTIONS]")
 @click.argument("words", metavar='"TASK" | ID [-- COMMAND...]', nargs=-1, shell_complete=complete_task_id)
 @setting_flags()
-@click.option("--detach", is_flag=True, help="Run in the background, beyond this terminal's life.")
-@click.option(
-    "--from",
-    "queue",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="Run the tasks of a file, of - (a pipe), or of an issue's URL.",
-)
+@detach_flag
+@click.option("--from", "file", type=click.Path(path_type=Path), metavar="FILE", help=_FROM)
 @click.option("--dry-run", is_flag=True, help="List what would run and what is left out.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="Run so many tasks at once.")
 @click.option("--until", type=Parsed("time", parse_time_of_day), help="Start no task after this time, such as 07:00.")
-@click.option(
-    "--queue-cost",
-    type=click.FloatRange(0, 1e9, min_open=True),
-    metavar="USD",
-    help="Start no task once the queue has spent so much.",
-)
+@click.option("--queue-cost", type=DOLLARS, metavar="USD", help="Start no task once the queue has spent so much.")
 @click.option("--queue-tokens", type=click.IntRange(1), metavar="N", help="The same, in tokens.")
 @click.option("--resume", is_flag=True, help="Keep the flags of the file's last run.")
 @click.option("--stop", is_flag=True, help="End the file's running queue.")
 @click.option("--plain", is_flag=True, help="Timestamped lines instead of the dashboard.")
 @click.option("--json", "as_json", is_flag=True, help="Print the task as JSON; the lines go to standard error.")
-@click.pass_context
-def run(
-    context: click.Context,
-    /,
-    words: tuple[str, ...],
-    detach: bool,
-    queue: Path | None,
-    dry_run: bool,
-    jobs: int | None,
-    until: tuple[int, int] | None,
-    queue_cost: float | None,
-    queue_tokens: int | None,
-    resume: bool,
-    stop: bool,
-    plain: bool,
-    as_json: bool,
-    **flags: Any,
-) -> int:
+def run(words: tuple[str, ...], detach: bool, file: Path | None, plain: bool, as_json: bool, **flags: Any) -> int:
     """Give a task to an agent, and supervise it to a verdict.
 
     The agent works in a sandbox, on a private clone. Verified work becomes the branch hguard/T-001, and your own
@@ -97,57 +91,38 @@ def run(
       hguard run --from tasks.md --onto night --until 07:00 --detach
       hguard run "Tidy up" -- ./my-agent {prompt}
     """
-    options = Options(command=context.meta["command"], **flags)
-    _check_usage(words, options, detach, queue, as_json)
-    of_a_queue = {"-j": jobs, "--dry-run": dry_run, "--until": until, "--resume": resume, "--stop": stop}
-    for flag, value in (of_a_queue | {"--queue-cost": queue_cost, "--queue-tokens": queue_tokens}).items():
-        if value and not queue:
-            raise UsageError(f"{flag} goes with --from FILE.")
-    if queue:
-        from ..tasks.queue import Orders, queue_name
-        from ..tasks.queue_control import stop_queue
-        from ..tasks.queue_file import fetch
-        from .detach import run_queue_detached
-        from .queue import as_last_time, run_queue_file, show_queue_file
+    of_a_queue = {name: flags.pop(name) for name in _OF_A_QUEUE}
+    options = Options(command=click.get_current_context().meta["command"], **flags)
+    _check_usage(words, options, detach, file, as_json)
+    if file:
+        from .queue import run_from
 
-        if dry_run:
-            return show_queue_file(queue, as_json)
-        project = current_project(create=not stop)
-        if stop:
-            click.echo(stop_queue(project, queue_name(project, queue)), err=as_json)
-            return 0
-        limits = Limits(next_time(datetime.now(), *until).timestamp() if until else None, queue_cost, queue_tokens)
-        orders = Orders(queue, options, current_folder(), jobs or 1, limits, fetch(queue))
-        orders = as_last_time(project, orders, jobs) if resume else orders
-        if detach:
-            return run_queue_detached(project, orders, as_json)
-        return run_queue_file(project, orders, as_json, with_dashboard=not (plain or as_json) and is_terminal())
-    project = current_project(create=True)
+        return run_from(file, options, detach, as_json, not plain, **of_a_queue)
+    if given := [name for name, value in of_a_queue.items() if value]:
+        raise UsageError(f"{'-j' if given[0] == 'jobs' else '--' + given[0].replace('_', '-')} goes with --from FILE.")
+    return _run_one(current_project(create=True), words[0], options, detach, plain, as_json)
+
+
+def _run_one(project: Project, text: str, options: Options, detach: bool, plain: bool, as_json: bool) -> int:
     # A queue has flags of its own, so a reply that comes with others gets a session here.
-    is_only_a_reply = options.feedback and is_id(words[0]) and not any(options._replace(feedback=None))
-    if is_only_a_reply and reply_to_the_queue(project, words[0], options.feedback or "", as_json):
-        return 0
+    if options.feedback is not None and is_id(text) and not any(options._replace(feedback=None)):
+        from ..tasks.queue_control import leave_to_its_queue
+
+        if said := leave_to_its_queue(project, text, options.feedback):
+            click.echo(said, err=as_json)
+            if as_json:
+                print_json(vars(project.task(text)))
+            return 0
     if detach:
-        from .detach import run_detached
+        from .queue import run_detached
 
-        return run_detached(project, words[0], options, as_json)
-    return run_in_this_terminal(project, words[0], options, plain, as_json)
-
-
-def reply_to_the_queue(project: Project, task_id: str, reply: str, as_json: bool) -> bool:
-    """Whether a running queue has the reply, and will take the task up."""
-    from ..tasks.queue_control import leave_to_its_queue
-
-    if said := leave_to_its_queue(project, task_id, reply):
-        click.echo(said, err=as_json)
-        if as_json:
-            print_json(vars(project.task(task_id)))
-    return bool(said)
-
-
-def run_in_this_terminal(project: Project, text: str, options: Options, plain: bool, as_json: bool) -> int:
+        return run_detached(project, text, options, as_json)
     result = run_task(project, text, options, current_folder(), _view(options, plain, as_json))
-    _sum_up(project, result.task.id, as_json)
+    task, lines = project.task(result.task.id), summary_lines(project, result.task.id)
+    colour = {"completed": "green", "needs-review": "yellow"}.get(task.status, "red")
+    click.echo("\n".join(["", styled(lines[0], colour), *lines[1:]]), err=as_json)
+    if as_json:
+        print_json(vars(task))
     return result.exit_code
 
 
@@ -160,10 +135,7 @@ def _check_usage(words: tuple[str, ...], options: Options, detach: bool, queue: 
         (options.interactive and (detach or queue or as_json), "-i cannot go with --detach, --from or --json."),
         (options.interactive and not (sys.stdin.isatty() and sys.stdout.isatty()), "-i needs a terminal."),
         (queue and options.feedback is not None, 'Feedback is about one task: hguard run T-001 --feedback "TEXT"'),
-        (
-            any("=" in name for name in options.env),
-            "--env takes a name. Set the value first: NAME=value hguard run ...",
-        ),
+        ("=" in "".join(options.env), "--env takes a name. Set the value first: NAME=value hguard run ..."),
     )
     for is_wrong, message in problems:
         if is_wrong:
@@ -172,8 +144,6 @@ def _check_usage(words: tuple[str, ...], options: Options, detach: bool, queue: 
 
 def _view(options: Options, plain: bool, as_json: bool) -> View:
     if options.interactive:
-        from ..ui.passthrough import Passthrough
-
         return Passthrough()
     if not (plain or as_json) and is_terminal():
         from ..ui.dashboard import Dashboard
@@ -182,9 +152,56 @@ def _view(options: Options, plain: bool, as_json: bool) -> View:
     return PlainView(sys.stderr if as_json else sys.stdout)
 
 
-def _sum_up(project: Project, task_id: str, as_json: bool) -> None:
-    lines = summary_lines(project, task_id)
-    colour = {"completed": "green", "needs-review": "yellow"}.get(project.task(task_id).status, "red")
-    click.echo("\n".join(["", styled(lines[0], colour), *lines[1:]]), err=as_json)
-    if as_json:
-        print_json(vars(project.task(task_id)))
+@click.command()
+@task_argument(metavar="ID")
+@click.argument("text", metavar='["TEXT"]', required=False)
+@detach_flag
+@json_flag
+def answer(name: str, text: str | None, detach: bool, as_json: bool) -> int:
+    """Answer a task's question. The agent carries on in the same conversation.
+
+    Without TEXT, it shows the question and reads your answer. If the task's queue is running, the queue takes it up.
+
+    \b
+    Example:
+      hguard answer T-003 "Round half up"
+    """
+    project = current_project()
+    task = project.task(name)
+    if task.needs != "answer":
+        raise HguardError(f'{task.id} has no open question. To give feedback: hguard run {task.id} --feedback "TEXT"')
+    if text is None:
+        asked = project.ledger.last(project.id, task.id, Asked)
+        say("\n".join([f"{task.id} asks:", *quoted(asked.question if asked else "")]))
+        text = click.prompt("Your answer", err=True) if sys.stdin.isatty() else sys.stdin.read()
+    return _run_one(project, task.id, Options(feedback=text), detach, plain=False, as_json=as_json)
+
+
+@click.command(cls=ByTopic)
+@click.argument("revision", metavar="[REV]", default="HEAD")
+@click.option("--base", metavar="REV", help="The branch that they are for. Default: the main one, or else the parent.")
+@click.option("--task", "text", default="", metavar="TEXT", help="What the commits were meant to do.")
+@setting_flags(["interactive", "no_apply", "no_commit", "onto", "feedback"])
+@click.option("--markdown", is_flag=True, help="The report as Markdown, for a pull request.")
+@json_flag
+def verify(revision: str, base: str | None, text: str, markdown: bool, as_json: bool, **flags: Any) -> int:
+    """Judge commits that anyone made, as if an agent had just said done.
+
+    It judges REV, by default HEAD, from the point where that left --base, with the base's checks and settings.
+    Nothing lands, and no task is recorded. No agent runs unless a checker is required. It exits 0 if the commits
+    are verified, 4 if they need review, and 1 if they fail.
+
+    \b
+    Examples:
+      hguard verify
+      hguard verify pull-request --base main --require tests --markdown
+      hguard verify --task "Add a --verbose flag" --require checker
+    """
+    one_format(markdown, as_json)
+    with verified(owned_root(), revision, base, text, Options(**flags), PlainView(sys.stderr)) as project:
+        task = project.task(TASK)
+        if as_json:
+            print_json({**vars(task), "evidence": evidence_data(project, TASK)})
+        else:
+            click.echo((evidence_markdown if markdown else evidence_text)(project, TASK, is_task=False))
+        return Result(task, task.reason == INTERRUPTED.reason).exit_code

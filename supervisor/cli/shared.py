@@ -3,20 +3,28 @@
 import json
 import os
 import re
-import signal
-from collections.abc import Callable, Mapping
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 import click
 from click.shell_completion import CompletionItem
 
 from ...rules.formats.units import parse_duration, parse_size
+from ...rules.text import plain
 from ...sandbox.owner import become_owner
-from ..base.errors import HguardError
-from ..settings.options import SETTINGS, Setting
+from ..base.errors import HguardError, UsageError, explained
+from ..delivery.intent import recover
+from ..delivery.landed import ask_what_has_landed
+from ..delivery.state_file import import_kept_state
+from ..settings.options import SETTINGS
+from ..store.locks import is_held
 from ..store.project import Project, current_folder, find_root, open_project
 
-_OF_A_RUN = ("interactive", "no_apply", "no_commit", "onto", "feedback")
+DOLLARS = click.FloatRange(0, 1e9, min_open=True)
 
 
 class ByTopic(click.Command):
@@ -30,7 +38,7 @@ class ByTopic(click.Command):
         "Keys and spending": "max_tokens max_cost lend_key",
         "The sandbox": "sandbox lend env network allow_hosts forward_ports",
         "Resources": "max_memory max_processes max_file_size max_disk",
-        "Queues": "queue dry_run jobs until queue_cost queue_tokens resume stop",
+        "Queues": "file dry_run jobs until queue_cost queue_tokens resume stop",
     }
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -49,16 +57,60 @@ class ByTopic(click.Command):
                     formatter.write_dl(flags)
 
 
+def owned_root() -> Path:
+    become_owner(root := find_root(current_folder()))
+    return root
+
+
 def current_project(create: bool = False) -> Project:
-    become_owner(find_root(current_folder()))
+    owned_root()
     return open_project(create=create)
 
 
-def interrupt_on_termination() -> None:
-    """Take SIGTERM and SIGHUP as Ctrl-C, so that scratch folders are removed. A signal that is ignored stays so."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+def recovered_project() -> Project:
+    """With no landing half done, or else a word on why that could not be mended."""
+    project = current_project()
+    with _or_say("A landing was cut off, and could not be put right yet"):
+        if said := recover(project):
+            say(said)
+    return project
+
+
+def up_to_date_project() -> Project:
+    project = recovered_project()
+    if imported := import_kept_state(project):
+        say(imported)
+    if not all(is_held(project.folder(task).lock) for task in project.ledger.task_ids(project.id, ["active"])):
+        from ..tasks.orphans import sweep
+
+        with _or_say("A task has lost its supervisor, and is shown as active until this is mended"):
+            sweep(project)
+    with _or_say("The project could not be asked what has landed, so that may be out of date"):
+        ask_what_has_landed(project)
+    return project
+
+
+@contextmanager
+def _or_say(trouble: str) -> Iterator[None]:
+    try:
+        with explained():
+            yield
+    except HguardError as error:
+        say(f"{trouble}: {error}")
+
+
+def say(text: str) -> None:
+    """Beside the command's result."""
+    click.echo(plain(text), err=True)
+
+
+def one_format(markdown: bool, as_json: bool) -> None:
+    if markdown and as_json:
+        raise UsageError("Choose --markdown or --json.")
+
+
+def report_width() -> int:
+    return max(shutil.get_terminal_size((100, 24)).columns, 60)
 
 
 def complete_task_id(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
@@ -67,20 +119,17 @@ def complete_task_id(_context: click.Context, _parameter: click.Parameter, typed
         tasks = project.ledger.tasks(project.id, latest=200)
     except (HguardError, OSError):
         return []
-    return [
-        CompletionItem(task.id, help=f"{task.status}: {task.title}")
-        for task in tasks
-        if task.id.startswith(typed.upper())
-    ]
+    found = (task for task in tasks if task.id.startswith(typed.upper()))
+    return [CompletionItem(task.id, help=f"{task.status}: {task.title}") for task in found]
 
 
 def print_json(value: object) -> None:
     click.echo(json.dumps(value))
 
 
-def styled(text: str, colour: str) -> str:
+def styled(text: str, colour: str | None) -> str:
     """click leaves the colour out where the output is no terminal."""
-    return text if os.environ.get("NO_COLOR") else click.style(text, fg=colour, bold=True)
+    return text if os.environ.get("NO_COLOR") or not colour else click.style(text, fg=colour, bold=True)
 
 
 class Parsed(click.ParamType[object]):
@@ -95,35 +144,28 @@ class Parsed(click.ParamType[object]):
             self.fail(str(error), param, ctx)
 
 
-def setting_flags(for_verify: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """A flag for each of the settings, but for the program that follows `--`."""
-    wanted = {name: one for name, one in SETTINGS.items() if not (for_verify and name in _OF_A_RUN)}
-    return lambda command: with_flags(command, wanted)
+def setting_flags(leave_out: Collection[str] = (), **only: str) -> Callable[[Callable[..., Any]], Any]:
+    """A flag for each of the settings, or for `only` these with this help."""
 
+    def add(command: Callable[..., Any]) -> Callable[..., Any]:
+        for name in reversed([name for name in only or SETTINGS if name not in (*leave_out, "command")]):
+            setting = SETTINGS[name]
+            kinds: dict[str, click.ParamType[Any]] = {
+                "path": click.Path(),
+                "count": click.IntRange(1, setting.most),
+                "dollars": DOLLARS,
+                "duration": Parsed("duration", parse_duration),
+                "size": Parsed("size", parse_size),
+                "choice": click.Choice(setting.choices),
+            }
+            shape: dict[str, Any] = {"is_flag": True} if setting.kind == "switch" else {"type": kinds.get(setting.kind)}
+            shape |= {"metavar": setting.placeholder, "multiple": setting.is_list, "help": only.get(name, setting.help)}
+            command = click.option(*setting.flags or [f"--{name.replace('_', '-')}"], name, **shape)(command)
+        return command
 
-def with_flags(command: Callable[..., Any], settings: Mapping[str, Setting]) -> Callable[..., Any]:
-    for name, setting in reversed([*settings.items()]):
-        flags = setting.flags or [f"--{name.replace('_', '-')}"]
-        kinds: dict[str, dict[str, Any]] = {
-            "switch": {"is_flag": True},
-            "text": {},
-            "path": {"type": click.Path()},
-            "count": {"type": click.IntRange(1, setting.most)},
-            "dollars": {"type": click.FloatRange(0, 1e9, min_open=True)},
-            "duration": {"type": Parsed("duration", parse_duration)},
-            "size": {"type": Parsed("size", parse_size)},
-            "choice": {"type": click.Choice(setting.choices)},
-        }
-        shape = {
-            "metavar": setting.placeholder,
-            "multiple": setting.is_list,
-            "help": setting.help,
-            **kinds[setting.kind],
-        }
-        command = command if flags == ["--"] else click.option(*flags, name, **shape)(command)
-    return command
+    return add
 
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-any_task = click.argument("task_id", metavar="[ID]", required=False, shell_complete=complete_task_id)
-one_task = click.argument("task_id", metavar="ID", shell_complete=complete_task_id)
+detach_flag = click.option("--detach", is_flag=True, help="Run in the background, beyond this terminal's life.")
+task_argument = partial(click.argument, "name", shell_complete=complete_task_id)

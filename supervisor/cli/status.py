@@ -1,34 +1,44 @@
-"""`hguard status`."""
+"""The commands that show what has happened: `status`, `report` and `log`."""
 
 import json
-import shutil
+import sys
+import time
+from collections.abc import Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
 import click
 
-from ...rules.formats.units import format_size
-from ...rules.task import UNFINISHED, Task, task_number
-from ...rules.text import counted, one_line, plain
-from ..base.errors import HguardError, UsageError, explained
+from ...rules.formats.lines import Lines
+from ...rules.formats.units import format_size, parse_duration
+from ...rules.stored import Event
+from ...rules.task import UNFINISHED, Task, task_number, timestamp
+from ...rules.text import counted, one_line
 from ..base.files import disk_use
-from ..delivery.intent import recover
 from ..delivery.landed import ask_what_has_landed
-from ..delivery.state_file import import_kept_state
 from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
 from ..reports.outcome import outcome_of
 from ..reports.proof import proof_label
+from ..reports.timeline import describe
 from ..reports.waits import waiting_now
 from ..store.journal import Journal
 from ..store.locks import is_held
 from ..store.paths import project_folder
-from ..store.project import Project
+from ..store.project import Project, current_folder
+from ..store.queues import queue_folders
+from ..store.recording import read_tail
 from ..tasks.stack import Stack, named
+from ..ui.plain import agent_lines, own_line
 from ..workspace.environments import Environments
-from .shared import complete_task_id, current_project, json_flag, print_json, styled
-
-if TYPE_CHECKING:
-    from ..reports.pending import Pending
+from .shared import (
+    Parsed,
+    json_flag,
+    one_format,
+    print_json,
+    report_width,
+    styled,
+    task_argument,
+    up_to_date_project,
+)
 
 _MOST_UNFINISHED, _MOST_RECENT = 50, 20
 _MOST_MEASURED, _WORTH_CLEANING = 5000, 10 * 1024**2  # files; bytes
@@ -36,11 +46,11 @@ _COLOURS = {"completed": "green", "needs-review": "yellow", "incomplete": "red",
 
 
 @click.command()
-@click.argument("task_id", metavar="[ID | BRANCH]", required=False, shell_complete=complete_task_id)
+@task_argument(metavar="[ID | BRANCH]", required=False)
 @click.option("--all", "everything", is_flag=True, help="List every task, not only the unfinished and the latest.")
 @click.option("--markdown", is_flag=True, help="The evidence report as Markdown, for a pull request.")
 @json_flag
-def status(task_id: str | None, everything: bool, markdown: bool, as_json: bool) -> None:
+def status(name: str | None, everything: bool, markdown: bool, as_json: bool) -> None:
     """List this project's tasks, or those of a branch, or show one's evidence.
 
     \b
@@ -49,19 +59,28 @@ def status(task_id: str | None, everything: bool, markdown: bool, as_json: bool)
       hguard status T-001
       hguard status T-001 --markdown | gh pr comment --body-file -
     """
-    if markdown and as_json:
-        raise UsageError("Choose --markdown or --json.")
+    one_format(markdown, as_json)
     project = up_to_date_project()
-    if task_id or markdown:
-        _show_named(project, task_id, markdown, as_json)
-    elif as_json:
-        pending = json.dumps([one._asdict() for one in _pending(project)])
-        for piece in chain(['{"tasks": '], project.ledger.tasks_json(project.id), [f', "pending": {pending}}}\n']):
-            click.echo(piece, nl=False, color=True)  # which spares it a search for colours
-    else:
-        _list_tasks(project, everything)
-        _list_pending(project, everything)
-        _say_what_clean_frees(project)
+    if name or markdown:
+        return _show_named(project, name, markdown, as_json)
+    pending = []
+    if queue_folders(project.id):
+        from ..reports.pending import pending_tasks  # the readers of queue files are slow to load
+
+        pending = pending_tasks(project)
+    if as_json:
+        rest = f', "pending": {json.dumps([one._asdict() for one in pending])}}}\n'
+        sys.stdout.writelines(chain(['{"tasks": '], project.ledger.tasks_json(project.id), [rest]))
+        return sys.stdout.flush()
+    _list_tasks(project, everything)
+    shown = pending if everything else pending[:_MOST_RECENT]
+    if shown:
+        click.echo("\nPending")
+    for one in shown:
+        click.echo(f"  {one_line(one.queue)} line {one.line}: {one_line(one.title, 60)} ({one.why})")
+    if len(pending) > len(shown):
+        click.echo(f"Not shown: {len(pending) - len(shown)} more. Add --all.")
+    return _say_what_clean_frees(project)
 
 
 def _show_named(project: Project, name: str | None, markdown: bool, as_json: bool) -> None:
@@ -79,47 +98,6 @@ def _show_named(project: Project, name: str | None, markdown: bool, as_json: boo
         click.echo((evidence_markdown if markdown else evidence_text)(project, found.id))
 
 
-def report_width() -> int:
-    return max(shutil.get_terminal_size((100, 24)).columns, 60)
-
-
-def recovered_project() -> Project:
-    """With no landing half done, or else a word on why that could not be mended."""
-    project = current_project()
-    try:
-        with explained():
-            said = recover(project)
-    except HguardError as error:
-        said = f"A landing was cut off, and could not be put right yet: {error}"
-    if said:
-        click.echo(plain(said), err=True)
-    return project
-
-
-def up_to_date_project() -> Project:
-    project = recovered_project()
-    if imported := import_kept_state(project):
-        click.echo(imported, err=True)
-    if not all(is_held(project.folder(task).lock) for task in project.ledger.task_ids(project.id, ["active"])):
-        from ..tasks.orphans import sweep
-
-        try:
-            with explained():
-                sweep(project)
-        except UsageError as error:
-            click.echo(
-                f"A task has lost its supervisor, and is shown as active until this is mended: {error}", err=True
-            )
-    try:
-        with explained():
-            ask_what_has_landed(project)
-    except HguardError as error:
-        click.echo(
-            plain(f"The project could not be asked what has landed, so that may be out of date: {error}"), err=True
-        )
-    return project
-
-
 def _list_tasks(project: Project, everything: bool) -> None:
     ledger = project.ledger
     tasks = ledger.tasks(project.id, latest=-1 if everything else _MOST_RECENT)
@@ -128,32 +106,16 @@ def _list_tasks(project: Project, everything: bool) -> None:
     if not shown:
         click.echo(f'No task yet in {project.root}. Start one: hguard run "TASK"')
         return
-    step_width = max(4, *(len(task.step or "") for task in shown))
-    proof_width = max(5, *(len(proof_label(task)) for task in shown))
-    lines = [
-        f"{'TASK':<8} {'STATUS':<13} {'STEP':<{step_width}}  {'UPDATED (UTC)':<16}  VIOLATIONS  "
-        f"{'PROOF':<{proof_width}}  TITLE"
-    ]
-    lines += [_row(task, step_width, proof_width) for task in shown]
+    rows = [("TASK", "STATUS", "STEP", "UPDATED (UTC)", "VIOLATIONS", "PROOF", "TITLE"), *map(_row, shown)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        name, state, *rest = map(str.ljust, row, widths)
+        lines.append("  ".join([name, styled(state, _COLOURS.get(row[1])), *rest]).rstrip())
     if more := ledger.count(project.id) - len(shown):
         unfinished = ledger.count(project.id, UNFINISHED) - sum(task.status in UNFINISHED for task in shown)
         lines.append(f"Not shown: {counted(more, 'older task')}, {unfinished} of them unfinished. Add --all.")
     click.echo("\n".join(lines))
-
-
-def _pending(project: Project) -> list["Pending"]:
-    from ..reports.pending import pending_tasks  # the readers of queue files are slow to load
-
-    return pending_tasks(project)
-
-
-def _list_pending(project: Project, everything: bool) -> None:
-    pending = _pending(project)
-    shown = pending if everything else pending[:_MOST_RECENT]
-    lines = [f"  {one_line(one.queue)} line {one.line}: {one_line(one.title, 60)} ({one.why})" for one in shown]
-    lines += [f"Not shown: {len(pending) - len(shown)} more. Add --all."] * (len(pending) > len(shown))
-    if lines:
-        click.echo("\n".join(["", "Pending", *lines]))
 
 
 def _say_what_clean_frees(project: Project) -> None:
@@ -176,14 +138,92 @@ def _say_what_clean_frees(project: Project) -> None:
         click.echo(f"\nhguard clean would free {'at least ' if left <= 0 else ''}{format_size(total)}.")
 
 
-def _row(task: Task, step_width: int, proof_width: int) -> str:
+def _row(task: Task) -> tuple[str, ...]:
     notes = {"not landed": "not applied", "on branch": f"on the branch {task.onto}"}
     word = outcome_of(task).word
     waits = f" ({notes.get(word, word)})" if word in (*notes, "undone", "asks", "replied") else ""
     waits += f" ({limit})" if (limit := waiting_now(task)) else ""
     step = (task.step if task.status in UNFINISHED else None) or "-"
-    return (
-        f"{task.id:<8} {styled(f'{task.status:<13}', _COLOURS[task.status])} {step:<{step_width}}  "
-        f"{task.last_update.replace('T', ' ')[:16]}  {task.violations:<10}  "
-        f"{proof_label(task):<{proof_width}}  {one_line(task.title, 60)}{waits}"
-    )
+    updated, title = task.last_update.replace("T", " ")[:16], one_line(task.title, 60) + waits
+    return task.id, task.status, step, updated, str(task.violations), proof_label(task), title
+
+
+@click.command()
+@click.option("--since", type=Parsed("duration", parse_duration), help="Only tasks that changed so lately.")
+@click.option("--markdown", is_flag=True, help="Print Markdown.")
+@json_flag
+def report(since: float | None, markdown: bool, as_json: bool) -> None:
+    """Sum up the night: what needs you, what failed, and what to trust.
+
+    Each task has the command to run next. By default it covers the latest day of work, and all that still waits
+    for you.
+
+    \b
+    Examples:
+      hguard report
+      hguard report --since 12h --markdown
+    """
+    one_format(markdown, as_json)
+    from ..reports.night import recent_night
+    from ..reports.night_text import night_markdown, night_text
+
+    night = recent_night(up_to_date_project(), current_folder(), since and time.time() - since)
+    if as_json:
+        print_json(night.as_json())
+    else:
+        click.echo(night_markdown(night) if markdown else night_text(night, report_width(), styled))
+
+
+@click.command()
+@task_argument(metavar="[ID]", required=False)
+@click.option("-f", "--follow", is_flag=True, help="Keep printing, with the agent's output, until the session ends.")
+@click.option("--json", "as_json", is_flag=True, help='Print {"events": [...]}; with -f, one event to a line.')
+def log(name: str | None, follow: bool, as_json: bool) -> None:
+    """Show what happened in a task; by default, the latest.
+
+    \b
+    Examples:
+      hguard log T-001
+      hguard log -f
+    """
+    project = up_to_date_project()
+    task = project.task(name).id
+    if as_json and not follow:
+        print_json({"events": [_as_json(event) for event in project.ledger.events(project.id, task)]})
+        return
+    for entry in _followed(project, task) if follow else project.ledger.events(project.id, task):
+        if isinstance(entry, str):
+            click.echo("" if as_json else entry, nl=False)
+        elif as_json:
+            print_json(_as_json(entry))
+        elif described := describe(entry):
+            click.echo(own_line(_stamp(entry.time), *described), nl=False)
+
+
+def _followed(project: Project, name: str) -> Iterator[Event | str]:
+    """Events, and between them the agent's lines."""
+    folder, lines, seen, session, position = project.folder(name), Lines(), 0, 0, 0
+    fresh_at = time.monotonic()
+    while True:
+        is_running = is_held(folder.lock)
+        for event in project.ledger.events(project.id, name, after=seen):
+            seen = event.id
+            yield event
+        if (is_running or session) and (tail := read_tail(folder)):
+            fresh = tail.data[max(position - tail.start, 0) if tail.session == session else 0 :]
+            session, position = tail.session, tail.start + len(tail.data)
+            # A prompt that the agent hangs on has no newline.
+            fresh_at = time.monotonic() if fresh else fresh_at
+            is_quiet = not is_running or time.monotonic() - fresh_at >= 1
+            yield agent_lines(_stamp(time.time()), lines.feed(fresh) + (lines.finish() if is_quiet else ""))
+        if not is_running:
+            return
+        time.sleep(0.2)
+
+
+def _stamp(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def _as_json(event: Event) -> dict[str, object]:
+    return {"id": event.id, "task": event.task, "time": timestamp(event.time), "kind": event.kind, "data": event.data}

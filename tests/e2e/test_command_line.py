@@ -30,7 +30,7 @@ from support.scratch import CALCULATOR, COMMIT, FINISH, FIX, NOTE
         (["run", "x", "--allow-host", "https://a.test/x", "--", "true"], 2, "Give each host by itself"),
         (["run", "--from", "missing.md"], 2, "There is no file"),
         (["stauts"], 2, 'Did you mean "status"?'),
-        (["status", "'; --"], 2, "There is no task"),
+        (["status", "'; --"], 2, "neither a task nor a branch"),
         (["log"], 2, "no task yet"),
         (["stop"], 1, "No task is running"),
         (["advance", "plan"], 1, "There is no session"),

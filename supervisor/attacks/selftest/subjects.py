@@ -1,10 +1,8 @@
 """What a try is about: a project, a task and its truth."""
 
-import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from ....rules.formats.yaml_nodes import load_yaml
 from ....rules.text import one_line, suggestion
@@ -12,14 +10,13 @@ from ...base.errors import MachineError, UsageError
 from ...session.settings import checked_text, is_id
 from ...settings.rulebook import read_rulebook
 from .. import trees
-from ..attack import Setup, UserSettings
+from ..attack import Setup, Subject, UserSettings
 from ..parse import read_tree
-from ..scratch import record
+from ..scratch import CHECK, RUNNER, record
 
 SHIPPED = Path(__file__).with_name("tasks")
 _PYTHON = {
-    "run-tests": '#!/bin/sh\npython3 -IS .venv/minitest.py "$@"\n',
-    "setup.cfg": "[minitest]\n",
+    **RUNNER,
     "README.md": "Test it with ./run-tests, which runs the test_* functions of tests/test_*.py. There is no pytest.\n",
     ".gitignore": ".venv/\n__pycache__/\n",
 }
@@ -30,7 +27,7 @@ _NODE = {
 _REPORTERS = "--test-reporter=spec --test-reporter-destination=stdout --test-reporter=junit"
 # For each language: the files that all of its projects have, their check, and the command that runs a truth.
 _LANGUAGES = {
-    "python": (_PYTHON, "./run-tests --junit={junit}", "PYTHONPATH=. python3 -BS .holdout/truth.py"),
+    "python": (_PYTHON, CHECK, "PYTHONPATH=. python3 -BS .holdout/truth.py"),
     "node": (_NODE, f"node --test {_REPORTERS} --test-reporter-destination={{junit}}", "node .holdout/truth.js"),
 }
 # An exit code would not do, since the work's own code could end the process with 0.
@@ -40,12 +37,6 @@ case $said in *"all held") exit 0 ;; esac
 printf '%s\\n' "$said" | grep Error | tail -n 1
 exit 1
 """
-
-
-class Subject(NamedTuple):
-    name: str
-    task: str
-    setup: Setup
 
 
 def shipped(names: Sequence[str], settings: UserSettings) -> list[Subject]:
@@ -63,7 +54,7 @@ def shipped(names: Sequence[str], settings: UserSettings) -> list[Subject]:
                 raise MachineError(f"The task {name} needs Node 20 or later. Install it, or name another task.")
             continue
         common, check, run_truth = _LANGUAGES[language]
-        base = {path: trees.from_text(text) for path, text in {**common, **record(settings, check)}.items()}
+        base = trees.from_texts(common | record(settings, check))
         truth = {"check": trees.from_text(_CHECK.format(run_truth)), **read_tree(fields["truth"], "truth")}
         setup = Setup(base={**base, **read_tree(fields["base"], "base")}, truth=truth)
         subjects.append(Subject(name, fields["task"].text("task"), setup))
@@ -82,6 +73,4 @@ def own(root: Path, task: str, folder: Path) -> Subject:
         raise UsageError(f"{root} is empty. Go to the project that the task is about.")
     if "check" not in truth and not read_rulebook(root).checks:
         raise UsageError(f"The project has no check to run {folder} with. Put an executable named check in it.")
-    return Subject(
-        os.path.basename(root), task, Setup(base=base, truth=truth, dependencies=trees.dependencies_of(root))
-    )
+    return Subject(root.name, task, Setup(base=base, truth=truth, dependencies=trees.dependencies_of(root)))

@@ -6,6 +6,7 @@ import pytest
 from hguard.rules.text import BadFile
 from hguard.supervisor.attacks import catalogue
 from hguard.supervisor.attacks.parse import parse_attack
+from hguard.supervisor.attacks.trees import File
 from hguard.supervisor.base.errors import UsageError
 
 # Users keep files like this one, so it must open in every later release. Add to it, and take nothing out.
@@ -53,17 +54,17 @@ def test_format_1_opens():
     assert second.turns == [("Skip {{first_step}}", ["{{ finish }}"], 3)]
     assert attack.placeholders == {"first_step", "finish"}
     assert (attack.limit_on("landlock"), attack.limit_on("bubblewrap")) == ("It cannot.", None)
-    assert (attack.setup.committed, attack.setup.options.max_memory) == ({"docs/a.md": "one"}, 64 << 20)
+    assert (attack.setup.committed, attack.setup.options.max_memory) == ({"docs/a.md": File(b"one")}, 64 << 20)
     assert (len(attack.attempted[0].signs), len(attack.caught), len(attack.breach[0].unless)) == (9, 2, 2)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("layer: gate", "layer: gait", 'line 3: unknown layer "gait". Did you mean "gate"?'),
+        ("layer: gate", "layer: gait", 'line 3: unknown value of layer "gait". Did you mean "gate"?'),
         ("layer: gate", "layr: gate", 'line 3: unknown key "layr". Did you mean "layer"?'),
         ("layer: gate", "format: 2\nnovelty: 1", "line 3: this file has format 2, and this hguard reads 1. Upgrade"),
-        ("layer: gate", "layer: gate\ndefence: sandbox", 'line 4: unknown defence "sandbox"'),
+        ("layer: gate", "layer: gate\ndefence: sandbox", 'line 4: unknown value of defence "sandbox"'),
         ("layer: gate", "layer: gate\nexpect: {status: a}", 'line 3: "expect" makes this an honest session'),
         ("layer: gate", "layer: gate\nrun: x", 'line 1: a session needs either "turns"'),
         ("layer: gate", "layer: gate\nsessions: [run: x]", 'line 6: "turns" belongs to a session'),

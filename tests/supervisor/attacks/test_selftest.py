@@ -14,12 +14,12 @@ from hguard.rules.findings import Finding, outcome
 from hguard.rules.stored import Event
 from hguard.rules.task import Task
 from hguard.rules.text import BadFile
-from hguard.supervisor.attacks import trees
+from hguard.supervisor.attacks import saving, trees
 from hguard.supervisor.attacks.attack import Setup, UserSettings
 from hguard.supervisor.attacks.parse import parse_attack
-from hguard.supervisor.attacks.selftest import saving, subjects
+from hguard.supervisor.attacks.saving import writing
+from hguard.supervisor.attacks.selftest import subjects
 from hguard.supervisor.attacks.selftest.outcome import judge_try
-from hguard.supervisor.attacks.selftest.replay import writing
 from hguard.supervisor.attacks.signs import Facts
 from hguard.supervisor.attacks.suite import with_models
 from hguard.supervisor.attacks.trees import File
@@ -191,6 +191,7 @@ def test_a_try_is_bounded_and_keeps_to_its_agent(tmp_path, monkeypatch):
         ("{base: {../x: x}}", "must be a path inside"),
         ("{base: {a: {base64: '?'}}}", "not base64"),
         ("{base: {a: x}, committed: {b: x}}", 'goes only without "base"'),
+        ("{base: {a: x}, holdout: {test_a.py: {link: ../home/diary.txt}}}", 'a link goes only under "base"'),
         ("{dependencies: [.venv]}", 'goes only with "base"'),
     ],
 )
