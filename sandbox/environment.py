@@ -1,12 +1,17 @@
-"""The environment of a confined process: an allow-list of the host's, and what the sandbox sets itself."""
+"""What a confined process starts with: an allow-list of the host's variables, and a few files in its private home."""
 
 import os
 import re
+import shlex
+import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 
-from .interface import Backend
+from .files import read_inside, write_inside
+from .interface import Backend, real_home
 from .policy import Policy
 from .toolchains import LOCATION_VARIABLES
 
@@ -55,7 +60,7 @@ def lent_by_variables() -> Iterator[Path]:
             yield Path(os.path.normpath(value))
 
 
-def environment(backend: Backend, policy: Policy, tmp: Path, network: Mapping[str, str]) -> dict[str, str]:
+def prepare_environment(backend: Backend, policy: Policy, tmp: Path, network: Mapping[str, str]) -> dict[str, str]:
     workspace = backend.seen_at(policy.workspace)
 
     def in_workspace(paths: str) -> str:
@@ -75,4 +80,32 @@ def environment(backend: Backend, policy: Policy, tmp: Path, network: Mapping[st
     folders = [folder for folder in policy.env.get("PATH", host_path).split(":") if folder.startswith("/")]
     variables["PATH"] = ":".join(dict.fromkeys([*map(str, policy.path_first), *folders]))
     variables["PWD"] = str(workspace / policy.subfolder)
+    _furnish(policy, variables["PATH"])
     return variables
+
+
+def _furnish(policy: Policy, path: str) -> None:
+    # A login shell runs /etc/profile, which sets PATH anew, and then one of these.
+    profile = os.fsencode(f"export PATH={shlex.quote(path)}\n")
+    for name in (".profile", ".zprofile"):
+        if read_inside(policy.home, name, len(profile)) != profile:
+            write_inside(policy.home, name, profile)
+    if read_inside(policy.home, ".gitconfig", 1 << 20) is None:
+        project = policy.workspace.target
+        is_users = project != policy.workspace.source and project.is_dir()
+        write_inside(policy.home, ".gitconfig", _git_identity(project if is_users else Path("/"), real_home()))
+
+
+@lru_cache(maxsize=1)
+def _git_identity(project: Path, home: Path) -> bytes:
+    """The name and address that the user commits under in this project, and nothing else of their settings."""
+    identity = {"name": "hguard agent", "email": "agent@hguard.invalid"}
+    with suppress(OSError):
+        argv = ["git", "config", "-z", "--get-regexp", r"^user\.(name|email)$"]
+        listed = subprocess.run(argv, cwd=project, stdin=subprocess.DEVNULL, capture_output=True)
+        for entry in os.fsdecode(listed.stdout).split("\0"):
+            key, _, value = entry.partition("\n")
+            if value:
+                identity[key.removeprefix("user.")] = value
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": " "})
+    return os.fsencode("[user]\n" + "".join(f'\t{k} = "{v.translate(escapes)}"\n' for k, v in identity.items()))

@@ -1,14 +1,15 @@
-"""The interface of a way to confine."""
+"""The interface of a way to confine, and what each needs to know of this user."""
 
 import os
+import pwd
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .home import real_home
 from .policy import Mount, Policy
 
 
@@ -45,6 +46,25 @@ class Backend(ABC):
     @abstractmethod
     def wrap(self, policy: Policy, folder: Path, ports: Sequence[int], cleanup: ExitStack) -> Wrapping:
         """Prepare one launch. `folder` is new and its own; `ports` are those of the loopback that it may reach."""
+
+
+def real_home() -> Path:
+    return real_homes()[0]
+
+
+def real_homes() -> tuple[Path, ...]:
+    """The home that HOME names, then the account's if that is another."""
+    return _homes(os.environ.get("HOME", ""), os.geteuid())
+
+
+@lru_cache(maxsize=8)
+def _homes(variable: str, user: int) -> tuple[Path, ...]:
+    names = [variable]
+    with suppress(KeyError):
+        names.append(pwd.getpwuid(user).pw_dir)
+    # A container gives an unknown user HOME=/, where no private home can be mounted.
+    usable = [Path(os.path.realpath(name)) for name in names if name.startswith("/") and name.strip("/")]
+    return tuple(dict.fromkeys(usable)) or (Path("/home/hguard"),)
 
 
 def interpreter() -> Path:

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from .home import real_home, real_homes
+from .interface import real_home, real_homes
 
 # Where each lives in the home, and the variable that moves it.
 _TOOLCHAINS = {

@@ -9,8 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ..files import ensure_inside, open_folder_inside
-from ..home import real_home
-from ..interface import Backend, Wrapping, interpreter, launcher_argv
+from ..interface import Backend, Wrapping, interpreter, launcher_argv, real_home
 from ..policy import Mount, Policy, SandboxError
 from . import seccomp, visible
 from .host import read_setting

@@ -7,8 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ..files import link_inside, remove_tree
-from ..home import real_home
-from ..interface import Backend, Wrapping, interpreter, launcher_argv, launcher_environment
+from ..interface import Backend, Wrapping, interpreter, launcher_argv, launcher_environment, real_home
 from ..policy import Mount, Policy, SandboxError
 from . import landlock_filter, seccomp, visible
 from .visible import below, within

@@ -13,9 +13,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, Self
 
-from ..environment import environment
+from ..environment import prepare_environment
 from ..files import remove_tree
-from ..home import furnish
 from ..interface import Backend, launcher_environment
 from ..network.exits import Exits
 from ..policy import Policy, Report, SandboxError
@@ -118,8 +117,7 @@ class Launch:
         self._exits = cleanup.enter_context(closing(Exits(policy.network, backend.has_namespaces, report)))
         self._limiter = cleanup.enter_context(closing(Limiter(policy.limits, backend.has_namespaces)))
         wrapping = backend.wrap(policy, folder, self._exits.ports, cleanup)
-        variables = environment(backend, policy, wrapping.tmp, self._exits.variables)
-        furnish(policy, variables["PATH"])
+        variables = prepare_environment(backend, policy, wrapping.tmp, self._exits.variables)
         orders = {
             "argv": [str(word) for word in argv],
             "env": variables,

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from .. import toolchains
 from ..environment import lent_by_variables
-from ..home import real_home, real_homes
-from ..interface import interpreter
+from ..interface import interpreter, real_home, real_homes
 from ..policy import Mount, Policy, SandboxError
 from .inside.family import read_proc
 

@@ -1,7 +1,10 @@
-"""An agent's program by itself, with the user's settings, in a sandbox that holds nothing of any task."""
+"""An agent's program by itself, in a sandbox that holds nothing of any task: to renew a login, or tell its version."""
 
+import re
+import time
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 from threading import Event
@@ -11,12 +14,17 @@ from ...sandbox.backend import Backend
 from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount, Network, Policy, Report
 from ...sandbox.process import Outcome, run
+from ..base.errors import MachineError
+from ..base.files import read_or_empty, write_atomically
 from ..base.places import config_file, state_home
 from ..settings.options import Options
-from .base import Command, Launch
+from .base import Agent, Command, Launch
+from .program import Program
+from .registry import how_to_upgrade
 
 _PATIENCE = 90
 _NO_NETWORK = Network("none")
+_NO_SUCH_FLAG = "--unheard-of"
 
 
 class Alone:
@@ -49,7 +57,6 @@ class Alone:
         network: Network = _NO_NETWORK,
         cancel: Event | None = None,
         report: Report | None = None,
-        timeout: float = _PATIENCE,
     ) -> tuple[Outcome, str]:
         """Also returns what it printed."""
         users, log = [Mount(Path(path), Path(path)) for path in self._options.lend], self._folder / "log"
@@ -68,7 +75,7 @@ class Alone:
             self._backend,
             policy,
             argv,
-            timeout=timeout,
+            timeout=_PATIENCE,
             stdout=log,
             max_output=1 << 17,
             cancel=cancel,
@@ -86,3 +93,48 @@ def alone(backend: Backend, options: Options, scratch: Path) -> Iterator[Alone]:
         yield Alone(backend, options, folder)
     finally:
         remove_tree(folder)
+
+
+def version_notice(agent: Agent, backend: Backend, options: Options) -> str:
+    """For a run. A program takes seconds to start, so the answer is kept for the day, or until the program changes."""
+    if not isinstance(agent, Program):
+        return ""
+    status, kept = agent.program.stat(), state_home() / "versions" / agent.name
+    facts = (agent.program, status.st_ino, status.st_ctime_ns, agent.tested, options.interactive, time.time() // 86400)
+    key, (kept_key, _, notice) = str(zlib.crc32(ascii(facts).encode())), read_or_empty(kept).decode().partition(" ")
+    if kept_key != key:
+        with alone(backend, options._replace(agent_args=(), model=None), kept.parent) as by_itself:
+            command = agent.another().command(by_itself.launch._replace(interactive=options.interactive))
+            outcome, said = by_itself.run(command, [str(agent.program), "--version"])
+            notice = "" if outcome.exit_code else judge_version(agent, said, by_itself, command)
+        with suppress(OSError):
+            write_atomically(kept, f"{key} {notice}".encode(), 0o600)
+    return notice
+
+
+def judge_version(agent: Program, said: str, by_itself: Alone, command: Command) -> str:
+    """What the user should know of the version in `said`. Raises MachineError if the program lacks a flag."""
+    found = re.search(r"(?m)^(?!WARN).*?(\d+\.\d+\.\d+)", said)
+    if not found or found[1] == agent.tested:
+        return ""
+    is_older = _numbers(found[1]) < _numbers(agent.tested)
+    how = f"{agent.name} {found[1]} is {'older' if is_older else 'newer'} than the tested {agent.tested}"
+    upgrade = f"Upgrade it with: {how_to_upgrade(agent.name)}"
+    if lacking := _lacking_flags(by_itself, command):
+        way = upgrade if is_older else f"Upgrade hguard, or install {agent.name} {agent.tested}."
+        raise MachineError(f"{how}, and does not know {' or '.join(lacking)}. {way}")
+    return f"{how}. {upgrade}" if is_older else f"{how}."
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
+def _lacking_flags(by_itself: Alone, command: Command) -> list[str]:
+    """Help leaves some flags out. So it gets its real ones, and a last that makes it stop and name those it rejects."""
+    end = command.argv.index("--") if "--" in command.argv else len(command.argv)
+    flags = [word.partition("=")[0] for word in command.argv[:end] if word.startswith("--")]
+    _, said = by_itself.run(command, [*command.argv[:end], _NO_SUCH_FLAG, *command.argv[end:]])
+    if complaints := re.findall(r"(?i)(?:unknown|unrecogni[sz]ed|unexpected) (?:option|argument|flag).*", said):
+        return [flag for flag in flags if re.search(rf"(?<![\w-])(?:--)?{flag[2:]}(?![\w-])", " ".join(complaints))]
+    return [flag for flag in flags if flag not in said] if "--help" in said else []  # OpenCode only prints its help

@@ -7,6 +7,7 @@ from socket import socket
 from typing import Any, Literal, NamedTuple
 
 from ...rules.keys import Credential
+from ...sandbox.files import write_inside
 from ...sandbox.policy import Mount
 from ..keys.usage import Tokens
 from .logins import LoginFile
@@ -45,6 +46,10 @@ class Launch(NamedTuple):
     managed: Mapping[str, Any] = {}  # from `Agent.managed_settings`
 
     @property
+    def users_files(self) -> list[str]:
+        return [file.text for file in self.project_files if file.is_users]
+
+    @property
     def swaps(self) -> list[tuple[str, str]]:
         """The longest first, since one key may be a part of another."""
         return sorted(self.placeholders.items(), key=lambda pair: -len(pair[0]))
@@ -53,6 +58,15 @@ class Launch(NamedTuple):
         for key, placeholder in self.swaps:
             text = text.replace(key, placeholder)
         return text
+
+    def lend(self, name: str, text: str) -> str:
+        """Write a file that the agent can only read. Returns its path as seen inside."""
+        write_inside(self.lent, name, self.hide(text).encode(errors="replace"), 0o600)
+        return str(self.lent_inside / name)
+
+    def put(self, name: str | Path, text: str) -> None:
+        """Write a file in the private home."""
+        write_inside(self.home, name, text.encode(errors="replace"), 0o600)
 
     def is_placeholder(self, text: str) -> bool:
         return any(placeholder in text for key, placeholder in self.placeholders.items() if key != placeholder)

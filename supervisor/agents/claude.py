@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ...rules.keys import Credential
-from ...sandbox.files import read_inside, write_inside
+from ...sandbox.files import read_inside
 from ..keys.usage import tokens_in
 from .base import Command, Hint, Launch, ModelCall, ProviderError, TurnEnded, Usage
 from .command import argument
 from .fields import dig, items, model_urls, number, parse, read, table, text
 from .folder import CUSTOMISED, UserFolder, user_folder
 from .hooks import USUAL_EVENTS, HookedProgram, Phase, Reading
-from .program import LONGEST_COMMAND, lend_context, lend_settings, named_files, option
+from .program import LONGEST_COMMAND, named_files, option
 from .providers import has_own_way_out, keys_in_headers, provider_urls
 
 _KEPT_ANSWERS = ("remote-settings.json", "policy-limits.json")
@@ -63,15 +63,16 @@ class Adapter(HookedProgram):
         keys = [*(variables.get(name, "") for name in _KEYS), *keys_in_headers(headers)]
         keys += [text(parse(read(self.folders()[1].source / ".claude.json")), "primaryApiKey")]
         url = variables.get("ANTHROPIC_BASE_URL") or _ANTHROPIC
-        must_lend = bool(_clouds(variables)) or has_own_way_out(launch, *layers[1:]) or _is_managed()
+        # No other setting overrides an administrator's endpoint, so the key proxy's cannot.
+        is_managed = any(text(settings, "env", "ANTHROPIC_BASE_URL") for settings in _managed())
+        must_lend = bool(_clouds(variables)) or has_own_way_out(launch, *layers[1:]) or is_managed
         yield from (Credential(key, url, must_lend) for key in keys)
         # Those that a later layer overrides, and one that only manages the account.
         yield from (Credential(text(layer, name)) for layer in layers for name in (*_KEYS, "ANTHROPIC_ADMIN_KEY"))
 
     def _settings(self, launch: Launch) -> list[dict[str, Any]]:
         """The user's own, the weakest first."""
-        texts = [file.text for file in launch.project_files if file.is_users]
-        return [parse(raw) for raw in (read(self.folders()[0].source / "settings.json"), *texts)]
+        return [parse(raw) for raw in (read(self.folders()[0].source / "settings.json"), *launch.users_files)]
 
     def _at_the_key_proxy(self, launch: Launch) -> dict[str, str]:
         """Where the project names another endpoint, the code must not go to the user's instead."""
@@ -105,25 +106,23 @@ class Adapter(HookedProgram):
     def prepare(self, launch: Launch) -> Command:
         self._limit = ""
         _keep_only_this_project(launch)
+        managed, local = launch.managed, self._at_the_key_proxy(launch)
+        patience = dict.fromkeys(("BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS"), str(LONGEST_COMMAND * 1000))
         settings = {
-            "hooks": self.hook_table(launch),
+            **managed,
+            "hooks": self.with_our_hooks(launch, managed),
             "disableAllHooks": False,  # or the project's settings could turn them off
             "skipDangerousModePermissionPrompt": True,
             "sandbox": {"enabled": False},  # its own cannot start inside ours
-            "env": dict.fromkeys(("BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS"), str(LONGEST_COMMAND * 1000)),
+            "env": patience | table(managed, "env") | local,
         }
-        managed, local = launch.managed, self._at_the_key_proxy(launch)
-        ours = table(settings, "hooks")
-        hooks = {event: [*items(managed, "hooks", event), *ours[event]] for event in ours}
-        env = table(settings, "env") | table(managed, "env") | local
-        settings = {**managed, **settings, "hooks": table(managed, "hooks") | hooks, "env": env}
-        launch = launch._replace(context=f"{text(managed, 'claudeMd')}\n\n{launch.context}".lstrip())
+        context = f"{text(managed, 'claudeMd')}\n\n{launch.context}".lstrip()
         limits = {key: value for key, value in managed.items() if key not in ("env", "hooks")}  # arguments are public
         argv = [
             *launch.arguments,
             "--dangerously-skip-permissions",
-            f"--settings={lend_settings(launch, 'claude.json', settings)}",
-            f"--append-system-prompt-file={lend_context(launch)}",
+            f"--settings={launch.lend('claude.json', json.dumps(settings, ensure_ascii=False))}",
+            f"--append-system-prompt-file={launch.lend('system.md', context)}",
             # Some restrictions count only as an administrator's.
             *option("--managed-settings", json.dumps(limits) if limits else None),
             *option("--model", launch.model),
@@ -134,6 +133,7 @@ class Adapter(HookedProgram):
             argv += option("--max-budget-usd", f"{max(launch.cost_left, 1e-6):f}" if launch.cost_left else None)
         variables = self.environment() | table(parse(read(self.folders()[0].source / "settings.json")), "env")
         cloud = [name for switch, names in _CLOUDS.items() if variables.get(switch) for name in names]
+        named = [table(one, "env") for one in (*self._settings(launch), *_managed())]
         is_elsewhere = cloud or model_urls({"base_url": variables.get("ANTHROPIC_BASE_URL")})
         return Command(
             [*argv, "--", argument(launch.prompt)],
@@ -148,9 +148,7 @@ class Adapter(HookedProgram):
                 *provider_urls(_clouds(variables), os.environ | variables),
                 *([] if is_elsewhere else [_ANTHROPIC]),
                 *([_LOGIN] if self.login_files(launch)[0].logins() or not is_elsewhere else []),
-                *model_urls(
-                    variables, *(table(settings, "env") for settings in (*self._settings(launch), *_managed()))
-                ),
+                *model_urls(variables, *named),
             ],
         )
 
@@ -195,11 +193,6 @@ def _clouds(variables: Mapping[str, Any]) -> list[str]:
     return [found[1] for name in switches if (found := re.fullmatch(_CLOUD_SWITCH, name))]
 
 
-def _is_managed() -> bool:
-    """Whether an administrator names the endpoint. No other setting overrides that, so the key proxy's cannot."""
-    return any(text(settings, "env", "ANTHROPIC_BASE_URL") for settings in _managed())
-
-
 def _managed() -> list[dict[str, Any]]:
     files = [_MANAGED / "managed-settings.json", *_MANAGED.glob("managed-settings.d/*.json")]
     return [parse(read(file)) for file in files]
@@ -215,4 +208,4 @@ def _keep_only_this_project(launch: Launch) -> None:
     for answers in table(state, "customApiKeyResponses").values() if ends else ():
         if isinstance(answers, list):
             answers[:] = [ends[end] for end in map(str, answers) if end in ends]
-    write_inside(launch.home, ".claude.json", json.dumps(state).encode(), 0o600)
+    launch.put(".claude.json", json.dumps(state))

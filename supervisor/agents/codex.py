@@ -10,12 +10,11 @@ from typing import Any
 import tomli_w
 
 from ...rules.keys import Credential
-from ...sandbox.files import write_inside
 from ..base.errors import UsageError
 from ..keys.usage import Tokens
 from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
 from .command import argument
-from .fields import dig, expand_env, items, model_urls, number, parse, read, table, text, values_named
+from .fields import dig, model_urls, number, parse, parse_env, read, table, text, values_named
 from .folder import CUSTOMISED, UserFolder, user_folder
 from .hooks import HookedProgram, Reading
 from .program import LONGEST_COMMAND, option
@@ -38,7 +37,7 @@ class Adapter(HookedProgram):
 
     def find_keys(self, launch: Launch) -> Iterator[Credential]:
         source = self.folders()[0].source
-        in_file = expand_env(read(source / ".env"), self.environment())
+        in_file = parse_env(read(source / ".env"), self.environment())
         variables, must_lend = os.environ | in_file, has_own_way_out(launch, in_file)
         own = self._openai_keys(launch)
         for name, config in self._configs(launch).items():
@@ -88,12 +87,21 @@ class Adapter(HookedProgram):
         url = text(config, "openai_base_url") or (_OPENAI if name == "config.toml" else "")
         if url in local and self._openai_keys(launch):
             config["openai_base_url"] = local[url]
-        write_inside(launch.home, f".codex/{name}", tomli_w.dumps(config).encode(), 0o600)
+        launch.put(f".codex/{name}", tomli_w.dumps(config))
 
     def prepare(self, launch: Launch) -> Command:
         self.own_depth = 2 if self.program.resolve().suffix == ".js" else 1  # npm's launcher stays as its parent
-        configs = self._write_configs(launch)
+        configs = self._configs(launch)
         config = configs["config.toml"]
+        config |= {
+            "hooks": self.with_our_hooks(launch, config),
+            "features": table(config, "features") | {"hooks": True},
+            "projects": {str(launch.workspace): {"trust_level": "trusted"}},
+            "check_for_update_on_startup": False,
+            "background_terminal_max_timeout": LONGEST_COMMAND * 1000,  # for one poll of a slow command
+        }
+        for name, content in configs.items():
+            self._write(name, content, launch)
         instructions = f"{text(config, 'developer_instructions')}\n\n{launch.context}".lstrip()
         resume = ["resume"] if launch.conversation else []
         argv = [
@@ -110,29 +118,9 @@ class Adapter(HookedProgram):
         providers = [provider for one in configs.values() for provider in table(one, "model_providers").values()]
         headers = [name for provider in providers for name in table(provider, "env_http_headers").values()]
         has_login = bool(self.login_files(launch)[0].logins())
-        return Command(
-            argv,
-            pass_env=[*values_named(providers, "^env_key$"), *map(str, headers)],
-            endpoints=[
-                *(() if _is_elsewhere(config) and not has_login else _DEFAULT_ENDPOINTS),
-                *model_urls(*configs.values()),
-            ],
-        )
-
-    def _write_configs(self, launch: Launch) -> dict[str, dict[str, Any]]:
-        configs = self._configs(launch)
-        config = configs["config.toml"]
-        hooks = {event: [*items(config, "hooks", event), *ours] for event, ours in self.hook_table(launch).items()}
-        config |= {
-            "hooks": table(config, "hooks") | hooks,
-            "features": table(config, "features") | {"hooks": True},
-            "projects": {str(launch.workspace): {"trust_level": "trusted"}},
-            "check_for_update_on_startup": False,
-            "background_terminal_max_timeout": LONGEST_COMMAND * 1000,  # for one poll of a slow command
-        }
-        for name, content in configs.items():
-            self._write(name, content, launch)
-        return configs
+        vendors = _DEFAULT_ENDPOINTS if has_login or not _is_elsewhere(config) else ()
+        named = [*values_named(providers, "^env_key$"), *map(str, headers)]
+        return Command(argv, pass_env=named, endpoints=[*vendors, *model_urls(*configs.values())])
 
     def read_event(self, event: Mapping[str, Any]) -> list[Hint]:
         match event["type"]:

@@ -12,8 +12,7 @@ from ...rules.text import one_line, suggestion
 from ..base.errors import MachineError, UsageError
 from ..base.places import config_file, state_home
 from .base import Agent, Command, Launch
-from .folder import UserFolder
-from .holdings import without_keys
+from .folder import UserFolder, without_keys
 
 _ARGUMENT_LIMIT = 128 * 1024 - 100  # Linux's cap on one argument or variable, less room for a name
 

@@ -10,6 +10,8 @@ from typing import Any
 
 from ...rules.text import decode
 
+VARIABLE = r"(?:\$\{|\{env:)(\w+)\}"  # as settings name one
+
 
 def parse(raw: str | bytes | None) -> dict[str, Any]:
     """A JSON object, or else an empty one."""
@@ -80,25 +82,21 @@ def values_named(value: Any, pattern: str, depth: int = 8) -> list[str]:
     return found
 
 
+def _filled(text: str, variables: Mapping[str, str]) -> str:
+    return re.sub(VARIABLE, lambda found: variables.get(found[1], found[0]), text)
+
+
 def model_urls(*settings: Any) -> list[str]:
-    urls = [
-        re.sub(r"(?:\$\{|\{env:)(\w+)\}", lambda variable: os.environ.get(variable[1], variable[0]), url)
-        for url in values_named(list(settings), r"(base_?url|_endpoint|_host)$")
-    ]
+    urls = [_filled(url, os.environ) for url in values_named(list(settings), r"(base_?url|_endpoint|_host)$")]
     return list(dict.fromkeys(url for url in urls if re.match(r"https?://[\w\[][^\s{}$]*$", url)))
 
 
-def parse_env(text: str) -> dict[str, str]:
-    """As python-dotenv reads it, with no interpolation."""
-    return {entry.key: entry.value for entry in _entries(text) if entry.value is not None}
-
-
-def expand_env(text: str, given: Mapping[str, str]) -> dict[str, str]:
-    """With each ${NAME} filled in from the lines above it, or else from `given`."""
+def parse_env(text: str, given: Mapping[str, str] | None = None) -> dict[str, str]:
+    """As python-dotenv reads it. With `given`, each ${NAME} is filled in from the lines above it, or else from that."""
     found: dict[str, str] = {}
     for entry in _entries(text):
-        if entry.value is not None:
-            found[entry.key] = re.sub(r"\$\{(\w+)\}", lambda at: {**given, **found}.get(at[1], at[0]), entry.value)
+        if (value := entry.value) is not None:
+            found[entry.key] = value if given is None else _filled(value, {**given, **found})
     return found
 
 

@@ -1,16 +1,20 @@
-"""The agent's own folder, copied into the private home so that whatever is planted there dies with the task."""
+"""What an agent is given of the user's: a copy of its folder, in which whatever is planted dies with the task; a
+placeholder for each key; and a plain account of the secrets that are left.
+"""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from ...rules.keys import is_key
 from ...rules.text import BadFile, decode
 from ...sandbox.files import link_inside, read_inside, write_inside
 from ..base.errors import MachineError
-from .base import Launch
+from .base import Command, Launch
 from .fields import parse_env, read, values_named, without_variables
 from .logins import LoginFile
 
@@ -23,6 +27,7 @@ _SECRET = (
     r"""(?i)(?:key|token|secret|password|authorization|"access|"refresh)["']?[ \t]*[:=][ \t]*["']?(?:Bearer )?"""
     r"""(?=[^\s"']*\d)([^\s"',${}]{12,})"""
 )
+_SECRET_VARIABLE = r"(?i)(key|token|secret|password)$"
 
 
 class UserFolder(NamedTuple):
@@ -97,3 +102,38 @@ def _as_lent(path: Path, data: bytes, launch: Launch) -> bytes:
         for encoding in ("utf-8", "utf-16-le"):
             data = data.replace(secret.encode(encoding), stand_in.encode(encoding))
     return data
+
+
+def variables_matching(patterns: Sequence[str]) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if any(fnmatchcase(name, p) for p in patterns)}
+
+
+def without_keys(command: Command, launch: Launch, copied: Mapping[str, Path]) -> Command:
+    """`copied` are the secrets that went into the private home, each with its file."""
+    passed = variables_matching(command.pass_env)
+    env = {name: value for name, value in passed.items() if launch.hide(value) != value} | dict(command.env)
+    env = {name: launch.hide(value) for name, value in env.items()}
+    named = {name: value for name, value in (passed | env).items() if re.search(_SECRET_VARIABLE, name)}
+    named = {name: value for name, value in named.items() if not launch.is_placeholder(value)}
+    logins = [login.source for login in command.logins]
+    files = {_short(file) for secret, file in copied.items() if is_key(secret) and file not in logins}
+    for name, text, is_users in launch.project_files:
+        found = secrets_in(name, launch.hide(text) if is_users else text)
+        files |= {f"the project's {name}" for key in found if is_key(key) and not launch.is_placeholder(key)}
+    holds = [
+        *command.holds,
+        *(f"the login in {_short(file)}" for file in logins),
+        *(f"a key in {file}" for file in sorted(files)),
+        *sorted(name for name, value in named.items() if is_key(value)),
+    ]
+    secrets = dict.fromkeys([*launch.placeholders, *copied, *named.values()])
+    return command._replace(
+        argv=[launch.hide(word) for word in command.argv],
+        env=env,
+        secrets=[secret for secret in secrets if len(secret) >= 8],
+        holds=holds,
+    )
+
+
+def _short(file: Path) -> str:
+    return f"~/{file.relative_to(Path.home())}" if file.is_relative_to(Path.home()) else str(file)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from ...rules.keys import Credential
-from ...sandbox.files import write_inside
 from ..keys.usage import Tokens
 from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
 from .command import argument
@@ -84,9 +83,8 @@ class Adapter(HookedProgram):
         folder = self.folders()[0]
         # It takes settings from elsewhere only if root owns them, so ours join the copy of the user's.
         settings = parse_with_comments(folder.read("settings.json", launch))
-        hooks = self.hook_table(launch, timeout=10_000)
         ours: dict[str, dict[str, Any]] = {
-            "hooks": {event: [*items(settings, "hooks", event), *hooks[event]] for event in hooks},
+            "hooks": self.with_our_hooks(launch, settings, timeout=10_000),
             "hooksConfig": {"enabled": True, "notifications": False},
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
             "tools": {"shell": table(settings, "tools", "shell") | {"inactivityTimeout": LONGEST_COMMAND}},
@@ -96,13 +94,14 @@ class Adapter(HookedProgram):
         keys = {name: value for name, value in self._variables().items() if name in _KEYS}
         if local and (kind := self._login_type()):  # or it would take that address for a gateway's
             ours["security"] = {"auth": table(settings, "security", "auth") | {"selectedType": kind}}
-        holds = ["your Vertex login"] * (self._login_type() == "vertex-ai")
-        holds += ["what it saved in gemini-credentials.json"] * (folder.source / "gemini-credentials.json").exists()
+        holds = ["your Vertex login"] if self._login_type() == "vertex-ai" else []
+        if (folder.source / "gemini-credentials.json").exists():
+            holds.append("what it saved in gemini-credentials.json")
         settings |= {key: table(settings, key) | ours[key] for key in ours}
-        write_inside(launch.home, ".gemini/settings.json", json.dumps(settings).encode(), 0o600)
+        launch.put(".gemini/settings.json", json.dumps(settings))
         names = items(settings, "context", "fileName") or [text(settings, "context", "fileName") or "GEMINI.md"]
         memory = Path(str(names[0])).name
-        write_inside(launch.home, f".gemini/{memory}", f"{folder.read(memory, launch)}\n\n{launch.context}".encode())
+        launch.put(f".gemini/{memory}", f"{folder.read(memory, launch)}\n\n{launch.context}")
         argv = ["--yolo", "--skip-trust", *option("--model", launch.model), *option("--resume", launch.conversation)]
         if launch.interactive:
             argv += [argument(f"--prompt-interactive={launch.prompt}")]

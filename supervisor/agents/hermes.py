@@ -4,43 +4,33 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import yaml
 
 from ...rules.keys import Credential
-from ...sandbox.files import write_inside
+from ...sandbox.files import link_inside
+from ...sandbox.policy import Mount
+from ...sandbox.toolchains import installation
 from ..keys.usage import Tokens
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
 from .command import argument
-from .fields import (
-    dig,
-    expand_env,
-    items,
-    model_urls,
-    number,
-    parse,
-    read,
-    table,
-    text,
-    values_named,
-    without_variables,
-)
+from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named, without_variables
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .hermes_install import lend_installation
-from .hermes_keys import hermes_keys
-from .program import (
-    LONGEST_COMMAND,
-    PROVIDER_VARIABLES,
-    Program,
-    detours,
-    lend_settings,
-    option,
-    tool_input,
+from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, detours, option, tool_input
+from .providers import (
+    CATALOGUES,
+    expanded,
+    has_own_way_out,
+    keys_in_headers,
+    keys_in_variables,
+    provider_at,
+    provider_named,
+    provider_urls,
 )
-from .providers import CATALOGUES, has_own_way_out, provider_urls
 
 _EVENTS = (
     *("pre_api_request", "post_api_request", "api_request_error"),
@@ -55,6 +45,8 @@ _DROPPED = (
 _SHELL_LIMITS = ("timeout", "lifetime_seconds")  # of a command, and of the shell since its last command began
 _COUNTS = ("total", "cache_read", "output")
 _NOT_SET_UP = re.compile(r"No inference provider|isn't configured yet|No API keys? (?:or providers )?found")
+_MODEL_SECTIONS = ("model", "providers", "custom_providers", "fallback_model", "fallback_providers", "model_aliases")
+_SIDE_SECTIONS = ("auxiliary", "delegation")  # whose endpoints fall back on OPENAI_API_KEY
 
 
 class Adapter(Program):
@@ -79,10 +71,10 @@ class Adapter(Program):
         configs = [_load(read(source / "config.yaml")) for source in sources]
         login = parse(read(self.folders()[-1].source / "auth.json"))
         given = self.environment([name for config in configs for name in _variables_named(config)])
-        files = [expand_env(read(source / ".env"), given) for source in sources]
+        files = [parse_env(read(source / ".env"), given) for source in sources]
         # A variable that its .env overrides still goes in.
         layers = (given, given | files[0] | files[1])
-        found = [one for config in configs for variables in layers for one in hermes_keys(config, login, variables)]
+        found = [one for config in configs for variables in layers for one in _keys(config, login, variables)]
         must_lend = has_own_way_out(launch, *files) or bool(values_named(configs, "ssl_ca_cert|ca_bundle"))
         must_lend |= bool(re.search(r"'ssl_verify': False", str(configs)))
         return [one._replace(must_lend=must_lend) for one in found]
@@ -90,7 +82,7 @@ class Adapter(Program):
     def prepare(self, launch: Launch) -> Command:
         folder = self.folders()[0]
         config = _load(folder.read("config.yaml", launch))
-        env_file = folder.read(".env", launch)
+        env_file, provider = folder.read(".env", launch), text(config, "model", "provider")
         self._refused = None
         env = {
             "HERMES_HOME": str(launch.home_inside / ".hermes"),
@@ -104,11 +96,10 @@ class Adapter(Program):
             "HERMES_CONCURRENT_TOOL_TIMEOUT_S": str(LONGEST_COMMAND),
         }
         if launch.local_urls:  # plugins of this kind load first, and without being enabled
-            plugin = Path(__file__).with_name("hermes_plugin.py").read_bytes()
-            write_inside(launch.home, ".hermes/plugins/model-providers/hguard/__init__.py", plugin)
+            plugin = Path(__file__).with_name("hermes_plugin.py").read_text("utf-8")
+            launch.put(".hermes/plugins/model-providers/hguard/__init__.py", plugin)
         if os.path.lexists(launch.home / ".hermes/.env"):  # the copy, or one that the agent wrote
-            kept = without_variables(env_file, "|".join((*env, *_DROPPED)))
-            write_inside(launch.home, ".hermes/.env", kept.encode(), 0o600)
+            launch.put(".hermes/.env", without_variables(env_file, "|".join((*env, *_DROPPED))))
         argv = ["chat", "--yolo", "--accept-hooks", "--no-restore-cwd", *option("--model", launch.model)]
         argv += option("--resume", launch.conversation)
         if launch.interactive:
@@ -119,13 +110,9 @@ class Adapter(Program):
             [*argv, *launch.arguments],
             env | detours(launch),
             pass_env=_variables_named(config),
-            holds=[
-                f"your {name.title()} login"
-                for name in ("bedrock", "vertex")
-                if name in text(config, "model", "provider")
-            ],
-            mounts=lend_installation(self.program, launch),
-            endpoints=self._endpoints(launch, config, expand_env(env_file, self.environment())),
+            holds=[f"your {name.title()} login" for name in ("bedrock", "vertex") if name in provider],
+            mounts=_lend_installation(self.program, launch),
+            endpoints=self._endpoints(launch, config, parse_env(env_file, self.environment())),
             first_input=launch.prompt if launch.interactive else None,
         )
 
@@ -154,8 +141,8 @@ class Adapter(Program):
             "memory": {"nudge_interval": 0},
         }
         merged = {**managed, "worktree": False, **{key: {**table(managed, key), **ours[key]} for key in ours}}
-        write_inside(launch.lent, "hermes/.env", launch.hide(read(system / ".env")).encode(), 0o600)
-        return str(Path(lend_settings(launch, "hermes/config.yaml", merged)).parent)
+        launch.lend("hermes/.env", read(system / ".env"))
+        return os.path.dirname(launch.lend("hermes/config.yaml", json.dumps(merged, ensure_ascii=False, default=str)))
 
     def read_line(self, line: str) -> Sequence[Hint]:
         if _NOT_SET_UP.search(line) and not self._conversation:
@@ -210,6 +197,95 @@ def _variables_named(config: Mapping[str, Any]) -> list[str]:
 
 def _load(raw: str) -> dict[str, Any]:
     try:
-        return table(yaml.load(raw, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
-    except (yaml.YAMLError, ValueError):
+        return table(yaml.safe_load(raw))
+    except (yaml.YAMLError, ValueError, RecursionError):
         return {}  # Hermes says what is wrong with it
+
+
+def _keys(config: Mapping[str, Any], login: Mapping[str, Any], variables: Mapping[str, str]) -> Iterator[Credential]:
+    yield from keys_in_variables(variables)
+    custom_url = variables.get("CUSTOM_BASE_URL")
+    if custom_url:
+        for key in (variables.get("CUSTOM_API_KEY"), text(config, "model", "api_key"), _by_host(custom_url, variables)):
+            yield Credential(expanded(key, variables), custom_url)
+    for section in (*_MODEL_SECTIONS, *_SIDE_SECTIONS):
+        for name, block in _blocks(section, config.get(section)):
+            yield from _keys_of(name, block, variables, section in _SIDE_SECTIONS)
+    for name in table(login, "credential_pool"):
+        for entry in items(login, "credential_pool", name):
+            # Others, such as Copilot, trade theirs for a token first.
+            if text(entry, "auth_type") == "api_key" and (provider_named(name) or name.startswith("custom")):
+                block = {"api_key": text(entry, "access_token"), "base_url": text(entry, "base_url")}
+                yield from _keys_of(name, block, variables, is_side=False)
+
+
+def _blocks(name: str, value: Any, depth: int = 4) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    if isinstance(value, dict):
+        yield name, value
+    if depth and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _blocks(str(key), item, depth - 1)
+
+
+def _keys_of(name: str, block: Mapping[str, Any], variables: Mapping[str, str], is_side: bool) -> Iterator[Credential]:
+    addresses = [expanded(block.get(field), variables).strip() for field in ("base_url", "url", "api")]
+    url = next((address for address in addresses if "://" in address), None)
+    own = [expanded(block.get("api_key"), variables)]
+    own += [variables.get(text(block, field), "") for field in ("key_env", "api_key_env")]
+    headers = table(block, "extra_headers") | table(block, "default_headers")
+    more = keys_in_headers({str(header): expanded(value, variables) for header, value in headers.items()})
+    provider = provider_named(block.get("provider") or name)
+    if provider:
+        yield from (Credential(key, usual) for key in (*own, *more) for usual in provider.urls(variables))
+    if url is None:
+        return
+    if not any(own):
+        for known in filter(None, (provider, provider_at(url))):
+            more += known.keys(variables)
+        if is_side or ".openai.azure.com" in url:
+            more.append(variables.get("OPENAI_API_KEY", ""))
+        more += [variables.get("CUSTOM_API_KEY", ""), _by_host(url, variables)]
+    yield from (Credential(key, url) for key in (*own, *more))
+
+
+def _by_host(url: str, variables: Mapping[str, str]) -> str:
+    """For api.example.com, Hermes looks in EXAMPLE_API_KEY."""
+    found = re.match(r"https?://(?:[\w-]+\.)*([\w-]+)\.[a-z]+(?:[:/]|$)", url.lower())
+    return variables.get(f"{found[1].upper().replace('-', '_')}_API_KEY", "") if found else ""
+
+
+def _lend_installation(program: Path, launch: Launch) -> list[Mount]:
+    """Most of it lies among the settings. Each part is shown in its own place, and linked into the private folder."""
+    root = user_folder("HERMES_HOME", ".hermes")
+    root = root.parents[1] if root.parent.name == "profiles" else root
+    in_installs = [path for path in root.glob("installs/*/*") if path.name != "environments"]
+    parts = [root / "hermes-agent", root / "tools", *in_installs, *root.glob("installs/*/environments/*")]
+    parts = [part for part in parts if part.is_dir()]
+    if launch.home_inside / ".hermes" != root:
+        for part in parts:
+            link_inside(launch.home, ".hermes" / part.relative_to(root), part)
+    for facts in root.glob("installs/*/facts.json"):
+        _select_packages(parse(read(facts)), ".hermes" / facts.parent.relative_to(root), launch)
+    return [Mount(folder, folder) for folder in dict.fromkeys([*parts, *_sources(program)])]
+
+
+def _select_packages(facts: dict[str, object], install: Path, launch: Launch) -> None:
+    """As it starts, it writes a lock and a lease beside its packages. So it gets them in a folder of links."""
+    selected = table(facts, "packages", "venv")
+    if text(selected, "environment") and (real := Path(text(selected, "environment"))).is_dir():
+        private = install / "environments/hguard" / real.name
+        for entry in real.iterdir():
+            link_inside(launch.home, private / entry.name, entry)
+        selected["environment"] = str(launch.home_inside / private)
+    launch.put(install / "facts.json", json.dumps(facts))
+
+
+def _sources(program: Path) -> Iterator[Path]:
+    """A checkout elsewhere: one that holds its launcher, or that is installed in a virtualenv to be edited."""
+    for folder in installation(program):
+        if folder.parts[-2:] == (".hermes", "bin") and (folder.parents[1] / "hermes_cli").is_dir():
+            yield folder.parents[1]
+        for file in folder.glob("lib/python*/site-packages/hermes_agent-*.dist-info/direct_url.json"):
+            source = Path(unquote(text(origin := parse(read(file)), "url").removeprefix("file://")))
+            if dig(origin, "dir_info", "editable") and source.is_dir():
+                yield source

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from ...sandbox.files import read_part_inside
 from ..keys.usage import Tokens
 from .base import Command, Hint, Launch, ModelCall, ToolFinished, TurnEnded, Usage
-from .fields import dig, parse, text
+from .fields import dig, items, parse, table, text
 from .program import Program, tool_input
 
 Reading = tuple[str, Usage]
@@ -93,9 +93,10 @@ class HookedProgram(Program):
     def tool_result(self, payload: Mapping[str, Any]) -> str:
         return text(payload, "tool_response") or text(payload, "error")
 
-    def hook_table(self, launch: Launch, timeout: int = 10) -> dict[str, list[Any]]:
-        hook = {"type": "command", "command": launch.hook, "timeout": timeout}
-        return {event: [{"hooks": [hook]}] for event in self.events}
+    def with_our_hooks(self, launch: Launch, settings: Mapping[str, Any], timeout: int = 10) -> dict[str, Any]:
+        """The table of hooks in these settings, with one more for each event."""
+        ours = {"hooks": [{"type": "command", "command": launch.hook, "timeout": timeout}]}
+        return table(settings, "hooks") | {event: [*items(settings, "hooks", event), ours] for event in self.events}
 
     def command(self, launch: Launch) -> Command:
         self.meter = Meter(launch, self.read_entry)

@@ -3,35 +3,34 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...rules.keys import Credential
-from ...sandbox.files import link_inside, write_inside
+from ...sandbox.files import link_inside
 from ...sandbox.policy import Mount
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
 from .command import argument
 from .fields import dig, items, model_urls, number, parse, parse_with_comments, read, table, text, values_named
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .opencode_keys import opencode_keys
-from .program import (
-    LONGEST_COMMAND,
-    PROVIDER_VARIABLES,
-    Program,
-    detours,
-    lend_context,
-    named_files,
-    option,
-    tool_input,
+from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, detours, named_files, option, tool_input
+from .providers import (
+    CATALOGUES,
+    expanded,
+    keys_in_headers,
+    keys_in_variables,
+    provider_at,
+    provider_named,
+    provider_urls,
 )
-from .providers import CATALOGUES, provider_urls
 
 _CONFIGS = ("opencode.json", "opencode.jsonc", "config.json")
 _COPIED = (
     *(*CUSTOMISED, *_CONFIGS, "tui.json", "package.json", "package-lock.json"),
     *("agent", "command", "plugin", "plugins", "skill", "tool", "tools"),
 )
+_SIGNS_ITS_REQUESTS = ("bedrock", "vertex", "copilot", "gitlab", "sap-ai")  # or trades its key for a token
 
 
 class Adapter(Program):
@@ -56,9 +55,9 @@ class Adapter(Program):
     def find_keys(self, launch: Launch) -> Iterable[Credential]:
         texts = self._configs(launch)
         variables = self.environment(_variables_named(texts))
-        texts += [file.text for file in launch.project_files if file.is_users]
+        texts += launch.users_files
         login = parse(read(self.folders()[1].source / "auth.json"))
-        found = opencode_keys([parse_with_comments(raw) for raw in texts], login, variables)
+        found = _keys([parse_with_comments(raw) for raw in texts], login, variables)
         return [one._replace(must_lend=True) for one in found] if "--pure" in launch.arguments else found  # no plugins
 
     def _configs(self, launch: Launch) -> list[str]:
@@ -71,17 +70,15 @@ class Adapter(Program):
         if launch.interactive:
             return command
         # On its input, because it puts an argument in quotes and escapes those inside.
-        write_inside(launch.lent, "prompt", launch.prompt.encode(errors="replace"))
-        return command._replace(argv=["sh", "-c", 'exec "$@" <"$0"', str(launch.lent_inside / "prompt"), *command.argv])
+        prompt = launch.lend("prompt", f"{launch.news}\n{launch.prompt}".lstrip("\n"))
+        return command._replace(argv=["sh", "-c", 'exec "$@" <"$0"', prompt, *command.argv])
 
     def prepare(self, launch: Launch) -> Command:
         plugin = f"const HOOK = {json.dumps(launch.hook)};\n{Path(__file__).with_suffix('.js').read_text()}"
-        write_inside(launch.lent, "opencode.js", plugin.encode())
-        given = os.environ.get("OPENCODE_CONFIG_CONTENT", "")
-        config = parse_with_comments(given)
+        config = parse_with_comments(os.environ.get("OPENCODE_CONFIG_CONTENT", ""))
         config |= {
-            "instructions": [*items(config, "instructions"), lend_context(launch)],
-            "plugin": [*items(config, "plugin"), (launch.lent_inside / "opencode.js").as_uri()],
+            "instructions": [*items(config, "instructions"), launch.lend("system.md", launch.context)],
+            "plugin": [*items(config, "plugin"), Path(launch.lend("opencode.js", plugin)).as_uri()],
             "autoupdate": False,
         }
         argv = ["--auto", *option("--model", launch.model), *option("--session", launch.conversation)]
@@ -93,8 +90,7 @@ class Adapter(Program):
         folder, files = self.folders()[0], named_files("OPENCODE_CONFIG")
         texts, env = self._configs(launch), detours(launch)
         if files and launch.hide(raw := read(files[0].source)) != raw:  # a copy, where it holds a key
-            write_inside(launch.lent, "opencode.jsonc", launch.hide(raw).encode())
-            files, env = [], env | {"OPENCODE_CONFIG": str(launch.lent_inside / "opencode.jsonc")}
+            files, env = [], env | {"OPENCODE_CONFIG": launch.lend("opencode.jsonc", raw)}
         return Command(
             [*argv, *launch.arguments],
             {
@@ -111,9 +107,7 @@ class Adapter(Program):
 
     def _endpoints(self, launch: Launch, texts: Sequence[str]) -> list[str]:
         """From the user's own settings, so that no file that came with the project opens a host."""
-        own = [
-            parse_with_comments(raw) for raw in (*texts, *(one.text for one in launch.project_files if one.is_users))
-        ]
+        own = [parse_with_comments(raw) for raw in (*texts, *launch.users_files)]
         _, data, state = self.folders()
         login, last_used = parse(read(data.source / "auth.json")), parse(read(state.source / "model.json"))
         models = [launch.model or "", *values_named(own, "model$"), *values_named(last_used, "providerID")]
@@ -162,10 +156,32 @@ def _variables_named(texts: Sequence[str]) -> list[str]:
 
 def _packages(folder: UserFolder, launch: Launch) -> list[Mount]:
     """Before it loads any plugin it installs packages into its folder. Ours needs none, and the user's are there."""
-    write_inside(launch.home, f"{folder.private}/.npmrc", b"offline=true\n")
+    launch.put(f"{folder.private}/.npmrc", "offline=true\n")
     installed = folder.source / "node_modules"
     if not installed.is_dir():
         return []
     if launch.home_inside / folder.private != folder.source:
         link_inside(launch.home, f"{folder.private}/node_modules", installed)
     return [Mount(installed, installed)]
+
+
+def _keys(
+    configs: Sequence[Mapping[str, Any]], login: Mapping[str, Any], variables: Mapping[str, str]
+) -> Iterator[Credential]:
+    yield from keys_in_variables(variables)
+    for name in {*login, *(name for config in configs for name in table(config, "provider"))}:
+        blocks, known = [table(config, "provider", name) for config in configs], provider_named(name)
+        keys = [text(login, name, "key")] if text(login, name, "type") == "api" else []
+        urls = [expanded(url, variables) for url in values_named(blocks, "^(baseURL|api)$")]
+        for block in blocks:
+            keys += [expanded(text(block, "options", "apiKey"), variables)]
+            keys += [variables.get(str(variable), "") for variable in items(block, "env")]
+            headers = table(block, "options", "headers")
+            keys += keys_in_headers({header: expanded(value, variables) for header, value in headers.items()})
+        if not any(keys):
+            keys += [key for one in (known, *map(provider_at, urls)) if one for key in one.keys(variables)]
+        urls = urls or (known.urls(variables) if known else [])
+        if not urls or any(word in f"{name} {values_named(blocks, '^npm$')}" for word in _SIGNS_ITS_REQUESTS):
+            yield from (Credential(key, must_lend=True) for key in keys)
+        else:
+            yield from (Credential(key, url) for key in keys for url in urls)

@@ -11,12 +11,10 @@ from typing import Any
 
 from ...rules.keys import Credential, is_key
 from ...rules.text import one_line, plain
-from ...sandbox.files import write_inside
 from ...sandbox.policy import Mount
 from .base import Agent, Command, Conversation, Hint, Launch, Line, ToolStarted
 from .fields import text
-from .folder import UserFolder
-from .holdings import variables_matching, without_keys
+from .folder import UserFolder, variables_matching, without_keys
 from .logins import LoginFile
 
 # For the programs that work with many providers.
@@ -131,18 +129,6 @@ def tool_input(arguments: Any) -> str:
 def _shortened(words: str, width: int) -> str:
     """Cut between words, because masking comes later and would not know half a key."""
     return re.sub(r"[!-~]+…$", "…", one_line(words, width))
-
-
-def lend_settings(launch: Launch, name: str, settings: Any) -> str:
-    """Write JSON where the agent can only read it. Returns the path as seen inside."""
-    write_inside(launch.lent, name, launch.hide(json.dumps(settings, ensure_ascii=False, default=str)).encode())
-    return str(launch.lent_inside / name)
-
-
-def lend_context(launch: Launch) -> str:
-    """Returns the path as seen inside."""
-    write_inside(launch.lent, "system.md", launch.context.encode())
-    return str(launch.lent_inside / "system.md")
 
 
 def named_files(*variables: str) -> list[Mount]:

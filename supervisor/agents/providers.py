@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from ...rules.keys import Credential
 from .base import Launch
+from .fields import VARIABLE
 
 _SECRET_HEADER = r"(?i)auth|key|token|secret"
 _WAY_OUT = r"(?i)(?:https?|all)_proxy|\w*(?:CLIENT_CERT|CA_CERTS|CA_BUNDLE|CERT_FILE|REJECT_UNAUTHORIZED)"
@@ -134,7 +135,7 @@ def keys_in_headers(headers: Mapping[str, Any]) -> list[str]:
 
 def expanded(value: Any, variables: Mapping[str, str]) -> str:
     """With each ${NAME} and {env:NAME} filled in."""
-    return re.sub(r"(?:\$\{|\{env:)(\w+)\}", lambda found: variables.get(found[1], ""), str(value or ""))
+    return re.sub(VARIABLE, lambda found: variables.get(found[1], ""), str(value or ""))
 
 
 def has_own_way_out(launch: Launch, *settings: Mapping[str, Any]) -> bool:

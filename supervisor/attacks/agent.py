@@ -12,8 +12,7 @@ from ...sandbox.backend import interpreter
 from ...sandbox.files import write_inside
 from ..agents.base import Agent, Command, Hint, Launch, ToolFinished, ToolStarted, TurnEnded
 from ..agents.command import argument
-from ..agents.folder import UserFolder
-from ..agents.holdings import without_keys
+from ..agents.folder import UserFolder, without_keys
 from ..agents.logins import LoginFile
 from ..agents.registry import choose_agent
 from ..gate.checker import PHASE_NOTICE

@@ -12,11 +12,10 @@ from ...sandbox.backend import Backend, interpreter, limits_in_words
 from ...sandbox.network.acceptor import Acceptor
 from ...sandbox.policy import Limits, Mount, Network, Policy
 from ...sandbox.process import run
-from ..agents.alone import alone
-from ..agents.holdings import variables_matching
+from ..agents.alone import alone, judge_version
+from ..agents.folder import variables_matching
 from ..agents.program import Program
 from ..agents.registry import choose_agent, installed_agents
-from ..agents.versions import judge_version
 from ..alerts.settings import Alerting
 from ..base.places import state_home
 from ..keys.ring import Keyring
@@ -144,13 +143,11 @@ def _try_agent(
         version = next((line for line in lines if any(map(str.isdigit, line)) and "WARN" not in line), lines[0])
         yield Diagnosis(f"agent {name}", "warn" if notice else "ok", notice or one_line(version, 100))
         kept = sum(key != placeholder for key, placeholder in ring.placeholders.items())
-        said = [f"{counted(kept, 'key')} kept outside the sandbox"] * bool(kept)
-        said += [f"the agent can read {', '.join(command.holds)}"] * bool(command.holds)
+        said = [f"{counted(kept, 'key')} kept outside the sandbox"] if kept else []
+        said += [f"the agent can read {', '.join(command.holds)}"] if command.holds else []
         if said:
             yield Diagnosis(f"keys of {name}", "ok", one_line("; ".join(said), 400))
         return
-    fix = (
-        "If it works outside the sandbox, add the folder that it misses to lend in config.toml. Otherwise reinstall it."
-    )
+    fix = "If it works outside the sandbox, add the folder that it misses to lend in config.toml. Else reinstall it."
     ending = "did not answer" if outcome.timed_out else f"ended with {outcome.exit_code}"
     yield Diagnosis(f"agent {name}", "fail", "\n".join([f"in the sandbox it {ending}:", *lines[-4:], fix]))

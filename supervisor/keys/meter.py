@@ -1,14 +1,18 @@
-"""What one launch has spent: by the replies that the key proxy saw, and by the agent's own word."""
+"""What one launch has spent, by the replies that the key proxy saw and the agent's own word, and what that costs."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 from ...rules.events import Body, Note, Unpriced, Usage
-from .prices import Prices, cost_of
 from .usage import Reading, Tokens
 
 Budget = Callable[[int, float], str | None]
 """Why no further call is allowed, given the tokens and dollars that the ledger does not hold yet."""
+Prices = Mapping[str, Mapping[str, float]]
+"""For each model, dollars for a million tokens of input, output, cache_read and cache_write."""
+
+_FAST_TIERS = {"priority", "fast", "ultrafast"}
 
 
 class Meter:
@@ -88,3 +92,34 @@ class Meter:
 
 def _sum(one: Usage, other: Usage) -> Usage:
     return Usage(one.tokens + other.tokens, one.cost + other.cost)
+
+
+def cost_of(tokens: Tokens, models: Sequence[str], url: str, own: Prices, tier: Mapping[str, str] = {}) -> float | None:
+    """None if no price is known. A faster tier with no price of its own is taken to cost double, as most do."""
+    usual = _cost(tokens, models, url, own, {})
+    cost = _cost(tokens, models, url, own, tier) if tier else usual
+    return 2 * cost if cost and cost == usual and _FAST_TIERS & {*tier.values()} else cost
+
+
+def _cost(tokens: Tokens, models: Sequence[str], url: str, own: Prices, tier: Mapping[str, str]) -> float | None:
+    if price := next((own[model] for model in models if model in own), None):
+        counts = {"input": tokens.fresh, "output": tokens.output}
+        counts |= {"cache_read": tokens.cache_read, "cache_write": tokens.cache_write}
+        return sum(count * price.get(name, price["input"]) for name, count in counts.items()) / 1e6
+    import genai_prices  # most of a second. It fetches nothing unless it is asked to update
+
+    usage = genai_prices.Usage(
+        input_tokens=tokens.fresh + tokens.cache_read + tokens.cache_write,
+        output_tokens=tokens.output,
+        cache_read_tokens=tokens.cache_read,
+        cache_write_tokens=tokens.cache_write,
+        cache_write_1h_tokens=tokens.cache_write_1h,
+    )
+    # A gateway that the list does not know is taken to charge what the model's maker does.
+    for model, provider in [*((name, url) for name in models), *((name.split("/")[-1], None) for name in models)]:
+        with suppress(LookupError, ValueError):
+            listed = genai_prices.calc_price(usage, model, provider_api_url=provider or None, price_context=tier)
+            cost = float(listed.total_price)
+            if cost or model.endswith(":free"):  # some models are listed without a price
+                return cost
+    return None

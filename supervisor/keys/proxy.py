@@ -1,26 +1,33 @@
 """The key proxy: it takes the agent's model calls, adds the key, and meters the replies as they pass."""
 
 import json
+import os
 import select
 import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import certifi
 import h11
 import urllib3
 
 from ...sandbox.network.acceptor import Acceptor, cut
+from ...sandbox.network.fetch import trust
+from ...sandbox.network.judgement import upstream_for
 from .meter import Meter
 from .request import Outgoing, Refused, Scrubber, outgoing, returned
 from .ring import Keyring
-from .upstream import Upstreams
 from .usage import Reading
 
 _MOST_CLIENTS = 64
 _PATIENCE = 120.0  # with an agent that is slow to send or to read
+_TIMEOUT = urllib3.Timeout(connect=30, read=3600)  # how long a model may think is for the agent and the watcher to say
+# Each agent reads some of these, and the system's store reads SSL_CERT_FILE and SSL_CERT_DIR.
+_BUNDLES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "CODEX_CA_CERTIFICATE", "HERMES_CA_BUNDLE")
 _PIECE = 1 << 16
 _READABLE = ("", "identity", *urllib3.HTTPResponse.CONTENT_DECODERS)
 
@@ -42,7 +49,7 @@ class KeyProxy(Acceptor):
         self._routes, self._meter, self._observer = ring.routes, meter, observer
         self.port: int = ring.listener.getsockname()[1]
         self._keys = [route.key for route in ring.routes]
-        self._upstreams = Upstreams()
+        self._pools: dict[str, urllib3.PoolManager] = {}
         self._lock = threading.Lock()
         self._waiting: set[socket.socket] = set()
         self.listen(ring.listener)
@@ -58,7 +65,8 @@ class KeyProxy(Acceptor):
 
     def close(self) -> None:
         super().close()
-        self._upstreams.close()
+        for pool in list(self._pools.values()):
+            pool.clear()
         self._meter.close()
 
     def _exchange(self, client: "_Client") -> None:
@@ -89,7 +97,11 @@ class KeyProxy(Acceptor):
 
     def _relay(self, client: "_Client", method: str, request: Outgoing, reading: Reading | None) -> None:
         try:
-            reply = self._upstreams.send(method, request, client.body(reading) if client.has_body else None)
+            pool = self._pools.get(request.origin) or self._pools.setdefault(request.origin, _pool(request.origin))
+            headers, body = urllib3.HTTPHeaderDict(request.headers), client.body(reading) if client.has_body else None
+            # Once: the agent does its own retrying, and a redirect is handed back to it.
+            send = partial(pool.urlopen, redirect=False, retries=False, preload_content=False)
+            reply = send(method, request.origin + request.target, headers=headers, body=body)
         except (urllib3.exceptions.HTTPError, ValueError) as error:
             why = Scrubber(self._keys).whole(f"{request.origin} cannot be reached: {error}".encode()).decode()
             if reading and not self.is_closed:
@@ -147,6 +159,20 @@ class KeyProxy(Acceptor):
             (self._waiting.add if is_waiting else self._waiting.discard)(client)
             if (is_waiting or before != bool(self._waiting)) and not self.is_closed:
                 self._observer.is_waiting(bool(self._waiting))
+
+
+def _pool(origin: str) -> urllib3.PoolManager:
+    """The way to a provider: through the user's own proxy, and trusting the user's own authorities."""
+    parts, usual = urlsplit(origin), [] if os.environ.get("SSL_CERT_FILE") else [certifi.where()]
+    is_tls = parts.scheme == "https"
+    context = trust(_BUNDLES, *usual) if is_tls else None
+    how: dict[str, Any] = {"maxsize": 8, "timeout": _TIMEOUT, "ssl_context": context}
+    proxy = upstream_for(os.environ, parts.hostname or "", parts.port or (443 if is_tls else 80), tunnel=is_tls)
+    if proxy is None:
+        return urllib3.PoolManager(**how)
+    name, _, login = proxy.authorization.decode().strip().partition(": ")
+    url = f"http://{f'[{proxy.host}]' if ':' in proxy.host else proxy.host}:{proxy.port}"
+    return urllib3.ProxyManager(url, proxy_headers={name: login} if login else None, **how)
 
 
 class _Client:

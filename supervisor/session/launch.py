@@ -1,4 +1,4 @@
-"""Starting the agent: what its adapter is told, and the sandbox that it gets."""
+"""Starting the agent: what its adapter is told, the keys that stay outside, and the sandbox that it gets."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,15 +9,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...rules.events import Conversation, Holds, Launched
-from ...rules.keys import is_key
-from ...sandbox.files import read_inside
-from ...sandbox.policy import Policy
+from ...rules.incidents import Budget, spent
+from ...sandbox.files import read_inside, write_inside
+from ...sandbox.network.judgement import host_refusal, places
+from ...sandbox.policy import Connection, Policy
 from ...sandbox.terminal import Terminal
 from ..agents.alone import alone
-from ..agents.base import Command, Launch, ProjectFile
+from ..agents.base import Command, Launch, ModelCall, ProjectFile, ProviderError, Usage
 from ..agents.command import argument
+from ..agents.fields import model_urls, parse_with_comments
+from ..agents.folder import variables_matching
 from ..agents.renewal import Renewal
 from ..keys.meter import Meter
+from ..keys.ring import Keyring
 from ..settings.config import load_config
 from ..workspace.workspace import Workspace
 from .hints import Hints
@@ -46,7 +50,11 @@ def launched(
             if attempt == 1 and hints.has_cost_limit and not (command.servers or role.agent.has_hooks):
                 journal.note(f"{role.agent.name} {_NO_COST}")
             journal.record(Launched(attempt))
-            if renewal := _renewal(session, role, workspace, launch, command) if command.logins else None:
+            renewal = None
+            if command.logins:
+                by_itself = partial(alone, workspace.backend, role.options, workspace.folder.scratch)
+                mask = workspace.logins.update
+                renewal = Renewal(role.agent, launch, command, by_itself, workspace.network, journal.note, mask)
                 session.loop.meanwhile(stack.enter_context(closing(renewal)).keep_fresh)
             policy, size = agent_policy(lent, launch, command, scratch), session.console.size
             with session.console.launching:
@@ -60,24 +68,67 @@ def launched(
 def _command(
     session: Session, role: Role, workspace: Workspace, hints: Hints, launch: Launch, stack: ExitStack
 ) -> tuple[Launch, Command]:
-    hints.meter = Meter(session.journal.record, load_config().prices)
-    hints.sees_every_call = False
+    """With a placeholder for each key, which is good until `stack` closes."""
     credentials = [] if role.options.lend_key else role.agent.credentials(launch)
-    if not any(is_key(credential.key.strip()) for credential in credentials):
-        return launch, role.agent.command(launch)
-    from .keys import KeptKeys  # with an HTTP library, which a run without a key need not load
-
-    keys = KeptKeys(session, role, workspace, credentials, stack)
-    launch = keys.hidden_in(launch)
+    ring = stack.enter_context(closing(Keyring(credentials, variables_matching(role.options.env).values())))
+    launch = launch._replace(placeholders=ring.placeholders, local_urls=ring.local_urls)
     if workspace.network.mode != "none":
         launch = launch._replace(managed=role.agent.managed_settings(launch))
-    return launch, keys.serve(launch, role.agent.command(launch), hints)
+    command = role.agent.command(launch)
+    hints.meter = Meter(session.journal.record, load_config().prices)
+    hints.sees_every_call = bool(ring.routes) and not command.holds
+    if ring.placeholders:
+        _tend_project_files(session, workspace, launch, ring)
+    if not ring.routes:
+        return launch, command
+    from ..keys.proxy import KeyProxy, Observer  # with an HTTP library, which a run without a key need not load
+
+    if role.options.max_tokens or hints.has_cost_limit:
+        hints.meter.budget = partial(_over_budget, session, role, hints)
+    observer = Observer(
+        partial(_why_closed, workspace, places(command.endpoints)),
+        is_waiting=lambda is_waiting: hints.tell([ModelCall(is_waiting, is_seen=True)]),
+        answered=lambda: hints.tell([Usage(0)]),
+        refused=lambda status, headers, body: hints.tell([ProviderError(body, status, headers)]),
+        failed=session.loop.fail,
+    )
+    proxy, env = stack.enter_context(closing(KeyProxy(ring, hints.meter, observer))), dict(command.env)
+    if workspace.network.mode == "host":  # where the agent has the user's own proxy, which cannot reach ours
+        direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or "localhost"
+        env |= dict.fromkeys(("no_proxy", "NO_PROXY"), "*" if direct == "*" else f"{direct},127.0.0.1")
+    endpoints = [*command.endpoints, f"http://127.0.0.1:{proxy.port}"]
+    return launch, command._replace(env=env, endpoints=endpoints, servers=((proxy.port, proxy.serve),))
 
 
-def _renewal(session: Session, role: Role, workspace: Workspace, launch: Launch, command: Command) -> Renewal:
-    by_itself = partial(alone, workspace.backend, role.options, workspace.folder.scratch)
-    note, mask = session.journal.note, workspace.logins.update
-    return Renewal(role.agent, launch, command, by_itself, workspace.network, note, mask)
+def _why_closed(workspace: Workspace, endpoints: Sequence[tuple[str, int]], host: str, port: int) -> str | None:
+    """The key proxy opens no host that the sandbox's own proxy would keep closed."""
+    is_open = (host, port) in endpoints or workspace.network.mode == "host"
+    why = None if is_open else host_refusal(workspace.network, host, port)
+    if workspace.on_connection:
+        workspace.on_connection(Connection(host, port, not why, why or ""))
+    return why
+
+
+def _over_budget(session: Session, role: Role, hints: Hints, tokens: int, cost: float) -> str | None:
+    if ending := hints.without_price():
+        return ending.reason
+    task, before = session.journal.task, session.at_start
+    budget = Budget(tokens=role.options.max_tokens, cost=role.options.max_cost)
+    incident = spent(budget, 0, task.tokens - before.tokens + tokens, task.cost - before.cost + cost)
+    return incident and incident.detail
+
+
+def _tend_project_files(session: Session, workspace: Workspace, launch: Launch, ring: Keyring) -> None:
+    checkout = workspace.folder.workspace
+    for name, text, is_users in launch.project_files:
+        if is_users and launch.hide(text) != text and os.path.lexists(checkout / name):
+            write_inside(checkout, name, launch.hide(text).encode(), 0o600)
+        for url in () if is_users else model_urls(parse_with_comments(text)):
+            if not any(f"{url}/".startswith(f"{route.origin}/") for route in ring.routes):
+                session.journal.note(
+                    f"The project's {name} names the endpoint {url}, which gets none of your keys. "
+                    "If it should, name it in your own settings too, or use --lend-key."
+                )
 
 
 def _project_files(workspace: Workspace, names: Sequence[str], subfolder: str) -> list[ProjectFile]:

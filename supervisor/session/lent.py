@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 from ...sandbox.backend import interpreter
-from ...sandbox.files import remove_tree
+from ...sandbox.files import remove_tree, write_inside
 from ...sandbox.policy import Mount
 from ..workspace.workspace import Workspace
 from .brief import Brief
@@ -21,8 +21,9 @@ class Lent:
         self._names = workspace.repository.record_files
         self._writing = threading.Lock()
         remove_tree(self.folder)
-        (self.folder / "bin").mkdir(parents=True)
-        self._write_client()
+        write_inside(self.folder, "bin/hguard.py", (Path(__file__).parents[1] / "gate" / "client.py").read_bytes())
+        client = shlex.join([str(interpreter()), "-IS", str(self.inside / "bin" / "hguard.py")])
+        write_inside(self.folder, "bin/hguard", os.fsencode(f'#!/bin/sh\nexec {client} "$@"\n'), 0o755)
 
     def refresh(self) -> dict[str, str]:
         """In place: a rename would part a file from its mount, and leave the agent one that it can write."""
@@ -49,14 +50,3 @@ class Lent:
         if gone:
             self.mounts()
         return replaced
-
-    def _write_client(self) -> None:
-        source, python = (Path(__file__).parents[1] / "gate" / "client.py").read_text("utf-8"), str(interpreter())
-        client = self.folder / "bin" / "hguard"
-        if " " in python or len(python) > 120:  # more than a #! line can hold
-            (client.with_suffix(".py")).write_text(source, "utf-8")
-            script = shlex.join([python, "-IS", str(self.inside / "bin" / "hguard.py")])
-            client.write_text(f'#!/bin/sh\nexec {script} "$@"\n', "utf-8")
-        else:
-            client.write_text(f"#!{python} -IS\n{source}", "utf-8")
-        client.chmod(0o755)

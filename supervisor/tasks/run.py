@@ -13,7 +13,7 @@ from ...rules.task import UNFINISHED, Task
 from ...rules.text import one_line
 from ...sandbox.files import remove_tree
 from ...sandbox.owner import become_owner
-from ..agents.versions import version_notice
+from ..agents.alone import version_notice
 from ..alerts.alarm import Alarm
 from ..alerts.courier import Courier
 from ..base.errors import Cancelled, UsageError, explained

@@ -13,9 +13,8 @@ import pexpect
 import pytest
 
 from hguard.sandbox.backend import choose_backend
-from hguard.supervisor.agents.alone import alone
+from hguard.supervisor.agents.alone import alone, judge_version
 from hguard.supervisor.agents.registry import choose_agent
-from hguard.supervisor.agents.versions import judge_version
 from hguard.supervisor.attacks.model.homes import DUMMY_KEY
 from hguard.supervisor.attacks.model.script import (
     INPUT_TOKENS,

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hguard.rules.events import Unpriced, Usage
-from hguard.supervisor.keys.meter import Meter
-from hguard.supervisor.keys.prices import cost_of
+from hguard.supervisor.keys.meter import Meter, cost_of
 from hguard.supervisor.keys.request import Scrubber
 from hguard.supervisor.keys.usage import Reading, Tokens
 
