@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from ...rules import events
 from ...rules.incidents import EXITED, Incident
 from ...rules.task import UNFINISHED, Task
@@ -45,7 +47,7 @@ class Result(NamedTuple):
         return {"completed": 0, "needs-review": 4}.get(self.task.status, 130 if self.interrupted else 1)
 
 
-class Job(NamedTuple):
+class Job(Struct, frozen=True):
     """A session for a `Worker`. All that it does shows in the ledger, where its `started` has the worker's pid."""
 
     folder: Path

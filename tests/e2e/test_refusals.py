@@ -161,7 +161,7 @@ SEARCH = {
 }
 
 
-@pytest.mark.parametrize("account", ["codex key", "claude key", "gemini key", "opencode key"])
+@pytest.mark.parametrize("account", ["codex key", "claude key", "gemini key", "opencode key", "hermes key"])
 @loopback_only
 def test_the_default_model_has_a_price_and_its_tools_work_through_the_key_proxy(project, account):
     def trouble(path, _body):
