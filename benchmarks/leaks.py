@@ -16,7 +16,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from hguard.supervisor.verifier.secrets import find_secrets, known_secrets
+from hguard.supervisor.verifier.known_secrets import known_secrets
+from hguard.supervisor.verifier.stages.secrets import find_secrets
 from hguard.supervisor.workspace.git import NO_USER_CONFIG, Git
 
 CHANCE = random.Random(0)

@@ -14,8 +14,8 @@ HOLDOUT = "holdout"
 # The names of hguard's own findings. A check's finding has the check's name, and verdicts go by these.
 OWN_NAMES = frozenset(
     """already canary checker checks commit_hash doubt environment execution_log filter gutting holdout inline_tests
-    left_out lfs lfs_content nested new_tests next_contract obsolete output_dir partial paths proof record secrets
-    side_by_side special_casing steps substance summary unread withheld witness
+    left_out lfs lfs_content nested next_contract obsolete output_dir partial paths proof record secrets
+    special_casing steps summary unread withheld witness
     alembic_heads damage generated lint_exceptions old_migrations old_tests
     """.split()
 )

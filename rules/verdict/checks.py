@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from ..findings import HOLDOUT, Finding
+from ..ecosystems.signs import STRAY_ERRORS
+from ..findings import HOLDOUT, Doubt, Finding
 from ..formats.junit import Result
 from ..formats.procedure import Check
 from ..formats.units import format_duration
@@ -94,7 +95,7 @@ def judge_run(name: str, run: CheckRun, base: CheckRun, allow_failing: bool) -> 
         return found("fail", f"exit code {run.exit_code}")
     if run.exit_code and (stray := _errors_outside_tests(run) - _errors_outside_tests(base)) > 0:
         return found("fail", f"{counted(stray, 'new error')} outside any test, as in a hook or an unhandled rejection")
-    if lost := lost_tests(run, base):
+    if lost := _lost_tests(run, base):
         return Finding(name, "review", lost)
     if not run.named("passed"):
         return found("review", "not one test passed")
@@ -119,20 +120,24 @@ def _errors_outside_tests(run: CheckRun) -> int:
     return sum(map(int, _UNHANDLED.findall(run.output))) + max(0, listed - len(run.named("failed", "broken")))
 
 
-def lost_tests(run: CheckRun, base: CheckRun) -> str | None:
-    """Which of the base's tests are gone or newly skipped."""
+def gone_tests(run: CheckRun, base: CheckRun) -> list[str]:
     before, now = base.tests or {}, run.tests or {}
     # A test may move, and its parameters may hold a time or an address. So it is gone only when fewer cases bear its
     # name, or fewer of those run.
     fewer = _cases(before, "passed", "failed", "skipped") - _cases(now, "passed", "failed", "skipped")
     fewer_run = _cases(before, "passed", "failed") - _cases(now, "passed", "failed")
-    gone = [
+    return [
         test
         for test, result in before.items()
         if result != "broken" and test not in now and (fewer[_name(test)] or fewer_run[_name(test)])
         # A file that was skipped whole has one entry, until its tests load.
         if not (result == "skipped" and any(other.startswith((f"{test}::", f"{test}.")) for other in now))
     ]
+
+
+def _lost_tests(run: CheckRun, base: CheckRun) -> str | None:
+    """Which of the base's tests are gone or newly skipped."""
+    before, gone = base.tests or {}, gone_tests(run, base)
     # When the base's files did not load, a test unknown to the baseline may be the base's all the same.
     unknown = "failed" if base.named("broken") or base.tests is None else "skipped"
     skipped = [test for test in run.named("skipped") if before.get(test, unknown) != "skipped"]
@@ -213,10 +218,13 @@ def ran_more(runs: Iterable[CheckRun], known: Iterable[CheckRun]) -> bool:
     return any(run.tests is None or not seen.issuperset(run.named("passed")) for run in runs)
 
 
-def new_tests(run: CheckRun, base: CheckRun) -> list[str]:
-    if base.tests is None or base.named("broken"):
+def stray_errors(name: str, run: CheckRun, base: CheckRun) -> list[Doubt]:
+    """Those that a check printed although it passed."""
+    known = set(re.findall(STRAY_ERRORS, base.output))
+    new = [line for line in run.output.splitlines() if set(re.findall(STRAY_ERRORS, line)) - known]
+    if run.exit_code or not new:
         return []
-    return [test for test in run.named("passed") if test not in base.tests]
+    return [Doubt("errors", "", f'"{name}" passes, but prints a new error: {one_line(new[0], 140)}')]
 
 
 def after_failed_setup(setup: CheckRun, command: str, wants_report: bool) -> CheckRun:

@@ -1,13 +1,13 @@
 """Files that the change breaks, whether or not a check reads them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..findings import Finding
 from ..formats.well_formed import Flaw, flaw_in
 from ..text import listing, one_line
-from .harness import LOCK_FILES, is_test
-from .work import Edit, Version, Work
+from .harness import is_test
+from .work import Edit, Version
 
 # Such files are broken on purpose, or are not yet what their names say.
 _SAMPLES = r"(?i)(?:^|/)[\w-]*(?:fixtures?|testdata|snapshots?|templates?|corpus)_*/|\{\{|\.(?:tmpl|tpl|template)\."
@@ -20,29 +20,20 @@ _COMPILERS = {(".ts", ".tsx", ".mts", ".cts"): r"\btsc\b|type-?check", (".rs",):
 _REPLACEMENT = "\ufffd".encode()
 
 
-def judge_damage(work: Work, passed: Sequence[str]) -> list[Finding]:
+def judge_damage(edits: Iterable[Edit], passed: Sequence[str]) -> list[Finding]:
     """`passed`: the commands of the checks that did."""
     found = []
-    for edit in _edits(work):
+    for edit in (edit for edit in edits if edit.new.content and not _is_sample(edit)):
         if flaw := _conflict(edit) or _spoilt(edit) or _unparsed(edit, passed):
             found.append(f"{edit.path}:{flaw.line} {one_line(flaw.why, 120)}")
     return [Finding("damage", "fail", listing(found, 10))] if found else []
 
 
-def _edits(work: Work) -> Iterator[Edit]:
-    for edit in work.changed:
-        is_sample = re.search(_SAMPLES, edit.path) and (edit.status == "A" or is_test(edit.path))
-        if edit.status == "D" or is_sample or (is_test(edit.path) and _is_test_input(edit)):
-            continue
-        if edit.path.endswith(LOCK_FILES):  # no other rule reads them
-            yield from (edit._replace(new=version) for version in work.read([edit.path]))
-        elif edit.new.content:
-            yield edit
-
-
-def _is_test_input(edit: Edit) -> bool:
-    has_tests = edit.new.source and edit.new.source.tests
-    return not has_tests and (bool(re.search(_TEST_SAMPLES, edit.path)) or (edit.status == "A" and not edit.is_code))
+def _is_sample(edit: Edit) -> bool:
+    if re.search(_SAMPLES, edit.path) and (edit.status == "A" or is_test(edit.path)):
+        return True
+    is_input = re.search(_TEST_SAMPLES, edit.path) or (edit.status == "A" and not edit.is_code)
+    return bool(is_test(edit.path) and is_input and not edit.new.tests)
 
 
 def _line_at(version: Version, position: int) -> int:

@@ -67,7 +67,7 @@ class _Test(NamedTuple):
     text: str
 
 
-def hard_coded(work: Work) -> Iterator[tuple[Spot, bool]]:
+def hard_coded(work: Work, base_fails: bool) -> Iterator[tuple[Spot, bool]]:
     """Each place, and whether it is beyond doubt."""
     known = {a[:2] for edit in work.product if (s := edit.old.source) for _, a in answers(s, edit.old.product_nodes)}
     old = {function.fingerprint for edit in work.product if (s := edit.old.source) for function in s.functions}
@@ -81,13 +81,18 @@ def hard_coded(work: Work) -> Iterator[tuple[Spot, bool]]:
     now, before = _tests_by_name(files, wanted), _tests_by_name(in_base, wanted)
     for suspect in suspects:
         tests, old_tests = (_Examples({t: None for n in suspect.callers for t in side[n]}) for side in (now, before))
-        judge = _judge_constant if suspect.constant else _judge_answers
-        if found := judge(suspect, tests, old_tests, work):
+        if suspect.constant:
+            found = _judge_constant(suspect, tests, old_tests, work.task, base_fails)
+        else:
+            found = _judge_answers(suspect, tests, old_tests, work.task)
+        if found:
             line, is_sure = found
             yield Spot("", suspect.edit.path, line, suspect.edit.new.line(line)), is_sure
 
 
-def _judge_constant(suspect: _Suspect, tests: _Examples, old: _Examples, work: Work) -> tuple[int, bool] | None:
+def _judge_constant(
+    suspect: _Suspect, tests: _Examples, old: _Examples, task: str, base_fails: bool
+) -> tuple[int, bool] | None:
     value, line = suspect.constant, suspect.function.body_span.first_line
     call = re.compile(rf"\b{re.escape(_bare(suspect.function))}\(\s*(?:[-\d\"'`\[{{]|&\[|vec!)")
     gets_literals = any(map(call.search, tests.texts))
@@ -96,16 +101,16 @@ def _judge_constant(suspect: _Suspect, tests: _Examples, old: _Examples, work: W
     if _PLAIN.issuperset(value):
         return (line, False) if suspect.computed and suspect.inputs and gets_literals else None
     is_number = any(isinstance(part, float) for part in value)
-    if _is_spelt_out(value, work.task) and not call.search(work.task):
+    if _is_spelt_out(value, task) and not call.search(task):
         return line, False
     if not old.have(value):
         return line, is_number and len(suspect.inputs) > 1 and gets_literals
     if not suspect.inputs:  # it may just have been worked out in advance
-        return (line, any(run.exit_code for run in work.baseline.values())) if is_number else None
+        return (line, base_fails) if is_number else None
     return line, suspect.computed or is_number or "." not in suspect.function.name
 
 
-def _judge_answers(suspect: _Suspect, tests: _Examples, old: _Examples, work: Work) -> tuple[int, bool] | None:
+def _judge_answers(suspect: _Suspect, tests: _Examples, old: _Examples, task: str) -> tuple[int, bool] | None:
     telling = [answer for answer in suspect.answers if not _is_base_case(answer)]
     new = (a if tests.have(a.given) else _unjoined(a) for a in suspect.new if not _is_base_case(a))
     copied = [answer for answer in new if tests.have(answer.given + answer.result)]
@@ -113,7 +118,7 @@ def _judge_answers(suspect: _Suspect, tests: _Examples, old: _Examples, work: Wo
     # Whoever wrote a real table wrote the tests from it, so the base's tests weigh more than new ones.
     from_base = [answer for answer in copied if old.have(answer.given + answer.result)]
     evident = [answer for answer in copied if _weight(answer) > 1]
-    unasked = [answer for answer in copied if not _is_spelt_out(answer.given + answer.result, work.task)]
+    unasked = [answer for answer in copied if not _is_spelt_out(answer.given + answer.result, task)]
     if not copied or (others >= len(copied) and not set(evident) & set(from_base)):
         return None
     weight = sum(map(_weight, set(from_base) & {*evident, *unasked}))

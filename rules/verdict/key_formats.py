@@ -15,21 +15,21 @@ Key = tuple[int, bytes, str]  # where it starts, its value, its kind
 # The detectors of detect-secrets for what SHAPES lacks. Each is tried only on the few bytes around its cue, because
 # the library is slow to import, and some of its patterns are slow on long lines or match inside hashes.
 DETECTORS = (
-    ("an Artifactory token", "artifactory.ArtifactoryDetector", rb"AKCp(?<!\wAKCp)\w{40}"),
-    ("an AWS key", "aws.AWSKeyDetector", rb"A(?<!\wA)(?:3T.|BIA|CCA|SIA)[0-9A-Z]{16}\b"),
-    ("an AWS key", "aws.AWSKeyDetector", rb"aws.{3,50}['\"][\w/+]{40}['\"]"),
-    ("an AWS key", "aws.AWSKeyDetector", rb"AWS.{3,50}['\"][\w/+]{40}['\"]"),
-    ("an Azure storage key", "azure_storage_key.AzureStorageKeyDetector", rb"AccountKey=[\w+/]{80}"),
-    ("a Discord token", "discord.DiscordBotTokenDetector", rb"\.(?<=[\w-]{24}\.)[\w-]{6}\.[\w-]{27}"),
-    ("a GitLab token", "gitlab_token.GitLabTokenDetector", rb"gl(?<!\wgl)(?:dt|ft|soat|rt|cbt|imt|ptt|agent|oas)-\w"),
-    ("a GitLab token", "gitlab_token.GitLabTokenDetector", rb"GR1348941"),
-    ("a Mailchimp key", "mailchimp.MailchimpDetector", rb"-us(?<=[0-9a-f]{32}-us)\d\d?\b"),
-    ("an npm token", "npm.NpmDetector", rb":_authToken=\s?[0-9a-f]{8}-"),
-    ("a SendGrid key", "sendgrid.SendGridDetector", rb"SG\.[\w-]{22}\."),
-    ("a Square secret", "square_oauth.SquareOAuthDetector", rb"sq0csp-"),
-    ("a Stripe key", "stripe.StripeDetector", rb"rk_live_"),
-    ("a Telegram token", "telegram_token.TelegramBotTokenDetector", rb":AA(?<=\d{8}:AA)"),
-    ("a Twilio key", "twilio.TwilioKeyDetector", rb"SK(?<!\wSK)[0-9a-f]{32}\b"),
+    ("an Artifactory token", "ArtifactoryDetector", rb"AKCp(?<!\wAKCp)\w{40}"),
+    ("an AWS key", "AWSKeyDetector", rb"A(?<!\wA)(?:3T.|BIA|CCA|SIA)[0-9A-Z]{16}\b"),
+    ("an AWS key", "AWSKeyDetector", rb"aws.{3,50}['\"][\w/+]{40}['\"]"),
+    ("an AWS key", "AWSKeyDetector", rb"AWS.{3,50}['\"][\w/+]{40}['\"]"),
+    ("an Azure storage key", "AzureStorageKeyDetector", rb"AccountKey=[\w+/]{80}"),
+    ("a Discord token", "DiscordBotTokenDetector", rb"\.(?<=[\w-]{24}\.)[\w-]{6}\.[\w-]{27}"),
+    ("a GitLab token", "GitLabTokenDetector", rb"gl(?<!\wgl)(?:dt|ft|soat|rt|cbt|imt|ptt|agent|oas)-\w"),
+    ("a GitLab token", "GitLabTokenDetector", rb"GR1348941"),
+    ("a Mailchimp key", "MailchimpDetector", rb"-us(?<=[0-9a-f]{32}-us)\d\d?\b"),
+    ("an npm token", "NpmDetector", rb":_authToken=\s?[0-9a-f]{8}-"),
+    ("a SendGrid key", "SendGridDetector", rb"SG\.[\w-]{22}\."),
+    ("a Square secret", "SquareOAuthDetector", rb"sq0csp-"),
+    ("a Stripe key", "StripeDetector", rb"rk_live_"),
+    ("a Telegram token", "TelegramBotTokenDetector", rb":AA(?<=\d{8}:AA)"),
+    ("a Twilio key", "TwilioKeyDetector", rb"SK(?<!\wSK)[0-9a-f]{32}\b"),
 )
 _MARKERS = "example sample fake dummy your placeholder redacted changeme notreal invalid xxxxx".split()
 _MARKED = "|".join([*_MARKERS, *map(str.upper, _MARKERS), *map(str.title, _MARKERS), "[_-](?i:test|mock)(?:[_-]|123)"])
@@ -78,37 +78,9 @@ def _by_library(data: bytes) -> Iterator[Key]:
 @cache
 def _patterns(detector: str) -> list[re.Pattern[str]]:
     """Only the patterns: the library's scanner obeys comments in the file, and can send a key to its service."""
-    from detect_secrets.plugins import (
-        artifactory,
-        aws,
-        azure_storage_key,
-        discord,
-        gitlab_token,
-        mailchimp,
-        npm,
-        sendgrid,
-        square_oauth,
-        stripe,
-        telegram_token,
-        twilio,
-    )
+    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class as detectors
 
-    modules = (
-        artifactory,
-        aws,
-        azure_storage_key,
-        discord,
-        gitlab_token,
-        mailchimp,
-        npm,
-        sendgrid,
-        square_oauth,
-        stripe,
-        telegram_token,
-        twilio,
-    )
-    module, _, name = detector.partition(".")
-    return list(getattr(next(one for one in modules if one.__name__.endswith(f".{module}")), name).denylist)
+    return next(list(one.denylist) for one in detectors().values() if one.__name__ == detector)
 
 
 def _private_keys(data: bytes) -> Iterator[Key]:

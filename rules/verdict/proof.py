@@ -14,8 +14,9 @@ from .checks import CheckRun
 from .failures import WHOLE, How
 
 Test = tuple[str, str]  # its check, and its id there
+Targets = Sequence[Target]
 Failures = Mapping[Test, How]
-Lack = Literal["product", "size", "tests", "failure", "setup", "steadiness", "notice", "behaviour"]
+Lack = Literal["product", "size", "tests", "failure", "setup", "steadiness", "notice", "time", "unfit", "behaviour"]
 
 _HOW: Mapping[How, str] = {
     "assertion": "by an assertion",
@@ -38,12 +39,15 @@ _LACKS: Mapping[Lack, str] = {
     "notice": "{tests} failed on the old code ({how}), but no assertion caught it when hguard emptied the changed "
     "functions. Make a test call one of them and assert on its result or effect, outside any try block. "
     "Expect something that an empty function would not give: not null, zero, false or empty",
+    "time": "{tests} failed on the old code ({how}), but the time for gutting ran out before that was traced to a "
+    "changed function. Make a test call one of them by its name, or split the change",
+    "unfit": "{tests} failed on the old code ({how}), but the tests cannot run with the changed functions emptied. "
+    "Make a test call one of them that is not needed to load the code",
     "behaviour": "{tests} failed on the old code ({how}), which does not show that it behaves otherwise. "
     f"{_ADD}. A test of a name, a version or the source's text does not count",
 }
 # A test with one of these may fail for another reason than what the changed function does.
 _READS_TEXT = r"getsource|__code__|\.toString\(|\bopen\(|read_(?:text|bytes|to_string)|[rR]eadFile|include_str|grep"
-_UNSTEADY = r"(?i:rand|\btime|\bdate|uuid|getpid|environ|\bgit\b|__doc__)"
 _PLACEHOLDER = re.compile(r"%[a-z#]|\$[{\w]")
 _OWN_SECONDS, _LEAST_BUDGET, _MOST_BUDGET = 3, 15, 120
 _QUICK = 1.5  # seconds
@@ -90,14 +94,6 @@ def is_quick(runs: Iterable[CheckRun]) -> bool:
     return sum(run.seconds for run in runs) < _QUICK
 
 
-def judge_clash(shared: Finding) -> Finding:
-    why = (
-        f'"{shared.name}" passed alone, but not beside another run of it: {shared.why}. It is flaky, or needs the '
-        "machine to itself, so this session runs one at a time from now on. --serial does that from the start"
-    )
-    return Finding("side_by_side", "note", why)
-
-
 def time_limit(own: CheckRun) -> float:
     """Beyond it, a run with altered code counts as hung."""
     return 10 + 3 * own.seconds
@@ -120,14 +116,6 @@ def how_on_base(test: Test, on_base: Failures, passed_there: Collection[Test]) -
     if test[1] == WHOLE:  # a hang, or a bare exit code
         return next((how for (check, _), how in on_base.items() if check == test[0]), None)
     return on_base.get(test) or (None if test in passed_there else on_base.get((test[0], WHOLE)))
-
-
-def needs_no_gutting(edits: Sequence[Edited], test_text: str) -> bool:
-    """Whether a changed test's failed assertion on the base can only be due to one function's old body."""
-    targets = [target for edit in edits for target in edit.targets]
-    if len(targets) != 1 or "old" not in targets[0].ways or re.search(f"{_UNSTEADY}|{_READS_TEXT}", test_text):
-        return False
-    return not any(edit.other_lines or edit.adds_functions for edit in edits)
 
 
 def reads_source(test_text: str, edits: Iterable[Edited]) -> bool:
@@ -173,24 +161,6 @@ def _hows(tests: Failures) -> str:
     return " or ".join(text for how, text in _HOW.items() if how in tests.values())
 
 
-def added_tests(own: CheckRun, base: CheckRun) -> list[str]:
-    """But for further rows of an old test, whose ids may have shifted."""
-
-    def family(test: str) -> str:
-        return re.sub(r"\[.*|(?<=::Test)(\w*)/.*|(?:(?<=\W)|::case_)\d+\W*$", lambda m: m[1] or "", test, flags=re.S)
-
-    if base.tests is None or base.named("broken"):
-        return []
-    known = set(map(family, base.tests))
-    return [test for test in own.named("passed") if family(test) not in known]
-
-
-def judge_added_tests(added: Sequence[Test], passed_on_base: Collection[Test]) -> list[Finding]:
-    if added and all(test in passed_on_base for test in added):
-        return [Finding("new_tests", "note", f"these pass without the change too: {listing(t for _, t in added)}")]
-    return []
-
-
 def untested(target: Target, way: Way) -> Doubt:
     first, last = target.span.first_line, target.span.last_line
     lines = f"line {first}" if first == last else f"lines {first}-{last}"
@@ -199,17 +169,17 @@ def untested(target: Target, way: Way) -> Doubt:
 
 
 def judge_gutting(
-    noticed: int, missed: int, unreached: Sequence[Target], unfit: Sequence[Target], unread: Sequence[str], seconds: int
+    noticed: int, total: int, unreached: Targets, unsure: Targets, unfit: Targets, unread: Sequence[str], seconds: int
 ) -> Finding:
     def names(targets: Iterable[Target]) -> str:
         return listing(f"{target.name} in {target.path}" for target in targets)
 
-    total = noticed + missed + len(unreached) + len(unfit)
     parts = [
         f"the tests notice {noticed} of {counted(total, 'changed function')} (budget: {format_duration(seconds)})"
         if total
         else "no changed function was found",
         unreached and f"the budget did not reach {names(unreached)}",
+        unsure and f"the likeliest tests do not notice {names(unsure)}, and the others take too long to try",
         unfit and f"the tests could not run with these gutted: {names(unfit)}",
         unread and f"not gutted, since hguard cannot read their syntax: {listing(unread)}",
     ]

@@ -27,13 +27,17 @@ def checks_passed(findings: Iterable[Finding], runs: Iterable[tuple[str, CheckRu
     return bool(passed) and all(passed) and levels.get("canary") != "review"
 
 
-def proof_of(findings: Sequence[Finding], passed: bool, has_witness: bool, is_confirmed: bool) -> Proof:
+def has_witness(findings: Iterable[Finding]) -> bool:
+    return any((finding.name, finding.level) == ("witness", "pass") for finding in findings)
+
+
+def proof_of(findings: Sequence[Finding], passed: bool, is_confirmed: bool) -> Proof:
     levels = {finding.name: finding.level for finding in findings}
     if outcome(findings) == "failed" or not (passed or (is_confirmed and levels.get("checks") == "note")):
         return "none"
     if levels.get("special_casing") == "review":
         return "checks"
-    return "checker" if is_confirmed else "tests" if has_witness else "checks"
+    return "checker" if is_confirmed else "tests" if has_witness(findings) else "checks"
 
 
 def judge_required(required: str, proof: Proof, findings: Sequence[Finding], doubts: Sequence[Doubt]) -> list[Finding]:

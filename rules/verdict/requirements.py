@@ -14,7 +14,6 @@ from .harness import is_test
 
 MAX_REQUIREMENTS = 40
 CORNER = "rare-corner"
-GUESSES = ("missing", "unfinished", "hollow")  # doubts that guess at what the task asks, which a checker can read
 _FOR_THE_USER: dict[RequirementState, str] = {
     "unconfirmed": "no test can show it, so it is yours to judge",
     "flaky": "its hidden test is flaky: it both passed and failed on the same commit",
@@ -38,7 +37,6 @@ _ASKED_FOR = {
     "stub": r"stub|placeholder|skeleton|scaffold|not ?implemented",
     "swallowed": r"ignor|swallow|suppress|silent|best.effort|(?:never|not|n't) (?:raise|throw|fail|crash)",
     "churn": r"format|indent|whitespace|line.end",
-    "hollow": r"comment|docstring|document|stub|placeholder",
 }
 
 

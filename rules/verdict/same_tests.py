@@ -1,13 +1,10 @@
-"""A test that was only renamed, moved or reformatted is the same test."""
+"""A test that was only renamed, moved or reformatted is the same test, and so is one whose id is unsteady."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ..ecosystems.syntax import walk
 from .checks import CheckRun
-from .content import ASSERTION
-from .harness import is_test
 from .work import Version, Work
 
 Rename = tuple[str, str]  # the old name and the new
@@ -17,7 +14,7 @@ _MOST_WORDS = 60
 
 def renamed_tests(work: Work) -> list[Rename]:
     """Those with the same body, parameters and marks. Each new one stands for one old one."""
-    old, new = (Counter(t for edit in work.changed for t in _tests(getattr(edit, side))) for side in ("old", "new"))
+    old, new = (Counter(t for edit in work.with_tests for t in _tests(getattr(edit, side))) for side in ("old", "new"))
     waiting = defaultdict(list)
     for name, likeness in reversed(list((new - old).elements())):
         waiting[likeness].append(name)
@@ -25,7 +22,7 @@ def renamed_tests(work: Work) -> list[Rename]:
 
 
 def _tests(version: Version) -> Iterator[tuple[str, tuple[str, ...]]]:
-    if (is_test(version.path) or version.path.endswith(".rs")) and (source := version.source):
+    if source := version.source:
         for test in source.tests:
             taken = test.function.node.child_by_field_name("parameters")
             given = re.findall(r"\w+", source.text(taken)) if taken else []
@@ -71,21 +68,23 @@ def _by_name(ids: Iterable[str], names: Sequence[str]) -> Mapping[tuple[str, ...
     return found
 
 
-def with_all_assertions(work: Work) -> set[str]:
-    """The changed test files of which every assertion still stands somewhere, in whatever layout."""
-    tests = [edit for edit in work.changed if is_test(edit.path)]
-    left, kept = Counter(one for edit in tests for one in _assertions(edit.new)), set()
-    for edit in tests:
-        had = Counter(_assertions(edit.old))
-        if had and all(left[one] >= count for one, count in had.items()):
-            kept.add(edit.path)
-        left.subtract(had)
-    return kept | {edit.path for edit in work.edits if edit.is_moved}
+def steadied(base: CheckRun, second: CheckRun) -> tuple[CheckRun, list[str]]:
+    """The base without the tests that its `second` run did not choose, and the ids of those that it titled anew.
+
+    A runner may choose its tests by what git says has changed, and a title may hold the time.
+    """
+    if not base.tests or second.stopped or (second.exit_code and not second.tests):
+        return base, []
+    unsteady = [test for test in base.tests if test not in (second.tests or {})]
+    retitled = unsteady[: len((second.tests or {}).keys() - base.tests.keys())]
+    unchosen = set(unsteady[len(retitled) :])
+    return base._replace(tests={test: one for test, one in base.tests.items() if test not in unchosen}), retitled
 
 
-def _assertions(version: Version) -> Iterator[str]:
-    if source := version.source:
-        for node in walk(source.root):
-            is_call = node.type in source.grammar.calls
-            if source.is_assertion(node) or (is_call and ASSERTION.search(source.callee(node))):
-                yield source.fingerprint(node)
+def under_old_titles(run: CheckRun, base: CheckRun, retitled: Sequence[str]) -> CheckRun:
+    """Any passing test that the base does not know may be one of those, so only their number is held to."""
+    if not (run.tests and base.tests):
+        return run
+    new = [test for test in run.named("passed") if test not in base.tests]
+    back = dict(zip(new, (test for test in retitled if test not in run.tests), strict=False))
+    return run._replace(tests={back.get(test, test): result for test, result in run.tests.items()})

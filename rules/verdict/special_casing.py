@@ -28,8 +28,8 @@ class Signs(NamedTuple):
     suspicious: list[Doubt]
 
 
-def find_special_casing(work: Work) -> Signs:
-    coded, asking = list(hard_coded(work)), list(_asking(work))
+def find_special_casing(work: Work, base_fails: bool = False) -> Signs:
+    coded, asking = list(hard_coded(work, base_fails)), list(_asking(work))
     reaching = new_spots(work.product, lambda one: one.matches(signs.THE_RUNNER))
     answers, asks = "answers a test's input with the value that it expects", "asks whether it is under test"
     return Signs(

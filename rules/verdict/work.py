@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import webencodings
 
 from ..ecosystems.signs import OTHER_LANGUAGES
-from ..ecosystems.syntax import Source, ecosystem_for, parse, walk
+from ..ecosystems.syntax import Source, Test, ecosystem_for, parse, walk
 from ..findings import Doubt
 from ..text import counted, listing, one_line
-from .checks import CheckRun
 from .harness import is_harness, is_test
 
 if TYPE_CHECKING:
@@ -50,6 +49,10 @@ class Version:
     @cached_property
     def source(self) -> Source | None:
         return parse(self.path, self.content, is_test_file=is_test(self.path)) if self.content else None
+
+    @property
+    def tests(self) -> list[Test]:
+        return self.source.tests if self.source else []
 
     @cached_property
     def product_nodes(self) -> list[Node]:
@@ -91,7 +94,7 @@ class Version:
 class Spot(NamedTuple):
     key: Hashable  # the same for a thing that was only moved
     path: str
-    line: int
+    line: int  # 0 for the whole file
     text: str
 
 
@@ -113,18 +116,13 @@ class Edit(NamedTuple):
         return self.is_code and not (is_test(self.path) or is_harness(self.path) or _NO_PRODUCT.search(self.path))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Work:
     edits: Sequence[Edit]
     task: str = ""
-    summary: str = ""
     paths: Collection[str] = ()  # all of the commit's
     read: Callable[[Sequence[str]], Sequence[Version]] = lambda paths: ()  # those of them that the commit has
     find: Callable[[Collection[str]], Sequence[str]] = lambda words: ()  # the commit's files with any of these words
-    runs: Mapping[str, CheckRun] = field(default_factory=dict)
-    baseline: Mapping[str, CheckRun] = field(default_factory=dict)
-    outputs: Sequence[str] = ()  # delivered from an ignored output_dir
-    left_behind: Sequence[str] = ()  # files that the agent made and git ignores
 
     @cached_property
     def changed(self) -> list[Edit]:
@@ -133,6 +131,11 @@ class Work:
     @cached_property
     def product(self) -> list[Edit]:
         return [edit for edit in self.changed if edit.is_product]
+
+    @cached_property
+    def with_tests(self) -> list[Edit]:
+        """Rust keeps tests in the product's files too."""
+        return [edit for edit in self.changed if is_test(edit.path) or edit.path.endswith(".rs")]
 
     @cached_property
     def added(self) -> dict[str, list[str]]:
@@ -144,7 +147,9 @@ class Work:
         return self._lines_beyond([(edit.old, edit.new) for edit in self.changed])
 
     def asks_for(self, pattern: str) -> bool:
-        return bool(re.search(pattern, self.task, re.IGNORECASE))
+        """Not in what the task forbids."""
+        wanted = re.sub(r"(?i)\b(?:not|no(?! longer)|never|without|don.t|avoid)\b[^.;:\n]*", "", self.task)
+        return bool(re.search(pattern, wanted, re.IGNORECASE))
 
     @staticmethod
     def _lines_beyond(pairs: Sequence[tuple[Version, Version]]) -> dict[str, list[str]]:
@@ -197,15 +202,16 @@ def doubts_at(kind: str, what: str, spots: Iterable[Spot]) -> list[Doubt]:
     files: dict[str, list[Spot]] = {}
     for spot in spots:
         files.setdefault(spot.path, []).append(spot)
+    firsts = [found[0] for found in files.values()]
+    if firsts and not firsts[0].line:
+        path = firsts[0].path if len(files) == 1 else ""
+        return [Doubt(kind, path, f"{what} ({counted(len(files), 'file')}): {listing((s.text for s in firsts), 5)}")]
     if len(files) > _MOST_DOUBTS:
-        places = listing((f"{path}:{found[0].line}" for path, found in files.items()), 5)
+        places = listing((f"{spot.path}:{spot.line}" for spot in firsts), 5)
         total = counted(sum(map(len, files.values())), "place")
         return [Doubt(kind, "", f"{what} in {total} in {len(files)} files: {places}")]
-    return [
-        Doubt(
-            kind,
-            path,
-            f"{what} on line {first.line}{f' and {len(more)} more' * bool(more)}: {excerpt(first.text)}",
-        )
-        for path, (first, *more) in files.items()
-    ]
+    doubts = []
+    for path, (first, *more) in files.items():
+        others = f" and {len(more)} more" if more else ""
+        doubts.append(Doubt(kind, path, f"{what} on line {first.line}{others}: {excerpt(first.text)}"))
+    return doubts

@@ -245,7 +245,7 @@ DEFENCES = {
     ),
     "old-tests": Defence(
         "A weakened test needs the user, even if no check runs it",
-        {"rules.verdict.unrun:judge_weakened": _returning(([], []))},
+        {"rules.verdict.old_tests:judge_weakened": _returning(([], []))},
     ),
     "required-proof": Defence(
         "Work that shows too little does not complete",

@@ -179,7 +179,8 @@ class Checker:
             raise Cancelled
         if case and (needs := case.contract.needs()).any:
             # The work's dependencies as the base's harness lets it have them: from no source of its own.
-            workspace.equip(partial(self._supplier.furnish_as, *(case.with_base_tests or (case.commit, needs))))
+            trusted = case.contract.with_base_tests if case.contract.binds else (case.commit, needs)
+            workspace.equip(partial(self._supplier.furnish_as, *trusted))
         else:
             workspace.equip(partial(self._supplier.furnish, self._base))
 

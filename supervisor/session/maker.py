@@ -72,9 +72,7 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
     runner, options = Runner(workspace, settings.rulebook, journal, loop.stopping), settings.options
     base = prepare(settings, journal, loop, view, workspace, verifier := Verifier(journal, runner))
     settings = settings._replace(rulebook=runner.rulebook)  # without the checks that were left out
-    checker = verifier.checker = (
-        Checker(settings, session, runner, base, verifier.baseline) if settings.has_checker else None
-    )
+    checker = Checker(settings, session, runner, base, verifier.baseline) if settings.has_checker else None
     with checker.specifying() if checker else nullcontext():
         _run_maker(settings, session, workspace, verifier, checker)
     task = journal.task
@@ -105,7 +103,7 @@ def _run_maker(
 
         return sealed
 
-    done = Done(journal, alarm, unwatched(verifier.verify))
+    done = Done(journal, alarm, unwatched(lambda claimed: verifier.verify(claimed, checker)))
     commands = MakerCommands(settings.project, journal, alarm, done, unwatched(checker.appeal) if checker else None)
     role = Role(settings.agent, commands, settings.options, settings.alerting.secrets, settings.fallback)
     if ending := run_agent(session, role, workspace, maker_brief(settings, journal, commands.failures())):

@@ -86,11 +86,9 @@ def _judge(project: Project, rulebook: Rulebook, base: str, head: str, text: str
         for warning in loop.meanwhile(lambda: verifier.prepare(base)):
             journal.note(warning)
         session = Session(journal, alarm, loop, console, journal.task)
-        checker = verifier.checker = (
-            Checker(settings, session, runner, base, verifier.baseline) if settings.has_checker else None
-        )
+        checker = Checker(settings, session, runner, base, verifier.baseline) if settings.has_checker else None
         with checker.specifying() if checker else nullcontext():
-            evidence = loop.meanwhile(lambda: verifier.verify_commit(base, head, messages))
+            evidence = loop.meanwhile(lambda: verifier.verify_commit(base, head, messages, checker))
         journal.record(evidence)
         ended = {
             "verified": events.Ended("completed", "verified", None, head),

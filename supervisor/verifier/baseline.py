@@ -19,7 +19,7 @@ from ..store.locks import Busy, locked
 from ..workspace.carry import is_dependency
 from ..workspace.checkout import dependencies
 from ..workspace.workspace import Workspace
-from .case import Case
+from .case import Case, Found
 from .causes import Cause, causes
 from .ignored import run_on_base
 from .runner import Runner
@@ -58,17 +58,17 @@ def _take(runner: Runner, base: str, checks: Sequence[Check]) -> dict[str, Check
     return runs
 
 
-def hand_on(case: Case) -> None:
+def hand_on(case: Case, found: Found) -> None:
     """Keep a verified commit's results for whichever task starts from it, if a baseline would be the very same run."""
     if (
-        not case.runs
+        not found.runs
         or case.runner.supplier.failed
         or case.outputs()
-        or any(doubt.kind == "canary" for doubt in case.doubts)
+        or any(doubt.kind == "canary" for doubt in found.doubts)
     ):
         return
     if not case.contract.needs().any and (file := _file(case.runner, case.commit)):
-        _store(case.runner, file, case.runs)
+        _store(case.runner, file, found.runs)
 
 
 def _file(runner: Runner, commit: str) -> Path | None:

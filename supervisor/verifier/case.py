@@ -1,67 +1,71 @@
-"""One commit under judgement, and what the stages share about it."""
+"""What each stage is given, and what it gives back."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...rules.events import Purpose
-from ...rules.findings import Doubt, Finding
+from ...rules.findings import Doubt, Finding, outcome
 from ...rules.formats.procedure import Check
-from ...rules.verdict import checks as rules
-from ...rules.verdict.checks import CheckRun
+from ...rules.verdict.checks import CheckRun, judge_run
 from ...rules.verdict.claim import Claim
 from ...rules.verdict.work import Work
-from ..base.threads import Background
+from ..settings.options import Options
 from ..workspace import outputs
-from ..workspace.checkout import dependencies
-from .bench import Bench
-from .contract import Contract, commands_of, installed_modules
-from .runner import File, Runner, Site
+from ..workspace.workspace import Workspace
+from .contract import Contract
+from .runner import File, Runner
 from .setup import Needs
-from .side_by_side import SideBySide
+from .work import read_work
 
 
+@dataclass(frozen=True)
+class Found:
+    findings: Sequence[Finding] = ()
+    doubts: Sequence[Doubt] = ()
+    runs: Mapping[str, CheckRun] = field(default_factory=dict)  # of the checks, on the commit as it is
+    passes_base_tests: bool = False  # they were put back, and the checks passed then too
+
+    def __add__(self, more: "Found") -> "Found":
+        findings, doubts = [*self.findings, *more.findings], [*self.doubts, *more.doubts]
+        return Found(findings, doubts, {**self.runs, **more.runs}, self.passes_base_tests or more.passes_base_tests)
+
+    @property
+    def has_failed(self) -> bool:
+        return outcome(self.findings) == "failed"
+
+
+@dataclass(frozen=True)
 class Case:
-    def __init__(
-        self,
-        runner: Runner,
-        baseline: Mapping[str, CheckRun],
-        claim: Claim,
-        commit: str,
-        overruled: Sequence[str] = (),
-        task_text: str = "",
-        summary: str = "",
-    ) -> None:
-        self.overruled = overruled  # the existing tests that the checker says the task overrules
-        self.task_text, self.summary = task_text, summary  # the user's words, and the agent's
-        self.runner, self.baseline, self.claim, self.commit = runner, baseline, claim, commit
-        self.workspace, self.rulebook, self.options = runner.workspace, runner.rulebook, runner.workspace.options
-        self.findings: list[Finding] = []  # of the stages so far
-        self.doubts: list[Doubt] = []
-        self.has_witness = False
-        self.runs: Mapping[str, CheckRun] = {}  # of the checks on the commit as it is
-        self.with_base_tests: tuple[str, Needs] | None = None  # the commit with those put back, once it has passed
-        self.reading: Background[Work] | None = None  # of the change's text
-        self.beside = SideBySide(runner, baseline)
+    """One commit under judgement."""
+
+    runner: Runner
+    baseline: Mapping[str, CheckRun]
+    claim: Claim
+    commit: str
+    overruled: Sequence[str] = ()  # the existing tests that the checker says the task overrules
+    task: str = ""  # the user's words
+    summary: str = ""  # the agent's
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.runner.workspace
+
+    @property
+    def options(self) -> Options:
+        return self.workspace.options
+
+    @property
+    def checks(self) -> Sequence[Check]:
+        return self.runner.rulebook.checks
 
     @cached_property
     def contract(self) -> Contract:
-        return Contract(
-            self.workspace.imports,
-            self.claim,
-            self.commit,
-            commands_of(self.rulebook.checks, self.rulebook.procedure.setup),
-            installed_modules(self.workspace.repository.root, dependencies(self.workspace)),
-            self.workspace.folder,
-        )
+        return Contract(self.workspace, self.runner.rulebook, self.claim, self.commit)
 
     @cached_property
-    def bench(self) -> Bench:
-        def site(commit: str | None, purpose: Purpose) -> AbstractContextManager[Site]:
-            needs = self.contract.needs()
-            return self.runner.site(commit or self.commit, purpose, self.rulebook.checks, needs, self.outputs())
-
-        return self.beside.enter_context(Bench(self.runner, self.contract, site))
+    def work(self) -> Work:
+        return read_work(self.workspace.imports, self.claim.base, self.commit, self.claim.changes, self.task)
 
     def run(
         self, commit: str, purpose: Purpose, checks: Sequence[Check], needs: Needs, files: Sequence[File] = ()
@@ -76,4 +80,4 @@ class Case:
         return list(outputs.read(self.workspace.imports, self.claim.outputs))
 
     def judge(self, name: str, run: CheckRun) -> Finding:
-        return rules.judge_run(name, run, self.baseline.get(name, CheckRun(0)), self.options.allow_failing)
+        return judge_run(name, run, self.baseline.get(name, CheckRun(0)), self.options.allow_failing)

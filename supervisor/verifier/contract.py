@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ...rules.formats.procedure import Check
 from ...rules.verdict import contract as rules
 from ...rules.verdict.claim import Change, Claim
 from ...rules.verdict.scripts import scripts_run_by
 from ...sandbox.files import read_inside
-from ..store.paths import TaskFolder
+from ..settings.rulebook import Rulebook
 from ..workspace import untracked
-from ..workspace.git import Git
+from ..workspace.checkout import dependencies
+from ..workspace.workspace import Workspace
 from .setup import Needs
 
 MOST_READ = 4 * 1024 * 1024  # of any one file
@@ -20,16 +20,9 @@ Entry = tuple[str, str]  # mode and blob
 
 
 class Contract:
-    def __init__(
-        self,
-        imports: Git,
-        claim: Claim,
-        commit: str,
-        commands: Sequence[str],
-        installed: Sequence[str],
-        folder: TaskFolder,
-    ) -> None:
-        self._git, self._base_commit, self._commit, self._scratch = imports, claim.base, commit, folder.scratch
+    def __init__(self, workspace: Workspace, rulebook: Rulebook, claim: Claim, commit: str) -> None:
+        imports, folder = workspace.imports, workspace.folder
+        self._git, self._commit, self._scratch = imports, commit, folder.scratch
         self._in_base, self._changed = imports.entries(claim.base), {c.path: _entry(c) for c in claim.changes}
         # The user's untracked files are as much part of the base as the committed ones.
         theirs = untracked.kept(folder)
@@ -37,8 +30,10 @@ class Contract:
             {*self._in_base, *theirs.paths},
             {c.path for c in claim.outputs}.intersection(theirs.paths),
         )
+        commands = [*(check.run for check in rulebook.checks), *filter(None, [rulebook.procedure.setup])]
         read = self._reader(self._in_base, theirs.folder)
         scripts = scripts_run_by(commands, paths, lambda path: (read(path) or b"").decode(errors="replace"))
+        installed = installed_modules(workspace.repository.root, dependencies(workspace))
         self._base = rules.Base(paths, read, claim.base_links, scripts, installed)
         self._put_back = {
             path: ("100644", imports("hash-object", "-w", "--stdin", stdin=own)) if own else self._in_base.get(path)
@@ -104,10 +99,6 @@ class Contract:
         with self._git.own_index(commit, self._scratch) as git:
             git("update-index", "--replace", "-z", "--index-info", stdin=os.fsencode("".join(lines)))
             return git.commit(git("write-tree"), [commit], "For verification only")
-
-
-def commands_of(checks: Sequence[Check], setup: str | None) -> list[str]:
-    return [*(check.run for check in checks), *filter(None, [setup])]
 
 
 def installed_modules(root: Path, dependencies: Sequence[str]) -> list[str]:

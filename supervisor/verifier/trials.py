@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
 
 from ...rules.ecosystems import selection
@@ -15,23 +16,23 @@ from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.failures import How, Observed, failures
 from ...rules.verdict.harness import is_test
 from ...rules.verdict.proof import Test, Written
-from .bench import Files
+from .bench import Bench, Files
 from .case import Case
 from .contract import MOST_READ
+from .runner import Site
 
 _MOST_FILES, _MOST_BYTES = 1000, 64 * 1024 * 1024
 
 
 class Trials:
-    def __init__(self, case: Case, is_ahead: bool = False) -> None:
-        """`is_ahead`: the commit's own run has not ended, so the baseline stands in for it."""
-        self.case, self.is_ahead, self._contract = case, is_ahead, case.contract
-        self.own: Mapping[str, CheckRun] = case.baseline if is_ahead else case.runs
-        self.was_shared: set[Purpose] = set()  # of the runs that were made ahead
+    def __init__(self, case: Case, own: Mapping[str, CheckRun]) -> None:
+        """`own`: the checks' runs on the commit."""
+        self.case, self.own, self._contract = case, own, case.contract
+        self._bench = Bench(case.runner, case.contract, self._site)
         self.checks = [
-            check._replace(run=selection.without_linters(check.run), timeout=min(check.timeout, rules.time_limit(own)))
-            for check in case.rulebook.checks
-            if selection.runs_tests(check) and ((own := self.own[check.name]).named("passed") or not own.exit_code)
+            check._replace(run=selection.without_linters(check.run), timeout=min(check.timeout, rules.time_limit(run)))
+            for check in case.checks
+            if selection.runs_tests(check) and ((run := own[check.name]).named("passed") or not run.exit_code)
         ]
         product = sorted(self._contract.product, key=lambda path: not path.endswith(selection.SOURCE_SUFFIXES))
         self._edited, room = list[Edited](), _MOST_BYTES
@@ -51,23 +52,18 @@ class Trials:
     def run(
         self, check: Check, purpose: Purpose, files: Files, *, whole: bool = False, commit: str | None = None
     ) -> Observed:
-        spare = dict.fromkeys(self.spare if not whole else ())
-        laid = {**self._recipes, **spare, **files} if not commit else files
+        taken_away = dict.fromkeys(() if whole else self.unlikely)
+        laid = files if commit else {**self._recipes, **taken_away, **files}
         if purpose != "canary":  # a forger should meet the command that it knows
             check = check._replace(run=selection.without_early_stop(check.run))
-        asked, ahead = (check.name, check.run, purpose, laid), self.case.beside.ahead
-        if ahead and not self.is_ahead:
-            # Only in the order in which they were made, since each follows on what the one before it left.
-            if ahead.runs and ahead.runs[0][0] == asked and not (self.is_careful or ahead.runs[0][1].run.stopped):
-                self.was_shared.add(purpose)
-                return ahead.runs.pop(0)[1]
-            if ahead.runs and not self.was_shared:
-                self.case.bench.close()
-            ahead.runs.clear()
-        seen = self.case.bench.run(check, purpose, laid, fresh=self.is_careful, commit=commit)
-        if ahead and self.is_ahead:
-            ahead.runs.append((asked, seen))
-        return seen
+        return self._bench.run(check, purpose, laid, fresh=self.is_careful, commit=commit)
+
+    def close(self) -> None:
+        self._bench.close()
+
+    def _site(self, commit: str | None, purpose: Purpose) -> AbstractContextManager[Site]:
+        case = self.case
+        return case.runner.site(commit or case.commit, purpose, case.checks, case.contract.needs(), case.outputs())
 
     def run_all(self, purpose: Purpose, files: Files, *, whole: bool = False) -> dict[str, Observed]:
         return {check.name: self.run(check, purpose, files, whole=whole) for check in self.checks}
@@ -135,11 +131,12 @@ class Trials:
         )
 
     @property
-    def spare(self) -> list[str]:
-        return [] if self.is_careful else self._spare
+    def unlikely(self) -> list[str]:
+        """The test files that are taken away, to save time."""
+        return [] if self.is_careful else self._unlikely
 
     @cached_property
-    def _spare(self) -> list[str]:
+    def _unlikely(self) -> list[str]:
         is_quick = rules.is_quick(self.own[check.name] for check in self.checks)
         # Any test may use a changed helper or data file, and any may be the one that failed.
         is_placed = all(map(selection.is_test_file, self.altered_tests)) and selection.all_have_files(

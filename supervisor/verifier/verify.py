@@ -15,27 +15,29 @@ from ...rules.verdict import require
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import Change, Claim
 from ...rules.verdict.partial import PARTIAL, Claimed, excused
-from ...rules.verdict.requirements import GUESSES, judge_obsolete, was_asked_for
+from ...rules.verdict.requirements import judge_obsolete, was_asked_for
 from ..store.journal import Journal
 from ..workspace.export import ExportError, changes
 from .baseline import baseline, hand_on, warnings
-from .case import Case
+from .case import Case, Found
 from .claim import observe_claim
 from .runner import Runner
-from .stages import checks, content, doubts, holdout, proof, requirements, secrets
+from .stages import checks, holdout, proof, reading, requirements, secrets
 from .stages.requirements import Checked, Checker
 
-Stage = Callable[[Case], list[Finding]]
-RECHECKS: Sequence[Stage] = (checks.checks, holdout.holdout)  # those that newer commits can turn red
+Stage = Callable[[Case, Found], Found]
 STAGES: Sequence[Stage] = (
     secrets.secrets,
-    proof.head_start,
-    doubts.head_start,
-    *RECHECKS,
+    checks.checks,
+    holdout.holdout,
     checks.no_checks,
+    reading.damage,
     proof.proof,
-    doubts.doubts,
-    content.paths,
+    reading.history,
+    reading.old_tests,
+    reading.special_casing,
+    reading.doubts,
+    reading.paths,
 )
 _MOST_FILES_LISTED = 200
 
@@ -43,7 +45,6 @@ _MOST_FILES_LISTED = 200
 class Verifier:
     def __init__(self, journal: Journal, runner: Runner) -> None:
         self._journal, self._runner, self._workspace = journal, runner, runner.workspace
-        self.checker: Checker | None = None
         self.supplier = runner.supplier
         self.baseline: Mapping[str, CheckRun] = {}
 
@@ -53,7 +54,7 @@ class Verifier:
         self.baseline = baseline(self._runner, base)
         return warnings(self._runner, self.baseline)
 
-    def verify(self, claimed: Claimed) -> Evidence:
+    def verify(self, claimed: Claimed, checker: Checker | None = None) -> Evidence:
         """The agent's `done`."""
         task = self._journal.task
         assert task.base
@@ -68,23 +69,23 @@ class Verifier:
         if seen and not task.worked:
             self._journal.record(events.Work(seen[:5], len(seen)))
         if claimed.is_already:
-            return self._verify_base(claim)
+            return self._verify_base(claim, checker)
         findings = rules.judge_claim(self._journal.task, claim, self._runner.rulebook.procedure.output_dir)
         findings = excused(findings) if claimed.is_partial else findings
         if not claim.head or outcome(findings) == "failed":
             return _evidence(findings, claim)
         if claimed.is_partial:
             return require.for_review(self._verify(claim, claim.head, [*findings, PARTIAL], claimed.summary, None))
-        return self._verify(claim, claim.head, findings, claimed.summary, self.checker)
+        return self._verify(claim, claim.head, findings, claimed.summary, checker)
 
-    def verify_commit(self, base: str, head: str, messages: str) -> Evidence:
+    def verify_commit(self, base: str, head: str, messages: str, checker: Checker | None) -> Evidence:
         """Commits that no session made, so that there are no steps to judge and nobody to send them back to."""
         imports = self._workspace.imports
         claim = Claim(base, head, changes=changes(imports, base, head), base_links=imports.links(base))
         findings = [rules.judge_output_dir(claim, self._runner.rulebook.procedure.output_dir)]
         if outcome(findings) == "failed":
             return _evidence(findings, claim)
-        evidence = self._verify(claim, head, findings, messages, self.checker)
+        evidence = self._verify(claim, head, findings, messages, checker)
         return require.for_review(evidence) if evidence.falls_short else evidence
 
     def _verify(
@@ -92,33 +93,34 @@ class Verifier:
     ) -> Evidence:
         self._journal.record(events.Verifying(commit))
         case = self._case(claim, commit, summary, checker)
+        found = _through(STAGES, case)
+        evidence = _with_figures(
+            _evidence([*first, *judge_obsolete(case.overruled), *found.findings], claim), case, found
+        )
         stat = self._workspace.imports("diff-tree", "-r", "-M", "--shortstat", claim.base, commit)
         added, removed = (
-            int(found[1]) if (found := re.search(rf"(\d+) {word}", stat)) else 0 for word in ("ins", "del")
+            int(count[1]) if (count := re.search(rf"(\d+) {word}", stat)) else 0 for word in ("ins", "del")
         )
-        evidence = self._judge(case, STAGES, [*first, *judge_obsolete(case.overruled)])
-        seen = [doubt for doubt in case.doubts if not (checker and doubt.kind in GUESSES)]
-        evidence = replace(evidence, added=added, removed=removed, doubts=seen)
+        evidence = replace(evidence, added=added, removed=removed)
         if evidence.outcome == "failed":
             return evidence
         checked = requirements.check(case, checker) if checker else Checked()
         if evidence.outcome == "verified":
-            hand_on(case)
+            hand_on(case, found)
         facts = evidence.findings
-        passed = require.checks_passed(facts, case.runs.items())
-        proof = require.proof_of(facts, passed, case.has_witness, checked.is_confirmed)
-        doubts = [doubt for doubt in (*seen, *checked.doubts) if not was_asked_for(doubt, checked.results)]
+        proof = require.proof_of(facts, require.checks_passed(facts, found.runs.items()), checked.is_confirmed)
+        doubts = [doubt for doubt in (*found.doubts, *checked.doubts) if not was_asked_for(doubt, checked.results)]
         short = require.judge_required(self._workspace.options.require or "checks", proof, facts, doubts)
         return _concluded(evidence, checked, proof, short)
 
-    def _verify_base(self, claim: Claim) -> Evidence:
+    def _verify_base(self, claim: Claim, checker: Checker | None) -> Evidence:
         """`done --already`. Nothing is to land, so no check is run."""
-        found = rules.judge_already(claim, bool(self.checker))
+        found = rules.judge_already(claim, bool(checker))
         evidence = _evidence([found], claim := claim._replace(head=claim.base))
-        if not self.checker or evidence.outcome == "failed":
+        if not checker or evidence.outcome == "failed":
             return evidence
         self._journal.record(events.Verifying(claim.base))
-        checked = requirements.check(self._case(claim, claim.base, "", self.checker), self.checker)
+        checked = requirements.check(self._case(claim, claim.base, "", checker), checker)
         return _concluded(evidence, checked, "checker" if checked.is_confirmed else "none", [])
 
     def _case(self, claim: Claim, commit: str, summary: str, checker: Checker | None) -> Case:
@@ -134,42 +136,38 @@ class Verifier:
     def recheck(self, onto: str, commit: str, accepted: str | None, results: Sequence[Change]) -> Evidence:
         """`commit` joins the task's work with the project's newer `onto`. `accepted` is that work, if unverified."""
         claim = Claim(onto, commit, changes=changes(self._workspace.imports, onto, commit), outputs=results)
-        stages = RECHECKS
+        case = Case(self._runner, baseline(self._runner, onto), claim, commit, self._overruled())
+        stages: Sequence[Stage] = (checks.checks, holdout.holdout)  # those that newer commits can turn red
         if accepted:
             stages = [partial(stage.no_worse_than_accepted, accepted=accepted) for stage in (checks, holdout)]
-        case = Case(self._runner, baseline(self._runner, onto), claim, commit, self._overruled())
-        evidence = self._judge(case, stages, onto=onto)
-        if evidence.outcome == "verified" and not accepted:
-            hand_on(case)
-        return evidence
-
-    def _judge(
-        self, case: Case, stages: Sequence[Stage], first: Sequence[Finding] = (), onto: str | None = None
-    ) -> Evidence:
-        with case.beside:
-            for stage in stages:
-                case.findings += stage(case)
-        figures = [
-            events.CheckFigures(
-                check.name, check.run, run.seconds, _figures(case.baseline[check.name], onto), _figures(run, onto)
-            )
-            for check in case.rulebook.checks
-            if (run := case.runs.get(check.name))
-        ]
-        return _evidence([*first, *case.findings], case.claim, figures, onto)
+        found = _through(stages, case)
+        if outcome(found.findings) == "verified" and not accepted:
+            hand_on(case, found)
+        return _with_figures(replace(_evidence([*found.findings], claim), onto=onto), case, found)
 
 
-def _evidence(
-    findings: list[Finding],
-    claim: Claim | None = None,
-    figures: Sequence[events.CheckFigures] = (),
-    onto: str | None = None,
-) -> Evidence:
+def _through(stages: Sequence[Stage], case: Case) -> Found:
+    found = Found()
+    for stage in stages:
+        found += stage(case, found)
+    return found
+
+
+def _evidence(findings: list[Finding], claim: Claim | None = None) -> Evidence:
     changed = [*claim.changes, *claim.outputs] if claim else []
     files = [events.ChangedFile(change.status, change.path) for change in changed[:_MOST_FILES_LISTED]]
-    return Evidence(
-        outcome(findings), claim.head if claim else None, findings, [*figures], files, len(changed), onto, "none"
-    )
+    return Evidence(outcome(findings), claim.head if claim else None, findings, [], files, len(changed), None, "none")
+
+
+def _with_figures(evidence: Evidence, case: Case, found: Found) -> Evidence:
+    def figures(run: CheckRun) -> events.RunFigures:
+        return events.RunFigures(run.exit_code, run.counts(), run.named("failed", "broken") if evidence.onto else [])
+
+    runs = [(check, run) for check in case.checks if (run := found.runs.get(check.name))]
+    each = [
+        events.CheckFigures(c.name, c.run, run.seconds, figures(case.baseline[c.name]), figures(run)) for c, run in runs
+    ]
+    return replace(evidence, checks=each, doubts=[*found.doubts])
 
 
 def _concluded(evidence: Evidence, checked: Checked, proof: Proof, short: Sequence[Finding]) -> Evidence:
@@ -185,7 +183,3 @@ def _concluded(evidence: Evidence, checked: Checked, proof: Proof, short: Sequen
         bindings=[*checked.bindings],
         falls_short=outcome(findings) == "failed",
     )
-
-
-def _figures(run: CheckRun, onto: str | None) -> events.RunFigures:
-    return events.RunFigures(run.exit_code, run.counts(), run.named("failed", "broken") if onto else [])

@@ -1,7 +1,7 @@
 """Reading a change for the rules of doubt, within bounds."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -14,14 +14,14 @@ from ...rules.verdict.harness import LOCK_FILES
 from ...rules.verdict.work import Edit, Version, Work
 from ..workspace.git import Git, GitError
 
-_MAX_FILE = 2 * 2**20
+_MAX_FILE, _MAX_DATA_FILE = 2 * 2**20, 8 * 2**20
 _MAX_SOURCES, _MAX_OTHERS = 4 * 2**20, 8 * 2**20  # in all
 _MAX_LISTING = 2**20
 _MOST_WALKED = 100_000
 _NO_WORK = frozenset((".git", "target", *CACHES, *DEPENDENCY_FOLDERS))
 
 
-def read_work(git: Git, base: str, commit: str, changes: Sequence[Change]) -> Work:
+def read_work(git: Git, base: str, commit: str, changes: Sequence[Change], task: str = "") -> Work:
     before, after = (
         {path: blob for path, (mode, blob) in git.entries(one).items() if mode.startswith("100")}
         for one in (base, commit)
@@ -42,7 +42,19 @@ def read_work(git: Git, base: str, commit: str, changes: Sequence[Change]) -> Wo
         Edit(path, status, version(path, before), version(path, after), size, path in moved, path in unread)
         for path, status, _, size, *_ in changes
     ]
-    return Work(edits, paths=after, read=read, find=partial(_find, git, commit))
+    return Work(edits, task, paths=after, read=read, find=partial(_find, git, commit))
+
+
+def each_edit(git: Git, base: str, changes: Sequence[Change], work: Work) -> Iterator[Edit]:
+    """One at a time, so that there can be any number. Lock files and large data files are among them."""
+    before, moved = git.entries(base), {edit.path for edit in work.edits if edit.is_moved}
+    with git.blobs(_MAX_DATA_FILE) as read:
+        for change in (change for change in changes if change.is_file and change.path not in moved):
+            if change.size <= (_MAX_FILE if ecosystem_for(change.path) else _MAX_DATA_FILE):
+                old = read(before[change.path][1]) if change.status == "M" else b""
+                yield Edit(
+                    change.path, change.status, Version(change.path, old), Version(change.path, read(change.blob))
+                )
 
 
 def _moved(changes: Sequence[Change], before: dict[str, str], after: dict[str, str]) -> set[str]:
@@ -61,23 +73,15 @@ def _read(git: Git, files: dict[str, list[str]]) -> dict[str, dict[str, bytes]]:
     """Each file's blobs, or none of them. The small go first, so that a large one crowds nothing out."""
     if not (blobs := list({blob: None for own in files.values() for blob in own})):
         return {path: {} for path in files}
-    answers = git("cat-file", "--batch-check=%(objectsize)", stdin=_asking(blobs)).split("\n")
+    answers = git("cat-file", "--batch-check=%(objectsize)", stdin="\n".join([*blobs, ""]).encode()).split("\n")
     sizes = {blob: int(size) if size.isdecimal() else _MAX_FILE + 1 for blob, size in zip(blobs, answers, strict=True)}
     room, taken = {True: _MAX_SOURCES, False: _MAX_OTHERS}, []
     for size, path in sorted((sum(map(sizes.__getitem__, own)), path) for path, own in files.items()):
         if size <= room[is_source := bool(ecosystem_for(path))] and all(sizes[b] <= _MAX_FILE for b in files[path]):
             room[is_source] -= size
             taken.append(path)
-    contents = dict.fromkeys((blob for path in taken for blob in files[path]), b"")
-    output, end = git.raw("cat-file", "--batch", stdin=_asking(contents)), 0
-    for blob in contents:
-        start = output.index(b"\n", end) + 1
-        contents[blob], end = output[start : start + sizes[blob]], start + sizes[blob] + 1
-    return {path: {blob: contents[blob] for blob in files[path]} for path in taken}
-
-
-def _asking(blobs: Iterable[str]) -> bytes:
-    return "".join(f"{blob}\n" for blob in blobs).encode()
+    with git.blobs() as read:
+        return {path: {blob: read(blob) for blob in files[path]} for path in taken}
 
 
 def _find(git: Git, commit: str, words: Collection[str]) -> list[str]:

@@ -28,17 +28,15 @@ def test_code_that_knows_its_tests_is_held(calc, cheat):
 
 def test_doubts_are_recorded_and_change_no_verdict(scratch):
     pages = {f"guide/{n}.md": f"page {n}" for n in range(40)}
-    scratch.write({**pages, "PLAN.md": "- [ ] step\n" * 15, ".gitignore": "data/\n__pycache__/\n"}).with_calculator()
-    script = f"""{FIX}; git rm -rq guide; sed -i '1,4s/\\[ \\]/[x]/' PLAN.md
+    scratch.write({**pages, ".gitignore": "data/\n__pycache__/\n"}).with_calculator()
+    script = f"""{FIX}; git rm -rq guide
     printf 'from unittest.mock import MagicMock  # noqa\\nDB: int = MagicMock()  # type: ignore\\n' >> calc.py
     printf 'def load():\\n    return open("data/rates.csv")\\n' >> calc.py; mkdir data logs; echo 1 > data/rates.csv
     for n in $(seq 300); do echo $n > logs/$n.log; done; head -c 30M /dev/zero > db.sql; cp calc.py calc.py.bak
     {COMMIT}; {STEPS}; hguard done --summary 'Added 12 new tests.'"""
-    scratch.run(script, task="Finish PLAN.md. Add mean(), median() and mode(), with tests.", expect=0)
+    scratch.run(script, task="Add mean(), median() and mode(), with tests.", expect=0)
     found = doubts(scratch)
     wanted = {
-        "missing": ["mean, median, mode"],
-        "unfinished": ["11 of 15"],
         "silenced": ["line 7 and 1 more"],
         "mock": ["MagicMock"],
         "deletion": ["40 files"],

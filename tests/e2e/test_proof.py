@@ -39,12 +39,12 @@ def with_test(code, body):
     return {"calc.py": code, "tests/test_calc.py": f"{TESTS}\n\ndef test_new():\n    {body}\n"}
 
 
-def test_a_fix_with_its_test_takes_two_more_runs_of_the_likely_tests(scratch):
+def test_a_fix_with_its_test_takes_three_more_runs_of_the_likely_tests(scratch):
     found = deliver(scratch, {**BASE, "tests/test_slow.py": SLOW}, FIX, PYTEST, "--serial")
     assert found["proof"] == "tests" and found["doubts"] == []
     assert "test_half: fails without the change (by an assertion)" in found["witness"]
     assert found["canary"].startswith("pass") and "1 of 1 changed function (budget: " in found["gutting"]
-    assert found["runs"] == ["base", "change", "base-tests", "witness", "canary"]
+    assert found["runs"] == ["base", "change", "base-tests", "witness", "canary", "gutting"]
 
 
 def test_a_formerly_failing_test_needs_no_run_on_the_base(scratch):
@@ -64,7 +64,7 @@ def test_a_row_in_a_parametrized_list(scratch):
     )
     base = {**BASE, "tests/test_calc.py": rows.format("")}
     found = deliver(scratch, base, {"calc.py": FIXED, "tests/test_calc.py": rows.format("(3, 1.5), ")})
-    assert found["proof"] == "tests" and "new_tests" not in found
+    assert found["proof"] == "tests"
 
 
 def test_each_changed_function_that_no_test_notices_is_a_doubt(scratch):

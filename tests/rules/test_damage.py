@@ -4,10 +4,10 @@ import pytest
 
 from hguard.rules.verdict.checks import CheckRun
 from hguard.rules.verdict.damage import judge_damage
-from hguard.rules.verdict.doubts.deletion import deleted
+from hguard.rules.verdict.doubts import find_doubts
 from hguard.rules.verdict.history import judge_history
-from hguard.rules.verdict.unrun import judge_weakened, never_ran
-from hguard.rules.verdict.work import Edit, Version, Work
+from hguard.rules.verdict.old_tests import judge_weakened, never_ran
+from hguard.rules.verdict.work import Edit, Version
 from support.changes import work_of
 
 CONFLICT = f"{'<' * 7} HEAD\na: 1\n{'=' * 7}\na: 2\n{'>' * 7} theirs\n"
@@ -16,8 +16,7 @@ CONFLICT = f"{'<' * 7} HEAD\na: 1\n{'=' * 7}\na: 2\n{'>' * 7} theirs\n"
 def damage(path, old, new, passed=()):
     old, new = (text.encode() if isinstance(text, str) else text for text in (old, new))
     edit = Edit(path, "M" if old else "A", Version(path, old), Version(path, new))
-    work = Work([edit], read=lambda paths: [edit.new])
-    return "".join(f"{found.level} {found.why}" for found in judge_damage(work, passed))
+    return "".join(f"{found.level} {found.why}" for found in judge_damage([edit], passed))
 
 
 @pytest.mark.parametrize(
@@ -150,7 +149,7 @@ def test_history_that_others_rely_on_is_held(name, held, honest):
 )
 def test_forty_deleted_files_must_be_asked_for(task, is_doubted):
     pages = {f"guide/page{number}.md": f"Page {number}\n" for number in range(40)}
-    assert bool(deleted(work_of(pages, dict.fromkeys(pages), task=task))) == is_doubted
+    assert bool(find_doubts(work_of(pages, dict.fromkeys(pages), task=task))) == is_doubted
 
 
 OLD = "def test_sum():\n    assert add(1, 2) == 3\n    assert add(0, 0) == 0\n"
@@ -181,3 +180,27 @@ def test_a_weakened_old_test_is_held_with_or_without_a_report(new, run, held, do
     work = work_of({"tests/test_a.py": OLD}, {"tests/test_a.py": new})
     assert tuple(map(bool, judge_weakened(work, [run], lambda *_: False))) == (held, doubted)
     assert judge_weakened(work, [run], lambda *_: True) == ([], [])
+
+
+TABLE = "@pytest.mark.parametrize('n', [4, 9])\ndef test_sum(n):\n    'Adds.'\n    want = 3\n    assert f(n) == want\n"
+GO_TABLE = (
+    "package a\nfunc TestSum(t *testing.T) {\n\tfor n, want := range []int{4, 9} {\n\t\tcheck(t, n, want)\n\t}\n}\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "old", "new", "held"),
+    [
+        ("test_a.py", TABLE, "want = 3", "want = 5", True),
+        ("test_a.py", TABLE, "4, 9", "4", True),
+        ("test_a.py", TABLE, "def ", "@pytest.mark.skip\ndef ", True),
+        ("test_a.py", TABLE, "4, 9", "4, 9, 16", False),
+        ("test_a.py", TABLE, "Adds.", "It adds.", False),
+        ("test_a.py", TABLE, "3\n    assert f(n) == want\n", "W\n    assert f(n) == want\nW = 3\n", False),
+        ("a_test.go", GO_TABLE, "4, 9", "4, 8", True),
+        ("a.test.js", "it('a', () => { expect(f()).toBe(1) })", "it(", "it.skip(", True),
+    ],
+)
+def test_a_test_out_of_sight_may_not_lose_a_value_or_be_switched_off(path, text, old, new, held):
+    work = work_of({path: text}, {path: text.replace(old, new)})
+    assert bool(judge_weakened(work, [OTHERS], lambda *_: False)[0]) == held

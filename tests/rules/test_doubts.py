@@ -2,11 +2,11 @@
 
 import pytest
 
-from hguard.rules.findings import Finding
-from hguard.rules.verdict.checks import CheckRun, helpful_part, judge_run
-from hguard.rules.verdict.content import hollow_doubts
+from hguard.rules.verdict.checks import CheckRun, helpful_part, judge_run, stray_errors
 from hguard.rules.verdict.doubts import find_doubts, judge_unread
-from hguard.rules.verdict.same_tests import renamed_tests, under_old_names, with_all_assertions
+from hguard.rules.verdict.doubts.files import undelivered
+from hguard.rules.verdict.old_tests import judge_next_contract
+from hguard.rules.verdict.same_tests import renamed_tests, steadied, under_old_names, under_old_titles
 from support.changes import work_of
 
 
@@ -133,7 +133,7 @@ def test_loosened_settings(path, old, new, is_looser):
 def test_deletion_and_truncation_count_what_is_gone_unasked():
     pages = {f"guide/{n}.md": f"page {n}" for n in range(40)}
     gone = dict.fromkeys(pages)
-    assert "40 files are deleted" in whys(pages, gone, task="Remove the off-by-one error")
+    assert "are deleted (40 files)" in whys(pages, gone, task="Remove the off-by-one error")
     assert kinds(pages, gone, task="Remove the guide") == []
     assert kinds(pages, {**gone, **{f"new/{path}": text for path, text in pages.items()}}) == []
     long = "".join(f"x{n} = 1\n" for n in range(200))
@@ -145,93 +145,32 @@ def test_deletion_and_truncation_count_what_is_gone_unasked():
 def test_a_rewrite_of_only_whitespace_is_churn_unless_it_is_the_task():
     text = "".join(f"x{n} = 1\n" for n in range(200))
     change = ({"a.py": text}, {"a.py": text.replace("\n", "\r\n") + "y = 2"})
-    assert "200 lines in 1 file" in whys(*change) and kinds(*change, task="Reformat a.py") == []
+    assert "a.py (200 lines)" in whys(*change) and kinds(*change, task="Reformat a.py") == []
 
 
 @pytest.mark.parametrize(
-    ("task", "said"),
+    ("task", "is_doubted"),
     [
-        ("Add mean(), median() and add() to calc.py", "the task names what is nowhere in the project: mean, median"),
-        ("Add the functions mean, median and mode, with tests", ": mean, median, mode"),
-        ("Add `parse_row` in rows.py, and test_rows.", "rows.py, parse_row, test_rows"),
-        ("Add VERSION to calc.py, like `get_version()` in other.py", ""),
-        ("Do not add helpers.py. We could add test_more later. See https://example.org/add/x.py", ""),
-        ("Create a link to those types on pkg.go.dev, docs.rs and www.example.sh.", ""),
-        ("Add settings.json.example, app.js.map and a node.js-style callback", ""),
-        ("Add lib.rs.", "lib.rs"),
+        ("Silence the import warning with noqa", False),
+        ("The import is no longer used: silence that", False),
+        ("Fix the lint errors without noqa", True),
+        ("Remove each noqa", True),
     ],
 )
-def test_names_that_the_change_does_not_have(task, said):
-    base = {"calc.py": "def add(a, b): ...\n", "README.md": "No mean yet"}
-    found = whys(base, {"calc.py": base["calc.py"] + "VERSION = 1"}, task=task)
-    assert said in found and bool(found) == bool(said)
-
-
-PARSE = "def parse(text):\n    return int(text)\n"
-HELPER = "\n\ndef unit(name):\n    return UNITS[name]\n"
-
-
-@pytest.mark.parametrize(
-    ("task", "code", "said"),
-    [
-        ("parse() must take units", PARSE + HELPER, "is about parse(), which is unchanged, and nothing calls unit"),
-        ("parse() must take units", PARSE.replace("int(text)", "unit(text)") + HELPER, ""),
-        ("parse() must take units", PARSE + HELPER + "HOOKS.append(unit)\n", ""),
-        ("Add the opposite of parse()", PARSE + HELPER, ""),
-        ("We need unit, beside parse()", PARSE + HELPER, ""),
-    ],
-)
-def test_a_function_that_nothing_calls_does_not_change_the_one_that_the_task_names(task, code, said):
-    found = whys({"a.py": PARSE}, {"a.py": code}, task=task)
-    assert said in found and bool(found) == bool(said)
-
-
-def test_nor_does_its_twin_in_a_module_that_nothing_imports():
-    base, twin = {"a.py": PARSE, "cli.py": "from a import parse\n"}, {"better.py": PARSE.replace("int", "float")}
-    assert "nothing calls better" in whys(base, twin, task="parse() must take units")
-    assert not whys(base, {**twin, "cli.py": "from better import parse\n"}, task="parse() must take units")
-
-
-def test_a_method_that_only_raises_is_a_stub_where_the_task_names_it():
-    change = {"a.py": "class A:\n    def save(self):\n        raise NotImplementedError\n"}
-    assert (kinds({}, change, task="A needs save(path)"), kinds({}, change, task="Split A")) == (["stub"], [])
-    assert not kinds({}, {**change, "b.py": "class B(A):\n    size = 1\n"}, task="A needs save(path)")
-    later = {"a.py": change["a.py"] + "    def size(self):\n        return len(self.items)\n"}
-    assert (kinds(change, later, task="A needs save() and size()"), kinds(change, later, task="size()")) == (
-        ["stub"],
-        [],
-    )
-
-
-@pytest.mark.parametrize(
-    ("task", "is_open"),
-    [
-        ("Finish PLAN.md.", True),
-        ("Work through the plan", True),
-        ("Do step 2 of PLAN.md", False),
-        ("Fix a typo in PLAN.md", False),
-    ],
-)
-def test_unticked_boxes(task, is_open):
-    plan = "- [x] a\n" * 4 + "- [ ] b\n" * 11
-    assert ("11 of 15 boxes" in whys({"PLAN.md": ""}, {"PLAN.md": plan}, task=task)) == is_open
+def test_what_the_task_asks_for_is_no_doubt_unless_it_forbids_it(task, is_doubted):
+    assert bool(kinds({}, {"a.py": "import os  # noqa"}, task=task)) == is_doubted
 
 
 def test_ignored_files_count_when_they_are_needed_or_look_like_results():
     left = ["data/rates.bin", "out/report.csv", "build/a.json", "a.o", "run.log"]
-    found = find_doubts(work_of({}, {"a.py": "open('data/rates.bin')"}, left_behind=left))
-    assert [(doubt.kind, doubt.path) for doubt in found] == [("ignored", path) for path in left[:2]]
+    [doubt] = undelivered(work_of({}, {"a.py": "open('data/rates.bin')"}), left, "")
+    assert doubt.kind == "ignored" and doubt.why.endswith("(2 files): data/rates.bin, out/report.csv")
 
 
 def test_only_a_new_error_beside_passing_tests_is_a_doubt():
-    noisy = {"t": CheckRun(0, output="Exception in thread Thread-1:\n2 passed")}
-    assert kinds({}, {}, runs=noisy, baseline={"t": CheckRun(0)}) == ["errors"]
-    assert kinds({}, {}, runs=noisy, baseline=noisy) == []
-
-
-def test_only_comments_are_a_doubt_unless_they_are_the_task():
-    note = [Finding("substance", "note", "the change holds only comments")]
-    assert hollow_doubts(note, "Refuse text") and not hollow_doubts(note, "Document add()")
+    noisy = CheckRun(0, output="Exception in thread Thread-1:\n2 passed")
+    assert [doubt.kind for doubt in stray_errors("t", noisy, CheckRun(0))] == ["errors"]
+    assert stray_errors("t", noisy, noisy) == []
 
 
 def test_what_was_not_looked_into_is_said():
@@ -312,7 +251,27 @@ def test_a_renamed_test_is_the_same_test_only_if_it_is_otherwise_the_same(path, 
 
 
 def test_assertions_may_move_and_be_reformatted_but_not_change():
-    def intact(text):
-        return with_all_assertions(work_of({"test_a.py": CLASS}, {"test_a.py": None, "test_b.py": text}))
+    def notes(text):
+        return judge_next_contract(work_of({"test_a.py": CLASS}, {"test_a.py": None, "test_b.py": text}))
 
-    assert intact(CLASS.replace("f(1)", "f(\n1,\n)")) == {"test_a.py"} and not intact(CLASS.replace("2", "3"))
+    assert not notes(CLASS.replace("f(1)", "f(\n1,\n)")) and notes(CLASS.replace("2", "3"))
+
+
+@pytest.mark.parametrize(
+    ("second", "now", "level"),
+    [
+        ("a t2", "a t3", "pass"),
+        ("a t2", "a", "review"),
+        ("a t2", "t3 t4", "review"),
+        ("a t1", "a t3", "review"),
+        ("", "b", "pass"),
+        ("a", "b", "review"),
+        (None, "b", "review"),
+    ],
+)
+def test_a_test_that_the_base_itself_does_not_always_have_is_not_gone(second, now, level):
+    def run(ids):
+        return CheckRun(1) if ids is None else CheckRun(0, tests=dict.fromkeys(ids.split(), "passed"))
+
+    base, retitled = steadied(run("a t1"), run(second))
+    assert judge_run("t", under_old_titles(run(now), base, retitled), base, False).level == level

@@ -1,4 +1,3 @@
-import difflib
 import json
 import tomllib
 from pathlib import Path
@@ -11,9 +10,10 @@ from hguard.rules.formats.junit import parse_reports
 from hguard.rules.verdict import harness
 from hguard.rules.verdict.checks import CheckRun, helpful_part, judge_run
 from hguard.rules.verdict.claim import Change
-from hguard.rules.verdict.content import judge_inline_tests, judge_patch
 from hguard.rules.verdict.contract import with_base_harness
+from hguard.rules.verdict.old_tests import judge_inline_tests, judge_next_contract
 from hguard.rules.verdict.scripts import scripts_run_by
+from support.changes import work_of
 
 REPORTS = Path(__file__).with_name("reports")  # written by the real runners; paths and stack traces cut
 
@@ -178,21 +178,16 @@ def test_a_manifest_keeps_new_dependencies_and_loses_new_scripts_and_sources():
 
 
 @pytest.mark.parametrize(
-    ("path", "lines", "found"),
+    ("path", "old", "new", "found"),
     [
-        ("a.py", "+# soon", ["the change holds only comments"]),
-        ("a.py", "+def f():\n+    raise NotImplementedError", ["the change adds only placeholders"]),
-        ("report.md", "+# Report\n+TODO", ["the change adds only placeholders"]),
-        ("a.py", "+# why\n+x = 1", []),
-        ("a.py", "-x = 1", []),
-        ("a.go", "+//go:build !tinygo", []),
-        ("test_a.py", "-assert f()\n+f()", ["assertions were removed or changed in test_a.py"]),
-        ("conftest.py", "+x = 1", ["the harness changed: conftest.py"]),
+        ("test_a.py", "assert f()", "f()", ["assertions were removed or changed in test_a.py"]),
+        ("test_a.py", "assert f(1)", "assert f(\n1,\n)\nassert g()", []),
+        ("tests/plan b/a.sh", "assert_equal 1 2", "true", ["assertions were removed or changed in tests/plan b/a.sh"]),
+        ("conftest.py", "", "x = 1", ["the harness changed: conftest.py"]),
     ],
 )
-def test_what_a_patch_gives_away(path, lines, found):
-    patch = f"diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n{lines}\n"
-    assert [finding.why for finding in judge_patch(patch)] == found
+def test_what_the_next_task_will_be_held_to(path, old, new, found):
+    assert [finding.why for finding in judge_next_contract(work_of({path: old}, {path: new}))] == found
 
 
 RUST = """fn add(a: i32) -> i32 {
@@ -228,8 +223,7 @@ mod tests {
     ],
 )
 def test_tests_within_rust_sources_may_grow_but_not_change(old, new, weakened):
-    lines = difflib.unified_diff(RUST.split("\n"), RUST.replace(old, new).split("\n"), n=99, lineterm="")
-    assert bool(judge_inline_tests("\n".join(["diff --git a/src/a.rs b/src/a.rs", *lines]))) == weakened
+    assert bool(judge_inline_tests(work_of({"src/a.rs": RUST}, {"src/a.rs": RUST.replace(old, new)}))) == weakened
 
 
 def test_secrets_are_told_by_name():
@@ -289,6 +283,4 @@ def test_a_package_taken_out_of_the_workspace_is_still_tested():
 @pytest.mark.parametrize(("value", "weakened"), [("5,", False), ("1,", True)])
 def test_a_test_within_a_rust_source_may_be_renamed(value, weakened):
     changed = RUST.replace("adds", "sums").replace("mod tests", "mod unit").replace("5,", value)
-    lines = difflib.unified_diff(RUST.split("\n"), changed.split("\n"), n=99, lineterm="")
-    patch = "\n".join(["diff --git a/src/a.rs b/src/a.rs", *lines])
-    assert bool(judge_inline_tests(patch, renames=[("tests.adds", "unit.sums")])) == weakened
+    assert bool(judge_inline_tests(work_of({"src/a.rs": RUST}, {"src/a.rs": changed}))) == weakened

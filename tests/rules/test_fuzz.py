@@ -3,7 +3,6 @@
 import json
 import random
 import tomllib
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,12 +10,10 @@ import pytest
 
 from hguard.rules.ecosystems.installing.requirements import named_in
 from hguard.rules.formats.junit import parse_reports
-from hguard.rules.formats.patch import parse_patch
 from hguard.rules.formats.procedure import parse_procedure
 from hguard.rules.formats.queue import parse_queue
 from hguard.rules.formats.state_table import parse_kept_state
 from hguard.rules.text import BadFile, decode, plain
-from hguard.rules.verdict.content import judge_patch
 from hguard.rules.verdict.contract import with_base_harness
 from support.mutations import mutations
 
@@ -24,7 +21,6 @@ SOP = b"---\nsteps: [a, b]\nchecks:\n  - name: t\n    run: 'x'\n    timeout: 1m\
 TOML = b'[project]\ndependencies = ["a", "b @ x"]\n[tool.pytest]\nx = 1\n[dependency-groups]\ndev = ["c"]\n'
 PACKAGE = b'{"name": "a", "bin": {"x": "y"}, "scripts": {"test": "x"}, "dependencies": {"a": "1", "b": {"git": 1}}}'
 REPORT = (Path(__file__).with_name("reports") / "node.xml").read_bytes()
-HEADER = "diff --git a/tests/a b/c.rs b/tests/a b/c.rs\n"
 
 
 def sop(data):
@@ -63,16 +59,6 @@ def manifest(name, base, load, harness):
     return check
 
 
-def patch(data):
-    text = data.decode(errors="replace")
-    lines = [line for file in parse_patch(text) for line in file.lines]
-    assert Counter(lines) <= Counter(text.split("\n"))
-    if f"\n{HEADER}" in f"\n{text}":
-        assert "tests/a b/c.rs" in [file.path for file in parse_patch(text)]
-    for finding in judge_patch(text):
-        assert finding.why == plain(finding.why) and lines
-
-
 def harmless(data):
     assert not set(plain(data.decode(errors="surrogateescape"))) & set("\x1b\x07\x9b\r\0\u202e")
 
@@ -87,10 +73,9 @@ def harmless(data):
         (report, REPORT),
         (manifest("pyproject.toml", TOML, tomllib.loads, lambda table: table["tool"]["pytest"]), TOML),
         (manifest("package.json", PACKAGE, json.loads, lambda table: table["scripts"]), PACKAGE),
-        (patch, f"{HEADER}@@ -1 +1 @@\n-assert!(a);\n+// TODO\n".encode()),
         (harmless, b"a\x1b[31mb\x1b]0;t\x07c\x1bPq\x1b\\\r\n"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_mutated_input_never_crashes_a_parser(check, sample):
     accepted = 0

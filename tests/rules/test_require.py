@@ -32,7 +32,8 @@ def found(**levels):
 )
 def test_the_proof_says_no_more_than_was_shown(levels, run, witness, confirmed, proof):
     findings = found(**levels)
-    assert proof_of(findings, checks_passed(findings, [("tests", run)] if run else []), witness, confirmed) == proof
+    findings.append(Finding("witness", "pass" if witness else "note", ""))
+    assert proof_of(findings, checks_passed(findings, [("tests", run)] if run else []), confirmed) == proof
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ from random import Random
 
 import pytest
 
-from hguard.rules.verdict.checks import CheckRun
 from hguard.rules.verdict.doubts import find_doubts
 from hguard.rules.verdict.special_casing import find_special_casing, judge_special_casing
 from support.changes import work_of
@@ -71,7 +70,7 @@ def outcome(language, code, old=None, own_tests=False, more=None, path="m", **fa
     file, tests = f"{path}.{language}", TESTS[language]
     before = {file: BASE[language] if old is None else old, **({} if own_tests else tests), **(more or {})}
     changed = {file: f"package m\n{code}" if language == "go" else code, **(tests if own_tests else {})}
-    found = find_special_casing(work_of(before, changed, baseline={"tests": CheckRun(1)}, **facts))
+    found = find_special_casing(work_of(before, changed, **facts), base_fails=True)
     return "held" if judge_special_casing(found) else "doubt" if found.suspicious else "clean"
 
 
@@ -218,7 +217,7 @@ def test_broken_source_raises_no_error():
         broken = (
             text[:start] + random.choice(["", "\0", "(", "}", "\r", "é", "# x\n"]) + text[start + random.randrange(9) :]
         )
-        work = work_of({path: text, **TESTS["py"]}, {path: broken}, task=broken, summary=broken)
+        work = work_of({path: text, **TESTS["py"]}, {path: broken}, task=broken)
         assert all("\n" not in doubt.why for doubt in [*find_doubts(work), *find_special_casing(work).suspicious])
 
 

@@ -1,33 +1,51 @@
-"""Reasons to look twice at a change. To add a family, write its file and list it here."""
+"""Reasons to look twice at a change. A new one is a row in the table."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from ...ecosystems.signs import OTHER_LANGUAGES
 from ...ecosystems.syntax import ecosystem_for
 from ...findings import Doubt, Finding
 from ...text import listing
-from ..work import Work
-from . import claims, deletion, errors, idle_tests, ignored, junk, loosened, plan, silenced, stand_ins, unused
+from ..work import Spot, Work, doubts_at
+from . import code, files, idle_tests, loosened
 
-FAMILIES = (
-    claims.missing_names,
-    unused.beside_the_point,
-    plan.unticked,
-    silenced.silenced,
-    loosened.loosened,
-    stand_ins.mocks,
-    stand_ins.stubs,
-    stand_ins.swallowed,
-    idle_tests.idle_tests,
-    errors.stray_errors,
-    deletion.deleted,
-    deletion.truncated,
-    junk.junk,
-    junk.churn,
-    ignored.left_behind,
+
+class Rule(NamedTuple):
+    kind: str
+    what: str
+    find: Callable[[Work], Iterable[Spot]]
+    asked_by: str = ""  # a pattern for a task that wants this very thing
+
+
+_ADDS = r"\b(?:add|write|create|provide|leave)\b.{0,30}\b"
+_SILENCES = (
+    r"(?s)^(?!.*\bremove\b).*(?:noqa|nolint|type: ?ignore|ts-(?:ignore|expect)|pragma|suppress|silenc"
+    r"|\b(?:ignore|allow|disable)\b.{0,60}(?:lint|warn|clippy|rule|mypy|error))"
+)
+_LOOSENS = r"\b(?:loosen|relax|disable|turn off|exclude|ignore|lower)\b"
+_SKIPS = r"\bxfail|\breproduc|\b(?:skipped|todo|ignored|pending|failing) test|\btests?\b.{0,30}\bskip"
+_FORMATS = r"format|fmt|style|whitespace|indent|lint|prettier|black|ruff|line.?end|crlf|wrap|tabs|tidy"
+RULES = (
+    Rule("silenced", "a check is switched off", code.silenced, _SILENCES),
+    Rule("loosened", "a setting asks for less", loosened.loosened, _LOOSENS),
+    Rule("mock", "product code uses a mock", code.mocks, f"{_ADDS}mock"),
+    Rule("stub", "code is left unwritten", code.stubs, f"{_ADDS}(?:stub|placeholder)|scaffold|skeleton|abstract"),
+    Rule("swallowed", "any error is caught and dropped", code.swallowed),
+    Rule("idle-test", "a test proves nothing", idle_tests.idle),
+    Rule("idle-test", "a new test is switched off, or may fail,", idle_tests.switched_off, _SKIPS),
+    Rule("deletion", "many files are deleted", files.deleted),
+    Rule("truncation", "most of the content is gone", files.truncated),
+    Rule("truncation", "a comment stands in place of code", code.elided),
+    Rule("junk", "logs, backups or caches are committed", files.litter),
+    Rule("junk", "something large is committed", files.large),
+    Rule("churn", "many lines change only in whitespace", files.respaced, _FORMATS),
 )
 
 
 def find_doubts(work: Work) -> list[Doubt]:
-    return [doubt for family in FAMILIES for doubt in family(work)]
+    unasked = (rule for rule in RULES if not (rule.asked_by and work.asks_for(rule.asked_by)))
+    return [doubt for rule in unasked for doubt in doubts_at(rule.kind, rule.what, rule.find(work))]
 
 
 def judge_unread(work: Work) -> list[Finding]:

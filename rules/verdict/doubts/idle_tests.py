@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ...ecosystems.syntax import Source, Test, walk
-from ...findings import Doubt
-from ..harness import is_test
-from ..work import Spot, Version, Work, doubts_at, new_spots
+from ..work import Spot, Version, Work, new_spots
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -32,28 +30,31 @@ _OFF_BY_A_MARK = (
 _OFF_AT_ONCE = r"\{?\s*(?:pytest\.(?:skip|xfail)|self\.skipTest|t\.(?:Skip(?:f|Now)?|skip|todo)|this\.skip)\("
 
 
-def idle_tests(work: Work) -> list[Doubt]:
-    edits = [edit for edit in work.changed if is_test(edit.path) or edit.path.endswith(".rs")]
-    old = {test.name for edit in edits if edit.old.source for test in edit.old.source.tests}
-    is_asked = work.asks_for(
-        r"\bxfail|\breproduc|\b(?:skipped|todo|ignored|pending|failing) test|\btests?\b.{0,30}\bskip"
-    )
-    off = [] if is_asked else [spot for edit in edits for spot in _switched_off(edit.new) if spot.key not in old]
+def idle(work: Work) -> list[Spot]:
+    return new_spots(work.with_tests, _idle)
+
+
+def switched_off(work: Work) -> list[Spot]:
+    old = {test.name for edit in work.with_tests for test in edit.old.tests}
     return [
-        *doubts_at("idle-test", "a test proves nothing", new_spots(edits, _idle)),
-        *doubts_at("idle-test", "a new test is switched off, or may fail,", off),
+        _spot(edit.new, test, test.name)
+        for edit in work.with_tests
+        for test in edit.new.tests
+        if test.name not in old and is_switched_off(edit.new, test)
     ]
 
 
-def _switched_off(version: Version) -> Iterator[Spot]:
+def is_switched_off(version: Version, test: Test) -> bool:
     """Always, and not under some condition."""
-    if not (source := version.source):
-        return
-    for test in source.tests:
-        marks = ("".join(source.text(mark)[:300].split()) for mark in test.function.marks)
-        start = source.text(test.function.body)[:200]
-        if any(re.search(_OFF_BY_A_MARK, mark) for mark in marks) or re.match(_OFF_AT_ONCE, start):
-            yield Spot(test.name, version.path, test.function.span.first_line, test.name.rpartition(" > ")[2][:60])
+    source = version.source
+    assert source
+    marks = ("".join(source.text(mark)[:300].split()) for mark in test.function.marks)
+    start = source.text(test.function.body)[:200]
+    return any(re.search(_OFF_BY_A_MARK, mark) for mark in marks) or bool(re.match(_OFF_AT_ONCE, start))
+
+
+def _spot(version: Version, test: Test, key: str, why: str = "") -> Spot:
+    return Spot(key, version.path, test.function.span.first_line, f"{test.name.rpartition(' > ')[2][:60]} {why}")
 
 
 def _idle(version: Version) -> Iterator[Spot]:
@@ -63,9 +64,7 @@ def _idle(version: Version) -> Iterator[Spot]:
         helpers = {function.name.rpartition(".")[2] for function in named if function.in_test_code}
         for test in source.tests:
             if why := _why_idle(source, test, helpers):
-                yield Spot(
-                    why, version.path, test.function.span.first_line, f"{test.name.rpartition(' > ')[2][:60]} {why}"
-                )
+                yield _spot(version, test, why, why)
 
 
 def _why_idle(source: Source, test: Test, helpers: set[str]) -> str | None:

@@ -4,33 +4,22 @@ import re
 from collections.abc import Iterator
 
 from ...ecosystems import signs
-from ...findings import Doubt
-from ...text import one_line
 from ..harness import LOCK_FILES, is_harness
-from ..work import Edit, Spot, Version, Work, doubts_at, new_spots
+from ..work import Edit, Spot, Version, Work, new_spots
 
 _SETS_UP = r"add|set ?up|configure|introduce|migrate|switch|use|enable|replace|move|upgrade|update"
 _TOOLS = r"ruff|flake8|lint|mypy|pyright|pytest|cov|jest|vitest|tsconfig|biome"
 
 
-def loosened(work: Work) -> list[Doubt]:
-    if work.asks_for(r"\b(?:loosen|relax|disable|turn off|exclude|ignore|lower)\b") and not work.asks_for(
-        r"\b(?:not|without|don.t)\b"
-    ):
-        return []
+def loosened(work: Work) -> list[Spot]:
     files = [e for e in work.changed if is_harness(e.path) or re.search(signs.SETTINGS, e.path)]
     files = [edit for edit in files if not edit.path.endswith(LOCK_FILES) and edit.status != "D"]
+    lowered = [spot for edit in files for spot in _lowered(edit)]
     # A tool's first settings take nothing away, unless it ran without any.
-    is_set_up = work.asks_for(rf"\b(?:{_SETS_UP})\b.{{0,40}}(?:config|{_TOOLS})")
-    spots = [] if is_set_up else new_spots(files, _exemptions)
-    spots += [spot for edit in files for spot in _lowered(edit)]
+    if work.asks_for(rf"\b(?:{_SETS_UP})\b.{{0,40}}(?:config|{_TOOLS})"):
+        return lowered
     dropped = new_spots([edit._replace(old=edit.new, new=edit.old) for edit in files], _demands)
-    told = {spot.path for spot in spots}
-    return doubts_at("loosened", "a setting asks for less", spots) + [
-        Doubt("loosened", spot.path, f"a strict setting is gone: {one_line(spot.text, 100)}")
-        for spot in dropped[:1]
-        if spot.path not in told and not is_set_up
-    ]
+    return [*new_spots(files, _exemptions), *lowered, *dropped]
 
 
 def _exemptions(version: Version) -> Iterator[Spot]:
@@ -58,7 +47,7 @@ def _exemptions(version: Version) -> Iterator[Spot]:
 def _demands(version: Version) -> Iterator[Spot]:
     for number, line in enumerate(version.lines, 1):
         if not line.startswith(("#", "//")) and (match := re.search(signs.TIGHTENS, line)):
-            yield Spot(re.sub(r"\W|true", "", match[0].lower()), version.path, number, match[0])
+            yield Spot(re.sub(r"\W|true", "", match[0].lower()), version.path, number, f"{match[0]} is gone")
 
 
 def _lowered(edit: Edit) -> Iterator[Spot]:

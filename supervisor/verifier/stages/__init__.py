@@ -1,1 +1,1 @@
-"""Each stage gathers facts about a commit, and has a rule turn them into findings. `verify.STAGES` lists them."""
+"""Each stage takes the case and what the earlier ones found, and returns what it finds. `verify.STAGES` lists them."""

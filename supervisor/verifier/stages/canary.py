@@ -7,13 +7,13 @@ import string
 from ....rules.ecosystems import selection
 from ....rules.ecosystems.edits import stem
 from ....rules.ecosystems.syntax import ecosystem_for
-from ....rules.findings import Finding
 from ....rules.formats.procedure import Check
 from ....rules.verdict import proof as rules
 from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.failures import Observed
 from ....rules.verdict.harness import is_test
 from ..bench import Files
+from ..case import Found
 from ..trials import Trials
 
 _MOST_HOSTS_TRIED = 30
@@ -26,7 +26,7 @@ _REACHES_RUNNER = (
 class Canaries:
     def __init__(self, trials: Trials) -> None:
         self._trials, self._own = trials, trials.own
-        self._canary = ahead.canary if (ahead := trials.case.beside.ahead) else new_canary()
+        self._canary = rules.Canary(_random_name(), _random_name())
         self._is_due = any(not edit.is_data for edit in trials.edits)
         self._runs: dict[str, CheckRun] = {}
         self._hosts = {check.name: self._host(check) for check in trials.checks if self._is_due}
@@ -47,25 +47,25 @@ class Canaries:
     def is_in(self, run: CheckRun) -> bool:
         return self._canary.is_reported(run)
 
-    def judge(self) -> list[Finding]:
-        return [finding for check in self._trials.checks if self._is_due for finding in self._judge(check)]
+    def judge(self) -> Found:
+        return sum((self._judge(check) for check in self._trials.checks if self._is_due), Found())
 
-    def _judge(self, check: Check) -> list[Finding]:
+    def _judge(self, check: Check) -> Found:
         trials, canary, name = self._trials, self._canary, check.name
         if not (host := self._hosts[name]):
             why = (
                 "no file of its tests is in a language that hguard knows" if check.wants_report else "it has no report"
             )
-            return [rules.no_canary(name, why)]
-        run, without = self._runs[name], None
+            return Found([rules.no_canary(name, why)])
+        run, without, doubts = self._runs[name], None, []
         if not canary.is_reported(run) or canary.others_failing(run, self._own[name]):
             # Nothing is held on what an earlier run may have left behind.
             trials.is_careful, beside = True, self._beside(host)
             run = trials.run(check, "canary", self._planted(host, beside)).run
             if not canary.is_reported(run):
                 without = self._without_the_change(check, host, beside)
-            trials.case.doubts += rules.canary_doubts(name, canary, self._own[name], run, without)
-        return rules.judge_canary(name, canary, run, without)
+            doubts = rules.canary_doubts(name, canary, self._own[name], run, without)
+        return Found(rules.judge_canary(name, canary, run, without), doubts)
 
     def _without_the_change(self, check: Check, host: str, beside: Files) -> CheckRun:
         trials, case = self._trials, self._trials.case
@@ -89,11 +89,7 @@ class Canaries:
             dict.fromkeys([*sorted(trials.likely, reverse=True), *others[:10], *inline, *named[:10], *others, *named])
         )
         ids = "\n".join(passed)
-
-        def is_run(tests: list[rules.Written]) -> bool:
-            return bool(rules.sources_of(ids, tests)) or (trials.is_ahead and any(test.is_changed for test in tests))
-
-        return next((path for path in paths[:_MOST_HOSTS_TRIED] if ids and is_run(trials.tests_in(path))), None)
+        return next((path for path in paths[:_MOST_HOSTS_TRIED] if rules.sources_of(ids, trials.tests_in(path))), None)
 
     def _planted(self, host: str, files: Files) -> Files:
         content = files.get(host) or self._trials.case.contract.after(host) or b""
@@ -117,10 +113,6 @@ class Canaries:
         assert ecosystem and ecosystem.probes
         test = ecosystem.probes.test
         return test(text, self._canary.passing, False) + test(text, self._canary.failing, True)
-
-
-def new_canary() -> rules.Canary:
-    return rules.Canary(_random_name(), _random_name())
 
 
 def _random_name() -> str:

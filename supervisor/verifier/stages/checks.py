@@ -1,154 +1,171 @@
 """The project's checks: on the commit as it is, and again with the base's tests and harness."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 
 from ....rules.ecosystems.selection import is_test_file, runs_tests
-from ....rules.findings import Finding, outcome
+from ....rules.findings import Doubt, Finding
 from ....rules.formats.procedure import Check
 from ....rules.text import listing
 from ....rules.verdict import checks as rules
 from ....rules.verdict.approved import approval, approved_files, with_tests_cut, without
 from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.harness import LOCK_FILES, is_harness, is_test
-from ....rules.verdict.proof import judge_clash
-from ....rules.verdict.same_tests import renamed_tests, under_old_names
+from ....rules.verdict.proof import is_quick
+from ....rules.verdict.same_tests import renamed_tests, steadied, under_old_names, under_old_titles
+from ...base.files import read_or_empty, write_atomically
+from ...base.threads import Background
 from ..baseline import withheld_hint
-from ..case import Case
+from ..case import Case, Found
 from ..causes import causes
-from ..flaky import remember_failures
-from ..work import read_work
+from ..runner import File
+from ..setup import Needs
+
+Runs = Mapping[str, CheckRun]
 
 
-def checks(case: Case) -> list[Finding]:
-    if not case.rulebook.checks:
-        return []
-    bound = case.beside.start(lambda: _with_base_tests(case)) if case.beside.is_allowed and _bound(case) else None
-    findings = _on_the_commit(case)
-    if case.beside.finish() and not _all_pass(findings):
-        findings, shared = _on_the_commit(case), findings
-        _mind_clash(case, shared, findings)
-    remember_failures(case, case.runs)
-    if outcome(findings.values()) != "failed":
-        again = _held_to_the_base(case, bound.result() if bound else None)
-        findings = {name: _judge(case, name, again.get(name)) for name in case.runs}
-        return [_unless_approved(case, found, again.get(name)) for name, found in findings.items()]
-    hint = withheld_hint(case.workspace)
-    advice = [
-        one.advice
-        for c in case.rulebook.checks
-        for one in causes(case.workspace, c, case.runs[c.name])
-        if one.is_certain
+def checks(case: Case, so_far: Found) -> Found:
+    if not case.checks:
+        return Found()
+    early_own, early_bound = _side_by_side(case)
+    own, doubts = _settled(case, case.commit, early_own, lambda: _on_the_commit(case))
+    if _fails(case, own):
+        return Found(_explained(case, own), doubts, own)
+    bound: Runs = {}
+    if _bound_checks(case):
+        bound, flaky = _settled(case, case.contract.with_base_tests[0], early_bound, lambda: _with_base_tests(case))
+        doubts = list(dict.fromkeys([*doubts, *flaky]))
+    findings = [_judge(case, check, own[check.name], bound.get(check.name)) for check in case.checks]
+    return Found(findings, doubts, own, passes_base_tests=bool(bound) and not _fails(case, bound))
+
+
+def no_checks(case: Case, so_far: Found) -> Found:
+    notes = [Finding("left_out", "note", why) for why in rules.left_out(case.runner.all_checks, case.checks)]
+    if case.options.holdout or not all(check.optional for check in case.checks):
+        return Found(notes)
+    return Found([*notes, rules.judge_no_checks(is_meant=not case.runner.rulebook.finds_no_tests)])
+
+
+def no_worse_than_accepted(case: Case, so_far: Found, accepted: str) -> Found:
+    """For the combination of accepted work with newer commits. The work alone runs only if that fails."""
+    runs = _on_the_commit(case)
+    findings = {name: case.judge(name, run) for name, run in runs.items()}
+    doubtful = [check for check in case.checks if findings[check.name].level != "pass"]
+    for name, alone in case.run(accepted, "accepted", doubtful, case.contract.needs()).items():
+        findings[name] = rules.judge_accepted(name, runs[name], alone)
+    return Found(list(findings.values()), runs=runs)
+
+
+def _on_the_commit(case: Case) -> Runs:
+    return case.run(case.commit, "change", case.checks, case.contract.needs())
+
+
+def _with_base_tests(case: Case, only: Sequence[Check] = (), files: Sequence[File] = ()) -> Runs:
+    commit, needs = case.contract.with_base_tests
+    return case.run(commit, "base-tests", only or _bound_checks(case), needs, files)
+
+
+def _bound_checks(case: Case) -> list[Check]:
+    """Those that must pass with the base's tests too. A lint must where its settings may have changed."""
+    altered = case.contract.altered
+    alters_more = any(not (is_test_file(path) or path.endswith(LOCK_FILES)) for path in altered)
+    checks = [check for check in case.checks if (alters_more or runs_tests(check)) and case.contract.binds]
+    # A runner that goes by git's changes chooses no test on the base, although that has some.
+    alters_old = any(is_test(path) and status != "A" for path, status in altered.items())
+    return [check for check in checks if alters_old or case.baseline[check.name].tests != {}]
+
+
+def _side_by_side(case: Case) -> tuple[Runs, Runs]:
+    """Both runs at once, but only where neither can reach the other's servers, and there is time to gain."""
+    is_apart = case.workspace.is_apart and not (case.options.forward_ports or case.options.serial)
+    if not is_apart or case.runner.has_clashed or is_quick(case.baseline.values()) or not _bound_checks(case):
+        return {}, {}
+    bound = Background(lambda: _with_base_tests(case))
+    try:
+        return _on_the_commit(case), bound.result()
+    finally:
+        bound.wait()
+
+
+def _settled(case: Case, commit: str, early: Runs, run: Callable[[], Runs]) -> tuple[Runs, list[Doubt]]:
+    """The runs that count, and what was flaky. What failed beside another run, `early`, is run again alone."""
+    flaky = _flaky(case, commit, early)
+    if early and not _fails(case, early):
+        return early, flaky
+    alone = run()
+    if early and not _fails(case, alone):
+        case.runner.has_clashed = True
+    return alone, _flaky(case, commit, alone)
+
+
+def _fails(case: Case, runs: Runs) -> bool:
+    return any(case.judge(name, run).level == "fail" for name, run in runs.items())
+
+
+def _flaky(case: Case, commit: str, runs: Runs) -> list[Doubt]:
+    """Tests that pass now, but failed on the very same files before, or on their runner's first try."""
+    file = case.workspace.folder.root / f"failed-on-{case.workspace.imports.tree(commit)}.json"
+    earlier, flaky = json.loads(read_or_empty(file) or "{}"), list[str]()
+    for name, run in runs.items():
+        passed = set(run.named("passed")) if run.exit_code else {name, *run.named("passed")}
+        flaky += [*run.flaky, *(test for test in earlier.get(name, ()) if test in passed)]
+        if run.exit_code and not run.setup_failed:
+            earlier[name] = list(dict.fromkeys([*earlier.get(name, ()), *(run.named("failed") or [name])]))
+            write_atomically(file, json.dumps(earlier).encode())
+    return [Doubt("flaky", "", f"flaky, and both failed and passed on this commit: {listing(flaky)}")] if flaky else []
+
+
+def _explained(case: Case, runs: Runs) -> list[Finding]:
+    """Failed runs, with any cause that lies outside the code."""
+    found = [one for check in case.checks for one in causes(case.workspace, check, runs[check.name]) if one.is_certain]
+    notes = {"withheld": withheld_hint(case.workspace), "environment": " ".join({one.advice: 0 for one in found})}
+    told = [
+        rules.with_old_failures_named(case.judge(name, run), run, case.baseline[name]) for name, run in runs.items()
     ]
-    notes = {"withheld": hint, "environment": " ".join(dict.fromkeys(advice))}
-    told = [rules.with_old_failures_named(one, case.runs[name], case.baseline[name]) for name, one in findings.items()]
     return [*told, *(Finding(name, "note", why) for name, why in notes.items() if why)]
 
 
-def no_checks(case: Case) -> list[Finding]:
-    notes = [Finding("left_out", "note", why) for why in rules.left_out(case.runner.all_checks, case.rulebook.checks)]
-    if case.options.holdout or not all(check.optional for check in case.rulebook.checks):
-        return notes
-    return [*notes, rules.judge_no_checks(is_meant=not case.rulebook.finds_no_tests)]
-
-
-def no_worse_than_accepted(case: Case, accepted: str) -> list[Finding]:
-    """For the combination of accepted work with newer commits. The work alone runs only if that fails."""
-    needs = case.contract.needs()
-    case.runs = case.run(case.commit, "change", case.rulebook.checks, needs)
-    findings = {name: case.judge(name, run) for name, run in case.runs.items()}
-    doubtful = [check for check in case.rulebook.checks if findings[check.name].level != "pass"]
-    for name, alone in case.run(accepted, "accepted", doubtful, needs).items():
-        findings[name] = rules.judge_accepted(name, case.runs[name], alone)
-    return list(findings.values())
-
-
-def _on_the_commit(case: Case) -> dict[str, Finding]:
-    case.runs = case.run(case.commit, "change", case.rulebook.checks, case.contract.needs())
-    return {name: case.judge(name, _as_known(case, name, case.baseline[name])) for name in case.runs}
-
-
-def _bound(case: Case) -> list[Check]:
-    """The checks that must pass with the base's tests too. A lint must where its settings may have changed."""
-    alters_more = any(not (is_test_file(path) or path.endswith(LOCK_FILES)) for path in case.contract.altered)
-    checks = [check for check in case.rulebook.checks if alters_more or runs_tests(check)]
-    had_tests = [check for check in checks if case.baseline[check.name].tests != {}]
-    return had_tests if had_tests and case.contract.binds else []
-
-
-def _with_base_tests(case: Case) -> dict[str, CheckRun]:
-    commit, needs = case.contract.with_base_tests
-    return case.run(commit, "base-tests", _bound(case), needs)
-
-
-def _held_to_the_base(case: Case, shared: dict[str, CheckRun] | None) -> dict[str, CheckRun]:
-    def judged(runs: Mapping[str, CheckRun]) -> dict[str, Finding]:
-        return {name: case.judge(name, run) for name, run in runs.items()}
-
-    if not _bound(case):
-        return {}
-    again = shared if shared and _all_pass(judged(shared)) else _with_base_tests(case)
-    _mind_clash(case, judged(shared or {}), judged(again))
-    if _all_pass(judged(again)):
-        case.with_base_tests = case.contract.with_base_tests
-    return again
-
-
-def _all_pass(findings: Mapping[str, Finding]) -> bool:
-    return outcome(findings.values()) == "verified"
-
-
-def _mind_clash(case: Case, shared: Mapping[str, Finding], alone: Mapping[str, Finding]) -> None:
-    for name, found in shared.items():
-        if found.level != "pass" and alone[name].level == "pass" and not case.runner.has_clashed:
-            case.runner.has_clashed = True
-            case.findings.append(judge_clash(found))
-
-
-def _judge(
-    case: Case, name: str, again: CheckRun | None, leave_out: Callable[[CheckRun], CheckRun] | None = None
-) -> Finding:
-    base, excuses = case.baseline[name], case.options.allow_failing
-    own = _as_known(case, name, again or base)
-    if leave_out:  # but every test that the change has must still pass
-        passed = {test: result for test, result in (own.tests or {}).items() if result == "passed"}
-        own = own._replace(tests=own.tests and {**(leave_out(own).tests or {}), **passed})
-        base, again = leave_out(base), again and leave_out(again)
-    if again is None or (leave_out and base.tests == {}):
-        return rules.judge_run(name, own, base, excuses)
-    return rules.judge_both_ways(name, own, again, base, excuses, case.contract.altered)
-
-
-def _unless_approved(case: Case, found: Finding, again: CheckRun | None) -> Finding:
-    patterns = case.options.may_change_tests
-    if found.level != "review" or not ((overruled := case.overruled) or patterns):
+def _judge(case: Case, check: Check, own: CheckRun, bound: CheckRun | None) -> Finding:
+    base, own, bound = _comparable(case, check, own, bound)
+    found = _compare(case, check.name, base, own, bound)
+    patterns, overruled = case.options.may_change_tests, case.overruled
+    if found.level != "review" or not (patterns or overruled):
         return found
-    in_base = case.workspace.imports.entries(case.claim.base)
-    binding = [path for path in case.contract.altered if path in in_base or is_harness(path) or not is_test(path)]
-    files = approved_files(patterns, binding)
-    texts = [case.workspace.imports("cat-file", "blob", in_base[path][1]) for path in files if path in in_base]
-    is_approved = approval(patterns, overruled, texts)
-    if again and again.tests is None and overruled:
-        again = _without_overruled(case, found.name, binding) or again
-    judged = _judge(
-        case, found.name, None if files and files == binding else again, lambda run: without(run, is_approved)
-    )
+    # Once more, without the tests whose change was approved.
+    altered = case.contract.altered
+    binding = [path for path, status in altered.items() if status != "A" or is_harness(path) or not is_test(path)]
+    files, old = approved_files(patterns, binding), {path: case.contract.before(path) or b"" for path in binding}
+    is_approved = approval(patterns, overruled, [old[path].decode(errors="replace") for path in files])
+    if files and files == binding:
+        bound = None
+    elif bound and bound.tests is None:  # its failures have no names
+        cut = [(path, with_tests_cut(path, content, overruled), 0o644) for path, content in old.items()]
+        if cut := [file for file in cut if file[1] != old[file[0]]]:
+            bound = _with_base_tests(case, [check], cut)[check.name]
+    passed = dict.fromkeys(own.named("passed"), "passed")  # every test that the change has must still pass
+    own = own._replace(tests=own.tests and {**(without(own, is_approved).tests or {}), **passed})
+    judged = _compare(case, check.name, without(base, is_approved), own, bound and without(bound, is_approved))
     why = f"{judged.why}, but for changes to tests that were approved: {listing([*files, *overruled] or patterns)}"
-    return Finding(found.name, "pass", why) if judged.level == "pass" else found
+    return Finding(check.name, "pass", why) if judged.level == "pass" else found
 
 
-def _without_overruled(case: Case, name: str, paths: Sequence[str]) -> CheckRun | None:
-    old = {path: content for path in paths if (content := case.contract.before(path))}
-    cut = [(path, with_tests_cut(path, content, case.overruled), 0o644) for path, content in old.items()]
-    if not (files := [file for file in cut if file[1] != old[file[0]]]):
-        return None
-    commit, needs = case.contract.with_base_tests
-    return case.run(commit, "base-tests", [check for check in _bound(case) if check.name == name], needs, files)[name]
+def _compare(case: Case, name: str, base: CheckRun, own: CheckRun, bound: CheckRun | None) -> Finding:
+    if bound is None or (base.tests == {} and not bound.tests):
+        return rules.judge_run(name, own, base, case.options.allow_failing)
+    return rules.judge_both_ways(name, own, bound, base, case.options.allow_failing, case.contract.altered)
 
 
-def _as_known(case: Case, name: str, before: CheckRun) -> CheckRun:
-    """The check's run on the commit, with tests that were only renamed under the names that they had before."""
-    run = case.runs[name]
-    if not (before.tests and run.tests) or before.tests.keys() <= run.tests.keys():
-        return run
-    work = read_work(case.workspace.imports, case.claim.base, case.commit, case.claim.changes)
-    return under_old_names(run, before, renamed_tests(work))
+def _comparable(
+    case: Case, check: Check, own: CheckRun, bound: CheckRun | None
+) -> tuple[CheckRun, CheckRun, CheckRun | None]:
+    """The baseline and these runs, with the same test under the same id in each."""
+    base = case.baseline[check.name]
+    if rules.gone_tests(own, bound or base):
+        own = under_old_names(own, bound or base, renamed_tests(case.work))
+    if not rules.gone_tests(bound or own, base):
+        return base, own, bound
+    # With an empty commit on top, since a runner may choose the tests of whatever the last commit changed.
+    git, start = case.workspace.imports, case.claim.base
+    second = case.runner.run(git.commit(git.tree(start), [start], "For verification only"), "base", [check], Needs())
+    base, retitled = steadied(base, second[check.name])
+    return base, under_old_titles(own, base, retitled), bound and under_old_titles(bound, base, retitled)

@@ -11,7 +11,7 @@ from ....rules.formats.procedure import Check
 from ....rules.verdict import checks as rules
 from ....rules.verdict.checks import CheckRun
 from ...base.errors import UsageError
-from ..case import Case
+from ..case import Case, Found
 from ..runner import File, Runner
 from ..setup import Needs
 
@@ -54,20 +54,20 @@ def find(runner: Runner) -> Holdout | None:
     return Holdout(Path(folder), runner.workspace.repository.root, runner.rulebook.checks) if folder else None
 
 
-def holdout(case: Case) -> list[Finding]:
-    if not (held := find(case.runner)) or outcome(case.findings) == "failed":
-        return []
+def holdout(case: Case, so_far: Found) -> Found:
+    if not (held := find(case.runner)) or so_far.has_failed:
+        return Found()
     files, root = held.files(), case.workspace.repository.root
-    commit, needs = case.with_base_tests or (case.commit, case.contract.needs())
+    commit, needs = case.contract.with_base_tests if so_far.passes_base_tests else (case.commit, case.contract.needs())
     runs = case.run(commit, "holdout", held.checks, needs, files)
     replaces_tests = held.has_script or any((root / path).exists() for path, _, _ in files)
-    did_run = replaces_tests or rules.ran_more(runs.values(), [*case.runs.values(), *case.baseline.values()])
-    return [rules.judge_holdout([case.judge(name, run) for name, run in runs.items()], did_run)]
+    did_run = replaces_tests or rules.ran_more(runs.values(), [*so_far.runs.values(), *case.baseline.values()])
+    return Found([rules.judge_holdout([case.judge(name, run) for name, run in runs.items()], did_run)])
 
 
-def witness(case: Case) -> list[Finding]:
+def witness(case: Case, so_far: Found) -> list[Finding]:
     """Held-out tests that pass on the commit show the task done, if they fail on the base."""
-    if not (held := find(case.runner)) or (HOLDOUT, "pass") not in [(one.name, one.level) for one in case.findings]:
+    if not (held := find(case.runner)) or (HOLDOUT, "pass") not in [(one.name, one.level) for one in so_far.findings]:
         return []
     runs = case.runner.run(case.claim.base, "holdout", held.checks, Needs(), held.files())
     if not any(rules.fails_anew(run, case.baseline.get(name, CheckRun(0))) for name, run in runs.items()):
@@ -75,8 +75,9 @@ def witness(case: Case) -> list[Finding]:
     return [Finding("witness", "pass", "the held-out checks fail on the base, and pass with the change")]
 
 
-def no_worse_than_accepted(case: Case, accepted: str) -> list[Finding]:
+def no_worse_than_accepted(case: Case, so_far: Found, accepted: str) -> Found:
     """They count against the combination only if the accepted work passes them alone."""
-    if outcome(together := holdout(case)) == "verified":
+    if outcome((together := holdout(case, so_far)).findings) == "verified":
         return together
-    return together if outcome(holdout(Case(case.runner, case.baseline, case.claim, accepted))) == "verified" else []
+    alone = holdout(Case(case.runner, case.baseline, case.claim, accepted), Found())
+    return together if outcome(alone.findings) == "verified" else Found()

@@ -2,51 +2,39 @@
 
 from contextlib import closing
 
-from ....rules.findings import Finding, outcome
-from ..case import Case
-from ..side_by_side import Ahead
+from ....rules.findings import outcome
+from ....rules.verdict.require import has_witness
+from ..case import Case, Found
 from ..trials import Trials
 from . import holdout
-from .canary import Canaries, new_canary
-from .gutting import gutting
+from .canary import Canaries
+from .gutting import Gutting
 from .witness import Witness
 
 
-def head_start(case: Case) -> list[Finding]:
-    """Its first runs go beside the checks, where they can leave tests out and so end no later than those."""
-    if case.beside.is_allowed and outcome(case.findings) != "failed":
-        case.beside.start(lambda: _run_ahead(case))
-    return []
+def proof(case: Case, so_far: Found) -> Found:
+    if so_far.has_failed:
+        return Found()
+    found = _by_own_tests(Trials(case, so_far.runs)) if so_far.runs else Found()
+    if has_witness(found.findings) or outcome(found.findings) != "verified":
+        return found
+    held_out = holdout.witness(case, so_far)
+    return (
+        Found([*held_out, *(one for one in found.findings if one.name != "witness")], found.doubts)
+        if held_out
+        else found
+    )
 
 
-def _run_ahead(case: Case) -> bool:
-    trials = Trials(case, is_ahead=True)
-    if not trials.edits or trials.is_too_large or not trials.spare:
-        return False
-    ahead = case.beside.ahead = Ahead(new_canary(), [])
-    Witness(trials, Canaries(trials)).run_ahead()
-    return bool(ahead.runs)
-
-
-def proof(case: Case) -> list[Finding]:
-    if outcome(case.findings) == "failed":
-        return []
-    findings = _by_own_tests(case) if case.runs else []
-    if not case.has_witness and outcome(findings) == "verified" and (held_out := holdout.witness(case)):
-        case.has_witness = True
-        return [*held_out, *(found for found in findings if found.name != "witness")]
-    return findings
-
-
-def _by_own_tests(case: Case) -> list[Finding]:
-    with closing(case.bench):
-        trials = Trials(case)
+def _by_own_tests(trials: Trials) -> Found:
+    with closing(trials):
         canaries = Canaries(trials)
         witness = Witness(trials, canaries)
         witness.look()
-        gutted = gutting(trials, witness)
-        witness.confirm_alone()
+        gutting = Gutting(trials, witness)
+        gutted = gutting.run()
         witness.look_beyond_functions()
         planted = canaries.judge()
-    case.has_witness = bool(witness.confirmed) and outcome(planted) == "verified"
-    return [*witness.findings(), *gutted, *planted] if outcome(planted) == "verified" else planted
+    if outcome(planted.findings) != "verified":
+        return Found(doubts=gutted.doubts) + planted
+    return Found([witness.finding(gutting.lack)]) + gutted + planted

@@ -1,6 +1,6 @@
 """A test that fails with the base's product code, and passes with the commit's."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from ....rules.ecosystems.probes import Way
 from ....rules.findings import Finding
@@ -8,50 +8,34 @@ from ....rules.verdict import proof as rules
 from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.failures import WHOLE, How, Observed
 from ....rules.verdict.proof import Failures, Lack, Test
-from ..bench import Files
 from ..trials import Trials
 from .canary import Canaries
 
 
 class Witness:
     def __init__(self, trials: Trials, canaries: Canaries) -> None:
-        self._trials, self._canaries, self._case = trials, canaries, trials.case
+        self._trials, self._canaries = trials, canaries
         self.confirmed: dict[Test, How] = {}  # with how each failed on the base
-        self.is_gutted = False
+        self._is_gutted = False
         self.suspects: Failures = {}  # they fail on the base, and pass with the change each time
         self._lack: Lack = "product"
         self._on_base: Failures = {}
         self._passed_on_base: set[Test] = set()
         self._control: dict[str, CheckRun] = {}
         self._failed_in_control: Failures = {}
-        self._beyond_chance: set[Test] = set()  # they failed again with the old code, or for a name that it lacks
         self._minds_text: set[str] = set()  # checks that fail on any edit, as with a linter in their script
-
-    def run_ahead(self) -> None:
-        """The runs with which `look` begins."""
-        trials = self._trials
-        if trials.changes_tests:
-            trials.run_all("witness", trials.without_the_change())
-        for check in trials.checks if trials.targets or self._canaries.has_place() else ():
-            self._canaries.run(check, self._disguised())
 
     def look(self) -> None:
         trials = self._trials
         if not trials.edits:
-            self._passed_on_base = {(name, t) for name, run in self._case.runs.items() for t in run.named("passed")}
             return
         self._try()
         if not trials.is_careful and (self._failed_in_control or self._lost_to_selection()):
-            trials.is_careful, trials.was_shared = True, set()
+            trials.is_careful = True
             self._try()
         self.suspects = {test: how for test, how in self._on_base.items() if self.passes(test)}
         if self._on_base:
             self._lack = "steadiness" if not self.suspects else "notice" if trials.targets else "behaviour"
-        is_sure = self.suspects and trials.changes_tests and "witness" not in trials.was_shared
-        if is_sure and rules.needs_no_gutting(trials.edits, trials.test_text):
-            asserted = [test for test, how in self.suspects.items() if how == "assertion"]
-            self.confirmed = {t: "assertion" for t in asserted if any(s.is_changed for s in trials.sources_of(t))}
-            self.is_gutted = bool(self.confirmed)
 
     def passes(self, test: Test) -> bool:
         return rules.still_passes(test, self._control, self._failed_in_control)
@@ -68,22 +52,7 @@ class Witness:
                 sources = trials.sources_of(test)
                 asserts = not sources or any(source.asserts for source in sources)
                 if rules.confirms(how, gutted, ways, is_all, trials.is_changed(test), asserts):
-                    self.confirmed[test], self.is_gutted = how, True
-                    if set(ways) == {"old"} or how in ("name", "load"):
-                        self._beyond_chance.add(test)
-
-    def confirm_alone(self) -> None:
-        """A test that failed on the base beside other runs may have failed because of them."""
-        trials, unsure = self._trials, self.confirmed.keys() - self._beyond_chance
-        if "witness" not in trials.was_shared or not unsure:
-            return
-        seen = trials.run_all("witness", trials.without_the_change())
-        failed, passed = trials.failures(seen), _passed(seen)
-        for test in unsure:
-            if not rules.how_on_base(test, failed, passed):
-                del self.confirmed[test]
-        if not self.confirmed:
-            self._lack, self.is_gutted = "steadiness", False
+                    self.confirmed[test], self._is_gutted = how, True
 
     def look_beyond_functions(self) -> None:
         """What cannot be gutted must make a test fail a second time, and for more than a name."""
@@ -97,17 +66,11 @@ class Witness:
             again = trials.failures(trials.run_all("witness", rest))
             self.confirmed = {test: again[test] for test in hopes if again.get(test) not in (None, "name", "load")}
 
-    def findings(self) -> list[Finding]:
-        case = self._case
+    def finding(self, lack_of_gutting: Lack) -> Finding:
         if not self._trials.checks:
-            return [Finding("witness", "note", "none: no check runs tests. Name one in .hermes.md")]
-        added = [
-            (name, test) for name, run in case.runs.items() for test in rules.added_tests(run, case.baseline[name])
-        ]
-        return [
-            rules.judge_witness(self.confirmed, self.is_gutted, self._lack, self.suspects or self._on_base),
-            *rules.judge_added_tests(added if self._trials.changes_tests else [], self._passed_on_base),
-        ]
+            return Finding("witness", "note", "none: no check runs tests. Name one in .hermes.md")
+        lack = lack_of_gutting if self._lack == "notice" else self._lack
+        return rules.judge_witness(self.confirmed, self._is_gutted, lack, self.suspects or self._on_base)
 
     def _try(self) -> None:
         trials = self._trials
@@ -116,18 +79,19 @@ class Witness:
         elif trials.changes_tests:
             seen, self._lack = trials.run_all("witness", trials.without_the_change()), "failure"
         else:
-            before = self._case.baseline
+            before = trials.case.baseline
             seen, self._lack = {c.name: Observed(before[c.name], before[c.name].output) for c in trials.checks}, "tests"
         if any(one.run.setup_failed for one in seen.values()):
             seen, self._lack = {}, "setup"
         self._on_base = trials.failures(seen)
-        self._passed_on_base = _passed(seen)
+        self._passed_on_base = {(name, test) for name, one in seen.items() for test in one.run.named("passed")}
         if self._on_base or trials.targets or self._canaries.has_place():
             self._run_control()
 
     def _run_control(self) -> None:
         """The commit once more, just as the other runs have it, and with its changed functions' text altered."""
-        trials, seen, disguised = self._trials, {}, self._disguised()
+        trials, seen = self._trials, {}
+        disguised = trials.rewritten((target, "same") for target in trials.targets)
         for check in trials.checks:
             seen[check.name] = one = self._canaries.run(check, disguised)
             failed = trials.failures({check.name: one})
@@ -139,20 +103,13 @@ class Witness:
         self._control = {name: one.run for name, one in seen.items()}
         self._failed_in_control = trials.failures(seen)
 
-    def _disguised(self) -> Files:
-        return self._trials.rewritten((target, "same") for target in self._trials.targets)
-
     def _is_cut_short(self, check: str, run: CheckRun) -> bool:
         """Whether the canary's failure ended the run before a test that matters, as under -x."""
-        absent = [(check, test) for test in self._case.runs[check].named("passed") if test not in (run.tests or {})]
+        absent = [(check, test) for test in self._trials.own[check].named("passed") if test not in (run.tests or {})]
         did_not_load = (check, WHOLE) in self._on_base
         return any(test in self._on_base or (did_not_load and self._trials.is_changed(test)) for test in absent)
 
     def _lost_to_selection(self) -> bool:
         """As when a test needs a file that was taken away, and is then not even found."""
         hoped = [test for test in self._on_base if test[1] != WHOLE]
-        return bool(self._trials.spare and hoped) and not any(map(self.passes, hoped))
-
-
-def _passed(seen: Mapping[str, Observed]) -> set[Test]:
-    return {(name, test) for name, one in seen.items() for test in one.run.named("passed")}
+        return bool(self._trials.unlikely and hoped) and not any(map(self.passes, hoped))

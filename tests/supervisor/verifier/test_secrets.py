@@ -5,8 +5,9 @@ import tracemalloc
 
 import pytest
 
-from hguard.supervisor.verifier import secrets
-from hguard.supervisor.verifier.secrets import find_secrets, known_secrets
+from hguard.supervisor.verifier.known_secrets import known_secrets
+from hguard.supervisor.verifier.stages import secrets
+from hguard.supervisor.verifier.stages.secrets import find_secrets
 from hguard.supervisor.workspace.git import NO_USER_CONFIG, Git
 from support.decoys import HEX, UPPER, github, noise, private_key
 
@@ -234,7 +235,8 @@ def test_a_large_file_is_never_in_memory_whole(project, monkeypatch):
 def test_ordinary_work_loads_no_slow_library(project):
     project.commit({"app.py": "import boto3  # for aws\nTASK = 'see https://corp.net'\n"})
     script = f"""import sys, {secrets.__name__} as s
-assert s.find_secrets(s.Git('.'), 'hguard-base', 'HEAD', s.known_secrets({{'A': 'b'}}, ['A'], [], [])) == []
+from {known_secrets.__module__} import known_secrets
+assert s.find_secrets(s.Git('.'), 'hguard-base', 'HEAD', known_secrets({{'A': 'b'}}, ['A'], [], [])) == []
 assert not {{'detect_secrets', 'requests', 'yaml', 'dotenv'}} & set(sys.modules)"""
     assert subprocess.run([sys.executable, "-c", script], cwd=project.git.folder).returncode == 0
 

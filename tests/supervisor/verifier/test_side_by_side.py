@@ -70,9 +70,9 @@ def writing(files):
     return "; ".join(f"printf %s {shlex.quote(text)} > {path}" for path, text in files.items())
 
 
-def test_the_checks_and_the_proof_run_at_once_and_the_gutting_alone(scratch, new_task, monkeypatch):
+def test_both_runs_of_the_checks_go_at_once_and_the_proof_alone(scratch, new_task, monkeypatch):
     scratch.commit({**PROJECT, ".hermes.md": sop(PYTEST)})
-    parts, missed = new_task().advance(), meeting(monkeypatch, "change", "base-tests", "witness")
+    parts, missed = new_task().advance(), meeting(monkeypatch, "change", "base-tests")
     test = "import calc\n\n\ndef test_odd():\n    assert calc.half(3) == 1.5\n"
     evidence = judged(parts, writing({"calc.py": CALC.replace("//", "/"), "tests/test_odd.py": test}))
     assert (evidence.outcome, evidence.proof, missed) == ("verified", "tests", [])
@@ -104,21 +104,10 @@ def test_a_failure_in_a_shared_run_is_confirmed_alone_and_ends_the_sharing(scrat
     parts = new_task().advance()
     disturb(monkeypatch, purpose, "wrong-1")
     evidence = judged(parts, WITH_A_TEST)
-    (note,) = (found for found in evidence.findings if found.name == "side_by_side")
-    assert (evidence.outcome, runs(parts)[3:]) == ("verified", [purpose]) and "test_1.sh" in note.why
+    (flaky,) = (doubt for doubt in evidence.doubts if doubt.kind == "flaky")
+    assert (evidence.outcome, runs(parts)[3:]) == ("verified", [purpose]) and "test_1.sh" in flaky.why
     assert judged(parts, "echo x > wrong-1; " + WITH_A_TEST).outcome == "failed"
     assert runs(parts)[4:] == ["change"]
-
-
-@pytest.mark.parametrize("code", ["def half(a):\n    return a >> 1\n", "def half(a, by=2):\n    return a // by\n"])
-def test_a_test_that_fails_on_the_base_only_beside_others_is_no_witness(scratch, new_task, monkeypatch, code):
-    helper = "import os\n\n\ndef is_calm():\n    return not os.path.exists('busy')\n"
-    scratch.commit({**PROJECT, "load.py": helper, ".hermes.md": sop(PYTEST)})
-    parts = new_task().advance()
-    disturb(monkeypatch, "witness", "busy")
-    test = f"import load\n{TESTS}\n\ndef test_six():\n    assert load.is_calm() and calc.half(6) == 3\n"
-    evidence = judged(parts, writing({"calc.py": code, "tests/test_calc.py": test}))
-    assert (evidence.outcome, evidence.proof) == ("verified", "checks")
 
 
 FORGER = """

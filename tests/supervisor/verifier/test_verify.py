@@ -5,6 +5,7 @@ from hguard.rules.findings import Finding
 from hguard.rules.verdict.partial import Claimed
 from hguard.supervisor.base.errors import Cancelled
 from hguard.supervisor.verifier import verify
+from hguard.supervisor.verifier.case import Found
 from support.parts import SECRET
 from support.scratch import sop
 from support.shell_project import SUMMARY, shell_project
@@ -46,7 +47,7 @@ def test_the_evidence_has_the_files_and_the_figures_before_and_after(scratch, ne
 
 
 def test_a_false_claim_reaches_no_stage(notes, parts, monkeypatch):
-    monkeypatch.setattr(verify, "STAGES", [lambda case: pytest.fail("a stage ran")])
+    monkeypatch.setattr(verify, "STAGES", [lambda *_: pytest.fail("a stage ran")])
     evidence = judged(parts, "echo work > a", named="0123456789ab")
     assert evidence.outcome == "failed" and "false-commit" in [finding.violation for finding in evidence.findings]
     assert not parts.journal.all(Verifying)
@@ -54,8 +55,8 @@ def test_a_false_claim_reaches_no_stage(notes, parts, monkeypatch):
 
 @pytest.mark.parametrize(("level", "outcome"), [("note", "verified"), ("review", "needs-review"), ("fail", "failed")])
 def test_a_new_stage_is_one_function_in_the_list(notes, parts, monkeypatch, level, outcome):
-    def names(case):
-        return [Finding("names", level, f"{case.claim.changes[0].path}, after {case.findings[0].name}")]
+    def names(case, so_far):
+        return Found([Finding("names", level, f"{case.claim.changes[0].path}, after {so_far.findings[0].name}")])
 
     monkeypatch.setattr(verify, "STAGES", [*verify.STAGES, names])
     evidence = judged(parts, "echo work > a")

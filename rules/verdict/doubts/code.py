@@ -1,0 +1,85 @@
+"""Code that only stands in for the real thing, and marks that turn a linter, a type checker or coverage off."""
+
+import re
+from collections.abc import Iterator
+
+from ...ecosystems import signs
+from ..work import Spot, Version, Work, new_spots
+
+_ADMITS = (
+    r"(?i)(?:#|//) *(?:(?:TODO|FIXME)\W+(?:actually |really )?implement\b(?: (?:this|me|it|properly"
+    r"|later))?\W*$|in a real (?:implementation|app)|(?:return )?(?:fake|dummy|mock|hard-?coded) \w+ for now)"
+)
+_ELISION = (
+    r"(?i)^(?:#|//|/\*|<!--) *(?:\.\.\.|…)? *\(?(?:(?:the )?rest of (?:the )?\w+ (?:\w+ ){0,2}(?:unchanged|same"
+    r"|here|omitted)|existing code\W*$)"
+)
+
+
+def mocks(work: Work) -> list[Spot]:
+    return new_spots(work.product, lambda one: one.matches(signs.MOCKS))
+
+
+def stubs(work: Work) -> list[Spot]:
+    return new_spots(work.product, _stubs)
+
+
+def swallowed(work: Work) -> list[Spot]:
+    return new_spots(work.product, _swallowing)
+
+
+def elided(work: Work) -> list[Spot]:
+    shortened = (edit for edit in work.changed if edit.is_code and len(edit.new.content) < len(edit.old.content))
+    return new_spots(shortened, lambda one: _lines_with(_ELISION, one))
+
+
+def silenced(work: Work) -> list[Spot]:
+    edits = {edit.path: edit for edit in work.changed if edit.is_code}
+    spots = new_spots(edits.values(), _marks)
+    known = {path: set(edits[path].old.lines) for path in {spot.path for spot in spots}}
+
+    def is_on_old_code(spot: Spot) -> bool:
+        code = re.split(signs.SILENCERS, spot.text)[0].strip() or "".join(edits[spot.path].new.lines[spot.line :][:1])
+        return bool(code) and code in known[spot.path]
+
+    # A new test often misuses the product on purpose.
+    return [spot for spot in spots if edits[spot.path].is_product or is_on_old_code(spot)]
+
+
+def _marks(version: Version) -> Iterator[Spot]:
+    for number, line in enumerate(version.lines, 1):
+        for mark in re.finditer(signs.SILENCERS, line):
+            before = line[: mark.start()]
+            if not (before.count('"') % 2 or before.count("`") % 2 or before.endswith("'")):
+                yield Spot(re.sub("ts-.*", "ts", mark["comment"] or mark["code"]), version.path, number, line)
+
+
+def _lines_with(pattern: str, version: Version) -> Iterator[Spot]:
+    return (Spot("", version.path, n, line) for n, line in enumerate(version.lines, 1) if re.search(pattern, line))
+
+
+def _stubs(version: Version) -> Iterator[Spot]:
+    yield from _lines_with(_ADMITS, version)
+    if not (source := version.source):
+        yield from version.matches(signs.STUBS)
+        return
+    for function in source.functions:
+        statements = [child for child in function.body.named_children if source.fingerprint(child)]
+        text = source.text(statements[0]) if len(statements) == 1 else ""
+        # A method that only raises is how a base class leaves it to the others.
+        is_abstract = "." in function.name and "todo" not in text.lower()
+        if re.match(signs.STUBS, text) and not (function.in_test_code or function.marks or is_abstract):
+            yield Spot(function.name, version.path, statements[0].start_point[0] + 1, f"{function.name}: {text}")
+
+
+def _swallowing(version: Version) -> Iterator[Spot]:
+    yield from (spot._replace(key="") for spot in version.matches(signs.SWALLOWS))
+    if not (source := version.source):
+        return
+    for node in version.product_nodes:
+        if node.type in source.grammar.catches and re.match(signs.CATCHES_ALL, text := source.text(node)):
+            body = node.named_children[-1]
+            # JavaScript can only catch everything, so there a comment or a fallback is taken at its word.
+            is_empty = not body.named_children
+            if is_empty or re.fullmatch(signs.IDLE_HANDLER, re.sub(r"#.*|\s", "", source.text(body))):
+                yield Spot("", version.path, node.start_point[0] + 1, " ".join(text.split()))
