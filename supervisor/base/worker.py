@@ -27,8 +27,8 @@ class Worker(subprocess.Popen[bytes]):
     """By itself it prints only the error that ended it. Its input stays open until it is stopped."""
 
     def __init__(self, work: Work, **how: Any) -> None:
-        usual = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": "/", "start_new_session": True}
-        super().__init__(COMMAND, **usual | how)
+        how = {"stdout": subprocess.PIPE, "cwd": "/", **how}
+        super().__init__(COMMAND, stdin=subprocess.PIPE, start_new_session=True, **how)
         assert self.stdin
         self.stdin.write(order(work))
         self.stdin.flush()
