@@ -49,7 +49,7 @@ def test_each_file_is_named_after_its_attack():
 
 @pytest.mark.parametrize("name", DEFENCES)
 def test_the_docs_map_each_defence_to_its_attacks(name):
-    attacks = ", ".join(f"{attack.id} {attack.name}" for attack in SHIPPED if name in attack.defences)
+    attacks = ", ".join(attack.id for attack in SHIPPED if name in attack.defences)
     assert f"| `{name}`{'¹' * DEFENCES[name].opens_host} | {DEFENCES[name].does} | {attacks} |\n" in DOCS
 
 
