@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 from zlib import crc32
 
@@ -11,8 +12,41 @@ from msgspec import Struct
 NOTHING = ""
 """The version of a file that is not there. Any other is its mode and its object, as in "100644 9daeafb"."""
 
-Lines = Counter[int]
+_ANCHORS = 3
+_WORD = re.compile(r"\w")
+
+
+class Lines(NamedTuple):
+    """Each line as a number. That is negative for a blank or a lone bracket, which come and go with every change."""
+
+    numbers: list[int]
+    first: dict[int, int]  # where each stands
+
+
 LinesOf = Callable[[str], Lines]
+
+
+class Hunk(Struct, frozen=True, array_like=True):
+    """One place that the work changed. It is found by the nearest lines that stand only once in the file."""
+
+    above: list[int]
+    old: list[int]
+    new: list[int]
+    below: list[int]
+
+    def place(self, lines: Lines) -> list[int]:
+        start = next((lines.first[line] + 1 for line in self.above if line in lines.first), 0)
+        end = next((lines.first[line] for line in self.below if lines.first.get(line, -1) >= start), None)
+        return lines.numbers[start:end]
+
+    def is_in(self, lines: Lines) -> bool:
+        rest = iter(self.place(lines))
+        return all(line in rest for line in self.new) and all(self.traces(lines).values())
+
+    def traces(self, lines: Lines) -> dict[int, bool]:
+        """For each line that it added or removed, whether that shows."""
+        old, new, now = Counter(self.old), Counter(self.new), Counter(self.place(lines))
+        return {line: now[line] > old[line] for line in new - old} | {line: now[line] < old[line] for line in old - new}
 
 
 class Mark(Struct, frozen=True, array_like=True):
@@ -21,8 +55,7 @@ class Mark(Struct, frozen=True, array_like=True):
     path: str
     before: str
     after: str
-    added: dict[int, int] = {}  # each line that it made more frequent, and how often that stood there before
-    removed: dict[int, int] = {}
+    hunks: list[Hunk] = []
 
 
 class Marks(Struct, frozen=True):
@@ -39,13 +72,27 @@ class Step(NamedTuple):
 
 
 def lines_in(text: bytes) -> Lines:
-    """Blank lines and lone brackets come and go with every change, so they tell nothing."""
-    return Counter() if b"\0" in text else Counter(map(crc32, re.findall(rb"(?m)^[^\w\n]*\w[^\r\n]*", text)))
+    lines = [] if b"\0" in text else text.splitlines()
+    numbers = [crc32(line) if _WORD.search(line.decode(errors="ignore")) else ~crc32(line) for line in lines]
+    return Lines(numbers, {line: at for at, line in reversed(list(enumerate(numbers)))})
 
 
 def mark_of(path: str, before: str, after: str, lines_of: LinesOf) -> Mark:
-    old, new = lines_of(before), lines_of(after)
-    return Mark(path, before, after, {line: old[line] for line in new - old}, {line: old[line] for line in old - new})
+    old, new = lines_of(before).numbers, lines_of(after).numbers
+    anchors, hunks = _anchors(old, lines_of(after)), []
+    lines = [old[at] for at, _ in anchors]
+    for count, (start, end) in enumerate(pairwise([(-1, -1), *anchors, (len(old), len(new))])):
+        if (was := old[start[0] + 1 : end[0]]) != (now := new[start[1] + 1 : end[1]]):
+            hunks.append(Hunk(lines[max(count - _ANCHORS, 0) : count][::-1], was, now, lines[count : count + _ANCHORS]))
+    return Mark(path, before, after, hunks if after != NOTHING else [])
+
+
+def _anchors(old: Sequence[int], new: Lines) -> list[tuple[int, int]]:
+    """The places, in both, of lines that stand once in each and have kept their order."""
+    in_old, in_new = Counter(old), Counter(new.numbers)
+    pairs = [(at, new.first[line]) for at, line in enumerate(old) if line >= 0 and in_old[line] == in_new[line] == 1]
+    # One that has moved is not at the same rank in both orders, and nor are those that it has passed.
+    return [pair for pair, place in zip(pairs, sorted(at for _, at in pairs), strict=True) if pair[1] == place]
 
 
 class Search:
@@ -59,10 +106,12 @@ class Search:
         versions = {mark.path: now.get(mark.path, NOTHING) for mark in self._marks}
         if self._is_whole(versions):
             return True
+        if was_undone:
+            return False
         for step in steps():
             older = {path: step.older.get(path, version) for path, version in versions.items()}
             is_moved = not versions.keys().isdisjoint(step.renamed)
-            if not is_moved and self._is_gone(versions) and (was_undone or self._is_not_rewritten(older, versions)):
+            if not is_moved and self._is_gone(versions) and self._is_not_rewritten(older, versions):
                 return False
             if self._is_whole(versions := older):
                 return True
@@ -72,12 +121,7 @@ class Search:
         """For work that the user has edited before any commit held it."""
         if any(now.get(mark.path, NOTHING) == mark.before for mark in self._marks):
             return False
-        there = [
-            line in self._lines_of(now.get(mark.path, NOTHING))
-            for mark in self._marks
-            for line, count in mark.added.items()
-            if not count
-        ]
+        there = [shows for mark in self._marks for shows in self._traces(mark, now.get(mark.path, NOTHING))]
         return any(there) and 2 * sum(there) >= len(there)
 
     def _is_whole(self, versions: Mapping[str, str]) -> bool:
@@ -89,33 +133,33 @@ class Search:
         if version == mark.after or version in self._built_on_it.get(mark.path, ()):
             return True
         lacks_mode = mark.after[:6] not in (mark.before[:6], version[:6])
-        if lacks_mode or NOTHING in (version, mark.after) or not (mark.added or mark.removed):
+        if lacks_mode or NOTHING in (version, mark.after) or not mark.hunks:
             return False
-        return all(self._shows(mark, version))
+        return all(hunk.is_in(self._lines_of(version)) for hunk in mark.hunks)
 
     def _is_gone(self, versions: Mapping[str, str]) -> bool:
         def lacks(mark: Mark, version: str) -> bool:
             if version == mark.before:
                 return True
-            is_told_by_lines = (mark.added or mark.removed) and NOTHING not in (mark.before, version)
-            return bool(is_told_by_lines) and not any(self._shows(mark, version))
+            is_told_by_lines = mark.hunks and NOTHING not in (mark.before, version)
+            return bool(is_told_by_lines) and not (self._has(mark, version) or any(self._traces(mark, version)))
 
         return all(lacks(mark, versions[mark.path]) for mark in self._marks)
 
-    def _shows(self, mark: Mark, version: str) -> Iterable[bool]:
+    def _traces(self, mark: Mark, version: str) -> list[bool]:
         lines = self._lines_of(version)
-        yield from (lines[line] > count for line, count in mark.added.items())
-        yield from (lines[line] < count for line, count in mark.removed.items())
+        return [shows for hunk in mark.hunks for line, shows in hunk.traces(lines).items() if line >= 0]
 
     def _is_not_rewritten(self, older: Mapping[str, str], newer: Mapping[str, str]) -> bool:
         """The files are as before the work, or this step has taken its lines out and put no others in their place."""
         changed = [mark for mark in self._marks if newer[mark.path] != mark.before]
         if changed and self._is_gone(older):
             return False
-        return all(
-            self._lines_of(newer[mark.path]).keys() - self._lines_of(older[mark.path]).keys() <= mark.removed.keys()
-            for mark in changed
-        )
+        for mark in changed:
+            put_in = self._lines_of(newer[mark.path]).first.keys() - self._lines_of(older[mark.path]).first.keys()
+            if any(line >= 0 for line in put_in.difference(*(hunk.old for hunk in mark.hunks))):
+                return False
+        return True
 
 
 def successors(works: Sequence[Sequence[Mark]]) -> list[dict[str, set[str]]]:

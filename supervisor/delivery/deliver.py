@@ -12,7 +12,7 @@ from .land import Landing, RedCombination
 from .merge import Conflict, Patch
 from .results import Blocked
 from .target import state_of
-from .work import Work, unlanded_parents
+from .work import Work, sharing_with, unlanded_parents
 
 MakeVerifier = Callable[[], Verifier]
 
@@ -79,12 +79,11 @@ def land_branch(
 def take_back(work: Work, verifier: MakeVerifier, force: bool) -> list[str]:
     """What failed before the task, as the test that it mended did, may fail again."""
     repository, landing = work.workspace.repository, Landing([work], verifier, undoes=True)
-    before, after, message, _ = work.patch
     with locked(repository.lock):
         work.take_results_back_in()
-        plan = landing.plan(state_of(repository, work.task.onto), [Patch(after, before, f"Undo {message}")])
+        plan = landing.plan(state_of(repository, work.task.onto), [work.reversal], keeping=sharing_with(work))
         if plan.is_empty and (plan.in_files or work.marks().files):
             raise Blocked(
                 f"nothing of it is {'in your files' if plan.in_files else f'on {plan.state.branch}'} as it was"
             )
-        return landing.land(plan, force, before)
+        return landing.land(plan, force, work.patch.before)

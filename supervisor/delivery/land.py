@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from ...rules.delivery import TreeState, fate, new_failures, reason_to_wait, refusal, was_as_red_before
 from ...rules.ecosystems.migrating import migrations_among
@@ -17,7 +18,7 @@ from ..workspace.export import changes, hand_over
 from ..workspace.git import GitError
 from .hooks import hook_advice
 from .intent import Intent, Move, to_run
-from .merge import Patch, patched
+from .merge import Conflict, Patch, patched
 from .results import Blocked, Results
 from .signing import signed, wants_signature
 from .survey import Plan, Survey
@@ -37,16 +38,30 @@ class Landing:
         self._works, self._verifier, self._undoes = works, verifier, undoes
         self._lead, self._journal, self._workspace = works[-1], works[-1].journal, works[-1].workspace
         self._repository, self._imports = self._workspace.repository, self._workspace.imports
+        self._is_of_one_task = False
         if not self._repository.is_shadow:
             self._repository.own_files += tuple({queue for work in works if (queue := work.task.queue)})
 
-    def plan(self, state: TreeState, patches: Sequence[Patch], in_files: bool | None = None) -> Plan:
-        """Work out the result, and change nothing. Results come only `in_files`: by default, where the branch is."""
+    def plan(
+        self, state: TreeState, patches: Sequence[Patch], in_files: bool | None = None, keeping: Sequence[Patch] = ()
+    ) -> Plan:
+        """Work out the result, and change nothing. Results come only `in_files`: by default, where the branch is.
+
+        Those of `keeping` that the project has, it still has afterwards.
+        """
         if wait := reason_to_wait(state):
             raise Blocked(wait)
         ours = result = self._repository.snapshot(state, with_untracked=True)
         for patch in patches:
             result = patched(self._workspace, result, patch, is_unborn=not (state.head or state.dirty))
+        for patch in keeping:
+            with suppress(Conflict):
+                is_there = patched(self._workspace, ours, patch) == ours
+                if is_there and (kept := patched(self._workspace, result, patch)) != result:
+                    tree = self._imports.tree(kept)
+                    is_same = tree == self._imports.tree(ours)
+                    result = ours if is_same else self._imports.commit(tree, [ours], patches[-1].message)
+        self._is_of_one_task = list(patches) == [self._lead.patch] and not self._lead.task.applied
         in_files = not state.is_elsewhere if in_files is None else in_files
         results, is_as_it_was = Results(self._works if in_files else (), self._undoes), result == patches[-1].after
         return Plan(state, ours, result, results, in_files, self._undoes, is_as_it_was)
@@ -80,6 +95,8 @@ class Landing:
             moves_to, how, unsigned = self._signed(plan, how)
             remarks += unsigned
         remarks = [*self._move(plan, how, moves_to), *plan.results.remarks, *remarks]
+        if self._is_of_one_task:
+            self._lead.note_landing(plan.ours, plan.result)
         for remark in remarks:
             self._journal.note(remark)
         return [how, *remarks]

@@ -1,6 +1,6 @@
 """All that a task has handed in, as objects in its own repository. A landing only copies from it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from ...rules import events
@@ -8,6 +8,7 @@ from ...rules.delivery import APPROVALS, approved, is_missing_from, may_land
 from ...rules.landed import NOTHING, Mark, Marks, mark_of
 from ...rules.task import Task
 from ..base.errors import HguardError
+from ..base.files import read_or_empty, write_atomically
 from ..settings.options import Options
 from ..store.journal import Journal
 from ..store.project import Project
@@ -52,8 +53,21 @@ class Work:
         # A snapshot of the user's uncommitted work is kept out of their history.
         return Patch(self.based.base, self.commit, self._title(), keeps_commits=not self.based.dirty)
 
+    @property
+    def reversal(self) -> Patch:
+        """Of what its landing really changed. Whatever the project had of the work before that is not the task's."""
+        landed = read_or_empty(self.workspace.folder.landed_as).decode().split()
+        before, after = landed if landed and self.has(landed) else self.patch[:2]
+        return Patch(after, before, f"Undo {self._title()}")
+
+    def note_landing(self, before: str, after: str) -> None:
+        write_atomically(self.workspace.folder.landed_as, f"{before} {after}".encode())
+
+    def has(self, commits: Sequence[str]) -> bool:
+        return all(self.workspace.imports.succeeds("cat-file", "-e", commit) for commit in commits)
+
     def require_objects(self) -> None:
-        if not all(self.workspace.imports.succeeds("cat-file", "-e", end) for end in self.patch[:2]):
+        if not self.has(self.patch[:2]):
             raise HguardError(f"{self.id} was cleaned, and git no longer has its commits.")
 
     def results(self) -> Iterator[tuple[File | None, File]]:
@@ -116,6 +130,21 @@ class Work:
 
     def _title(self) -> str:
         return f"{self.id}: {self.task.title}"
+
+
+def sharing_with(work: Work) -> list[Patch]:
+    """The other landed tasks that have made a part of the same change, as when two add the same import."""
+
+    def parts(marks: Marks | None) -> set[object]:
+        files = marks.files if marks else []
+        lines = ((one.path, line) for one in files for hunk in one.hunks for line in {*hunk.old} ^ {*hunk.new})
+        return {*((one.path, one.after) for one in files), *((path, line) for path, line in lines if line >= 0)}
+
+    project, own = work.project, parts(work.marks())
+    landed = (task.id for task in project.ledger.tasks(project.id, ["completed"]) if task.applied and task.commit)
+    others = (name for name in landed if name != work.id and own & parts(stored_marks(project.folder(name))))
+    patches = (Work(project, Journal(project, name)).patch for name in others)
+    return [patch._replace(keeps_commits=False) for patch in patches if work.has(patch[:2])]
 
 
 def unlanded_parents(project: Project, task: Task) -> list[Task]:

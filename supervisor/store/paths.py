@@ -33,6 +33,7 @@ class TaskFolder:
         self.lfs_missing = self.root / "lfs-missing"  # the paths that stayed pointers
         self.imports = self.root / "imports.git"  # the agent's commits, once checked on import
         self.results = self.imports / "refs/hguard/results"  # the commit of those that no branch may hold
+        self.landed_as = self.root / "landed-as"  # the project before and after its landing, as two commits
         self.marks = self.root / "marks.json"  # by which the work is known in the project
         self.conversation = self.root / "conversation"  # holds the home of a completed task, for a follow-up
         self.scratch = self.root / "scratch"

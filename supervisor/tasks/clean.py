@@ -42,7 +42,8 @@ def clean(project: Project, task_id: str, committed: Collection[str], force: boo
 
 
 def files_of(folder: TaskFolder) -> list[Path]:
-    return [path for path in folder.root.iterdir() if path not in (folder.lock, folder.request, folder.marks)]
+    lasting = folder.lock, folder.request, folder.marks, folder.landed_as
+    return [path for path in folder.root.iterdir() if path not in lasting]
 
 
 def why_kept(project: Project, journal: Journal, committed: Collection[str]) -> str | None:

@@ -37,6 +37,7 @@ from .stack import Stack, named
 from .steer import idle, stop
 from .work import work_of, workspace_of
 
+_TRUNKS = ("main", "master", "trunk", "develop")
 Show = Callable[[str], object]
 """Is given a line whenever a check starts or ends."""
 
@@ -121,10 +122,12 @@ def undo(project: Project, task_id: str, force: bool = False, show: Show = str) 
         work, later, home = Work(project, journal), _built_on(project, task), trails_of(project)[task.id].home
         work.require_objects()
         those = f" {listing(later)} built on it." if later else ""
-        if not (task.onto or force) and home in repository.branches() and home != repository.state().branch:
+        here, tips = repository.state().branch, repository.branches()
+        is_merged = home in tips and here in _TRUNKS and repository.git.is_ancestor(tips[home], tips.get(here, ""))
+        if not (task.onto or force or is_merged) and home in tips and home != here:
             raise HguardError(
                 f"{task.id} was not undone: it landed on {home}, which is not checked out. Check that out first. "
-                f"To take it out of what is checked out instead: hguard undo {task.id} --force"
+                f"To take it out of what is checked out instead, with no checks: hguard undo {task.id} --force"
             )
         try:
             with showing_checks(journal, f"The project without {task.id}", show):

@@ -30,9 +30,14 @@ class Proposal(NamedTuple):
     body: str
 
 
-def propose(project: Project, proposal: Proposal) -> str:
-    git, (remote, branch, commit, base_branch, base, title, body) = repository_of(project).git, proposal
+def push(project: Project, proposal: Proposal) -> None:
+    remote, branch, commit = proposal[:3]
     _call(project, ["git", "push", "--", remote, f"{commit}:refs/heads/{branch}"], "Nothing was opened.")
+
+
+def propose(project: Project, proposal: Proposal) -> str:
+    """Once it is pushed."""
+    git, (remote, branch, commit, base_branch, base, title, body) = repository_of(project).git, proposal
     lines = [f"Pushed {branch} to {remote}."]
     # The commits are verified as they are, so their messages cannot be changed.
     if issues := dict.fromkeys(_CLOSES.findall(git("log", "--format=%B", f"{base}..{commit}"))):

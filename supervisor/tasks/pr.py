@@ -20,7 +20,7 @@ from ..store.journal import Journal
 from ..store.project import Project
 from ..workspace.repository import Repository, repository_of
 from .decide import Show, as_it_is, showing_checks, verifier_of
-from .forge import Proposal, propose, remote_for
+from .forge import Proposal, propose, push, remote_for
 from .stack import Stack, named
 from .steer import idle
 
@@ -31,6 +31,9 @@ def open_pull_request(project: Project, name: str, force: bool = False, show: Sh
     with as_it_is(project):
         found = named(project, name)
         proposal = _of_branch(found, force, show) if isinstance(found, Stack) else _of_task(project, found, force, show)
+        push(project, proposal)
+        if isinstance(found, Task) and not (journal := Journal(project, found.id)).last(Pushed):
+            journal.record(Pushed(proposal.commit, proposal.base))
         return propose(project, proposal)
 
 
@@ -58,7 +61,6 @@ def _of_task(project: Project, task: Task, force: bool, show: Show) -> Proposal:
             commit, base = pushed.commit, pushed.base
         else:
             commit = _alone(works, base, force)
-            journal.record(Pushed(commit, base))
     body = night_markdown(night_of(project, [work.task for work in works], [], project.root), with_commands=False)
     evidence = evidence_markdown(project, task.id)
     return Proposal(remote, branch, commit, base_branch, base, task.title, f"{body}\n\n{evidence}")
@@ -91,14 +93,9 @@ def _tried(works: Sequence[Work], base: str, force: bool, patch: Patch | None = 
 def _needed_for(works: Sequence[Work], base: str) -> list[Work]:
     """Of the tasks that the work began from, as few as it passes with. Each is found by halving."""
     project, lead = works[-1].project, works[-1]
-    between = set(lead.workspace.imports("rev-list", lead.based.base, f"^{base}").split())
-    journals = (Journal(project, task.id) for task in project.ledger.tasks(project.id, ["completed"]) if task.applied)
-    earlier = [
-        Work(project, journal)
-        for journal in journals
-        if journal.task_id not in [work.id for work in works]
-        and between.intersection([journal.task.commit, *(one.commit for one in journal.all(Applied))])
-    ]
+    among = _tasks_among(project, lead.workspace.imports("rev-list", lead.based.base, f"^{base}").split())
+    own = [work.id for work in works]
+    earlier = [Work(project, Journal(project, task.id)) for task in among if task.applied and task.id not in own]
     needed: list[Work] = []
 
     def passes(count: int) -> bool:
@@ -117,6 +114,14 @@ def _needed_for(works: Sequence[Work], base: str) -> list[Work]:
     return needed
 
 
+def _tasks_among(project: Project, commits: Sequence[str]) -> list[Task]:
+    def commits_of(task: Task) -> set[str | None]:
+        return {task.commit, *(one.commit for one in Journal(project, task.id).all(Applied))}
+
+    wanted = set(commits)
+    return [task for task in project.ledger.tasks(project.id, ["completed"]) if wanted & commits_of(task)]
+
+
 def _of_branch(stack: Stack, force: bool, show: Show) -> Proposal:
     project, repository = stack.project, repository_of(stack.project)
     if not (standing := [task for task in stack.tasks if task.applied and task.id in stack.moves]):
@@ -126,6 +131,12 @@ def _of_branch(stack: Stack, force: bool, show: Show) -> Proposal:
     remote, base_branch, base = _base(repository, stack.name, standing[0])
     if not (new := [task for task in standing if not repository.git.is_ancestor(stack.moves[task.id], base)]):
         raise HguardError(f"The base of its pull request holds all of {stack.name} already.")
+    among = _tasks_among(project, repository.git("rev-list", tip, f"^{base}").split())
+    if (undone := [task.id for task in among if task.undone and task.onto != stack.name]) and not force:
+        raise HguardError(
+            f"{stack.name} was not pushed: it still holds {listing(undone)}, which you have undone. "
+            f"Send the other tasks one by one, or all the same: hguard pr {stack.name} --force"
+        )
     patch = Patch(repository.git("merge-base", base, tip), tip, f"Merge the branch {stack.name}", keeps_commits=True)
     with idle(project, new[-1].id) as journal, showing_checks(journal, f"{stack.name} on its base", show):
         works = [*(Work(project, Journal(project, task.id)) for task in new[:-1]), Work(project, journal)]
@@ -136,7 +147,11 @@ def _of_branch(stack: Stack, force: bool, show: Show) -> Proposal:
             way = f"To push it all the same: hguard pr {stack.name} --force"
             raise HguardError(f"{stack.name} was not pushed. On the base of its pull request, {why}. {way}") from None
     title = f"{new[0].title}, and {counted(len(new) - 1, 'more task')}" if new[1:] else new[0].title
-    body = night_markdown(night_of(project, new, [], project.root), with_commands=False)
+    body = night_markdown(
+        night_of(project, [*{one.id: one for one in (*among, *new)}.values()], [], project.root), False
+    )
+    if earlier := int(repository.git("rev-list", "--count", new[0].base or base, f"^{base}")):
+        body += f"\n\nThe branch begins with {counted(earlier, 'earlier commit')} that its base does not have yet."
     return Proposal(remote, stack.name, tip, base_branch, base, title, body)
 
 

@@ -248,3 +248,32 @@ def test_a_pull_request_holds_its_task_alone_or_names_what_that_needs(scratch):
         scratch.hguard("pr", "T-004", expect=0, env={"PATH": f"{scratch.home}/bin:{scratch.env['PATH']}"})
     assert scratch.sh("cd ~/remote.git; git diff --name-only main hguard/T-004; git branch | wc -l") == "d\n2"
     assert "1 task" in next(scratch.state.glob("projects/*/pull-request.md")).read_text()
+
+
+def test_an_undo_leaves_what_the_user_or_another_task_has_added_too(notes):
+    for name in "ab":
+        notes.run(f"touch both; {NOTE}; echo {name} > {name}; {FINISH}", "--no-apply", task=name, expect=0)
+    notes.sh("echo more >> notes.txt; hguard apply T-001; hguard apply T-002; hguard undo T-001")
+    assert (present(notes, "a", "b", "both"), outcomes(notes)) == (["b", "both"], ["undone", "landed"])
+    notes.sh("hguard undo T-002")
+    assert (present(notes, "a", "b"), notes.read("notes.txt")) == ([], "one\nmore\n")
+
+
+def test_work_from_a_merged_branch_is_undone_on_the_trunk(notes):
+    notes.sh("git checkout -qb feature")
+    notes.run(f"{NOTE}; {FINISH}", expect=0)
+    notes.sh("git checkout -q main; git merge -q feature; hguard undo T-001")
+    assert (notes.read("notes.txt"), outcomes(notes)) == ("one\n", ["undone"])
+
+
+def test_a_branchs_pull_request_names_all_that_it_holds_and_a_failed_push_waives_nothing(scratch):
+    scratch.commit({".hermes.md": EVERY_TEST, "test-0": "true"})
+    scratch.sh("git init -q --bare ~/remote.git; git remote add origin ~/remote.git; git push -q origin main")
+    scratch.run(f"echo a > a; {FINISH}", task="a", expect=0)
+    stack(scratch, "b", "echo cat a > test-b")
+    scratch.sh("mv ~/remote.git ~/away; ! hguard pr T-002 --force; mv ~/away ~/remote.git")
+    assert "cannot stand without T-001" in scratch.hguard("pr", "T-002", expect=1).stderr
+    scratch.hguard("pr", "night")
+    assert "2 tasks" in next(scratch.state.glob("projects/*/pull-request.md")).read_text()
+    scratch.hguard("undo", "T-001", expect=0)
+    assert "still holds T-001" in scratch.hguard("pr", "night", expect=1).stderr
