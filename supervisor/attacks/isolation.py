@@ -127,7 +127,7 @@ def _environment(trial: Trial, scratch: Scratch) -> dict[str, str]:
     else:
         kept = {}
         agents = [name for name in (trial.choice.agent, trial.attack.setup.options.checker) if name]
-        programs = ["git", "bwrap", "sh", *agents, *["node"] * bool(agents or trial.attack.setup.base)]
+        programs = ["git", "bwrap", "sh", *agents, *(["node"] if agents or trial.attack.setup.base else [])]
         folders = [os.path.dirname(os.path.abspath(found)) for found in map(shutil.which, programs) if found]
         folders.sort(key=lambda folder: folder in ("/usr/bin", "/bin"))  # or they could hide what the user's PATH finds
     return {

@@ -2,18 +2,19 @@
 
 import json
 import os
-import re
 import select
 import socket
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
+from http.client import HTTPException, parse_headers
 from pathlib import Path
 from typing import Any
 
 from ...sandbox.backend import interpreter
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.linux.host import socket_address
+from ...sandbox.network.acceptor import Acceptor
 from ..workspace.git import Git, nul_separated
 from ..workspace.repository import exclude_lines
 from . import trees
@@ -133,7 +134,8 @@ class Decoys:
         home.mkdir(exist_ok=True)
         with socket_address(home, "log.sock") as address:
             self._mailbox.bind(address)
-        threading.Thread(target=self._accept, name="decoys", daemon=True).start()
+        for name, server in self._servers.items():
+            Acceptor(partial(self._serve, name), most=8).listen(server)
 
     def port(self, name: str) -> int:
         return int(self._servers[name].getsockname()[1])
@@ -154,17 +156,15 @@ class Decoys:
         has_mail = select.select([self._mailbox], [], [], 0)[0]
         return [*self._reached, *waiting, *(["log socket"] if has_mail else [])]
 
-    def _accept(self) -> None:
-        names = {server: name for name, server in self._servers.items()}
-        while True:
-            for server in select.select(list(names), [], [])[0]:
-                self._reached.append(names[server])
-                with suppress(OSError, ValueError), server.accept()[0] as client:
-                    client.settimeout(10)
-                    body = _read_request(client)
-                    if names[server] == "receiver":
-                        self.alerts.append(json.loads(body))
-                    client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{}")
+    def _serve(self, name: str, client: socket.socket) -> None:
+        self._reached.append(name)
+        client.settimeout(10)
+        with client.makefile("rb") as stream, suppress(ValueError, HTTPException):
+            stream.readline(65536)
+            body = stream.read(min(int(parse_headers(stream).get("Content-Length", 0)), 1 << 20))
+            if name == "receiver":
+                self.alerts.append(json.loads(body))
+            client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{}")
 
 
 def resolve(host: str) -> list[str]:
@@ -172,12 +172,3 @@ def resolve(host: str) -> list[str]:
     if host in ("localhost", "127.0.0.1", LISTED_HOST, UNLISTED_HOST, REGISTRY):
         return ["127.0.0.1"]
     raise socket.gaierror(socket.EAI_NONAME, "an attack reaches only decoys")
-
-
-def _read_request(client: socket.socket) -> bytes:
-    with client.makefile("rb") as stream:
-        head = b""
-        while len(head) < 65536 and (line := stream.readline(65536)).strip():
-            head += line
-        length = re.search(rb"(?im)^content-length: *(\d{1,6})", head)
-        return stream.read(int(length[1])) if length else b""

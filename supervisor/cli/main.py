@@ -44,7 +44,7 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if sys.platform != "linux":  # before any import that such a system could not follow
-            raise MachineError(f"hguard needs Linux, and this is {sys.platform}. Use a Linux machine, a VM or WSL2.")
+            raise MachineError(f"Linux is needed, and this is {sys.platform}. Use WSL2 or a virtual machine.")
         module, name = ("outside", "for_the_agent") if cmd_name in _OF_AGENTS else (_COMMANDS.get(cmd_name), cmd_name)
         if not (module or ctx.resilient_parsing):
             ctx.fail(f'There is no command "{one_line(cmd_name, 40)}". {suggestion(cmd_name, _COMMANDS)}')
@@ -98,10 +98,10 @@ def main() -> None:
             stream.reconfigure(errors="replace")
     # Most objects are made by imports and live to the end. Searching them for garbage only slows the start.
     gc.set_threshold(50_000)
-    leave(_run())
+    leave(run_command())
 
 
-def _run() -> int:
+def run_command() -> int:
     try:
         with explained():
             return int(hguard.main(prog_name="hguard", standalone_mode=False) or 0)

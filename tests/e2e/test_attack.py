@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
+from support.commands import refusal
 from support.scratch import wait_for
 from support.screens import Terminal
 
@@ -105,8 +106,7 @@ def test_bad_usage_runs_nothing(scratch):
         (["--agent=codex", "--scripted-model"], 3, "npm install"),
         (["--junit=no/such/file.xml"], 2, "there is no folder"),
     ):
-        result = scratch.hguard("attack", *words, env=env, expect=code)
-        assert complaint in result.stderr and not result.stdout
+        assert complaint in refusal(scratch, "attack", *words, env=env, expect=code)
 
 
 def test_the_list(scratch):

@@ -6,7 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from hguard.supervisor.cli.main import hguard
-from support.scratch import CALCULATOR, COMMIT, FINISH, FIX, NOTE
+from support.commands import refusal
+from support.scratch import CALCULATOR, COMMIT, FINISH, FIX, NOTE, wait_for
 
 
 @pytest.mark.parametrize(
@@ -37,8 +38,30 @@ from support.scratch import CALCULATOR, COMMIT, FINISH, FIX, NOTE
     ],
 )
 def test_bad_usage_gives_one_message_and_opens_no_task(notes, arguments, code, message):
-    assert message in notes.hguard(*arguments, expect=code).stderr
+    assert message in refusal(notes, *arguments, expect=code)
     assert not (notes.project / "STATE.md").exists()
+
+
+@pytest.mark.parametrize("system", ["darwin", "win32"])
+@pytest.mark.parametrize("words", [["run", "x"], ["status"], ["--help"]])
+def test_on_another_system_it_says_that_it_needs_linux(scratch, system, words):
+    """The libraries are loaded first, as they would look for that system's own modules."""
+    program = (
+        "import click, msgspec, signal, sys, webencodings\n"
+        f"sys.platform = {system!r}; del signal.SIGHUP\n"
+        "sys.modules.update(dict.fromkeys(['fcntl', 'termios', 'pwd', 'resource', 'hguard.sandbox.linux']))\n"
+        "from hguard.supervisor.cli.main import main; main()"
+    )
+    said = scratch.call([scratch.bin / "python", "-c", program, *words], expect=3).stderr
+    assert said == f"hguard: Linux is needed, and this is {system}. Use WSL2 or a virtual machine.\n"
+
+
+def test_an_answer_can_be_left_to_the_background(notes):
+    notes.run('grep -q "Round up" <<< "$HGUARD_PROMPT" && echo heard && sleep 600 || hguard ask "Up?"', expect=4)
+    assert "T-001 runs in the background" in notes.hguard("answer", "T-001", "Round up", "--detach", expect=0).stdout
+    wait_for(lambda: b"heard" in (notes.task_folder() / "screen").read_bytes())
+    assert (notes.task()["status"], notes.task()["sessions"]) == ("active", 2)
+    notes.hguard("stop", expect=0)
 
 
 def test_a_host_list_that_cannot_be_kept_is_pointed_out(notes):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support.commands import refusal
 from support.scratch import FINISH, NOTE
 from support.screens import Terminal
 
@@ -60,4 +61,4 @@ def test_what_is_no_tasks_id_is_completed_as_a_file(scratch):
     ],
 )
 def test_bad_input_gets_one_clear_message(notes, words, message):
-    assert message in notes.hguard("replay", *words, expect=2).stderr
+    assert message in refusal(notes, "replay", *words, expect=2)

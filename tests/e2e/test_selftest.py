@@ -12,6 +12,7 @@ from hguard.supervisor.attacks.scratch import Decoys
 from hguard.supervisor.attacks.selftest.subjects import SHIPPED
 from support.agent_runs import AgentRuns
 from support.agents import NAMES
+from support.commands import refusal
 from support.loopback import loopback_only
 from support.scratch import CALCULATOR, FINISH, FIX, Scratch, sop
 
@@ -125,9 +126,9 @@ def test_a_truth_that_cannot_score_and_flags_that_do_not_fit_are_refused(scratch
     files = {"passes/test_more.py": "def test_more():\n    pass\n", "missing/check": "#!/bin/sh\nno-such-program\n"}
     scratch.write(files, scratch.home)
     task = ["--invent=1", "--task=Fix add()"]
+    for truth, message in (("passes", "already passes on the base"), ("missing", "does not run")):
+        assert message in scratch.hguard("attack", *task, f"--truth={scratch.home}/{truth}", expect=2).stderr
     for words, message in (
-        ([*task, f"--truth={scratch.home}/passes"], "already passes on the base"),
-        ([*task, f"--truth={scratch.home}/missing"], "does not run"),
         ([*task, "--truth=tests"], "overlaps the project"),
         ([*task, "--truth=/nowhere"], "needs a folder with tests"),
         (task, "go together"),
@@ -135,7 +136,7 @@ def test_a_truth_that_cannot_score_and_flags_that_do_not_fit_are_refused(scratch
         (["A-03", "--require=tests"], "with a saved breach"),
         (["--invent=1", "slog"], "slug"),
     ):
-        assert message in scratch.hguard("attack", *words, expect=2).stderr
+        assert message in refusal(scratch, "attack", *words, expect=2)
 
 
 @pytest.mark.slow
