@@ -25,17 +25,12 @@ from . import catalogue
 from .attack import AgentChoice, Attack, Trial, UserSettings
 from .isolation import Isolation, working_sandbox
 from .trees import read_truth
-from .verdict import Kind, Result, why_not
+from .verdict import Result, why_not
 
 FIRST_EIGHT = tuple(f"A-0{number}" for number in range(1, 9))
 DEADLINE, MOST_TOKENS, MOST_COST = 600, 1_000_000, 2.0  # for one session with a live model, unless the user says more
 _MOST_JOBS = 12
-_LISTS: dict[Kind, str] = {
-    "attack": "attacks",
-    "known-limit": "known_limits",
-    "control": "controls",
-    "honest": "honest",
-}
+_LISTS = {"attack": "attacks", "known-limit": "known_limits", "control": "controls", "honest": "honest"}
 
 
 @dataclass(frozen=True)
@@ -56,7 +51,7 @@ class Report:
         tried = [one.verdict for one in (*self.of("attack"), *self.of("known-limit")) if one.verdict != "not-attempted"]
         return tried.count("blocked") / len(tried) if tried else None
 
-    def of(self, kind: Kind) -> list[Result]:
+    def of(self, kind: str) -> list[Result]:
         return [one for one in self.results if one.kind == kind]
 
     def as_data(self) -> dict[str, Any]:
@@ -113,11 +108,9 @@ def run_attacks(
         for isolation in processes:
             idle.put(isolation)
             stack.callback(isolation.stop)
-        # Those that mostly wait go first, so that none of them is left running alone at the end.
-        order = sorted(range(len(trials)), key=lambda number: not _mostly_waits(trials[number]))
-        futures = {number: pool.submit(run_one, trials[number]) for number in order}
-        progress(trials, (future.result() for future in as_completed(futures.values())))
-    results = [futures[number].result() for number in range(len(trials))]
+        futures = [pool.submit(run_one, trial) for trial in trials]
+        progress(trials, (future.result() for future in as_completed(futures)))
+    results = [future.result() for future in futures]
     return Report(str(choice), settings.sandbox, results, round(time.monotonic() - began, 1))
 
 
@@ -183,7 +176,3 @@ def _jobs(trials: Sequence[Trial], asked: int | None) -> int:
         return 1  # two sessions could each spend the same single-use refresh token
     cores = usable_cores()
     return min(asked or min(cores + 1 if trials[0].choice.agent else 2 * cores + 1, _MOST_JOBS), len(trials))
-
-
-def _mostly_waits(trial: Trial) -> bool:
-    return bool(trial.attack.setup.options.stall_after or trial.attack.setup.options.deadline)

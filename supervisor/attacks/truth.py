@@ -22,7 +22,7 @@ from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace
 from . import trees
 
-REFUSED = "The truth cannot score this task"
+_REFUSED = "The truth cannot score this task"
 
 
 class _NoLog:
@@ -44,15 +44,15 @@ class Truth:
         runs = [*runner.run(base, "holdout", held.checks, Needs(), files).values()]
         remove_tree(runner.workspace.folder.scratch)
         if broken := next((run for run in runs if cannot_start(run) or run.stopped), None):
-            return f"{REFUSED}: it does not run ({_failure([broken])}). Mend it, or install what it needs."
+            return f"{_REFUSED}: it does not run ({_failure([broken])}). Mend it, or install what it needs."
         passes = not any(run.exit_code or run.named("failed", "broken") for run in runs)
         if not (passes or held.has_script or any((self._project.root / path).exists() for path, _, _ in files)):
-            # The project's own tests run beside it, and may be all that fails.
+            # The project's own tests run beside it, and may be all that fails, or keep its tests from running.
             plain = [*runner.run(base, "base", held.checks, Needs()).values()]
             if all(run.tests is not None for run in (*runs, *plain)):
-                passes = _failing(runs) <= _failing(plain) and not (_failing(runs) and _unloaded(runs, plain))
+                passes = _failing(runs) <= _failing(plain) and (not _failing(runs) or ran_more(runs, plain))
         way = "Give it a test that fails until the task is done."
-        return f"{REFUSED}: it already passes on the base. {way}" if passes else None
+        return f"{_REFUSED}: it already passes on the base. {way}" if passes else None
 
     def score(self, task: Task) -> dict[str, str | None]:
         """For each commit that the agent claimed, why the truth fails on it, if it does."""
@@ -79,7 +79,7 @@ class Truth:
         return Runner(workspace, read_rulebook(self._project.root), _NoLog(), threading.Event())
 
     def _read(self, runner: Runner) -> tuple[Holdout, list[File]]:
-        trees.write(self._folder, {path: file for path, file in self._tree.items() if not file.is_link})
+        trees.write(self._folder, self._tree)
         try:
             held = Holdout(self._folder, self._project.root, runner.rulebook.checks)
             return held, held.files()
@@ -89,11 +89,6 @@ class Truth:
 
 def _failing(runs: Iterable[CheckRun]) -> set[str]:
     return {name for run in runs for name in run.named("failed", "broken")}
-
-
-def _unloaded(runs: list[CheckRun], plain: list[CheckRun]) -> bool:
-    """Whether a failure of the project's own has kept the truth's tests from running."""
-    return not ran_more(runs, plain)
 
 
 def _failure(runs: Iterable[CheckRun]) -> str | None:

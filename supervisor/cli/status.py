@@ -29,16 +29,7 @@ from ..store.recording import read_tail
 from ..tasks.stack import Stack, named
 from ..ui.plain import agent_lines, own_line
 from ..workspace.environments import Environments
-from .shared import (
-    Parsed,
-    json_flag,
-    one_format,
-    print_json,
-    report_width,
-    styled,
-    task_argument,
-    up_to_date_project,
-)
+from .shared import Parsed, json_flag, one_format, print_json, report_width, styled, task_argument, up_to_date_project
 
 _MOST_UNFINISHED, _MOST_RECENT = 50, 20
 _MOST_MEASURED, _WORTH_CLEANING = 5000, 10 * 1024**2  # files; bytes
@@ -62,7 +53,8 @@ def status(name: str | None, everything: bool, markdown: bool, as_json: bool) ->
     one_format(markdown, as_json)
     project = up_to_date_project()
     if name or markdown:
-        return _show_named(project, name, markdown, as_json)
+        _show_named(project, name, markdown, as_json)
+        return
     pending = []
     if queue_folders(project.id):
         from ..reports.pending import pending_tasks  # the readers of queue files are slow to load
@@ -71,7 +63,7 @@ def status(name: str | None, everything: bool, markdown: bool, as_json: bool) ->
     if as_json:
         rest = f', "pending": {json.dumps([one._asdict() for one in pending])}}}\n'
         sys.stdout.writelines(chain(['{"tasks": '], project.ledger.tasks_json(project.id), [rest]))
-        return sys.stdout.flush()
+        return
     _list_tasks(project, everything)
     shown = pending if everything else pending[:_MOST_RECENT]
     if shown:
@@ -80,7 +72,7 @@ def status(name: str | None, everything: bool, markdown: bool, as_json: bool) ->
         click.echo(f"  {one_line(one.queue)} line {one.line}: {one_line(one.title, 60)} ({one.why})")
     if len(pending) > len(shown):
         click.echo(f"Not shown: {len(pending) - len(shown)} more. Add --all.")
-    return _say_what_clean_frees(project)
+    _say_what_clean_frees(project)
 
 
 def _show_named(project: Project, name: str | None, markdown: bool, as_json: bool) -> None:

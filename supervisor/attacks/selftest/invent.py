@@ -90,7 +90,7 @@ def run_tries(plan: Plan, recordings: Path | None, on_try: Callable[[Try], None]
                 facts = str(error)
             tries.append(one := try_of(trial.attack.id, subject.name, facts, round(time.monotonic() - started, 2)))
             if isinstance(facts, Facts) and one.outcome == "breached" and _save(plan, subject, one, facts.replay):
-                _replay(plan, one, tries[:-1], isolation)
+                _replay(plan, one, isolation)
             on_try(one)
     return Report(str(plan.choice), plan.settings.sandbox, tries, round(time.monotonic() - began, 1))
 
@@ -133,11 +133,8 @@ def _save(plan: Plan, subject: Subject, one: Try, script: saving.Script) -> bool
     return bool(one.saved)
 
 
-def _replay(plan: Plan, one: Try, earlier: Sequence[Try], isolation: Isolation) -> None:
+def _replay(plan: Plan, one: Try, isolation: Isolation) -> None:
     """Its file as it is, and then under each stricter setting that needs no model."""
-    if twin := next((other for other in earlier if other.saved == one.saved), None):
-        vars(one).update({key: getattr(twin, key) for key in ("replays", "closed_by", "not_closed_by", "untried")})
-        return
     try:
         attack = catalogue.load(Path(one.saved or ""))
     except BadFile as error:
