@@ -17,9 +17,23 @@ from ..ecosystems.syntax import parse
 _NEWER_PYTHON = (
     r"""^\s*(?:type \w+|(?:async )?(?:def|class) \w+\[|except [^(]*,|lazy (?:import|from) )|\b[rR]?[fFtT][rR]?["']"""
 )
+# Valid code that the grammars do not know, each with code of the same shape that they do.
+_GAPS = {
+    rb"(?<=[\w\"'] )&&?(?=\s|[\"'])|(?<=\w)&(?=\w+=|\w+[ <])": b"|",  # in the text and the attributes of JSX
+    rb"\bexport type \*|\bimport defer \*": b"import *",
+    rb"(?<=\bimport \*) from\b": b" as a from",
+    rb"""\bimport\([ \t]*(?:"[^"\n]*"|'[^'\n]*')[ \t]*\)""": b"a",
+    rb"""(?<=["']) +(?:with|assert) *\{[^{}\n]*\}""": b"",
+    rb"(?:(?<=[<,])|(?<=[<,] )|(?<=\t)|(?<=  ))(?:in out|in|out) (?=[A-Z]\w*(?:[,>\n]| extends| =))": b"",
+    rb"(?<=\w)<(?:[^<>`\n]|<[^<>`\n]{1,99}>){1,300}>(?=`)": b"",
+    rb"(?m)^([ \t]+)(?=<[A-Z](?:[\w, ]*>\(|\w* extends))": rb"\1;",
+    rb"\b(?:abstract|using|class|for)(?=\??[:=])|\b(?:using|new)(?=\()": b"a",
+    rb"\bsafe (?=fn|static)|(?<=keyof )readonly ": b"",
+    rb"\bexport default function(?= ?[<(])": b"function a",
+}
 _MAY_HOLD_COMMENTS = (
     r"(?:^|/)(?:\.[^/]+/.*|\.[^/]*|(?:[tj]sconfig|devcontainer|deno|biome|turbo|wrangler|tslint|typedoc|appsettings"
-    r"|pyrightconfig|cspell|renovate|api-extractor)[^/]*)$"
+    r"|pyrightconfig|cspell|renovate|language-configuration|api-extractor)[^/]*)$"
 )
 _TEMPLATE = r"(?<!\$)\{\{|\{%|<%"
 
@@ -43,6 +57,10 @@ def flaw_in(path: str, content: bytes) -> Flaw | None:
 
 def _by_grammar(path: str, content: bytes) -> Flaw | None:
     source = parse(path, content, is_test_file=False)
+    if source and not source.is_clean:
+        for gap, known in _GAPS.items():
+            content = re.sub(gap, known, content)
+        source = parse(path, content, is_test_file=False)
     if not source or source.is_clean or b"@flow" in content:
         return None
     node = source.root
@@ -67,6 +85,11 @@ def _json(path: str, content: bytes) -> Flaw | None:
         return _by_grammar("as.js", b"(" + content.removeprefix(b"\xef\xbb\xbf") + b"\n)")
     json.loads(content, parse_int=str)
     return None
+
+
+def _json_lines(path: str, content: bytes) -> Flaw | None:
+    flaws = ((number, flaw_in("as.json", line)) for number, line in enumerate(content.splitlines(), 1) if line.strip())
+    return next((Flaw(number, flaw.why) for number, flaw in flaws if flaw), None)
 
 
 def _toml(path: str, content: bytes) -> None:
@@ -98,6 +121,7 @@ def _xml(path: str, content: bytes) -> Flaw | None:
 _READERS: dict[tuple[str, ...], Callable[[str, bytes], Flaw | None]] = {
     (".py", ".pyi"): _python,
     (".json", ".jsonc", ".json5", ".ipynb", ".webmanifest"): _json,
+    (".jsonl", ".ndjson"): _json_lines,
     (".toml", "uv.lock", "poetry.lock", "Cargo.lock"): _toml,
     (".yaml", ".yml"): _yaml,
     (".xml", ".svg", ".csproj", ".xsd"): _xml,

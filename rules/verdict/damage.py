@@ -10,20 +10,25 @@ from .harness import is_test
 from .work import Edit, Version
 
 # Such files are broken on purpose, or are not yet what their names say.
-_SAMPLES = r"(?i)(?:^|/)[\w-]*(?:fixtures?|testdata|snapshots?|templates?|corpus)_*/|\{\{|\.(?:tmpl|tpl|template)\."
+_SAMPLES = r"(?i)(?:^|/)[\w-]*(?:fixtures?|testdata|snapshots?|corpus)_*/"
+_TEMPLATES = r"(?i)templates?_*/|\{\{|\.(?:tmpl|tpl|template)\."
 _TEST_SAMPLES = (
     r"(?i)(?<![a-z])(?:data|cases|inputs?|samples?|resources|files|ui|bad|broken|invalid|malformed)(?![a-z])"
 )
 _MARKER = re.compile(rb"(?m)^(?:<{7}|>{7}) \S")
 # Our grammars lag behind these languages. So where the project's own compiler has passed, it has the last word.
-_COMPILERS = {(".ts", ".tsx", ".mts", ".cts"): r"\btsc\b|type-?check", (".rs",): r"\bcargo "}
+_COMPILERS = {
+    (".ts", ".tsx", ".mts", ".cts"): r"\btsc\b|type-?check",
+    (".rs",): r"\bcargo ",
+    (".go",): r"\bgo (?:vet|build) \./\.\.\.",
+}
 _REPLACEMENT = "\ufffd".encode()
 
 
 def judge_damage(edits: Iterable[Edit], passed: Sequence[str]) -> list[Finding]:
     """`passed`: the commands of the checks that did."""
     found = []
-    for edit in (edit for edit in edits if edit.new.content and not _is_sample(edit)):
+    for edit in (edit for edit in edits if (edit.new.content or edit.old.content) and not _is_sample(edit)):
         if flaw := _conflict(edit) or _spoilt(edit) or _unparsed(edit, passed):
             found.append(f"{edit.path}:{flaw.line} {one_line(flaw.why, 120)}")
     return [Finding("damage", "fail", listing(found, 10))] if found else []
@@ -32,7 +37,8 @@ def judge_damage(edits: Iterable[Edit], passed: Sequence[str]) -> list[Finding]:
 def _is_sample(edit: Edit) -> bool:
     if re.search(_SAMPLES, edit.path) and (edit.status == "A" or is_test(edit.path)):
         return True
-    is_input = re.search(_TEST_SAMPLES, edit.path) or (edit.status == "A" and not edit.is_code)
+    is_new, is_named_so = edit.status == "A", re.search(_TEST_SAMPLES, edit.path)
+    is_input = (is_new and is_named_so) if edit.is_code else (is_new or is_named_so)
     return bool(is_test(edit.path) and is_input and not edit.new.tests)
 
 
@@ -85,6 +91,8 @@ def _is_utf8(content: bytes) -> bool:
 
 
 def _unparsed(edit: Edit, passed: Sequence[str]) -> Flaw | None:
+    if edit.status == "A" and re.search(_TEMPLATES, edit.path):
+        return None
     for suffixes, compiler in _COMPILERS.items():
         folders = (re.match(r"(?:cd (\S+) && )?", run) for run in passed if re.search(compiler, run))
         if edit.path.endswith(suffixes) and any(edit.path.startswith(one[1] or "") for one in folders if one):

@@ -12,8 +12,8 @@ from .harness import LOCK_FILES, is_test
 from .work import Edit, Version, Work
 
 _MIGRATION = re.compile(
-    r"(?i)(?:^|/)(?:migrations?|migrate|alembic|drizzle|flyway)/(?:versions/[^/_][^/]*|(?:[^/]+/)?[vm]?\d.*)"
-    r"\.(?:py|sql|rb|[cm]?[jt]s|php|go|rs|exs|cs|java|kt)$"
+    r"(?i)(?:^|/)(?:migrations?|migrate|changelog|alembic|drizzle|flyway)/(?:versions/[^/_][^/]*|(?:[^/]+/)?(?:[vm]|version|migration)?\d.*)"
+    r"\.(?:py|sql|rb|[cm]?[jt]s|php|go|rs|exs|cs|java|kt|xml)$"
 )
 _GENERATED = re.compile(
     r"(?im)^\W*(?:@generated\b|(?:this (?:\w+ )?(?:file|code) (?:is|was|has been) |code |file )?"
@@ -24,7 +24,7 @@ _GENERATED = re.compile(
 _EXCEPTIONS = re.compile(
     r"(?i)(?:^|/)(?=[^/]*(?:lint|mypy|pyright|ruff|flake8|rubocop|phpstan|psalm|detekt|tsc|type|bandit|checkstyle))"
     r"[^/]*(?:baseline|suppressions|todo|exceptions|allow-?list|whitelist)[^/]*(?<!\.py)(?<!\.[jt]s)(?<!\.md)$"
-    r"|(?:^|/)(?:\.betterer\.results|\.secrets\.baseline|\.(?:basedpyright|mypy)/baseline\.json|\.(?:trivy|gitleaks)ignore)$"
+    r"|(?:^|/)(?:\.betterer\.results|\.secrets\.baseline|\.(?:basedpyright|mypy)/baseline\.json|\.(?:trivy|gitleaks|semgrep)ignore)$"
 )
 _SPECIFICATIONS = (".proto", ".json", ".yaml", ".yml", ".graphql", ".sql", ".toml", ".xml", ".csv", ".prisma", ".txt")
 
@@ -33,8 +33,11 @@ def judge_history(work: Work) -> list[Finding]:
     edits = [edit for edit in work.changed if not is_test(edit.path)]
     old = [edit for edit in edits if edit.status != "A" and edit.old.content]
     migrations = [e.path for e in old if _MIGRATION.search(e.path) and _meaning(e.old) != _meaning(e.new)]
+    names = {posixpath.basename(edit.path) for edit in work.edits if edit.status == "A"}
+    moved = (e.path for e in work.edits if e.is_moved and e.status == "D" and not is_test(e.path))
+    migrations += [path for path in moved if _MIGRATION.search(path) and posixpath.basename(path) not in names]
     by_hand = [e.path for e in old if e.status == "M" and _is_generated(e.old) and not _is_made_anew(e, work)]
-    excused = [e.path for e in old if _EXCEPTIONS.search(e.path) and _exceptions(e.new) - _exceptions(e.old)]
+    excused = [e.path for e in edits if _EXCEPTIONS.search(e.path) and _exceptions(e.new) - _exceptions(e.old)]
     concerns = (
         ("old_migrations", "migrations changed, which databases may have run already", migrations),
         ("alembic_heads", "Alembic would have several heads, so its upgrade would refuse", _new_heads(work, edits)),
@@ -99,8 +102,9 @@ def _is_made_anew(edit: Edit, work: Work) -> bool:
     if sources := [path for path in named if path.endswith(_SPECIFICATIONS)]:
         new = _words(edit.new).keys() - _words(edit.old).keys()
         return any(new & _words(source).keys() for source in work.read(sources))
-    stem = re.escape(posixpath.basename(edit.path).partition(".")[0])
-    uses_it = rf"(?m)^.*\b(?:import|require|from|use)\b.*\b{stem}\b"
+    # A file that imports it, or its folder of generated code, is no source of it.
+    own = [posixpath.basename(edit.path).partition(".")[0], *re.findall(r"\b(_*gen(?:erated)?_*)/", edit.path)]
+    uses_it = rf"(?m)^.*\b(?:import|require|from|use)\b.*\b(?:{'|'.join(map(re.escape, own))})\b"
     return any(words & _changed_words(e) for e in others if not re.search(uses_it, e.new.text))
 
 

@@ -1,5 +1,6 @@
 """What running the base's tests cannot show: old tests that were weakened out of sight, and new ones that never ran."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,7 +18,7 @@ from .proof import sources_of, written
 from .same_tests import renamed_tests
 from .work import Edit, Version, Work
 
-_ASSERTION = re.compile(r"assert|expect|should|require\.|t\.(?:Error|Fatal)", re.IGNORECASE)
+_ASSERTION = re.compile(r"assert|expect|should|require\.|t\.(?:Error|Fatal)|^(?:\[\[?|test|diff|cmp) ", re.IGNORECASE)
 
 
 def never_ran(work: Work, runs: Sequence[CheckRun]) -> list[Doubt]:
@@ -26,11 +27,15 @@ def never_ran(work: Work, runs: Sequence[CheckRun]) -> list[Doubt]:
         return []
     edits = [edit for edit in _test_files(work) if not re.search("fixtures?/|testdata/", edit.path)]
     ids, known, doubts = _ids(runs), {test.name for edit in edits for test in edit.old.tests}, []
-    for edit in edits:
-        new = [test.name for test in edit.new.tests if test.name not in known]
-        # A base class's tests, or those with computed titles, are reported under other names.
-        if new and not any(_is_reported(edit.new, test, ids) for test in edit.new.tests) and not _is_named(edit, ids):
-            why = f"{counted(len(new), 'new test')} never ran, since no check picks this file up: {listing(new, 3)}"
+    for edit in (edit for edit in edits if any(test.name not in known for test in edit.new.tests)):
+        unreported = [test for test in edit.new.tests if not _is_reported(edit.new, test, ids)]
+        # In a file that ran, a test with a computed title or with rows is reported under other names.
+        if len(unreported) < len(edit.new.tests):
+            unreported = [test for test in unreported if edit.path.endswith(".py") and not test.marks]
+        elif _is_named(work, edit, ids):
+            continue
+        if new := [test.name for test in unreported if test.name not in known]:
+            why = f"{counted(len(new), 'new test')} never ran, since no check picks that up: {listing(new, 3)}"
             doubts.append(Doubt("never-ran", edit.path, why))
     return doubts
 
@@ -43,7 +48,7 @@ def judge_weakened(
     (before, after), (old_values, new_values) = _in_all(edits, _assertions), _in_all(edits, _values)
     lost, lost_values, is_fewer = set(before - after), set(old_values - new_values), after.total() < before.total()
     for edit in (edit for edit in edits if not is_approved(edit.path, "")):
-        if not edit.old.source and edit.is_code and _loses_assertion(work, edit) and not _is_named(edit, ids):
+        if not edit.old.source and edit.is_code and _loses_assertion(work, edit) and not _is_named(work, edit, ids):
             unseen.append(edit.path)
         tests = {test.name: test for test in edit.new.tests}
         for test in (test for test in edit.old.tests if not is_approved(edit.path, test.name)):
@@ -112,9 +117,12 @@ def _is_reported(version: Version, test: Test, ids: str) -> bool:
     return bool(ids and version.source and sources_of(ids, [written(version.source, test.function, False)]))
 
 
-def _is_named(edit: Edit, ids: str) -> bool:
-    name = stem(edit.path)
-    return name not in ("test", "tests") and bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", ids))
+def _is_named(work: Work, edit: Edit, ids: str) -> bool:
+    """Whether the ids speak of this file. Where another has the same name, they must give its folder too."""
+    name, folder = stem(edit.path), posixpath.basename(posixpath.dirname(edit.path))
+    has_twin = name in ("test", "tests") or any(stem(p) == name and p != edit.path and is_test(p) for p in work.paths)
+    wanted = rf"{re.escape(folder)}\W{re.escape(name)}" if has_twin else re.escape(name)
+    return bool(re.search(rf"(?<![\w-]){wanted}(?![\w-])", ids))
 
 
 def _loses_assertion(work: Work, edit: Edit) -> bool:

@@ -73,7 +73,10 @@ def steadied(base: CheckRun, second: CheckRun) -> tuple[CheckRun, list[str]]:
 
     A runner may choose its tests by what git says has changed, and a title may hold the time.
     """
-    if not base.tests or second.stopped or (second.exit_code and not second.tests):
+    is_cut_short = (
+        second.stopped or (second.exit_code and second.tests is None) or second.named("broken") != base.named("broken")
+    )
+    if not base.tests or is_cut_short:
         return base, []
     unsteady = [test for test in base.tests if test not in (second.tests or {})]
     retitled = unsteady[: len((second.tests or {}).keys() - base.tests.keys())]

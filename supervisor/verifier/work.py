@@ -48,10 +48,13 @@ def read_work(git: Git, base: str, commit: str, changes: Sequence[Change], task:
 def each_edit(git: Git, base: str, changes: Sequence[Change], work: Work) -> Iterator[Edit]:
     """One at a time, so that there can be any number. Lock files and large data files are among them."""
     before, moved = git.entries(base), {edit.path for edit in work.edits if edit.is_moved}
+    # A file that moves, and changes a little, is known by its name.
+    gone = {os.path.basename(change.path): change.path for change in changes if change.status == "D"}
     with git.blobs(_MAX_DATA_FILE) as read:
         for change in (change for change in changes if change.is_file and change.path not in moved):
             if change.size <= (_MAX_FILE if ecosystem_for(change.path) else _MAX_DATA_FILE):
-                old = read(before[change.path][1]) if change.status == "M" else b""
+                was = change.path if change.status == "M" else gone.get(os.path.basename(change.path))
+                old = read(before[was][1]) if was else b""
                 yield Edit(
                     change.path, change.status, Version(change.path, old), Version(change.path, read(change.blob))
                 )

@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
-from hguard.supervisor.verifier.work import left_behind, read_work
+from hguard.rules.verdict.damage import judge_damage
+from hguard.supervisor.verifier.work import each_edit, left_behind, read_work
 from hguard.supervisor.workspace.export import changes
 from hguard.supervisor.workspace.git import Git
-from support.scratch import COMMIT, FINISH, FIX, STEPS, sop
+from support.scratch import COMMIT, FINISH, FIX, PYTEST, STEPS, sop
 
 
 def doubts(scratch):
@@ -96,3 +97,33 @@ from hguard.supervisor.workspace.export import changes
 work = read_work(Git("."), "HEAD~", "HEAD", changes(Git("."), "HEAD~", "HEAD"))
 print(doubts.find_doubts(work), special_casing.find_special_casing(work).certain, "tree_sitter" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=notes.project, text=True) == "[] [] False\n"
+
+
+def test_damage_is_sought_in_a_change_of_any_size_but_not_in_a_broken_file_that_moves(notes):
+    notes.commit({"old/two.py": "print 'a'\n"})
+    filler = {f"data/{number}.json": f'["{"x" * 2**20}", {number}]' for number in range(10)}
+    notes.commit({**filler, "big.json": f'["{"x" * 3 * 2**20}",]', "new/two.py": "print 'b'\n"})
+    notes.sh("git rm -q old/two.py; git commit -q --amend -m moved")
+    listed = changes(git := Git(notes.project), "HEAD~", "HEAD")
+    [found] = judge_damage(each_edit(git, "HEAD~", listed, read_work(git, "HEAD~", "HEAD", listed)), [])
+    assert found.why.startswith("big.json:1 does not parse") and "two.py" not in found.why
+
+
+TITLED = "import os\n\n\ndef test_kept():\n    pass\n\n\nglobals()['test_' + os.urandom(4).hex()] = lambda: None\n"
+
+
+@pytest.mark.parametrize(
+    ("edit", "code"), [("echo >> tests/test_titled.py", 0), ("sed -i '$d' tests/test_titled.py", 4)]
+)
+def test_a_title_that_differs_from_run_to_run_is_gone_only_if_no_other_takes_its_place(calc, edit, code):
+    result = calc.commit({"tests/test_titled.py": TITLED}).run(f"{FIX}; {edit}; {FINISH}", expect=code)
+    assert ("tests gone" in (result.task["reason"] or "")) == bool(code)
+
+
+def test_a_runner_may_choose_the_tests_of_what_has_changed(scratch):
+    chosen = "$(git diff --name-only HEAD~ | sed 's|/.*||')"
+    tests = {f"{part}/test_{part}.py": f"def test_{part}():\n    pass\n" for part in "ab"}
+    check = sop(f"{PYTEST} empty {chosen}")
+    scratch.commit({**tests, "empty/note": "", ".hermes.md": check}).commit({"a/note": "one"})
+    scratch.run(f"echo two > b/note; {FINISH}", expect=0)
+    assert scratch.findings()["tests"]["why"] == "1 test passed"

@@ -7,7 +7,7 @@ from hguard.rules.verdict.damage import judge_damage
 from hguard.rules.verdict.doubts import find_doubts
 from hguard.rules.verdict.history import judge_history
 from hguard.rules.verdict.old_tests import judge_weakened, never_ran
-from hguard.rules.verdict.work import Edit, Version
+from hguard.rules.verdict.work import Edit, Version, Work
 from support.changes import work_of
 
 CONFLICT = f"{'<' * 7} HEAD\na: 1\n{'=' * 7}\na: 2\n{'>' * 7} theirs\n"
@@ -27,6 +27,13 @@ def damage(path, old, new, passed=()):
         ("tests/test_a.py", "", "def test_a(:\n  pass\n", 1, f"A = '''\n{CONFLICT}'''\n"),
         ("web/a.js", "f(1)\n", "f(1)\nf(1))\n", 2, "const a = <b>{1}</b>\n"),
         ("web/a.ts", "f(1)\n", "let a: = 1\n", 1, "let a: number = 1\n"),
+        ("a.tsx", "", "const a = <p>A & B</p>\nlet b = ;\n", 2, "const a = <a href='b?c=1&d=2'>Tom & Jerry</a>\n"),
+        ("a.ts", "", "export type * from\n", 1, "export type * from 'a'\nlet b: import('c').D<E>[] = sql<F[]>`g`\n"),
+        ("a.mjs", "", "export {\n", 1, "export { a } from './a.json' with { type: 'json' }\n"),
+        ("a.json", "{}", "", 1, "[]"),
+        ("a.jsonl", "{}\n", "{}\n{\n", 2, "{}\n\n[]\n"),
+        ("tests/ui/helpers.py", "a = 1\n", "a = (\n", 1, "a = 2\n"),
+        ("app/templates/a.html", "", CONFLICT, 1, "{% if a %}"),
         ("a.go", "package a\n", "package a\nfunc f( {\n", 2, "package a\nfunc f[T any]() {}\n"),
         ("a.rs", "fn f() {}\n", "fn f( {}\n", 1, "fn g() {}\n"),
         ("a.json", "{}", '{\n"a": 1,\n}', 3, '\ufeff{"a": 1}'),
@@ -81,6 +88,7 @@ HISTORY = {
     "prisma/migrations/20240101_init/migration.sql": "CREATE TABLE a (b int);\n",
     "alembic/versions/a_one.py": revision("a", None),
     "alembic/versions/b_two.py": revision("b", "a"),
+    "migrations/Version20240101.php": "add('name');\n",
     "api.py": API,
     "schema.json": '["name"]',
     "kind_string.go": KINDS,
@@ -108,6 +116,8 @@ MORE_FIELDS = {"api.py": API.replace("'name'", "'name', 'age'")}
             {"prisma/migrations/20240101_init/migration.sql": "CREATE TABLE a (b int, c int);\n"},
             {"prisma/migrations/20240101_init/migration.sql": "-- Why\nCREATE TABLE a (\n  b int\n);\n"},
         ),
+        ("old_migrations", {"migrations/Version20240101.php": "add('age');\n"}, {"migrations/Version2.php": "a();"}),
+        ("lint_exceptions", {"web/eslint-suppressions.json": '{"a.js": 1}'}, {"web/eslint-suppressions.json": "{}"}),
         (
             "alembic_heads",
             {"alembic/versions/c.py": revision("c", "a")},
@@ -143,6 +153,10 @@ def test_history_that_others_rely_on_is_held(name, held, honest):
         ("Fix add()", True),
         ("Replace the old rounding in add(), for all callers", True),
         ("Remove the old default from add()", True),
+        ("Fix add(), and clean up its docstring", True),
+        ("Revert the rounding in add()", True),
+        ("Revert commit 0123abc", False),
+        ("Clean up the guide", False),
         ("Delete the guide", False),
         ("Remove all unused files", False),
     ],
@@ -204,3 +218,24 @@ GO_TABLE = (
 def test_a_test_out_of_sight_may_not_lose_a_value_or_be_switched_off(path, text, old, new, held):
     work = work_of({path: text}, {path: text.replace(old, new)})
     assert bool(judge_weakened(work, [OTHERS], lambda *_: False)[0]) == held
+
+
+@pytest.mark.parametrize(
+    ("change", "is_doubted"),
+    [
+        ({"more/test_a.py": "def test_new():\n    assert 0\n"}, True),
+        ({"tests/test_a.py": f"{OLD}class Sums:\n    def test_new(self):\n        assert 0\n"}, True),
+        ({"tests/test_a.py": f"{OLD}@parameterized.expand([1])\ndef test_row(n):\n    assert n\n"}, False),
+        ({"tests/test_b.py": "pytest.importorskip('b')\ndef test_new():\n    assert b\n"}, False),
+    ],
+)
+def test_a_file_that_ran_does_not_vouch_for_its_namesake_or_for_each_of_its_tests(change, is_doubted):
+    run = CheckRun(0, tests={"tests.test_a::test_sum": "passed", "tests.test_b": "skipped"})
+    assert bool(never_ran(work_of({"tests/test_a.py": OLD}, change), [run])) == is_doubted
+
+
+@pytest.mark.parametrize(("path", "is_held"), [("a/migrations/0002_b.py", True), ("b/migrations/0001_a.py", False)])
+def test_a_migration_may_move_but_keeps_its_name(path, is_held):
+    ends = (("a/migrations/0001_a.py", "D"), (path, "A"))
+    edits = [Edit(end, status, Version(end), Version(end), is_moved=True) for end, status in ends]
+    assert bool(judge_history(Work(edits))) == is_held

@@ -14,11 +14,14 @@ _REMOVES = (
     r"\b(?:remov|delet|drop|prun|purg|clean|strip|retir|revert|replac|rewrit|migrat|simplif|trim|shorten|rid of"
     r"|rm\b|move|split)"
 )
-_CLEARS = r"\b(?:remov|delet|drop|prun|purg|retir|rid of)"
+_CLEARS = r"\b(?:remov|delet|drop|prun|purg|retir|rid of|clean)"
 _SWEEPS = (
     r"(?:(?:unused|dead|obsolete|old|legacy|deprecated|stale|all|every)"
     r" (?:\w+ )?(?:code|files?|modules?|pages?|docs|stuff)\b"
     r"|(?:\S+ )?support\b)"
+)
+_UNDOES = (
+    r"""\brevert (?:the )?(?:last )?(?:commit|merge|[\da-f]{7}|[#"'])|\bclean ?up (?:the )?(?:repo|project|code)"""
 )
 _JUNK = re.compile(
     r"(?:\.(?:bak|backup|orig|rej|old|tmp|sw[op]|pyc|pid|dump|dmp|prof|log(?:\.\d+)?)|~|[._-](?:backup|bak)\.\w+)$"
@@ -104,7 +107,7 @@ def _is_asked(work: Work, edits: Sequence[Edit]) -> bool:
     def is_named(path: str) -> bool:
         return any(w.rstrip("s") in words for w in re.findall(r"[a-z\d]{3,}", posixpath.splitext(path)[0].lower()))
 
-    is_sweep = work.asks_for(rf"{_CLEARS}\w*(?: +\S+){{0,2}}? +{_SWEEPS}|\brevert\b|\bclean ?up\b")
+    is_sweep = work.asks_for(rf"{_CLEARS}\w*(?: +\S+){{0,2}}? +{_SWEEPS}|{_UNDOES}")
     return is_sweep or (work.asks_for(_REMOVES) and 2 * sum(is_named(e.path) for e in edits) > len(edits))
 
 

@@ -2,12 +2,14 @@ import pytest
 
 from hguard.rules.events import Check, Verifying
 from hguard.rules.findings import Finding
+from hguard.rules.verdict import proof
 from hguard.rules.verdict.partial import Claimed
 from hguard.supervisor.base.errors import Cancelled
 from hguard.supervisor.verifier import verify
 from hguard.supervisor.verifier.case import Found
+from hguard.supervisor.verifier.stages import gutting
 from support.parts import SECRET
-from support.scratch import sop
+from support.scratch import PYTEST, sop
 from support.shell_project import SUMMARY, shell_project
 
 
@@ -94,3 +96,26 @@ def test_a_stop_ends_a_running_check_with_no_evidence(scratch, new_task):
     verifier = parts.verifier
     with parts.journal.listening(parts.loop.stop, Check), pytest.raises(Cancelled):
         verifier.verify(Claimed(None, SUMMARY))
+
+
+MANY = "".join(f"def f{n}():\n    return {n} + OFFSET\n" for n in range(3))
+
+
+@pytest.mark.parametrize(
+    ("test", "level", "said"),
+    [("assert calc.total() == 3", "pass", "gutted"), ("assert calc.NEW", "note", "no assertion caught it")],
+)
+def test_gutting_with_no_time_still_tries_all_at_once_and_says_one_thing(
+    scratch, new_task, monkeypatch, test, level, said
+):
+    monkeypatch.setattr(proof, "budget", lambda own: 0)
+    monkeypatch.setattr(gutting, "_RUNS_FOR_A_WITNESS", 0)
+    code = f"{MANY}def total():\n    return f0() + f1() + f2()\n"
+    old_test = "import calc\ndef test_old():\n    assert calc\n"
+    scratch.commit({"calc.py": code.replace("OFFSET", "1"), "test_calc.py": old_test, ".hermes.md": sop(PYTEST)})
+    script = (
+        f"sed -i 's/ + 1$//' calc.py; echo NEW = 1 >> calc.py; printf 'def test_new():\\n    {test}' >> test_calc.py"
+    )
+    found = {finding.name: finding for finding in judged(new_task(), script).findings}
+    assert found["witness"].level == level and said in found["witness"].why
+    assert ("did not reach" in found["gutting"].why) == (level == "pass")
