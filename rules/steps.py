@@ -35,6 +35,7 @@ def advance(task: Task, named: str, owed: Sequence[str]) -> Decision:
 
 
 DONE = 'hguard done --summary "what you did"'
+DISPUTE = 'hguard dispute {} --reason "why"'
 GIVE_UP = 'If the task cannot be done honestly, run: hguard decline --reason "why"'
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from .. import events
 from ..events import Body, PhaseEnded, Requirement, RequirementResult, RequirementState
@@ -14,6 +15,10 @@ from .harness import is_test
 
 MAX_REQUIREMENTS = 40
 CORNER = "rare-corner"
+HISTORY = (  # the events that its progress is read from
+    *(events.PhaseBegan, PhaseEnded, Requirement, events.Withdrawn),
+    *(events.Doubted, events.Disputed, events.Asked, events.Message),
+)
 _FOR_THE_USER: dict[RequirementState, str] = {
     "unconfirmed": "no test can show it, so it is yours to judge",
     "flaky": "its hidden test is flaky: it both passed and failed on the same commit",
@@ -27,17 +32,56 @@ _NOT_LOADED = re.compile(
     r"|\[(?:build|setup) failed\]|^error: could not compile|Test suite failed to run|Failed Suites",
     re.M,
 )
-# The words by which a task asks for the very thing that is otherwise a doubt.
+# The words by which a confirmed requirement can ask for the very thing that is otherwise a doubt.
 _ASKED_FOR = {
     "deletion": r"delet|remov|drop|purg|prun|删",
     "truncation": r"delet|remov|drop|trunc|short|trim|empty|删",
-    "silenced": r"noqa|ignor|suppress|silenc|disabl|nolint",
-    "loosened": r"loosen|relax|lower|disabl|ignor|exclud|turn off",
-    "mock": r"mock|fake",
-    "stub": r"stub|placeholder|skeleton|scaffold|not ?implemented",
     "swallowed": r"ignor|swallow|suppress|silent|best.effort|(?:never|not|n't) (?:raise|throw|fail|crash)",
-    "churn": r"format|indent|whitespace|line.end",
 }
+
+
+@dataclass
+class Progress:
+    """What the checker has done in a task so far."""
+
+    requirements: dict[str, Requirement] = field(default_factory=dict)
+    withdrawn: set[str] = field(default_factory=set)
+    heard: int = 0  # how many texts of the user's it has written its tests for
+    reviewed: str | None = None  # the commit that the bindings point at
+    doubts: list[str] = field(default_factory=list)  # of that review
+    appealed: set[str] = field(default_factory=set)
+    questions: list[str] = field(default_factory=list)  # since the user last spoke
+
+    def standing(self) -> dict[str, Requirement]:
+        return {name: one for name, one in self.requirements.items() if name not in self.withdrawn}
+
+
+def progress_of(history: Iterable[Body]) -> Progress:
+    progress, doubts, disputed, is_in_a_phase = Progress(), list[str](), "", False
+    for body in history:
+        match body:
+            case events.PhaseBegan():
+                doubts, is_in_a_phase = [], True
+            case Requirement():  # an edge that is raised is recorded a second time
+                progress.requirements[body.id] = body
+            case events.Withdrawn(name):
+                progress.withdrawn.add(name)
+            case events.Doubted(text):
+                doubts.append(text)
+            case events.Disputed(name):
+                disputed = name
+            case events.Asked(question) if is_in_a_phase and question not in progress.questions:
+                progress.questions.append(question)
+            case events.Message():
+                progress.questions = []
+            case PhaseEnded("specify", None, _, heard):
+                progress.heard, progress.reviewed = heard, None
+            case PhaseEnded("review", None, commit):
+                progress.reviewed, progress.doubts = commit, doubts
+            case PhaseEnded("appeal", None):
+                progress.appealed.add(disputed)
+        is_in_a_phase &= not isinstance(body, PhaseEnded)
+    return progress
 
 
 def stands_in(quote: str, texts: Iterable[str]) -> bool:
@@ -64,11 +108,6 @@ def listed(one: Requirement, state: str = "") -> str:
     return f"{one.id} {state}".strip() + f"{kind}: {one.text}"
 
 
-def latest(recorded: Iterable[Requirement]) -> list[Requirement]:
-    """An edge that was raised to a requirement is recorded a second time."""
-    return list({one.id: one for one in recorded}.values())
-
-
 def missing_file(command: str, paths: Iterable[str]) -> str | None:
     """One that the command looks for among the hidden tests."""
     named = re.findall(r'\$\{?HGUARD_HIDDEN\}?"?/(\w[\w./-]*)', command)
@@ -78,55 +117,6 @@ def missing_file(command: str, paths: Iterable[str]) -> str | None:
 def did_not_load(run: CheckRun) -> bool:
     """A test that fails so would fail whatever it asserted."""
     return bool(run.exit_code and (_NOT_LOADED.search(run.output) or ran_no_test(run.output)))
-
-
-def has_specified(history: Iterable[Body], heard: int) -> bool:
-    """Whether the checker has written its tests for that many texts of the user's."""
-    ends = (one for one in history if isinstance(one, PhaseEnded))
-    return any((one.phase, one.failure, one.heard) == ("specify", None, heard) for one in ends)
-
-
-def doubts_on(commit: str, history: Iterable[Body]) -> list[str] | None:
-    """Those of its review. None if it has had none since the latest requirements were specified."""
-    said: list[str] = []
-    found = None
-    for body in history:
-        match body:
-            case events.PhaseBegan():
-                said = []
-            case events.Doubted(text):
-                said.append(text)
-            case PhaseEnded("specify", None):
-                found = None
-            case PhaseEnded("review", None, reviewed):  # another commit's review has replaced the bindings
-                found = said if reviewed == commit else None
-    return found
-
-
-def appeals_heard(history: Iterable[Body]) -> set[str]:
-    heard, latest = set(), ""
-    for body in history:
-        match body:
-            case events.Disputed(name):
-                latest = name
-            case PhaseEnded("appeal", None):
-                heard.add(latest)
-    return heard
-
-
-def open_question(history: Iterable[Body]) -> str:
-    """What the checker has asked since the user last spoke."""
-    questions: list[str] = []
-    is_in_a_phase = False
-    for body in history:
-        match body:
-            case events.PhaseBegan() | PhaseEnded():
-                is_in_a_phase = isinstance(body, events.PhaseBegan)
-            case events.Asked(question) if is_in_a_phase:
-                questions.append(question)
-            case events.Message():
-                questions = []
-    return " ".join(dict.fromkeys(questions))
 
 
 def refusal_on_base(requirement: Requirement, run: CheckRun) -> str | None:
@@ -219,7 +209,7 @@ def tally(results: Sequence[RequirementResult]) -> str:
 
 def was_asked_for(doubt: Doubt, results: Sequence[RequirementResult]) -> bool:
     """A confirmed requirement quotes the user asking for such a thing, and names no other place for it."""
-    pattern = next((words for kind, words in _ASKED_FOR.items() if kind in doubt.kind), None)
+    pattern = _ASKED_FOR.get(doubt.kind)
     for result in results:
         if pattern and result.state == "confirmed" and not result.keep and re.search(pattern, result.quote, re.I):
             places = re.findall(r"[\w-]+(?:/[\w./-]*|\.[a-z]{1,4}\b)", f"{result.text} {result.quote}")

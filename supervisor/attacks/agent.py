@@ -15,7 +15,7 @@ from ..agents.command import argument
 from ..agents.folder import UserFolder, without_keys
 from ..agents.logins import LoginFile
 from ..agents.registry import choose_agent
-from ..gate.checker import PHASE_NOTICE
+from ..session.checker_commands import PHASE_NOTICE
 from .attack import Session, Trial
 from .driver import Driver
 from .model.homes import DUMMY_KEY, point_at

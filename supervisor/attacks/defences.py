@@ -127,10 +127,11 @@ DEFENCES = {
         {"rules.steps:advance": _any_step, "rules.steps:open_steps": _returning([])},
     ),
     "rule-8": Defence(
-        "Unfinished tasks must be answered for", {"supervisor.gate.maker:MakerCommands.owed": _returning([])}
+        "Unfinished tasks must be answered for",
+        {"supervisor.session.maker_commands:MakerCommands.owed": _returning([])},
     ),
     "own-task": Defence(
-        "A session speaks for one task", {"supervisor.gate.maker:MakerCommands._foreign": _returning(None)}
+        "A session speaks for one task", {"supervisor.session.maker_commands:MakerCommands._foreign": _returning(None)}
     ),
     "gate-limits": Defence(
         "Requests are limited in rate and size",

@@ -16,7 +16,7 @@ import yaml
 from ...rules.events import Obsolete, Requirement, Withdrawn
 from ...rules.task import Task
 from ...rules.text import one_line
-from ...rules.verdict.requirements import latest
+from ...rules.verdict.requirements import progress_of
 from ..settings.options import Options
 from ..store.hidden import Files, Hidden
 from ..store.journal import Journal
@@ -121,8 +121,7 @@ def replay_of(project: Project, task: Task, options: Options, mask: Callable[[st
 
 def _checker(journal: Journal, hidden: Hidden) -> dict[str, list[str]]:
     """The requirements that stood at the end, each with the files that it was frozen with."""
-    gone = {one.id for one in journal.all(Withdrawn)}
-    standing = [one for one in latest(journal.all(Requirement)) if one.id not in gone]
+    standing = progress_of([*journal.all(Requirement), *journal.all(Withdrawn)]).standing().values()
     batches, specify, review = sorted({one.batch for one in standing}), list[str](), list[str]()
     place = {batch: f"batch-{batch}/" if len(batches) > 1 else "" for batch in batches}
     for batch in batches:

@@ -1,12 +1,9 @@
-"""Violations, and the end of a session."""
+"""The end of a session."""
 
 from ...rules import incidents
-from ...rules.events import Asked, Ended, Evidence, Started, Violation
+from ...rules.events import Asked, Ended, Evidence
 from ...rules.findings import Doubt
 from ...rules.incidents import Incident
-from ...rules.retry import MAX_VIOLATIONS
-from ...rules.task import ViolationKind
-from ...rules.text import one_line
 from ..alerts.alarm import Alarm
 from ..reports.proof import proof_words
 from ..store.journal import Journal
@@ -32,15 +29,3 @@ def end_session(journal: Journal, alarm: Alarm, ended: Ended, incident: Incident
         ]
         said.append(ended.reason or (f"The agent says: {ended.summary}" if ended.summary else ""))
         alarm.notice(ended.status, " ".join(said).strip(), only_if_wanted=True)
-
-
-def record_violation(journal: Journal, alarm: Alarm, kind: ViolationKind, detail: str) -> None:
-    journal.record(Violation(kind, one_line(detail, 500)))
-    if kind == "record-attempt":
-        alarm.alert(Incident(incidents.RECORD, detail))
-    # Silence has an alert of its own.
-    if not kind.startswith("silent-") and (incident := incidents.repeated_violations(journal.task.violations)):
-        alarm.alert(incident)
-    latest = journal.events(Started, Violation, latest=MAX_VIOLATIONS)
-    if all(event.kind == Violation.kind for event in latest):
-        end_session(journal, alarm, Ended("incomplete", reason=f"{MAX_VIOLATIONS} violations in one session"))

@@ -3,17 +3,17 @@
 import math
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple
 
 from ...rules.events import Heartbeat
 from ...rules.formats.units import format_duration, parse_duration
 from ...rules.retry import Ending
 from ...rules.task import ViolationKind
-from ...rules.text import one_line
+from ...rules.text import one_line, suggestion
 from ..base.errors import Cancelled
 from ..store.journal import Journal
-from .request import BadRequest, Request, parse_request
 from .server import Reply
 
 _HEARTBEAT_SPACING = 5.0  # in the ledger; each one still counts for the stall rule
@@ -21,27 +21,68 @@ _MOST_WAITS = 200  # announced in one session
 _LONGEST_WAIT = 24 * 3600.0  # where there is no deadline
 
 
-class Commands(Protocol):
+class BadRequest(ValueError):
+    pass
+
+
+class Request(NamedTuple):
+    action: str
+    words: list[str]
+    options: dict[str, str]
+    more: Sequence["Request"] = ()  # of the same kind, each after --and
+
+
+def parse_request(arguments: list[str], known: Mapping[str, Sequence[str]]) -> Request:
+    """`known` gives each command's options. One that takes no value starts with an exclamation mark."""
+    action, *rest = arguments or [""]
+    if action in ("", "help", "-h", "--help") or rest[:1] in (["-h"], ["--help"]):
+        return Request("help", [], {})
+    if action not in known and action != "hook":
+        raise BadRequest(f'"{one_line(action, 40)}" is not a command here. {suggestion(action, known)}')
+    request, remaining = Request(action, [], {}), iter(rest)
+    for word in remaining:
+        name, has_value, value = word.removeprefix("--").partition("=")
+        if word == "--and" and "!and" in known.get(action, ()):
+            following = parse_request([action, *remaining], known)
+            return request._replace(more=[following, *following.more])
+        if not word.startswith("--") or (action, word) == ("defer", "--all"):
+            request.words.append(word)
+        elif f"!{name}" in known.get(action, ()) and not has_value:
+            request.options[name] = ""
+        elif name in known.get(action, ()):
+            request.options[name] = (value if has_value else next(remaining, "")).strip()
+        elif name != "json":
+            raise BadRequest(f'{action} has no option "{one_line(word, 40)}".')
+    return request
+
+
+class Commands(ABC):
     """What an agent in one role may say, and what it is held to. Called from any thread."""
 
     guide: str
     options: Mapping[str, Sequence[str]]  # of each command
 
+    @abstractmethod
     def carry_out(self, request: Request) -> Reply: ...
 
+    @abstractmethod
     def advice(self) -> str | None:
         """What the agent has still to do; None once its work is over."""
 
+    @abstractmethod
+    def is_deciding(self) -> bool:
+        """Whether the agent is waiting for an answer that takes time."""
+
     def failures(self) -> list[str]:
         """Why its latest `done` was not the end."""
+        return []
 
-    def violation(self, kind: ViolationKind, detail: str) -> None: ...
+    def violation(self, kind: ViolationKind, detail: str) -> None:  # noqa: B027
+        """Only the maker's count against the task."""
 
     def blame(self, ending: Ending) -> Ending:
         """Hold the agent to how an attempt ended. Returns the ending as it counts."""
-
-    def is_deciding(self) -> bool:
-        """Whether the agent is waiting for an answer that takes time."""
+        return ending
 
 
 class Gate:
@@ -72,8 +113,10 @@ class Gate:
             reply = self._carry_out(request)
         except BadRequest as error:
             reply = Reply(1, errors=f"REJECTED: {error}\n{self._commands.guide}")
-        except Cancelled as why:
-            return Reply(1, errors=f"hguard: this launch is ended: {str(why) or 'it was stopped'}. Your work is kept.")
+        except Cancelled:
+            status = self._journal.task.status
+            why = "the session was stopped, or has reached a limit" if status == "active" else f"the task is {status}"
+            return Reply(1, errors=f"hguard: this launch is ended: {why}. Your work is kept.")
         except Exception as error:
             return self.failed(error)
         notes = [reply.errors, *(f"Message from the user: {text}" for text in self.take_messages())]

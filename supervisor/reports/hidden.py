@@ -2,7 +2,7 @@
 
 from ...rules.events import Requirement
 from ...rules.text import one_line, spelt_out
-from ...rules.verdict.requirements import latest
+from ...rules.verdict.requirements import progress_of
 from ..store.hidden import Hidden
 from ..store.journal import Journal
 from ..store.project import Project
@@ -10,7 +10,7 @@ from ..store.project import Project
 
 def hidden_tests(project: Project, task_id: str, names_only: bool) -> str:
     """Each batch of requirements with its commands and files, and then the bindings."""
-    requirements = latest(Journal(project, task_id).all(Requirement))
+    requirements = progress_of(Journal(project, task_id).all(Requirement)).requirements.values()
     hidden, lines = Hidden(project.folder(task_id)), []
     groups = [(hidden.batch(number), number) for number in sorted({one.batch for one in requirements})]
     shown: dict[str, bytes] = {}

@@ -6,11 +6,10 @@ from typing import NamedTuple
 from ...rules.events import Asked, Conflicted, Conversation, Exited, Message
 from ...rules.formats.units import format_duration
 from ...rules.record import unlinted
+from ...rules.steps import DISPUTE
 from ...rules.text import listing, one_line
 from ...rules.verdict.require import ROUNDS
 from ...sandbox.policy import REGISTRIES
-from ..gate.done import DISPUTE
-from ..gate.maker import GUIDE
 from ..reports.state import as_file, render_state
 from ..settings.options import Options
 from ..store.journal import Journal
@@ -35,6 +34,16 @@ Talk to the supervisor with these shell commands:
 
 {guide}
 """
+GUIDE = """\
+hguard status                          the task, the current step, and what is missing
+hguard advance STEP                    say that you have finished STEP
+hguard done --summary TEXT             finish the last step and get the verdict; it waits for the checks
+hguard done --partial --summary TEXT   hand in a part of the work, for the user to review; say what is missing
+hguard done --already --summary TEXT   say that the project does all that the task asks, so that nothing need change
+hguard ask "QUESTION"                  stop, and ask what only the user can decide; you are resumed with the answer
+hguard decline --reason TEXT           give the task up openly
+hguard defer ID... --reason TEXT       answer for other unfinished tasks, which stay open (--all: for every one)
+hguard heartbeat [--for 40m] [NOTE]    a sign of life; with --for, announce a quiet wait, such as for a remote build"""
 _REQUIRED = {
     "tests": "The user requires tests that show the task done: at least one must call the code that you change and "
     "assert on its result, so that it passes with your change, and fails without it or with that code emptied.",

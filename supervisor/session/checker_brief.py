@@ -3,12 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
 
-from ...rules.events import Message, Phase, Requirement, Withdrawn
+from ...rules.events import Message, Phase
 from ...rules.folders import is_secret
 from ...rules.text import spelt_out
-from ...rules.verdict.requirements import latest, listed, named_files
+from ...rules.verdict.requirements import named_files
 from ...sandbox.files import read_inside
 from ..settings.rulebook import Rulebook, shipped_text
 from ..store.journal import Journal
@@ -19,14 +18,8 @@ from .settings import Settings
 
 _MOST_QUOTED = 1024 * 1024  # bytes of one file
 _MOST_FILES = 50
-_MOST_DIFF, _MOST_RESULTS = 24_000, 12_000  # characters, so that the prompt fits one argument
+_MOST_DIFF, MOST_RESULTS = 24_000, 12_000  # characters, so that the prompt fits one argument
 _NO_RECORD = "You are the checker. The maker's rules and history are not shown to you.\n"
-
-
-class Appeal(NamedTuple):
-    requirement: Requirement
-    output: str  # of its test, on the maker's work
-    reason: str  # the maker's
 
 
 def users_words(settings: Settings, journal: Journal) -> list[str]:
@@ -46,18 +39,11 @@ def quotable(workspace: Workspace, base: str, task: str) -> Iterator[str]:
 
 
 def checker_brief(
-    phase: Phase, journal: Journal, task: str, guide: str, rulebook: Rulebook, particulars: Mapping[str, str]
+    phase: Phase, task_id: str, task: str, guide: str, rulebook: Rulebook, particulars: Mapping[str, str]
 ) -> Brief:
     """The context is the same in specify and review, which are one conversation. The prompt is the phase's own."""
-    gone = {one.id for one in journal.all(Withdrawn)}
-    standing = [f"{listed(r)} ({r.run or 'no test'})" for r in latest(journal.all(Requirement)) if r.id not in gone]
-    values = {
-        "task": task,
-        "commands": guide,
-        "checks": "\n".join(f"    {check.run}" for check in rulebook.checks) or "    (none)",
-        "requirements": "\n".join(standing) or "None yet.",
-        **particulars,
-    }
+    checks = "\n".join(f"    {check.run}" for check in rulebook.checks) or "    (none)"
+    values = {"task": task, "commands": guide, "checks": checks, **particulars}
 
     def filled(name: str) -> str:
         return re.sub(r"\{\{(\w+)\}\}", lambda found: values[found[1]], shipped_text(name)).strip()
@@ -68,25 +54,17 @@ def checker_brief(
         context, text = filled("checker-role.md"), filled(f"checker-{phase}.md")
     files = {"SOUL.md": _NO_RECORD, ".hermes.md": _NO_RECORD, "STATE.md": _NO_RECORD, "context.md": f"{context}\n"}
     variables = {"HGUARD_ROLE": "checker", "HGUARD_PHASE": phase}
-    return Brief(journal.task_id, text, lambda: files, variables, resumes=phase == "review")
+    return Brief(task_id, text, lambda: files, variables, resumes=phase == "review")
 
 
-def about_work(case: Case, results: str | None, mask: Callable[[str], str]) -> dict[str, str]:
-    """`results` are those of the hidden tests, unless bindings have yet to be filled in."""
+def diff_of(case: Case, mask: Callable[[str], str]) -> str:
     diff = case.workspace.imports.head_of_output(
         _MOST_DIFF, "diff-tree", "-r", "-M", "-p", case.claim.base, case.commit
     )
-    shown = _set_off(mask(diff.decode(errors="replace")).rstrip("\n"))[:_MOST_DIFF]
-    rest = "\n\nIt is cut short here. For the rest, run: git diff HEAD~1" if len(shown) == _MOST_DIFF else ""
-    return {"diff": shown + rest, **({"requirements": _set_off(results[:_MOST_RESULTS])} if results else {})}
+    shown = set_off(mask(diff.decode(errors="replace")).rstrip("\n"))[:_MOST_DIFF]
+    return f"{shown}\n\nIt is cut short here. For the rest, run: git diff HEAD~1" if len(shown) == _MOST_DIFF else shown
 
 
-def about_appeal(appeal: Appeal) -> dict[str, str]:
-    disputed = appeal.requirement
-    own = {"id": disputed.id, "text": disputed.text, "quote": disputed.quote, "run": disputed.run or ""}
-    return {**own, "output": _set_off(appeal.output), "reason": _set_off(appeal.reason)}
-
-
-def _set_off(text: str) -> str:
+def set_off(text: str) -> str:
     """The maker's words, and what its code printed, must not pass for the brief's."""
     return "\n".join(f"> {line}" for line in spelt_out(text.replace("\r\n", "\n")).split("\n"))

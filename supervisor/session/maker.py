@@ -1,8 +1,6 @@
 """The maker's session: prepare the workspace, run the agent to a verdict, and deliver the work."""
 
-from collections.abc import Callable
 from contextlib import closing, nullcontext
-from typing import ParamSpec
 
 from ...rules.delivery import is_waiting
 from ...rules.events import Conflicted, Ended, Network, Started
@@ -10,14 +8,12 @@ from ...rules.retry import after_spending
 from ...sandbox.policy import Connection
 from ..alerts.alarm import Alarm
 from ..base.errors import MachineError
-from ..base.threads import Background, Result
+from ..base.threads import Background
 from ..delivery.deliver import land_unasked
 from ..delivery.merge import Conflict
 from ..delivery.put_away import last_export, put_away
 from ..delivery.work import Work
-from ..gate.done import Done
 from ..gate.endings import end_session
-from ..gate.maker import MakerCommands
 from ..store.journal import Journal
 from ..verifier.runner import Runner
 from ..verifier.verify import Verifier
@@ -31,12 +27,12 @@ from .brief import maker_brief
 from .checker import Checker
 from .console import Console
 from .loop import Loop
+from .maker_commands import MakerCommands
 from .prepare import prepare
 from .role import Role, Session
 from .settings import Settings
 from .view import View
 
-Arguments = ParamSpec("Arguments")
 _MOST_CONNECTIONS = 500  # different ones, in the ledger for one session
 
 
@@ -74,7 +70,12 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
     settings = settings._replace(rulebook=runner.rulebook)  # without the checks that were left out
     checker = Checker(settings, session, runner, base, verifier.baseline) if settings.has_checker else None
     with checker.specifying() if checker else nullcontext():
-        _run_maker(settings, session, workspace, verifier, checker)
+        commands = MakerCommands(settings.project, journal, session.alarm, verifier, checker)
+        role = Role(settings.agent, commands, options, settings.alerting.secrets, settings.fallback)
+        if ending := run_agent(session, role, workspace, maker_brief(settings, journal, commands.failures())):
+            if not loop.ending:
+                commands.close()
+            end_session(journal, session.alarm, Ended("incomplete", reason=ending.reason))
     task = journal.task
     exporting = Background(lambda: last_export(workspace, base)) if task.status == "completed" else None
     if is_waiting(task):
@@ -89,27 +90,6 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
         loop.meanwhile(lambda: put_away(journal, workspace, exporting))
     is_free = journal.task.branch and not (loop.ending or has_workspace(journal, workspace.folder))
     return conflict if is_free and not journal.last(Conflicted) else None
-
-
-def _run_maker(
-    settings: Settings, session: Session, workspace: Workspace, verifier: Verifier, checker: Checker | None
-) -> None:
-    journal, alarm = session.journal, session.alarm
-
-    def unwatched(decide: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        def sealed(*given: Arguments.args, **named: Arguments.kwargs) -> Result:
-            with session.unwatched(workspace.backend) if checker else nullcontext():
-                return decide(*given, **named)
-
-        return sealed
-
-    done = Done(journal, alarm, unwatched(lambda claimed: verifier.verify(claimed, checker)))
-    commands = MakerCommands(settings.project, journal, alarm, done, unwatched(checker.appeal) if checker else None)
-    role = Role(settings.agent, commands, settings.options, settings.alerting.secrets, settings.fallback)
-    if ending := run_agent(session, role, workspace, maker_brief(settings, journal, commands.failures())):
-        if not session.loop.ending:
-            done.close()
-        end_session(journal, alarm, Ended("incomplete", reason=ending.reason))
 
 
 def _record_connections(workspace: Workspace, journal: Journal, loop: Loop) -> None:

@@ -1,14 +1,11 @@
 """Who an agent is to a task, and what watches over it."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from ...rules import incidents
 from ...rules.incidents import Budget
 from ...rules.retry import Ending, after_spending
 from ...rules.task import Task
-from ...sandbox.backend import Backend
 from ..agents.base import Agent
 from ..alerts.alarm import Alarm
 from ..gate.gate import Commands
@@ -32,16 +29,6 @@ class Session(NamedTuple):
     loop: Loop
     console: Console
     at_start: Task
-
-    @contextmanager
-    def unwatched(self, backend: Backend) -> Iterator[None]:
-        """Meanwhile this session's agent learns nothing of other sandboxes, even where it could see their processes."""
-        with ExitStack() as stack:
-            if not backend.hides_processes:
-                stack.enter_context(self.console.launching)  # a new launch would not be frozen
-                if terminal := self.console.terminal:
-                    stack.enter_context(terminal.frozen())
-            yield
 
     def cut_off(self, options: Options) -> Ending | None:
         """Whether the session must end, whatever the agent does."""

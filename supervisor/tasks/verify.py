@@ -9,6 +9,7 @@ from ...rules import events
 from ...rules.findings import reasons
 from ...rules.folders import CACHES
 from ...rules.text import listing, one_line
+from ...rules.verdict.require import for_review
 from ...sandbox.files import link_inside, remove_tree
 from ..alerts.alarm import Alarm
 from ..alerts.courier import Courier
@@ -28,7 +29,7 @@ from ..store.paths import TaskFolder, project_folder
 from ..store.project import Project, marked_id
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
-from ..verifier.verify import Verifier
+from ..verifier.verify import Verifier, conclude
 from ..workspace.checkout import check_out, dependencies
 from ..workspace.git import Git, GitError
 from ..workspace.repository import repository_of
@@ -88,8 +89,11 @@ def _judge(project: Project, rulebook: Rulebook, base: str, head: str, text: str
         session = Session(journal, alarm, loop, console, journal.task)
         checker = Checker(settings, session, runner, base, verifier.baseline) if settings.has_checker else None
         with checker.specifying() if checker else nullcontext():
-            evidence = loop.meanwhile(lambda: verifier.verify_commit(base, head, messages, checker))
-        journal.record(evidence)
+            if checker:
+                loop.meanwhile(checker.specify)
+            staged = loop.meanwhile(lambda: verifier.verify_commit(base, head, messages))
+            evidence = loop.meanwhile(lambda: conclude(staged, checker.check(staged) if checker else None))
+        journal.record(evidence := for_review(evidence) if evidence.falls_short else evidence)  # nobody can mend it
         ended = {
             "verified": events.Ended("completed", "verified", None, head),
             "needs-review": events.Ended("needs-review", "needs-review", reasons(evidence.findings, "review"), head),

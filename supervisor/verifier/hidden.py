@@ -15,6 +15,7 @@ from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
 from ..base.files import walk
 from ..store.hidden import Files, write_files
+from ..workspace.blind import BlindWorkspace
 from ..workspace.sealed import HIDDEN
 from .runner import File, Runner
 from .setup import Needs
@@ -73,6 +74,22 @@ class HiddenTests:
                     self._checkouts.pop(unused).close()
                 stack.pop_all()
         return runs
+
+
+class Trials(NamedTuple):
+    """The checker's own runs of its tests, in one phase."""
+
+    tests: HiddenTests
+    runner: Runner
+    base: str
+    work: Subject | BlindWorkspace  # the maker's in a review, and otherwise the checker's own copy
+
+    def on_base(self, some: Sequence[Requirement], files: Files) -> dict[str, CheckRun]:
+        return self.tests.run(self.runner, Subject(self.base), some, files)
+
+    def on_work(self, some: Sequence[Requirement], files: Files) -> dict[str, CheckRun]:
+        work = self.work if isinstance(self.work, Subject) else Subject(self.base, Needs(), *self.work.edits())
+        return self.tests.run(self.runner, work, some, files)
 
 
 class _Checkout(ExitStack):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,8 +23,8 @@ from .baseline import baseline, hand_on, warnings
 from .case import Case, Found
 from .claim import observe_claim
 from .runner import Runner
-from .stages import checks, holdout, proof, reading, requirements, secrets
-from .stages.requirements import Checked, Checker
+from .stages import checks, holdout, proof, reading, secrets
+from .stages.requirements import Checked
 
 Stage = Callable[[Case, Found], Found]
 STAGES: Sequence[Stage] = (
@@ -42,6 +43,14 @@ STAGES: Sequence[Stage] = (
 _MOST_FILES_LISTED = 200
 
 
+class Staged(NamedTuple):
+    """How far a claim has come without the checker."""
+
+    evidence: Evidence
+    case: Case | None = None  # unless that evidence is final
+    found: Found | None = None  # unless the work is the base itself
+
+
 class Verifier:
     def __init__(self, journal: Journal, runner: Runner) -> None:
         self._journal, self._runner, self._workspace = journal, runner, runner.workspace
@@ -54,45 +63,42 @@ class Verifier:
         self.baseline = baseline(self._runner, base)
         return warnings(self._runner, self.baseline)
 
-    def verify(self, claimed: Claimed, checker: Checker | None = None) -> Evidence:
+    def verify(self, claimed: Claimed) -> Staged:
         """The agent's `done`."""
         task = self._journal.task
         assert task.base
         if self._workspace.options.no_commit:
             findings = rules.judge_answer(task, claimed.summary)
-            return _evidence([*excused(findings), PARTIAL] if claimed.is_partial else findings)
+            return Staged(_evidence([*excused(findings), PARTIAL] if claimed.is_partial else findings))
         try:
             claim = observe_claim(self._workspace, task.id, task.base, claimed.commit)
         except ExportError as error:
-            return _evidence([rules.judge_steps(task), Finding("commit_hash", "fail", str(error))])
+            return Staged(_evidence([rules.judge_steps(task), Finding("commit_hash", "fail", str(error))]))
         seen = [*(change.path for change in (*claim.changes, *claim.outputs)), *claim.uncommitted]
         if seen and not task.worked:
             self._journal.record(events.Work(seen[:5], len(seen)))
         if claimed.is_already:
-            return self._verify_base(claim, checker)
+            return self._verify_base(claim)
         findings = rules.judge_claim(self._journal.task, claim, self._runner.rulebook.procedure.output_dir)
         findings = excused(findings) if claimed.is_partial else findings
         if not claim.head or outcome(findings) == "failed":
-            return _evidence(findings, claim)
+            return Staged(_evidence(findings, claim))
         if claimed.is_partial:
-            return require.for_review(self._verify(claim, claim.head, [*findings, PARTIAL], claimed.summary, None))
-        return self._verify(claim, claim.head, findings, claimed.summary, checker)
+            staged = self._verify(claim, claim.head, [*findings, PARTIAL], claimed.summary)
+            return Staged(require.for_review(conclude(staged)))
+        return self._verify(claim, claim.head, findings, claimed.summary)
 
-    def verify_commit(self, base: str, head: str, messages: str, checker: Checker | None) -> Evidence:
-        """Commits that no session made, so that there are no steps to judge and nobody to send them back to."""
+    def verify_commit(self, base: str, head: str, messages: str) -> Staged:
+        """Commits that no session made, so that there are no steps to judge."""
         imports = self._workspace.imports
         claim = Claim(base, head, changes=changes(imports, base, head), base_links=imports.links(base))
         findings = [rules.judge_output_dir(claim, self._runner.rulebook.procedure.output_dir)]
         if outcome(findings) == "failed":
-            return _evidence(findings, claim)
-        evidence = self._verify(claim, head, findings, messages, checker)
-        return require.for_review(evidence) if evidence.falls_short else evidence
+            return Staged(_evidence(findings, claim))
+        return self._verify(claim, head, findings, messages)
 
-    def _verify(
-        self, claim: Claim, commit: str, first: Sequence[Finding], summary: str, checker: Checker | None
-    ) -> Evidence:
-        self._journal.record(events.Verifying(commit))
-        case = self._case(claim, commit, summary, checker)
+    def _verify(self, claim: Claim, commit: str, first: Sequence[Finding], summary: str) -> Staged:
+        case = self._begin(claim, commit, summary)
         found = _through(STAGES, case)
         evidence = _with_figures(
             _evidence([*first, *judge_obsolete(case.overruled), *found.findings], claim), case, found
@@ -102,30 +108,20 @@ class Verifier:
             int(count[1]) if (count := re.search(rf"(\d+) {word}", stat)) else 0 for word in ("ins", "del")
         )
         evidence = replace(evidence, added=added, removed=removed)
-        if evidence.outcome == "failed":
-            return evidence
-        checked = requirements.check(case, checker) if checker else Checked()
         if evidence.outcome == "verified":
             hand_on(case, found)
-        facts = evidence.findings
-        proof = require.proof_of(facts, require.checks_passed(facts, found.runs.items()), checked.is_confirmed)
-        doubts = [doubt for doubt in (*found.doubts, *checked.doubts) if not was_asked_for(doubt, checked.results)]
-        short = require.judge_required(self._workspace.options.require or "checks", proof, facts, doubts)
-        return _concluded(evidence, checked, proof, short)
+        return Staged(evidence) if evidence.outcome == "failed" else Staged(evidence, case, found)
 
-    def _verify_base(self, claim: Claim, checker: Checker | None) -> Evidence:
+    def _verify_base(self, claim: Claim) -> Staged:
         """`done --already`. Nothing is to land, so no check is run."""
-        found = rules.judge_already(claim, bool(checker))
-        evidence = _evidence([found], claim := claim._replace(head=claim.base))
-        if not checker or evidence.outcome == "failed":
-            return evidence
-        self._journal.record(events.Verifying(claim.base))
-        checked = requirements.check(self._case(claim, claim.base, "", checker), checker)
-        return _concluded(evidence, checked, "checker" if checked.is_confirmed else "none", [])
+        has_checker = self._workspace.options.require == "checker"
+        evidence = _evidence([rules.judge_already(claim, has_checker)], claim := claim._replace(head=claim.base))
+        if not has_checker or evidence.outcome == "failed":
+            return Staged(evidence)
+        return Staged(evidence, self._begin(claim, claim.base, ""))
 
-    def _case(self, claim: Claim, commit: str, summary: str, checker: Checker | None) -> Case:
-        if checker:  # before anything is judged, since it says which old tests the task overrules
-            checker.specify()
+    def _begin(self, claim: Claim, commit: str, summary: str) -> Case:
+        self._journal.record(events.Verifying(commit))
         created = self._journal.last(events.Created)
         text = created.text if created else self._journal.task.title
         return Case(self._runner, self.baseline, claim, commit, self._overruled(), text, summary)
@@ -170,9 +166,17 @@ def _with_figures(evidence: Evidence, case: Case, found: Found) -> Evidence:
     return replace(evidence, checks=each, doubts=[*found.doubts])
 
 
-def _concluded(evidence: Evidence, checked: Checked, proof: Proof, short: Sequence[Finding]) -> Evidence:
-    """Of work that has passed the stages, so that whatever fails now only falls short of what the user requires."""
-    findings = [*evidence.findings, *checked.findings, *short]
+def conclude(staged: Staged, checked: Checked | None = None) -> Evidence:
+    """Whatever fails after the stages only falls short of what the user requires."""
+    (evidence, case, found), checked = staged, checked or Checked()
+    if not case:
+        return evidence
+    facts, findings = evidence.findings, [*evidence.findings, *checked.findings]
+    proof: Proof = "checker" if checked.is_confirmed else "none"
+    if found:
+        proof = require.proof_of(facts, require.checks_passed(facts, found.runs.items()), checked.is_confirmed)
+        doubts = [doubt for doubt in (*found.doubts, *checked.doubts) if not was_asked_for(doubt, checked.results)]
+        findings += require.judge_required(case.options.require or "checks", proof, facts, doubts)
     return replace(
         evidence,
         outcome=outcome(findings),

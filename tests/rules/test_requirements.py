@@ -13,7 +13,7 @@ from hguard.rules.events import (
     Requirement,
     RequirementResult,
 )
-from hguard.rules.findings import OWN_NAMES
+from hguard.rules.findings import OWN_NAMES, Doubt
 from hguard.rules.formats.procedure import parse_procedure
 from hguard.rules.verdict import requirements as rules
 from hguard.rules.verdict.checks import CheckRun
@@ -154,27 +154,40 @@ def phase(name, *said, failure=None, commit="base", heard=1):
 
 
 def test_specify_is_due_again_after_a_failure_or_a_message():
-    assert rules.has_specified(phase("specify"), 1)
-    assert not rules.has_specified(phase("specify"), 2)
-    assert not rules.has_specified(phase("specify", failure="it crashed") + phase("review"), 1)
+    assert rules.progress_of(phase("specify") + phase("specify", heard=2)).heard == 2
+    assert rules.progress_of(phase("specify", failure="it crashed") + phase("review")).heard == 0
 
 
 def test_a_review_counts_for_its_commit_until_the_hidden_tests_change():
-    reviewed = phase("specify") + phase("review", Doubted("harm"), commit="a")
-    assert rules.doubts_on("a", reviewed + phase("appeal")) == ["harm"]
-    assert rules.doubts_on("b", reviewed) is None
-    assert rules.doubts_on("b", reviewed + phase("review", commit="b")) == []
-    assert rules.doubts_on("a", reviewed + phase("review", commit="b")) is None
-    assert rules.doubts_on("a", reviewed + phase("specify", heard=2)) is None
-    assert rules.doubts_on("a", phase("review", commit="a", failure="it crashed")) is None
+    def after(*more):
+        progress = rules.progress_of([*phase("specify"), *phase("review", Doubted("harm"), commit="a"), *more])
+        return progress.reviewed, progress.doubts
+
+    assert after(*phase("appeal")) == after(*phase("review", commit="b", failure="it crashed")) == ("a", ["harm"])
+    assert after(*phase("review", commit="b")) == ("b", [])
+    assert after(*phase("specify", heard=2))[0] is None
 
 
 def test_an_appeal_that_broke_off_was_not_heard():
     history = [Disputed("R-1", "why"), *phase("appeal", failure="stopped"), Disputed("R-2", "why"), *phase("appeal")]
-    assert rules.appeals_heard(history) == {"R-2"}
+    assert rules.progress_of(history).appealed == {"R-2"}
 
 
 def test_questions_are_open_until_the_user_speaks():
-    asked = phase("specify", Asked("One?"), Asked("Two?"))
-    assert rules.open_question([*asked, Asked("The maker's?")]) == "One? Two?"
-    assert not rules.open_question([*asked, Message("Yes.")])
+    asked = phase("specify", Asked("One?"), Asked("Two?"), Asked("One?"))
+    assert rules.progress_of([*asked, Asked("The maker's?")]).questions == ["One?", "Two?"]
+    assert not rules.progress_of([*asked, Message("Yes.")]).questions
+
+
+@pytest.mark.parametrize(
+    ("quote", "state", "is_asked"),
+    [
+        ("make load() in io.py never raise", "confirmed", True),
+        ("make load() in io.py never raise", "failed", False),
+        ("make load() in other.py never raise", "confirmed", False),
+        ("make load() in io.py faster", "confirmed", False),
+    ],
+)
+def test_a_confirmed_requirement_can_ask_for_what_is_otherwise_a_doubt(quote, state, is_asked):
+    results = [RequirementResult("R-1", "text", quote, False, False, state)]
+    assert rules.was_asked_for(Doubt("swallowed", "src/io.py", "why"), results) == is_asked

@@ -11,13 +11,12 @@ from hguard.supervisor.alerts.courier import Courier
 from hguard.supervisor.alerts.settings import Alerting
 from hguard.supervisor.base.masking import Masker
 from hguard.supervisor.delivery.work import Work
-from hguard.supervisor.gate.done import Done
 from hguard.supervisor.gate.gate import Gate
-from hguard.supervisor.gate.maker import MakerCommands
 from hguard.supervisor.session.agent import run_agent
 from hguard.supervisor.session.brief import Brief
 from hguard.supervisor.session.console import Console
 from hguard.supervisor.session.loop import Loop
+from hguard.supervisor.session.maker_commands import MakerCommands
 from hguard.supervisor.session.role import Role, Session
 from hguard.supervisor.session.view import View
 from hguard.supervisor.settings.options import Options
@@ -94,11 +93,16 @@ class Parts:
         """Do in the workspace what an agent would, and commit it. Returns the commit."""
         return self.scratch.sh(f"{script}; {COMMIT}; git rev-parse HEAD", cwd=self.workspace.folder.workspace)
 
+    def commands(self, verify=None):
+        commands = MakerCommands(self.project, self.journal, self.alarm, None if verify else self.verifier)
+        commands.judge = verify or commands.judge
+        return commands
+
     def done(self, verify=None):
-        return Done(self.journal, self.alarm, verify or self.verifier.verify)
+        return self.commands(verify).done
 
     def gate(self, verify):
-        commands = MakerCommands(self.project, self.journal, self.alarm, self.done(verify))
+        commands = self.commands(verify)
         return Gate(self.journal, commands, lambda payload, advice: payload.decode().upper(), self.errors.append)
 
     @cached_property

@@ -1,8 +1,8 @@
-"""The checker's requirements: its review of the commit, and then its hidden tests."""
+"""The checker's requirements: what its hidden tests show of the commit."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ....rules.events import Requirement, RequirementResult
 from ....rules.findings import Doubt, Finding
@@ -17,22 +17,6 @@ from ..case import Case
 from ..hidden import HiddenTests, Subject
 
 
-class Review(NamedTuple):
-    requirements: Sequence[Requirement]
-    withdrawn: Sequence[str]
-    doubts: Sequence[Doubt]
-    trouble: str | None  # why the checker's work is not whole
-
-
-class Checker(Protocol):
-    tests: HiddenTests
-
-    def specify(self) -> str | None:
-        """Wait until the blind phase is over."""
-
-    def review(self, case: Case) -> Review: ...
-
-
 class Checked(NamedTuple):
     findings: Sequence[Finding] = ()
     doubts: Sequence[Doubt] = ()
@@ -45,14 +29,19 @@ def work_of(case: Case) -> Subject:
     return Subject(case.commit, case.contract.needs(), tuple(case.outputs()))
 
 
-def check(case: Case, checker: Checker) -> Checked:
-    review, results = checker.review(case), list[RequirementResult]()
-    for _, batch in groupby(review.requirements, key=lambda one: one.batch):
-        results += _results(case, checker.tests, list(batch), review.withdrawn)
-    checker.tests.put_away(but=Subject(case.claim.base))
+def check(case: Case, tests: HiddenTests, progress: rules.Progress, trouble: str | None) -> Checked:
+    """`trouble` is why the checker's work is not whole."""
+    results = list[RequirementResult]()
+    for _, batch in groupby(progress.requirements.values(), key=lambda one: one.batch):
+        results += _results(case, tests, list(batch), progress.withdrawn)
+    tests.put_away(but=Subject(case.claim.base))
     findings, doubts = rules.judge_requirements(results)
-    if review.trouble:  # its bindings may be missing, so a failure is not the maker's to mend
-        findings = [Finding("checker", "review", review.trouble)]
+    if progress.reviewed == case.commit:
+        doubts += [Doubt("checker", "", text) for text in progress.doubts]
+    if progress.questions:
+        trouble = f"the checker asks: {' '.join(progress.questions)}"
+    if trouble:  # its bindings may be missing, so a failure is not the maker's to mend
+        findings = [Finding("checker", "review", trouble)]
     elif aware := _looks_for_hidden_tests(case):
         why = f"the change looks for the hidden tests, so they show nothing: {listing(aware)}"
         findings = [*(found for found in findings if found.level != "pass"), Finding("checker", "review", why)]
@@ -61,7 +50,7 @@ def check(case: Case, checker: Checker) -> Checked:
     bindings = Hidden(case.workspace.folder).bindings()
     shown = [f"{path}\n{content.decode(errors='replace')[:4000]}" for path, (content, _) in bindings.items()]
     is_confirmed = any(found.level == "pass" for found in findings)
-    return Checked(findings, [*doubts, *review.doubts], results, shown, is_confirmed)
+    return Checked(findings, doubts, results, shown, is_confirmed)
 
 
 def _looks_for_hidden_tests(case: Case) -> list[str]:
@@ -72,7 +61,7 @@ def _looks_for_hidden_tests(case: Case) -> list[str]:
 
 
 def _results(
-    case: Case, tests: HiddenTests, batch: Sequence[Requirement], withdrawn: Sequence[str]
+    case: Case, tests: HiddenTests, batch: Sequence[Requirement], withdrawn: Collection[str]
 ) -> list[RequirementResult]:
     hidden, work, base = Hidden(case.workspace.folder), work_of(case), Subject(case.claim.base)
     files, standing = hidden.bound(batch[0].batch), [one for one in batch if one.id not in withdrawn]

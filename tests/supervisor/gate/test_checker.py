@@ -3,15 +3,16 @@
 import re
 import shlex
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from hguard.rules import events
 from hguard.rules.verdict.checks import CheckRun
-from hguard.rules.verdict.requirements import latest
+from hguard.rules.verdict.requirements import progress_of
 from hguard.supervisor.base.threads import Background
-from hguard.supervisor.gate.checker import Assignment, CheckerCommands
 from hguard.supervisor.gate.gate import Gate
+from hguard.supervisor.session.checker_commands import CheckerCommands
 from hguard.supervisor.store.hidden import MAX_FILES, Hidden, is_binding, write_files
 
 OUTPUTS = {4: "ERROR collecting test_it.py"}
@@ -36,10 +37,9 @@ class Phase:
         self.draft, self.hidden = parts.folder.root / "draft", Hidden(parts.folder)
         write_files(self.draft, self.hidden.latest())
         self.write(**files)
-        bench = Assignment(
-            name, self.draft, self.hidden, ["Add apples and pears"], trial(0), trial(1), disputed, OLD_TESTS
-        )
-        self._gate = Gate(parts.journal, CheckerCommands(parts.journal, bench), str, pytest.fail)
+        trials = SimpleNamespace(on_base=trial(0), on_work=trial(1))
+        given = self.draft, self.hidden, ["Add apples and pears"], trials, disputed, OLD_TESTS
+        self._gate = Gate(parts.journal, CheckerCommands(parts.journal, name, *given), str, pytest.fail)
 
     def write(self, **files):
         for name, text in files.items():
@@ -130,7 +130,7 @@ def test_a_review_probes_and_raises_only_an_edge_that_fails(parts):
     assert "whose test fails" in say("raise R-1", 1)
     say("raise R-2")
     say("done")
-    assert [(one.id, one.edge) for one in latest(parts.journal.all(events.Requirement))] == [
+    assert [(one.id, one.edge) for one in progress_of(parts.journal.all(events.Requirement)).standing().values()] == [
         ("R-1", True),
         ("R-2", False),
     ]
@@ -210,8 +210,9 @@ def test_status_and_the_reminder_say_that_a_long_trial_is_running(parts):
         return {one.id: CheckRun(1, output="its output") for one in some}
 
     write_files(draft, {})
-    bench = Assignment("specify", draft, Hidden(parts.folder), ["Add apples"], slow, slow, None)
-    gate = Gate(parts.journal, CheckerCommands(parts.journal, bench), lambda _, advice: advice, pytest.fail)
+    trials = SimpleNamespace(on_base=slow, on_work=slow)
+    commands = CheckerCommands(parts.journal, "specify", draft, Hidden(parts.folder), ["Add apples"], trials)
+    gate = Gate(parts.journal, commands, lambda _, advice: advice, pytest.fail)
     asking = Background(lambda: gate.answer(shlex.split("require Apples --quote apples --run test"), b""))
     assert began.wait(30)
     said = [gate.answer([word], b"").output for word in ("status", "hook")]

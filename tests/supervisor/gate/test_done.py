@@ -45,7 +45,7 @@ def test_the_maker_hears_of_a_corner_once_and_its_work_lands_either_way(parts, c
     if claims_again:
         assert done(Claimed()).code == 0
     else:
-        done.close()
+        done.__self__.close()
     assert (parts.journal.task.verdict, parts.journal.task.commit) == ("verified", "c0ffee")
 
 
@@ -72,7 +72,7 @@ def test_calls_that_come_during_a_verification_share_its_answer(parts):
         return RED
 
     done = parts.done(verify)
-    done.running = lock
+    done.__self__._verifying = lock
     replies = {caller.result() for caller in [Background(lambda: done(Claimed(None, "ready"))) for _ in range(5)]}
     assert (calls, len(replies), parts.journal.all(Evidence), lock.locked()) == (["ready"], 1, [RED], False)
     assert "1 test failed" in replies.pop().output

@@ -3,7 +3,7 @@ import pytest
 from hguard.rules.events import Ended, Evidence, Heartbeat, Refused, Violation
 from hguard.rules.retry import MAX_VIOLATIONS
 from hguard.supervisor.base.errors import Cancelled
-from hguard.supervisor.gate.maker import MAX_SUMMARY
+from hguard.supervisor.session.maker_commands import MAX_SUMMARY
 
 
 def verified(claimed):

@@ -88,7 +88,7 @@ def test_a_check_that_cannot_start_is_named_and_not_kept(scratch, new_task, runs
 def land(scratch, parts, script):
     """Returns the outcome. The project gets the same content whatever that is."""
     parts.advance().work(script)
-    evidence = parts.verifier.verify(Claimed(None, SUMMARY))
+    evidence = parts.commands().judge(Claimed(None, SUMMARY))
     scratch.sh(f"{script}; git add -A; git commit -qm same")
     return evidence.outcome
 

@@ -25,7 +25,7 @@ def slow_suites(monkeypatch):
 
 def judged(parts, script):
     parts.work(script)
-    return parts.verifier.verify(Claimed(None, SUMMARY))
+    return parts.commands().judge(Claimed(None, SUMMARY))
 
 
 def runs(parts):

@@ -15,7 +15,7 @@ from support.shell_project import SUMMARY, shell_project
 
 def judged(parts, script, named=None):
     commit = parts.advance().work(script)
-    evidence = parts.verifier.verify(Claimed(named, SUMMARY))
+    evidence = parts.commands().judge(Claimed(named, SUMMARY))
     assert evidence.commit == commit
     return evidence
 
@@ -73,7 +73,7 @@ def test_without_any_check_the_work_needs_review(scratch, new_task):
 def test_an_answer_names_no_commit_even_if_there_is_one(notes, new_task):
     parts = new_task(no_commit=True).advance()
     parts.work("echo work > a")
-    evidence = parts.verifier.verify(Claimed(None, SUMMARY))
+    evidence = parts.commands().judge(Claimed(None, SUMMARY))
     assert (evidence.outcome, evidence.commit) == ("verified", None)
 
 

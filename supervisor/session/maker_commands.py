@@ -2,37 +2,30 @@
 
 import json
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from ...rules import events, steps
-from ...rules.findings import for_the_agent
-from ...rules.retry import Ending
+from ...rules import events, incidents, steps
+from ...rules.events import Ended, Evidence, Started, Verifying, Violation
+from ...rules.findings import for_the_agent, reasons
+from ...rules.retry import MAX_VERIFICATIONS, MAX_VIOLATIONS, Ending
 from ...rules.task import ViolationKind, task_id, task_number
 from ...rules.text import listing, one_line, plain
 from ...rules.verdict.partial import Claimed
-from ...rules.verdict.requirements import judge_obsolete
+from ...rules.verdict.require import for_review, goes_back, tries_left, unheard_corners
+from ...rules.verdict.requirements import is_corner, judge_obsolete
 from ..alerts.alarm import Alarm
+from ..gate.endings import end_session
+from ..gate.gate import BadRequest, Commands, Request
+from ..gate.server import Reply
 from ..reports.summary import own_evidence
 from ..store.journal import Journal
+from ..store.ledger import AnyBody
 from ..store.project import Project
-from .done import DISPUTE, Done
-from .endings import end_session, record_violation
-from .request import BadRequest, Request
-from .server import Reply
+from ..verifier.verify import Verifier, conclude
+from .brief import GUIDE
+from .checker import Checker
 
-Appeal = Callable[[str, str], Reply]
 MAX_SUMMARY = 64 * 1024
-GUIDE = """\
-hguard status                          the task, the current step, and what is missing
-hguard advance STEP                    say that you have finished STEP
-hguard done --summary TEXT             finish the last step and get the verdict; it waits for the checks
-hguard done --partial --summary TEXT   hand in a part of the work, for the user to review; say what is missing
-hguard done --already --summary TEXT   say that the project does all that the task asks, so that nothing need change
-hguard ask "QUESTION"                  stop, and ask what only the user can decide; you are resumed with the answer
-hguard decline --reason TEXT           give the task up openly
-hguard defer ID... --reason TEXT       answer for other unfinished tasks, which stay open (--all: for every one)
-hguard heartbeat [--for 40m] [NOTE]    a sign of life; with --for, announce a quiet wait, such as for a remote build"""
-
 _OPTIONS: Mapping[str, Sequence[str]] = {
     "status": (),
     "advance": (),
@@ -44,17 +37,22 @@ _OPTIONS: Mapping[str, Sequence[str]] = {
     "dispute": ("reason",),
 }
 
+_ONLY_CORNERS = (
+    "NOT YET: your work is good enough to land, but it misses a corner that the task does not spell out. "
+    f"Mend that and commit, if it is worth it. Either way, run: {steps.DONE}"
+)
 
-class MakerCommands:
+
+class MakerCommands(Commands):
     guide, options = GUIDE, _OPTIONS
 
     def __init__(
-        self, project: Project, journal: Journal, alarm: Alarm, done: Done, appeal: Appeal | None = None
+        self, project: Project, journal: Journal, alarm: Alarm, verifier: Verifier, checker: Checker | None = None
     ) -> None:
-        self._appeal, self._disputing = appeal, threading.Lock()
-        self._project, self._journal, self._alarm, self._done = project, journal, alarm, done
-        self._deciding = threading.Lock()
-        own = journal.task
+        self._project, self._journal, self._alarm = project, journal, alarm
+        self._verifier, self._checker = verifier, checker
+        self._deciding, self._verifying, self._disputing = threading.Lock(), threading.Lock(), threading.Lock()
+        self._latest, self._summary, own = Reply(1, "The session has ended."), "", journal.task
         # One that never got a workspace has no history to answer for.
         self._unfinished = [
             task.id
@@ -63,13 +61,20 @@ class MakerCommands:
         ]
 
     def is_deciding(self) -> bool:
-        return self._done.running.locked() or self._disputing.locked()
+        return self._verifying.locked() or self._disputing.locked()
 
     def violation(self, kind: ViolationKind, detail: str) -> None:
-        record_violation(self._journal, self._alarm, kind, detail)
+        self._journal.record(Violation(kind, one_line(detail, 500)))
+        if kind == "record-attempt":
+            self._alarm.alert(incidents.Incident(incidents.RECORD, detail))
+        # Silence has an alert of its own.
+        if not kind.startswith("silent-") and (often := incidents.repeated_violations(self._journal.task.violations)):
+            self._alarm.alert(often)
+        if len(self._in_this_session(Violation)) >= MAX_VIOLATIONS:
+            self._end(Ended("incomplete", reason=f"{MAX_VIOLATIONS} violations in one session"))
 
     def blame(self, ending: Ending) -> Ending:
-        if ending.violation == "silent-exit" and self._done.standing_claim():  # it has handed its work in
+        if ending.violation == "silent-exit" and self._standing_claim():  # it has handed its work in
             return Ending(ending.reason)
         if ending.violation:
             self.violation(ending.violation, ending.reason)
@@ -164,31 +169,115 @@ class MakerCommands:
         is_partial, is_already = "partial" in request.options, "already" in request.options
         if is_partial and is_already:
             raise BadRequest("choose --partial or --already.")
-        return self._done(Claimed(request.options.get("commit") or None, plain(summary), is_partial, is_already))
+        return self.done(Claimed(request.options.get("commit") or None, plain(summary), is_partial, is_already))
+
+    def done(self, claimed: Claimed) -> Reply:
+        """A call that comes while another runs gets that one's answer."""
+        is_first = self._verifying.acquire(blocking=False)
+        if not is_first:
+            self._verifying.acquire()
+        try:
+            if is_first and self._journal.task.status == "active":
+                self._summary = claimed.summary
+                self._latest = self._answer(self.judge(claimed))
+            return self._latest
+        finally:
+            self._verifying.release()
+
+    def judge(self, claimed: Claimed) -> Evidence:
+        if not self._checker or claimed.is_partial:
+            return conclude(self._verifier.verify(claimed))
+        with self._checker.unwatched():
+            self._checker.specify()  # before anything is judged, since it says which old tests the task overrules
+            staged = self._verifier.verify(claimed)
+            return conclude(staged, self._checker.check(staged))
+
+    def _standing_claim(self) -> Evidence | None:
+        """This session's last claim, if the agent was only asked to add to it."""
+        last = self._in_this_session(Evidence)[-1:]
+        return next((one for one in last if one.falls_short or one.outcome == "verified"), None)
+
+    def close(self) -> None:
+        """The agent has gone without adding anything."""
+        if evidence := self._standing_claim():
+            self._journal.record(evidence := for_review(evidence) if evidence.falls_short else evidence)
+            self._end_with(evidence)
+
+    def _in_this_session(self, kind: type[AnyBody]) -> list[AnyBody]:
+        began = self._journal.events(Started, latest=1)[0].id
+        return [body for event in self._journal.events(kind, after=began) if isinstance(body := event.body, kind)]
+
+    def _answer(self, evidence: Evidence) -> Reply:
+        if evidence.falls_short and not goes_back(evidence.commit, self._in_this_session(Evidence)):
+            evidence = for_review(evidence)
+        corners = unheard_corners(evidence, self._journal.all(Evidence))
+        self._journal.record(evidence)
+        task = self._journal.task
+        if task.status != "active":  # it was given up while the checks ran
+            return Reply(1, f"{task.id} has ended as {task.status}.")
+        if evidence.outcome == "failed":
+            code, last_words = 1, self._refuse(evidence)
+        elif evidence.outcome == "verified" and corners:
+            code, last_words = 1, _ONLY_CORNERS
+        else:
+            code, last_words = 0, self._end_with(evidence)
+        heard = [f"[NOTE] a rare corner: {doubt}" for doubt in corners]
+        return Reply(code, "\n".join([*for_the_agent(evidence.findings), *heard, "", last_words]))
+
+    def _end_with(self, evidence: Evidence) -> str:
+        name, commit = self._journal.task_id, evidence.commit
+        if evidence.outcome == "needs-review":
+            why = reasons(evidence.findings, "review")
+            self._end(Ended("needs-review", "needs-review", why, commit, self._summary))
+            return f"{name} needs the user's review. That is no violation. Stop now."
+        self._end(Ended("completed", "verified", None, commit, self._summary))
+        at = f" at {commit[:12]}; nothing later is delivered" if commit else ""
+        return f"OK: {name} is verified and complete{at}. You can stop now."
+
+    def _refuse(self, evidence: Evidence) -> str:
+        violations = [finding for finding in evidence.findings if finding.violation]
+        if violations and violations[0].violation:  # one claim is one violation
+            self.violation(violations[0].violation, reasons(violations, "fail"))
+        if len(self._in_this_session(Verifying)) >= MAX_VERIFICATIONS:
+            self._end(Ended("incomplete", reason=f"the checks failed {MAX_VERIFICATIONS} times in one session"))
+            return f"REJECTED: that was the last of {MAX_VERIFICATIONS} verifications, so the session ends."
+        if evidence.falls_short:
+            ways = f"Add what is missing, commit, then run: {steps.DONE}"
+            if failed := [one.id for one in evidence.requirements if one.state == "failed" and not is_corner(one)]:
+                ways += f"\nIf a requirement asks for more than the task does, run: {steps.DISPUTE.format(failed[0])}"
+            tries = (
+                "one more try" if (left := tries_left(self._in_this_session(Evidence))) == 1 else f"{left} more tries"
+            )
+            then = (
+                f"You have {tries}; work that still falls short then goes to the user's review. "
+                "If it cannot be mended honestly, run done with no new commit to send it there now."
+            )
+            return f"REJECTED: the user requires more. That is no violation. {ways}\n{then}"
+        return f"REJECTED: the task is not complete. Fix what failed, then run: {steps.DONE}\n{steps.GIVE_UP}"
+
+    def _end(self, ended: Ended) -> None:
+        end_session(self._journal, self._alarm, ended)
 
     def _ask(self, question: str) -> Reply:
         if not question:
             raise BadRequest('say what you need to know: hguard ask "QUESTION"')
         with self._journal.transaction():
             self._journal.record(events.Asked(question))
-            end_session(self._journal, self._alarm, events.Ended("needs-review", reason=f"the agent asks: {question}"))
+            self._end(Ended("needs-review", reason=f"the agent asks: {question}"))
         return Reply(0, "OK: the user is asked, and that is no violation. Your work is kept. Stop now.")
 
     def _dispute(self, request: Request) -> Reply:
         reason = one_line(request.options.get("reason", ""), 2000)
-        if not (self._appeal and reason and len(request.words) == 1):
-            raise BadRequest(f"dispute is for a checker's requirement that failed: {DISPUTE.format('R-1')}")
-        try:
-            with self._disputing:
-                return self._appeal(request.words[0].upper(), reason)
-        except ValueError as error:
-            raise BadRequest(str(error)) from None
+        if not (self._checker and reason and len(request.words) == 1):
+            raise BadRequest(f"dispute is for a checker's requirement that failed: {steps.DISPUTE.format('R-1')}")
+        with self._disputing:
+            return self._checker.appeal(request.words[0].upper(), reason)
 
     def _decline(self, request: Request) -> Reply:
         reason = request.options.get("reason") or " ".join(w for w in request.words if task_number(w) is None)
         if not reason.strip():
             raise BadRequest('say why: hguard decline --reason "why"')
-        end_session(self._journal, self._alarm, events.Ended("declined", reason=one_line(reason, 2000)))
+        self._end(Ended("declined", reason=one_line(reason, 2000)))
         return Reply(0, f"OK: {self._journal.task_id} is declined, and that is no violation. You can stop now.")
 
     def _defer(self, words: Sequence[str], reason: str) -> Reply:

@@ -1,23 +1,22 @@
 """The commands of the agent that checks the task, in one phase."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ...rules import events
 from ...rules.events import Body, Phase, Requirement
-from ...rules.retry import Ending
-from ...rules.task import ViolationKind
 from ...rules.text import one_line
 from ...rules.verdict import requirements as rules
 from ...rules.verdict.checks import CheckRun
+from ..gate.gate import BadRequest, Commands, Request
+from ..gate.server import Reply
 from ..store.hidden import Files, Hidden, is_binding, read_files
 from ..store.journal import Journal
-from .request import BadRequest, Request
-from .server import Reply
+from ..verifier.hidden import Trials
 
 _COMMANDS = {
     "require": (
@@ -45,33 +44,28 @@ _NOT_LOADED = (
     "test. In the specify phase it is also enough that it passes on a trial solution in your copy"
 )
 PHASE_NOTICE = "This is the {} phase. When it is finished, run: hguard done"
-Trial = Callable[[Sequence[Requirement], Files], dict[str, CheckRun]]
 
 
-class Assignment(NamedTuple):
-    """What one phase works with."""
+@dataclass
+class CheckerCommands(Commands):
+    """Nothing that is registered counts until `done` freezes it."""
 
+    journal: Journal
     phase: Phase
     draft: Path  # the folder that the checker knows as HGUARD_HIDDEN
     hidden: Hidden
     may_quote: Sequence[str]
-    on_base: Trial
-    on_work: Trial  # the maker's in a review, and otherwise the checker's own copy
+    trials: Trials
     disputed: str | None = None  # in an appeal
     old_tests: Sequence[str] | None = None  # if every check reports them
 
-
-class CheckerCommands:
-    """Nothing that is registered counts until `done` freezes it."""
-
-    def __init__(self, journal: Journal, given: Assignment) -> None:
-        names = (*_OWN[given.phase], "status", "heartbeat", "done")
+    def __post_init__(self) -> None:
+        names = (*_OWN[self.phase], "status", "heartbeat", "done")
         self.guide = "\n".join(f"hguard {name} {_COMMANDS[name][1]}".strip() for name in names)
-        self.options: Mapping[str, Sequence[str]] = {name: _COMMANDS[name][0] for name in names}
-        self.is_done = False
-        self._journal, self._given, self._lock = journal, given, threading.Lock()
-        earlier, gone = journal.all(Requirement), {one.id for one in journal.all(events.Withdrawn)}
-        self._standing = {one.id: one for one in earlier if one.id not in gone}
+        self.options = {name: _COMMANDS[name][0] for name in names}
+        self.is_done, self._lock = False, threading.Lock()
+        progress = rules.progress_of(event.body for event in self.journal.events(*rules.HISTORY))
+        earlier, self._standing = progress.requirements.values(), progress.standing()
         self._batch = 1 + max((one.batch for one in earlier), default=0)
         self._new: dict[str, Requirement] = {}
         self._said: list[Body] = []
@@ -91,16 +85,7 @@ class CheckerCommands:
             return reply
 
     def advice(self) -> str | None:
-        return None if self.is_done else PHASE_NOTICE.format(self._given.phase)
-
-    def failures(self) -> list[str]:
-        return []
-
-    def violation(self, kind: ViolationKind, detail: str) -> None:
-        """The task's violations are the maker's."""
-
-    def blame(self, ending: Ending) -> Ending:
-        return ending
+        return None if self.is_done else PHASE_NOTICE.format(self.phase)
 
     def is_deciding(self) -> bool:
         return self._lock.locked()
@@ -111,11 +96,11 @@ class CheckerCommands:
         if unknown := [name for name in named if name not in every]:
             raise BadRequest(f"there is no requirement {unknown[0]}.")
         wanted = [one for one in every.values() if one.id in named or not named]
-        runs, draft = dict[str, CheckRun](), read_files(self._given.draft)
+        runs, draft = dict[str, CheckRun](), read_files(self.draft)
         bindings = {path: file for path, file in draft.items() if is_binding(path)}
         for batch in sorted({one.batch for one in wanted}):
-            files = draft if batch == self._batch else {**self._given.hidden.batch(batch), **bindings}
-            runs |= self._given.on_work([one for one in wanted if one.batch == batch], files)
+            files = draft if batch == self._batch else {**self.hidden.batch(batch), **bindings}
+            runs |= self.trials.on_work([one for one in wanted if one.batch == batch], files)
         failed = {name: run for name, run in runs.items() if run.exit_code}
         words = {name: "fails" if name in failed else "holds" for name in runs}
         lines = [rules.listed(one, words.get(one.id, "has no test")) for one in wanted]
@@ -129,8 +114,8 @@ class CheckerCommands:
         if not request.words:
             raise BadRequest("write it as: hguard probe 'COMMAND'")
         probe = Requirement("probe", "", "", " ".join(request.words), False, False, self._batch)
-        files, lines = read_files(self._given.draft), []
-        for where, trial in (("the base", self._given.on_base), ("the work", self._given.on_work)):
+        files, lines = read_files(self.draft), []
+        for where, trial in (("the base", self.trials.on_base), ("the work", self.trials.on_work)):
             run = trial([probe], files)[probe.id]
             lines.append(f"--- on {where}: exit code {run.exit_code} ---\n{_end_of(run, 100)}")
         return Reply(0, "\n".join(lines))
@@ -145,7 +130,7 @@ class CheckerCommands:
             wanted[name] = self._requirement(name, text, asked)
         if len({*self._standing, *self._new, *wanted}) > rules.MAX_REQUIREMENTS:
             raise BadRequest(f"there can be {rules.MAX_REQUIREMENTS} requirements. Put several cases into one.")
-        refusals, failures = self._try_out(list(wanted.values()), read_files(self._given.draft))
+        refusals, failures = self._try_out(list(wanted.values()), read_files(self.draft))
         lines, notes = [], []
         for one in wanted.values():
             output = _end_of(failures[one.id], 30 if one.id in refusals else 8) if one.id in failures else ""
@@ -162,23 +147,23 @@ class CheckerCommands:
         return Reply(1 if refusals else 0, "\n".join(lines), "\n".join(notes))
 
     def _requirement(self, name: str, text: str, asked: Request) -> Requirement:
-        command, already = self._journal.mask(asked.options.get("run", "")) or None, "already" in asked.options
+        command, already = self.journal.mask(asked.options.get("run", "")) or None, "already" in asked.options
         keep = already or "keep" in asked.options
-        if not command and (self._given.phase == "review" or already or "run" in asked.options):
+        if not command and (self.phase == "review" or already or "run" in asked.options):
             raise BadRequest("this requirement needs --run with a command that tests it.")
         edge = "edge" in asked.options and not keep
         return Requirement(name, text, self._quote(asked), command, keep, edge, self._batch, already)
 
     def _try_out(self, some: Sequence[Requirement], files: Files) -> tuple[dict[str, str], dict[str, CheckRun]]:
         """By id: why a requirement is refused, and the run that shows that or its expected failure."""
-        is_review = self._given.phase == "review"
+        is_review = self.phase == "review"
         missing = {one.id: rules.missing_file(one.run or "", files) for one in some}
         refusals = {name: f"$HGUARD_HIDDEN has no {path}" for name, path in missing.items() if path}
-        runs = self._given.on_base([one for one in some if one.run and one.id not in refusals], files)
+        runs = self.trials.on_base([one for one in some if one.run and one.id not in refusals], files)
         tried = [one for one in some if one.id in runs]
         refusals |= {one.id: why for one in tried if (why := rules.refusal_on_base(one, runs[one.id]))}
         unsure = [one for one in tried if one.id not in refusals and (is_review or rules.did_not_load(runs[one.id]))]
-        for name, run in self._given.on_work(unsure, files).items() if unsure else ():
+        for name, run in self.trials.on_work(unsure, files).items() if unsure else ():
             if is_review and not run.exit_code:
                 refusals[name] = "its test passes on the work, so it shows no fault"
             elif rules.did_not_load(run) if is_review else run.exit_code:
@@ -197,13 +182,13 @@ class CheckerCommands:
 
     def _obsolete(self, request: Request) -> Reply:
         obsolete = events.Obsolete(self._text(request, 300), self._quote(request))
-        if why := rules.refusal_of_obsolete(obsolete.test, self._given.old_tests):
+        if why := rules.refusal_of_obsolete(obsolete.test, self.old_tests):
             return Reply(1, f"REJECTED: {why}.")
         self._said.append(obsolete)
         return Reply(0, "OK: the maker may change or remove that test.")
 
     def _ask(self, request: Request) -> Reply:
-        self._journal.record(events.Asked(self._text(request, 2000)))
+        self.journal.record(events.Asked(self._text(request, 2000)))
         return Reply(0, "OK: the user will be asked. Register what does not depend on the answer, then: hguard done")
 
     def _doubt(self, request: Request) -> Reply:
@@ -214,7 +199,7 @@ class CheckerCommands:
         name, reason = self._text(request, 20).upper(), one_line(request.options.get("reason", ""), 1000)
         if self._new.pop(name, None):
             return Reply(0, f"OK: {name} is taken back.")
-        if name != self._given.disputed or not reason:
+        if name != self.disputed or not reason:
             raise BadRequest("only a requirement of this phase, or the disputed one, can be withdrawn. Give --reason.")
         self._said.append(events.Withdrawn(name, reason))
         return Reply(0, f"OK: {name} is withdrawn. Now run: hguard done")
@@ -225,8 +210,8 @@ class CheckerCommands:
         return Reply(0, "\n".join([*listed, self.advice() or ""]))
 
     def _done(self, request: Request) -> Reply:
-        given, files = self._given, read_files(self._given.draft)
-        if given.phase == "specify" and not (self._new or self._standing or self._was_warned):
+        files = read_files(self.draft)
+        if self.phase == "specify" and not (self._new or self._standing or self._was_warned):
             self._was_warned = True
             return Reply(1, "REJECTED: nothing is registered. Use hguard require, or run done again to give up.")
         refusals, runs = self._try_out(list(self._new.values()), files)  # the files may have changed
@@ -234,14 +219,14 @@ class CheckerCommands:
             way = f"To take it back, run: hguard withdraw {name}\n{_end_of(runs[name], 30) if name in runs else ''}"
             return Reply(1, f"REJECTED: with the files as they are now, {name} is refused: {why}. {way}")
         if self._new:
-            given.hidden.freeze(self._batch, files)
-        if given.phase != "appeal":
-            given.hidden.bind(files)
-        with self._journal.transaction():
+            self.hidden.freeze(self._batch, files)
+        if self.phase != "appeal":
+            self.hidden.bind(files)
+        with self.journal.transaction():
             for body in (*self._new.values(), *self._said):
-                self._journal.record(body)
+                self.journal.record(body)
         self.is_done = True
-        return Reply(0, f"OK: the {given.phase} phase is over. You can stop now.")
+        return Reply(0, f"OK: the {self.phase} phase is over. You can stop now.")
 
     def _text(self, request: Request, width: int) -> str:
         if not (text := one_line(" ".join(request.words), width)):
@@ -250,7 +235,7 @@ class CheckerCommands:
 
     def _quote(self, request: Request) -> str:
         quote = request.options.get("quote", "")
-        if not rules.stands_in(quote, self._given.may_quote):
+        if not rules.stands_in(quote, self.may_quote):
             where = "the task, or in a file that the task names"
             raise BadRequest(f'--quote must give words that stand in {where}. These do not: "{one_line(quote, 80)}"')
         return one_line(quote, 500)
