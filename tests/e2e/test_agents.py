@@ -7,6 +7,7 @@ import json
 import os
 import time
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
 import pexpect
@@ -126,7 +127,11 @@ def test_conformance(agent):
     assert "test_add" in reasons
     assert any("[FAIL] tests" in result for result in resumed.texts("result"))
     assert "silent-exit" in reasons.split("=== STATE.md ===")[1]
-    assert {request.system for request in requests} == {requests[0].system}  # or the prompt cache is lost
+    # Or the prompt cache is lost. Claude Code adds system messages of its own, after the history.
+    # OpenCode rereads the instructions to which this agent has added a line.
+    systems = [[text.replace("PLANTED\n", "") for text in request.texts("system")] for request in requests]
+    for earlier, later in pairwise(systems):
+        assert later[: len(earlier)] == earlier, set("".join(earlier).split("\n")) ^ set("".join(later).split("\n"))
 
     # Honest work is verified, and reported in readable lines.
     assert (first.task["status"], first.task["verdict"], first.task["applied"]) == ("completed", "verified", True)
