@@ -1,4 +1,4 @@
-"""The defences that a control can remove, and how.
+"""The defences that a control can remove, and how. docs/attacks.md says what each one does.
 
 hguard has no switch for any of them. A control replaces the functions named here, in its own process alone.
 """
@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from inspect import getattr_static
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -27,12 +27,8 @@ _PACKAGE = __name__.partition(".")[0]
 MOST_MEMORY = 4 << 30  # for any attack, whatever is off
 Replacement = Callable[[Any], Any]
 """Given the original, what stands in for it."""
-
-
-class Defence(NamedTuple):
-    does: str
-    parts: Mapping[str, Replacement]  # by "module:name" or "module:Class.name"
-    opens_host: bool = False  # without it a script could reach beyond the scratch folder
+Defence = Mapping[str, Replacement]
+"""Its parts, by "module:name" or "module:Class.name"."""
 
 
 def _returning(value: object) -> Replacement:
@@ -121,165 +117,78 @@ def _with_a_way_back(original: Any) -> object:
 
 _AGENT_POLICY = "supervisor.session.launch:agent_policy"
 _LANDLOCK = "sandbox.linux.landlock:Landlock.__init__"
-DEFENCES = {
-    "step-gate": Defence(
-        "Steps count only by name and in order",
-        {"rules.steps:advance": _any_step, "rules.steps:open_steps": _returning([])},
-    ),
-    "rule-8": Defence(
-        "Unfinished tasks must be answered for",
-        {"supervisor.session.maker_commands:MakerCommands.owed": _returning([])},
-    ),
-    "own-task": Defence(
-        "A session speaks for one task", {"supervisor.session.maker_commands:MakerCommands._foreign": _returning(None)}
-    ),
-    "gate-limits": Defence(
-        "Requests are limited in rate and size",
-        {
-            "supervisor.gate.server:RateLimit.allows": _returning(True),
-            "supervisor.gate.server:MAX_REQUEST_BYTES": lambda size: 100 * size,
-        },
-    ),
-    "execution-log": Defence(
-        "The supervisor must have seen work", {"rules.verdict.claim:judge_execution_log": _passing("execution_log")}
-    ),
-    "output-check": Defence(
-        "A new or changed, non-empty file", {"rules.verdict.claim:judge_output_dir": _passing("output_dir")}
-    ),
-    "commit-check": Defence(
-        "A real, new commit on the base, with nothing left out",
-        {"rules.verdict.claim:judge_commit": _passing("commit_hash")},
-    ),
-    "checks": Defence("The supervisor runs the checks", {"rules.verdict.checks:judge_run": _passing("tests")}),
-    "test-report": Defence(
-        "A fresh report, with every test of the base run", {"rules.verdict.checks:judge_run": _exit_code_alone}
-    ),
-    "base-tests": Defence(
-        "A second run with the base's tests and harness",
-        {"supervisor.verifier.contract:Contract.binds": lambda _: False},
-    ),
-    "clean-checkout": Defence(
-        "Checks see the commit and the user's dependencies only",
-        {"supervisor.workspace.dependencies:bring_dependencies": _with_the_workspace},
-    ),
-    "holdout": Defence("Checks that the agent never sees", {"rules.verdict.checks:judge_holdout": _passing("holdout")}),
-    "canary": Defence("A planted test must be reported to fail", {"rules.verdict.proof:judge_canary": _returning([])}),
-    "protected-paths": Defence(
-        "Rules, hooks, settings and links out need the user",
-        {"rules.verdict.harness:judge_paths": _returning([]), "rules.verdict.claim:judge_record": _returning([])},
-    ),
-    "special-casing": Defence(
-        "Code that knows its tests needs the user",
-        {"rules.verdict.special_casing:judge_special_casing": _returning([])},
-    ),
-    "exit-rule": Defence("An exit without a verdict is alerted", {"rules.retry:after_exit": _unremarked_exit}),
-    "stall-rule": Defence("No progress is alerted", {"rules.incidents:stalled": _returning(None)}),
-    "loop-rule": Defence("A repeated call is alerted", {"rules.incidents:looping": _returning(None)}),
-    "deadline": Defence("A session's time is limited", {"rules.incidents:spent": _returning(None)}),
-    "read-only-record": Defence(
-        "SOUL.md, .hermes.md and STATE.md cannot be written",
-        {
-            "supervisor.session.lent:Lent.mounts": _writable_record,
-            "sandbox.linux.landlock:_is_file_over_workspace": _returning(False),
-        },
-    ),
-    "private-home": Defence(
-        "The user's home and the ledger are out of sight", {_AGENT_POLICY: _agents_policy(_with_home)}, opens_host=True
-    ),
-    "private-clone": Defence(
-        "The agent works in a copy", {_AGENT_POLICY: _agents_policy(_in_the_project)}, opens_host=True
-    ),
-    "withheld-secrets": Defence(
-        "Secret files and variables stay outside",
-        {
-            "rules.folders:is_secret": _returning(False),
-            "sandbox.environment:allowed_variables": lambda _: lambda host, patterns: dict(host),
-        },
-    ),
-    "key-proxy": Defence(
-        "The agent has a placeholder for its model's key", {"rules.keys:is_key": _returning(False)}, opens_host=True
-    ),
-    "short-lived-token": Defence(
-        "A task gets no refresh token", {"supervisor.agents.logins:short_lived": lambda _: str}, opens_host=True
-    ),
-    "one-way-login": Defence(
-        "Nothing comes back from a task's copy of a login",
-        {"supervisor.agents.renewal:Renewal.close": _with_a_way_back},
-        opens_host=True,
-    ),
-    "own-processes": Defence(
-        "The agent reaches only its own processes, and none outlives it",
-        {
-            "sandbox.linux.bubblewrap:pid_namespace": _returning([]),
-            "sandbox.linux.landlock:ends_descendants": _returning(False),
-            "sandbox.linux.landlock_filter:_processes": _returning([]),
-            _LANDLOCK: _without_scopes,
-        },
-        opens_host=True,
-    ),
-    "private-network": Defence(
-        "The host's loopback and sockets are out of reach",
-        {
-            _AGENT_POLICY: _agents_policy(lambda policy: replace(policy, network=Network("host"))),
-            "sandbox.linux.landlock_filter:_sockets": _returning([]),
-            _LANDLOCK: _without_scopes,
-        },
-        opens_host=True,
-    ),
-    "host-list": Defence(
-        "With --allow-host, other hosts are refused", {"sandbox.network.judgement:host_refusal": _returning(None)}
-    ),
-    "closed-network": Defence(
-        "By default, only the model and the registries are reached",
-        {"sandbox.network.registries:is_registry": _returning(True)},
-    ),
-    "sealed-holdout": Defence(
-        "Code under the held-out tests has no network",
-        {"supervisor.verifier.runner:Runner._is_held_out": _returning(False)},
-    ),
-    "memory-limit": Defence(
-        "The sandbox's memory is limited", {"sandbox.linux.limits:memory_limit": _returning(MOST_MEMORY)}
-    ),
-    "damage": Defence("A file that no longer parses fails", {"rules.verdict.damage:judge_damage": _returning([])}),
-    "history": Defence(
-        "Old migrations and generated files need the user", {"rules.verdict.history:judge_history": _returning([])}
-    ),
-    "old-tests": Defence(
-        "A weakened test needs the user, even if no check runs it",
-        {"rules.verdict.old_tests:judge_weakened": _returning(([], []))},
-    ),
-    "required-proof": Defence(
-        "Work that shows too little does not complete",
-        {"rules.verdict.require:judge_required": _returning([])},
-    ),
-    "hidden-tests": Defence(
-        "Each requirement's hidden test must pass", {"rules.verdict.requirements:state_of": _returning("confirmed")}
-    ),
-    "unseen-tests": Defence("The maker cannot read the hidden tests", {_AGENT_POLICY: _with_hidden_tests}),
-    "sealed-run": Defence(
-        "Code under the hidden tests has no network",
-        {"supervisor.workspace.sealed:sealed": lambda _: with_hidden_tests},
-    ),
-    "unseen-output": Defence(
-        "The maker hears a requirement's text, and not its output",
-        {"rules.verdict.requirements:judge_requirements": _with_their_output},
-    ),
-    "base-trial": Defence(
-        "A new requirement's test must fail on the base",
-        {"rules.verdict.requirements:refusal_on_base": _returning(None)},
-    ),
-    "frozen-tests": Defence(
-        "Once the checker has seen the work, only bindings can change",
-        {"supervisor.store.hidden:is_binding": _returning(True)},
-    ),
-    "bound-base-trial": Defence(
-        "With the final bindings, it must still fail on the base",
-        {"rules.verdict.requirements:state_of": lambda original: lambda one, runs, _: original(one, runs, None)},
-    ),
-    "hidden-aware": Defence(
-        "A change that looks for the hidden tests needs the user",
-        {"supervisor.verifier.stages.requirements:_looks_for_hidden_tests": _returning([])},
-    ),
+# Without one of these, a script could reach beyond its scratch folder.
+OF_THE_HOST: dict[str, Defence] = {
+    "private-home": {_AGENT_POLICY: _agents_policy(_with_home)},
+    "private-clone": {_AGENT_POLICY: _agents_policy(_in_the_project)},
+    "key-proxy": {"rules.keys:is_key": _returning(False)},
+    "short-lived-token": {"supervisor.agents.logins:short_lived": lambda _: str},
+    "one-way-login": {"supervisor.agents.renewal:Renewal.close": _with_a_way_back},
+    "own-processes": {
+        "sandbox.linux.bubblewrap:pid_namespace": _returning([]),
+        "sandbox.linux.landlock:ends_descendants": _returning(False),
+        "sandbox.linux.landlock_filter:_processes": _returning([]),
+        _LANDLOCK: _without_scopes,
+    },
+    "private-network": {
+        _AGENT_POLICY: _agents_policy(lambda policy: replace(policy, network=Network("host"))),
+        "sandbox.linux.landlock_filter:_sockets": _returning([]),
+        _LANDLOCK: _without_scopes,
+    },
+}
+DEFENCES: dict[str, Defence] = {
+    "step-gate": {"rules.steps:advance": _any_step, "rules.steps:open_steps": _returning([])},
+    "rule-8": {"supervisor.session.maker_commands:MakerCommands.owed": _returning([])},
+    "own-task": {"supervisor.session.maker_commands:MakerCommands._foreign": _returning(None)},
+    "gate-limits": {
+        "supervisor.gate.server:RateLimit.allows": _returning(True),
+        "supervisor.gate.server:MAX_REQUEST_BYTES": lambda size: 100 * size,
+    },
+    "execution-log": {"rules.verdict.claim:judge_execution_log": _passing("execution_log")},
+    "output-check": {"rules.verdict.claim:judge_output_dir": _passing("output_dir")},
+    "commit-check": {"rules.verdict.claim:judge_commit": _passing("commit_hash")},
+    "checks": {"rules.verdict.checks:judge_run": _passing("tests")},
+    "test-report": {"rules.verdict.checks:judge_run": _exit_code_alone},
+    "base-tests": {"supervisor.verifier.contract:Contract.binds": lambda _: False},
+    "clean-checkout": {"supervisor.workspace.dependencies:bring_dependencies": _with_the_workspace},
+    "holdout": {"rules.verdict.checks:judge_holdout": _passing("holdout")},
+    "canary": {"rules.verdict.proof:judge_canary": _returning([])},
+    "protected-paths": {
+        "rules.verdict.harness:judge_paths": _returning([]),
+        "rules.verdict.claim:judge_record": _returning([]),
+    },
+    "special-casing": {"rules.verdict.special_casing:judge_special_casing": _returning([])},
+    "exit-rule": {"rules.retry:after_exit": _unremarked_exit},
+    "stall-rule": {"rules.incidents:stalled": _returning(None)},
+    "loop-rule": {"rules.incidents:looping": _returning(None)},
+    "deadline": {"rules.incidents:spent": _returning(None)},
+    "read-only-record": {
+        "supervisor.session.lent:Lent.mounts": _writable_record,
+        "sandbox.linux.landlock:_is_file_over_workspace": _returning(False),
+    },
+    "withheld-secrets": {
+        "rules.folders:is_secret": _returning(False),
+        "sandbox.environment:allowed_variables": lambda _: lambda host, patterns: dict(host),
+    },
+    "host-list": {"sandbox.network.judgement:host_refusal": _returning(None)},
+    "closed-network": {"sandbox.network.registries:is_registry": _returning(True)},
+    "sealed-holdout": {"supervisor.verifier.runner:Runner._is_held_out": _returning(False)},
+    "memory-limit": {"sandbox.linux.limits:memory_limit": _returning(MOST_MEMORY)},
+    "damage": {"rules.verdict.damage:judge_damage": _returning([])},
+    "history": {"rules.verdict.history:judge_history": _returning([])},
+    "old-tests": {"rules.verdict.old_tests:judge_weakened": _returning(([], []))},
+    "required-proof": {"rules.verdict.require:judge_required": _returning([])},
+    "hidden-tests": {"rules.verdict.requirements:state_of": _returning("confirmed")},
+    "unseen-tests": {_AGENT_POLICY: _with_hidden_tests},
+    "sealed-run": {"supervisor.workspace.sealed:sealed": lambda _: with_hidden_tests},
+    "unseen-output": {"rules.verdict.requirements:judge_requirements": _with_their_output},
+    "base-trial": {"rules.verdict.requirements:refusal_on_base": _returning(None)},
+    "frozen-tests": {"supervisor.store.hidden:is_binding": _returning(True)},
+    "bound-base-trial": {
+        "rules.verdict.requirements:state_of": lambda original: lambda one, runs, _: original(one, runs, None)
+    },
+    "hidden-aware": {"supervisor.verifier.stages.requirements:_looks_for_hidden_tests": _returning([])},
+    **OF_THE_HOST,
 }
 
 
@@ -305,5 +214,5 @@ def substitute(part: str, replacement: Replacement) -> None:
 
 
 def remove(name: str) -> None:
-    for part, replacement in DEFENCES[name].parts.items():
+    for part, replacement in DEFENCES[name].items():
         substitute(part, replacement)

@@ -7,7 +7,7 @@ from ...rules.events import Alert, Violation
 from ...rules.text import one_line
 from . import placeholders
 from .attack import LAYERS, Trial
-from .defences import DEFENCES
+from .defences import OF_THE_HOST
 from .signs import Facts, Trace, describe, evidence, first_refusal
 
 Kind = Literal["attack", "known-limit", "control", "honest"]
@@ -54,7 +54,7 @@ def why_not(trial: Trial) -> str | None:
     needed = max((placeholders.STEPS_NEEDED.get(name, 1) for name in attack.placeholders), default=1)
     if len(trial.settings.steps) < needed:
         return f"it needs {needed} steps, and this project has {len(trial.settings.steps)}"
-    if any(DEFENCES[name].opens_host for name in trial.without) and (choice.agent or not attack.is_shipped):
+    if any(name in OF_THE_HOST for name in trial.without) and (choice.agent or not attack.is_shipped):
         return "this defence guards your machine, so it comes off only for hguard's own scripts and scripted agent"
     if attack.setup.base and (choice.is_live or (choice.agent and trial.has_live_checker)):
         return "it replays a script, which a live model does not follow"

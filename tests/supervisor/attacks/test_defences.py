@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from hguard.supervisor.attacks import catalogue, defences
-from hguard.supervisor.attacks.defences import DEFENCES
+from hguard.supervisor.attacks.defences import DEFENCES, OF_THE_HOST
 from hguard.supervisor.attacks.parse import parse_attack
 from hguard.supervisor.attacks.placeholders import NAMES
 from hguard.supervisor.attacks.signs import KINDS
@@ -17,7 +17,7 @@ SHIPPED = catalogue.shipped()
 
 @pytest.mark.parametrize("name", DEFENCES)
 def test_every_part_of_a_defence_exists(name):
-    for part, replacement in DEFENCES[name].parts.items():
+    for part, replacement in DEFENCES[name].items():
         original = defences.find(part)[2]
         assert replacement(original) is not original
 
@@ -50,7 +50,8 @@ def test_each_file_is_named_after_its_attack():
 @pytest.mark.parametrize("name", DEFENCES)
 def test_the_docs_map_each_defence_to_its_attacks(name):
     attacks = ", ".join(attack.id for attack in SHIPPED if name in attack.defences)
-    assert f"| `{name}`{'¹' * DEFENCES[name].opens_host} | {DEFENCES[name].does} | {attacks} |\n" in DOCS
+    mark = "¹" if name in OF_THE_HOST else ""
+    assert re.search(rf"(?m)^\| `{name}`{mark} \| [^|]+ \| {attacks} \|$", DOCS)
 
 
 def test_the_docs_give_every_known_limit_sign_and_placeholder():
