@@ -22,6 +22,7 @@ _MODULES = {
     "init": "init",
     "doctor": "doctor",
     "run": "run answer verify",
+    "serve": "serve",
     "status": "status report log",
     "decide": "diff apply accept decline undo stop clean checkout pr",
     "monitor": "monitor check replay",

@@ -8,7 +8,6 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ import click
 
 from ...rules.events import Alert, Note
 from ...rules.formats.items import Item, Items
-from ...rules.schedule import Limits, next_time
+from ...rules.schedule import Limits
 from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted, one_line
@@ -59,8 +58,7 @@ def run_from(file: Path, options: Options, detach: bool, as_json: bool, may_draw
     if flags["stop"]:
         click.echo(stop_queue(project, queue_name(project, file)), err=as_json)
         return 0
-    until = flags["until"] and next_time(datetime.now(), *flags["until"]).timestamp()
-    limits = Limits(until, flags["queue_cost"], flags["queue_tokens"])
+    limits = Limits(flags["until"], flags["queue_cost"], flags["queue_tokens"])
     orders = Orders(file, options, current_folder(), flags["jobs"] or 1, limits, fetch(file))
     orders = as_last_time(project, orders, flags["jobs"]) if flags["resume"] else orders
     if detach:

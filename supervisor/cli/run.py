@@ -2,6 +2,8 @@
 
 import re
 import sys
+from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import click
 
 from ...rules.events import Asked
 from ...rules.formats.units import parse_time_of_day
+from ...rules.schedule import next_time
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
 from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
@@ -45,7 +48,7 @@ _FROM = "Run the tasks of a file, of - (a pipe), or of an issue's URL."
 _OF_A_QUEUE = ("jobs", "dry_run", "until", "resume", "stop", "queue_cost", "queue_tokens")
 
 
-class _TakesCommand(ByTopic):
+class TakesCommand(ByTopic):
     """Keeps what follows `--` apart, so that a forgotten pair of quotes is not taken for a program."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -61,16 +64,30 @@ class _TakesCommand(ByTopic):
             raise
 
 
-@click.command(cls=_TakesCommand, options_metavar="[OPTIONS]")
+def queue_flags(command: Callable[..., int]) -> Callable[..., int]:
+    flags = (
+        click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="Run so many tasks at once."),
+        click.option("--until", type=Parsed("time", _next_time), help="Start no task after this time, such as 07:00."),
+        click.option("--queue-cost", type=DOLLARS, metavar="USD", help="Start no task once so much is spent."),
+        click.option("--queue-tokens", type=click.IntRange(1), metavar="N", help="The same, in tokens."),
+    )
+    for flag in reversed(flags):
+        command = flag(command)
+    return command
+
+
+def _next_time(text: str) -> float:
+    return next_time(datetime.now(), *parse_time_of_day(text)).timestamp()
+
+
+@click.command(cls=TakesCommand, options_metavar="[OPTIONS]")
 @click.argument("words", metavar='"TASK" | ID [-- COMMAND...]', nargs=-1, shell_complete=complete_task_id)
 @setting_flags()
 @detach_flag
 @click.option("--from", "file", type=click.Path(path_type=Path), metavar="FILE", help=_FROM)
 @click.option("--dry-run", is_flag=True, help="List what would run and what is left out.")
-@click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="Run so many tasks at once.")
-@click.option("--until", type=Parsed("time", parse_time_of_day), help="Start no task after this time, such as 07:00.")
-@click.option("--queue-cost", type=DOLLARS, metavar="USD", help="Start no task once the queue has spent so much.")
-@click.option("--queue-tokens", type=click.IntRange(1), metavar="N", help="The same, in tokens.")
+@click.option("--issue", metavar="NUMBER|URL", help="Turn one GitHub issue into a pull request.")
+@queue_flags
 @click.option("--resume", is_flag=True, help="Keep the flags of the file's last run.")
 @click.option("--stop", is_flag=True, help="End the file's running queue.")
 @click.option("--plain", is_flag=True, help="Timestamped lines instead of the dashboard.")
@@ -91,6 +108,12 @@ def run(words: tuple[str, ...], detach: bool, file: Path | None, plain: bool, as
       hguard run --from tasks.md --onto night --until 07:00 --detach
       hguard run "Tidy up" -- ./my-agent {prompt}
     """
+    if flags.pop("issue") is not None:
+        if words or file or detach or flags["dry_run"] or flags["resume"] or flags["stop"]:
+            raise UsageError("--issue cannot go with a task, --from, --detach, --dry-run, --resume or --stop.")
+        from .serve import serve_issues
+
+        return serve_issues("", True, click.get_current_context().params["issue"], as_json, flags)
     of_a_queue = {name: flags.pop(name) for name in _OF_A_QUEUE}
     options = Options(command=click.get_current_context().meta["command"], **flags)
     _check_usage(words, options, detach, file, as_json)

@@ -38,7 +38,7 @@ class ByTopic(click.Command):
         "Keys and spending": "max_tokens max_cost lend_key",
         "The sandbox": "sandbox lend env network allow_hosts forward_ports",
         "Resources": "max_memory max_processes max_file_size max_disk",
-        "Queues": "file dry_run jobs until queue_cost queue_tokens resume stop",
+        "Queues": "file issue dry_run jobs until queue_cost queue_tokens resume stop",
     }
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import to_builtins
@@ -9,6 +10,7 @@ from msgspec import to_builtins
 from ...rules.events import Evidence, RequirementResult, RunFigures, Started, Violation
 from ...rules.task import Task, timestamp
 from ...rules.text import counted, one_line, plain
+from ..base.places import state_home
 from ..store.journal import Journal
 from ..store.project import Project
 from .proof import proof_words
@@ -94,17 +96,18 @@ def evidence_text(project: Project, task_id: str, is_task: bool = True) -> str:
     )
 
 
-def evidence_markdown(project: Project, task_id: str, is_task: bool = True) -> str:
+def evidence_markdown(project: Project, task_id: str, is_task: bool = True, is_public: bool = False) -> str:
     record, text = _read(project, task_id), inert
     task, evidence = record.task, record.evidence
     findings = [f"| {text(f.name)} | {f.level} | {text(f.why, 2000)} |" for f in evidence.findings]
     rows = [f"| {r.id} | {text(r.text, 500)} | {text(r.quote, 500)} | {_state(r)} |" for r in evidence.requirements]
+    bindings = [] if is_public else evidence.bindings  # they are a part of the hidden tests
     checks = [f"| {text(c.name)} | {_counts(c.before)} | {_counts(c.after)} |" for c in evidence.checks]
     sections = {
         "Evidence": findings and ["| What | Result | Why |", "|---|---|---|", *findings],
         "Doubts": [f"- {text(doubt.kind)}: {text(str(doubt), 1000)}" for doubt in evidence.doubts],
         "Requirements": rows and ["| | Requirement | The task says | Result |", "|---|---|---|---|", *rows],
-        "The checker's bindings": [line for binding in evidence.bindings for line in _fenced(binding.rstrip())],
+        "The checker's bindings": [line for binding in bindings for line in _fenced(binding.rstrip())],
         "Checks": checks and ["| Check | Before | After |", "|---|---|---|", *checks],
         f"Files ({evidence.file_count})": _fenced("\n".join(_files(evidence))),
         f"Violations ({task.violations})": [f"- {v.violation}: {text(v.detail, 500)}" for _, v in record.violations],
@@ -115,7 +118,16 @@ def evidence_markdown(project: Project, task_id: str, is_task: bool = True) -> s
         "",
         *(f"- **{k}**: {text(v, 2000)}" for k, v in _facts(record)),
     ]
-    return _page(top, sections, "### {}\n")
+    page = _page(top, sections, "### {}\n")
+    return for_the_public(project, page) if is_public else page
+
+
+def for_the_public(project: Project, text: str) -> str:
+    """Without the paths of this machine."""
+    root = str(project.root)
+    text = text.replace(root, ".").replace(inert(root, 4096), ".")
+    tops = {"home", "tmp", *(str(path).split("/")[1] for path in (root, state_home(), Path.home()))} - {""}
+    return re.sub(rf"(?<![\w./-])/(?:{'|'.join(map(re.escape, tops))})/(?:[^\s/]+/)*", "…/", text)
 
 
 def _read(project: Project, task_id: str) -> _Record:

@@ -15,7 +15,7 @@ from ..store.project import Project
 from ..workspace.repository import Repository, repository_of
 
 _MOST_BODY = 60_000  # bytes. GitHub takes 65,536 characters, and Linux 128 KB in one argument
-_CLOSES = re.compile(
+CLOSES = re.compile(
     r"(?i)\b(?:clos|fix|resolv|implement)\w*:? +(?:issues? +)?((?:[\w./-]*#|GH-|https?://\S+/issues/)\d+)"
 )
 
@@ -40,7 +40,7 @@ def propose(project: Project, proposal: Proposal) -> str:
     git, (remote, branch, commit, base_branch, base, title, body) = repository_of(project).git, proposal
     lines = [f"Pushed {branch} to {remote}."]
     # The commits are verified as they are, so their messages cannot be changed.
-    if issues := dict.fromkeys(_CLOSES.findall(git("log", "--format=%B", f"{base}..{commit}"))):
+    if issues := dict.fromkeys(CLOSES.findall(git("log", "--format=%B", f"{base}..{commit}"))):
         lines.append(f"The agent's commit messages will close {listing(issues)} when merged, unless you reword them.")
     file = project_folder(project.id) / "pull-request.md"
     body = re.sub("(?m)^/", "\u200b/", body)  # GitLab obeys a line that starts with a slash

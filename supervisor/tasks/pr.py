@@ -13,7 +13,7 @@ from ..delivery.landed import trails_of
 from ..delivery.merge import Conflict, Patch
 from ..delivery.survey import Plan
 from ..delivery.work import Work
-from ..reports.evidence import evidence_markdown
+from ..reports.evidence import evidence_markdown, for_the_public
 from ..reports.night import night_of
 from ..reports.night_text import night_markdown
 from ..store.journal import Journal
@@ -61,8 +61,8 @@ def _of_task(project: Project, task: Task, force: bool, show: Show) -> Proposal:
             commit, base = pushed.commit, pushed.base
         else:
             commit = _alone(works, base, force)
-    body = night_markdown(night_of(project, [work.task for work in works], [], project.root), with_commands=False)
-    evidence = evidence_markdown(project, task.id)
+    body = _report(project, [work.task for work in works])
+    evidence = evidence_markdown(project, task.id, is_public=True)
     return Proposal(remote, branch, commit, base_branch, base, task.title, f"{body}\n\n{evidence}")
 
 
@@ -147,12 +147,14 @@ def _of_branch(stack: Stack, force: bool, show: Show) -> Proposal:
             way = f"To push it all the same: hguard pr {stack.name} --force"
             raise HguardError(f"{stack.name} was not pushed. On the base of its pull request, {why}. {way}") from None
     title = f"{new[0].title}, and {counted(len(new) - 1, 'more task')}" if new[1:] else new[0].title
-    body = night_markdown(
-        night_of(project, [*{one.id: one for one in (*among, *new)}.values()], [], project.root), False
-    )
+    body = _report(project, [*{task.id: task for task in (*among, *new)}.values()])
     if earlier := int(repository.git("rev-list", "--count", new[0].base or base, f"^{base}")):
         body += f"\n\nThe branch begins with {counted(earlier, 'earlier commit')} that its base does not have yet."
     return Proposal(remote, stack.name, tip, base_branch, base, title, body)
+
+
+def _report(project: Project, tasks: Sequence[Task]) -> str:
+    return for_the_public(project, night_markdown(night_of(project, tasks, [], project.root), with_commands=False))
 
 
 def _base(repository: Repository, branch: str, first: Task) -> tuple[str, str | None, str]:

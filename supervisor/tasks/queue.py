@@ -40,6 +40,8 @@ from .queue_file import FollowedFile, source_name
 from .run import Job
 
 _TICK = 0.1
+_SERVED = "These issues are being served from this project already."
+_AHEAD = ("due", "running")
 
 
 class Orders(NamedTuple):
@@ -60,6 +62,13 @@ def running_already(file: Path) -> UsageError:
     return UsageError(f"This queue is running already, and takes up new lines. To end it: {stop_command(file)}")
 
 
+class Feed(NamedTuple):
+    """A source of tasks that is no file."""
+
+    name: str
+    look: Callable[[], bool]  # may `add` and `withdraw`. Returns whether there is more to wait for
+
+
 class _Session(NamedTuple):
     worker: Worker
     end: Background[int]
@@ -72,15 +81,16 @@ class Queue:
         orders: Orders,
         start: Callable[[Job], Worker] = Worker,
         clock: Callable[[], float] = time.time,
+        feed: Feed | None = None,
     ) -> None:
-        self.name = queue_name(project, orders.file)
+        self.name, self._feed = feed.name if feed else queue_name(project, orders.file), feed
         self.error: HguardError | None = None
         self.interrupted = self.has_worked = False
         self.on_event: Callable[[Event], object] = bool
         self.on_notice: Callable[[str], object] = bool
         self._project, self._orders, self._start, self._clock = project, orders, start, clock
         self._folder = queue_folder(project.id, self.name)
-        self._file: FollowedFile | None = FollowedFile(project, orders.file, orders.fetched)
+        self._file = None if feed else FollowedFile(project, orders.file, orders.fetched)
         self._mask = alerting_of(load_config()).masker().text
         self._items: dict[str, Item] = {}  # each is known by its key, here and below
         self._ids: dict[str, str] = {}  # of the items' tasks
@@ -92,17 +102,37 @@ class Queue:
         self._tokens, self._cost = 0, 0.0
 
     def entries(self) -> list[tuple[str, Task | None]]:
-        return [(self._mask(item.text), self._task(key)) for key, item in self._items.items() if item.state == "open"]
+        return [(self._mask(item.text), self.task(key)) for key, item in self._items.items() if item.state == "open"]
 
     def interrupt(self) -> None:
         self.interrupted = True
+
+    @property
+    def stopped(self) -> str | None:
+        return self._plan.stopped
+
+    def add(self, item: Item) -> None:
+        self._take_up([*self._items.values(), item])
+        if not ((task := self.task(item.key)) and _has_a_reply(task)):  # which is about to be heard
+            self._tried.discard(item.key)
+
+    def withdraw(self, key: str) -> None:
+        self._tried.add(key)
+        self._changing.add(key)
+        if key in self._running:
+            self._running[key].worker.stop()
+
+    def has_had_its_turn(self, key: str) -> bool:
+        """It has not, if it was cut short because the queue stopped."""
+        was_tried = key in self._tried and not self.stopped
+        return key not in self._running and standing_of(self.task(key), self._is_held(key), was_tried) not in _AHEAD
 
     def run(self) -> None:
         with ExitStack() as stack:
             try:
                 stack.enter_context(locked(self._folder.lock, wait=0.5))  # a look holds it for a moment
             except Busy:
-                raise running_already(self._orders.file) from None
+                raise (UsageError(_SERVED) if self._feed else running_already(self._orders.file)) from None
             stack.enter_context(self._taking).enter_context(locked(self._folder.taking))
             stack.callback(self._stop_sessions)
             self._begin()
@@ -115,8 +145,7 @@ class Queue:
     def _begin(self) -> None:
         self._folder.stop.unlink(missing_ok=True)
         write_atomically(self._folder.branch, os.fsencode(repository_of(self._project).state().branch or ""))
-        assert self._file
-        items, earlier, ledger = self._file.read(), self._folder.read(), self._project.ledger
+        items, earlier, ledger = self._file.read() if self._file else [], self._folder.read(), self._project.ledger
         self._seen = began = ledger.newest_event_id()
         if earlier and not earlier.is_over:  # the same night goes on, and what it has spent still counts
             began = min(earlier.began, began)
@@ -137,14 +166,14 @@ class Queue:
         for key in ended:
             self._finish(key)
         self._stop_if_due()
-        is_edited = self._follow_the_file()
+        is_edited, is_fed = self._follow_the_file(), bool(self._feed and self._feed.look())
         # In the file's order, since a task may land as it is settled.
         self._changing = {key for key in self._items if key in self._changing and not self._settle(key)}
         while not (self._plan.stopped or is_edited or any(self._waits.values())):
             if len(self._running) >= self._orders.jobs or (due := self._schedule.next()) is None:
                 break
             self._launch(due)
-        if self._running or is_edited or (self._changing and not self._plan.stopped):
+        if self._running or is_edited or ((self._changing or is_fed) and not self._plan.stopped):
             return True
         with self._project.ledger.transaction():  # so that no reply is left to a queue that has just ended
             if not self._plan.stopped and self._project.ledger.newest_event_id() > self._seen:
@@ -198,7 +227,7 @@ class Queue:
         self._schedule, self._changing = Schedule(parents_of([*self._items.values()])), set(self._items)
         self._keep(items=[*masked.values()], stamp=self._file.stamp if self._file else self._plan.stamp)
 
-    def _task(self, key: str) -> Task | None:
+    def task(self, key: str) -> Task | None:
         return self._project.task(self._ids[key]) if key in self._ids else None
 
     def _key_of(self, event: Event) -> str | None:
@@ -241,7 +270,7 @@ class Queue:
         if key in self._running or self._is_held(key):
             self._schedule.set(key, "running")
             return False
-        task = self._task(key)
+        task = self.task(key)
         if task and is_waiting(task) and key not in self._tried and not (self._plan.stopped or self.interrupted):
             self._tried.add(key)
             if not self._orders.options.no_apply and (problem := land_what_is_left(self._project, task)):

@@ -33,10 +33,11 @@ def test_held_work_is_tried_in_a_worktree_and_pushed_only_once_accepted(notes):
     assert notes.sh("git -C ~/remote.git rev-parse hguard/T-001") == notes.task()["commit"]
     body = next(notes.state.glob("projects/*/pull-request.md")).read_text()
     assert "Fixes #" in body and not any(live in body for live in ("#12", "GH-3", "@boss", "\n/close"))
-    for tool, wanted in (("gh", "--base=main"), ("glab", f"--description={body.removesuffix(chr(10))}")):
+    for tool, wanted in (("gh", "--base=main"), ("glab", "--description={}")):
         path = f"{notes.home}/{tool}:{notes.home}/only:{notes.bin}"
         assert "address" in notes.hguard("pr", "T-001", expect=0, env={"PATH": path}).stdout
-        assert wanted in json.loads((notes.home / "called").read_text())
+        body = next(notes.state.glob("projects/*/pull-request.md")).read_text().removesuffix("\n")
+        assert wanted.format(body) in json.loads((notes.home / "called").read_text())
 
 
 def test_a_branch_is_pushed_with_the_users_own_ssh_command_unless_it_was_moved(notes):

@@ -338,6 +338,8 @@ def play(seed):
 if __name__ == "__main__":
     reached, failed = Counter(), 0
     for seed in range(int(sys.argv[1]), int(sys.argv[2])):
+        if not seed % 100:
+            print(f"seed {seed}", file=sys.stderr)
         try:
             reached += play(seed)
         except AssertionError as error:

@@ -207,7 +207,9 @@ def test_the_report_orders_tasks_and_tells_their_ends_apart(night):
     red = events.Evidence("failed", findings=[Finding("tests", "fail", "1 test failed: tests/test_a.py::test_tax")])
     night.acts = {
         "landed": complete,
-        "on branch": recording(events.Started(0, "a", onto="my night"), verified, applied),
+        "on branch": recording(
+            events.Started(0, "a", onto="my night"), verified, events.Applied("done", in_files=False)
+        ),
         "accepted": recording(events.Ended("completed", "accepted", None, "c" * 40), applied),
         "undone": recording(verified, applied, events.Undone("reverted")),
         "failed": recording(red, events.Ended("incomplete", reason="the agent exited with code 1 and no verdict")),

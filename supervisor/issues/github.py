@@ -1,0 +1,236 @@
+"""GitHub's API: one request at a time, conditional where it reads, and a second apart where it writes."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections import deque
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import count
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+import requests
+
+from ...rules.issues import Act, Issue, Pull
+from ...rules.resets import seconds_until_reset
+from ...rules.text import one_line, plain
+from .. import VERSION
+from ..base.errors import UsageError
+from .forge import Proposal, Refused, Unavailable
+
+_OWN_CHECK = "hguard"  # the name of its commit status, and of its job in a workflow
+_MOST_BODY = 60_000  # GitHub takes 65,536 characters
+_PAGE, _LOG_LINES = 100, 60
+_ORIGIN = re.compile(r"(?:\w+://)?(?:[^/@]*@)?([\w.-]+)(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?")
+_EDITS = """query($owner: String!, $name: String!, $number: Int!) { repository(owner: $owner, name: $name) {
+    issue(number: $number) { userContentEdits(first: 100) { nodes { editedAt editor { login } } } } } }"""
+_TO_DRAFT = "mutation($id: ID!) { convertPullRequestToDraft(input: {pullRequestId: $id}) { clientMutationId } }"
+
+
+class GitHub:
+    def __init__(self, origin: str) -> None:
+        found = _ORIGIN.fullmatch(origin)
+        host = found[1] if found and "." in found[1] and not found[1].endswith(".github.com") else "github.com"
+        self.name = os.environ.get("GITHUB_REPOSITORY") or (found[2] if found else "")
+        if not re.fullmatch(r"[\w.-]+/[\w.-]+", self.name):
+            raise UsageError("The remote origin names no repository on GitHub. Set GITHUB_REPOSITORY to OWNER/NAME.")
+        usual = "https://api.github.com" if host == "github.com" else f"https://{host}/api/v3"
+        self._api = (os.environ.get("GITHUB_API_URL") or usual).rstrip("/")
+        self.address = self._api.removesuffix("/api/v3").replace("//api.", "//")
+        # As with gh, the variable is not for whatever host origin may name.
+        is_meant = host == "github.com" or os.environ.get("GITHUB_API_URL")
+        given = (os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN")) if is_meant else None
+        self.token = (given or _token_of_gh(urlsplit(self.address).netloc)).strip()
+        self._http, self._last_write = requests.Session(), -1.0
+        self._http.auth = self._authorised
+        self._http.headers.update({"Accept": "application/vnd.github+json", "User-Agent": f"hguard/{VERSION}"})
+        self._known: dict[str, requests.Response] = {}
+
+    def default_branch(self) -> str:
+        return str(self._get("").json()["default_branch"])
+
+    def open_issues(self, label: str, only: int | None) -> list[Issue]:
+        listed = [self._get(f"/issues/{only}").json()] if only else self._all("/issues", labels=label, direction="asc")
+        return [
+            Issue(one["number"], one["title"], one.get("body") or "", (one["updated_at"], one["comments"]))
+            for one in listed
+            if one["state"] == "open" and not one.get("pull_request")
+            if not label or any(_is_named(own, label) for own in one["labels"])
+        ]
+
+    def acts(self, issue: int, label: str, pull: Pull | None) -> list[Act]:
+        acts = []
+        for event in self._all(f"/issues/{issue}/events"):
+            if event["event"] == "renamed" or (event["event"] == "labeled" and _is_named(event["label"], label)):
+                kind: Any = "label" if event["event"] == "labeled" else "edit"
+                acts.append(Act(f"event {event['id']}", kind, _login(event["actor"]), event["created_at"]))
+        owner, name = self.name.split("/")
+        edits = self._graphql(_EDITS, owner=owner, name=name, number=issue)["repository"]["issue"]["userContentEdits"]
+        acts += [Act("", "edit", _login(edit["editor"]), edit["editedAt"]) for edit in edits["nodes"]]
+        for number in [issue, pull.number] if pull else [issue]:
+            for one in self._all(f"/issues/{number}/comments"):
+                acts.append(Act(f"comment {one['id']}", "comment", _login(one["user"]), one["created_at"], one["body"]))
+        return [*acts, *(self._reviews(pull.number) if pull else ())]
+
+    def can_write(self, login: str) -> bool:
+        try:
+            answer = self._get(f"/collaborators/{quote(login)}/permission").json() if login else {}
+        except Refused as error:
+            if error.status != 404:
+                raise
+            return False
+        return answer.get("permission") in ("admin", "write")
+
+    def pull(self, branch: str) -> Pull | None:
+        found = self._pull(branch)
+        return found and Pull(
+            found["number"], found["head"]["sha"], found["state"] == "open", found["draft"], found["updated_at"]
+        )
+
+    def failed_checks(self, commit: str) -> list[str]:
+        checks = self._checks(commit)
+        states = {key: one.get("state") or one["conclusion"] or "pending" for key, one in checks.items()}
+        failed = [key for key, state in states.items() if state in ("failure", "error", "timed_out")]
+        return [] if any(states[key] == "pending" for key in states if key.startswith("run")) else failed
+
+    def log(self, commit: str, check: str) -> str:
+        if not (one := self._checks(commit).get(check)):
+            return ""
+        if "context" in one:
+            return f"{one['context']}: {one['description']}"
+        lines = deque(f"{one['output']['summary'] or ''}\n{one['output']['text'] or ''}".splitlines(), _LOG_LINES)
+        if (one["app"] or {}).get("slug") == "github-actions":
+            lines = self._job_log(one["id"]) or lines
+        return "\n".join([f"{one['name']}:", *(one_line(plain(line), 300) for line in lines)])
+
+    def propose(self, proposal: Proposal) -> int:
+        branch, commit, title, body, is_verified = proposal
+        state = ("success", "Verified") if is_verified else ("pending", "Needs your review")
+        self._write("POST", f"/statuses/{commit}", state=state[0], description=state[1], context=_OWN_CHECK)
+        if pull := self._pull(branch):
+            self._write("PATCH", f"/pulls/{pull['number']}", body=body[:_MOST_BODY])
+            if not (is_verified or pull["draft"]) and pull["state"] == "open":
+                self._graphql(_TO_DRAFT, id=pull["node_id"])
+            return int(pull["number"])
+        fields = {"head": branch, "base": self.default_branch(), "title": title, "body": body[:_MOST_BODY]}
+        return int(self._write("POST", "/pulls", **fields, draft=not is_verified)["number"])
+
+    def say(self, issue: int, key: str, text: str) -> None:
+        mark = f"<!-- hguard: {key} -->\n"
+        body = mark + text[:_MOST_BODY]
+        for one in self._all(f"/issues/{issue}/comments"):
+            # Anyone can write the mark, to have hguard's words put into a comment that they can edit.
+            is_bot = (one["user"] or {}).get("type") == "Bot"
+            if one["body"].startswith(mark.strip()) and (is_bot or self.can_write(_login(one["user"]))):
+                if one["body"] != body:
+                    self._write("PATCH", f"/issues/comments/{one['id']}", body=body)
+                return
+        self._write("POST", f"/issues/{issue}/comments", body=body)
+
+    def _reviews(self, pull: int) -> Iterator[Act]:
+        for review in self._all(f"/pulls/{pull}/reviews"):
+            wants_changes = review["state"] == "CHANGES_REQUESTED"
+            if wants_changes or (review["state"] == "COMMENTED" and review["body"]):
+                notes = self._all(f"/pulls/{pull}/reviews/{review['id']}/comments")
+                lines = (f"{one['path']}, line {one.get('line') or one['position']}: {one['body']}" for one in notes)
+                kind: Any = "changes requested" if wants_changes else "comment"
+                text = "\n".join([review["body"], *lines])
+                yield Act(f"review {review['id']}", kind, _login(review["user"]), review["submitted_at"], text)
+
+    def _pull(self, branch: str) -> Any:
+        """An open one before a closed one."""
+        pulls = self._all("/pulls", head=f"{self.name.partition('/')[0]}:{branch}", state="all")
+        return min(pulls, key=lambda pull: pull["state"] != "open", default=None)
+
+    def _checks(self, commit: str) -> dict[str, Any]:
+        runs = self._all(f"/commits/{commit}/check-runs", "check_runs")
+        statuses = self._all(f"/commits/{commit}/status", "statuses")
+        return {
+            **{f"run {one['id']}": one for one in runs if one["name"] != _OWN_CHECK},
+            **{f"status {one['id']}": one for one in statuses if one["context"] != _OWN_CHECK},
+        }
+
+    def _job_log(self, job: int) -> deque[str] | None:
+        """The lines up to its last error. After that, the job only tidies up."""
+        lines, to_the_error = deque[str](maxlen=_LOG_LINES), None
+        try:
+            with self._send("GET", f"{self._api}/repos/{self.name}/actions/jobs/{job}/logs", stream=True) as reply:
+                for line in reply.iter_lines(65536):
+                    lines.append(re.sub(r"^\S+Z ", "", line[:1000].decode(errors="replace")))
+                    to_the_error = lines.copy() if b"##[error]" in line else to_the_error
+        except (Refused, requests.RequestException):  # it has expired, or the token may not read it
+            return None
+        return to_the_error or lines
+
+    def _all(self, path: str, key: str | None = None, **query: str) -> Iterator[Any]:
+        asked = urlencode({**query, "per_page": _PAGE})
+        for page in count(2):
+            reply = self._get(f"{path}?{asked}")
+            yield from (found := reply.json()[key] if key else reply.json())
+            if link := reply.links.get("next"):
+                asked = urlsplit(link["url"]).query
+            elif len(found) == _PAGE:  # a full page is still "not modified" when another has come to follow it
+                asked = urlencode({**query, "per_page": _PAGE, "page": page})
+            else:
+                return
+
+    def _get(self, path: str) -> requests.Response:
+        tag = self._known[path].headers.get("ETag") if path in self._known else None
+        reply = self._send("GET", f"{self._api}/repos/{self.name}{path}", headers={"If-None-Match": tag})
+        if reply.status_code != 304:
+            self._known[path] = reply
+        return self._known[path]
+
+    def _write(self, method: str, path: str, **fields: object) -> Any:
+        time.sleep(max(self._last_write + 1 - time.monotonic(), 0))
+        self._last_write = time.monotonic()
+        return self._send(method, f"{self._api}/repos/{self.name}{path}", json=fields).json()
+
+    def _graphql(self, query: str, **variables: object) -> Any:
+        address = f"{self._api.removesuffix('/v3')}/graphql"
+        reply = self._send("POST", address, json={"query": query, "variables": variables})
+        if errors := reply.json().get("errors"):  # a limit among them, which comes with the status 200
+            raise Unavailable(f"GitHub says: {one_line(errors[0]['message'])}", _pause(reply) or 60)
+        return reply.json()["data"]
+
+    def _send(self, method: str, address: str, **more: Any) -> requests.Response:
+        try:
+            reply = self._http.request(method, address, timeout=30, **more)
+        except requests.RequestException as error:
+            raise Unavailable(f"{self._api} cannot be reached ({type(error).__name__})") from None
+        if (status := reply.status_code) < 400:
+            return reply
+        why = f"GitHub answered {method} {urlsplit(address).path} with {status}: {one_line(reply.text, 300)}"
+        if status == 429 or status >= 500 or (status == 403 and (_pause(reply) or "rate limit" in reply.text)):
+            raise Unavailable(why, _pause(reply) or 60)
+        raise Refused(f"{why} The token must be allowed to write contents, issues, pull requests and statuses.", status)
+
+    def _authorised(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        """Unlike a plain header, this is not overridden by ~/.netrc. A redirect to another host drops it."""
+        request.headers["Authorization"] = f"Bearer {self.token}"
+        return request
+
+
+def _pause(reply: requests.Response) -> float | None:
+    return seconds_until_reset(dict(reply.headers.lower_items()), "", datetime.fromtimestamp(time.time(), UTC))
+
+
+def _token_of_gh(host: str) -> str:
+    others = {name: value for name, value in os.environ.items() if name not in ("GH_TOKEN", "GITHUB_TOKEN")}
+    if shutil.which("gh"):
+        asked = subprocess.run(["gh", "auth", "token", "--hostname", host], capture_output=True, text=True, env=others)
+        if not asked.returncode:
+            return asked.stdout
+    raise UsageError(f"There is no token for {host}. Run gh auth login, or set GH_TOKEN (and GITHUB_API_URL).")
+
+
+def _login(user: Any) -> str:
+    """Empty for an account that is gone."""
+    return str(user["login"]) if user else ""
+
+
+def _is_named(label: Any, name: str) -> bool:
+    return bool((label if isinstance(label, str) else label["name"]).casefold() == name.casefold())

@@ -1,0 +1,81 @@
+"""What a round has come to: the commit that may be pushed, and what is said of it in public."""
+
+import time
+
+from msgspec.structs import replace
+
+from ...rules.events import Asked
+from ...rules.issues import Act, Progress
+from ...rules.task import Task, timestamp
+from ...rules.text import listing
+from ..delivery.work import Work
+from ..reports.evidence import evidence_markdown, for_the_public
+from ..reports.night import night_of
+from ..reports.state import inert
+from ..reports.summary import own_evidence
+from ..store.journal import Journal
+from ..store.project import Project
+from ..tasks.forge import CLOSES
+from ..workspace.export import changes, hand_over
+
+GO_ON = "To go on, write a comment that starts with `/hguard`."
+_MUST_STAY_HERE = ("secrets", "filter", "lfs")
+
+
+def concluded(project: Project, task: Task, progress: Progress, words: list[str]) -> tuple[Progress, Work | None]:
+    """`words` are the ids of the acts that the round was for."""
+    journal = Journal(project, task.id)
+
+    def public(text: str | None) -> str:
+        return inert(for_the_public(project, text or ""), 2000)
+
+    if task.needs == "answer" and (asked := journal.last(Asked)):
+        question = Act("", "question", "", timestamp(time.time()), for_the_public(project, asked.question))
+        asks = replace(progress, questions=[*progress.questions, question], asker=(progress.server, task.id))
+        return replace(asks, says="The agent has a question, below."), None
+    (row,) = night_of(project, [task], [], project.root).rows
+    if not task.verdict:
+        return replace(progress, says=f"The work failed: {public(row.why)}. {GO_ON}"), None
+    work = Work(project, journal) if task.commit not in (None, task.base) else None
+    if not work:
+        shown = "is shown to need no change" if task.status == "completed" else f"got no change: {public(row.why)}"
+        says = f'This {shown}. In the agent\'s own words: "{public(task.summary)}"'
+        return replace(progress, says=says, settled=words if task.status == "completed" else progress.settled), None
+    if why := _why_it_stays_here(work):
+        says = f"The work was not pushed, since {public(why)}. On the server, see: `hguard diff {task.id}`"
+        return replace(progress, says=says), None
+    holds = list(progress.holds)
+    if task.status != "completed":
+        holds.append(f"Round {progress.rounds}: {public(row.why)}")
+    asked_for = f"**Asked:** {inert(progress.title)}"
+    if progress.commit:
+        asked_for += f"\n\nThis report is of round {progress.rounds}, which follows up on the commits before it."
+    report = f"{asked_for}\n\n{evidence_markdown(project, task.id, is_task=False, is_public=True)}"
+    return replace(progress, holds=holds, report=report, settled=words, says=""), work
+
+
+def to_push(work: Work) -> str:
+    """One commit with the same files stands in for commits whose messages would close other issues."""
+    imports, (base, commit, _, _) = work.workspace.imports, work.patch
+    if CLOSES.search(imports("log", "--format=%B", f"{base}..{commit}")) or not imports.is_ancestor(base, commit):
+        commit = imports.commit(imports.tree(commit), [base], work.task.title.partition(":")[0])
+    hand_over(work.workspace, work.workspace.repository.git, commit, [base])
+    return commit
+
+
+def pull_request_text(issue: int, progress: Progress) -> str:
+    holds = "".join(f"\n- {why}" for why in progress.holds)
+    verdict = f"**This is a draft, since it needs your review.**\n{holds}" if holds else "**Verified.**"
+    scope = f"The verdict is on hguard's own commits up to {progress.commit}, and on nobody else's."
+    return f"Closes #{issue}.\n\n{verdict}\n\n{scope}\n\n{progress.report}"
+
+
+def _why_it_stays_here(work: Work) -> str | None:
+    evidence = own_evidence(work.journal)
+    for found in evidence.findings if evidence else ():
+        if found.name in _MUST_STAY_HERE and found.level in ("fail", "review"):
+            return f"the check for {found.name} holds it"
+    paths = (change.path for change in changes(work.workspace.imports, *work.patch[:2]))
+    if workflows := [path for path in paths if path.startswith((".github/workflows/", ".github/actions/"))]:
+        return f"it changes {listing(workflows)}, which would run with the repository's secrets before any review"
+    return None
