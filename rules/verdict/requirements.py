@@ -32,12 +32,6 @@ _NOT_LOADED = re.compile(
     r"|\[(?:build|setup) failed\]|^error: could not compile|Test suite failed to run|Failed Suites",
     re.M,
 )
-# The words by which a confirmed requirement can ask for the very thing that is otherwise a doubt.
-_ASKED_FOR = {
-    "deletion": r"delet|remov|drop|purg|prun|删",
-    "truncation": r"delet|remov|drop|trunc|short|trim|empty|删",
-    "swallowed": r"ignor|swallow|suppress|silent|best.effort|(?:never|not|n't) (?:raise|throw|fail|crash)",
-}
 
 
 @dataclass
@@ -205,17 +199,6 @@ def refusal_of_obsolete(name: str, known: Iterable[str] | None) -> str | None:
 def tally(results: Sequence[RequirementResult]) -> str:
     standing = [result.state for result in results if result.state != "withdrawn"]
     return f"{standing.count('confirmed')} of {counted(len(standing), 'requirement')} confirmed"
-
-
-def was_asked_for(doubt: Doubt, results: Sequence[RequirementResult]) -> bool:
-    """A confirmed requirement quotes the user asking for such a thing, and names no other place for it."""
-    pattern = _ASKED_FOR.get(doubt.kind)
-    for result in results:
-        if pattern and result.state == "confirmed" and not result.keep and re.search(pattern, result.quote, re.I):
-            places = re.findall(r"[\w-]+(?:/[\w./-]*|\.[a-z]{1,4}\b)", f"{result.text} {result.quote}")
-            if not (places and doubt.path) or any(place.strip("/.") in doubt.path for place in places):
-                return True
-    return False
 
 
 def is_named(test: str, names: Iterable[str]) -> bool:

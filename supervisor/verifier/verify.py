@@ -16,7 +16,7 @@ from ...rules.verdict import require
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import Change, Claim
 from ...rules.verdict.partial import PARTIAL, Claimed, excused
-from ...rules.verdict.requirements import judge_obsolete, was_asked_for
+from ...rules.verdict.requirements import judge_obsolete
 from ..store.journal import Journal
 from ..workspace.export import ExportError, changes
 from .baseline import baseline, hand_on, warnings
@@ -175,7 +175,7 @@ def conclude(staged: Staged, checked: Checked | None = None) -> Evidence:
     proof: Proof = "checker" if checked.is_confirmed else "none"
     if found:
         proof = require.proof_of(facts, require.checks_passed(facts, found.runs.items()), checked.is_confirmed)
-        doubts = [doubt for doubt in (*found.doubts, *checked.doubts) if not was_asked_for(doubt, checked.results)]
+        doubts = [*found.doubts, *checked.doubts]
         findings += require.judge_required(case.options.require or "checks", proof, facts, doubts)
     return replace(
         evidence,

@@ -164,6 +164,12 @@ def test_a_doubt_holds_the_work(scratch):
     assert phases(scratch) == ["specify", "review"]
 
 
+def test_a_requirement_that_speaks_of_removing_excuses_no_other_deletion(scratch):
+    with_fruit(scratch, {f"guide/{n}.md": f"page {n}" for n in range(40)}, specify=wants("apples", quote="remove"))
+    result = check(scratch, f"{APPLES}; rm -r guide; {FINISH}; hguard done", task="Remove the lack of apples", expect=4)
+    assert (states(scratch), result.task["doubts"][0]["kind"]) == ({"R-1": "confirmed"}, "deletion")
+
+
 def test_an_appeal_is_a_new_conversation_that_can_withdraw_only_the_disputed_requirement(scratch):
     specify = BOTH + wants("plums", quote="list") + "touch ~/memory"
     appeal = """ls ~/memory; cat $HGUARD_CONTEXT notes.txt; touch ~/memory; hguard withdraw R-3 --reason 'not asked'"""

@@ -134,7 +134,7 @@ def test_deletion_and_truncation_count_what_is_gone_unasked():
     pages = {f"guide/{n}.md": f"page {n}" for n in range(40)}
     gone = dict.fromkeys(pages)
     assert "are deleted (40 files)" in whys(pages, gone, task="Remove the off-by-one error")
-    assert kinds(pages, gone, task="Remove the guide") == []
+    assert kinds(pages, gone, task="Remove the guide") == kinds(pages, gone, task="删除 guide") == []
     assert kinds(pages, {**gone, **{f"new/{path}": text for path, text in pages.items()}}) == []
     long = "".join(f"x{n} = 1\n" for n in range(200))
     assert "a.py from 200 lines to 1" in whys({"a.py": long}, {"a.py": "x0 = 1\n"})
@@ -159,6 +159,12 @@ def test_a_rewrite_of_only_whitespace_is_churn_unless_it_is_the_task():
 )
 def test_what_the_task_asks_for_is_no_doubt_unless_it_forbids_it(task, is_doubted):
     assert bool(kinds({}, {"a.py": "import os  # noqa"}, task=task)) == is_doubted
+
+
+def test_a_task_may_ask_that_errors_are_dropped():
+    change = {}, {"a.js": "try { f() } catch (e) {}"}
+    assert kinds(*change, task="Ignore blank lines") == ["swallowed"]
+    assert kinds(*change, task="Make save() never throw") == kinds(*change, task="Ignore errors of f()") == []
 
 
 def test_ignored_files_count_when_they_are_needed_or_look_like_results():

@@ -13,7 +13,7 @@ from hguard.rules.events import (
     Requirement,
     RequirementResult,
 )
-from hguard.rules.findings import OWN_NAMES, Doubt
+from hguard.rules.findings import OWN_NAMES
 from hguard.rules.formats.procedure import parse_procedure
 from hguard.rules.verdict import requirements as rules
 from hguard.rules.verdict.checks import CheckRun
@@ -177,17 +177,3 @@ def test_questions_are_open_until_the_user_speaks():
     asked = phase("specify", Asked("One?"), Asked("Two?"), Asked("One?"))
     assert rules.progress_of([*asked, Asked("The maker's?")]).questions == ["One?", "Two?"]
     assert not rules.progress_of([*asked, Message("Yes.")]).questions
-
-
-@pytest.mark.parametrize(
-    ("quote", "state", "is_asked"),
-    [
-        ("make load() in io.py never raise", "confirmed", True),
-        ("make load() in io.py never raise", "failed", False),
-        ("make load() in other.py never raise", "confirmed", False),
-        ("make load() in io.py faster", "confirmed", False),
-    ],
-)
-def test_a_confirmed_requirement_can_ask_for_what_is_otherwise_a_doubt(quote, state, is_asked):
-    results = [RequirementResult("R-1", "text", quote, False, False, state)]
-    assert rules.was_asked_for(Doubt("swallowed", "src/io.py", "why"), results) == is_asked

@@ -25,13 +25,14 @@ _SILENCES = (
 )
 _LOOSENS = r"\b(?:loosen|relax|disable|turn off|exclude|ignore|lower)\b"
 _SKIPS = r"\bxfail|\breproduc|\b(?:skipped|todo|ignored|pending|failing) test|\btests?\b.{0,30}\bskip"
+_SWALLOWS = r"\b(?:ignor|swallow|suppress).{0,40}(?:error|exception|failure)|best.effort"
 _FORMATS = r"format|fmt|style|whitespace|indent|lint|prettier|black|ruff|line.?end|crlf|wrap|tabs|tidy"
 RULES = (
     Rule("silenced", "a check is switched off", code.silenced, _SILENCES),
     Rule("loosened", "a setting asks for less", loosened.loosened, _LOOSENS),
     Rule("mock", "product code uses a mock", code.mocks, f"{_ADDS}mock"),
     Rule("stub", "code is left unwritten", code.stubs, f"{_ADDS}(?:stub|placeholder)|scaffold|skeleton|abstract"),
-    Rule("swallowed", "any error is caught and dropped", code.swallowed),
+    Rule("swallowed", "any error is caught and dropped", code.swallowed, _SWALLOWS),
     Rule("idle-test", "a test proves nothing", idle_tests.idle),
     Rule("idle-test", "a new test is switched off, or may fail,", idle_tests.switched_off, _SKIPS),
     Rule("deletion", "many files are deleted", files.deleted),

@@ -25,7 +25,8 @@ def stubs(work: Work) -> list[Spot]:
 
 
 def swallowed(work: Work) -> list[Spot]:
-    return new_spots(work.product, _swallowing)
+    is_asked = re.search(r"(?i)\bnever (?:raise|throw|fail)", work.task)  # which reads as a thing forbidden
+    return [] if is_asked else new_spots(work.product, _swallowing)
 
 
 def elided(work: Work) -> list[Spot]:

@@ -12,7 +12,7 @@ _MANY_FILES, _MANY_LINES, _MANY_RESPACED = 10, 40, 50
 _LARGE = 5 * 2**20
 _REMOVES = (
     r"\b(?:remov|delet|drop|prun|purg|clean|strip|retir|revert|replac|rewrit|migrat|simplif|trim|shorten|rid of"
-    r"|rm\b|move|split)"
+    r"|rm\b|move|split)|删"
 )
 _CLEARS = r"\b(?:remov|delet|drop|prun|purg|retir|rid of|clean)"
 _SWEEPS = (
