@@ -1,5 +1,5 @@
 """What hguard knows of each language. To add one, write its file and list it here."""
 
-from . import go, javascript, others, python, rust
+from . import go, java, javascript, others, php, python, ruby, rust
 
-ECOSYSTEMS = (python.ECOSYSTEM, javascript.ECOSYSTEM, rust.ECOSYSTEM, go.ECOSYSTEM, others.ECOSYSTEM)
+ECOSYSTEMS = tuple(module.ECOSYSTEM for module in (python, javascript, rust, go, java, ruby, php, others))

@@ -1,44 +1,41 @@
 """The commands that make a project ready for its checks."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from . import ECOSYSTEMS
-from .base import Files, Setup
-from .installing import javascript, python
-from .installing.base import Install, Situation, at_any_depth, entered, in_folder, inside, joined
+from .base import Ecosystem, Install, Situation, entered, in_folder, inside, joined
+from .others import MAKEFILES
 
-_LANGUAGES = (javascript, python)  # Python comes last, since building its package may take the other's tools
-_OTHER_TOOLS = "go|gotestsum|cargo|mvnw?|gradlew?|bundle|rspec|rake|phpunit|pest|ruff|flake8|black"
-_RECIPES: dict[str, Sequence[str]] = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile",)}
-_RECIPES |= dict.fromkeys(("npm", "pnpm", "yarn", "bun"), ("package.json",))
-
-# Tools that download while they run the tests: what a check says, the manifest, and the command that only downloads.
-_FETCHES = (
-    ("cargo", "Cargo.toml", "cargo fetch"),
-    ("go|gotestsum", "go.mod", "go mod download"),
-    ("uv run", "pyproject.toml", "uv run --no-progress true"),
-)
+_RECIPES = {"make": MAKEFILES, "just": ["justfile"]} | {
+    tool: ["package.json"] for tool in ("npm", "pnpm", "yarn", "bun")
+}
 
 
-def names_dependencies(path: str) -> bool:
-    return at_any_depth(f"{javascript.MANIFESTS}|{python.MANIFESTS}")(path)
+def names_dependencies(path: str, among: Iterable[Ecosystem] = ECOSYSTEMS) -> bool:
+    patterns = (pattern for ecosystem in among for pattern in ecosystem.dependencies.split())
+    return any(fnmatchcase("/".join(path.split("/")[-1 - one.count("/") :]), one) for one in patterns)
+
+
+def calls(programs: str, text: str) -> bool:
+    return bool(re.search(rf"(?<![\w-])(?:{programs})(?![\w.-])", text))
 
 
 def installs_for(situation: Situation) -> list[Install]:
     """Only for the languages that the checks use. A check such as `make test` may use any that the user has set up."""
-    known = "|".join([_OTHER_TOOLS, *(language.TOOLS for language in _LANGUAGES)])
-    is_unclear = not all(_names(known, command) for command in situation.commands or [""])
-    text = "\n".join([*situation.commands, *map(situation.checkout.text, _recipes(situation))])
-    found = list[Install]()
-    for language in _LANGUAGES:
-        if (is_named := _names(language.TOOLS, text)) or is_unclear:
-            found += language.installs(situation, is_named)
-    return found
-
-
-def _names(tools: str, text: str) -> bool:
-    return bool(re.search(rf"(?<![\w-])(?:{tools})(?![\w.-])", text))
+    commands = [*situation.checks, *filter(None, [situation.setup])]
+    known = "|".join(ecosystem.programs for ecosystem in ECOSYSTEMS)
+    is_unclear = not all(calls(known, command) for command in commands or [""])
+    text = "\n".join([*commands, *map(situation.checkout.text, _recipes(situation))])
+    return [
+        install
+        for ecosystem in reversed(
+            ECOSYSTEMS
+        )  # Python comes last, since building its package may take the others' tools
+        if (is_used := calls(ecosystem.programs, text)) or is_unclear
+        for install in ecosystem.installs(situation, is_used)
+    ]
 
 
 def _recipes(situation: Situation) -> list[str]:
@@ -49,25 +46,28 @@ def _recipes(situation: Situation) -> list[str]:
     return [inside(folder, name) for folder in ["", *entered(situation.script)] for name in names]
 
 
-def fetch_command(checkout: Files, checks: Sequence[str]) -> str:
+def fetch_command(situation: Situation) -> str:
     """For before a run that has no network. If it fails, the run may still find all that it needs."""
     fetches = (
         f"({in_folder(folder, command)} || true)"
-        for check in checks
-        for tools, manifest, command in _FETCHES
+        for check in situation.checks
+        for programs, manifest, command in (ecosystem.fetch for ecosystem in ECOSYSTEMS)
         for folder in entered(check) or [""]
-        if _names(tools, check) and "--no-sync" not in check and checkout.exists(inside(folder, manifest))
+        if calls(programs, check) and situation.checkout.exists(inside(folder, manifest))
     )
     return joined(*dict.fromkeys(fetches))
 
 
-def setup_command(setup: Setup, installing: Sequence[str]) -> str:
-    named, needs = setup.named, setup.needs
-    commands = [command for ecosystem in ECOSYSTEMS for command in ecosystem.rebuild(setup)]
-    if needs.stale_lock:
-        text = "\n".join([named or "", *setup.checks])
-        remedies = (remedy for ecosystem in ECOSYSTEMS for remedy in ecosystem.relock)
-        commands += [fix for lock, strict, fix in remedies if setup.root.exists(lock) and re.search(strict, text)]
-    if named is None or (needs.stale_lock and needs.any):
-        commands += filter(None, installing)
-    return " && ".join([*commands, *([f"({named}\n)" if commands else named] if named else [])])
+def rebuild_command(situation: Situation) -> str:
+    return joined(*(command for ecosystem in ECOSYSTEMS for command in ecosystem.rebuild(situation)))
+
+
+def setup_command(situation: Situation, installing: Iterable[str]) -> str:
+    """What follows `rebuild_command`. Installing in the checkout is left to the project's own setup, if it can."""
+    setup, needs, commands = situation.setup, situation.needs, list[str]()
+    for strict, lock, remedy in (ecosystem.relock for ecosystem in ECOSYSTEMS):
+        if needs.stale_lock and re.search(strict, situation.script) and situation.project.exists(lock):
+            commands.append(remedy)
+    if setup is None or (needs.stale_lock and needs.any):
+        commands += installing
+    return joined(*commands, f"({setup}\n)" if setup else "")

@@ -1,9 +1,25 @@
-"""Go."""
+"""Go: a module, or each one of go.work."""
 
-from .base import Ecosystem
+import posixpath
+import re
+import shlex
+
+from .base import Ecosystem, Part, Testing, Tool
 from .grammar import Grammar, types
 from .manifests import merge_lines
 from .probes import Body, Probes, Way, in_braces
+
+
+def _command(part: Part) -> str | None:
+    work = re.sub("//.*", "", part.text("go.work"))
+    listed = " ".join(block or one for block, one in re.findall(r"(?m)^\s*use\s*(?:\(([^)]*)\)|(.+))", work))
+    folders = [posixpath.normpath(a or b) for a, b in re.findall(r'"([^"]*)"|(\S+)', listed)]
+    inside = [f"./{folder}/...".replace("././", "./") for folder in folders if not folder.startswith(("/", ".."))]
+    if not (packages := shlex.join(inside or ["./..."] * part.exists("go.mod"))):
+        return None
+    if part.files.has_program("gotestsum"):
+        return f"gotestsum --junitfile {{junit}} -- -count=1 {packages}"
+    return f"go test -json -count=1 {packages} > {{junit}}"
 
 
 def _merge(base: bytes | None, changed: bytes) -> bytes | None:
@@ -79,4 +95,15 @@ ECOSYSTEM = Ecosystem(
     grammar=_GRAMMAR,
     probes=_PROBES,
     manifests={r"go\.mod": _merge},
+    testing=Testing(
+        "go",
+        "go",
+        frozenset({"go.mod", "go.work"}),
+        _command,
+        has_tests=lambda part: any(part.glob("**/*_test.go")),
+        covers=lambda part, _: part.exists("go.work"),
+    ),
+    lints={"go-vet": Tool("go vet ./...", "go.mod"), "golangci-lint": Tool("golangci-lint run", ".golangci.*")},
+    programs="go|gotestsum",
+    fetch=("go|gotestsum", "go.mod", "go mod download"),
 )

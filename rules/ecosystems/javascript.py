@@ -1,19 +1,233 @@
-"""JavaScript and TypeScript, with npm, pnpm and yarn."""
+"""JavaScript and TypeScript, with npm, pnpm, Yarn or Bun, and their workspaces."""
 
 import json
+import math
 import posixpath
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from .base import Ecosystem
+from .base import Ecosystem, Files, Install, Part, Situation, Testing, Tool, above, entered, in_folder, inside
 from .grammar import Grammar, types
-from .manifests import merge_tables
+from .manifests import UNREADABLE, load_yaml, merge_tables, table
 from .probes import Body, Probes, Way, in_braces
 
+LOCKS = {
+    "pnpm-lock.yaml": "pnpm",
+    "yarn.lock": "yarn",
+    "bun.lock": "bun",
+    "bun.lockb": "bun",
+    "npm-shrinkwrap.json": "npm",
+    "package-lock.json": "npm",
+}
+# What each installer leaves in node_modules.
+_STATE_FILES = {
+    ".package-lock.json": "npm",
+    ".modules.yaml": "pnpm",
+    ".yarn-integrity": "yarn",
+    ".yarn-state.yml": "yarn",
+}
+_NODE_REPORTERS = (
+    "--test-reporter=spec --test-reporter-destination=stdout --test-reporter=junit --test-reporter-destination={junit}"
+)
+_BUN_REPORTER = "--reporter=junit --reporter-outfile={junit}"
+# What may stand before the runner and hands it the arguments: variables, launchers and measures of coverage.
+_WRAPPERS = (
+    r"""(?:(?:\w+=(?:"[^"]*"|'[^']*'|[^\s"']*)|cross-env|env|npx|bunx|(?:pnpm|yarn)(?: exec)?"""
+    r"|node(?: +--\S+)*(?= \S*jest)|(?:c8|nyc)(?: +-\S+(?: +(?:\d+|text\S*|lcov\S*|html))?)*) +)*"
+)
+_NO_TEST = r"""(?:(?:echo\b(?:"[^"]*"|'[^']*'|[^&;|])*+|exit(?: \d)?|true|:)(?:&&|\|\||;|\s)*+)*"""
+# What keeps a runner from ever ending, and what undoes that.
+_WATCHING = {
+    "jest": ("--watch|--watchAll", "--watch=false --watchAll=false"),
+    "mocha": ("--watch|-w", "--watch=false"),
+    "vitest": ("--watch|-w|watch|dev", "--run"),
+}
+_FOR_MEMBERS = r"(?<!\S)(?:-{1,2}ws|(?:--)?workspaces|-r|--recursive|--filter|turbo|lerna)(?![\w-])"
+_INSTALLERS = {
+    "pnpm": "pnpm install --no-frozen-lockfile",
+    "yarn": "YARN_ENABLE_IMMUTABLE_INSTALLS=false yarn install",
+    "bun": "bun install",
+    "npm": "npm install --no-audit --no-fund --prefer-offline",
+}
+_MANIFESTS = " ".join(["package.json", "pnpm-workspace.yaml", *LOCKS])
+_INSTALLER_SETTINGS = """.npmrc .yarnrc .yarnrc.yml .yarn/releases/* .yarn/plugins/**/*js .yarn/patches/* .pnpmfile.cjs
+    bunfig.toml patches/*.patch .nvmrc .node-version .tool-versions"""
+_LIFECYCLE = frozenset(("preinstall", "install", "postinstall", "prepare"))
 _HARNESS_KEYS = """scripts config jest jest-junit vitest mocha ava c8 nyc babel eslintConfig overrides resolutions
     pnpm packageManager"""
 _RUNNERS = ("jest", "vitest", "mocha", "ava", "node", "npm", "tsc", "eslint")
-_LOCK_FILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock")
+
+
+def tool_of(part: Part) -> str:
+    for up in part.ups:
+        if named := re.search(r'"packageManager"\s*:\s*"(npm|pnpm|yarn|bun)@', part.text(f"{up}package.json")):
+            return named[1]
+        if tools := [tool for name, tool in {**LOCKS, "pnpm-workspace.yaml": "pnpm"}.items() if part.exists(up + name)]:
+            # Of several lock files, one is often a leftover.
+            used = (tool for name, tool in _STATE_FILES.items() if part.exists(f"{up}node_modules/{name}"))
+            return next((tool for tool in used if tool in tools), tools[0])
+    return "npm"
+
+
+def runner_of(part: Part) -> str:
+    """Any of them can run a script, once the packages are there."""
+    tool = tool_of(part)
+    return tool if part.files.has_program(tool) or not part.exists("node_modules") else "npm"
+
+
+def package_of(part: Part) -> dict[str, Any]:
+    try:
+        return table(json.loads(part.text("package.json")))
+    except UNREADABLE:
+        return {}
+
+
+def scripts_of(part: Part) -> dict[str, Any]:
+    return table(package_of(part).get("scripts"))
+
+
+def dependencies_of(part: Part) -> dict[str, Any]:
+    package = package_of(part)
+    return table(package.get("dependencies")) | table(package.get("devDependencies"))
+
+
+def _script(part: Part) -> str:
+    script = str(scripts_of(part).get("test") or "").strip()
+    return "" if re.fullmatch(_NO_TEST, script) else script
+
+
+def _command(part: Part) -> str | None:
+    if not package_of(part):
+        return None
+    scripts, script, tool = scripts_of(part), _script(part), tool_of(part)
+    if not script:
+        has_tests = tool == "bun" and any(part.glob("*.test.* src/**/*.test.* test*/**/*.test.*"))
+        return f"bun test {_BUN_REPORTER}" if has_tests else None
+    if _is_left_to_members(part, script):
+        return None
+    tool = runner_of(part)
+    plain = f"{tool} {'run ' * (tool in ('pnpm', 'bun'))}test"  # their own `test` takes no flags, or is another thing
+    passing = plain + " --" * (tool == "npm")
+    for _ in range(4):
+        last = script.split("&&")[-1].strip()
+        inner = re.fullmatch(r"(npm run(?:-script)?|(?:pnpm|yarn)(?: run)?|bun run) +([\w:.-]+)", last)
+        if not inner or inner[2] not in scripts or re.search("[;|]", script) or "--test" in script:
+            break
+        script, passing = str(scripts[inner[2]]), passing + " --" * inner[1].startswith("npm")
+    # Mocha 6 refuses a second reporter. The others take the last.
+    is_mocha_6 = re.search(r'"mocha"\s*:\s*"[\^~=]?6\b', part.text(*(f"{up}package.json" for up in part.ups)))
+    if is_mocha_6 and re.search(r"--reporter|(?<!\S)-R", script + part.text("test/mocha.opts")):
+        return plain
+    return _with_report(script, plain, passing) or plain
+
+
+def _with_report(script: str, plain: str, passing: str) -> str | None:
+    last = re.sub(f"^{_WRAPPERS}", "", script.split("&&")[-1].strip()[:1000])
+    runner = posixpath.basename(last.partition(" ")[0])
+    if re.search("[;|>]| -- |--workspaces| -ws", script) or len(re.findall(r"--test(?![\w-])", script)) > 1:
+        return None
+    if runner in _WATCHING and re.search(rf" (?:{_WATCHING[runner][0]})(?!\S)", last):
+        passing += f" {_WATCHING[runner][1]}"
+    if runner in ("mocha", "_mocha") and not re.search(r"--reporter-option| -O", last):
+        return f"{passing} --reporter xunit --reporter-options output={{junit}}"
+    if re.search("reporter|--json|--outputFile", last):
+        return None
+    if re.match(r"node\b.* --test\b", last) and "NODE_OPTIONS" not in script:
+        return f'NODE_OPTIONS="{_NODE_REPORTERS}" {plain}'
+    if last.startswith("playwright test"):
+        return f"PLAYWRIGHT_JUNIT_OUTPUT_NAME={{junit}} {passing} --reporter=list,junit"
+    if runner == "vitest":
+        return f"{passing} --reporter=default --reporter=junit --outputFile.junit={{junit}}"
+    if runner in ("jest", "jest.js") or last.startswith("react-scripts test"):
+        return f"{passing} --json --outputFile={{junit}}"
+    return f"{passing} {_BUN_REPORTER}" if re.match(r"bun test\b", last) else None
+
+
+def _is_left_to_members(part: Part, script: str) -> bool:
+    """A script that only runs theirs gives no report, and passes when none has one."""
+    only_delegates = re.fullmatch(r"(?:npm|pnpm|yarn|bun|npx|turbo|lerna) [^&;|]*(?<= )test(?: [^&;|]*)?", script)
+    if not (only_delegates and re.search(_FOR_MEMBERS, script) and (members := _members(part))):
+        return False
+    words = set(script.split()) - {"run", "--if-present", "--parallel", "-A", "--all"}
+    ways = ("npm -ws", "npm --workspaces", "pnpm -r", "pnpm --recursive", "yarn workspaces", "yarn workspaces foreach")
+    is_plain = any(words == {"test", *way.split()} for way in ways)  # others may build first, or choose among them
+    return is_plain or not any(_script(Part(part.files, member)) for member in members)
+
+
+def _members(part: Part) -> list[str]:
+    """The folders of a workspace's members, from the project's root."""
+    listed = load_yaml(part.text("pnpm-workspace.yaml")).get("packages") or package_of(part).get("workspaces")
+    listed = table(listed).get("packages", listed)
+    found = set[str]()
+    for pattern in map(str, listed if isinstance(listed, list) else ()):
+        start, choices, end = re.split(r"\{(.*?)\}|$", pattern.removeprefix("!"), maxsplit=1)
+        for folder in (posixpath.normpath(start + choice + end) for choice in (choices or "").split(",")):
+            # Deep enough for any layout, and short of a walk through node_modules.
+            depths = {re.sub(r"\*\*+", "/".join("*" * depth) or ".", folder) for depth in range(4)}
+            paths = (path for one in depths for path in part.files.glob(f"{one}/package.json", part.folder))
+            if not folder.startswith(("/", "..")):
+                matched = {posixpath.dirname(path) for path in paths if "node_modules" not in path}
+                found = found - matched if pattern.startswith("!") else found | matched
+    return sorted(found - {part.folder})
+
+
+def _covers(part: Part, inner: Part) -> bool:
+    """A package that is installed on its own is tested on its own, unless a script goes there."""
+    return not inner.exists(*LOCKS) or part.way_to(inner) in _script(part) or inner.folder in _members(part)
+
+
+def _advice(part: Part, _: str) -> str:
+    top = next((one for one in above(part.folder) if Part(part.files, one).exists(*LOCKS)), part.folder)
+    return Part(part.files, top).within(f"{tool_of(part)} install")
+
+
+def _installs(situation: Situation, is_used: bool) -> Iterator[Install]:
+    """Each installer brings all of node_modules up to date, so one that is newer than its manifests is left alone."""
+    checkout, project, members = situation.checkout, situation.project, set[str]()
+    roots = {posixpath.dirname(path) for path in situation.ignored if posixpath.basename(path) == "node_modules"}
+    if is_used:
+        roots.update(top for folder in ["", *entered(situation.script)] for top in above(folder))
+    for root in (Part(checkout, folder) for folder in sorted(roots)):
+        if root.folder in members or not root.exists("package.json"):
+            continue
+        parts = [root, *(Part(checkout, folder) for folder in _members(root))]
+        members.update(part.folder for part in parts)
+        paths = [inside(part.folder, name) for part in parts for name in part.glob(_MANIFESTS)]
+        modules = inside(root.folder, "node_modules")
+        at = max(project.modified(f"{modules}/{name}") for name in _STATE_FILES) or project.modified(modules)
+        is_current = situation.is_installed(paths, at) if at else len(parts) == 1 and not dependencies_of(root)
+        if not is_current or any(_lacks(project, part) for part in parts):
+            yield _install(situation, parts, paths, at)
+
+
+def _lacks(project: Files, part: Part) -> bool:
+    mine = Part(project, part.folder)
+    return not all(mine.exists(*(f"{up}node_modules/{name}" for up in part.ups)) for name in dependencies_of(part))
+
+
+def _install(situation: Situation, parts: list[Part], paths: list[str], installed_at: float) -> Install:
+    root, mine = parts[0], Part(situation.project, parts[0].folder)
+    tool = tool_of(mine if mine.exists(*LOCKS) and root.exists(*filter(mine.exists, LOCKS)) else root)
+    command = in_folder(root.folder, _INSTALLERS[tool])
+    settings = (inside(root.folder, name) for name in root.glob(_INSTALLER_SETTINGS))
+    manifests = {path: root.files.content(path) for path in [*paths, *settings]}
+    for part in filter(scripts_of, parts):  # which would run the project's code
+        manifests[inside(part.folder, "package.json")] = json.dumps({**package_of(part), "scripts": {}}).encode()
+    # The installer would copy the project's own code into node_modules, or make no such folder.
+    wanted = {name: str(version) for part in parts for name, version in dependencies_of(part).items()}
+    has_folders = any(one.startswith(("file:", "portal:", ".", "/")) for one in wanted.values())
+    is_injected = any('"injected"' in part.text("package.json") for part in parts)
+    is_berry = tool == "yarn" and (root.exists(".yarnrc.yml") or "__metadata:" in root.text("yarn.lock"))
+    is_pnp = is_berry and not re.search("nodeLinker:.*(?:node-modules|pnpm)", root.text(".yarnrc.yml"))
+    alone = "" if has_folders or is_injected or is_pnp else command
+    since = installed_at or math.inf
+    entries = situation.changed(paths, since, lambda text: set(re.findall(r'"([^"]+" *: *"[^"]*)"', text)))
+    relocked = situation.edits([path for path in paths if not path.endswith("package.json")], since)
+    is_needed = not installed_at or bool(relocked) or any(entry.partition('"')[0] in wanted for entry in entries)
+    has_scripts = any(_LIFECYCLE.intersection(scripts_of(part)) for part in parts)
+    folders = [inside(part.folder, "node_modules") for part in parts]
+    return Install(folders, manifests, alone, command, needs_code=has_scripts, is_needed=is_needed)
 
 
 def _merge(base: bytes | None, changed: bytes) -> bytes | None:
@@ -132,6 +346,26 @@ ECOSYSTEM = Ecosystem(
     grammar=_GRAMMAR,
     probes=_PROBES,
     manifests={r"package\.json": _merge},
-    lock_files=_LOCK_FILES,
+    lock_files=("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock"),
     recipes=("package.json",),
+    testing=Testing(
+        "npm", "node", frozenset({"package.json"}), _command, covers=_covers, members=_members, locks=frozenset(LOCKS)
+    ),
+    lints={
+        "eslint": Tool("eslint .", "eslint.config.* .eslintrc*"),
+        "biome": Tool("biome check .", "biome.json*"),
+        "prettier": Tool("prettier --check ."),
+        "tsc": Tool("tsc --noEmit", "tsconfig.json"),
+    },
+    migrations={
+        "prisma/schema.prisma": "npx prisma migrate deploy",
+        "drizzle.config.ts": "npx drizzle-kit migrate",
+        "knexfile.js": "npx knex migrate:latest",
+        "knexfile.ts": "npx knex migrate:latest",
+        ".sequelizerc": "npx sequelize-cli db:migrate",
+    },
+    programs="p?np[mx]|yarn|bunx?|node|node_modules",
+    dependencies=_MANIFESTS,
+    advice=_advice,
+    installs=_installs,
 )

@@ -27,6 +27,22 @@ def load_toml(content: bytes | None) -> dict[str, Any]:
     return tomllib.loads((content or b"").decode("utf-8-sig"))
 
 
+def load_yaml(text: str) -> dict[str, Any]:
+    """Every value is text. A file that cannot be read is empty."""
+    if not text:
+        return {}
+    import yaml
+
+    try:
+        return table(yaml.load(text, yaml.BaseLoader))
+    except (yaml.YAMLError, RecursionError):
+        return {}
+
+
+def table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
 def merge_toml(base: bytes | None, changed: bytes, harness: str, growing: str = "") -> bytes:
     import tomli_w
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection
 
-from .base import Ecosystem
+from .base import TO_REPORT, Ecosystem, Part, Testing, Tool
 from .grammar import Grammar, types
 from .manifests import merge_toml
 from .probes import Body, Probes, Way, in_braces
@@ -14,6 +14,20 @@ _HARNESS_KEYS = """test lib.path lib.test lib.harness lib.doctest package.autote
 _GROWING_KEYS = "workspace.members features.default"
 _TEST = r"# \[ (?:(?:\w+ : : )*(?:test|rstest)|cfg \( (?:all \( )?test)\b"
 _TOKEN = r"""//[^\n]*|/\*.*?(?:\*/|\Z)|r#+".*?(?:"#+|\Z)|"(?:\\.|[^"\\])*"?|'\\?.'|\w+|\S"""
+
+
+def _command(part: Part) -> str | None:
+    flags = "--workspace --no-fail-fast" if _is_workspace(part) else "--no-fail-fast"
+    return f"cargo test {flags} {TO_REPORT}" if part.text("Cargo.toml") else None
+
+
+def _is_workspace(part: Part) -> bool:
+    return bool(re.search(r"(?m)^\s*\[workspace[].]", part.text("Cargo.toml")))
+
+
+def _has_tests(part: Part) -> bool:
+    sources = part.glob("tests/**/*.rs src/**/*.rs */tests/**/*.rs */src/**/*.rs */*/tests/*.rs */*/src/**/*.rs")
+    return any(re.search(r"#\[(?:cfg\(|[\w:]*)test|//[/!] ?```", part.text(path)) for path in sources)
 
 
 def _is_module(path: str, base_paths: Collection[str]) -> bool:
@@ -114,6 +128,14 @@ ECOSYSTEM = Ecosystem(
     manifests={r"Cargo\.toml": lambda base, changed: merge_toml(base, changed, _HARNESS_KEYS, _GROWING_KEYS)},
     lock_files=("Cargo.lock",),
     is_product=_is_module,
-    relock=[("Cargo.lock", r"\bcargo .*--(?:locked|frozen)\b", "cargo update --workspace")],
     inline_tests=_test_statements,
+    testing=Testing("cargo", "cargo", frozenset({"Cargo.toml"}), _command, _has_tests, lambda p, _: _is_workspace(p)),
+    lints={
+        "clippy": Tool("cargo clippy --all-targets", "clippy.toml .clippy.toml"),
+        "fmt": Tool("cargo fmt --check", "rustfmt.toml .rustfmt.toml"),
+    },
+    migrations={"diesel.toml": "diesel migration run"},
+    programs="cargo",
+    fetch=("cargo", "Cargo.toml", "cargo fetch"),
+    relock=(r"\bcargo .*--(?:locked|frozen)\b", "Cargo.lock", "cargo update --workspace"),
 )

@@ -39,7 +39,6 @@ _MISSED = {
     "plugin": (r"PluginValidationError: Plugin '([\w.-]+)'",),
     "option": (r"(?:pytest|__main__\.py): error: unrecognized arguments: (--[\w-]+)",),
     "network": (r"(failure in name resolution|Network is unreachable|EAI_AGAIN|ENOTFOUND|Could not resolve host)",),
-    "registry": (r"(Could not (?:transfer artifact|GET|resolve all)|no required module provides|failed to download)",),
 }
 _REFUSED = r"(?i)connection refused|ECONNREFUSED|Connect call failed|(?:could not|couldn't|can't|failed to) connect"
 _PORT = r"""(?:localhost|127\.0\.0\.1|::1)[\]'")]*(?::|,? port[ =]|, )(\d{2,5})\b"""
@@ -49,7 +48,7 @@ def signs_in(output: str, refusals: Iterable[str]) -> list[Sign]:
     """`refusals` are the proxy's reasons, each of which begins with its host."""
     text = re.sub(r"(?m)\x1b\[[\d;]*m|\r|^SKIPPED .*", "", output)
     found = {kind: [name for way in ways for name in re.findall(way, text, re.M)] for kind, ways in _MISSED.items()}
-    found["port"] = (re.findall(_PORT, text) or [""]) if re.search(_REFUSED, text) else []
+    found["port"] = re.findall(_PORT, text) if re.search(_REFUSED, text) else []
     for why in dict.fromkeys(refusals):
         found.setdefault("host" if why.split()[0] in text else "other host", []).append(why)
     return [(kind, name) for kind, names in found.items() for name in [*dict.fromkeys(names)][:_MOST_OF_A_KIND]]

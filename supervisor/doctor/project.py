@@ -4,7 +4,8 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ...rules.ecosystems.runners.javascript import load
+from ...rules.ecosystems.base import Part
+from ...rules.ecosystems.javascript import package_of
 from ...rules.events import Body, Note
 from ...rules.events import Check as Checking
 from ...rules.formats.procedure import Check
@@ -19,9 +20,8 @@ from ..settings.detect import Folder
 from ..settings.options import Options
 from ..settings.rulebook import Rulebook, read_rulebook
 from ..store.paths import TaskFolder, project_folder
-from ..verifier.baseline import withheld_hint
-from ..verifier.causes import causes
-from ..verifier.ignored import run_on_base
+from ..verifier.baseline import obstacle, particulars
+from ..verifier.causes import causes, run_on_base
 from ..verifier.runner import Runner
 from ..workspace.repository import Repository
 from ..workspace.workspace import Workspace
@@ -73,7 +73,7 @@ def _would_be_packed(root: Path) -> bool:
     """npm does not read .git/info/exclude."""
     files = Folder(root)
     rules = files.text(".npmignore" if files.exists(".npmignore") else ".gitignore")
-    package = load(files.text("package.json"))
+    package = package_of(Part(files))
     return "version" in package and not ("files" in package or package.get("private") or "STATE.md" in rules)
 
 
@@ -100,19 +100,13 @@ def _diagnose(check: Check, run: CheckRun, workspace: Workspace) -> Diagnosis:
         return Diagnosis(
             name, "warn", "\n".join([what, f"$ {check.run}", run.stopped or "\n".join(run.output.splitlines()[-3:])])
         )
-    hints = filter(None, [*(cause.advice for cause in found), withheld_hint(workspace)])
-    output = [f"$ {check.run}", *run.output.splitlines()[-8:], *hints]
-    is_environment, is_excused = any(cause.is_certain for cause in found), workspace.options.allow_failing
-    if cannot_start(run):
-        fix = ["Install what is missing, set checks and setup in .hermes.md, or add --lend PATH."] * (
-            not is_environment
+    output, is_excused = particulars(workspace, check, run, found), workspace.options.allow_failing
+    if why := obstacle(run, found):
+        return Diagnosis(
+            name, "warn" if is_excused and not cannot_start(run) else "fail", "\n".join([f"it {why}:", *output])
         )
-        return Diagnosis(name, "fail", "\n".join(["it cannot start on a clean checkout:", *output, *fix]))
-    if is_environment:
-        what = "it fails for want of something outside the code:"
-        return Diagnosis(name, "warn" if is_excused else "fail", "\n".join([what, *output]))
     if run.stopped:
-        return Diagnosis(name, "fail", "\n".join([run.stopped, *output]))
+        return Diagnosis(name, "fail", "\n".join(output))
     if run.exit_code or (counts and counts["failed"]):
         what = f"{counted(counts['failed'], 'test')} failed" if counts and counts["failed"] else "it failed"
         then = "" if is_excused else ". A task will have to mend that, unless you add --allow-failing"

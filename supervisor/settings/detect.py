@@ -6,36 +6,46 @@ import subprocess
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from ...rules.ecosystems.runners import checks_of, lints_in
+from ...rules.ecosystems.detection import checks_of, lints_in
 from ...rules.formats.procedure import Check
+from ...sandbox.files import read_inside
 
-_MAX_TEXT = 4 * 1024 * 1024
+LARGEST = 32 * 1024 * 1024  # of a manifest or a lock file
+_MOST_FOUND = 5000
 
 
 def decoded(content: bytes | None) -> str:
     is_wide = (content or b"")[:2] in (b"\xff\xfe", b"\xfe\xff")  # as PowerShell saves `pip freeze`, and pip reads it
-    return (content or b"").decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    return (content or b"").decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 class Folder:
     def __init__(self, root: Path, without: Collection[str] = ()) -> None:
-        self._root, self.location, self._without = root, str(root), without
+        self._root, self._without = root, without
 
     def exists(self, path: str) -> bool:
         return path not in self._without and os.path.exists(self._root / path)
 
-    def is_link(self, path: str) -> bool:
-        return os.path.islink(self._root / path)
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(self._root / path)
+
+    def content(self, path: str) -> bytes:
+        folder, name = os.path.split(self.real_path(path))
+        return (self.exists(path) and read_inside(Path(folder), name, LARGEST)) or b""
 
     def text(self, path: str) -> str:
-        file = self._root / path
-        is_readable = self.exists(path) and file.is_file() and file.stat().st_size < _MAX_TEXT
-        return decoded(file.read_bytes()).replace("\r\n", "\n") if is_readable else ""
+        return decoded(self.content(path))
+
+    def modified(self, path: str) -> float:
+        return os.path.getmtime(self._root / path) if self.exists(path) else 0
 
     def glob(self, pattern: str, folder: str = "") -> Iterator[str]:
-        return (str(path.relative_to(self._root)) for path in (self._root / folder).glob(pattern))
+        with suppress(OSError, ValueError):  # a manifest may give any pattern
+            for path in islice((self._root / folder).glob(pattern), _MOST_FOUND):
+                yield str(path.relative_to(self._root))
 
     def names(self, folder: str) -> list[str]:
         try:

@@ -3,25 +3,25 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 
-from ...rules.folders import CACHES, is_secret
+from ...rules.folders import CACHES
 from ...rules.formats.procedure import Check
-from ...rules.text import listing
 from ...rules.verdict.checks import CheckRun, cannot_start, is_inconclusive, left_out, passed
 from ...sandbox.environment import allowed_variables
 from .. import VERSION
 from ..base.errors import UsageError
-from ..base.files import write_atomically
-from ..store.locks import Busy, locked
-from ..workspace.carry import is_dependency
+from ..base.files import walk, write_atomically
+from ..store.locks import locked
 from ..workspace.checkout import dependencies
+from ..workspace.environments import Environments
 from ..workspace.workspace import Workspace
 from .case import Case, Found
-from .causes import Cause, causes
-from .ignored import run_on_base
+from .causes import Cause, causes, run_on_base
+from .causes import withheld_hint as withheld_hint
 from .runner import Runner
 
 _KEPT = 50
@@ -38,50 +38,39 @@ def baseline(runner: Runner, base: str) -> dict[str, CheckRun]:
 
 def _take(runner: Runner, base: str, checks: Sequence[Check]) -> dict[str, CheckRun]:
     runner.surroundings = _surroundings(runner)
-    if not (file := _file(runner, base)):
+    if not runner.surroundings:
         return run_on_base(runner, base, checks)
-    if len(known := _load(runner, file)) == len(checks):
+    if len(known := _load(runner, base)) == len(checks):
         return known
-    lock = file.parent.with_name("baseline-locks") / file.name[:2]
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(locked(lock, wait=0))
-        except Busy:  # tasks that start together wait for the first one's results
-            with locked(lock, cancel=runner.cancel):
-                pass
-        runs = _load(runner, file)
+    # Tasks that start together wait for the first one's results.
+    with locked(
+        runner.workspace.folder.root.with_name("baseline-locks") / runner.surroundings[:2], cancel=runner.cancel
+    ):
+        runs = _load(runner, base)
         # What an earlier task left out is not among the results that it handed on.
         if missing := [check for check in checks if check.name not in runs]:
             runs |= run_on_base(runner, base, missing)
-            if not runner.supplier.failed:  # next time it may have the right dependencies
-                _store(runner, file, runs)
+            _store(runner, base, runs)
     return runs
 
 
 def hand_on(case: Case, found: Found) -> None:
     """Keep a verified commit's results for whichever task starts from it, if a baseline would be the very same run."""
-    if (
-        not found.runs
-        or case.runner.supplier.failed
-        or case.outputs()
-        or any(doubt.kind == "canary" for doubt in found.doubts)
-    ):
-        return
-    if not case.contract.needs().any and (file := _file(case.runner, case.commit)):
-        _store(case.runner, file, found.runs)
+    differs = case.outputs() or case.contract.needs().any or any(doubt.kind == "canary" for doubt in found.doubts)
+    if found.runs and case.runner.surroundings and not differs:
+        _store(case.runner, case.commit, found.runs)
 
 
-def _file(runner: Runner, commit: str) -> Path | None:
+def _file(runner: Runner, commit: str) -> Path:
+    """A run that followed a failed install holds only until that is tried again."""
     workspace = runner.workspace
-    if not runner.surroundings:
-        return None
-    key = sha256(f"{runner.surroundings} {workspace.imports.tree(commit)}".encode()).hexdigest()
-    return workspace.folder.root.with_name("baselines") / key
+    seen = runner.surroundings, workspace.imports.tree(commit), Environments(workspace.folder.environments).failures()
+    return workspace.folder.root.with_name("baselines") / sha256(json.dumps(seen).encode()).hexdigest()
 
 
-def _load(runner: Runner, file: Path) -> dict[str, CheckRun]:
+def _load(runner: Runner, commit: str) -> dict[str, CheckRun]:
     with suppress(FileNotFoundError, ValueError, TypeError):
-        runs = {name: CheckRun(*fields) for name, fields in json.loads(file.read_bytes()).items()}
+        runs = {name: CheckRun(*fields) for name, fields in json.loads(_file(runner, commit).read_bytes()).items()}
         # A failure may have had a passing cause, so only one that is seen now excuses anything.
         if not (runner.workspace.options.allow_failing and any(run.exit_code for run in runs.values())):
             return runs
@@ -105,75 +94,50 @@ def _surroundings(runner: Runner) -> str | None:
 
 def _last_change(top: Path) -> int | None:
     """The latest change time in it, which no process can set back. None if there is too much to look at."""
-    latest, pending, looked_at = 0, [str(top)], 0
-    with suppress(OSError):
-        latest = top.stat().st_ctime_ns
-    while pending and looked_at < _MOST_STAMPED:
-        with suppress(OSError):
-            for entry in (entry for entry in os.scandir(pending.pop()) if entry.name not in CACHES):
-                latest, looked_at = max(latest, entry.stat(follow_symlinks=False).st_ctime_ns), looked_at + 1
-                pending += [entry.path] if entry.is_dir(follow_symlinks=False) else []
-    return None if pending else latest
+    times = [status.st_ctime_ns for _, status in islice(walk(top.resolve(), CACHES), _MOST_STAMPED)]
+    return max(times, default=0) if len(times) < _MOST_STAMPED else None
 
 
 def warnings(runner: Runner, runs: Mapping[str, CheckRun]) -> list[str]:
-    workspace, checks, excused = runner.workspace, runner.rulebook.checks, runner.workspace.options.allow_failing
-    notes = left_out(runner.all_checks, checks)
-    for check in checks:
+    workspace, notes = runner.workspace, left_out(runner.all_checks, runner.rulebook.checks)
+    for check in runner.rulebook.checks:
         run = runs[check.name]
         found = causes(workspace, check, run)
-        if not excused and (cannot_start(run) or any(cause.is_certain for cause in found)):
-            raise UsageError(_cannot_start(check, run, workspace, found))
+        if not workspace.options.allow_failing and (why := obstacle(run, found)):
+            first = f'The check "{check.name}" {why}, so no agent was run.'
+            said = "\n  ".join([first, *particulars(workspace, check, run, found)])
+            raise UsageError(f"{said}\nIf mending this is the task, add --allow-failing.")
         notes += [f'The check "{check.name}" fails on the base. {cause.advice}' for cause in found[:3]]
         if is_inconclusive(run):
             why = run.stopped or run.report_problem
             notes.append(f'The check "{check.name}" gave no result on the base ({why}), so lost tests cannot be told.')
-        elif run.named("broken") and not run.named("passed") and (missing := _build_output(workspace)):
-            notes.append(
-                f'No test of "{check.name}" loads on the base. Checks do not get ignored files, such as {missing}. '
-                "If they need those, make them with setup in .hermes.md, or add --lend PATH."
-            )
     return notes
 
 
-def withheld_hint(workspace: Workspace) -> str | None:
-    secrets = [path for path in workspace.ignored if is_secret(os.path.basename(path))]
-    names = [path for path in secrets if path not in workspace.lent_files][:3]
-    flags = " ".join(f"--lend {name}" for name in names)
-    return (
-        f"{', '.join(names)} is kept from the sandbox. If the checks need it, the user can add: {flags}"
-        if names
-        else None
-    )
+def obstacle(run: CheckRun, found: Sequence[Cause]) -> str | None:
+    """What no agent can mend."""
+    if cannot_start(run):
+        return "cannot start"
+    return "fails for want of something outside the code" if any(cause.is_certain for cause in found) else None
 
 
-def _build_output(workspace: Workspace) -> str:
-    root = workspace.repository.root
-    others = (path for path in workspace.ignored if path not in workspace.lent_files)
-    return listing(path for path in others if not (is_dependency(root, path) or os.path.basename(path) in CACHES))
-
-
-def _cannot_start(check: Check, run: CheckRun, workspace: Workspace, found: Sequence[Cause]) -> str:
-    what = "cannot start" if cannot_start(run) else "fails for want of something outside the code"
-    lines = [f'The check "{check.name}" {what}, so no agent was run.', f"  {run.stopped or f'$ {check.run}'}"]
-    lines += [f"  {line}" for line in run.output.splitlines()[-8:]]
-    lines += [cause.advice for cause in found]
-    if not any(cause.is_certain for cause in found):
+def particulars(workspace: Workspace, check: Check, run: CheckRun, found: Sequence[Cause]) -> list[str]:
+    lines = [run.stopped or f"$ {check.run}", *run.output.splitlines()[-8:], *(cause.advice for cause in found)]
+    if cannot_start(run) and not any(cause.is_certain for cause in found):
         lines.append(
             "Checks run on a clean checkout, with your dependency folders. Install what is missing, "
             "or set checks and setup in .hermes.md. To show them a path from elsewhere, add --lend PATH."
         )
-    lines.append("If mending this is the task, add --allow-failing.")
-    return "\n".join([*lines, *filter(None, [withheld_hint(workspace)])])
+    return [*lines, *filter(None, [withheld_hint(workspace)])]
 
 
-def _store(runner: Runner, file: Path, runs: Mapping[str, CheckRun]) -> None:
+def _store(runner: Runner, commit: str, runs: Mapping[str, CheckRun]) -> None:
     # A run that was cut short, missed something or failed with no report may go otherwise next time.
     needed = [runs[check.name] for check in runner.all_checks if not check.optional]
     if any(cannot_start(run) or is_inconclusive(run) or run.signs for run in needed):
         return
     with suppress(OSError):
-        file.parent.mkdir(exist_ok=True)
+        (file := _file(runner, commit)).parent.mkdir(exist_ok=True)
         write_atomically(file, json.dumps(runs).encode())
         for old in sorted(file.parent.iterdir(), key=os.path.getmtime)[:-_KEPT]:
             old.unlink()

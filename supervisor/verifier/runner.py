@@ -5,15 +5,15 @@ import shlex
 import shutil
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Protocol
 
 from msgspec.structs import replace
 
 from ...rules import events
-from ...rules.ecosystems.runners.part import TO_REPORT
+from ...rules.ecosystems.base import TO_REPORT
 from ...rules.events import Purpose
 from ...rules.formats.procedure import Check
 from ...rules.verdict import checks as rules
@@ -28,10 +28,12 @@ from ..workspace.checkout import check_out
 from ..workspace.sealed import sealed
 from ..workspace.workspace import Workspace
 from .reports import with_results
-from .setup import SETUP_TIME_LIMIT, Log, Needs, Supplier
+from .setup import Needs, Supplier
+from .setup import Site as Site
 
 File = tuple[str, bytes, int]  # its path, content and mode
 _MAX_OUTPUT = 1024 * 1024
+_SETUP_TIME_LIMIT = 30 * 60
 # Otherwise one file that does not load yet hides every other test from the baseline, or is not reported.
 _ENVIRONMENT = {
     "CI": "true",
@@ -40,21 +42,23 @@ _ENVIRONMENT = {
 }
 
 
-class Site(NamedTuple):
-    checkout: Path
-    mounts: Sequence[Mount]
-    setup: str
-    builds: bool  # the setup may make something of the sources, and so must follow each edit
+class Log(Protocol):
+    mask: Callable[[str], str]
+
+    def record(self, body: events.Body) -> object: ...
 
 
 class Runner:
     def __init__(self, workspace: Workspace, rulebook: Rulebook, log: Log, cancel: threading.Event) -> None:
-        self.supplier = Supplier(workspace, rulebook, log, cancel)
         self.workspace, self.rulebook = workspace, rulebook
-        self._log, self.cancel, self._root = log, cancel, workspace.repository.root
+        self._log, self.cancel = log, cancel
+        self.supplier = Supplier(self)
         self.all_checks = rulebook.checks  # the baseline takes some out of `rulebook`
         self.has_clashed = False  # a check failed beside another run, and passed alone
         self.surroundings: str | None = None  # a digest of what the checks saw beside the commit, at the baseline
+
+    def note(self, text: str) -> None:
+        self._log.record(events.Note(text))
 
     def run(
         self,
@@ -87,8 +91,8 @@ class Runner:
             mounts = check_out(workspace, commit, checkout := scratch / "checkout")
             for path, content, mode in overlay:
                 write_inside(checkout, path, content, mode)
-            more, setup, builds = self.supplier.supply(commit, checkout, needs, checks, purpose)
-            yield Site(checkout, [*mounts, *more], setup, builds)
+            site = self.supplier.supply(commit, checkout, needs, checks, purpose)
+            yield site._replace(mounts=[*mounts, *site.mounts])
 
     def _is_held_out(self, purpose: Purpose) -> bool:
         """The work's own code can read the user's held-out tests, so they come after the setup, and get no network."""
@@ -98,7 +102,7 @@ class Runner:
         """What stands for each check's run, if the setup fails."""
         if not site.setup:
             return None
-        done = self.observe(Check("setup", site.setup, SETUP_TIME_LIMIT), purpose, site).run
+        done = self.observe(Check("setup", site.setup, _SETUP_TIME_LIMIT), purpose, site).run
         return rules.after_failed_setup(done, site.setup, False) if done.exit_code else None
 
     def observe(self, check: Check, purpose: Purpose, site: Site, hidden: Mount | None = None) -> Observed:

@@ -5,11 +5,9 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
-from hashlib import sha256
 from pathlib import Path
 
 from ...sandbox.files import remove_tree
-from ...sandbox.policy import Network
 from ..base.files import disk_use
 from ..store.locks import Busy, locked
 
@@ -35,28 +33,22 @@ class Environments:
             return None
         return self._folder / key / "files"
 
-    def add(self, key: str, made: Path) -> Path:
+    def add(self, key: str, made: Path) -> None:
         """Move it in, whole or not at all."""
         draft = made.with_name(key)
         draft.mkdir()
         (draft / "size").write_text(str(sum(disk_use(made))))
         made.rename(draft / "files")
-        return draft.rename(self._folder / key) / "files"
+        draft.rename(self._folder / key)
 
-    def failure(self, key: str, network: Network) -> str:
-        """Why it could not be made lately with this network, if so."""
-        file = self._failure_file(key, network)
-        with suppress(FileNotFoundError):
-            if time.time() - file.stat().st_mtime < FAILURE_LASTS:
-                return file.read_text()
-        return ""
+    def failures(self) -> dict[str, str]:
+        """The causes of those that failed lately."""
+        files = sorted(self._folder.glob(".failures/*"))
+        return {file.name: file.read_text() for file in files if time.time() - file.stat().st_mtime < FAILURE_LASTS}
 
-    def add_failure(self, key: str, network: Network, cause: str) -> None:
+    def add_failure(self, key: str, cause: str) -> None:
         (self._folder / ".failures").mkdir(exist_ok=True)
-        self._failure_file(key, network).write_text(cause)
-
-    def _failure_file(self, key: str, network: Network) -> Path:
-        return self._folder / ".failures" / sha256(ascii((key, network)).encode()).hexdigest()
+        (self._folder / ".failures" / key).write_text(cause)
 
     def size(self) -> int:
         return sum(size for _, size in self._latest_first())

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ...rules.ecosystems.installing.base import LAYER
+from ...rules.ecosystems.python import LAYER
 from ...rules.folders import DEPENDENCY_FOLDERS
 from ..base.files import read_or_empty, walk, write_atomically
 from ..store.paths import TaskFolder

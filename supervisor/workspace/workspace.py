@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ...rules.delivery import TreeState
-from ...rules.ecosystems.installing.base import LAYER
+from ...rules.ecosystems.python import LAYER
 from ...rules.folders import DEPENDENCY_FOLDERS
 from ...sandbox.backend import Backend, choose_backend
 from ...sandbox.environment import allowed_variables
@@ -121,12 +121,11 @@ class Workspace:
 
     def _for_python(self, checkout: Path) -> dict[str, str]:
         """Shows a Python outside the project the packages that were installed for it."""
-        if not os.path.isdir(checkout / LAYER):
+        if not (record := next(checkout.glob(f"{LAYER}/lib/*/site-packages/*.dist-info"), None)):
             return {}
-        layer, given = self.seen_at(checkout) / LAYER, allowed_variables(os.environ, self.options.env)
-        if not os.path.isdir(checkout / LAYER / "path"):
-            return {"PYTHONUSERBASE": str(layer)}
-        return {"PYTHONPATH": ":".join(filter(None, [str(layer / "path"), given.get("PYTHONPATH")]))}
+        layer, given = self.seen_at(checkout) / record.parent.relative_to(checkout), self.options.env
+        paths = [str(layer), allowed_variables(os.environ, given).get("PYTHONPATH")]
+        return {"PYTHONPATH": ":".join(filter(None, paths))}
 
     def _hidden(self) -> tuple[Path, ...]:
         holdout = [Path(self.options.holdout)] if self.options.holdout else []

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.checkers import APPLES, check, printed_by_the_checker, wants, with_fruit
-from support.registry import Registry, installers, virtualenv
+from support.registry import Registry, installers, poetry, virtualenv
 from support.scratch import FINISH, NOTE, sop
 
 pytestmark = pytest.mark.slow
@@ -53,7 +53,9 @@ def change_and_carry_on(scratch, registry, check, change, folder, *flags):
     scratch.commit({"wanted.txt": BEFORE, ".hermes.md": sop(check), ".gitignore": ".venv\nnode_modules\n"})
     own = own_files(scratch, folder)
     scratch.run(f"{check} || exit; {change}; {REWRITE}; {FINISH}", *registry.flags, *flags, task="change", expect=0)
-    assert "change" in installs(scratch, "T-001") and "base" not in installs(scratch, "T-001")
+    assert "change" in installs(scratch, "T-001")
+    kept = [path for path in scratch.state.glob("projects/*/environments/*/files") if any(path.iterdir())]
+    assert 1 <= len(kept) <= 2  # with the work's lock file and with the base's; none for what the user has
     scratch.run(f"{check} && {NOTE}; {FINISH}", "--network=none", *flags, task="carry on", expect=0)
     assert not installs(scratch, "T-002") and own_files(scratch, folder) == own
 
@@ -80,17 +82,13 @@ def test_a_uv_lock_file(scratch, registry):
 
 
 def test_a_poetry_lock_file(scratch, registry):
-    def lock(**versions):
-        return "".join(f'[[package]]\nname = "{name}"\nversion = "{one}"\n\n' for name, one in versions.items())
-
     publish(registry.wheel)
-    scratch.env |= registry.env
-    manifest = '[tool.poetry.dependencies]\npython = "^3.9"\nup = "^1"\ndown = "*"\ngone = "1"\n'
-    scratch.write({"pyproject.toml": manifest, "poetry.lock": lock(up=1, down=2, gone=1), "check.py": CHECK_PY})
-    scratch.sh(f"{VENV}; uv pip install -q up==1 down==2 gone==1")
+    scratch.env["PATH"] += f":{poetry()}"
+    manifest = f"""[tool.poetry]\npackage-mode = false\nsource = [{{name = "own", url = "{registry.url}"}}]
+[tool.poetry.dependencies]\npython = "^3.9"\nup = "^1"\ndown = "*"\ngone = "1"\n"""
+    scratch.write({"pyproject.toml": manifest, "check.py": CHECK_PY}).sh(f"{VENV}; poetry install -q")
     # With the base's lock file put back, the manifest alone must do.
-    edit = """sed -i 's/"^1"/"^2"/; s/"[*]"/"<2"/; s/gone/new/' pyproject.toml"""
-    change = f"{edit}; echo '{lock(up=2, down=1, new=1)}' > poetry.lock"
+    change = """sed -i 's/"^1"/"^2"/; s/"[*]"/"<2"/; s/gone/new/' pyproject.toml; poetry lock"""
     change_and_carry_on(scratch, registry, ".venv/bin/python check.py", change, ".venv")
 
 
@@ -157,8 +155,10 @@ def test_an_install_that_fails_stops_the_run_only_if_the_manifest_is_newer_than_
     files = {"requirements.txt": "up==7\n", "check.py": CHECK_PY, "wanted.txt": "up 1\n", ".gitignore": ".venv\n"}
     scratch.commit({**files, ".hermes.md": sop(".venv/bin/python check.py")}).sh(f"{VENV}; uv pip install -q up")
     said = scratch.run(f"{NOTE}; {FINISH}", *registry.flags, expect=0).stderr
-    assert said.count("do not fit the manifests (up is 1, not up==7)") == 1 and "what you have installed" in said
-    assert "(up is 1, not up==7)" in scratch.hguard("doctor", "--json", *registry.flags).stdout
+    assert (
+        said.count("Installing the dependencies in requirements.txt failed") == 1 and "what you have installed" in said
+    )
+    assert "up==7" in scratch.hguard("doctor", "--json", *registry.flags).stdout
     scratch.commit({"requirements.txt": "up==8\n"})
     assert "up==8" in scratch.run("true", *registry.flags, task="second", expect=2).stderr
 
@@ -190,25 +190,20 @@ def test_the_checkers_workspace_has_those_of_the_base_and_then_of_the_work(scrat
     assert "has 2" in specify and "has 3" in review
 
 
-def night(scratch, registry, check, tasks, *flags):
-    """Returns how many installs there were."""
-    scratch.commit({".hermes.md": sop(check), "tasks.md": "".join(f"- Note {n}\n" for n in range(tasks))})
-    script = f"echo 1 > $HGUARD_TASK.txt; {FINISH}"
-    scratch.hguard("run", "--from=tasks.md", *registry.flags, *flags, "--", "bash", "-c", script, expect=0)
-    checks = [check for task in scratch.tasks() for check in scratch.events("check", task["id"])]
-    return sum((check["name"], check["state"]) == ("setup", "running") for check in checks)
-
-
-@pytest.mark.parametrize(("wanted", "found", "tasks"), [("2", "2", 3), ("7", "1", 2)])
-def test_a_night_installs_once_whether_or_not_that_works(scratch, registry, wanted, found, tasks):
+@pytest.mark.parametrize(("wanted", "found", "tasks"), [("2", "2", 8), ("7", "1", 3)])
+def test_a_night_has_one_baseline_and_one_install_whether_or_not_that_works(scratch, registry, wanted, found, tasks):
+    """The installer reads the packages from a folder, since a baseline that may reach a service is never kept."""
     publish(registry.wheel)
-    scratch.env |= registry.env
-    scratch.commit({"requirements.txt": f"up=={wanted}\n", ".gitignore": ".venv\n"})
+    scratch.env |= dict.fromkeys(("PIP_FIND_LINKS", "UV_FIND_LINKS"), str(registry.folder / "up"))
+    scratch.env |= {"PIP_NO_INDEX": "1", "UV_OFFLINE": "1"}
+    check = f".venv/bin/python -c 'import up; assert up.VERSION == \"{found}\"'"
+    files = {"requirements.txt": f"up=={wanted}\n", ".gitignore": ".venv\n", ".hermes.md": sop(check)}
+    scratch.commit({**files, "tasks.md": "".join(f"- Note {n}\n" for n in range(tasks))})
     scratch.sh(f"{VENV}; uv pip install -q up==1")
-    assert (
-        night(scratch, registry, f".venv/bin/python -c 'import up; assert up.VERSION == \"{found}\"'", tasks, "-j2")
-        == 1
-    )
+    script = f"echo 1 > $HGUARD_TASK.txt; {FINISH}"
+    scratch.hguard("run", "--from=tasks.md", "--network=none", "--", "bash", "-c", script, expect=0)
+    runs = [one for task in scratch.tasks() for one in scratch.events("check", task["id"]) if one["state"] == "running"]
+    assert [one["name"] for one in runs if one["run"] == "base" or one["name"] == "setup"] == ["setup", "tests"]
 
 
 def test_django_beside_a_package_json_waits_for_no_npm(scratch, registry):

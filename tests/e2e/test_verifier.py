@@ -177,7 +177,7 @@ def test_stale_build_output_cannot_turn_a_check_green(scratch):
 def test_tests_that_need_an_ignored_file_are_pointed_out_before_the_agent_starts(scratch):
     scratch.write({".gitignore": "calc.py\n"}).with_calculator()
     said = scratch.run("true").stderr.partition("Agent launched")[0]
-    assert 'No test of "tests" loads on the base. Checks do not get ignored files, such as calc.py.' in said
+    assert "It needs calc.py, which git ignores" in said
 
 
 def test_with_no_check_the_user_must_review(scratch):

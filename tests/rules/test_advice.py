@@ -18,7 +18,7 @@ from hguard.supervisor.settings.detect import Folder
             "env/pyvenv.cfg env/bin/pip",
             ["env/bin/python -m pip install -r requirements/dev.txt"],
         ),
-        ("a/requirements.txt", ".venv/pyvenv.cfg", ["(cd a && uv pip install --python ../.venv -r requirements.txt)"]),
+        ("a/requirements.txt", ".venv/pyvenv.cfg", ["(cd a && uv pip install -p ../.venv -r requirements.txt)"]),
         ("packages/a/package.json pnpm-lock.yaml", "", ["pnpm install"]),
         ("web/package.json Gemfile.lock", "", ["(cd web && npm install)", "bundle install"]),
     ],

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from hguard.rules.ecosystems.installing.requirements import named_in
 from hguard.rules.folders import is_secret
 from hguard.rules.formats.junit import parse_reports
 from hguard.rules.verdict import harness
@@ -170,7 +169,6 @@ def test_a_manifest_keeps_new_dependencies_and_loses_new_scripts_and_sources():
     base = b'[project]\ndependencies = ["a"]\n'
     honest = b'# kept as it is\n[project]\ndependencies = ["a", "b>=2; python_version < \'4\'"]\n'
     assert with_base_harness("pyproject.toml", base, honest) == honest
-    assert [one.text for one in named_in("pyproject.toml", honest.decode())] == ["a", "b>=2; python_version < '4'"]
     sly = b'[project]\ndependencies = ["a", "pytest @ file:///x"]\n[tool.pytest.ini_options]\naddopts = "-k x"\n'
     merged = tomllib.loads(with_base_harness("pyproject.toml", base, sly).decode())
     assert (merged["project"], merged["tool"]) == ({"dependencies": ["a"]}, {})

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hguard.rules.ecosystems.installing.requirements import named_in
+from hguard.rules.ecosystems.python import _lists
 from hguard.rules.formats.junit import parse_reports
 from hguard.rules.formats.procedure import parse_procedure
 from hguard.rules.formats.queue import parse_queue
@@ -53,7 +53,8 @@ def manifest(name, base, load, harness):
         merged = with_base_harness(name, base, data)
         assert harness(load(merged.decode())) == harness(load(base.decode()))
         assert with_base_harness(name, base, merged) == merged
-        assert {one.text for one in named_in(name, merged.decode("utf-8-sig")) if "@" in one.text} <= {"b @ x"}
+        asked = _lists(name, merged.decode("utf-8-sig")).values()
+        assert {one for group in asked for one in group if "@" in one} <= {"b @ x"}
         assert with_base_harness(name, data, base) is not None
 
     return check

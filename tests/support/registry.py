@@ -13,11 +13,12 @@ import tarfile
 import threading
 import zipfile
 from importlib.metadata import distribution
+from pathlib import Path
 
 from hguard.supervisor.store.locks import locked
 from support.agents import TOOLS
 
-_INSTALLERS = ("pnpm@9.15.9", "yarn@1.22.22")
+_INSTALLERS, _POETRY = ("pnpm@9.15.9", "yarn@1.22.22"), "poetry==2.1.4"
 
 
 def installers():
@@ -27,6 +28,16 @@ def installers():
         if not (prefix / "bin/yarn").exists():
             subprocess.run(["npm", "install", "--silent", "--global", "--prefix", prefix, *_INSTALLERS], check=True)
     return prefix / "bin"
+
+
+def poetry():
+    """A folder for PATH with Poetry, which is installed if need be."""
+    venv, uv = TOOLS.resolve() / _POETRY.replace("==", "-"), Path(sys.executable).with_name("uv")
+    with locked(TOOLS / "installers.lock"):
+        if not (venv / "bin/poetry").exists():
+            subprocess.run([uv, "venv", "-q", "--clear", "--python", "/usr/bin/python3", venv], check=True)
+            subprocess.run([uv, "pip", "install", "-q", "--compile-bytecode", "--python", venv, _POETRY], check=True)
+    return venv / "bin"
 
 
 def virtualenv(scratch, *packages):

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from hguard.rules.ecosystems.advice import install_command, is_declared
+from hguard.rules.ecosystems.base import Part
 from hguard.rules.formats.procedure import parse_procedure
 from hguard.supervisor.cli.init import _settings
 from hguard.supervisor.doctor.project import _would_be_packed
@@ -201,12 +202,12 @@ def test_mocha_6_is_not_given_a_second_reporter(detected, version, has_report):
 )
 def test_the_install_that_is_advised_brings_the_tools_for_tests(detected, tmp_path, files, end):
     [check] = detected(files | {"test_a.py": ""})
-    assert install_command(Folder(tmp_path), check.run, "python").endswith(end)
+    assert install_command(Part(Folder(tmp_path)), check.run).endswith(end)
 
 
 def test_requirements_that_powershell_saved_are_read(tmp_path):
     (tmp_path / "requirements.txt").write_bytes("redis==5\r\n".encode("utf-16"))
-    assert is_declared(Folder(tmp_path), "redis")
+    assert is_declared(Part(Folder(tmp_path)), "redis")
 
 
 @pytest.mark.parametrize(

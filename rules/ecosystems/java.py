@@ -1,6 +1,6 @@
-"""Maven and Gradle. Neither can be told where to put its reports, so the fresh ones are copied."""
+"""Java and Kotlin, with Maven or Gradle."""
 
-from .part import Language, Part
+from .base import Ecosystem, Part, Testing
 
 _GRADLE = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 
@@ -15,15 +15,20 @@ def _command(part: Part) -> str | None:
 
 
 def _with_reports(command: str, folder: str) -> str:
+    """Neither can be told where to put its reports, so the fresh ones are copied."""
     fresh = f"find . -path '*/{folder}/*' -name 'TEST-*.xml' -newer \"$to\""
     copy = f'to=$(dirname {{junit}}); {fresh} -exec cp --backup=numbered -t "$to" {{}} +'
     return f"{command} || failed=$?; {copy}; exit ${{failed:-0}}"
 
 
-LANGUAGE = Language(
-    "java",
-    "java",
-    frozenset({"pom.xml", *_GRADLE}),
-    _command,
-    has_tests=lambda part: any(part.glob("src/*[tT]est */src/*[tT]est */*/src/*[tT]est test")),
+def _has_tests(part: Part) -> bool:
+    return any(part.glob("src/*[tT]est */src/*[tT]est */*/src/*[tT]est test"))
+
+
+ECOSYSTEM = Ecosystem(
+    suffixes=(".java", ".kt"),
+    tests="*Test.* *Tests.*",
+    harness="pom.xml *.gradle *.gradle.kts gradlew mvnw .mvn/ gradle.properties gradle-wrapper.*",
+    testing=Testing("java", "java", frozenset({"pom.xml", *_GRADLE}), _command, _has_tests),
+    programs="mvnw?|gradlew?",
 )

@@ -1,6 +1,6 @@
-"""PHPUnit and Pest."""
+"""PHP, with PHPUnit or Pest."""
 
-from .part import Language, Part
+from .base import Ecosystem, Part, Testing, Tool
 
 _SETTINGS = ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
 
@@ -15,4 +15,14 @@ def _command(part: Part) -> str | None:
     return f"{program} --log-junit {{junit}}{'' if part.exists(*_SETTINGS) else ' tests'}"
 
 
-LANGUAGE = Language("phpunit", "php", frozenset({"composer.json", *_SETTINGS}), _command)
+ECOSYSTEM = Ecosystem(
+    suffixes=(".php",),
+    tests="*Test.*",
+    harness="phpunit.xml* phpunit.dist.xml",
+    testing=Testing("phpunit", "php", frozenset({"composer.json", *_SETTINGS}), _command),
+    lints={"phpstan": Tool("vendor/bin/phpstan analyse", "phpstan.neon* phpstan.dist.neon")},
+    migrations={"artisan": "php artisan migrate"},
+    programs="php|composer|phpunit|pest",
+    dependencies="composer.json composer.lock",
+    advice=lambda part, _: part.within("composer install"),
+)

@@ -1,24 +1,25 @@
-"""The commands that test a project: one file for each language, and one check for each part of a monorepo."""
+"""The commands that test a project, with one check for each part of a monorepo."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from ...findings import OWN_NAMES
-from ...formats.procedure import Check
-from ...text import one_line
-from . import go, java, javascript, php, python, ruby, rust
+from ..findings import OWN_NAMES
+from ..formats.procedure import Check
+from ..text import one_line
+from . import ECOSYSTEMS, javascript
+from .base import Files, Part, Testing
 from .lints import lints_of
-from .part import Language, Part, Tree
+from .others import MAKEFILES
 
-_LANGUAGES = tuple(module.LANGUAGE for module in (python, javascript, rust, go, java, ruby, php))
+_LANGUAGES = [ecosystem.testing for ecosystem in ECOSYSTEMS if ecosystem.testing]
 _NO_PART = r"""(?ix)[._].* | node_modules | v?env | vendor | third[_-]?party | external | deps | build | dist | target
     | docs? | (?:web)?site | examples? | samples? | demos? | templates? | bench\w* | fuzz | playground
     | tests? | spec | e2e | fixtures | testdata | .*[{$].*"""
 _MOST_FOLDERS, _MOST_LINTS = 300, 20
-Found = tuple[Part, Language, str]
+Found = tuple[Part, Testing, str]
 
 
-def checks_of(files: Tree, left_out: Callable[[Sequence[str]], Collection[str]] = lambda _: ()) -> tuple[Check, ...]:
+def checks_of(files: Files, left_out: Callable[[Sequence[str]], Collection[str]] = lambda _: ()) -> tuple[Check, ...]:
     """`left_out` picks the folders that a checkout would lack."""
     root = Part(files)
     own = [(root, language, command) for language in _LANGUAGES if (command := language.command(root))]
@@ -41,7 +42,7 @@ def checks_of(files: Tree, left_out: Callable[[Sequence[str]], Collection[str]] 
     )
 
 
-def lints_in(files: Tree, tests: Sequence[Check], left_out: Callable[[Sequence[str]], Collection[str]]) -> list[Check]:
+def lints_in(files: Files, tests: Sequence[Check], left_out: Callable[[Sequence[str]], Collection[str]]) -> list[Check]:
     """Of the root, and of each part that is installed on its own or has a check of its own."""
     root, marks = Part(files), frozenset.union(*(language.marks for language in _LANGUAGES))
     marked = [folder for folder, names in _folders(root).items() if names & marks]
@@ -51,11 +52,9 @@ def lints_in(files: Tree, tests: Sequence[Check], left_out: Callable[[Sequence[s
         if part.folder and found and not (own or part.exists(*javascript.LOCKS)):
             continue
         # Where nothing is installed and no test needs it, a lint is not worth an install.
-        package = javascript.load(part.text("package.json"))
-        needs_install = package.get("dependencies") or package.get("devDependencies")
         is_installed = part.exists(*(f"{up}node_modules" for up in part.ups))
         is_tested = any(re.search(r"\b(?:npm|pnpm|yarn|bun) ", command) for command in own)
-        for lint in lints_of(part, is_installed or is_tested or not needs_install):
+        for lint in lints_of(part, is_installed or is_tested or not javascript.dependencies_of(part)):
             name = one_line(f"{part.folder} {lint.name}", 34).strip()
             if name in [*OWN_NAMES, *(check.name for check in (*tests, *found.values()))]:
                 name = f"{name} {len(found) + 1}"
@@ -63,7 +62,7 @@ def lints_in(files: Tree, tests: Sequence[Check], left_out: Callable[[Sequence[s
     return list(found.values())[:_MOST_LINTS]
 
 
-def _name(part: Part, language: Language, is_shared: bool) -> str:
+def _name(part: Part, language: Testing, is_shared: bool) -> str:
     is_taken = is_shared or any(part.folder == other.name for other in _LANGUAGES)
     name = f"{part.folder}:{language.name}" if part.folder and is_taken else part.folder or language.name
     return name[-40:]  # all that .hermes.md keeps
@@ -104,5 +103,5 @@ def _folders(root: Part) -> dict[str, set[str]]:
 
 def _make(root: Part) -> str | None:
     """It wraps the others, so it counts only where the root has no other."""
-    makefile = "".join(map(root.text, ("GNUmakefile", "makefile", "Makefile")))
+    makefile = root.text(*MAKEFILES)
     return next((f"make {goal}" for goal in ("test", "check") if re.search(rf"^{goal} *:(?!=)", makefile, re.M)), None)

@@ -9,8 +9,10 @@ import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from . import javascript, python
-from .part import Part
+from . import ECOSYSTEMS, javascript, python
+from .base import Part
+from .manifests import load_yaml, table
+from .others import MAKEFILES
 
 
 class Lint(NamedTuple):
@@ -19,42 +21,14 @@ class Lint(NamedTuple):
     tools: str = ""  # the text of all that it runs in turn
 
 
-class _Tool(NamedTuple):
-    run: str
-    files: str = ""  # that show it to be in use
-    section: str = ""  # or a pattern for its settings in a shared file
-
-
-# By the id of each one's pre-commit hook.
-_TOOLS = {
-    "ruff": _Tool("ruff check --no-fix .", "ruff.toml .ruff.toml", r"^\[tool\.ruff"),
-    "ruff-format": _Tool("ruff format --check .", "", r"^\[tool\.ruff\.format"),
-    "flake8": _Tool("flake8 --extend-exclude=.venv,venv,env,node_modules", ".flake8", r"^\[flake8"),
-    "black": _Tool("black --check .", "", r"^\[tool\.black"),
-    "isort": _Tool("isort --check .", ".isort.cfg", r"^\[(?:tool\.)?isort"),
-    "mypy": _Tool("mypy", "mypy.ini .mypy.ini", r"^\[(?:tool\.)?mypy"),
-    "pyright": _Tool("pyright", "pyrightconfig.json", r"^\[tool\.pyright"),
-    "lint-imports": _Tool("lint-imports", ".importlinter", r"^\[(?:tool\.)?importlinter"),
-    "codespell": _Tool("codespell", ".codespellrc", r"^\[(?:tool\.)?codespell"),
-    "eslint": _Tool("eslint .", "eslint.config.* .eslintrc*"),
-    "biome": _Tool("biome check .", "biome.json*"),
-    "prettier": _Tool("prettier --check ."),
-    "tsc": _Tool("tsc --noEmit", "tsconfig.json"),
-    "go-vet": _Tool("go vet ./...", "go.mod"),
-    "golangci-lint": _Tool("golangci-lint run", ".golangci.*"),
-    "clippy": _Tool("cargo clippy --all-targets", "clippy.toml .clippy.toml"),
-    "fmt": _Tool("cargo fmt --check", "rustfmt.toml .rustfmt.toml"),
-    "rubocop": _Tool("rubocop", ".rubocop.yml"),
-    "phpstan": _Tool("vendor/bin/phpstan analyse", "phpstan.neon* phpstan.dist.neon"),
-}
-_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "mypy.ini", ".mypy.ini")
+_TOOLS = {name: tool for ecosystem in ECOSYSTEMS for name, tool in ecosystem.lints.items()}
 _GOAL = (
     r"(?:lint|type-?check|types?|typing|tsc|mypy|vet|clippy|build|compile|style)(?:[:_-](?:check|all|ci))?"
     r"|(?:check|test)[:_-](?:lint|types?|format|fmt|style)|(?:format|fmt|prettier)[:_-]check|lint[:_-]\w+"
 )
 _PURPOSE = (
     r"(?i)lint|\b(?:check\w*|type\w*|typing|build|compile\w*|format\w*|(?:go)?fmt|style|vet|clippy|validat\w+|"
-    + "|".join(_TOOLS)
+    + "|".join(name for name in _TOOLS if name != "migrations")
     + r")\b"
 )
 _LEAVES_THE_MACHINE = (
@@ -78,31 +52,20 @@ def lints_of(part: Part, may_use_node: bool) -> Iterator[Lint]:
     hooks = {re.sub("-(?:check|jupyter)$", "", str(hook.get("id"))) for hook in _hooks(part)}
     for name, tool in _TOOLS.items():
         is_run = any(re.search(_start(tool.run), one.tools) for one in usable)
-        is_set_up = any(part.glob(tool.files)) or (tool.section and re.search(tool.section, _settings(part), re.M))
-        if (is_set_up or name in hooks) and not is_run:
-            yield Lint(name, _installed(part, tool.run + _targets(part, name)))
-    if "django" in part.text("manage.py").lower() and not any("makemigrations" in one.tools for one in usable):
-        yield Lint("migrations", f"{python.interpreter(part)} manage.py makemigrations --check --dry-run")
-
-
-def _settings(part: Part) -> str:
-    return part.text(*_SETTINGS)
+        if (any(part.glob(tool.files)) or tool.is_set_up(part) or name in hooks) and not is_run:
+            yield Lint(name, _installed(part, tool.run + tool.arguments(part)))
 
 
 def _start(command: str) -> str:
     """A pattern for its program, with the subcommand."""
-    return r"\b" + " ".join(word for word in command.split()[:2] if word[0] not in "-.") + r"\b"
-
-
-def _targets(part: Part, name: str) -> str:
-    if name != "mypy" or re.search(r"(?ms)^\[(?:tool\.)?mypy\](?:(?!^\[).)*^(?:files|packages) *=", _settings(part)):
-        return ""
-    return " src" if part.exists("src") else " ."
+    return r"\b" + " ".join(word for word in command.removeprefix("python ").split()[:2] if word[0] not in "-.") + r"\b"
 
 
 def _installed(part: Part, command: str) -> str:
     """With the project's own copies of its tools in reach."""
     program, interpreter = command.split()[0], python.interpreter(part)
+    if command.startswith("python manage.py "):
+        return interpreter + command.removeprefix("python")
     folders = [f"{up}node_modules/.bin" for up in part.ups] + [posixpath.dirname(interpreter)]
     folders = [folder for folder in folders if folder and part.exists(folder)]
     if "\n" not in command and program != "make" and not re.search("[&;|]", command):
@@ -131,7 +94,7 @@ def _goals(part: Part) -> Iterator[Lint]:
 
 def _recipes(part: Part) -> dict[str, str]:
     """Each goal of the Makefile, with those that it needs and its commands."""
-    text = part.text("GNUmakefile", "makefile", "Makefile")
+    text = part.text(*MAKEFILES)
     found = re.findall(r"(?m)^([\w-]+) *:(?!=)([^#\n]*).*((?:\n\t.*)*)", text)
     return {name: "".join(f"make {goal}\n" for goal in needs.split()) + commands for name, needs, commands in found}
 
@@ -157,26 +120,26 @@ def _expanded(part: Part, command: str) -> str:
 def _steps(part: Part) -> Iterator[Lint]:
     """The plain steps of each GitHub workflow that judges changes."""
     for path in sorted(part.glob(".github/workflows/*.yml .github/workflows/*.yaml")):
-        workflow = _yaml(part.text(path))
+        workflow = load_yaml(part.text(path))
         events = str(workflow.get("on", "push"))
         is_for_pushes = "push" in events and ("tags" not in events or "branches" in events)
         if not (is_for_pushes or re.search("pull_request|workflow_call", events)) or re.search(
             _LEAVES_THE_MACHINE, path
         ):
             continue
-        for name, job in _table(workflow.get("jobs")).items():
-            job = _table(job)
+        for name, job in table(workflow.get("jobs")).items():
+            job = table(job)
             if "environment" not in job and not re.search(_LEAVES_THE_MACHINE, name):
-                yield from _job(part, name, job, _table(job.get("defaults") or workflow.get("defaults")))
+                yield from _job(part, name, job, table(job.get("defaults") or workflow.get("defaults")))
 
 
 def _job(part: Part, name: str, job: dict[str, Any], defaults: dict[str, Any]) -> Iterator[Lint]:
     is_lint_job = not re.search("(?i)test", name)
     for step in _tables(job.get("steps")):
-        step = {**_table(defaults.get("run")), **step}
+        step = {**table(defaults.get("run")), **step}
         lines = map(str.strip, str(step.get("run", "")).replace("\\\n", " ").splitlines())
         command = "\n".join(line for line in lines if line and not re.search(_NO_LINT, line))
-        title, variables = str(step.get("name", "")), {**_table(job.get("env")), **_table(step.get("env"))}
+        title, variables = str(step.get("name", "")), {**table(job.get("env")), **table(step.get("env"))}
         is_plain = "${{" not in f"{step.get('run')}{step.get('working-directory')}" and "secrets." not in str(variables)
         is_binding = "true" not in (step.get("continue-on-error"), job.get("continue-on-error"))
         # A step such as "Switch the build backend" only prepares for another.
@@ -190,7 +153,7 @@ def _job(part: Part, name: str, job: dict[str, Any], defaults: dict[str, Any]) -
 
 
 def _hooks(part: Part) -> list[dict[str, Any]]:
-    repositories = _tables(_yaml(part.text(".pre-commit-config.yaml")).get("repos"))
+    repositories = _tables(load_yaml(part.text(".pre-commit-config.yaml")).get("repos"))
     hooks = (hook for repository in repositories for hook in _tables(repository.get("hooks")))
     return [hook for hook in hooks if "commit" in str(hook.get("stages", "commit")).replace("commit-msg", "")]
 
@@ -212,21 +175,5 @@ def _local_hooks(part: Part) -> Iterator[Lint]:
             yield Lint(str(hook.get("id", entry)), _installed(part, command), _expanded(part, entry))
 
 
-def _yaml(text: str) -> dict[str, Any]:
-    """Every value is text. A file that cannot be read demands nothing."""
-    if not text:
-        return {}
-    import yaml
-
-    try:
-        return _table(yaml.load(text, yaml.BaseLoader))
-    except (yaml.YAMLError, RecursionError):
-        return {}
-
-
-def _table(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
 def _tables(value: object) -> list[dict[str, Any]]:
-    return [_table(item) for item in value] if isinstance(value, list) else []
+    return [table(item) for item in value] if isinstance(value, list) else []
