@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from ..schedule import cycle, order
 from ..task import PROOFS
 from ..text import BadFile, one_line, suggestion
-from .marks import State, marked
+from .marks import State
 
 DETAILS = "\n\nOther fields:\n"  # what follows may change as work goes on, and the task is still the same one
 REASONS: dict[State, str] = {
@@ -82,23 +82,19 @@ class Items(NamedTuple):
 
 
 def read_items(entries: Sequence[Entry], name: str) -> Items:
-    items, closed, left_out = [], [], []
+    items: list[Item] = []
+    closed, left_out = [], []
     for entry, after in _without_labels(entries, name):
-        item, state, why = Item(entry.text, entry.line, entry.id or None, after), entry.state, entry.why
-        if state == "open" and entry.has_marks:
-            item = _with_marks(item, name)
-            if item.text != entry.text and (hidden := marked(item.text.partition("\n")[0]).state) in REASONS:
-                state, why = hidden, REASONS[hidden]  # "Add a (done) (id: a)"
-        elif state and entry.has_marks:
-            with suppress(BadFile):
-                item = _with_marks(item, name)
-        if state != "open":
-            left_out.append(LeftOut(entry.text.partition("\n")[0], entry.line, why))
-            closed.append(item._replace(after=(), state="done" if state == "done" else "left out"))
-        elif len(items) == _MAX_TASKS:
-            raise BadFile(name, f"it holds too many open tasks: a queue takes {_MAX_TASKS}. Split the file.")
+        item = Item(entry.text, entry.line, entry.id or None, after)
+        if entry.state == "open":
+            items.append(_with_marks(item, name) if entry.has_marks else item)
         else:
-            items.append(item)
+            with suppress(BadFile):
+                item = _with_marks(item, name) if entry.state and entry.has_marks else item
+            left_out.append(LeftOut(entry.text.partition("\n")[0], entry.line, entry.why))
+            closed.append(item._replace(after=(), state="done" if entry.state == "done" else "left out"))
+        if len(items) > _MAX_TASKS:
+            raise BadFile(name, f"it holds too many open tasks: a queue takes {_MAX_TASKS}. Split the file.")
     wanted, own = {id for item in items for id in item.after}, {entry.id for entry in entries}
     items = [item._replace(id=None) if item.id in own and item.id not in wanted else item for item in items]
     wanted -= {item.id for item in items}

@@ -6,8 +6,9 @@ sees no indentation, and takes all other text a line at a time.
 """
 
 import re
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, lheading
@@ -16,7 +17,7 @@ from ..text import BadFile
 
 Kind = Literal["heading", "item", "prose", "code", "comment", "quote", "table", "rule", "unclosed"]
 
-MAX_LINES = 50_000
+MAX_LINES, _MAX_DEPTH = 50_000, 16
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: ]++")
 _COMMENTS_BEFORE = re.compile(r"^(?:(?><!--.*?-->) *+(?=.))+")
 _ITEM = re.compile(r"[•・◦▪●‣]\s*|(?:[-+*–—－]|[0-9]{1,9}[.)])(?:\s+|$)")
@@ -24,26 +25,25 @@ _BEFORE_FENCE = re.compile(rf"^(?:{_ITEM.pattern})(?=```|~~~)")
 _CRAMPED_HEADING = re.compile(r"^(#(?![\d#])|#{2,6}+)\s*")  # "#12 crashes" is no heading
 
 
-class Line(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Line:
     kind: Kind
     number: int
     last: int  # code and comments take several lines
     indent: int
     text: str  # without an item's or a heading's mark
-    level: int = 0  # of a heading
+    level: int = 0  # of a heading, or of what works as one
     numbered: bool = False  # of an item
-
-
-class Block(NamedTuple):
-    head: Line
-    nested: list[Line]  # what is indented under an item
+    children: "list[Line]" = field(default_factory=list)  # see `nested`
 
     @property
-    def last(self) -> int:
-        return (self.nested[-1] if self.nested else self.head).last
+    def end(self) -> int:
+        return self.children[-1].end if self.children else self.last
 
-    def text(self, source: list[str]) -> str:
-        return "\n".join([self.head.text, *source[self.head.number : self.last]]).strip()
+    def below(self, into_items: bool = True) -> "Iterator[Line]":
+        for child in self.children:
+            yield child
+            yield from child.below(into_items) if into_items or child.level else ()
 
 
 def scan(source: list[str], name: str, first_line: int = 1) -> Iterator[Line]:
@@ -62,28 +62,32 @@ def scan(source: list[str], name: str, first_line: int = 1) -> Iterator[Line]:
         line = Line("prose", first_line + start, first_line + last - 1, len(indent), text := texts[start])
         in_table = "|" in text and (in_table or bool(_TABLE_RULE.fullmatch("".join(texts[last : last + 1]))))
         if token.type == "fence" and not (last - start > 1 and texts[last - 1].startswith(token.markup)):
-            yield line._replace(kind="unclosed")
+            line.kind = "unclosed"
         elif token.type == "heading_open":
-            yield line._replace(kind="heading", text=tokens[index + 1].content, level=int(token.tag[1]))
+            line.kind, line.text, line.level = "heading", tokens[index + 1].content, int(token.tag[1])
         elif token.type != "hr" and (mark := _ITEM.match(text)):
-            yield line._replace(kind="item", text=text[mark.end() :], numbered=text[0].isdigit())
+            line.kind, line.text, line.numbered = "item", text[mark.end() :], text[0].isdigit()
         elif token.type != "line":
-            yield line._replace(kind="code" if token.type == "fence" else "rule")
+            line.kind = "code" if token.type == "fence" else "rule"
         elif text.startswith("<!--"):
-            yield line._replace(kind="comment" if "-->" in texts[last - 1] else "unclosed")
-        else:
-            yield line._replace(kind="table" if in_table or text[0] == "|" else "quote" if text[0] == ">" else "prose")
+            line.kind = "comment" if "-->" in texts[last - 1] else "unclosed"
+        elif in_table or text[0] in "|>":
+            line.kind = "quote" if text[0] == ">" else "table"
+        yield line
 
 
-def blocks(lines: list[Line], parents: tuple[Kind, ...] = ("item",)) -> list[Block]:
-    """The lines, with those that are indented under a parent put into it."""
-    found: list[Block] = []
+def nested(lines: Iterable[Line]) -> Line:
+    """The file as a tree. A heading holds its section, and an item or a plain line what is indented under it."""
+    path = [Line("heading", 0, 0, 0, "")]
     for line in lines:
-        if found and found[-1].head.kind in parents and _is_under(line, found[-1]):
-            found[-1].nested.append(line)
-        else:
-            found.append(Block(line, []))
-    return found
+        if line.level and any(not one.level and _holds(one, line) for one in path[1:]):
+            line.level = 0  # it is part of an item, whatever it looks like
+        while len(path) > 1 and not _holds(path[-1], line):
+            path.pop()
+        path[-1].children.append(line)
+        if line.kind in ("heading", "item", "prose") and len(path) < _MAX_DEPTH:
+            path.append(line)
+    return path[0]
 
 
 def cells(line: str) -> list[str]:
@@ -91,10 +95,11 @@ def cells(line: str) -> list[str]:
     return [cell.replace("\0", "|").strip().strip("*`").strip() for cell in parts]
 
 
-def _is_under(line: Line, parent: Block) -> bool:
-    deeper = line.indent - parent.head.indent
-    wraps = line.kind == "prose" and parent.head.kind == "item" and line.number == parent.last + 1
-    return deeper >= 2 or (deeper == 1 and wraps)
+def _holds(parent: Line, line: Line) -> bool:
+    if parent.level:
+        return not 0 < line.level <= parent.level
+    wraps = line.kind == "prose" and parent.kind == "item" and line.number == parent.end + 1
+    return line.indent - parent.indent >= (1 if wraps else 2)
 
 
 def _line(state: StateBlock, start: int, end: int, silent: bool) -> bool:
@@ -113,7 +118,8 @@ def _underlined(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """A heading of one line. Three dashes are more often a divider."""
     texts = state.env["texts"]
     may_be = start + 1 < end and texts[start + 1].startswith(("===", "----")) and not (start and texts[start - 1])
-    return may_be and not _ITEM.match(texts[start]) and lheading(state, start, start + 2, silent)
+    is_text = not (_ITEM.match(texts[start]) or "<!--" in texts[start])
+    return may_be and is_text and lheading(state, start, start + 2, silent)
 
 
 _PARSER = MarkdownIt("zero").enable(["fence", "hr", "heading", "lheading"]).disable(["inline", "text_join"])

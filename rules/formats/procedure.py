@@ -1,4 +1,4 @@
-""".hermes.md: the project's settings in its front matter, and its procedure in prose. A setting means what was typed."""
+""".hermes.md: the project's settings in its front matter, and its procedure in prose."""
 
 from __future__ import annotations
 
@@ -152,6 +152,7 @@ def _choice(node: Node, name: str, choices: Sequence[str]) -> str:
 
 
 def _command(node: Node, what: str) -> str:
+    """It means what was typed, or is refused. So does a path."""
     text = node.text(what)
     if re.search(r"[\x01-\x08\x0b-\x1f]", text):
         raise node.error("in double quotes, YAML reads a backslash as an escape. Put the command in single quotes.")

@@ -90,17 +90,15 @@ def _read(document: _Document, source: list[str], is_joined: bool, name: str) ->
 
 def _is_one_task(fields: dict[str, str], tasks: TaskList) -> bool | None:
     """None if there are signs of both."""
-    is_described = any(leaf.heading and _OF_ONE_TASK.fullmatch(leaf.heading.text) for leaf in tasks.leaves)
+    is_described = any(_OF_ONE_TASK.fullmatch(leaf.heading.text) for leaf in tasks.leaves)
     has_criteria = any(leaf.section == "criteria" for leaf in tasks.leaves)
-    marked = [leaf for leaf in tasks.leaves if leaf.is_task or has_box(leaf.block.head)]
+    marked = [leaf for leaf in tasks.leaves if leaf.is_task or has_box(leaf.line)]
     if fields.keys() & NEEDS or (is_described and fields.keys() & IDS):  # a tracker wrote it
-        return (
-            None if any(leaf.section in ("aside", "backlog") and has_box(leaf.block.head) for leaf in marked) else True
-        )
+        return None if any(leaf.section in ("aside", "backlog") and has_box(leaf.line) for leaf in marked) else True
     if any(leaf.section != "criteria" for leaf in marked):
         return False
-    items = [leaf.block.head.text for leaf in tasks.candidates if leaf.block.head.kind == "item"]
-    prose = [leaf.block.head.text for leaf in tasks.candidates if leaf.block.head.kind == "prose"]
+    items = [leaf.line.text for leaf in tasks.candidates if leaf.line.kind == "item"]
+    prose = [leaf.line.text for leaf in tasks.candidates if leaf.line.kind == "prose"]
     if is_described or has_criteria:
         return True
     if items:

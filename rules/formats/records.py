@@ -110,7 +110,8 @@ class Record:
 
     def _texts(self, *keys: str, join: bool = True) -> list[str]:
         """A field that holds more than texts is also left over, whole."""
-        found, names = [], ("text", "description", "criterion", "title")
+        found: list[str] = []
+        names = ("text", "description", "criterion", "title")
         for key in keys:
             values = _list(self._peek(key) or [])
             if all(isinstance(value, str) for value in values):
@@ -152,8 +153,7 @@ def json_records(text: str, name: str) -> list[Record]:
         for raw in _objects(source, name):
             start = source.index(raw, position)
             line += source.count(b"\n", position, start)
-            # Numbers stay text: Task Master writes one id now as 2, and now as "2".
-            fields = json.loads(raw, object_pairs_hook=_without_twins, parse_int=str, parse_float=str)
+            fields = json.loads(raw, object_pairs_hook=_without_twins, parse_int=str, parse_float=_number)
             if not isinstance(fields, dict):
                 raise BadFile(name, f"this task is not an object. {_SHAPE}", line)
             records.append(Record(fields, line, name))
@@ -198,6 +198,11 @@ def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
+def _number(written: str) -> str:
+    """Numbers stay text: Task Master writes one id now as 2, and now as "2"."""
+    return written.removesuffix(".0")
+
+
 def plain_key(key: str) -> str:
     return re.sub("[-_ ]", "", re.sub("^is(?=[-_A-Z])", "", key).lower())
 
@@ -214,7 +219,7 @@ def _named(value: Any) -> str:
 def _id(value: Any) -> str:
     if isinstance(value, dict):
         value = value.get("depends_on_id") or value.get("number") or value.get("id")
-    return "" if value is None else str(value).strip().lstrip("#").casefold().removesuffix(".0")
+    return "" if value is None else str(value).strip().lstrip("#").casefold()
 
 
 def _shown(value: Any) -> str:

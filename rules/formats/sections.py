@@ -1,16 +1,16 @@
-"""A queue file's outline: what each block is filed under, and which headings are tasks themselves."""
+"""A queue file's outline: which lines only group others, and what the rest are filed under."""
 
 import re
-from collections.abc import Iterator
-from itertools import pairwise, takewhile
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
-from .markdown import Block, Line, blocks
+from .markdown import Line, nested
 from .marks import Section, is_order, marked, section_of
 
 ASIDE = ("unsure", "criteria", "aside")
 _RANKS = (None, "open", "backlog", "notes", *ASIDE)  # from "backlog" on, one holds until a later one is inside it
-_LABEL = 7  # a line such as "Done:" ranks below every heading, and an item that only groups others below that
+_LABEL = 7  # a line such as "Done:" ranks below every heading
 ID = re.compile(
     r"\W{0,4}(?:(?!(?:PHASE|SPRINT|WEEK|DAY|STEP|PART|STAGE|EPIC|UTF|SHA|ISO)-)[A-Z]{1,10}(?:-[A-Z]{1,10})?-\d+|T\d+"
     r"|(?i:task|(?:user )?story|issue|bug|ticket|任务|タスク)[ #-]{0,2}\d+|#\d+"
@@ -22,10 +22,10 @@ _STATUS = re.compile(r"\W{0,6}(?:status|state|状态|상태)[*_ ]{0,3}[:：](.*)
 
 
 class Leaf(NamedTuple):
-    """A block that groups no others. A heading that is a task has its description nested in it."""
+    """A line that does not group others. What is nested in it is part of it."""
 
-    block: Block
-    heading: Line | None = None  # the nearest, or the one whose section still holds
+    line: Line
+    heading: Line  # the nearest, or the one whose section still holds
     section: Section | None = None
     is_under_title: bool = False
     is_task: bool = False  # of a heading
@@ -36,17 +36,16 @@ def outline(lines: list[Line]) -> list[Leaf]:
     prose = [line for line in lines if line.kind == "prose"]
     is_titled = prose[1:] and all(map(has_box, prose[1:])) and not is_order(lines[0].text)
     if is_titled or any(line.kind == "item" or is_open_box(line) for line in lines):
-        lines = [line._replace(kind="item") if line.kind == "prose" and has_box(line) else line for line in lines]
-    found = blocks(lines, ("item", "prose"))
-    plain = [block for block in found if block.head.kind == "prose"]
-    are_tasks = any(is_order(block.head.text) and not _ends_in_colon(block.head) for block in plain)
-    are_tasks |= any(b.nested and a.last + 1 == b.head.number and not a.nested for a, b in pairwise(plain))
-    found = [inner for block in found for inner in _ungrouped(block, are_tasks, _LABEL + 1)]
-    found = [Block(_ranked(found, index), block.nested) for index, block in enumerate(found)]
-    first = next((block.head for block in found if block.head.kind != "comment"), None)
-    is_title = first and first.kind == "heading" and sum(0 < one.head.level <= first.level for one in found) == 1
-    has_boxes = any(block.head.kind == "item" and has_box(block.head) for block in found)
-    return list(_leaves(found, Leaf(found[0]), first if is_title else None, has_boxes)) if found else []
+        for line in filter(has_box, prose):
+            line.kind = "item"
+    for index, line in enumerate(lines):
+        line.level = line.level or _level(line, lines[max(index - 1, 0)], lines[index + 1 : index + 3])
+    root = nested(lines)
+    for line in lines:
+        line.level = line.level or (_LABEL if _is_group(line) else 0)
+    first, *others = [line for line in root.children if line.kind != "comment"] or [root]
+    has_boxes = any(line.kind == "item" and has_box(line) for line in root.below(into_items=False))
+    return list(_leaves(Leaf(root, root), first if first.kind == "heading" and not others else None, has_boxes))
 
 
 def has_box(line: Line) -> bool:
@@ -61,55 +60,63 @@ def has_id(title: str) -> bool:
     return bool(ID.match(marked(title).text))
 
 
-def status_in(lines: list[Line]) -> str | None:
-    """What a line "Status: ..." says, unless it belongs to a further heading, or to an item within."""
-    for line in (block.head for block in blocks(lines)):
-        if line.kind == "heading":
-            break
-        if line.kind != "code" and (found := _STATUS.match(line.text)):
-            return found[1].strip("*_ ")
-    return None
+def status_in(lines: Iterable[Line]) -> str | None:
+    """What a line "Status: ..." says, unless it stands under a further heading."""
+    own = (line for line in takewhile(lambda line: line.kind != "heading", lines) if line.kind != "code")
+    return next((found[1].strip("*_ ") for line in own if (found := _STATUS.match(line.text))), None)
 
 
-def _leaves(found: list[Block], place: Leaf, title: Line | None, has_boxes: bool) -> Iterator[Leaf]:
-    index = 0
-    while index < len(found):
-        block, head, start = found[index], found[index].head, index + 1
-        index = start
-        if not head.level:
-            yield place._replace(block=block)
-        if not head.level or head.kind == "rule":
+def _level(line: Line, above: Line, following: list[Line]) -> int:
+    """How a line ranks that works as a heading. A divider ranks as a label does, since it ends a label's list."""
+    text, is_bold = line.text, bool(re.fullmatch(r"\*\*[^*]+\*\*", line.text))
+    if line.kind == "rule" or text == "</details>":
+        return _LABEL
+    if line.kind != "prose":
+        return 0
+    if is_bold and has_id(text):
+        return 6
+    is_underlined = any(one.text == "---" and one.number == line.number + 1 for one in following[:1])
+    leads_list = any(one.kind == "item" for one in following[is_underlined:][:1])
+    if is_underlined and above.last + 1 != line.number and not (is_order(text) or _STATUS.match(text)):
+        return 2 if leads_list or section_of(text) else 0
+    if text.rstrip("*_").endswith((":", "：")) or "<summary>" in text:
+        is_label = leads_list or len(text.split()) <= 3
+        if is_order(text):  # "Add logging to:"
+            is_label = leads_list and following[0].indent <= line.indent
+    elif _names_a_section(text) and not re.search(r"[:：/&,]", text):
+        is_label = leads_list or is_bold or text.isupper() or text in ("Done", "Completed", "Todo", "To do", "Notes")
+    else:
+        is_label = is_bold and leads_list
+    return _LABEL if is_label else 0
+
+
+def _leaves(place: Leaf, title: Line | None, has_boxes: bool) -> Iterator[Leaf]:
+    for line in place.line.children:
+        if not line.level:
+            yield place._replace(line=line)
             continue
-        while index < len(found) and not 0 < found[index].head.level <= head.level:
-            index += 1
-        inner = found[start:index]
-        heads = [one.head for one in inner if one.head.kind not in ("comment", "rule")]
-        section = _section(head, heads, head is title)
-        may_be_task = head.level < _LABEL and not section and place.section != "notes"
+        under = [one for one in line.below(into_items=False) if one.kind not in ("comment", "rule")]
+        section = _section(line, under, line is title)
         is_filed = place.section == "open" and not place.is_under_title
-        is_task = may_be_task and _is_task(head, heads, head is title, is_filed, has_boxes)
-        if is_task or not inner:
-            described = [line for one in inner for line in (one.head, *one.nested)]
-            yield place._replace(block=Block(head, described), is_task=is_task)
+        may_be_task = line.level < _LABEL and not section and place.section != "notes"
+        is_task = may_be_task and _is_task(line, under, line is title, is_filed, has_boxes)
+        if is_task or not line.children:
+            yield place._replace(line=line, is_task=is_task)
             continue
-        if head is not title and not section and _is_closed(head, heads, has_boxes):
-            section = "aside"
+        status = status_in(takewhile(lambda one: not has_box(one), under)) or ""
+        is_closed = section_of(status) == "aside" or (marked(line.text).state == "done" and not has_boxes)
+        section = section or ("aside" if is_closed and line is not title else None)
         holds = _RANKS.index(place.section) > max(_RANKS.index(section), 1)
         is_new = not holds or (place.section, section) == ("notes", "open")
-        yield from _leaves(inner, Leaf(block, head, section, head is title) if is_new else place, title, has_boxes)
+        inner = Leaf(line, line, section, line is title) if is_new else place._replace(line=line)
+        yield from _leaves(inner, title, has_boxes)
 
 
 def _section(head: Line, under: list[Line], is_title: bool) -> Section | None:
     section = None if has_id(head.text) else section_of(head.text)
-    if _TOPIC.fullmatch(head.text) and (items := [marked(line.text) for line in under if line.kind == "item"]):
-        are_tasks = all(is_order(item.text) and (item.has_box or section == "notes") for item in items)
-        return None if are_tasks else section
-    return None if is_title and section in ("notes", "backlog", "unsure") else section
-
-
-def _is_closed(head: Line, under: list[Line], has_boxes: bool) -> bool:
-    status = status_in(list(takewhile(lambda line: not has_box(line), under)))
-    return (marked(head.text).state == "done" and not has_boxes) or section_of(status or "") == "aside"
+    items = [marked(line.text) for line in under if line.kind == "item" and _TOPIC.fullmatch(head.text)]
+    are_tasks = items and all(is_order(item.text) and (item.has_box or section == "notes") for item in items)
+    return None if are_tasks or (is_title and section in ("notes", "backlog", "unsure")) else section
 
 
 def _is_task(head: Line, under: list[Line], is_title: bool, is_filed: bool, in_checklist: bool) -> bool:
@@ -124,74 +131,29 @@ def _is_task(head: Line, under: list[Line], is_title: bool, is_filed: bool, in_c
     if boxes:
         has_prose = any(line.kind == "prose" for line in under)
         return (is_named and has_criteria) or (has_id(head.text) and has_prose and not is_title)
-    are_orders = all(
-        is_order(one.text) and (one.kind == "item" or (under[1:] and one.text[-1] != ".")) for one in under
-    )
-    has_subtasks = any(line.level and is_order(line.text) for line in under) and (is_title or not is_named)
-    if in_checklist or (under and are_orders) or has_subtasks:
+    orders = [line for line in under if is_order(line.text) and (line.kind == "item" or line.text[-1] != ".")]
+    if in_checklist or (orders == under and (under[1:] or any(line.kind == "item" for line in under))):
         return False
     is_described = bool(under) and under[0].kind == "prose" and under[0].text.endswith((".", "。"))
-    if is_named or (is_described and (is_filed or (is_order(head.text) and not is_order(under[0].text)))):
-        return True
-    return not is_title and status_in(under) is not None
+    if is_described and not any(line.level for line in orders):
+        is_named |= is_filed or (is_order(head.text) and not is_order(under[0].text))
+    return is_named or (not is_title and status_in(under) is not None)
 
 
-def _ranked(found: list[Block], index: int) -> Line:
-    """That block's head, with a level if it works as a heading. A divider has one too: it ends a label's list."""
-    (head, nested), following = found[index], [block.head for block in found[index + 1 : index + 3]]
-    if head.kind == "rule" or head.text == "</details>":
-        return head._replace(kind="rule", level=head.level or _LABEL)
-    if head.kind != "prose" or nested:
-        return head
-    text, is_bold = head.text, bool(re.fullmatch(r"\*\*[^*]+\*\*", head.text))
-    if is_bold and has_id(text):
-        return head._replace(kind="heading", level=6)
-    is_underlined = bool(following) and (following[0].text, following[0].number) == ("---", head.number + 1)
-    leads_list = any(line.kind == "item" for line in following[is_underlined:][:1])
-    is_apart = index == 0 or found[index - 1].last + 1 < head.number
-    if is_underlined and is_apart and (leads_list or section_of(text)) and not (is_order(text) or _STATUS.match(text)):
-        return head._replace(kind="heading", level=2)
-    if _ends_in_colon(head) or "<summary>" in text:
-        is_label = leads_list or (len(text.split()) <= 3 and not is_order(text))
-    elif _names_a_section(text) and not re.search(r"[:：/&,]", text):
-        is_label = leads_list or is_bold or text.isupper() or text in ("Done", "Completed", "Todo", "To do", "Notes")
-    else:
-        is_label = is_bold and leads_list
-    return head._replace(level=_LABEL) if is_label else head
-
-
-def _ungrouped(block: Block, lines_are_tasks: bool, level: int) -> list[Block]:
-    """An item such as "Backend", with boxed tasks under it, is a label. A plain line may merely stand above a list."""
-    head, nested = block
-    if not nested or level > _LABEL + 4:
-        return [block]
-    boxes = [marked(line.text) for line in nested if has_box(line)]
+def _is_group(head: Line) -> bool:
+    """Such as "- Backend" above boxes that stand alone, or a plain line that introduces the list under it."""
+    if not head.children or marked(head.text).state or (is_order(head.text) and head.text[-1] not in ":："):
+        return False
+    boxes = [marked(line.text) for line in head.below() if has_box(line)]
+    leads_list = head.children[0].kind == "item"
     if head.kind == "prose":
-        leads_list = not lines_are_tasks and any(line.kind == "item" for line in nested)
-        is_label = bool(boxes) or leads_list or (_ends_in_colon(head) and not is_order(head.text))
-        around = [Block(head, [])]
-    else:
-        is_short = len(head.text.split()) <= 3 or _ends_in_colon(head)
-        stand_alone = bool(boxes) and all(
-            is_order(box.text) or has_id(box.text) for box in boxes if box.state == "open"
+        return bool(boxes) or (
+            leads_list and (head.text[-1] == "." or all(is_order(one.text) for one in head.children))
         )
-        is_label = (is_short and stand_alone) or (_names_a_section(head.text) and nested[0].kind == "item")
-        is_label &= not (marked(head.text).state or is_order(head.text))
-        end = Line("rule", block.last, block.last, 0, "", level)
-        around = [Block(head._replace(kind="heading", level=level), []), Block(end, [])]
-    if not is_label:
-        return [block]
-    children = blocks(nested, ("item", "prose"))
-    return [
-        around[0],
-        *(one for child in children for one in _ungrouped(child, lines_are_tasks, level + 1)),
-        *around[1:],
-    ]
+    is_short = len(head.text.split()) <= 3 or head.text.rstrip("*").endswith((":", "："))
+    stand_alone = bool(boxes) and all(is_order(box.text) or has_id(box.text) for box in boxes if box.state == "open")
+    return not is_order(head.text) and ((is_short and stand_alone) or (leads_list and _names_a_section(head.text)))
 
 
 def _names_a_section(text: str) -> bool:
     return len(text.split()) <= 3 and section_of(text) not in (None, "unsure")
-
-
-def _ends_in_colon(line: Line) -> bool:
-    return line.text.rstrip("*_").endswith((":", "："))

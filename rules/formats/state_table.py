@@ -36,10 +36,10 @@ def parse_kept_state(text: str) -> list[KeptTask]:
     tasks = []
     previous = 0
     # Hand-kept tables often lack the rule under the header that a parser insists on.
-    for kind, line, _, _, written, *_ in scan(plain(text).replace("｜", "|").split("\n"), "STATE.md"):
-        if kind in ("code", "comment") or "|" not in written or not written.strip(" \t|:-"):
+    for found in scan(plain(text).replace("｜", "|").split("\n"), "STATE.md"):
+        if found.kind in ("code", "comment") or "|" not in found.text or not found.text.strip(" \t|:-"):
             continue
-        values = cells(written)
+        line, values = found.number, cells(found.text)
         header = [_COLUMN_OF.get(normal_key(cell)) for cell in values]
         # The last two tell a record of runs from any other table of tasks.
         if {"task", "status"} <= set(header) and ("time" in header or "violations" in header):

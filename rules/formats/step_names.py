@@ -1,16 +1,11 @@
 """The names of a procedure's steps, from its settings or its prose."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
-from typing import TYPE_CHECKING
+from itertools import dropwhile, takewhile
 
 from ..text import BadFile, one_line
 from .front_matter import FILE
-
-if TYPE_CHECKING:
-    from .markdown import Line
 
 MAX_STEPS = 30
 
@@ -54,29 +49,21 @@ def steps_in_prose(body: str) -> tuple[str, ...]:
     """The first list, or else the sub-headings, under a heading such as Steps. Advice is no list of steps."""
     if not _HEADING.search(body):
         return ()
-    from .markdown import blocks, scan  # slow to import
+    from .markdown import nested, scan  # slow to import
 
-    found = [block.head for block in blocks(list(scan(body.split("\n"), FILE)))]
-    for index, heading in enumerate(found):
-        subject = _HEADING.search(heading.text) if heading.kind == "heading" else None
+    for heading in nested(scan(body.split("\n"), FILE)).below(into_items=False):
+        subject = _HEADING.search(heading.text) if heading.level else None
         if not subject or _OTHER_SUBJECT.search(heading.text):
             continue
-        entries = _entries(found, index)
+        rest = dropwhile(lambda line: line.kind != "item", heading.children)
+        items = [
+            line for line in takewhile(lambda line: line.kind not in ("prose", "heading"), rest) if line.kind == "item"
+        ]
+        entries = items or [line for line in heading.children if line.level and re.search(r"\d", line.text)]
         steps = tuple(step_name(_label(entry.text)) for entry in entries)
-        if steps and _are_steps(steps, entries[0].numbered or bool(entries[0].level), bool(subject.lastindex)):
+        if steps and _are_steps(steps, entries[0].numbered or not items, bool(subject.lastindex)):
             return steps
     return ()
-
-
-def _entries(found: list[Line], index: int) -> list[Line]:
-    entries: list[Line] = []
-    for line in found[index + 1 :]:
-        is_list = bool(entries) and entries[0].kind == "item"
-        if 0 < line.level <= found[index].level or (is_list and line.kind in ("prose", "heading")):
-            break
-        if line.kind in ("item", "heading") and (not entries or line.level == entries[0].level):
-            entries.append(line)
-    return [line for line in entries if line.kind == "item" or re.search(r"\d", line.text)]
 
 
 def _are_steps(steps: tuple[str, ...], is_ordered: bool, is_called_steps: bool) -> bool:

@@ -73,6 +73,7 @@ NOTHING_OPEN = [
     "- Add a\n  - [x] one half\n  - [x] the other\n",
     '{"userStories": [{"title": "Add a", "passes": true}]}',
     "[]",
+    "Add your tasks here.\n## Done\n- [x] Add a\n",
     "Some words.\n## Done\n- Add a\n",
     "## TASK-1: Add a\n\nStatus: done\n---\n## TASK-2: Add b\nStatus: done\n---\n",
 ]
@@ -133,6 +134,8 @@ ONLY_TWO = [
     "Add a\nAdd z\n  status: on hold\nAdd b\n",
     "## Phase 1\n- [ ] Add a\n## Phase 2\nStatus: blocked\n- [ ] Add z\n## Phase 3\nStatus: draft\n- [ ] Add b\n",
     "## Now\n### Add a\n### Add b\n## Backlog\n### TASK-3: Add z\n",
+    "- [ ] Add a\n\n<!--\n  =====\n  - [ ] Add z\n  =====\n-->\n- [ ] Add b\n",
+    "Add a\nAdd b\n\n## Notes\n  ### Done\n- [ ] Add z\n",
     "Some words first.\n\n- Add a\n\n---\n\n- Add b\n\nThanks!\n",
 ]
 
@@ -164,13 +167,15 @@ def test_only_the_open_tasks_run(text):
         "Add a\n\n  ```\n  # code\n  - more\n  ```",
         "Add a <!-- id: 3 -->",
         "⬜ Add a",
+        "Add a to the\n  release notes.",
+        "Add a\n  ## Done\n  Steps:\n  - one",
         "Fix the crash\n  Status: 500",
         "Add a\n  - one half\n    Status: done",
     ],
 )
 @pytest.mark.parametrize("mark", ["- ", "- [ ] "])
 def test_a_task_keeps_its_very_text(mark, task):
-    assert texts(f"{mark}{task}\n{mark}Add b\n") == [task, "Add b"]
+    assert texts(f"## Now\nFirst:\n{mark}{task}\n{mark}Add b\n") == [task, "Add b"]
 
 
 def test_a_plain_line_may_start_with_a_tag_or_end_with_a_colon():
@@ -178,7 +183,7 @@ def test_a_plain_line_may_start_with_a_tag_or_end_with_a_colon():
 
 
 def test_an_empty_box_outweighs_a_tick_at_the_end():
-    assert texts("- [ ] Show Fane ✅\n") == ["Show Fane ✅"]
+    assert texts("- [ ] Show Fane ✅\n") == texts("- [ ] Show Fane ✅ (id: a)\n") == ["Show Fane ✅"]
 
 
 def test_plain_lines_keep_the_bullets_under_them():
