@@ -1,8 +1,9 @@
 """Which of a queue's tasks starts next, why the others wait, and when a queue starts no more."""
 
-import heapq
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
+from graphlib import CycleError, TopologicalSorter
 from typing import Literal, NamedTuple
 
 from .task import Task
@@ -42,32 +43,19 @@ def standing_of(task: Task | None, is_held: bool, was_tried: bool) -> Standing:
 
 
 class Schedule:
-    """`parents` has every task, in the file's order. A change costs only as much as its task has children."""
+    """`parents` has every task, in the file's order."""
 
     def __init__(self, parents: Mapping[str, Sequence[str]]) -> None:
         self.parents = {key: list(dict.fromkeys(own)) for key, own in parents.items()}
-        self._places = {key: place for place, key in enumerate(parents)}
-        self._children: dict[str, list[str]] = {key: [] for key in parents}
-        for key, own in self.parents.items():
-            for parent in own:
-                self._children[parent].append(key)
-        self._unbuilt = {key: len(own) for key, own in self.parents.items()}
-        self._ready = [(place, key) for key, place in self._places.items() if not self._unbuilt[key]]
         self.standings: dict[str, Standing] = dict.fromkeys(parents, "due")
 
     def set(self, key: str, standing: Standing) -> None:
-        change = (self.standings[key] == "built") - (standing == "built")
         self.standings[key] = standing
-        self._offer(key)
-        for child in self._children[key] if change else ():
-            self._unbuilt[child] += change
-            self._offer(child)
 
     def next(self) -> str | None:
         """The first task that may start now."""
-        while self._ready and not self._may_start(self._ready[0][1]):
-            heapq.heappop(self._ready)
-        return self._ready[0][1] if self._ready else None
+        due = (key for key, standing in self.standings.items() if standing == "due")
+        return next((key for key in due if all(self.standings[one] == "built" for one in self.parents[key])), None)
 
     def obstacles(self) -> dict[str, Obstacle | None]:
         """For each task that is due, what holds it up most; None if it only waits for its turn."""
@@ -79,13 +67,6 @@ class Schedule:
                 found[key] = max((one for one in own if one.standing != "built"), key=_weight, default=None)
         return found
 
-    def _may_start(self, key: str) -> bool:
-        return self.standings[key] == "due" and not self._unbuilt[key]
-
-    def _offer(self, key: str) -> None:
-        if self._may_start(key):
-            heapq.heappush(self._ready, (self._places[key], key))
-
 
 def _weight(obstacle: Obstacle) -> int:
     return 2 if obstacle.is_final else int(obstacle.standing in ("asking", "in review"))
@@ -93,10 +74,13 @@ def _weight(obstacle: Obstacle) -> int:
 
 def order(parents: Mapping[str, Sequence[str]]) -> list[str]:
     """As they would run, one at a time. Those in a cycle, or after one, are missing."""
-    schedule, found = Schedule(parents), []
-    while (key := schedule.next()) is not None:
-        schedule.set(key, "built")
-        found.append(key)
+    sorter, places = TopologicalSorter(parents), {key: place for place, key in enumerate(parents)}
+    with suppress(CycleError):  # it still gives all that can run
+        sorter.prepare()
+    ready, found = list[str](), []
+    while ready := sorted([*ready, *sorter.get_ready()], key=places.__getitem__):
+        found.append(ready.pop(0))
+        sorter.done(found[-1])
     return found
 
 

@@ -80,31 +80,23 @@ def custom_agent(name: str, table: Any) -> CommandAgent:
     if not isinstance(table, Mapping):
         raise ValueError(f'{where} must be a table, with a line such as: command = ["my-agent", "{{prompt}}"]')
     known = ("command", "env", "folders", "endpoint", "key_env", "endpoint_env")
-    for key in table:
+    for key, value in table.items():
         if key not in known:
             raise ValueError(f'{where}: unknown setting "{one_line(key)}". {suggestion(key, known)}')
-
-    def strings(key: str) -> list[str]:
-        value = table.get(key, [])
-        if not isinstance(value, list) or not all(isinstance(item, str) and "\0" not in item for item in value):
+        is_list = isinstance(value, list) and all(isinstance(item, str) and "\0" not in item for item in value)
+        if key in ("command", "env", "folders") and not is_list:
             raise ValueError(f'{where}: {key} must be a list of strings, such as {key} = ["one", "two"]')
-        return value
-
-    def variable(key: str) -> str:
-        value = table.get(key, "")
-        if not isinstance(value, str) or not re.fullmatch(r"(?a)(?:[A-Za-z_]\w*)?", value):  # it may be the key itself
+        # The value is not quoted, since it may be the key itself.
+        if key.endswith("_env") and not (isinstance(value, str) and re.fullmatch(r"(?a)(?:[A-Za-z_]\w*)?", value)):
             raise ValueError(f'{where}: {key} must be the name of a variable, such as {key} = "MY_VARIABLE"')
-        return value
-
-    argv = strings("command")
+    argv, key_env, endpoint_env = table.get("command"), table.get("key_env", ""), table.get("endpoint_env", "")
     if not argv or not argv[0]:
         raise ValueError(f'{where} needs a command, such as: command = ["my-agent", "{{prompt}}"]')
     endpoint = table.get("endpoint")
     if endpoint is not None and not (isinstance(endpoint, str) and endpoint.startswith(("http://", "https://"))):
         raise ValueError(f'{where}: endpoint must be a URL, such as "http://localhost:11434"')
-    folders = [_below_home(folder, where) for folder in strings("folders")]
+    folders = [_below_home(folder, where) for folder in table.get("folders", ())]
     argv = [os.path.expanduser(argv[0]), *argv[1:]]
-    key_env, endpoint_env = variable("key_env"), variable("endpoint_env")
     if (key_env or endpoint_env) and not endpoint:
         raise ValueError(f'{where} needs its model\'s address too, such as: endpoint = "https://api.openai.com/v1"')
     if key_env and not (endpoint_env or any("{endpoint}" in word for word in argv)):
@@ -112,9 +104,8 @@ def custom_agent(name: str, table: Any) -> CommandAgent:
             f"{where}: with key_env, the agent must be told the address of the key proxy. "
             'Name a variable in endpoint_env, or put "{endpoint}" in its command.'
         )
-    needs = Command(
-        argv, pass_env=[*strings("env"), *filter(None, [key_env])], endpoints=[endpoint] if endpoint else []
-    )
+    passed = [*table.get("env", ()), *filter(None, [key_env])]
+    needs = Command(argv, pass_env=passed, endpoints=[endpoint] if endpoint else [])
     return CommandAgent(name, needs, folders, key_env, endpoint_env)
 
 

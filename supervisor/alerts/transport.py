@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from ...rules.resets import seconds_in
+from ...rules.refusals import seconds_in
 from .. import VERSION
 from ..base.threads import Background
 

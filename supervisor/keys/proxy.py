@@ -19,8 +19,7 @@ from ...sandbox.network.acceptor import Acceptor, cut
 from ...sandbox.network.fetch import trust
 from ...sandbox.network.judgement import upstream_for
 from .meter import Meter
-from .request import Outgoing, Refused, Scrubber, outgoing, returned
-from .ring import Keyring
+from .ring import Keyring, Outgoing, Refused, Scrubber, outgoing, returned
 from .usage import Reading
 
 _MOST_CLIENTS = 64

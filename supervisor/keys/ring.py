@@ -1,17 +1,44 @@
-"""One launch's keys, the placeholders that stand in for them, and the places to which each may go."""
+"""One launch's keys and their placeholders: to which requests a key is added, and how it is kept out of replies."""
 
+import json
 import os
 import re
 import socket
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from ...rules.keys import Credential, is_key
 from ...sandbox.network.judgement import upstream_for
+from .usage import Format
 
 _KIND = r"sk-(?:ant-(?:api|oat)\d\d-|or-v1-|kimi-|proj-)?|"  # by which agents tell what sort of key they have
 _URL = r"(?i)https?://(?:[a-z0-9_][a-z0-9_.-]*|\[[0-9a-f:.]+\])(?::\d{1,5})?(?:[/?][^\s{}$]*)?"
+_NAME = r"\w[\w.@-]*"
+_MODEL = rf"{_NAME}(?:/{_NAME})?"  # a gateway puts its provider first
+_LEAD = rf"(?:/v\d\w*)?(?:/openai)?(?:/v1|/deployments/{_NAME})?"
+_CALLS: dict[Format, str] = {
+    "messages": r"/messages",
+    "responses": r"/responses(?:/compact)?",
+    "chat": r"/(?:chat/completions|completions|embeddings)",
+    "gemini": rf"/models/{_MODEL}:(?:generateContent|streamGenerateContent|embedContent|batchEmbedContents)",
+}
+_CODEX_TOOLS = r"/alpha/search|/images/(?:generations|edits)"  # the other agents' tools are within their model calls
+_FREE = {
+    "POST": rf"/messages/count_tokens|/responses/input_tokens|/models/{_MODEL}:countTokens|{_CODEX_TOOLS}",
+    "GET": rf"/models(?:/{_NAME})?",
+}
+# Elsewhere, a server might quote a part of the key in its complaint about the header.
+_KEY_HEADER = r"auth|key|token|secret"
+_SCHEME = r"(?:[A-Za-z-]{1,20} +)?"
+_OF_THIS_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "proxy-connection"}
+# With a range or an encoding of its choice, the agent could have an echo of the key pass unrecognised.
+_NOT_SENT = {*_OF_THIS_HOP, "host", "expect", "accept-encoding", "accept-charset", "range"}
+# Nor may it have a server take the request for another path's, or another host's.
+_REROUTING = r"x-(?:forwarded-|original-|rewrite-|http-method|method-)|forwarded$|x-portkey-(?:custom-host|forward)"
+_NOT_RETURNED = {*_OF_THIS_HOP, "content-length", "content-encoding"}
+
+Headers = list[tuple[str, str]]
 
 
 class Route(NamedTuple):
@@ -64,3 +91,84 @@ def _can_reach(url: str) -> bool:
     except ValueError:
         return False
     return re.fullmatch(_URL, url) is not None
+
+
+class Refused(Exception):
+    def __init__(self, status: int, why: str) -> None:
+        super().__init__(why)
+        self.status = status
+
+
+class Outgoing(NamedTuple):
+    origin: str
+    target: str
+    headers: Headers
+    kind: Format | None  # if it is a call that costs tokens
+
+
+def outgoing(routes: Sequence[Route], method: str, target: str, headers: Headers) -> Outgoing:
+    """`headers` have their names in lower case. Raises Refused."""
+    near = [route for route in routes if target.startswith(f"{route.prefix}/")]
+    if not near:
+        raise Refused(404, "this address leads only to the agent's model.")
+    if any(name == "upgrade" and "websocket" in value.lower() for name, value in headers):
+        raise Refused(426, "a WebSocket cannot be metered.")  # on which Codex turns to HTTP at once
+    path, mark, query = target.removeprefix(near[0].prefix).partition("?")
+    is_chunked = any(name == "transfer-encoding" for name, _ in headers)
+    dropped = _NOT_SENT | {"content-length"} if is_chunked else _NOT_SENT
+    headers = [(name, value) for name, value in headers if name not in dropped and not re.match(_REROUTING, name)]
+    pairs = query.split("&")
+
+    def carries(route: Route, name: str, value: str) -> bool:
+        return bool(re.search(_KEY_HEADER, name) and re.fullmatch(_SCHEME + re.escape(route.placeholder), value))
+
+    shown = [r for r in near if f"key={r.placeholder}" in pairs or any(carries(r, *header) for header in headers)]
+    allowed = [route for route in shown if _is_model_path(route, method, path)]
+    if shown and not allowed and any(route.key != route.placeholder for route in shown):
+        raise Refused(403, f"the key is added only to model calls, and not to {method} {path}. See --lend-key.")
+    origin = (allowed or near)[0].origin
+    for route in (route for route in allowed if route.origin == origin):
+        pairs = [f"key={quote(route.key, safe='')}" if pair == f"key={route.placeholder}" else pair for pair in pairs]
+        headers = [(n, v.replace(route.placeholder, route.key) if carries(route, n, v) else v) for n, v in headers]
+    kind = next((kind for kind, end in _CALLS.items() if method == "POST" and re.search(f"{end}$", path)), None)
+    return Outgoing(origin, path + mark + "&".join(pairs), [*headers, ("accept-encoding", "identity")], kind)
+
+
+def returned(headers: Iterable[tuple[str, str]]) -> Headers:
+    """A value may come with blanks after it, or on several lines, and h11 would refuse to send either."""
+    kept = [(name, value) for name, value in headers if name.lower() not in _NOT_RETURNED]
+    return [(name, re.sub(r"[\r\n]+[ \t]*", " ", value).strip(" \t")) for name, value in kept]
+
+
+def _is_model_path(route: Route, method: str, path: str) -> bool:
+    ends = [*(_CALLS.values() if method == "POST" else ()), *([_FREE[method]] if method in _FREE else ())]
+    # Clients differ in whether they add the version, and even the call's own path.
+    base = re.escape(re.sub(rf"(?:/v\d\w*)?(?:{'|'.join(_CALLS.values())})?$", "", route.base))
+    base = base.replace(r"/\*", r"(?:/[\w-]+){0,4}")
+    return any(re.fullmatch(f"{base}{_LEAD}(?:{end})", path, re.ASCII) for end in ends)
+
+
+class Scrubber:
+    """Masks the keys in a reply that comes in pieces, and changes nothing else."""
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        forms = {form for key in keys for form in (key, quote(key, safe=""), json.dumps(key)[1:-1].replace("/", r"\/"))}
+        self._forms = sorted((form.encode() for form in forms), key=len, reverse=True)
+        self._held = b""
+
+    def whole(self, data: bytes) -> bytes:
+        for form in self._forms:
+            data = data.replace(form, b"***")
+        return data
+
+    def feed(self, data: bytes) -> bytes:
+        """A tail that could be the start of a key waits for the next piece. An empty piece is the end."""
+        data, is_last = self.whole(self._held + data), not data
+        end = len(data)
+        for form in () if is_last else self._forms:
+            at = data.find(form[:1], max(0, len(data) - len(form) + 1))
+            while 0 <= at < end and not form.startswith(data[at:]):
+                at = data.find(form[:1], at + 1)
+            end = min(end, at) if at >= 0 else end
+        self._held = data[end:]
+        return data[:end]

@@ -1,24 +1,36 @@
 """The maker's session: prepare the workspace, run the agent to a verdict, and deliver the work."""
 
 from contextlib import closing, nullcontext
+from functools import partial
 
-from ...rules.delivery import is_waiting
-from ...rules.events import Conflicted, Ended, Network, Started
+from msgspec.structs import replace
+
+from ...rules.delivery import TreeState, is_waiting
+from ...rules.events import Based, Conflicted, Conversation, Ended, Network, Started
+from ...rules.formats.procedure import unmatched_patterns
 from ...rules.retry import after_spending
+from ...rules.text import listing
 from ...sandbox.policy import Connection
 from ..alerts.alarm import Alarm
 from ..base.errors import MachineError
+from ..base.files import read_or_empty
 from ..base.threads import Background
 from ..delivery.deliver import land_unasked
+from ..delivery.landed import ask_what_has_landed
 from ..delivery.merge import Conflict
 from ..delivery.put_away import last_export, put_away
-from ..delivery.work import Work
+from ..delivery.target import state_of
+from ..delivery.work import Work, waiting_results, with_parents
 from ..gate.endings import end_session
 from ..store.journal import Journal
+from ..store.locks import is_held
+from ..store.queues import queue_folder
+from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
 from ..verifier.verify import Verifier
 from ..watch.disk import watching_disk
-from ..workspace.create import has_workspace
+from ..workspace import carry, sharing
+from ..workspace.create import create_workspace, has_workspace
 from ..workspace.repository import repository_of
 from ..workspace.sharing import share
 from ..workspace.workspace import Workspace
@@ -28,7 +40,6 @@ from .checker import Checker
 from .console import Console
 from .loop import Loop
 from .maker_commands import MakerCommands
-from .prepare import prepare
 from .role import Role, Session
 from .settings import Settings
 from .view import View
@@ -66,7 +77,7 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
     """Returns a conflict that is to go back to the agent, which happens once."""
     journal, loop, conflict = session.journal, session.loop, None
     runner, options = Runner(workspace, settings.rulebook, journal, loop.stopping), settings.options
-    base = prepare(settings, journal, loop, view, workspace, verifier := Verifier(journal, runner))
+    base = _prepare(settings, journal, loop, view, workspace, verifier := Verifier(journal, runner))
     settings = settings._replace(rulebook=runner.rulebook)  # without the checks that were left out
     checker = Checker(settings, session, runner, base, verifier.baseline) if settings.has_checker else None
     with checker.specifying() if checker else nullcontext():
@@ -79,10 +90,8 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
     task = journal.task
     exporting = Background(lambda: last_export(workspace, base)) if task.status == "completed" else None
     if is_waiting(task):
-        work, may_have_moved = (
-            Work(settings.project, journal, workspace),
-            bool(settings.queue or task.onto or task.after),
-        )
+        work = Work(settings.project, journal, workspace)
+        may_have_moved = bool(settings.queue or task.onto or task.after)
         loop.meanwhile(work.make_branch)
         if not options.no_apply:
             conflict = loop.meanwhile(lambda: land_unasked(work, lambda: verifier, may_have_moved, loop.stopping))
@@ -104,3 +113,62 @@ def _record_connections(workspace: Workspace, journal: Journal, loop: Loop) -> N
                 loop.fail(error)
 
     workspace.on_connection = record
+
+
+def _prepare(
+    settings: Settings, journal: Journal, loop: Loop, view: View, workspace: Workspace, verifier: Verifier
+) -> str:
+    """Before the agent starts: the task's base, which is returned, the baseline and the workspace."""
+    based = journal.last(Based) if has_workspace(journal, workspace.folder) else None
+    state, base = loop.meanwhile(lambda: _pin_base(settings, journal, workspace, based))
+    workspace.ignored, workspace.starting_from = state.ignored, state
+    workspace.checks_get_untracked = not state.is_elsewhere
+    settings.masker.add(known_to(workspace))
+    if (settings.rulebook.checks or settings.options.holdout) and not settings.options.no_commit:
+        view.preparing("running the checks on the base", 1, 3)
+        for warning in loop.meanwhile(lambda: verifier.prepare(base)):
+            journal.note(warning)
+    if not based:
+        view.preparing("making the workspace", 2, 3)
+        output_dir, furnish = settings.rulebook.procedure.output_dir, partial(verifier.supplier.furnish, base)
+        waiting = waiting_results(settings.project, journal.task)
+        based = loop.meanwhile(lambda: create_workspace(workspace, state, base, output_dir, furnish, waiting))
+        _carry_the_conversation_on(settings, journal)
+        journal.record(replace(based, start_branch=_branch_of(settings, state)))
+    elif workspace.folder.sharing.exists():
+        loop.meanwhile(lambda: sharing.make_private(workspace.folder))
+    workspace.mounted, workspace.withheld, workspace.starting_from = based.mounted, based.withheld, None
+    if patterns := settings.rulebook.procedure.protected:
+        ignored = [form for path in state.ignored for form in (path, f"{path}/")]
+        if idle := unmatched_patterns(patterns, [*workspace.imports.entries(base), *state.dirty, *ignored]):
+            journal.note(f"Under protected in .hermes.md, this matches no file so far: {listing(idle)}")
+    return base
+
+
+def _pin_base(settings: Settings, journal: Journal, workspace: Workspace, based: Based | None) -> tuple[TreeState, str]:
+    repository, task = workspace.repository, journal.task
+    if (task.after or task.onto) and not based:
+        ask_what_has_landed(settings.project)
+    with repository.settled():
+        state = state_of(repository, task.onto or _branch_of(settings, None), may_make=bool(task.onto))
+        base = based.base if based else repository.snapshot(state)
+    base = base if based else with_parents(settings.project, task, base)
+    repository.pin(task.id, base)
+    return state, base
+
+
+def _branch_of(settings: Settings, state: TreeState | None) -> str | None:
+    """A queue's is fixed when it starts, whatever the user checks out later."""
+    folder = queue_folder(settings.project.id, settings.queue) if settings.queue else None
+    if folder and not settings.options.onto and is_held(folder.lock):
+        return read_or_empty(folder.branch).decode(errors="surrogateescape") or None
+    return state and state.branch
+
+
+def _carry_the_conversation_on(settings: Settings, journal: Journal) -> None:
+    """That of the task which this one follows up; or its own, if its work has come back."""
+    earlier = Journal(settings.project, settings.follows_up or journal.task_id)
+    kept, folder = settings.project.folder(earlier.task_id).conversation, settings.project.folder(journal.task_id)
+    if (conversation := earlier.last(Conversation)) and kept.is_dir():
+        carry.copy(kept, [folder.home.name], folder.root)
+        journal.record(conversation)

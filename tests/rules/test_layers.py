@@ -15,7 +15,7 @@ PURE = """__future__ bisect collections copy dataclasses difflib enum fnmatch fu
     urllib.parse xml.etree.ElementTree.Element xml.parsers.expat contextlib.suppress sys.getsizeof
     datetime.datetime datetime.date datetime.timedelta datetime.UTC datetime.timezone json.JSONDecodeError
     packaging.markers packaging.requirements packaging.specifiers codecs.getincrementaldecoder
-    detect_secrets.core.plugins
+    detect_secrets.core.plugins email.utils.parsedate_to_datetime
     posixpath.basename posixpath.dirname posixpath.isabs posixpath.join posixpath.normpath posixpath.split
     posixpath.splitext posixpath.commonpath tree_sitter tree_sitter_go tree_sitter_javascript tree_sitter_python
     tree_sitter_rust tree_sitter_typescript io.BytesIO ast.parse warnings.catch_warnings""".split()

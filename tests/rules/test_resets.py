@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from hguard.rules.resets import seconds_until_reset
+from hguard.rules.refusals import seconds_until_reset
 
 NOW = datetime(2026, 12, 30, 22, 0, tzinfo=UTC)
 SOON, HOUR = int(NOW.timestamp()) + 9000, 3600

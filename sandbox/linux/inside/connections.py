@@ -73,7 +73,7 @@ def _is_loopback(address: bytes) -> bool:
 def _tcp_listeners(port: int) -> set[int]:
     try:
         return _ask_for_listeners(_socket.AF_INET, port) | _ask_for_listeners(_socket.AF_INET6, port)
-    except OSError:  # these tables go through every connection of the machine, which takes 20 ms and more
+    except OSError:  # these tables go through every connection of the machine, which takes 12 ms against 0.05
         rows = [line.split() for table in ("net/tcp", "net/tcp6") for line in read_proc(table).splitlines()[1:]]
         return {int(row[9]) for row in rows if row[3] == b"0A" and row[1].endswith(b":%04X" % port)}
 

@@ -15,8 +15,7 @@ from hguard.rules.events import Usage
 from hguard.rules.keys import Credential
 from hguard.supervisor.keys.meter import Meter
 from hguard.supervisor.keys.proxy import KeyProxy, Observer
-from hguard.supervisor.keys.request import outgoing, returned
-from hguard.supervisor.keys.ring import Keyring, Route
+from hguard.supervisor.keys.ring import Keyring, Route, outgoing, returned
 from support.providers import certificate, company_proxy, has_hung_up, provider
 from support.scratch import wait_for
 
