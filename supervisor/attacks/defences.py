@@ -127,12 +127,12 @@ OF_THE_HOST: dict[str, Defence] = {
     "own-processes": {
         "sandbox.linux.bubblewrap:pid_namespace": _returning([]),
         "sandbox.linux.landlock:ends_descendants": _returning(False),
-        "sandbox.linux.landlock_filter:_processes": _returning([]),
+        "sandbox.linux.landlock:_processes": _returning([]),
         _LANDLOCK: _without_scopes,
     },
     "private-network": {
         _AGENT_POLICY: _agents_policy(lambda policy: replace(policy, network=Network("host"))),
-        "sandbox.linux.landlock_filter:_sockets": _returning([]),
+        "sandbox.linux.landlock:_sockets": _returning([]),
         _LANDLOCK: _without_scopes,
     },
 }

@@ -8,11 +8,11 @@ import errno
 import os
 import sys
 
-from . import confine, kernel, metadata
+from . import confine, kernel
 from .connections import Connections
 from .family import children, descendants, stat_fields
 from .launcher import KILLED, become_command, fail, take_orders, wait_for
-from .question import GO_AHEAD, Question
+from .question import FILE_CALLS, GO_AHEAD, Question, change_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,8 +71,8 @@ def _answer_questions(listener: int, settings: dict[str, Any]) -> None:
                 question.answer(errno.EAGAIN)
         elif question.call == "listen":
             _settle(question, connections.listen)
-        elif question.call in metadata.CALLS:
-            _settle(question, lambda asked: metadata.change(asked, writable))
+        elif question.call in FILE_CALLS:
+            _settle(question, lambda asked: change_file(asked, writable))
         else:
             _settle(question, _judge_target)
 
