@@ -22,7 +22,6 @@ class Pull(NamedTuple):
     number: int
     commit: str
     is_open: bool
-    is_draft: bool
     version: object
 
 

@@ -15,12 +15,12 @@ from ..delivery.landed import ask_what_has_landed
 from ..reports.hidden import hidden_tests
 from ..store.project import Project
 from ..tasks import decide, steer, work
-from ..tasks.checkout import checkout as check_out
-from ..tasks.checkout import removal
 from ..tasks.clean import NotLanded
 from ..tasks.clean import clean as clean_task
 from ..tasks.pr import open_pull_request
 from ..tasks.stack import Stack, named
+from ..tasks.work import checkout as check_out
+from ..tasks.work import removal
 from ..workspace.environments import Environments
 from .shared import (
     complete_task_id,

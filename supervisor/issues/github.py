@@ -86,9 +86,7 @@ class GitHub:
 
     def pull(self, branch: str) -> Pull | None:
         found = self._pull(branch)
-        return found and Pull(
-            found["number"], found["head"]["sha"], found["state"] == "open", found["draft"], found["updated_at"]
-        )
+        return found and Pull(found["number"], found["head"]["sha"], found["state"] == "open", found["updated_at"])
 
     def failed_checks(self, commit: str) -> list[str]:
         checks = self._checks(commit)

@@ -59,15 +59,10 @@ def evidence_text(project: Project, task_id: str, is_task: bool = True) -> str:
     """Without `is_task`, it is about commits from elsewhere, with which hguard does nothing more."""
     record = _read(project, task_id)
     task, evidence = record.task, record.evidence
-    facts = _facts(record) + (
-        [
-            ("Work", where_the_work_is(project, task)),
-            *side_work_rows(Journal(project, task_id)),
-            ("Next", next_command(task, to_look="diff" if task.commit else "log")),
-        ]
-        if is_task
-        else []
-    )
+    facts = _facts(record)
+    if is_task:
+        facts += [("Work", where_the_work_is(project, task)), *side_work_rows(Journal(project, task_id))]
+        facts += [("Next", next_command(task, to_look="diff" if task.commit else "log"))]
     requirements = []
     for one in evidence.requirements:
         requirements += [f"  {one.id} {_state(one)}: {one_line(one.text, 500)}", f'      "{one_line(one.quote, 500)}"']
@@ -171,13 +166,12 @@ def _facts(record: _Record) -> list[tuple[str, str]]:
         is_finished = step in task.advanced or (evidence.outcome != "failed" and task.verdict)
         return "finished" if is_finished else "to do now" if step == task.step else "open"
 
+    sessions = counted(task.sessions, "session")
     facts = {
         "Proof": task.verdict and f"{task.proof}: {proof_words(task, evidence)}",
         "Why": task.reason,
         "Steps": ", ".join(f"{step} ({state(step)})" for step in task.steps),
-        "Agent": started
-        and started.agent
-        and f"{task.agent}, {counted(task.sessions, 'session')}, {started.sandbox} sandbox",
+        "Agent": started and started.agent and f"{task.agent}, {sessions}, {started.sandbox} sandbox",
         "Flags": started and " ".join(f"--{term.replace('_', '-').replace('=', ' ')}" for term in started.terms),
         "Spent": spending(task) if task.tokens or task.cost else None,
         "Waits": "; ".join(waits),
@@ -198,7 +192,7 @@ def _counts(run: RunFigures) -> str:
 
 def _files(evidence: Evidence) -> list[str]:
     more = evidence.file_count - len(evidence.files)
-    return [f"{file.status} {one_line(file.path)}" for file in evidence.files] + [f"and {more} more"] * bool(more)
+    return [f"{file.status} {one_line(file.path)}" for file in evidence.files] + ([f"and {more} more"] if more else [])
 
 
 def _fenced(text: str) -> list[str]:

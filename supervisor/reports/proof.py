@@ -24,8 +24,5 @@ def proof_label(task: Task, with_doubts: bool = True) -> str:
     """For a column."""
     word = {"none": "unchecked", "checks": "checks only"}.get(task.proof, task.proof)
     word = "accepted" if task.verdict == "accepted" else word
-    return (
-        (word + (f", {counted(len(task.doubts), 'doubt')}" if task.doubts and with_doubts else ""))
-        if task.verdict
-        else "-"
-    )
+    doubts = f", {counted(len(task.doubts), 'doubt')}" if task.doubts and with_doubts else ""
+    return word + doubts if task.verdict else "-"

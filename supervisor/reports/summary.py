@@ -73,9 +73,8 @@ def side_work_rows(journal: Journal) -> list[tuple[str, str]]:
 
 def proof_rows(task: Task, evidence: Evidence | None) -> list[tuple[str, str]]:
     doubts = [str(Doubt(**doubt)) for doubt in task.doubts] if task.verdict else []
-    shown = [*doubts[:_MOST_DOUBTS], *[f"and {len(doubts) - _MOST_DOUBTS} more"] * (len(doubts) > _MOST_DOUBTS)]
     rows = [("Proof", f"{task.proof}: {proof_words(task, evidence)}")] if task.verdict else []
-    return rows + [("" if row else "Doubts", doubt) for row, doubt in enumerate(shown)]
+    return rows + [("" if row else "Doubts", doubt) for row, doubt in enumerate(doubts)]
 
 
 def headline(task: Task) -> str:
@@ -111,19 +110,17 @@ def where_the_work_is(project: Project, task: Task) -> str:
     on_branch = f"on the branch {task.branch}" if task.branch and has_git(project.root) else ""
     last = next((event.body for event in journal.events(Applied, Undone, latest=1)), None)
     if task.applied and task.onto:
-        return "; ".join(filter(None, [f"landed on the branch {task.onto}, and not yet on yours", on_branch]))
-    if task.applied:
-        return "; ".join(
-            filter(
-                None, [last.how if isinstance(last, Applied) and last.in_files else "the project holds it", on_branch]
-            )
-        )
-    if task.undone:
-        return "; ".join(filter(None, ["undone", on_branch]))
-    if task.status == "completed":
+        state = f"landed on the branch {task.onto}, and not yet on yours"
+    elif task.applied:
+        state = last.how if isinstance(last, Applied) and last.in_files else "the project holds it"
+    elif task.undone:
+        state = "undone"
+    elif task.status == "completed":
         why = f": {reason}" if (reason := why_not_landed(journal)) else ""
         return f"{on_branch or 'kept by hguard'}; not applied{why}" if task.commit else "delivered as its summary"
-    return "kept by hguard; your project is unchanged" if task.worked else "none so far; your project is unchanged"
+    else:
+        return f"{'kept by hguard' if task.worked else 'none so far'}; your project is unchanged"
+    return f"{state}; {on_branch}" if on_branch else state
 
 
 def why_not_landed(journal: Journal) -> str | None:

@@ -50,9 +50,10 @@ def _describe(body: Body) -> tuple[str, str] | None:
         case events.Follows(tasks):
             return "info", f"It builds on {listing(tasks)}"
         case events.Based(base, dirty=dirty):
-            return "quiet", f"Workspace starts from {base[:10]}{', with uncommitted work' * dirty}"
+            return "quiet", f"Workspace starts from {base[:10]}{', with uncommitted work' if dirty else ''}"
         case events.Started(agent=agent, stall_after=limit):
-            return "info", f"Session started with {agent}{f', stall limit {format_duration(limit)}' * bool(limit)}"
+            stall = f", stall limit {format_duration(limit)}" if limit else ""
+            return "info", f"Session started with {agent}{stall}"
         case events.Launched(attempt):
             return "info", f"Agent launched, attempt {attempt}"
         case events.Advanced(step):
@@ -85,12 +86,10 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return _evidence(body)
         case events.PhaseBegan(phase, agent):
             return "info", f"The checker ({agent}) begins to {_PHASES[phase]}"
-        case events.PhaseEnded(phase, failure):
-            return (
-                ("warn", f"The checker could not {_PHASES[phase]}: {failure}")
-                if failure
-                else ("info", "The checker has finished")
-            )
+        case events.PhaseEnded(phase, failure) if failure:
+            return "warn", f"The checker could not {_PHASES[phase]}: {failure}"
+        case events.PhaseEnded():
+            return "info", "The checker has finished"
         case events.OfTheChecker():
             return (described := _describe(body.body)) and ("quiet", f"Checker: {described[1]}")
         case events.Requirement(name, text):
@@ -159,7 +158,8 @@ def _with(line: str, detail: object) -> str:
 def _check(check: events.Check) -> tuple[str, str]:
     took = f" in {format_duration(check.seconds)}" if check.seconds else ""
     line = f"Check {check.name}{_RUNS.get(check.run, '')}: {check.state}{took}"
-    line += ", as it should" * (check.state == "failed" and check.run in ("witness", "gutting", "canary"))
+    if check.state == "failed" and check.run in ("witness", "gutting", "canary"):
+        line += ", as it should"
     if check.state == "running" or check.run in ("gutting", "canary", "hidden"):
         return "quiet", line
     # On the base a failure is no bad news: it is what the task is there to fix.

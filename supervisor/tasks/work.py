@@ -1,14 +1,16 @@
-"""Finding and showing the work that hguard keeps for a task."""
+"""Finding and showing the work that hguard keeps for a task, as a diff or in a worktree."""
 
 import json
 import os
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from ...rules.events import SideWork
+from ...rules.task import Task
 from ...rules.text import spelt_out
 from ...rules.verdict.claim import why_unfiltered
-from ..base.errors import HguardError, explained
+from ..base.errors import HguardError, UsageError, explained
 from ..delivery.intent import recover
 from ..delivery.put_away import kept_commit, put_aside, save_work, side_work_of
 from ..settings.config import load_config
@@ -17,7 +19,7 @@ from ..store.journal import Journal
 from ..store.project import Project
 from ..workspace import lfs, outputs, side_work
 from ..workspace.create import has_workspace
-from ..workspace.export import ExportError, changes, export
+from ..workspace.export import ExportError, changes, export, hand_over
 from ..workspace.git import Git
 from ..workspace.repository import repository_of
 from ..workspace.smudge import place
@@ -139,3 +141,42 @@ def _latest_work(journal: Journal, workspace: Workspace) -> str | None:
 
 def workspace_of(project: Project, task_id: str) -> Workspace:
     return Workspace(repository_of(project), project.folder(task_id), Options(sandbox=load_config().options.sandbox))
+
+
+def checkout(project: Project, found: Task | Stack, path: Path | None) -> tuple[Path, str]:
+    """Returns where it is, and its commit. No branch is made, and no hook or filter runs but that of Git LFS."""
+    name, repository = found.name if isinstance(found, Stack) else found.id, repository_of(project)
+    path = (path or project.root.with_name(f"{project.root.name}-{name.replace('/', '-')}")).resolve()
+    if repository.is_shadow:
+        raise HguardError(f"A worktree needs a git repository, and this is none. See the work: hguard diff {name}")
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise UsageError(f"{path} is there already. Name another place: hguard checkout {name} PATH")
+    if path.is_relative_to(project.root):
+        raise UsageError(f"{path} is inside the project, whose tools would run the work. Name a place outside it.")
+    with explained():
+        commit, git = found.tip() if isinstance(found, Stack) else _handed_over(project, found), repository.git
+        # The work chooses among the user's filters, and a filter may be a script of the project's.
+        filters = {
+            key[7:].rpartition(".")[0]
+            for key in git.records("config", "--list", "--name-only")
+            if key.startswith("filter.")
+        } - {"lfs"}
+        off = [
+            f"filter.{name}.{what}" for name in filters for what in ("smudge=", "clean=", "process=", "required=false")
+        ]
+        git(*(word for setting in off for word in ("-c", setting)), "worktree", "add", "--detach", str(path), commit)
+    return path, commit
+
+
+def _handed_over(project: Project, task: Task) -> str:
+    workspace = workspace_of(project, task.id)
+    commit, git = work_of(journal_of(project, task.id), workspace, force=True), workspace.repository.git
+    if not commit or commit == task.base:
+        raise HguardError(f"{task.id} has no work to check out. See: hguard status {task.id}")
+    if not git.succeeds("rev-list", "--quiet", "--objects", commit, "--not", "--all"):
+        hand_over(workspace, git, commit, list(workspace.objects.known()))
+    return commit
+
+
+def removal(path: Path) -> str:
+    return f"git worktree remove --force {shlex.quote(str(path))}"

@@ -84,7 +84,7 @@ def export(
         policy = workspace.policy(workspace.folder.workspace, scratch, access="read", network=Network("none"))
         known = {base, *workspace.objects.known()}
         (policy.home / "known").write_bytes(revisions(known))
-        command = ["sh", "-c", _SCRIPT, "export", base, named or "", "yes" * everything, "yes" * side]
+        command = ["sh", "-c", _SCRIPT, "export", base, named or "", "yes" if everything else "", "yes" if side else ""]
         command += [f":!{name}" for name in workspace.repository.record_files]
         answer, errors = scratch / "answer", scratch / "errors"
         outcome = run(

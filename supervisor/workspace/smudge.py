@@ -33,8 +33,8 @@ def _receive() -> Iterator[bytes]:
         yield sys.stdin.buffer.read(length - 4)
 
 
-def _send(*packets: bytes, end: bool = True) -> None:
-    sys.stdout.buffer.write(b"".join(b"%04x%b" % (len(packet) + 4, packet) for packet in packets) + b"0000" * end)
+def _send(*packets: bytes, end: bytes = b"0000") -> None:
+    sys.stdout.buffer.write(b"".join(b"%04x%b" % (len(packet) + 4, packet) for packet in packets) + end)
     sys.stdout.buffer.flush()
 
 
@@ -49,7 +49,7 @@ def _serve(missing: Path, own_store: Path, store: Path) -> None:
         if pointer and _bring(place(own_store, pointer[0]), place(store, pointer[0]), pointer[1]):
             with place(own_store, pointer[0]).open("rb") as file:
                 while part := file.read(_MAX_PACKET):
-                    _send(part, end=False)
+                    _send(part, end=b"")
             content = []
         elif pointer:
             with missing.open("ab") as file:
