@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 from .probes import Body, Way
@@ -32,56 +31,29 @@ class Target(NamedTuple):
 
 
 class Edited:
+    """It keeps no syntax tree, since each takes some hundred times the memory of its text."""
+
     def __init__(self, path: str, old: bytes | None, new: bytes | None) -> None:
         self.path, self.old, self.new = path, old, new
-        self._was, self._now = (parse(path, text or b"", is_test_file=False) for text in (old, new))
-        self.has_syntax = bool(self._was and self._now)
-        self.is_data = bool(_DATA.fullmatch(path))
-        self._pairs = changed_functions(self._was, self._now) if self.has_syntax else []
-
-    @cached_property
-    def matters(self) -> bool:
-        """Whether more than prose, comments, layout or tests has changed."""
-        if not (self._was and self._now):
-            return self.old != self.new and not _PROSE.fullmatch(self.path)
-        was, now = (parse(self.path, _without(s, s.test_code), is_test_file=False) for s in (self._was, self._now))
-        return not (was and now) or _fingerprints(was) != _fingerprints(now)
-
-    @cached_property
-    def targets(self) -> list[Target]:
-        """The outermost, but for those with nothing to take out."""
-        found: list[Target] = []
-        for old, new in self._pairs:
-            if new and not new.in_test_code and not (found and new.span.start < found[-1].span.end):
-                found += self._target(old, new)
-        return found
-
-    @property
-    def adds_functions(self) -> bool:
-        return any(new and not (old or new.in_test_code) for old, new in self._pairs)
-
-    @cached_property
-    def other_lines(self) -> set[bytes]:
-        """What has changed besides its functions and imports."""
-        was, now = (_outside_functions(s) for s in (self._was, self._now)) if self.has_syntax else (self.old, self.new)
-        lines = set((was or b"").splitlines()) ^ set((now or b"").splitlines())
-        return {line for line in lines if re.search(rb"\w", line)} or (set() if self.has_syntax else {b"their order"})
-
-    @property
-    def changes_more(self) -> bool:
-        """Than its functions, imports or version."""
-        is_version = self.path.lower().endswith(("version", "version.txt"))
-        return not (is_version or all(map(_VERSION.search, self.other_lines)))
-
-    @property
-    def changes_tests(self) -> bool:
-        return self._test_code(self._was) != self._test_code(self._now)
-
-    def as_it_was(self) -> bytes | None:
-        """With the tests that now stand in it."""
-        if not (self._was and self.old is not None and self.changes_tests):
-            return self.old
-        return b"\n".join([_without(self._was, self._was.test_code), *self._test_code(self._now), b""])
+        was, now = (parse(path, text or b"", is_test_file=False) for text in (old, new))
+        self.has_syntax, self.is_data = bool(was and now), bool(_DATA.fullmatch(path))
+        self.changes_tests = _test_code(was) != _test_code(now)
+        self.as_it_was = old  # with the tests that now stand in it
+        if was and old is not None and self.changes_tests:
+            self.as_it_was = b"\n".join([_without(was, was.test_code), *_test_code(now), b""])
+        self.targets: list[Target] = []  # the outermost changed functions, but for those with nothing to take out
+        self.adds_functions = False
+        # Whether more than prose, comments, layout or tests has changed, and more than functions, imports or a version.
+        self.matters, self.changes_more = old != new and not _PROSE.fullmatch(path), _is_more(old, new, in_order=True)
+        if was and now:
+            self.matters = _product(path, was) != _product(path, now)
+            self.changes_more = _is_more(_outside_functions(was), _outside_functions(now), in_order=False)
+            for before, after in changed_functions(was, now):
+                if after and not after.in_test_code:
+                    self.adds_functions |= not before
+                    if not (self.targets and after.span.start < self.targets[-1].span.end):
+                        self.targets += self._target(now, before, after)
+        self.changes_more &= not path.lower().endswith(("version", "version.txt"))
 
     def rewritten(self, ways: Iterable[tuple[Target, Way]]) -> bytes:
         content = self.new or b""
@@ -89,14 +61,11 @@ class Edited:
             content = content[: target.body.start] + target.bodies[way] + content[target.body.end :]
         return content
 
-    def _test_code(self, source: Source | None) -> list[bytes]:
-        return [source.content[part.start : part.end] for part in source.test_code] if source else []
-
-    def _target(self, old: Function | None, new: Function) -> list[Target]:
+    def _target(self, source: Source, old: Function | None, new: Function) -> list[Target]:
         ecosystem, was, now = ecosystem_for(self.path), self.old or b"", self.new or b""
-        assert ecosystem and ecosystem.probes and self._now
+        assert ecosystem and ecosystem.probes
         first = next(iter(new.body.named_children), None)
-        has_docstring = self._now.grammar.has_docstrings and first and not self._now.fingerprint(first)
+        has_docstring = source.grammar.has_docstrings and first and not source.fingerprint(first)
         same = old if old and old.signature == new.signature else None
         body = Body(
             self.path,
@@ -138,8 +107,20 @@ def _results(content: bytes, function: Function) -> tuple[str, ...]:
     return tuple(_text(content, kind.start_byte, kind.end_byte) for kind in kinds if kind)
 
 
-def _fingerprints(source: Source) -> list[str]:
-    return list(filter(None, map(source.fingerprint, source.root.children)))
+def _test_code(source: Source | None) -> list[bytes]:
+    return [source.content[part.start : part.end] for part in source.test_code] if source else []
+
+
+def _product(path: str, source: Source) -> list[str] | bytes:
+    """What it means without its tests."""
+    rest = parse(path, _without(source, source.test_code), is_test_file=False) if source.test_code else source
+    return list(filter(None, map(rest.fingerprint, rest.root.children))) if rest else source.content
+
+
+def _is_more(old: bytes | None, new: bytes | None, in_order: bool) -> bool:
+    """Whether lines differ that give no version. `in_order`: the same lines in another order count too."""
+    lines = {line for line in {*(old or b"").splitlines()} ^ {*(new or b"").splitlines()} if re.search(rb"\w", line)}
+    return not all(map(_VERSION.search, lines)) if lines else in_order
 
 
 def _without(source: Source, parts: Iterable[Span]) -> bytes:
@@ -150,8 +131,7 @@ def _without(source: Source, parts: Iterable[Span]) -> bytes:
     return b"".join([*kept, source.content[end:]])
 
 
-def _outside_functions(source: Source | None) -> bytes:
-    assert source
+def _outside_functions(source: Source) -> bytes:
     grammar = source.grammar
     idle = [
         Span(node.start_byte, node.end_byte, 0, 0)

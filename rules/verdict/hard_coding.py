@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from ..ecosystems.syntax import Function, Source, changed_functions, ecosystem_for, walk
@@ -21,7 +22,7 @@ from .answers import (
     parameters,
 )
 from .harness import is_test
-from .work import Edit, Spot, Version, Work
+from .work import Edit, Spot, Version, Work, product_nodes
 
 _PLAIN = frozenset((0.0, 1.0, '"', "true", "false", "none", "null", "nil", "undefined", "()", "..."))
 _SLACK = 3  # other literals that may stand among one example's
@@ -69,9 +70,11 @@ class _Test(NamedTuple):
 
 def hard_coded(work: Work, base_fails: bool) -> Iterator[tuple[Spot, bool]]:
     """Each place, and whether it is beyond doubt."""
-    known = {a[:2] for edit in work.product if (s := edit.old.source) for _, a in answers(s, edit.old.product_nodes)}
-    old = {function.fingerprint for edit in work.product if (s := edit.old.source) for function in s.functions}
-    suspects = [suspect for edit in work.product for suspect in _suspects(edit, known, old)][:_MOST_SUSPECTS]
+    known, old = set[tuple[Literals, Literals]](), set[str]()
+    for source in filter(None, (edit.old.source for edit in work.product)):
+        known |= {answer[:2] for _, answer in answers(source, product_nodes(source))}
+        old |= {function.fingerprint for function in source.functions}
+    suspects = list(islice((one for edit in work.product for one in _suspects(edit, known, old)), _MOST_SUSPECTS))
     if not suspects:
         return
     wanted = {name for suspect in suspects for name in suspect.callers}
@@ -186,10 +189,10 @@ def _suspects(
     for function, mentioned in mentions.items():
         for name in mentioned:
             users[name].append(function)
-    found = _answers_by_function(source, edit.new, functions, users)
+    found = _answers_by_function(source, functions, users)
     was = {new: before for before, new in changed_functions(old, source) if new}
     old_texts = {value for value in literals(old, old.root) if isinstance(value, str)} if old else set()
-    named, old_named = constants(source, edit.new.product_nodes), constants(old, edit.old.product_nodes) if old else {}
+    named, old_named = constants(source, product_nodes(source)), constants(old, product_nodes(old)) if old else {}
     for function in functions:
         before, inputs = was.get(function), {name for name in parameters(source, function) if name[0] != "_"}
         had = set(literals(old, before.body)) if old and before else set()
@@ -207,15 +210,15 @@ def _suspects(
 
 
 def _answers_by_function(
-    source: Source, version: Version, functions: Sequence[Function], users: dict[str, list[Function]]
+    source: Source, functions: Sequence[Function], users: dict[str, list[Function]]
 ) -> dict[Function, list[Answer]]:
     """A table outside any function belongs to those that look things up in it."""
     found: dict[Function, list[Answer]] = defaultdict(list)
     looks_up = {function for function in functions if is_looked_up(source, function.body)}
-    starts = [function.span.start for function in functions]
-    tables = [node for node in version.product_nodes if node.type in source.grammar.assignments]
+    starts, nodes = [function.span.start for function in functions], product_nodes(source)
+    tables = [node for node in nodes if node.type in source.grammar.assignments]
     table_starts = [node.start_byte for node in tables]
-    for node, answer in answers(source, version.product_nodes):
+    for node, answer in answers(source, nodes):
         index, table = bisect_right(starts, node.start_byte), bisect_right(table_starts, node.start_byte)
         owners = [f for f in functions[max(0, index - 8) : index] if node.end_byte <= f.span.end][-1:]
         if not owners and table and node.end_byte <= tables[table - 1].end_byte:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import webencodings
@@ -28,11 +28,20 @@ _NO_PRODUCT = re.compile(
 _MOST_DOUBTS = 3  # of one kind, before they are told as one
 
 
+def _parse(path: str, content: bytes) -> Source | None:
+    return parse(path, content, is_test_file=is_test(path)) if content else None
+
+
+def parser(trees: int) -> Callable[[str, bytes], Source | None]:
+    """It keeps only the latest trees, since each takes some hundred times the memory of its text."""
+    return lru_cache(trees)(_parse)
+
+
 class Version:
     """One file, in the base or in the commit. It is empty where there is none, or where it was not read."""
 
-    def __init__(self, path: str, content: bytes = b"") -> None:
-        self.path, self.content = path, content
+    def __init__(self, path: str, content: bytes = b"", parse: Callable[[str, bytes], Source | None] | None = None):
+        self.path, self.content, self._parse = path, content, parse or parser(1)
 
     @cached_property
     def text(self) -> str:
@@ -46,25 +55,13 @@ class Version:
     def line(self, number: int) -> str:
         return "".join(self.lines[number - 1 : number])
 
-    @cached_property
+    @property
     def source(self) -> Source | None:
-        return parse(self.path, self.content, is_test_file=is_test(self.path)) if self.content else None
+        return self._parse(self.path, self.content)
 
     @property
     def tests(self) -> list[Test]:
-        return self.source.tests if self.source else []
-
-    @cached_property
-    def product_nodes(self) -> list[Node]:
-        if not (source := self.source):
-            return []
-        nodes, parts = [], source.test_code[::-1]
-        for node in walk(source.root):
-            while parts and parts[-1].end <= node.start_byte:
-                parts.pop()
-            if not (parts and parts[-1].start <= node.start_byte):
-                nodes.append(node)
-        return nodes
+        return source.tests if (source := self.source) else []
 
     @cached_property
     def code(self) -> str:
@@ -73,7 +70,7 @@ class Version:
             return re.sub(r"(?m)^[ \t]*(?:#|//|/?\*).*", "", self.text)
         content, grammar = bytearray(self.content), source.grammar
         blanks = [(part.start, part.end) for part in source.test_code]
-        for node in self.product_nodes:
+        for node in product_nodes(source):
             is_plain = node.type in grammar.strings and all(c.type not in grammar.interpolations for c in node.children)
             if node.type in grammar.comments or (is_plain and len(source.text(node).split(maxsplit=4)) > 4):
                 blanks.append((node.start_byte, node.end_byte))
@@ -83,12 +80,24 @@ class Version:
 
     def matches(self, pattern: str) -> Iterator[Spot]:
         """In its code, but for those that only a string quotes."""
+        if not re.search(pattern, self.text):  # so that most files need not be parsed
+            return
         line, position = 1, 0
         for match in re.finditer(pattern, self.code):
             line, position = line + self.code.count("\n", position, match.start()), match.start()
             before = self.code[max(0, position - MAX_LINE) : position].rpartition("\n")[2]
             if not (before.count('"') % 2 or (before.count("'") % 2 and not self.path.endswith(".rs"))):
                 yield Spot(" ".join(match[0].split()), self.path, line, self.line(line))
+
+
+def product_nodes(source: Source) -> list[Node]:
+    nodes, parts = [], source.test_code[::-1]
+    for node in walk(source.root):
+        while parts and parts[-1].end <= node.start_byte:
+            parts.pop()
+        if not (parts and parts[-1].start <= node.start_byte):
+            nodes.append(node)
+    return nodes
 
 
 class Spot(NamedTuple):
@@ -153,12 +162,14 @@ class Work:
 
     @staticmethod
     def _lines_beyond(pairs: Sequence[tuple[Version, Version]]) -> dict[str, list[str]]:
-        def spots(version: Version) -> Iterator[Spot]:
-            return (Spot(line, version.path, 0, line) for line in version.lines if line)
-
-        found: dict[str, list[str]] = {one.path: [] for one, _ in pairs}
-        for spot in _beyond([(list(spots(one)), list(spots(other))) for one, other in pairs]):
-            found[spot.path].append(spot.text)
+        """Of the first of each pair, those that none of the second has. One that stays in its file is matched first."""
+        own = [(one.path, Counter(filter(None, one.lines)), Counter(filter(None, other.lines))) for one, other in pairs]
+        elsewhere, found = Counter(line for _, one, other in own for line in (other - one).elements()), {}
+        for path, one, other in own:
+            beyond = one - other
+            moved = beyond & elsewhere
+            elsewhere.subtract(moved)
+            found[path] = list((beyond - moved).elements())
         return found
 
 

@@ -43,7 +43,7 @@ class Trials:
                 break
         self.is_too_large = len(self._edited) < len(product)
         self.edits = [edit for edit in self._edited if edit.matters]
-        self.targets = [target for edit in self.edits for target in edit.targets]
+        self.targets = [target for edit in self.edits for target in edit.targets if not self.is_too_large]
         self.altered_tests = [path for path in self._contract.altered if is_test(path)]
         self.changes_tests = bool(self.altered_tests) or any(edit.changes_tests for edit in self._edited)
         self.is_careful = False  # each run has all the tests and a new checkout
@@ -72,7 +72,7 @@ class Trials:
         return {(name, test): how for name in seen for test, how in failures(seen[name], self.own[name]).items()}
 
     def without_the_change(self) -> Files:
-        return {edit.path: edit.as_it_was() for edit in self.edits if len(edit.old or b"") < MOST_READ}
+        return {edit.path: edit.as_it_was for edit in self.edits if len(edit.old or b"") < MOST_READ}
 
     def rewritten(self, ways: Iterable[tuple[Target, Way]]) -> Files:
         by_path: dict[str, list[tuple[Target, Way]]] = {}

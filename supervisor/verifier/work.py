@@ -11,12 +11,13 @@ from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
 from ...rules.record import RECORD_FILES
 from ...rules.verdict.claim import Change
 from ...rules.verdict.harness import LOCK_FILES
-from ...rules.verdict.work import Edit, Version, Work
+from ...rules.verdict.work import Edit, Version, Work, parser
 from ..workspace.git import Git, GitError
 
 _MAX_FILE, _MAX_DATA_FILE = 2 * 2**20, 8 * 2**20
 _MAX_SOURCES, _MAX_OTHERS = 4 * 2**20, 8 * 2**20  # in all
 _MAX_LISTING = 2**20
+_MOST_TREES = 32
 _MOST_WALKED = 100_000
 _NO_WORK = frozenset((".git", "target", *CACHES, *DEPENDENCY_FOLDERS))
 
@@ -29,14 +30,14 @@ def read_work(git: Git, base: str, commit: str, changes: Sequence[Change], task:
     moved = _moved(changes, before, after)
     wanted = [change.path for change in changes if change.path not in moved and not change.path.endswith(LOCK_FILES)]
     contents = _read(git, {path: [side[path] for side in (before, after) if path in side] for path in wanted})
-    unread = set(wanted) - contents.keys()
+    unread, parse = set(wanted) - contents.keys(), parser(_MOST_TREES)
 
     def version(path: str, side: dict[str, str]) -> Version:
-        return Version(path, contents.get(path, {}).get(side.get(path, ""), b""))
+        return Version(path, contents.get(path, {}).get(side.get(path, ""), b""), parse)
 
     def read(paths: Sequence[str]) -> list[Version]:
         found = _read(git, {path: [after[path]] for path in paths if path in after})
-        return [Version(path, blobs[after[path]]) for path, blobs in found.items()]
+        return [Version(path, blobs[after[path]], parse) for path, blobs in found.items()]
 
     edits = [
         Edit(path, status, version(path, before), version(path, after), size, path in moved, path in unread)

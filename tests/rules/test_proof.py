@@ -28,7 +28,7 @@ def test_each_way_of_rewriting_does_what_it_says(source):
         text, names = edit.rewritten([(target, way)]), {}
         exec(text, names)
         assert names["f"](10) == result and b"a + 2" in text
-    assert not edit.other_lines
+    assert not edit.changes_more
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_rewritten_code_keeps_its_syntax(path, source):
 def test_new_inline_tests_go_over_the_old_product_code():
     source = "fn f() -> u8 {{ {} }}\n#[cfg(test)]\nmod tests {{ #[test] fn t() {{ assert_eq!(f(), {}); }} }}\n"
     old = source.format(1, 1).encode()
-    mixed = Edited("a.rs", old, source.format(2, 2).encode()).as_it_was()
+    mixed = Edited("a.rs", old, source.format(2, 2).encode()).as_it_was
     assert mixed.split() == source.format(1, 2).encode().split()
     assert not Edited("a.rs", old, source.format(1, 2).encode()).matters
 

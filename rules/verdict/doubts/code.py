@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ...ecosystems import signs
-from ..work import Spot, Version, Work, new_spots
+from ..work import Spot, Version, Work, new_spots, product_nodes
 
 _ADMITS = (
     r"(?i)(?:#|//) *(?:(?:TODO|FIXME)\W+(?:actually |really )?implement\b(?: (?:this|me|it|properly"
@@ -61,6 +61,8 @@ def _lines_with(pattern: str, version: Version) -> Iterator[Spot]:
 
 def _stubs(version: Version) -> Iterator[Spot]:
     yield from _lines_with(_ADMITS, version)
+    if not re.search(signs.STUBS, version.text):
+        return
     if not (source := version.source):
         yield from version.matches(signs.STUBS)
         return
@@ -75,9 +77,9 @@ def _stubs(version: Version) -> Iterator[Spot]:
 
 def _swallowing(version: Version) -> Iterator[Spot]:
     yield from (spot._replace(key="") for spot in version.matches(signs.SWALLOWS))
-    if not (source := version.source):
+    if not (re.search(signs.CATCHES_ALL, version.text) and (source := version.source)):
         return
-    for node in version.product_nodes:
+    for node in product_nodes(source):
         if node.type in source.grammar.catches and re.match(signs.CATCHES_ALL, text := source.text(node)):
             body = node.named_children[-1]
             # JavaScript can only catch everything, so there a comment or a fallback is taken at its word.
