@@ -26,7 +26,7 @@ TOOL = """echo '{"hook_event_name": "PreToolUse", "tool_name": "Bash"}' | hguard
 
 def codex(scratch, script):
     """`$n` counts its launches in one task."""
-    counting = "echo >> ~/launches; n=$(wc -l < ~/launches)"
+    counting = "[ $1 = --version ] && exit; echo >> ~/launches; n=$(wc -l < ~/launches)"
     scratch.write({"agents/codex": f"#!/bin/bash\n{counting}\n{script}\n"}, scratch.folder)
     scratch.env["PATH"] = f"{scratch.folder / 'agents'}:{scratch.env['PATH']}"
     scratch.with_notes()
