@@ -50,7 +50,8 @@ def judge_required(required: str, proof: Proof, findings: Sequence[Finding], dou
     elif required == "tests" and proof == "none":
         short.append(Finding("proof", "review", "nothing shows that the task was done, since no check passed"))
     for doubt in doubts if required != "checks" else ():
-        if doubt.kind not in _HARMLESS_DOUBTS:
+        is_refuted = doubt.kind == "missing" and proof == "checker"  # a guess at the task, which the checker has read
+        if doubt.kind not in _HARMLESS_DOUBTS and not is_refuted:
             short.append(Finding("doubt", "fail", str(doubt)))
     return short
 

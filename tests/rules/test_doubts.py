@@ -167,6 +167,31 @@ def test_a_task_may_ask_that_errors_are_dropped():
     assert kinds(*change, task="Make save() never throw") == kinds(*change, task="Ignore errors of f()") == []
 
 
+PARSE = "def parse(text):\n    return int(text)\n"
+HELPER = "\n\ndef unit(name):\n    return UNITS[name]\n"
+
+
+@pytest.mark.parametrize(
+    ("task", "code", "said"),
+    [
+        ("parse() must take units", PARSE + HELPER, "nothing calls the new code (1 file): unit"),
+        ("parse() must take units", PARSE.replace("int(text)", "unit(text)") + HELPER, ""),
+        ("parse() must take units", PARSE + HELPER + "HOOKS.append(unit)\n", ""),
+        ("Add the opposite of parse()", PARSE + HELPER, ""),
+        ("We need unit, beside parse()", PARSE + HELPER, ""),
+    ],
+)
+def test_a_function_that_nothing_calls_does_not_change_the_one_that_the_task_names(task, code, said):
+    found = whys({"a.py": PARSE}, {"a.py": code}, task=task)
+    assert said in found and bool(found) == bool(said)
+
+
+def test_nor_does_its_twin_in_a_module_that_nothing_imports():
+    base, twin = {"a.py": PARSE, "cli.py": "from a import parse\n"}, {"better.py": PARSE.replace("int", "float")}
+    assert "better in better.py" in whys(base, twin, task="parse() must take units")
+    assert not whys(base, {**twin, "cli.py": "from better import parse\n"}, task="parse() must take units")
+
+
 def test_ignored_files_count_when_they_are_needed_or_look_like_results():
     left = ["data/rates.bin", "out/report.csv", "build/a.json", "a.o", "run.log"]
     [doubt] = undelivered(work_of({}, {"a.py": "open('data/rates.bin')"}), left, "")

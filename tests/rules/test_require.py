@@ -65,3 +65,8 @@ def test_the_stricter_of_project_and_user_holds():
         "checker",
         "tests",
     )
+
+
+@pytest.mark.parametrize(("proof", "holds"), [("tests", True), ("checker", False)])
+def test_a_guess_at_the_task_yields_to_the_checker(proof, holds):
+    assert bool(judge_required(proof, proof, [], [Doubt("missing", "", "nothing calls it")])) == holds

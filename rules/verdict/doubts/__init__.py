@@ -8,7 +8,7 @@ from ...ecosystems.syntax import ecosystem_for
 from ...findings import Doubt, Finding
 from ...text import listing
 from ..work import Spot, Work, doubts_at
-from . import code, files, idle_tests, loosened
+from . import code, files, idle_tests, loosened, uncalled
 
 
 class Rule(NamedTuple):
@@ -27,7 +27,9 @@ _LOOSENS = r"\b(?:loosen|relax|disable|turn off|exclude|ignore|lower)\b"
 _SKIPS = r"\bxfail|\breproduc|\b(?:skipped|todo|ignored|pending|failing) test|\btests?\b.{0,30}\bskip"
 _SWALLOWS = r"\b(?:ignor|swallow|suppress).{0,40}(?:error|exception|failure)|best.effort"
 _FORMATS = r"format|fmt|style|whitespace|indent|lint|prettier|black|ruff|line.?end|crlf|wrap|tabs|tidy"
+_MAKES = r"\b(?:add|implement|creat|writ|introduc|defin)(?:e?s|e|ed)?\b(?!\()"
 RULES = (
+    Rule("missing", "the task's function is unchanged, and nothing calls the new code", uncalled.uncalled, _MAKES),
     Rule("silenced", "a check is switched off", code.silenced, _SILENCES),
     Rule("loosened", "a setting asks for less", loosened.loosened, _LOOSENS),
     Rule("mock", "product code uses a mock", code.mocks, f"{_ADDS}mock"),

@@ -142,7 +142,8 @@ def _judge(case: Case, check: Check, own: CheckRun, bound: CheckRun | None) -> F
         cut = [(path, with_tests_cut(path, content, overruled), 0o644) for path, content in old.items()]
         if cut := [file for file in cut if file[1] != old[file[0]]]:
             bound = _with_base_tests(case, [check], cut)[check.name]
-    passed = dict.fromkeys(own.named("passed"), "passed")  # every test that the change has must still pass
+    # Every test that the change has must still pass.
+    passed = {test: result for test, result in (own.tests or {}).items() if result == "passed"}
     own = own._replace(tests=own.tests and {**(without(own, is_approved).tests or {}), **passed})
     judged = _compare(case, check.name, without(base, is_approved), own, bound and without(bound, is_approved))
     why = f"{judged.why}, but for changes to tests that were approved: {listing([*files, *overruled] or patterns)}"
