@@ -212,8 +212,8 @@ class Board:
                     self._watched[project.id, task.id] = Watched(project, task)
         self.refresh()
 
-    def refresh(self) -> None:
-        """It looks again after each event, and once a second."""
+    def refresh(self) -> bool:
+        """Whether it has looked again, as it does after each event and once a second."""
         changed, run = set(), self._run
         for event in self._ledger.since(self._seen):
             self._seen, key = event.id, (event.project, event.task)
@@ -223,15 +223,16 @@ class Board:
                 self._watched[key].history.add(event)
         for key in changed:
             self._load(*key)
-        if not changed and self._second == int(time.time()):
-            return
-        self._second = int(time.time())
+        is_due, self._second = self._second != int(time.time()), int(time.time())
+        if not (changed or is_due):
+            return False
+        for key in self._watched if is_due else changed:
+            self._watched[key].read_vitals()
         shown = [watched for watched in self._watched.values() if run.queue in (None, watched.task.queue)]
-        for watched in shown:
-            watched.read_vitals()
         self.tasks = sorted(sorted(shown, key=lambda watched: watched.task.last_update, reverse=True), key=_place)
         if not run.task:
             self._read_pending()
+        return True
 
     def _projects(self) -> list[Project]:
         roots = self._ledger.projects().items()

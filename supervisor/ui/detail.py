@@ -35,14 +35,15 @@ class Follower:
         self._file: tuple[int, ...] = ()
         self._rest_until = 0.0
 
-    def refresh(self) -> None:
+    def refresh(self) -> bool:
+        """Whether there was new output."""
         try:
             status = os.stat(self._folder.screen)
         except OSError:
-            return
+            return False
         file = status.st_ino, status.st_size, status.st_mtime_ns
         if file == self._file or time.monotonic() < self._rest_until or not (tail := read_tail(self._folder)):
-            return
+            return False
         self._file, began = file, time.thread_time()
         if tail.session != self._session or not tail.start <= self._position <= tail.start + len(tail.data):
             self.emulator, self._position = Emulator(tail.columns, tail.rows), tail.start
@@ -50,6 +51,7 @@ class Follower:
         self.emulator.feed(tail.data[self._position - tail.start :])
         self._session, self._position = tail.session, tail.start + len(tail.data)
         self._rest_until = time.monotonic() + min((time.thread_time() - began) * _REST, _LONGEST_REST)
+        return True
 
 
 class Detail:
@@ -64,6 +66,9 @@ class Detail:
     @property
     def tabs(self) -> list[str]:
         return ["overview", "screen", "timeline", *DOCUMENTS, *(["checker"] if self.watched.history.checker else [])]
+
+    def refresh(self) -> bool:
+        return (self._checker if self.tab == "checker" else self._maker).refresh() or bool(self._job)
 
     def open_tab(self, tab: str) -> None:
         self.tab, self._top, self._job, self._text = tab, None if tab == "timeline" else 0, None, "Loading…"
@@ -86,7 +91,6 @@ class Detail:
 
     def frame(self, width: int, height: int, preparation: tuple[str, int, int] | None = None) -> list[Line]:
         follower, history = self._checker if self.tab == "checker" else self._maker, self.watched.history
-        follower.refresh()
         if self.tab == "overview":
             return panels.overview(self.watched, preparation or follower.emulator, width, height)
         head = panels.head(self.watched, width)

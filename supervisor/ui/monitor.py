@@ -55,9 +55,9 @@ class Monitor(Page):
         self._detail: Detail | None = None  # of the selected task
         self._first, self._page, self._told, self._size = 0, 1, 0, (0, 0)
 
-    def refresh(self) -> None:
+    def refresh(self) -> bool:
         self.finished |= self._run.is_over
-        self._board.refresh()
+        changed = self._board.refresh() or bool(self.footer.job)
         self.footer.refresh()
         for notice in self._run.notices[self._told :]:
             self.footer.tell("warn", notice)
@@ -66,6 +66,7 @@ class Monitor(Page):
             self._detail, self._opened = None, False
         if not self._detail and self._board.tasks:
             self._detail = Detail(self._board.tasks[0])
+        return bool(self._detail and self._detail.refresh()) or changed
 
     def press(self, key: str) -> None:
         stop = self._run.stop

@@ -26,11 +26,12 @@ _LEAVE = b"\x1b[0m\x1b[?7h\x1b[?2004l\x1b[?25h\x1b[?1049l"
 
 
 class Page:
-    """Its whole frame is made anew at each tick, and only the rows that differ are sent to the terminal."""
+    """Of each new frame, only the rows that differ are sent to the terminal."""
 
     finished = False
 
-    def refresh(self) -> None:
+    def refresh(self) -> bool:
+        """Catch up, and say whether the frame may have changed."""
         raise NotImplementedError
 
     def press(self, key: str) -> None:
@@ -57,8 +58,7 @@ class Page:
         while not self.finished:
             if size != tty.terminal_size() or "ctrl-l" in pressed:
                 size, drawn = tty.terminal_size(), []
-            self.refresh()
-            frame = self.frame(*size)[: size[1]]
+            frame = self.frame(*size)[: size[1]] if self.refresh() or pressed or not drawn else drawn
             if rows := [row for row, line in enumerate(frame) if [line] != drawn[row : row + 1]]:
                 parts = [part for row in rows for part in (Segment(f"\x1b[{row + 1};1H\x1b[2K"), *frame[row])]
                 with console.capture() as text:

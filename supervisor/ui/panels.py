@@ -75,7 +75,8 @@ def quiet_style(quiet_for: float, limit: float) -> str:
 def _gauges(watched: Watched, width: int) -> Line:
     """How a running task is doing, or what is left to do about one that is not."""
     task, vitals = watched.task, watched.vitals
-    left = [] if task.status == "active" else [span(" Next ", "dim"), span(next_command(task))]
+    is_open = task.status != "active" and watched.state.tone in ("warn", "info")
+    left = [span(" Next ", "dim"), span(next_command(task))] if is_open else []
     if vitals:
         quiet_for, length = watched.quiet_for, min(max((width - 66) // 2, 2), 7 + width // 12)
         style = quiet_style(quiet_for, vitals.stall_limit)

@@ -70,9 +70,9 @@ class Player(Page):
             width, height = tty.terminal_size()
             print_frame(self.frame(width, height - 1)[:-1])
 
-    def refresh(self) -> None:
+    def refresh(self) -> bool:
         before, self._last_tick = self._last_tick, self._clock()
-        if not (self._paused or self._footer.is_helping):
+        if is_playing := not (self._paused or self._footer.is_helping):
             self._position += (self._last_tick - before) * self._speed
             due = bisect_right(self._due, self._position)
             if (halt := next((index for index in self._halts if self._played <= index < due), None)) is not None:
@@ -80,6 +80,7 @@ class Player(Page):
             else:
                 self._play_up_to(due)
                 self.ended = self.finished = due > len(self._times)
+        return is_playing
 
     def press(self, key: str) -> None:
         if self._footer.take(key):

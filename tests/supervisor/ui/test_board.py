@@ -96,6 +96,17 @@ def test_a_wanted_failure_is_not_shown_as_a_fault(ledger, run, state, mark):
     assert f"{mark} tests ({run})" in shown and ("✗" in shown) == (mark == "✗")
 
 
+def test_no_command_is_offered_for_work_that_its_session_is_still_landing(ledger):
+    def shown():
+        return "".join(text_of(Detail(Board(ledger).tasks[0]).frame(120, 30)))
+
+    task = Staged(ledger, "a", "t")
+    task.add("ended", status="completed", verdict="verified", commit="c" * 40)
+    assert "hguard apply" not in shown()
+    task.lock.close()
+    assert "Next hguard apply T-001" in shown()
+
+
 def test_an_indented_line_stays_indented_where_it_wraps():
     assert wrap("  [FAIL] tests: 1 failed", 16) == ["  [FAIL] tests:", "    1 failed"]
 
@@ -117,6 +128,7 @@ def test_every_tab_fills_every_size_exactly(ledger, steps, monkeypatch):
     detail = Detail(tasks[0])
     for tab in detail.tabs:
         detail.open_tab(tab)
+        detail.refresh()
         if detail._job:
             detail._job.wait()
         for width in (1, 9, 20, 41, 79, 80, 131, 200):
