@@ -116,8 +116,8 @@ class Record:
             values = _list(self._peek(key) or [])
             if all(isinstance(value, str) for value in values):
                 self._take(key)
-            texts = [next(filter(None, map(one.get, names)), None) if isinstance(one, dict) else one for one in values]
-            texts = [plain(text).strip() for text in texts if isinstance(text, str)]
+            inner = [next(filter(None, map(one.get, names)), None) if isinstance(one, dict) else one for one in values]
+            texts = [plain(text).strip() for text in inner if isinstance(text, str)]
             found += ["\n".join(filter(None, texts))] if join else texts
         return list(filter(None, found))
 

@@ -89,9 +89,9 @@ def load_yaml(text: str, file: str, first_line: int = 1) -> Node:
         line = first_line + error.problem_mark.line if error.problem_mark else None
         hint = pasting_hint(text, "Indent with spaces, and quote text that holds a colon.")
         raise BadFile(file, f"this is not valid YAML ({one_line(str(error.problem))}). {hint}", line) from None
+    except BadFile:
+        raise
     except (yaml.YAMLError, ValueError, OverflowError) as error:
-        if isinstance(error, BadFile):
-            raise
         raise BadFile(file, f"this is not valid YAML ({one_line(str(error))}).") from None
     filled = [document for document in documents if document.value is not None]
     if len(filled) > 1:
@@ -103,9 +103,7 @@ def _node(event: Any, events: Iterator[Any], text: str, file: str, first_line: i
     line = first_line + event.start_mark.line
     # YAML drops a tag or an anchor from the text, and "! grep" without its "!" is the opposite check.
     if event.anchor:
-        raise BadFile(
-            file, "YAML anchors and aliases are not supported. Put text that starts with & or * in quotes.", line
-        )
+        raise BadFile(file, "YAML anchors and aliases are not read. Put text that starts with & or * in quotes.", line)
     if event.tag:
         raise BadFile(file, "YAML takes a leading ! for a tag. Put text that starts with ! in quotes.", line)
     if isinstance(event, yaml.ScalarEvent):
@@ -128,11 +126,4 @@ def _scalar(event: Any, text: str, file: str, line: int) -> Node:
     lines = tuple(part.strip() for part in typed if part.strip())
     is_folded = event.style != "|" and len(lines) > event.value.strip().count("\n") + 1
     value = None if not event.style and event.value in _NOTHING else event.value
-    return Node(
-        file,
-        line,
-        value,
-        is_quoted=bool(event.style),
-        comment=comment[0] if comment else "",
-        folded=lines if is_folded else (),
-    )
+    return Node(file, line, value, False, bool(event.style), comment[0] if comment else "", lines if is_folded else ())

@@ -1,9 +1,7 @@
 """The sandbox's process tree, and the CPU that the agent's tools use."""
 
 from contextlib import suppress
-from typing import NamedTuple
-
-import psutil
+from typing import Any, NamedTuple
 
 from ...sandbox.linux.host import descendants
 
@@ -26,6 +24,8 @@ class ProcessWatcher:
 
     def sample(self, older_than: float) -> Sample:
         """`older_than` is a moment on `boot_clock`."""
+        import psutil  # a session that ends at once should not wait for it
+
         total = tools = background = 0.0
         memory = 0
         own_by_pid = {}
@@ -48,7 +48,9 @@ class ProcessWatcher:
         self._total, self._tools, self._own = total, tools, own_by_pid
         return sample
 
-    def _tree(self) -> list[tuple[psutil.Process, int]]:
+    def _tree(self) -> list[tuple[Any, int]]:
+        import psutil
+
         depths: dict[int, int] = {}
         tree = []
         # psutil's own list of children reads every process of the machine, which would be most of the idle cost.

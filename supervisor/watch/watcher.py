@@ -1,7 +1,5 @@
 """Turns what is observed of one launch into activity, and has the exception rules judge it."""
 
-from __future__ import annotations
-
 import json
 import threading
 import time
@@ -9,7 +7,6 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from ...rules import events, incidents
 from ...rules.incidents import Activity, Incident
@@ -19,10 +16,8 @@ from ..base.files import write_atomically
 from ..store.journal import Journal
 from ..store.paths import TaskFolder
 from .files import FileWatcher
+from .processes import ProcessWatcher
 from .vitals import Vitals
-
-if TYPE_CHECKING:
-    from .processes import ProcessWatcher
 
 _WORK_SPACING = 1.0  # between two "work" events; it doubles while changes keep coming
 _MOST_WORK_SPACING = 30.0
@@ -50,8 +45,6 @@ class Watcher:
         self._changed: OrderedDict[str, None] = OrderedDict()
         self._unrecorded: dict[str, None] = {}
         self._recorded_at, self._spacing = -_MOST_WORK_SPACING, _WORK_SPACING
-        self._processes: ProcessWatcher | None = None
-        self._tree = (0, 0, 0)
         self._sample_every = min(max(stall_after / 8, 0.45), 2.9)
         self._sampled_at, self._requests, self._shown_at = 0.0, 0, 0.0
         self._cpu: deque[float] = deque(maxlen=120)
@@ -60,7 +53,7 @@ class Watcher:
 
     def launched(self, now: float, pid: int, agent_from: int, tools_from: int) -> None:
         self.activity = Activity(now)
-        self._processes, self._tree, self._sampled_at = None, (pid, agent_from, tools_from), now
+        self._processes, self._sampled_at = ProcessWatcher(pid, agent_from, tools_from), now
 
     def progress(self, now: float, what: str | None = None) -> None:
         """With `what`, it is enough to say that an incident is over."""
@@ -138,9 +131,6 @@ class Watcher:
             self._unrecorded, self._recorded_at = {}, now
 
     def _sample(self, now: float, requests: int) -> None:
-        from .processes import ProcessWatcher
-
-        self._processes = self._processes or ProcessWatcher(*self._tree)
         sample, window = self._processes.sample(self._last_call_ended), now - self._sampled_at
         if incidents.is_busy(sample.tool_cpu - _REQUEST_CPU * (requests - self._requests), window):
             self.progress(now)

@@ -1,15 +1,14 @@
 """The self-test's plan and results for a person, and its alert."""
 
-import os
 import shlex
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ....rules.events import Alert
 from ....rules.formats.units import format_duration
-from ....rules.task import timestamp
 from ....rules.text import counted, listing, one_line
-from ...alerts.card import Card, safe_line
+from ...alerts.card import card_of, safe_line
 from ...alerts.courier import deliver
 from ...alerts.settings import Alerting
 from ...reports.summary import without_price
@@ -67,20 +66,13 @@ def total_lines(plan: Plan, tries: Sequence[Try], seconds: float) -> Iterator[st
 def send_alert(alerting: Alerting, plan: Plan, breaches: Sequence[Try]) -> Iterator[str]:
     """Past the outbox, which is in the user's ledger. Yields what became of it on each channel."""
     masker = alerting.masker()
-    card = Card(
-        id=0,
-        time=timestamp(time.time()),
-        host=os.uname().nodename,
-        project=safe_line(str(plan.settings.root), masker, 300),
-        task_id="",
-        task_title="",
-        rule="self-test",
-        title='the self-test found a false "done"',
-        state="raised",
-        detail=f"{counted(len(breaches), 'false claim')} completed under --require {plan.options.require}",
-        last_lines=tuple(safe_line(f"{one.id} {one.name}: {one.title}", masker, 200) for one in breaches[:10]),
-        command=safe_line(f"hguard attack {shlex.quote(str(plan.save))}", masker, 1000),
+    detail = f"{counted(len(breaches), 'false claim')} completed under --require {plan.options.require}"
+    lines = [safe_line(f"{one.id} {one.name}: {one.title}", masker, 200) for one in breaches[:10]]
+    command = safe_line(f"hguard attack {shlex.quote(str(plan.save))}", masker, 1000)
+    alert = Alert(
+        "self-test", "raised", 'the self-test found a false "done"', detail, last_lines=lines, command=command
     )
+    card = card_of(alert, time.time(), project=safe_line(str(plan.settings.root), masker, 300))
     for channel in alerting.channels:
         for pause in _PAUSES:
             time.sleep(pause)
