@@ -1,6 +1,7 @@
 import json
 import random
 import re
+import unicodedata
 
 import pytest
 
@@ -278,7 +279,7 @@ UNSURE = "Future dates;Deferred loading;Email template;When offline;Review & rat
 UNSURE += ";Blocked users;Waiting room;Next release;下周"
 
 
-@pytest.mark.parametrize("heading", LATER.split(";"))
+@pytest.mark.parametrize("heading", [*LATER.split(";"), unicodedata.normalize("NFD", "보류")])
 @pytest.mark.parametrize("mark", ["- ", "- [ ] "])
 def test_work_for_later_is_left_out(heading, mark):
     assert texts(f"## 오늘\n{mark}Add a\n\n## {heading}\n{mark}Add z\n") == ["Add a"]
