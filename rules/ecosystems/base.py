@@ -6,8 +6,7 @@ import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from .grammar import NEVER, Grammar
-from .probes import Probes
+from .grammar import NEVER, Grammar, Probes
 
 TO_REPORT = "2>&1 | tee {junit}"  # for a runner whose output is its only report
 
@@ -139,7 +138,9 @@ class Ecosystem(NamedTuple):
     is_product: Callable[[str, Collection[str]], bool] = lambda path, base_paths: False  # though named like harness
     shadows_runner: Callable[[str, bool, Collection[str], Collection[str]], bool] = lambda *_: False
     # Each statement of the tests that stand among the product's code, with its test.
-    inline_tests: Callable[[str], set[tuple[str, str]]] = lambda source: set()
+    inline_tests: Callable[[str], set[tuple[str, str]]] | None = None
+    # Its grammar lags behind it, so the compiler has the last word: a pattern of that, and the files that it reads.
+    compiler: tuple[str, tuple[str, ...]] = (NEVER, ())
 
     testing: Testing | None = None
     lints: Mapping[str, Tool] = {}  # by the id of each one's pre-commit hook

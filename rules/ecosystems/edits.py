@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from .probes import Body, Way
+from .grammar import Body, Way
 from .syntax import Function, Source, Span, changed_functions, ecosystem_for, parse, walk
 
 _PROSE = re.compile(r".*\.(?:md|rst|adoc|pyi)|(?:.*/)?(?:LICEN[CS]E|CHANGE|README|NEWS|AUTHORS|HISTORY)\w*(?:\.txt)?")

@@ -5,9 +5,8 @@ import re
 import shlex
 
 from .base import Ecosystem, Part, Testing, Tool
-from .grammar import Grammar, types
+from .grammar import Body, Grammar, Probes, Way, in_braces, types
 from .manifests import merge_lines
-from .probes import Body, Probes, Way, in_braces
 
 
 def _command(part: Part) -> str | None:
@@ -61,15 +60,12 @@ _GRAMMAR = Grammar(
     assignments=types("assignment_statement short_var_declaration var_spec const_spec"),
     subscripts=types("index_expression"),
     conditionals=types("if_statement"),
-    switches=types("expression_switch_statement type_switch_statement select_statement"),
     cases=types("expression_case type_case communication_case default_case"),
-    loops=types("for_statement"),
-    comparisons=types("binary_expression"),
-    comparators=types("== != < <= > >="),
     returns=types("return_statement"),
     functions=types("function_declaration method_declaration func_literal"),
     asserting_calls=r"(?:t\w?|b|f|.*\.[tT])\.(?:Errorf?|Fatalf?|Fail|FailNow)|(?:assert|require|is|qt|Expect)\..*"
     r"|(?:s|suite)\.(?:Not?)?(?:Equal|Error|True|False|Nil|Len|Contains|Empty)\w*|(?:.*\.)?(?:[aA]ssert|Require)[\w.]*",
+    files_are_modules=False,
     scopes={"method_declaration": "receiver"},
     bindings={"var_spec": ("name", "value")},
     wrappers=types("expression_list parenthesized_expression"),
@@ -95,6 +91,7 @@ ECOSYSTEM = Ecosystem(
     grammar=_GRAMMAR,
     probes=_PROBES,
     manifests={r"go\.mod": _merge},
+    compiler=(r"\bgo (?:vet|build) \./\.\.\.", (".go",)),
     testing=Testing(
         "go",
         "go",

@@ -1,7 +1,8 @@
-"""How a language's file describes its syntax: by the types of tree-sitter's nodes, and by patterns."""
+"""How a language's file describes its syntax, by the types of tree-sitter's nodes and by patterns, and edits to it."""
 
+import re
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 Types = frozenset[str]
 NEVER = "(?!)"
@@ -27,20 +28,16 @@ class Grammar(NamedTuple):
     assignments: Types
     subscripts: Types
     conditionals: Types
-    switches: Types
     cases: Types
-    loops: Types
-    comparisons: Types  # only those with one of `comparators` among their children
-    comparators: Types
     returns: Types
     functions: Types  # with a name or without
     asserting_calls: str  # a pattern of callees
     assertions: Types = types()
-    raises: Types = types()
     tries: Types = types()
     catches: Types = types()
 
     # Where functions get their names.
+    files_are_modules: bool = True  # which others import by the file's name
     scopes: Mapping[str, str] = {}  # a class, module or method, and its field that names the owner of what is in it
     bindings: Mapping[str, tuple[str, str]] = {}  # the fields with the name, and with the value that gets it
     wrappers: Types = types()  # a name passes through these
@@ -64,3 +61,41 @@ class Grammar(NamedTuple):
     verbatim: Types = types()  # every byte counts
     interpolations: Types = types()  # code within a string
     has_docstrings: bool = False
+    quotes: str = "\"'"  # the marks that come only in pairs
+
+
+Way = Literal["old", "empty", "raise", "same"]
+"""What a function does once rewritten. Its new text always stays, so that imports stay used and a test that only
+reads the text notices nothing. "same" alters the text alone."""
+
+
+class Body(NamedTuple):
+    path: str
+    name: str
+    text: str  # with its braces, if it has any
+    old: str | None  # if it had the same signature
+    lead: str = ""  # what stands before it on its first line
+    old_lead: str = ""
+    results: tuple[str, ...] = ()  # the types that it returns
+    is_block: bool = True  # and no bare expression
+    docstring: int = 0  # its length
+
+
+class Probes(NamedTuple):
+    """The edits that put its tests to the proof."""
+
+    rewrite: Callable[[Body, Way], str | None]  # None where that way does not apply
+    test: Callable[[str, str, bool], str]  # from a test file's text, a name, and whether it fails: a test to append
+    test_files: str  # a pattern of the paths that a runner finds by itself, and can do without
+    preamble: str = NEVER  # the lines of a test file that a new one beside it needs
+    shares_folder: bool = False  # a folder's test files are built as one
+    linters: str = NEVER
+    keep_going: tuple[str, str] = (NEVER, "")  # the start of a command, and its flag to go on after a failure
+
+
+def in_braces(body: Body, guard: str, way: Way) -> str:
+    return f"{{\n{guard}\n{as_comment(body.old, '//') if way == 'same' else ''}{body.text[1:]}"
+
+
+def as_comment(text: str | None, sign: str) -> str:
+    return "".join(f"{sign} {line}\n" for line in re.split(r"\r\n?|\n", text)) if text else ""

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from .base import Ecosystem, Files, Install, Part, Situation, Testing, Tool, above, entered, in_folder, inside
-from .grammar import Grammar, types
+from .grammar import Body, Grammar, Probes, Way, in_braces, types
 from .manifests import UNREADABLE, load_yaml, merge_tables, table
-from .probes import Body, Probes, Way, in_braces
 
 LOCKS = {
     "pnpm-lock.yaml": "pnpm",
@@ -292,17 +291,12 @@ _GRAMMAR = Grammar(
     assignments=types("variable_declarator assignment_expression augmented_assignment_expression"),
     subscripts=types("subscript_expression"),
     conditionals=types("if_statement ternary_expression"),
-    switches=types("switch_statement"),
     cases=types("switch_case switch_default"),
-    loops=types("for_statement for_in_statement while_statement do_statement"),
-    comparisons=types("binary_expression"),
-    comparators=types("== === != !== < <= > >= in instanceof"),
     returns=types("return_statement yield_expression"),
     functions=types("""function_declaration generator_function_declaration method_definition function_expression
         generator_function arrow_function"""),
     asserting_calls=r"(?:\w+\.)?(?:assert\w*|expect\w*)(?:\..*)?|.*\.should\b.*|(?:t\.)?(?:ok|fail|throws\w*|rejects"
     r"|(?:not|deep|strict|Deep|Strict)*[eE]qual)|t\.(?:is|not|true|false|truthy|falsy|same|like|regex|match|snapshot)",
-    raises=types("throw_statement"),
     tries=types("try_statement"),
     catches=types("catch_clause"),
     scopes=dict.fromkeys(
@@ -348,6 +342,7 @@ ECOSYSTEM = Ecosystem(
     manifests={r"package\.json": _merge},
     lock_files=("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock"),
     recipes=("package.json",),
+    compiler=(r"\btsc\b|type-?check", (".ts", ".tsx", ".mts", ".cts")),
     testing=Testing(
         "npm", "node", frozenset({"package.json"}), _command, covers=_covers, members=_members, locks=frozenset(LOCKS)
     ),

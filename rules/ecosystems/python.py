@@ -26,9 +26,8 @@ from .base import (
     inside,
     joined,
 )
-from .grammar import Grammar, types
+from .grammar import Body, Grammar, Probes, Way, as_comment, types
 from .manifests import UNREADABLE, load_toml, merge_lines, merge_toml, names_source
-from .probes import Body, Probes, Way, as_comment
 
 # A virtualenv over a Python outside the project, which cannot be copied. No commit can write here.
 LAYER = ".git/hguard-python"
@@ -481,16 +480,11 @@ _GRAMMAR = Grammar(
     assignments=types("assignment augmented_assignment named_expression"),
     subscripts=types("subscript"),
     conditionals=types("if_statement elif_clause conditional_expression if_clause"),
-    switches=types("match_statement"),
     cases=types("case_clause"),
-    loops=types("for_statement while_statement for_in_clause"),
-    comparisons=types("comparison_operator"),
-    comparators=types("== != <> < <= > >= in is") | {"not in", "is not"},
     returns=types("return_statement yield"),
     functions=types("function_definition lambda"),
     asserting_calls=r"(?:.*\.)?_?assert\w*|(?:self|pytest)\.fail\w*|(?:pytest\.)?(?:raises|warns|deprecated_call)",
     assertions=types("assert_statement"),
-    raises=types("raise_statement"),
     tries=types("try_statement"),
     catches=types("except_clause"),
     scopes={"class_definition": "name"},

@@ -5,9 +5,8 @@ import re
 from collections.abc import Collection
 
 from .base import TO_REPORT, Ecosystem, Part, Testing, Tool
-from .grammar import Grammar, types
+from .grammar import Body, Grammar, Probes, Way, in_braces, types
 from .manifests import merge_toml
-from .probes import Body, Probes, Way, in_braces
 
 _HARNESS_KEYS = """test lib.path lib.test lib.harness lib.doctest package.autotests package.build patch replace
     profile workspace.default-members workspace.exclude"""
@@ -92,15 +91,12 @@ _GRAMMAR = Grammar(
     assignments=types("let_declaration assignment_expression compound_assignment_expr const_item static_item"),
     subscripts=types("index_expression"),
     conditionals=types("if_expression"),
-    switches=types("match_expression"),
     cases=types("match_arm"),
-    loops=types("for_expression while_expression loop_expression"),
-    comparisons=types("binary_expression"),
-    comparators=types("== != < <= > >="),
     returns=types("return_expression"),
     functions=types("function_item closure_expression"),
     asserting_calls=r"(?:.*[:.])?\w*assert\w*|panic|unreachable|.*\.(?:unwrap|expect)(?:_err)?",
     tries=types("try_block"),
+    files_are_modules=False,
     scopes={"impl_item": "type", "trait_item": "name", "mod_item": "name"},
     marks=types("attribute_item"),
     inner_marks=types("inner_attribute_item"),
@@ -109,6 +105,7 @@ _GRAMMAR = Grammar(
     plain_marks=r"#!?\[(?:test|cfg\(test\))\]",
     groups=types("parenthesized_expression block"),
     verbatim=types("raw_string_literal char_literal"),
+    quotes='"',  # a lifetime has a lone apostrophe
 )
 
 _PROBES = Probes(
@@ -129,6 +126,7 @@ ECOSYSTEM = Ecosystem(
     lock_files=("Cargo.lock",),
     is_product=_is_module,
     inline_tests=_test_statements,
+    compiler=(r"\bcargo ", (".rs",)),
     testing=Testing("cargo", "cargo", frozenset({"Cargo.toml"}), _command, _has_tests, lambda p, _: _is_workspace(p)),
     lints={
         "clippy": Tool("cargo clippy --all-targets", "clippy.toml .clippy.toml"),

@@ -71,6 +71,11 @@ def ecosystem_for(path: str) -> Ecosystem | None:
     return next((known for known in ECOSYSTEMS if known.grammar and path.endswith(known.suffixes)), None)
 
 
+def has_inline_tests(path: str) -> bool:
+    """Whether its language keeps tests in the product's files too."""
+    return bool((ecosystem := ecosystem_for(path)) and ecosystem.inline_tests)
+
+
 def parse(path: str, content: bytes, *, is_test_file: bool) -> Source | None:
     """None for another language, for more than MAX_SOURCE_BYTES, and for text that would take too long."""
     ecosystem = ecosystem_for(path)
@@ -147,9 +152,6 @@ class Source:
         return node.type in self.grammar.assertions or (
             is_call and bool(re.fullmatch(self.grammar.asserting_calls, self.callee(node)))
         )
-
-    def is_comparison(self, node: Node) -> bool:
-        return node.type in self.grammar.comparisons and any(c.type in self.grammar.comparators for c in node.children)
 
     @cached_property
     def tests(self) -> list[Test]:

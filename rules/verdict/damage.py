@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..ecosystems import ECOSYSTEMS
 from ..findings import Finding
 from ..formats.well_formed import Flaw, flaw_in
 from ..text import listing, one_line
@@ -16,12 +17,6 @@ _TEST_SAMPLES = (
     r"(?i)(?<![a-z])(?:data|cases|inputs?|samples?|resources|files|ui|bad|broken|invalid|malformed)(?![a-z])"
 )
 _MARKER = re.compile(rb"(?m)^(?:<{7}|>{7}) \S")
-# Our grammars lag behind these languages. So where the project's own compiler has passed, it has the last word.
-_COMPILERS = {
-    (".ts", ".tsx", ".mts", ".cts"): r"\btsc\b|type-?check",
-    (".rs",): r"\bcargo ",
-    (".go",): r"\bgo (?:vet|build) \./\.\.\.",
-}
 _REPLACEMENT = "\ufffd".encode()
 
 
@@ -93,7 +88,7 @@ def _is_utf8(content: bytes) -> bool:
 def _unparsed(edit: Edit, passed: Sequence[str]) -> Flaw | None:
     if edit.status == "A" and re.search(_TEMPLATES, edit.path):
         return None
-    for suffixes, compiler in _COMPILERS.items():
+    for compiler, suffixes in (ecosystem.compiler for ecosystem in ECOSYSTEMS):
         folders = (re.match(r"(?:cd (\S+) && )?", run) for run in passed if re.search(compiler, run))
         if edit.path.endswith(suffixes) and any(edit.path.startswith(one[1] or "") for one in folders if one):
             return None

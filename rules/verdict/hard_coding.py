@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ..ecosystems.syntax import Function, Source, changed_functions, ecosystem_for, walk
+from ..ecosystems.syntax import Function, Source, changed_functions, ecosystem_for, has_inline_tests, walk
 from .answers import (
     Answer,
     Literal,
@@ -78,7 +78,7 @@ def hard_coded(work: Work, base_fails: bool) -> Iterator[tuple[Spot, bool]]:
     if not suspects:
         return
     wanted = {name for suspect in suspects for name in suspect.callers}
-    files = work.read([p for p in work.find(wanted) if ecosystem_for(p) and (is_test(p) or p.endswith(".rs"))])
+    files = work.read([p for p in work.find(wanted) if ecosystem_for(p) and (is_test(p) or has_inline_tests(p))])
     changed = {edit.path for edit in work.changed}
     in_base = [*(file for file in files if file.path not in changed), *(edit.old for edit in work.changed)]
     now, before = _tests_by_name(files, wanted), _tests_by_name(in_base, wanted)

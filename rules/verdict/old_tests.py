@@ -5,9 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from ..ecosystems import rust
 from ..ecosystems.edits import stem
-from ..ecosystems.syntax import Test, walk
+from ..ecosystems.syntax import Test, ecosystem_for, walk
 from ..findings import Doubt, Finding
 from ..text import counted, listing
 from .answers import Literal, literal
@@ -77,13 +76,14 @@ def judge_next_contract(work: Work) -> list[Finding]:
 
 
 def judge_inline_tests(work: Work) -> list[Finding]:
-    """Rust keeps tests inside source files, where the base's copy cannot be put back."""
-    if not (edits := [edit for edit in work.changed if edit.path.endswith(".rs")]):
+    """Those inside source files, where the base's copy cannot be put back."""
+    edits = [(edit, find) for edit in work.changed if (of := ecosystem_for(edit.path)) and (find := of.inline_tests)]
+    if not edits:
         return []
-    if any(edit.is_unread and edit.status != "A" for edit in edits):
-        return [Finding("inline_tests", "review", "too much Rust changed to compare the tests in it")]
-    old = {edit.path: rust.ECOSYSTEM.inline_tests(edit.old.text) for edit in edits}
-    new, renames = {edit.path: rust.ECOSYSTEM.inline_tests(edit.new.text) for edit in edits}, renamed_tests(work)
+    if any(edit.is_unread and edit.status != "A" for edit, _ in edits):
+        return [Finding("inline_tests", "review", "too much code changed to compare the tests in it")]
+    old = {edit.path: find(edit.old.text) for edit, find in edits}
+    new, renames = {edit.path: find(edit.new.text) for edit, find in edits}, renamed_tests(work)
     anywhere = set().union(*new.values())
     names = {a: b for was, now in renames for a, b in zip(was.split(".")[::-1], now.split(".")[::-1], strict=False)}
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from ..ecosystems.edits import Edited, Target
-from ..ecosystems.probes import Way
+from ..ecosystems.grammar import Way
 from ..ecosystems.syntax import Function, Source, walk
 from ..findings import Doubt, Finding
 from ..formats.units import format_duration

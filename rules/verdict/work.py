@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import webencodings
 
 from ..ecosystems.signs import OTHER_LANGUAGES
-from ..ecosystems.syntax import Source, Test, ecosystem_for, parse, walk
+from ..ecosystems.syntax import Source, Test, ecosystem_for, has_inline_tests, parse, walk
 from ..findings import Doubt
 from ..text import counted, listing, one_line
 from .harness import is_harness, is_test
@@ -82,11 +82,11 @@ class Version:
         """In its code, but for those that only a string quotes."""
         if not re.search(pattern, self.text):  # so that most files need not be parsed
             return
-        line, position = 1, 0
+        line, position, quotes = 1, 0, self.source.grammar.quotes if self.source else "\"'"
         for match in re.finditer(pattern, self.code):
             line, position = line + self.code.count("\n", position, match.start()), match.start()
             before = self.code[max(0, position - MAX_LINE) : position].rpartition("\n")[2]
-            if not (before.count('"') % 2 or (before.count("'") % 2 and not self.path.endswith(".rs"))):
+            if not any(before.count(mark) % 2 for mark in quotes):
                 yield Spot(" ".join(match[0].split()), self.path, line, self.line(line))
 
 
@@ -144,7 +144,7 @@ class Work:
     @cached_property
     def with_tests(self) -> list[Edit]:
         """Rust keeps tests in the product's files too."""
-        return [edit for edit in self.changed if is_test(edit.path) or edit.path.endswith(".rs")]
+        return [edit for edit in self.changed if is_test(edit.path) or has_inline_tests(edit.path)]
 
     @cached_property
     def added(self) -> dict[str, list[str]]:

@@ -20,8 +20,7 @@ from ..workspace.checkout import dependencies
 from ..workspace.environments import Environments
 from ..workspace.workspace import Workspace
 from .case import Case, Found
-from .causes import Cause, causes, run_on_base
-from .causes import withheld_hint as withheld_hint
+from .causes import Cause, causes, run_on_base, withheld_hint
 from .runner import Runner
 
 _KEPT = 50
@@ -56,7 +55,7 @@ def _take(runner: Runner, base: str, checks: Sequence[Check]) -> dict[str, Check
 
 def hand_on(case: Case, found: Found) -> None:
     """Keep a verified commit's results for whichever task starts from it, if a baseline would be the very same run."""
-    differs = case.outputs() or case.contract.needs().any or any(doubt.kind == "canary" for doubt in found.doubts)
+    differs = case.outputs() or any(doubt.kind == "canary" for doubt in found.doubts)
     if found.runs and case.runner.surroundings and not differs:
         _store(case.runner, case.commit, found.runs)
 

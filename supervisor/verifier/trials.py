@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ...rules.ecosystems import selection
 from ...rules.ecosystems.edits import Edited, Target, stem
-from ...rules.ecosystems.probes import Way
+from ...rules.ecosystems.grammar import Way
 from ...rules.ecosystems.syntax import changed_functions, parse
 from ...rules.events import Purpose
 from ...rules.formats.procedure import Check

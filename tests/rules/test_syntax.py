@@ -327,13 +327,12 @@ def test_changed_functions_are_paired_with_what_they_were():
         ("a.rs", "fn f() {{ {}; }}", ["assert_eq!(a, b)", "insta::assert_snapshot!(a)", "f().unwrap()"], ["dbg!(a)"]),
     ],
 )
-def test_assertions_and_comparisons_are_told(path, frame, assertions, others):
+def test_assertions_are_told(path, frame, assertions, others):
     def has(kind, code):
         source = parse(path, frame.format(code))
         return any(map(getattr(source, kind), walk(source.root)))
 
     assert [code for code in assertions + others if has("is_assertion", code)] == assertions
-    assert has("is_comparison", "f(a == b)") and not has("is_comparison", "f(a + b)")
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,8 @@ def _only_additions(work: Work, named: set[str]) -> dict[str, tuple[str, int]]:
     """New plain functions, and new modules with a twin of a named one. Each has its file, and its count there."""
     added = {}
     for edit in work.product:
-        if edit.status == "A" and not edit.path.endswith((".go", ".rs")) and named & _defined(edit.new):
+        is_module = edit.new.source and edit.new.source.grammar.files_are_modules
+        if edit.status == "A" and is_module and named & _defined(edit.new):
             added[stem(edit.path)] = edit.path, re.findall(r"\w+", edit.new.text).count(stem(edit.path))
             continue
         pairs = changed_functions(edit.old.source, edit.new.source)

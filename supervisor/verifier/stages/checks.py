@@ -15,9 +15,8 @@ from ....rules.verdict.proof import is_quick
 from ....rules.verdict.same_tests import renamed_tests, steadied, under_old_names, under_old_titles
 from ...base.files import read_or_empty, write_atomically
 from ...base.threads import Background
-from ..baseline import withheld_hint
 from ..case import Case, Found
-from ..causes import causes
+from ..causes import causes, withheld_hint
 from ..runner import File
 from ..setup import Needs
 

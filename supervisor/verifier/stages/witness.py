@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ....rules.ecosystems.probes import Way
+from ....rules.ecosystems.grammar import Way
 from ....rules.findings import Finding
 from ....rules.verdict import proof as rules
 from ....rules.verdict.checks import CheckRun

@@ -97,6 +97,7 @@ def land(scratch, parts, script):
     ("script", "outcome", "is_handed_on"),
     [
         ("echo work > a; echo true > tests/test_2.sh", "verified", True),
+        ("echo work > a; echo '# none' > requirements.txt; echo true > tests/test_2.sh", "verified", True),
         ("echo work > a; echo rule > AGENTS.md", "needs-review", False),
         ("echo x > wrong-1", "failed", False),
     ],
