@@ -14,7 +14,8 @@ from ...rules.task import Proof
 from ...rules.verdict import claim as rules
 from ...rules.verdict import require
 from ...rules.verdict.checks import CheckRun
-from ...rules.verdict.claim import PARTIAL, Change, Claim, Claimed, excused
+from ...rules.verdict.claim import Change, Claim
+from ...rules.verdict.partial import PARTIAL, Claimed, excused
 from ...rules.verdict.requirements import judge_obsolete
 from ..store.journal import Journal
 from ..workspace.export import ExportError, changes
