@@ -1,18 +1,12 @@
 """`hguard run`, `answer` and `verify`. What a queue or a dashboard needs is slow to load, and is left until then."""
 
-import re
 import sys
-from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ...rules.events import Asked
-from ...rules.formats.units import parse_time_of_day
-from ...rules.schedule import next_time
-from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
 from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
 from ..reports.summary import quoted, summary_lines
@@ -28,9 +22,8 @@ from ..ui.passthrough import Passthrough
 from ..ui.plain import PlainView
 from ..ui.tty import is_terminal
 from .shared import (
-    DOLLARS,
     ByTopic,
-    Parsed,
+    TakesCommand,
     complete_task_id,
     current_project,
     detach_flag,
@@ -38,6 +31,7 @@ from .shared import (
     one_format,
     owned_root,
     print_json,
+    queue_flags,
     say,
     setting_flags,
     styled,
@@ -46,38 +40,6 @@ from .shared import (
 
 _FROM = "Run the tasks of a file, of - (a pipe), or of an issue's URL."
 _OF_A_QUEUE = ("jobs", "dry_run", "until", "resume", "stop", "queue_cost", "queue_tokens")
-
-
-class TakesCommand(ByTopic):
-    """Keeps what follows `--` apart, so that a forgotten pair of quotes is not taken for a program."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        ctx.meta["command"] = args[end + 1 :]
-        if end == len(args) - 1 and not ctx.resilient_parsing:
-            ctx.fail("Name a program after --, or leave the -- out.")
-        try:
-            return super().parse_args(ctx, args[:end])
-        except click.NoSuchOption:
-            if task := next((word for word in args[:end] if re.match(r"-[^\s=]*\s", word)), None):
-                ctx.fail(f'A task with a dash first reads as an option. Put a word first: "Fix: {one_line(task, 60)}"')
-            raise
-
-
-def queue_flags(command: Callable[..., int]) -> Callable[..., int]:
-    flags = (
-        click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="Run so many tasks at once."),
-        click.option("--until", type=Parsed("time", _next_time), help="Start no task after this time, such as 07:00."),
-        click.option("--queue-cost", type=DOLLARS, metavar="USD", help="Start no task once so much is spent."),
-        click.option("--queue-tokens", type=click.IntRange(1), metavar="N", help="The same, in tokens."),
-    )
-    for flag in reversed(flags):
-        command = flag(command)
-    return command
-
-
-def _next_time(text: str) -> float:
-    return next_time(datetime.now(), *parse_time_of_day(text)).timestamp()
 
 
 @click.command(cls=TakesCommand, options_metavar="[OPTIONS]")

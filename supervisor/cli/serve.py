@@ -20,8 +20,7 @@ from ..tasks.queue import Orders
 from ..tasks.run import Result
 from ..ui.plain import event_line, own_line, write_or_drop
 from ..workspace.repository import repository_of
-from .run import TakesCommand, queue_flags
-from .shared import current_project, json_flag, print_json, setting_flags
+from .shared import TakesCommand, current_project, json_flag, print_json, queue_flags, setting_flags
 
 _ISSUE = re.compile(r"#?(\d{1,9})|https?://[^/]+/([^/]+/[^/]+)/issues/(\d{1,9})/?(?:[#?].*)?")
 

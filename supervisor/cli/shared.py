@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,8 +14,9 @@ from typing import Any, ClassVar
 import click
 from click.shell_completion import CompletionItem
 
-from ...rules.formats.units import parse_duration, parse_size
-from ...rules.text import plain
+from ...rules.formats.units import parse_duration, parse_size, parse_time_of_day
+from ...rules.schedule import next_time
+from ...rules.text import one_line, plain
 from ...sandbox.owner import become_owner
 from ..base.errors import HguardError, UsageError, explained
 from ..delivery.intent import recover
@@ -169,3 +171,35 @@ def setting_flags(leave_out: Collection[str] = (), **only: str) -> Callable[[Cal
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 detach_flag = click.option("--detach", is_flag=True, help="Run in the background, beyond this terminal's life.")
 task_argument = partial(click.argument, "name", shell_complete=complete_task_id)
+
+
+class TakesCommand(ByTopic):
+    """Keeps what follows `--` apart, so that a forgotten pair of quotes is not taken for a program."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["command"] = args[end + 1 :]
+        if end == len(args) - 1 and not ctx.resilient_parsing:
+            ctx.fail("Name a program after --, or leave the -- out.")
+        try:
+            return super().parse_args(ctx, args[:end])
+        except click.NoSuchOption:
+            if task := next((word for word in args[:end] if re.match(r"-[^\s=]*\s", word)), None):
+                ctx.fail(f'A task with a dash first reads as an option. Put a word first: "Fix: {one_line(task, 60)}"')
+            raise
+
+
+def queue_flags(command: Callable[..., int]) -> Callable[..., int]:
+    flags = (
+        click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="Run so many tasks at once."),
+        click.option("--until", type=Parsed("time", _next_time), help="Start no task after this time, such as 07:00."),
+        click.option("--queue-cost", type=DOLLARS, metavar="USD", help="Start no task once so much is spent."),
+        click.option("--queue-tokens", type=click.IntRange(1), metavar="N", help="The same, in tokens."),
+    )
+    for flag in reversed(flags):
+        command = flag(command)
+    return command
+
+
+def _next_time(text: str) -> float:
+    return next_time(datetime.now(), *parse_time_of_day(text)).timestamp()

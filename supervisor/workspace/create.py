@@ -70,8 +70,9 @@ def create_workspace(
         if is_untracked or file.path.startswith(f"{output_dir}/"):
             write_inside(folder.workspace, *file)
     outputs.remember(folder, output_dir)
-    for file in outputs.read(workspace.imports, outputs.handed_in(workspace)):  # of work that has come back
-        write_inside(folder.workspace, *file)
+    if folder.results.exists():  # the work has come back
+        for file in outputs.read(workspace.imports, outputs.handed_in(workspace)):
+            write_inside(folder.workspace, *file)
     nested = [path for path in state.ignored if has_git(root / path) and not carry.is_dependency(root, path)]
     large = {path for path in carried.copied if is_large(root / path) and not path.startswith(f"{output_dir}/")}
     if apart := [*nested, *large.difference(workspace.repository.ignored_among(list(large)))]:
