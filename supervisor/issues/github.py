@@ -15,7 +15,7 @@ from urllib.parse import quote, urlencode, urlsplit
 import requests
 
 from ...rules.issues import Act, Issue, Pull
-from ...rules.resets import seconds_until_reset
+from ...rules.refusals import seconds_until_reset
 from ...rules.text import one_line, plain
 from .. import VERSION
 from ..base.errors import UsageError
