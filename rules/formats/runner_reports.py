@@ -106,7 +106,8 @@ def _unittest(text: str) -> Iterator[Case]:
     """A test's own output may come before its result, so the failures are taken from the list at the end."""
     progress, *failures = re.split(r"(?m)^={70}\n(?=(?:FAIL|ERROR|UNEXPECTED SUCCESS): )", text)
     cases: dict[str, Case] = {}
-    for entry in re.split(r"(?m)^(?=\w+ \([\w.]+\)(?: \.\.\. |\n.* \.\.\. ))", progress):
+    # Django's first test follows on an unfinished line, such as "Applying shop.0001_initial...".
+    for entry in re.split(r"(?m)(?:^|(?<=\.\.\.))(?=\w+ \([\w.]+\)(?: \.\.\. |\n.* \.\.\. ))", progress):
         if found := re.match(_UNITTEST_ID, entry):
             is_skipped = re.search(r"(?m)(?:^(?! ).* \.\.\. |^)(?:skipped ['\"]|expected failure$)", entry)
             test = _unittest_id(*found.groups())

@@ -1,9 +1,11 @@
 """What `done` wants before any check is run: steps, execution_log, output_dir and commit_hash."""
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import dropwhile
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from .. import steps
 from ..findings import Finding
@@ -13,6 +15,16 @@ from ..text import counted, listing, one_line
 
 COMMIT = 'git add -A && git commit -m "what changed"'
 ALREADY = 'hguard done --already --summary "how you know"'
+PARTIAL = Finding("partial", "review", "the agent says that this is only a part of the task")
+
+
+class Claimed(NamedTuple):
+    """What the agent says at `done`."""
+
+    commit: str | None = None  # the hash that it gave
+    summary: str = ""
+    is_partial: bool = False
+    is_already: bool = False  # the base does all that the task asks
 
 
 class Change(NamedTuple):
@@ -70,6 +82,11 @@ def judge_claim(task: Task, claim: Claim, output_dir: str) -> list[Finding]:
         + judge_what_stays_behind(claim)
         + judge_filters(task, claim)
     )
+
+
+def excused(findings: Iterable[Finding]) -> list[Finding]:
+    """To say openly that work is unfinished is no violation, and it need not have gone through every step."""
+    return [replace(found, violation=None) for found in findings if found.name != "steps"]
 
 
 def judge_filters(task: Task, claim: Claim) -> list[Finding]:

@@ -10,7 +10,7 @@ from ..events import Body, PhaseEnded, Requirement, RequirementResult, Requireme
 from ..findings import Doubt, Finding
 from ..text import counted, listing, one_line
 from .checks import CheckRun
-from .empty_runs import ran_no_test
+from .failures import ran_no_test
 from .harness import is_test
 
 MAX_REQUIREMENTS = 40

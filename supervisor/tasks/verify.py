@@ -57,11 +57,8 @@ def verified(root: Path, revision: str, base: str | None, text: str, given: Opti
 
 
 def _judge(project: Project, rulebook: Rulebook, base: str, head: str, text: str, given: Options, view: View) -> None:
-    settings, repository, folder = (
-        verify_settings(project, rulebook, text, given),
-        repository_of(project),
-        project.folder(TASK),
-    )
+    settings = verify_settings(project, rulebook, text, given)
+    repository, folder = repository_of(project), project.folder(TASK)
     if (known := marked_id(project.root)) and project_folder(known).is_dir():  # so that `hguard clean` finds them
         folder.environments = TaskFolder(known, TASK).environments
     messages = repository.git("log", "--format=%B", "--max-count=200", f"{base}..{head}").strip()
@@ -74,10 +71,8 @@ def _judge(project: Project, rulebook: Rulebook, base: str, head: str, text: str
     journal.record(events.Started(os.getpid(), "", settings.backend.name, terms=settings.terms))
     loop = Loop(journal, folder.lock, settings.options.deadline, project.ledger.newest_event_id())
     loop.viewers.append(view.event)
-    runner, console = (
-        Runner(workspace, rulebook, journal, loop.stopping),
-        Console(loop, folder, View(), settings.masker),
-    )
+    runner = Runner(workspace, rulebook, journal, loop.stopping)
+    console = Console(loop, folder, View(), settings.masker)
     verifier, alarm = Verifier(journal, runner), Alarm(project, journal, Courier(project.ledger, Alerting()))
     view.open(project.id, "", console, journal.mask)  # the user has no such task
     ended = None

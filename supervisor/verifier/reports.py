@@ -6,9 +6,8 @@ from pathlib import Path
 
 from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
 from ...rules.verdict.checks import helpful_part
-from ...rules.verdict.empty_runs import ran_no_test
 from ...rules.verdict.environment import signs_in
-from ...rules.verdict.failures import Observed
+from ...rules.verdict.failures import Observed, ran_no_test
 from ...sandbox.files import read_inside
 
 _MOST_REPORTS = 50_000

@@ -14,8 +14,7 @@ from ...rules.task import Proof
 from ...rules.verdict import claim as rules
 from ...rules.verdict import require
 from ...rules.verdict.checks import CheckRun
-from ...rules.verdict.claim import Change, Claim
-from ...rules.verdict.partial import PARTIAL, Claimed, excused
+from ...rules.verdict.claim import PARTIAL, Change, Claim, Claimed, excused
 from ...rules.verdict.requirements import judge_obsolete
 from ..store.journal import Journal
 from ..workspace.export import ExportError, changes
@@ -100,14 +99,11 @@ class Verifier:
     def _verify(self, claim: Claim, commit: str, first: Sequence[Finding], summary: str) -> Staged:
         case = self._begin(claim, commit, summary)
         found = _through(STAGES, case)
-        evidence = _with_figures(
-            _evidence([*first, *judge_obsolete(case.overruled), *found.findings], claim), case, found
-        )
+        findings = [*first, *judge_obsolete(case.overruled), *found.findings]
         stat = self._workspace.imports("diff-tree", "-r", "-M", "--shortstat", claim.base, commit)
-        added, removed = (
-            int(count[1]) if (count := re.search(rf"(\d+) {word}", stat)) else 0 for word in ("ins", "del")
-        )
-        evidence = replace(evidence, added=added, removed=removed)
+        lines = {word: int(count) for count, word in re.findall(r"(\d+) (ins|del)", stat)}
+        evidence = _with_figures(_evidence(findings, claim), case, found)
+        evidence = replace(evidence, added=lines.get("ins", 0), removed=lines.get("del", 0))
         if evidence.outcome == "verified":
             hand_on(case, found)
         return Staged(evidence) if evidence.outcome == "failed" else Staged(evidence, case, found)

@@ -10,7 +10,7 @@ from hguard.rules.verdict.damage import judge_damage
 from hguard.supervisor.verifier.work import each_edit, left_behind, read_work
 from hguard.supervisor.workspace.export import changes
 from hguard.supervisor.workspace.git import Git
-from support.scratch import COMMIT, FINISH, FIX, PYTEST, STEPS, sop
+from support.scratch import CALCULATOR, COMMIT, FINISH, FIX, PYTEST, STEPS, sop
 
 
 def doubts(scratch):
@@ -127,3 +127,9 @@ def test_a_runner_may_choose_the_tests_of_what_has_changed(scratch):
     scratch.commit({**tests, "empty/note": "", ".hermes.md": check}).commit({"a/note": "one"})
     scratch.run(f"echo two > b/note; {FINISH}", expect=0)
     assert scratch.findings()["tests"]["why"] == "1 test passed"
+
+
+def test_beside_a_failed_lint_a_renamed_test_is_not_called_gone(scratch):
+    scratch.commit({**CALCULATOR, "Makefile": "lint:\n\ttest ! -e wrong\n"})
+    scratch.run(f"{FIX}; echo x > wrong; sed -i 's/test_double/test_twice/' tests/*.py; {FINISH}", expect=1)
+    assert [scratch.findings()[name]["level"] for name in ("tests", "make lint")] == ["pass", "fail"]

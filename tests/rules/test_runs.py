@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from hguard.rules.formats.junit import parse_reports
-from hguard.rules.verdict.empty_runs import ran_no_test
 from hguard.rules.verdict.environment import signs_in
+from hguard.rules.verdict.failures import ran_no_test
 
 REPORTS = Path(__file__).with_name("reports")
 NONE = {
@@ -100,3 +100,13 @@ def test_bad_json_is_refused(report):
 )
 def test_what_a_run_missed_is_found_in_its_output(output, sign):
     assert signs_in(output, ()) == [sign]
+
+
+def test_djangos_first_test_is_read_after_an_unfinished_line():
+    printed = b"""Running migrations:
+  Applying shop.0001_initial...test_a (shop.tests.T.test_a) ... ok
+test_b (shop.tests.T.test_b) ... ok
+
+Ran 2 tests in 0.002s
+"""
+    assert parse_reports([printed], "/") == {"shop.tests.T::test_a": "passed", "shop.tests.T::test_b": "passed"}

@@ -53,9 +53,7 @@ class Canaries:
     def _judge(self, check: Check) -> Found:
         trials, canary, name = self._trials, self._canary, check.name
         if not (host := self._hosts[name]):
-            why = (
-                "no file of its tests is in a language that hguard knows" if check.wants_report else "it has no report"
-            )
+            why = "hguard finds none of its tests in a file" if check.wants_report else "it has no report"
             return Found([rules.no_canary(name, why)])
         run, without, doubts = self._runs[name], None, []
         if not canary.is_reported(run) or canary.others_failing(run, self._own[name]):

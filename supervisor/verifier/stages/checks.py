@@ -119,7 +119,10 @@ def _explained(case: Case, runs: Runs) -> list[Finding]:
     found = [one for check in case.checks for one in causes(case.workspace, check, runs[check.name]) if one.is_certain]
     notes = {"withheld": withheld_hint(case.workspace), "environment": " ".join({one.advice: 0 for one in found})}
     told = [
-        rules.with_old_failures_named(case.judge(name, run), run, case.baseline[name]) for name, run in runs.items()
+        rules.with_old_failures_named(judged, runs[check.name], case.baseline[check.name])
+        if (judged := case.judge(check.name, runs[check.name])).level == "fail"
+        else _judge(case, check, runs[check.name], None)
+        for check in case.checks
     ]
     return [*told, *(Finding(name, "note", why) for name, why in notes.items() if why)]
 

@@ -15,9 +15,8 @@ from ...base.threads import Background
 from ...workspace import outputs
 from ...workspace.git import Git
 from ...workspace.smudge import MAX_POINTER_BYTES, parse_pointer, place
-from .. import secret_files
 from ..case import Case, Found
-from ..known_secrets import known_to
+from ..known_secrets import entries_of, known_to
 
 MAX_BYTES = 1024 * 2**20
 MAX_SECONDS = 180
@@ -124,7 +123,7 @@ def _in_file(scanner: Scanner, commit: str | None, path: bytes, piece: _Piece, i
     hits = list(scanner.scan(piece.data, piece.line))
     if is_named and piece.is_first:
         name = os.fsdecode(path).rpartition("/")[2]
-        hits += rules.hits_by_name(name, piece.data, lambda: secret_files.entries(name, piece.data))
+        hits += rules.hits_by_name(name, piece.data, lambda: entries_of(name, piece.data))
     shown = scanner.masked(path) if hits else ""
     return (Leak(commit, shown, hit) for hit in hits)
 

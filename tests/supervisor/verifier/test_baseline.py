@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from hguard.rules.events import Check
-from hguard.rules.verdict.partial import Claimed
+from hguard.rules.verdict.claim import Claimed
 from hguard.supervisor.base.errors import UsageError
 from hguard.supervisor.base.threads import Background
 from hguard.supervisor.verifier.baseline import baseline, warnings

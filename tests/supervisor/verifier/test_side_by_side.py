@@ -7,7 +7,7 @@ import pytest
 
 from hguard.rules.events import Check
 from hguard.rules.verdict import proof
-from hguard.rules.verdict.partial import Claimed
+from hguard.rules.verdict.claim import Claimed
 from hguard.supervisor.verifier.runner import Runner
 from support.scratch import PYTEST, sop
 from support.shell_project import SUMMARY, shell_project

@@ -3,7 +3,7 @@ import pytest
 from hguard.rules.events import Check, Verifying
 from hguard.rules.findings import Finding
 from hguard.rules.verdict import proof
-from hguard.rules.verdict.partial import Claimed
+from hguard.rules.verdict.claim import Claimed
 from hguard.supervisor.base.errors import Cancelled
 from hguard.supervisor.verifier import verify
 from hguard.supervisor.verifier.case import Found
