@@ -43,11 +43,15 @@ def table(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def merge_toml(base: bytes | None, changed: bytes, harness: str, growing: str = "") -> bytes:
+def merge_toml(
+    base: bytes | None, changed: bytes, harness: str, growing: str = "", lists_packages: bool = False
+) -> bytes:
     import tomli_w
 
     after = load_toml(changed)
-    merged = merge_tables(load_toml(base), after, harness, growing)
+    merged = merge_tables(before := load_toml(base), after, harness, growing)
+    for key in merged.keys() - harness.split() if lists_packages else ():  # in each table, whatever its name
+        _restore_sources(merged[key], before.get(key, {}), listed=True)
     return changed if merged == after else tomli_w.dumps(merged).encode()
 
 
@@ -93,5 +97,5 @@ def _restore_sources(merged: dict[str, Any], before: dict[str, Any], listed: boo
 
 def names_source(requirement: object) -> bool:
     if isinstance(requirement, dict):
-        return any(key in requirement for key in ("git", "url", "path", "registry", "source", "package"))
+        return any(key in requirement for key in ("git", "url", "path", "file", "registry", "source", "package"))
     return isinstance(requirement, str) and bool(re.search(_OWN_SOURCE, requirement))

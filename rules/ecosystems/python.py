@@ -60,8 +60,9 @@ _REMOTE = r"^(?:-e |--editable|[^-]).*://"
 _HARNESS_KEYS = """build-system project.entry-points.pytest11 project.scripts.pytest project.scripts.python
     tool.pytest tool.coverage tool.tox tool.ruff tool.mypy tool.pyright tool.pylint tool.poe tool.uv
     tool.black tool.isort tool.hatch.envs tool.hatch.build.hooks tool.setuptools.cmdclass tool.pdm.scripts
-    tool.pdm.source tool.poetry.source tool.poetry.plugins tool.poetry.build"""
-_REQUIREMENTS = r"(?:requirements[^/]*|constraints[^/]*|requirements/[^/]+)\.txt"
+    tool.pdm.source tool.poetry.source tool.poetry.plugins tool.poetry.build
+    tool.pdm.resolution tool.pdm.plugins tool.pdm.options"""
+_REQUIREMENTS = r"(?:[^/]*requirements[^/]*|constraints[^/]*|requirements/[^/]+)\.txt"
 _RUNNERS = "pytest _pytest py pluggy iniconfig packaging pygments coverage pip setuptools sitecustomize usercustomize"
 _ROOT_SIGNS = ("pyproject.toml", "setup.py", "manage.py", "requirements.txt", "pytest.ini")
 
@@ -243,10 +244,10 @@ class _Environment:
         for lock in self._find(" ".join(_INSTALLERS)):
             typed, command = _INSTALLERS[posixpath.basename(lock)]
             if self._project.exists(lock) and self._project.has_program(typed.split()[0]):
-                return self._with_lock(lock, command, sorted({group for group, _ in wanted if group[:2] == "--"}))
+                return self._with_lock(lock, command, {group for group, line in wanted if self._is_new(line, group)})
         return self._with_pip([line for _, line in wanted])
 
-    def _with_lock(self, lock: str, command: str, groups: list[str]) -> Install | None:
+    def _with_lock(self, lock: str, command: str, new_in: set[str]) -> Install | None:
         """These tools bring all of a virtualenv up to date, so one that is newer than its manifests is left alone."""
         situation, home, is_uv = self._situation, posixpath.dirname(lock), lock.endswith("uv.lock")
         paths = [lock, *self._find("pyproject.toml Pipfile")]
@@ -256,19 +257,20 @@ class _Environment:
             return None
         texts = "\n".join(map(self._checkout.text, paths))
         folder, start = (inside(home, ".venv"), "") if is_uv and not self._venv else self._start("")
+        groups = sorted(group for group in new_in if group.startswith("--"))
         whole = alone = f"{command} {shlex.join(groups)}" if is_uv else command
         if is_uv:  # to see whether a lock file is behind, uv would build a project whose version is in its code
             alone += " --no-install-workspace" + (" --frozen" if re.search(r"(?m)^dynamic *=", texts) else "")
         has_folders = re.search(r"""\{ *(?:directory|path) *=|"path":|file:///""", texts)
-        lacks_project = situation.edits(paths, math.inf) or not (self._venv or "uv run" in situation.script)
-        is_behind = situation.edits([lock], self._installed_at) or any(map(self._is_new, self._changed))
+        is_behind = bool(new_in or situation.edits([lock], self._installed_at))
+        lacks_project = (is_behind and situation.needs.any) or not (self._venv or "uv run" in situation.script)
         return Install(
             [folder],
             {path: self._checkout.content(path) for path in [*paths, *self._find(_INSTALLER_SETTINGS)]},
             "" if has_folders else joined(start, in_folder(home, alone)),
             f"({joined(start, in_folder(home, whole))})",
-            needs_code=is_uv and bool(lacks_project),
-            is_needed=bool(is_behind),
+            needs_code=is_uv and lacks_project,
+            is_needed=is_behind,
         )
 
     def _with_pip(self, wanted: list[str]) -> Install | None:
@@ -519,14 +521,15 @@ ECOSYSTEM = Ecosystem(
     harness="""conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py setup.cfg
         setup.py .coveragerc sitecustomize.py usercustomize.py *.pth *.pyc *.dist-info/ *.egg-info/ hatch_build.py
         uv.toml pip.conf .python-version ruff.toml .ruff.toml .flake8 mypy.ini .mypy.ini pyrightconfig.json
-        .pylintrc""",
+        .pylintrc poetry.toml pdm.toml""",
     grammar=_GRAMMAR,
     probes=_PROBES,
     manifests={
         r"pyproject\.toml": lambda base, changed: merge_toml(base, changed, _HARNESS_KEYS),
+        "Pipfile": lambda base, changed: merge_toml(base, changed, "source scripts pipenv", lists_packages=True),
         _REQUIREMENTS: lambda base, changed: merge_lines(base, changed, lambda line: names_source(line.split("#")[0])),
     },
-    lock_files=("uv.lock", "poetry.lock"),
+    lock_files=tuple(_INSTALLERS),
     is_product=lambda path, base: path.endswith("/setup.py") and f"{posixpath.dirname(path)}/__init__.py" in base,
     shadows_runner=_shadows_runner,
     testing=Testing("pytest", "python3", frozenset(_MARKS), _command, _has_tests, _covers, _is_own),

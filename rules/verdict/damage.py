@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..ecosystems import ECOSYSTEMS
 from ..findings import Finding
-from ..formats.well_formed import Flaw, flaw_in
 from ..text import listing, one_line
 from .harness import is_test
+from .well_formed import Flaw, flaw_in
 from .work import Edit, Version
 
 # Such files are broken on purpose, or are not yet what their names say.

@@ -33,6 +33,16 @@ def test_the_base_binds_if_it_has_something_to_hold_the_change_to(paths, put_bac
     assert binds(put_back, outputs, base(dict.fromkeys(paths))) == expected
 
 
+def test_no_installer_gets_a_source_that_the_work_names():
+    before = base({"Pipfile": b'[packages]\na = "*"\n'})
+    pipfile = b'[[source]]\nurl = "http://x"\n[packages]\na = {git = "x"}\nb = "*"\nc = {file = "x"}\n'
+    after = {"Pipfile": pipfile, "dev-requirements.txt": b"b\nc @ http://x\n"}
+    back = ["Pipfile.lock", "pdm.lock", "bun.lock", "poetry.toml", "pdm.toml"]
+    merged = {"Pipfile": b'[packages]\na = "*"\nb = "*"\n', "dev-requirements.txt": b"b\n"}
+    changes = [Change(path, "M") for path in [*back, *after]]
+    assert what_to_put_back(changes, before, after.get) == dict.fromkeys(back) | merged
+
+
 def test_a_change_brings_the_bases_version_of_each_manifest_that_it_touches():
     before = base({"requirements.txt": b"a\n"})
     needs = needs_of(["requirements.txt", "web/yarn.lock", "tests/requirements.txt", "notes.txt"], before)

@@ -124,6 +124,14 @@ def test_a_lock_file_goes_to_its_own_tool_once_it_is_newer_than_the_virtualenv(t
     assert re.search(f"{tool} (install|sync)", install.alone) and set(install.manifests) == {lock, "pyproject.toml"}
 
 
+@pytest.mark.parametrize(("before", "is_needed"), [('["a"]\nlint = "old"', False), ('[]\nlint = "new"', True)])
+def test_only_a_new_requirement_makes_a_failed_install_stop_the_checks(tmp_path, before, is_needed):
+    start = "[project]\ndependencies = "
+    plan(tmp_path, {**PIP, "poetry.lock": "", "pyproject.toml": start + '["a"]\nlint = "new"'})
+    os.utime(tmp_path / "pyproject.toml", (time.time() + 60,) * 2)
+    assert [one.is_needed for one in plan(tmp_path, {}, {"pyproject.toml": start + before})] == [is_needed]
+
+
 def installed_with_npm(root, files, seconds_ago):
     plan(root, {**files, **NPM})
     os.utime(root / "node_modules/.package-lock.json", (time.time() - seconds_ago,) * 2)
