@@ -131,7 +131,7 @@ class CheckerCommands(Commands):
         if len({*self._standing, *self._new, *wanted}) > rules.MAX_REQUIREMENTS:
             raise BadRequest(f"there can be {rules.MAX_REQUIREMENTS} requirements. Put several cases into one.")
         refusals, failures = self._try_out(list(wanted.values()), read_files(self.draft))
-        lines, notes = [], []
+        lines, notes, where = [], [], "on the work" if self.phase == "review" else "now"
         for one in wanted.values():
             output = _end_of(failures[one.id], 30 if one.id in refusals else 8) if one.id in failures else ""
             if one.id in refusals:
@@ -143,7 +143,7 @@ class CheckerCommands(Commands):
             self._new[one.id] = one
             lines.append(rules.listed(one) if request.more else one.id)
             if output:
-                notes.append(f"{one.id} fails now. See that this is for the right reason:\n{output}")
+                notes.append(f"{one.id} fails {where}. See that this is for the right reason:\n{output}")
         return Reply(1 if refusals else 0, "\n".join(lines), "\n".join(notes))
 
     def _requirement(self, name: str, text: str, asked: Request) -> Requirement:

@@ -180,7 +180,7 @@ def test_a_review_changes_only_bindings_and_adds_only_what_shows_a_fault(specifi
     assert "not a command here" in say("obsolete test_old --quote pears", 1)
     assert "needs --run" in say("require Taste --quote pears", 1)
     assert "shows no fault" in say("require Pears --quote pears --run holds", 1)
-    say("require Pears --quote pears --run fault")
+    assert "R-2 fails on the work" in say("require Pears --quote pears --run fault")
     say("done")
     assert [(one.id, one.batch) for one in specified.journal.all(events.Requirement)] == [("R-1", 1), ("R-2", 2)]
     assert (say.hidden.batch(1)["test"][0], say.hidden.bindings()["binding"][0]) == (b"1 0", b"glue")
