@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from markdown_it import MarkdownIt
 from msgspec import Struct
 
 MOST_ROUNDS = 8  # for one putting on of the label
 _COMMAND = re.compile(r"\s*/hguard(?![\w/-])[:,]?", re.IGNORECASE)
-_UNSEEN = re.compile(r"(?ms)^ {0,3}(```|~~~).*?^ {0,3}\1|`[^`\n]*`|(<!--.*?(?:-->|\Z))")
 
 
 class Issue(NamedTuple):
@@ -54,7 +54,8 @@ class Progress(Struct, frozen=True):
     is_working: bool = False
     tries: int = 0  # at the round under way
     rounds: int = 0
-    rounds_before: int = 0  # the label was last put on
+    labelling: str = ""  # the id of the act that last put the label on
+    rounds_before: int = 0  # that
     heard: list[str] = []  # the acts that have had a round
     settled: list[str] = []  # and those whose round has done what they ask
     questions: list[Act] = []
@@ -94,8 +95,16 @@ def is_due(progress: Progress, label: Act, words: Sequence[Act]) -> bool:
 
 
 def as_an_act(issue: Issue) -> Act:
-    """Without HTML comments, which whoever put on the label has not seen. In code they are shown."""
-    return Act("issue", "issue", "", "", _UNSEEN.sub(lambda part: "" if part[2] else part[0], issue.body))
+    """Without the comments that a page does not show, which whoever put on the label has not seen."""
+    found: dict[str, Any] = {}
+    blocks = MarkdownIt().parse(body := re.sub(r"\r\n?", "\n", issue.body), found)
+    tokens = (token for block in blocks for token in (block, *(block.children or ())))
+    code = "\n".join(token.content for token in tokens if token.type in ("fence", "code_block", "code_inline"))
+    definitions = [*found.get("references", {}).values(), *found.get("duplicate_refs", ())]
+    unseen = {n for one in definitions if one["title"] or "://" not in one["href"] for n in range(*one["map"])}
+    body = "\n".join(line for number, line in enumerate(body.split("\n")) if number not in unseen)
+    body = re.sub(r"(?s)<!--.*?(?:-->|\Z)", lambda comment: comment[0] if comment[0] in code else "", body)
+    return Act("issue", "issue", "", "", body)
 
 
 def task_text(issue: Issue, progress: Progress, words: Sequence[Act]) -> str:

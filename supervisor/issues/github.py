@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
 from typing import Any
@@ -110,11 +111,15 @@ class GitHub:
         self._write("POST", f"/statuses/{commit}", state=state[0], description=state[1], context=_OWN_CHECK)
         if pull := self._pull(branch):
             self._write("PATCH", f"/pulls/{pull['number']}", body=body[:_MOST_BODY])
-            if not (is_verified or pull["draft"]) and pull["state"] == "open":
-                self._graphql(_TO_DRAFT, id=pull["node_id"])
+            if not (is_verified or pull["draft"]):
+                with suppress(Refused):  # not every plan has drafts. Its text and its status say it too
+                    self._graphql(_TO_DRAFT, id=pull["node_id"])
             return int(pull["number"])
         fields = {"head": branch, "base": self.default_branch(), "title": title, "body": body[:_MOST_BODY]}
-        return int(self._write("POST", "/pulls", **fields, draft=not is_verified)["number"])
+        if not is_verified:
+            with suppress(Refused):
+                return int(self._write("POST", "/pulls", **fields, draft=True)["number"])
+        return int(self._write("POST", "/pulls", **fields, draft=False)["number"])
 
     def say(self, issue: int, key: str, text: str) -> None:
         mark = f"<!-- hguard: {key} -->\n"
@@ -130,11 +135,10 @@ class GitHub:
 
     def _reviews(self, pull: int) -> Iterator[Act]:
         for review in self._all(f"/pulls/{pull}/reviews"):
-            wants_changes = review["state"] == "CHANGES_REQUESTED"
-            if wants_changes or (review["state"] == "COMMENTED" and review["body"]):
+            if review["state"] in ("CHANGES_REQUESTED", "COMMENTED"):
                 notes = self._all(f"/pulls/{pull}/reviews/{review['id']}/comments")
-                lines = (f"{one['path']}, line {one.get('line') or one['position']}: {one['body']}" for one in notes)
-                kind: Any = "changes requested" if wants_changes else "comment"
+                lines = (f"{one['body']} ({one['path']}, line {one.get('line') or one['position']})" for one in notes)
+                kind: Any = "comment" if review["state"] == "COMMENTED" else "changes requested"
                 text = "\n".join([review["body"], *lines])
                 yield Act(f"review {review['id']}", kind, _login(review["user"]), review["submitted_at"], text)
 
@@ -191,12 +195,15 @@ class GitHub:
         address = f"{self._api.removesuffix('/v3')}/graphql"
         reply = self._send("POST", address, json={"query": query, "variables": variables})
         if errors := reply.json().get("errors"):  # a limit among them, which comes with the status 200
-            raise Unavailable(f"GitHub says: {one_line(errors[0]['message'])}", _pause(reply) or 60)
+            why = f"GitHub says: {one_line(errors[0]['message'])}"
+            raise Unavailable(why, _pause(reply) or 60) if "rate limit" in why.lower() else Refused(why, 200)
         return reply.json()["data"]
 
     def _send(self, method: str, address: str, **more: Any) -> requests.Response:
         try:
             reply = self._http.request(method, address, timeout=30, **more)
+            if reply.status_code in (200, 201) and not more.get("stream"):
+                reply.json()  # a proxy's page of apologies is an outage too
         except requests.RequestException as error:
             raise Unavailable(f"{self._api} cannot be reached ({type(error).__name__})") from None
         if (status := reply.status_code) < 400:

@@ -55,9 +55,10 @@ def concluded(project: Project, task: Task, progress: Progress, words: list[str]
 
 
 def to_push(work: Work) -> str:
-    """One commit with the same files stands in for commits whose messages would close other issues."""
+    """One commit with the same files stands in for commits whose messages would close other issues, or show a path."""
     imports, (base, commit, _, _) = work.workspace.imports, work.patch
-    if CLOSES.search(imports("log", "--format=%B", f"{base}..{commit}")) or not imports.is_ancestor(base, commit):
+    said = imports("log", "--format=%B", f"{base}..{commit}")
+    if CLOSES.search(said) or for_the_public(work.project, said) != said or not imports.is_ancestor(base, commit):
         commit = imports.commit(imports.tree(commit), [base], work.task.title.partition(":")[0])
     hand_over(work.workspace, work.workspace.repository.git, commit, [base])
     return commit

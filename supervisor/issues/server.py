@@ -65,7 +65,8 @@ class Server:
         self.queue = Queue(project, orders, self._start, feed=Feed(name, self._look))
         self.tasks: list[Task] = []  # whose rounds have ended
         self.refusal = ""  # why a round that was due did not begin
-        self._next_look, self._failures = 0.0, list[HguardError]()  # of the latest looks in a row
+        self._next_look, self._outages = 0.0, 0
+        self._failure: HguardError | None = None  # of the latest look
         self._project, self._forge, self._terms, self._label = project, forge, terms, terms.label
         self._jobs = orders.jobs
         self._repository, self._masker = repository_of(project), alerting_of(load_config()).masker()
@@ -91,7 +92,7 @@ class Server:
                     if progress.server == self._id:
                         self._remote.write(number, replace(progress, until=1, tries=tries))
                         self._forge.say(number, "status", "The server has stopped. It goes on when it starts again.")
-        if error := self.queue.error or (self._failures[-1] if self._failures and self._terms.once else None):
+        if error := self.queue.error or (self._failure if self._terms.once else None):
             raise error
 
     def _start(self, job: Job) -> Worker:
@@ -102,12 +103,11 @@ class Server:
     def _look(self) -> bool:
         """Returns whether there is more to wait for."""
         has_ended = any(self.queue.has_had_its_turn(one.item.key) for one in self._rounds.values())
-        if time.time() >= self._next_look or (has_ended and not self._failures):
-            failure = self._tend_all()
-            self._failures = [*self._failures[-_MOST_TRIES:], failure] if failure else []
-            self._next_look = time.time() + (failure.seconds if isinstance(failure, Unavailable) else _POLL)
-        may_pass = 0 < len(self._failures) < _MOST_TRIES and isinstance(self._failures[-1], Unavailable)
-        return not self._terms.once or may_pass or (bool(self._rounds) and not self._failures)
+        if time.time() >= self._next_look or (has_ended and not self._outages):
+            self._failure = self._tend_all()
+            self._outages = self._outages + 1 if isinstance(self._failure, Unavailable) else 0
+            self._next_look = time.time() + (self._failure.seconds if isinstance(self._failure, Unavailable) else _POLL)
+        return not self._terms.once or (self._outages < _MOST_TRIES and bool(self._outages or self._rounds))
 
     def _tend_all(self) -> HguardError | None:
         refusal, only = None, self._terms.only
@@ -147,7 +147,8 @@ class Server:
         one = self._rounds[number]
         if progress.server != self._id:
             raise Taken
-        if not is_wanted:
+        pull = self._forge.pull(branch_of(number)) if progress.commit else None
+        if not is_wanted or (pull and not pull.is_open):
             one.is_withdrawn = True
             self.queue.withdraw(one.item.key)
         if not progress.is_working:  # only saying so is left
@@ -175,7 +176,9 @@ class Server:
             commit = to_push(work) if work else None
             if work and commit and any(work.workspace.folder.lfs.glob("??")):
                 self._remote.upload_large_files(commit)
-            self._write(number, replace(ended, commit=commit or ended.commit), commit)
+            if work and commit:
+                ended = replace(ended, commit=commit, report=ended.report.replace(work.judged[:12], commit[:12]))
+            self._write(number, ended, commit)
         except PushRefused as error:
             commit = None
             self._write(number, replace(heard, says=f"The push was refused: {self._public(str(error))}. {GO_ON}"))
@@ -198,6 +201,8 @@ class Server:
         elif progress.is_working:
             self._finish(number, replace(progress, is_working=False, says="The pull request is closed."))
         self._examined[number] = state, times + 1 if known == state else 1
+        if progress.commit and not pull and number not in self._rounds:  # it was refused, and may be allowed by now
+            self._finish(number, replace(self._remote.progress[number], says=""))
 
     def _consider(self, issue: Issue, progress: Progress, pull: Pull | None, failed: list[str]) -> None:
         acts, can_write = self._forge.acts(issue.number, self._label, pull), cache(self._forge.can_write)
@@ -210,8 +215,8 @@ class Server:
             words.append(Act(f"ci {pull.commit}", "failed check", "", timestamp(time.time()), logs))
         if not (progress.is_working or issues.is_due(progress, label, words)):
             return
-        if label.id not in progress.heard and not progress.is_working:
-            progress = replace(progress, rounds_before=progress.rounds)
+        if label.id != progress.labelling:
+            progress = replace(progress, labelling=label.id, rounds_before=progress.rounds)
         progress, heard = replace(progress, label=self._label, title=issue.title), [one.id for one in (label, *words)]
         try:
             if self._label and issues.was_edited_since(label, acts, can_write):
@@ -254,20 +259,26 @@ class Server:
 
     def _publish(self, number: int) -> None:
         progress = self._remote.progress[number]
-        says, branch = progress.says, branch_of(number)
+        says, branch, refusal = progress.says, branch_of(number), None
         if progress.commit and not says:
             title, body = unlinked(progress.title), self._masker.text(pull_request_text(number, progress))
             try:
                 pull = self._forge.propose(Proposal(branch, progress.commit, title, body, not progress.holds))
                 says = f"The work is in #{pull}, and {'needs your review' if progress.holds else 'is verified'}."
             except Refused as error:
-                says = f"The work is on the branch `{branch}`, but has no pull request: {self._public(str(error))}"
-        if progress.asker:
-            asks = f"The agent asks:\n\n> {inert(progress.questions[-1].text, 4000)}\n\n{GO_ON}"
-            self._forge.say(number, f"question {len(progress.questions)}", self._masker.text(asks))
-        self._forge.say(number, "status", self._masker.text(says))
+                refusal, says = error, f"The work is on `{branch}`, without a pull request: {self._public(str(error))}"
+        try:
+            if progress.asker:
+                asks = f"The agent asks:\n\n> {inert(progress.questions[-1].text, 4000)}\n\n{GO_ON}"
+                self._forge.say(number, f"question {len(progress.questions)}", self._masker.text(asks))
+            self._forge.say(number, "status", self._masker.text(says))
+        except Refused as error:
+            if error.status not in (404, 410):  # or else the issue is gone, and there is nobody to tell
+                raise
         self._remote.write(number, replace(progress, until=0))
         self._tell(number, says)
+        if refusal:
+            raise refusal
 
     def _write(self, number: int, progress: Progress, work: str | None = None) -> None:
         self._remote.write(number, replace(progress, server=self._id, until=time.time() + _HOLD), work)
@@ -306,4 +317,5 @@ def _spending(progress: Progress, more: Spent) -> Progress:
 
 
 def _stopped(progress: Progress) -> Progress:
-    return replace(progress, is_working=False, tries=0, says="Stopped, since the label is off or the issue is closed.")
+    says = "Stopped: the label is off, or the issue or its pull request is closed."
+    return replace(progress, is_working=False, tries=0, says=says)

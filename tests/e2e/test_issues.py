@@ -75,7 +75,7 @@ def the_whole_loop(site, serve):
     assert "> price is wrong" in site.told() and "clean-up" not in site.told() and site.pushes() == 2
     github.review(2, "owner", "Round it", note="half up")
     serve()
-    assert "notes.txt, line 1: half up" in site.told() and site.pushes() == 3
+    assert "half up (notes.txt, line 1)" in site.told() and site.pushes() == 3
     assert (len(github.pulls), len(github.own_comments(1))) == (1, 2) and "is verified" in github.own_comments(1)[0]
     assert github.statuses[github.head(2)]["state"] == "success" and github.head(2) in pull["body"]
     assert "#99" not in github.git("log", "hguard/issue-1") and "unseen" not in site.told()
@@ -217,7 +217,7 @@ def test_rounds_and_a_days_spending_are_bounded(site):
         site.scratch.write({"message": json.dumps(progress | fields)}, site.folder)
         site.scratch.sh("git push -qf origin $(git commit-tree HEAD^{tree} < ../message):refs/hguard/issues/1")
 
-    as_if(rounds=8)
+    as_if(rounds=8, heard=[])
     github.fail_ci(2, "again")
     assert "8 rounds" in site.serve().stdout and site.pushes() == 1
     as_if(spent={day: [1, 0, 50.0] for day in progress["spent"]})
@@ -272,3 +272,22 @@ def test_run_takes_one_issue_without_a_label_and_bad_input_is_named(site):
     github.edit(1, "owner", body="short")
     scratch.hguard("run", "--issue", "https://github.com/owner/shop/issues/1", "--", "bash", "-c", AGENT, expect=0)
     assert site.pushes() == 1
+
+
+def test_a_refused_pull_request_is_opened_later_and_a_deleted_issue_stops_no_other(site):
+    github, answer = site.github, site.github.answer
+    github.open_issue("Gone", "")
+    github.open_issue("Tidy", "")
+
+    def refusing(route, values, *rest):
+        if route == "post /issues/{issue_number}/comments" and values["issue_number"] == "1":
+            github.unlabel(1)
+            return 410, {}
+        return (403, {}) if route == "post /pulls" else answer(route, values, *rest)
+
+    github.answer = refusing
+    assert "403" in site.serve(expect=1).stderr and "without a pull request" in github.own_comments(2)[0]
+    github.answer = answer
+    site.serve()
+    (pull,) = github.pulls.values()
+    assert f"## {github.head(3)[:12]} verified" in pull["body"] and "is verified" in github.own_comments(2)[0]
