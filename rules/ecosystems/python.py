@@ -536,7 +536,9 @@ ECOSYSTEM = Ecosystem(
     lints={
         "ruff": Tool("ruff check --no-fix .", "ruff.toml .ruff.toml", _section(r"tool\.ruff")),
         "ruff-format": Tool("ruff format --check .", "", _section(r"tool\.ruff\.format")),
-        "flake8": Tool("flake8 --extend-exclude=.venv,venv,env,node_modules", ".flake8", _section("flake8")),
+        "flake8": Tool(
+            "flake8 --extend-exclude=.venv,venv,env,node_modules", ".flake8", _section(r"(?:tool\.)?flake8")
+        ),
         "black": Tool("black --check .", "", _section(r"tool\.black")),
         "isort": Tool("isort --check .", ".isort.cfg", _section(r"(?:tool\.)?isort")),
         "mypy": Tool("mypy", "mypy.ini .mypy.ini", _section(r"(?:tool\.)?mypy"), _mypy_targets),

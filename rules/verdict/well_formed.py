@@ -28,6 +28,7 @@ _GAPS = {
     rb"(?<=\w)<(?:[^<>`\n]|<[^<>`\n]{1,99}>){1,300}>(?=`)": b"",
     rb"(?m)^([ \t]+)(?=<[A-Z](?:[\w, ]*>\(|\w* extends))": rb"\1;",
     rb"\b(?:abstract|using|class|for)(?=\??[:=])|\b(?:using|new)(?=\()": b"a",
+    rb"\0": b" ",  # in a string
     rb"\bsafe (?=fn|static)|(?<=keyof )readonly ": b"",
     rb"\bexport default function(?= ?[<(])": b"function a",
 }

@@ -30,6 +30,7 @@ def damage(path, old, new, passed=()):
         ("a.tsx", "", "const a = <p>A & B</p>\nlet b = ;\n", 2, "const a = <a href='b?c=1&d=2'>Tom & Jerry</a>\n"),
         ("a.ts", "", "export type * from\n", 1, "export type * from 'a'\nlet b: import('c').D<E>[] = sql<F[]>`g`\n"),
         ("a.mjs", "", "export {\n", 1, "export { a } from './a.json' with { type: 'json' }\n"),
+        ("a.js", "", "f('\0\n", 1, "f('\0')\n"),
         ("a.json", "{}", "", 1, "[]"),
         ("a.jsonl", "{}\n", "{}\n{\n", 2, "{}\n\n[]\n"),
         ("tests/ui/helpers.py", "a = 1\n", "a = (\n", 1, "a = 2\n"),
