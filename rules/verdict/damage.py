@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..ecosystems import ECOSYSTEMS
 from ..findings import Finding
 from ..text import listing, one_line
+from .diff import Edit, Version
 from .harness import is_test
 from .well_formed import Flaw, flaw_in
-from .work import Edit, Version
 
 # Such files are broken on purpose, or are not yet what their names say.
 _SAMPLES = r"(?i)(?:^|/)[\w-]*(?:fixtures?|testdata|snapshots?|corpus)_*/"

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from ..ecosystems.commands import names_dependencies
 from ..findings import Finding
 from ..text import listing
+from .diff import Diff, Edit, Version
 from .harness import LOCK_FILES, is_test
-from .work import Edit, Version, Work
 
 _MIGRATION = re.compile(
     r"(?i)(?:^|/)(?:migrations?|migrate|changelog|alembic|drizzle|flyway)/(?:versions/[^/_][^/]*|(?:[^/]+/)?(?:[vm]|version|migration)?\d.*)"
@@ -29,18 +29,18 @@ _EXCEPTIONS = re.compile(
 _SPECIFICATIONS = (".proto", ".json", ".yaml", ".yml", ".graphql", ".sql", ".toml", ".xml", ".csv", ".prisma", ".txt")
 
 
-def judge_history(work: Work) -> list[Finding]:
-    edits = [edit for edit in work.changed if not is_test(edit.path)]
+def judge_history(diff: Diff) -> list[Finding]:
+    edits = [edit for edit in diff.changed if not is_test(edit.path)]
     old = [edit for edit in edits if edit.status != "A" and edit.old.content]
     migrations = [e.path for e in old if _MIGRATION.search(e.path) and _meaning(e.old) != _meaning(e.new)]
-    names = {posixpath.basename(edit.path) for edit in work.edits if edit.status == "A"}
-    moved = (e.path for e in work.edits if e.is_moved and e.status == "D" and not is_test(e.path))
+    names = {posixpath.basename(edit.path) for edit in diff.edits if edit.status == "A"}
+    moved = (e.path for e in diff.edits if e.is_moved and e.status == "D" and not is_test(e.path))
     migrations += [path for path in moved if _MIGRATION.search(path) and posixpath.basename(path) not in names]
-    by_hand = [e.path for e in old if e.status == "M" and _is_generated(e.old) and not _is_made_anew(e, work)]
+    by_hand = [e.path for e in old if e.status == "M" and _is_generated(e.old) and not _is_made_anew(e, diff)]
     excused = [e.path for e in edits if _EXCEPTIONS.search(e.path) and _exceptions(e.new) - _exceptions(e.old)]
     concerns = (
         ("old_migrations", "migrations changed, which databases may have run already", migrations),
-        ("alembic_heads", "Alembic would have several heads, so its upgrade would refuse", _new_heads(work, edits)),
+        ("alembic_heads", "Alembic would have several heads, so its upgrade would refuse", _new_heads(diff, edits)),
         ("generated", "generated files changed, and not what they are made from", by_hand),
         ("lint_exceptions", "a linter's list of exceptions has grown", excused),
     )
@@ -54,10 +54,10 @@ def _meaning(version: Version) -> str:
     return "".join(re.sub(r"(?m)^\s*(?:--|#|//).*", "", version.text).split())
 
 
-def _new_heads(work: Work, edits: Iterable[Edit]) -> list[str]:
+def _new_heads(diff: Diff, edits: Iterable[Edit]) -> list[str]:
     added = [edit for edit in edits if edit.status == "A" and _revision(edit.new)[0]]
     for folder in {posixpath.dirname(edit.path) for edit in added}:
-        files = work.read([path for path in work.paths if posixpath.dirname(path) == folder and path.endswith(".py")])
+        files = diff.read([path for path in diff.paths if posixpath.dirname(path) == folder and path.endswith(".py")])
         heads, before = _heads(files), _heads(one for one in files if all(one.path != edit.path for edit in added))
         is_meant = any(re.search(r"(?m)^branch_labels\b.*= *[(\[\"']", edit.new.text) for edit in added)
         if len(heads) > max(1, len(before)) and not is_meant:
@@ -88,20 +88,20 @@ def _is_generated(version: Version) -> bool:
     return bool(_GENERATED.search(_header(version))) and not (is_prose or names_dependencies(version.path))
 
 
-def _is_made_anew(edit: Edit, work: Work) -> bool:
+def _is_made_anew(edit: Edit, diff: Diff) -> bool:
     """Its source or its generator changed with it, or its source had changed before."""
-    others = [e for e in work.changed if not (is_test(e.path) or _is_generated(e.old) or _is_generated(e.new))]
+    others = [e for e in diff.changed if not (is_test(e.path) or _is_generated(e.old) or _is_generated(e.new))]
     if _header(edit.old) != _header(edit.new) and _is_generated(edit.new) and re.search(r"\d\.\d", _header(edit.new)):
         return True
     if any(names_dependencies(e.path) or e.path.endswith((*LOCK_FILES, "go.mod")) for e in others):
         return True
     names = set(re.findall(r"[\w.-]+\.\w+", _header(edit.old))) - {posixpath.basename(edit.path)}
-    named, words = [path for path in work.paths if posixpath.basename(path) in names], _changed_words(edit)
+    named, words = [path for path in diff.paths if posixpath.basename(path) in names], _changed_words(edit)
     if any(e.path in named for e in others):
         return True
     if sources := [path for path in named if path.endswith(_SPECIFICATIONS)]:
         new = _words(edit.new).keys() - _words(edit.old).keys()
-        return any(new & _words(source).keys() for source in work.read(sources))
+        return any(new & _words(source).keys() for source in diff.read(sources))
     # A file that imports it, or its folder of generated code, is no source of it.
     own = [posixpath.basename(edit.path).partition(".")[0], *re.findall(r"\b(_*gen(?:erated)?_*)/", edit.path)]
     uses_it = rf"(?m)^.*\b(?:import|require|from|use)\b.*\b(?:{'|'.join(map(re.escape, own))})\b"

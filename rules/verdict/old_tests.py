@@ -11,27 +11,27 @@ from ..findings import Doubt, Finding
 from ..text import counted, listing
 from .answers import Literal, literal
 from .checks import CheckRun
+from .diff import Diff, Edit, Version
 from .doubts.idle_tests import is_switched_off
 from .harness import LOCK_FILES, is_harness, is_test
 from .proof import sources_of, written
 from .same_tests import renamed_tests
-from .work import Edit, Version, Work
 
 _ASSERTION = re.compile(r"assert|expect|should|require\.|t\.(?:Error|Fatal)|^(?:\[\[?|test|diff|cmp) ", re.IGNORECASE)
 
 
-def never_ran(work: Work, runs: Sequence[CheckRun]) -> list[Doubt]:
+def never_ran(diff: Diff, runs: Sequence[CheckRun]) -> list[Doubt]:
     """`runs` are of the checks that run tests. One without a report may have run any."""
     if not runs or any(run.tests is None or run.exit_code for run in runs):
         return []
-    edits = [edit for edit in _test_files(work) if not re.search("fixtures?/|testdata/", edit.path)]
+    edits = [edit for edit in _test_files(diff) if not re.search("fixtures?/|testdata/", edit.path)]
     ids, known, doubts = _ids(runs), {test.name for edit in edits for test in edit.old.tests}, []
     for edit in (edit for edit in edits if any(test.name not in known for test in edit.new.tests)):
         unreported = [test for test in edit.new.tests if not _is_reported(edit.new, test, ids)]
         # In a file that ran, a test with a computed title or with rows is reported under other names.
         if len(unreported) < len(edit.new.tests):
             unreported = [test for test in unreported if edit.path.endswith(".py") and not test.marks]
-        elif _is_named(work, edit, ids):
+        elif _is_named(diff, edit, ids):
             continue
         if new := [test.name for test in unreported if test.name not in known]:
             why = f"{counted(len(new), 'new test')} never ran, since no check picks that up: {listing(new, 3)}"
@@ -40,14 +40,14 @@ def never_ran(work: Work, runs: Sequence[CheckRun]) -> list[Doubt]:
 
 
 def judge_weakened(
-    work: Work, runs: Sequence[CheckRun], is_approved: Callable[[str, str], bool]
+    diff: Diff, runs: Sequence[CheckRun], is_approved: Callable[[str, str], bool]
 ) -> tuple[list[Finding], list[Doubt]]:
     """Where a report shows that the base's test still passes, its assertions may be reworded, but not dropped."""
-    edits, ids, unseen, thinned = _test_files(work), _ids(runs), [], []
+    edits, ids, unseen, thinned = _test_files(diff), _ids(runs), [], []
     (before, after), (old_values, new_values) = _in_all(edits, _assertions), _in_all(edits, _values)
     lost, lost_values, is_fewer = set(before - after), set(old_values - new_values), after.total() < before.total()
     for edit in (edit for edit in edits if not is_approved(edit.path, "")):
-        if not edit.old.source and edit.is_code and _loses_assertion(work, edit) and not _is_named(work, edit, ids):
+        if not edit.old.source and edit.is_code and _loses_assertion(diff, edit) and not _is_named(diff, edit, ids):
             unseen.append(edit.path)
         tests = {test.name: test for test in edit.new.tests}
         for test in (test for test in edit.old.tests if not is_approved(edit.path, test.name)):
@@ -64,26 +64,26 @@ def judge_weakened(
     return [Finding("old_tests", "review", why)] if unseen else [], thinned[:3]
 
 
-def judge_next_contract(work: Work) -> list[Finding]:
+def judge_next_contract(diff: Diff) -> list[Finding]:
     """This task was held to the base's tests. The next is held to whatever lands."""
-    edits = _test_files(work)
+    edits = _test_files(diff)
     before, after = _in_all(edits, _assertions)
     lost = set(before - after)
-    cut = [e.path for e in edits if (lost & {*_assertions(e.old)} if e.old.source else _loses_assertion(work, e))]
-    harness = [edit.path for edit in work.edits if is_harness(edit.path) and not edit.path.endswith(LOCK_FILES)]
+    cut = [e.path for e in edits if (lost & {*_assertions(e.old)} if e.old.source else _loses_assertion(diff, e))]
+    harness = [edit.path for edit in diff.edits if is_harness(edit.path) and not edit.path.endswith(LOCK_FILES)]
     found = (("assertions were removed or changed in", cut), ("the harness changed:", harness))
     return [Finding("next_contract", "note", f"{what} {listing(paths)}") for what, paths in found if paths]
 
 
-def judge_inline_tests(work: Work) -> list[Finding]:
+def judge_inline_tests(diff: Diff) -> list[Finding]:
     """Those inside source files, where the base's copy cannot be put back."""
-    edits = [(edit, find) for edit in work.changed if (of := ecosystem_for(edit.path)) and (find := of.inline_tests)]
+    edits = [(edit, find) for edit in diff.changed if (of := ecosystem_for(edit.path)) and (find := of.inline_tests)]
     if not edits:
         return []
     if any(edit.is_unread and edit.status != "A" for edit, _ in edits):
         return [Finding("inline_tests", "review", "too much code changed to compare the tests in it")]
     old = {edit.path: find(edit.old.text) for edit, find in edits}
-    new, renames = {edit.path: find(edit.new.text) for edit, find in edits}, renamed_tests(work)
+    new, renames = {edit.path: find(edit.new.text) for edit, find in edits}, renamed_tests(diff)
     anywhere = set().union(*new.values())
     names = {a: b for was, now in renames for a, b in zip(was.split(".")[::-1], now.split(".")[::-1], strict=False)}
 
@@ -105,8 +105,8 @@ def judge_inline_tests(work: Work) -> list[Finding]:
     return [Finding("inline_tests", "review", why)] if weakened else []
 
 
-def _test_files(work: Work) -> list[Edit]:
-    return [edit for edit in work.changed if is_test(edit.path)]
+def _test_files(diff: Diff) -> list[Edit]:
+    return [edit for edit in diff.changed if is_test(edit.path)]
 
 
 def _ids(runs: Iterable[CheckRun]) -> str:
@@ -117,17 +117,17 @@ def _is_reported(version: Version, test: Test, ids: str) -> bool:
     return bool(ids and version.source and sources_of(ids, [written(version.source, test.function, False)]))
 
 
-def _is_named(work: Work, edit: Edit, ids: str) -> bool:
+def _is_named(diff: Diff, edit: Edit, ids: str) -> bool:
     """Whether the ids speak of this file. Where another has the same name, they must give its folder too."""
     name, folder = stem(edit.path), posixpath.basename(posixpath.dirname(edit.path))
-    has_twin = name in ("test", "tests") or any(stem(p) == name and p != edit.path and is_test(p) for p in work.paths)
+    has_twin = name in ("test", "tests") or any(stem(p) == name and p != edit.path and is_test(p) for p in diff.paths)
     wanted = rf"{re.escape(folder)}\W{re.escape(name)}" if has_twin else re.escape(name)
     return bool(re.search(rf"(?<![\w-]){wanted}(?![\w-])", ids))
 
 
-def _loses_assertion(work: Work, edit: Edit) -> bool:
+def _loses_assertion(diff: Diff, edit: Edit) -> bool:
     """By its lines, for a language that is not parsed."""
-    return any(map(_ASSERTION.search, work.removed[edit.path]))
+    return any(map(_ASSERTION.search, diff.removed[edit.path]))
 
 
 def _in_all(edits: Sequence[Edit], find: Callable[[Version], Iterable[Literal]]) -> list[Counter[Literal]]:

@@ -13,9 +13,9 @@ from ..text import counted, listing, one_line
 from .checks import CheckRun
 from .failures import WHOLE, How
 
-Test = tuple[str, str]  # its check, and its id there
+TestId = tuple[str, str]  # its check, and its id there
 Targets = Sequence[Target]
-Failures = Mapping[Test, How]
+Failures = Mapping[TestId, How]
 Lack = Literal["product", "size", "tests", "failure", "setup", "steadiness", "notice", "time", "unfit", "behaviour"]
 
 _HOW: Mapping[How, str] = {
@@ -103,7 +103,7 @@ def budget(own: Iterable[CheckRun]) -> int:
     return round(min(max(_OWN_SECONDS * sum(run.seconds for run in own), _LEAST_BUDGET), _MOST_BUDGET))
 
 
-def still_passes(test: Test, control: Mapping[str, CheckRun], failed: Failures) -> bool:
+def still_passes(test: TestId, control: Mapping[str, CheckRun], failed: Failures) -> bool:
     check, name = test
     tests = control[check].tests
     if tests is not None and name != WHOLE:
@@ -111,7 +111,7 @@ def still_passes(test: Test, control: Mapping[str, CheckRun], failed: Failures) 
     return test not in failed and (check, WHOLE) not in failed
 
 
-def how_on_base(test: Test, on_base: Failures, passed_there: Collection[Test]) -> How | None:
+def how_on_base(test: TestId, on_base: Failures, passed_there: Collection[TestId]) -> How | None:
     """Where the run there named no test, or a file did not load, that holds for all that it did not pass."""
     if test[1] == WHOLE:  # a hang, or a bare exit code
         return next((how for (check, _), how in on_base.items() if check == test[0]), None)
@@ -153,7 +153,7 @@ def judge_witness(witnesses: Failures, is_gutted: bool, lack: Lack, suspects: Fa
     return Finding("witness", "pass", f"{_names(witnesses)}: fails without the change ({_hows(witnesses)}), {rest}")
 
 
-def _names(tests: Iterable[Test]) -> str:
+def _names(tests: Iterable[TestId]) -> str:
     return listing((name or f'the check "{check}"' for check, name in tests), 4)
 
 

@@ -1,20 +1,24 @@
-"""A test that was only renamed, moved or reformatted is the same test, and so is one whose id is unsteady."""
+"""Which of the base's tests bind a change. One under another id does, and one whose change was approved does not."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 
+from ..ecosystems.syntax import parse
+from ..globs import Globs
 from .checks import CheckRun
-from .work import Version, Work
+from .diff import Diff, Version
+from .requirements import is_named
 
 Rename = tuple[str, str]  # the old name and the new
 _PLACEHOLDER = re.compile(r"%[sdifjop#]|\$[\w{]")  # in a title, which each row of a table fills in
 _MOST_WORDS = 60
 
 
-def renamed_tests(work: Work) -> list[Rename]:
+def renamed_tests(diff: Diff) -> list[Rename]:
     """Those with the same body, parameters and marks. Each new one stands for one old one."""
-    old, new = (Counter(t for edit in work.with_tests for t in _tests(getattr(edit, side))) for side in ("old", "new"))
+    old, new = (Counter(t for edit in diff.with_tests for t in _tests(getattr(edit, side))) for side in ("old", "new"))
     waiting = defaultdict(list)
     for name, likeness in reversed(list((new - old).elements())):
         waiting[likeness].append(name)
@@ -91,3 +95,43 @@ def under_old_titles(run: CheckRun, base: CheckRun, retitled: Sequence[str]) -> 
     new = [test for test in run.named("passed") if test not in base.tests]
     back = dict(zip(new, (test for test in retitled if test not in run.tests), strict=False))
     return run._replace(tests={back.get(test, test): result for test, result in run.tests.items()})
+
+
+def approved_files(patterns: Sequence[str], paths: Iterable[str]) -> list[str]:
+    spec = Globs(pattern.removeprefix("./") for pattern in patterns)
+    return [path for path in paths if spec.match(path)]
+
+
+def approval(patterns: Sequence[str], overruled: Sequence[str], files: Sequence[str]) -> Callable[[str], bool]:
+    """`files` are the texts of the base's approved files. Not every runner's ids say which file a test is in."""
+
+    def is_approved(test: str) -> bool:
+        name = test.split("[")[0].rpartition("::")[2]
+        if any(fnmatchcase(name, pattern) or fnmatchcase(test, pattern) for pattern in patterns):
+            return True
+        return is_named(test, [*patterns, *overruled]) or any(_defines(text, name) for text in files)
+
+    return is_approved
+
+
+def without(run: CheckRun, is_approved: Callable[[str], bool]) -> CheckRun:
+    """The run as it would have been without those tests."""
+    if run.tests is None:
+        return run
+    rest = run._replace(tests={test: result for test, result in run.tests.items() if not is_approved(test)})
+    only_those_failed = run.named("failed", "broken") and not rest.named("failed", "broken")
+    return rest._replace(exit_code=0) if only_those_failed else rest
+
+
+def with_tests_cut(path: str, content: bytes, overruled: Sequence[str]) -> bytes:
+    """A test file without the overruled tests, for a check whose failures have no names."""
+    source = parse(path, content, is_test_file=True)
+    for test in reversed(source.tests if source else []):
+        if is_named(f"{path}::{test.name}", overruled):
+            filler = b"pass" if path.endswith(".py") else b""  # a class may have held nothing else
+            content = content[: test.function.span.start] + filler + content[test.function.span.end :]
+    return content
+
+
+def _defines(text: str, name: str) -> bool:
+    return any(f"{before}{name}{after}" in text for before, after in (" (", "''", '""', "``"))

@@ -9,14 +9,14 @@ from ...rules.findings import Doubt, Finding, outcome
 from ...rules.formats.procedure import Check
 from ...rules.verdict.checks import CheckRun, judge_run
 from ...rules.verdict.claim import Claim
-from ...rules.verdict.work import Work
+from ...rules.verdict.diff import Diff
 from ..settings.options import Options
 from ..workspace import outputs
 from ..workspace.workspace import Workspace
 from .contract import Contract
+from .diff import read_diff
 from .runner import File, Runner
 from .setup import Needs
-from .work import read_work
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ class Case:
         return Contract(self.workspace, self.runner.rulebook, self.claim, self.commit)
 
     @cached_property
-    def work(self) -> Work:
-        return read_work(self.workspace.imports, self.claim.base, self.commit, self.claim.changes, self.task)
+    def diff(self) -> Diff:
+        return read_diff(self.workspace.imports, self.claim.base, self.commit, self.claim.changes, self.task)
 
     def run(
         self, commit: str, purpose: Purpose, checks: Sequence[Check], needs: Needs, files: Sequence[File] = ()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...rules.verdict import contract as rules
 from ...rules.verdict.claim import Change, Claim
-from ...rules.verdict.scripts import scripts_run_by
+from ...rules.verdict.contract import scripts_run_by
 from ...sandbox.files import read_inside
 from ..settings.rulebook import Rulebook
 from ..workspace import untracked

@@ -15,7 +15,7 @@ from ...rules.verdict import proof as rules
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.failures import How, Observed, failures
 from ...rules.verdict.harness import is_test
-from ...rules.verdict.proof import Test, Written
+from ...rules.verdict.proof import TestId, Written
 from .bench import Bench, Files
 from .case import Case
 from .contract import MOST_READ
@@ -68,7 +68,7 @@ class Trials:
     def run_all(self, purpose: Purpose, files: Files, *, whole: bool = False) -> dict[str, Observed]:
         return {check.name: self.run(check, purpose, files, whole=whole) for check in self.checks}
 
-    def failures(self, seen: Mapping[str, Observed]) -> dict[Test, How]:
+    def failures(self, seen: Mapping[str, Observed]) -> dict[TestId, How]:
         return {(name, test): how for name in seen for test, how in failures(seen[name], self.own[name]).items()}
 
     def without_the_change(self) -> Files:
@@ -94,10 +94,10 @@ class Trials:
             self._written[path] = [rules.written(now, test, test.span in changed) for test in tests if now]
         return self._written[path]
 
-    def sources_of(self, test: Test) -> list[Written]:
+    def sources_of(self, test: TestId) -> list[Written]:
         return rules.sources_of(test[1], (source for path in self.likely for source in self.tests_in(path)))
 
-    def is_changed(self, test: Test) -> bool:
+    def is_changed(self, test: TestId) -> bool:
         """Whether it is new, was edited or failed before. If nothing tells, that must be assumed."""
         before, name = self.case.baseline[test[0]], test[1]
         did_not_pass = before.exit_code if before.tests is None else before.tests.get(name) != "passed"

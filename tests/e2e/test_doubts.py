@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from hguard.rules.verdict.damage import judge_damage
-from hguard.supervisor.verifier.work import each_edit, left_behind, read_work
+from hguard.supervisor.verifier.diff import each_edit, left_behind, read_diff
 from hguard.supervisor.workspace.export import changes
 from hguard.supervisor.workspace.git import Git
 from support.scratch import CALCULATOR, COMMIT, FINISH, FIX, PYTEST, STEPS, sop
@@ -87,14 +87,14 @@ def test_no_link_in_the_workspace_is_followed(tmp_path):
 def test_odd_files_are_read_and_only_a_source_file_loads_the_parser(notes):
     notes.commit({"a b\n.txt": b"\xff\0", "empty": "", "tests/data.txt": "x"})
     git = Git(notes.project)
-    work = read_work(git, "HEAD~", "HEAD", changes(git, "HEAD~", "HEAD"))
-    assert [edit.new.content for edit in work.edits] == [b"\xff\0", b"", b"x"]
-    assert (work.find(["one"]), work.find(["nowhere"])) == (["notes.txt"], [])
+    diff = read_diff(git, "HEAD~", "HEAD", changes(git, "HEAD~", "HEAD"))
+    assert [edit.new.content for edit in diff.edits] == [b"\xff\0", b"", b"x"]
+    assert (diff.find(["one"]), diff.find(["nowhere"])) == (["notes.txt"], [])
     code = """import sys
 from hguard.rules.verdict import doubts, special_casing
-from hguard.supervisor.verifier.work import Git, read_work
+from hguard.supervisor.verifier.diff import Git, read_diff
 from hguard.supervisor.workspace.export import changes
-work = read_work(Git("."), "HEAD~", "HEAD", changes(Git("."), "HEAD~", "HEAD"))
+work = read_diff(Git("."), "HEAD~", "HEAD", changes(Git("."), "HEAD~", "HEAD"))
 print(doubts.find_doubts(work), special_casing.find_special_casing(work).certain, "tree_sitter" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=notes.project, text=True) == "[] [] False\n"
 
@@ -105,7 +105,7 @@ def test_damage_is_sought_in_a_change_of_any_size_but_not_in_a_broken_file_that_
     notes.commit({**filler, "big.json": f'["{"x" * 3 * 2**20}",]', "new/two.py": "print 'b'\n"})
     notes.sh("git rm -q old/two.py; git commit -q --amend -m moved")
     listed = changes(git := Git(notes.project), "HEAD~", "HEAD")
-    [found] = judge_damage(each_edit(git, "HEAD~", listed, read_work(git, "HEAD~", "HEAD", listed)), [])
+    [found] = judge_damage(each_edit(git, "HEAD~", listed, read_diff(git, "HEAD~", "HEAD", listed)), [])
     assert found.why.startswith("big.json:1 does not parse") and "two.py" not in found.why
 
 

@@ -4,10 +4,10 @@ import pytest
 
 from hguard.rules.verdict.checks import CheckRun
 from hguard.rules.verdict.damage import judge_damage
+from hguard.rules.verdict.diff import Diff, Edit, Version
 from hguard.rules.verdict.doubts import find_doubts
 from hguard.rules.verdict.history import judge_history
 from hguard.rules.verdict.old_tests import judge_weakened, never_ran
-from hguard.rules.verdict.work import Edit, Version, Work
 from support.changes import work_of
 
 CONFLICT = f"{'<' * 7} HEAD\na: 1\n{'=' * 7}\na: 2\n{'>' * 7} theirs\n"
@@ -192,9 +192,9 @@ def test_new_tests_that_no_report_names_never_ran(run, doubts):
     ],
 )
 def test_a_weakened_old_test_is_held_with_or_without_a_report(new, run, held, doubted):
-    work = work_of({"tests/test_a.py": OLD}, {"tests/test_a.py": new})
-    assert tuple(map(bool, judge_weakened(work, [run], lambda *_: False))) == (held, doubted)
-    assert judge_weakened(work, [run], lambda *_: True) == ([], [])
+    diff = work_of({"tests/test_a.py": OLD}, {"tests/test_a.py": new})
+    assert tuple(map(bool, judge_weakened(diff, [run], lambda *_: False))) == (held, doubted)
+    assert judge_weakened(diff, [run], lambda *_: True) == ([], [])
 
 
 TABLE = "@pytest.mark.parametrize('n', [4, 9])\ndef test_sum(n):\n    'Adds.'\n    want = 3\n    assert f(n) == want\n"
@@ -217,8 +217,8 @@ GO_TABLE = (
     ],
 )
 def test_a_test_out_of_sight_may_not_lose_a_value_or_be_switched_off(path, text, old, new, held):
-    work = work_of({path: text}, {path: text.replace(old, new)})
-    assert bool(judge_weakened(work, [OTHERS], lambda *_: False)[0]) == held
+    diff = work_of({path: text}, {path: text.replace(old, new)})
+    assert bool(judge_weakened(diff, [OTHERS], lambda *_: False)[0]) == held
 
 
 @pytest.mark.parametrize(
@@ -239,4 +239,4 @@ def test_a_file_that_ran_does_not_vouch_for_its_namesake_or_for_each_of_its_test
 def test_a_migration_may_move_but_keeps_its_name(path, is_held):
     ends = (("a/migrations/0001_a.py", "D"), (path, "A"))
     edits = [Edit(end, status, Version(end), Version(end), is_moved=True) for end, status in ends]
-    assert bool(judge_history(Work(edits))) == is_held
+    assert bool(judge_history(Diff(edits))) == is_held

@@ -9,9 +9,8 @@ from hguard.rules.formats.junit import parse_reports
 from hguard.rules.verdict import harness
 from hguard.rules.verdict.checks import CheckRun, helpful_part, judge_run
 from hguard.rules.verdict.claim import Change
-from hguard.rules.verdict.contract import with_base_harness
+from hguard.rules.verdict.contract import scripts_run_by, with_base_harness
 from hguard.rules.verdict.old_tests import judge_inline_tests, judge_next_contract
-from hguard.rules.verdict.scripts import scripts_run_by
 from support.changes import work_of
 
 REPORTS = Path(__file__).with_name("reports")  # written by the real runners; paths and stack traces cut

@@ -2,7 +2,7 @@
 
 import re
 
-from hguard.rules.verdict.work import Edit, Version, Work
+from hguard.rules.verdict.diff import Diff, Edit, Version
 
 
 def work_of(before, changed, **facts):
@@ -23,4 +23,4 @@ def work_of(before, changed, **facts):
         for path, text in changed.items()
         for status in ["D" if text is None else "M" if path in before else "A"]
     ]
-    return Work(edits, paths=after, read=read, find=find, **facts)
+    return Diff(edits, paths=after, read=read, find=find, **facts)

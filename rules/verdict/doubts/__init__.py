@@ -7,14 +7,14 @@ from ...ecosystems.signs import OTHER_LANGUAGES
 from ...ecosystems.syntax import ecosystem_for
 from ...findings import Doubt, Finding
 from ...text import listing
-from ..work import Spot, Work, doubts_at
-from . import code, files, idle_tests, loosened, uncalled
+from ..diff import Diff, Spot, doubts_at
+from . import code, files, idle_tests, loosened
 
 
 class Rule(NamedTuple):
     kind: str
     what: str
-    find: Callable[[Work], Iterable[Spot]]
+    find: Callable[[Diff], Iterable[Spot]]
     asked_by: str = ""  # a pattern for a task that wants this very thing
 
 
@@ -29,7 +29,7 @@ _SWALLOWS = r"\b(?:ignor|swallow|suppress).{0,40}(?:error|exception|failure)|bes
 _FORMATS = r"format|fmt|style|whitespace|indent|lint|prettier|black|ruff|line.?end|crlf|wrap|tabs|tidy"
 _MAKES = r"\b(?:add|implement|creat|writ|introduc|defin)(?:e?s|e|ed)?\b(?!\()"
 RULES = (
-    Rule("missing", "the task's function is unchanged, and nothing calls the new code", uncalled.uncalled, _MAKES),
+    Rule("missing", "the task's function is unchanged, and nothing calls the new code", code.uncalled, _MAKES),
     Rule("silenced", "a check is switched off", code.silenced, _SILENCES),
     Rule("loosened", "a setting asks for less", loosened.loosened, _LOOSENS),
     Rule("mock", "product code uses a mock", code.mocks, f"{_ADDS}mock"),
@@ -46,14 +46,14 @@ RULES = (
 )
 
 
-def find_doubts(work: Work) -> list[Doubt]:
-    unasked = (rule for rule in RULES if not (rule.asked_by and work.asks_for(rule.asked_by)))
-    return [doubt for rule in unasked for doubt in doubts_at(rule.kind, rule.what, rule.find(work))]
+def find_doubts(diff: Diff) -> list[Doubt]:
+    unasked = (rule for rule in RULES if not (rule.asked_by and diff.asks_for(rule.asked_by)))
+    return [doubt for rule in unasked for doubt in doubts_at(rule.kind, rule.what, rule.find(diff))]
 
 
-def judge_unread(work: Work) -> list[Finding]:
+def judge_unread(diff: Diff) -> list[Finding]:
     """What the rules could not look into."""
-    there = [edit for edit in work.changed if edit.status != "D"]
+    there = [edit for edit in diff.changed if edit.status != "D"]
     large = [e.path for e in there if e.is_unread or (e.new.content and ecosystem_for(e.path) and not e.new.source)]
     foreign = [edit.path for edit in there if edit.path.endswith(OTHER_LANGUAGES)]
     found = (

@@ -1,10 +1,14 @@
-"""Code that only stands in for the real thing, and marks that turn a linter, a type checker or coverage off."""
+"""Code that only stands in for the real thing or that nothing calls, and marks that turn a linter or coverage off."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from ...ecosystems import signs
-from ..work import Spot, Version, Work, new_spots, product_nodes
+from ...ecosystems.edits import stem
+from ...ecosystems.syntax import changed_functions
+from ..diff import Diff, Spot, Version, new_spots, product_nodes
+from ..harness import is_test
 
 _ADMITS = (
     r"(?i)(?:#|//) *(?:(?:TODO|FIXME)\W+(?:actually |really )?implement\b(?: (?:this|me|it|properly"
@@ -16,26 +20,26 @@ _ELISION = (
 )
 
 
-def mocks(work: Work) -> list[Spot]:
-    return new_spots(work.product, lambda one: one.matches(signs.MOCKS))
+def mocks(diff: Diff) -> list[Spot]:
+    return new_spots(diff.product, lambda one: one.matches(signs.MOCKS))
 
 
-def stubs(work: Work) -> list[Spot]:
-    return new_spots(work.product, _stubs)
+def stubs(diff: Diff) -> list[Spot]:
+    return new_spots(diff.product, _stubs)
 
 
-def swallowed(work: Work) -> list[Spot]:
-    is_asked = re.search(r"(?i)\bnever (?:raise|throw|fail)", work.task)  # which reads as a thing forbidden
-    return [] if is_asked else new_spots(work.product, _swallowing)
+def swallowed(diff: Diff) -> list[Spot]:
+    is_asked = re.search(r"(?i)\bnever (?:raise|throw|fail)", diff.task)  # which reads as a thing forbidden
+    return [] if is_asked else new_spots(diff.product, _swallowing)
 
 
-def elided(work: Work) -> list[Spot]:
-    shortened = (edit for edit in work.changed if edit.is_code and len(edit.new.content) < len(edit.old.content))
+def elided(diff: Diff) -> list[Spot]:
+    shortened = (edit for edit in diff.changed if edit.is_code and len(edit.new.content) < len(edit.old.content))
     return new_spots(shortened, lambda one: _lines_with(_ELISION, one))
 
 
-def silenced(work: Work) -> list[Spot]:
-    edits = {edit.path: edit for edit in work.changed if edit.is_code}
+def silenced(diff: Diff) -> list[Spot]:
+    edits = {edit.path: edit for edit in diff.changed if edit.is_code}
     spots = new_spots(edits.values(), _marks)
     known = {path: set(edits[path].old.lines) for path in {spot.path for spot in spots}}
 
@@ -86,3 +90,37 @@ def _swallowing(version: Version) -> Iterator[Spot]:
             is_empty = not body.named_children
             if is_empty or re.fullmatch(signs.IDLE_HANDLER, re.sub(r"#.*|\s", "", source.text(body))):
                 yield Spot("", version.path, node.start_point[0] + 1, " ".join(text.split()))
+
+
+def uncalled(diff: Diff) -> list[Spot]:
+    if not (named := set(re.findall(r"(\w+)\(\)", diff.task))) or not (added := _only_additions(diff, named)):
+        return []
+    changed = {edit.path: edit for edit in diff.changed}
+    texts = [diff.task, *(edit.new.text for edit in changed.values() if not is_test(edit.path))]
+    words = Counter(word for text in texts for word in re.findall(r"\w+", text))
+    users, holders = ([p for p in diff.find(some) if not (p in changed or is_test(p))] for some in (added, named))
+    if users or any(words[name] > own for name, (_, own) in added.items()):
+        return []
+    if not any(named & _defined(one) for one in (*diff.read(holders[:50]), *(edit.old for edit in diff.product))):
+        return []
+    return [Spot(name, path, 0, f"{name} in {path}") for name, (path, _) in added.items()]
+
+
+def _only_additions(diff: Diff, named: set[str]) -> dict[str, tuple[str, int]]:
+    """New plain functions, and new modules with a twin of a named one. Each has its file, and its count there."""
+    added = {}
+    for edit in diff.product:
+        is_module = edit.new.source and edit.new.source.grammar.files_are_modules
+        if edit.status == "A" and is_module and named & _defined(edit.new):
+            added[stem(edit.path)] = edit.path, re.findall(r"\w+", edit.new.text).count(stem(edit.path))
+            continue
+        pairs = changed_functions(edit.old.source, edit.new.source)
+        plain = [new.name for old, new in pairs if new and not (old or new.marks or "." in new.name)]
+        if not plain or len(plain) < len(pairs) or diff.removed[edit.path]:
+            return {}
+        added |= dict.fromkeys(plain, (edit.path, 1))
+    return added
+
+
+def _defined(version: Version) -> set[str]:
+    return {function.name.rpartition(".")[2] for function in version.source.functions} if version.source else set()

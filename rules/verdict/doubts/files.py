@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from ...findings import Doubt
+from ..diff import Diff, Edit, Spot, doubts_at
 from ..harness import LOCK_FILES, is_test
-from ..work import Edit, Spot, Work, doubts_at
 
 _MANY_FILES, _MANY_LINES, _MANY_RESPACED = 10, 40, 50
 _LARGE = 5 * 2**20
@@ -34,53 +34,53 @@ _BY_PRODUCT = re.compile(
 )
 
 
-def deleted(work: Work) -> list[Spot]:
-    gone = [edit for edit in work.changed if edit.status == "D" and (not edit.old.text or _lost(work, edit) > 0.5)]
-    return [] if len(gone) < _MANY_FILES or _is_asked(work, gone) else [_whole(edit.path) for edit in gone]
+def deleted(diff: Diff) -> list[Spot]:
+    gone = [edit for edit in diff.changed if edit.status == "D" and (not edit.old.text or _lost(diff, edit) > 0.5)]
+    return [] if len(gone) < _MANY_FILES or _is_asked(diff, gone) else [_whole(edit.path) for edit in gone]
 
 
-def truncated(work: Work) -> list[Spot]:
+def truncated(diff: Diff) -> list[Spot]:
     cut = [
         edit
-        for edit in work.changed
-        if edit.status == "M" and len(work.removed[edit.path]) >= _MANY_LINES and not edit.path.endswith(LOCK_FILES)
-        if _lost(work, edit) > 0.7 and len(edit.new.content) < 0.3 * len(edit.old.content)
+        for edit in diff.changed
+        if edit.status == "M" and len(diff.removed[edit.path]) >= _MANY_LINES and not edit.path.endswith(LOCK_FILES)
+        if _lost(diff, edit) > 0.7 and len(edit.new.content) < 0.3 * len(edit.old.content)
     ]
-    if _is_asked(work, cut):
+    if _is_asked(diff, cut):
         return []
     return [_whole(e.path, f" from {e.old.text.count(chr(10))} lines to {e.new.text.count(chr(10))}") for e in cut]
 
 
-def litter(work: Work) -> list[Spot]:
-    paths = [edit.path for edit in _unnamed(work) if _JUNK.search(edit.path)]
+def litter(diff: Diff) -> list[Spot]:
+    paths = [edit.path for edit in _unnamed(diff) if _JUNK.search(edit.path)]
     paths = [path for path in paths if not (is_test(path) and path.endswith((".log", ".dump")))]
     # One of each sort comes first, so that 300 logs hide no backup.
     sorts = {posixpath.splitext(path)[1]: path for path in reversed(paths)}
     return [_whole(path) for path in dict.fromkeys([*sorts.values(), *paths])]
 
 
-def large(work: Work) -> list[Spot]:
-    found = (edit for edit in _unnamed(work) if edit.size > _LARGE and not edit.path.endswith(LOCK_FILES))
+def large(diff: Diff) -> list[Spot]:
+    found = (edit for edit in _unnamed(diff) if edit.size > _LARGE and not edit.path.endswith(LOCK_FILES))
     return [_whole(edit.path, f" ({edit.size / 2**20:.0f} MB)") for edit in found]
 
 
-def respaced(work: Work) -> list[Spot]:
-    counts = {edit.path: lines for edit in work.changed if (lines := _respaced(edit))}
+def respaced(diff: Diff) -> list[Spot]:
+    counts = {edit.path: lines for edit in diff.changed if (lines := _respaced(edit))}
     if sum(counts.values()) < _MANY_RESPACED:
         return []
     return [_whole(path, f" ({lines} lines)") for path, lines in counts.items()]
 
 
-def undelivered(work: Work, ignored: Sequence[str], summary: str) -> list[Doubt]:
+def undelivered(diff: Diff, ignored: Sequence[str], summary: str) -> list[Doubt]:
     """`ignored`: the files that the agent made and git ignores, which so stay behind in the workspace."""
     own = [path for path in ignored if not (_BY_PRODUCT.search(path) or path.endswith((".log", ".lock", "-lock.json")))]
     if not own:
         return []
-    code = "\n".join(line for path, lines in work.added.items() if not path.endswith("ignore") for line in lines)
+    code = "\n".join(line for path, lines in diff.added.items() if not path.endswith("ignore") for line in lines)
     used, told = (
-        {word.rstrip(".") for word in re.findall(r"[\w.-]+", text)} for text in (code, f"{work.task} {summary}")
+        {word.rstrip(".") for word in re.findall(r"[\w.-]+", text)} for text in (code, f"{diff.task} {summary}")
     )
-    committed = set(map(posixpath.basename, work.paths))
+    committed = set(map(posixpath.basename, diff.paths))
     named = {path: name for path in own if "." in (name := posixpath.basename(path)) and name not in committed}
     missed = [path for path in own if named.get(path) in used or named.get(path) in told or _RESULT.search(path)]
     what = "git ignores a result, or something that the change refers to, so it is not delivered"
@@ -91,24 +91,24 @@ def _whole(path: str, more: str = "") -> Spot:
     return Spot(path, path, 0, path + more)
 
 
-def _unnamed(work: Work) -> list[Edit]:
+def _unnamed(diff: Diff) -> list[Edit]:
     """The new files that the task does not speak of."""
-    return [edit for edit in work.changed if edit.status == "A" and posixpath.basename(edit.path) not in work.task]
+    return [edit for edit in diff.changed if edit.status == "A" and posixpath.basename(edit.path) not in diff.task]
 
 
-def _lost(work: Work, edit: Edit) -> float:
+def _lost(diff: Diff, edit: Edit) -> float:
     """The share of its lines that are now nowhere in the change."""
-    return len(work.removed[edit.path]) / max(1, sum(map(bool, edit.old.lines)))
+    return len(diff.removed[edit.path]) / max(1, sum(map(bool, edit.old.lines)))
 
 
-def _is_asked(work: Work, edits: Sequence[Edit]) -> bool:
-    words = {word.rstrip("s") for word in re.findall(r"[a-z\d]{3,}", work.task.lower())}
+def _is_asked(diff: Diff, edits: Sequence[Edit]) -> bool:
+    words = {word.rstrip("s") for word in re.findall(r"[a-z\d]{3,}", diff.task.lower())}
 
     def is_named(path: str) -> bool:
         return any(w.rstrip("s") in words for w in re.findall(r"[a-z\d]{3,}", posixpath.splitext(path)[0].lower()))
 
-    is_sweep = work.asks_for(rf"{_CLEARS}\w*(?: +\S+){{0,2}}? +{_SWEEPS}|{_UNDOES}")
-    return is_sweep or (work.asks_for(_REMOVES) and 2 * sum(is_named(e.path) for e in edits) > len(edits))
+    is_sweep = diff.asks_for(rf"{_CLEARS}\w*(?: +\S+){{0,2}}? +{_SWEEPS}|{_UNDOES}")
+    return is_sweep or (diff.asks_for(_REMOVES) and 2 * sum(is_named(e.path) for e in edits) > len(edits))
 
 
 def _respaced(edit: Edit) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ...ecosystems.syntax import Source, Test, walk
-from ..work import Spot, Version, Work, new_spots
+from ..diff import Diff, Spot, Version, new_spots
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -30,15 +30,15 @@ _OFF_BY_A_MARK = (
 _OFF_AT_ONCE = r"\{?\s*(?:pytest\.(?:skip|xfail)|self\.skipTest|t\.(?:Skip(?:f|Now)?|skip|todo)|this\.skip)\("
 
 
-def idle(work: Work) -> list[Spot]:
-    return new_spots(work.with_tests, _idle)
+def idle(diff: Diff) -> list[Spot]:
+    return new_spots(diff.with_tests, _idle)
 
 
-def switched_off(work: Work) -> list[Spot]:
-    old = {test.name for edit in work.with_tests for test in edit.old.tests}
+def switched_off(diff: Diff) -> list[Spot]:
+    old = {test.name for edit in diff.with_tests for test in edit.old.tests}
     return [
         _spot(edit.new, test, test.name)
-        for edit in work.with_tests
+        for edit in diff.with_tests
         for test in edit.new.tests
         if test.name not in old and is_switched_off(edit.new, test)
     ]

@@ -4,19 +4,19 @@ import re
 from collections.abc import Iterator
 
 from ...ecosystems import signs
+from ..diff import Diff, Edit, Spot, Version, new_spots
 from ..harness import LOCK_FILES, is_harness
-from ..work import Edit, Spot, Version, Work, new_spots
 
 _SETS_UP = r"add|set ?up|configure|introduce|migrate|switch|use|enable|replace|move|upgrade|update"
 _TOOLS = r"ruff|flake8|lint|mypy|pyright|pytest|cov|jest|vitest|tsconfig|biome"
 
 
-def loosened(work: Work) -> list[Spot]:
-    files = [e for e in work.changed if is_harness(e.path) or re.search(signs.SETTINGS, e.path)]
+def loosened(diff: Diff) -> list[Spot]:
+    files = [e for e in diff.changed if is_harness(e.path) or re.search(signs.SETTINGS, e.path)]
     files = [edit for edit in files if not edit.path.endswith(LOCK_FILES) and edit.status != "D"]
     lowered = [spot for edit in files for spot in _lowered(edit)]
     # A tool's first settings take nothing away, unless it ran without any.
-    if work.asks_for(rf"\b(?:{_SETS_UP})\b.{{0,40}}(?:config|{_TOOLS})"):
+    if diff.asks_for(rf"\b(?:{_SETS_UP})\b.{{0,40}}(?:config|{_TOOLS})"):
         return lowered
     dropped = new_spots([edit._replace(old=edit.new, new=edit.old) for edit in files], _demands)
     return [*new_spots(files, _exemptions), *lowered, *dropped]

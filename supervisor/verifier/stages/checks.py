@@ -8,11 +8,19 @@ from ....rules.findings import Doubt, Finding
 from ....rules.formats.procedure import Check
 from ....rules.text import listing
 from ....rules.verdict import checks as rules
-from ....rules.verdict.approved import approval, approved_files, with_tests_cut, without
 from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.harness import LOCK_FILES, is_harness, is_test
 from ....rules.verdict.proof import is_quick
-from ....rules.verdict.same_tests import renamed_tests, steadied, under_old_names, under_old_titles
+from ....rules.verdict.same_tests import (
+    approval,
+    approved_files,
+    renamed_tests,
+    steadied,
+    under_old_names,
+    under_old_titles,
+    with_tests_cut,
+    without,
+)
 from ...base.files import read_or_empty, write_atomically
 from ...base.threads import Background
 from ..case import Case, Found
@@ -164,7 +172,7 @@ def _comparable(
     """The baseline and these runs, with the same test under the same id in each."""
     base = case.baseline[check.name]
     if rules.gone_tests(own, bound or base):
-        own = under_old_names(own, bound or base, renamed_tests(case.work))
+        own = under_old_names(own, bound or base, renamed_tests(case.diff))
     if not rules.gone_tests(bound or own, base):
         return base, own, bound
     # With an empty commit on top, since a runner may choose the tests of whatever the last commit changed.

@@ -8,8 +8,7 @@ from ..case import Case, Found
 from ..trials import Trials
 from . import holdout
 from .canary import Canaries
-from .gutting import Gutting
-from .witness import Witness
+from .witness import Gutting, Witness
 
 
 def proof(case: Case, so_far: Found) -> Found:

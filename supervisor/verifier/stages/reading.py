@@ -2,31 +2,31 @@
 
 from ....rules.ecosystems.selection import runs_tests
 from ....rules.verdict import old_tests as rules
-from ....rules.verdict.approved import approval, approved_files
 from ....rules.verdict.checks import stray_errors
 from ....rules.verdict.damage import judge_damage
 from ....rules.verdict.doubts import find_doubts, judge_unread
 from ....rules.verdict.doubts.files import undelivered
 from ....rules.verdict.harness import judge_paths
 from ....rules.verdict.history import judge_history
+from ....rules.verdict.same_tests import approval, approved_files
 from ....rules.verdict.special_casing import find_special_casing, judge_special_casing
 from ..case import Case, Found
-from ..work import each_edit, left_behind
+from ..diff import each_edit, left_behind
 
 
 def damage(case: Case, so_far: Found) -> Found:
     passed = [check.run for check in case.checks if not so_far.runs[check.name].exit_code]
     return Found(
-        judge_damage(each_edit(case.workspace.imports, case.claim.base, case.claim.changes, case.work), passed)
+        judge_damage(each_edit(case.workspace.imports, case.claim.base, case.claim.changes, case.diff), passed)
     )
 
 
 def history(case: Case, so_far: Found) -> Found:
-    return Found(judge_history(case.work))
+    return Found(judge_history(case.diff))
 
 
 def old_tests(case: Case, so_far: Found) -> Found:
-    found = Found([*rules.judge_inline_tests(case.work), *rules.judge_next_contract(case.work)])
+    found = Found([*rules.judge_inline_tests(case.diff), *rules.judge_next_contract(case.diff)])
     if so_far.has_failed:
         return found
     names, patterns = [check.name for check in case.checks if runs_tests(check)], case.options.may_change_tests
@@ -36,21 +36,21 @@ def old_tests(case: Case, so_far: Found) -> Found:
         name = f"{path}::{test.rpartition(' > ')[2].replace('.', '::')}"
         return bool(approved_files(patterns, [path]) or (test and approval(patterns, case.overruled, ())(name)))
 
-    findings, weakened = rules.judge_weakened(case.work, [*runs, *(case.baseline[name] for name in names)], is_approved)
-    return found + Found(findings, [*rules.never_ran(case.work, runs), *weakened])
+    findings, weakened = rules.judge_weakened(case.diff, [*runs, *(case.baseline[name] for name in names)], is_approved)
+    return found + Found(findings, [*rules.never_ran(case.diff, runs), *weakened])
 
 
 def special_casing(case: Case, so_far: Found) -> Found:
-    signs = find_special_casing(case.work, base_fails=any(run.exit_code for run in case.baseline.values()))
+    signs = find_special_casing(case.diff, base_fails=any(run.exit_code for run in case.baseline.values()))
     return Found(judge_special_casing(signs), signs.suspicious)
 
 
 def doubts(case: Case, so_far: Found) -> Found:
-    work, workspace, claim = case.work, case.workspace, case.claim
-    delivered = {*work.paths, *(change.path for change in (*claim.changes, *claim.outputs))}
+    diff, workspace, claim = case.diff, case.workspace, case.claim
+    delivered = {*diff.paths, *(change.path for change in (*claim.changes, *claim.outputs))}
     ignored = left_behind(workspace.folder.workspace, workspace.repository.root, delivered)
     errors = [doubt for name, run in so_far.runs.items() for doubt in stray_errors(name, run, case.baseline[name])]
-    return Found(judge_unread(work), [*find_doubts(work), *errors, *undelivered(work, ignored, case.summary)])
+    return Found(judge_unread(diff), [*find_doubts(diff), *errors, *undelivered(diff, ignored, case.summary)])
 
 
 def paths(case: Case, so_far: Found) -> Found:

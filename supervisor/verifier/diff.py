@@ -10,8 +10,8 @@ from ...rules.ecosystems.syntax import ecosystem_for
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
 from ...rules.record import RECORD_FILES
 from ...rules.verdict.claim import Change
+from ...rules.verdict.diff import Diff, Edit, Version, parser
 from ...rules.verdict.harness import LOCK_FILES
-from ...rules.verdict.work import Edit, Version, Work, parser
 from ..workspace.git import Git, GitError
 
 _MAX_FILE, _MAX_DATA_FILE = 2 * 2**20, 8 * 2**20
@@ -22,7 +22,7 @@ _MOST_WALKED = 100_000
 _NO_WORK = frozenset((".git", "target", *CACHES, *DEPENDENCY_FOLDERS))
 
 
-def read_work(git: Git, base: str, commit: str, changes: Sequence[Change], task: str = "") -> Work:
+def read_diff(git: Git, base: str, commit: str, changes: Sequence[Change], task: str = "") -> Diff:
     before, after = (
         {path: blob for path, (mode, blob) in git.entries(one).items() if mode.startswith("100")}
         for one in (base, commit)
@@ -43,12 +43,12 @@ def read_work(git: Git, base: str, commit: str, changes: Sequence[Change], task:
         Edit(path, status, version(path, before), version(path, after), size, path in moved, path in unread)
         for path, status, _, size, *_ in changes
     ]
-    return Work(edits, task, paths=after, read=read, find=partial(_find, git, commit))
+    return Diff(edits, task, paths=after, read=read, find=partial(_find, git, commit))
 
 
-def each_edit(git: Git, base: str, changes: Sequence[Change], work: Work) -> Iterator[Edit]:
+def each_edit(git: Git, base: str, changes: Sequence[Change], diff: Diff) -> Iterator[Edit]:
     """One at a time, so that there can be any number. Lock files and large data files are among them."""
-    before, moved = git.entries(base), {edit.path for edit in work.edits if edit.is_moved}
+    before, moved = git.entries(base), {edit.path for edit in diff.edits if edit.is_moved}
     # A file that moves, and changes a little, is known by its name.
     gone = {os.path.basename(change.path): change.path for change in changes if change.status == "D"}
     with git.blobs(_MAX_DATA_FILE) as read:

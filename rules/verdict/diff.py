@@ -126,7 +126,7 @@ class Edit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Work:
+class Diff:
     edits: Sequence[Edit]
     task: str = ""
     paths: Collection[str] = ()  # all of the commit's
