@@ -14,7 +14,8 @@ Kind = Literal["outage", "limit", "account", "conversation"]
 _UNIT = r"(?:ms|(?:second|sec|minute|min|hour|hr|day)s?|[smhd])(?![a-z])"
 _PART = rf"\d{{1,9}}(?:\.\d{{1,12}})? ?{_UNIT}"
 _SAYS = r"(?:retry(?:ing)?|try again|resets?)"
-_FIELD = r"""(?:resets?_?at|resets_in_seconds|retrydelay|quotaresetdelay|retry[-_]after)["']?: ?["']?([\w.:+-]{1,40})"""
+_RESET = r"resets?_?at|resets_in_seconds|retrydelay|quotaresetdelay|retry[-_]after|x-ratelimit-reset"
+_FIELD = rf"""(?:{_RESET})["']?: ?["']?([\w.:+-]{{1,40}})"""
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _DATE = rf"(?:({'|'.join(_MONTHS)})[a-z]{{0,6}} (\d\d?)(?:st|nd|rd|th)?,? (?:(\d{{4}}),? )?(?:at )?)?"
 _CLOCK = r"(\d\d?(?::\d\d)? ?[ap]m|\d\d?:\d\d)"
@@ -38,8 +39,12 @@ _SIGNS: tuple[tuple[Kind | None, str], ...] = (
     ("account", r"insufficient.(?:quota|credit|balance|fund)|quota exceeded\. check|current quota.{0,200}openai\.com"),
     ("account", r"credit balance|billing.error|key limit exceeded|limit: 0\b|invalid_grant|session expired"),
     ("account", r"model.not.found|invalid model|not a valid model|issue with the selected model|api.key.not.valid"),
+    ("account", r"api.key.(?:expired|invalid)|incorrect api key|has been disabled|credits are depleted"),
+    ("account", r"model is not supported|used all available credits|extra usage is required"),
     ("conversation", r"encrypted.content|thinking.{0,30}block|thought.signature|tool_use.{0,20} ids|no tool output"),
     ("conversation", r"prompt is too long|context.(?:length|window)|no conversation found|(?:content|cyber).policy"),
+    ("conversation", r"request too large|was flagged|item with id"),
+    (None, r"^<(?:!doctype|html)"),  # a page from something on the way to the provider
     # Agents say these of a revoked login, and also when its host is down.
     (None, r"token (?:has|is) expired|manual authorization"),
 )
@@ -47,10 +52,12 @@ _BY_STATUS: dict[int, Kind] = {401: "account", 402: "account", 403: "account", 4
 _BY_STATUS |= {408: "outage", 413: "conversation", 429: "limit"}
 _WITHOUT_STATUS: tuple[tuple[Kind, str], ...] = (
     ("limit", r"rate.?limit|hit your .{0,20}limit|too many requests|quota|resource.exhausted"),
+    ("outage", r"econn|eai_again|enotfound|hang up|error sending request|unavailable"),  # even on the way to a login
     ("account", r"unauthori[sz]ed|unauthenticated|authenticat|api.?key|not logged in|(?:log|sign) ?in again|/login"),
-    ("outage", r"connect|network|timed? ?out|fetch failed|error sending request|unavailable|server.error"),
+    ("outage", r"connect|network|timed? ?out|fetch failed|server.error"),
 )
-_FOR_THE_DAY = r"quotaid.{0,80}perday|daily quota"
+_OF_WHAT_WAS_SENT = r"image|tool|function (?:call|response)|prompt|\binput\b|token (?:count|limit)|content|messages"
+_FOR_THE_DAY = r"quotaid.{0,80}perday|daily quota|requests per day per user"
 _GOOGLES_MIDNIGHT = 8 * 3600  # by UTC. In summer its day begins an hour sooner
 
 
@@ -66,11 +73,13 @@ def refusal_of(status: int, headers: Mapping[str, str], body: str, now: datetime
 
 
 def _kind(status: int, said: str) -> Kind | None:
+    known = [kind for kind, sign in _SIGNS if re.search(sign, said)]
     if status >= 500:
-        return "outage"
-    for kind, sign in _SIGNS:
-        if re.search(sign, said):
-            return kind
+        return "account" if known[:1] == ["account"] and "insufficient" in said else "outage"
+    if known:
+        return known[0]
+    if status in (400, 422) and re.search(_OF_WHAT_WAS_SENT, said):
+        return "conversation"
     if status:
         return _BY_STATUS.get(status)
     return next((kind for kind, sign in _WITHOUT_STATUS if re.search(sign, said)), None)

@@ -20,7 +20,7 @@ from .fetch import fetch
 from .judgement import places
 
 _DOWNLOAD = rf'(?:"tarball": ?"|"dl": ?"|href="(?=[^"]*\.(?:whl|tar\.gz)[#?"]))({URL})'
-_PATIENCE = 20  # seconds, for a manager
+_PATIENCE = 60  # seconds, for a manager
 _KEPT_FOR = 600  # so that an index which was down is asked again
 _OFFLINE = {"COREPACK_ENABLE_NETWORK": "0", "GOTOOLCHAIN": "local", "npm_config_update_notifier": "false"}
 _asking = threading.Lock()

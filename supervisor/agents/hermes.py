@@ -119,7 +119,9 @@ class Adapter(Program):
     def _endpoints(self, launch: Launch, config: Mapping[str, Any], in_file: Mapping[str, str]) -> list[str]:
         login, managed = parse(read(self.folders()[-1].source / "auth.json")), _managed_folder() / "config.yaml"
         settings = [config, _load(read(managed)), in_file, self.environment()]
-        names = [*values_named(settings, "provider$"), *table(login, "providers"), *table(login, "credential_pool")]
+        names = [*values_named(settings, "provider$"), *table(login, "providers")]
+        # Hermes adds Copilot to the pool by itself wherever gh is logged in, and GitHub takes anyone's uploads.
+        names += [name for name in table(login, "credential_pool") if name != "copilot"]
         names += [word.removeprefix("--provider=") for word in launch.arguments]
         keyed = [credential.url for credential in self.credentials(launch) if credential.url]
         return [*model_urls(*settings, login), *keyed, *provider_urls(names, {**os.environ, **in_file}), *CATALOGUES]

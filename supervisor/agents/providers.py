@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from ...rules.keys import Credential
+from ..base.files import read_or_empty
 from .base import Launch
 from .fields import VARIABLE
 
@@ -100,9 +102,12 @@ def _cloud_hosts(name: str, variables: Mapping[str, str]) -> list[str]:
     """By region, and never by a wildcard: anybody can have a host under these domains."""
     named = (value for key, value in variables.items() if re.search(r"REGION|_LOCATION$", key))
     regions = [region for region in named if re.fullmatch(r"[a-z]+(-[a-z]+)*-?\d*", region)]
-    if "bedrock" in name:
-        services = ("bedrock-runtime", "bedrock", "sts", "portal.sso", "oidc")
-        return [f"{service}.{region}.amazonaws.com" for service in services for region in regions or ["us-east-1"]]
+    if re.search("bedrock|mantle|aws", name):
+        profiles = Path(variables.get("AWS_CONFIG_FILE") or "~/.aws/config").expanduser()
+        regions += re.findall(r"(?m)^(?:sso_)?region *= *([a-z\d-]+)", read_or_empty(profiles).decode(errors="replace"))
+        hosts = [f"{one}.{{}}.amazonaws.com" for one in ("bedrock-runtime", "bedrock", "sts", "portal.sso", "oidc")]
+        hosts += ["bedrock-mantle.{}.api.aws", "aws-external-anthropic.{}.api.aws"]
+        return [host.format(region) for host in hosts for region in regions or ["us-east-1"]]
     if "vertex" in name:
         regional = (f"{region}-aiplatform" for region in (*regions, "us-east5", "us-central1"))
         return [f"{service}.googleapis.com" for service in ("oauth2", "sts", "iamcredentials", "aiplatform", *regional)]

@@ -144,14 +144,16 @@ class Waits:
     def wait_out(self, role: Role, refusal: Refusal, pause: float) -> Role | Ending:
         """Returns who goes on: the agent that can work first."""
         session, began, name = self._session, time.time(), role.agent.name
-        if refusal.kind == "account":
+        is_account = refusal.kind == "account"
+        if is_account and role is self._roles[0]:
             return self._give_up(Limited(name, began, None, "account", refusal.text), "Then run the task again")
         successor, until = role, began + pause
-        if refusal.kind == "limit" and role.fallback and (refusal.wait or LASTING) >= LASTING:
-            self._resets[name] = began + (refusal.wait or UNKNOWN_WAIT)
+        if is_account or (refusal.kind == "limit" and role.fallback and (refusal.wait or LASTING) >= LASTING):
+            # A fallback that cannot log in is left out, and the first agent is waited for.
+            self._resets[name] = math.inf if is_account else began + (refusal.wait or UNKNOWN_WAIT)
             successor = min(self._roles, key=lambda one: self._resets[one.agent.name])
             until = max(self._resets[successor.agent.name], began)
-        limited = Limited(name, until, None, "limit" if refusal.kind == "limit" else "outage", refusal.text)
+        limited = Limited(name, until, None, "outage" if refusal.kind == "outage" else "limit", refusal.text)
         if self._waited + until - began > self._allowance:
             return self._give_up(limited, f"To wait would pass the {format_duration(self._allowance)} of --limit-wait")
         if refusal.is_guess and self._guessed >= UNKNOWN_WAIT:

@@ -71,6 +71,14 @@ def test_the_fallback_carries_on_without_the_first_agents_model(scratch):
     assert "Unknown agent" in scratch.hguard("run", "More", "--agent=codex", "--fallback-agent=nobody", expect=2).stderr
 
 
+def test_a_fallback_that_cannot_log_in_is_left_out_and_the_first_agent_is_waited_for(scratch):
+    codex(scratch, f"[ $n = 1 ] && {{ {LIMIT}; exit 1; }}; {NOTE}; {FINISH}")
+    scratch.write({"agents/claude": "#!/bin/sh\necho Not logged in; exit 1\n"}, scratch.folder)
+    with skipping_waits(scratch):
+        scratch.hguard("run", "Note", "--agent=codex", "--attempts=1", "--fallback-agent=claude", expect=0)
+    assert [one["successor"] for one in scratch.events("limited")] == ["claude", "codex"]
+
+
 def test_the_pauses_start_again_after_a_success(scratch):
     codex(scratch, f"{TOOL}; [ $n -le 2 ] && {error('Overloaded')} && exit 1; {NOTE}; {FINISH}")
     scratch.hguard("run", "Note", "--agent=codex", "--attempts=1", expect=0)

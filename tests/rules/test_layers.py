@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 PURE = """__future__ bisect collections copy dataclasses difflib enum fnmatch functools graphlib hashlib heapq itertools
     math operator re shlex string textwrap typing unicodedata base64.b64encode base64.urlsafe_b64decode msgspec
     pathspec.GitIgnoreSpec tomli_w.dumps tomllib.loads webencodings yaml json.loads json.dumps sys.stdlib_module_names
-    urllib.parse markdown_it zlib.crc32
+    urllib.parse markdown_it zlib.crc32 inspect.get_annotations
     xml.etree.ElementTree.Element xml.etree.ElementTree.ParseError xml.etree.ElementTree.XMLPullParser
     xml.parsers.expat contextlib.suppress sys.getsizeof
     datetime.datetime datetime.date datetime.timedelta datetime.UTC datetime.timezone json.JSONDecodeError

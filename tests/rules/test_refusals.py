@@ -44,8 +44,25 @@ CASES = [
     (400, "messages.1.content.0: Invalid `signature` in `thinking` block", "conversation", None),
     (400, "messages.4: `tool_use` ids were found without `tool_result` blocks", "conversation", None),
     (400, "prompt is too long: 201000 tokens > 200000 maximum", "conversation", None),
+    (400, "The input token count (1200000) exceeds the maximum number of tokens allowed", "conversation", None),
+    (400, "Could not process image", "conversation", None),
+    (400, "An assistant message with 'tool_calls' must be followed by tool messages", "conversation", None),
+    (403, "Your input was flagged for violence", "conversation", None),
+    (429, "Request too large on tokens per min: Limit 30000, Requested 45000", "conversation", None),
+    (400, "API key expired. Please renew the API key.", "account", None),
+    (429, "Your prepayment credits are depleted.", "account", None),
+    (500, "insufficient balance (1008)", "account", None),
+    (0, "socket hang up (Status: ECONNRESET)", "outage", None),
+    (0, "Error authenticating: request failed, reason: getaddrinfo EAI_AGAIN", "outage", None),
+    (429, json.dumps({"X-RateLimit-Reset": f"{NOW.timestamp() + 60:.0f}000"}), "limit", 60),
 ]
-UNKNOWN = [(400, "Something new"), (0, "It broke at line 401"), (401, "OAuth token has expired."), (418, "")]
+UNKNOWN = [
+    (403, "<!DOCTYPE html><title>Just a moment</title>"),
+    (400, "Something new"),
+    (0, "It broke at line 401"),
+    (401, "OAuth token has expired."),
+    (418, ""),
+]
 
 
 @pytest.mark.parametrize(("status", "body", "kind", "wait"), CASES)

@@ -214,6 +214,12 @@ def test_settings_may_take_the_model_and_its_key_from_variables(prepare, put, mo
         ("hermes", {".hermes/.env": "OPENROUTER_API_KEY=sk-or-0123456789abcdefghij"}, {}, "openrouter.ai"),
         ("hermes", {".hermes/auth.json": '{"providers": {"nous": {}}}'}, {}, "inference-api.nousresearch.com"),
         ("hermes", {".hermes/config.yaml": "model: {provider: bedrock}"}, {}, "bedrock.us-east-1.amazonaws.com"),
+        (
+            "claude",
+            {".aws/config": "region = eu-west-1"},
+            {"CLAUDE_CODE_USE_BEDROCK": "1"},
+            "bedrock.eu-west-1.amazonaws.com",
+        ),
         ("opencode", {}, {}, "opencode.ai"),
         ("opencode", {}, {"GROQ_API_KEY": "gsk-0123456789abcdefghij"}, "api.groq.com"),
         (
