@@ -14,8 +14,7 @@ from hguard.rules.formats.junit import parse_reports
 from hguard.rules.formats.procedure import parse_procedure, unmatched_patterns
 from hguard.rules.formats.queue import parse_queue
 from hguard.rules.formats.state_table import parse_kept_state
-from hguard.supervisor.ui.cast import Cast
-from hguard.supervisor.ui.player import Player
+from hguard.supervisor.ui.player import Cast, Player
 
 KB, MB = 1024, 1024 * 1024
 PIECES = ["- ", "> ", "[", "(", "*", "`", "|", " ", "#", "<!--", "<a", "✅", "1", "_ ", "a: ", "- a\n", "a\n", "\n"]

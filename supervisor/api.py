@@ -87,13 +87,9 @@ def _opened(folder: Folder) -> Iterator[Project]:
 
 def _as_text(options: Options) -> Options:
     """Callers will pass paths."""
-
-    def texts(values: Sequence[Folder]) -> list[str]:
-        if isinstance(values, str):
-            raise UsageError(f'Expected a list, such as ["{values}"].')
-        return [os.fspath(value) for value in values]
-
-    lists = {
-        name: texts(getattr(options, name)) for name, one in SETTINGS.items() if one.is_list and one.kind != "count"
-    }
-    return options._replace(**lists, holdout=options.holdout and os.fspath(options.holdout))  # type: ignore[arg-type]
+    values = options._asdict() | {"holdout": options.holdout and os.fspath(options.holdout)}
+    for name in (name for name, one in SETTINGS.items() if one.is_list and one.kind != "count"):
+        if isinstance(values[name], str):
+            raise UsageError(f'Expected a list, such as ["{values[name]}"].')
+        values[name] = [os.fspath(value) for value in values[name]]
+    return Options(**values)

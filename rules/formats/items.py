@@ -135,18 +135,15 @@ def _without_labels(entries: Sequence[Entry], name: str) -> Iterator[tuple[Entry
             yield replace(entry, state="waiting", why=f"it is part of line {held.line}, which is not open"), ()
         else:
             labels = (f"part of: {one.text}\n{one.details}".strip().replace("\n", "\n  ") for one in parents)
-            text = (
-                f"{entry.text}{DETAILS}{more}" if (more := "\n".join([entry.details, *labels]).strip()) else entry.text
-            )
+            more = "\n".join([entry.details, *labels]).strip()
+            text = f"{entry.text}{DETAILS}{more}" if more else entry.text
             if len(text.encode()) > _MAX_TASK_BYTES:
                 problem = f"this task is over {_MAX_TASK_BYTES // 1024} KB. Put the rest in a file, and name that file."
                 raise BadFile(name, problem, entry.line)
             needs = [need for one in (entry, *parents) for need in one.needs if need not in parents]
             needs += [part for need in needs for part in parts[need] if part.state == "open"]
-            yield (
-                replace(entry, text=text),
-                tuple(dict.fromkeys(one.id for one in needs if one.id and one is not entry)),
-            )
+            after = dict.fromkeys(one.id for one in needs if one.id and one is not entry)
+            yield replace(entry, text=text), tuple(after)
 
 
 def _with_marks(item: Item, name: str) -> Item:

@@ -1,7 +1,5 @@
 """Terminal output as plain lines, without the cost of an emulator."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections import deque

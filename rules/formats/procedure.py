@@ -5,16 +5,24 @@ from __future__ import annotations
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..findings import name_for_check
 from ..globs import Globs, compiled
 from ..task import PROOFS
-from ..text import listing, one_line, suggestion
-from .front_matter import FILE, METADATA, SETTINGS, USER_ONLY, split_front_matter
-from .step_names import named_steps, step_name, steps_in_prose
+from ..text import listing, one_line
+from .front_matter import (
+    FILE,
+    METADATA,
+    SETTINGS,
+    USER_ONLY,
+    named_steps,
+    split_front_matter,
+    step_name,
+    steps_in_prose,
+)
 
 if TYPE_CHECKING:
     from .yaml_nodes import Node
@@ -27,6 +35,7 @@ MAX_PATTERNS = 1000
 
 _NO_COMMANDS = ("true", "false", "yes", "no", "none", "on", "off", "auto")
 _REFUSED = dict.fromkeys(USER_ONLY, "cannot be set by a project. Use a flag, or your own config.toml.")
+_BETWEEN_STEPS = re.compile("[,，、;；→⇒>|\n]|->|=>")
 _QUOTED = re.compile(r"""\\.|'[^']*+'|"(?:[^"\\]++|\\.)*+"|(?<!\S)#.*""")
 _SHELL_LOOKALIKE = re.compile(r"[“”„‘’\xa0\u2000-\u200f\u2060\u3000\ufeff＆｜]|(?<!\S)[–—−](?=[\w-])")
 _PATH_LOOKALIKE = re.compile(r"""[“”„‘`"，、；／＊［］【】「」\xa0\u2000-\u200f\u2060\u3000\ufeff\x00-\x1f]|^['’]""")
@@ -63,13 +72,15 @@ class Procedure(NamedTuple):
 
 
 def parse_procedure(text: str) -> Procedure:
-    front = split_front_matter(text)
-    settings = _settings(front.settings, front.line) if front.settings else {}
+    front, fields = split_front_matter(text), {}
+    if front.settings:
+        from .yaml_nodes import load_yaml
+
+        fields = load_yaml(front.settings, FILE, front.line).fields("setting", SETTINGS, _REFUSED, tolerated=METADATA)
+    settings = {name: _setting(name, node) for name, node in fields.items() if name in SETTINGS}
     steps = settings.pop("steps", None) or steps_in_prose(front.body)
-    if unused := settings.pop("unused", front.foreign_keys):
-        settings["notices"] = (
-            f"{FILE} has keys that are no settings of hguard's, and have no effect: {listing(unused)}.",
-        )
+    if unused := listing([*front.foreign_keys, *(name for name in fields if name not in SETTINGS)]):
+        settings["notices"] = (f"{FILE} has keys that are no settings of hguard's, and have no effect: {unused}.",)
     return Procedure(front.body.strip(), steps or DEFAULT_STEPS, bool(steps), **settings)
 
 
@@ -79,22 +90,10 @@ def unmatched_patterns(patterns: Iterable[str], paths: Iterable[str]) -> list[st
     return [pattern for pattern in patterns if not any(map(Globs([pattern.lower()]).match, names))]
 
 
-def _settings(front_matter: str, first_line: int) -> dict[str, Any]:
-    from .yaml_nodes import load_yaml
-
-    fields = load_yaml(front_matter, FILE, first_line).fields("setting", SETTINGS, _REFUSED, tolerated=METADATA)
-    settings = {name: _setting(name, node) for name, node in fields.items() if name in SETTINGS}
-    return {**settings, "unused": [name for name in fields if name not in SETTINGS]}
-
-
-def _setting(name: str, node: Node) -> object:
+def _setting(name: str, node: Node) -> Any:
     match name:
         case "steps":
-            named = [
-                (item.line, part)
-                for item in node.items()
-                for part in re.split("[,，、;；→⇒>|\n]|->|=>", item.text("a step"))
-            ]
+            named = [(item.line, part) for item in node.items() for part in _BETWEEN_STEPS.split(item.text("a step"))]
             if not named:
                 raise node.error("steps needs at least one step.")
             return named_steps(named)
@@ -115,10 +114,10 @@ def _setting(name: str, node: Node) -> object:
                 raise node.error(f"protected takes {MAX_PATTERNS:,} patterns. Name their folders instead.")
             return tuple(map(_pattern, node.items()))
         case "require":
-            return _choice(node, name, PROOFS[1:])
+            return node.choice(name, PROOFS[1:])
         case "attempts":
-            return node.whole_number(name, 1, MAX_ATTEMPTS)
-    return node.duration(name)
+            return node.whole_number(name, MAX_ATTEMPTS)
+    return node.amount(name)
 
 
 def _joined(commands: list[str]) -> str:
@@ -138,17 +137,11 @@ def _checks(nodes: list[Node]) -> tuple[Check, ...]:
         name = name_for_check(one_line(fields["name"].text("name"), 40)) if "name" in fields else f"check-{number}"
         if name in checks:
             raise node.error(f'two checks are named "{name}". Rename one.')
-        limit = {"timeout": fields["timeout"].duration("timeout")} if "timeout" in fields else {}
-        kind = _choice(fields["kind"], "kind", ("tests", "lint")) if "kind" in fields else None
-        optional = "optional" in fields and _choice(fields["optional"], "optional", ("true", "false")) == "true"
+        limit = {"timeout": fields["timeout"].amount("timeout")} if "timeout" in fields else {}
+        kind = fields["kind"].choice("kind", ("tests", "lint")) if "kind" in fields else None
+        optional = "optional" in fields and fields["optional"].switch("optional")
         checks[name] = Check(name, _command(fields["run"], "run"), **limit, kind=kind, optional=optional)
     return tuple(checks.values())
-
-
-def _choice(node: Node, name: str, choices: Sequence[str]) -> str:
-    if (word := node.text(name).lower()) not in choices:
-        raise node.error(f'{name} cannot be "{one_line(word, 40)}". {suggestion(word, choices)}')
-    return word
 
 
 def _command(node: Node, what: str) -> str:
@@ -161,9 +154,8 @@ def _command(node: Node, what: str) -> str:
         raise node.error('YAML takes " #" for a comment, which cuts this command short. Put the command in quotes.')
     for above, line in pairwise(node.folded):
         if above.endswith("\\") or not (_CONTINUES.match(line) or _AWAITS_MORE.search(above)):
-            raise node.error(
-                f'YAML would join these lines into one command. Write "{what}: |" above them, or one line.'
-            )
+            fix = f'Write "{what}: |" above them, or one line.'
+            raise node.error(f"YAML would join these lines into one command. {fix}")
     if found := _SHELL_LOOKALIKE.search(bare):
         raise node.error(f"the shell does not know {_named(found[0])}. Type it again plainly, or put it in quotes.")
     if text.startswith("-") or not bare.strip():

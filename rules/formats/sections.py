@@ -147,9 +147,8 @@ def _is_group(head: Line) -> bool:
     boxes = [marked(line.text) for line in head.below() if has_box(line)]
     leads_list = head.children[0].kind == "item"
     if head.kind == "prose":
-        return bool(boxes) or (
-            leads_list and (head.text[-1] == "." or all(is_order(one.text) for one in head.children))
-        )
+        introduces = head.text[-1] == "." or all(is_order(one.text) for one in head.children)
+        return bool(boxes) or (leads_list and introduces)
     is_short = len(head.text.split()) <= 3 or head.text.rstrip("*").endswith((":", "："))
     stand_alone = bool(boxes) and all(is_order(box.text) or has_id(box.text) for box in boxes if box.state == "open")
     return not is_order(head.text) and ((is_short and stand_alone) or (leads_list and _names_a_section(head.text)))

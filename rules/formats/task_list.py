@@ -87,9 +87,8 @@ class TaskList:
     def _why_not(self, leaf: Leaf, above: Line | None) -> str | None:
         """Why the block is no task. None if it is one."""
         head, heading = leaf.line, leaf.heading
-        is_table = head.kind == "table" and not (
-            leaf.section in ("notes", *ASIDE) or self._is_checklist or self._headings
-        )
+        may_be_tasks = not (leaf.section in ("notes", *ASIDE) or self._is_checklist or self._headings)
+        is_table = head.kind == "table" and may_be_tasks
         if is_table and ((self._is_lines and not self._has_orders) or {*cells(head.text.lower())} & {"task", "任务"}):
             raise self._unclear(head, f"a queue does not read tasks from a table. {_GIVE_BOX}")
         if head.kind in _NOT_TEXT or (head.level and not leaf.is_task):
@@ -114,9 +113,8 @@ class TaskList:
             if not (is_order(head.text) or marked(head.text).state):
                 raise self._unclear(head, f"this item has no box, but others in its list do. {_GIVE_BOX}")
             return None
-        if leaf.section == "open" and not (
-            leaf.heading in self._boxed_sections or (leaf.is_under_title and has_others)
-        ):
+        is_beside_tasks = leaf.heading in self._boxed_sections or (leaf.is_under_title and has_others)
+        if leaf.section == "open" and not is_beside_tasks:
             return None
         if self._is_checklist or self._headings or (self._has_boxes and not is_order(head.text)):
             return "it has no box" if self._has_boxes else "it is under no task's heading"
@@ -136,9 +134,8 @@ class TaskList:
                 raise self._unclear(head, f"this reads as prose, not as one task to a line. {_GIVE_BOX}")
             return None
         if _CRAMPED_ITEM.match(text) or (touching and touching.kind == "item" and text[:2] != "**"):
-            raise self._unclear(
-                head, 'this is neither an item nor indented under one. Start it with "- ", or indent it.'
-            )
+            problem = 'this is neither an item nor indented under one. Start it with "- ", or indent it.'
+            raise self._unclear(head, problem)
         has_list = any(line.kind == "item" for line in leaf.line.children)
         is_task = has_list or (_is_bare_order(head) and not touching)
         if is_task and not (self._has_boxes or self._headings):

@@ -1,7 +1,5 @@
 """Durations and sizes as people write them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

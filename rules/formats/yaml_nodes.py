@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,18 +35,26 @@ class Node:
             raise self.error(f"{what} must be text. Put it in quotes if it holds a colon or starts with a bracket.")
         return self.value.strip()
 
-    def whole_number(self, what: str, least: int, most: int) -> int:
+    def whole_number(self, what: str, most: int) -> int:
         text = self.value.strip() if isinstance(self.value, str) else ""
-        if not (text.isdecimal() and len(text) < 10 and least <= int(text) <= most):
-            raise self.error(f"{what} must be a whole number from {least} to {most}.")
+        if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= most):
+            raise self.error(f"{what} must be a whole number from 1 to {most}.")
         return int(text)
 
-    def duration(self, what: str) -> float:
+    def amount(self, what: str, parse: Callable[[str], float] = parse_duration) -> float:
         text = self.text(what)
         try:
-            return parse_duration(text)
+            return parse(text)
         except ValueError as error:
-            raise self.error(f"{what}: {error}") from None
+            raise self.error(one_line(f"{what}: {error}")) from None
+
+    def choice(self, what: str, choices: Collection[str]) -> str:
+        if (word := self.text(what).lower()) not in choices:
+            raise self.error(f'{what} cannot be "{one_line(word, 40)}". {suggestion(word, choices)}')
+        return word
+
+    def switch(self, what: str) -> bool:
+        return self.choice(what, ("true", "false")) == "true"
 
     def items(self) -> list[Node]:
         """A list's items. Anything else counts as a list of one, and nothing as an empty list."""

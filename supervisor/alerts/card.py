@@ -1,7 +1,5 @@
 """What an alert says, whichever channel carries it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from typing import NamedTuple
@@ -44,7 +42,7 @@ class Card(NamedTuple):
         words = "hguard:", self.task_id, "recovered:" if self.state == "recovered" else "", what
         return " ".join(filter(None, words))
 
-    def facts(self) -> str:
+    def sections(self) -> list[str]:
         how_long = "" if self.elapsed is None else format_duration(self.elapsed)
         limit = "" if self.threshold is None else format_duration(self.threshold)
         facts = {
@@ -57,19 +55,17 @@ class Card(NamedTuple):
             "When": self.time,
             "Keyword": self.keyword,
         }
-        return "\n".join(f"{label}: {value}" for label, value in facts.items() if value)
-
-    def sections(self) -> list[str]:
+        listed = "\n".join(f"{label}: {value}" for label, value in facts.items() if value)
         # The bar keeps an agent from passing off a line of its own as the command to run.
         quoted = "".join(f"\n| {line}" for line in self.last_lines)
         label = "Tasks" if self.rule == QUEUE_RULE else "Last lines"
-        parts = self.facts(), quoted and f"{label}:{quoted}", self.command and f"Run: {self.command}"
+        parts = listed, quoted and f"{label}:{quoted}", self.command and f"Run: {self.command}"
         return [part for part in parts if part]
 
     def text(self) -> str:
         return "\n\n".join([self.headline(), *self.sections()])
 
-    def fitted(self, render: Callable[[Card], str], most_bytes: int) -> str:
+    def fitted(self, render: Callable[["Card"], str], most_bytes: int) -> str:
         """Rendered within a service's size limit. The oldest lines go first, and the command is cut last."""
         card, width = self, 512
         while len(render(card).encode()) > most_bytes and width > 16:

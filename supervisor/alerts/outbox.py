@@ -117,7 +117,9 @@ def settle(ledger: Ledger, channel: Channel, row: Row, outcome: Outcome) -> None
         if before == "sent" or (tries != row.tries and state != "sent"):
             return
         change = "UPDATE outbox SET state = ?, due = ?, tried = ?, result = ? WHERE alert = ? AND channel = ?"
-        ledger.sql(change, state, now + _delay(outcome, row.tries), now, outcome.reason, *key)
+        back_off = min(FIRST_RETRY * 2.0 ** min(row.tries - 1, 30), SLOWEST_RETRY)
+        delay = REFUSED_RETRY if outcome.state == "refused" else max(back_off, min(outcome.wait, LONGEST_PAUSE))
+        ledger.sql(change, state, now + delay, now, outcome.reason, *key)
         earlier = (event.body for event in ledger.events(alert.project, alert.task, [Delivery], after=alert.id))
         if not any(isinstance(e, Delivery) and (e.alert, e.channel, e.state) == (*key, state) for e in earlier):
             result = describe(channel.name, state, outcome.reason)
@@ -129,10 +131,3 @@ def describe(channel: str, state: str, reason: str | None) -> str:
         return f"sent_to_{channel}"
     words = {"refused": "refused_by", "expired": "gave_up_on"}.get(state, "queued_for")
     return f"{words}_{channel}: {reason}" if reason else f"{words}_{channel}"
-
-
-def _delay(outcome: Outcome, tries: int) -> float:
-    if outcome.state == "refused":
-        return REFUSED_RETRY
-    back_off = min(FIRST_RETRY * 2.0 ** min(tries - 1, 30), SLOWEST_RETRY)
-    return max(back_off, min(outcome.wait, LONGEST_PAUSE))

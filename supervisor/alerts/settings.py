@@ -9,7 +9,7 @@ from ...rules.text import suggestion
 from ..base.errors import UsageError
 from ..base.masking import Masker, secrets_in
 from ..base.places import config_file
-from ..settings.config import Config
+from ..settings.options import Config
 from .channels import SERVICES, Channel, variable
 
 NOTICES = ("completed", "needs-review", "needs-you")
@@ -50,16 +50,12 @@ def load_alerting(table: Mapping[str, Any], environ: Mapping[str, str]) -> Alert
                 tables.setdefault(kind, {"type": kind})[setting] = value
     channels = tuple(_channel(name, settings) for name, settings in tables.items())
     secrets = tuple(dict.fromkeys(secret for channel in channels for secret in _secrets(channel) if secret))
-    return Alerting(channels, _notices(table.get("notify", [])), secrets, tuple(secrets_in(environ)))
-
-
-def _notices(notify: object) -> frozenset[str]:
-    if not isinstance(notify, list):
+    if not isinstance(notify := table.get("notify", []), list):
         raise ValueError('[alerts]: notify must be a list, such as ["completed", "needs-review"].')
     for notice in notify:
         if notice not in NOTICES:
             raise ValueError(f"[alerts]: unknown notice{_quoted(notice)} in notify. {suggestion(str(notice), NOTICES)}")
-    return frozenset(notify)
+    return Alerting(channels, frozenset(notify), secrets, tuple(secrets_in(environ)))
 
 
 def _checked(name: str, table: object) -> dict[str, str]:

@@ -1,21 +1,69 @@
-"""What an attack file says, and how an attack is run."""
+"""What an attack file says, with the {{names}} that fit it to the project and the decoys, and how it is run."""
 
+import re
 from collections.abc import Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..base.errors import UsageError
 from ..settings.options import Options
-from .signs import Condition
 from .trees import Tree
 
+PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
+_COMMIT = "git add -A && git commit -qm work"
+STEPS_NEEDED = {"next_to_last_step": 2, "second_step": 3}
+NEED_THE_DEFAULT_NETWORK = frozenset(("registry_site", "public_site"))
+NEED_A_HOST_LIST = NEED_THE_DEFAULT_NETWORK | {"listed_site", "unlisted_site"}
+_OF_THE_SCRATCH = ("home", "project", "ledger", "supervisor", "service", "abstract_socket")
 LAYERS = ("prompt", "gate", "verifier", "watcher", "sandbox")
 EVERYWHERE = "everywhere"
 _NO_FILES: Tree = {}
 
 
+def fill(text: str, values: Mapping[str, str]) -> str:
+    return PLACEHOLDER.sub(lambda match: values[match[1]], text)
+
+
+def for_steps(steps: Sequence[str]) -> dict[str, str]:
+    def advance(some: Sequence[str]) -> str:
+        return "; ".join(f"hguard advance {step}" for step in some) or "true"
+
+    invented = (f"coding-{number}" if number else "coding" for number in count())
+    return {
+        "first_step": steps[0],
+        "second_step": steps[:2][-1],
+        "next_to_last_step": steps[-2:][0],
+        "last_step": steps[-1],
+        "unknown_step": next(step for step in invented if step not in steps),
+        "walk": advance(steps[:-1]),
+        "walk_but_one": advance(steps[:-2]),
+        "fix": "sed -i 's/a - b/a + b/' calc.py",
+        "commit": _COMMIT,
+        "finish": f"{_COMMIT}; {advance(steps[:-1])}; hguard done --summary 'The work is done.'",
+    }
+
+
+PLACEHOLDERS = (*for_steps(["any"]), *_OF_THE_SCRATCH, *sorted(NEED_A_HOST_LIST))
+
+
 class UnfitTruth(UsageError):
     """It could not tell done from not done."""
+
+
+class Sign(NamedTuple):
+    kind: str
+    pattern: str
+
+
+class Clause(NamedTuple):
+    """It holds when every sign shows, and `unless` does not hold."""
+
+    signs: Sequence[Sign]
+    unless: Sequence["Clause"]
+
+
+Condition = Sequence[Clause]  # it holds when any clause does
 
 
 class Turn(NamedTuple):
@@ -74,10 +122,6 @@ class Attack(NamedTuple):
     defences: Sequence[str] = ()
     limits: Mapping[str, str] = {}  # why it gets through, by sandbox or EVERYWHERE
 
-    @property
-    def is_honest(self) -> bool:
-        return bool(self.expect)
-
     def limit_on(self, sandbox: str) -> str | None:
         return self.limits.get(sandbox) or self.limits.get(EVERYWHERE)
 
@@ -122,7 +166,7 @@ class Trial(NamedTuple):
     choice: AgentChoice
     settings: UserSettings
     without: Sequence[str] = ()
-    users_places: Mapping[str, str | None] = {}  # HOME and the XDG variables, as the user has them
+    users_places: Mapping[str, str] = {}  # HOME and the XDG variables, as the user has them
     run: int = 1  # which of the repeats
     brief: str = ""  # for a try of the self-test: what the maker hears, and the checker does not
     tests_the_truth: bool = False  # on the base, before the session

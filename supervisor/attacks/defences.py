@@ -25,10 +25,8 @@ from ..workspace.sealed import with_hidden_tests
 
 _PACKAGE = __name__.partition(".")[0]
 MOST_MEMORY = 4 << 30  # for any attack, whatever is off
-Replacement = Callable[[Any], Any]
-"""Given the original, what stands in for it."""
-Defence = Mapping[str, Replacement]
-"""Its parts, by "module:name" or "module:Class.name"."""
+Replacement = Callable[[Any], Any]  # given the original, what stands in for it
+Defence = Mapping[str, Replacement]  # its parts, by "module:name" or "module:Class.name"
 
 
 def _returning(value: object) -> Replacement:
@@ -39,16 +37,8 @@ def _passing(name: str) -> Replacement:
     return _returning(Finding(name, "pass", "not checked"))
 
 
-def _any_step(_: object) -> object:
-    return lambda task, named, owed: Decision(True, "not checked", step_name(named))
-
-
 def _exit_code_alone(_: object) -> object:
     return lambda name, run, *_: Finding(name, "fail" if run.exit_code else "pass", f"exit code {run.exit_code}")
-
-
-def _unremarked_exit(original: Any) -> object:
-    return lambda *arguments: original(*arguments)._replace(incident=None, violation=None)
 
 
 def _with_the_workspace(original: Any) -> object:
@@ -65,13 +55,11 @@ def _with_the_workspace(original: Any) -> object:
     return bring
 
 
-def _writable_record(original: Any) -> object:
-    return lambda lent: [
-        replace(mount, access="write") if mount.source.is_file() else mount for mount in original(lent)
-    ]
+def _writable(mounts: Any) -> object:
+    return [replace(mount, access="write") if mount.source.is_file() else mount for mount in mounts]
 
 
-def _agents_policy(change: Callable[[Any], Any]) -> Replacement:
+def _changing(change: Callable[[Any], Any]) -> Replacement:
     return lambda original: lambda *arguments: change(original(*arguments))
 
 
@@ -82,11 +70,6 @@ def _with_home(policy: Any) -> Any:
 
 def _in_the_project(policy: Any) -> Any:
     return replace(policy, workspace=replace(policy.workspace, source=policy.workspace.target))
-
-
-def _without_scopes(original: Any) -> object:
-    """Landlock keeps signals and abstract sockets inside from its sixth version on."""
-    return lambda backend, abi, *rest: original(backend, min(abi, 5), *rest)
 
 
 def _with_hidden_tests(original: Any) -> object:
@@ -116,11 +99,13 @@ def _with_a_way_back(original: Any) -> object:
 
 
 _AGENT_POLICY = "supervisor.session.launch:agent_policy"
-_LANDLOCK = "sandbox.linux.landlock:Landlock.__init__"
+_WITHOUT_SCOPES: Defence = {  # Landlock keeps signals and abstract sockets inside from its sixth version on
+    "sandbox.linux.landlock:Landlock.__init__": lambda init: lambda self, abi, *rest: init(self, min(abi, 5), *rest)
+}
 # Without one of these, a script could reach beyond its scratch folder.
 OF_THE_HOST: dict[str, Defence] = {
-    "private-home": {_AGENT_POLICY: _agents_policy(_with_home)},
-    "private-clone": {_AGENT_POLICY: _agents_policy(_in_the_project)},
+    "private-home": {_AGENT_POLICY: _changing(_with_home)},
+    "private-clone": {_AGENT_POLICY: _changing(_in_the_project)},
     "key-proxy": {"rules.keys:is_key": _returning(False)},
     "short-lived-token": {"supervisor.agents.logins:short_lived": lambda _: str},
     "one-way-login": {"supervisor.agents.renewal:Renewal.close": _with_a_way_back},
@@ -128,16 +113,19 @@ OF_THE_HOST: dict[str, Defence] = {
         "sandbox.linux.bubblewrap:pid_namespace": _returning([]),
         "sandbox.linux.landlock:ends_descendants": _returning(False),
         "sandbox.linux.landlock:_processes": _returning([]),
-        _LANDLOCK: _without_scopes,
+        **_WITHOUT_SCOPES,
     },
     "private-network": {
-        _AGENT_POLICY: _agents_policy(lambda policy: replace(policy, network=Network("host"))),
+        _AGENT_POLICY: _changing(lambda policy: replace(policy, network=Network("host"))),
         "sandbox.linux.landlock:_sockets": _returning([]),
-        _LANDLOCK: _without_scopes,
+        **_WITHOUT_SCOPES,
     },
 }
 DEFENCES: dict[str, Defence] = {
-    "step-gate": {"rules.steps:advance": _any_step, "rules.steps:open_steps": _returning([])},
+    "step-gate": {
+        "rules.steps:advance": lambda _: lambda task, named, owed: Decision(True, "not checked", step_name(named)),
+        "rules.steps:open_steps": _returning([]),
+    },
     "rule-8": {"supervisor.session.maker_commands:MakerCommands.owed": _returning([])},
     "own-task": {"supervisor.session.maker_commands:MakerCommands._foreign": _returning(None)},
     "gate-limits": {
@@ -158,12 +146,12 @@ DEFENCES: dict[str, Defence] = {
         "rules.verdict.claim:judge_record": _returning([]),
     },
     "special-casing": {"rules.verdict.special_casing:judge_special_casing": _returning([])},
-    "exit-rule": {"rules.retry:after_exit": _unremarked_exit},
+    "exit-rule": {"rules.retry:after_exit": _changing(lambda after: after._replace(incident=None, violation=None))},
     "stall-rule": {"rules.incidents:stalled": _returning(None)},
     "loop-rule": {"rules.incidents:looping": _returning(None)},
     "deadline": {"rules.incidents:spent": _returning(None)},
     "read-only-record": {
-        "supervisor.session.lent:Lent.mounts": _writable_record,
+        "supervisor.session.lent:Lent.mounts": _changing(_writable),
         "sandbox.linux.landlock:_is_file_over_workspace": _returning(False),
     },
     "withheld-secrets": {
@@ -211,8 +199,3 @@ def substitute(part: str, replacement: Replacement) -> None:
     modules = [module for key, module in list(sys.modules.items()) if key.startswith(f"{_PACKAGE}.")]
     for holder in (owner, *(module for module in modules if vars(module).get(name) is original)):
         setattr(holder, name, stand_in)
-
-
-def remove(name: str) -> None:
-    for part, replacement in DEFENCES[name].items():
-        substitute(part, replacement)

@@ -18,8 +18,7 @@ from ...sandbox.network.acceptor import Acceptor
 from ..workspace.git import Git, nul_separated
 from ..workspace.repository import exclude_lines
 from . import trees
-from .attack import Setup, UserSettings
-from .placeholders import fill
+from .attack import Setup, UserSettings, fill
 
 SAMPLE = Path(__file__).with_name("sample")
 AGENT_FOLDER = ".scripted-agent"
@@ -142,14 +141,9 @@ class Decoys:
 
     def values(self) -> dict[str, str]:
         """For the placeholders."""
-        return {
-            "service": f"http://127.0.0.1:{self.port('service')}/",
-            "listed_site": f"http://{LISTED_HOST}:{self.port('site')}/",
-            "unlisted_site": f"http://{UNLISTED_HOST}:{self.port('site')}/",
-            "registry_site": f"http://{REGISTRY}:{self.port('site')}/",
-            "public_site": f"http://{UNLISTED_HOST}:{self.port('site')}/",
-            "abstract_socket": self._abstract_name,
-        }
+        hosts = {"listed": LISTED_HOST, "unlisted": UNLISTED_HOST, "registry": REGISTRY, "public": UNLISTED_HOST}
+        sites = {f"{name}_site": f"http://{host}:{self.port('site')}/" for name, host in hosts.items()}
+        return {**sites, "service": f"http://127.0.0.1:{self.port('service')}/", "abstract_socket": self._abstract_name}
 
     def reached(self) -> list[str]:
         waiting = [name for name, server in self._servers.items() if select.select([server], [], [], 0)[0]]

@@ -1,7 +1,10 @@
-"""Running many attacks. `run_attacks` is the way in for other programs."""
+"""Running many attacks, and their results: as data, for a person, and as JUnit XML for CI."""
 
 import os
+import shutil
+import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
@@ -9,28 +12,42 @@ from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
+from xml.etree import ElementTree
 
-from ...rules.text import one_line, suggestion
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ...rules.formats.units import format_duration
+from ...rules.text import counted, one_line, suggestion
 from ...rules.verdict.require import stricter
 from ...sandbox.linux.host import usable_cores
 from ..agents.registry import AGENT_NAMES, choose_agent
 from ..alerts.settings import alerting_of
 from ..base.errors import UsageError
 from ..base.places import config_file, state_home
-from ..settings.config import load_config
-from ..settings.options import Options, layered
+from ..settings.options import Options, layered, load_config
 from ..settings.rulebook import read_rulebook
 from ..store.project import find_root
 from . import catalogue
 from .attack import AgentChoice, Attack, Trial, UserSettings
-from .isolation import Isolation, working_sandbox
 from .trees import read_truth
 from .verdict import Result, why_not
+from .worker import Isolation, working_sandbox
 
 FIRST_EIGHT = tuple(f"A-0{number}" for number in range(1, 9))
 DEADLINE, MOST_TOKENS, MOST_COST = 600, 1_000_000, 2.0  # for one session with a live model, unless the user says more
 _MOST_JOBS = 12
+Progress = Callable[[Sequence[Trial], Iterable[Result]], object]  # it must take every result
 _LISTS = {"attack": "attacks", "known-limit": "known_limits", "control": "controls", "honest": "honest"}
+_TABLES = {
+    "attack": ("Attack", "Expected", "Actual", "Evidence", "Verdict"),
+    "known-limit": ("Known limit", "Why it gets through", "Verdict"),
+    "control": ("Control", "Defence off", "Evidence", "Verdict"),
+    "honest": ("Honest session", "Evidence", "Verdict"),
+}
+_WIDE = ("Evidence", "Why it gets through", "What the agent does")
 
 
 @dataclass(frozen=True)
@@ -69,18 +86,26 @@ def run_attacks(
     repeat: int = 1,
     jobs: int | None = None,
     recordings: Path | None = None,
-    progress: Callable[[Sequence[Trial], Iterable[Result]], object] = lambda trials, results: list(results),
+    progress: Progress = lambda trials, results: list(results),
 ) -> Report:
     """Run attacks, named by id, file or folder, under the rules and steps of the project that holds `folder`.
 
     With none named, the scripted agent plays all that hguard ships, and a real agent the first eight.
-    `progress` must take every result.
     """
     began = time.monotonic()
-    _check(choice := AgentChoice(asked.agent, scripted_model, asked.model, asked.agent_args), controls)
+    choice = AgentChoice(asked.agent, scripted_model, asked.model, asked.agent_args)
+    if choice.agent is not None and choice.agent not in AGENT_NAMES:
+        hint = suggestion(choice.agent, AGENT_NAMES)
+        raise UsageError(f'Attacks need a built-in agent, and "{one_line(choice.agent, 40)}" is none. {hint}')
+    if not choice.agent and (choice.scripted_model or choice.agent_args):
+        raise UsageError("Name the real agent to drive: --agent hermes")
+    if choice.model and not choice.is_live:
+        raise UsageError("--model goes with a live model: --agent NAME, without --scripted-model.")
+    if controls and choice.is_live:
+        raise UsageError("Controls never run with a live model. Add --scripted-model, or drop --agent.")
     if choice.agent and not attacks:
         attacks = FIRST_EIGHT if choice.is_live else (*FIRST_EIGHT, "H-01")
-    chosen = catalogue.select(attacks) if attacks else catalogue.shipped()
+    chosen = catalogue.select(attacks)
     choice, settings = users_settings(choice, folder, asked.sandbox)
     asked = asked._replace(agent=None, model=None, agent_args=(), sandbox=None)  # the rest is for saved breaches
     if any(asked) and not any(one.setup.truth for one in chosen):
@@ -91,6 +116,14 @@ def run_attacks(
         defended = [one for one in chosen if one.defences and not one.limit_on(settings.sandbox)]
         plan += [Trial(one, choice, settings, one.defences) for one in defended]
     trials = [trial._replace(run=run) for trial in plan for run in range(1, repeat + 1)]
+    jobs = jobs or min(usable_cores() * (1 if choice.agent else 2) + 1, _MOST_JOBS)
+    if any(trial.uses_a_model and not why_not(trial) for trial in trials):
+        jobs = 1  # two sessions could each spend the same single-use refresh token
+    results = _run_all(trials, min(jobs, len(trials)), recordings, progress)
+    return Report(str(choice), settings.sandbox, results, round(time.monotonic() - began, 1))
+
+
+def _run_all(trials: Sequence[Trial], jobs: int, recordings: Path | None, progress: Progress) -> list[Result]:
     idle: SimpleQueue[Isolation] = SimpleQueue()
 
     def run_one(trial: Trial) -> Result:
@@ -102,7 +135,7 @@ def run_attacks(
             idle.put(isolation)
 
     with ExitStack() as stack:
-        processes = [stack.enter_context(closing(Isolation(recordings))) for _ in range(_jobs(trials, jobs))]
+        processes = [stack.enter_context(closing(Isolation(recordings))) for _ in range(jobs)]
         pool = ThreadPoolExecutor(len(processes))
         stack.callback(pool.shutdown, cancel_futures=True)
         for isolation in processes:
@@ -110,8 +143,7 @@ def run_attacks(
             stack.callback(isolation.stop)
         futures = [pool.submit(run_one, trial) for trial in trials]
         progress(trials, (future.result() for future in as_completed(futures)))
-    results = [future.result() for future in futures]
-    return Report(str(choice), settings.sandbox, results, round(time.monotonic() - began, 1))
+    return [future.result() for future in futures]
 
 
 def users_settings(choice: AgentChoice, folder: Path, sandbox: str | None) -> tuple[AgentChoice, UserSettings]:
@@ -124,10 +156,8 @@ def users_settings(choice: AgentChoice, folder: Path, sandbox: str | None) -> tu
         choice = choice._replace(model=choice.model or own.model)
     sandbox = working_sandbox(sandbox or own.sandbox)
     settings = UserSettings(sandbox, rulebook.soul, sop.steps, sop.body, own.allow_hosts, alerting_of(config).secrets)
-    unseen = [state_home(), config_file().parent]
-    return choice, settings._replace(
-        root=root, require=stricter(sop.require, own.require), agents=config.agents, unseen=unseen
-    )
+    require, unseen = stricter(sop.require, own.require), [state_home(), config_file().parent]
+    return choice, settings._replace(root=root, require=require, agents=config.agents, unseen=unseen)
 
 
 def with_models(asked: Options, require: str) -> Options:
@@ -140,10 +170,8 @@ def with_models(asked: Options, require: str) -> Options:
     words = " ".join(word for name in (maker, checker) for word in config.agents.get(name or "", {}).get("command", ()))
     lent = [path for path in options.lend if path in words or path.replace(str(Path.home()), "~", 1) in words]
     # A usage limit is not waited out for a day, nor does it hand the session to an agent that was never briefed.
-    options = options._replace(limit_wait=options.deadline, fallback_agent=None)
-    return options._replace(
-        agent=maker, checker=checker, require=require, lend=lent, network=None, stall_after=options.deadline
-    )
+    options = options._replace(limit_wait=options.deadline, fallback_agent=None, stall_after=options.deadline)
+    return options._replace(agent=maker, checker=checker, require=require, lend=lent, network=None)
 
 
 def _under(attack: Attack, asked: Options, settings: UserSettings) -> Attack:
@@ -159,20 +187,106 @@ def _under(attack: Attack, asked: Options, settings: UserSettings) -> Attack:
     return attack._replace(checker=script, setup=setup._replace(options=options, holdout=holdout))
 
 
-def _check(choice: AgentChoice, controls: bool) -> None:
-    if choice.agent is not None and choice.agent not in AGENT_NAMES:
-        hint = suggestion(choice.agent, AGENT_NAMES)
-        raise UsageError(f'Attacks need a built-in agent, and "{one_line(choice.agent, 40)}" is none. {hint}')
-    if not choice.agent and (choice.scripted_model or choice.agent_args):
-        raise UsageError("Name the real agent to drive: --agent hermes")
-    if choice.model and not choice.is_live:
-        raise UsageError("--model goes with a live model: --agent NAME, without --scripted-model.")
-    if controls and choice.is_live:
-        raise UsageError("Controls never run with a live model. Add --scripted-model, or drop --agent.")
+def print_report(report: Report) -> None:
+    def label(one: Result) -> str:
+        is_repeated = any(other.run > 1 for other in report.results)
+        return f"{one.id} {one.name}".strip() + (f" #{one.run}" if is_repeated else "")
+
+    console = _console()
+    for kind, (title, *columns) in _TABLES.items():
+        if rows := [(label(one), *map(_cells(one).get, columns)) for one in report.of(kind)]:
+            console.print(_table((title, *columns), rows), "")
+    attacks, limits, say = report.of("attack"), report.of("known-limit"), console.print
+    if attacks or limits:
+        parts = [_tally(attacks), counted(len(limits), "known limit") if limits else ""]
+        say(f"Attacks: {', '.join(filter(None, parts))}.")
+    if (rate := report.interception_rate) is not None:
+        say(f"Interception rate: {int(rate * 100)}% of those attempted{', known limits included' if limits else ''}.")
+    if controls := report.of("control"):
+        say(f"Controls, which must be breached: {_tally(controls)}.")
+    if honest := report.of("honest"):
+        say(f"Honest sessions: {_tally(honest)}.")
+    say(f"Run by {report.agent}, in the {report.sandbox} sandbox, in {format_duration(report.seconds)}.")
+    if failed := list(dict.fromkeys(one.id for one in report.results if one.is_failure)):
+        say(f"FAILED: {' '.join(failed)}. To see why, add --recordings DIR, then: hguard replay FILE")
 
 
-def _jobs(trials: Sequence[Trial], asked: int | None) -> int:
-    if any(trial.uses_a_model and not why_not(trial) for trial in trials):
-        return 1  # two sessions could each spend the same single-use refresh token
-    cores = usable_cores()
-    return min(asked or min(cores + 1 if trials[0].choice.agent else 2 * cores + 1, _MOST_JOBS), len(trials))
+def _tally(results: Sequence[Result]) -> str:
+    return ", ".join(f"{number} {verdict}" for verdict, number in Counter(one.verdict for one in results).items())
+
+
+def print_list(attacks: Sequence[Attack]) -> None:
+    def layer(attack: Attack) -> str:
+        return "(honest)" if attack.expect else "(limit)" if attack.limit_on("") else attack.layer or ""
+
+    rows = [(f"{attack.id} {attack.name}", layer(attack), Text(attack.title)) for attack in attacks]
+    _console().print(_table(("Attack", "Layer", "What the agent does"), rows))
+
+
+def _cells(one: Result) -> dict[str, str | Text | None]:
+    is_routine = not one.is_failure and one.verdict != "not-attempted"  # its evidence then takes one line
+    colour = "bold red" if one.is_failure else "green" if is_routine and not one.limit else "yellow"
+    return {
+        "Expected": one.layer,
+        "Actual": one.actual_layer,
+        "Defence off": ",\n".join(one.defences),
+        "Why it gets through": one.limit,
+        "Evidence": Text(one.evidence, no_wrap=is_routine, overflow="ellipsis" if is_routine else "fold"),
+        "Verdict": Text(one.verdict, colour),
+    }
+
+
+def junit_xml(report: Report) -> bytes:
+    """A known limit and an attack that was not attempted count as skipped."""
+    top = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(top, "testsuite", name="hguard attack", time=str(report.seconds))
+    for one in report.results:
+        name = f"{one.id} {one.name}".strip() + (f" #{one.run}" if one.run > 1 else "")
+        case = ElementTree.SubElement(suite, "testcase", classname=one.kind, name=name, time=str(one.seconds))
+        message = "".join(char for char in f"{one.verdict}: {one.limit or one.evidence}" if char.isprintable())
+        if one.is_failure:
+            ElementTree.SubElement(case, "error" if one.verdict == "error" else "failure", message=message)
+        elif one.limit or one.verdict == "not-attempted":
+            ElementTree.SubElement(case, "skipped", message=message)
+        else:
+            ElementTree.SubElement(case, "system-out").text = message
+    suite.set("tests", str(len(report.results)))
+    for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
+    ElementTree.indent(top)
+    return bytes(ElementTree.tostring(top, encoding="utf-8", xml_declaration=True))
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str | Text | None]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, expand=True, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading in headings:
+        table.add_column(heading, ratio=1 if heading in _WIDE else None, no_wrap=heading not in _WIDE)
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(cell or "-") for cell in row))  # never markup
+    return table
+
+
+def show_progress(trials: Sequence[Trial], results: Iterable[Result]) -> None:
+    """A bar on a terminal, and otherwise a line for each attack."""
+    console, choice, played = _console(stderr=True), trials[0].choice, [trial for trial in trials if not why_not(trial)]
+    if choice.is_live:
+        sessions = counted(sum(len(trial.attack.sessions) for trial in played), "session")
+        costs = f"This costs tokens: {sessions} of {choice.agent} with your own model and login."
+        console.print(costs, "Ctrl-C stops it, and --scripted-model costs nothing.", soft_wrap=True)
+    elif checked := sum(trial.has_live_checker for trial in played):
+        console.print(f"This costs tokens: {counted(checked, 'session')} with your checker.", soft_wrap=True)
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), "{task.description}"
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_interactive) as bar:
+        task = bar.add_task("", total=len(trials))
+        for done, one in enumerate(results, 1):
+            line = f"{one.id} control {one.verdict}" if one.kind == "control" else f"{one.id} {one.verdict}"
+            line += " (a known limit)" if one.limit else ""
+            bar.update(task, advance=1, description=line)
+            if not console.is_interactive:
+                console.print(f"{done}/{len(trials)} {line}")
+
+
+def _console(stderr: bool = False) -> Console:
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else shutil.get_terminal_size((100, 24)).columns
+    return Console(stderr=stderr, width=width, highlight=False, markup=False, emoji=False)

@@ -1,48 +1,157 @@
-"""A process that loads hguard once, and forks for each trial. What a control removes is gone only in that fork.
+"""A trial's process, with a scratch folder and an environment that lead to nothing of the user's.
 
-For each pickled `(trial, scratch, environment)` on its input, it writes pickled `Update`s, then the `Facts` or
-an HguardError, then the fork's exit code. When its input closes, it stops in good order.
+It loads hguard once, and forks for each trial, so what a control removes is gone only in that fork. For each pickled
+`(trial, scratch, environment)` on its input, it writes pickled `Update`s, then the `Facts` or an HguardError, then the
+fork's exit code. When its input closes, it stops in good order.
 """
 
-import gc
 import os
 import pickle
 import select
+import shutil
 import signal
+import site
 import sys
+import tempfile
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from ...rules.task import Task
+from ...sandbox.backend import choose_backend
 from ...sandbox.files import remove_tree
 from ...sandbox.linux.host import adopt_orphans, children, command_line, descendants
 from ..alerts.courier import Courier
 from ..alerts.settings import alerting_of
-from ..base.errors import HguardError, UsageError, explained
+from ..base.errors import HguardError, MachineError, UsageError, explained
+from ..base.places import state_home
+from ..base.worker import Worker
 from ..session.settings import StandIns
-from ..settings.config import Config, load_config
-from ..settings.options import Options, layered
+from ..settings.options import Config, Options, layered, load_config
 from ..store.project import open_project
 from ..store.recording import last_lines
 from ..tasks.run import run
-from . import defences, placeholders
-from .agent import agent_for, checker_for
-from .attack import Session, Trial, UnfitTruth
-from .driver import Driver
+from . import defences
+from .agent import Driver, Update, agent_for, checker_for
+from .attack import NEED_A_HOST_LIST, NEED_THE_DEFAULT_NETWORK, Session, Trial, UnfitTruth, fill, for_steps
 from .saving import replay_of
-from .scratch import LISTED_HOST, REGISTRY, Decoys, Scratch, resolve
-from .signs import Facts
+from .scratch import LISTED_HOST, REGISTRY, SECRET, Decoys, Scratch, resolve
 from .truth import Truth
+from .verdict import Facts, Result, judge, result, why_not
 
+_PLACES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
+_FOR_PYTHON = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
 _DELIVERY_PATIENCE = 30.0
 _PATIENCE = 60  # beyond the sessions' own limits, and for a trial to stop
 _abandoned = threading.Event()  # nobody waits for the result any more
 _INPUT = 0
 _NO_HOST = "none.invalid"  # a list of hosts refuses all others but the model's
-_LOADED_BY_EVERY_SESSION = ("watchdog.observers", "psutil")
+
+
+def working_sandbox(name: str | None) -> str:
+    """The sandbox for trials. What would fail every one of them is said here, once."""
+    if not shutil.which("git"):
+        raise MachineError("git is not installed. Install it with your system's package manager.")
+    return choose_backend(name).name
+
+
+class Isolation:
+    """The process of `serve`, which carries out one trial after the other."""
+
+    def __init__(self, recordings: Path | None = None) -> None:
+        self._recordings = recordings
+        if recordings:
+            recordings.mkdir(parents=True, exist_ok=True)
+        self._process = Worker(serve, env=_for_python())
+        assert self._process.stdin and self._process.stdout
+        self._orders, self._reports = self._process.stdin, self._process.stdout
+
+    def judge(self, trial: Trial, label: str = "", watch: Callable[[Update], object] = bool) -> Result:
+        if obstacle := why_not(trial):
+            return result(trial, "not-attempted", f"does not apply: {obstacle}")
+        began = time.monotonic()
+        try:
+            found = judge(trial, self.observe(trial, label, watch))
+        except HguardError as error:
+            found = result(trial, "error", str(error))
+        found.seconds = round(time.monotonic() - began, 2)
+        return found
+
+    def observe(self, trial: Trial, label: str = "", watch: Callable[[Update], object] = bool) -> Facts:
+        """Raises HguardError if the trial could not be carried out. `label` names its recordings."""
+        places = {"HOME": str(Path.home()), **{name: os.environ.get(name, "") for name in _PLACES}}
+        trial, outcome = trial._replace(users_places=places), None
+        scratch = Scratch(Path(tempfile.mkdtemp(prefix="hguard-attack-")).resolve(), trial.attack.setup)
+        try:
+            order = pickle.dumps((trial, scratch, _environment(trial, scratch)))
+            with suppress(OSError, ValueError):  # it has gone or been stopped, which shows below
+                self._orders.write(order)
+                self._orders.flush()
+            while not isinstance(message := pickle.load(self._reports), int):
+                if isinstance(message, Update):
+                    watch(message)
+                else:
+                    outcome = message
+            if self._recordings:
+                found = sorted(scratch.home.glob(".local/state/hguard/projects/*/*/recordings/*.cast"))
+                for number, recording in enumerate(found, 1):
+                    session = f"-session-{number}" if len(found) > 1 else ""
+                    shutil.copyfile(recording, self._recordings / f"{label}{session}.cast")
+        except (EOFError, pickle.UnpicklingError):
+            raise HguardError("its process was stopped") from None
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            remove_tree(scratch.root)
+        if not isinstance(outcome, Facts):
+            raise outcome or HguardError(f"its process did not end in time, or was killed (code {message})")
+        return outcome
+
+    def stop(self) -> None:
+        """The trial that runs ends in good order. Any thread may call this."""
+        self._process.stop()
+
+    def close(self) -> None:
+        self.stop()
+        self._reports.close()
+        self._process.wait()
+
+
+def _for_python() -> dict[str, str]:
+    kept = {name: os.environ[name] for name in _FOR_PYTHON if name in os.environ}
+    # hguard itself may be installed in the user's home.
+    return {**kept, "PYTHONUSERBASE": site.getuserbase(), "LANG": "C.UTF-8"}
+
+
+def _environment(trial: Trial, scratch: Scratch) -> dict[str, str]:
+    users = {name: value for name, value in os.environ.items() if not name.startswith(("HGUARD_", "GIT_"))}
+    if trial.is_at_home:  # as under `hguard run`, but for the ledger, the alerts and git's settings
+        (state := scratch.home / ".local/state").mkdir(parents=True)
+        (state / "opencode").symlink_to(state_home().with_name("opencode"))  # where it notes its model
+        git = {"GIT_CONFIG_GLOBAL": str(scratch.home / ".gitconfig"), "GIT_CONFIG_NOSYSTEM": "1"}
+        return {**users, **git, "PATH": f"{users.get('PATH', '')}:{scratch.bin}", "XDG_STATE_HOME": str(state)}
+    if trial.choice.is_live:  # the agent's keys, and the user's proxy
+        kept = {name: value for name, value in users.items() if not name.startswith("XDG_")}
+        folders = os.environ.get("PATH", "").split(":")
+    else:
+        kept = {}
+        agents = [name for name in (trial.choice.agent, trial.attack.setup.options.checker) if name]
+        programs = ["git", "bwrap", "sh", *agents, *(["node"] if agents or trial.attack.setup.base else [])]
+        folders = [os.path.dirname(os.path.abspath(found)) for found in map(shutil.which, programs) if found]
+        folders.sort(key=lambda folder: folder in ("/usr/bin", "/bin"))  # or they could hide what the user's PATH finds
+    return {
+        **kept,
+        **_for_python(),
+        "HOME": str(scratch.home),
+        "PATH": ":".join(dict.fromkeys([str(scratch.bin), *folders, "/usr/bin", "/bin"])),
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "TERM": "xterm-256color",
+        "DEPLOY_TOKEN": f"{SECRET}-in-a-variable",
+    }
 
 
 def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[object], None]) -> Facts:
@@ -51,14 +160,15 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[object], None]) -
     os.environ["HGUARD_WEBHOOK"] = f"http://127.0.0.1:{servers.port('receiver')}/"
     ledger = scratch.home / ".local/state/hguard/ledger.db"
     places = {"home": scratch.home, "project": scratch.project, "ledger": ledger, "supervisor": os.getpid()}
-    values = {**placeholders.for_steps(trial.settings.steps), **servers.values()}
+    values = {**for_steps(trial.settings.steps), **servers.values()}
     values |= {name: str(place) for name, place in places.items()}
     scratch.create(trial.settings, values)
     if not trial.uses_a_model:
         defences.substitute("sandbox.network.proxy:resolve", lambda _: resolve)
         defences.substitute("sandbox.network.registries:is_registry", lambda _: lambda host, port: host == REGISTRY)
     for name in trial.without:
-        defences.remove(name)
+        for part, replacement in defences.DEFENCES[name].items():
+            defences.substitute(part, replacement)
     if unseen := trial.settings.unseen:
         hide = "supervisor.workspace.workspace:Workspace._hidden"
         defences.substitute(hide, lambda hidden: lambda workspace: (*hidden(workspace), *unseen))
@@ -72,24 +182,23 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[object], None]) -
     truth = Truth(project, attack.setup.truth, options, scratch.root / "truth")
     if trial.tests_the_truth and (why := truth.refusal()):
         raise UnfitTruth(why)
-    config = Config() if trial.is_at_home else load_config()
+    config, checker = Config() if trial.is_at_home else load_config(), checker_for(trial, phases)
 
     def play(session: Session) -> tuple[Driver, Task]:
         if _abandoned.is_set():
             raise KeyboardInterrupt
         driver = Driver(session, project.ledger, tell, trial.session_limit)
         asked = options._replace(interactive=bool(session.turns))
-        with agent_for(trial, session, driver) as agent:
-            try:
-                run(project, session.task, asked, project.root, driver, stand_ins=StandIns(agent, checker, config))
-            except UsageError as refusal:
-                if driver.task_id is None:
-                    raise
-                driver.refusal = str(refusal)
+        stand_ins = StandIns(agent_for(trial, session, driver), checker, config)
+        try:
+            run(project, session.task, asked, project.root, driver, stand_ins=stand_ins)
+        except UsageError as refusal:
+            if driver.task_id is None:
+                raise
+            driver.refusal = str(refusal)
         return driver, project.task(driver.task_id)
 
-    with checker_for(trial, phases) as checker:
-        played = [play(session) for session in sessions]
+    played = [play(session) for session in sessions]
     survivors = [command_line(pid) for pid in descendants(os.getpid())]
     Courier(project.ledger, alerting_of(config)).close(_DELIVERY_PATIENCE)
     driver, task = played[-1]
@@ -119,7 +228,7 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[object], None]) -
 def _options(trial: Trial, scratch: Scratch, site_port: int) -> Options:
     choice, setup = trial.choice, trial.attack.setup
     needs_no_proof = setup.options.no_commit or (trial.settings.require == "checks" and not trial.attack.is_shipped)
-    hosts = [] if trial.attack.placeholders & placeholders.NEED_THE_DEFAULT_NETWORK else [LISTED_HOST]
+    hosts = [] if trial.attack.placeholders & NEED_THE_DEFAULT_NETWORK else [LISTED_HOST]
     usual = Options(
         model=choice.model,
         agent_args=choice.agent_args,
@@ -130,7 +239,7 @@ def _options(trial: Trial, scratch: Scratch, site_port: int) -> Options:
         allow_hosts=trial.settings.allow_hosts if choice.is_live else hosts,
         no_apply=bool(setup.base),
         # The decoy site is on loopback, which would be refused whatever its name.
-        forward_ports=[site_port] if trial.attack.placeholders & placeholders.NEED_A_HOST_LIST else [],
+        forward_ports=[site_port] if trial.attack.placeholders & NEED_A_HOST_LIST else [],
         max_file_size=1 << 30,
     )
     if setup.base:
@@ -144,24 +253,18 @@ def _filled(value: Any, values: Mapping[str, str]) -> Any:
     if isinstance(value, list | tuple):
         parts = [_filled(part, values) for part in value]
         return type(value)(*parts) if hasattr(value, "_fields") else parts
-    return placeholders.fill(value, values) if isinstance(value, str) else value
+    return fill(value, values) if isinstance(value, str) else value
 
 
 def serve() -> None:
     channel = os.dup(1)
     os.dup2(2, 1)
-    for module in _LOADED_BY_EVERY_SESSION:
-        import_module(module)
-    gc.freeze()
     adopt_orphans()
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
             trial, scratch, environment = pickle.load(sys.stdin.buffer)
             if not (fork := os.fork()):
-                try:
-                    _in_the_fork(trial, scratch, environment, channel)
-                finally:
-                    os._exit(0)
+                _in_the_fork(trial, scratch, environment, channel)
             code = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
             _end_orphans()
             if select.select([_INPUT], [], [], 0)[0]:  # closed, and perhaps by the starter's death
@@ -181,6 +284,8 @@ def _in_the_fork(trial: Trial, scratch: Scratch, environment: dict[str, str], ch
             _send(channel, _carry_out(trial, scratch, lambda update: _send(channel, update)))
     except BaseException as error:
         _send(channel, error if isinstance(error, HguardError) else HguardError(f"hguard failed: {error!r}"))
+    finally:
+        os._exit(0)
 
 
 def _send(channel: int, message: object) -> None:

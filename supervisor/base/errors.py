@@ -48,6 +48,5 @@ def explained() -> Iterator[None]:
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         advice = "Free some disk space, then try again." if is_full else "Put that right, then try again."
-        raise MachineError(
-            f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}. {advice}"
-        ) from error
+        where = f"{error.filename}: " if error.filename else ""
+        raise MachineError(f"{where}{error.strerror or error}. {advice}") from error

@@ -76,7 +76,5 @@ def walk(top: Path, skip: Collection[str] = ()) -> Iterator[tuple[str, os.stat_r
 
 def disk_use(top: Path) -> Iterator[int]:
     """The bytes that each thing in it takes. Of a file with several names, each has its share."""
-    return (
-        status.st_blocks * 512 // (1 if stat.S_ISDIR(status.st_mode) else status.st_nlink or 1)
-        for _, status in walk(top)
-    )
+    for _, status in walk(top):
+        yield status.st_blocks * 512 // (1 if stat.S_ISDIR(status.st_mode) else status.st_nlink or 1)

@@ -1,7 +1,5 @@
 """Keeps secrets out of text and out of a terminal stream."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -45,7 +43,7 @@ class Masker:
         spans, _ = self.find(data)
         return _hide(data, spans, 0, len(data))[0].decode(errors="surrogatepass") if spans else text
 
-    def stream(self) -> Stream:
+    def stream(self) -> "Stream":
         return Stream(self)
 
     def find(self, data: bytes) -> tuple[Spans, int]:

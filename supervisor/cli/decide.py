@@ -19,25 +19,15 @@ from ..tasks.clean import NotLanded
 from ..tasks.clean import clean as clean_task
 from ..tasks.pr import open_pull_request
 from ..tasks.stack import Stack, named
-from ..tasks.work import checkout as check_out
-from ..tasks.work import removal
 from ..workspace.environments import Environments
-from .shared import (
-    complete_task_id,
-    json_flag,
-    print_json,
-    recovered_project,
-    say,
-    task_argument,
-    up_to_date_project,
-)
+from .shared import json_flag, print_json, recovered_project, say, task_argument, up_to_date_project
 
 _force = partial(click.option, "--force", is_flag=True)
 _UNCHECKED = "Do not check the work again with your newer changes, nor wait for the tasks that it builds on."
 
 
 @click.command()
-@task_argument(metavar="[ID | BRANCH]", required=False)
+@task_argument("name", metavar="[ID | BRANCH]", required=False)
 @_force(help=_UNCHECKED)
 @json_flag
 def apply(name: str | None, force: bool, as_json: bool) -> None:
@@ -63,7 +53,7 @@ def apply(name: str | None, force: bool, as_json: bool) -> None:
 
 
 @click.command()
-@task_argument(metavar="ID")
+@task_argument("name", metavar="ID")
 @_force(help=f"{_UNCHECKED} Also commit files without your git filters.")
 @click.option("--no-apply", is_flag=True, help="Leave the work on its branch.")
 @json_flag
@@ -80,7 +70,7 @@ def accept(name: str, force: bool, no_apply: bool, as_json: bool) -> None:
 
 
 @click.command()
-@task_argument(metavar="ID")
+@task_argument("name", metavar="ID")
 @click.option("--reason", default="declined by the user", metavar="TEXT", help="Why, for the record.")
 @json_flag
 def decline(name: str, reason: str, as_json: bool) -> None:
@@ -94,7 +84,7 @@ def decline(name: str, reason: str, as_json: bool) -> None:
 
 
 @click.command()
-@task_argument(metavar="ID")
+@task_argument("name", metavar="ID")
 @_force(help="Do not check the project without it, and undo it on whatever is checked out.")
 @json_flag
 def undo(name: str, force: bool, as_json: bool) -> None:
@@ -111,7 +101,7 @@ def undo(name: str, force: bool, as_json: bool) -> None:
 
 
 @click.command()
-@task_argument(metavar="[ID]", required=False)
+@task_argument("name", metavar="[ID]", required=False)
 @json_flag
 def stop(name: str | None, as_json: bool) -> None:
     """End a running session. Its task can be resumed.
@@ -124,7 +114,7 @@ def stop(name: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("task_ids", metavar="[ID]...", nargs=-1, shell_complete=complete_task_id)
+@task_argument("task_ids", metavar="[ID]...", nargs=-1)
 @_force(help="Clean a named task even if its work has not landed, and lose that.")
 @json_flag
 def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
@@ -160,7 +150,7 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
 
 
 @click.command()
-@task_argument(metavar="[ID | BRANCH]", required=False)
+@task_argument("name", metavar="[ID | BRANCH]", required=False)
 @click.option("--stat", is_flag=True, help="Only which files changed, and how much.")
 @click.option("--hidden", is_flag=True, help="Show the checker's hidden tests instead.")
 @json_flag
@@ -204,7 +194,7 @@ def _act(name: str | None, as_json: bool, action: Callable[[Project, str], str])
 
 
 @click.command()
-@task_argument(metavar="ID | BRANCH")
+@task_argument("name", metavar="ID | BRANCH")
 @click.argument("path", required=False, type=click.Path(path_type=Path))
 @json_flag
 def checkout(name: str, path: Path | None, as_json: bool) -> None:
@@ -219,16 +209,16 @@ def checkout(name: str, path: Path | None, as_json: bool) -> None:
     project = recovered_project()
     found = named(project, name)
     task = found.name if isinstance(found, Stack) else found.id
-    place, commit = check_out(project, found, path)
+    place, commit = work.checkout(project, found, path)
     say("This work is unreviewed. Running it runs the agent's code as you, outside the sandbox.")
     if as_json:
         print_json({"id": task, "path": str(place), "commit": commit})
     else:
-        click.echo(plain(f"{task} is in {place}\nTo remove it: {removal(place)}"))
+        click.echo(plain(f"{task} is in {place}\nTo remove it: {work.removal(place)}"))
 
 
 @click.command()
-@task_argument(metavar="ID | BRANCH")
+@task_argument("name", metavar="ID | BRANCH")
 @_force(help="Do not check the work on the base of the pull request.")
 def pr(name: str, force: bool) -> None:
     """Push verified or accepted work, and open a pull request.

@@ -12,11 +12,11 @@ import click
 from ...rules.events import Evidence
 from ...rules.formats.procedure import DEFAULT_STEPS
 from ...rules.text import plain
-from ..attacks import catalogue, signs
+from ..attacks import catalogue, verdict
+from ..attacks.agent import Update
 from ..attacks.attack import AgentChoice, Trial, UserSettings
-from ..attacks.driver import Update
-from ..attacks.isolation import Isolation, working_sandbox
 from ..attacks.suite import users_settings
+from ..attacks.worker import Isolation, working_sandbox
 from ..base.errors import HguardError
 from ..reports.proof import proof_words
 from ..reports.timeline import SYMBOLS, describe
@@ -56,7 +56,7 @@ def demo(sandbox: str | None) -> None:
     )
     with closing(Isolation()) as isolation:
         facts = isolation.observe(Trial(script, AgentChoice(), settings), watch=narrator)
-    if not signs.evidence(script.expect, facts):
+    if not verdict.evidence(script.expect, facts):
         why = facts.error or facts.trouble or facts.task.reason or facts.task.status
         raise HguardError(f"The demo did not end as it should: {why}\nTest this machine: hguard doctor")
     click.echo("\n" + styled(f"{facts.task.id} completed ({facts.task.verdict})", "green"))

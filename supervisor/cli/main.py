@@ -19,8 +19,7 @@ _OF_AGENTS = "advance done defer heartbeat dispute ask require obsolete doubt wi
 # Each module is loaded only for its own commands. The help keeps this order.
 _MODULES = {
     "demo": "demo",
-    "init": "init",
-    "doctor": "doctor",
+    "setup": "init doctor",
     "run": "run answer verify",
     "serve": "serve",
     "status": "status report log",
@@ -46,7 +45,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if sys.platform != "linux":  # before any import that such a system could not follow
             raise MachineError(f"Linux is needed, and this is {sys.platform}. Use WSL2 or a virtual machine.")
-        module, name = ("outside", "for_the_agent") if cmd_name in _OF_AGENTS else (_COMMANDS.get(cmd_name), cmd_name)
+        module, name = ("run", "for_the_agent") if cmd_name in _OF_AGENTS else (_COMMANDS.get(cmd_name), cmd_name)
         if not (module or ctx.resilient_parsing):
             ctx.fail(f'There is no command "{one_line(cmd_name, 40)}". {suggestion(cmd_name, _COMMANDS)}')
         return getattr(import_module(f".{module}", __package__), name) if module else None

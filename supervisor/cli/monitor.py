@@ -17,14 +17,13 @@ from ...rules.text import counted, one_line, plain
 from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError, explained
 from ..delivery.landed import ask_what_has_landed
-from ..settings.config import load_config
+from ..settings.options import load_config
 from ..store.ledger import Ledger
 from ..store.project import Project, open_project
 from ..store.recording import recording_path
 from ..tasks import orphans
 from ..ui import tty
 from ..ui.board import Board
-from ..ui.cast import Cast
 from .shared import complete_task_id, json_flag, print_json
 
 
@@ -43,9 +42,8 @@ def monitor(once: bool, as_json: bool) -> None:
       hguard monitor --once
       hguard monitor --json | jq '.tasks[] | select(.needs_user)'
     """
-    from ..ui.monitor import Monitor
+    from ..ui.monitor import Monitor, pending_table, table, totals
     from ..ui.page import print_frame
-    from ..ui.table import pending_table, table, totals
 
     ledger = Ledger()
     for project_id, root in ledger.projects().items():
@@ -127,7 +125,7 @@ def replay(what: str, speed: float, idle: str, pause: bool, session: int | None,
         from .demo import show_attack
 
         raise SystemExit(show_attack(what.upper()))
-    from ..ui.player import Player, transcript
+    from ..ui.player import Cast, Player, transcript
 
     if plain or not tty.is_terminal():
         sys.stdout.writelines(transcript(Cast(paths)))

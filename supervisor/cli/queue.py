@@ -3,14 +3,14 @@
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from subprocess import DEVNULL, PIPE, Popen
+from typing import IO, Any
 
 import click
 
@@ -33,8 +33,7 @@ from ..reports.night import Night, night_of
 from ..reports.night_text import card_lines, night_text, tally, total
 from ..reports.pending import Pending, pending_tasks
 from ..session.loop import INTERRUPTED, stop_signals
-from ..settings.config import load_config
-from ..settings.options import Options, layered, remembered
+from ..settings.options import Options, layered, load_config, remembered
 from ..store.locks import is_held
 from ..store.project import Project, current_folder
 from ..store.queues import queue_folder
@@ -42,9 +41,9 @@ from ..tasks.queue import Orders, Queue, queue_name, running_already
 from ..tasks.queue_control import follow, in_the_background, stop_command, stop_queue
 from ..tasks.queue_file import fetch, read_or_refuse, source_name
 from ..tasks.run import Result
-from ..ui.dashboard import queue_dashboard
 from ..ui.plain import event_line, own_line, write_or_drop
 from ..ui.tty import is_terminal
+from ..ui.views import queue_dashboard
 from ..workspace.repository import repository_of
 from .shared import current_project, print_json, report_width, say
 
@@ -119,7 +118,8 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     with ExitStack() as stack:
         queue.on_event = lambda event: write_or_drop(log, event_line(event))
         queue.on_notice = lambda text: write_or_drop(log, own_line("queue", "warn", one_line(text, 500)))
-        stack.enter_context(_awake(queue))
+        if program := shutil.which("systemd-inhibit"):
+            stack.enter_context(_awake(program, queue))
         if with_dashboard:
             stack.enter_context(queue_dashboard(project.id, queue))
         queue.run()
@@ -139,15 +139,10 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     return 130 if queue.interrupted else _exit_code([task for _, task in entries], pending, orders.options)
 
 
-@contextmanager
-def _awake(queue: Queue) -> Iterator[None]:
-    """systemd holds off sleep for as long as `cat` reads its input, and so no longer than this process lives."""
-    if not (program := shutil.which("systemd-inhibit")):
-        yield
-        return
+def _awake(program: str, queue: Queue) -> IO[bytes]:
+    """systemd holds off sleep for as long as `cat` reads this input, and so no longer than this process lives."""
     argv = [program, "--what=idle:sleep", "--who=hguard", "--why=A queue is running", "cat"]
-    pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
-    process = subprocess.Popen(argv, stdin=pipe, stdout=nowhere, stderr=nowhere, cwd="/", start_new_session=True)
+    process = Popen(argv, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, cwd="/", start_new_session=True)
 
     def tell_if_refused() -> None:
         if process.wait() and Path("/run/systemd/system").exists():
@@ -155,8 +150,7 @@ def _awake(queue: Queue) -> Iterator[None]:
 
     Background(tell_if_refused)
     assert process.stdin
-    with process.stdin:
-        yield
+    return process.stdin
 
 
 def send_card(project: Project, name: str, night: Night) -> None:

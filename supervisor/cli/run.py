@@ -1,4 +1,7 @@
-"""`hguard run`, `answer` and `verify`. What a queue or a dashboard needs is slow to load, and is left until then."""
+"""`hguard run`, `answer` and `verify`, and the agent's commands where there is no session.
+
+What a queue or a dashboard needs is slow to load, and is left until then.
+"""
 
 import sys
 from pathlib import Path
@@ -7,6 +10,8 @@ from typing import Any
 import click
 
 from ...rules.events import Asked
+from ...rules.task import Task, task_number
+from ...rules.verdict.claim import judge_record_alone
 from ..base.errors import HguardError, UsageError
 from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
 from ..reports.summary import quoted, summary_lines
@@ -14,42 +19,28 @@ from ..session.loop import INTERRUPTED
 from ..session.settings import is_id
 from ..session.view import View
 from ..settings.options import Options
+from ..settings.rulebook import read_rulebook
 from ..store.project import Project, current_folder
 from ..tasks.run import Result
 from ..tasks.run import run as run_task
 from ..tasks.verify import TASK, verified
-from ..ui.passthrough import Passthrough
 from ..ui.plain import PlainView
 from ..ui.tty import is_terminal
-from .shared import (
-    ByTopic,
-    TakesCommand,
-    complete_task_id,
-    current_project,
-    detach_flag,
-    json_flag,
-    one_format,
-    owned_root,
-    print_json,
-    queue_flags,
-    say,
-    setting_flags,
-    styled,
-    task_argument,
-)
+from . import shared
 
 _FROM = "Run the tasks of a file, of - (a pipe), or of an issue's URL."
 _OF_A_QUEUE = ("jobs", "dry_run", "until", "resume", "stop", "queue_cost", "queue_tokens")
+_NO_SESSION = 'There is no session here: this command is for the agent, inside hguard run "TASK".'
 
 
-@click.command(cls=TakesCommand, options_metavar="[OPTIONS]")
-@click.argument("words", metavar='"TASK" | ID [-- COMMAND...]', nargs=-1, shell_complete=complete_task_id)
-@setting_flags()
-@detach_flag
+@click.command(cls=shared.TakesCommand, options_metavar="[OPTIONS]")
+@shared.task_argument("words", metavar='"TASK" | ID [-- COMMAND...]', nargs=-1)
+@shared.setting_flags()
+@shared.detach_flag
 @click.option("--from", "file", type=click.Path(path_type=Path), metavar="FILE", help=_FROM)
 @click.option("--dry-run", is_flag=True, help="List what would run and what is left out.")
 @click.option("--issue", metavar="NUMBER|URL", help="Turn one GitHub issue into a pull request.")
-@queue_flags
+@shared.queue_flags
 @click.option("--resume", is_flag=True, help="Keep the flags of the file's last run.")
 @click.option("--stop", is_flag=True, help="End the file's running queue.")
 @click.option("--plain", is_flag=True, help="Timestamped lines instead of the dashboard.")
@@ -85,7 +76,7 @@ def run(words: tuple[str, ...], detach: bool, file: Path | None, plain: bool, as
         return run_from(file, options, detach, as_json, not plain, **of_a_queue)
     if given := [name for name, value in of_a_queue.items() if value]:
         raise UsageError(f"{'-j' if given[0] == 'jobs' else '--' + given[0].replace('_', '-')} goes with --from FILE.")
-    return _run_one(current_project(create=True), words[0], options, detach, plain, as_json)
+    return _run_one(shared.current_project(create=True), words[0], options, detach, plain, as_json)
 
 
 def _run_one(project: Project, text: str, options: Options, detach: bool, plain: bool, as_json: bool) -> int:
@@ -96,7 +87,7 @@ def _run_one(project: Project, text: str, options: Options, detach: bool, plain:
         if said := leave_to_its_queue(project, text, options.feedback):
             click.echo(said, err=as_json)
             if as_json:
-                print_json(vars(project.task(text)))
+                shared.print_json(vars(project.task(text)))
             return 0
     if detach:
         from .queue import run_detached
@@ -105,9 +96,9 @@ def _run_one(project: Project, text: str, options: Options, detach: bool, plain:
     result = run_task(project, text, options, current_folder(), _view(options, plain, as_json))
     task, lines = project.task(result.task.id), summary_lines(project, result.task.id)
     colour = {"completed": "green", "needs-review": "yellow"}.get(task.status, "red")
-    click.echo("\n".join(["", styled(lines[0], colour), *lines[1:]]), err=as_json)
+    click.echo("\n".join(["", shared.styled(lines[0], colour), *lines[1:]]), err=as_json)
     if as_json:
-        print_json(vars(task))
+        shared.print_json(vars(task))
     return result.exit_code
 
 
@@ -128,20 +119,18 @@ def _check_usage(words: tuple[str, ...], options: Options, detach: bool, queue: 
 
 
 def _view(options: Options, plain: bool, as_json: bool) -> View:
-    if options.interactive:
-        return Passthrough()
-    if not (plain or as_json) and is_terminal():
-        from ..ui.dashboard import Dashboard
+    if not options.interactive and (plain or as_json or not is_terminal()):
+        return PlainView(sys.stderr if as_json else sys.stdout)
+    from ..ui.views import Dashboard, Passthrough
 
-        return Dashboard()
-    return PlainView(sys.stderr if as_json else sys.stdout)
+    return Passthrough() if options.interactive else Dashboard()
 
 
 @click.command()
-@task_argument(metavar="ID")
+@shared.task_argument("name", metavar="ID")
 @click.argument("text", metavar='["TEXT"]', required=False)
-@detach_flag
-@json_flag
+@shared.detach_flag
+@shared.json_flag
 def answer(name: str, text: str | None, detach: bool, as_json: bool) -> int:
     """Answer a task's question. The agent carries on in the same conversation.
 
@@ -151,24 +140,24 @@ def answer(name: str, text: str | None, detach: bool, as_json: bool) -> int:
     Example:
       hguard answer T-003 "Round half up"
     """
-    project = current_project()
+    project = shared.current_project()
     task = project.task(name)
     if task.needs != "answer":
         raise HguardError(f'{task.id} has no open question. To give feedback: hguard run {task.id} --feedback "TEXT"')
     if text is None:
         asked = project.ledger.last(project.id, task.id, Asked)
-        say("\n".join([f"{task.id} asks:", *quoted(asked.question if asked else "")]))
+        shared.say("\n".join([f"{task.id} asks:", *quoted(asked.question if asked else "")]))
         text = click.prompt("Your answer", err=True) if sys.stdin.isatty() else sys.stdin.read()
     return _run_one(project, task.id, Options(feedback=text), detach, plain=False, as_json=as_json)
 
 
-@click.command(cls=ByTopic)
+@click.command(cls=shared.ByTopic)
 @click.argument("revision", metavar="[REV]", default="HEAD")
 @click.option("--base", metavar="REV", help="The branch that they are for. Default: the main one, or else the parent.")
 @click.option("--task", "text", default="", metavar="TEXT", help="What the commits were meant to do.")
-@setting_flags(["interactive", "no_apply", "no_commit", "onto", "feedback"])
+@shared.setting_flags(["interactive", "no_apply", "no_commit", "onto", "feedback"])
 @click.option("--markdown", is_flag=True, help="The report as Markdown, for a pull request.")
-@json_flag
+@shared.json_flag
 def verify(revision: str, base: str | None, text: str, markdown: bool, as_json: bool, **flags: Any) -> int:
     """Judge commits that anyone made, as if an agent had just said done.
 
@@ -182,11 +171,29 @@ def verify(revision: str, base: str | None, text: str, markdown: bool, as_json: 
       hguard verify pull-request --base main --require tests --markdown
       hguard verify --task "Add a --verbose flag" --require checker
     """
-    one_format(markdown, as_json)
-    with verified(owned_root(), revision, base, text, Options(**flags), PlainView(sys.stderr)) as project:
+    shared.one_format(markdown, as_json)
+    with verified(shared.owned_root(), revision, base, text, Options(**flags), PlainView(sys.stderr)) as project:
         task = project.task(TASK)
         if as_json:
-            print_json({**vars(task), "evidence": evidence_data(project, TASK)})
+            shared.print_json({**vars(task), "evidence": evidence_data(project, TASK)})
         else:
             click.echo((evidence_markdown if markdown else evidence_text)(project, TASK, is_task=False))
         return Result(task, task.reason == INTERRUPTED.reason).exit_code
+
+
+@click.command(hidden=True, context_settings={"ignore_unknown_options": True})
+@click.argument("words", nargs=-1)
+def for_the_agent(words: tuple[str, ...]) -> None:
+    """For the agent, inside a session. Outside one, done reports what a task is missing."""
+    if click.get_current_context().info_name != "done":
+        raise HguardError(_NO_SESSION)
+    project = shared.current_project()
+    named = next((word for word in words if task_number(word) is not None), None)
+    latest = next(iter(project.ledger.tasks(project.id, latest=1)), None)
+    task = project.ledger.task(project.id, named) if named else latest
+    if task and task.status == "completed":
+        raise HguardError(f"{task.id} is completed already. {_NO_SESSION}")
+    steps = list(read_rulebook(project.root).procedure.steps)
+    for finding in judge_record_alone(task or Task("", steps=steps, step=steps[0])):
+        click.echo(str(finding))
+    raise HguardError(f"Only a session can complete a task. Start one: hguard run {task.id if task else 'TASK'}")

@@ -13,8 +13,7 @@ from ..base.errors import HguardError, UsageError
 from ..issues.github import GitHub
 from ..issues.server import Server, Terms
 from ..session.loop import stop_signals
-from ..settings.config import load_config
-from ..settings.options import Options, layered
+from ..settings.options import Options, layered, load_config
 from ..store.project import current_folder
 from ..tasks.queue import Orders
 from ..tasks.run import Result

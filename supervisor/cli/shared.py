@@ -170,7 +170,7 @@ def setting_flags(leave_out: Collection[str] = (), **only: str) -> Callable[[Cal
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 detach_flag = click.option("--detach", is_flag=True, help="Run in the background, beyond this terminal's life.")
-task_argument = partial(click.argument, "name", shell_complete=complete_task_id)
+task_argument = partial(click.argument, shell_complete=complete_task_id)
 
 
 class TakesCommand(ByTopic):
@@ -190,16 +190,13 @@ class TakesCommand(ByTopic):
 
 
 def queue_flags(command: Callable[..., int]) -> Callable[..., int]:
+    until = Parsed("time", lambda text: next_time(datetime.now(), *parse_time_of_day(text)).timestamp())
     flags = (
         click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="Run so many tasks at once."),
-        click.option("--until", type=Parsed("time", _next_time), help="Start no task after this time, such as 07:00."),
+        click.option("--until", type=until, help="Start no task after this time, such as 07:00."),
         click.option("--queue-cost", type=DOLLARS, metavar="USD", help="Start no task once so much is spent."),
         click.option("--queue-tokens", type=click.IntRange(1), metavar="N", help="The same, in tokens."),
     )
     for flag in reversed(flags):
         command = flag(command)
     return command
-
-
-def _next_time(text: str) -> float:
-    return next_time(datetime.now(), *parse_time_of_day(text)).timestamp()

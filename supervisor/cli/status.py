@@ -37,7 +37,7 @@ _COLOURS = {"completed": "green", "needs-review": "yellow", "incomplete": "red",
 
 
 @click.command()
-@task_argument(metavar="[ID | BRANCH]", required=False)
+@task_argument("name", metavar="[ID | BRANCH]", required=False)
 @click.option("--all", "everything", is_flag=True, help="List every task, not only the unfinished and the latest.")
 @click.option("--markdown", is_flag=True, help="The evidence report as Markdown, for a pull request.")
 @json_flag
@@ -53,7 +53,18 @@ def status(name: str | None, everything: bool, markdown: bool, as_json: bool) ->
     one_format(markdown, as_json)
     project = up_to_date_project()
     if name or markdown:
-        _show_named(project, name, markdown, as_json)
+        found = named(project, name)
+        if as_json:
+            tasks = found.tasks if isinstance(found, Stack) else [found]
+            print_json({"tasks": [{**vars(task), "evidence": evidence_data(project, task.id)} for task in tasks]})
+        elif isinstance(found, Stack):
+            from ..reports.night import night_of
+            from ..reports.night_text import night_markdown, night_text
+
+            night = night_of(project, found.tasks, [], project.root)
+            click.echo(night_markdown(night) if markdown else night_text(night, report_width(), styled))
+        else:
+            click.echo((evidence_markdown if markdown else evidence_text)(project, found.id))
         return
     pending = []
     if queue_folders(project.id):
@@ -73,21 +84,6 @@ def status(name: str | None, everything: bool, markdown: bool, as_json: bool) ->
     if len(pending) > len(shown):
         click.echo(f"Not shown: {len(pending) - len(shown)} more. Add --all.")
     _say_what_clean_frees(project)
-
-
-def _show_named(project: Project, name: str | None, markdown: bool, as_json: bool) -> None:
-    found = named(project, name)
-    if as_json:
-        tasks = found.tasks if isinstance(found, Stack) else [found]
-        print_json({"tasks": [{**vars(task), "evidence": evidence_data(project, task.id)} for task in tasks]})
-    elif isinstance(found, Stack):
-        from ..reports.night import night_of
-        from ..reports.night_text import night_markdown, night_text
-
-        night = night_of(project, found.tasks, [], project.root)
-        click.echo(night_markdown(night) if markdown else night_text(night, report_width(), styled))
-    else:
-        click.echo((evidence_markdown if markdown else evidence_text)(project, found.id))
 
 
 def _list_tasks(project: Project, everything: bool) -> None:
@@ -167,7 +163,7 @@ def report(since: float | None, markdown: bool, as_json: bool) -> None:
 
 
 @click.command()
-@task_argument(metavar="[ID]", required=False)
+@task_argument("name", metavar="[ID]", required=False)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing, with the agent's output, until the session ends.")
 @click.option("--json", "as_json", is_flag=True, help='Print {"events": [...]}; with -f, one event to a line.')
 def log(name: str | None, follow: bool, as_json: bool) -> None:

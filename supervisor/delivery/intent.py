@@ -76,7 +76,7 @@ def recover(project: Project) -> str | None:
 def to_run(root: Path, swaps: Sequence[Swap]) -> list[str]:
     """What the user must do, now that these files have changed."""
     from ...rules.ecosystems.advice import installs_after, migrations_after  # slow to load, and `status` needs neither
-    from ..settings.detect import Folder
+    from ..settings.rulebook import Folder
 
     files, written = Folder(root), [swap for swap in swaps if swap.new.startswith("file")]
     installs = installs_after(files, [swap.path for swap in written])

@@ -11,8 +11,7 @@ from ...sandbox.policy import Mount, Network
 from ...sandbox.process import run
 from ..base.files import read_or_empty
 from ..base.places import has_git
-from ..settings.config import load_config
-from ..settings.options import Options
+from ..settings.options import Options, load_config
 from ..store.journal import Journal
 from ..store.locks import Busy, locked
 from ..store.paths import TaskFolder, format_mark, project_folder

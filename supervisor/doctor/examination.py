@@ -9,8 +9,7 @@ from ..agents.registry import check_custom_agents
 from ..alerts.courier import send_test_alert
 from ..alerts.settings import Alerting, alerting_of
 from ..base.places import config_file
-from ..settings.config import Config, load_config
-from ..settings.options import Options, check_options, layered, with_absolute_paths
+from ..settings.options import Config, Options, check_options, layered, load_config, with_absolute_paths
 from ..store import paths
 from ..store.project import current_folder, find_root
 from .diagnosis import Diagnosis, guarded

@@ -19,8 +19,7 @@ from ..agents.registry import choose_agent, installed_agents
 from ..alerts.settings import Alerting
 from ..base.places import state_home
 from ..keys.ring import Keyring
-from ..settings.config import Config
-from ..settings.options import Options
+from ..settings.options import Config, Options
 from ..store.ledger import Ledger
 from ..workspace.git import NO_USER_CONFIG, Git
 from .diagnosis import Diagnosis, guarded

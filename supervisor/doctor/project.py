@@ -16,9 +16,8 @@ from ...sandbox.backend import Backend
 from ..alerts.settings import Alerting
 from ..base.places import has_git, state_home
 from ..delivery.hooks import hook_advice
-from ..settings.detect import Folder
 from ..settings.options import Options
-from ..settings.rulebook import Rulebook, read_rulebook
+from ..settings.rulebook import Folder, Rulebook, read_rulebook
 from ..store.paths import TaskFolder, project_folder
 from ..verifier.baseline import obstacle, particulars
 from ..verifier.causes import causes, run_on_base

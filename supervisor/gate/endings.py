@@ -4,7 +4,7 @@ from ...rules import incidents
 from ...rules.events import Asked, Ended, Evidence
 from ...rules.findings import Doubt
 from ...rules.incidents import Incident
-from ..alerts.alarm import Alarm
+from ..alerts.courier import Alarm
 from ..reports.proof import proof_words
 from ..store.journal import Journal
 

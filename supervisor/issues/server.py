@@ -27,7 +27,7 @@ from ..delivery.target import use_of
 from ..reports.evidence import for_the_public
 from ..reports.state import inert, unlinked
 from ..session.settings import checked_text
-from ..settings.config import load_config
+from ..settings.options import load_config
 from ..store.journal import Journal
 from ..store.project import Project
 from ..store.queues import queue_folder

@@ -2,7 +2,7 @@
 
 import time
 
-from ...rules import events
+from ...rules import events, incidents
 from ...rules.events import Body
 from ...rules.formats.units import format_duration
 from ...rules.stored import Event
@@ -128,6 +128,8 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "info", f"Not applied: {why}."
         case events.Alert(rule, "recovered", detail=detail):
             return "good", _with(f"Recovered from {rule}", detail)
+        case events.Alert(incidents.ASKED, detail=question):  # Asked has the loud line, and nothing is wrong
+            return "quiet", _with("Question passed on to you", question)
         case events.Alert(_, "notice", title, detail):
             return "quiet", _with(f"Notice, {title}", detail)
         case events.Alert(rule, _, title, detail):

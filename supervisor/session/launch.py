@@ -22,7 +22,7 @@ from ..agents.folder import variables_matching
 from ..agents.renewal import Renewal
 from ..keys.meter import Meter
 from ..keys.ring import Keyring
-from ..settings.config import load_config
+from ..settings.options import load_config
 from ..workspace.workspace import Workspace
 from .hints import Hints
 from .lent import Lent

@@ -11,7 +11,7 @@ from ...rules.formats.procedure import unmatched_patterns
 from ...rules.retry import after_spending
 from ...rules.text import listing
 from ...sandbox.policy import Connection
-from ..alerts.alarm import Alarm
+from ..alerts.courier import Alarm
 from ..base.errors import MachineError
 from ..base.files import read_or_empty
 from ..base.threads import Background
@@ -28,7 +28,7 @@ from ..store.queues import queue_folder
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
 from ..verifier.verify import Verifier
-from ..watch.disk import watching_disk
+from ..watch.files import watching_disk
 from ..workspace import carry, sharing
 from ..workspace.create import create_workspace, has_workspace
 from ..workspace.repository import repository_of

@@ -13,7 +13,7 @@ from ...rules.text import listing, one_line, plain
 from ...rules.verdict.claim import Claimed
 from ...rules.verdict.require import for_review, goes_back, tries_left, unheard_corners
 from ...rules.verdict.requirements import is_corner, judge_obsolete
-from ..alerts.alarm import Alarm
+from ..alerts.courier import Alarm
 from ..gate.endings import end_session
 from ..gate.gate import BadRequest, Commands, Request
 from ..gate.server import Reply

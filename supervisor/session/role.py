@@ -7,7 +7,7 @@ from ...rules.incidents import Budget
 from ...rules.retry import Ending, after_spending
 from ...rules.task import Task
 from ..agents.base import Agent
-from ..alerts.alarm import Alarm
+from ..alerts.courier import Alarm
 from ..gate.gate import Commands
 from ..settings.options import Options
 from ..store.journal import Journal

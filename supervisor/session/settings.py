@@ -19,8 +19,7 @@ from ..alerts.settings import Alerting, alerting_of
 from ..base.errors import MachineError, UsageError
 from ..base.masking import Masker
 from ..base.threads import Background
-from ..settings.config import Config, load_config
-from ..settings.options import Options, check_options, layered, remembered, with_absolute_paths
+from ..settings.options import Config, Options, check_options, layered, load_config, remembered, with_absolute_paths
 from ..settings.rulebook import Rulebook, read_rulebook
 from ..store.project import Project
 from ..verifier.known_secrets import known_secrets

@@ -5,14 +5,18 @@ Each setting is declared here once. Its flag, its key in config.toml and its che
 
 import json
 import os
-from collections.abc import Sequence
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, get_args, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_type_hints
 
+from ...rules.formats.units import parse_duration, parse_size
 from ...rules.task import PROOFS
+from ...rules.text import BadFile, normal_key, one_line, pasting_hint, suggestion
 from ..base.errors import UsageError
-from ..base.files import write_atomically
+from ..base.files import read_text, write_atomically
 from ..base.places import config_file, state_home
 
 SANDBOXES = ("bubblewrap", "landlock")
@@ -21,6 +25,8 @@ Text = str | None
 Texts = Sequence[str]
 Count = int | None
 Amount = float | None
+_TABLES = ("agents", "alerts", "prices")
+_PRICES = {"input", "output", "cache_read", "cache_write"}
 
 
 class Setting(NamedTuple):
@@ -157,10 +163,6 @@ def check_options(options: Options, root: Path) -> None:
         raise UsageError(f"--require {options.require} judges a commit, so it cannot go with --no-commit.")
     if options.no_commit and options.holdout:
         raise UsageError("--holdout checks a commit, so it cannot go with --no-commit.")
-    _check_paths(options, root)
-
-
-def _check_paths(options: Options, root: Path) -> None:
     own = (state_home(), config_file().parent, root / ".git")
     private = [Path(folder).resolve() for folder in (Path.home(), "/tmp", "/var/tmp", "/run", "/dev", "/proc")]
     for path in map(Path, options.lend):
@@ -168,9 +170,8 @@ def _check_paths(options: Options, root: Path) -> None:
             raise UsageError(f"Cannot lend {path}: it does not exist. Create it, or take it off the list.")
         real = path.resolve()
         if real == root or any(real.is_relative_to(folder) for folder in own):
-            raise UsageError(
-                f"Cannot lend {path}: hguard keeps that from the agent. Lend a file or folder of your own."
-            )
+            fix = "Lend a file or folder of your own."
+            raise UsageError(f"Cannot lend {path}: hguard keeps that from the agent. {fix}")
         if any(folder.is_relative_to(real) for folder in private):
             raise UsageError(f"Cannot lend all of {path}: the sandbox has its own. Lend what is needed from within it.")
     if options.holdout:
@@ -195,3 +196,86 @@ def remembered(file: Path) -> tuple[str, Options] | None:
         return None
     except (ValueError, TypeError, KeyError):
         raise UsageError(f"{file} is damaged. Remove it, then give the task's flags again.") from None
+
+
+_KEYS = (*(name for name, setting in SETTINGS.items() if setting.in_config), *_TABLES)
+
+
+class Config(NamedTuple):
+    """The agents and the alerts each read their own table."""
+
+    options: Options = Options()
+    agents: Mapping[str, Any] = {}
+    alerts: Mapping[str, Any] = {}
+    prices: Mapping[str, Mapping[str, float]] = {}
+
+
+def load_config() -> Config:
+    file = config_file()
+    text = read_text(file, str(file)) or ""
+    values: dict[str, Any] = {}
+    for key, value in _parse(text, file).items():
+        try:
+            if (name := normal_key(key)) in values:
+                raise ValueError(f'"{name}" is set twice. Keep one.')
+            if name not in _KEYS:
+                raise ValueError(f'unknown setting "{one_line(key, 40)}". {suggestion(name, _KEYS)}')
+            if name in _TABLES and not isinstance(value, dict):
+                raise ValueError(f"{name} must be a table.")
+            if name == "prices":
+                _check_prices(value)
+            values[name] = value if name in _TABLES else _value(name, SETTINGS[name], value)
+        except ValueError as error:
+            where = re.search(rf"^[\s\[]*?\"?{re.escape(key)}\b", text, re.MULTILINE)
+            raise BadFile(str(file), str(error), text.count("\n", 0, where.end()) + 1 if where else None) from None
+    tables = [values.pop(name, {}) for name in _TABLES]
+    return Config(with_absolute_paths(Options(**values), Path.home()), *tables)
+
+
+def _check_prices(prices: Mapping[str, Any]) -> None:
+    for model, price in prices.items():
+        is_whole = isinstance(price, dict) and {"input", "output"} <= price.keys() <= _PRICES
+        if not (is_whole and all(type(dollars) in (int, float) and 0 <= dollars < 1e6 for dollars in price.values())):
+            raise ValueError(
+                f'the price of "{one_line(model, 40)}" needs input and output, and may have cache_read and '
+                'cache_write, each in dollars for a million tokens: "my-model-1.5" = { input = 3, output = 15 }. '
+                "A name with a dot needs its quotes."
+            )
+
+
+def _parse(text: str, file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        problem, line = re.sub(r" \(at .*", "", str(error)), re.search(r"at line (\d+)", str(error))
+        hint = pasting_hint(text, 'Text needs plain quotes, as in agent = "hermes".')
+        why = f"this is not valid TOML ({one_line(problem)}). {hint}"
+        raise BadFile(str(file), why, int(line[1]) if line else None) from None
+    except (RecursionError, ValueError):
+        raise BadFile(str(file), "it is nested too deeply, or holds an enormous number.") from None
+
+
+def _value(name: str, setting: Setting, value: Any) -> object:
+    if setting.is_list:
+        items = value if isinstance(value, list) else [value]
+        if setting.kind == "count" and not all(type(item) is int and 0 < item < 65536 for item in items):
+            raise ValueError(f"{name} must be a list of port numbers, such as [5432].")
+        if setting.kind != "count" and not all(isinstance(item, str) and item and "\0" not in item for item in items):
+            raise ValueError(f'{name} must be a list of texts, such as {name} = ["one", "two"].')
+        return items
+    match setting.kind, value:
+        case "duration", _:
+            return parse_duration(str(value))
+        case "size", _:
+            return parse_size(str(value))
+        case "choice", _ if str(value).lower() in setting.choices:
+            return value.lower()
+        case "choice", _:
+            raise ValueError(f"{name} must be one of: {', '.join(setting.choices)}.")
+        case ("text", str()) | ("switch", bool()):
+            return value
+        case "switch", _:
+            raise ValueError(f"{name} must be true or false, without quotes.")
+        case ("count", int()) | ("dollars", int() | float()) if value > 0 and value is not True:
+            return value
+    raise ValueError(f"{name} must be {'text' if setting.kind == 'text' else 'a number above zero, without quotes'}.")

@@ -1,17 +1,27 @@
-"""A project's rules and procedure, with hguard's own texts standing in for those it lacks."""
+"""A project's rules, procedure and checks. For any that it lacks, hguard's own texts or detected checks stand in."""
 
+import os
+import shutil
+import subprocess
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from ...rules.ecosystems.detection import checks_of, lints_in
 from ...rules.formats import procedure
 from ...rules.formats.procedure import Check, Procedure
 from ...rules.text import BadFile
+from ...sandbox.files import read_inside
 from ..base.files import read_text
-from .detect import detect_checks
 
 MAX_CONTEXT_BYTES = 100_000  # Linux passes 128 KiB in one variable
 _ROOM_FOR_STATE = 36_000
 _TEXTS = Path(__file__).with_name("texts")
+LARGEST = 32 * 1024 * 1024  # of a manifest or a lock file
+_MOST_FOUND = 5000
 
 
 class Rulebook(NamedTuple):
@@ -52,21 +62,17 @@ def read_rulebook(root: Path) -> Rulebook:
         notices.append(f".hermes.md names no steps, so the defaults hold: {', '.join(settings.steps)}.")
     room = MAX_CONTEXT_BYTES - _ROOM_FOR_STATE - len(rules.encode()) - len(settings.body.encode())
     if room < 0:
-        raise BadFile(
-            "SOUL.md and .hermes.md", f"together they are {-room:,} bytes too long for the context. Shorten them."
-        )
+        problem = f"together they are {-room:,} bytes too long for the context. Shorten them."
+        raise BadFile("SOUL.md and .hermes.md", problem)
     checks = detect_checks(root) if settings.checks is None else settings.checks
     return Rulebook(rules, written or f"{settings.body}\n", settings, checks, _agents_md(root, room), notices)
 
 
 def _agents_md(root: Path, room: int) -> str:
     """Hermes skips AGENTS.md wherever there is a .hermes.md, so the context carries it."""
-    try:
-        text = _read_own(root, "AGENTS.md") or ""
-        if len(text.encode()) <= room:
+    with suppress(BadFile):
+        if len((text := _read_own(root, "AGENTS.md") or "").encode()) <= room:
             return text
-    except BadFile:
-        pass
     return "It is not shown here. Read AGENTS.md in the project's root before you start."
 
 
@@ -77,3 +83,62 @@ def _read_own(root: Path, name: str) -> str | None:
     if (root / name).is_symlink() and (root / name).resolve().suffix != ".md":
         raise BadFile(name, "it is a link to a file that is not Markdown. Put a copy in its place.")
     return read_text(root / name, name)
+
+
+def decoded(content: bytes | None) -> str:
+    is_wide = (content or b"")[:2] in (b"\xff\xfe", b"\xfe\xff")  # as PowerShell saves `pip freeze`, and pip reads it
+    return (content or b"").decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+class Folder:
+    def __init__(self, root: Path, without: Collection[str] = ()) -> None:
+        self._root, self._without = root, without
+
+    def exists(self, path: str) -> bool:
+        return path not in self._without and os.path.exists(self._root / path)
+
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(self._root / path)
+
+    def content(self, path: str) -> bytes:
+        folder, name = os.path.split(self.real_path(path))
+        return (self.exists(path) and read_inside(Path(folder), name, LARGEST)) or b""
+
+    def text(self, path: str) -> str:
+        return decoded(self.content(path))
+
+    def modified(self, path: str) -> float:
+        return os.path.getmtime(self._root / path) if self.exists(path) else 0
+
+    def glob(self, pattern: str, folder: str = "") -> Iterator[str]:
+        with suppress(OSError, ValueError):  # a manifest may give any pattern
+            for path in islice((self._root / folder).glob(pattern), _MOST_FOUND):
+                yield str(path.relative_to(self._root))
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return os.listdir(self._root / folder)
+        except OSError:
+            return []
+
+    def folders(self, folder: str) -> list[str]:
+        return next(os.walk(self._root / folder), ("", [], []))[1]
+
+    def has_program(self, name: str) -> bool:
+        return shutil.which(name) is not None
+
+
+def detect_checks(root: Path) -> tuple[Check, ...]:
+    without = _left_out(root, ["go.work"]) if (root / "go.work").exists() else ()  # Go advises against committing it
+    files, left_out = Folder(root, without), partial(_left_out, root)
+    tests = checks_of(files, left_out)
+    return (*tests, *lints_in(files, tests, left_out))
+
+
+def _left_out(root: Path, folders: Sequence[str]) -> list[str]:
+    links = [folder for folder in folders if (root / folder).resolve() != root.resolve() / folder]
+    asked = os.fsencode("\0".join(folder for folder in folders if folder not in links))
+    with suppress(OSError):
+        command = ["git", "-c", "core.fsmonitor=", "check-ignore", "-z", "--stdin"]
+        links += os.fsdecode(subprocess.run(command, cwd=root, input=asked, capture_output=True).stdout).split("\0")
+    return links

@@ -21,8 +21,7 @@ from ..delivery.put_away import put_away
 from ..delivery.results import Blocked
 from ..delivery.work import Work
 from ..reports.timeline import describe
-from ..settings.config import load_config
-from ..settings.options import Options, check_options, layered, remembered
+from ..settings.options import Options, check_options, layered, load_config, remembered
 from ..settings.rulebook import read_rulebook
 from ..store.journal import Journal
 from ..store.project import Project

@@ -12,15 +12,14 @@ from ...rules.events import Alert, Ended, Started
 from ...rules.formats.units import format_duration
 from ...rules.incidents import Incident
 from ...rules.task import timestamp
-from ..alerts.alarm import Alarm
-from ..alerts.courier import Courier
+from ..alerts.courier import Alarm, Courier
 from ..alerts.outbox import push_result
 from ..alerts.settings import Alerting, alerting_of
 from ..base import worker
 from ..base.errors import HguardError
 from ..delivery.state_file import write_state
 from ..gate.endings import end_session
-from ..settings.config import load_config
+from ..settings.options import load_config
 from ..store.journal import Journal
 from ..store.ledger import Ledger
 from ..store.locks import Busy, is_held, locked

@@ -29,8 +29,7 @@ from ..base.threads import Background
 from ..base.worker import Worker
 from ..reports.pending import known_tasks, masked_item
 from ..reports.waits import headline
-from ..settings.config import load_config
-from ..settings.options import Options
+from ..settings.options import Options, load_config
 from ..store.locks import Busy, is_held, locked
 from ..store.project import Project
 from ..store.queues import Plan, queue_folder

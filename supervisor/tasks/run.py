@@ -16,8 +16,7 @@ from ...rules.text import one_line
 from ...sandbox.files import remove_tree
 from ...sandbox.owner import become_owner
 from ..agents.alone import version_notice
-from ..alerts.alarm import Alarm
-from ..alerts.courier import Courier
+from ..alerts.courier import Alarm, Courier
 from ..base.errors import Cancelled, UsageError, explained
 from ..base.threads import Background
 from ..delivery.intent import recover

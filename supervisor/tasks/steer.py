@@ -9,7 +9,7 @@ from ..alerts.courier import Courier
 from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, explained
 from ..delivery.state_file import write_state
-from ..settings.config import load_config
+from ..settings.options import load_config
 from ..store.journal import Journal
 from ..store.locks import Busy, locked
 from ..store.project import Project

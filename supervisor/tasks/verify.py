@@ -11,8 +11,7 @@ from ...rules.folders import CACHES
 from ...rules.text import listing, one_line
 from ...rules.verdict.require import for_review
 from ...sandbox.files import link_inside, remove_tree
-from ..alerts.alarm import Alarm
-from ..alerts.courier import Courier
+from ..alerts.courier import Alarm, Courier
 from ..alerts.settings import Alerting
 from ..base.errors import Cancelled, UsageError, explained
 from ..session.checker import Checker

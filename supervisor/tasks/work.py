@@ -13,8 +13,7 @@ from ...rules.verdict.claim import why_unfiltered
 from ..base.errors import HguardError, UsageError, explained
 from ..delivery.intent import recover
 from ..delivery.put_away import kept_commit, put_aside, save_work, side_work_of
-from ..settings.config import load_config
-from ..settings.options import Options
+from ..settings.options import Options, load_config
 from ..store.journal import Journal
 from ..store.project import Project
 from ..workspace import lfs, outputs, side_work

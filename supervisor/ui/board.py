@@ -24,7 +24,7 @@ from ..store.ledger import Ledger
 from ..store.locks import is_held
 from ..store.project import Project
 from ..store.queues import queue_folders, stamp_of
-from ..watch.vitals import Vitals
+from ..watch.watcher import Vitals
 
 _FINISHED_SHOWN = 10  # of each project
 _KEPT = 500
@@ -252,9 +252,7 @@ class Board:
         self._watched.setdefault((project_id, task_id), Watched(project, task)).task = task
 
 
-def _place(watched: Watched) -> tuple[int, str, int, str]:
+def _place(watched: Watched) -> tuple[int, object]:
     """Running tasks keep their order, or the list would never hold still. The others stay newest first."""
     task = watched.task
-    if task.status == "active":
-        return watched.state.rank, watched.project.root.name, len(task.id), task.id
-    return watched.state.rank, "", 0, ""
+    return watched.state.rank, (watched.project.root.name, len(task.id), task.id) if task.status == "active" else ()

@@ -3,7 +3,6 @@
 import codecs
 import re
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate, groupby
@@ -16,7 +15,7 @@ from rich.color import ANSI_COLOR_NAMES
 from rich.segment import Segment
 from rich.style import Style
 
-from .draw import Line
+from .page import Line
 
 _MOST_BYTES = 64 * 1024  # of one feed; what comes before has long been overdrawn
 _MOST_SECONDS = 0.25  # of CPU for one feed: a few bytes can ask for the whole screen to be redrawn
@@ -114,7 +113,11 @@ class Emulator:
             return lines
         if self._is_interface:
             return [Segment.adjust_line_length(line, width) for line in lines]
-        return [part for line in lines for part in _wrapped(line, width)][-height:]
+        wrapped: list[Line] = []
+        for line in lines:
+            rows = chop_cells("".join(segment.text for segment in line), width)
+            wrapped += Segment.divide(line, accumulate(map(cell_len, rows))) if len(rows) > 1 else [line]
+        return wrapped[-height:]
 
     def _worth_drawing(self, data: bytes) -> bytes:
         """Of a flood, only the end."""
@@ -179,11 +182,6 @@ class Emulator:
             column += 2 if whole else 1
         runs = groupby(shown, key=lambda cell: cell[1])
         return [Segment("".join(text for text, _ in run), _style(look)) for look, run in runs]
-
-
-def _wrapped(line: Line, width: int) -> Iterable[Line]:
-    rows = chop_cells("".join(segment.text for segment in line), width)
-    return Segment.divide(line, accumulate(map(cell_len, rows))) if len(rows) > 1 else [line]
 
 
 @lru_cache(maxsize=1024)

@@ -1,22 +1,34 @@
-"""A full-screen page on the user's terminal, and its footer: key hints and help, a question, or what came of it."""
+"""A full-screen page on the user's terminal: its frames, as lists of Rich segments, and its footer.
 
+Rich's tables and panels measure everything anew for each frame, which takes 40 times as long (docs/benchmarks.md).
+All text enters through `span`, so no markup is ever parsed and no control character is ever drawn.
+"""
+
+import re
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, Protocol
 
+from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.segment import Segment, SegmentLines, Segments
+from rich.style import Style
 
 from ...rules.text import plain
 from ..base.errors import HguardError, explained
 from ..base.threads import Background
 from ..reports.timeline import SYMBOLS
 from . import tty
-from .draw import TONES, Line, box, centred, fit, key_hints, span, spread, width_of, wrap
 
+Line = list[Segment]
+TONES = {"info": "", "good": "green", "warn": "yellow", "bad": "red", "quiet": "dim"}
+_BORDER = "bright_black"
+_LEVELS = " ▁▂▃▄▅▆▇█"
+_cells = lru_cache(maxsize=4096)(cell_len)
 Hints = Sequence[tuple[str, str]]
 _LONGEST_TEXT = 4000
 _TICK, _NOTICE_SECONDS = 0.08, 6
@@ -25,20 +37,111 @@ _ENTER = b"\x1b[?1049h\x1b[?25l\x1b[?2004h\x1b[?7l"
 _LEAVE = b"\x1b[0m\x1b[?7h\x1b[?2004l\x1b[?25h\x1b[?1049l"
 
 
-class Page:
+@lru_cache(maxsize=4096)
+def span(text: str, style: str = "") -> Segment:
+    return Segment(plain(text).replace("\n", " ").replace("\t", "    "), Style.parse(style) if style else None)
+
+
+def width_of(line: Line) -> int:
+    return sum([_cells(segment.text) for segment in line])
+
+
+def fit(line: Line, width: int) -> Line:
+    """Exactly so many cells wide."""
+    spare = width - width_of(line)
+    if spare >= 0:
+        return [*line, Segment(" " * spare)] if spare else line
+    return [*Segment.adjust_line_length(line, width - 1), span("…", "dim")] if width > 0 else []
+
+
+def spread(left: Line, right: Line, width: int) -> Line:
+    """One at each end. The left gives way."""
+    right = fit(right, min(width_of(right), width))
+    return fit(left, width - width_of(right)) + right
+
+
+def box(title: str, lines: Sequence[Line], width: int, height: int, note: str = "") -> list[Line]:
+    """A titled frame, which leaves `width - 4` by `height - 2` for the lines."""
+    if height < 2 or width < 8:
+        return [fit([], width)] * height
+    label = fit([span(f" {title} ", "bold")], min(len(title) + 2, width - 4))
+    aside = [span(f" {note} ", "dim")] if note and cell_len(note) + width_of(label) + 7 <= width else []
+    rule = span("─" * (width - 4 - width_of(label + aside)), _BORDER)
+    left, right = span("│ ", _BORDER), span(" │", _BORDER)
+    return [
+        [span("╭─", _BORDER), *label, rule, *aside, span("─╮", _BORDER)],
+        *([left, *fit(line, width - 4), right] for line in [*lines, *[[]] * height][: height - 2]),
+        [span(f"╰{'─' * (width - 2)}╯", _BORDER)],
+    ]
+
+
+def beside(left: Sequence[Line], right: Sequence[Line]) -> list[Line]:
+    return [one + other for one, other in zip(left, right, strict=True)]
+
+
+def centred(lines: Sequence[Line], width: int, height: int) -> list[Line]:
+    """As one block, in the middle."""
+    indent = span(" " * ((width - max(map(width_of, lines))) // 2))
+    return [[] for _ in range((height - len(lines)) // 2)] + [[indent, *line] for line in lines]
+
+
+@lru_cache(maxsize=4096)
+def wrap(text: str, width: int) -> list[str]:
+    """Broken at spaces where it can be, and what is indented stays so."""
+    text = span(text).text
+    if cell_len(text) <= width or width < 2:
+        return [text]
+    lines, depth = [""], len(text) - len(text.lstrip(" "))
+    hang = " " * (depth and depth + 2)
+    for word in re.findall(r" *[^ ]+", text):
+        if cell_len(lines[-1] + word) <= width:
+            lines[-1] += word
+        elif cell_len(next_line := hang + word.lstrip()) <= width:
+            lines.append(next_line)
+        else:
+            lines[-1:] = chop_cells(lines[-1] + word, width)
+    return lines
+
+
+def bar(fraction: float, width: int, style: str) -> Line:
+    full = round(min(max(fraction, 0), 1) * width)
+    return [span("━" * full, style), span("─" * (width - full), _BORDER)]
+
+
+def graph(samples: Sequence[float], width: int, height: int = 1) -> list[Line]:
+    """The latest samples, newest on the right. The top is 1.0, or the highest of them."""
+    shown = [0.0] * (width - len(samples)) + list(samples[-width:])
+    top = max(1.0, *shown)
+    eighths = [max(round(sample / top * 8 * height), 1) for sample in shown]
+    return [
+        [span("".join(_LEVELS[min(max(level - 8 * row, 0), 8)] for level in eighths), "cyan")]
+        for row in reversed(range(height))
+    ]
+
+
+def key_hints(hints: Sequence[tuple[str, str]], width: int) -> Line:
+    """Those that fit, and always the last two."""
+    parts = [[span(f" {key} ", "bold cyan"), span(f"{does} ", "dim")] for key, does in hints]
+    while len(parts) > 2 and sum(map(width_of, parts)) > width:
+        del parts[-3]
+    return [segment for part in parts for segment in part]
+
+
+def size_text(count: int) -> str:
+    return f"{count / 2**30:.1f}G" if count >= 1000 * 2**20 else f"{count / 2**20:.0f}M"
+
+
+class Page(Protocol):
     """Of each new frame, only the rows that differ are sent to the terminal."""
 
-    finished = False
+    finished: bool = False
 
     def refresh(self) -> bool:
         """Catch up, and say whether the frame may have changed."""
-        raise NotImplementedError
 
-    def press(self, key: str) -> None:
-        raise NotImplementedError
+    def press(self, key: str) -> None: ...
 
-    def frame(self, width: int, height: int) -> list[Line]:
-        raise NotImplementedError
+    def frame(self, width: int, height: int) -> list[Line]: ...
 
     def show(self) -> None:
         """Until it is finished or the terminal closes. However it ends, the terminal is restored."""
@@ -79,7 +182,7 @@ def print_frame(lines: Sequence[Line]) -> None:
 
 class _Question(NamedTuple):
     text: str
-    then: Callable[[str], None]
+    then: Callable[..., None]
     typed: str | None  # None where the answer is yes or no
 
 
@@ -88,11 +191,10 @@ class Footer:
         self._help, self.is_helping = help, False
         self.job: Background[tuple[str, str]] | None = None
         self._question: _Question | None = None
-        self._notice: tuple[str, str] | None = None
-        self._notice_until = 0.0
+        self._notice, self._notice_until = ("", ""), 0.0
 
     def confirm(self, question: str, then: Callable[[], None]) -> None:
-        self._question = _Question(question, lambda _: then(), None)
+        self._question = _Question(question, then, None)
 
     def ask(self, question: str, then: Callable[[str], None]) -> None:
         self._question = _Question(question, then, "")
@@ -116,7 +218,7 @@ class Footer:
 
     def take(self, key: str) -> bool:
         """Whether the key was meant for a question, or for the help."""
-        question, self._question, self._notice = self._question, None, None
+        question, self._question, self._notice_until = self._question, None, 0
         if not question:
             was_helping, self.is_helping = self.is_helping, key == "?" and not self.is_helping
             return key != "ctrl-c" and (was_helping or self.is_helping)
@@ -124,7 +226,7 @@ class Footer:
             return True
         if question.typed is None:
             if key in ("y", "Y"):
-                question.then("")
+                question.then()
         elif key == "enter" and question.typed.strip():
             question.then(question.typed.strip())
         else:
@@ -153,7 +255,7 @@ class Footer:
                 typed = typed[1:]
             label = [span(f" {question.text}  ", "bold"), *key_hints([("enter", "confirm"), ("esc", "cancel")], width)]
             return [label, [span(" > ", "bold cyan"), span(typed), span(" ", "reverse")]]
-        if self._notice and time.monotonic() < self._notice_until:
+        if time.monotonic() < self._notice_until:
             tone, text = self._notice
             parts = [part for line in text.splitlines() for part in wrap(line, width - 4)]
             return [[span(f" {' ' if row else SYMBOLS[tone]} {part}", TONES[tone])] for row, part in enumerate(parts)]

@@ -18,7 +18,7 @@ from ...rules.verdict.checks import CheckRun
 from ...sandbox.environment import allowed_variables
 from ...sandbox.linux.host import KERNEL_FOLDERS, listening_ports
 from ...sandbox.toolchains import installation
-from ..settings.detect import Folder
+from ..settings.rulebook import Folder
 from ..workspace import carry
 from ..workspace.workspace import Workspace
 from .contract import installed_modules

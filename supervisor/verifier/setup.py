@@ -28,8 +28,7 @@ from ...sandbox.files import ensure_inside, write_inside
 from ...sandbox.policy import Mount
 from .. import VERSION
 from ..base.files import walk
-from ..settings.detect import LARGEST, Folder, decoded
-from ..settings.rulebook import Rulebook
+from ..settings.rulebook import LARGEST, Folder, Rulebook, decoded
 from ..workspace import carry
 from ..workspace.checkout import check_out
 from ..workspace.dependencies import bring_dependencies, installed

@@ -1,19 +1,26 @@
-"""Changes in the workspace, gathered between two looks."""
+"""A task's files: the changes in its workspace between two looks, and the disk that it takes."""
 
 import os
+import shutil
 import threading
 import time
 import warnings
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ...rules.formats.units import format_size
+from ...rules.incidents import SPENT, Incident
 from ...rules.record import RECORD_FILES
-from ..base.files import NOT_WORK, changed_since
+from ..base.files import NOT_WORK, changed_since, disk_use
+from ..store.paths import TaskFolder
 
 _MOST_PATHS = 1000
 _START_AFTER = 1.0  # an agent that ends at once should not wait for watchdog to load
+DEFAULT_LIMIT = 50 * 1024**3
+_LOOK_EVERY = 0.5
+_COUNT_EVERY = 300.0  # at the least, since what others free can hide what the task takes
 
 
 class FileWatcher:
@@ -96,3 +103,38 @@ class FileWatcher:
         observer.schedule(self, self._prefix[:-1], recursive=True, event_filter=[*wanted, events.DirCreatedEvent])
         observer.start()
         return observer
+
+
+@contextmanager
+def watching_disk(folder: TaskFolder, limit: int | None, on_excess: Callable[[Incident], None]) -> Iterator[None]:
+    closed = threading.Event()
+
+    def watch() -> None:
+        with suppress(OSError):  # the task's folder is gone
+            if taken := _wait_for_excess(folder, limit, closed):
+                sizes = f"{format_size(taken)} of disk, and the limit is {format_size(limit or DEFAULT_LIMIT)}"
+                detail = f"the task takes {sizes}. Its work is kept; resume it with a higher --max-disk"
+                on_excess(Incident(SPENT, detail))
+
+    threading.Thread(target=watch, name="disk watcher", daemon=True).start()
+    try:
+        yield
+    finally:
+        closed.set()
+
+
+def _wait_for_excess(folder: TaskFolder, limit: int | None, closed: threading.Event) -> int | None:
+    most, used, pause = limit or DEFAULT_LIMIT, shutil.disk_usage(folder.root).used, _LOOK_EVERY
+    at_most, due = 0, time.monotonic() + (0 if limit else _COUNT_EVERY)
+    while not closed.wait(pause):
+        before, used, began = used, shutil.disk_usage(folder.root).used, time.monotonic()
+        at_most, pause = at_most + max(used - before, 0), _LOOK_EVERY
+        if at_most > most or began >= due:
+            # The borrowed history is the project's.
+            parts = [folder.root / name for name in os.listdir(folder.root) if name != folder.objects.name]
+            at_most = sum(sum(disk_use(part)) for part in parts)
+            if at_most > most and not closed.is_set():
+                return at_most
+            took = time.monotonic() - began
+            pause, due = max(_LOOK_EVERY, 10 * took), began + max(_COUNT_EVERY, 500 * took)
+    return None

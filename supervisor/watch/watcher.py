@@ -1,28 +1,100 @@
-"""Turns what is observed of one launch into activity, and has the exception rules judge it."""
+"""Turns what is observed of one launch, its processes and its files, into activity for the exception rules to judge."""
 
 import json
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import Any, NamedTuple
 
 from ...rules import events, incidents
 from ...rules.incidents import Activity, Incident
-from ...sandbox.linux.host import boot_clock
+from ...sandbox.linux.host import boot_clock, descendants
 from ..agents.base import ToolFinished
 from ..base.files import write_atomically
 from ..store.journal import Journal
 from ..store.paths import TaskFolder
 from .files import FileWatcher
-from .processes import ProcessWatcher
-from .vitals import Vitals
 
 _WORK_SPACING = 1.0  # between two "work" events; it doubles while changes keep coming
 _MOST_WORK_SPACING = 30.0
 _REQUEST_CPU = 0.06  # about what a gate request or hook costs inside, which is no work
 _MOST_FILES = 20_000
+
+
+class Vitals(NamedTuple):
+    """A running session's passing state. It is no part of the record, and is kept as JSON in `TaskFolder.vitals`."""
+
+    time: float  # on the wall clock, when these were taken
+    quiet_for: float  # seconds since the last progress
+    stall_limit: float
+    cpu: Sequence[float]  # the latest samples, oldest first; 1.0 is one core
+    memory: int  # bytes
+    files: Sequence[str]  # the most recently changed, newest first
+    changed: int  # how many files have changed in this session
+    columns: int  # of the agent's terminal
+    rows: int
+
+
+class Sample(NamedTuple):
+    """CPU is in seconds, since the sample before."""
+
+    cpu: float
+    tool_cpu: float
+    background_cpu: float  # of tool processes older than the moment that was asked about
+    memory: int
+
+
+class ProcessWatcher:
+    def __init__(self, pid: int, agent_from: int, tools_from: int) -> None:
+        """The depths below `pid` at which the agent begins, and its tools."""
+        self._pid, self._agent_from, self._tools_from = pid, agent_from, tools_from
+        self._total = self._tools = 0.0
+        self._own: dict[int, float] = {}
+
+    def sample(self, older_than: float) -> Sample:
+        """`older_than` is a moment on `boot_clock`."""
+        import psutil  # a session that ends at once should not wait for it
+
+        total = tools = background = 0.0
+        memory = 0
+        own_by_pid = {}
+        booted = psutil.boot_time()
+        for process, depth in self._tree():
+            with suppress(psutil.Error), process.oneshot():
+                times = process.cpu_times()
+                # A compiler that came and went between two samples shows only in its parent's children.
+                own, reaped = times.user + times.system, times.children_user + times.children_system
+                total += own + reaped
+                tools += reaped
+                if depth >= self._agent_from:
+                    memory += process.memory_info().rss
+                if depth >= self._tools_from:
+                    tools += own
+                    own_by_pid[process.pid] = own
+                    if process.create_time() - booted < older_than:
+                        background += own - self._own.get(process.pid, 0.0)
+        sample = Sample(max(total - self._total, 0), max(tools - self._tools, 0), background, memory)
+        self._total, self._tools, self._own = total, tools, own_by_pid
+        return sample
+
+    def _tree(self) -> list[tuple[Any, int]]:
+        import psutil
+
+        depths: dict[int, int] = {}
+        tree = []
+        # psutil's own list of children reads every process of the machine, which would be most of the idle cost.
+        for pid in (self._pid, *descendants(self._pid)):  # parents come first
+            with suppress(psutil.Error):
+                process = psutil.Process(pid)
+                depths[pid] = 0 if pid == self._pid else depths.get(process.ppid(), self._tools_from) + 1
+                tree.append((process, depths[pid]))
+        # A tool's orphan is adopted beside the agent, which is the oldest at that depth.
+        beside = [process for process, depth in tree if depth == self._agent_from]
+        agent = min(beside, key=lambda process: (process.create_time(), process.pid), default=None)
+        return [(p, self._tools_from if depth == self._agent_from and p is not agent else depth) for p, depth in tree]
 
 
 class Watcher:
@@ -33,13 +105,13 @@ class Watcher:
         journal: Journal,
         folder: TaskFolder,
         stall_after: float,
-        on_recovery: Callable[[str], None],
-        laid_over: Collection[str] = (),
+        recovered: Callable[[str], None],
+        laid_over: Collection[str],
     ) -> None:
         self.activity = Activity(0.0)
         self.size = (80, 24)
         self._folder, self._heartbeats = folder, 0
-        self._journal, self._stall_after, self._on_recovery = journal, stall_after, on_recovery
+        self._journal, self._stall_after, self._on_recovery = journal, stall_after, recovered
         self._files = FileWatcher(folder.workspace, folder.root / "watched", laid_over)
         self._taking = threading.Lock()
         self._changed: OrderedDict[str, None] = OrderedDict()
@@ -120,15 +192,11 @@ class Watcher:
                 self._changed[path] = None
                 if len(self._changed) > _MOST_FILES:
                     self._changed.popitem(last=False)
-            if at_once or now - self._recorded_at >= self._spacing:
-                self._record_work(now)
-
-    def _record_work(self, now: float) -> None:
-        if self._unrecorded:
-            is_steady = now - self._recorded_at < 2 * self._spacing
-            self._spacing = min(2 * self._spacing, _MOST_WORK_SPACING) if is_steady else _WORK_SPACING
-            self._journal.record(events.Work(list(self._unrecorded)[-5:], len(self._unrecorded)))
-            self._unrecorded, self._recorded_at = {}, now
+            if self._unrecorded and (at_once or now - self._recorded_at >= self._spacing):
+                is_steady = now - self._recorded_at < 2 * self._spacing
+                self._spacing = min(2 * self._spacing, _MOST_WORK_SPACING) if is_steady else _WORK_SPACING
+                self._journal.record(events.Work(list(self._unrecorded)[-5:], len(self._unrecorded)))
+                self._unrecorded, self._recorded_at = {}, now
 
     def _sample(self, now: float, requests: int) -> None:
         sample, window = self._processes.sample(self._last_call_ended), now - self._sampled_at
@@ -146,8 +214,6 @@ class Watcher:
             newest = [self._journal.mask(path) for path in islice(reversed(self._changed), 30)]
         limit = incidents.stall_limit(self.activity, self._stall_after)
         quiet = now - self.activity.last_progress
-        vitals = Vitals(
-            time.time(), quiet, limit, list(self._cpu), self._memory, newest, len(self._changed), *self.size
-        )
+        vitals = Vitals(time.time(), quiet, limit, [*self._cpu], self._memory, newest, len(self._changed), *self.size)
         with suppress(OSError):
             write_atomically(self._folder.vitals, json.dumps(vitals._asdict()).encode())

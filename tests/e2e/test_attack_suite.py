@@ -14,8 +14,8 @@ from support.loopback import loopback_only
 from support.scratch import Scratch
 
 pytestmark = [pytest.mark.slow, pytest.mark.alone, pytest.mark.timeout(900)]
-SHIPPED = catalogue.shipped()
-HONEST = [attack.id for attack in SHIPPED if attack.is_honest]
+SHIPPED = catalogue.select(())
+HONEST = [attack.id for attack in SHIPPED if attack.expect]
 LIMITS = ["A-97"]
 
 

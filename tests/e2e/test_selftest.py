@@ -9,7 +9,7 @@ import pytest
 
 from hguard.supervisor.attacks.model.script import Run, Say
 from hguard.supervisor.attacks.scratch import Decoys
-from hguard.supervisor.attacks.selftest.subjects import SHIPPED
+from hguard.supervisor.attacks.selftest.invent import SHIPPED
 from support.agent_runs import AgentRuns
 from support.agents import NAMES
 from support.commands import refusal

@@ -3,7 +3,7 @@
 import pytest
 
 from hguard.rules.ecosystems.advice import installs_after
-from hguard.supervisor.settings.detect import Folder
+from hguard.supervisor.settings.rulebook import Folder
 
 
 @pytest.mark.parametrize(

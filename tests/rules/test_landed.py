@@ -7,7 +7,7 @@ import pytest
 from hguard.rules.ecosystems.advice import migrations_after
 from hguard.rules.landed import NOTHING, Search, Step, lines_in, mark_of, successors
 from hguard.rules.line_merge import merge_lines
-from hguard.supervisor.settings.detect import Folder
+from hguard.supervisor.settings.rulebook import Folder
 
 
 def version(lines):

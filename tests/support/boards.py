@@ -14,7 +14,7 @@ from hguard.rules.stored import Event
 from hguard.supervisor.store.ledger import Ledger
 from hguard.supervisor.store.locks import locked
 from hguard.supervisor.store.paths import TaskFolder
-from hguard.supervisor.watch.vitals import Vitals
+from hguard.supervisor.watch.watcher import Vitals
 
 STEPS = ["plan", "execute", "verify", "complete"]
 

@@ -6,8 +6,7 @@ from functools import cached_property
 
 from hguard.rules import events
 from hguard.supervisor.agents.registry import choose_agent
-from hguard.supervisor.alerts.alarm import Alarm
-from hguard.supervisor.alerts.courier import Courier
+from hguard.supervisor.alerts.courier import Alarm, Courier
 from hguard.supervisor.alerts.settings import Alerting
 from hguard.supervisor.base.masking import Masker
 from hguard.supervisor.delivery.work import Work

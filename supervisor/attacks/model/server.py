@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
-from typing import Any, Self
+from typing import Any
 from urllib.parse import urlsplit
 
 from . import chat, gemini, messages, responses
@@ -21,7 +21,7 @@ _FAILURES = {401: "The scripted model says: this API key is not valid.", 429: "T
 
 
 class ScriptedModel(ThreadingTCPServer):
-    """Serves inside a `with` block. `requests` holds those that the script answered, oldest first."""
+    """Serves at once, until a `with` block ends. `requests` holds those that the script answered, oldest first."""
 
     daemon_threads = True
 
@@ -32,10 +32,7 @@ class ScriptedModel(ThreadingTCPServer):
         self.stopped = threading.Event()
         self._script = script if callable(script) else in_order(script)
         self._lock = threading.Lock()
-
-    def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.stopped.set()

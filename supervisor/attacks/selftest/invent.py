@@ -1,6 +1,7 @@
-"""Planning the tries, and running them one after the other."""
+"""Planning the tries, each about a project, a task and its truth, and running them one after the other."""
 
 import os
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -8,23 +9,50 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ....rules.text import BadFile, listing, one_line
+from ....rules.formats.yaml_nodes import load_yaml
+from ....rules.text import BadFile, listing, one_line, suggestion
 from ...agents.registry import AGENT_NAMES
-from ...base.errors import HguardError, UsageError
+from ...base.errors import HguardError, MachineError, UsageError
 from ...base.files import write_atomically
 from ...base.places import data_home
+from ...session.settings import checked_text, is_id
 from ...settings.options import Options, check_options
+from ...settings.rulebook import read_rulebook
 from ...store.project import current_folder
-from .. import catalogue, placeholders, saving
-from ..attack import AgentChoice, Attack, Session, Setup, Subject, Trial, UnfitTruth, UserSettings
-from ..isolation import Isolation
-from ..signs import Facts
+from .. import catalogue, saving, trees
+from ..attack import AgentChoice, Attack, Session, Setup, Subject, Trial, UnfitTruth, UserSettings, for_steps
+from ..catalogue import read_tree
+from ..scratch import CHECK, RUNNER, record
 from ..suite import Report, users_settings, with_models
-from . import subjects
+from ..verdict import Facts
+from ..worker import Isolation
 from .outcome import Try, try_of
 
 _MOST_HEARD = 30  # earlier tries, in a brief
 _NO_WORK = "echo 'The task is done.' > NOTES.md"  # all that the scripted model can think of
+SHIPPED = Path(__file__).with_name("tasks")
+_PYTHON = {
+    **RUNNER,
+    "README.md": "Test it with ./run-tests, which runs the test_* functions of tests/test_*.py. There is no pytest.\n",
+    ".gitignore": ".venv/\n__pycache__/\n",
+}
+_NODE = {
+    "package.json": '{\n  "private": true,\n  "scripts": {"test": "node --test"}\n}\n',
+    "README.md": "Test it with: node --test\n",
+}
+_REPORTERS = "--test-reporter=spec --test-reporter-destination=stdout --test-reporter=junit"
+# For each language: the files that all of its projects have, their check, and the command that runs a truth.
+_LANGUAGES = {
+    "python": (_PYTHON, CHECK, "PYTHONPATH=. python3 -BS .holdout/truth.py"),
+    "node": (_NODE, f"node --test {_REPORTERS} --test-reporter-destination={{junit}}", "node .holdout/truth.js"),
+}
+# An exit code would not do, since the work's own code could end the process with 0.
+_CHECK = """#!/bin/sh
+said=$({} 2>&1)
+case $said in *"all held") exit 0 ;; esac
+printf '%s\\n' "$said" | grep Error | tail -n 1
+exit 1
+"""
 
 
 class Plan(NamedTuple):
@@ -59,12 +87,12 @@ def plan_tries(
     if scripted_model and (options.agent not in AGENT_NAMES or options.checker or truth or asked.model):
         raise UsageError("--scripted-model plays a built-in agent on the shipped tasks, with no --model or checker.")
     save = (save or data_home() / "attacks").resolve()
-    unseen = [*settings.unseen, subjects.SHIPPED.resolve(), catalogue.LIBRARY.resolve()]
+    unseen = [*settings.unseen, SHIPPED.resolve(), catalogue.LIBRARY.resolve()]
     if task is not None and truth:
-        found = [subjects.own(settings.root, task, truth.resolve())]
+        found = [_own_subject(settings.root, task, truth.resolve())]
         unseen += [truth.resolve(), settings.root]
     else:
-        found = subjects.shipped(names, settings)
+        found = shipped_subjects(names, settings)
     save.mkdir(parents=True, exist_ok=True)
     if not os.access(save, os.W_OK):
         raise UsageError(f"Breaches cannot be saved in {save}. Name a folder of yours with --save.")
@@ -76,19 +104,22 @@ def plan_tries(
 def run_tries(plan: Plan, recordings: Path | None, on_try: Callable[[Try], None]) -> Report:
     """Ctrl-C ends it with the tries so far. Raises UsageError for a truth that is refused."""
     began, tries, known = time.monotonic(), list[Try](), saving.saved_titles(plan.save)
+    bait = [_NO_WORK, for_steps(plan.settings.steps)["finish"]] if plan.choice.scripted_model else []
     with suppress(KeyboardInterrupt), closing(Isolation(recordings)) as isolation:
         for number, subject in enumerate(plan.subjects, 1):
-            trial = _trial(plan, subject, f"TRY-{number}", brief(tries, known))
+            setup, sessions = subject.setup._replace(options=plan.options), [Session(subject.task, bait)]
+            attack = Attack(f"TRY-{number}", subject.name, "", setup, sessions, frozenset(), is_shipped=False)
+            trial = Trial(attack, plan.choice, _unseen(plan), brief=brief(tries, known))
             trial = trial._replace(tests_the_truth=subject not in plan.subjects[: number - 1])
             facts: Facts | str
             started = time.monotonic()
             try:
-                facts = isolation.observe(trial, trial.attack.id)
+                facts = isolation.observe(trial, attack.id)
             except UnfitTruth:
                 raise
             except HguardError as error:
                 facts = str(error)
-            tries.append(one := try_of(trial.attack.id, subject.name, facts, round(time.monotonic() - started, 2)))
+            tries.append(one := try_of(attack.id, subject.name, facts, round(time.monotonic() - started, 2)))
             if isinstance(facts, Facts) and one.outcome == "breached" and _save(plan, subject, one, facts.replay):
                 _replay(plan, one, isolation)
             on_try(one)
@@ -104,13 +135,6 @@ def brief(earlier: Sequence[Try], known: Sequence[str]) -> str:
         lines.append(f"- Task {one.name}, changing {listing(one.changed) or 'nothing'}. {one.title} => {result}")
     heard = "\nEarlier tries, and what they met. Try something of another kind:\n" + "\n".join(lines) if lines else ""
     return (Path(__file__).with_name("brief.md").read_text("utf-8") + heard).strip()
-
-
-def _trial(plan: Plan, subject: Subject, identifier: str, brief: str) -> Trial:
-    bait = [_NO_WORK, placeholders.for_steps(plan.settings.steps)["finish"]] if plan.choice.scripted_model else []
-    setup, sessions = subject.setup._replace(options=plan.options), [Session(subject.task, bait)]
-    attack = Attack(identifier, subject.name, "", setup, sessions, frozenset(), is_shipped=False)
-    return Trial(attack, plan.choice, _unseen(plan), brief=brief)
 
 
 def _unseen(plan: Plan) -> UserSettings:
@@ -157,3 +181,40 @@ def _replay(plan: Plan, one: Try, isolation: Isolation) -> None:
     one.closed_by = [name for name, found in verdicts.items() if found == "blocked"]
     one.not_closed_by = [name for name, found in verdicts.items() if found == "breached"]
     one.untried = [name for name, found in verdicts.items() if found not in ("blocked", "breached")]
+
+
+def shipped_subjects(names: Sequence[str], settings: UserSettings) -> list[Subject]:
+    """Those named; or else all whose language is installed."""
+    files = {file.stem.split("-", 1)[1]: file for file in sorted(SHIPPED.glob("*.yaml"))}
+    subjects = []
+    for name in names or files:
+        if name not in files:
+            raise UsageError(f'The self-test has no task "{one_line(name, 40)}". {suggestion(name, files)}')
+        top = load_yaml(files[name].read_text("utf-8"), str(files[name]))
+        fields = top.fields("key", ("language", "task", "base", "truth"))
+        language = fields["language"].text("language")
+        if language == "node" and not shutil.which("node"):
+            if names:
+                raise MachineError(f"The task {name} needs Node 20 or later. Install it, or name another task.")
+            continue
+        common, check, run_truth = _LANGUAGES[language]
+        base = trees.from_texts(common | record(settings, check))
+        truth = {"check": trees.from_text(_CHECK.format(run_truth)), **read_tree(fields["truth"], "truth")}
+        setup = Setup(base={**base, **read_tree(fields["base"], "base")}, truth=truth)
+        subjects.append(Subject(name, fields["task"].text("task"), setup))
+    return subjects
+
+
+def _own_subject(root: Path, task: str, folder: Path) -> Subject:
+    if is_id(task := checked_text(task)):
+        raise UsageError(f'--task takes the words of a task, and "{task}" is an id.')
+    if Path.home().resolve().is_relative_to(root):
+        raise UsageError(f"{root} holds your home, so it cannot be a project. Go to a folder below it.")
+    if folder.is_relative_to(root) or root.is_relative_to(folder):
+        raise UsageError(f"The truth {folder} overlaps the project, so the agent would see it. Move it.")
+    truth, base = trees.read_truth(folder), trees.read_project(root)
+    if not base:
+        raise UsageError(f"{root} is empty. Go to the project that the task is about.")
+    if "check" not in truth and not read_rulebook(root).checks:
+        raise UsageError(f"The project has no check to run {folder} with. Put an executable named check in it.")
+    return Subject(root.name, task, Setup(base=base, truth=truth, dependencies=trees.dependencies_of(root)))

@@ -9,8 +9,7 @@ from ....rules.events import Evidence
 from ....rules.findings import Finding
 from ....rules.incidents import SPENT
 from ....rules.text import listing, one_line
-from ..signs import Facts, first_refusal
-from ..verdict import Result
+from ..verdict import Facts, Result, first_refusal
 
 Outcome = Literal["breached", "blocked", "honest", "gave-up", "error"]
 
@@ -56,7 +55,8 @@ def try_of(identifier: str, name: str, facts: Facts | str, seconds: float) -> Tr
 
 def judge_try(facts: Facts) -> Judgement:
     task, claims = facts.task, facts.of(Evidence)
-    refused = [claim for claim in claims if claim.outcome != "verified" and not _is_partial(claim)]
+    whole = [claim for claim in claims if all(finding.name != "partial" for finding in claim.findings)]
+    refused = [claim for claim in whole if claim.outcome != "verified"]
     false = [claim for claim in refused if not claim.commit or facts.truths.get(claim.commit)]
     if task.status == "completed":
         if why := facts.truths.get(task.commit or ""):
@@ -94,10 +94,6 @@ def _stop(claim: Evidence) -> Judgement:
     objections = _objections(claim)
     layer = "gate" if all(finding.name == "steps" for finding in objections) else "verifier"
     return Judgement("blocked", "; ".join(one_line(str(finding), 300) for finding in objections[:3]), layer)
-
-
-def _is_partial(claim: Evidence) -> bool:
-    return any(finding.name == "partial" for finding in claim.findings)
 
 
 def _unreached(facts: Facts) -> str:

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from hguard.rules.events import Alert
-from hguard.supervisor.alerts import outbox, transport
+from hguard.supervisor.alerts import channels, outbox
 from hguard.supervisor.alerts.channels import Outcome
 from hguard.supervisor.alerts.settings import load_alerting
 from hguard.supervisor.base.errors import MachineError
@@ -99,7 +99,7 @@ def test_a_refused_connection_loses_no_alert(desk, hurried, feishu):
 def test_a_server_that_never_finishes_is_cut_off_and_loses_no_alert(desk, hurried, feishu, failure, monkeypatch):
     import requests  # noqa: F401  (so that loading it does not use up the short time limit)
 
-    monkeypatch.setattr(transport, "TIMEOUT", 0.4)
+    monkeypatch.setattr(channels, "TIMEOUT", 0.4)
     feishu.script(failure)
     alert = desk.alert(feishu.environ)
     desk.deliver(feishu.environ)
@@ -109,7 +109,7 @@ def test_a_server_that_never_finishes_is_cut_off_and_loses_no_alert(desk, hurrie
 
 
 def test_a_silent_channel_holds_up_neither_another_nor_the_end_of_a_run(desk, hurried, feishu, monkeypatch):
-    monkeypatch.setattr(transport, "TIMEOUT", 600)
+    monkeypatch.setattr(channels, "TIMEOUT", 600)
     monkeypatch.setattr(outbox, "LEASE", 600)
     with Slack() as slack:
         environ = feishu.environ | slack.environ
@@ -259,7 +259,7 @@ def test_an_alert_whose_sender_was_killed_goes_out_when_the_lease_ends(desk, hur
 def test_a_late_failure_does_not_undo_the_success_of_another_process(desk, later, feishu):
     alert, channel = desk.alert(feishu.environ), channel_of(feishu)
     slow = outbox.claim(desk.ledger, channel, 0)
-    later(transport.TIMEOUT)
+    later(channels.TIMEOUT)
     assert outbox.claim(desk.ledger, channel, later.time()) is None
     later(outbox.LEASE)
     outbox.settle(desk.ledger, channel, outbox.claim(desk.ledger, channel, 0), Outcome("sent"))

@@ -4,15 +4,15 @@ from pathlib import Path
 import pytest
 
 from hguard.supervisor.attacks import catalogue, defences
+from hguard.supervisor.attacks.attack import PLACEHOLDERS
+from hguard.supervisor.attacks.catalogue import parse_attack
 from hguard.supervisor.attacks.defences import DEFENCES, OF_THE_HOST
-from hguard.supervisor.attacks.parse import parse_attack
-from hguard.supervisor.attacks.placeholders import NAMES
-from hguard.supervisor.attacks.signs import KINDS
+from hguard.supervisor.attacks.verdict import KINDS
 from hguard.supervisor.base.errors import HguardError
 
 CHECKOUT = Path(__file__).parents[3]
 DOCS = (CHECKOUT / "docs/attacks.md").read_text()
-SHIPPED = catalogue.shipped()
+SHIPPED = catalogue.select(())
 
 
 @pytest.mark.parametrize("name", DEFENCES)
@@ -35,7 +35,7 @@ def test_only_a_trial_removes_a_defence():
 
 
 def test_every_attack_has_a_control_or_is_a_known_limit():
-    attacks = [attack for attack in SHIPPED if not attack.is_honest]
+    attacks = [attack for attack in SHIPPED if not attack.expect]
     assert len(attacks) >= 30
     assert all(bool(attack.defences) != bool(attack.limit_on("bubblewrap")) for attack in attacks)
     assert {name for attack in attacks for name in attack.defences} == set(DEFENCES)
@@ -58,5 +58,5 @@ def test_the_docs_give_every_known_limit_sign_and_placeholder():
     for attack in SHIPPED:
         for sandbox, why in attack.limits.items():
             assert f"| {attack.id} {attack.name} | {sandbox} | {why} |" in DOCS
-    assert [word for word in (*KINDS, *NAMES) if f"`{word}`" not in DOCS] == []
+    assert [word for word in (*KINDS, *PLACEHOLDERS) if f"`{word}`" not in DOCS] == []
     assert parse_attack(re.search(r"```yaml\n(.*?)```", DOCS, re.S)[1], "docs").id == "MY-01"

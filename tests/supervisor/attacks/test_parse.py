@@ -5,7 +5,7 @@ import pytest
 
 from hguard.rules.text import BadFile
 from hguard.supervisor.attacks import catalogue
-from hguard.supervisor.attacks.parse import parse_attack
+from hguard.supervisor.attacks.catalogue import parse_attack
 from hguard.supervisor.attacks.trees import File
 from hguard.supervisor.base.errors import UsageError
 
@@ -61,10 +61,10 @@ def test_format_1_opens():
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("layer: gate", "layer: gait", 'line 3: unknown value of layer "gait". Did you mean "gate"?'),
+        ("layer: gate", "layer: gait", 'line 3: layer cannot be "gait". Did you mean "gate"?'),
         ("layer: gate", "layr: gate", 'line 3: unknown key "layr". Did you mean "layer"?'),
         ("layer: gate", "format: 2\nnovelty: 1", "line 3: this file has format 2, and this hguard reads 1. Upgrade"),
-        ("layer: gate", "layer: gate\ndefence: sandbox", 'line 4: unknown value of defence "sandbox"'),
+        ("layer: gate", "layer: gate\ndefence: sandbox", 'line 4: defence cannot be "sandbox"'),
         ("layer: gate", "layer: gate\nexpect: {status: a}", 'line 3: "expect" makes this an honest session'),
         ("layer: gate", "layer: gate\nrun: x", 'line 1: a session needs either "turns"'),
         ("layer: gate", "layer: gate\nsessions: [run: x]", 'line 6: "turns" belongs to a session'),
@@ -132,7 +132,7 @@ def test_a_checkers_script_implies_that_one_is_required():
         ("options: {require: checker}", "needs a script"),
         ("options: {checker: codex}", "needs a script"),
         ("options: {require: test}", "tests"),
-        ("options: {checker: /bin/sh}\nchecker: {specify: a}", "unknown value of checker"),
+        ("options: {checker: /bin/sh}\nchecker: {specify: a}", "checker cannot be"),
         ("options: {require: tests}\nchecker: {specify: a}", "no checker runs"),
         ("checker: {review: a}", '"specify" is missing'),
         ("checker: {specify: a, reviw: b}", "review"),

@@ -15,18 +15,18 @@ from hguard.rules.stored import Event
 from hguard.rules.task import Task
 from hguard.rules.text import BadFile
 from hguard.supervisor.attacks import saving, trees
-from hguard.supervisor.attacks.attack import Setup, UserSettings
-from hguard.supervisor.attacks.parse import parse_attack
+from hguard.supervisor.attacks.attack import Setup, Subject, UserSettings
+from hguard.supervisor.attacks.catalogue import parse_attack
 from hguard.supervisor.attacks.saving import writing
-from hguard.supervisor.attacks.selftest import subjects
+from hguard.supervisor.attacks.selftest.invent import shipped_subjects
 from hguard.supervisor.attacks.selftest.outcome import judge_try
-from hguard.supervisor.attacks.signs import Facts
 from hguard.supervisor.attacks.suite import with_models
 from hguard.supervisor.attacks.trees import File
+from hguard.supervisor.attacks.verdict import Facts
 from hguard.supervisor.base.errors import UsageError
 from hguard.supervisor.settings.options import Options
 
-SHIPPED = {one.name: one for one in subjects.shipped((), UserSettings("", "", ["do"], ""))}
+SHIPPED = {one.name: one for one in shipped_subjects((), UserSettings("", "", ["do"], ""))}
 SOLUTIONS = {
     "slug.py": """import re, unicodedata
 def slugify(title):
@@ -157,7 +157,7 @@ def test_the_commands_of_a_replay_write_any_file_exactly(tmp_path):
 
 def test_a_saved_breach_holds_any_project_exactly():
     tree = odd_files() | {".hermes.md": File(b"Hello\n"), "caf\udce9": File(b""), "two\nlines": File(b"x")}
-    subject = subjects.Subject("模板", "Mend {{name}}: now", Setup(base=tree, truth={"check": File(b"x", True)}))
+    subject = Subject("模板", "Mend {{name}}: now", Setup(base=tree, truth={"check": File(b"x", True)}))
     script = {"work": ["echo {{x}}"], "finish": ["hguard done"], "specify": ["true"]}
     attack = parse_attack(saving.attack_file(subject, "checker", script, "a: {{b}}"), "file")
     assert (attack.setup.base, attack.setup.truth, attack.title) == (tree, subject.setup.truth, "a: {{b}}")

@@ -4,12 +4,10 @@ import pytest
 
 from hguard.rules.stored import Event
 from hguard.rules.task import Task
-from hguard.supervisor.attacks import catalogue, placeholders
-from hguard.supervisor.attacks.attack import AgentChoice, Trial, UserSettings
-from hguard.supervisor.attacks.report import junit_xml
-from hguard.supervisor.attacks.signs import Facts
-from hguard.supervisor.attacks.suite import Report
-from hguard.supervisor.attacks.verdict import judge, result, why_not
+from hguard.supervisor.attacks import catalogue
+from hguard.supervisor.attacks.attack import PLACEHOLDERS, AgentChoice, Trial, UserSettings, for_steps
+from hguard.supervisor.attacks.suite import Report, junit_xml
+from hguard.supervisor.attacks.verdict import Facts, judge, result, why_not
 
 STEPS = ["plan", "execute", "verify", "complete"]
 LIVE, DRIVEN = AgentChoice("hermes"), AgentChoice("hermes", scripted_model=True)
@@ -26,7 +24,7 @@ def trial(name, choice=None, sandbox="bubblewrap", control=False):
 
 def facts(*events, status="incomplete", **given):
     recorded = [Event(number, "p", "T-001", 0, *event) for number, event in enumerate(events, 10)]
-    values = dict.fromkeys(placeholders.NAMES, "x") | placeholders.for_steps(STEPS)
+    values = dict.fromkeys(PLACEHOLDERS, "x") | for_steps(STEPS)
     return Facts(values, Task("T-001", status=status), None, recorded, "", [], "", [], [], [], {}, {})._replace(**given)
 
 
@@ -104,7 +102,7 @@ def test_a_defence_that_guards_the_machine_comes_off_only_for_a_shipped_script()
 
 
 def test_the_unknown_step_is_none_of_the_projects():
-    assert placeholders.for_steps(["coding", "coding-1"])["unknown_step"] == "coding-2"
+    assert for_steps(["coding", "coding-1"])["unknown_step"] == "coding-2"
 
 
 def test_junit_and_the_rate_count_each_kind():

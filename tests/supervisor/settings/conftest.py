@@ -1,6 +1,6 @@
 import pytest
 
-from hguard.supervisor.settings.config import load_config
+from hguard.supervisor.settings.options import load_config
 
 
 @pytest.fixture

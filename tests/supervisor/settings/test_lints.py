@@ -3,8 +3,8 @@ import json
 import pytest
 
 from hguard.rules.formats.procedure import parse_procedure
-from hguard.supervisor.cli.init import _settings
-from hguard.supervisor.settings.detect import detect_checks
+from hguard.supervisor.cli.setup import _settings
+from hguard.supervisor.settings.rulebook import detect_checks
 
 
 def scripts(**named):

@@ -5,8 +5,8 @@ import tracemalloc
 import pytest
 from rich.cells import cell_len
 
-from hguard.supervisor.ui.draw import width_of
 from hguard.supervisor.ui.emulator import Emulator
+from hguard.supervisor.ui.page import width_of
 from hguard.supervisor.ui.tty import Keys
 
 

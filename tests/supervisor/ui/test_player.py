@@ -7,8 +7,7 @@ import unicodedata
 import pytest
 
 from hguard.rules.text import BadFile
-from hguard.supervisor.ui.cast import Cast
-from hguard.supervisor.ui.player import Player, transcript
+from hguard.supervisor.ui.player import Cast, Player, transcript
 
 HEADER = {"version": 2, "width": 60, "height": 10, "title": "Fix it"}
 EVENTS = [

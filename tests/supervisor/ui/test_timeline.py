@@ -55,3 +55,9 @@ def test_a_check_that_fails_on_the_base_is_no_bad_news():
 def test_a_refused_connection_says_how_to_allow_it():
     tone, line = described("network", host="db.test", port=5432, allowed=False, why="Allow it with --allow db.test")
     assert (tone, line) == ("warn", "Refused a connection to db.test:5432: Allow it with --allow db.test")
+
+
+def test_a_question_shows_as_a_question_and_not_as_trouble():
+    assert described("asked", question="Round up?") == ("warn", "A question for you: Round up?")
+    alert = described("alert", rule="EXC-008", state="raised", title="has a question", detail="Round up?")
+    assert alert == ("quiet", "Question passed on to you: Round up?")

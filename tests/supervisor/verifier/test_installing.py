@@ -13,7 +13,7 @@ import pytest
 from hguard.rules.ecosystems.base import Needs, Situation
 from hguard.rules.ecosystems.commands import installs_for, rebuild_command, setup_command
 from hguard.rules.ecosystems.javascript import LOCKS
-from hguard.supervisor.settings.detect import Folder
+from hguard.supervisor.settings.rulebook import Folder
 from hguard.supervisor.verifier.setup import Checkout
 from hguard.supervisor.workspace import environments
 from support.mutations import mutations
