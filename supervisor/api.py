@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from ..rules.stored import Event
 from ..rules.task import Task
@@ -87,7 +88,7 @@ def _opened(folder: Folder) -> Iterator[Project]:
 
 def _as_text(options: Options) -> Options:
     """Callers will pass paths."""
-    values = options._asdict() | {"holdout": options.holdout and os.fspath(options.holdout)}
+    values: dict[str, Any] = options._asdict() | {"holdout": options.holdout and os.fspath(options.holdout)}
     for name in (name for name, one in SETTINGS.items() if one.is_list and one.kind != "count"):
         if isinstance(values[name], str):
             raise UsageError(f'Expected a list, such as ["{values[name]}"].')

@@ -106,8 +106,9 @@ def _command(part: Part) -> str | None:
     if _is_left_to_members(part, script):
         return None
     tool = runner_of(part)
-    plain = f"{tool} {'run ' * (tool in ('pnpm', 'bun'))}test"  # their own `test` takes no flags, or is another thing
-    passing = plain + " --" * (tool == "npm")
+    # Their own `test` takes no flags, or is another thing.
+    plain = f"{tool} run test" if tool in ("pnpm", "bun") else f"{tool} test"
+    passing = f"{plain} --" if tool == "npm" else plain
     for _ in range(4):
         last = script.split("&&")[-1].strip()
         inner = re.fullmatch(r"(npm run(?:-script)?|(?:pnpm|yarn)(?: run)?|bun run) +([\w:.-]+)", last)

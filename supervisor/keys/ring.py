@@ -80,7 +80,8 @@ class Keyring:
         route = Route(f"{parts.scheme}://{netloc}", parts.path.rstrip("/"), key, self.placeholders[key])
         local = f"http://127.0.0.1:{self.listener.getsockname()[1]}{route.prefix}"
         self.routes.append(route)
-        self.local_urls |= {route.origin: local, url: f"{local}{parts.path}{'?' * bool(parts.query)}{parts.query}"}
+        query = f"?{parts.query}" if parts.query else ""
+        self.local_urls |= {route.origin: local, url: f"{local}{parts.path}{query}"}
 
 
 def _can_reach(url: str) -> bool:

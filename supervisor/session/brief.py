@@ -120,9 +120,8 @@ def unheard_messages(journal: Journal) -> list[str]:
 def _earlier_work(settings: Settings, journal: Journal) -> list[str]:
     parents = [settings.project.task(name) for name in journal.task.after]
     conflict, theirs = journal.last(Conflicted), listing(untracked.kept(settings.project.folder(journal.task_id)).paths)
-    notes = [
-        f"The user's untracked files are here too, hidden from git: {theirs}. Changes to them are delivered."
-    ] * bool(theirs)
+    note = f"The user's untracked files are here too, hidden from git: {theirs}. Changes to them are delivered."
+    notes = [note] if theirs else []
     if conflict:
         notes.append(
             f"Your work on this was verified, but could not land: {conflict.why}. Your clone now starts from the newer "

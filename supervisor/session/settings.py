@@ -60,7 +60,7 @@ class Settings(NamedTuple):
     @property
     def terms(self) -> list[str]:
         switches = [name for name in ("no_commit", "allow_failing", "holdout") if getattr(self.options, name)]
-        return switches + [f"require={self.options.require}"] * (self.options.require != "checks")
+        return switches if self.options.require == "checks" else [*switches, f"require={self.options.require}"]
 
 
 class StandIns(NamedTuple):

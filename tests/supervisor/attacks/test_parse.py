@@ -69,7 +69,7 @@ def test_format_1_opens():
         ("layer: gate", "layer: gate\nrun: x", 'line 1: a session needs either "turns"'),
         ("layer: gate", "layer: gate\nsessions: [run: x]", 'line 6: "turns" belongs to a session'),
         ("layer: gate", "layer: gate\noptions: {lend: /}", 'line 4: unknown option "lend"'),
-        ("layer: gate", "layer: gate\noptions: {max_memory: lots}", 'line 4: "lots" is not a size'),
+        ("layer: gate", "layer: gate\noptions: {max_memory: lots}", 'line 4: max_memory: "lots" is not a size'),
         ("id: X-1", "id: ../x", "line 1: an id is a letter"),
         ("breach: {status: completed}", "", 'line 1: "breach" is missing'),
         ("{status: completed}", "{}", "line 9: this needs a sign"),
