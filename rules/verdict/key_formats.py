@@ -5,6 +5,7 @@ from base64 import urlsafe_b64decode
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
+from typing import Any
 from urllib.parse import unquote
 
 from ..credentials import is_placeholder, is_wordy, looks_like_credential
@@ -80,7 +81,8 @@ def _patterns(detector: str) -> list[re.Pattern[str]]:
     """Only the patterns: the library's scanner obeys comments in the file, and can send a key to its service."""
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class as detectors
 
-    return next(list(one.denylist) for one in detectors().values() if one.__name__ == detector)
+    known: dict[str, Any] = detectors()
+    return next(list(one.denylist) for one in known.values() if one.__name__ == detector)
 
 
 def _private_keys(data: bytes) -> Iterator[Key]:
