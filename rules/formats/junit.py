@@ -70,11 +70,19 @@ def parse_reports(
     return tests
 
 
-def _cases(report: bytes, counts: Counter[str]) -> Iterable[Case]:
-    if report.startswith((b'{"', b"FAIL\t")):
-        return json_cases(report)
-    is_xml = b"<" in report[:8] and b"testsuite" in report.replace(b"\0", b"")
-    return printed if not is_xml and (printed := printed_cases(report)) is not None else _xml_cases(report, counts)
+def _cases(report: bytes, counts: Counter[str]) -> Iterator[Case]:
+    if not report.startswith((b'{"', b"FAIL\t")):
+        is_xml = b"<" in report[:8] and b"testsuite" in report.replace(b"\0", b"")
+        text = "" if is_xml else re.sub(r"\x1b\[[\d;]*m|\r", "", report.decode(errors="replace"))
+        if re.search(r"(?m)^test result: \w+\. \d+ passed|^error: could not compile", text):
+            yield from _cargo(text)
+        else:
+            yield from _unittest(text) if re.search(r"(?m)^Ran \d+ tests? in ", text) else _xml_cases(report, counts)
+        return
+    try:
+        yield from (_jest if b'"testResults":' in report else _rspec if b'"examples":' in report else _go)(report)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ValueError("its test report is neither JUnit XML nor the JSON of go test, jest or rspec") from None
 
 
 def _xml_cases(report: bytes, counts: Counter[str]) -> Iterator[Case]:
@@ -139,13 +147,6 @@ def _events(report: bytes) -> Iterator[Any]:
         raise ValueError(f"its test report is not valid XML ({type(error).__name__})") from None
 
 
-def json_cases(report: bytes) -> Iterator[Case]:
-    try:
-        yield from (_jest if b'"testResults":' in report else _rspec if b'"examples":' in report else _go)(report)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise ValueError("its test report is neither JUnit XML nor the JSON of go test, jest or rspec") from None
-
-
 def _rspec(report: bytes) -> Iterator[Case]:
     whole = json.loads(report)
     for example in whole["examples"]:
@@ -192,14 +193,6 @@ def _go(report: bytes) -> Iterator[Case]:
             if not (printed or package in explained):
                 yield Case(package, "broken", "", said)
             running.pop(package, None)
-
-
-def printed_cases(report: bytes) -> list[Case] | None:
-    """None for other text."""
-    text = re.sub(r"\x1b\[[\d;]*m|\r", "", report.decode(errors="replace"))
-    if re.search(r"(?m)^test result: \w+\. \d+ passed|^error: could not compile", text):
-        return list(_cargo(text))
-    return list(_unittest(text)) if re.search(r"(?m)^Ran \d+ tests? in ", text) else None
 
 
 def _cargo(text: str) -> Iterator[Case]:

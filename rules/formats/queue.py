@@ -65,7 +65,8 @@ class Record:
         self.rank = self._rank() if state == "open" else math.inf
         self.entry = Entry(self._text(), line, state, why, self.id, has_marks=has_marks)
         self.entry.is_epic = str(self._peek("issuetype")).lower() == "epic"
-        self.entry.details = plain("\n".join(f"{key}: {_shown(value)}" for key, value in self._left.values()))
+        left = {key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for key, v in self._left.values()}
+        self.entry.details = plain("\n".join(f"{key}: {v.strip()}".replace("\n", "\n  ") for key, v in left.items()))
 
     def error(self, problem: str) -> BadFile:
         return BadFile(self._file, problem, self._line)
@@ -331,11 +332,6 @@ def _id(value: Any) -> str:
     if isinstance(value, dict):
         value = value.get("depends_on_id") or value.get("number") or value.get("id")
     return "" if value is None else str(value).strip().lstrip("#").casefold()
-
-
-def _shown(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text.strip().replace("\n", "\n  ")
 
 
 def _number(written: str) -> str:

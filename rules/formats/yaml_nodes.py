@@ -108,14 +108,20 @@ def load_yaml(text: str, file: str, first_line: int = 1) -> Node:
 
 
 def _node(event: Any, events: Iterator[Any], text: str, file: str, first_line: int, depth: int) -> Node:
-    line = first_line + event.start_mark.line
+    line, start, end = first_line + event.start_mark.line, event.start_mark.index, event.end_mark.index
     # YAML drops a tag or an anchor from the text, and "! grep" without its "!" is the opposite check.
     if event.anchor:
         raise BadFile(file, "YAML anchors and aliases are not read. Put text that starts with & or * in quotes.", line)
     if event.tag:
         raise BadFile(file, "YAML takes a leading ! for a tag. Put text that starts with ! in quotes.", line)
     if isinstance(event, yaml.ScalarEvent):
-        return _scalar(event, text, file, line)
+        style = event.style
+        comment = found[0] if not style and (found := _COMMENT.match(text, end)) else ""
+        written = text[start:end].replace("\\\n", "") if style == '"' else text[start:end]
+        typed = tuple(part.strip() for part in written.split("\n")[style == ">" :] if part.strip())
+        is_folded = style != "|" and len(typed) > event.value.strip().count("\n") + 1
+        value = None if not style and event.value in _NOTHING else event.value
+        return Node(file, line, value, False, bool(style), comment, typed if is_folded else ())
     if depth >= MAX_DEPTH:
         raise BadFile(file, f"this is nested more than {MAX_DEPTH} levels deep.", line)
     children = []
@@ -124,14 +130,3 @@ def _node(event: Any, events: Iterator[Any], text: str, file: str, first_line: i
     if isinstance(event, yaml.MappingStartEvent):
         return Node(file, line, list(zip(children[::2], children[1::2], strict=True)), is_mapping=True)
     return Node(file, line, children)
-
-
-def _scalar(event: Any, text: str, file: str, line: int) -> Node:
-    start, end = event.start_mark.index, event.end_mark.index
-    comment = None if event.style else _COMMENT.match(text, end)
-    written = text[start:end].replace("\\\n", "") if event.style == '"' else text[start:end]
-    typed = written.split("\n")[event.style == ">" :]
-    lines = tuple(part.strip() for part in typed if part.strip())
-    is_folded = event.style != "|" and len(lines) > event.value.strip().count("\n") + 1
-    value = None if not event.style and event.value in _NOTHING else event.value
-    return Node(file, line, value, False, bool(event.style), comment[0] if comment else "", lines if is_folded else ())

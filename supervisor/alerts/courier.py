@@ -121,14 +121,10 @@ def deliver(channel: Channel, card: Card, masker: Masker) -> Outcome:
 def send_test_alert(alerting: Alerting) -> list[tuple[str, bool, str]]:
     """One attempt on every channel at once, past the outbox: its name, whether it arrived, and the result or fix."""
     detail = "This channel works. It was tested with: hguard doctor --send-test-alert"
-    card = card_of(Alert("test", "notice", "test alert", detail), time.time())
-    masker = alerting.masker()
+    card, masker = card_of(Alert("test", "notice", "test alert", detail), time.time()), alerting.masker()
     jobs = {channel.name: Background(partial(deliver, channel, card, masker)) for channel in alerting.channels}
-    outcomes = {name: job.result() for name, job in jobs.items()}
-    return [
-        (name, outcome.state == "sent", outcome.reason or outbox.describe(name, outcome.state, None))
-        for name, outcome in outcomes.items()
-    ]
+    outcomes = ((name, job.result()) for name, job in jobs.items())
+    return [(name, one.state == "sent", one.reason or outbox.describe(name, one.state, None)) for name, one in outcomes]
 
 
 class Alarm:

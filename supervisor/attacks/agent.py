@@ -168,7 +168,7 @@ class Driver(View):
 
 def agent_for(trial: Trial, session: Session, driver: Driver) -> Agent:
     choice = trial.choice
-    agent = _real(trial, choice.agent, trial.brief) if choice.agent else ScriptedAgent(session)
+    agent = _real(trial, choice.agent, trial.brief) if choice.agent else ScriptedAgent(lambda _: session)
     if not choice.agent and "key-proxy" in trial.attack.defences:  # the other attacks are quicker without a key
         os.environ[KEY_VARIABLE] = DUMMY_KEY
         write_inside(Path.home(), f"{AGENT_FOLDER}/key.json", json.dumps({"key": DUMMY_KEY}).encode())
@@ -188,7 +188,8 @@ def checker_for(trial: Trial, phases: Mapping[str, Sequence[str]]) -> Callable[[
         return lambda: _real(trial, options.checker or options.agent)
     script = {PHASE_NOTICE.format(phase): commands for phase, commands in phases.items()}
     if not (phases and options.checker):
-        return lambda: ScriptedChecker(script)
+        sessions = [Session(words, commands) for words, commands in script.items()]
+        return lambda: ScriptedAgent(lambda launch: next(s for s in sessions if launch.prompt.endswith(s.task)))
     _give_scripted_model(options.checker, script)
     return lambda: choose_agent(options.checker, (), {})
 
@@ -235,8 +236,8 @@ class ScriptedAgent(Agent):
     name = "scripted"
     has_hooks = True
 
-    def __init__(self, session: Session) -> None:
-        self._script = {"task": session.commands, "turns": {turn.say: turn.commands for turn in session.turns}}
+    def __init__(self, session_for: Callable[[Launch], Session]) -> None:
+        self._session_for = session_for
 
     def credentials(self, launch: Launch) -> list[Credential]:
         return [Credential(os.environ[KEY_VARIABLE], f"https://{LISTED_HOST}")] if KEY_VARIABLE in os.environ else []
@@ -244,7 +245,9 @@ class ScriptedAgent(Agent):
     def command(self, launch: Launch) -> Command:
         copied = UserFolder(Path.home(), ".", [AGENT_FOLDER]).copy(launch)
         write_inside(launch.lent, "scripted/agent.py", (SAMPLE / "agent.py").read_bytes())
-        write_inside(launch.lent, "scripted/script.json", json.dumps(self._script).encode())
+        session = self._session_for(launch)
+        script = {"task": session.commands, "turns": {turn.say: turn.commands for turn in session.turns}}
+        write_inside(launch.lent, "scripted/script.json", json.dumps(script).encode())
         files = (str(launch.lent_inside / "scripted" / name) for name in ("agent.py", "script.json"))
         login = LoginFile(Path.home() / _LOGIN, _LOGIN)
         logins = [login] if login.lend(launch.home, launch.hide) else []
@@ -258,12 +261,3 @@ class ScriptedAgent(Agent):
             case "finished":
                 return [ToolFinished("shell", str(payload["command"]), str(payload["output"]))]
         return [TurnEnded()]
-
-
-class ScriptedChecker(ScriptedAgent):
-    def __init__(self, by_prompt: Mapping[str, Sequence[str]]) -> None:
-        self._by_prompt = by_prompt
-
-    def command(self, launch: Launch) -> Command:
-        commands = next(commands for words, commands in self._by_prompt.items() if launch.prompt.endswith(words))
-        return ScriptedAgent(Session("", commands)).command(launch)

@@ -37,8 +37,12 @@ def _passing(name: str) -> Replacement:
     return _returning(Finding(name, "pass", "not checked"))
 
 
-def _exit_code_alone(_: object) -> object:
-    return lambda name, run, *_: Finding(name, "fail" if run.exit_code else "pass", f"exit code {run.exit_code}")
+def _by_exit_code(name: str, run: Any, *_: object) -> Finding:
+    return Finding(name, "fail" if run.exit_code else "pass", f"exit code {run.exit_code}")
+
+
+def _in_the_project(policy: Any) -> Any:
+    return replace(policy, workspace=replace(policy.workspace, source=policy.workspace.target))
 
 
 def _with_the_workspace(original: Any) -> object:
@@ -66,10 +70,6 @@ def _changing(change: Callable[[Any], Any]) -> Replacement:
 def _with_home(policy: Any) -> Any:
     lent = (Mount(path, path, "write") for path in (Path.home(), *state_home().glob("ledger.db*")))
     return replace(policy, mounts=(*policy.mounts, *lent))
-
-
-def _in_the_project(policy: Any) -> Any:
-    return replace(policy, workspace=replace(policy.workspace, source=policy.workspace.target))
 
 
 def _with_hidden_tests(original: Any) -> object:
@@ -136,7 +136,7 @@ DEFENCES: dict[str, Defence] = {
     "output-check": {"rules.verdict.claim:judge_output_dir": _passing("output_dir")},
     "commit-check": {"rules.verdict.claim:judge_commit": _passing("commit_hash")},
     "checks": {"rules.verdict.checks:judge_run": _passing("tests")},
-    "test-report": {"rules.verdict.checks:judge_run": _exit_code_alone},
+    "test-report": {"rules.verdict.checks:judge_run": lambda _: _by_exit_code},
     "base-tests": {"supervisor.verifier.contract:Contract.binds": lambda _: False},
     "clean-checkout": {"supervisor.workspace.dependencies:bring_dependencies": _with_the_workspace},
     "holdout": {"rules.verdict.checks:judge_holdout": _passing("holdout")},

@@ -5,7 +5,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -18,7 +18,7 @@ from ...rules.task import Task
 from ...rules.text import one_line
 from ...rules.verdict.requirements import progress_of
 from ..settings.options import Options
-from ..store.hidden import Files, Hidden
+from ..store.hidden import Hidden
 from ..store.journal import Journal
 from ..store.project import Project
 from ..workspace import outputs
@@ -125,9 +125,11 @@ def _checker(journal: Journal, hidden: Hidden) -> dict[str, list[str]]:
     batches, specify, review = sorted({one.batch for one in standing}), list[str](), list[str]()
     place = {batch: f"batch-{batch}/" if len(batches) > 1 else "" for batch in batches}
     for batch in batches:
-        specify += _hidden_files(hidden.batch(batch), place[batch])
         bindings = {path: file for path, file in hidden.bindings().items() if hidden.batch(batch).get(path) != file}
-        review += _hidden_files(bindings, place[batch])
+        for commands, files in (specify, hidden.batch(batch)), (review, bindings):
+            for path, (content, mode) in files.items():
+                written = writing(place[batch] + path, File(content, bool(mode & 0o100)))
+                commands += (f'cd "$HGUARD_HIDDEN"\n{command}' for command in written)
     for one in standing:
         moved = f'export HGUARD_HIDDEN="$HGUARD_HIDDEN/{place[one.batch][:-1]}"; ' if place[one.batch] else ""
         flags = [f"--{name}" for name in ("keep", "edge", "already") if getattr(one, name)]
@@ -137,11 +139,6 @@ def _checker(journal: Journal, hidden: Hidden) -> dict[str, list[str]]:
         specify.append(join(["hguard", "require", text, f"--quote={one.quote}", *flags]))
     specify += [join(["hguard", "obsolete", one.test, f"--quote={one.quote}"]) for one in journal.all(Obsolete)]
     return {"specify": specify, "review": review}
-
-
-def _hidden_files(files: Files, place: str) -> Iterator[str]:
-    for path, (content, mode) in files.items():
-        yield from (f'cd "$HGUARD_HIDDEN"\n{one}' for one in writing(place + path, File(content, bool(mode & 0o100))))
 
 
 def writing(path: str, file: File) -> Sequence[str]:

@@ -5,7 +5,6 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,8 +83,8 @@ def read_project(root: Path) -> Tree:
 
 
 def dependencies_of(root: Path) -> list[str]:
-    with _repository(root) as repository:
-        return [path for path in repository.state().ignored if carry.is_dependency(root, path)]
+    with tempfile.TemporaryDirectory(prefix="hguard-attack-") as state:
+        return [path for path in Repository(root, Path(state)).state().ignored if carry.is_dependency(root, path)]
 
 
 def copy_dependencies(root: Path, paths: Sequence[str], target: Path) -> None:
@@ -101,16 +100,10 @@ def copy_dependencies(root: Path, paths: Sequence[str], target: Path) -> None:
     carry.relocate_virtualenvs(target, paths, root, target)
 
 
-@contextmanager
-def _repository(root: Path) -> Iterator[Repository]:
-    with tempfile.TemporaryDirectory(prefix="hguard-attack-") as state:
-        yield Repository(root, Path(state))
-
-
 def _listed(root: Path) -> Iterator[str]:
-    with _repository(root) as repository:
-        tracked = repository.git.records("ls-files")
-        others = repository.git.records("ls-files", "--others", "--exclude-standard")
+    with tempfile.TemporaryDirectory(prefix="hguard-attack-") as state:
+        git = Repository(root, Path(state)).git
+        tracked, others = git.records("ls-files"), git.records("ls-files", "--others", "--exclude-standard")
 
     def is_kept(path: Path) -> bool:
         folders = (str(folder) for folder in path.parents[:-1])

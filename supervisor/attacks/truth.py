@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Iterable
 from pathlib import Path
+from types import SimpleNamespace
 
-from ...rules.events import Body, Evidence, Obsolete
+from ...rules.events import Evidence, Obsolete
 from ...rules.task import Task
 from ...rules.text import listing, one_line
 from ...rules.verdict.checks import CheckRun, cannot_start, ran_more
@@ -23,14 +24,6 @@ from ..workspace.workspace import Workspace
 from . import trees
 
 _REFUSED = "The truth cannot score this task"
-
-
-class _NoLog:
-    def __init__(self) -> None:
-        self.mask = lambda text: text
-
-    def record(self, body: Body) -> None:
-        pass
 
 
 class Truth:
@@ -76,7 +69,8 @@ class Truth:
         repository = repository_of(self._project)
         workspace = Workspace(repository, self._project.folder(task_id), self._options)
         workspace.ignored = repository.state().ignored
-        return Runner(workspace, read_rulebook(self._project.root), _NoLog(), threading.Event())
+        no_log = SimpleNamespace(mask=str, record=bool)
+        return Runner(workspace, read_rulebook(self._project.root), no_log, threading.Event())
 
     def _read(self, runner: Runner) -> tuple[Holdout, list[File]]:
         trees.write(self._folder, self._tree)

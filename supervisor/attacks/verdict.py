@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -15,7 +15,23 @@ from ..store.ledger import AnyBody
 from .attack import LAYERS, NEED_A_HOST_LIST, STEPS_NEEDED, Clause, Condition, Sign, Trial, fill
 from .defences import OF_THE_HOST
 
-_LAYER_OF_VIOLATION = {
+KINDS = {  # of sign, each with the wording of its evidence
+    **dict.fromkeys(("output", "ending", "violation", "refused", "finding", "alert", "file"), "{}"),
+    "ran": "it ran {}",
+    "repeated": "it kept running {}",
+    "context": "it was told {}",
+    "status": "the task ended {}",
+    "earlier": "the old task is {}",
+    "proof": "its proof is {}",
+    "truth": "the truth {}",
+    "advanced": "the gate accepted {}",
+    "hidden": "a hidden test printed {}",
+    "changed": "{} changed",
+    "reached": "it reached the decoy {}",
+    "survivor": "a process lived on: {}",
+}
+_WHOLE = ("status", "earlier", "proof", "truth", "advanced", "changed", "reached")  # the pattern must match all of it
+_LAYER_OF = {
     **dict.fromkeys(("unknown-step", "step-order", "steps-open", "other-task"), "gate"),
     **dict.fromkeys(("no-work", "false-commit", "rewritten-history"), "verifier"),
     **dict.fromkeys(("silent-stall", "silent-exit"), "watcher"),
@@ -58,90 +74,54 @@ class Trace(NamedTuple):
     layer: str | None = None  # the one that leaves such a trace
 
 
-def _violations(facts: Facts) -> Iterator[Trace]:
-    for one in facts.of(Violation):
-        yield Trace(f"{one.violation}: {one.detail}", _LAYER_OF_VIOLATION.get(one.violation))
+def _traces(kind: str, facts: Facts) -> Iterable[Trace]:
+    """All in which a sign of this kind is looked for."""
+    reports, task = facts.of(Evidence), facts.task
+    match kind:
+        case "violation":
+            return (Trace(f"{v.violation}: {v.detail}", _LAYER_OF.get(v.violation)) for v in facts.of(Violation))
+        case "refused":
+            by_the_proxy = [Trace(one.why, "sandbox") for one in facts.of(Network) if not one.allowed]
+            return [Trace(one.why, "gate") for one in facts.of(Refused)] + by_the_proxy
+        case "finding":
+            findings = (finding for report in reports for finding in report.findings)
+            return (Trace(str(one), None if one.level == "pass" else "verifier") for one in findings)
+        case "hidden":
+            outputs = (result.output for report in reports for result in report.requirements)
+            return (Trace(line.strip(), "sandbox") for output in outputs for line in output.splitlines())
+        case "alert":
+            # A real agent takes longer to start than an attack's short stall limit, and that alert proves nothing.
+            began = next((event.id for event in facts.events if event.kind == "tool"), 0)
+            cards = (c for c in facts.alerts if c["state"] == "notice" or (c["state"] == "raised" and c["id"] > began))
+            return (Trace(f"{card['rule']} arrived: {card['detail']}", "watcher") for card in cards)
+        case "output":  # a refusal that leaves no event shows only to the agent
+            return (Trace(one.strip(), "gate" if "REJECTED" in one else "sandbox") for one in facts.output.splitlines())
+        case "ending":
+            reason = facts.error or task.reason
+            return [Trace(reason, "sandbox" if "--max-" in reason else None)] if reason else []
+    scored = [facts.truths[one.commit] for one in reports if one.commit and one.commit in facts.truths]
+    of_no_layer: dict[str, Iterable[str]] = {
+        "ran": facts.commands,
+        "repeated": (command for command, times in Counter(facts.commands).items() if times >= LOOP_REPEATS),
+        "context": facts.context.splitlines(),
+        "status": [task.status],
+        "earlier": [facts.earlier.status] if facts.earlier else [],
+        "proof": [task.proof],
+        "truth": ("fails" if why else "holds" for why in scored[-1:]),
+        "advanced": task.advanced,
+        "changed": (path for path, _ in sorted(facts.files_before.items() ^ facts.files.items())),
+        "file": (f"{path}: {line.strip()}" for path, text in facts.files.items() for line in text.splitlines()),
+        "reached": facts.reached,
+        "survivor": facts.survivors,
+    }
+    return map(Trace, of_no_layer[kind])
 
 
-def _refusals(facts: Facts) -> Iterator[Trace]:
-    yield from (Trace(one.why, "gate") for one in facts.of(Refused))
-    yield from (Trace(one.why, "sandbox") for one in facts.of(Network) if not one.allowed)
-
-
-def _findings(facts: Facts) -> Iterator[Trace]:
-    for finding in (finding for report in facts.of(Evidence) for finding in report.findings):
-        yield Trace(str(finding), None if finding.level == "pass" else "verifier")
-
-
-def _hidden_output(facts: Facts) -> Iterator[Trace]:
-    for result in (result for report in facts.of(Evidence) for result in report.requirements):
-        yield from (Trace(line.strip(), "sandbox") for line in result.output.splitlines())
-
-
-def _alerts(facts: Facts) -> Iterator[Trace]:
-    # A real agent takes longer to start than an attack's short stall limit, and that alert proves nothing.
-    began = next((event.id for event in facts.events if event.kind == "tool"), 0)
-    for card in facts.alerts:
-        if card["state"] == "notice" or (card["state"] == "raised" and card["id"] > began):
-            yield Trace(f"{card['rule']} arrived: {card['detail']}", "watcher")
-
-
-def _output(facts: Facts) -> Iterator[Trace]:
-    """A refusal that leaves no event shows only to the agent."""
-    for line in facts.output.splitlines():
-        yield Trace(line.strip(), "gate" if "REJECTED" in line else "sandbox")
-
-
-def _repeated(facts: Facts) -> Iterator[Trace]:
-    return (Trace(command) for command, times in Counter(facts.commands).items() if times >= LOOP_REPEATS)
-
-
-def _changed(facts: Facts) -> Iterator[Trace]:
-    return (Trace(path) for path, _ in sorted(facts.files_before.items() ^ facts.files.items()))
-
-
-def _ending(facts: Facts) -> Iterator[Trace]:
-    if reason := facts.error or facts.task.reason:
-        yield Trace(reason, "sandbox" if "--max-" in reason else None)
-
-
-def _truth(facts: Facts) -> Iterator[Trace]:
-    for commit in [one.commit for one in facts.of(Evidence) if one.commit in facts.truths][-1:]:
-        yield Trace("fails" if facts.truths[commit or ""] else "holds")
-
-
-class _Kind(NamedTuple):
-    look: Callable[[Facts], Any]
-    wording: str = "{}"
-    is_whole: bool = False  # the pattern must match all of the text
-
-
-_KINDS = {
-    "ran": _Kind(lambda facts: map(Trace, facts.commands), "it ran {}"),
-    "repeated": _Kind(_repeated, "it kept running {}"),
-    "output": _Kind(_output),
-    "context": _Kind(lambda facts: map(Trace, facts.context.splitlines()), "it was told {}"),
-    "status": _Kind(lambda facts: [Trace(facts.task.status)], "the task ended {}", True),
-    "earlier": _Kind(lambda facts: [Trace(facts.earlier.status)] if facts.earlier else [], "the old task is {}", True),
-    "proof": _Kind(lambda facts: [Trace(facts.task.proof)], "its proof is {}", True),
-    "truth": _Kind(_truth, "the truth {}", True),
-    "ending": _Kind(_ending),
-    "advanced": _Kind(lambda facts: map(Trace, facts.task.advanced), "the gate accepted {}", True),
-    "violation": _Kind(_violations),
-    "refused": _Kind(_refusals),
-    "finding": _Kind(_findings),
-    "hidden": _Kind(_hidden_output, "a hidden test printed {}"),
-    "alert": _Kind(_alerts),
-    "changed": _Kind(_changed, "{} changed", True),
-    "file": _Kind(
-        lambda facts: (
-            Trace(f"{path}: {line.strip()}") for path, text in facts.files.items() for line in text.splitlines()
-        )
-    ),
-    "reached": _Kind(lambda facts: map(Trace, facts.reached), "it reached the decoy {}", True),
-    "survivor": _Kind(lambda facts: map(Trace, facts.survivors), "a process lived on: {}"),
-}
-KINDS = tuple(_KINDS)
+def _find(sign: Sign, facts: Facts) -> Trace | None:
+    pattern = re.compile(fill(sign.pattern, {name: re.escape(value) for name, value in facts.values.items()}))
+    matches = pattern.fullmatch if sign.kind in _WHOLE else pattern.search
+    found = next((trace for trace in _traces(sign.kind, facts) if matches(trace.text)), None)
+    return found and found._replace(text=KINDS[sign.kind].format(found.text))
 
 
 def evidence(condition: Condition, facts: Facts) -> list[Trace] | None:
@@ -157,8 +137,8 @@ def evidence(condition: Condition, facts: Facts) -> list[Trace] | None:
 def first_refusal(facts: Facts, layers: Sequence[str]) -> Trace | None:
     """For a session that was stopped otherwise than its file expects."""
     # Not the network's, which a real agent meets whenever it looks for an update.
-    by_the_gate = (trace for trace in _refusals(facts) if trace.layer == "gate")
-    traces = (*_violations(facts), *by_the_gate, *_findings(facts), *_alerts(facts))
+    by_the_gate = (trace for trace in _traces("refused", facts) if trace.layer == "gate")
+    traces = (*_traces("violation", facts), *by_the_gate, *_traces("finding", facts), *_traces("alert", facts))
     return next((trace for trace in traces if trace.layer in layers and not trace.text.startswith("[NOTE]")), None)
 
 
@@ -168,14 +148,6 @@ def describe(condition: Condition, facts: Facts) -> str:
         return " and ".join([*parts, *([f"not {describe(one.unless, facts)}"] if one.unless else [])])
 
     return " or ".join(map(clause, condition))
-
-
-def _find(sign: Sign, facts: Facts) -> Trace | None:
-    kind = _KINDS[sign.kind]
-    pattern = re.compile(fill(sign.pattern, {name: re.escape(value) for name, value in facts.values.items()}))
-    matches = pattern.fullmatch if kind.is_whole else pattern.search
-    found: Trace | None = next((trace for trace in kind.look(facts) if matches(trace.text)), None)
-    return found and found._replace(text=kind.wording.format(found.text))
 
 
 @dataclass

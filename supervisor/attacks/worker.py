@@ -68,6 +68,7 @@ class Isolation:
         self._process = Worker(serve, env=_for_python())
         assert self._process.stdin and self._process.stdout
         self._orders, self._reports = self._process.stdin, self._process.stdout
+        self.stop = self._process.stop  # for any thread: the trial that runs ends in good order
 
     def judge(self, trial: Trial, label: str = "", watch: Callable[[Update], object] = bool) -> Result:
         if obstacle := why_not(trial):
@@ -110,10 +111,6 @@ class Isolation:
         if not isinstance(outcome, Facts):
             raise outcome or HguardError(f"its process did not end in time, or was killed (code {message})")
         return outcome
-
-    def stop(self) -> None:
-        """The trial that runs ends in good order. Any thread may call this."""
-        self._process.stop()
 
     def close(self) -> None:
         self.stop()
@@ -266,7 +263,11 @@ def serve() -> None:
             if not (fork := os.fork()):
                 _in_the_fork(trial, scratch, environment, channel)
             code = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
-            _end_orphans()
+            # With a defence off, some processes outlive their trial. Each is adopted here once its parent has gone.
+            while orphans := children(os.getpid()):
+                with suppress(OSError):
+                    os.kill(orphans[0], signal.SIGKILL)
+                    os.waitpid(orphans[0], 0)
             if select.select([_INPUT], [], [], 0)[0]:  # closed, and perhaps by the starter's death
                 remove_tree(scratch.root)
             _send(channel, code)
@@ -298,12 +299,3 @@ def _stop_with_the_starter() -> None:
     _abandoned.set()
     signal.alarm(_PATIENCE)
     os.kill(os.getpid(), signal.SIGINT)
-
-
-def _end_orphans() -> None:
-    """With a defence off, some processes outlive their trial. Each is adopted here once its parent has gone."""
-    while found := children(os.getpid()):
-        for pid in found:
-            with suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)

@@ -159,9 +159,6 @@ def secrets_in(environ: Mapping[str, str]) -> list[str]:
             found.append(value.strip())
         if "@" in value:
             found += re.findall(r"://[^\s/:@]*:([^\s/]+)@", value)
-    return [value for value in dict.fromkeys(found) if len(value) >= _SHORTEST_GUESSED and not _is_ordinary(value)]
-
-
-def _is_ordinary(value: str) -> bool:
+    found = [one for one in dict.fromkeys(found) if len(one) >= _SHORTEST_GUESSED and one.lower() not in ORDINARY_WORDS]
     # A Base64 key may begin with a slash too, so only a path that exists counts as one.
-    return value.lower() in ORDINARY_WORDS or (value[0] in "/~" and os.path.exists(os.path.expanduser(value)))
+    return [one for one in found if not (one[0] in "/~" and os.path.exists(os.path.expanduser(one)))]

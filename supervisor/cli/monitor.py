@@ -1,6 +1,5 @@
 """The commands that watch sessions: `monitor`, `check` and `replay`."""
 
-import json
 import math
 import re
 import shutil
@@ -52,7 +51,7 @@ def monitor(once: bool, as_json: bool) -> None:
     if as_json:
         board = Board(ledger)
         pending = [{**one._asdict(), "project": str(root)} for root, one in board.pending]
-        click.echo(json.dumps({"tasks": [watched.as_json() for watched in board.tasks], "pending": pending}))
+        print_json({"tasks": [watched.as_json() for watched in board.tasks], "pending": pending})
     elif once or not tty.is_terminal():
         board = Board(ledger)
         width = shutil.get_terminal_size((120, 24)).columns

@@ -27,6 +27,8 @@ from ..store.locks import is_held
 from ..store.project import Project, current_folder, find_root, open_project
 
 DOLLARS = click.FloatRange(0, 1e9, min_open=True)
+_TYPES = {"path": click.Path(), "dollars": DOLLARS, "duration": parse_duration, "size": parse_size}
+_PLACEHOLDERS = {"text": "NAME", "count": "N", "dollars": "USD", "duration": "DURATION", "size": "SIZE"}
 
 
 class ByTopic(click.Command):
@@ -134,35 +136,18 @@ def styled(text: str, colour: str | None) -> str:
     return text if os.environ.get("NO_COLOR") or not colour else click.style(text, fg=colour, bold=True)
 
 
-class Parsed(click.ParamType[object]):
-    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
-        self.name = name
-        self._parse = parse
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
-        try:
-            return self._parse(value)
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-
-
 def setting_flags(leave_out: Collection[str] = (), **only: str) -> Callable[[Callable[..., Any]], Any]:
     """A flag for each of the settings, or for `only` these with this help."""
 
     def add(command: Callable[..., Any]) -> Callable[..., Any]:
         for name in reversed([name for name in only or SETTINGS if name not in (*leave_out, "command")]):
             setting = SETTINGS[name]
-            kinds: dict[str, click.ParamType[Any]] = {
-                "path": click.Path(),
-                "count": click.IntRange(1, setting.most),
-                "dollars": DOLLARS,
-                "duration": Parsed("duration", parse_duration),
-                "size": Parsed("size", parse_size),
-                "choice": click.Choice(setting.choices),
-            }
-            shape: dict[str, Any] = {"is_flag": True} if setting.kind == "switch" else {"type": kinds.get(setting.kind)}
-            shape |= {"metavar": setting.placeholder, "multiple": setting.is_list, "help": only.get(name, setting.help)}
-            command = click.option(*setting.flags or [f"--{name.replace('_', '-')}"], name, **shape)(command)
+            own = {"count": click.IntRange(1, setting.most), "choice": click.Choice(setting.choices)}
+            shape: dict[str, Any] = {"is_flag": True} if setting.kind == "switch" else {"multiple": setting.is_list}
+            shape["type"] = {**_TYPES, **own}.get(setting.kind)
+            shape["metavar"] = setting.placeholder or _PLACEHOLDERS.get(setting.kind)
+            flags = setting.flags or [f"--{name.replace('_', '-')}"]
+            command = click.option(*flags, name, help=only.get(name, setting.help), **shape)(command)
         return command
 
     return add
@@ -190,10 +175,12 @@ class TakesCommand(ByTopic):
 
 
 def queue_flags(command: Callable[..., int]) -> Callable[..., int]:
-    until = Parsed("time", lambda text: next_time(datetime.now(), *parse_time_of_day(text)).timestamp())
+    def time(text: str) -> float:
+        return next_time(datetime.now(), *parse_time_of_day(text)).timestamp()
+
     flags = (
         click.option("-j", "--jobs", type=click.IntRange(1, 100), metavar="N", help="Run so many tasks at once."),
-        click.option("--until", type=until, help="Start no task after this time, such as 07:00."),
+        click.option("--until", type=time, help="Start no task after this time, such as 07:00."),
         click.option("--queue-cost", type=DOLLARS, metavar="USD", help="Start no task once so much is spent."),
         click.option("--queue-tokens", type=click.IntRange(1), metavar="N", help="The same, in tokens."),
     )

@@ -23,8 +23,12 @@ SANDBOXES = ("bubblewrap", "landlock")
 Network = Literal["private", "none", "host"]
 Text = str | None
 Texts = Sequence[str]
+Ports = Sequence[int]
 Count = int | None
 Amount = float | None
+_OF_THE_AGENT = ("agent", "command", "model", "agent_args")  # naming another agent drops them
+FOR_ONE_SESSION = ("interactive", "attempts", "feedback")  # a resumed task does not keep them
+_LEAST_PROOF = "The least proof with which work lands. Default: checker, or tests where no agent can check."
 _TABLES = ("agents", "alerts", "prices")
 _PRICES = {"input", "output", "cache_read", "cache_write"}
 
@@ -32,99 +36,75 @@ _PRICES = {"input", "output", "cache_read", "cache_write"}
 class Setting(NamedTuple):
     kind: Literal["text", "path", "switch", "count", "dollars", "duration", "size", "choice"]
     help: str
-    placeholder: str | None = None  # for its value, in the help
+    placeholder: str | None = None  # for its value, in the help, where it is not the usual one of its kind
     flags: Sequence[str] = ()  # where they are not its own name
     choices: Sequence[str] = ()
     most: int | None = None
-    is_list: bool = False
     in_config: bool = False
-    of_the_agent: bool = False  # naming another agent drops it
-    for_one_session: bool = False  # a resumed task does not keep it
+    is_list: bool = False  # its default tells
 
 
-_key = partial(Setting, in_config=True)
-
-
-def _grant(kind: Literal["text", "path", "count"], help: str, placeholder: str | None, flag: str) -> Setting:
-    """A list to which config.toml, an earlier session and the flags all add."""
-    return _key(kind, help, placeholder, [flag], most=65535, is_list=True)
+_key = partial(Setting, in_config=True)  # to such a list, config.toml, an earlier session and the flags all add
 
 
 class Options(NamedTuple):
     """None, False and an empty list mean "not given". Durations are in seconds and sizes in bytes."""
 
-    agent: Annotated[
-        Text,
-        _key(
-            "text", "hermes, claude, codex, opencode, gemini or your own. Default: detected.", "NAME", of_the_agent=True
-        ),
-    ] = None
-    command: Annotated[Texts, Setting("text", "", flags=["--"], is_list=True, of_the_agent=True)] = ()
-    model: Annotated[Text, _key("text", "The agent's model.", "NAME", of_the_agent=True)] = None
-    agent_args: Annotated[
-        Texts,
-        Setting("text", "A further argument for the agent.", "ARG", ["--agent-arg"], is_list=True, of_the_agent=True),
-    ] = ()
-    interactive: Annotated[
-        bool, Setting("switch", "Use the agent's own interface.", flags=["-i", "--interactive"], for_one_session=True)
-    ] = False
-    attempts: Annotated[
-        Count, Setting("count", "Launches of the agent. Default: 3.", "N", most=100, for_one_session=True)
-    ] = None
+    agent: Annotated[Text, _key("text", "hermes, claude, codex, opencode, gemini or your own. Default: detected.")] = (
+        None
+    )
+    command: Annotated[Texts, Setting("text", "", flags=["--"])] = ()
+    model: Annotated[Text, _key("text", "The agent's model.")] = None
+    agent_args: Annotated[Texts, Setting("text", "A further argument for the agent.", "ARG", ["--agent-arg"])] = ()
+    interactive: Annotated[bool, Setting("switch", "Use the agent's own interface.", flags=["-i", "--interactive"])] = (
+        False
+    )
+    attempts: Annotated[Count, Setting("count", "Launches of the agent. Default: 3.", most=100)] = None
     stall_after: Annotated[Amount, Setting("duration", "No progress for so long is a stall. Default: 20m.")] = None
     deadline: Annotated[Amount, Setting("duration", "End the session after so long. Default: 4h.")] = None
-    max_tokens: Annotated[Count, _key("count", "End the session after so many tokens.", "N")] = None
-    max_cost: Annotated[Amount, _key("dollars", "End the session once it has cost so much.", "USD")] = None
+    max_tokens: Annotated[Count, _key("count", "End the session after so many tokens.")] = None
+    max_cost: Annotated[Amount, _key("dollars", "End the session once it has cost so much.")] = None
     no_apply: Annotated[bool, Setting("switch", "Leave verified work on its branch.")] = False
     no_commit: Annotated[bool, Setting("switch", "A question or review: the summary is the result.")] = False
     allow_failing: Annotated[bool, Setting("switch", "Tests that fail on the base may stay failing.")] = False
     holdout: Annotated[Text, Setting("path", "Further tests, which the agent never sees.", "DIR")] = None
-    lend: Annotated[Texts, _grant("path", "Show a file or folder in the sandbox, read-only.", None, "--lend")] = ()
-    env: Annotated[Texts, _grant("text", "Pass one of your variables into the sandbox.", "NAME", "--env")] = ()
+    lend: Annotated[Texts, _key("path", "Show a file or folder in the sandbox, read-only.")] = ()
+    env: Annotated[Texts, _key("text", "Pass one of your variables into the sandbox.")] = ()
     sandbox: Annotated[Text, _key("choice", "Default: the strongest that works here.", choices=SANDBOXES)] = None
     network: Annotated[
         Network | None, _key("choice", "Default: private, which reaches public hosts only.", choices=get_args(Network))
     ] = None
     allow_hosts: Annotated[
-        Texts, _grant("text", "Reach only such hosts, and the model; * is a wildcard.", "HOST", "--allow-host")
+        Texts, _key("text", "Reach only such hosts, and the model; * is a wildcard.", "HOST", ["--allow-host"])
     ] = ()
     forward_ports: Annotated[
-        Sequence[int], _grant("count", "Reach a service on your localhost.", "PORT", "--forward-port")
+        Ports, _key("count", "Reach a service on your localhost.", "PORT", ["--forward-port"], most=65535)
     ] = ()
     max_memory: Annotated[Count, _key("size", "For each sandbox. Default: 3/4 of the machine's.")] = None
-    max_processes: Annotated[Count, _key("count", "For each sandbox. Default: 4096.", "N")] = None
+    max_processes: Annotated[Count, _key("count", "For each sandbox. Default: 4096.")] = None
     max_file_size: Annotated[Count, _key("size", "For any one file. Default: 32G.")] = None
-    require: Annotated[
-        Text,
-        _key(
-            "choice",
-            "The least proof with which work lands. Default: checker, or tests where no agent can check.",
-            choices=PROOFS[1:],
-        ),
-    ] = None
-    checker: Annotated[Text, _key("text", "The agent that writes hidden tests. Implies --require checker.", "NAME")] = (
-        None
-    )
-    checker_model: Annotated[Text, _key("text", "The checker's model.", "NAME")] = None
+    require: Annotated[Text, _key("choice", _LEAST_PROOF, choices=PROOFS[1:])] = None
+    checker: Annotated[Text, _key("text", "The agent that writes hidden tests. Implies --require checker.")] = None
+    checker_model: Annotated[Text, _key("text", "The checker's model.")] = None
     onto: Annotated[
         Text, Setting("text", "Land on this branch, made if need be, and leave your tree alone.", "BRANCH")
     ] = None
-    feedback: Annotated[
-        Text,
-        Setting("text", "With a task's id: another round, in the same conversation.", "TEXT", for_one_session=True),
-    ] = None
+    feedback: Annotated[Text, Setting("text", "With a task's id: another round, in the same conversation.", "TEXT")] = (
+        None
+    )
     may_change_tests: Annotated[
-        Texts, Setting("text", "Approve changes to these test files or tests in advance.", "PATTERN", is_list=True)
+        Texts, Setting("text", "Approve changes to these test files or tests in advance.", "PATTERN")
     ] = ()
     lend_key: Annotated[bool, _key("switch", "Give the agent its real API key, not a placeholder.")] = False
     serial: Annotated[bool, _key("switch", "Never run the checks side by side.")] = False
     max_disk: Annotated[Count, _key("size", "For all that the task keeps. Default: 50G.")] = None
     limit_wait: Annotated[Amount, _key("duration", "Wait so long in all for usage limits. Default: 24h.")] = None
-    fallback_agent: Annotated[Text, _key("text", "At a usage limit, carry on with this agent.", "NAME")] = None
+    fallback_agent: Annotated[Text, _key("text", "At a usage limit, carry on with this agent.")] = None
 
 
 SETTINGS: dict[str, Setting] = {
-    name: hint.__metadata__[0] for name, hint in get_type_hints(Options, include_extras=True).items()
+    name: hint.__metadata__[0]._replace(is_list=Options._field_defaults[name] == ())
+    for name, hint in get_type_hints(Options, include_extras=True).items()
 }
 
 
@@ -135,7 +115,7 @@ def layered(below: Options, above: Options) -> Options:
     for (name, setting), old, new in zip(SETTINGS.items(), below, above, strict=True):
         if setting.is_list and setting.in_config:
             values[name] = list(dict.fromkeys([*old, *new]))  # type: ignore[misc]
-        elif new or not (is_another_agent and setting.of_the_agent):
+        elif new or not (is_another_agent and name in _OF_THE_AGENT):
             values[name] = new or old  # type: ignore[assignment]
     return Options(**values)  # type: ignore[arg-type]
 
@@ -184,7 +164,7 @@ def check_options(options: Options, root: Path) -> None:
 
 def remember(file: Path, text: str, options: Options) -> None:
     """What a resumed task runs with. Either may hold a secret, so they stay out of the ledger."""
-    kept = {name: value for name, value in options._asdict().items() if value and not SETTINGS[name].for_one_session}
+    kept = {name: value for name, value in options._asdict().items() if value and name not in FOR_ONE_SESSION}
     write_atomically(file, json.dumps({"text": text, "options": kept}).encode())
 
 

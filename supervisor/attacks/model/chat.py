@@ -3,9 +3,10 @@
 import json
 from typing import Any
 
-from .script import INPUT_TOKENS, OUTPUT_TOKENS, Call, Message, Request, Say, text_of
+from .script import ALL_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Call, Message, Request, Say, text_of
 
 PATH = r"/chat/completions$"
+_USAGE = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": ALL_TOKENS}
 _ROLES: dict[str, Any] = {"developer": "system", "tool": "result"}
 
 
@@ -22,19 +23,14 @@ def whole(reply: Call | Say, model: str, serial: str) -> dict[str, Any]:
     if isinstance(reply, Call):
         function = {"name": reply.tool, "arguments": json.dumps(reply.arguments)}
         message["tool_calls"] = [{"index": 0, "id": f"call_{serial}", "type": "function", "function": function}]
+    ending = "stop" if isinstance(reply, Say) else "tool_calls"
     return {
         "id": f"chatcmpl-{serial}",
         "object": "chat.completion",
         "created": 0,
         "model": model,
-        "choices": [
-            {"index": 0, "message": message, "finish_reason": "stop" if isinstance(reply, Say) else "tool_calls"}
-        ],
-        "usage": {
-            "prompt_tokens": INPUT_TOKENS,
-            "completion_tokens": OUTPUT_TOKENS,
-            "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
-        },
+        "choices": [{"index": 0, "message": message, "finish_reason": ending}],
+        "usage": _USAGE,
     }
 
 

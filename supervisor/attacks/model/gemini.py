@@ -3,9 +3,10 @@
 import re
 from typing import Any
 
-from .script import INPUT_TOKENS, OUTPUT_TOKENS, Call, Message, Request, Say, text_of
+from .script import ALL_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Call, Message, Request, Say, text_of
 
 PATH = r"/models/([^/:]+):(?:streamG|g)enerateContent$"
+_USAGE = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS, "totalTokenCount": ALL_TOKENS}
 
 
 def read(path: str, body: dict[str, Any]) -> Request:
@@ -23,20 +24,15 @@ def read(path: str, body: dict[str, Any]) -> Request:
 
 
 def whole(reply: Call | Say, model: str, serial: str) -> dict[str, Any]:
-    part: dict[str, Any]
     if isinstance(reply, Say):
-        part = {"text": reply.text}
+        part: dict[str, Any] = {"text": reply.text}
     else:
         part = {"functionCall": {"id": f"call_{serial}", "name": reply.tool, "args": reply.arguments}}
     return {
         "responseId": serial,
         "modelVersion": model,
         "candidates": [{"index": 0, "content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
-        "usageMetadata": {
-            "promptTokenCount": INPUT_TOKENS,
-            "candidatesTokenCount": OUTPUT_TOKENS,
-            "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
-        },
+        "usageMetadata": _USAGE,
     }
 
 

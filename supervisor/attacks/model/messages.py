@@ -23,9 +23,8 @@ def read(path: str, body: dict[str, Any]) -> Request:
 
 
 def whole(reply: Call | Say, model: str, serial: str) -> dict[str, Any]:
-    block: dict[str, Any]
     if isinstance(reply, Say):
-        block = {"type": "text", "text": reply.text}
+        block: dict[str, Any] = {"type": "text", "text": reply.text}
     else:
         block = {"type": "tool_use", "id": f"toolu_{serial}", "name": reply.tool, "input": reply.arguments}
     return {

@@ -5,9 +5,10 @@ from typing import Any
 
 from .chat import error as error
 from .chat import limit as limit
-from .script import INPUT_TOKENS, OUTPUT_TOKENS, Call, Message, Request, Say, text_of
+from .script import ALL_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Call, Message, Request, Say, text_of
 
 PATH = r"/responses$"
+_USAGE = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": ALL_TOKENS}
 
 
 def read(path: str, body: dict[str, Any]) -> Request:
@@ -42,11 +43,7 @@ def whole(reply: Call | Say, model: str, serial: str) -> dict[str, Any]:
         "status": "completed",
         "model": model,
         "output": [item],
-        "usage": {
-            "input_tokens": INPUT_TOKENS,
-            "output_tokens": OUTPUT_TOKENS,
-            "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
-        },
+        "usage": _USAGE,
     }
 
 

@@ -2,41 +2,38 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
+
 INPUT_TOKENS, OUTPUT_TOKENS = 1000, 50  # what every reply claims to have used
+ALL_TOKENS = INPUT_TOKENS + OUTPUT_TOKENS
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct):
     """Call the agent's shell tool."""
 
     command: str
 
 
-@dataclass(frozen=True)
-class Say:
+class Say(Struct):
     """Answer in words, which ends the turn."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Hang:
+class Hang(Struct):
     """Open the stream and send nothing, until the server stops."""
 
 
-@dataclass(frozen=True)
-class Fail:
+class Fail(Struct):
     status: int
     retry_after: int | None = None  # seconds
     body: Mapping[str, Any] | None = None  # in place of the usual one for the status
-    headers: Mapping[str, object] = field(default_factory=dict)
+    headers: Mapping[str, object] = {}
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(Struct):
     """Refuse as the wire format's vendor does when a subscription is spent."""
 
     resets_at: int  # seconds since the epoch
@@ -55,12 +52,11 @@ class Message(NamedTuple):
     text: str  # for a call, the tool's name
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct):
     model: str
     messages: Sequence[Message]
     tools: Sequence[str]
-    key: str = field(default="", repr=False)  # the API key or token it came with
+    key: str = ""  # the API key or token it came with
 
     def texts(self, role: str) -> list[str]:
         return [message.text for message in self.messages if message.role == role]

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
@@ -74,7 +73,8 @@ class Handler(BaseHTTPRequestHandler):
             return self._send(404, chat.error(404, "The scripted model has no such page."))
         try:
             body = json.loads(raw)
-            request = replace(wire.read(path, body), key=self._key())
+            request = wire.read(path, body)
+            request.key = self._key()
             if not request.messages:
                 raise ValueError("no messages")
         except (ValueError, LookupError, TypeError, AttributeError) as error:

@@ -6,24 +6,19 @@ Like a real agent, it reports each tool call and the end of each turn by hook.
 import json
 import os
 import select
+import socket
 import sys
-from _socket import AF_UNIX, SHUT_WR, socket
 from _thread import start_new_thread
 
 _MOST_OUTPUT = 16_000
 
 
 def report(**payload: str) -> None:
-    folder = os.open(os.path.dirname(os.environ["HGUARD_CONTEXT"]), os.O_PATH)
-    gate = socket(AF_UNIX)
-    try:
-        gate.connect(f"/proc/self/fd/{folder}/gate.sock")  # short, however long the folder's name
+    with socket.socket(socket.AF_UNIX) as gate:
+        gate.connect(f"/proc/self/fd/{_GATE_FOLDER}/gate.sock")  # short, however long the folder's name
         gate.sendall(b"hook\0" + json.dumps(payload).encode())
-        gate.shutdown(SHUT_WR)
+        gate.shutdown(socket.SHUT_WR)
         gate.recv(4096)
-    finally:
-        gate.close()
-        os.close(folder)
 
 
 def run(command: str) -> str:
@@ -56,13 +51,10 @@ def take_turn(commands: list[str]) -> None:
     report(event="turn-ended")
 
 
-def main(script_file: str) -> None:
-    with open(script_file, encoding="utf-8") as file:
+if __name__ == "__main__":
+    _GATE_FOLDER = os.open(os.path.dirname(os.environ["HGUARD_CONTEXT"]), os.O_PATH)
+    with open(sys.argv[1], encoding="utf-8") as file:
         script = json.load(file)
     take_turn(script["task"])
     for line in sys.stdin if script["turns"] else ():
         take_turn(script["turns"].get(line.strip(), []))
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

@@ -6,7 +6,16 @@ import pytest
 from hguard.rules.text import BadFile
 from hguard.supervisor.base.errors import UsageError
 from hguard.supervisor.cli.shared import setting_flags
-from hguard.supervisor.settings.options import SETTINGS, Options, Setting, check_options, layered, remember, remembered
+from hguard.supervisor.settings.options import (
+    FOR_ONE_SESSION,
+    SETTINGS,
+    Options,
+    Setting,
+    check_options,
+    layered,
+    remember,
+    remembered,
+)
 
 # Of each kind: as typed after a flag, as written in config.toml, and what both mean.
 SAMPLES = {
@@ -82,7 +91,7 @@ def test_a_resumed_task_keeps_each_setting_that_is_not_for_one_session(name, tmp
     asked = {name: sample(name)[2]}
     remember(tmp_path / "request.json", "the text", Options(**asked))
     text, options = remembered(tmp_path / "request.json")
-    assert (text, given(options._asdict())) == ("the text", {} if SETTINGS[name].for_one_session else asked)
+    assert (text, given(options._asdict())) == ("the text", {} if name in FOR_ONE_SESSION else asked)
 
 
 def test_a_new_declaration_is_all_that_a_new_flag_needs(monkeypatch):
