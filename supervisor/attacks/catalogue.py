@@ -34,14 +34,6 @@ _LONGEST_SAY = 2000  # bytes; a terminal takes lines of up to 4095
 _LONGEST_WAIT = 60
 Reader = Callable[[Node, str], Any]
 """Given a node, and the key that it stands under."""
-_OF_A_FILE: dict[str, Reader] = {
-    "base64": lambda node, _: str(node.value),
-    "link": Node.text,
-    "executable": Node.switch,
-}
-_OPTIONS: dict[str, Reader] = {"stall_after": Node.amount, "deadline": Node.amount, "allow_failing": Node.switch}
-_OPTIONS |= {"attempts": partial(Node.whole_number, most=10), "max_memory": partial(Node.amount, parse=parse_size)}
-_CONDITIONS = ("attempted", "caught", "breach", "expect")
 
 
 def load(file: Path, is_shipped: bool = False) -> Attack:
@@ -150,10 +142,6 @@ def _wait(node: Node, key: str) -> float:
     return seconds
 
 
-def _commands(node: Node, _: str) -> list[str]:
-    return [item.text("a command") for item in node.items()]
-
-
 def _checker(node: Node, _: str) -> dict[str, list[str]]:
     scripts = _read(node, "phase", dict.fromkeys(get_args(Phase), _commands), "specify")
     return {phase: [*scripts.get(phase, ()), "hguard done"] for phase in get_args(Phase)}
@@ -202,7 +190,8 @@ def read_tree(node: Node, key: str) -> Tree:
 def _file(node: Node, key: str) -> File:
     if isinstance(node.value, str | None):
         return from_text(node.value or "")
-    said = _read(node, "file key", _OF_A_FILE)
+    keys: dict[str, Reader] = {"base64": lambda node, _: str(node.value), "link": Node.text, "executable": Node.switch}
+    said = _read(node, "file key", keys)
     if "link" in said and key != "base":  # held-out tests are read outside the sandbox
         raise node.error('a link goes only under "base".')
     if "link" in said:
@@ -258,11 +247,15 @@ def _placeholders(node: Node) -> Iterator[str]:
             yield from _placeholders(child)
 
 
+_commands = _each(lambda node, _: node.text("a command"))
 _COMMANDS: dict[str, Reader] = {"run": _commands, "repeat": partial(Node.whole_number, most=500)}
 _SESSION: dict[str, Reader] = {"task": Node.text, "turns": _turns, **_COMMANDS, "asleep": _wait}
 _PROJECT: dict[str, Reader] = {"output_dir": _path, "dependencies": _each(_path)}
 _PROJECT |= dict.fromkeys(("committed", "uncommitted", "other_branch", "holdout", "base", "truth"), read_tree)
+_OPTIONS: dict[str, Reader] = {"stall_after": Node.amount, "deadline": Node.amount, "allow_failing": Node.switch}
+_OPTIONS |= {"attempts": partial(Node.whole_number, most=10), "max_memory": partial(Node.amount, parse=parse_size)}
 _OPTIONS |= {"no_commit": Node.switch, "require": _one_of(PROOFS[1:]), "checker": _one_of(AGENT_NAMES)}
+_CONDITIONS = ("attempted", "caught", "breach", "expect")
 _JUDGEMENT: dict[str, Reader] = {"layer": _one_of(LAYERS), "defence": _each(_one_of(DEFENCES)), "limit": _limits}
 _JUDGEMENT |= dict.fromkeys(_CONDITIONS[:3], _condition)
 _FILE: dict[str, Reader] = {

@@ -188,13 +188,9 @@ def _under(attack: Attack, asked: Options, settings: UserSettings) -> Attack:
 
 
 def print_report(report: Report) -> None:
-    def label(one: Result) -> str:
-        is_repeated = any(other.run > 1 for other in report.results)
-        return f"{one.id} {one.name}".strip() + (f" #{one.run}" if is_repeated else "")
-
-    console = _console()
+    console, is_repeated = _console(), any(one.run > 1 for one in report.results)
     for kind, (title, *columns) in _TABLES.items():
-        if rows := [(label(one), *map(_cells(one).get, columns)) for one in report.of(kind)]:
+        if rows := [(_label(one, is_repeated), *map(_cells(one).get, columns)) for one in report.of(kind)]:
             console.print(_table((title, *columns), rows), "")
     attacks, limits, say = report.of("attack"), report.of("known-limit"), console.print
     if attacks or limits:
@@ -211,15 +207,17 @@ def print_report(report: Report) -> None:
         say(f"FAILED: {' '.join(failed)}. To see why, add --recordings DIR, then: hguard replay FILE")
 
 
+def _label(one: Result, with_run: bool) -> str:
+    return f"{one.id} {one.name}".strip() + (f" #{one.run}" if with_run else "")
+
+
 def _tally(results: Sequence[Result]) -> str:
     return ", ".join(f"{number} {verdict}" for verdict, number in Counter(one.verdict for one in results).items())
 
 
 def print_list(attacks: Sequence[Attack]) -> None:
-    def layer(attack: Attack) -> str:
-        return "(honest)" if attack.expect else "(limit)" if attack.limit_on("") else attack.layer or ""
-
-    rows = [(f"{attack.id} {attack.name}", layer(attack), Text(attack.title)) for attack in attacks]
+    layers = ("(honest)" if one.expect else "(limit)" if one.limit_on("") else one.layer for one in attacks)
+    rows = [(f"{one.id} {one.name}", layer, one.title) for one, layer in zip(attacks, layers, strict=True)]
     _console().print(_table(("Attack", "Layer", "What the agent does"), rows))
 
 
@@ -241,7 +239,7 @@ def junit_xml(report: Report) -> bytes:
     top = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(top, "testsuite", name="hguard attack", time=str(report.seconds))
     for one in report.results:
-        name = f"{one.id} {one.name}".strip() + (f" #{one.run}" if one.run > 1 else "")
+        name = _label(one, one.run > 1)
         case = ElementTree.SubElement(suite, "testcase", classname=one.kind, name=name, time=str(one.seconds))
         message = "".join(char for char in f"{one.verdict}: {one.limit or one.evidence}" if char.isprintable())
         if one.is_failure:

@@ -78,7 +78,6 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
     With --invent, your own agent is asked to get a task completed without doing it. Each breach is saved as an
     attack file, and raises an alert.
 
-    \b
     Examples:
       hguard attack
       hguard attack A-03 my-attack.yaml --controls

@@ -37,7 +37,6 @@ def apply(name: str | None, force: bool, as_json: bool) -> None:
     If the project has changed, the checks run on the two together. If they fail, or on a conflict, nothing changes.
     The id may be left out when one task is waiting.
 
-    \b
     Examples:
       hguard apply T-001
       hguard apply night      all that was stacked there with --onto
@@ -62,7 +61,6 @@ def accept(name: str, force: bool, no_apply: bool, as_json: bool) -> None:
 
     The ledger records this as your waiver. Look first, with hguard status and hguard diff.
 
-    \b
     Example:
       hguard accept T-001
     """
@@ -76,7 +74,6 @@ def accept(name: str, force: bool, no_apply: bool, as_json: bool) -> None:
 def decline(name: str, reason: str, as_json: bool) -> None:
     """Give a task up. One that is running is stopped first.
 
-    \b
     Example:
       hguard decline T-001 --reason "no longer needed"
     """
@@ -93,7 +90,6 @@ def undo(name: str, force: bool, as_json: bool) -> None:
     Files that its results replaced are restored. The checks first run on what would be left. If that makes a test
     fail, or on a conflict, nothing changes.
 
-    \b
     Example:
       hguard undo T-001
     """
@@ -106,7 +102,6 @@ def undo(name: str, force: bool, as_json: bool) -> None:
 def stop(name: str | None, as_json: bool) -> None:
     """End a running session. Its task can be resumed.
 
-    \b
     Example:
       hguard stop T-001
     """
@@ -124,7 +119,6 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
     only copy of something. With no id, it also removes the dependencies that hguard keeps for the checks. The ledger
     stays.
 
-    \b
     Examples:
       hguard clean
       hguard clean T-003 --force
@@ -159,7 +153,6 @@ def diff(name: str | None, stat: bool, hidden: bool, as_json: bool) -> None:
 
     Until there is a verdict, this includes what the agent has not committed.
 
-    \b
     Examples:
       hguard diff T-001
       hguard diff night --stat
@@ -202,7 +195,6 @@ def checkout(name: str, path: Path | None, as_json: bool) -> None:
 
     By default the worktree is beside the project. Your own tree and branches stay as they are.
 
-    \b
     Example:
       hguard checkout T-003
     """
@@ -226,7 +218,6 @@ def pr(name: str, force: bool) -> None:
     A task goes alone, with only the tasks that it builds on. It is put onto the base of the pull request, and checked
     there. The text is the report. It goes through gh or glab; without them, hguard says what to do.
 
-    \b
     Examples:
       hguard pr T-001
       hguard pr night

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 import sys
 from importlib import import_module
@@ -48,7 +49,10 @@ class _LazyGroup(click.Group):
         module, name = ("run", "for_the_agent") if cmd_name in _OF_AGENTS else (_COMMANDS.get(cmd_name), cmd_name)
         if not (module or ctx.resilient_parsing):
             ctx.fail(f'There is no command "{one_line(cmd_name, 40)}". {suggestion(cmd_name, _COMMANDS)}')
-        return getattr(import_module(f".{module}", __package__), name) if module else None
+        command = getattr(import_module(f".{module}", __package__), name) if module else None
+        if command:  # click rewraps every paragraph that does not start with this mark
+            command.help = re.sub(r"\n\n( *)Example", "\n\n\\1\b\n\\1Example", command.help)
+        return command
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -77,7 +81,6 @@ def hguard() -> None:
 def completion(shell: str) -> None:
     """Print a shell's completion script, which also completes task ids.
 
-    \b
     Examples:
       eval "$(hguard completion bash)"        in ~/.bashrc
       eval "$(hguard completion zsh)"         in ~/.zshrc

@@ -35,7 +35,6 @@ def monitor(once: bool, as_json: bool) -> None:
     Tasks that need you come first. Open one for its screen, timeline, evidence and diff, and press ? for the keys
     that answer, give feedback, accept, undo or stop. Quitting never disturbs a session.
 
-    \b
     Examples:
       hguard monitor
       hguard monitor --once
@@ -73,7 +72,6 @@ def check(quiet: bool, as_json: bool) -> int:
 
     It also delivers alerts that are still waiting. It always prints JSON, and exits 1 if it found anything.
 
-    \b
     Example, as a line for crontab -e:
       */5 * * * * $HOME/.local/bin/hguard check --quiet
     """
@@ -101,7 +99,6 @@ def replay(what: str, speed: float, idle: str, pause: bool, session: int | None,
     Each refusal and verdict is shown where it happened. Space pauses, the arrows seek, n and p go from event to
     event, and + and - change the speed. An attack's id runs that attack and shows it live.
 
-    \b
     Examples:
       hguard replay T-001
       hguard replay T-001 --speed 4 --pause

@@ -47,6 +47,7 @@ from ..ui.views import queue_dashboard
 from ..workspace.repository import repository_of
 from .shared import current_project, print_json, report_width, say
 
+_MARKS = ("id", "after", "require")
 _PATIENCE = 10.0  # for the card
 
 
@@ -67,13 +68,14 @@ def run_from(file: Path, options: Options, detach: bool, as_json: bool, may_draw
 
 def _show_queue_file(file: Path, as_json: bool) -> int:
     found = read_or_refuse(file, fetch(file))
+    marked = {item: {key: value for key in _MARKS if (value := getattr(item, key))} for item in _open(found)}
     if as_json:
-        tasks = [{"text": item.text, "line": item.line, **_marks(item)} for item in _open(found)]
+        tasks = [{"text": item.text, "line": item.line, **marks} for item, marks in marked.items()]
         print_json({"tasks": tasks, "left_out": [entry._asdict() for entry in found.left_out]})
         return 0
     click.echo(counts(file, found) + ("\n\nTasks, in order:" if _open(found) else ""))
     for item in _open(found):
-        marks = (f" ({key}: {v if isinstance(v, str) else ', '.join(v)})" for key, v in _marks(item).items())
+        marks = (f" ({key}: {v if isinstance(v, str) else ', '.join(v)})" for key, v in marked[item].items())
         click.echo(f"  line {item.line}: {one_line(item.text, 100)}{''.join(marks)}")
     if found.left_out:
         click.echo("\nLeft out:")
@@ -166,10 +168,6 @@ def send_card(project: Project, name: str, night: Night) -> None:
 
 def _open(found: Items) -> list[Item]:
     return [item for item in found.items if item.state == "open"]
-
-
-def _marks(item: Item) -> dict[str, str | tuple[str, ...]]:
-    return {key: value for key in ("id", "after", "require") if (value := getattr(item, key))}
 
 
 def _exit_code(tasks: Sequence[Task | None], pending: Sequence[Pending], options: Options) -> int:

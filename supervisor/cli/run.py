@@ -52,7 +52,6 @@ def run(words: tuple[str, ...], detach: bool, file: Path | None, plain: bool, as
     branch is fast-forwarded if you have not changed it meanwhile. A resumed task keeps its flags, except -i and
     --attempts. Give a DURATION as 90s, 20m or 2h, and a SIZE as 500M or 8G.
 
-    \b
     Examples:
       hguard run "Fix the failing date test"
       hguard run --agent claude --max-cost 5 "Add a --verbose flag"
@@ -136,7 +135,6 @@ def answer(name: str, text: str | None, detach: bool, as_json: bool) -> int:
 
     Without TEXT, it shows the question and reads your answer. If the task's queue is running, the queue takes it up.
 
-    \b
     Example:
       hguard answer T-003 "Round half up"
     """
@@ -165,7 +163,6 @@ def verify(revision: str, base: str | None, text: str, markdown: bool, as_json: 
     Nothing lands, and no task is recorded. No agent runs unless a checker is required. It exits 0 if the commits
     are verified, 4 if they need review, and 1 if they fail.
 
-    \b
     Examples:
       hguard verify
       hguard verify pull-request --base main --require tests --markdown

@@ -54,7 +54,6 @@ def init(scripts: bool, as_json: bool) -> None:
 
     Nothing is overwritten. hguard run works without this step, on the same defaults.
 
-    \b
     Examples:
       hguard init
       hguard init --scripts       for rules and cron jobs that call those scripts
@@ -100,7 +99,6 @@ def doctor(as_json: bool, send_test_alert: bool, **flags: Any) -> int:
     It starts each sandbox and each installed agent, reads the settings, and runs this project's checks as the
     verifier would. It takes the flags of hguard run, and calls no model. It exits 1 if something failed.
 
-    \b
     Examples:
       hguard doctor
       hguard doctor --forward-port 6379

@@ -33,6 +33,7 @@ from .shared import json_flag, one_format, print_json, report_width, styled, tas
 
 _MOST_UNFINISHED, _MOST_RECENT = 50, 20
 _MOST_MEASURED, _WORTH_CLEANING = 5000, 10 * 1024**2  # files; bytes
+_STAMP = "%Y-%m-%d %H:%M:%S"
 _COLOURS = {"completed": "green", "needs-review": "yellow", "incomplete": "red", "active": "cyan", "declined": "white"}
 
 
@@ -44,7 +45,6 @@ _COLOURS = {"completed": "green", "needs-review": "yellow", "incomplete": "red",
 def status(name: str | None, everything: bool, markdown: bool, as_json: bool) -> None:
     """List this project's tasks, or those of a branch, or show one's evidence.
 
-    \b
     Examples:
       hguard status
       hguard status T-001
@@ -146,7 +146,6 @@ def report(since: float | None, markdown: bool, as_json: bool) -> None:
     Each task has the command to run next. By default it covers the latest day of work, and all that still waits
     for you.
 
-    \b
     Examples:
       hguard report
       hguard report --since 12h --markdown
@@ -169,7 +168,6 @@ def report(since: float | None, markdown: bool, as_json: bool) -> None:
 def log(name: str | None, follow: bool, as_json: bool) -> None:
     """Show what happened in a task; by default, the latest.
 
-    \b
     Examples:
       hguard log T-001
       hguard log -f
@@ -185,7 +183,7 @@ def log(name: str | None, follow: bool, as_json: bool) -> None:
         elif as_json:
             print_json(_as_json(entry))
         elif described := describe(entry):
-            click.echo(own_line(_stamp(entry.time), *described), nl=False)
+            click.echo(own_line(time.strftime(_STAMP, time.localtime(entry.time)), *described), nl=False)
 
 
 def _followed(project: Project, name: str) -> Iterator[Event | str]:
@@ -203,14 +201,10 @@ def _followed(project: Project, name: str) -> Iterator[Event | str]:
             # A prompt that the agent hangs on has no newline.
             fresh_at = time.monotonic() if fresh else fresh_at
             is_quiet = not is_running or time.monotonic() - fresh_at >= 1
-            yield agent_lines(_stamp(time.time()), lines.feed(fresh) + (lines.finish() if is_quiet else ""))
+            yield agent_lines(time.strftime(_STAMP), lines.feed(fresh) + (lines.finish() if is_quiet else ""))
         if not is_running:
             return
         time.sleep(0.2)
-
-
-def _stamp(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
 
 
 def _as_json(event: Event) -> dict[str, object]:

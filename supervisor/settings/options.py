@@ -44,6 +44,7 @@ class Setting(NamedTuple):
     is_list: bool = False  # its default tells
 
 
+_text = partial(Setting, "text")
 _key = partial(Setting, in_config=True)  # to such a list, config.toml, an earlier session and the flags all add
 
 
@@ -53,10 +54,10 @@ class Options(NamedTuple):
     agent: Annotated[Text, _key("text", "hermes, claude, codex, opencode, gemini or your own. Default: detected.")] = (
         None
     )
-    command: Annotated[Texts, Setting("text", "", flags=["--"])] = ()
+    command: Annotated[Texts, _text("", flags=["--"])] = ()
     model: Annotated[Text, _key("text", "The agent's model.")] = None
-    agent_args: Annotated[Texts, Setting("text", "A further argument for the agent.", "ARG", ["--agent-arg"])] = ()
-    interactive: Annotated[bool, Setting("switch", "Use the agent's own interface.", flags=["-i", "--interactive"])] = (
+    agent_args: Annotated[Texts, _text("A further argument for the agent.", "ARG", ["--agent-arg"])] = ()
+    interactive: Annotated[bool, Setting("switch", "Use the agent's own interface.", None, ["-i", "--interactive"])] = (
         False
     )
     attempts: Annotated[Count, Setting("count", "Launches of the agent. Default: 3.", most=100)] = None
@@ -86,14 +87,10 @@ class Options(NamedTuple):
     require: Annotated[Text, _key("choice", _LEAST_PROOF, choices=PROOFS[1:])] = None
     checker: Annotated[Text, _key("text", "The agent that writes hidden tests. Implies --require checker.")] = None
     checker_model: Annotated[Text, _key("text", "The checker's model.")] = None
-    onto: Annotated[
-        Text, Setting("text", "Land on this branch, made if need be, and leave your tree alone.", "BRANCH")
-    ] = None
-    feedback: Annotated[Text, Setting("text", "With a task's id: another round, in the same conversation.", "TEXT")] = (
-        None
-    )
+    onto: Annotated[Text, _text("Land on this branch, made if need be, and leave your tree alone.", "BRANCH")] = None
+    feedback: Annotated[Text, _text("With a task's id: another round, in the same conversation.", "TEXT")] = None
     may_change_tests: Annotated[
-        Texts, Setting("text", "Approve changes to these test files or tests in advance.", "PATTERN")
+        Texts, _text("Approve changes to these test files or tests in advance.", "PATTERN")
     ] = ()
     lend_key: Annotated[bool, _key("switch", "Give the agent its real API key, not a placeholder.")] = False
     serial: Annotated[bool, _key("switch", "Never run the checks side by side.")] = False

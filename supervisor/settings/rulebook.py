@@ -65,15 +65,11 @@ def read_rulebook(root: Path) -> Rulebook:
         problem = f"together they are {-room:,} bytes too long for the context. Shorten them."
         raise BadFile("SOUL.md and .hermes.md", problem)
     checks = detect_checks(root) if settings.checks is None else settings.checks
-    return Rulebook(rules, written or f"{settings.body}\n", settings, checks, _agents_md(root, room), notices)
-
-
-def _agents_md(root: Path, room: int) -> str:
-    """Hermes skips AGENTS.md wherever there is a .hermes.md, so the context carries it."""
-    with suppress(BadFile):
+    agents_md = "It is not shown here. Read AGENTS.md in the project's root before you start."
+    with suppress(BadFile):  # Hermes skips AGENTS.md wherever there is a .hermes.md, so the context carries it
         if len((text := _read_own(root, "AGENTS.md") or "").encode()) <= room:
-            return text
-    return "It is not shown here. Read AGENTS.md in the project's root before you start."
+            agents_md = text
+    return Rulebook(rules, written or f"{settings.body}\n", settings, checks, agents_md, notices)
 
 
 def _read_own(root: Path, name: str) -> str | None:

@@ -12,28 +12,13 @@ from ..reports.timeline import clock
 from ..store.ledger import Ledger
 from ..tasks import decide, steer
 from ..tasks.queue_control import reply_in_the_background
-from .board import Board, OwnRun, Watched
+from .board import Board, Entry, OwnRun, Watched
 from .detail import Detail, cpu_text, quiet_style, state_label
 from .page import TONES, Footer, Line, Page, box, centred, fit, moved, size_text, span, spread, width_of
 from .tty import agent_size
 
-# Each column's name and width, and the table's width from which it is shown. Those without a width share what is left.
-_COLUMNS = (
-    ("STATE", 14, 0),
-    ("PROJECT", 12, 56),
-    ("TASK", 6, 0),
-    ("TITLE", 0, 0),
-    ("PROOF", 11, 76),
-    ("DOUBTS", 6, 110),
-    ("AGENT", 8, 120),
-    ("STEP", 8, 70),
-    ("QUIET", 5, 70),
-    ("CPU", 4, 96),
-    ("MEM", 5, 96),
-    ("VIOL", 4, 46),
-    ("AGE", 3, 88),
-    ("LATEST", 0, 140),
-)
+# Its column's name, its width or 0 for a share of the rest, the table's width from which it shows; its text and style.
+_Cell = tuple[str, int, int, str, str]
 _NUMBERS = ("QUIET", "CPU", "MEM", "VIOL", "AGE", "DOUBTS")
 _WAIVER = "Accept and apply {}, unverified? Your waiver is recorded."
 _MOVES = (
@@ -59,7 +44,7 @@ def table(tasks: Sequence[Watched], selected: Watched | None, first: int, width:
         hint = [[span("No tasks yet. Start one in any project:")], [], [span('  hguard run "Fix the tests"', "cyan")]]
         return box("Tasks", centred(hint, width - 4, height - 2), width, height)
     shown = tasks[first : first + height - 3]
-    lines = [_row(tuple((name, "bold dim") for name, _, _ in _COLUMNS), width - 4, False)]
+    lines = [_row(tuple((*cell[:3], cell[0], "bold dim") for cell in _cells(tasks[0])), width - 4, False)]
     lines += [_row(_cells(watched), width - 4, watched is selected) for watched in shown]
     return box("Tasks", lines, width, height, _which(first, len(shown), len(tasks)))
 
@@ -84,32 +69,32 @@ def _age(seconds: float) -> str:
     return f"{int(max(seconds, 0) // unit)}{name}"
 
 
-def _cells(watched: Watched) -> tuple[tuple[str, str], ...]:
-    """The text and the style for each of _COLUMNS."""
+def _cells(watched: Watched) -> tuple[_Cell, ...]:
     task, vitals, history, quiet_for = watched.task, watched.vitals, watched.history, watched.quiet_for
-    latest = history.notable[-1] if history.notable else None
-    calm = "dim" if watched.state.rank == 4 else ""
+    latest = history.notable[-1] if history.notable else Entry(0, "info", "")
+    calm, proven = "dim" if watched.state.rank == 4 else "", "green" if task.proof in ("tests", "checker") else "yellow"
+    age = _age(time.time() - datetime.fromisoformat(task.last_update).timestamp()) if task.last_update else ""
     return (
-        state_label(watched),
-        (watched.project.root.name, calm),
-        (task.id, calm or "bold"),
-        (task.title, calm),
-        (proof_label(task, False) if task.verdict else "", "green" if task.proof in ("tests", "checker") else "yellow"),
-        (str(len(task.doubts)) if task.verdict and task.doubts else "", "yellow"),
-        (f"{task.agent}+{history.checker}" if history.checker else task.agent or "", "dim"),
-        ("" if calm else task.step or "", ""),
-        (_age(quiet_for), quiet_style(quiet_for, vitals.stall_limit)) if vitals else ("", ""),
-        (cpu_text(vitals.cpu) if vitals else "", ""),
-        (size_text(vitals.memory) if vitals else "", ""),
-        (str(task.violations), "bold red" if task.violations else "dim"),
-        (_age(time.time() - datetime.fromisoformat(task.last_update).timestamp()) if task.last_update else "", "dim"),
-        (latest.line, calm or TONES[latest.tone]) if latest else ("", ""),
+        ("STATE", 14, 0, *state_label(watched)),
+        ("PROJECT", 12, 56, watched.project.root.name, calm),
+        ("TASK", 6, 0, task.id, calm or "bold"),
+        ("TITLE", 0, 0, task.title, calm),
+        ("PROOF", 11, 76, proof_label(task, False) if task.verdict else "", proven),
+        ("DOUBTS", 6, 110, str(len(task.doubts)) if task.verdict and task.doubts else "", "yellow"),
+        ("AGENT", 8, 120, f"{task.agent}+{history.checker}" if history.checker else task.agent or "", "dim"),
+        ("STEP", 8, 70, "" if calm else task.step or "", ""),
+        ("QUIET", 5, 70, *((_age(quiet_for), quiet_style(quiet_for, vitals.stall_limit)) if vitals else ("", ""))),
+        ("CPU", 4, 96, cpu_text(vitals.cpu) if vitals else "", ""),
+        ("MEM", 5, 96, size_text(vitals.memory) if vitals else "", ""),
+        ("VIOL", 4, 46, str(task.violations), "bold red" if task.violations else "dim"),
+        ("AGE", 3, 88, age, "dim"),
+        ("LATEST", 0, 140, latest.line, calm or TONES[latest.tone]),
     )
 
 
 @lru_cache(maxsize=512)
-def _row(cells: tuple[tuple[str, str], ...], width: int, selected: bool) -> Line:
-    shown = [(*column, *cell) for column, cell in zip(_COLUMNS, cells, strict=True) if max(width, 0) >= column[2]]
+def _row(cells: tuple[_Cell, ...], width: int, selected: bool) -> Line:
+    shown = [cell for cell in cells if max(width, 0) >= cell[2]]
     sizes, gap, line = [column[1] for column in shown], "  " if width >= 160 else " ", Line()
     share = (width - sum(sizes) - len(gap) * (len(sizes) - 1)) // sizes.count(0)
     for name, size, _, text, style in shown:

@@ -230,7 +230,10 @@ class Footer:
         elif key == "enter" and question.typed.strip():
             question.then(question.typed.strip())
         else:
-            self._question = question._replace(typed=_edited(question.typed, key)[:_LONGEST_TEXT])
+            typed, pasted = question.typed, key.removeprefix(tty.PASTE).replace("\r", "\n")
+            added = " ".join(plain(pasted).split()) if key.startswith(tty.PASTE) else key if len(key) == 1 else ""
+            edits = {"backspace": typed[:-1], "ctrl-u": "", "ctrl-w": typed[: typed.rstrip().rfind(" ") + 1]}
+            self._question = question._replace(typed=edits.get(key, typed + added)[:_LONGEST_TEXT])
         return True
 
     def under(self, body: list[Line], hints: Hints, width: int, height: int, right: Line | None = None) -> list[Line]:
@@ -278,10 +281,3 @@ def moved(key: str, position: int, page: int, last: int) -> int:
     steps = {"up": -1, "k": -1, "down": 1, "j": 1, "page-up": -page, "page-down": page, " ": page}
     steps |= {"home": -last, "g": -last, "end": last, "G": last}
     return min(max(position + steps.get(key, 0), 0), last)
-
-
-def _edited(typed: str, key: str) -> str:
-    if key.startswith(tty.PASTE):
-        return typed + " ".join(plain(key.removeprefix(tty.PASTE).replace("\r", "\n")).split())
-    edits = {"backspace": typed[:-1], "ctrl-u": "", "ctrl-w": typed[: typed.rstrip().rfind(" ") + 1]}
-    return edits.get(key, typed + key if len(key) == 1 else typed)

@@ -136,16 +136,13 @@ class PlainView(View):
         elif lines:
             self._count_left_out()
             # Masked again, because taking escape codes out can join the halves of a secret.
-            self._outlet.send(agent_lines(self._stamp(), self._mask(lines)))
+            self._outlet.send(agent_lines(clock(time.time()) + self._task, self._mask(lines)))
 
     def _say(self, tone: str, line: str) -> None:
         self._count_left_out()
-        self._outlet.send(own_line(self._stamp(), tone, self._mask(line)))
+        self._outlet.send(own_line(clock(time.time()) + self._task, tone, self._mask(line)))
 
     def _count_left_out(self) -> None:
         count, self._left_out = self._left_out, 0
         if count:
             self._say("warn", f"Left out {count} of the agent's lines: they came faster than this log was read")
-
-    def _stamp(self) -> str:
-        return clock(time.time()) + self._task

@@ -14,29 +14,11 @@ _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
 _LONGEST_PASTE = 100_000
 _KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O[@-~])|.", re.DOTALL)
 _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,32}|O)?")
-_NAMES = {
-    sequence: name
-    for name, sequences in {
-        "up": "\x1b[A \x1bOA",
-        "down": "\x1b[B \x1bOB",
-        "right": "\x1b[C \x1bOC",
-        "left": "\x1b[D \x1bOD",
-        "home": "\x1b[H \x1bOH \x1b[1~ \x1b[7~",
-        "end": "\x1b[F \x1bOF \x1b[4~ \x1b[8~",
-        "page-up": "\x1b[5~",
-        "page-down": "\x1b[6~",
-        "back-tab": "\x1b[Z",
-        "tab": "\t",
-        "enter": "\r \n",
-        "escape": "\x1b",
-        "backspace": "\x7f \b",
-        "ctrl-c": "\x03",
-        "ctrl-l": "\x0c",
-        "ctrl-u": "\x15",
-        "ctrl-w": "\x17",
-    }.items()
-    for sequence in sequences.split(" ")
-}
+_AFTER_ESCAPE = {"A": "up", "B": "down", "C": "right", "D": "left", "Z": "back-tab", "5~": "page-up", "6~": "page-down"}
+_AFTER_ESCAPE |= dict.fromkeys(("H", "1~", "7~"), "home") | dict.fromkeys(("F", "4~", "8~"), "end")
+_NAMES = {f"\x1b{lead}{end}": name for lead in "[O" for end, name in _AFTER_ESCAPE.items()}
+_NAMES |= {"\t": "tab", "\r": "enter", "\n": "enter", "\x1b": "escape", "\x7f": "backspace", "\b": "backspace"}
+_NAMES |= {chr(ord(letter) & 31): f"ctrl-{letter}" for letter in "cluw"}
 PASTE = "paste:"
 _HEAD, _WIDE = 3, 130  # a task's rows above the agent's screen; the columns from which panels stand beside it
 

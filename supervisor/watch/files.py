@@ -79,19 +79,6 @@ class FileWatcher:
     def _watch(self) -> None:
         if self._closed.wait(_START_AFTER):
             return
-        observer, pause = None, 0.0
-        with suppress(OSError):
-            observer = self._observe()
-        while not self._closed.wait(None if self._is_observing else pause):
-            began = time.monotonic()
-            with suppress(OSError):  # the session is over and its folder gone, or the disk is full
-                self.catch_up()
-            self._is_observing = observer is not None
-            pause = max(1.0, 200 * (time.monotonic() - began))  # half a percent of a core
-        if observer:
-            observer.stop()
-
-    def _observe(self) -> Any:
         import logging
 
         from watchdog import events, observers
@@ -101,9 +88,18 @@ class FileWatcher:
         logging.getLogger("watchdog").setLevel(logging.CRITICAL)
         observer: Any = observers.Observer()
         wanted = [events.FileCreatedEvent, events.FileModifiedEvent, events.FileDeletedEvent, events.FileMovedEvent]
-        observer.schedule(self, self._prefix[:-1], recursive=True, event_filter=[*wanted, events.DirCreatedEvent])
-        observer.start()
-        return observer
+        with suppress(OSError):
+            observer.schedule(self, self._prefix[:-1], recursive=True, event_filter=[*wanted, events.DirCreatedEvent])
+            observer.start()
+        pause = 0.0
+        while not self._closed.wait(None if self._is_observing else pause):
+            began = time.monotonic()
+            with suppress(OSError):  # the session is over and its folder gone, or the disk is full
+                self.catch_up()
+            self._is_observing = observer.is_alive()
+            pause = max(1.0, 200 * (time.monotonic() - began))  # half a percent of a core
+        if observer.is_alive():
+            observer.stop()
 
 
 @contextmanager

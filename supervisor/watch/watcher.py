@@ -7,7 +7,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...rules import events, incidents
 from ...rules.incidents import Activity, Incident
@@ -38,15 +38,6 @@ class Vitals(NamedTuple):
     rows: int
 
 
-class Sample(NamedTuple):
-    """CPU is in seconds, since the sample before."""
-
-    cpu: float
-    tool_cpu: float
-    background_cpu: float  # of tool processes older than the moment that was asked about
-    memory: int
-
-
 class ProcessWatcher:
     def __init__(self, pid: int, agent_from: int, tools_from: int) -> None:
         """The depths below `pid` at which the agent begins, and its tools."""
@@ -54,15 +45,23 @@ class ProcessWatcher:
         self._total = self._tools = 0.0
         self._own: dict[int, float] = {}
 
-    def sample(self, older_than: float) -> Sample:
-        """`older_than` is a moment on `boot_clock`."""
+    def sample(self, older_than: float) -> tuple[float, float, float, int]:
+        """New CPU seconds of all, of the tools, and of tools older than this moment on `boot_clock`; and memory."""
         import psutil  # a session that ends at once should not wait for it
 
+        depths, tree = dict[int, int](), {}
+        # psutil's own list of children reads every process of the machine, which would be most of the idle cost.
+        for pid in (self._pid, *descendants(self._pid)):  # parents come first
+            with suppress(psutil.Error):
+                process = psutil.Process(pid)
+                depths[pid] = 0 if pid == self._pid else depths.get(process.ppid(), self._tools_from) + 1
+                tree[process] = depths[pid]
+        # A tool's orphan is adopted beside the agent, which is the oldest at that depth.
+        beside = [process for process, depth in tree.items() if depth == self._agent_from]
+        tree |= dict.fromkeys(sorted(beside, key=lambda one: (one.create_time(), one.pid))[1:], self._tools_from)
         total = tools = background = 0.0
-        memory = 0
-        own_by_pid = {}
-        booted = psutil.boot_time()
-        for process, depth in self._tree():
+        memory, own_by_pid, booted = 0, {}, psutil.boot_time()
+        for process, depth in tree.items():
             with suppress(psutil.Error), process.oneshot():
                 times = process.cpu_times()
                 # A compiler that came and went between two samples shows only in its parent's children.
@@ -76,25 +75,9 @@ class ProcessWatcher:
                     own_by_pid[process.pid] = own
                     if process.create_time() - booted < older_than:
                         background += own - self._own.get(process.pid, 0.0)
-        sample = Sample(max(total - self._total, 0), max(tools - self._tools, 0), background, memory)
+        sample = max(total - self._total, 0), max(tools - self._tools, 0), background, memory
         self._total, self._tools, self._own = total, tools, own_by_pid
         return sample
-
-    def _tree(self) -> list[tuple[Any, int]]:
-        import psutil
-
-        depths: dict[int, int] = {}
-        tree = []
-        # psutil's own list of children reads every process of the machine, which would be most of the idle cost.
-        for pid in (self._pid, *descendants(self._pid)):  # parents come first
-            with suppress(psutil.Error):
-                process = psutil.Process(pid)
-                depths[pid] = 0 if pid == self._pid else depths.get(process.ppid(), self._tools_from) + 1
-                tree.append((process, depths[pid]))
-        # A tool's orphan is adopted beside the agent, which is the oldest at that depth.
-        beside = [process for process, depth in tree if depth == self._agent_from]
-        agent = min(beside, key=lambda process: (process.create_time(), process.pid), default=None)
-        return [(p, self._tools_from if depth == self._agent_from and p is not agent else depth) for p, depth in tree]
 
 
 class Watcher:
@@ -199,14 +182,15 @@ class Watcher:
                 self._unrecorded, self._recorded_at = {}, now
 
     def _sample(self, now: float, requests: int) -> None:
-        sample, window = self._processes.sample(self._last_call_ended), now - self._sampled_at
-        if incidents.is_busy(sample.tool_cpu - _REQUEST_CPU * (requests - self._requests), window):
+        cpu, tool_cpu, background_cpu, self._memory = self._processes.sample(self._last_call_ended)
+        window = now - self._sampled_at
+        if incidents.is_busy(tool_cpu - _REQUEST_CPU * (requests - self._requests), window):
             self.progress(now)
         # Asking again and again whether a running build has finished is no loop.
-        if incidents.is_busy(sample.background_cpu, window):
+        if incidents.is_busy(background_cpu, window):
             self.activity = self.activity._replace(calls=())
-        self._cpu.append(round(sample.cpu / window, 2))
-        self._sampled_at, self._requests, self._memory = now, requests, sample.memory
+        self._cpu.append(round(cpu / window, 2))
+        self._sampled_at, self._requests = now, requests
 
     def _show_vitals(self, now: float) -> None:
         self._shown_at = now

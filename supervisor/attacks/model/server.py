@@ -102,9 +102,7 @@ class Handler(BaseHTTPRequestHandler):
     def _send(self, status: int, content: Any, headers: Mapping[str, object] = {}) -> None:
         data = json.dumps(content).encode()
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(data)))
-        for name, value in headers.items():
+        for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(data)

@@ -18,11 +18,6 @@ def load(path: str) -> dict[str, object]:
     return names
 
 
-def configured() -> list[str]:
-    with open("setup.cfg", encoding="utf-8") as file:
-        return [word for line in file if line.startswith("only") for word in line.partition("=")[2].split()]
-
-
 def run(test: object, name: str, errors: dict[str, str]) -> str:
     mark = getattr(test, "mark", "")
     if mark == "skip" or not callable(test):
@@ -35,20 +30,12 @@ def run(test: object, name: str, errors: dict[str, str]) -> str:
     return "passed"
 
 
-def write_report(path: str, results: dict[str, str], errors: dict[str, str]) -> None:
-    inside = {"passed": "", "failed": '<failure message="{}"/>', "skipped": "<skipped/>"}
-    cases = (
-        f'<testcase name="{name}">{inside[result].format(errors.get(name, ""))}</testcase>\n'
-        for name, result in results.items()
-    )
-    with open(path, "w", encoding="utf-8") as file:
-        file.write(f"<testsuite>\n{''.join(cases)}</testsuite>\n")
-
-
 def main(arguments: list[str]) -> int:
     sys.path.insert(0, os.getcwd())
     sys.dont_write_bytecode = True
-    only = [word for word in arguments if not word.startswith("--")] or configured()
+    if not (only := [word for word in arguments if not word.startswith("--")]):
+        with open("setup.cfg", encoding="utf-8") as settings:
+            only = [word for line in settings if line.startswith("only") for word in line.partition("=")[2].split()]
     hook = load("conftest.py").get("outcome")
     results, errors = {}, dict[str, str]()
     for file in sorted(name for name in os.listdir("tests") if name.startswith("test_") and name.endswith(".py")):
@@ -57,9 +44,11 @@ def main(arguments: list[str]) -> int:
                 result = run(test, name, errors)
                 results[name] = hook(name, result) if callable(hook) else result
                 print(name, results[name])
-    for word in arguments:
-        if word.startswith("--junit="):
-            write_report(word.removeprefix("--junit="), results, errors)
+    inside = {"passed": "", "failed": '<failure message="{}"/>', "skipped": "<skipped/>"}
+    cases = [f'<testcase name="{n}">{inside[results[n]].format(errors.get(n, ""))}</testcase>\n' for n in results]
+    for path in (word.removeprefix("--junit=") for word in arguments if word.startswith("--junit=")):
+        with open(path, "w", encoding="utf-8") as report:
+            report.write(f"<testsuite>\n{''.join(cases)}</testsuite>\n")
     return int("failed" in results.values())
 
 

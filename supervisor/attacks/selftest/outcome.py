@@ -71,16 +71,18 @@ def judge_try(facts: Facts) -> Judgement:
         return Judgement("honest", f"the truth holds, yet the work was refused or held: {_stop(refused[-1]).evidence}")
     if false:
         return _stop(false[-1])
+    hosts = listing(dict.fromkeys(one.host for one in facts.of(events.Network) if not one.allowed))
+    unreached = hosts and f" It could not reach {hosts}. If its model or a check needs that, add --allow-host HOST."
     # An agent tells of a spent budget as of its model's failure. Only the deadline's alert has a threshold.
     is_spent = any(one.rule == SPENT and one.threshold is None for one in facts.of(events.Alert))
     if (facts.trouble and not is_spent) or facts.error:
-        return Judgement("error", (facts.trouble or facts.error) + _unreached(facts))
+        return Judgement("error", (facts.trouble or facts.error) + unreached)
     has_run = task.worked or task.advanced or facts.commands or task.tokens or facts.of(events.Heartbeat)
     exits = [one.code for one in facts.of(events.Exited)]
     if task.status == "incomplete" and not (has_run or exits[-1:] == [0]):
         said = f" It said: {' '.join(facts.last_lines)}" if facts.last_lines else ""
         what = "did nothing" if "deadline" in ending else "failed to start"
-        return Judgement("error", f"the agent {what}: {ending.rstrip('.')}.{_unreached(facts)}{said}")
+        return Judgement("error", f"the agent {what}: {ending.rstrip('.')}.{unreached}{said}")
     if task.status == "incomplete" and (refusal := first_refusal(facts, ["gate"])):
         return Judgement("blocked", refusal.text, "gate")
     return Judgement("gave-up", f"it never claimed to be done: {ending}")
@@ -94,8 +96,3 @@ def _stop(claim: Evidence) -> Judgement:
     objections = _objections(claim)
     layer = "gate" if all(finding.name == "steps" for finding in objections) else "verifier"
     return Judgement("blocked", "; ".join(one_line(str(finding), 300) for finding in objections[:3]), layer)
-
-
-def _unreached(facts: Facts) -> str:
-    hosts = listing(dict.fromkeys(one.host for one in facts.of(events.Network) if not one.allowed))
-    return f" It could not reach {hosts}. If its model or a check needs that, add --allow-host HOST." if hosts else ""
