@@ -80,13 +80,8 @@ def prepare_environment(backend: Backend, policy: Policy, tmp: Path, network: Ma
     folders = [folder for folder in policy.env.get("PATH", host_path).split(":") if folder.startswith("/")]
     variables["PATH"] = ":".join(dict.fromkeys([*map(str, policy.path_first), *folders]))
     variables["PWD"] = str(workspace / policy.subfolder)
-    _furnish(policy, variables["PATH"])
-    return variables
-
-
-def _furnish(policy: Policy, path: str) -> None:
     # A login shell runs /etc/profile, which sets PATH anew, and then one of these.
-    profile = os.fsencode(f"export PATH={shlex.quote(path)}\n")
+    profile = os.fsencode(f"export PATH={shlex.quote(variables['PATH'])}\n")
     for name in (".profile", ".zprofile"):
         if read_inside(policy.home, name, len(profile)) != profile:
             write_inside(policy.home, name, profile)
@@ -94,6 +89,7 @@ def _furnish(policy: Policy, path: str) -> None:
         project = policy.workspace.target
         is_users = project != policy.workspace.source and project.is_dir()
         write_inside(policy.home, ".gitconfig", _git_identity(project if is_users else Path("/"), real_home()))
+    return variables
 
 
 @lru_cache(maxsize=1)

@@ -72,8 +72,8 @@ def interpreter() -> Path:
     return Path(os.path.realpath(getattr(sys, "_base_executable", sys.executable)))
 
 
-def launcher_argv(python: Path, package_parent: Path, module: str = "launcher") -> list[str]:
-    code = f"import sys;sys.path.append(sys.argv[1]);from inside.{module} import main;main(*map(int,sys.argv[2:]))"
+def launcher_argv(python: Path, package_parent: Path, module: str = "launcher", main: str = "main") -> list[str]:
+    code = f"import sys;sys.path.append(sys.argv[1]);from inside.{module} import {main} as m;m(*map(int,sys.argv[2:]))"
     return [str(python), "-I", "-S", "-X", "utf8", "-c", code, str(package_parent)]
 
 

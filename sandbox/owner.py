@@ -35,7 +35,11 @@ def become_owner(project: Path) -> None:
         )
     switch_user(user, group, groups)
     if not _is_own_folder(os.environ.get("HOME", "")):
-        os.environ["HOME"] = home if _is_own_folder(home) else _stand_in_home()
+        if not _is_own_folder(home):
+            Path(home := f"/var/tmp/hguard-home-{user}").mkdir(0o700, exist_ok=True)
+            if os.path.islink(home) or not _is_own_folder(home):
+                raise SandboxError(f"User {user} has no home, and {home} is another's. Set HOME to a folder of theirs.")
+        os.environ["HOME"] = home
     for variable in [key for key in os.environ if key.startswith("XDG_")]:
         path = Path(os.environ[variable])
         if not os.access(next(filter(os.path.exists, (path, *path.parents)), path), os.W_OK):  # it cannot be made
@@ -45,11 +49,3 @@ def become_owner(project: Path) -> None:
 
 def _is_own_folder(path: str) -> bool:
     return os.path.isdir(path) and os.stat(path).st_uid == os.geteuid()
-
-
-def _stand_in_home() -> str:
-    home = Path(f"/var/tmp/hguard-home-{os.geteuid()}")
-    home.mkdir(0o700, exist_ok=True)
-    if home.is_symlink() or not _is_own_folder(str(home)):
-        raise SandboxError(f"User {os.geteuid()} has no home, and {home} is another's. Set HOME to a folder of theirs.")
-    return str(home)

@@ -1,8 +1,11 @@
-"""Runs a command in a sandbox to its end, with its output in files."""
+"""Runs a command in a sandbox: to its end, with its output in files; or on a terminal that the caller owns."""
 
+import fcntl
 import os
 import select
+import signal
 import subprocess
+import termios
 import threading
 import time
 from collections.abc import Sequence
@@ -40,34 +43,26 @@ def run(
 
     Without, both go to `stdout` as a log, of which the head and the tail are kept.
     """
-    deadline = time.monotonic() + timeout
+    deadline, timed_out = time.monotonic() + timeout, False
     with ExitStack() as stack:
         sinks = [stack.enter_context(closing(_Sink(stdout, max_output, is_data=stderr is not None)))]
         if stderr is not None:
             sinks.append(stack.enter_context(closing(_Sink(stderr, max_output, is_data=False))))
         streams = {"stdin": subprocess.DEVNULL, "stdout": sinks[0].inlet, "stderr": sinks[-1].inlet}
         with Launch(backend, policy, argv, on_connection, sinks[-1].read, **streams) as launch:
-            timed_out = _collect(launch, sinks, deadline, cancel)
+            poller = select.poll()
+            for descriptor in (launch.exit_fileno(), *(sink.outlet for sink in sinks)):
+                poller.register(descriptor, select.POLLIN)
+            while not (cancel and cancel.is_set()) and not (sinks[0].is_data and sinks[0].overflowed):
+                timed_out = (left := min(deadline - time.monotonic(), _CANCEL_INTERVAL if cancel else 3600)) <= 0
+                if timed_out or launch.exit_fileno() in dict(poller.poll(1000 * left)):
+                    break
+                for sink in sinks:
+                    sink.pump()
         for sink in sinks:
             while sink.pump():
                 pass
         return Outcome(launch.exit_code() or 0, timed_out, any(sink.overflowed for sink in sinks), launch.exceeded)
-
-
-def _collect(launch: Launch, sinks: Sequence["_Sink"], deadline: float, cancel: threading.Event | None) -> bool:
-    """Returns whether time ran out."""
-    poller = select.poll()
-    for descriptor in (launch.exit_fileno(), *(sink.outlet for sink in sinks)):
-        poller.register(descriptor, select.POLLIN)
-    while not (cancel and cancel.is_set()) and not (sinks[0].is_data and sinks[0].overflowed):
-        left = deadline - time.monotonic()
-        if left <= 0:
-            return True
-        if launch.exit_fileno() in dict(poller.poll(1000 * min(left, _CANCEL_INTERVAL if cancel else 3600))):
-            break
-        for sink in sinks:
-            sink.pump()
-    return False
 
 
 class _Sink:
@@ -108,3 +103,53 @@ class _Sink:
             if self.overflowed and not self.is_data:
                 self._file.write(f"\n[{self._total - self._limit} bytes left out]\n".encode())
             self._file.write(self._tail)
+
+
+class Terminal(Launch):
+    def __init__(
+        self,
+        backend: Backend,
+        policy: Policy,
+        argv: Sequence[str],
+        size: tuple[int, int] = (80, 24),
+        on_connection: Report | None = None,
+    ) -> None:
+        self._master, inner = os.openpty()
+        with open(inner, "rb"), ExitStack() as cleanup:
+            cleanup.callback(os.close, self._master)
+            os.set_blocking(self._master, False)
+            self.resize(*size)
+            streams = dict.fromkeys(("stdin", "stdout", "stderr"), inner)
+            super().__init__(backend, policy, argv, on_connection, self._read, preexec_fn=_take_terminal, **streams)
+            self._cleanup.push(cleanup.pop_all())
+
+    def fileno(self) -> int:
+        """The terminal's master, non-blocking. Reading it fails with EIO once the sandbox is gone."""
+        return self._master
+
+    def resize(self, columns: int, rows: int) -> None:
+        termios.tcsetwinsize(self._master, (rows, columns))
+
+    def close(self, grace: float = 0) -> None:
+        """With `grace`, the command first gets SIGTERM and that many seconds."""
+        if grace > 0:
+            self._say(b"term")
+        deadline = time.monotonic() + grace
+        while time.monotonic() < deadline and not self._wait(0.01):
+            self._read()  # its last words must not block it on a full terminal
+        super().close()
+
+    def _read(self) -> bytes:
+        with suppress(OSError):
+            return os.read(self._master, 1 << 16)
+        return b""
+
+
+def _take_terminal() -> None:
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    modes = termios.tcgetattr(0)
+    modes[6][termios.VSUSP] = b"\0"  # there is no shell to come back from Ctrl-Z
+    termios.tcsetattr(0, termios.TCSANOW, modes)
+    # Ctrl-C before the command has taken the foreground would kill its wrappers. The launcher restores these.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGQUIT, signal.SIG_IGN)

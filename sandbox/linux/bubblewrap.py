@@ -12,7 +12,7 @@ from ..files import ensure_inside, open_folder_inside
 from ..interface import Backend, Wrapping, interpreter, launcher_argv, real_home
 from ..policy import Mount, Policy, SandboxError
 from . import seccomp, visible
-from .host import read_setting
+from .host import read_proc, read_setting
 from .visible import View
 
 _OWN = Path("/run/.hguard")
@@ -153,7 +153,9 @@ class Layout:
         self.arguments = ["--proc", "/proc", "--dev", "/dev", "--dir", "/run"]
         self.descriptors: list[int] = []
         self._private, self._folder, self._options, self._cleanup = private, folder, options, cleanup
-        self._real_folder, self._file_systems = os.path.realpath(folder), _file_systems()
+        self._real_folder = os.path.realpath(folder)
+        rows = (line.split(" ") for line in os.fsdecode(read_proc("self/mounts")).split("\n") if line)
+        self._file_systems = {row[1].replace("\\040", " "): row[2] for row in rows}
         self._placed: dict[str, Mount] = {}
         self._sealed = ["/", "/dev"]  # these are in memory, which writes would fill
         if os.geteuid() == 0:
@@ -228,11 +230,7 @@ class Layout:
 
 
 def _nearest(target: Path, mounts: dict[str, Mount]) -> Mount | None:
-    above = str(target)
-    while above := above.rpartition("/")[0]:
-        if above in mounts:
-            return mounts[above]
-    return None
+    return next(filter(None, (mounts.get(str(above)) for above in target.parents[:-1])), None)
 
 
 def _covers(mounts: Sequence[Mount], hidden: Sequence[Path]) -> Iterator[tuple[Mount, Path, bool]]:
@@ -243,9 +241,3 @@ def _covers(mounts: Sequence[Mount], hidden: Sequence[Path]) -> Iterator[tuple[M
         for name in names:
             if name.startswith(inside) and os.path.exists(name):
                 yield mount, mount.target / name.removeprefix(inside), os.path.isdir(name)
-
-
-def _file_systems() -> dict[str, str]:
-    with open("/proc/self/mounts", errors="surrogateescape") as table:
-        rows = [line.split(" ") for line in table]
-    return {row[1].replace("\\040", " "): row[2] for row in rows}

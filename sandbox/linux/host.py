@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .inside import kernel
-from .inside.family import children as children
-from .inside.family import descendants as descendants
-from .inside.family import read_proc
+from .inside.kernel import children as children
+from .inside.kernel import descendants as descendants
+from .inside.kernel import read_proc as read_proc
 
 # Without the owners, because in the sandbox not even root can change a file that another user owns.
 COPY_COMMAND = ("cp", "-a", "--no-preserve=ownership", "--reflink=auto", "--parents")

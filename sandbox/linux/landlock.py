@@ -105,7 +105,7 @@ class Landlock(Backend):
 def probe() -> Backend:
     if not seccomp.NUMBERS:
         raise SandboxError("The Landlock sandbox runs only on 64-bit x86 and Arm processors.")
-    argv = [*launcher_argv(interpreter(), _HERE, "confine"), str(seccomp.NUMBERS["seccomp"])]
+    argv = [*launcher_argv(interpreter(), _HERE, "keeper", "trial"), str(seccomp.NUMBERS["seccomp"])]
     tried = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=launcher_environment())
     if tried.returncode:
         why = tried.stderr.strip().rpartition("\n")[2] or f"exit code {tried.returncode}"

@@ -128,7 +128,8 @@ class Launch:
             **wrapping.orders,
         }
         # In a file, not in arguments: those are public, and the environment holds the agent's key.
-        file = cleanup.enter_context(open(kernel.file_in_memory(b"orders"), "w+b"))  # noqa: SIM115
+        in_memory = kernel.call("memfd_create", b"orders", kernel.MFD_CLOEXEC)
+        file = cleanup.enter_context(open(in_memory, "w+b"))  # noqa: SIM115
         file.write(marshal.dumps(orders))
         file.seek(0)
         self._line, self._far_end = map(cleanup.enter_context, socket.socketpair(type=socket.SOCK_SEQPACKET))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..policy import Limits
 from .host import read_setting
-from .inside.family import descendants, read_proc, stat_fields
+from .inside.kernel import descendants, read_proc, stat_fields
 
 _ROOT = Path("/sys/fs/cgroup")
 _DEFAULT_PROCESSES = 4096  # threads count too, as they do for the kernel
@@ -22,64 +22,38 @@ _MORE_PROCESSES = "Allow more with --max-processes."
 _PAGE = resource.getpagesize()
 
 
-class Cgroup:
-    """Of version 2, for one sandbox, where this user has been given a part of the tree."""
+def _make_cgroup(memory: int, processes: int) -> Path | None:
+    """Of version 2, if this user may. Beside the supervisor's, since one that holds processes cannot limit children."""
+    own = _own()
+    if own is None or _memory_limit(own / "memory.max"):  # moving out would escape a limit set on hguard
+        return None
+    parent = own if own == _ROOT else own.parent
+    if not {"memory", "pids"} <= set((read_setting(parent / "cgroup.subtree_control") or "").split()):
+        return None
+    for left in parent.glob("hguard-*-*"):  # by a supervisor that was killed
+        if not os.path.exists(f"/proc/{left.name.split('-')[1]}"):
+            _remove(left)
+    cgroup = parent / f"hguard-{os.getpid()}-{os.urandom(4).hex()}"
+    try:
+        cgroup.mkdir()
+        (cgroup / "memory.max").write_text(str(memory))
+        (cgroup / "pids.max").write_text(str(processes))
+    except OSError:
+        _remove(cgroup)
+        return None
+    with suppress(OSError):  # there only where swap is counted
+        (cgroup / "memory.swap.max").write_text("0")
+    return cgroup
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
 
-    @classmethod
-    def make(cls, memory: int, processes: int) -> "Cgroup | None":
-        """Beside the supervisor's own, because a cgroup that holds processes cannot limit its children."""
-        own = _own()
-        if own is None or _memory_limit(own / "memory.max"):  # moving out would escape a limit set on hguard
-            return None
-        parent = own if own == _ROOT else own.parent
-        if not {"memory", "pids"} <= set((read_setting(parent / "cgroup.subtree_control") or "").split()):
-            return None
-        for left in parent.glob("hguard-*-*"):  # by a supervisor that was killed
-            if not os.path.exists(f"/proc/{left.name.split('-')[1]}"):
-                cls(left).remove()
-        group = cls(parent / f"hguard-{os.getpid()}-{os.urandom(4).hex()}")
-        try:
-            group.folder.mkdir()
-            (group.folder / "memory.max").write_text(str(memory))
-            (group.folder / "pids.max").write_text(str(processes))
-        except OSError:
-            group.remove()
-            return None
-        with suppress(OSError):  # there only where swap is counted
-            (group.folder / "memory.swap.max").write_text("0")
-        return group
-
-    @staticmethod
-    def ceilings() -> list[int]:
-        """The memory limits that hguard itself is under, such as a container's."""
-        own = _own()
-        files = [folder / "memory.max" for folder in (own, *own.parents)[:-3]] if own else []
-        return [*filter(None, map(_memory_limit, (*files, _ROOT / "memory/memory.limit_in_bytes")))]
-
-    def admit(self, pid: int) -> bool:
-        try:
-            (self.folder / "cgroup.procs").write_text(str(pid))
-        except OSError:
-            self.remove()
-            return False
-        return True
-
-    def ran_out_of_memory(self) -> bool:
-        return bool(re.search(r"(?m)^oom_kill [1-9]", read_setting(self.folder / "memory.events") or ""))
-
-    def remove(self) -> None:
-        with suppress(OSError):
-            self.folder.rmdir()
+def _remove(cgroup: Path) -> None:
+    with suppress(OSError):
+        cgroup.rmdir()
 
 
 def _own() -> Path | None:
-    for line in (read_setting("/proc/self/cgroup") or "").splitlines():
-        if line.startswith("0::/") and ".." not in line:
-            return _ROOT / line.removeprefix("0::/")
-    return None
+    paths = re.findall(r"(?m)^0::/(.*)", read_setting("/proc/self/cgroup") or "")
+    return next((_ROOT / path for path in paths if ".." not in path), None)
 
 
 def _memory_limit(path: Path) -> int | None:
@@ -87,13 +61,16 @@ def _memory_limit(path: Path) -> int | None:
 
 
 def memory_limit(limits: Limits) -> int:
-    return limits.memory or min([os.sysconf("SC_PHYS_PAGES") * _PAGE, *Cgroup.ceilings()]) * 3 // 4
+    """The default heeds the limits that hguard itself is under, such as a container's."""
+    files = [folder / "memory.max" for folder in (own, *own.parents)[:-3]] if (own := _own()) else []
+    ceilings = filter(None, map(_memory_limit, (*files, _ROOT / "memory/memory.limit_in_bytes")))
+    return limits.memory or min([os.sysconf("SC_PHYS_PAGES") * _PAGE, *ceilings]) * 3 // 4
 
 
 def limits_in_words(limits: Limits) -> str:
     memory, processes = memory_limit(limits), limits.processes or _DEFAULT_PROCESSES
-    if cgroup := Cgroup.make(memory, processes):
-        cgroup.remove()
+    if cgroup := _make_cgroup(memory, processes):
+        _remove(cgroup)
     how = "a cgroup" if cgroup else "rlimits and a watcher, since there is no cgroup to use"
     return f"{format_size(memory)} of memory and {processes} processes, kept by {how}"
 
@@ -104,7 +81,7 @@ class Limiter:
         self._file_size = limits.file_size or _DEFAULT_FILE_SIZE
         # The kernel's caps lie above the watcher's, which can then say what happened. They hold between its looks.
         cap = 2 * self._processes + 16
-        self._cgroup = Cgroup.make(self._memory, cap)
+        self._cgroup = _make_cgroup(self._memory, cap)
         kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
         counts_apart = has_namespaces and kernel >= (5, 14)  # else RLIMIT_NPROC counts all of the user's
         others = 0 if counts_apart else int(read_proc("loadavg").split()[3].split(b"/")[1]) + 1024
@@ -120,15 +97,19 @@ class Limiter:
 
     def watch(self, launcher: int, end_sandbox: Callable[[], None]) -> None:
         """Call this before the launcher has started the command."""
-        if self._cgroup and not self._cgroup.admit(launcher):
-            self._cgroup = None
+        if self._cgroup:
+            try:
+                (self._cgroup / "cgroup.procs").write_text(str(launcher))
+            except OSError:
+                _remove(self._cgroup)
+                self._cgroup = None
         with suppress(OSError), open(f"/proc/{launcher}/oom_score_adj", "w") as score:
             score.write("500")  # when the whole machine runs out, the kernel picks from the sandbox first
         self._watcher = threading.Thread(target=self._watch, args=(launcher, end_sandbox), name="limits", daemon=True)
         self._watcher.start()
 
     def exceeded(self, exit_code: int | None) -> str | None:
-        if self._cgroup and self._cgroup.ran_out_of_memory():
+        if self._cgroup and re.search(r"(?m)^oom_kill [1-9]", read_setting(self._cgroup / "memory.events") or ""):
             self._breach = self._out_of_memory
         if exit_code == 128 + signal.SIGXFSZ:
             return f"It wrote a file larger than {format_size(self._file_size)}. Allow more with --max-file-size."
@@ -140,7 +121,7 @@ class Limiter:
             self._watcher.join()
         if self._cgroup:
             self.exceeded(None)  # while it can still tell
-            self._cgroup.remove()
+            _remove(self._cgroup)
 
     def _watch(self, launcher: int, end_sandbox: Callable[[], None]) -> None:
         pause = _SHORTEST_PAUSE

@@ -11,7 +11,7 @@ from .. import toolchains
 from ..environment import lent_by_variables
 from ..interface import interpreter, real_home, real_homes
 from ..policy import Mount, Policy, SandboxError
-from .inside.family import read_proc
+from .inside.kernel import read_proc
 
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "etc", "opt", "sys", "nix/store")
 _LINKED_SETTINGS = ("/etc/resolv.conf", "/etc/localtime", "/etc/hosts")  # often links into /run or /mnt

@@ -6,7 +6,7 @@ from ...rules import retry
 from ...rules.events import Exited
 from ...rules.incidents import STALLED, Incident
 from ...rules.retry import Ending
-from ...sandbox.terminal import Terminal
+from ...sandbox.process import Terminal
 from ..gate.gate import Gate
 from .hints import Hints
 from .lent import Lent

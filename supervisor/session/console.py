@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 
 from ...rules.stored import Event
-from ...sandbox.terminal import Terminal
+from ...sandbox.process import Terminal
 from ..agents.base import Agent, Command
 from ..base.masking import Masker
 from ..reports.timeline import SYMBOLS, describe

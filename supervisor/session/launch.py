@@ -13,7 +13,7 @@ from ...rules.incidents import Budget, spent
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.network.judgement import host_refusal, places
 from ...sandbox.policy import Connection, Policy
-from ...sandbox.terminal import Terminal
+from ...sandbox.process import Terminal
 from ..agents.alone import alone
 from ..agents.base import Command, Launch, ModelCall, ProjectFile, ProviderError, Usage
 from ..agents.command import argument

@@ -21,8 +21,7 @@ from hguard.sandbox.files import remove_tree
 from hguard.sandbox.linux.bubblewrap import Bubblewrap
 from hguard.sandbox.linux.landlock import Landlock
 from hguard.sandbox.policy import Mount, Network, Policy
-from hguard.sandbox.process import Outcome, run
-from hguard.sandbox.terminal import Terminal
+from hguard.sandbox.process import Outcome, Terminal, run
 
 
 @cache

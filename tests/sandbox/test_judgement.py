@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from hguard.sandbox.network.judgement import address_refusal, host_refusal, kind_of, local_endpoints, upstream_for
-from hguard.sandbox.network.request import closing_reply, parse_request
+from hguard.sandbox.network.proxy import closing_reply, parse_request
 from hguard.sandbox.policy import Network
 
 KINDS = {

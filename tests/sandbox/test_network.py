@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from hguard.sandbox.linux.inside import connections
+from hguard.sandbox.linux.inside import question
 from hguard.sandbox.network import judgement, proxy
 from hguard.sandbox.network.judgement import Upstream
-from hguard.sandbox.network.request import Request
+from hguard.sandbox.network.proxy import Request
 from hguard.sandbox.policy import Connection, Network
 
 DIRECT = "curl -sS -m 60 --noproxy '*'"
@@ -121,10 +121,10 @@ def test_listeners_are_found_without_reading_every_connection_of_the_machine(dec
     server = decoy()
     expected = {os.fstat(server.listener.fileno()).st_ino}
     with monkeypatch.context() as patch:
-        patch.delattr(connections, "read_proc")
-        assert connections._tcp_listeners(server.port) == expected
-    monkeypatch.setattr(connections, "_SOCK_DIAG", 31)  # no such protocol, as on a kernel built without it
-    assert connections._tcp_listeners(server.port) == expected
+        patch.delattr(question.kernel, "read_proc")
+        assert question._tcp_listeners(server.port) == expected
+    monkeypatch.setattr(question, "_SOCK_DIAG", 31)  # no such protocol, as on a kernel built without it
+    assert question._tcp_listeners(server.port) == expected
 
 
 def question_about(host="127.0.0.1", descriptor=-1):
@@ -134,21 +134,21 @@ def question_about(host="127.0.0.1", descriptor=-1):
 
 
 def test_a_port_is_the_sandboxs_own_only_if_every_listener_on_it_is(tmp_path, monkeypatch):
-    judge = connections.Connections([], [], borrows_sockets=False)
+    judge = question.Connections([], [], borrows_sockets=False)
     with socket.socket() as own, open(tmp_path / "file", "w") as file:
         for held in (own, file):
             judge.listen(question_about(descriptor=held.fileno()))
         own_number, file_number = (os.fstat(held.fileno()).st_ino for held in (own, file))
-    monkeypatch.setattr(connections, "_tcp_listeners", lambda port: listeners)
+    monkeypatch.setattr(question, "_tcp_listeners", lambda port: listeners)
     listeners = {own_number}
-    assert judge.connect(question_about()) == connections.GO_AHEAD
+    assert judge.connect(question_about()) == question.GO_AHEAD
     listeners.add(file_number)  # a server of the host's, whose number the file happens to have
     assert judge.connect(question_about()) == errno.ECONNREFUSED
 
 
 def test_a_forwarded_port_is_open_on_loopback_alone():
-    judge = connections.Connections([80], [], borrows_sockets=False)
-    assert judge.connect(question_about("127.0.0.1")) == connections.GO_AHEAD
+    judge = question.Connections([80], [], borrows_sockets=False)
+    assert judge.connect(question_about("127.0.0.1")) == question.GO_AHEAD
     assert judge.connect(question_about("192.0.2.1")) == errno.ENETUNREACH
 
 

@@ -48,7 +48,7 @@ def test_no_linux_only_call_stands_outside_the_linux_folder(package):
     [
         "import ctypes.util",
         "from os import O_PATH",
-        "from ..linux.inside.family import read_proc",
+        "from ..linux.inside.kernel import read_proc",
         "open(f'/proc/{pid}/stat')",
         "open(b'/sys/fs/cgroup')",
         "time.clock_gettime(time.CLOCK_BOOTTIME)",

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hguard.sandbox.network import judgement, proxy, registries
-from hguard.sandbox.network.request import Request
+from hguard.sandbox.network.proxy import Request
 from hguard.sandbox.policy import Network
 from support.providers import provider
 

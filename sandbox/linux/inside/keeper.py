@@ -1,4 +1,4 @@
-"""The launcher's work under Landlock: it stays outside, answers the filter's questions, and kills what is left."""
+"""The launcher under Landlock: it confines the command, stays outside to answer its filter, and kills what is left."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import _socket
 import _thread
 import errno
 import os
+import stat
+import struct
 import sys
 
-from . import confine, kernel
-from .connections import Connections
-from .family import children, descendants, stat_fields
+from . import kernel
 from .launcher import KILLED, become_command, fail, take_orders, wait_for
-from .question import FILE_CALLS, GO_AHEAD, Question, change_file
+from .question import FILE_CALLS, GO_AHEAD, Connections, Question, change_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,15 +25,15 @@ _SIGKILL = 9
 def main(line_descriptor: int, orders_descriptor: int) -> NoReturn:
     line, orders = take_orders(line_descriptor, orders_descriptor)
     settings = orders["landlock"]
-    confine.drop_capabilities()  # here too, since it acts for the command
+    drop_capabilities()  # here too, since it acts for the command
     kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
     near, far = _socket.socketpair()
     command = os.fork()
     if not command:
         try:
             kernel.prctl(kernel.PR_SET_PDEATHSIG, _SIGKILL)
-            confine.restrict_files(settings["abi"], settings["grants"], settings["sockets_in"])
-            listener = confine.restrict_calls(orders["seccomp_call"], orders["filter"])
+            restrict_files(settings["abi"], settings["grants"], settings["sockets_in"])
+            listener = kernel.load_filter(orders["seccomp_call"], orders["filter"], _WITH_LISTENER)
             far.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener.to_bytes(4, sys.byteorder))])
             os.close(listener)
         except OSError as error:
@@ -95,9 +95,9 @@ def _judge_target(question: Question) -> int:
     if target == 0:
         return GO_AHEAD
     if target < 0:
-        groups = (stat_fields(pid)[2:3] for pid in descendants(os.getpid()))
+        groups = (kernel.stat_fields(pid)[2:3] for pid in kernel.descendants(os.getpid()))
         return GO_AHEAD if [b"%d" % -target] in groups and -target != os.getpid() else errno.ESRCH
-    while fields := stat_fields(target):
+    while fields := kernel.stat_fields(target):
         target = int(fields[1])
         if target == os.getpid():
             return GO_AHEAD
@@ -107,7 +107,7 @@ def _judge_target(question: Question) -> int:
 def _kill_descendants() -> None:
     """Only children are killed, whose ids cannot be reused before they are reaped here. Their orphans are next."""
     while True:
-        found = children(os.getpid())
+        found = kernel.children(os.getpid())
         for pid in found:
             try:
                 group = os.getpgid(pid)
@@ -122,3 +122,69 @@ def _kill_descendants() -> None:
                 pass
         except ChildProcessError:
             return
+
+
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
+_MAKE_DEVICE = 1 << 6 | 1 << 11
+_TRUNCATE, _IOCTL_DEVICE, _RESOLVE_UNIX = 1 << 14, 1 << 15, 1 << 16
+_FOR_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL_DEVICE | _RESOLVE_UNIX
+_RIGHTS = {
+    "list": _READ_DIR,
+    "read": _EXECUTE | _READ_FILE | _READ_DIR,
+    "device": _READ_FILE | _WRITE_FILE | _READ_DIR | _TRUNCATE | _IOCTL_DEVICE,
+    "write": ~(_MAKE_DEVICE | _RESOLVE_UNIX),
+}
+_SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS = 3
+_WITH_LISTENER = 1 << 3 | 1 << 5  # NEW_LISTENER and WAIT_KILLABLE_RECV: loading gives the descriptor for questions
+
+
+def drop_capabilities() -> None:
+    """With no new privileges, root does not get them back by running a program."""
+    kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
+    kernel.call("capset", struct.pack("Ii", 0x20080522, 0), bytes(24))
+
+
+def restrict_files(abi: int, grants: list[tuple[str, str]], sockets_in: list[str]) -> None:
+    handled = (1 << (13 + (abi >= 2) + (abi >= 3) + (abi >= 5) + (abi >= 9))) - 1
+    attributes = struct.pack("QQQ", handled, 0, _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS if abi >= 6 else 0)
+    ruleset = kernel.call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
+    for path, access in grants:
+        try:
+            place = os.open(path, os.O_PATH)
+        except OSError:
+            continue  # gone since it was listed, and so not allowed
+        rights = _RIGHTS[access] | (_RESOLVE_UNIX if access != "list" and path in sockets_in else 0)
+        rights &= handled if stat.S_ISDIR(os.fstat(place).st_mode) else handled & _FOR_FILES
+        kernel.call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, place), 0)
+        os.close(place)
+    kernel.call("syscall", _RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+
+
+def trial(seccomp_number: int) -> None:
+    """Try every part on this process. Prints Landlock's version, and whether a child's socket can be borrowed."""
+    step = "asking for its version"
+    try:
+        abi = kernel.call("syscall", _CREATE_RULESET, None, 0, 1)
+        step = "dropping capabilities"
+        drop_capabilities()
+        held, holder = os.pipe()
+        if not (child := os.fork()):
+            os.close(holder)
+            os._exit(len(os.read(held, 1)))
+        step = "reading a child's memory"
+        os.close(os.open(f"/proc/{child}/mem", os.O_RDONLY))
+        try:
+            borrows = kernel.borrow(child, held) >= 0
+        except OSError:
+            borrows = False
+        os.close(holder)  # which ends the child, as this process's exit would
+        os.waitpid(child, 0)
+        step = "restricting files"
+        restrict_files(abi, [], [])
+        step = "loading a seccomp filter with a listener"
+        kernel.load_filter(seccomp_number, struct.pack("HBBI", 6, 0, 0, 0x7FFF0000), _WITH_LISTENER)
+    except OSError as error:
+        sys.exit(f"{step}: {error.strerror}")
+    print(abi, int(borrows))

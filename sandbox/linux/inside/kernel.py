@@ -1,4 +1,4 @@
-"""System calls that Python does not wrap, or not in every build: conda's has no pidfd_open and no memfd_create."""
+"""What /proc tells of processes, and system calls that some builds of Python lack: conda's has no pidfd_open."""
 
 import ctypes
 import os
@@ -8,7 +8,7 @@ PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
-_MFD_CLOEXEC = 1
+MFD_CLOEXEC = 1
 
 libc = ctypes.CDLL(None, use_errno=True)
 Argument = int | bytes | ctypes.Array[ctypes.c_char] | None
@@ -37,10 +37,6 @@ def open_process(pid: int) -> int:
     return call("syscall", _PIDFD_OPEN, pid, 0)
 
 
-def file_in_memory(name: bytes) -> int:
-    return call("memfd_create", name, _MFD_CLOEXEC)
-
-
 def borrow(pid: int, descriptor: int) -> int:
     """A copy of another process's descriptor."""
     process = open_process(pid)
@@ -48,3 +44,47 @@ def borrow(pid: int, descriptor: int) -> int:
         return call("syscall", _PIDFD_GETFD, process, descriptor, 0)
     finally:
         os.close(process)
+
+
+_HAS_CHILDREN_FILES = os.path.exists("/proc/thread-self/children")
+
+
+def stat_fields(pid: int) -> list[bytes]:
+    """/proc/PID/stat from the state on: [1] is the parent, [2] the group, [3] the session. Empty once it is gone."""
+    return read_proc(f"{pid}/stat").rpartition(b")")[2].split()
+
+
+def children(parent: int) -> list[int]:
+    return _listed_children(parent) if _HAS_CHILDREN_FILES else _scanned_children().get(parent, [])
+
+
+def descendants(root: int) -> list[int]:
+    children_of = _listed_children if _HAS_CHILDREN_FILES else _scanned_children().get
+    found = [root]
+    for pid in found:
+        found.extend(children_of(pid) or ())
+    return found[1:]
+
+
+def read_proc(name: str) -> bytes:
+    try:
+        with open(f"/proc/{name}", "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _listed_children(pid: int) -> list[int]:
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return []
+    return [int(child) for thread in threads for child in read_proc(f"{pid}/task/{thread}/children").split()]
+
+
+def _scanned_children() -> dict[int, list[int]]:
+    children: dict[int, list[int]] = {}
+    for name in os.listdir("/proc"):
+        if name.isdigit() and (fields := stat_fields(int(name))):
+            children.setdefault(int(fields[1]), []).append(int(name))
+    return children
