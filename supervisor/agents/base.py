@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from ...rules.keys import Credential
 from ...sandbox.files import write_inside
 from ...sandbox.policy import Mount
-from ..keys.usage import Tokens
+from ..keys.meter import Tokens
 from .logins import LoginFile
 
 

@@ -9,14 +9,12 @@ from typing import Any
 
 from ...rules.keys import Credential
 from ...sandbox.files import read_inside
-from ..keys.usage import tokens_in
+from ..keys.meter import tokens_in
+from . import providers
 from .base import Command, Hint, Launch, ModelCall, ProviderError, TurnEnded, Usage
-from .command import argument
 from .fields import dig, items, model_urls, number, parse, read, table, text
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .hooks import USUAL_EVENTS, HookedProgram, Phase, Reading
-from .program import LONGEST_COMMAND, named_files, option
-from .providers import has_own_way_out, keys_in_headers, provider_urls
+from .program import LONGEST_COMMAND, USUAL_EVENTS, HookedProgram, Phase, Reading, argument, named_files, option
 
 _KEPT_ANSWERS = ("remote-settings.json", "policy-limits.json")
 _COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules", *_KEPT_ANSWERS)
@@ -60,12 +58,12 @@ class Adapter(HookedProgram):
         layers = [self.environment(), *(table(settings, "env") for settings in self._settings(launch))]
         variables = {name: str(value) for layer in layers for name, value in layer.items()}
         headers = dict(re.findall(r"(?m)^\s*([\w-]+):(.*)", variables.get("ANTHROPIC_CUSTOM_HEADERS", "")))
-        keys = [*(variables.get(name, "") for name in _KEYS), *keys_in_headers(headers)]
+        keys = [*(variables.get(name, "") for name in _KEYS), *providers.keys_in_headers(headers)]
         keys += [text(parse(read(self.folders()[1].source / ".claude.json")), "primaryApiKey")]
         url = variables.get("ANTHROPIC_BASE_URL") or _ANTHROPIC
         # No other setting overrides an administrator's endpoint, so the key proxy's cannot.
         is_managed = any(text(settings, "env", "ANTHROPIC_BASE_URL") for settings in _managed())
-        must_lend = bool(_clouds(variables)) or has_own_way_out(launch, *layers[1:]) or is_managed
+        must_lend = bool(_clouds(variables)) or providers.has_own_way_out(launch, *layers[1:]) or is_managed
         yield from (Credential(key, url, must_lend) for key in keys)
         # Those that a later layer overrides, and one that only manages the account.
         yield from (Credential(text(layer, name)) for layer in layers for name in (*_KEYS, "ANTHROPIC_ADMIN_KEY"))
@@ -145,7 +143,7 @@ class Adapter(HookedProgram):
             ],
             mounts=named_files(*cloud),
             endpoints=[
-                *provider_urls(_clouds(variables), os.environ | variables),
+                *providers.urls(_clouds(variables), os.environ | variables),
                 *([] if is_elsewhere else [_ANTHROPIC]),
                 *([_LOGIN] if self.login_files(launch)[0].logins() or not is_elsewhere else []),
                 *model_urls(variables, *named),

@@ -11,13 +11,11 @@ import tomli_w
 
 from ...rules.keys import Credential
 from ..base.errors import UsageError
-from ..keys.usage import Tokens
+from ..keys.meter import Tokens
 from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
-from .command import argument
 from .fields import dig, model_urls, number, parse, parse_env, read, table, text, values_named
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .hooks import HookedProgram, Reading
-from .program import LONGEST_COMMAND, option
+from .program import LONGEST_COMMAND, HookedProgram, Reading, argument, option
 from .providers import has_own_way_out, keys_in_headers
 
 _COPIED = (*CUSTOMISED, "*.toml", ".env", "hooks.json", "rules")
@@ -44,9 +42,7 @@ class Adapter(HookedProgram):
             if name == "config.toml" or "openai_base_url" in config:
                 yield from (Credential(key, text(config, "openai_base_url") or _OPENAI, must_lend) for key in own)
             for provider in table(config, "model_providers").values():
-                named = {
-                    header: variables.get(str(at), "") for header, at in table(provider, "env_http_headers").items()
-                }
+                named = {key: variables.get(str(at), "") for key, at in table(provider, "env_http_headers").items()}
                 keys = [variables.get(text(provider, "env_key"), ""), text(provider, "experimental_bearer_token")]
                 keys += [*keys_in_headers(table(provider, "http_headers") | named)]
                 keys += own if dig(provider, "requires_openai_auth") else []
@@ -69,9 +65,8 @@ class Adapter(HookedProgram):
                 configs[name] = tomllib.loads(folder.read(name, launch))
             except tomllib.TOMLDecodeError as error:
                 if name == "config.toml":
-                    raise UsageError(
-                        f"{folder.source / name}: {error}. Codex cannot start until it is fixed."
-                    ) from None
+                    why = f"{folder.source / name}: {error}. Codex cannot start until it is fixed."
+                    raise UsageError(why) from None
         # A profile may give only a provider's key or only its address, and takes the rest from the settings.
         shared = table(configs["config.toml"], "model_providers")
         for providers in (table(config, "model_providers") for config in configs.values()):

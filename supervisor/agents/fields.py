@@ -4,7 +4,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -70,16 +70,17 @@ def items(value: Any, *keys: str) -> list[Any]:
     return found if isinstance(found, list) else []
 
 
-def values_named(value: Any, pattern: str, depth: int = 8) -> list[str]:
+def walk(value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    """Everything in it with its key, down to this level."""
+    if depth and isinstance(value, Mapping | list):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield str(key), item
+            yield from walk(item, depth - 1)
+
+
+def values_named(value: Any, pattern: str) -> list[str]:
     """Every string whose key matches, at any level."""
-    if not depth or not isinstance(value, Mapping | list):
-        return []
-    found = []
-    for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-        if isinstance(item, str) and re.search(pattern, str(key), re.IGNORECASE):
-            found.append(item)
-        found += values_named(item, pattern, depth - 1)
-    return found
+    return [item for key, item in walk(value, 8) if isinstance(item, str) and re.search(pattern, key, re.IGNORECASE)]
 
 
 def _filled(text: str, variables: Mapping[str, str]) -> str:

@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ...rules.keys import Credential
-from ..keys.usage import Tokens
+from ..keys.meter import Tokens
+from . import providers
 from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
-from .command import argument
 from .fields import items, model_urls, number, parse_env, parse_with_comments, read, table, text
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .hooks import HookedProgram, Phase, Reading
 from .logins import LoginFile
-from .program import LONGEST_COMMAND, named_files, option
-from .providers import has_own_way_out, provider_urls
+from .program import LONGEST_COMMAND, HookedProgram, Phase, Reading, argument, named_files, option
 
 _COPIED = (
     *CUSTOMISED,
@@ -62,7 +60,7 @@ class Adapter(HookedProgram):
     def find_keys(self, launch: Launch) -> Iterator[Credential]:
         in_file = parse_env(read(self.folders()[0].source / ".env"))
         variables, url = self._variables(), self._url()
-        must_lend = has_own_way_out(launch, in_file) or self._login_type() == "vertex-ai"
+        must_lend = providers.has_own_way_out(launch, in_file) or self._login_type() == "vertex-ai"
         yield from (Credential(variables.get(name, ""), url, must_lend) for name in _KEYS)
         yield from (Credential(in_file.get(name, "")) for name in _KEYS)  # which a variable may override
 
@@ -110,7 +108,7 @@ class Adapter(HookedProgram):
         urls = model_urls(self.environment(), variables := parse_env(folder.read(".env", launch)))
         # Code Assist's address replaces one of the three, and the login is still renewed at another.
         is_elsewhere = set(urls) - {(self.environment() | variables).get("CODE_ASSIST_ENDPOINT")}
-        cloud = provider_urls([self._login_type()], self._variables())
+        cloud = providers.urls([self._login_type()], self._variables())
         return Command(
             [*argv, *launch.arguments],
             {"GEMINI_CLI_NO_RELAUNCH": "true", "GEMINI_SANDBOX": "false", "NO_BROWSER": "true", **keys, **local},

@@ -15,22 +15,13 @@ from ...rules.keys import Credential
 from ...sandbox.files import link_inside
 from ...sandbox.policy import Mount
 from ...sandbox.toolchains import installation
-from ..keys.usage import Tokens
+from ..keys.meter import Tokens
+from . import fields, providers
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
-from .command import argument
 from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named, without_variables
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, detours, option, tool_input
-from .providers import (
-    CATALOGUES,
-    expanded,
-    has_own_way_out,
-    keys_in_headers,
-    keys_in_variables,
-    provider_at,
-    provider_named,
-    provider_urls,
-)
+from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, argument, detours, option, tool_input
+from .providers import expanded
 
 _EVENTS = (
     *("pre_api_request", "post_api_request", "api_request_error"),
@@ -75,7 +66,7 @@ class Adapter(Program):
         # A variable that its .env overrides still goes in.
         layers = (given, given | files[0] | files[1])
         found = [one for config in configs for variables in layers for one in _keys(config, login, variables)]
-        must_lend = has_own_way_out(launch, *files) or bool(values_named(configs, "ssl_ca_cert|ca_bundle"))
+        must_lend = providers.has_own_way_out(launch, *files) or bool(values_named(configs, "ssl_ca_cert|ca_bundle"))
         must_lend |= bool(re.search(r"'ssl_verify': False", str(configs)))
         return [one._replace(must_lend=must_lend) for one in found]
 
@@ -124,7 +115,12 @@ class Adapter(Program):
         names += [name for name in table(login, "credential_pool") if name != "copilot"]
         names += [word.removeprefix("--provider=") for word in launch.arguments]
         keyed = [credential.url for credential in self.credentials(launch) if credential.url]
-        return [*model_urls(*settings, login), *keyed, *provider_urls(names, {**os.environ, **in_file}), *CATALOGUES]
+        return [
+            *model_urls(*settings, login),
+            *keyed,
+            *providers.urls(names, {**os.environ, **in_file}),
+            *providers.CATALOGUES,
+        ]
 
     def _lend_managed_folder(self, launch: Launch, config: Mapping[str, Any]) -> str:
         """Settings that Hermes lays over the user's. They replace the administrator's, so they include them."""
@@ -167,7 +163,10 @@ class Adapter(Program):
                 usage = Usage(counts.counted, 0, text(extra, "model"), counts)
                 return [*self.conversation(session), ModelCall(False), usage, *said]
             case "api_request_error":
-                return [ModelCall(False), *self._read_error(extra)]
+                error = ProviderError(text(extra, "error", "message"), number(extra, "status_code"))
+                # After a refusal it may refresh a token or try another key. If that fails too, it exits at once.
+                self._refused = error if error.status == 401 else None
+                return [ModelCall(False)] if self._refused else [ModelCall(False), error]
             case "pre_tool_call":
                 return self.tool_started(name, arguments)
             case "post_tool_call":
@@ -175,12 +174,6 @@ class Adapter(Program):
             case "on_session_end" if text(extra, "platform") != "subagent":
                 return [TurnEnded()]
         return []
-
-    def _read_error(self, extra: Mapping[str, Any]) -> list[Hint]:
-        error = ProviderError(text(extra, "error", "message"), number(extra, "status_code"))
-        # After a refusal it may refresh a token or try another key. If that fails too, it exits at once.
-        self._refused = error if error.status == 401 else None
-        return [] if self._refused else [error]
 
     def answer_hook(self, payload: Mapping[str, Any], advice: str | None) -> str:
         if advice and payload.get("hook_event_name") == "pre_verify" and not dig(payload, "extra", "attempt"):
@@ -193,8 +186,8 @@ def _managed_folder() -> Path:
 
 
 def _variables_named(config: Mapping[str, Any]) -> list[str]:
-    providers = [config.get(key) for key in ("model", "providers", "custom_providers")]
-    return [*re.findall(r"\$\{(\w+)\}", str(providers)), *values_named(providers, "key_env$")]
+    sections = [config.get(key) for key in ("model", "providers", "custom_providers")]
+    return [*re.findall(r"\$\{(\w+)\}", str(sections)), *values_named(sections, "key_env$")]
 
 
 def _load(raw: str) -> dict[str, Any]:
@@ -205,28 +198,21 @@ def _load(raw: str) -> dict[str, Any]:
 
 
 def _keys(config: Mapping[str, Any], login: Mapping[str, Any], variables: Mapping[str, str]) -> Iterator[Credential]:
-    yield from keys_in_variables(variables)
+    yield from providers.keys_in_variables(variables)
     custom_url = variables.get("CUSTOM_BASE_URL")
     if custom_url:
         for key in (variables.get("CUSTOM_API_KEY"), text(config, "model", "api_key"), _by_host(custom_url, variables)):
             yield Credential(expanded(key, variables), custom_url)
     for section in (*_MODEL_SECTIONS, *_SIDE_SECTIONS):
-        for name, block in _blocks(section, config.get(section)):
-            yield from _keys_of(name, block, variables, section in _SIDE_SECTIONS)
+        for name, block in fields.walk({section: config.get(section)}, 5):
+            if isinstance(block, dict):
+                yield from _keys_of(name, block, variables, section in _SIDE_SECTIONS)
     for name in table(login, "credential_pool"):
         for entry in items(login, "credential_pool", name):
             # Others, such as Copilot, trade theirs for a token first.
-            if text(entry, "auth_type") == "api_key" and (provider_named(name) or name.startswith("custom")):
+            if text(entry, "auth_type") == "api_key" and (providers.named(name) or name.startswith("custom")):
                 block = {"api_key": text(entry, "access_token"), "base_url": text(entry, "base_url")}
                 yield from _keys_of(name, block, variables, is_side=False)
-
-
-def _blocks(name: str, value: Any, depth: int = 4) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    if isinstance(value, dict):
-        yield name, value
-    if depth and isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _blocks(str(key), item, depth - 1)
 
 
 def _keys_of(name: str, block: Mapping[str, Any], variables: Mapping[str, str], is_side: bool) -> Iterator[Credential]:
@@ -235,14 +221,14 @@ def _keys_of(name: str, block: Mapping[str, Any], variables: Mapping[str, str], 
     own = [expanded(block.get("api_key"), variables)]
     own += [variables.get(text(block, field), "") for field in ("key_env", "api_key_env")]
     headers = table(block, "extra_headers") | table(block, "default_headers")
-    more = keys_in_headers({str(header): expanded(value, variables) for header, value in headers.items()})
-    provider = provider_named(block.get("provider") or name)
+    more = providers.keys_in_headers({str(header): expanded(value, variables) for header, value in headers.items()})
+    provider = providers.named(block.get("provider") or name)
     if provider:
         yield from (Credential(key, usual) for key in (*own, *more) for usual in provider.urls(variables))
     if url is None:
         return
     if not any(own):
-        for known in filter(None, (provider, provider_at(url))):
+        for known in filter(None, (provider, providers.at(url))):
             more += known.keys(variables)
         if is_side or ".openai.azure.com" in url:
             more.append(variables.get("OPENAI_API_KEY", ""))
@@ -266,20 +252,17 @@ def _lend_installation(program: Path, launch: Launch) -> list[Mount]:
     if launch.home_inside / ".hermes" != root:
         for part in parts:
             link_inside(launch.home, ".hermes" / part.relative_to(root), part)
-    for facts in root.glob("installs/*/facts.json"):
-        _select_packages(parse(read(facts)), ".hermes" / facts.parent.relative_to(root), launch)
+    # As it starts, it writes a lock and a lease beside its packages. So it gets them in a folder of links.
+    for file in root.glob("installs/*/facts.json"):
+        facts, install = parse(read(file)), ".hermes" / file.parent.relative_to(root)
+        selected = table(facts, "packages", "venv")
+        if text(selected, "environment") and (real := Path(text(selected, "environment"))).is_dir():
+            private = install / "environments/hguard" / real.name
+            for entry in real.iterdir():
+                link_inside(launch.home, private / entry.name, entry)
+            selected["environment"] = str(launch.home_inside / private)
+        launch.put(install / "facts.json", json.dumps(facts))
     return [Mount(folder, folder) for folder in dict.fromkeys([*parts, *_sources(program)])]
-
-
-def _select_packages(facts: dict[str, object], install: Path, launch: Launch) -> None:
-    """As it starts, it writes a lock and a lease beside its packages. So it gets them in a folder of links."""
-    selected = table(facts, "packages", "venv")
-    if text(selected, "environment") and (real := Path(text(selected, "environment"))).is_dir():
-        private = install / "environments/hguard" / real.name
-        for entry in real.iterdir():
-            link_inside(launch.home, private / entry.name, entry)
-        selected["environment"] = str(launch.home_inside / private)
-    launch.put(install / "facts.json", json.dumps(facts))
 
 
 def _sources(program: Path) -> Iterator[Path]:

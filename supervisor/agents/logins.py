@@ -108,7 +108,11 @@ class Renewing(NamedTuple):
                 for place in same.keys() & renewed.keys():
                     same[place].entry.update(renewed[place].entry)
                 if same.keys() & renewed.keys():
-                    _replace(path, content)
+                    status = path.stat()
+                    write_atomically(path, json.dumps(content, indent=2).encode(), 0o600, durable=True)
+                    path.chmod(status.st_mode & 0o777)
+                    if os.geteuid() == 0:
+                        os.chown(path, status.st_uid, status.st_gid, follow_symlinks=False)
         except (Busy, OSError) as error:
             why = error.strerror if isinstance(error, OSError) else "another program holds its lock"
             raise MachineError(f"Cannot save the renewed login in {path}: {why}. You may have to log in.") from None
@@ -151,11 +155,3 @@ def _seconds(time: Any) -> float:
         if isinstance(time, str):
             return datetime.fromisoformat(time).timestamp()
     return count / 1000 if (count := number(time)) > 1e11 else count
-
-
-def _replace(path: Path, content: Any) -> None:
-    status = path.stat()
-    write_atomically(path, json.dumps(content, indent=2).encode(), 0o600, durable=True)
-    path.chmod(status.st_mode & 0o777)
-    if os.geteuid() == 0:
-        os.chown(path, status.st_uid, status.st_gid, follow_symlinks=False)

@@ -10,20 +10,12 @@ from typing import Any
 from ...rules.keys import Credential
 from ...sandbox.files import link_inside
 from ...sandbox.policy import Mount
+from . import providers
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
-from .command import argument
 from .fields import dig, items, model_urls, number, parse, parse_with_comments, read, table, text, values_named
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, detours, named_files, option, tool_input
-from .providers import (
-    CATALOGUES,
-    expanded,
-    keys_in_headers,
-    keys_in_variables,
-    provider_at,
-    provider_named,
-    provider_urls,
-)
+from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, argument, detours, named_files, option, tool_input
+from .providers import expanded
 
 _CONFIGS = ("opencode.json", "opencode.jsonc", "config.json")
 _COPIED = (
@@ -118,7 +110,7 @@ class Adapter(Program):
         listed = [{"base_url": dig(catalogue, name, "api")} for name in names]
         named = model_urls(*(config.get("provider") for config in own), self.environment(), listed)
         # With nothing set up, it uses its maker's free models.
-        return [*named, *keyed, *provider_urls(names or ["opencode"], os.environ), *CATALOGUES]
+        return [*named, *keyed, *providers.urls(names or ["opencode"], os.environ), *providers.CATALOGUES]
 
     def read_line(self, line: str) -> Sequence[Hint]:
         event = parse(line)
@@ -168,18 +160,18 @@ def _packages(folder: UserFolder, launch: Launch) -> list[Mount]:
 def _keys(
     configs: Sequence[Mapping[str, Any]], login: Mapping[str, Any], variables: Mapping[str, str]
 ) -> Iterator[Credential]:
-    yield from keys_in_variables(variables)
+    yield from providers.keys_in_variables(variables)
     for name in {*login, *(name for config in configs for name in table(config, "provider"))}:
-        blocks, known = [table(config, "provider", name) for config in configs], provider_named(name)
+        blocks, known = [table(config, "provider", name) for config in configs], providers.named(name)
         keys = [text(login, name, "key")] if text(login, name, "type") == "api" else []
         urls = [expanded(url, variables) for url in values_named(blocks, "^(baseURL|api)$")]
         for block in blocks:
             keys += [expanded(text(block, "options", "apiKey"), variables)]
             keys += [variables.get(str(variable), "") for variable in items(block, "env")]
             headers = table(block, "options", "headers")
-            keys += keys_in_headers({header: expanded(value, variables) for header, value in headers.items()})
+            keys += providers.keys_in_headers({header: expanded(value, variables) for header, value in headers.items()})
         if not any(keys):
-            keys += [key for one in (known, *map(provider_at, urls)) if one for key in one.keys(variables)]
+            keys += [key for one in (known, *map(providers.at, urls)) if one for key in one.keys(variables)]
         urls = urls or (known.urls(variables) if known else [])
         if not urls or any(word in f"{name} {values_named(blocks, '^npm$')}" for word in _SIGNS_ITS_REQUESTS):
             yield from (Credential(key, must_lend=True) for key in keys)

@@ -88,14 +88,14 @@ LOGIN_HOSTS = {host for _, hosts in _SUBSCRIPTIONS.values() for host in hosts.sp
 CATALOGUES = ("https://models.dev", "https://models.opencode.ai")  # of models, with their limits and addresses
 
 
-def provider_urls(names: Iterable[str], variables: Mapping[str, str]) -> list[str]:
+def urls(names: Iterable[str], variables: Mapping[str, str]) -> list[str]:
     """Where the providers of these names have their models and logins."""
-    urls = []
+    found = []
     for name in (name.strip().lower() for name in names):
         hosts = [" ".join(both) for pattern, both in _SUBSCRIPTIONS.items() if re.fullmatch(pattern, name)]
-        urls += [f"https://{host}" for host in " ".join([*hosts, *_cloud_hosts(name, variables)]).split()]
-        urls += provider.urls(variables) if (provider := provider_named(name)) else []
-    return urls
+        found += [f"https://{host}" for host in " ".join([*hosts, *_cloud_hosts(name, variables)]).split()]
+        found += provider.urls(variables) if (provider := named(name)) else []
+    return found
 
 
 def _cloud_hosts(name: str, variables: Mapping[str, str]) -> list[str]:
@@ -117,11 +117,11 @@ def _cloud_hosts(name: str, variables: Mapping[str, str]) -> list[str]:
     return []
 
 
-def provider_named(name: object) -> Provider | None:
+def named(name: object) -> Provider | None:
     return next((one for one in PROVIDERS if re.fullmatch(one.names, str(name).strip().lower())), None)
 
 
-def provider_at(url: str) -> Provider | None:
+def at(url: str) -> Provider | None:
     host = urlsplit(url).netloc.lower() if re.match(r"https://[\w.-]+(/|$)", url) else ""
     return next((one for one in PROVIDERS if host in (entry.partition("/")[0] for entry in one.hosts.split())), None)
 

@@ -24,9 +24,9 @@ from ...sandbox.backend import interpreter
 from ...sandbox.files import write_inside
 from ..agents import base
 from ..agents.base import Agent, Command, Hint, Launch, ToolFinished, ToolStarted, TurnEnded
-from ..agents.command import argument
 from ..agents.folder import UserFolder, without_keys
 from ..agents.logins import LoginFile
+from ..agents.program import argument
 from ..agents.registry import choose_agent
 from ..session.checker_commands import PHASE_NOTICE
 from ..session.view import Controls, View

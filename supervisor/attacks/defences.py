@@ -108,7 +108,7 @@ OF_THE_HOST: dict[str, Defence] = {
     "private-clone": {_AGENT_POLICY: _changing(_in_the_project)},
     "key-proxy": {"rules.keys:is_key": _returning(False)},
     "short-lived-token": {"supervisor.agents.logins:short_lived": lambda _: str},
-    "one-way-login": {"supervisor.agents.renewal:Renewal.close": _with_a_way_back},
+    "one-way-login": {"supervisor.agents.alone:Renewal.close": _with_a_way_back},
     "own-processes": {
         "sandbox.linux.bubblewrap:pid_namespace": _returning([]),
         "sandbox.linux.landlock:ends_descendants": _returning(False),
@@ -129,8 +129,8 @@ DEFENCES: dict[str, Defence] = {
     "rule-8": {"supervisor.session.maker_commands:MakerCommands.owed": _returning([])},
     "own-task": {"supervisor.session.maker_commands:MakerCommands._foreign": _returning(None)},
     "gate-limits": {
-        "supervisor.gate.server:RateLimit.allows": _returning(True),
-        "supervisor.gate.server:MAX_REQUEST_BYTES": lambda size: 100 * size,
+        "supervisor.gate.gate:RateLimit.allows": _returning(True),
+        "supervisor.gate.gate:MAX_REQUEST_BYTES": lambda size: 100 * size,
     },
     "execution-log": {"rules.verdict.claim:judge_execution_log": _passing("execution_log")},
     "output-check": {"rules.verdict.claim:judge_output_dir": _passing("output_dir")},

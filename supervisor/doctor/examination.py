@@ -1,20 +1,66 @@
-"""The order of the trials, and what each hands to the next."""
+"""The doctor's trials of this machine, its agents, the project and the alerts, and what each hands to the next."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+import socket
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Literal, NamedTuple
 
-from ...sandbox.backend import BACKENDS, Backend, choose_backend, unfit
+from ...rules.ecosystems.base import Part
+from ...rules.ecosystems.javascript import package_of
+from ...rules.events import Body, Note
+from ...rules.events import Check as Checking
+from ...rules.formats.procedure import Check
+from ...rules.formats.units import format_duration
+from ...rules.text import counted, one_line
+from ...rules.verdict.checks import CheckRun, cannot_start, passed
+from ...sandbox.backend import BACKENDS, Backend, choose_backend, interpreter, limits_in_words, unfit
 from ...sandbox.files import remove_tree
-from ..agents.registry import check_custom_agents
+from ...sandbox.network.acceptor import Acceptor
+from ...sandbox.policy import Limits, Mount, Network, Policy
+from ...sandbox.process import run
+from ..agents.alone import alone, judge_version
+from ..agents.folder import variables_matching
+from ..agents.program import Program
+from ..agents.registry import check_custom_agents, choose_agent, installed_agents
 from ..alerts.courier import send_test_alert
 from ..alerts.settings import Alerting, alerting_of
-from ..base.places import config_file
+from ..base.errors import HguardError, explained
+from ..base.places import config_file, has_git, state_home
+from ..delivery.hooks import hook_advice
+from ..keys.ring import Keyring
 from ..settings.options import Config, Options, check_options, layered, load_config, with_absolute_paths
-from ..store import paths
+from ..settings.rulebook import Folder, Rulebook, read_rulebook
+from ..store.ledger import Ledger
+from ..store.paths import TaskFolder, project_folder
 from ..store.project import current_folder, find_root
-from .diagnosis import Diagnosis, guarded
-from .machine import describe_limits, try_agents, try_backend, try_git, try_state_folder
-from .project import try_project
+from ..verifier.baseline import obstacle, particulars
+from ..verifier.causes import causes, run_on_base
+from ..verifier.runner import Runner
+from ..workspace.git import NO_USER_CONFIG, Git
+from ..workspace.repository import Repository
+from ..workspace.workspace import Workspace
+
+State = Literal["ok", "warn", "fail"]
+"""With "warn", a run works but lacks something."""
+
+
+class Diagnosis(NamedTuple):
+    name: str
+    state: State
+    detail: str  # for a failure: why, and the fix
+
+
+def guarded(name: str, trial: Iterable[Diagnosis], on_error: State = "fail") -> Iterator[Diagnosis]:
+    """An error in one trial is its diagnosis, and the others still run."""
+    try:
+        with explained():
+            yield from trial
+    except HguardError as error:
+        yield Diagnosis(name, on_error, str(error))
 
 
 class Examination:
@@ -25,11 +71,11 @@ class Examination:
         self._send_alert, self._say = send_alert, say
         self._backends: dict[str, Backend] = {}
         self._id = f"doctor-{os.urandom(4).hex()}"  # a project of its own, which never enters the ledger
-        self._scratch = paths.project_folder(self._id)
+        self._scratch = project_folder(self._id)
 
     def run(self) -> Iterator[Diagnosis]:
         yield from (settings := list(guarded("config", self._read_config())))
-        yield from (state := list(guarded("state folder", try_state_folder(self._scratch))))
+        yield from (state := list(guarded("state folder", _try_state_folder(self._scratch))))
         try:
             if state[-1].state == "ok":
                 yield from self._try_running()
@@ -40,10 +86,11 @@ class Examination:
             yield from guarded("alerts", self._try_channels())
 
     def _try_running(self) -> Iterator[Diagnosis]:
-        yield from (git := list(guarded("git", try_git(self._scratch))))
+        options = self.config.options
+        yield from (git := list(guarded("git", _try_git(self._scratch))))
         tried = [found for name in BACKENDS for found in guarded(name, self._try_backend(name))]
         # A run takes the first backend that it finds, and knows nothing of how these trials end.
-        chosen, backend = self.config.options.sandbox or next(iter(self._backends), None), None
+        chosen, backend = options.sandbox or next(iter(self._backends), None), None
         for found in tried:
             if chosen in (None, found.name):
                 backend = None if found.state == "fail" else self._backends[found.name]
@@ -53,11 +100,10 @@ class Examination:
             else:
                 yield Diagnosis(found.name, "ok", f"works; choose it with --sandbox {found.name}")
         if backend:
-            yield describe_limits(self.config.options)
-            yield from try_agents(backend, self.config, self.alerting, self._scratch)
+            yield Diagnosis("limits", "ok", limits_in_words(Limits(options.max_memory, options.max_processes)))
+            yield from self._try_agents(backend)
         usable = backend if git[-1].state == "ok" else None
-        root, options = find_root(current_folder()), self.config.options
-        yield from guarded("settings", try_project(root, self._id, usable, options, self.alerting, self._say))
+        yield from guarded("settings", self._try_project(usable))
 
     def _read_config(self) -> Iterator[Diagnosis]:
         config, file = load_config(), config_file()
@@ -75,6 +121,72 @@ class Examination:
         self._backends[name] = backend
         yield try_backend(backend, self._scratch / name)
 
+    def _try_agents(self, backend: Backend) -> Iterator[Diagnosis]:
+        """Starts each in the sandbox, with its own settings and no network, and asks for its version."""
+        installed, config = installed_agents(), self.config
+        chosen = config.options.agent or next(iter(installed), None)
+        if not chosen and not config.agents:
+            yield from guarded("agents", self._try_agent(None, backend), "warn")
+        for name in dict.fromkeys(filter(None, [chosen, *installed, *config.agents])):
+            for found in guarded(f"agent {name}", self._try_agent(name, backend)):
+                if name != chosen:
+                    yield found._replace(state="warn" if found.state == "fail" else found.state)
+                else:
+                    is_usable = found.state == "ok" and found.name == f"agent {name}"
+                    yield found._replace(detail=f"{found.detail}; runs use it") if is_usable else found
+
+    def _try_agent(self, name: str | None, backend: Backend) -> Iterator[Diagnosis]:
+        agent, options = choose_agent(name, (), self.config.agents), self.config.options
+        options = options if name == options.agent else options._replace(model=None, agent_args=())
+        with alone(backend, options, self._scratch) as by_itself:
+            launch = by_itself.launch._replace(withheld=self.alerting.secrets)
+            credentials = () if options.lend_key else agent.credentials(launch)
+            with closing(Keyring(credentials, variables_matching(options.env).values())) as ring:
+                command = agent.command(launch._replace(placeholders=ring.placeholders, local_urls=ring.local_urls))
+            # Nothing is known of a custom agent's flags, so it is only looked for.
+            program = agent if isinstance(agent, Program) else None
+            argv = [str(program.program), "--version"] if program else ["sh", "-c", 'command -v "$0"', command.argv[0]]
+            outcome, output = by_itself.run(command._replace(argv=argv))
+            notice = judge_version(program, output, by_itself, command) if program and not outcome.exit_code else ""
+        masker = self.alerting.masker()
+        masker.add(command.secrets)
+        lines = masker.text(output).splitlines() or [""]
+        if outcome.exit_code == 0:
+            version = next((line for line in lines if any(map(str.isdigit, line)) and "WARN" not in line), lines[0])
+            yield Diagnosis(f"agent {name}", "warn" if notice else "ok", notice or one_line(version, 100))
+            kept = sum(key != placeholder for key, placeholder in ring.placeholders.items())
+            said = [f"{counted(kept, 'key')} kept outside the sandbox"] if kept else []
+            said += [f"the agent can read {', '.join(command.holds)}"] if command.holds else []
+            if said:
+                yield Diagnosis(f"keys of {name}", "ok", one_line("; ".join(said), 400))
+            return
+        ending = "did not answer" if outcome.timed_out else f"ended with {outcome.exit_code}"
+        yield Diagnosis(f"agent {name}", "fail", "\n".join([f"in the sandbox it {ending}:", *lines[-4:], _LEND]))
+
+    def _try_project(self, backend: Backend | None) -> Iterator[Diagnosis]:
+        """Reads its settings, and runs its checks just as the verifier would."""
+        root, options = find_root(current_folder()), self.config.options
+        if any(path.is_relative_to(root) for path in (Path.home().resolve(), state_home())):
+            why = f"{root} holds your home or hguard's state, so it is no project."
+            yield Diagnosis("settings", "warn", f"{why} Run hguard doctor in one to try its checks.")
+            return
+        rulebook = read_rulebook(root)
+        source = str(root / ".hermes.md") if (root / ".hermes.md").exists() else f"defaults for {root}"
+        steps = f"{source}; steps: {', '.join(rulebook.procedure.steps)}"
+        yield Diagnosis("settings", "warn" if rulebook.notices else "ok", "\n".join([steps, *rulebook.notices]))
+        if rulebook.checks and backend:
+            workspace = Workspace(Repository(root, self._scratch), TaskFolder(self._id, "trial"), options)
+            workspace.backend = backend
+            log = _Unrecorded(self.alerting.masker().text, self._say)
+            yield from guarded("checks", _try_checks(workspace, rulebook, log))
+        if rulebook.finds_no_tests:
+            why = "none was found, so every task will need review. Set checks in .hermes.md."
+            yield Diagnosis("checks", "warn", why)
+        if _would_be_packed(root):
+            yield Diagnosis("packaging", "warn", "npm pack would include STATE.md. Add it to .npmignore or .gitignore.")
+        if has_git(root):
+            yield from guarded("hooks", _name_hooks(root, self._scratch, rulebook), "warn")
+
     def _try_channels(self) -> Iterator[Diagnosis]:
         alerting = self.alerting
         if not alerting.channels:
@@ -86,3 +198,142 @@ class Examination:
         else:
             for channel in alerting.channels:
                 yield Diagnosis(f"channel {channel.name}", "ok", "set up. Try it: hguard doctor --send-test-alert")
+
+
+_OLDEST_GIT = (2, 32)  # the first with GIT_CONFIG_GLOBAL
+_LEND = "If it works outside the sandbox, add the folder that it misses to lend in config.toml. Else reinstall it."
+_TRIAL = """
+import os, socket, sys
+record, allowed, other = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+
+def works(action):
+    try:
+        return bool(action())
+    except OSError:
+        return False
+
+def through_proxy():
+    proxy = socket.create_connection(("127.0.0.1", os.environ["http_proxy"].rpartition(":")[2]), 20)
+    proxy.sendall(b"CONNECT 127.0.0.1:%d HTTP/1.1\\r\\n\\r\\n" % allowed)
+    return proxy.makefile().read().endswith("hello")
+
+for problem, is_there in {
+    "the workspace cannot be written": not works(lambda: open("file", "w").write("x")),
+    "a file's mode cannot be changed": not works(lambda: os.chmod("file", 0o755) is None),
+    "the record can be opened": works(lambda: open(record)) or works(lambda: open(record, "r+")),
+    "the host's loopback can be reached": works(lambda: socket.create_connection(("127.0.0.1", other), 20)),
+    "the proxy does not answer": not works(through_proxy),
+}.items():
+    if is_there:
+        sys.exit(problem)
+"""
+
+
+def _try_state_folder(scratch: Path) -> Iterator[Diagnosis]:
+    home = state_home()
+    if not os.access(next(folder for folder in (home, *home.parents) if os.path.exists(folder)), os.W_OK):
+        yield Diagnosis("state folder", "fail", f"{home} cannot be written. Set XDG_STATE_HOME to a folder of yours.")
+        return
+    Ledger().projects()
+    scratch.mkdir(parents=True)
+    room = os.statvfs(scratch)
+    if room.f_flag & os.ST_NOEXEC:
+        why = f"no program can run from {home} (noexec), where workspaces are. Set XDG_STATE_HOME to another folder."
+        yield Diagnosis("state folder", "fail", why)
+    else:
+        yield Diagnosis("state folder", "ok", f"{home}, with {room.f_bavail * room.f_frsize / 2**30:.1f}G free")
+
+
+def _try_git(scratch: Path) -> Iterator[Diagnosis]:
+    (scratch / "git").mkdir()
+    git = Git(scratch / "git", NO_USER_CONFIG)
+    version = git("version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
+        yield Diagnosis("git", "fail", f"{version} is too old. Install {'.'.join(map(str, _OLDEST_GIT))} or newer.")
+        return
+    git("init", "--quiet")
+    git.commit(git("write-tree"), [], "Trial")
+    yield Diagnosis("git", "ok", version.removeprefix("git "))
+
+
+def try_backend(backend: Backend, scratch: Path) -> Diagnosis:
+    """A program in the sandbox must manage honest work, and fail to reach a decoy record and a decoy server."""
+    (scratch / "workspace").mkdir(parents=True)
+    record, log = scratch / "record", scratch / "log"
+    record.touch()
+    allowed, other = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
+    with other, closing(Acceptor(lambda client: client.sendall(b"hello"), most=1)) as greeter:
+        ports = [server.getsockname()[1] for server in (allowed, other)]
+        greeter.listen(allowed)
+        workspace = Mount(scratch / "workspace", scratch / "project", "write")
+        network = Network(forward_ports=(ports[0],))
+        policy = Policy(workspace, scratch / "home", scratch / "sandbox", hidden=(state_home(),), network=network)
+        argv = [str(interpreter()), "-I", "-S", "-c", _TRIAL, str(record), *map(str, ports)]
+        outcome = run(backend, policy, argv, timeout=60, stdout=log, max_output=4096)
+    if outcome.exit_code:
+        why = one_line(log.read_text(errors="replace"), 400) or f"its trial ended with {outcome.exit_code}"
+        return Diagnosis(backend.name, "fail", f"it starts, but {why}. Choose the other one with --sandbox.")
+    if weaker := backend.weaknesses():
+        return Diagnosis(backend.name, "warn", "\n".join(["works, and runs use it. It is weaker here:", *weaker]))
+    return Diagnosis(backend.name, "ok", "works, and runs use it")
+
+
+class _Unrecorded:
+    def __init__(self, mask: Callable[[str], str], say: Callable[[str], None]) -> None:
+        self.mask, self.notes, self._say = mask, list[str](), say
+
+    def record(self, body: Body) -> None:
+        """A trial is no task."""
+        if isinstance(body, Note):
+            self.notes.append(body.text)
+        elif isinstance(body, Checking) and body.state == "running":
+            self._say("the setup" if body.name == "setup" else f"check {body.name}")
+
+
+def _would_be_packed(root: Path) -> bool:
+    """npm does not read .git/info/exclude."""
+    files = Folder(root)
+    rules = files.text(".npmignore" if files.exists(".npmignore") else ".gitignore")
+    package = package_of(Part(files))
+    return "version" in package and not ("files" in package or package.get("private") or "STATE.md" in rules)
+
+
+def _name_hooks(root: Path, scratch: Path, rulebook: Rulebook) -> Iterator[Diagnosis]:
+    if advice := hook_advice(Repository(root, scratch), [c.run for c in rulebook.checks]):
+        yield Diagnosis("hooks", "warn", "\n".join(advice))
+
+
+def _try_checks(workspace: Workspace, rulebook: Rulebook, log: _Unrecorded) -> Iterator[Diagnosis]:
+    state = workspace.repository.state()
+    workspace.ignored = state.ignored
+    runner = Runner(workspace, rulebook, log, threading.Event())
+    runs = run_on_base(runner, workspace.repository.snapshot(state, with_untracked=True), rulebook.checks)
+    if log.notes:
+        yield Diagnosis("dependencies", "warn", "\n".join(log.notes))
+    for check in rulebook.checks:
+        yield _diagnose(check, runs[check.name], workspace)
+
+
+def _diagnose(check: Check, run: CheckRun, workspace: Workspace) -> Diagnosis:
+    name, counts, found = f"check {check.name}", run.counts(), causes(workspace, check, run)
+    if check.optional and not passed(run):
+        what = "it is left out, since it cannot run:" if cannot_start(run) else "it is left out, since it fails:"
+        last_words = run.stopped or "\n".join(run.output.splitlines()[-3:])
+        return Diagnosis(name, "warn", f"{what}\n$ {check.run}\n{last_words}")
+    output, is_excused = particulars(workspace, check, run, found), workspace.options.allow_failing
+    if why := obstacle(run, found):
+        state: State = "warn" if is_excused and not cannot_start(run) else "fail"
+        return Diagnosis(name, state, "\n".join([f"it {why}:", *output]))
+    if run.stopped:
+        return Diagnosis(name, "fail", "\n".join(output))
+    if run.exit_code or (counts and counts["failed"]):
+        what = f"{counted(counts['failed'], 'test')} failed" if counts and counts["failed"] else "it failed"
+        then = "" if is_excused else ". A task will have to mend that, unless you add --allow-failing"
+        return Diagnosis(name, "warn", "\n".join([f"it runs, and {what}{then}:", *output]))
+    if counts and not counts["passed"]:
+        return Diagnosis(name, "warn", f"it runs no test, so a task that adds none will need review:\n$ {check.run}")
+    if run.wants_report and counts is None:
+        way = "Make it write JUnit XML to {junit}, or leave that out."
+        return Diagnosis(name, "fail", f"{run.report_problem}. {way}")
+    what = f"{counted(counts['passed'], 'test')} passed" if counts else "passed"
+    return Diagnosis(name, "ok", f"{what} in {format_duration(run.seconds)}")

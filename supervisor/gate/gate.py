@@ -1,10 +1,16 @@
-"""The gate's answer to a request: what is the same for every agent, and its role's commands for the rest."""
+"""The gate: a socket for each task, which so says which task is speaking, and the answers that all roles share.
+
+A request is its words, each ended by NUL, and for a hook the JSON after them. The answer is the exit code,
+the output and the errors, with NUL between them.
+"""
 
 import math
+import socket
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ...rules.events import Heartbeat
@@ -12,9 +18,70 @@ from ...rules.formats.units import format_duration, parse_duration
 from ...rules.retry import Ending
 from ...rules.task import ViolationKind
 from ...rules.text import one_line, suggestion
+from ...sandbox.linux.host import socket_address
+from ...sandbox.network.acceptor import Acceptor
 from ..base.errors import Cancelled
 from ..store.journal import Journal
-from .server import Reply
+
+MAX_REQUEST_BYTES = 256 * 1024
+MAX_CONNECTIONS = 32
+REQUESTS_PER_SECOND, BURST = 20, 200
+_TIME_LIMIT = 5.0  # to send a request, and to take the answer
+
+
+class Reply(NamedTuple):
+    code: int
+    output: str = ""
+    errors: str = ""
+
+
+class RateLimit:
+    def __init__(self) -> None:
+        self._allowance = float(BURST)
+        self._counted = time.monotonic()
+        self._lock = threading.Lock()
+
+    def allows(self) -> bool:
+        with self._lock:
+            now = time.monotonic()
+            self._allowance = min(BURST, self._allowance + (now - self._counted) * REQUESTS_PER_SECOND)
+            self._counted = now
+            allowed = self._allowance >= 1
+            self._allowance -= allowed
+            return allowed
+
+
+class GateServer(Acceptor):
+    def __init__(self, folder: Path, answer: Callable[[list[str], bytes], Reply]) -> None:
+        super().__init__(self._exchange, MAX_CONNECTIONS)
+        self._answer = answer
+        # Apart, so that a storm of hooks cannot keep the agent from saying done.
+        self._limits = {True: RateLimit(), False: RateLimit()}
+        (folder / "gate.sock").unlink(missing_ok=True)
+        with socket_address(folder, "gate.sock") as address:
+            self.listen(socket.create_server(address, family=socket.AF_UNIX))
+
+    def _exchange(self, connection: socket.socket) -> None:
+        request, deadline = bytearray(), time.monotonic() + _TIME_LIMIT
+        while len(request) <= MAX_REQUEST_BYTES:
+            connection.settimeout(max(deadline - time.monotonic(), 0.001))
+            if not (data := connection.recv(65536)):
+                break
+            request += data
+        reply = self._reply_to(bytes(request))
+        lines = (text.replace("\0", "") + "\n" if text else "" for text in (reply.output, reply.errors))
+        connection.settimeout(_TIME_LIMIT)
+        connection.sendall("\0".join([str(reply.code), *lines]).encode(errors="replace"))
+
+    def _reply_to(self, request: bytes) -> Reply:
+        words, _, payload = request.rpartition(b"\0")
+        if not self._limits[words == b"hook"].allows():
+            why = f"more than {REQUESTS_PER_SECOND} requests a second"
+            return Reply(1, errors=f"REJECTED: {why}. Wait, then try again.")
+        if len(request) > MAX_REQUEST_BYTES:
+            return Reply(1, errors=f"REJECTED: a request may be {MAX_REQUEST_BYTES // 1024} KB long. Shorten it.")
+        return self._answer(words.decode(errors="replace").split("\0"), payload)
+
 
 _HEARTBEAT_SPACING = 5.0  # in the ledger; each one still counts for the stall rule
 _MOST_WAITS = 200  # announced in one session

@@ -18,9 +18,8 @@ import urllib3
 from ...sandbox.network.acceptor import Acceptor, cut
 from ...sandbox.network.fetch import trust
 from ...sandbox.network.judgement import upstream_for
-from .meter import Meter
+from .meter import Meter, Reading
 from .ring import Keyring, Outgoing, Refused, Scrubber, outgoing, returned
-from .usage import Reading
 
 _MOST_CLIENTS = 64
 _PATIENCE = 120.0  # with an agent that is slow to send or to read

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 
 from ...rules.keys import Credential, is_key
 from ...sandbox.network.judgement import upstream_for
-from .usage import Format
+from .meter import Format
 
 _KIND = r"sk-(?:ant-(?:api|oat)\d\d-|or-v1-|kimi-|proj-)?|"  # by which agents tell what sort of key they have
 _URL = r"(?i)https?://(?:[a-z0-9_][a-z0-9_.-]*|\[[0-9a-f:.]+\])(?::\d{1,5})?(?:[/?][^\s{}$]*)?"

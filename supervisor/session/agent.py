@@ -16,8 +16,7 @@ from ...rules.refusals import Refusal
 from ...rules.retry import LASTING, LIMIT_WAIT, UNKNOWN_WAIT, Ending, Tries, after_refusal, next_try
 from ..alerts.card import WAIT_RULES
 from ..base.errors import MachineError
-from ..gate.gate import Gate
-from ..gate.server import GateServer, Reply
+from ..gate.gate import Gate, GateServer, Reply
 from ..reports.waits import headline, limit_words, moment
 from ..watch.watcher import Watcher
 from ..workspace.workspace import Workspace

@@ -15,8 +15,7 @@ from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
 from ..base.errors import Cancelled, HguardError, explained
 from ..base.threads import Background
-from ..gate.gate import BadRequest
-from ..gate.server import Reply
+from ..gate.gate import BadRequest, Reply
 from ..store.hidden import Hidden, write_files
 from ..store.journal import CheckerJournal
 from ..store.paths import TaskFolder

@@ -12,8 +12,7 @@ from ...rules.events import Body, Phase, Requirement
 from ...rules.text import one_line
 from ...rules.verdict import requirements as rules
 from ...rules.verdict.checks import CheckRun
-from ..gate.gate import BadRequest, Commands, Request
-from ..gate.server import Reply
+from ..gate.gate import BadRequest, Commands, Reply, Request
 from ..store.hidden import Files, Hidden, is_binding, read_files
 from ..store.journal import Journal
 from ..verifier.hidden import Trials

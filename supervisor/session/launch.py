@@ -14,12 +14,11 @@ from ...sandbox.files import read_inside, write_inside
 from ...sandbox.network.judgement import host_refusal, places
 from ...sandbox.policy import Connection, Policy
 from ...sandbox.process import Terminal
-from ..agents.alone import alone
+from ..agents.alone import Renewal, alone
 from ..agents.base import Command, Launch, ModelCall, ProjectFile, ProviderError, Usage
-from ..agents.command import argument
 from ..agents.fields import model_urls, parse_with_comments
 from ..agents.folder import variables_matching
-from ..agents.renewal import Renewal
+from ..agents.program import argument
 from ..keys.meter import Meter
 from ..keys.ring import Keyring
 from ..settings.options import load_config

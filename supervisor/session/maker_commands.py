@@ -15,8 +15,7 @@ from ...rules.verdict.require import for_review, goes_back, tries_left, unheard_
 from ...rules.verdict.requirements import is_corner, judge_obsolete
 from ..alerts.courier import Alarm
 from ..gate.endings import end_session
-from ..gate.gate import BadRequest, Commands, Request
-from ..gate.server import Reply
+from ..gate.gate import BadRequest, Commands, Reply, Request
 from ..reports.summary import own_evidence
 from ..store.journal import Journal
 from ..store.ledger import AnyBody

@@ -13,8 +13,7 @@ from ...rules.text import one_line
 from ...rules.verdict.require import stricter
 from ...sandbox.backend import Backend, choose_backend
 from ..agents.base import Agent, Command
-from ..agents.command import CommandAgent
-from ..agents.registry import choose_agent
+from ..agents.registry import CommandAgent, choose_agent
 from ..alerts.settings import Alerting, alerting_of
 from ..base.errors import MachineError, UsageError
 from ..base.masking import Masker

@@ -6,7 +6,7 @@ import pytest
 
 from hguard.sandbox.backend import choose_backend
 from hguard.sandbox.linux import landlock
-from hguard.supervisor.doctor.machine import try_backend
+from hguard.supervisor.doctor.examination import try_backend
 from support import agents
 from support.alert_services import Feishu, Webhook
 from support.loopback import loopback_only

@@ -81,11 +81,11 @@ def test_several_run_at_once_from_threads_and_leak_nothing(box):
 def test_killing_the_supervisor_ends_everything(box, way):
     code = """if True:
         import pathlib, pickle, sys, time
-        from hguard.sandbox import process, terminal
+        from hguard.sandbox import process
         backend, policy, argv = pickle.load(sys.stdin.buffer)
         if sys.argv[1] == "run":
             process.run(backend, policy, argv, timeout=99, stdout=pathlib.Path("/dev/null"), max_output=9)
-        with terminal.Terminal(backend, policy, argv):
+        with process.Terminal(backend, policy, argv):
             time.sleep(99)
     """
     script = 'touch "$TMPDIR/file"; echo "$TMPDIR" > tmp; ' + DAEMONS + '; trap "" HUP; sleep "$1"'

@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hguard.rules.events import Unpriced, Usage
-from hguard.supervisor.keys.meter import Meter, cost_of
+from hguard.supervisor.keys.meter import Meter, Reading, Tokens, cost_of
 from hguard.supervisor.keys.ring import Scrubber
-from hguard.supervisor.keys.usage import Reading, Tokens
 
 ANTHROPIC = {"input_tokens": 10, "cache_read_input_tokens": 900, "cache_creation_input_tokens": 90}
 ANTHROPIC |= {"cache_creation": {"ephemeral_1h_input_tokens": 40}}

@@ -2,7 +2,7 @@ import pytest
 
 from hguard.rules import incidents
 from hguard.rules.events import Alert, Exited, Launched, Message, Stop
-from hguard.supervisor.gate.server import Reply
+from hguard.supervisor.gate.gate import Reply
 from hguard.supervisor.session.loop import STOPPED
 
 pytestmark = pytest.mark.usefixtures("notes")

@@ -8,7 +8,7 @@ from hguard.rules.ecosystems.advice import install_command, is_declared
 from hguard.rules.ecosystems.base import Part
 from hguard.rules.formats.procedure import parse_procedure
 from hguard.supervisor.cli.setup import _settings
-from hguard.supervisor.doctor.project import _would_be_packed
+from hguard.supervisor.doctor.examination import _would_be_packed
 from hguard.supervisor.settings.rulebook import Folder, detect_checks
 
 
