@@ -8,8 +8,16 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote
 
-from ..credentials import is_placeholder, is_wordy, looks_like_credential
-from ..keys import PRIVATE_KEY, SHAPES, URL_PASSWORD, WEB_TOKEN, compiled
+from ..keys import (
+    PRIVATE_KEY,
+    SHAPES,
+    URL_PASSWORD,
+    WEB_TOKEN,
+    compiled,
+    is_placeholder,
+    is_wordy,
+    looks_like_credential,
+)
 
 Key = tuple[int, bytes, str]  # where it starts, its value, its kind
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
-from ..credentials import credentials_in_file, is_distinctive, is_placeholder
 from ..findings import Finding
 from ..folders import is_secret
+from ..keys import credentials_in_file, is_distinctive, is_placeholder
 from ..text import one_line
 from .key_formats import keys_in
 

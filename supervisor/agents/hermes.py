@@ -21,7 +21,7 @@ from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished,
 from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named, without_variables
 from .folder import CUSTOMISED, UserFolder, user_folder
 from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, argument, detours, option, tool_input
-from .providers import expanded
+from .providers import CATALOGUES, expanded
 
 _EVENTS = (
     *("pre_api_request", "post_api_request", "api_request_error"),
@@ -107,7 +107,7 @@ class Adapter(Program):
             first_input=launch.prompt if launch.interactive else None,
         )
 
-    def _endpoints(self, launch: Launch, config: Mapping[str, Any], in_file: Mapping[str, str]) -> list[str]:
+    def _endpoints(self, launch: Launch, config: Mapping[str, Any], in_file: dict[str, str]) -> list[str]:
         login, managed = parse(read(self.folders()[-1].source / "auth.json")), _managed_folder() / "config.yaml"
         settings = [config, _load(read(managed)), in_file, self.environment()]
         names = [*values_named(settings, "provider$"), *table(login, "providers")]
@@ -115,12 +115,7 @@ class Adapter(Program):
         names += [name for name in table(login, "credential_pool") if name != "copilot"]
         names += [word.removeprefix("--provider=") for word in launch.arguments]
         keyed = [credential.url for credential in self.credentials(launch) if credential.url]
-        return [
-            *model_urls(*settings, login),
-            *keyed,
-            *providers.urls(names, {**os.environ, **in_file}),
-            *providers.CATALOGUES,
-        ]
+        return [*model_urls(*settings, login), *keyed, *providers.urls(names, os.environ | in_file), *CATALOGUES]
 
     def _lend_managed_folder(self, launch: Launch, config: Mapping[str, Any]) -> str:
         """Settings that Hermes lays over the user's. They replace the administrator's, so they include them."""

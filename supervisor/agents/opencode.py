@@ -15,7 +15,7 @@ from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished,
 from .fields import dig, items, model_urls, number, parse, parse_with_comments, read, table, text, values_named
 from .folder import CUSTOMISED, UserFolder, user_folder
 from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, argument, detours, named_files, option, tool_input
-from .providers import expanded
+from .providers import CATALOGUES, expanded
 
 _CONFIGS = ("opencode.json", "opencode.jsonc", "config.json")
 _COPIED = (
@@ -110,7 +110,7 @@ class Adapter(Program):
         listed = [{"base_url": dig(catalogue, name, "api")} for name in names]
         named = model_urls(*(config.get("provider") for config in own), self.environment(), listed)
         # With nothing set up, it uses its maker's free models.
-        return [*named, *keyed, *providers.urls(names or ["opencode"], os.environ), *providers.CATALOGUES]
+        return [*named, *keyed, *providers.urls(names or ["opencode"], os.environ), *CATALOGUES]
 
     def read_line(self, line: str) -> Sequence[Hint]:
         event = parse(line)

@@ -20,7 +20,7 @@ from ..settings.options import load_config
 from ..store.ledger import Ledger
 from ..store.project import Project, open_project
 from ..store.recording import recording_path
-from ..tasks import orphans
+from ..tasks import steer
 from ..ui import tty
 from ..ui.board import Board
 from .shared import complete_task_id, json_flag, print_json
@@ -75,7 +75,7 @@ def check(quiet: bool, as_json: bool) -> int:
     Example, as a line for crontab -e:
       */5 * * * * $HOME/.local/bin/hguard check --quiet
     """
-    alerts = orphans.check(Ledger(), alerting_of(load_config()))
+    alerts = steer.check(Ledger(), alerting_of(load_config()))
     if alerts or as_json or not quiet:
         print_json({"alerts": alerts})
     return 1 if alerts else 0

@@ -38,8 +38,15 @@ from ..store.locks import is_held
 from ..store.project import Project, current_folder
 from ..store.queues import queue_folder
 from ..tasks.queue import Orders, Queue, queue_name, running_already
-from ..tasks.queue_control import follow, in_the_background, stop_command, stop_queue
-from ..tasks.queue_file import fetch, read_or_refuse, source_name
+from ..tasks.queue_control import (
+    fetch,
+    follow,
+    in_the_background,
+    read_or_refuse,
+    source_name,
+    stop_command,
+    stop_queue,
+)
 from ..tasks.run import Result
 from ..ui.plain import event_line, own_line, write_or_drop
 from ..ui.tty import is_terminal

@@ -85,7 +85,7 @@ def up_to_date_project() -> Project:
     if imported := import_kept_state(project):
         say(imported)
     if not all(is_held(project.folder(task).lock) for task in project.ledger.task_ids(project.id, ["active"])):
-        from ..tasks.orphans import sweep
+        from ..tasks.steer import sweep
 
         with _or_say("A task has lost its supervisor, and is shown as active until this is mended"):
             sweep(project)

@@ -2,36 +2,37 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 from msgspec.structs import replace
 
-from ...rules import events
-from ...rules.events import Body, Limited, Waited
+from ...rules import events, retry
+from ...rules.events import Exited, Limited, Waited
 from ...rules.formats.units import format_duration
-from ...rules.incidents import EXITED, Incident
+from ...rules.incidents import EXITED, STALLED, Incident
 from ...rules.refusals import Refusal
-from ...rules.retry import LASTING, LIMIT_WAIT, UNKNOWN_WAIT, Ending, Tries, after_refusal, next_try
+from ...rules.retry import LASTING, UNKNOWN_WAIT, Ending
+from ...rules.stored import Event
+from ...sandbox.process import Terminal
 from ..alerts.card import WAIT_RULES
 from ..base.errors import MachineError
 from ..gate.gate import Gate, GateServer, Reply
 from ..reports.waits import headline, limit_words, moment
 from ..watch.watcher import Watcher
 from ..workspace.workspace import Workspace
-from .attempt import Attempt
 from .brief import Brief
 from .hints import Hints
-from .launch import launched
-from .lent import Lent
+from .launch import Lent, launched
+from .loop import TICK
 from .role import Role, Session
 
 
 def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) -> Ending | None:
     """Until its work is over. Returns why the agent was given up instead, if it was. Its alert is raised by then."""
     lent, commands, waits = Lent(workspace, brief), role.commands, Waits(session, role)
-    tries, reasons = Tries(role.options.attempts or 1), brief.reasons
+    tries, reasons = retry.Tries(role.options.attempts or 1), brief.reasons
     with ExitStack() as stack:
         stack.callback(waits.end)
         watching = stack.enter_context(ExitStack())
@@ -47,12 +48,12 @@ def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) 
             is_renewed = False
             if renewal and ending.refusal and not hints.is_seen:
                 verdict = session.loop.meanwhile(partial(renewal.after, ending.refusal))
-                is_renewed, ending = verdict is None, after_refusal(verdict or ending.refusal)
+                is_renewed, ending = verdict is None, retry.after_refusal(verdict or ending.refusal)
             ending = commands.blame(ending)
             tries = tries._replace(refusals=0) if hints.model_has_answered else tries
-            if isinstance(retry := next_try(ending, tries), Ending):
-                return retry if attempt.has_alerted else _given_up(session, retry)
-            tries, refusal = retry.tries, ending.refusal
+            if isinstance(again := retry.next_try(ending, tries), Ending):
+                return again if attempt.has_alerted else _given_up(session, again)
+            tries, refusal = again.tries, ending.refusal
             reasons = [f"Why the last run ended: {ending.reason}", *commands.failures()]
             if refusal and refusal.kind == "conversation":
                 session.journal.note(f"Starting a new conversation, which uses no attempt: {ending.reason}")
@@ -61,7 +62,7 @@ def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) 
                 session.journal.note(f"Resuming with a renewed login, which uses no attempt: {ending.reason}")
                 tries = tries._replace(refusals=0)  # so that it counts as an interruption each time
             elif refusal:
-                if isinstance(successor := waits.wait_out(role, refusal, retry.pause), Ending):
+                if isinstance(successor := waits.wait_out(role, refusal, again.pause), Ending):
                     return _given_up(session, successor)
                 reasons += [f"The user said meanwhile: {text}" for text in gate.take_messages()]
                 if successor is not role:
@@ -103,8 +104,8 @@ def _watching(session: Session, role: Role, lent: Lent) -> Iterator[tuple[Gate, 
             finally:
                 loop.wake()
 
-        def react(body: Body) -> None:
-            watcher.saw_event(loop.now, body)
+        def react(event: Event) -> None:
+            watcher.saw_event(loop.now, body := event.body)
             if isinstance(body, events.Advanced | events.Evidence):
                 hints.expect_hooks()
             if isinstance(body, events.Heartbeat) and body.seconds:
@@ -117,7 +118,8 @@ def _watching(session: Session, role: Role, lent: Lent) -> Iterator[tuple[Gate, 
                 lent.refresh()
 
         stack.enter_context(journal.listening(lent.refresh, events.Violation, events.Advanced, events.Ended))
-        stack.enter_context(loop.reacting(react))
+        loop.viewers.append(react)
+        stack.callback(loop.viewers.remove, react)
         stack.callback(loop.until, lambda: not role.commands.is_deciding())
         stack.enter_context(closing(GateServer(lent.folder, answer)))
         try:
@@ -136,7 +138,7 @@ class Waits:
             options = role.options._replace(agent=role.fallback.name, command=(), model=None, agent_args=())
             self._roles.append(role._replace(agent=role.fallback, options=options))
         self._resets = {one.agent.name: 0.0 for one in self._roles}  # by the wall's clock, which runs on in a sleep
-        self._allowance = role.options.limit_wait or LIMIT_WAIT
+        self._allowance = role.options.limit_wait or retry.LIMIT_WAIT
         self._waited = self._guessed = 0.0  # in all; and on unknown refusals since the model last answered
         self._open: float | None = None  # the seconds of the wait that is not over yet
 
@@ -188,3 +190,142 @@ class Waits:
     def _tell(self, rule: str, limited: Limited, words: str) -> None:
         title = headline(limited)
         self._session.alarm.once(Incident(rule, words.removeprefix(title).lstrip(".: ")), title)
+
+
+_WAITING_NOTICE = 30.0
+_GRACE = 2.0  # between SIGTERM and the end
+_OVER = Ending("its work is over", is_final=True)
+
+
+class Attempt:
+    """One launch of the agent, watched until it ends or must be ended."""
+
+    def __init__(
+        self, session: Session, role: Role, gate: Gate, hints: Hints, lent: Lent, on_answer: Callable[[], None]
+    ) -> None:
+        self.has_alerted, self._on_answer = False, on_answer
+        self._session, self._role, self._gate, self._hints, self._lent = session, role, gate, hints, lent
+        self._loop, self._console, self._watcher = session.loop, session.console, hints.watcher
+        self._idle_at = session.loop.now  # when the gate was last seen with nothing to decide
+        self._deciding_at = -1.0  # and with something
+        self._over_at: float | None = None
+        self._noticed_at: float | None = None
+
+    def watch(self, terminal: Terminal, is_last: bool) -> Ending | None:
+        """None if the agent's work is over."""
+        loop, console, depth = self._loop, self._console, terminal.wrapper_depth
+        self._hints.begin()
+        self._watcher.launched(loop.now, terminal.pid, depth, depth + self._role.agent.own_depth)
+        loop.show_events()
+        ending, looked_at = None, 0.0
+        while ending is None:
+            pause = 0.05 if console.is_busy else self._watcher.time_left(loop.now, at_most=TICK)
+            ready = loop.wait(pause, [terminal.fileno(), terminal.exit_fileno()])
+            is_printing = terminal.fileno() in ready and console.read(terminal)
+            if terminal.exit_fileno() in ready:
+                break
+            if console.tend(terminal) and self._role.options.interactive:
+                self._watcher.progress(loop.now)
+            if not is_printing or loop.now - looked_at >= 0.05:
+                looked_at = loop.now
+                self._hints.take()
+                loop.show_events()
+                ending = self._judge()
+        loop.agent_can_work, is_deciding = False, self._role.commands.is_deciding()
+        if ending and ending.incident and not ending.refusal:
+            # At once, since the agent's grace would only delay it. That there is no attempt left is news.
+            incident, is_last, self.has_alerted = ending.incident, is_last or ending.is_final, True
+            then = "The run ends here." if is_last else "The agent is started again."
+            console.end()
+            self._session.alarm.alert(incident._replace(detail=f"{incident.detail}. {then}"), again=is_last)
+        self._close(terminal, has_exited=ending is None)
+        # An agent whose tool gave up waiting has still asked for its verdict.
+        loop.until(lambda: not self._gate.running)
+        if self._role.commands.advice() is None:
+            return None
+        return self._hints.without_price(is_over=True) or ending or self._after_exit(terminal, is_deciding)
+
+    def _judge(self) -> Ending | None:
+        now, hints, watcher, options = self._loop.now, self._hints, self._watcher, self._role.options
+        self._check_record()
+        if hints.model_has_answered:
+            self._on_answer()
+        if self._role.commands.advice() is None:
+            return _OVER if self._loop.ending or self._has_had_its_say() else None
+        watcher.size = self._console.size
+        self._loop.agent_can_work = not self._role.commands.is_deciding()
+        if not self._loop.agent_can_work or now < watcher.activity.quiet_until:  # to poll meanwhile is no loop
+            watcher.activity = watcher.activity._replace(calls=())
+        incident = watcher.look(now, self._gate.requests, self._gate.heartbeats)
+        if not self._loop.agent_can_work:  # a decision has limits of its own
+            self._deciding_at = now
+            # A refusal that comes at once is no progress, however often it is asked for.
+            if now - self._idle_at >= 1:
+                watcher.progress(now)
+            return self._loop.ending
+        self._idle_at = now
+        if spent := self._session.cut_off(self._role.options) or hints.without_price():
+            return spent
+        if options.interactive:
+            self._alert_the_user(incident)
+            return None
+        if refusal := hints.stuck_on():
+            return retry.after_refusal(refusal)
+        incident = incident and watcher.look_closely(now, self._gate.requests, self._gate.heartbeats)
+        if incident and incident.rule == STALLED and hints.provider_error and not hints.open_call:
+            return retry.after_refusal(hints.provider_error)
+        if incident and incident.rule == STALLED and hints.open_call:
+            incident = incident._replace(detail=f"{incident.detail}, in a command that did not end: {hints.open_call}")
+        return incident and retry.after_incident(incident, watcher.activity.model_pending)
+
+    def _has_had_its_say(self) -> bool:
+        now, turn_ended_at = self._loop.now, self._hints.turn_ended_at
+        self._over_at = now if self._over_at is None else self._over_at
+        at_its_prompt = now - turn_ended_at if self._role.options.interactive and turn_ended_at is not None else None
+        return retry.has_had_its_say(now - self._over_at, at_its_prompt, self._loop.task.status == "incomplete")
+
+    def _alert_the_user(self, incident: Incident | None) -> None:
+        """Someone sits at an interactive agent, so it is never ended for hanging."""
+        alarm, turn_ended_at = self._session.alarm, self._hints.turn_ended_at
+        progress = self._watcher.activity.last_progress
+        # Without hooks, there is no telling a wait for the user from a hang.
+        if turn_ended_at is None and self._hints.hooks_heard:
+            if incident:
+                alarm.alert(incident)
+            elif self._loop.task.alerts:
+                alarm.recovered("the agent is working again")
+        elif self._noticed_at != progress and (
+            incident or (turn_ended_at is not None and self._loop.now - max(turn_ended_at, progress) >= _WAITING_NOTICE)
+        ):
+            self._noticed_at = progress
+            alarm.notice("needs-you", "the agent is waiting for you")
+
+    def _close(self, terminal: Terminal, has_exited: bool) -> None:
+        while has_exited and self._console.read(terminal):
+            pass
+        terminal.close(0 if has_exited else _GRACE)
+        self._console.end()
+        self._hints.end()
+        if self._hints.model_has_answered:
+            self._on_answer()
+        self._console.end()  # again, for the lines that its last hints gave
+        self._watcher.flush(self._loop.now)
+        self._check_record()
+        self._session.journal.record(Exited(terminal.exit_code()))
+
+    def _after_exit(self, terminal: Terminal, was_deciding: bool) -> Ending:
+        if cut_off := self._session.cut_off(self._role.options):
+            return cut_off
+        if self._role.options.interactive:
+            return Ending("the agent was closed without a verdict", is_final=True)
+        if refusal := self._hints.provider_error or (terminal.exit_code() and self._hints.dying_words()):
+            return retry.after_refusal(refusal)
+        turn_ended_at = self._hints.turn_ended_at
+        if was_deciding or (turn_ended_at is not None and turn_ended_at <= self._deciding_at):
+            return Ending("the agent ended its turn while hguard was still at work", unheard=self._gate.last_answer)
+        never_began = self._role.agent.has_hooks and not (self._gate.requests or self._loop.task.tokens)
+        return retry.after_exit(terminal.exit_code(), terminal.exceeded, never_began)
+
+    def _check_record(self) -> None:
+        for name in self._lent.replaced_files():
+            self._hints.tried_the_record(name)

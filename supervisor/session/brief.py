@@ -11,7 +11,6 @@ from ...rules.text import listing, one_line
 from ...rules.verdict.require import ROUNDS
 from ...sandbox.policy import REGISTRIES
 from ..reports.state import as_file, render_state
-from ..settings.options import Options
 from ..store.journal import Journal
 from ..workspace import untracked
 from ..workspace.repository import repository_of
@@ -80,41 +79,31 @@ class Brief(NamedTuple):
 
 def maker_brief(settings: Settings, journal: Journal, failures: Sequence[str]) -> Brief:
     """`failures` say why the last `done` was not the end."""
-    task_id = journal.task_id
+    project, task_id = settings.project, journal.task_id
     rulebook, terms = settings.rulebook, "\n".join(_terms(settings, task_id))
 
     def files() -> dict[str, str]:
-        state, soul, procedure = render_state(settings.project, task_id), rulebook.soul.strip(), rulebook.procedure
+        state, soul, procedure = render_state(project, task_id), rulebook.soul.strip(), rulebook.procedure
         context = _CONTEXT.format(soul=soul, steps=", ".join(procedure.steps), procedure=procedure.body, guide=GUIDE)
         if rulebook.agents_md.strip():
             context += f"\n=== AGENTS.md ===\n{rulebook.agents_md.strip()}\n"
         record = {"SOUL.md": f"{soul}\n", ".hermes.md": rulebook.procedure_file}
-        defaults = {
-            name: unlinted(text) for name, text in record.items() if not (settings.project.root / name).exists()
-        }
-        return {**record, **defaults, "STATE.md": as_file(settings.project, state), "context.md": context}
+        defaults = {name: unlinted(text) for name, text in record.items() if not (project.root / name).exists()}
+        return {**record, **defaults, "STATE.md": as_file(project, state), "context.md": context}
 
     def news() -> str:
-        return f"=== STATE.md ===\n{render_state(settings.project, task_id)}\n=== The terms ===\n{terms}\n"
+        return f"=== STATE.md ===\n{render_state(project, task_id)}\n=== The terms ===\n{terms}\n"
 
-    feedback, reasons = unheard_messages(journal), list[str]()
-    if settings.earlier_ending and not feedback:
-        reasons = [f"Why the last run ended: {settings.earlier_ending}", *failures]
-    elif feedback and (asked := journal.last(Asked)):
-        reasons = (
-            [f"Your question was: {asked.question}"]
-            if settings.earlier_ending and asked.question in settings.earlier_ending
-            else []
-        )
+    last_ran = next((event.id for event in journal.events(Exited, latest=1)), 0)
+    feedback = [one.body.text for one in journal.events(Message, after=last_ran) if isinstance(one.body, Message)]
+    ending, reasons = settings.earlier_ending, list[str]()
+    if ending and not feedback:
+        reasons = [f"Why the last run ended: {ending}", *failures]
+    elif ending and (asked := journal.last(Asked)) and asked.question in ending:
+        reasons = [f"Your question was: {asked.question}"]
     text = "\n\n".join([settings.text, *_earlier_work(settings, journal)])
     resumes = bool(journal.last(Conversation))
     return Brief(task_id, text, files, {"HGUARD_ROLE": "maker"}, resumes, settings.subfolder, reasons, feedback, news)
-
-
-def unheard_messages(journal: Journal) -> list[str]:
-    """What the user has said since the agent last ran."""
-    since = next((event.id for event in journal.events(Exited, latest=1)), 0)
-    return [body.text for event in journal.events(Message, after=since) if isinstance(body := event.body, Message)]
 
 
 def _earlier_work(settings: Settings, journal: Journal) -> list[str]:
@@ -139,7 +128,11 @@ def _terms(settings: Settings, task_id: str) -> list[str]:
     terms = [f"Your task is {task_id}. You work in a private git clone of the project."]
     if options.deadline:
         terms.append(f"This session ends after {format_duration(options.deadline)}. Hand in what you have before then.")
-    terms.append(_reach(options))
+    words = {REGISTRIES: "the user's package registries", "*": "public hosts"}
+    places = [words.get(host, host) for host in options.allow_hosts or [REGISTRIES]]
+    places += [f"localhost:{port}" for port in options.forward_ports]
+    ends = {"none": "no network", "host": "this machine's network"}
+    terms.append(f"You can reach {ends.get(options.network or '', f'only {listing(places, 40)}')}.")
     if "STATE.md" not in repository_of(settings.project).record_files:
         terms.append(_OWN_STATE)
     if options.no_commit:
@@ -151,21 +144,10 @@ def _terms(settings: Settings, task_id: str) -> list[str]:
         terms.append("`hguard done` runs these on a clean checkout of your commit ({junit} is a report's path):")
         terms += [f"  {check.run}" for check in rulebook.checks]
     terms += [_REQUIRED[options.require], _ROUNDS] if options.require in _REQUIRED else []
-    protected = listing(["CI, git hooks, editor and agent settings", *rulebook.procedure.protected], 40)
-    terms.append(
-        f"The work waits for the user if it changes an existing test's demands, or a protected path: {protected}."
-    )
+    paths = listing(["CI, git hooks, editor and agent settings", *rulebook.procedure.protected], 40)
+    terms += [f"The work waits for the user if it changes an existing test's demands, or a protected path: {paths}."]
     if options.may_change_tests:
         terms.append(f"The user has approved changes to these tests: {listing(options.may_change_tests, 40)}.")
     if options.allow_failing:
         terms.append("Tests that failed before this task may stay failing.")
     return terms
-
-
-def _reach(options: Options) -> str:
-    words = {REGISTRIES: "the user's package registries", "*": "public hosts"}
-    places = [words.get(host, host) for host in options.allow_hosts or [REGISTRIES]]
-    places += [f"localhost:{port}" for port in options.forward_ports]
-    ends = {"none": "no network", "host": "this machine's network"}
-    reach = ends.get(options.network or "", f"only {listing(places, 40)}")
-    return f"You can reach {reach}."

@@ -82,13 +82,21 @@ class Console:
                 data += more
         except OSError:  # nothing more for now, or the sandbox is gone
             pass
-        if data:
-            self._take(data)
-        return bool(data)
+        if not data:
+            return False
+        if not self._is_ready:
+            self._recent = (self._recent + data)[-16384:]
+            self._is_ready = self._agent.is_ready(self._recent)
+        if self._interactive:
+            self._view.output(data)
+        if self._interactive or not self._agent.structured_output:
+            self._emit(self._stream.feed(data))
+        self._take_lines(data)
+        return True
 
     def show(self, text: str) -> None:
         """A line of the adapter's, in place of raw output."""
-        self._pass_on(text.replace("\n", "\r\n").encode(errors="replace") + b"\r\n")
+        self._emit(self._stream.feed(text.replace("\n", "\r\n").encode(errors="replace") + b"\r\n"))
 
     def tend(self, terminal: Terminal) -> bool:
         """Returns whether anything was typed."""
@@ -97,7 +105,7 @@ class Console:
             self.size = self._wanted_size
             terminal.resize(*self.size)
             self.recorder.resize(*self.size)
-        if self._messages and not self._keys and self._takes_input():
+        if self._messages and not self._keys and (self._is_ready or self._agent.is_ready(self._recent)):
             text = self._messages.popleft()
             self.recorder.input(self._masker.text(text))
             self._keys.extend((part, _KEY_PAUSE) for part in self._agent.keystrokes(text))
@@ -114,10 +122,6 @@ class Console:
         self._emit(self._stream.flush())
         self.recorder.flush()
 
-    def _takes_input(self) -> bool:
-        self._is_ready = self._is_ready or self._agent.is_ready(self._recent)
-        return self._is_ready
-
     def _type_next(self, terminal: Terminal) -> bool:
         keys, pause = self._keys[0]
         try:
@@ -130,19 +134,6 @@ class Console:
             self._keys.popleft()
             self._may_type_at = self._loop.now + pause
         return True
-
-    def _take(self, data: bytes) -> None:
-        if not self._is_ready:
-            self._recent = (self._recent + data)[-16384:]
-            self._takes_input()
-        if self._interactive:
-            self._view.output(data)
-        if self._interactive or not self._agent.structured_output:
-            self._pass_on(data)
-        self._take_lines(data)
-
-    def _pass_on(self, data: bytes) -> None:
-        self._emit(self._stream.feed(data))
 
     def _emit(self, masked: bytes) -> None:
         if masked:

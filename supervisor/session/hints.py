@@ -1,5 +1,6 @@
 """What the agent says of itself, by hook or in its output. It informs the watching, and proves nothing."""
 
+import itertools
 import json
 import threading
 import time
@@ -43,7 +44,7 @@ class Hints:
         session.console.attach(role.agent, role.options.interactive, self._read_lines)
         self._pending: deque[Hint] = deque()
         self._reading = threading.Lock()
-        self._recorded = 0
+        self._recorded = itertools.count()
         started = session.journal.events(events.Started, latest=1)[0]
         queue = running_plan(started.project, session.journal.task.queue)
         self.has_cost_limit = bool(role.options.max_cost or (queue and queue.cost))
@@ -74,7 +75,7 @@ class Hints:
 
     def dying_words(self) -> Refusal | None:
         """Of an agent that failed before it reached its model, as when its vendor's other services are down."""
-        refusal = refusal_of(0, {}, self._last_line, _now())
+        refusal = refusal_of(0, {}, self._last_line, datetime.fromtimestamp(time.time()))
         return None if self.model_has_answered or refusal.is_guess else refusal
 
     def without_price(self, is_over: bool = False) -> retry.Ending | None:
@@ -141,8 +142,9 @@ class Hints:
                     self._journal.record(named)
             case base.ToolStarted(name, tool_input):
                 self._tool_event(tool_input)
-                self.model_has_answered, self.open_call = True, self._excerpt(tool_input)
-                if self._has_room():
+                # Masked before it is cut, since half a secret would not be recognised.
+                self.model_has_answered, self.open_call = True, one_line(self._journal.mask(tool_input[:8000]), 300)
+                if next(self._recorded) < _MOST_TOOL_EVENTS:
                     self._journal.record(events.Tool(one_line(name, 40), self.open_call))
             case base.ToolFinished(_, tool_input, result):
                 self._tool_event(tool_input)
@@ -176,7 +178,8 @@ class Hints:
             self._refused_since, self.is_seen = self._loop.now, False
         if error.headers is not None or not self.is_seen:  # the agent's retelling holds less than the reply did
             self.is_seen = error.headers is not None
-            self.provider_error = refusal_of(int(error.status), error.headers or {}, error.text, _now())
+            now = datetime.fromtimestamp(time.time())
+            self.provider_error = refusal_of(int(error.status), error.headers or {}, error.text, now)
 
     def _set_pending(self, by_its_word: bool) -> None:
         is_known = self.sees_every_call and self._seen_pending is not None
@@ -188,15 +191,3 @@ class Hints:
         self._set_pending(False)
         if "hguard heartbeat" not in tool_input:  # or a heartbeat would be worth more through a tool than it is
             self.watcher.progress(self._loop.now)
-
-    def _has_room(self) -> bool:
-        self._recorded += 1
-        return self._recorded <= _MOST_TOOL_EVENTS
-
-    def _excerpt(self, text: str) -> str:
-        """Masked before it is cut, since half a secret would not be recognised."""
-        return one_line(self._journal.mask(text[:8000]), 300)
-
-
-def _now() -> datetime:
-    return datetime.fromtimestamp(time.time())

@@ -1,6 +1,8 @@
 """Starting the agent: what its adapter is told, the keys that stay outside, and the sandbox that it gets."""
 
 import os
+import shlex
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -10,9 +12,10 @@ from msgspec.structs import replace
 
 from ...rules.events import Conversation, Holds, Launched
 from ...rules.incidents import Budget, spent
-from ...sandbox.files import read_inside, write_inside
+from ...sandbox.backend import interpreter
+from ...sandbox.files import read_inside, remove_tree, write_inside
 from ...sandbox.network.judgement import host_refusal, places
-from ...sandbox.policy import Connection, Policy
+from ...sandbox.policy import Connection, Mount, Policy
 from ...sandbox.process import Terminal
 from ..agents.alone import Renewal, alone
 from ..agents.base import Command, Launch, ModelCall, ProjectFile, ProviderError, Usage
@@ -23,9 +26,52 @@ from ..keys.meter import Meter
 from ..keys.ring import Keyring
 from ..settings.options import load_config
 from ..workspace.workspace import Workspace
+from .brief import Brief
 from .hints import Hints
-from .lent import Lent
 from .role import Role, Session
+
+
+class Lent:
+    """The read-only folder in which an agent finds its brief and the gate."""
+
+    def __init__(self, workspace: Workspace, brief: Brief) -> None:
+        self.workspace, self.brief, self.folder = workspace, brief, workspace.folder.lent
+        self._mount = Mount(self.folder, Path("/run/hguard"))
+        self.inside = workspace.backend.seen_at(self._mount)
+        self.hook = f"{shlex.quote(str(self.inside / 'bin' / 'hguard'))} hook"
+        self._names = workspace.repository.record_files
+        self._writing = threading.Lock()
+        remove_tree(self.folder)
+        write_inside(self.folder, "bin/hguard.py", (Path(__file__).parents[1] / "gate" / "client.py").read_bytes())
+        client = shlex.join([str(interpreter()), "-IS", str(self.inside / "bin" / "hguard.py")])
+        write_inside(self.folder, "bin/hguard", os.fsencode(f'#!/bin/sh\nexec {client} "$@"\n'), 0o755)
+
+    def refresh(self) -> dict[str, str]:
+        """In place: a rename would part a file from its mount, and leave the agent one that it can write."""
+        with self._writing:
+            texts = self.brief.files()
+            whole = {"context.md": "\n".join(filter(None, [texts["context.md"], self.brief.news()]))}
+            for name, text in (texts | whole).items():
+                with open(os.open(self.folder / name, os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
+                    file.write(text.encode())
+                    file.truncate()
+        return texts
+
+    def mounts(self) -> list[Mount]:
+        checkout = self.workspace.folder.workspace
+        return [self._mount, *(self.workspace.lay_over(checkout, name, self.folder / name) for name in self._names)]
+
+    def replaced_files(self) -> list[str]:
+        """Where links stand in for mounts, the agent can put its own file in a link's place. This undoes that."""
+        if self.workspace.backend.keeps_paths:
+            return []
+        files = {name: self.workspace.folder.workspace / name for name in self._names}
+        gone = [name for name, file in files.items() if os.path.realpath(file) != str(self.folder / name)]
+        replaced = [name for name in gone if os.path.lexists(files[name])]
+        if gone:
+            self.mounts()
+        return replaced
+
 
 # On a terminal, git would wait at a pager, an editor or a password prompt.
 _NOBODY_WATCHES = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
@@ -130,15 +176,6 @@ def _tend_project_files(session: Session, workspace: Workspace, launch: Launch, 
                 )
 
 
-def _project_files(workspace: Workspace, names: Sequence[str], subfolder: str) -> list[ProjectFile]:
-    """From the user's project, since the agent can write those in the workspace."""
-    repository = workspace.repository
-    paths = dict.fromkeys(os.path.normpath(f"{folder}/{name}") for folder in (".", subfolder) for name in names)
-    found = {path: data for path in paths if (data := read_inside(repository.root, path, 1 << 20))}
-    ignored = repository.ignored_among(list(found)) if found else ()
-    return [ProjectFile(path, data.decode("utf-8-sig", "replace"), path in ignored) for path, data in found.items()]
-
-
 def agent_policy(lent: Lent, launch: Launch, command: Command, scratch: Path) -> Policy:
     workspace, checkout = lent.workspace, lent.workspace.folder.workspace
     mounts = [*workspace.mount_in(workspace.mounted, checkout), *command.mounts, *lent.mounts()]
@@ -164,7 +201,13 @@ def agent_policy(lent: Lent, launch: Launch, command: Command, scratch: Path) ->
 def _describe(session: Session, role: Role, lent: Lent, reasons: Sequence[str]) -> Launch:
     journal, workspace, options, home = session.journal, lent.workspace, role.options, lent.workspace.folder.home
     earlier = journal.last(Conversation) if reasons or lent.brief.resumes else None
+    subfolder = lent.brief.subfolder
     home.mkdir(exist_ok=True)
+    # From the user's project, since the agent can write those in the workspace.
+    names = (os.path.normpath(f"{at}/{name}") for at in (".", subfolder) for name in role.agent.project_files)
+    found = {name: data for name in names if (data := read_inside(workspace.repository.root, name, 1 << 20))}
+    ignored = workspace.repository.ignored_among(list(found)) if found else ()
+    files = [ProjectFile(name, data.decode("utf-8-sig", "replace"), name in ignored) for name, data in found.items()]
     return Launch(
         prompt=lent.brief.prompt(reasons, role.commands.advice() or ""),
         context=lent.refresh()["context.md"],
@@ -180,7 +223,7 @@ def _describe(session: Session, role: Role, lent: Lent, reasons: Sequence[str]) 
         hook=lent.hook,
         withheld=role.withheld,
         workspace=workspace.seen_at(workspace.folder.workspace),
-        subfolder=lent.brief.subfolder,
+        subfolder=subfolder,
         cost_left=options.max_cost and options.max_cost - (journal.task.cost - session.at_start.cost),
-        project_files=_project_files(workspace, role.agent.project_files, lent.brief.subfolder),
+        project_files=files,
     )

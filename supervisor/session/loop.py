@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ...rules import incidents
-from ...rules.events import Body, Stop
+from ...rules.events import Stop
 from ...rules.incidents import Budget
 from ...rules.retry import Ending, after_spending
 from ...rules.stored import Event
@@ -116,14 +116,6 @@ class Loop:
         background = Background(work, then=self.wake)
         self.until(lambda: background.is_done)
         return background.result()
-
-    @contextmanager
-    def reacting(self, react: Callable[[Body], None]) -> Iterator[None]:
-        self.viewers.append(lambda event: react(event.body))
-        try:
-            yield
-        finally:
-            self.viewers.pop()
 
     @contextmanager
     def beside(self, journal: Journal, closing: threading.Event) -> Iterator["Loop"]:

@@ -32,7 +32,6 @@ from ..watch.files import watching_disk
 from ..workspace import carry, sharing
 from ..workspace.create import create_workspace, has_workspace
 from ..workspace.repository import repository_of
-from ..workspace.sharing import share
 from ..workspace.workspace import Workspace
 from .agent import run_agent
 from .brief import maker_brief
@@ -60,7 +59,7 @@ def supervise(settings: Settings, journal: Journal, alarm: Alarm, loop: Loop, vi
             repository.own_files += (settings.queue,)
         workspace = Workspace(repository, folder, options)
         workspace.backend = settings.backend
-        _record_connections(workspace, journal, loop)
+        workspace.on_connection = partial(_record_once, journal, loop, set())
         session = Session(journal, alarm, loop, console, journal.task)
         while conflict := _work_and_deliver(settings, session, view, workspace):
             started = journal.last(Started)
@@ -69,7 +68,7 @@ def supervise(settings: Settings, journal: Journal, alarm: Alarm, loop: Loop, vi
                 journal.record(Conflicted(journal.task.branch, str(conflict)))
                 journal.record(started)
         if has_workspace(journal, folder):
-            loop.meanwhile(lambda: share(folder))
+            loop.meanwhile(lambda: sharing.share(folder))
         loop.show_events()
 
 
@@ -101,18 +100,13 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
     return conflict if is_free and not journal.last(Conflicted) else None
 
 
-def _record_connections(workspace: Workspace, journal: Journal, loop: Loop) -> None:
-    seen: set[Connection] = set()
-
-    def record(connection: Connection) -> None:
-        if connection not in seen and len(seen) < _MOST_CONNECTIONS:
-            seen.add(connection)
-            try:
-                journal.record(Network(connection.host, connection.port, connection.allowed, connection.why))
-            except MachineError as error:
-                loop.fail(error)
-
-    workspace.on_connection = record
+def _record_once(journal: Journal, loop: Loop, seen: set[Connection], connection: Connection) -> None:
+    if connection not in seen and len(seen) < _MOST_CONNECTIONS:
+        seen.add(connection)
+        try:
+            journal.record(Network(connection.host, connection.port, connection.allowed, connection.why))
+        except MachineError as error:
+            loop.fail(error)
 
 
 def _prepare(
@@ -133,7 +127,12 @@ def _prepare(
         output_dir, furnish = settings.rulebook.procedure.output_dir, partial(verifier.supplier.furnish, base)
         waiting = waiting_results(settings.project, journal.task)
         based = loop.meanwhile(lambda: create_workspace(workspace, state, base, output_dir, furnish, waiting))
-        _carry_the_conversation_on(settings, journal)
+        # The conversation of the task which this one follows up goes on; or its own, if its work has come back.
+        earlier = Journal(settings.project, settings.follows_up or journal.task_id)
+        kept = settings.project.folder(earlier.task_id).conversation
+        if (conversation := earlier.last(Conversation)) and kept.is_dir():
+            carry.copy(kept, [workspace.folder.home.name], workspace.folder.root)
+            journal.record(conversation)
         journal.record(replace(based, start_branch=_branch_of(settings, state)))
     elif workspace.folder.sharing.exists():
         loop.meanwhile(lambda: sharing.make_private(workspace.folder))
@@ -163,12 +162,3 @@ def _branch_of(settings: Settings, state: TreeState | None) -> str | None:
     if folder and not settings.options.onto and is_held(folder.lock):
         return read_or_empty(folder.branch).decode(errors="surrogateescape") or None
     return state and state.branch
-
-
-def _carry_the_conversation_on(settings: Settings, journal: Journal) -> None:
-    """That of the task which this one follows up; or its own, if its work has come back."""
-    earlier = Journal(settings.project, settings.follows_up or journal.task_id)
-    kept, folder = settings.project.folder(earlier.task_id).conversation, settings.project.folder(journal.task_id)
-    if (conversation := earlier.last(Conversation)) and kept.is_dir():
-        carry.copy(kept, [folder.home.name], folder.root)
-        journal.record(conversation)

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from ...rules import events, incidents, steps
 from ...rules.events import Ended, Evidence, Started, Verifying, Violation
@@ -49,6 +50,7 @@ class MakerCommands(Commands):
         self, project: Project, journal: Journal, alarm: Alarm, verifier: Verifier, checker: Checker | None = None
     ) -> None:
         self._project, self._journal, self._alarm = project, journal, alarm
+        self._end = partial(end_session, journal, alarm)
         self._verifier, self._checker = verifier, checker
         self._deciding, self._verifying, self._disputing = threading.Lock(), threading.Lock(), threading.Lock()
         self._latest, self._summary, own = Reply(1, "The session has ended."), "", journal.task
@@ -244,18 +246,14 @@ class MakerCommands(Commands):
             ways = f"Add what is missing, commit, then run: {steps.DONE}"
             if failed := [one.id for one in evidence.requirements if one.state == "failed" and not is_corner(one)]:
                 ways += f"\nIf a requirement asks for more than the task does, run: {steps.DISPUTE.format(failed[0])}"
-            tries = (
-                "one more try" if (left := tries_left(self._in_this_session(Evidence))) == 1 else f"{left} more tries"
-            )
+            left = tries_left(self._in_this_session(Evidence))
+            tries = "one more try" if left == 1 else f"{left} more tries"
             then = (
                 f"You have {tries}; work that still falls short then goes to the user's review. "
                 "If it cannot be mended honestly, run done with no new commit to send it there now."
             )
             return f"REJECTED: the user requires more. That is no violation. {ways}\n{then}"
         return f"REJECTED: the task is not complete. Fix what failed, then run: {steps.DONE}\n{steps.GIVE_UP}"
-
-    def _end(self, ended: Ended) -> None:
-        end_session(self._journal, self._alarm, ended)
 
     def _ask(self, question: str) -> Reply:
         if not question:

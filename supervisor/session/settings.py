@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,9 +94,10 @@ def read_settings(
     checker = stand_ins.checker or _checker(options, config)
     agent = stand_ins.maker or choose_agent(options.agent, options.command, config.agents)
     options = options._replace(lend=[*options.lend, *_files_named(options, project.root)])
+    spare = options.fallback_agent  # one in config.toml may be the very agent that a flag has chosen
     return Settings(project, text, options, rulebook, backend.result(), alerting, masker, agent, checker)._replace(
         asked=asked,
-        fallback=_fallback(options, agent, config),
+        fallback=choose_agent(spare, (), config.agents) if spare and spare != agent.name else None,
         after=[follows_up] if follows_up else (),
         follows_up=follows_up,
         task_id=task.id if task else None,
@@ -114,9 +116,8 @@ def verify_settings(project: Project, rulebook: Rulebook, text: str, given: Opti
         raise UsageError('A checker must know what the commits were meant to do. Say it with --task "TEXT".')
     checker, nobody = _checker(options, config), CommandAgent("", Command([]))
     agent = checker() if options.require == "checker" and not options.checker else nobody
-    return Settings(
-        project, text, options, rulebook, choose_backend(options.sandbox), alerting, alerting.masker(), agent, checker
-    )
+    backend = choose_backend(options.sandbox)
+    return Settings(project, text, options, rulebook, backend, alerting, alerting.masker(), agent, checker)
 
 
 def _as_asked(given: Options, folder: Path) -> Options:
@@ -135,19 +136,10 @@ def _with_defaults(asked: Options, config: Config, rulebook: Rulebook, root: Pat
     return options
 
 
-def _fallback(options: Options, agent: Agent, config: Config) -> Agent | None:
-    """One in config.toml may be the very agent that a flag has chosen."""
-    name = options.fallback_agent
-    return choose_agent(name, (), config.agents) if name and name != agent.name else None
-
-
 def _checker(options: Options, config: Config) -> Callable[[], Agent]:
     """A program after `--` is not known to understand a checker's brief, so it is never taken for one."""
     name = options.checker or (config.options.agent if options.command else options.agent)
-
-    def make() -> Agent:
-        return choose_agent(name, (), config.agents)
-
+    make = partial(choose_agent, name, (), config.agents)
     if options.require == "checker":
         way = "Name one with --checker NAME, or lower the demand with --require tests."
         if options.command and not name:
@@ -189,9 +181,8 @@ def _resumed(project: Project, task: Task) -> tuple[str, Options]:
         return kept
     created = project.ledger.last(project.id, task.id, Created)
     if not (created or task.title):
-        raise UsageError(
-            f"{task.id} was imported without a text. Close it with hguard decline {task.id}, and start anew."
-        )
+        way = f"Close it with hguard decline {task.id}, and start anew."
+        raise UsageError(f"{task.id} was imported without a text. {way}")
     return (created.text if created else task.title), Options()
 
 

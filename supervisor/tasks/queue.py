@@ -34,8 +34,7 @@ from ..store.locks import Busy, is_held, locked
 from ..store.project import Project
 from ..store.queues import Plan, queue_folder
 from ..workspace.repository import repository_of
-from .queue_control import land_what_is_left, stop_command
-from .queue_file import FollowedFile, source_name
+from .queue_control import FollowedFile, land_what_is_left, source_name, stop_command
 from .run import Job
 
 _TICK = 0.1

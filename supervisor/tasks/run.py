@@ -32,7 +32,7 @@ from ..store.journal import Journal
 from ..store.locks import Busy, locked
 from ..store.project import Project, find_root, open_project
 from ..workspace.repository import repository_of
-from .orphans import companion, mark_lost, mark_orphans
+from .steer import companion, mark_lost, mark_orphans
 
 _PATIENCE = 4.0  # for alerts that are still on their way at the end
 
@@ -128,7 +128,7 @@ def _ending_on_error(journal: Journal, alarm: Alarm, loop: Loop) -> Iterator[Non
 
 def _open(stack: ExitStack, settings: Settings, courier: Courier) -> Journal:
     """Create or resume the task and lock it, in one transaction, so that two runs cannot both take it."""
-    project = settings.project
+    project, options = settings.project, settings.options
     if settings.task_id:
         _lock(stack, project, settings.task_id)
     with project.ledger.transaction():
@@ -142,11 +142,22 @@ def _open(stack: ExitStack, settings: Settings, courier: Courier) -> Journal:
             raise UsageError(f"{task_id} has just ended as {journal.task.status}. See: hguard status {task_id}")
         remember(folder.request, settings.text, settings.asked)
         stack.enter_context(companion(project, task_id, settings.alerting, lambda: journal.task.status != "active"))
-        if settings.options.feedback:
-            journal.record(events.Message(checked_text(settings.options.feedback)))
+        if options.feedback:
+            journal.record(events.Message(checked_text(options.feedback)))
         if settings.after and not journal.task.base:
             journal.record(events.Follows(list(settings.after)))
-        journal.record(_started(settings))
+        started = events.Started(
+            pid=os.getpid(),
+            agent=settings.agent.name,
+            sandbox=settings.backend.name,
+            steps=list(settings.rulebook.procedure.steps),
+            attempts=math.ceil(options.attempts or 1),  # through the API it may come as a float
+            stall_after=options.stall_after or 0,
+            interactive=options.interactive,
+            terms=settings.terms,
+            onto=options.onto,
+        )
+        journal.record(started)
         if settings.queue and settings.queue != journal.task.queue:
             journal.record(events.Queued(settings.queue))
     remove_tree(folder.scratch)
@@ -161,9 +172,8 @@ def _lock(stack: ExitStack, project: Project, task_id: str) -> None:
 
 
 def _running(task_id: str) -> UsageError:
-    return UsageError(
-        f"{task_id} is running already. Follow it: hguard log -f {task_id}. End it: hguard stop {task_id}"
-    )
+    ways = f"Follow it: hguard log -f {task_id}. End it: hguard stop {task_id}"
+    return UsageError(f"{task_id} is running already. {ways}")
 
 
 def _create(settings: Settings) -> str:
@@ -173,21 +183,6 @@ def _create(settings: Settings) -> str:
     title = one_line(next(line for line in text.splitlines() if one_line(line)), 120)
     created = events.Created(title, text, list(settings.rulebook.procedure.steps), settings.queue)
     return project.ledger.append(project.id, project.ledger.next_task_id(project.id), created).task
-
-
-def _started(settings: Settings) -> events.Started:
-    options = settings.options
-    return events.Started(
-        pid=os.getpid(),
-        agent=settings.agent.name,
-        sandbox=settings.backend.name,
-        steps=list(settings.rulebook.procedure.steps),
-        attempts=math.ceil(options.attempts or 1),  # through the API it may come as a float
-        stall_after=options.stall_after or 0,
-        interactive=options.interactive,
-        terms=settings.terms,
-        onto=options.onto,
-    )
 
 
 def _resuming(settings: Settings, text: str) -> str | None:

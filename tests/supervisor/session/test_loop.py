@@ -87,11 +87,10 @@ def test_another_threads_error_is_raised_once_and_not_after_a_stop(parts, clock)
 
 def test_slow_work_gives_its_result_or_its_error_and_events_are_shown_once(parts):
     loop, shown = parts.loop, []
-    with loop.reacting(shown.append):
-        assert loop.meanwhile(lambda: parts.journal.record(Note("one"))).kind == "note"
-        with pytest.raises(ZeroDivisionError):
-            loop.meanwhile(lambda: 1 / 0)
-    parts.journal.note("two")
+    loop.viewers.append(lambda event: shown.append(event.body))
+    assert loop.meanwhile(lambda: parts.journal.record(Note("one"))).kind == "note"
+    with pytest.raises(ZeroDivisionError):
+        loop.meanwhile(lambda: 1 / 0)
     loop.show_events()
     assert shown == [Note("one")]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hguard.supervisor.base.errors import UsageError
-from hguard.supervisor.tasks.queue_file import fetch, read_or_refuse, source_name
+from hguard.supervisor.tasks.queue_control import fetch, read_or_refuse, source_name
 
 ADDRESS = "https://github.example/ana/notes/issues/12"
 
