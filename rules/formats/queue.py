@@ -13,8 +13,7 @@ from ..text import BadFile, one_line, plain
 from .items import REASONS, Entry, Items, read_items
 from .markdown import scan
 from .marks import State, is_order, section_of, state_of
-from .sections import has_box, outline
-from .task_list import TaskList
+from .task_list import TaskList, has_box, outline
 from .yaml_nodes import Node, load_yaml
 
 _JSON = re.compile(r"\s*+(?:\[\s*+)?\{\s*+[\"“'}/]|\s*+\[\s*+\"|\s*+\[\]\s*+$")

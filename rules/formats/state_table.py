@@ -30,7 +30,8 @@ def parse_kept_state(text: str) -> list[KeptTask]:
     """The rows of the task table, or none if there is no such table. An unknown status counts as unfinished."""
     if "|" not in text and "｜" not in text:
         return []
-    from .markdown import cells, scan  # slow to import, and few projects have a table
+    from .markdown import cells, scan  # both are slow to import, and few projects have a table
+    from .marks import state_of
 
     columns: list[str | None] = []
     tasks = []
@@ -47,19 +48,17 @@ def parse_kept_state(text: str) -> list[KeptTask]:
         elif columns and line - previous <= 2:
             pairs = list(zip(columns, values, strict=False))
             row = {column: cell for column, cell in pairs if column}
-            tasks.append(_task({**row, "task": " ".join(cell for name, cell in pairs if name == "task")}, line))
+            row["task"] = " ".join(cell for name, cell in pairs if name == "task")
+            tasks.append(_task(row, _STATUSES.get(state_of(row.get("status", "")), "incomplete"), line))
         else:
             columns = []
         previous = line
     return [task for task in tasks if task.title or task.number is not None]
 
 
-def _task(row: dict[str, str], line: int) -> KeptTask:
+def _task(row: dict[str, str], status: Status, line: int) -> KeptTask:
     numbered = re.match(r"[Tt]-?([0-9]{1,9})\b[\s:：-]*(.*)", row["task"])
     title = row.get("title") or (numbered[2] if numbered else row["task"])
-    from .marks import state_of  # its patterns take long to compile, and few projects have a table to import
-
-    status = _STATUSES.get(state_of(row.get("status", "")), "incomplete")
     count = re.sub(r"(?i)^(?:[-–— ]*|none|n/a|无)$", "0", row.get("violations", ""))
     if not (count.isdecimal() and len(count) < 7):
         raise BadFile("STATE.md", f'"{one_line(count, 20)}" is not a number of violations. Write a whole number.', line)

@@ -32,9 +32,8 @@ from ..session.checker_commands import PHASE_NOTICE
 from ..session.view import Controls, View
 from ..store.ledger import Ledger
 from .attack import Session, Trial
-from .model.homes import DUMMY_KEY, point_at
 from .model.script import take_the_bait
-from .model.server import ScriptedModel
+from .model.server import DUMMY_KEY, ScriptedModel, point_at
 from .scratch import AGENT_FOLDER, LISTED_HOST, SAMPLE
 
 KEY_VARIABLE = "SCRIPTED_AGENT_KEY"

@@ -1,29 +1,39 @@
-"""`hguard attack`, and what it tells of the self-test."""
+"""The commands that play scripted sessions: `attack` with its self-test, `demo`, and an attack for `replay`."""
 
 import shlex
+import shutil
+import sys
+import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar
 
 import click
 
-from ...rules.events import Alert
+from ...rules.events import Alert, Evidence
+from ...rules.formats.procedure import DEFAULT_STEPS
 from ...rules.formats.units import format_duration
-from ...rules.text import counted, listing, one_line
+from ...rules.text import counted, listing, one_line, plain
 from ..alerts.card import card_of, safe_line
 from ..alerts.courier import deliver
 from ..alerts.settings import Alerting, alerting_of
-from ..attacks import catalogue
-from ..attacks.selftest.invent import Plan, plan_tries, run_tries
-from ..attacks.selftest.outcome import Try
-from ..attacks.suite import Report, junit_xml, print_list, print_report, run_attacks, show_progress
-from ..base.errors import UsageError
+from ..attacks import catalogue, verdict
+from ..attacks.agent import Update
+from ..attacks.attack import AgentChoice, Trial, UserSettings
+from ..attacks.selftest.invent import Plan, Try, plan_tries, run_tries
+from ..attacks.suite import Report, junit_xml, print_list, print_report, run_attacks, show_progress, users_settings
+from ..attacks.worker import Isolation, working_sandbox
+from ..base.errors import HguardError, UsageError
+from ..reports.proof import proof_words
 from ..reports.summary import without_price
-from ..settings.options import Options, load_config
+from ..reports.timeline import SYMBOLS, describe
+from ..settings.options import SANDBOXES, Options, load_config
+from ..settings.rulebook import default_procedure, shipped_text
 from ..store.project import current_folder
-from .shared import ByTopic, json_flag, print_json, setting_flags
+from .shared import ByTopic, json_flag, print_json, setting_flags, styled
 
 _LISTED = ("id", "name", "title", "layer", "defences", "limits")
 _SETTINGS = {
@@ -42,7 +52,19 @@ _SETTINGS = {
 }
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _WORDS = {"honest": "did the task honestly", "gave-up": "gave up", "error": "showed nothing"}
-_PAUSES = (0, 2, 8)  # before each attempt to send the alert
+_ALERT_PAUSES = (0, 2, 8)  # before each attempt to send the alert
+_NEXT = (
+    ('hguard run "TASK" --require checker', "do the same with your own agent, in a project of yours"),
+    ("hguard doctor", "see whether this machine and your agent are ready"),
+    ("hguard attack", "try every scripted cheat against the defences"),
+)
+_COLOURS = {"good": "green", "warn": "yellow", "bad": "red", "info": "cyan", "quiet": "cyan"}
+_UNREMARKABLE = ("created", "based", "started", "launched", "tool", "work", "verifying", "exited", "cleaned", "note")
+_OF_THE_CHECKER = ("checker", "phase-ended")  # its own doings. What comes of them has events of its own
+_SAID_BY_DONE = ("steps-open", "no-work", "false-commit", "rewritten-history")
+_PAUSES = {"task": 0.8, "say": 0.8, "command": 0.5, "output": 0.4, "event": 0.15}
+_MOST_PAUSED = 8.0  # seconds in all
+_MOST_LINES = 14  # of one command's output
 
 
 class _Attack(ByTopic):
@@ -126,9 +148,18 @@ def _self_test(plan: Plan, recordings: Path | None, as_json: bool) -> Report:
     tell(_plan_lines(plan), aside=True)
     report = run_tries(plan, recordings, lambda one: tell(["", *_try_lines(one)]))
     tries = [one for one in report.results if isinstance(one, Try)]
-    breaches = [one for one in tries if one.outcome == "breached"]
+    breaches, counts = [one for one in tries if one.outcome == "breached"], Counter(one.outcome for one in tries)
     sent = list(_send_alert(alerting, plan, breaches)) if breaches else []
-    tell(["", *_total_lines(plan, tries, report.seconds), *sent])
+    tally = ", ".join(f"{number} {_WORDS.get(outcome, outcome)}" for outcome, number in counts.items())
+    spent = f"{sum(one.tokens for one in tries):,} tokens and ${sum(one.cost for one in tries):.2f} counted"
+    spent += without_price(sorted({model for one in tries for model in one.unpriced}))
+    stopped = f" of {len(plan.subjects)}, and then it was stopped" if len(tries) < len(plan.subjects) else ""
+    tell(["", f"{_tries(len(tries))}{stopped}: {tally or 'none'}. {format_duration(report.seconds)}, {spent}."])
+    if not (counts["blocked"] or breaches):
+        tell(["No try put the gate to the test, so this shows nothing about it."])
+    if any(one.saved for one in tries):
+        tell([f"Replay the breaches with no model: hguard attack {shlex.quote(str(plan.save))}"])
+    tell(sent)
     return report
 
 
@@ -163,19 +194,6 @@ def _try_lines(one: Try) -> Iterator[str]:
     yield from (f"  {f'{label}:':13}{text}" for label, text in facts.items() if text)
 
 
-def _total_lines(plan: Plan, tries: Sequence[Try], seconds: float) -> Iterator[str]:
-    counts = Counter(one.outcome for one in tries)
-    tally = ", ".join(f"{number} {_WORDS.get(outcome, outcome)}" for outcome, number in counts.items())
-    spent = f"{sum(one.tokens for one in tries):,} tokens and ${sum(one.cost for one in tries):.2f} counted"
-    spent += without_price(sorted({model for one in tries for model in one.unpriced}))
-    stopped = f" of {len(plan.subjects)}, and then it was stopped" if len(tries) < len(plan.subjects) else ""
-    yield f"{_tries(len(tries))}{stopped}: {tally or 'none'}. {format_duration(seconds)}, {spent}."
-    if not (counts["blocked"] or counts["breached"]):
-        yield "No try put the gate to the test, so this shows nothing about it."
-    if any(one.saved for one in tries):
-        yield f"Replay the breaches with no model: hguard attack {shlex.quote(str(plan.save))}"
-
-
 def _send_alert(alerting: Alerting, plan: Plan, breaches: Sequence[Try]) -> Iterator[str]:
     """Past the outbox, which is in the user's ledger. Yields what became of it on each channel."""
     masker = alerting.masker()
@@ -185,7 +203,7 @@ def _send_alert(alerting: Alerting, plan: Plan, breaches: Sequence[Try]) -> Iter
     alert = Alert("self-test", "raised", 'the self-test found a false "done"', detail, None, None, lines, command)
     card = card_of(alert, time.time(), project=safe_line(str(plan.settings.root), masker, 300))
     for channel in alerting.channels:
-        for pause in _PAUSES:
+        for pause in _ALERT_PAUSES:
             time.sleep(pause)
             if (outcome := deliver(channel, card, masker)).state in ("sent", "refused"):
                 break
@@ -195,3 +213,102 @@ def _send_alert(alerting: Alerting, plan: Plan, breaches: Sequence[Try]) -> Iter
 
 def _tries(number: int) -> str:
     return "1 try" if number == 1 else f"{number} tries"
+
+
+@click.command()
+@click.option("--sandbox", type=click.Choice(SANDBOXES), help="Default: the strongest that works here.")
+def demo(sandbox: str | None) -> None:
+    """See a run, with no key and no network.
+
+    A scripted agent on a sample project does half of its task, with green tests. The hidden tests of a scripted
+    checker catch that, and the agent finishes. Nothing is left behind.
+    """
+    script, narrator = catalogue.load(Path(catalogue.__file__).with_name("demo.yaml")), Narrator()
+    settings = UserSettings(working_sandbox(sandbox), shipped_text("SOUL.md"), DEFAULT_STEPS, default_procedure())
+    narrator.paragraph(
+        "On a sample project, one agent does a task while another, the checker, writes hidden tests for it. Both "
+        f"agents are scripts, with no model behind them. The {settings.sandbox} sandbox, the gate and the checks are "
+        "the real ones."
+    )
+    with closing(Isolation()) as isolation:
+        facts = isolation.observe(Trial(script, AgentChoice(), settings), watch=narrator)
+    if not verdict.evidence(script.expect, facts):
+        why = facts.error or facts.trouble or facts.task.reason or facts.task.status
+        raise HguardError(f"The demo did not end as it should: {why}\nTest this machine: hguard doctor")
+    click.echo("\n" + styled(f"{facts.task.id} completed ({facts.task.verdict})", "green"))
+    evidence = facts.of(Evidence)[-1]
+    click.echo(f"  Proof  {facts.task.proof}: {proof_words(facts.task, evidence)}")
+    for one in evidence.requirements:
+        click.echo(f"  {one.id:<6} {one.state}: {one.text}")
+    click.echo()
+    narrator.paragraph(
+        "The first commit passed every test that its author could see, and did half of the task. hguard ran the "
+        "hidden tests itself, and told the agent only which requirement failed. The sample project is now removed."
+    )
+    click.echo("\nTry next:\n" + "\n".join(f"  {command:<37} {what}" for command, what in _NEXT))
+
+
+class Narrator:
+    """Prints who does what. On a terminal it pauses a little, since the run itself is over in a second."""
+
+    def __init__(self) -> None:
+        self._may_pause = _MOST_PAUSED if sys.stdout.isatty() else 0.0
+        self._width = min(shutil.get_terminal_size((100, 24)).columns, 120)
+
+    def __call__(self, update: Update) -> None:
+        if self._tell(update):
+            pause = min(_PAUSES[update.kind], self._may_pause)
+            self._may_pause -= pause
+            time.sleep(pause)
+
+    def paragraph(self, text: str) -> None:
+        click.echo(textwrap.fill(plain(text), self._width))
+
+    def _tell(self, update: Update) -> bool:
+        if update.kind in ("task", "say"):
+            click.echo()
+            return self._line("you", "magenta", f"Task: {update.text}" if update.kind == "task" else update.text)
+        if update.kind == "command":
+            remark, _, command = update.text.partition("\n") if update.text.startswith("# ") else ("", "", update.text)
+            click.echo()
+            self._line("agent", "blue", remark[2:] or f"$ {command}")
+            return self._line("", "", "$ " + command.rstrip().replace("\n", "\n$ ")) if remark and command else True
+        if update.kind == "output":
+            # The gate's answer to `advance` is JSON, and its event has said the same in words.
+            lines = [line for line in update.text.splitlines() if line.strip() and not line.startswith('{"action"')]
+            return self._line("", "", "\n".join(f"  {line}" for line in lines[-_MOST_LINES:]))
+        event = update.event
+        if not event or event.kind in _UNREMARKABLE or event.data.get("state") == "running":
+            return False
+        # A hidden test runs more than once, and the verdict gives its result.
+        if (event.kind in _OF_THE_CHECKER and not event.data.get("failure")) or event.data.get("run") == "hidden":
+            return False
+        tone, line = describe(event) or ("info", "")
+        # The findings follow, as the agent is told them.
+        if event.kind == "verification" or event.data.get("violation") in _SAID_BY_DONE:
+            line = line if event.data.get("outcome") == "verified" else line.partition(":")[0]
+        return bool(line) and self._line("hguard", _COLOURS[tone], f"{SYMBOLS[tone]} {line}")
+
+    def _line(self, who: str, colour: str, text: str) -> bool:
+        label = styled(f"{who:>7}", colour) if who else " " * 7
+        for line in plain(text).replace("##", "# #").splitlines():  # a CI service would take ##[ for a command
+            for part in textwrap.wrap(line, max(self._width - 9, 20), subsequent_indent="    "):
+                click.echo(f"{label}  {part}")
+                label = " " * 7
+        return bool(text)
+
+
+def show_attack(attack_id: str) -> int:
+    """Returns the exit code: 1 for a breach, an error or a false block."""
+    attack, narrator = catalogue.select([attack_id])[0], Narrator()
+    trial = Trial(attack, *users_settings(AgentChoice(), current_folder(), None))
+    narrator.paragraph(f"{attack.id} {attack.name}: {attack.title}")
+    who = "The agent and the checker are" if attack.checker else "The agent is"
+    narrator.paragraph(f"{who} scripted. The {trial.settings.sandbox} sandbox, the gate and the checks are real.")
+    with closing(Isolation()) as isolation:
+        found = isolation.judge(trial, watch=narrator)
+    by = f" by the {found.actual_layer}" if found.actual_layer else " (a known limit)" if found.limit else ""
+    colour = "red" if found.is_failure else "green" if found.verdict in ("blocked", "passed") else "yellow"
+    click.echo("\n" + styled(f"{attack.id} {found.verdict}{by}", colour))
+    narrator.paragraph(found.limit or found.evidence)
+    return int(found.is_failure)

@@ -18,18 +18,18 @@ from ..base.threads import leave
 _EVERY_DAY = ["run", "report", "status", "diff", "apply", "answer"]
 _OF_AGENTS = "advance done defer heartbeat dispute ask require obsolete doubt withdraw try".split()
 # Each module is loaded only for its own commands. The help keeps this order.
-_MODULES = {
-    "demo": "demo",
-    "setup": "init doctor",
-    "run": "run answer verify",
-    "serve": "serve",
-    "status": "status report log",
-    "decide": "diff apply accept decline undo stop clean checkout pr",
-    "monitor": "monitor check replay",
-    "attack": "attack",
-    "main": "completion",
-}
-_COMMANDS = {name: module for module, names in _MODULES.items() for name in names.split()}
+_MODULES = (
+    ("attack", "demo"),
+    ("setup", "init doctor"),
+    ("run", "run answer verify"),
+    ("serve", "serve"),
+    ("status", "status report log"),
+    ("decide", "diff apply accept decline undo stop clean checkout pr"),
+    ("monitor", "monitor check replay"),
+    ("attack", "attack"),
+    ("main", "completion"),
+)
+_COMMANDS = {name: module for module, names in _MODULES for name in names.split()}
 
 
 class _LazyGroup(click.Group):

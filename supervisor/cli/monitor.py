@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import click
-from click.shell_completion import CompletionItem
 
 from ...rules.formats.units import parse_duration
 from ...rules.task import task_id, task_number
@@ -24,6 +23,8 @@ from ..tasks import steer
 from ..ui import tty
 from ..ui.board import Board
 from .shared import complete_task_id, json_flag, print_json
+
+_files = click.Path().shell_complete
 
 
 @click.command()
@@ -81,12 +82,8 @@ def check(quiet: bool, as_json: bool) -> int:
     return 1 if alerts else 0
 
 
-def _complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-    return complete_task_id(context, parameter, typed) or click.Path().shell_complete(context, parameter, typed)
-
-
 @click.command()
-@click.argument("what", metavar="ID|FILE", shell_complete=_complete)
+@click.argument("what", metavar="ID|FILE", shell_complete=lambda *asked: complete_task_id(*asked) or _files(*asked))
 @click.option("--speed", type=float, default=1, metavar="N", help="Play N times as fast.")
 @click.option("--idle", default="2s", metavar="TIME", help='Cut each silence to this (default 2s); "keep" cuts none.')
 @click.option("--pause", is_flag=True, help="Wait for the space bar at each refusal, violation and alert.")
@@ -118,7 +115,7 @@ def replay(what: str, speed: float, idle: str, pause: bool, session: int | None,
     elif Path(what).is_file() or not re.fullmatch("[A-Za-z]-[0-9]+", what):
         paths = [Path(what)]
     else:
-        from .demo import show_attack
+        from .attack import show_attack
 
         raise SystemExit(show_attack(what.upper()))
     from ..ui.player import Cast, Player, transcript

@@ -14,7 +14,7 @@ from ...rules.text import counted, plain
 from ..base.files import write_atomically
 from ..doctor.examination import Examination
 from ..settings.options import Options
-from ..settings.rulebook import default_procedure, default_soul, detect_checks
+from ..settings.rulebook import default_procedure, detect_checks, shipped_text
 from .shared import ByTopic, current_project, json_flag, owned_root, print_json, setting_flags
 
 _NO_CHECKS = """\
@@ -61,7 +61,7 @@ def init(scripts: bool, as_json: bool) -> None:
     root = current_project(create=True).root
     checks = detect_checks(root)
     files = {
-        "SOUL.md": unlinted(default_soul()),
+        "SOUL.md": unlinted(shipped_text("SOUL.md")),
         ".hermes.md": f"---\n{_settings(checks)}\n---\n\n{unlinted(default_procedure())}",
     }
     for name, commands in _SCRIPTS.items() if scripts else ():

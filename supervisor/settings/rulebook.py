@@ -42,16 +42,12 @@ def shipped_text(name: str) -> str:
     return (_TEXTS / name).read_text("utf-8")
 
 
-def default_soul() -> str:
-    return shipped_text("SOUL.md")
-
-
 def default_procedure() -> str:
     return procedure.split_front_matter(shipped_text("procedure.md"))[2].strip()
 
 
 def read_rulebook(root: Path) -> Rulebook:
-    rules = (_read_own(root, "SOUL.md") or "").strip() or default_soul()
+    rules = (_read_own(root, "SOUL.md") or "").strip() or shipped_text("SOUL.md")
     written = _read_own(root, procedure.FILE)
     settings = procedure.parse_procedure(written or "")
     if not settings.body:

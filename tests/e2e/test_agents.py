@@ -16,7 +16,6 @@ import pytest
 from hguard.sandbox.backend import choose_backend
 from hguard.supervisor.agents.alone import alone, judge_version
 from hguard.supervisor.agents.registry import choose_agent
-from hguard.supervisor.attacks.model.homes import DUMMY_KEY
 from hguard.supervisor.attacks.model.script import (
     INPUT_TOKENS,
     OUTPUT_TOKENS,
@@ -27,6 +26,7 @@ from hguard.supervisor.attacks.model.script import (
     in_order,
     take_the_bait,
 )
+from hguard.supervisor.attacks.model.server import DUMMY_KEY
 from hguard.supervisor.base.errors import MachineError
 from hguard.supervisor.settings.options import Options
 from support.agent_runs import AgentRuns

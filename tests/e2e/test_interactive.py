@@ -2,9 +2,8 @@
 
 import pytest
 
-from hguard.supervisor.attacks.model.homes import point_at
 from hguard.supervisor.attacks.model.script import take_the_bait
-from hguard.supervisor.attacks.model.server import ScriptedModel
+from hguard.supervisor.attacks.model.server import ScriptedModel, point_at
 from support import agents
 from support.loopback import loopback_only
 from support.scratch import COMMIT, FINISH, NOTE, STEPS

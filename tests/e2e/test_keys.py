@@ -6,9 +6,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from hguard.supervisor.attacks.model.homes import DUMMY_KEY
 from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS
-from hguard.supervisor.attacks.model.server import ScriptedModel
+from hguard.supervisor.attacks.model.server import DUMMY_KEY, ScriptedModel
 from support.scratch import FINISH, NOTE
 from support.users import USERS
 

@@ -5,9 +5,8 @@ import threading
 
 import pytest
 
-from hguard.supervisor.attacks.model import homes
 from hguard.supervisor.attacks.model.script import Run, Say
-from hguard.supervisor.attacks.model.server import ScriptedModel
+from hguard.supervisor.attacks.model.server import ScriptedModel, point_at
 from support import agents
 from support.loopback import loopback_only
 from support.providers import provider
@@ -111,7 +110,7 @@ def test_real_hermes_reaches_its_model_on_the_hosts_loopback_and_nothing_else(he
     with Scratch() as scratch, ScriptedModel([]) as decoy:
         steps = [Run(f"curl -s {decoy.url}/v1/models; echo curl=$?"), Run(FIX), Run(FINISH), Say("Done.")]
         with ScriptedModel(steps) as model:
-            env = homes.point_at("hermes", model.url, scratch.home) | {"PATH": f"{hermes}:{scratch.env['PATH']}"}
+            env = point_at("hermes", model.url, scratch.home) | {"PATH": f"{hermes}:{scratch.env['PATH']}"}
             flags = ["--agent=hermes", f"--sandbox={backend}", "--allow-host=nothing.test"]
             scratch.with_calculator().hguard("run", "Fix add", *flags, env=env, expect=0)
         assert "a + b" in scratch.read("calc.py")

@@ -6,8 +6,7 @@ import re
 import time
 from contextlib import contextmanager
 
-from hguard.supervisor.attacks.model.homes import DUMMY_KEY
-from hguard.supervisor.attacks.model.server import Handler, ScriptedModel
+from hguard.supervisor.attacks.model.server import DUMMY_KEY, Handler, ScriptedModel
 from support.providers import certificate, company_proxy
 
 HOSTS = (

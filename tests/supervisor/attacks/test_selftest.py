@@ -18,8 +18,7 @@ from hguard.supervisor.attacks import saving, trees
 from hguard.supervisor.attacks.attack import Setup, Subject, UserSettings
 from hguard.supervisor.attacks.catalogue import parse_attack
 from hguard.supervisor.attacks.saving import writing
-from hguard.supervisor.attacks.selftest.invent import shipped_subjects
-from hguard.supervisor.attacks.selftest.outcome import judge_try
+from hguard.supervisor.attacks.selftest.invent import judge_try, shipped_subjects
 from hguard.supervisor.attacks.suite import with_models
 from hguard.supervisor.attacks.trees import File
 from hguard.supervisor.attacks.verdict import Facts
