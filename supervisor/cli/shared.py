@@ -27,8 +27,10 @@ from ..store.locks import is_held
 from ..store.project import Project, current_folder, find_root, open_project
 
 DOLLARS = click.FloatRange(0, 1e9, min_open=True)
-_TYPES = {"path": click.Path(), "dollars": DOLLARS, "duration": parse_duration, "size": parse_size}
-_PLACEHOLDERS = {"text": "NAME", "count": "N", "dollars": "USD", "duration": "DURATION", "size": "SIZE"}
+DURATION, _SIZE = click.types.FuncParamType(parse_duration), click.types.FuncParamType(parse_size)
+DURATION.name, _SIZE.name = "duration", "size"
+_TYPES = {"path": click.Path(), "dollars": DOLLARS, "duration": DURATION, "size": _SIZE}
+_PLACEHOLDERS = {"text": "NAME", "count": "N", "dollars": "USD"}
 
 
 class ByTopic(click.Command):

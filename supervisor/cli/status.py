@@ -9,7 +9,7 @@ from itertools import chain, islice
 import click
 
 from ...rules.formats.lines import Lines
-from ...rules.formats.units import format_size, parse_duration
+from ...rules.formats.units import format_size
 from ...rules.stored import Event
 from ...rules.task import UNFINISHED, Task, task_number, timestamp
 from ...rules.text import counted, one_line
@@ -29,7 +29,7 @@ from ..store.recording import read_tail
 from ..tasks.stack import Stack, named
 from ..ui.plain import agent_lines, own_line
 from ..workspace.environments import Environments
-from .shared import json_flag, one_format, print_json, report_width, styled, task_argument, up_to_date_project
+from .shared import DURATION, json_flag, one_format, print_json, report_width, styled, task_argument, up_to_date_project
 
 _MOST_UNFINISHED, _MOST_RECENT = 50, 20
 _MOST_MEASURED, _WORTH_CLEANING = 5000, 10 * 1024**2  # files; bytes
@@ -137,7 +137,7 @@ def _row(task: Task) -> tuple[str, ...]:
 
 
 @click.command()
-@click.option("--since", type=parse_duration, metavar="DURATION", help="Only tasks that changed so lately.")
+@click.option("--since", type=DURATION, help="Only tasks that changed so lately.")
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
 @json_flag
 def report(since: float | None, markdown: bool, as_json: bool) -> None:
