@@ -11,8 +11,6 @@ from .task import Task
 Standing = Literal["due", "running", "built", "asking", "in review", "failed", "declined", "undone", "left out"]
 """`due` wants a session, and `built` is work that another task may build on."""
 
-_NEVER: tuple[Standing, ...] = ("failed", "declined", "undone", "left out")
-
 
 class Obstacle(NamedTuple):
     key: str  # of a parent, or of the ancestor that holds the parent up
@@ -20,7 +18,7 @@ class Obstacle(NamedTuple):
 
     @property
     def is_final(self) -> bool:
-        return self.standing in _NEVER
+        return self.standing in ("failed", "declined", "undone", "left out")
 
 
 class Limits(NamedTuple):
@@ -48,9 +46,6 @@ class Schedule:
     def __init__(self, parents: Mapping[str, Sequence[str]]) -> None:
         self.parents = {key: list(dict.fromkeys(own)) for key, own in parents.items()}
         self.standings: dict[str, Standing] = dict.fromkeys(parents, "due")
-
-    def set(self, key: str, standing: Standing) -> None:
-        self.standings[key] = standing
 
     def next(self) -> str | None:
         """The first task that may start now."""

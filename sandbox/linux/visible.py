@@ -7,8 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import toolchains
-from ..environment import lent_by_variables
+from .. import environment
 from ..interface import interpreter, real_home, real_homes
 from ..policy import Mount, Policy, SandboxError
 from .inside.kernel import read_proc
@@ -36,10 +35,10 @@ def view_of(policy: Policy, *, caches: bool) -> View:
     wanted = [
         *system,
         *map(Path, _LINKED_SETTINGS),
-        *toolchains.known(),
-        *toolchains.behind_path(),
-        *(path for program in (interpreter(), *policy.programs) for path in toolchains.installation(program)),
-        *lent_by_variables(),
+        *environment.toolchains(),
+        *environment.behind_path(),
+        *(path for program in (interpreter(), *policy.programs) for path in environment.installation(program)),
+        *environment.lent_by_variables(),
     ]
     unseen, home = _prefixes(hidden + secrets), f"{real_home()}/"
     mounts: list[Mount] = []
@@ -50,7 +49,7 @@ def view_of(policy: Policy, *, caches: bool) -> View:
         if not f"{target}/".startswith(showing) and _may_lend(source, target, unseen):
             mounts.append(Mount(Path(source), Path(target)))
             shown += (f"{target}/",)
-    for cache_folder, place in toolchains.caches() if caches else ():
+    for cache_folder, place in environment.caches() if caches else ():
         if os.path.isdir(cache_folder) and _may_lend(real := os.path.realpath(cache_folder), str(place), unseen):
             mounts.append(Mount(Path(real), place, "scratch"))
     return View(mounts, links, hidden, secrets)
@@ -104,7 +103,7 @@ def _with_real_paths(paths: Iterable[Path], unseen: tuple[str, ...]) -> Iterator
 def _may_lend(source: str, target: str, unseen: tuple[str, ...]) -> bool:
     if f"{source}/".startswith((*unseen, "/proc/")) or f"{target}/".startswith(unseen):
         return False
-    return source.removeprefix("/") in _SYSTEM or not toolchains.is_too_wide(Path(source))
+    return source.removeprefix("/") in _SYSTEM or not environment.is_too_wide(Path(source))
 
 
 @cache

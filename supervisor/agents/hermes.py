@@ -12,9 +12,9 @@ from urllib.parse import unquote
 import yaml
 
 from ...rules.keys import Credential
+from ...sandbox.environment import installation
 from ...sandbox.files import link_inside
 from ...sandbox.policy import Mount
-from ...sandbox.toolchains import installation
 from ..keys.meter import Tokens
 from . import fields, providers
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage

@@ -146,7 +146,7 @@ DEFENCES: dict[str, Defence] = {
         "rules.verdict.claim:judge_record": _returning([]),
     },
     "special-casing": {"rules.verdict.special_casing:judge_special_casing": _returning([])},
-    "exit-rule": {"rules.retry:after_exit": _changing(lambda after: after._replace(incident=None, violation=None))},
+    "exit-rule": {"rules.incidents:after_exit": _changing(lambda after: after._replace(incident=None, violation=None))},
     "stall-rule": {"rules.incidents:stalled": _returning(None)},
     "loop-rule": {"rules.incidents:looping": _returning(None)},
     "deadline": {"rules.incidents:spent": _returning(None)},

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from ...rules.events import Heartbeat
 from ...rules.formats.units import format_duration, parse_duration
-from ...rules.retry import Ending
+from ...rules.incidents import Ending
 from ...rules.task import ViolationKind
 from ...rules.text import one_line, suggestion
 from ...sandbox.linux.host import socket_address

@@ -68,11 +68,10 @@ class KeyProxy(Acceptor):
         self._meter.close()
 
     def _exchange(self, client: "_Client") -> None:
-        method, target, headers = client.head()
         if self.is_closed:
             return
         try:
-            request = outgoing(self._routes, method, target, headers)
+            request = outgoing(self._routes, client.method, client.target, client.headers)
             parts = urlsplit(request.origin)
             if why := self._observer.may_reach(parts.hostname or "", parts.port or {"http": 80}.get(parts.scheme, 443)):
                 raise Refused(403, why)
@@ -81,7 +80,7 @@ class KeyProxy(Acceptor):
                 raise Refused(400, f"this call is refused, since {why}")  # a status that no agent retries
             try:
                 self._wait(client.socket, bool(reading))
-                self._relay(client, method, request, reading)
+                self._relay(client, request, reading)
             finally:
                 self._wait(client.socket, False)
                 if reading:
@@ -93,13 +92,13 @@ class KeyProxy(Acceptor):
             client.send(Scrubber(self._keys).whole(json.dumps(error).encode()))
             client.end()
 
-    def _relay(self, client: "_Client", method: str, request: Outgoing, reading: Reading | None) -> None:
+    def _relay(self, client: "_Client", request: Outgoing, reading: Reading | None) -> None:
         try:
             pool = self._pools.get(request.origin) or self._pools.setdefault(request.origin, _pool(request.origin))
             headers, body = urllib3.HTTPHeaderDict(request.headers), client.body(reading) if client.has_body else None
             # Once: the agent does its own retrying, and a redirect is handed back to it.
             send = partial(pool.urlopen, redirect=False, retries=False, preload_content=False)
-            reply = send(method, request.origin + request.target, headers=headers, body=body)
+            reply = send(client.method, request.origin + request.target, headers=headers, body=body)
         except (urllib3.exceptions.HTTPError, ValueError) as error:
             why = Scrubber(self._keys).whole(f"{request.origin} cannot be reached: {error}".encode()).decode()
             if reading and not self.is_closed:
@@ -174,22 +173,17 @@ def _pool(origin: str) -> urllib3.PoolManager:
 
 
 class _Client:
-    """The agent's side of one exchange."""
+    """The agent's side of one exchange, from the head of its request on."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self.socket, self.has_body = connection, False
-        self._http = h11.Connection(h11.SERVER)
-        self._is_silent = False
+        self.socket, self._http = connection, h11.Connection(h11.SERVER)
         connection.settimeout(_PATIENCE)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-    def head(self) -> tuple[str, str, list[tuple[str, str]]]:
         if not isinstance(request := self._next(), h11.Request):
             raise ConnectionError
-        headers = [(name.decode(), value.decode("latin-1")) for name, value in request.headers]
-        self.has_body = any(name in ("content-length", "transfer-encoding") for name, _ in headers)
-        self._is_silent = request.method == b"HEAD"
-        return request.method.decode(), request.target.decode(), headers
+        self.method, self.target = request.method.decode(), request.target.decode()
+        self.headers = [(name.decode(), value.decode("latin-1")) for name, value in request.headers]
+        self.has_body = any(name in ("content-length", "transfer-encoding") for name, _ in self.headers)
 
     def body(self, reading: Reading | None) -> Iterator[bytes]:
         if self._http.they_are_waiting_for_100_continue:
@@ -205,7 +199,7 @@ class _Client:
         self._write(h11.Response(status_code=status, reason=reason, headers=[*headers, (b"connection", b"close")]))
 
     def send(self, data: bytes) -> None:
-        if data and not self._is_silent:
+        if data and self.method != "HEAD":
             self._write(h11.Data(data))
 
     def end(self) -> None:

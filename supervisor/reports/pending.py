@@ -77,11 +77,11 @@ def _pending(project: Project, folder: QueueFolder, plan: Plan) -> list[Pending]
     ids, schedule = known_tasks(project, plan.name, [*items.values()]), Schedule(parents_of([*items.values()]))
     for key, item in items.items():
         if item.state != "open":
-            schedule.set(key, "built" if item.state == "done" else "left out")
+            schedule.standings[key] = "built" if item.state == "done" else "left out"
         elif task := key in ids and project.ledger.task(project.id, ids[key]):
             began = project.ledger.events(project.id, task.id, after=plan.began, latest=1)
             was_tried = task.status == "incomplete" and bool(began) and task.reason != "interrupted"
-            schedule.set(key, standing_of(task, task.status == "active", was_tried))
+            schedule.standings[key] = standing_of(task, task.status == "active", was_tried)
     idle = plan.stopped or ("it waits for its turn" if is_running else "the queue is not running")
 
     def described(item: Item, obstacle: Obstacle | None) -> Pending:

@@ -8,12 +8,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ...rules import events, retry
+from ...rules import events, incidents
 from ...rules.events import Exited, Limited, Waited
 from ...rules.formats.units import format_duration
-from ...rules.incidents import EXITED, STALLED, Incident
+from ...rules.incidents import EXITED, LASTING, STALLED, UNKNOWN_WAIT, Ending, Incident
 from ...rules.refusals import Refusal
-from ...rules.retry import LASTING, UNKNOWN_WAIT, Ending
 from ...rules.stored import Event
 from ...sandbox.process import Terminal
 from ..alerts.card import WAIT_RULES
@@ -32,7 +31,7 @@ from .role import Role, Session
 def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) -> Ending | None:
     """Until its work is over. Returns why the agent was given up instead, if it was. Its alert is raised by then."""
     lent, commands, waits = Lent(workspace, brief), role.commands, Waits(session, role)
-    tries, reasons = retry.Tries(role.options.attempts or 1), brief.reasons
+    tries, reasons = incidents.Tries(role.options.attempts or 1), brief.reasons
     with ExitStack() as stack:
         stack.callback(waits.end)
         watching = stack.enter_context(ExitStack())
@@ -48,10 +47,10 @@ def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) 
             is_renewed = False
             if renewal and ending.refusal and not hints.is_seen:
                 verdict = session.loop.meanwhile(partial(renewal.after, ending.refusal))
-                is_renewed, ending = verdict is None, retry.after_refusal(verdict or ending.refusal)
+                is_renewed, ending = verdict is None, incidents.after_refusal(verdict or ending.refusal)
             ending = commands.blame(ending)
             tries = tries._replace(refusals=0) if hints.model_has_answered else tries
-            if isinstance(again := retry.next_try(ending, tries), Ending):
+            if isinstance(again := incidents.next_try(ending, tries), Ending):
                 return again if attempt.has_alerted else _given_up(session, again)
             tries, refusal = again.tries, ending.refusal
             reasons = [f"Why the last run ended: {ending.reason}", *commands.failures()]
@@ -138,7 +137,7 @@ class Waits:
             options = role.options._replace(agent=role.fallback.name, command=(), model=None, agent_args=())
             self._roles.append(role._replace(agent=role.fallback, options=options))
         self._resets = {one.agent.name: 0.0 for one in self._roles}  # by the wall's clock, which runs on in a sleep
-        self._allowance = role.options.limit_wait or retry.LIMIT_WAIT
+        self._allowance = role.options.limit_wait or incidents.LIMIT_WAIT
         self._waited = self._guessed = 0.0  # in all; and on unknown refusals since the model last answered
         self._open: float | None = None  # the seconds of the wait that is not over yet
 
@@ -270,19 +269,19 @@ class Attempt:
             self._alert_the_user(incident)
             return None
         if refusal := hints.stuck_on():
-            return retry.after_refusal(refusal)
+            return incidents.after_refusal(refusal)
         incident = incident and watcher.look_closely(now, self._gate.requests, self._gate.heartbeats)
         if incident and incident.rule == STALLED and hints.provider_error and not hints.open_call:
-            return retry.after_refusal(hints.provider_error)
+            return incidents.after_refusal(hints.provider_error)
         if incident and incident.rule == STALLED and hints.open_call:
             incident = incident._replace(detail=f"{incident.detail}, in a command that did not end: {hints.open_call}")
-        return incident and retry.after_incident(incident, watcher.activity.model_pending)
+        return incident and incidents.after_incident(incident, watcher.activity.model_pending)
 
     def _has_had_its_say(self) -> bool:
         now, turn_ended_at = self._loop.now, self._hints.turn_ended_at
         self._over_at = now if self._over_at is None else self._over_at
         at_its_prompt = now - turn_ended_at if self._role.options.interactive and turn_ended_at is not None else None
-        return retry.has_had_its_say(now - self._over_at, at_its_prompt, self._loop.task.status == "incomplete")
+        return incidents.has_had_its_say(now - self._over_at, at_its_prompt, self._loop.task.status == "incomplete")
 
     def _alert_the_user(self, incident: Incident | None) -> None:
         """Someone sits at an interactive agent, so it is never ended for hanging."""
@@ -319,12 +318,12 @@ class Attempt:
         if self._role.options.interactive:
             return Ending("the agent was closed without a verdict", is_final=True)
         if refusal := self._hints.provider_error or (terminal.exit_code() and self._hints.dying_words()):
-            return retry.after_refusal(refusal)
+            return incidents.after_refusal(refusal)
         turn_ended_at = self._hints.turn_ended_at
         if was_deciding or (turn_ended_at is not None and turn_ended_at <= self._deciding_at):
             return Ending("the agent ended its turn while hguard was still at work", unheard=self._gate.last_answer)
         never_began = self._role.agent.has_hooks and not (self._gate.requests or self._loop.task.tokens)
-        return retry.after_exit(terminal.exit_code(), terminal.exceeded, never_began)
+        return incidents.after_exit(terminal.exit_code(), terminal.exceeded, never_began)
 
     def _check_record(self) -> None:
         for name in self._lent.replaced_files():

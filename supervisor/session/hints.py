@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from ...rules import events, retry
+from ...rules import events, incidents
 from ...rules.record import refused_tool_write, refused_write
 from ...rules.refusals import Refusal, refusal_of
 from ...rules.text import one_line, plain
@@ -71,14 +71,14 @@ class Hints:
         if not refusal or self._refused_at is None or self.open_call or self._seen_pending:
             return None
         refused_for, idle_for = self._refused_at - self._refused_since, now - self._refused_at
-        return refusal if retry.is_stuck(refusal, refused_for, idle_for) else None
+        return refusal if incidents.is_stuck(refusal, refused_for, idle_for) else None
 
     def dying_words(self) -> Refusal | None:
         """Of an agent that failed before it reached its model, as when its vendor's other services are down."""
         refusal = refusal_of(0, {}, self._last_line, datetime.fromtimestamp(time.time()))
         return None if self.model_has_answered or refusal.is_guess else refusal
 
-    def without_price(self, is_over: bool = False) -> retry.Ending | None:
+    def without_price(self, is_over: bool = False) -> incidents.Ending | None:
         """The end of a launch whose spending cannot be held against the budget."""
         if not (self.has_cost_limit and self.meter.unpriced) or self._told_cost:
             return None
@@ -86,7 +86,7 @@ class Hints:
         tells_at_exit = tells == "headless" and not self._role.options.interactive
         if not is_over and (tells_at_exit or (tells == "always" and self._told_cost is None)):
             return None
-        return retry.after_refusal(Refusal("account", _NO_PRICE.format(self.meter.unpriced[0])))
+        return incidents.after_refusal(Refusal("account", _NO_PRICE.format(self.meter.unpriced[0])))
 
     def hook(self, payload: bytes, next_step: str | None) -> str:
         """From the gate's threads. Returns what the hook prints."""

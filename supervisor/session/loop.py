@@ -12,8 +12,7 @@ from pathlib import Path
 
 from ...rules import incidents
 from ...rules.events import Stop
-from ...rules.incidents import Budget
-from ...rules.retry import Ending, after_spending
+from ...rules.incidents import Budget, Ending, after_spending
 from ...rules.stored import Event
 from ..base.threads import Background, Result
 from ..store.journal import Journal

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ...rules.delivery import TreeState, is_waiting
 from ...rules.events import Based, Conflicted, Conversation, Ended, Network, Started
 from ...rules.formats.procedure import unmatched_patterns
-from ...rules.retry import after_spending
+from ...rules.incidents import after_spending
 from ...rules.text import listing
 from ...sandbox.policy import Connection
 from ..alerts.courier import Alarm

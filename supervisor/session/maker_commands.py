@@ -8,7 +8,7 @@ from functools import partial
 from ...rules import events, incidents, steps
 from ...rules.events import Ended, Evidence, Started, Verifying, Violation
 from ...rules.findings import for_the_agent, reasons
-from ...rules.retry import MAX_VERIFICATIONS, MAX_VIOLATIONS, Ending
+from ...rules.incidents import MAX_VERIFICATIONS, MAX_VIOLATIONS, Ending
 from ...rules.task import ViolationKind, task_id, task_number
 from ...rules.text import listing, one_line, plain
 from ...rules.verdict.claim import Claimed

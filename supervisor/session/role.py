@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from ...rules import incidents
-from ...rules.incidents import Budget
-from ...rules.retry import Ending, after_spending
+from ...rules.incidents import Budget, Ending, after_spending
 from ...rules.task import Task
 from ..agents.base import Agent
 from ..alerts.courier import Alarm

@@ -263,17 +263,17 @@ class Queue:
     def _settle(self, key: str) -> bool:
         """Bring the schedule up to date on one item. Returns False while a process holds its task."""
         if key not in self._running and (state := self._items[key].state) != "open":
-            self._schedule.set(key, "built" if state == "done" else "left out")
+            self._schedule.standings[key] = "built" if state == "done" else "left out"
             return True
         if key in self._running or self._is_held(key):
-            self._schedule.set(key, "running")
+            self._schedule.standings[key] = "running"
             return False
         task = self.task(key)
         if task and is_waiting(task) and key not in self._tried and not (self._plan.stopped or self.interrupted):
             self._tried.add(key)
             if not self._orders.options.no_apply and (problem := land_what_is_left(self._project, task)):
                 self.on_notice(problem)
-        self._schedule.set(key, standing_of(task, False, key in self._tried))
+        self._schedule.standings[key] = standing_of(task, False, key in self._tried)
         return True
 
     def _is_held(self, key: str) -> bool:
@@ -288,7 +288,7 @@ class Queue:
         self._tried.add(key)
         self._changing.add(key)
         self._running[key] = _Session(worker, Background(worker.finish, then=self._news.set))
-        self._schedule.set(key, "running")
+        self._schedule.standings[key] = "running"
 
     def _finish(self, key: str) -> None:
         self._waits.pop(key, None)

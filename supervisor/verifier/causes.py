@@ -15,9 +15,8 @@ from ...rules.formats.procedure import Check
 from ...rules.record import RECORD_FILES
 from ...rules.text import one_line
 from ...rules.verdict.checks import CheckRun
-from ...sandbox.environment import allowed_variables
+from ...sandbox.environment import allowed_variables, installation
 from ...sandbox.linux.host import KERNEL_FOLDERS, listening_ports
-from ...sandbox.toolchains import installation
 from ..settings.rulebook import Folder
 from ..workspace import carry
 from ..workspace.workspace import Workspace

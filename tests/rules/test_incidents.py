@@ -5,7 +5,6 @@ import pytest
 from hguard.rules import incidents
 from hguard.rules.incidents import Activity, Budget, awake_time, looping, spent, stalled
 from hguard.rules.record import refused_tool_write, refused_write
-from hguard.rules.retry import back_off
 
 LIMIT = 1200
 
@@ -59,12 +58,6 @@ def test_budgets():
 def test_the_third_violation_alerts():
     assert incidents.repeated_violations(2) is None
     assert incidents.repeated_violations(3).rule == "EXC-003"
-
-
-def test_back_off_grows_heeds_the_provider_and_ends():
-    assert [back_off("other", failures, None) for failures in range(5)] == [2, 4, 8, 16, None]
-    assert back_off("rate-limit", 0, 30) == 30
-    assert 3600 < sum(back_off("rate-limit", failures, None) or 0 for failures in range(100)) < 7200
 
 
 @pytest.mark.parametrize(

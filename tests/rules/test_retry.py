@@ -2,19 +2,18 @@ import random
 
 import pytest
 
-from hguard.rules import incidents, retry
-from hguard.rules.incidents import Incident
+from hguard.rules import incidents
+from hguard.rules.incidents import Ending, Incident, Retry, Tries, next_try
 from hguard.rules.refusals import Refusal
-from hguard.rules.retry import Ending, Retry, Tries, next_try
 
-EXIT = retry.after_exit(0, None, never_began=False)
+EXIT = incidents.after_exit(0, None, never_began=False)
 STALL = Incident(incidents.STALLED, "no progress")
-FINAL = [retry.after_spending(Incident(incidents.SPENT, "late"))]
-OWN = [EXIT, retry.after_exit(137, "out of memory", False), retry.after_incident(STALL, waits_for_model=True)]
+FINAL = [incidents.after_spending(Incident(incidents.SPENT, "late"))]
+OWN = [EXIT, incidents.after_exit(137, "out of memory", False), incidents.after_incident(STALL, waits_for_model=True)]
 PROVIDERS = [
-    retry.after_refusal(Refusal(kind, "busy", asked)) for kind in ("limit", "outage") for asked in (None, 0.001, 30)
+    incidents.after_refusal(Refusal(kind, "busy", asked)) for kind in ("limit", "outage") for asked in (None, 0.001, 30)
 ]
-SPOILT = retry.after_refusal(Refusal("conversation", "bad history"))
+SPOILT = incidents.after_refusal(Refusal("conversation", "bad history"))
 
 
 def test_every_loop_ends_or_waits_and_only_the_agents_own_failures_use_attempts():
@@ -22,7 +21,7 @@ def test_every_loop_ends_or_waits_and_only_the_agents_own_failures_use_attempts(
     for _ in range(1000):
         allowed, pool = chance.randint(1, 12), chance.sample([*FINAL, *OWN, *PROVIDERS, SPOILT], chance.randint(1, 5))
         step, met, waited = Retry(Tries(allowed)), [], 0
-        while isinstance(step, Retry) and (waited := waited + step.pause) < retry.LIMIT_WAIT:
+        while isinstance(step, Retry) and (waited := waited + step.pause) < incidents.LIMIT_WAIT:
             assert len(met) < 2000 and not set(met) & set(FINAL)
             assert step.tries.attempt == 1 + sum(ending in OWN for ending in met) <= allowed
             assert 2 <= step.pause <= 300 if met and met[-1] in PROVIDERS else step.pause == 0
@@ -49,13 +48,13 @@ def test_the_pauses_grow_and_go_on_for_as_long_as_the_refusals_do():
 @pytest.mark.parametrize(
     ("ending", "violation"),
     [
-        (retry.after_exit(1, None, never_began=False), "silent-exit"),
-        (retry.after_exit(0, None, never_began=True), "silent-exit"),
-        (retry.after_exit(1, None, never_began=True), None),
-        (retry.after_exit(137, "out of memory", never_began=False), None),
-        (retry.after_incident(STALL, waits_for_model=False), "silent-stall"),
-        (retry.after_incident(STALL, waits_for_model=True), None),
-        (retry.after_incident(Incident(incidents.LOOPING, ""), waits_for_model=False), None),
+        (incidents.after_exit(1, None, never_began=False), "silent-exit"),
+        (incidents.after_exit(0, None, never_began=True), "silent-exit"),
+        (incidents.after_exit(1, None, never_began=True), None),
+        (incidents.after_exit(137, "out of memory", never_began=False), None),
+        (incidents.after_incident(STALL, waits_for_model=False), "silent-stall"),
+        (incidents.after_incident(STALL, waits_for_model=True), None),
+        (incidents.after_incident(Incident(incidents.LOOPING, ""), waits_for_model=False), None),
     ],
 )
 def test_only_silence_of_the_agents_own_is_a_violation(ending, violation):
@@ -73,7 +72,7 @@ def test_only_silence_of_the_agents_own_is_a_violation(ending, violation):
     ],
 )
 def test_an_agent_gets_time_for_its_last_words(since, at_its_prompt, cut_short, may_end):
-    assert retry.has_had_its_say(since, at_its_prompt, cut_short) is may_end
+    assert incidents.has_had_its_say(since, at_its_prompt, cut_short) is may_end
 
 
 @pytest.mark.parametrize("ending", [PROVIDERS[0], Ending("early", unheard="REJECTED")])
@@ -81,7 +80,7 @@ def test_excuses_use_no_attempt_but_run_out_however_often_the_model_answers(endi
     step, launches = Retry(Tries(1)), 0
     while isinstance(step, Retry) and launches < 1000:
         step, launches = next_try(ending, step.tries._replace(refusals=0)), launches + 1
-    assert launches == retry.MAX_FREE_LAUNCHES + 1 and "interruptions" in step.reason
+    assert launches == incidents.MAX_FREE_LAUNCHES + 1 and "interruptions" in step.reason
 
 
 @pytest.mark.parametrize(
@@ -96,4 +95,4 @@ def test_excuses_use_no_attempt_but_run_out_however_often_the_model_answers(endi
     ],
 )
 def test_a_refused_agent_has_time_for_its_own_tries(refusal, refused_for, idle_for, is_stuck):
-    assert retry.is_stuck(refusal, refused_for, idle_for) is is_stuck
+    assert incidents.is_stuck(refusal, refused_for, idle_for) is is_stuck

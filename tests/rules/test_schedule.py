@@ -149,7 +149,7 @@ def test_in_any_night_a_task_starts_exactly_when_its_parents_are_built(seed):
         else:
             break
         now[key] = standing
-        schedule.set(key, standing)
+        schedule.standings[key] = standing
     obstacles = schedule.obstacles()
     assert {key: one.is_final for key, one in obstacles.items()} == {key: is_lost(key) for key in having("due")}
     assert all(now[one.key] == one.standing != "due" for one in obstacles.values())

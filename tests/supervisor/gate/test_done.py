@@ -4,7 +4,7 @@ import pytest
 
 from hguard.rules.events import Ended, Evidence, Verifying
 from hguard.rules.findings import HOLDOUT, Doubt, Finding
-from hguard.rules.retry import MAX_VERIFICATIONS
+from hguard.rules.incidents import MAX_VERIFICATIONS
 from hguard.rules.verdict.claim import Claimed
 from hguard.supervisor.base.threads import Background
 

@@ -1,7 +1,7 @@
 import pytest
 
 from hguard.rules.events import Ended, Evidence, Heartbeat, Refused, Violation
-from hguard.rules.retry import MAX_VIOLATIONS
+from hguard.rules.incidents import MAX_VIOLATIONS
 from hguard.supervisor.base.errors import Cancelled
 from hguard.supervisor.session.maker_commands import MAX_SUMMARY
 
