@@ -1,4 +1,4 @@
-"""What a confined process gets of this user's: toolchains and caches, an allow-list of variables, and a git identity."""
+"""What a confined process gets of this user's: toolchains, caches, an allow-list of variables, and a git identity."""
 
 import os
 import re
