@@ -68,7 +68,19 @@ def run(words: tuple[str, ...], detach: bool, file: Path | None, plain: bool, as
         return serve_issues("", True, click.get_current_context().params["issue"], as_json, flags)
     of_a_queue = {name: flags.pop(name) for name in _OF_A_QUEUE}
     options = Options(command=click.get_current_context().meta["command"], **flags)
-    _check_usage(words, options, detach, file, as_json)
+    problems = (
+        (not words and not file, 'Say what the agent should do: hguard run "Fix the failing test"'),
+        (len(words) > 1, 'Put the task in quotes, and a program after --: hguard run "TASK" -- COMMAND'),
+        (words and file, "Give a task or --from FILE, not both."),
+        (options.agent and options.command, "Name an agent with --agent or a program after --, not both."),
+        (options.interactive and (detach or file or as_json), "-i cannot go with --detach, --from or --json."),
+        (options.interactive and not (sys.stdin.isatty() and sys.stdout.isatty()), "-i needs a terminal."),
+        (file and options.feedback is not None, 'Feedback is about one task: hguard run T-001 --feedback "TEXT"'),
+        ("=" in "".join(options.env), "--env takes a name. Set the value first: NAME=value hguard run ..."),
+    )
+    for is_wrong, message in problems:
+        if is_wrong:
+            raise UsageError(message)
     if file:
         from .queue import run_from
 
@@ -99,22 +111,6 @@ def _run_one(project: Project, text: str, options: Options, detach: bool, plain:
     if as_json:
         shared.print_json(vars(task))
     return result.exit_code
-
-
-def _check_usage(words: tuple[str, ...], options: Options, detach: bool, queue: Path | None, as_json: bool) -> None:
-    problems = (
-        (not words and not queue, 'Say what the agent should do: hguard run "Fix the failing test"'),
-        (len(words) > 1, 'Put the task in quotes, and a program after --: hguard run "TASK" -- COMMAND'),
-        (words and queue, "Give a task or --from FILE, not both."),
-        (options.agent and options.command, "Name an agent with --agent or a program after --, not both."),
-        (options.interactive and (detach or queue or as_json), "-i cannot go with --detach, --from or --json."),
-        (options.interactive and not (sys.stdin.isatty() and sys.stdout.isatty()), "-i needs a terminal."),
-        (queue and options.feedback is not None, 'Feedback is about one task: hguard run T-001 --feedback "TEXT"'),
-        ("=" in "".join(options.env), "--env takes a name. Set the value first: NAME=value hguard run ..."),
-    )
-    for is_wrong, message in problems:
-        if is_wrong:
-            raise UsageError(message)
 
 
 def _view(options: Options, plain: bool, as_json: bool) -> View:

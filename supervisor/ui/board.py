@@ -230,21 +230,19 @@ class Board:
             self._watched[key].read_vitals()
         shown = [watched for watched in self._watched.values() if run.queue in (None, watched.task.queue)]
         self.tasks = sorted(sorted(shown, key=lambda watched: watched.task.last_update, reverse=True), key=_place)
-        if not run.task:
-            self._read_pending()
-        return True
-
-    def _projects(self) -> list[Project]:
-        roots = self._ledger.projects().items()
-        return [Project(self._ledger, name, root) for name, root in roots if self._run.project in ("", name)]
-
-    def _read_pending(self) -> None:
+        if run.task:
+            return True
         projects = self._projects()
         files = [(stamp_of(one.plan), is_held(one.lock)) for project in projects for one in queue_folders(project.id)]
         state = files, [(w.task.status, w.task.needs, w.task.undone) for w in self._watched.values()]
         if state != self._queues:
             self._queues = state
             self.pending = [(one.root, pending) for one in projects for pending in pending_tasks(one, self._run.queue)]
+        return True
+
+    def _projects(self) -> list[Project]:
+        roots = self._ledger.projects().items()
+        return [Project(self._ledger, name, root) for name, root in roots if self._run.project in ("", name)]
 
     def _load(self, project_id: str, task_id: str) -> None:
         task = self._ledger.task(project_id, task_id) or Task(task_id)
