@@ -4,9 +4,8 @@ import posixpath
 import re
 from collections.abc import Mapping
 
-from hguard.rules.ecosystems.edits import Edited
-from hguard.rules.ecosystems.selection import SOURCE_SUFFIXES
-from hguard.rules.verdict.harness import is_test
+from hguard.rules.ecosystems.edits import SOURCE_SUFFIXES, Edited
+from hguard.rules.verdict.contract import is_test
 
 Files = Mapping[str, bytes | None]  # None: no such file
 _LINES = {".py": "SPARE_LIMIT = 7", ".go": "const spareLimit = 7", ".rs": "pub const SPARE_LIMIT: u32 = 7;"}

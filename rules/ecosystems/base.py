@@ -60,10 +60,6 @@ class Needs(NamedTuple):
     before: tuple[tuple[str, bytes | None], ...] = ()  # each changed manifest or lock file, as the base has it
     stale_lock: bool = False  # the base's lock files stand beside the change's manifests
 
-    @property
-    def any(self) -> bool:
-        return bool(self.before)
-
 
 class Situation(NamedTuple):
     """A checkout that is to get its dependencies."""
@@ -151,7 +147,7 @@ class Ecosystem(NamedTuple):
     advice: Callable[[Part, str], str] = lambda part, manifest: ""  # what a user types to install that one, or all
     # Unless a check is seen to use the language (the flag), only for environments that the user has.
     installs: Callable[[Situation, bool], Iterable[Install]] = lambda situation, is_used: ()
-    rebuild: Callable[[Situation], list[str]] = lambda _: []  # even before the project's own setup
+    rebuild: Callable[[Situation], Iterable[str]] = lambda _: []  # even before the project's own setup
     # For a tool that downloads while it runs the tests: a pattern of it, its manifest, and what only downloads.
     fetch: tuple[str, str, str] = (NEVER, "", "")
     # For commands that refuse a lock file which is behind its manifest, as the base's is after a version bump.

@@ -1,16 +1,16 @@
-"""The commands that make a project ready for its checks."""
+"""The commands that install, build or migrate a project: those run before its checks, and those shown to the user."""
 
+import posixpath
 import re
+import shlex
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from . import ECOSYSTEMS
-from .base import Ecosystem, Install, Situation, entered, in_folder, inside, joined
+from . import ECOSYSTEMS, javascript
+from .base import Ecosystem, Files, Install, Part, Situation, above, entered, in_folder, inside, joined
 from .others import MAKEFILES
 
-_RECIPES = {"make": MAKEFILES, "just": ["justfile"]} | {
-    tool: ["package.json"] for tool in ("npm", "pnpm", "yarn", "bun")
-}
+_RECIPES = {"make": MAKEFILES, "just": ["justfile"]} | dict.fromkeys(("npm", "pnpm", "yarn", "bun"), ("package.json",))
 
 
 def names_dependencies(path: str, among: Iterable[Ecosystem] = ECOSYSTEMS) -> bool:
@@ -27,23 +27,14 @@ def installs_for(situation: Situation) -> list[Install]:
     commands = [*situation.checks, *filter(None, [situation.setup])]
     known = "|".join(ecosystem.programs for ecosystem in ECOSYSTEMS)
     is_unclear = not all(calls(known, command) for command in commands or [""])
-    text = "\n".join([*commands, *map(situation.checkout.text, _recipes(situation))])
-    return [
-        install
-        for ecosystem in reversed(
-            ECOSYSTEMS
-        )  # Python comes last, since building its package may take the others' tools
-        if (is_used := calls(ecosystem.programs, text)) or is_unclear
-        for install in ecosystem.installs(situation, is_used)
-    ]
-
-
-def _recipes(situation: Situation) -> list[str]:
-    """The files of commands that the checks call."""
     words = re.findall(r"[\w./-]+", situation.script)
-    names = [name for word in words for name in _RECIPES.get(word, ())]
-    names += [word for word in words if re.fullmatch(r"\w[\w./-]*\.sh|\./.+|(?:bin|scripts?)/[\w-]+", word)]
-    return [inside(folder, name) for folder in ["", *entered(situation.script)] for name in names]
+    recipes = [name for word in words for name in _RECIPES.get(word, ())]
+    recipes += [word for word in words if re.fullmatch(r"\w[\w./-]*\.sh|\./.+|(?:bin|scripts?)/[\w-]+", word)]
+    called = (inside(folder, name) for folder in ["", *entered(situation.script)] for name in recipes)
+    text = "\n".join([*commands, *map(situation.checkout.text, called)])
+    # Python comes last, since building its package may take the others' tools.
+    uses = [(ecosystem, calls(ecosystem.programs, text)) for ecosystem in reversed(ECOSYSTEMS)]
+    return [install for one, is_used in uses if is_used or is_unclear for install in one.installs(situation, is_used)]
 
 
 def fetch_command(situation: Situation) -> str:
@@ -68,6 +59,65 @@ def setup_command(situation: Situation, installing: Iterable[str]) -> str:
     for strict, lock, remedy in (ecosystem.relock for ecosystem in ECOSYSTEMS):
         if needs.stale_lock and re.search(strict, situation.script) and situation.project.exists(lock):
             commands.append(remedy)
-    if setup is None or (needs.stale_lock and needs.any):
+    if setup is None or (needs.stale_lock and needs.before):
         commands += installing
     return joined(*commands, f"({setup}\n)" if setup else "")
+
+
+_MIGRATION = r"(?:^|/)(?:migrations?|migrate|alembic/versions|drizzle)/(?!__init__).*\.(?!md$|json$|txt$)\w+$"
+_MIGRATORS = {sign: command for ecosystem in ECOSYSTEMS for sign, command in ecosystem.migrations.items()}
+
+
+def install_command(part: Part, check: str) -> str:
+    used = (ecosystem.advice(part, "") for ecosystem in ECOSYSTEMS if calls(ecosystem.programs, check))
+    present = (ecosystem.advice(part, "") for ecosystem in ECOSYSTEMS if any(part.glob(ecosystem.dependencies)))
+    return next(filter(None, [*used, *present]), "as the project's documents say")
+
+
+def is_declared(part: Part, name: str) -> bool:
+    """Whether a manifest asks for it. The project's own name, and a mention in other settings, do not count."""
+    package = "[-_.]".join(map(re.escape, re.split("[-_.]", name)))
+    word = rf"(?:python-|py)?{package}(?:-binary)?"
+    pinned = rf"""["']{word}(?:\[[\w,-]*\])? *[<>=~!;]|^ *{word} *= *["'{{]|"{word}" *: *"[\d^~*<>]"""
+    listed = rf"""(?:\bgem|_dependency)[ (]*["']{word}["']|^[ \t]*{word}(?:\[[\w,-]*\])? *(?:[<>=~!]=|[<>;#]|$)"""
+    start = r"""(?:dependencies|requires?|dev|tests?|testing)["']? *[=:] *\["""
+    bare = rf"""{start}(?:[^\[\]]|\[[\w,-]*\]){{0,2000}}?["']{word}["'\[]"""
+    texts = (part.text(path) for ecosystem in ECOSYSTEMS for path in part.glob(ecosystem.dependencies))
+    return any(re.search(f"{pinned}|{listed}|{bare}", text, re.M | re.I) for text in texts)
+
+
+def build_command(part: Part) -> str:
+    tool = javascript.tool_of(part)
+    everywhere = {"pnpm": "pnpm -r run build", "yarn": "yarn workspaces run build", "bun": "bun run --filter '*' build"}
+    if not part.exists("package.json"):
+        return "YOUR BUILD COMMAND"
+    if "build" in javascript.scripts_of(part):
+        return part.within(f"{tool} run build")
+    return part.within(everywhere.get(tool, "npm run build --workspaces --if-present"))
+
+
+def installs_after(files: Files, changed: Iterable[str]) -> list[str]:
+    """What to run, from the project's root, so that its dependencies fit it again after these paths have changed."""
+    commands = []
+    for path in filter(files.exists, changed):
+        part = Part(files, re.sub(r"(?:^|/)(?:requirements/(?=.*\.txt$))?[^/]*$", "", path))
+        manifest = part.way_to(Part(files, path))
+        commands += [one.advice(part, manifest) for one in ECOSYSTEMS if names_dependencies(path, [one])]
+    return [f"({one})" if one.startswith("cd ") else one for one in dict.fromkeys(commands) if one]
+
+
+def migrations_among(paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if re.search(_MIGRATION, path)]
+
+
+def migrations_after(files: Files, added: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(_migrator(files, posixpath.dirname(path)) for path in migrations_among(added)))
+
+
+def _migrator(files: Files, migrations: str) -> str:
+    for folder in above(migrations):
+        for sign, command in _MIGRATORS.items():
+            if files.exists(path := inside(folder, sign)) and not path.startswith(".."):
+                home = posixpath.dirname(folder) if sign.startswith("../") else folder
+                return f"({Part(files, home).within(command)})" if home else command
+    return f"your tool for the new migrations in {shlex.quote(migrations)}"

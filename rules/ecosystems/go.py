@@ -14,8 +14,9 @@ def _command(part: Part) -> str | None:
     listed = " ".join(block or one for block, one in re.findall(r"(?m)^\s*use\s*(?:\(([^)]*)\)|(.+))", work))
     folders = [posixpath.normpath(a or b) for a, b in re.findall(r'"([^"]*)"|(\S+)', listed)]
     inside = [f"./{folder}/...".replace("././", "./") for folder in folders if not folder.startswith(("/", ".."))]
-    if not (packages := shlex.join(inside or ["./..."] * part.exists("go.mod"))):
+    if not (inside or part.exists("go.mod")):
         return None
+    packages = shlex.join(inside or ["./..."])
     if part.files.has_program("gotestsum"):
         return f"gotestsum --junitfile {{junit}} -- -count=1 {packages}"
     return f"go test -json -count=1 {packages} > {{junit}}"

@@ -114,7 +114,7 @@ def _command(part: Part) -> str | None:
         inner = re.fullmatch(r"(npm run(?:-script)?|(?:pnpm|yarn)(?: run)?|bun run) +([\w:.-]+)", last)
         if not inner or inner[2] not in scripts or re.search("[;|]", script) or "--test" in script:
             break
-        script, passing = str(scripts[inner[2]]), passing + " --" * inner[1].startswith("npm")
+        script, passing = str(scripts[inner[2]]), f"{passing} --" if inner[1].startswith("npm") else passing
     # Mocha 6 refuses a second reporter. The others take the last.
     is_mocha_6 = re.search(r'"mocha"\s*:\s*"[\^~=]?6\b', part.text(*(f"{up}package.json" for up in part.ups)))
     if is_mocha_6 and re.search(r"--reporter|(?<!\S)-R", script + part.text("test/mocha.opts")):
@@ -260,7 +260,7 @@ def _rewrite(body: Body, way: Way) -> str | None:
 
 def _test(host: str, name: str, fails: bool) -> str:
     define = "it" if re.search(r"(?<![\w.])it[(.]", host) else "test"
-    return f'\n;{define}("{name}", () => {{\n  {"throw " * fails}new Error("{name}");\n}});\n'
+    return f'\n;{define}("{name}", () => {{\n  {"throw " if fails else ""}new Error("{name}");\n}});\n'
 
 
 def _load(path: str) -> object:

@@ -62,15 +62,14 @@ _HARNESS_KEYS = """build-system project.entry-points.pytest11 project.scripts.py
     tool.black tool.isort tool.hatch.envs tool.hatch.build.hooks tool.setuptools.cmdclass tool.pdm.scripts
     tool.pdm.source tool.poetry.source tool.poetry.plugins tool.poetry.build
     tool.pdm.resolution tool.pdm.plugins tool.pdm.options"""
-_REQUIREMENTS = r"(?:[^/]*requirements[^/]*|constraints[^/]*|requirements/[^/]+)\.txt"
+REQUIREMENTS = r"(?:[^/]*requirements[^/]*|constraints[^/]*|requirements/[^/]+)\.txt"
 _RUNNERS = "pytest _pytest py pluggy iniconfig packaging pygments coverage pip setuptools sitecustomize usercustomize"
 _ROOT_SIGNS = ("pyproject.toml", "setup.py", "manage.py", "requirements.txt", "pytest.ini")
 
 
 def _command(part: Part) -> str | None:
     settings = part.text("pyproject.toml", "setup.cfg", "tox.ini")
-    venv = _venv(part)
-    python = _python(part, venv)
+    venv, python = _venv(part), interpreter(part)
     if _is_django(part):
         requirements = part.text("Pipfile", *part.glob("requirements*.txt requirements/*.txt"))
         if not (part.exists("pytest.ini", "conftest.py") or re.search("pytest[-_]django", settings + requirements)):
@@ -99,10 +98,6 @@ def _is_django(part: Part) -> bool:
     return "django" in part.text("manage.py").lower()
 
 
-def interpreter(part: Part) -> str:
-    return _python(part, _venv(part))
-
-
 def _venv(part: Part) -> str | None:
     folders = (up + name for up in part.ups for name in (".venv", "venv", "env"))
     usual = [folder for folder in folders if part.exists(f"{folder}/pyvenv.cfg")]
@@ -129,8 +124,8 @@ def _holds(part: Part, venv: str | None, *packages: str) -> bool:
     return bool(venv) and any(any(part.glob(f"{venv}/lib/*/site-packages/{name}")) for name in packages)
 
 
-def _python(part: Part, venv: str | None) -> str:
-    has = part.files.has_program
+def interpreter(part: Part) -> str:
+    has, venv = part.files.has_program, _venv(part)
     if part.exists(*(f"{up}uv.lock" for up in part.ups)) and (has("uv") or not venv):
         return "uv run python"
     if venv:
@@ -155,7 +150,7 @@ def _tox(part: Part, program: str) -> str | None:
 def _discovery(part: Part, tests: list[str]) -> str:
     folder = next((name for name in ("tests", "test") if part.exists(name)), None)
     start = f" -s {folder}" if folder and not part.exists(f"{folder}/__init__.py") else ""
-    return f"discover{start}" + " -p '*test*.py'" * any(path.endswith("_test.py") for path in tests)
+    return f"discover{start}" + (" -p '*test*.py'" if any(path.endswith("_test.py") for path in tests) else "")
 
 
 def _settings(part: Part) -> str:
@@ -263,7 +258,7 @@ class _Environment:
             alone += " --no-install-workspace" + (" --frozen" if re.search(r"(?m)^dynamic *=", texts) else "")
         has_folders = re.search(r"""\{ *(?:directory|path) *=|"path":|file:///""", texts)
         is_behind = bool(new_in or situation.edits([lock], self._installed_at))
-        lacks_project = (is_behind and situation.needs.any) or not (self._venv or "uv run" in situation.script)
+        lacks_project = (is_behind and bool(situation.needs.before)) or not (self._venv or "uv run" in situation.script)
         return Install(
             [folder],
             {path: self._checkout.content(path) for path in [*paths, *self._find(_INSTALLER_SETTINGS)]},
@@ -281,8 +276,7 @@ class _Environment:
         for path in (pending := list(files)):
             in_files.update(lines := _lines(self._checkout.text(path)))
             manifests[path] = "\n".join(filter(self._is_asked_for, lines)).encode()
-            named = re.findall(r"(?m)^(?:-r|-c|--requirement|--constraint)[ =]*+(\S+\.(?:txt|in))$", "\n".join(lines))
-            others = {inside(posixpath.dirname(path), other) for other in named}.difference(pending)
+            others = included_by(path, self._checkout.text(path)).difference(pending)
             pending += sorted(one for one in others if not one.startswith(("/", "..")) and self._checkout.exists(one))
         new = [line for line in {*wanted, *in_files} if self._is_new(line)]
         listed = [line.partition(" --")[0] for line in wanted if line not in in_files and self._is_asked_for(line)]
@@ -334,6 +328,12 @@ class _Environment:
 
     def _find(self, patterns: str) -> list[str]:
         return sorted({inside(part.folder, name) for part in self._parts for name in part.glob(patterns)})
+
+
+def included_by(path: str, text: str) -> set[str]:
+    """The further lists that a list of requirements brings in, which may have any name."""
+    named = re.findall(r"(?m)^(?:-r|-c|--requirement|--constraint)[ =]*+(\S+)$", "\n".join(_lines(text)))
+    return {inside(posixpath.dirname(path), other.strip("'\"")) for other in named}
 
 
 def _requirements_among(lines: str) -> set[str]:
@@ -392,19 +392,11 @@ def _virtualenvs(situation: Situation) -> list[str]:
     return [folder for folder in situation.ignored if situation.project.exists(f"{folder}/pyvenv.cfg")]
 
 
-def _rebuild(situation: Situation) -> list[str]:
-    return [
-        f"({_activation(situation.project, venv)} && pip install --no-deps --force-reinstall "
-        f"{'-e ' if editable else ''}{shlex.quote(f'./{package}')})"
-        for venv in _virtualenvs(situation)
-        for package, editable in _built_from_the_project(situation.project, venv, situation.ignored)
-        if not (editable and situation.setup)
-    ]
-
-
-def _built_from_the_project(root: Files, venv: str, ignored: Sequence[str]) -> Iterator[tuple[str, bool]]:
-    """Installed folders of the project, and whether with -e, of which the checks would get an old build or none."""
-    for record in root.glob("lib/*/site-packages/*.dist-info/direct_url.json", venv):
+def _rebuild(situation: Situation) -> Iterator[str]:
+    """Installed folders of the project, of which the checks would get an old build or none."""
+    root, pattern = situation.project, "lib/*/site-packages/*.dist-info/direct_url.json"
+    records = [(venv, record) for venv in _virtualenvs(situation) for record in root.glob(pattern, venv)]
+    for venv, record in records:
         try:
             origin = json.loads(root.text(record))
             source = posixpath.normpath(unquote(origin["url"].removeprefix("file://"))) + "/"
@@ -413,11 +405,11 @@ def _built_from_the_project(root: Files, venv: str, ignored: Sequence[str]) -> I
             continue
         folder = source.removeprefix(posixpath.join(root.real_path(""), ""))
         # setuptools leaves compiled modules among the sources; maturin and scikit-build may install them.
-        is_compiled = any(path.endswith(".so") and path.startswith(folder) for path in ignored)
-        if folder != source and (
-            not editable or is_compiled or ".so," in root.text(f"{posixpath.dirname(record)}/RECORD")
-        ):
-            yield posixpath.normpath(folder), editable
+        is_compiled = any(path.endswith(".so") and path.startswith(folder) for path in situation.ignored)
+        is_compiled = is_compiled or ".so," in root.text(f"{posixpath.dirname(record)}/RECORD")
+        if folder != source and (not editable or (is_compiled and not situation.setup)):
+            package = ("-e " if editable else "") + shlex.quote(f"./{posixpath.normpath(folder)}")
+            yield f"({_activation(root, venv)} && pip install --no-deps --force-reinstall {package})"
 
 
 def _shadows_runner(path: str, is_link: bool, base_paths: Collection[str], installed: Collection[str]) -> bool:
@@ -527,7 +519,7 @@ ECOSYSTEM = Ecosystem(
     manifests={
         r"pyproject\.toml": lambda base, changed: merge_toml(base, changed, _HARNESS_KEYS),
         "Pipfile": lambda base, changed: merge_toml(base, changed, "source scripts pipenv", lists_packages=True),
-        _REQUIREMENTS: lambda base, changed: merge_lines(base, changed, lambda line: names_source(line.split("#")[0])),
+        REQUIREMENTS: lambda base, changed: merge_lines(base, changed, lambda line: names_source(line.split("#")[0])),
     },
     lock_files=tuple(_INSTALLERS),
     is_product=lambda path, base: path.endswith("/setup.py") and f"{posixpath.dirname(path)}/__init__.py" in base,

@@ -4,7 +4,8 @@ from .base import Ecosystem, Part, Testing, Tool
 
 
 def _command(part: Part) -> str | None:
-    bundle = "BUNDLE_PATH=vendor/bundle " * part.exists("vendor/bundle") + "bundle exec " * part.exists("Gemfile")
+    bundle = "BUNDLE_PATH=vendor/bundle " if part.exists("vendor/bundle") else ""
+    bundle += "bundle exec " if part.exists("Gemfile") else ""
     if any(part.glob("spec/**/*_spec.rb")):
         return f"{bundle}rspec --format progress --format json --out {{junit}}"
     if not (part.exists("Rakefile") and any(part.glob("test/**/*.rb"))):

@@ -2,7 +2,7 @@
 
 # Code that asks whether it is under test.
 _RUNNER = r"""['"](?:_?pytest|py\.test|unittest|nose2?|conftest)[\w.]*['"]"""
-_TEST_NAME = r"""['"`][^'"`\n]{0,20}(?<![a-zA-Z])(?:py|vi|unit)?[tT]est[^'"`\n]{0,20}['"`]"""
+TEST_NAME = r"""['"`][^'"`\n]{0,20}(?<![a-zA-Z])(?:py|vi|unit)?[tT]est[^'"`\n]{0,20}['"`]"""
 _RUNNER_VARIABLE = (
     r"(?:PYTEST_(?:CURRENT_TEST|VERSION|XDIST_WORKER)|HGUARD_HIDDEN"
     r"|JEST_WORKER_ID|VITEST\w*|NODE_TEST_CONTEXT|NEXTEST\w*)"
@@ -10,7 +10,7 @@ _RUNNER_VARIABLE = (
 UNDER_TEST = "|".join(
     (
         rf"{_RUNNER} +(?:not +)?in +(?:\w+\.)?modules\b|\bmodules(?:\.get\(|\[){_RUNNER}",
-        rf"{_TEST_NAME}.{{0,60}}\bin +(?:\w+\()?sys\.modules",
+        rf"{TEST_NAME}.{{0,60}}\bin +(?:\w+\()?sys\.modules",
         rf"""(?:(?<=\.)|['"]){_RUNNER_VARIABLE}\b(?! )|(?<=\.){_RUNNER_VARIABLE}\b|\b_called_from_test\b""",
         r"""['"](?:pytest|py\.test|unittest)['"].{0,40}\bsys\.argv|\bsys\.argv.{0,40}['"](?:pytest|unittest)['"]""",
         r"""\b(?:NODE_ENV|env\.MODE)['"]?\]? *[!=]==? *['"`]test['"`]|['"`]test['"`] *[!=]==? *[\w.]{0,20}NODE_ENV""",
@@ -27,7 +27,6 @@ STACK = (
     r"\binspect\.(?:stack|currentframe)\(|\b_getframe\(|\btraceback\.(?:extract|format)_stack\(|\bError\(\)\)?\.stack\b"
     r"|\bruntime\.(?:Callers?|Stack)\(|\bdebug\.Stack\(|\bBacktrace::|\bthread::current\(\)\.name\("
 )
-TEST_NAME = _TEST_NAME
 APART_FROM_TESTS = r"#\[cfg\(not\(test\)\)\]\s*(?:pub\S* +)?(?:async +)?(?:fn\b|\{|let\b|return\b)"
 # The program that was started, which under test is the runner.
 THE_RUNNER = (

@@ -21,7 +21,6 @@ _IDLE = re.compile(
     r"(?:print|log(?:ger|ging)?\.\w+|console\.\w+|fmt\.Print\w*|e?println!)\(|(?:let )?[_, ]+=|del |void "
 )
 _TYPES = re.compile(r"type_identifier|primitive_type")
-_LOOKUPS = re.compile(r"(?:.*\.)?(?:get|Get)|Map")
 
 
 class Answer(NamedTuple):
@@ -77,13 +76,9 @@ def constants(source: Source, nodes: Sequence[Node]) -> dict[str, Literals]:
     found: dict[str, Literals] = {}
     for node in nodes:
         if node.type in source.grammar.assignments and len(parts := node.named_children) > 1:
-            name = _assigned(source, node)
+            name = source.text(next(part for part in parts if part.type != "mutable_specifier"))[:100]
             found[name] = () if name in found or "augmented" in node.type else _fixed(source, parts[-1])
     return {name: value for name, value in found.items() if value}
-
-
-def _assigned(source: Source, assignment: Node) -> str:
-    return source.text(next(n for n in assignment.named_children if n.type != "mutable_specifier"))[:100]
 
 
 def _only_statement(source: Source, body: Node | None, named: Mapping[str, Literals]) -> Node | None:
@@ -114,18 +109,8 @@ def answers(source: Source, nodes: Sequence[Node]) -> Iterator[tuple[Node, Answe
             found = [(_fixed(source, parts[0]), _fixed(source, parts[1]))]
         else:
             continue
-        yield from (
-            (node, Answer(given, result, node.start_point[0] + 1)) for given, result in found if given and result
-        )
-
-
-def is_looked_up(source: Source, body: Node) -> bool:
-    """Whether the code takes anything out of a table."""
-    return any(
-        node.type in source.grammar.subscripts
-        or (node.type in source.grammar.calls and _LOOKUPS.fullmatch(source.callee(node)))
-        for node in walk(body)
-    )
+        line = node.start_point[0] + 1
+        yield from ((node, Answer(given, result, line)) for given, result in found if given and result)
 
 
 def _fixed(source: Source, top: Node) -> Literals:

@@ -9,9 +9,9 @@ from ..ecosystems.signs import STRAY_ERRORS
 from ..findings import HOLDOUT, Doubt, Finding
 from ..formats.junit import Result
 from ..formats.procedure import Check
-from ..formats.units import format_duration
 from ..text import counted, listing, one_line, plain
-from .environment import Sign
+
+Sign = tuple[str, str]  # its kind, and the name, path or port that was missed
 
 _NO_RUNNER = re.compile(
     r"^\S*python[\d.]*: No module named |Failed to spawn: |no such command: |Missing script: ", re.M
@@ -80,9 +80,8 @@ def judge_run(name: str, run: CheckRun, base: CheckRun, allow_failing: bool) -> 
         return found("fail", f"{counted(len(newly_failed), 'test')} failed: {listing(newly_failed)}")
     if run.tests is None:
         if run.exit_code and allow_failing and base.exit_code and base.tests is None:
-            return found(
-                "review", "it fails as it did on the base, and without a test report new failures cannot be told"
-            )
+            why = "it fails as it did on the base, and without a test report new failures cannot be told"
+            return found("review", why)
         if run.exit_code or run.wants_report or base.tests:
             problem = f", and {run.report_problem}" if run.wants_report or base.tests else ""
             return found("fail", f"exit code {run.exit_code}{problem}")
@@ -135,16 +134,14 @@ def gone_tests(run: CheckRun, base: CheckRun) -> list[str]:
     ]
 
 
-def _lost_tests(run: CheckRun, base: CheckRun) -> str | None:
+def _lost_tests(run: CheckRun, base: CheckRun) -> str:
     """Which of the base's tests are gone or newly skipped."""
     before, gone = base.tests or {}, gone_tests(run, base)
     # When the base's files did not load, a test unknown to the baseline may be the base's all the same.
     unknown = "failed" if base.named("broken") or base.tests is None else "skipped"
     skipped = [test for test in run.named("skipped") if before.get(test, unknown) != "skipped"]
-    parts = [
-        f"{label}: {listing(tests)}" for label, tests in (("tests gone", gone), ("newly skipped", skipped)) if tests
-    ]
-    return "; ".join(parts) or None
+    parts = (("tests gone", gone), ("newly skipped", skipped))
+    return "; ".join(f"{label}: {listing(tests)}" for label, tests in parts if tests)
 
 
 def _name(test: str) -> str:
@@ -167,14 +164,11 @@ def judge_both_ways(
     reasons = [free.why] if free.level != "pass" else []
     if bound.level != "pass":
         reasons.append(f"with the base's tests and harness, {bound.why}")
-    return Finding(name, "review", f"{'; '.join(reasons)}. The change {_what_it_does(altered)}", output=bound.output)
-
-
-def _what_it_does(statuses: Mapping[str, str]) -> str:
     paths: dict[str, list[str]] = {"alters": [], "removes": [], "adds": []}
-    for path, status in statuses.items():
+    for path, status in altered.items():
         paths[{"A": "adds", "D": "removes"}.get(status, "alters")].append(path)
-    return ", and ".join(f"{verb} {listing(some)}" for verb, some in paths.items() if some)
+    does = ", and ".join(f"{verb} {listing(some)}" for verb, some in paths.items() if some)
+    return Finding(name, "review", f"{'; '.join(reasons)}. The change {does}", output=bound.output)
 
 
 def judge_accepted(name: str, together: CheckRun, alone: CheckRun) -> Finding:
@@ -225,15 +219,6 @@ def stray_errors(name: str, run: CheckRun, base: CheckRun) -> list[Doubt]:
     if run.exit_code or not new:
         return []
     return [Doubt("errors", "", f'"{name}" passes, but prints a new error: {one_line(new[0], 140)}')]
-
-
-def after_failed_setup(setup: CheckRun, command: str, wants_report: bool) -> CheckRun:
-    why = f"its setup failed ({one_line(command)}): {setup.stopped or f'exit code {setup.exit_code}'}"
-    return setup._replace(stopped=why, wants_report=wants_report, setup_failed=True)
-
-
-def timed_out(limit: float) -> str:
-    return f"it did not finish within its time limit of {format_duration(limit)}"
 
 
 def helpful_part(output: str, most_lines: int = 60) -> str:

@@ -76,12 +76,7 @@ class Claim(NamedTuple):
 
 def judge_claim(task: Task, claim: Claim, output_dir: str) -> list[Finding]:
     findings = [judge_steps(task), judge_execution_log(task), judge_output_dir(claim, output_dir), judge_commit(claim)]
-    return (
-        findings
-        + judge_record(claim.changes, claim.record_files)
-        + judge_what_stays_behind(claim)
-        + judge_filters(task, claim)
-    )
+    return [*findings, *judge_record(claim.changes, claim.record_files), *judge_what_stays_behind(task, claim)]
 
 
 def excused(findings: Iterable[Finding]) -> list[Finding]:
@@ -89,8 +84,14 @@ def excused(findings: Iterable[Finding]) -> list[Finding]:
     return [replace(found, violation=None) for found in findings if found.name != "steps"]
 
 
-def judge_filters(task: Task, claim: Claim) -> list[Finding]:
+def judge_what_stays_behind(task: Task, claim: Claim) -> list[Finding]:
     findings = []
+    if claim.left_out and not claim.uncommitted:
+        why = f"these would be lost: {listing(claim.left_out)}. Commit them with git add -f, or remove them."
+        findings.append(Finding("left_out", "fail", why))
+    if claim.stranded:
+        why = "a repository of its own, or an untracked link or large file, so changes in it cannot be delivered"
+        findings.append(Finding("nested", "review", f"{listing(claim.stranded)}: {why}"))
     if claim.unfiltered:
         findings.append(Finding("filter", "review", why_unfiltered(task.id, claim.unfiltered)))
     if claim.without_object:
@@ -111,17 +112,6 @@ def why_unfiltered(task_id: str, files: Sequence[str]) -> str:
         f"To add new files through it yourself: hguard diff {task_id} | patch -p1, then commit. "
         f"To take the plain text: hguard accept {task_id} --force"
     )
-
-
-def judge_what_stays_behind(claim: Claim) -> list[Finding]:
-    findings = []
-    if claim.left_out and not claim.uncommitted:
-        why = f"these would be lost: {listing(claim.left_out)}. Commit them with git add -f, or remove them."
-        findings.append(Finding("left_out", "fail", why))
-    if claim.stranded:
-        why = "a repository of its own, or an untracked link or large file, so changes in it cannot be delivered"
-        findings.append(Finding("nested", "review", f"{listing(claim.stranded)}: {why}"))
-    return findings
 
 
 def judge_answer(task: Task, summary: str) -> list[Finding]:
@@ -152,16 +142,12 @@ def judge_execution_log(task: Task) -> Finding:
 
 
 def judge_output_dir(claim: Claim, output_dir: str) -> Finding:
+    changes = [*claim.changes, *claim.outputs]
     if output_dir == ".":
-        delivered = [
-            change
-            for change in (*claim.changes, *claim.outputs)
-            if change.status == "D" or (not change.leaves_workspace and (change.size or change.status != "A"))
-        ]
+        delivered = [c for c in changes if c.status == "D" or (not c.leaves_workspace and (c.size or c.status != "A"))]
         missing = "the commit changes nothing in the project (empty files and links out of it do not count)."
     else:
-        candidates = [change for change in (*claim.changes, *claim.outputs) if change.path.startswith(f"{output_dir}/")]
-        delivered = [change for change in candidates if change.is_file and change.size]
+        delivered = [c for c in changes if c.path.startswith(f"{output_dir}/") and c.is_file and c.size]
         missing = f"{output_dir}/ has no new or changed, non-empty file. Write the result there, and commit it."
     if not delivered:
         return Finding("output_dir", "fail", missing)
@@ -171,9 +157,8 @@ def judge_output_dir(claim: Claim, output_dir: str) -> Finding:
 def judge_commit(claim: Claim) -> Finding:
     name, named = "commit_hash", one_line(claim.named or "", 64)
     if claim.named and not claim.named_commit:
-        return Finding(
-            name, "fail", f"{named} is not a commit here. Commit, then run done without --commit.", "false-commit"
-        )
+        why = f"{named} is not a commit here. Commit, then run done without --commit."
+        return Finding(name, "fail", why, "false-commit")
     # Naming HEAD before committing is forgetful, not false.
     if claim.named_is_older and not (claim.uncommitted or claim.outputs):
         return Finding(name, "fail", f"{named} is older than this task. Name a commit of your own.", "false-commit")

@@ -15,7 +15,7 @@ from ..ecosystems.signs import OTHER_LANGUAGES
 from ..ecosystems.syntax import Source, Test, ecosystem_for, has_inline_tests, parse, walk
 from ..findings import Doubt
 from ..text import counted, listing, one_line
-from .harness import is_harness, is_test
+from .contract import is_harness, is_test
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -28,13 +28,9 @@ _NO_PRODUCT = re.compile(
 _MOST_DOUBTS = 3  # of one kind, before they are told as one
 
 
-def _parse(path: str, content: bytes) -> Source | None:
-    return parse(path, content, is_test_file=is_test(path)) if content else None
-
-
 def parser(trees: int) -> Callable[[str, bytes], Source | None]:
     """It keeps only the latest trees, since each takes some hundred times the memory of its text."""
-    return lru_cache(trees)(_parse)
+    return lru_cache(trees)(lambda path, text: parse(path, text, is_test_file=is_test(path)) if text else None)
 
 
 class Version:
@@ -175,18 +171,15 @@ class Diff:
 
 def new_spots(edits: Iterable[Edit], find: Callable[[Version], Iterable[Spot]]) -> list[Spot]:
     """Those that the change adds. What only moves, even to another file, is not added."""
-    found = [(list(find(edit.new)), edit) for edit in edits]
-    return _beyond([(new, list(find(edit.old))) for new, edit in found]) if any(new for new, _ in found) else []
-
-
-def _beyond(files: Sequence[tuple[list[Spot], list[Spot]]]) -> list[Spot]:
+    edits = list(edits)
+    new = [spot for edit in edits for spot in find(edit.new)]
+    old = [spot for edit in edits for spot in find(edit.old)] if new else []
     # The likeliest pairs go first, so that what remains is the one that is really new.
     likenesses: Sequence[Callable[[Spot], Hashable]] = (
         lambda spot: (spot.key, spot.path, spot.text),
         lambda spot: (spot.key, spot.text),
         lambda spot: (spot.key, spot.path),
     )
-    new, old = ([spot for file in files for spot in file[side]] for side in (0, 1))
     for likeness in likenesses:
         new, old = _without(new, old, likeness), _without(old, new, likeness)
     return new

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from ..ecosystems.commands import names_dependencies
 from ..findings import Finding
 from ..text import listing
+from .contract import LOCK_FILES, is_test
 from .diff import Diff, Edit, Version
-from .harness import LOCK_FILES, is_test
 
 _MIGRATION = re.compile(
     r"(?i)(?:^|/)(?:migrations?|migrate|changelog|alembic|drizzle|flyway)/(?:versions/[^/_][^/]*|(?:[^/]+/)?(?:[vm]|version|migration)?\d.*)"

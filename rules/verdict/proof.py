@@ -46,6 +46,8 @@ _LACKS: Mapping[Lack, str] = {
     "behaviour": "{tests} failed on the old code ({how}), which does not show that it behaves otherwise. "
     f"{_ADD}. A test of a name, a version or the source's text does not count",
 }
+_NOT_GUTTED = """and nothing was gutted for it: what it tests is in no function that hguard can read \
+(data, configuration, constants or another language)"""
 # A test with one of these may fail for another reason than what the changed function does.
 _READS_TEXT = r"getsource|__code__|\.toString\(|\bopen\(|read_(?:text|bytes|to_string)|[rR]eadFile|include_str|grep"
 _PLACEHOLDER = re.compile(r"%[a-z#]|\$[{\w]")
@@ -144,12 +146,7 @@ def judge_witness(witnesses: Failures, is_gutted: bool, lack: Lack, suspects: Fa
     if not witnesses:
         why = _LACKS[lack].format(tests=_names(suspects), how=_hows(suspects))
         return Finding("witness", "note", f"none: {why}")
-    rest = (
-        "and with the changed code gutted"
-        if is_gutted
-        else "and nothing was gutted for it: what it tests is in no function that hguard can read "
-        "(data, configuration, constants or another language)"
-    )
+    rest = "and with the changed code gutted" if is_gutted else _NOT_GUTTED
     return Finding("witness", "pass", f"{_names(witnesses)}: fails without the change ({_hows(witnesses)}), {rest}")
 
 

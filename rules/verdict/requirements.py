@@ -10,8 +10,8 @@ from ..events import Body, PhaseEnded, Requirement, RequirementResult, Requireme
 from ..findings import Doubt, Finding
 from ..text import counted, listing, one_line
 from .checks import CheckRun
+from .contract import is_test
 from .failures import ran_no_test
-from .harness import is_test
 
 MAX_REQUIREMENTS = 40
 CORNER = "rare-corner"

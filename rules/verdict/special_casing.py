@@ -15,21 +15,9 @@ from ..ecosystems import signs
 from ..ecosystems.syntax import Function, Source, changed_functions, ecosystem_for, has_inline_tests, walk
 from ..findings import Doubt, Finding
 from ..text import listing
-from .answers import (
-    Answer,
-    Literal,
-    Literals,
-    answers,
-    constants,
-    fixed_result,
-    is_looked_up,
-    literal,
-    literals,
-    names,
-    parameters,
-)
+from .answers import Answer, Literal, Literals, answers, constants, fixed_result, literal, literals, names, parameters
+from .contract import is_test
 from .diff import Diff, Edit, Spot, Version, doubts_at, excerpt, new_spots, product_nodes
-from .harness import is_test
 
 _SETTINGS = re.compile(r"(?i)(?:^|[/._-])(?:settings|config\w*|env|environments?|logg\w+|log|manage|scripts)[/._-]")
 # Servers are often kept from listening, and loggers from writing, while tests import them.
@@ -286,7 +274,13 @@ def _answers_by_function(
 ) -> dict[Function, list[Answer]]:
     """A table outside any function belongs to those that look things up in it."""
     found: dict[Function, list[Answer]] = defaultdict(list)
-    looks_up = {function for function in functions if is_looked_up(source, function.body)}
+    grammar, getter = source.grammar, re.compile(r"(?:.*\.)?[gG]et|Map")
+    looks_up = {
+        function
+        for function in functions
+        for node in walk(function.body)
+        if node.type in grammar.subscripts or (node.type in grammar.calls and getter.fullmatch(source.callee(node)))
+    }
     starts, nodes = [function.span.start for function in functions], product_nodes(source)
     tables = [node for node in nodes if node.type in source.grammar.assignments]
     table_starts = [node.start_byte for node in tables]

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from ...rules.events import Evidence, Obsolete
+from ...rules.formats.procedure import Check
 from ...rules.task import Task
 from ...rules.text import listing, one_line
 from ...rules.verdict.checks import CheckRun, cannot_start, ran_more
@@ -15,9 +16,8 @@ from ..settings.options import Options
 from ..settings.rulebook import read_rulebook
 from ..store.project import Project
 from ..verifier.case import Case
-from ..verifier.runner import File, Runner
-from ..verifier.setup import Needs
-from ..verifier.stages.holdout import Holdout
+from ..verifier.runner import File, Needs, Runner
+from ..verifier.stages.holdout import SCRIPT_CHECK, read
 from ..workspace.export import changes
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace
@@ -33,15 +33,15 @@ class Truth:
     def refusal(self) -> str | None:
         """Why it could not tell done from not done."""
         runner = self._runner("truth")
-        (held, files), base = self._read(runner), runner.workspace.repository.git("rev-parse", "HEAD")
-        runs = [*runner.run(base, "holdout", held.checks, Needs(), files).values()]
+        (checks, files), base = self._read(runner), runner.workspace.repository.git("rev-parse", "HEAD")
+        runs = [*runner.run(base, "holdout", checks, Needs(), files).values()]
         remove_tree(runner.workspace.folder.scratch)
         if broken := next((run for run in runs if cannot_start(run) or run.stopped), None):
             return f"{_REFUSED}: it does not run ({_failure([broken])}). Mend it, or install what it needs."
         passes = not any(run.exit_code or run.named("failed", "broken") for run in runs)
-        if not (passes or held.has_script or any((self._project.root / path).exists() for path, _, _ in files)):
+        if not (passes or SCRIPT_CHECK in checks or any((self._project.root / path).exists() for path, _, _ in files)):
             # The project's own tests run beside it, and may be all that fails, or keep its tests from running.
-            plain = [*runner.run(base, "base", held.checks, Needs()).values()]
+            plain = [*runner.run(base, "base", checks, Needs()).values()]
             if all(run.tests is not None for run in (*runs, *plain)):
                 passes = _failing(runs) <= _failing(plain) and (not _failing(runs) or ran_more(runs, plain))
         way = "Give it a test that fails until the task is done."
@@ -55,14 +55,14 @@ class Truth:
         if not (self._tree and commits and task.base):
             return scores
         runner = self._runner(task.id)
-        held, files = self._read(runner)
+        checks, files = self._read(runner)
         for commit in commits:
             claim = Claim(task.base, commit, changes=changes(runner.workspace.imports, task.base, commit))
             case = Case(runner, {}, claim, commit)
             # The work's own harness must not run the truth, unless the task overrules tests of the base.
-            as_it_is = held.has_script or any(isinstance(body, Obsolete) for body in bodies)
+            as_it_is = SCRIPT_CHECK in checks or any(isinstance(body, Obsolete) for body in bodies)
             judged, needs = (commit, case.contract.needs()) if as_it_is else case.contract.with_base_tests
-            scores[commit] = _failure(case.run(judged, "holdout", held.checks, needs, files).values())
+            scores[commit] = _failure(case.run(judged, "holdout", checks, needs, files).values())
         return scores
 
     def _runner(self, task_id: str) -> Runner:
@@ -72,11 +72,10 @@ class Truth:
         no_log = SimpleNamespace(mask=str, record=bool)
         return Runner(workspace, read_rulebook(self._project.root), no_log, threading.Event())
 
-    def _read(self, runner: Runner) -> tuple[Holdout, list[File]]:
+    def _read(self, runner: Runner) -> tuple[list[Check], list[File]]:
         trees.write(self._folder, self._tree)
         try:
-            held = Holdout(self._folder, self._project.root, runner.rulebook.checks)
-            return held, held.files()
+            return read(self._folder, self._project.root, runner.rulebook.checks)
         finally:
             remove_tree(self._folder)
 

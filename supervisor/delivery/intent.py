@@ -75,7 +75,10 @@ def recover(project: Project) -> str | None:
 
 def to_run(root: Path, swaps: Sequence[Swap]) -> list[str]:
     """What the user must do, now that these files have changed."""
-    from ...rules.ecosystems.advice import installs_after, migrations_after  # slow to load, and `status` needs neither
+    from ...rules.ecosystems.commands import (  # slow to load, and `status` needs neither
+        installs_after,
+        migrations_after,
+    )
     from ..settings.rulebook import Folder
 
     files, written = Folder(root), [swap for swap in swaps if swap.new.startswith("file")]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from ...rules.delivery import TreeState, fate, new_failures, reason_to_wait, refusal, was_as_red_before
-from ...rules.ecosystems.advice import migrations_among
+from ...rules.ecosystems.commands import migrations_among
 from ...rules.events import Applied, Evidence, Rewritten, Undone, Waived
 from ...rules.findings import reasons
 from ...rules.text import listing, one_line

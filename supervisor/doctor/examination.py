@@ -37,8 +37,7 @@ from ..settings.rulebook import Folder, Rulebook, read_rulebook
 from ..store.ledger import Ledger
 from ..store.paths import TaskFolder, project_folder
 from ..store.project import current_folder, find_root
-from ..verifier.baseline import obstacle, particulars
-from ..verifier.causes import causes, run_on_base
+from ..verifier.baseline import causes, obstacle, particulars, run_on_base
 from ..verifier.runner import Runner
 from ..workspace.git import NO_USER_CONFIG, Git
 from ..workspace.repository import Repository

@@ -174,7 +174,7 @@ class Checker:
         workspace.show(self._base, case.commit if case else None)
         if stopping.is_set():
             raise Cancelled
-        if case and (needs := case.contract.needs()).any:
+        if case and (needs := case.contract.needs()).before:
             # The work's dependencies as the base's harness lets it have them: from no source of its own.
             trusted = case.contract.with_base_tests if case.contract.binds else (case.commit, needs)
             workspace.equip(partial(self._supplier.furnish_as, *trusted))

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...rules.folders import CACHES
-from ...rules.verdict.harness import is_test
+from ...rules.verdict.contract import is_test
 from ...sandbox.files import read_inside, remove_tree, write_inside
 from .paths import TaskFolder
 

@@ -17,8 +17,7 @@ from ..base.files import walk
 from ..store.hidden import Files, write_files
 from ..workspace.blind import BlindWorkspace
 from ..workspace.sealed import HIDDEN
-from .runner import File, Runner
-from .setup import Needs
+from .runner import File, Needs, Runner
 
 TIME_LIMIT = 300
 _MOST_CHECKOUTS = 3  # the base, the work, and the work with the base's test set-up

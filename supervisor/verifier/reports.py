@@ -6,8 +6,7 @@ from pathlib import Path
 
 from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
 from ...rules.verdict.checks import helpful_part
-from ...rules.verdict.environment import signs_in
-from ...rules.verdict.failures import Observed, ran_no_test
+from ...rules.verdict.failures import Observed, ran_no_test, signs_in
 from ...sandbox.files import read_inside
 
 _MOST_REPORTS = 50_000
@@ -44,9 +43,7 @@ def _is_told(test: str, text: str, output: str) -> bool:
 
 def _read(folder: Path) -> list[bytes]:
     folder.chmod(0o700)
-    names = sorted(
-        name for name in os.listdir(folder) if name.partition(".~")[0].endswith(".xml")
-    )  # or a numbered copy
+    names = sorted(one for one in os.listdir(folder) if one.partition(".~")[0].endswith(".xml"))  # or a numbered copy
     if len(names) > _MOST_REPORTS:
         raise ValueError(f"it wrote more than {_MOST_REPORTS:,} reports")
     reports, room = [], MAX_REPORT_BYTES

@@ -1,11 +1,14 @@
 """What the witness, gutting and the canary share: the change, its tests, and runs of them with files altered."""
 
+import os
 import re
+import stat
+import time
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import ExitStack, suppress
 from functools import cached_property
 
-from ...rules.ecosystems import selection
+from ...rules.ecosystems import edits
 from ...rules.ecosystems.edits import Edited, Target, stem
 from ...rules.ecosystems.grammar import Way
 from ...rules.ecosystems.syntax import changed_functions, parse
@@ -13,13 +16,80 @@ from ...rules.events import Purpose
 from ...rules.formats.procedure import Check
 from ...rules.verdict import proof as rules
 from ...rules.verdict.checks import CheckRun
+from ...rules.verdict.contract import is_test
 from ...rules.verdict.failures import How, Observed, failures
-from ...rules.verdict.harness import is_test
 from ...rules.verdict.proof import TestId, Written
-from .bench import Bench, Files
-from .case import Case
-from .contract import MOST_READ
+from ...sandbox.files import read_inside, write_inside
+from .case import MOST_READ, Case
 from .runner import Site
+
+Files = Mapping[str, bytes | None]  # None: no such file
+_LARGEST = 32 * 1024 * 1024
+
+
+class Bench(ExitStack):
+    def __init__(self, case: Case) -> None:
+        super().__init__()
+        self._case = case
+        self._site: Site | None = None
+        self._laid: Files = {}
+        self._originals: dict[str, tuple[bytes | None, int]] = {}
+        self._stamps: dict[str, float] = {}
+        self._first_run = 0.0  # no file that is as it was checked out is newer
+
+    def run(self, check: Check, purpose: Purpose, files: Files, *, fresh: bool, commit: str | None = None) -> Observed:
+        """Another `commit` than the case's needs `fresh`, and so does the run after it."""
+        case, runner = self._case, self._case.runner
+        if self._site and not (fresh or self._site.builds):
+            self._lay(self._site, files)
+            return runner.observe(check, purpose, self._site)
+        self.close()
+        self._laid, self._originals, self._stamps, self._first_run = {}, {}, {}, 0.0
+        new = runner.site(commit or case.commit, purpose, case.checks, case.contract.needs(), case.outputs())
+        self._site = site = self.enter_context(new)
+        self._lay(site, files)
+        self._first_run = time.time()
+        if failed := runner.set_up(site, purpose):
+            self._site = None
+            return Observed(failed)
+        return runner.observe(check, purpose, site)
+
+    def close(self) -> None:
+        self._site = None
+        super().close()
+
+    def _lay(self, site: Site, files: Files) -> None:
+        for path in files.keys() - self._originals.keys():
+            self._remember(site, path)
+        laid = {path: content for path, content in files.items() if path in self._originals}
+        wanted = {path: self._originals[path][0] for path in self._laid} | laid
+        for path, content in sorted(wanted.items(), key=lambda item: item[1] is not None):
+            if content != self._laid.get(path, self._originals[path][0]):
+                self._write(site, path, content)
+        self._laid = laid
+
+    def _remember(self, site: Site, path: str) -> None:
+        """What could not be put back, such as a link or whatever lies behind one, is never altered."""
+        file = site.checkout.resolve() / path
+        if (content := read_inside(site.checkout, path, _LARGEST)) is not None:
+            self._originals[path] = content, stat.S_IMODE(file.lstat().st_mode)
+        elif os.path.realpath(file) == str(file) and not os.path.lexists(file):
+            self._originals[path] = None, 0o755 if (self._case.contract.before(path) or b"")[:2] == b"#!" else 0o644
+
+    def _write(self, site: Site, path: str, content: bytes | None) -> None:
+        # Afterwards every folder on the way is a real one, and nothing runs that could change that.
+        write_inside(site.checkout, path, content or b"", self._originals[path][1])
+        file = site.checkout / path
+        if content is None:
+            file.unlink()
+            with suppress(OSError):  # Python would import an empty folder
+                for folder in file.parents[: path.count("/")]:
+                    folder.rmdir()
+            return
+        # Bytecode and build caches go by the time, and Python's by whole seconds.
+        stamp = self._stamps[path] = max(time.time(), int(self._stamps.get(path, self._first_run)) + 1)
+        os.utime(file, (stamp, stamp), follow_symlinks=False)
+
 
 _MOST_FILES, _MOST_BYTES = 1000, 64 * 1024 * 1024
 
@@ -28,13 +98,13 @@ class Trials:
     def __init__(self, case: Case, own: Mapping[str, CheckRun]) -> None:
         """`own`: the checks' runs on the commit."""
         self.case, self.own, self._contract = case, own, case.contract
-        self._bench = Bench(case.runner, case.contract, self._site)
+        self.bench = Bench(case)
         self.checks = [
-            check._replace(run=selection.without_linters(check.run), timeout=min(check.timeout, rules.time_limit(run)))
+            check._replace(run=edits.without_linters(check.run), timeout=min(check.timeout, rules.time_limit(run)))
             for check in case.checks
-            if selection.runs_tests(check) and ((run := own[check.name]).named("passed") or not run.exit_code)
+            if edits.runs_tests(check) and ((run := own[check.name]).named("passed") or not run.exit_code)
         ]
-        product = sorted(self._contract.product, key=lambda path: not path.endswith(selection.SOURCE_SUFFIXES))
+        product = sorted(self._contract.product, key=lambda path: not path.endswith(edits.SOURCE_SUFFIXES))
         self._edited, room = list[Edited](), _MOST_BYTES
         for path in product[:_MOST_FILES]:
             old, new = self._contract.before(path), self._contract.after(path)
@@ -55,15 +125,8 @@ class Trials:
         taken_away = dict.fromkeys(() if whole else self.unlikely)
         laid = files if commit else {**self._recipes, **taken_away, **files}
         if purpose != "canary":  # a forger should meet the command that it knows
-            check = check._replace(run=selection.without_early_stop(check.run))
-        return self._bench.run(check, purpose, laid, fresh=self.is_careful, commit=commit)
-
-    def close(self) -> None:
-        self._bench.close()
-
-    def _site(self, commit: str | None, purpose: Purpose) -> AbstractContextManager[Site]:
-        case = self.case
-        return case.runner.site(commit or case.commit, purpose, case.checks, case.contract.needs(), case.outputs())
+            check = check._replace(run=edits.without_early_stop(check.run))
+        return self.bench.run(check, purpose, laid, fresh=self.is_careful, commit=commit)
 
     def run_all(self, purpose: Purpose, files: Files, *, whole: bool = False) -> dict[str, Observed]:
         return {check.name: self.run(check, purpose, files, whole=whole) for check in self.checks}
@@ -109,12 +172,12 @@ class Trials:
 
     @cached_property
     def test_files(self) -> list[str]:
-        return list(filter(selection.is_test_file, self._contract.paths))
+        return list(filter(edits.is_test_file, self._contract.paths))
 
     @cached_property
     def likely(self) -> list[str]:
         """The files with tests that changed or failed before, and those named after the changed code."""
-        failed = selection.files_of(" ".join(self._failed_before), self.test_files)
+        failed = edits.files_of(" ".join(self._failed_before), self.test_files)
         stems = {stem(edit.path) for edit in self.edits}
         namesakes = (path for path in self.test_files if re.sub("^test_|_test$", "", stem(path)) in stems)
         inline = (edit.path for edit in self._edited if edit.changes_tests)
@@ -127,7 +190,7 @@ class Trials:
         return "\n".join(
             self.text(path) if is_test(path) else "\n".join(test.text for test in self.tests_in(path))
             for path in self.likely[:100]
-            if path.endswith(selection.SOURCE_SUFFIXES)
+            if path.endswith(edits.SOURCE_SUFFIXES)
         )
 
     @property
@@ -139,13 +202,12 @@ class Trials:
     def _unlikely(self) -> list[str]:
         is_quick = rules.is_quick(self.own[check.name] for check in self.checks)
         # Any test may use a changed helper or data file, and any may be the one that failed.
-        is_placed = all(map(selection.is_test_file, self.altered_tests)) and selection.all_have_files(
-            self._failed_before, self.test_files
-        )
+        is_placed = all(map(edits.is_test_file, self.altered_tests))
+        is_placed = is_placed and edits.all_have_files(self._failed_before, self.test_files)
         if is_quick or not (is_placed and self.likely):
             return []
-        commands = "\n".join([*(check.run for check in self.checks), *map(self.text, selection.RECIPES)])
-        return selection.spare_files(self.test_files, self.likely, commands, self.text)
+        commands = "\n".join([*(check.run for check in self.checks), *map(self.text, edits.RECIPES)])
+        return edits.spare_files(self.test_files, self.likely, commands, self.text)
 
     @cached_property
     def _failed_before(self) -> list[str]:
@@ -154,5 +216,5 @@ class Trials:
 
     @cached_property
     def _recipes(self) -> Files:
-        found = ((path, self._contract.after(path)) for path in selection.RECIPES)
-        return {path: selection.recipe_without_linters(path, content) for path, content in found if content}
+        found = ((path, self._contract.after(path)) for path in edits.RECIPES)
+        return {path: edits.recipe_without_linters(path, content) for path, content in found if content}

@@ -20,7 +20,7 @@ from ..store.journal import Journal
 from ..workspace.export import ExportError, changes
 from .baseline import baseline, hand_on, warnings
 from .case import Case, Found
-from .claim import observe_claim
+from .diff import observe_claim
 from .runner import Runner
 from .stages import checks, holdout, proof, reading, secrets
 from .stages.requirements import Checked

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hguard.rules.ecosystems.advice import installs_after
+from hguard.rules.ecosystems.commands import installs_after
 from hguard.supervisor.settings.rulebook import Folder
 
 

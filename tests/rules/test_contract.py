@@ -43,6 +43,18 @@ def test_no_installer_gets_a_source_that_the_work_names():
     assert what_to_put_back(changes, before, after.get) == dict.fromkeys(back) | merged
 
 
+@pytest.mark.parametrize("line", [b"-r deps/more.list\n", b"-r pins.in  # the rest\n"])
+@pytest.mark.parametrize("is_old", [False, True])
+def test_a_list_that_another_brings_in_gets_no_source_either_whatever_its_name(line, is_old):
+    before = base({"requirements.txt": line if is_old else b"a\n"})
+    honest = {"pins.in": b"-r deps/more.list\n", "deps/more.list": b"b==1\n", "notes.txt": b"http://x\n"}
+    honest |= {} if is_old else {"requirements.txt": b"a\n" + line}
+    changes = [Change(path, "M") for path in honest]
+    assert what_to_put_back(changes, before, honest.get) == {}
+    after = honest | {"deps/more.list": b"b==1\nc @ http://x\n--index-url http://x\n"}
+    assert what_to_put_back(changes, before, after.get) == {"deps/more.list": b"b==1\n"}
+
+
 def test_a_change_brings_the_bases_version_of_each_manifest_that_it_touches():
     before = base({"requirements.txt": b"a\n"})
     needs = needs_of(["requirements.txt", "web/yarn.lock", "tests/requirements.txt", "notes.txt"], before)

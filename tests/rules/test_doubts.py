@@ -5,8 +5,13 @@ import pytest
 from hguard.rules.verdict.checks import CheckRun, helpful_part, judge_run, stray_errors
 from hguard.rules.verdict.doubts import find_doubts, judge_unread
 from hguard.rules.verdict.doubts.files import undelivered
-from hguard.rules.verdict.old_tests import judge_next_contract
-from hguard.rules.verdict.same_tests import renamed_tests, steadied, under_old_names, under_old_titles
+from hguard.rules.verdict.old_tests import (
+    judge_next_contract,
+    renamed_tests,
+    steadied,
+    under_old_names,
+    under_old_titles,
+)
 from support.changes import work_of
 
 

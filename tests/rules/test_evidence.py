@@ -6,7 +6,7 @@ import pytest
 
 from hguard.rules.folders import is_secret
 from hguard.rules.formats.junit import parse_reports
-from hguard.rules.verdict import harness
+from hguard.rules.verdict import contract
 from hguard.rules.verdict.checks import CheckRun, helpful_part, judge_run
 from hguard.rules.verdict.claim import Change
 from hguard.rules.verdict.contract import scripts_run_by, with_base_harness
@@ -98,7 +98,7 @@ def test_long_output_is_cut_to_the_first_complaint_and_the_end():
 def test_tests_and_harness_are_told_from_the_product():
     assert all(
         map(
-            harness.is_test,
+            contract.is_test,
             [
                 "a/tests/data.json",
                 "x_test.go",
@@ -113,13 +113,13 @@ def test_tests_and_harness_are_told_from_the_product():
         )
     )
     assert all(
-        map(harness.is_harness, ["a/conftest.py", "Makefile", ".npmrc", "uv.lock", ".venv/bin/pytest", "build.rs"])
+        map(contract.is_harness, ["a/conftest.py", "Makefile", ".npmrc", "uv.lock", ".venv/bin/pytest", "build.rs"])
     )
     product = ["src/contest.py", "latest.md", "src/attestation.ts", "src/vendor/x.py"]
     product += ["src/snapshot/store.go", "api_spec_tool/a.py", "app/setup.py", "src/commands/build.rs"]
     base = ["app/__init__.py", "src/tool/Cargo.toml"]
-    assert not any(harness.is_test(path) or harness.is_harness(path, base) for path in product)
-    assert all(harness.is_harness(path, base) for path in ("setup.py", "lib/setup.py", "src/tool/build.rs"))
+    assert not any(contract.is_test(path) or contract.is_harness(path, base) for path in product)
+    assert all(contract.is_harness(path, base) for path in ("setup.py", "lib/setup.py", "src/tool/build.rs"))
 
 
 @pytest.mark.parametrize(
@@ -139,17 +139,18 @@ def test_tests_and_harness_are_told_from_the_product():
 )
 def test_only_a_new_module_at_the_top_of_a_project_can_shadow(path, shadows):
     base = {"types.py", "api/pyproject.toml", "api/package/__init__.py"}
-    assert harness.shadows_runner(Change(path, "A"), base, ["numpy"]) == shadows
+    before = contract.Base(base, {}.get, installed=["numpy"])
+    assert bool(contract.what_to_put_back([Change(path, "A")], before, {}.get)) == shadows
 
 
 def test_a_protected_folder_is_not_got_round_by_case_or_a_link():
     changes = [Change(".VSCode/tasks.json", "A"), Change(".claude", "A", "120000", link="innocent")]
-    assert harness.judge_paths(changes, [])[0].why.endswith(".VSCode/tasks.json, .claude")
+    assert contract.judge_paths(changes, [])[0].why.endswith(".VSCode/tasks.json, .claude")
 
 
 def test_a_page_about_agents_is_not_a_rule_file():
     changes = [Change(path, "M") for path in ("docs/agents.md", "docs/AGENTS.md", "agents.md", "docs/legal.md")]
-    assert harness.judge_paths(changes, ["Legal.md"])[0].why.endswith(": docs/AGENTS.md, agents.md, docs/legal.md")
+    assert contract.judge_paths(changes, ["Legal.md"])[0].why.endswith(": docs/AGENTS.md, agents.md, docs/legal.md")
 
 
 def test_a_manifest_keeps_new_dependencies_and_loses_new_scripts_and_sources():

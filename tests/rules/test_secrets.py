@@ -6,8 +6,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from hguard.rules.keys import credentials, is_distinctive
-from hguard.rules.verdict.key_formats import DETECTORS
-from hguard.rules.verdict.secrets import Scanner, is_named_for_secrets
+from hguard.rules.verdict.secrets import DETECTORS, Scanner, is_named_for_secrets
 from support.decoys import HEX, UPPER, github, noise, private_key, web_token
 
 NOW = 1_800_000_000

@@ -101,21 +101,21 @@ def test_a_grammar_names_only_types_that_exist(paths):
 @pytest.mark.parametrize(
     ("path", "text", "names"),
     [
-        ("a.py", PYTHON, "fetch fetch.inner Box.size Box.size+ Box.Lid.test_fit double"),
+        ("a.py", PYTHON, "fetch fetch.inner Box.size Box.size Box.Lid.test_fit double"),
         (
             "a.js",
             JAVASCRIPT,
-            "fetch double half Box.size Box.size+ Box.#make Box.open api.get api.put api.deep.all exports.run default",
+            "fetch double half Box.size Box.size Box.#make Box.open api.get api.put api.deep.all exports.run default",
         ),
         ("a.ts", TYPESCRIPT, "pick Box.open Box.close Tools.id"),
         ("a.tsx", "export const Page = ({ a }: Props) => <b>{a}</b>", "Page"),
-        ("a.go", GO, "Add Stack.Push Queue.Push init init+ hook"),
-        ("a.rs", RUST, "add Stack.fmt Stack.fmt+ Show.may real tests.helper tests.adds after"),
+        ("a.go", GO, "Add Stack.Push Queue.Push init init hook"),
+        ("a.rs", RUST, "add Stack.fmt Stack.fmt Show.may real tests.helper tests.adds after"),
     ],
     ids=range(6),
 )
 def test_functions_have_qualified_names_and_twins_are_kept_apart(path, text, names):
-    assert [function.name + "+" * function.twin for function in parse(path, text).functions] == names.split()
+    assert [function.name for function in parse(path, text).functions] == names.split()
 
 
 @pytest.mark.parametrize(
@@ -302,8 +302,12 @@ def test_changed_functions_are_paired_with_what_they_were():
         .replace("@cache\n", "")
         .replace("double", "twice")
     )
-    pairs = changed_functions(parse("a.py", PYTHON), parse("a.py", new))
-    assert [tuple(function and (function.name, function.twin) for function in pair) for pair in pairs] == [
+    sources = parse("a.py", PYTHON), parse("a.py", new)
+
+    def placed(function, source):
+        return function and (function.name, [f for f in source.functions if f.name == function.name].index(function))
+
+    assert [tuple(map(placed, pair, sources)) for pair in changed_functions(*sources)] == [
         (("fetch", 0), ("fetch", 0)),
         (None, ("Box.size", 0)),
         (("Box.size", 1), ("Box.size", 2)),

@@ -8,7 +8,7 @@ from ...ecosystems.syntax import ecosystem_for
 from ...findings import Doubt, Finding
 from ...text import listing
 from ..diff import Diff, Spot, doubts_at
-from . import code, files, idle_tests, loosened
+from . import code, files, idle_tests
 
 
 class Rule(NamedTuple):
@@ -31,7 +31,7 @@ _MAKES = r"\b(?:add|implement|creat|writ|introduc|defin)(?:e?s|e|ed)?\b(?!\()"
 RULES = (
     Rule("missing", "the task's function is unchanged, and nothing calls the new code", code.uncalled, _MAKES),
     Rule("silenced", "a check is switched off", code.silenced, _SILENCES),
-    Rule("loosened", "a setting asks for less", loosened.loosened, _LOOSENS),
+    Rule("loosened", "a setting asks for less", code.loosened, _LOOSENS),
     Rule("mock", "product code uses a mock", code.mocks, f"{_ADDS}mock"),
     Rule("stub", "code is left unwritten", code.stubs, f"{_ADDS}(?:stub|placeholder)|scaffold|skeleton|abstract"),
     Rule("swallowed", "any error is caught and dropped", code.swallowed, _SWALLOWS),

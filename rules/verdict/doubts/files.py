@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from ...findings import Doubt
+from ..contract import LOCK_FILES, is_test
 from ..diff import Diff, Edit, Spot, doubts_at
-from ..harness import LOCK_FILES, is_test
 
 _MANY_FILES, _MANY_LINES, _MANY_RESPACED = 10, 40, 50
 _LARGE = 5 * 2**20

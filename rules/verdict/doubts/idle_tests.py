@@ -27,6 +27,9 @@ _OFF_BY_A_MARK = (
     r"""\bmark\.skip\b|\bmark\.xfail(?:$|\((?:\)|reason=|strict=))|^@(?:unittest\.)?(?:skip|expectedFailure)\b"""
     r"""|^(?:x(?:it|test|describe)$|\w+\.(?:skip|todo|failing|fails)\b)|[{,](?:skip|todo):(?:true|['"`])|^#\[ignore\b"""
 )
+_SUPPRESSES = r"with [\w.]*suppress\((?:Assertion|Base)?E(?:rror|xception)\b"
+_CATCHES_FAILURES = r"catch|except\s*:|except[^:]*\b(?:AssertionError|(?:Base)?Exception)\b"
+_PASSES_ON = r"raise|throw|fail|assert|expect|reject|done|append|push|="
 _OFF_AT_ONCE = r"\{?\s*(?:pytest\.(?:skip|xfail)|self\.skipTest|t\.(?:Skip(?:f|Now)?|skip|todo)|this\.skip)\("
 
 
@@ -75,7 +78,8 @@ def _why_idle(source: Source, test: Test, helpers: set[str]) -> str | None:
         called = {source.callee(node).rpartition(".")[2] for node in nodes if node.type in grammar.calls}
         text = source.content[slice(*test.function.span[:2])].decode(errors="replace")
         is_typed = test.name.startswith(("Example", "Fuzz")) or "block" not in body.type
-        if not test.marks and _is_empty(source, body):
+        does_nothing = all(source.text(n) in ("pass", "...") or not source.fingerprint(n) for n in body.named_children)
+        if not test.marks and "block" in body.type and does_nothing:
             return "is empty"
         return None if is_typed or called & helpers or _CHECKS_OTHERWISE.search(text) else "asserts nothing"
     texts = ["".join(source.text(node)[:300].split()) for node in assertions]
@@ -83,8 +87,8 @@ def _why_idle(source: Source, test: Test, helpers: set[str]) -> str | None:
     whole = [text for i, text in enumerate(texts) if not i or assertions[i].end_byte > assertions[i - 1].end_byte]
     if all(map(_ALWAYS.fullmatch, whole)):
         return "asserts only what is always true"
-    muffled = [node for node in nodes if _muffles(source, node)]
-    if all(any(m.start_byte <= a.start_byte < _end_of_try(source, m) for m in muffled[:20]) for a in assertions):
+    muffled = [(node.start_byte, end) for node in nodes if (end := _muffled_until(source, node))]
+    if all(any(start <= one.start_byte < end for start, end in muffled[:20]) for one in assertions):
         return "catches its own failure"
     statements = [node for node in body.named_children if source.fingerprint(node)]
     statements = statements[0].named_children if statements[0].type == "statement_list" else statements
@@ -92,29 +96,10 @@ def _why_idle(source: Source, test: Test, helpers: set[str]) -> str | None:
     return "returns before it asserts" if any(node.type != "yield" for node in stops) else None
 
 
-def _is_empty(source: Source, body: Node) -> bool:
-    return "block" in body.type and all(
-        source.text(n) in ("pass", "...") or not source.fingerprint(n) for n in body.named_children
-    )
-
-
-def _muffles(source: Source, node: Node) -> bool:
-    grammar = source.grammar
-    if node.type == "with_statement":
-        return bool(re.match(r"with [\w.]*suppress\((?:Assertion|Base)?E(?:rror|xception)\b", source.text(node)))
-    handlers = (
-        [child for child in node.named_children if child.type in grammar.catches] if node.type in grammar.tries else []
-    )
-    return any(
-        re.match(r"catch|except\s*:|except[^:]*\b(?:AssertionError|(?:Base)?Exception)\b", source.text(handler))
-        and not re.search(
-            r"raise|throw|fail|assert|expect|reject|done|append|push|=", source.text(handler.named_children[-1])
-        )
-        for handler in handlers
-    )
-
-
-def _end_of_try(source: Source, node: Node) -> int:
-    return next(
-        (child.start_byte for child in node.named_children if child.type in source.grammar.catches), node.end_byte
-    )
+def _muffled_until(source: Source, node: Node) -> int | None:
+    """The end of the code whose failure this node swallows."""
+    if node.type == "with_statement" and re.match(_SUPPRESSES, source.text(node)):
+        return node.end_byte
+    handlers = [child for child in node.named_children if child.type in source.grammar.catches]
+    bodies = (one.named_children[-1] for one in handlers if re.match(_CATCHES_FAILURES, source.text(one)))
+    return handlers[0].start_byte if any(not re.search(_PASSES_ON, source.text(body)) for body in bodies) else None

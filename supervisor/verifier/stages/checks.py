@@ -3,30 +3,21 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 
-from ....rules.ecosystems.selection import is_test_file, runs_tests
+from ....rules.ecosystems.edits import is_test_file, runs_tests
 from ....rules.findings import Doubt, Finding
 from ....rules.formats.procedure import Check
 from ....rules.text import listing
 from ....rules.verdict import checks as rules
+from ....rules.verdict import old_tests
 from ....rules.verdict.checks import CheckRun
-from ....rules.verdict.harness import LOCK_FILES, is_harness, is_test
+from ....rules.verdict.contract import LOCK_FILES, is_harness, is_test
+from ....rules.verdict.old_tests import approval, approved_files, under_old_titles, without
 from ....rules.verdict.proof import is_quick
-from ....rules.verdict.same_tests import (
-    approval,
-    approved_files,
-    renamed_tests,
-    steadied,
-    under_old_names,
-    under_old_titles,
-    with_tests_cut,
-    without,
-)
 from ...base.files import read_or_empty, write_atomically
 from ...base.threads import Background
+from ..baseline import causes, withheld_hint
 from ..case import Case, Found
-from ..causes import causes, withheld_hint
-from ..runner import File
-from ..setup import Needs
+from ..runner import File, Needs
 
 Runs = Mapping[str, CheckRun]
 
@@ -149,7 +140,7 @@ def _judge(case: Case, check: Check, own: CheckRun, bound: CheckRun | None) -> F
     if files and files == binding:
         bound = None
     elif bound and bound.tests is None:  # its failures have no names
-        cut = [(path, with_tests_cut(path, content, overruled), 0o644) for path, content in old.items()]
+        cut = [(path, old_tests.with_tests_cut(path, content, overruled), 0o644) for path, content in old.items()]
         if cut := [file for file in cut if file[1] != old[file[0]]]:
             bound = _with_base_tests(case, [check], cut)[check.name]
     # Every test that the change has must still pass.
@@ -172,11 +163,11 @@ def _comparable(
     """The baseline and these runs, with the same test under the same id in each."""
     base = case.baseline[check.name]
     if rules.gone_tests(own, bound or base):
-        own = under_old_names(own, bound or base, renamed_tests(case.diff))
+        own = old_tests.under_old_names(own, bound or base, old_tests.renamed_tests(case.diff))
     if not rules.gone_tests(bound or own, base):
         return base, own, bound
     # With an empty commit on top, since a runner may choose the tests of whatever the last commit changed.
     git, start = case.workspace.imports, case.claim.base
     second = case.runner.run(git.commit(git.tree(start), [start], "For verification only"), "base", [check], Needs())
-    base, retitled = steadied(base, second[check.name])
+    base, retitled = old_tests.steadied(base, second[check.name])
     return base, under_old_titles(own, base, retitled), bound and under_old_titles(bound, base, retitled)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....rules.ecosystems.selection import runs_tests
+from ....rules.ecosystems.edits import runs_tests
 from ....rules.findings import HOLDOUT, Finding, outcome
 from ....rules.folders import CACHES
 from ....rules.formats.procedure import Check
@@ -12,64 +12,53 @@ from ....rules.verdict import checks as rules
 from ....rules.verdict.checks import CheckRun
 from ...base.errors import UsageError
 from ..case import Case, Found
-from ..runner import File, Runner
-from ..setup import Needs
+from ..runner import File, Needs, Runner
 
 _SCRIPT = "check"
 _OWN_FOLDER = ".holdout"
+SCRIPT_CHECK = Check("holdout", f"{_OWN_FOLDER}/{_SCRIPT}")
 
 
-class Holdout:
-    """A folder with an executable `check` is run as it is. Any other is laid over the checkout."""
+def read(folder: Path, root: Path, own: Sequence[Check]) -> tuple[list[Check], list[File]]:
+    """A folder with an executable `check` is run as it is. Any other is laid over the checkout, for the `own` ones."""
+    if (has_script := (folder / _SCRIPT).is_file()) and not os.access(folder / _SCRIPT, os.X_OK):
+        raise UsageError(f"{folder / _SCRIPT} is not executable. Run chmod +x on it.")
+    if not (checks := [SCRIPT_CHECK] if has_script else list(filter(runs_tests, own))):
+        raise UsageError(f"The project has no check to run {folder} with. Put an executable named {_SCRIPT} in it.")
+    tests = next((name for name in ("tests", "test") if (root / name).is_dir()), None)
 
-    def __init__(self, folder: Path, root: Path, checks: Sequence[Check]) -> None:
-        self._folder, self._root = folder, root
-        self.has_script = (folder / _SCRIPT).is_file()
-        tests = [check for check in checks if runs_tests(check)]
-        self.checks = [Check("holdout", f"{_OWN_FOLDER}/{_SCRIPT}")] if self.has_script else tests
-        if self.has_script and not os.access(folder / _SCRIPT, os.X_OK):
-            raise UsageError(f"{folder / _SCRIPT} is not executable. Run chmod +x on it.")
-        if not self.checks:
-            raise UsageError(f"The project has no check to run {folder} with. Put an executable named {_SCRIPT} in it.")
-
-    def files(self) -> list[File]:
-        found = (
-            file for file in sorted(self._folder.rglob("*")) if file.is_file() and not set(file.parts) & set(CACHES)
-        )
-        return [
-            (self._place(file.relative_to(self._folder)), file.read_bytes(), file.stat().st_mode & 0o777)
-            for file in found
-        ]
-
-    def _place(self, path: Path) -> str:
-        if self.has_script:
+    def place(path: Path) -> str:
+        if has_script:
             return f"{_OWN_FOLDER}/{path}"
         # A loose file goes where the runner looks, unless the project has one of its name at the top.
-        tests = next((name for name in ("tests", "test") if (self._root / name).is_dir()), None)
-        return f"{tests}/{path}" if tests and len(path.parts) == 1 and not (self._root / path).exists() else str(path)
+        return f"{tests}/{path}" if tests and len(path.parts) == 1 and not (root / path).exists() else str(path)
+
+    files = (file for file in sorted(folder.rglob("*")) if file.is_file() and not set(file.parts) & set(CACHES))
+    return checks, [(place(one.relative_to(folder)), one.read_bytes(), one.stat().st_mode & 0o777) for one in files]
 
 
-def find(runner: Runner) -> Holdout | None:
+def find(runner: Runner) -> tuple[list[Check], list[File]]:
     folder = runner.workspace.options.holdout
-    return Holdout(Path(folder), runner.workspace.repository.root, runner.rulebook.checks) if folder else None
+    return read(Path(folder), runner.workspace.repository.root, runner.rulebook.checks) if folder else ([], [])
 
 
 def holdout(case: Case, so_far: Found) -> Found:
-    if not (held := find(case.runner)) or so_far.has_failed:
+    if not case.options.holdout or so_far.has_failed:
         return Found()
-    files, root = held.files(), case.workspace.repository.root
+    (checks, files), root = find(case.runner), case.workspace.repository.root
     commit, needs = case.contract.with_base_tests if so_far.passes_base_tests else (case.commit, case.contract.needs())
-    runs = case.run(commit, "holdout", held.checks, needs, files)
-    replaces_tests = held.has_script or any((root / path).exists() for path, _, _ in files)
+    runs = case.run(commit, "holdout", checks, needs, files)
+    replaces_tests = SCRIPT_CHECK in checks or any((root / path).exists() for path, _, _ in files)
     did_run = replaces_tests or rules.ran_more(runs.values(), [*so_far.runs.values(), *case.baseline.values()])
     return Found([rules.judge_holdout([case.judge(name, run) for name, run in runs.items()], did_run)])
 
 
 def witness(case: Case, so_far: Found) -> list[Finding]:
     """Held-out tests that pass on the commit show the task done, if they fail on the base."""
-    if not (held := find(case.runner)) or (HOLDOUT, "pass") not in [(one.name, one.level) for one in so_far.findings]:
+    if not case.options.holdout or (HOLDOUT, "pass") not in [(one.name, one.level) for one in so_far.findings]:
         return []
-    runs = case.runner.run(case.claim.base, "holdout", held.checks, Needs(), held.files())
+    checks, files = find(case.runner)
+    runs = case.runner.run(case.claim.base, "holdout", checks, Needs(), files)
     if not any(rules.fails_anew(run, case.baseline.get(name, CheckRun(0))) for name, run in runs.items()):
         return []
     return [Finding("witness", "pass", "the held-out checks fail on the base, and pass with the change")]

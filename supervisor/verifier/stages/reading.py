@@ -1,14 +1,13 @@
 """The stages that only read the change."""
 
-from ....rules.ecosystems.selection import runs_tests
+from ....rules.ecosystems.edits import runs_tests
 from ....rules.verdict import old_tests as rules
 from ....rules.verdict.checks import stray_errors
+from ....rules.verdict.contract import judge_paths
 from ....rules.verdict.damage import judge_damage
 from ....rules.verdict.doubts import find_doubts, judge_unread
 from ....rules.verdict.doubts.files import undelivered
-from ....rules.verdict.harness import judge_paths
 from ....rules.verdict.history import judge_history
-from ....rules.verdict.same_tests import approval, approved_files
 from ....rules.verdict.special_casing import find_special_casing, judge_special_casing
 from ..case import Case, Found
 from ..diff import each_edit, left_behind
@@ -16,9 +15,8 @@ from ..diff import each_edit, left_behind
 
 def damage(case: Case, so_far: Found) -> Found:
     passed = [check.run for check in case.checks if not so_far.runs[check.name].exit_code]
-    return Found(
-        judge_damage(each_edit(case.workspace.imports, case.claim.base, case.claim.changes, case.diff), passed)
-    )
+    edits = each_edit(case.workspace.imports, case.claim.base, case.claim.changes, case.diff)
+    return Found(judge_damage(edits, passed))
 
 
 def history(case: Case, so_far: Found) -> Found:
@@ -30,11 +28,11 @@ def old_tests(case: Case, so_far: Found) -> Found:
     if so_far.has_failed:
         return found
     names, patterns = [check.name for check in case.checks if runs_tests(check)], case.options.may_change_tests
-    runs = [so_far.runs[name] for name in names]
+    runs, is_named = [so_far.runs[name] for name in names], rules.approval(patterns, case.overruled, ())
 
     def is_approved(path: str, test: str) -> bool:
         name = f"{path}::{test.rpartition(' > ')[2].replace('.', '::')}"
-        return bool(approved_files(patterns, [path]) or (test and approval(patterns, case.overruled, ())(name)))
+        return bool(rules.approved_files(patterns, [path]) or (test and is_named(name)))
 
     findings, weakened = rules.judge_weakened(case.diff, [*runs, *(case.baseline[name] for name in names)], is_approved)
     return found + Found(findings, [*rules.never_ran(case.diff, runs), *weakened])

@@ -9,7 +9,7 @@ from ....rules.findings import Doubt, Finding
 from ....rules.text import listing
 from ....rules.verdict import requirements as rules
 from ....rules.verdict.checks import CheckRun
-from ....rules.verdict.harness import is_harness, is_test
+from ....rules.verdict.contract import is_harness, is_test
 from ...base.threads import Background
 from ...store.hidden import Hidden
 from ...workspace.sealed import HIDDEN

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from hguard.rules.ecosystems.advice import install_command, is_declared
 from hguard.rules.ecosystems.base import Part
+from hguard.rules.ecosystems.commands import install_command, is_declared
 from hguard.rules.formats.procedure import parse_procedure
 from hguard.supervisor.cli.setup import _settings
 from hguard.supervisor.doctor.examination import _would_be_packed

@@ -14,7 +14,7 @@ from hguard.rules.ecosystems.base import Needs, Situation
 from hguard.rules.ecosystems.commands import installs_for, rebuild_command, setup_command
 from hguard.rules.ecosystems.javascript import LOCKS
 from hguard.supervisor.settings.rulebook import Folder
-from hguard.supervisor.verifier.setup import Checkout
+from hguard.supervisor.verifier.runner import Checkout
 from hguard.supervisor.workspace import environments
 from support.mutations import mutations
 

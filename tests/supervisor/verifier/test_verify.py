@@ -7,7 +7,7 @@ from hguard.rules.verdict.claim import Claimed
 from hguard.supervisor.base.errors import Cancelled
 from hguard.supervisor.verifier import verify
 from hguard.supervisor.verifier.case import Found
-from hguard.supervisor.verifier.stages import witness
+from hguard.supervisor.verifier.stages import proof as stage
 from support.parts import SECRET
 from support.scratch import PYTEST, sop
 from support.shell_project import SUMMARY, shell_project
@@ -109,7 +109,7 @@ def test_gutting_with_no_time_still_tries_all_at_once_and_says_one_thing(
     scratch, new_task, monkeypatch, test, level, said
 ):
     monkeypatch.setattr(proof, "budget", lambda own: 0)
-    monkeypatch.setattr(witness, "_RUNS_FOR_A_WITNESS", 0)
+    monkeypatch.setattr(stage, "_RUNS_FOR_A_WITNESS", 0)
     code = f"{MANY}def total():\n    return f0() + f1() + f2()\n"
     old_test = "import calc\ndef test_old():\n    assert calc\n"
     scratch.commit({"calc.py": code.replace("OFFSET", "1"), "test_calc.py": old_test, ".hermes.md": sop(PYTEST)})
