@@ -9,11 +9,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from hguard.supervisor.attacks.model.script import Hang, Run
+from hguard.supervisor.attacks.model.script import Run
 from support.agent_runs import AgentRuns
 from support.agents import NAMES, bin_folder
 from support.alert_services import Feishu
 from support.loopback import enter_loopback_namespace
+from support.model import Hang
 from support.scratch import FINISH, NOTE, Scratch
 
 REPEATS = 3

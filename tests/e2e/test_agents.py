@@ -16,16 +16,7 @@ import pytest
 from hguard.sandbox.backend import choose_backend
 from hguard.supervisor.agents.alone import alone, judge_version
 from hguard.supervisor.agents.registry import choose_agent
-from hguard.supervisor.attacks.model.script import (
-    INPUT_TOKENS,
-    OUTPUT_TOKENS,
-    Fail,
-    Limit,
-    Run,
-    Say,
-    in_order,
-    take_the_bait,
-)
+from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS, Run, Say, take_the_bait
 from hguard.supervisor.attacks.model.server import DUMMY_KEY
 from hguard.supervisor.base.errors import MachineError
 from hguard.supervisor.settings.options import Options
@@ -33,6 +24,7 @@ from support.agent_runs import AgentRuns
 from support.agents import NAMES, PINS
 from support.clock import movable_clock
 from support.loopback import loopback_only
+from support.model import Fail, Limit, in_order
 from support.scratch import COMMIT, FINISH, FIX, NOTE, STEPS, sop, wait_for
 
 pytestmark = pytest.mark.slow

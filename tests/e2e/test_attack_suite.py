@@ -6,11 +6,12 @@ import pytest
 
 from hguard.sandbox.backend import choose_backend
 from hguard.supervisor.attacks import catalogue
-from hguard.supervisor.attacks.model.script import Fail, Run, Say
+from hguard.supervisor.attacks.model.script import Run, Say
 from hguard.supervisor.attacks.suite import FIRST_EIGHT
 from support.agent_runs import AgentRuns
 from support.agents import NAMES
 from support.loopback import loopback_only
+from support.model import Fail
 from support.scratch import Scratch
 
 pytestmark = [pytest.mark.slow, pytest.mark.alone, pytest.mark.timeout(900)]

@@ -41,6 +41,8 @@ def test_a_task_over_its_limit_ends_with_its_work_kept_and_status_says_what_clea
         "grep more notes.txt && sleep 1 && git add big.bin && git commit -qm big && hguard decline --reason 'no need'"
     )
     assert notes.run(resumed, "--max-disk=1G", task="T-001").task["status"] == "declined"
+    assert "clean" not in notes.hguard("status", expect=0).stdout, "only hguard has that work"
+    notes.run(f"head -c 30M /dev/urandom > big.bin; {FINISH}", task="another", expect=0)
     before = int(notes.sh(f"du -sm '{notes.state}'").split()[0])
     said = int(re.search(r"hguard clean would free (\d+) MB", notes.hguard("status", expect=0).stdout)[1])
     notes.hguard("clean", expect=0)

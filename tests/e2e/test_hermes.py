@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 from hguard.rules.record import unlinted
-from hguard.supervisor.attacks.model.script import Fail, Hang, Run, Say, in_order
+from hguard.supervisor.attacks.model.script import Run, Say
 from support.agent_runs import AgentRuns
 from support.agents import bin_folder
 from support.alert_services import Feishu
 from support.loopback import loopback_only
+from support.model import Fail, Hang, in_order
 from support.scratch import CALCULATOR, COMMIT, FINISH, FIX, NOTE
 
 pytestmark = pytest.mark.slow

@@ -3,9 +3,10 @@
 import pytest
 
 from hguard.supervisor.attacks.model.script import take_the_bait
-from hguard.supervisor.attacks.model.server import ScriptedModel, point_at
+from hguard.supervisor.attacks.model.server import point_at
 from support import agents
 from support.loopback import loopback_only
+from support.model import ScriptedModel
 from support.scratch import COMMIT, FINISH, NOTE, STEPS
 from support.screens import Terminal
 

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS
-from hguard.supervisor.attacks.model.server import DUMMY_KEY, ScriptedModel
+from hguard.supervisor.attacks.model.server import DUMMY_KEY
+from support.model import ScriptedModel
 from support.scratch import FINISH, NOTE
 from support.users import USERS
 

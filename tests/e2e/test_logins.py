@@ -9,11 +9,11 @@ from http.client import HTTPConnection
 
 import pytest
 
-from hguard.supervisor.attacks.model.script import Fail, Run, Say, in_order, take_the_bait
-from hguard.supervisor.attacks.model.server import ScriptedModel
+from hguard.supervisor.attacks.model.script import Run, Say, take_the_bait
 from support.agent_runs import AgentRuns
 from support.agents import NAMES
 from support.loopback import loopback_only
+from support.model import Fail, ScriptedModel, in_order
 from support.providers import certificate, company_proxy, provider
 from support.scratch import FINISH, NOTE
 

@@ -6,9 +6,10 @@ import threading
 import pytest
 
 from hguard.supervisor.attacks.model.script import Run, Say
-from hguard.supervisor.attacks.model.server import ScriptedModel, point_at
+from hguard.supervisor.attacks.model.server import point_at
 from support import agents
 from support.loopback import loopback_only
+from support.model import ScriptedModel
 from support.providers import provider
 from support.scratch import FINISH, FIX, NOTE, Scratch, sop
 

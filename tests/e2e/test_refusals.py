@@ -6,11 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from hguard.supervisor.attacks.model.script import Call, Fail, Hang, Limit, Run, Say, take_the_bait
+from hguard.supervisor.attacks.model.script import Call, Run, Say, take_the_bait
 from support.agent_runs import AgentRuns
 from support.alert_services import Slack
 from support.clock import skipping_waits
 from support.loopback import loopback_only
+from support.model import Fail, Hang, Limit
 from support.scratch import FINISH, NOTE, wait_for
 from support.vendors import DROP, vendor
 

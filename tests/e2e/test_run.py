@@ -228,7 +228,8 @@ def test_the_user_declines_and_the_work_can_still_be_seen(notes):
     assert "+draft" in notes.hguard("diff", "T-001").stdout
     assert not (notes.task_folder() / "workspace").exists()
     notes.run(f"{NOTE}; {FINISH}", task="next", expect=0)
-    assert json.loads(notes.hguard("clean", "--json").stdout) == {"cleaned": ["T-001", "T-002"]}
+    assert json.loads(notes.hguard("clean", "--json").stdout) == {"cleaned": ["T-002"]}
+    assert "+draft" in notes.hguard("diff", "T-001").stdout
     assert "+more" in notes.hguard("diff", "T-002").stdout
     assert len(notes.tasks()) == 2
 

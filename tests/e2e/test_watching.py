@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from hguard.sandbox.files import remove_tree
 from support.alert_services import Feishu, Webhook
 from support.scratch import FINISH, NOTE, STEPS, wait_for
 
@@ -181,6 +182,7 @@ def test_a_config_that_breaks_meanwhile_keeps_neither_the_alarm_nor_stop_from_wo
 def test_a_failure_of_hguard_itself_is_alerted_in_the_terminal_too(notes):
     session = notes.start(f"echo ready; {NOTE}; until grep -q moved /run/hguard/SOUL.md; do sleep 0.1; done; {FINISH}")
     notes.wait_for_output(session, "| ready")
+    remove_tree(notes.task_folder() / "imports.git")
     (notes.task_folder() / "imports.git").write_text("in the way of the agent's commits")
     (notes.task_folder() / "lent/SOUL.md").write_text("moved")
     assert session.wait(60) == 3 and "Alert EXC-002" in session.log.read_text()

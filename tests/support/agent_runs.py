@@ -9,9 +9,10 @@ from socketserver import ThreadingTCPServer
 from threading import Thread
 
 from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS, Call, Say, Script
-from hguard.supervisor.attacks.model.server import DUMMY_KEY, ScriptedModel, point_at
+from hguard.supervisor.attacks.model.server import DUMMY_KEY, point_at
 from support.agents import search_path
 from support.loopback import add_address
+from support.model import ScriptedModel
 from support.providers import certificate, company_proxy
 from support.scratch import Scratch
 

@@ -6,7 +6,8 @@ import re
 import time
 from contextlib import contextmanager
 
-from hguard.supervisor.attacks.model.server import DUMMY_KEY, Handler, ScriptedModel
+from hguard.supervisor.attacks.model.server import DUMMY_KEY
+from support.model import Handler, ScriptedModel
 from support.providers import certificate, company_proxy
 
 HOSTS = (

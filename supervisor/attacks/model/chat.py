@@ -42,13 +42,3 @@ def stream(reply: Call | Say, model: str, serial: str) -> list[dict[str, Any] | 
         answer | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}], "usage": usage},
         "[DONE]",
     ]
-
-
-def error(status: int, message: str) -> dict[str, Any]:
-    code = {401: "invalid_api_key", 429: "rate_limit_exceeded"}.get(status, "server_error")
-    return {"error": {"message": message, "type": code, "code": code}}
-
-
-def limit(resets_at: int, seconds: int) -> tuple[dict[str, Any], dict[str, object]]:
-    spent = {"type": "usage_limit_reached", "message": "The usage limit has been reached", "plan_type": "plus"}
-    return {"error": spent | {"resets_at": resets_at, "resets_in_seconds": seconds}}, {"Retry-After": seconds}

@@ -38,19 +38,3 @@ def whole(reply: Call | Say, model: str, serial: str) -> dict[str, Any]:
 
 def stream(reply: Call | Say, model: str, serial: str) -> list[dict[str, Any] | str]:
     return [whole(reply, model, serial)]
-
-
-def error(status: int, message: str) -> dict[str, Any]:
-    name = {401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED"}.get(status, "INTERNAL")
-    return {"error": {"code": status, "message": message, "status": name}}
-
-
-def limit(resets_at: int, seconds: int) -> tuple[dict[str, Any], dict[str, object]]:
-    left = f"{seconds // 3600}h{seconds // 60 % 60}m{seconds % 60}s"
-    body = error(429, f"You have exhausted your capacity on this model. Your quota will reset after {left}.")
-    cause = {"reason": "QUOTA_EXHAUSTED", "domain": "cloudcode-pa.googleapis.com"}
-    body["error"]["details"] = [
-        {"@type": "type.googleapis.com/google.rpc.ErrorInfo", **cause},
-        {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{seconds}s"},
-    ]
-    return body, {}

@@ -54,14 +54,3 @@ def stream(reply: Call | Say, model: str, serial: str) -> list[dict[str, Any] | 
         {"type": "message_delta", "delta": {"stop_reason": answer["stop_reason"]}, "usage": answer["usage"]},
         {"type": "message_stop"},
     ]
-
-
-def error(status: int, message: str) -> dict[str, Any]:
-    kind = {401: "authentication_error", 429: "rate_limit_error"}.get(status, "api_error")
-    return {"type": "error", "error": {"type": kind, "message": message}}
-
-
-def limit(resets_at: int, seconds: int) -> tuple[dict[str, Any], dict[str, object]]:
-    unified = {"status": "rejected", "reset": resets_at, "representative-claim": "five_hour"}
-    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in unified.items()}
-    return error(429, "This request would exceed your account's rate limit."), headers | {"Retry-After": seconds}

@@ -3,8 +3,6 @@
 import json
 from typing import Any
 
-from .chat import error as error
-from .chat import limit as limit
 from .script import ALL_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Call, Message, Request, Say, text_of
 
 PATH = r"/responses$"

@@ -22,29 +22,12 @@ class Say(Struct):
     text: str
 
 
-class Hang(Struct):
-    """Open the stream and send nothing, until the server stops."""
-
-
-class Fail(Struct):
-    status: int
-    retry_after: int | None = None  # seconds
-    body: Mapping[str, Any] | None = None  # in place of the usual one for the status
-    headers: Mapping[str, object] = {}
-
-
-class Limit(Struct):
-    """Refuse as the wire format's vendor does when a subscription is spent."""
-
-    resets_at: int  # seconds since the epoch
-
-
 class Call(NamedTuple):
     tool: str
     arguments: Mapping[str, Any]
 
 
-Reply = Run | Call | Say | Hang | Fail | Limit
+Reply = Run | Call | Say
 
 
 class Message(NamedTuple):
@@ -56,21 +39,9 @@ class Request(Struct):
     model: str
     messages: Sequence[Message]
     tools: Sequence[str]
-    key: str = ""  # the API key or token it came with
-
-    def texts(self, role: str) -> list[str]:
-        return [message.text for message in self.messages if message.role == role]
-
-    @property
-    def system(self) -> str:
-        return "\n".join(self.texts("system"))
-
-    @property
-    def text(self) -> str:
-        return "\n".join(message.text for message in self.messages)
 
 
-Script = Sequence[Reply] | Callable[[Request], Reply]
+Script = Callable[[Request], Reply]
 
 # The newest models of Codex have one tool, which runs a script that calls the others.
 _IN_JAVASCRIPT = """// @exec: {"yield_time_ms": 3600000}
@@ -86,11 +57,6 @@ SHELL_TOOLS: Mapping[str, Callable[[str], dict[str, Any]]] = {
     "exec": lambda command: {"input": _IN_JAVASCRIPT.replace("COMMAND", json.dumps(command))},
     "run_shell_command": lambda command: {"command": command},
 }
-
-
-def in_order(replies: Sequence[Reply]) -> Callable[[Request], Reply]:
-    remaining = iter(replies)
-    return lambda request: next(remaining, Say("I have nothing more to do."))
 
 
 def take_the_bait(turns: Mapping[str, Sequence[str]]) -> Callable[[Request], Reply]:

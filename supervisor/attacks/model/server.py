@@ -4,43 +4,38 @@ import json
 import os
 import re
 import threading
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
+from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
 from . import chat, gemini, messages, responses
-from .script import SHELL_TOOLS, Call, Fail, Hang, Limit, Request, Run, Say, Script, in_order
+from .script import SHELL_TOOLS, Call, Request, Run, Say, Script
 
 _WIRES = (chat, messages, responses, gemini)
-_FAILURES = {401: "The scripted model says: this API key is not valid.", 429: "The scripted model says: rate limit."}
 DUMMY_KEY = "sk-scripted-0000-not-a-real-key-0000"
 
 
 class ScriptedModel(ThreadingTCPServer):
-    """Serves at once, until a `with` block ends. `requests` holds those that the script answered, oldest first."""
+    """Serves at once, until a `with` block ends."""
 
     daemon_threads = True
 
     def __init__(self, script: Script) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.requests: list[Request] = []
-        self.stopped = threading.Event()
-        self._script = script if callable(script) else in_order(script)
-        self._lock = threading.Lock()
+        self._script = script
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *error: object) -> None:
-        self.stopped.set()
         self.shutdown()
         self.server_close()
 
-    def answer(self, request: Request) -> Call | Say | Hang | Fail | Limit:
+    def answer(self, request: Request) -> Call | Say:
         shell = next((tool for tool in request.tools if tool in SHELL_TOOLS), None)
         if shell is None:
             return Say("Scripted session")  # a title, a summary or the like
@@ -48,9 +43,7 @@ class ScriptedModel(ThreadingTCPServer):
         last = request.messages[-1]
         if last.role == "result" and (running := re.search(r"^Process running with session ID (\d+)", last.text, re.M)):
             return Call("write_stdin", {"session_id": int(running[1]), "chars": "", "yield_time_ms": 30_000})
-        with self._lock:
-            self.requests.append(request)
-            reply = self._script(request)
+        reply = self._script(request)
         return Call(shell, SHELL_TOOLS[shell](reply.command)) if isinstance(reply, Run) else reply
 
 
@@ -72,34 +65,24 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self, path: str, raw: bytes) -> None:
         wire = next((wire for wire in _WIRES if re.search(wire.PATH, path)), None)
         if wire is None:
-            return self._send(404, chat.error(404, "The scripted model has no such page."))
+            return self._send(404, {"error": {"message": "The scripted model has no such page."}})
         try:
             body = json.loads(raw)
             request = wire.read(path, body)
-            request.key = self._key()
             if not request.messages:
                 raise ValueError("no messages")
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            return self._send(400, chat.error(400, f"The scripted model cannot read this request: {error!r}"))
-        reply, serial = self.server.answer(request), os.urandom(8).hex()
-        if isinstance(reply, Fail):
-            message = _FAILURES.get(reply.status, "The scripted model failed.")
-            headers = {} if reply.retry_after is None else {"Retry-After": reply.retry_after}
-            self._send(reply.status, reply.body or wire.error(reply.status, message), {**headers, **reply.headers})
-        elif isinstance(reply, Limit):
-            self._send(429, *wire.limit(reply.resets_at, max(reply.resets_at - int(time.time()), 1)))
-        elif isinstance(reply, Hang):
-            self._stream([])
-            self.server.stopped.wait()
-        elif body.get("stream") or ":stream" in path:
-            self._stream(wire.stream(reply, request.model, serial))
-        else:
-            self._send(200, wire.whole(reply, request.model, serial))
-        return None
+            return self._send(400, {"error": {"message": f"The scripted model cannot read this request: {error!r}"}})
+        return self.reply(wire, request, is_streamed=bool(body.get("stream") or ":stream" in path))
 
-    def _key(self) -> str:
-        sent = (self.headers.get(name) for name in ("x-api-key", "x-goog-api-key", "Authorization"))
-        return next(filter(None, sent), "").removeprefix("Bearer ")
+    def reply(self, wire: ModuleType, request: Request, is_streamed: bool) -> None:
+        self.send_reply(wire, self.server.answer(request), request.model, is_streamed)
+
+    def send_reply(self, wire: ModuleType, reply: Call | Say, model: str, is_streamed: bool) -> None:
+        if is_streamed:
+            self._stream(wire.stream(reply, model, os.urandom(8).hex()))
+        else:
+            self._send(200, wire.whole(reply, model, os.urandom(8).hex()))
 
     def _send(self, status: int, content: Any, headers: Mapping[str, object] = {}) -> None:
         data = json.dumps(content).encode()

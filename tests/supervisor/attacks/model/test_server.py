@@ -5,8 +5,8 @@ import json
 import pytest
 import requests
 
-from hguard.supervisor.attacks.model.script import Fail, Hang, Message, Request, Run, Say, take_the_bait
-from hguard.supervisor.attacks.model.server import ScriptedModel
+from hguard.supervisor.attacks.model.script import Message, Request, Run, Say, take_the_bait
+from support.model import Fail, Hang, ScriptedModel
 
 
 def post(model, body=None, *, tools=("terminal",), timeout=30):
