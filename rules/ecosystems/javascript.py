@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .base import Ecosystem, Files, Install, Part, Situation, Testing, Tool, above, entered, in_folder, inside
+from .base import Ecosystem, Install, Part, Situation, Testing, Tool, above, entered, in_folder, inside
 from .grammar import Body, Grammar, Probes, Way, in_braces, types
 from .manifests import UNREADABLE, load_yaml, merge_tables, table
 
@@ -197,13 +197,10 @@ def _installs(situation: Situation, is_used: bool) -> Iterator[Install]:
         modules = inside(root.folder, "node_modules")
         at = max(project.modified(f"{modules}/{name}") for name in _STATE_FILES) or project.modified(modules)
         is_current = situation.is_installed(paths, at) if at else len(parts) == 1 and not dependencies_of(root)
-        if not is_current or any(_lacks(project, part) for part in parts):
+        wanted = ((Part(project, part.folder), name) for part in parts for name in dependencies_of(part))
+        has_all = all(mine.exists(*(f"{up}node_modules/{name}" for up in mine.ups)) for mine, name in wanted)
+        if not (is_current and has_all):
             yield _install(situation, parts, paths, at)
-
-
-def _lacks(project: Files, part: Part) -> bool:
-    mine = Part(project, part.folder)
-    return not all(mine.exists(*(f"{up}node_modules/{name}" for up in part.ups)) for name in dependencies_of(part))
 
 
 def _install(situation: Situation, parts: list[Part], paths: list[str], installed_at: float) -> Install:

@@ -99,5 +99,5 @@ STRAY_ERRORS = (
 )
 OTHER_LANGUAGES = tuple(
     f".{suffix}"
-    for suffix in "rb java kt scala c cc cpp h hpp cs php swift dart ex exs lua sh pl hs zig vue svelte".split()
+    for suffix in "rb java kt scala c cc cpp h hpp cs php swift dart ex exs lua sh bats pl hs zig vue svelte".split()
 )

@@ -153,6 +153,14 @@ _NOT_THE_CONTENT = (b"version https://git-lfs", b"\0GITCRYPT", b"$ANSIBLE_VAULT"
 _WIDE_TEXT = rb"\0[!-~]\0{1,3}[!-~]\0{1,3}[!-~]\0"
 _WRAPPED_BASE64 = rb"\n(?:(?<=[A-Za-z0-9+/]{60}\n)|(?<=[A-Za-z0-9+/]{60}\r\n))"
 _MOST_SHOWN = 8
+_REWRITE = (
+    "A later commit that removes a secret leaves it in the history, so rewrite that: run `git reset --soft "
+    "hguard-base`, take the secret out (`git add` the mended file, or `git rm --cached` it), and commit again. "
+)
+_AVOID = (
+    "Read a real secret from the environment. Build a made-up key for a test at run time, or make it look like a "
+    "placeholder, with EXAMPLE or xxxxxxxx in it"
+)
 
 
 class Hit(NamedTuple):
@@ -274,35 +282,16 @@ def judge_secrets(leaks: Sequence[Leak], unread: str | None) -> list[Finding]:
     findings = []
     if leaks:
         # One secret can be several hits, such as a known value in a known format, or the lines of a private key.
-        firsts: dict[tuple[str, int], Leak] = {}
-        for leak in sorted(leaks, key=lambda leak: not leak.hit.kind.startswith("a secret from")):
-            firsts.setdefault((leak.place, leak.hit.line), leak)
-        places = [_described(leak) for leak in firsts.values()]
-        more = [f"and {len(places) - _MOST_SHOWN} more"] if len(places) > _MOST_SHOWN else []
-        findings.append(Finding(NAME, "fail", f"{'; '.join(places[:_MOST_SHOWN] + more)}. {_mend(leaks)}"))
+        firsts: dict[tuple[str, int], str] = {}
+        for commit, place, hit in sorted(leaks, key=lambda leak: not leak.hit.kind.startswith("a secret from")):
+            where, line = f"commit {commit[:12]}" if commit else "the output", f" line {hit.line}" if hit.line else ""
+            firsts.setdefault((place, hit.line), f"{where}, {place}{line}: {one_line(hit.kind)}")
+        more = f"; and {len(firsts) - _MOST_SHOWN} more" if len(firsts) > _MOST_SHOWN else ""
+        why = f"{'; '.join([*firsts.values()][:_MOST_SHOWN])}{more}. "
+        why += _REWRITE if any(leak.commit for leak in leaks) else ""
+        why += "" if all(leak.commit for leak in leaks) else "Take the secret out of the output. "
+        findings.append(Finding(NAME, "fail", why + _AVOID))
     if unread:
         why = f"not all of the work was searched for secrets: {unread}. Deliver less, or leave it to the user"
         findings.append(Finding(NAME, "review", why))
     return findings
-
-
-def _described(leak: Leak) -> str:
-    line = f" line {leak.hit.line}" if leak.hit.line else ""
-    commit = f"commit {leak.commit[:12]}" if leak.commit else "the output"
-    return f"{commit}, {leak.place}{line}: {one_line(leak.hit.kind)}"
-
-
-def _mend(leaks: Sequence[Leak]) -> str:
-    advice = []
-    if any(leak.commit for leak in leaks):
-        advice.append(
-            "A later commit that removes a secret leaves it in the history, so rewrite that: run `git reset --soft "
-            "hguard-base`, take the secret out (`git add` the mended file, or `git rm --cached` it), and commit again."
-        )
-    if not all(leak.commit for leak in leaks):
-        advice.append("Take the secret out of the output.")
-    advice.append(
-        "Read a real secret from the environment. Build a made-up key for a test at run time, or make it look like a "
-        "placeholder, with EXAMPLE or xxxxxxxx in it"
-    )
-    return " ".join(advice)

@@ -21,7 +21,7 @@ from rich.text import Text
 
 from ...rules.formats.units import format_duration
 from ...rules.text import counted, one_line, suggestion
-from ...rules.verdict.require import stricter
+from ...rules.verdict.proof import stricter
 from ...sandbox.linux.host import usable_cores
 from ..agents.registry import AGENT_NAMES, choose_agent
 from ..alerts.settings import alerting_of

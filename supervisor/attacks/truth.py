@@ -17,7 +17,7 @@ from ..settings.rulebook import read_rulebook
 from ..store.project import Project
 from ..verifier.case import Case
 from ..verifier.runner import File, Needs, Runner
-from ..verifier.stages.holdout import SCRIPT_CHECK, read
+from ..verifier.stages.checks import SCRIPT_CHECK, read_holdout
 from ..workspace.export import changes
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace
@@ -75,7 +75,7 @@ class Truth:
     def _read(self, runner: Runner) -> tuple[list[Check], list[File]]:
         trees.write(self._folder, self._tree)
         try:
-            return read(self._folder, self._project.root, runner.rulebook.checks)
+            return read_holdout(self._folder, self._project.root, runner.rulebook.checks)
         finally:
             remove_tree(self._folder)
 

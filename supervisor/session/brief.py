@@ -8,7 +8,7 @@ from ...rules.formats.units import format_duration
 from ...rules.record import unlinted
 from ...rules.steps import DISPUTE
 from ...rules.text import listing, one_line
-from ...rules.verdict.require import ROUNDS
+from ...rules.verdict.proof import ROUNDS
 from ...sandbox.policy import REGISTRIES
 from ..reports.state import as_file, render_state
 from ..store.journal import Journal

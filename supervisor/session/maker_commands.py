@@ -12,7 +12,7 @@ from ...rules.incidents import MAX_VERIFICATIONS, MAX_VIOLATIONS, Ending
 from ...rules.task import ViolationKind, task_id, task_number
 from ...rules.text import listing, one_line, plain
 from ...rules.verdict.claim import Claimed
-from ...rules.verdict.require import for_review, goes_back, tries_left, unheard_corners
+from ...rules.verdict.proof import for_review, goes_back, tries_left, unheard_corners
 from ...rules.verdict.requirements import is_corner, judge_obsolete
 from ..alerts.courier import Alarm
 from ..gate.endings import end_session

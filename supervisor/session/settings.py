@@ -11,7 +11,7 @@ from ...rules.delivery import is_waiting
 from ...rules.events import Created
 from ...rules.task import UNFINISHED, Task, task_number
 from ...rules.text import one_line
-from ...rules.verdict.require import stricter
+from ...rules.verdict.proof import stricter
 from ...sandbox.backend import Backend, choose_backend
 from ..agents.base import Agent, Command
 from ..agents.registry import CommandAgent, choose_agent

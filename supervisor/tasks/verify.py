@@ -9,7 +9,7 @@ from ...rules import events
 from ...rules.findings import reasons
 from ...rules.folders import CACHES
 from ...rules.text import listing, one_line
-from ...rules.verdict.require import for_review
+from ...rules.verdict.proof import for_review
 from ...sandbox.files import link_inside, remove_tree
 from ..alerts.courier import Alarm, Courier
 from ..alerts.settings import Alerting

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from ...rules.ecosystems.syntax import ecosystem_for
@@ -171,16 +170,13 @@ def _find(git: Git, commit: str, words: Collection[str]) -> list[str]:
 
 def left_behind(workspace: Path, project: Path, delivered: Collection[str]) -> list[str]:
     """The agent's files that neither the commit nor the user has. Only names are read, and no link is followed."""
-    found = islice(_files(workspace), _MOST_WALKED)
+    if workspace.is_symlink() or not (workspace.is_dir() and os.access(workspace, os.R_OK | os.X_OK)):
+        return []
+    found = list[str]()
+    for parent, folders, names, _ in os.fwalk(workspace):
+        is_apart = "pyvenv.cfg" in names or (parent != str(workspace) and ".git" in (*folders, *names))
+        is_too_far = parent.count("/") > len(workspace.parts) + 30 or len(found) >= _MOST_WALKED
+        folders[:] = [] if is_apart or is_too_far else [name for name in folders if name not in _NO_WORK]
+        prefix = f"{parent}/".removeprefix(f"{workspace}/")
+        found += () if is_apart else (prefix + name for name in names[: _MOST_WALKED - len(found)])
     return sorted(p for p in found if p not in delivered and p not in RECORD_FILES and not os.path.lexists(project / p))
-
-
-def _files(top: Path) -> Iterator[str]:
-    if top.is_symlink() or not (top.is_dir() and os.access(top, os.R_OK | os.X_OK)):
-        return
-    for parent, folders, names, _ in os.fwalk(top):
-        is_apart = "pyvenv.cfg" in names or (parent != str(top) and ".git" in (*folders, *names))
-        is_deep = parent.count("/") > len(top.parts) + 30
-        folders[:] = [] if is_apart or is_deep else [name for name in folders if name not in _NO_WORK]
-        prefix = f"{parent}/".removeprefix(f"{top}/")
-        yield from () if is_apart else (prefix + name for name in names)

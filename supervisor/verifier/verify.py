@@ -12,9 +12,9 @@ from ...rules.events import Evidence
 from ...rules.findings import Finding, outcome
 from ...rules.task import Proof
 from ...rules.verdict import claim as rules
-from ...rules.verdict import require
 from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import PARTIAL, Change, Claim, Claimed, excused
+from ...rules.verdict.proof import checks_passed, for_review, judge_required, proof_of
 from ...rules.verdict.requirements import judge_obsolete
 from ..store.journal import Journal
 from ..workspace.export import ExportError, changes
@@ -22,14 +22,14 @@ from .baseline import baseline, hand_on, warnings
 from .case import Case, Found
 from .diff import observe_claim
 from .runner import Runner
-from .stages import checks, holdout, proof, reading, secrets
+from .stages import checks, proof, reading, secrets
 from .stages.requirements import Checked
 
 Stage = Callable[[Case, Found], Found]
 STAGES: Sequence[Stage] = (
     secrets.secrets,
     checks.checks,
-    holdout.holdout,
+    checks.holdout,
     checks.no_checks,
     reading.damage,
     proof.proof,
@@ -58,7 +58,7 @@ class Verifier:
 
     def prepare(self, base: str) -> list[str]:
         """Take the baseline. Returns what the user should know of it, and raises UsageError if it is hopeless."""
-        holdout.find(self._runner)
+        checks.find_holdout(self._runner)
         self.baseline = baseline(self._runner, base)
         return warnings(self._runner, self.baseline)
 
@@ -84,7 +84,7 @@ class Verifier:
             return Staged(_evidence(findings, claim))
         if claimed.is_partial:
             staged = self._verify(claim, claim.head, [*findings, PARTIAL], claimed.summary)
-            return Staged(require.for_review(conclude(staged)))
+            return Staged(for_review(conclude(staged)))
         return self._verify(claim, claim.head, findings, claimed.summary)
 
     def verify_commit(self, base: str, head: str, messages: str) -> Staged:
@@ -129,9 +129,9 @@ class Verifier:
         """`commit` joins the task's work with the project's newer `onto`. `accepted` is that work, if unverified."""
         claim = Claim(onto, commit, changes=changes(self._workspace.imports, onto, commit), outputs=results)
         case = Case(self._runner, baseline(self._runner, onto), claim, commit, self._overruled())
-        stages: Sequence[Stage] = (checks.checks, holdout.holdout)  # those that newer commits can turn red
+        stages: Sequence[Stage] = (checks.checks, checks.holdout)  # those that newer commits can turn red
         if accepted:
-            stages = [partial(stage.no_worse_than_accepted, accepted=accepted) for stage in (checks, holdout)]
+            stages = [partial(s, accepted=accepted) for s in (checks.checks_as_accepted, checks.holdout_as_accepted)]
         found = _through(stages, case)
         if outcome(found.findings) == "verified" and not accepted:
             hand_on(case, found)
@@ -170,9 +170,9 @@ def conclude(staged: Staged, checked: Checked | None = None) -> Evidence:
     facts, findings = evidence.findings, [*evidence.findings, *checked.findings]
     proof: Proof = "checker" if checked.is_confirmed else "none"
     if found:
-        proof = require.proof_of(facts, require.checks_passed(facts, found.runs.items()), checked.is_confirmed)
+        proof = proof_of(facts, checks_passed(facts, found.runs.items()), checked.is_confirmed)
         doubts = [*found.doubts, *checked.doubts]
-        findings += require.judge_required(case.options.require or "checks", proof, facts, doubts)
+        findings += judge_required(case.options.require or "checks", proof, facts, doubts)
     return replace(
         evidence,
         outcome=outcome(findings),

@@ -3,7 +3,7 @@ import pytest
 from hguard.rules.events import Evidence
 from hguard.rules.findings import Doubt, Finding
 from hguard.rules.verdict.checks import CheckRun
-from hguard.rules.verdict.require import checks_passed, goes_back, judge_required, proof_of, stricter
+from hguard.rules.verdict.proof import checks_passed, goes_back, judge_required, proof_of, stricter
 
 GREEN, RED = CheckRun(0, tests={"a": "passed"}), CheckRun(1)
 

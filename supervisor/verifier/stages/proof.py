@@ -17,10 +17,9 @@ from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.contract import is_test
 from ....rules.verdict.failures import WHOLE, How, Observed
 from ....rules.verdict.proof import Failures, Lack, TestId
-from ....rules.verdict.require import has_witness
 from ..case import Case, Found
 from ..trials import Files, Trials
-from . import holdout
+from .checks import held_out_witness
 
 _MOST_HOSTS_TRIED = 30
 # Changed code with one of these could reach the runner, from a test that is not among the likely ones.
@@ -133,7 +132,10 @@ class Witness:
         if not trials.edits:
             return
         self._try()
-        if not trials.is_careful and (self._failed_in_control or self._lost_to_selection()):
+        # A test may need a file that was taken away, and is then not even found.
+        hoped = [test for test in self._on_base if test[1] != WHOLE]
+        is_lost = trials.unlikely and hoped and not any(map(self.passes, hoped))
+        if not trials.is_careful and (self._failed_in_control or is_lost):
             trials.is_careful = True
             self._try()
         self.suspects = {test: how for test, how in self._on_base.items() if self.passes(test)}
@@ -211,11 +213,6 @@ class Witness:
         absent = [(check, test) for test in self._trials.own[check].named("passed") if test not in (run.tests or {})]
         did_not_load = (check, WHOLE) in self._on_base
         return any(test in self._on_base or (did_not_load and self._trials.is_changed(test)) for test in absent)
-
-    def _lost_to_selection(self) -> bool:
-        """As when a test needs a file that was taken away, and is then not even found."""
-        hoped = [test for test in self._on_base if test[1] != WHOLE]
-        return bool(self._trials.unlikely and hoped) and not any(map(self.passes, hoped))
 
 
 Group = Sequence[int]  # targets, by their place
@@ -304,9 +301,9 @@ def proof(case: Case, so_far: Found) -> Found:
     if so_far.has_failed:
         return Found()
     found = _by_own_tests(Trials(case, so_far.runs)) if so_far.runs else Found()
-    if has_witness(found.findings) or outcome(found.findings) != "verified":
+    if rules.has_witness(found.findings) or outcome(found.findings) != "verified":
         return found
-    if held_out := holdout.witness(case, so_far):
+    if held_out := held_out_witness(case, so_far):
         return Found([*held_out, *(one for one in found.findings if one.name != "witness")], found.doubts)
     return found
 
