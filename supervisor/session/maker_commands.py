@@ -188,6 +188,8 @@ class MakerCommands(Commands):
     def judge(self, claimed: Claimed) -> Evidence:
         if not self._checker or claimed.is_partial:
             return conclude(self._verifier.verify(claimed))
+        if not self._journal.last(events.PhaseEnded):
+            self._journal.note("The agent has said done, and waits for the checker's hidden tests")
         with self._checker.unwatched():
             self._checker.specify()  # before anything is judged, since it says which old tests the task overrules
             staged = self._verifier.verify(claimed)

@@ -220,7 +220,7 @@ def test_the_checker_sees_nothing_of_the_maker_but_the_diff_in_review(scratch):
     scratch.write({"lent/.keep": ""}, scratch.folder)
     maker = f"echo apples maker-work >> notes.txt; git commit -qam maker-message; {FINISH} --summary maker-summary"
     running = scratch.start(maker, "--checker=checker", f"--lend={scratch.folder}/lent", task=FRUIT)
-    scratch.wait_for_output(running, "Verifying")
+    scratch.wait_for_output(running, "waits for the checker's hidden tests")
     (scratch.folder / "lent/go").touch()
     assert running.wait(120) == 0, running.log.read_text()
     specify, review = printed_by_the_checker(scratch)
