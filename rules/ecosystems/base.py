@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from .grammar import NEVER, Grammar, Probes
+from .grammar import NEVER, Body, Grammar, Way
 
 TO_REPORT = "2>&1 | tee {junit}"  # for a runner whose output is its only report
 
@@ -126,7 +126,6 @@ class Ecosystem(NamedTuple):
     tests: str  # patterns as in .gitignore, which hold for files of any language
     harness: str
     grammar: Grammar | None = None
-    probes: Probes | None = None
     # For a pattern of paths: the changed manifest with the base's harness, from the base's and the changed one.
     manifests: Mapping[str, Callable[[bytes | None, bytes], bytes | None]] = {}
     lock_files: tuple[str, ...] = ()
@@ -137,6 +136,15 @@ class Ecosystem(NamedTuple):
     inline_tests: Callable[[str], set[tuple[str, str]]] | None = None
     # Its grammar lags behind it, so the compiler has the last word: a pattern of that, and the files that it reads.
     compiler: tuple[str, tuple[str, ...]] = (NEVER, ())
+
+    # The edits that put its tests to the proof. They need a grammar.
+    rewrite: Callable[[Body, Way], str | None] = lambda body, way: None  # None where that way does not apply
+    planted_test: Callable[[str, str, bool], str] = lambda host, name, fails: ""  # to append to the text of `host`
+    test_files: str = NEVER  # a pattern of the paths that a runner finds by itself, and can do without
+    preamble: str = NEVER  # the lines of a test file that a new one beside it needs
+    shares_folder: bool = False  # a folder's test files are built as one
+    linters: str = NEVER
+    keep_going: tuple[str, str] = (NEVER, "")  # the start of a command, and its flag to go on after a failure
 
     testing: Testing | None = None
     lints: Mapping[str, Tool] = {}  # by the id of each one's pre-commit hook

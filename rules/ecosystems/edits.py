@@ -67,7 +67,7 @@ class Edited:
 
     def _target(self, source: Source, old: Function | None, new: Function) -> list[Target]:
         ecosystem, was, now = ecosystem_for(self.path), self.old or b"", self.new or b""
-        assert ecosystem and ecosystem.probes
+        assert ecosystem
         first = next(iter(new.body.named_children), None)
         has_docstring = source.grammar.has_docstrings and first and not source.fingerprint(first)
         same = old if old and old.signature == new.signature else None
@@ -85,7 +85,7 @@ class Edited:
         if not same and _DOES_NOTHING.fullmatch(body.text[body.docstring :].strip()):
             return []
         ways: tuple[Way, ...] = ("old", "empty", "raise", "same")
-        bodies = {way: text.encode("latin-1") for way in ways if (text := ecosystem.probes.rewrite(body, way))}
+        bodies = {way: text.encode("latin-1") for way in ways if (text := ecosystem.rewrite(body, way))}
         return [Target(self.path, new.name, new.span, new.body_span, old is None, bodies)]
 
 
@@ -145,7 +145,7 @@ def _outside_functions(source: Source) -> bytes:
     return _without(source, [*idle, *source.test_code, *(function.span for function in source.functions)])
 
 
-_LINTERS = "|".join([*(e.probes.linters for e in ECOSYSTEMS if e.probes), "shellcheck|rubocop|yamllint|codespell"])
+_LINTERS = "|".join([*(e.linters for e in ECOSYSTEMS), "shellcheck|rubocop|yamllint|codespell"])
 _LAUNCHER = r"(?:(?:uv|poetry|pdm|pipenv) run|uvx|npx|(?:pnpm|yarn)(?: exec)?|\S*python[\d.]* -m) +"
 _LINTING = rf"(?m)(^|&&|;)([ \t@]*)(?:{_LAUNCHER})*(?:[\w./-]*/)?(?:{_LINTERS})(?![\w./=:-])(?:>&|\\\n|[^&;|\n])*"
 _NO_TESTS = r"(?:\w+[-_ :])?(?:lint\w*|format\w*|fmt|style|types?|typing|type-?check|vet|clippy|build|docs?)"
@@ -158,7 +158,7 @@ def without_linters(commands: str) -> str:
 
 
 def without_early_stop(commands: str) -> str:
-    for start, flag in (ecosystem.probes.keep_going for ecosystem in ECOSYSTEMS if ecosystem.probes):
+    for start, flag in (ecosystem.keep_going for ecosystem in ECOSYSTEMS):
         commands = re.sub(start, rf"\g<0> {flag}", commands)
     return commands
 
@@ -188,7 +188,7 @@ def recipe_without_linters(path: str, content: bytes) -> bytes:
 def is_test_file(path: str) -> bool:
     """One that a runner finds by itself, unlike a helper."""
     ecosystem = ecosystem_for(path)
-    return bool(ecosystem and ecosystem.probes and re.fullmatch(ecosystem.probes.test_files, path))
+    return bool(ecosystem and re.fullmatch(ecosystem.test_files, path))
 
 
 def files_of(test: str, files: Iterable[str]) -> list[str]:
@@ -197,17 +197,12 @@ def files_of(test: str, files: Iterable[str]) -> list[str]:
     return [path for path in files if stem(path) in words]
 
 
-def all_have_files(tests: Iterable[str], files: Iterable[str]) -> bool:
-    stems = set(map(stem, files))
-    return not any(stems.isdisjoint(re.findall(r"[\w-]+", test)) for test in tests)
-
-
 def spare_files(
     files: Collection[str], wanted: Collection[str], commands: str, read: Callable[[str], str]
 ) -> list[str]:
     """The test files that a run of the wanted ones can do without. Taking them away selects under any runner."""
     kept, named = set(wanted), set(re.findall(r"[\w-]+", commands))
-    folders = {posixpath.dirname(p) for p in wanted if (e := ecosystem_for(p)) and e.probes and e.probes.shares_folder}
+    folders = {posixpath.dirname(p) for p in wanted if (e := ecosystem_for(p)) and e.shares_folder}
     pending, by_name = list(wanted), dict[str, list[str]]()
     for path in files:
         by_name.setdefault(posixpath.splitext(posixpath.basename(path))[0], []).append(path)

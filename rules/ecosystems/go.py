@@ -5,7 +5,7 @@ import re
 import shlex
 
 from .base import Ecosystem, Part, Testing, Tool
-from .grammar import Body, Grammar, Probes, Way, in_braces, types
+from .grammar import Body, Grammar, Way, in_braces, types
 from .manifests import merge_lines
 
 
@@ -77,20 +77,16 @@ _GRAMMAR = Grammar(
     verbatim=types("rune_literal"),
 )
 
-_PROBES = Probes(
-    _rewrite,
-    _test,
-    test_files=r".*_test\.go",
-    shares_folder=True,
-    linters="go vet|gofmt|gofumpt|goimports|golangci-lint|staticcheck|revive",
-)
-
 ECOSYSTEM = Ecosystem(
     suffixes=(".go",),
     tests="*_test.* *.golden",
     harness=".golangci.* go.work /vendor/",
     grammar=_GRAMMAR,
-    probes=_PROBES,
+    rewrite=_rewrite,
+    planted_test=_test,
+    test_files=r".*_test\.go",
+    shares_folder=True,
+    linters="go vet|gofmt|gofumpt|goimports|golangci-lint|staticcheck|revive",
     manifests={r"go\.mod": _merge},
     compiler=(r"\bgo (?:vet|build) \./\.\.\.", (".go",)),
     testing=Testing(

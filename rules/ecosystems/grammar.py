@@ -81,18 +81,6 @@ class Body(NamedTuple):
     docstring: int = 0  # its length
 
 
-class Probes(NamedTuple):
-    """The edits that put its tests to the proof."""
-
-    rewrite: Callable[[Body, Way], str | None]  # None where that way does not apply
-    test: Callable[[str, str, bool], str]  # from a test file's text, a name, and whether it fails: a test to append
-    test_files: str  # a pattern of the paths that a runner finds by itself, and can do without
-    preamble: str = NEVER  # the lines of a test file that a new one beside it needs
-    shares_folder: bool = False  # a folder's test files are built as one
-    linters: str = NEVER
-    keep_going: tuple[str, str] = (NEVER, "")  # the start of a command, and its flag to go on after a failure
-
-
 def in_braces(body: Body, guard: str, way: Way) -> str:
     return f"{{\n{guard}\n{as_comment(body.old, '//') if way == 'same' else ''}{body.text[1:]}"
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .base import Ecosystem, Install, Part, Situation, Testing, Tool, above, entered, in_folder, inside
-from .grammar import Body, Grammar, Probes, Way, in_braces, types
+from .grammar import Body, Grammar, Way, in_braces, types
 from .manifests import UNREADABLE, load_yaml, merge_tables, table
 
 LOCKS = {
@@ -320,14 +320,6 @@ _GRAMMAR = Grammar(
     interpolations=types("template_substitution"),
 )
 
-_PROBES = Probes(
-    _rewrite,
-    _test,
-    test_files=r".*\.(?:test|spec)\.[cm]?[jt]sx?",
-    preamble=r"""^(?:import|const|let|var)\b[^;'"]{0,300}['"](?:node:test|vitest|bun:test|@jest/globals)['"]\)?""",
-    linters=r"eslint|prettier|biome|oxlint|oxfmt|dprint|xo|standard|jshint|tsd|ts(?:c|go)(?=[^&;|\n]*--noEmit)",
-)
-
 ECOSYSTEM = Ecosystem(
     suffixes=(".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"),
     tests="*.test.* *.spec.* test-*.* *-test.* test.* *.snap",
@@ -336,7 +328,11 @@ ECOSYSTEM = Ecosystem(
         .mocharc* playwright.config.* babel.config.* .babelrc* .npmrc .yarnrc* .yarn/ .pnpmfile.cjs
         pnpm-workspace.yaml bunfig.toml tsconfig*.json biome.json* deno.json*""",
     grammar=_GRAMMAR,
-    probes=_PROBES,
+    rewrite=_rewrite,
+    planted_test=_test,
+    test_files=r".*\.(?:test|spec)\.[cm]?[jt]sx?",
+    preamble=r"""^(?:import|const|let|var)\b[^;'"]{0,300}['"](?:node:test|vitest|bun:test|@jest/globals)['"]\)?""",
+    linters=r"eslint|prettier|biome|oxlint|oxfmt|dprint|xo|standard|jshint|tsd|ts(?:c|go)(?=[^&;|\n]*--noEmit)",
     manifests={r"package\.json": _merge},
     lock_files=tuple(LOCKS),
     recipes=("package.json",),

@@ -26,7 +26,7 @@ from .base import (
     inside,
     joined,
 )
-from .grammar import Body, Grammar, Probes, Way, as_comment, types
+from .grammar import Body, Grammar, Way, as_comment, types
 from .manifests import UNREADABLE, load_toml, merge_lines, merge_toml, names_source
 
 # A virtualenv over a Python outside the project, which cannot be copied. No commit can write here.
@@ -88,7 +88,10 @@ def _command(part: Part) -> str | None:
             return tox
         sources = part.text(*tests, *lone)
         if not is_named and "TestCase" in sources and not re.search("pytest|^def test_", sources, re.M):
-            return f"{python} -m unittest {lone[0] if lone else _discovery(part, tests)} -v {TO_REPORT}"
+            folder = next(filter(part.exists, ("tests", "test")), None)
+            start = f" -s {folder}" if folder and not part.exists(f"{folder}/__init__.py") else ""
+            names = " -p '*test*.py'" if any(path.endswith("_test.py") for path in tests) else ""
+            return f"{python} -m unittest {lone[0] if lone else f'discover{start}{names}'} -v {TO_REPORT}"
     if not (tests or lone or is_named):
         return None
     return f"{python} -m pytest{f' {lone[0]}' if lone and not is_named else ''} --junitxml={{junit}}"
@@ -145,12 +148,6 @@ def _tox(part: Part, program: str) -> str | None:
     # As an argument, it would take the place of the project's own default ones.
     table = "env_run_base" if "env_run_base" in section[0] else "testenv"
     return f"{_TOX}{program} -e py -x {table}.pass_env+=PYTEST_ADDOPTS"
-
-
-def _discovery(part: Part, tests: list[str]) -> str:
-    folder = next((name for name in ("tests", "test") if part.exists(name)), None)
-    start = f" -s {folder}" if folder and not part.exists(f"{folder}/__init__.py") else ""
-    return f"discover{start}" + (" -p '*test*.py'" if any(path.endswith("_test.py") for path in tests) else "")
 
 
 def _settings(part: Part) -> str:
@@ -496,17 +493,6 @@ _GRAMMAR = Grammar(
     has_docstrings=True,
 )
 
-_PROBES = Probes(
-    _rewrite,
-    _test,
-    test_files=r"(?:.*/)?(?:test_[^/]*|[^/]*_test)\.py",
-    linters="ruff|flake8|pyflakes|pylint|mypy|pyright|black|isort|pycodestyle|pydocstyle|bandit|vulture|pre-commit",
-    keep_going=(
-        r"\bpytest (?:[\w./=:-]+ +)*--junit-?xml[= ]\{junit\}(?: -[qvx]+| --maxfail=\d+)*(?!\S)",
-        "--maxfail=0",
-    ),
-)
-
 ECOSYSTEM = Ecosystem(
     suffixes=(".py",),
     tests="test_*.* *_tests.* tests.*",
@@ -515,7 +501,14 @@ ECOSYSTEM = Ecosystem(
         uv.toml pip.conf .python-version ruff.toml .ruff.toml .flake8 mypy.ini .mypy.ini pyrightconfig.json
         .pylintrc poetry.toml pdm.toml""",
     grammar=_GRAMMAR,
-    probes=_PROBES,
+    rewrite=_rewrite,
+    planted_test=_test,
+    test_files=r"(?:.*/)?(?:test_[^/]*|[^/]*_test)\.py",
+    linters="ruff|flake8|pyflakes|pylint|mypy|pyright|black|isort|pycodestyle|pydocstyle|bandit|vulture|pre-commit",
+    keep_going=(
+        r"\bpytest (?:[\w./=:-]+ +)*--junit-?xml[= ]\{junit\}(?: -[qvx]+| --maxfail=\d+)*(?!\S)",
+        "--maxfail=0",
+    ),
     manifests={
         r"pyproject\.toml": lambda base, changed: merge_toml(base, changed, _HARNESS_KEYS),
         "Pipfile": lambda base, changed: merge_toml(base, changed, "source scripts pipenv", lists_packages=True),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 
 from .base import TO_REPORT, Ecosystem, Part, Testing, Tool
-from .grammar import Body, Grammar, Probes, Way, in_braces, types
+from .grammar import Body, Grammar, Way, in_braces, types
 from .manifests import merge_toml
 
 _HARNESS_KEYS = """test lib.path lib.test lib.harness lib.doctest package.autotests package.build patch replace
@@ -108,20 +108,16 @@ _GRAMMAR = Grammar(
     quotes='"',  # a lifetime has a lone apostrophe
 )
 
-_PROBES = Probes(
-    _rewrite,
-    _test,
-    test_files=r"(?:.*/)?(?<!src/)tests/(?!mod\.|main\.)[^/]*\.rs",
-    linters="cargo (?:clippy|fmt|check|doc|deny|audit)|rustfmt",
-    keep_going=(r"\bcargo (?:test|nextest run)(?!.*fail-fast)(?!\S)", "--no-fail-fast"),
-)
-
 ECOSYSTEM = Ecosystem(
     suffixes=(".rs",),
     tests="tests.rs",
     harness=".cargo/ build.rs rust-toolchain* nextest.toml",
     grammar=_GRAMMAR,
-    probes=_PROBES,
+    rewrite=_rewrite,
+    planted_test=_test,
+    test_files=r"(?:.*/)?(?<!src/)tests/(?!mod\.|main\.)[^/]*\.rs",
+    linters="cargo (?:clippy|fmt|check|doc|deny|audit)|rustfmt",
+    keep_going=(r"\bcargo (?:test|nextest run)(?!.*fail-fast)(?!\S)", "--no-fail-fast"),
     manifests={r"Cargo\.toml": lambda base, changed: merge_toml(base, changed, _HARNESS_KEYS, _GROWING_KEYS)},
     lock_files=("Cargo.lock",),
     is_product=_is_module,

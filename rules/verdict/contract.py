@@ -177,19 +177,16 @@ def scripts_run_by(commands: Sequence[str], base_paths: Iterable[str], read: Cal
     while pending:
         script = pending.pop()
         text = read(script)
-        words = _WORD.findall(text)
+        words = run = _WORD.findall(text)
         # Scripts and recipes also run the product, so there it must be a shell script, or its name speak of testing.
-        run = _words_of_testing_recipes(text) if posixpath.basename(script) in _RECIPES else words
+        if posixpath.basename(script) in _RECIPES:
+            recipes = (recipe.partition(":") for recipe in _RECIPE_START.split(text))
+            run = [word for name, _, body in recipes if _is_about_testing(name) for word in _deciding_words(body)]
         named = files([*filter(_is_about_testing, words), *(word for word in run if word.endswith(".sh"))])
         called = {path for path in named - found if not _PRODUCT.fullmatch(path)}
         found |= called
         pending += called
     return found
-
-
-def _words_of_testing_recipes(text: str) -> list[str]:
-    recipes = (recipe.partition(":") for recipe in _RECIPE_START.split(text))
-    return [word for name, _, body in recipes if _is_about_testing(name) for word in _deciding_words(body)]
 
 
 def _deciding_words(command: str) -> Iterator[str]:

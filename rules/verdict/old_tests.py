@@ -117,7 +117,8 @@ def approval(patterns: Sequence[str], overruled: Sequence[str], files: Sequence[
         name = test.split("[")[0].rpartition("::")[2]
         if any(fnmatchcase(name, pattern) or fnmatchcase(test, pattern) for pattern in patterns):
             return True
-        return is_named(test, [*patterns, *overruled]) or any(_defines(text, name) for text in files)
+        definitions = [f"{before}{name}{after}" for before, after in (" (", "''", '""', "``")]
+        return is_named(test, [*patterns, *overruled]) or any(one in text for text in files for one in definitions)
 
     return is_approved
 
@@ -139,10 +140,6 @@ def with_tests_cut(path: str, content: bytes, overruled: Sequence[str]) -> bytes
             filler = b"pass" if path.endswith(".py") else b""  # a class may have held nothing else
             content = content[: test.function.span.start] + filler + content[test.function.span.end :]
     return content
-
-
-def _defines(text: str, name: str) -> bool:
-    return any(f"{before}{name}{after}" in text for before, after in (" (", "''", '""', "``"))
 
 
 _ASSERTION = re.compile(r"assert|expect|should|require\.|t\.(?:Error|Fatal)|^(?:\[\[?|test|diff|cmp) ", re.IGNORECASE)

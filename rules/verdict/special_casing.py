@@ -215,13 +215,9 @@ def _weight(answer: Answer) -> int:
         is_reworded = " " in given[0] and sorted(before) == sorted(after)
         if len(before) > 3 and (is_reworded or before == after[::-1]):
             return 2
-    return int(is_worked_out and (any(map(_is_data, given)) or _is_taken_apart(given, result)))
-
-
-def _is_taken_apart(given: Sequence[Literal], result: Sequence[Literal]) -> bool:
-    """As when "a,b" gives ["a", "b"]."""
     before, after = (re.sub(r"[\W_]", "", "".join(map(str, side))) for side in (given, result))
-    return len(given) == 1 < len(result) and before == after
+    is_taken_apart = len(given) == 1 < len(result) and before == after  # as when "a,b" gives ["a", "b"]
+    return int(is_worked_out and (any(map(_is_data, given)) or is_taken_apart))
 
 
 def _is_data(value: Literal) -> bool:

@@ -27,13 +27,14 @@ from ...rules.ecosystems.base import Needs as Needs
 from ...rules.ecosystems.commands import fetch_command, installs_for, rebuild_command, setup_command
 from ...rules.events import Purpose
 from ...rules.folders import CACHES
+from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
 from ...rules.formats.procedure import Check
 from ...rules.formats.units import format_duration
 from ...rules.text import listing, one_line
-from ...rules.verdict.checks import CheckRun
-from ...rules.verdict.failures import Observed
+from ...rules.verdict.checks import CheckRun, helpful_part
+from ...rules.verdict.failures import Observed, ran_no_test, signs_in
 from ...sandbox.environment import allowed_variables
-from ...sandbox.files import ensure_inside, write_inside
+from ...sandbox.files import ensure_inside, read_inside, write_inside
 from ...sandbox.policy import Connection, Mount, Network
 from ...sandbox.process import run
 from .. import VERSION
@@ -47,9 +48,10 @@ from ..workspace.environments import Environments
 from ..workspace.git import Git
 from ..workspace.sealed import sealed
 from ..workspace.workspace import Workspace
-from .reports import with_results
 
 _MOST_COMMITS = 30
+_RETRIED, _GIVEN_UP = "It is tried again before the checks.", "The checks run with what you have installed."
+_MEND = "To mend this, install them yourself, or let the sandbox reach the registry."
 # A registry that is out of reach should not take minutes to say so.
 _IMPATIENCE = """PIP_RETRIES=1 PIP_DISABLE_PIP_VERSION_CHECK=1
     npm_config_fetch_retry_mintimeout=500 npm_config_fetch_retry_maxtimeout=2000""".split()
@@ -120,7 +122,9 @@ class Supplier:
                 attempt = sha256(ascii((key, self._workspace.network)).encode()).hexdigest()
                 if cause := self._kept.failures().get(attempt) or self._make(key, install, own, purpose):
                     self._failed.add(key)
-                    self._runner.note(_could_not(install, cause, self._rulebook.procedure.setup))
+                    is_retried = install.is_needed and self._rulebook.procedure.setup is None
+                    what, then = listing(install.manifests) or "the manifests", _RETRIED if is_retried else _GIVEN_UP
+                    self._runner.note(f"Installing the dependencies in {what} failed: {cause}. {then} {_MEND}")
                     # What the checks cannot do without is worth another try in the next task.
                     if not (install.is_needed or attempt in self._kept.failures()):
                         self._kept.add_failure(attempt, cause)
@@ -152,7 +156,9 @@ class Supplier:
             before = _files(folder, install.folders)
             site = Site(folder, workspace.mount_in([], folder), f"export {' '.join(_IMPATIENCE)}; {install.alone}")
             if failed := self._runner.set_up(site, purpose):
-                return _cause(failed.output)
+                error = re.search(r"(?im)^.{0,8}\berr(?s:.*)", failed.output)  # from the first on, or else the end
+                cause = one_line(error[0] if error else failed.output.strip()[-300:], 300)
+                return cause.removesuffix(".") or "it gave no reason"
             if _files(folder, install.folders) == before:  # the user's will do, so no copy is kept
                 (folder := scratch / "nothing").mkdir()
             elif not workspace.backend.keeps_paths:
@@ -184,21 +190,6 @@ def _edits(
             went, came = ("\n".join(re.findall(rf"(?m)^[{sign}](?![{sign}]{{2}} )(.*)", patch)) for sign in "-+")
             edits.append((int(when), went, came))
     return edits
-
-
-def _could_not(install: Install, cause: str, setup: str | None) -> str:
-    is_retried = install.is_needed and setup is None
-    then = "It is tried again before the checks." if is_retried else "The checks run with what you have installed."
-    return (
-        f"Installing the dependencies in {listing(install.manifests) or 'the manifests'} failed: {cause}. {then} "
-        "To mend this, install them yourself, or let the sandbox reach the registry."
-    )
-
-
-def _cause(output: str) -> str:
-    """From the first error on, or else the end."""
-    error = re.search(r"(?im)^.{0,8}\berr(?s:.*)", output)
-    return one_line(error[0] if error else output.strip()[-300:], 300).removesuffix(".") or "it gave no reason"
 
 
 File = tuple[str, bytes, int]  # its path, content and mode
@@ -317,3 +308,49 @@ class Runner:
         has_failed = result.exit_code or seen.run.named("failed", "broken")
         self._log.record(events.Check(check.name, purpose, "failed" if has_failed else "passed", seconds))
         return seen
+
+
+_MOST_REPORTS = 50_000
+
+
+def with_results(
+    seen: Observed, folder: Path, ran_in: Path, refusals: Sequence[str], mask: Callable[[str], str]
+) -> Observed:
+    """The folder was empty when the check began, so whatever is in it is fresh."""
+    run, output, messages, texts = seen.run, seen.output, dict[str, str](), dict[str, str]()
+    if run.wants_report:
+        try:
+            reports = _read(folder)
+            run = run._replace(tests=parse_reports(reports, str(ran_in), messages, texts)) if reports else run
+        except ValueError as error:
+            run = run._replace(report_problem=str(error))
+    elif not run.exit_code and ran_no_test(output):
+        run = run._replace(tests={})
+    if run.tests and (flaky := run.named("flaky")):
+        run = run._replace(tests={**run.tests, **dict.fromkeys(flaky, "passed")}, flaky=flaky)
+    # Some runners tell either the terminal or the report.
+    untold = (f"FAILED {test}\n{text}" for test, text in texts.items() if not _is_told(test, text, output))
+    output += mask("".join(f"\n{failure}" for failure in untold))
+    # Tests that pass or are skipped may speak of missing things too.
+    is_explained = texts and all(texts.values()) and not run.named("broken")
+    about_failures = mask("\n".join([*texts.values(), *messages.values()])) if is_explained else output
+    signs = signs_in(about_failures, refusals) if run.exit_code else ()
+    return seen._replace(run=run._replace(output=helpful_part(output), signs=signs), output=output, messages=messages)
+
+
+def _is_told(test: str, text: str, output: str) -> bool:
+    return test.rpartition("::")[2][-20:] in output or text.strip().rpartition("\n")[2] in output
+
+
+def _read(folder: Path) -> list[bytes]:
+    folder.chmod(0o700)
+    names = sorted(one for one in os.listdir(folder) if one.partition(".~")[0].endswith(".xml"))  # or a numbered copy
+    if len(names) > _MOST_REPORTS:
+        raise ValueError(f"it wrote more than {_MOST_REPORTS:,} reports")
+    reports, room = [], MAX_REPORT_BYTES
+    for name in names:
+        if (report := read_inside(folder, name, room)) is None:
+            raise ValueError(f"its report is no file, or is over {MAX_REPORT_BYTES // 2**20} MB")
+        reports.append(report)
+        room -= len(report)
+    return reports

@@ -164,11 +164,8 @@ class Trials:
         """Whether it is new, was edited or failed before. If nothing tells, that must be assumed."""
         before, name = self.case.baseline[test[0]], test[1]
         did_not_pass = before.exit_code if before.tests is None else before.tests.get(name) != "passed"
-        return bool(not name or did_not_pass or rules.sources_of(name, self._changed_tests))
-
-    @cached_property
-    def _changed_tests(self) -> list[Written]:
-        return [source for path in self.likely for source in self.tests_in(path) if source.is_changed]
+        changed = (source for path in self.likely for source in self.tests_in(path) if source.is_changed)
+        return bool(not name or did_not_pass or rules.sources_of(name, changed))
 
     @cached_property
     def test_files(self) -> list[str]:
@@ -203,7 +200,8 @@ class Trials:
         is_quick = rules.is_quick(self.own[check.name] for check in self.checks)
         # Any test may use a changed helper or data file, and any may be the one that failed.
         is_placed = all(map(edits.is_test_file, self.altered_tests))
-        is_placed = is_placed and edits.all_have_files(self._failed_before, self.test_files)
+        stems = set(map(stem, self.test_files))
+        is_placed &= not any(stems.isdisjoint(re.findall(r"[\w-]+", test)) for test in self._failed_before)
         if is_quick or not (is_placed and self.likely):
             return []
         commands = "\n".join([*(check.run for check in self.checks), *map(self.text, edits.RECIPES)])

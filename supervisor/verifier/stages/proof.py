@@ -94,20 +94,19 @@ class Canaries:
     def _beside(self, host: str) -> Files:
         """The same in a file of its own, which loads whatever the product lacks."""
         ecosystem = ecosystem_for(host)
-        if not (ecosystem and ecosystem.probes and is_test(host)) or ecosystem.probes.shares_folder:
+        if not (ecosystem and is_test(host)) or ecosystem.shares_folder:
             return {}
         folder, slash, name = host.rpartition("/")
         word = _random_name()
         name = f"test_{word}_{name.removeprefix('test_')}" if re.match(r"test.*\.py", name) else f"{word}_{name}"
-        lines = re.findall(ecosystem.probes.preamble, self._trials.text(host), re.M)
+        lines = re.findall(ecosystem.preamble, self._trials.text(host), re.M)
         preamble = "".join(f"{line};\n" for line in lines)
         return {folder + slash + name: (preamble + self._tests(host).lstrip("\n")).encode()}
 
     def _tests(self, host: str) -> str:
-        ecosystem, text = ecosystem_for(host), self._trials.text(host)
-        assert ecosystem and ecosystem.probes
-        test = ecosystem.probes.test
-        return test(text, self.canary.passing, False) + test(text, self.canary.failing, True)
+        ecosystem, text, (failing, passing) = ecosystem_for(host), self._trials.text(host), self.canary
+        assert ecosystem
+        return ecosystem.planted_test(text, passing, False) + ecosystem.planted_test(text, failing, True)
 
 
 def _random_name() -> str:
