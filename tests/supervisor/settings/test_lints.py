@@ -31,6 +31,7 @@ def hooks(*listed):
         ({"pyproject.toml": "[tool.ruff]\n[tool.mypy]", "src/a.py": ""}, ["ruff check --no-fix .", "mypy src"]),
         ({"mypy.ini": "[mypy]\nfiles = a", ".venv/pyvenv.cfg": "", ".venv/bin/mypy": ""}, [".venv/bin/mypy"]),
         ({"Makefile": "lint:\n\truff check a\nbuild: up\nup:\n\ttwine upload", "ruff.toml": ""}, ["make lint"]),
+        ({"Makefile": "lint:\n\t$(MAKE) a\nbuild:\n\t$(MAKE) up\na:\n\t./a\nup:\n\ttwine upload"}, ["make lint"]),
         ({"pyproject.toml": "[tool.flake8]"}, ["flake8 --extend-exclude=.venv,venv,env,node_modules"]),
         ({"manage.py": "import django"}, ["python3 manage.py makemigrations --check --dry-run"]),
         (hooks({"id": "black"}, {"id": "isort", "stages": ["manual"]}), ["black --check ."]),
