@@ -14,11 +14,11 @@ from ...rules.landed import NOTHING, LinesOf, Marks, Search, Step, successors
 from ...rules.standing import TRAIL_EVENTS, Found, Trail, standing, trail_of
 from ...rules.task import Task
 from ..store.journal import Journal
-from ..store.paths import format_mark, project_folder
+from ..store.paths import format_mark, project_folder, write_json
 from ..store.project import Project
 from ..workspace.git import Git, GitError
 from ..workspace.repository import repository_of
-from ..workspace.versions import lines_reader, read_cache, stored_marks, version_on_disk, write_cache
+from ..workspace.versions import lines_reader, read_cache, stored_marks, version_on_disk
 
 _MOST_COMMITS = 10_000  # to look back over at once
 
@@ -80,7 +80,7 @@ class _Question:
             for branch in named - {state.branch}
         }
         if self._kept != before:
-            write_cache(self._file, self._kept)
+            write_json(self._file, self._kept)
         now = _versions(self._git, files)
 
         def found(task: str) -> Found:

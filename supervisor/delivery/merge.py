@@ -65,10 +65,8 @@ def _settle_unions(git: Git) -> None:
     settled = {}
     for path in unions:
         versions = {stage: git.raw("cat-file", "blob", blob) for _, blob, stage in sides[path]}
-        merged = (
-            merge_lines(versions.get("1", b""), versions["2"], versions["3"]) if {"2", "3"} <= {*versions} else None
-        )
-        if merged is not None:
+        base, ours, theirs = versions.get("1", b""), versions.get("2"), versions.get("3")
+        if ours is not None and theirs is not None and (merged := merge_lines(base, ours, theirs)) is not None:
             settled[path] = f"{sides[path][-1][0]} {git('hash-object', '-w', '--stdin', stdin=merged)}\t{path}"
     if not sides or sides.keys() - settled:
         raise Conflict(sorted(sides.keys() - settled))

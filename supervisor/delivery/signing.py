@@ -24,10 +24,9 @@ def signed(repository: Repository, head: str | None, commit: str, scratch: Path)
     """
     git, promptless = repository.git, _promptless(repository, scratch)
     user = {f"GIT_COMMITTER_{part.upper()}": repository.setting(f"user.{part}") for part in ("name", "email")}
-    env = {**git.env, "SSH_ASKPASS_REQUIRE": "never", **{name: value for name, value in user.items() if value}}
-    listed = git(
-        "rev-list", "--reverse", "--topo-order", "--parents", commit, "--not", *filter(None, [head]), *_THE_USERS
-    )
+    env = {"SSH_ASKPASS_REQUIRE": "never", **{name: value for name, value in user.items() if value}}
+    known = ("--not", *filter(None, [head]), *_THE_USERS)
+    listed = git("rev-list", "--reverse", "--topo-order", "--parents", commit, *known)
     new: dict[str, str] = {}
     for old, *parents in map(str.split, listed.splitlines()):
         headers, _, message = git.raw("cat-file", "commit", old).partition(b"\n\n")
@@ -35,7 +34,7 @@ def signed(repository: Repository, head: str | None, commit: str, scratch: Path)
         assert author, "git checked the commit on import"
         as_author = {"GIT_AUTHOR_NAME": author[1], "GIT_AUTHOR_EMAIL": author[2], "GIT_AUTHOR_DATE": f"@{author[3]}"}
         flags = [word for parent in parents for word in ("-p", new.get(parent, parent))]
-        signer = git._replace(env={**env, **as_author})
+        signer = git.with_env(env | as_author)
         new[old] = signer("-c", promptless, "commit-tree", "-S", *flags, f"{old}^{{tree}}", stdin=message)
     return new.get(commit, commit)
 

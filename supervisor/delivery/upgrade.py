@@ -19,7 +19,7 @@ from ..store.project import Project
 from ..workspace import outputs
 from ..workspace.clone import lent_refs
 from ..workspace.export import MAX_PACK_BYTES
-from ..workspace.git import Git, revisions
+from ..workspace.git import revisions
 from ..workspace.repository import repository_of
 from ..workspace.untracked import file_at
 from ..workspace.workspace import Workspace
@@ -88,9 +88,7 @@ def _lend_only_history(workspace: Workspace, path: str, base: str) -> None:
         )
         if not ended.exit_code:  # a clone that git cannot read is no worse off than it was
             with (scratch / "pack").open("rb") as pack:
-                Git(source.root, {**source.git.env, "GIT_OBJECT_DIRECTORY": str(lent)})(
-                    "index-pack", "--stdin", stdin=pack
-                )
+                source.git.with_env({"GIT_OBJECT_DIRECTORY": str(lent)})("index-pack", "--stdin", stdin=pack)
 
 
 def _take_delivered_results_in(workspace: Workspace, journal: Journal, folder: TaskFolder) -> None:
@@ -99,7 +97,7 @@ def _take_delivered_results_in(workspace: Workspace, journal: Journal, folder: T
     if not (task.base and task.commit and last and last[0].kind == Applied.kind):
         return
     named = read_or_empty(folder.root / "outputs.diff").decode(errors="replace")
-    output_dir = json.loads(read_or_empty(folder.root / "outputs.json") or "{}").get("output_dir")
+    output_dir = json.loads(read_or_empty(folder.outputs) or "{}").get("output_dir")
     in_git = {*workspace.imports.entries(task.base), *workspace.imports.entries(task.commit)}
     replaced, results = {}, {}
     for saved, swaps in landings(folder):

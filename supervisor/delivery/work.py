@@ -11,12 +11,13 @@ from ..base.errors import HguardError
 from ..base.files import read_or_empty, write_atomically
 from ..settings.options import Options
 from ..store.journal import Journal
+from ..store.paths import write_json
 from ..store.project import Project
 from ..workspace import outputs, untracked
 from ..workspace.export import changes, hand_over
 from ..workspace.repository import repository_of
 from ..workspace.untracked import File
-from ..workspace.versions import lines_reader, stored_marks, version_on_disk, write_cache
+from ..workspace.versions import lines_reader, stored_marks, version_on_disk
 from ..workspace.workspace import Workspace
 from .merge import Conflict, Patch, patched
 
@@ -94,7 +95,7 @@ class Work:
         with lines_reader(self.workspace.imports) as lines_of:
             files = [mark_of(*one, lines_of) for one in self._versions(self.based.base, self.commit)]
         marks = Marks(self.judged, files, [Mark(*one) for one in self._versions(*ends)] if ends else [])
-        write_cache(self.workspace.folder.marks, marks)
+        write_json(self.workspace.folder.marks, marks)
         return marks
 
     def approved(self) -> set[str]:

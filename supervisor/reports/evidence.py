@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import to_builtins
 
@@ -33,35 +33,25 @@ _MOST_VIOLATIONS = 50
 _NONE = Evidence("failed")
 
 
-class _Record(NamedTuple):
-    task: Task
-    evidence: Evidence
-    recheck: Evidence | None  # of the work together with newer commits
-    started: Started | None
-    violations: Sequence[tuple[str, Violation]]
-    waits: Sequence[str]
-    refused: Sequence[str]
-
-
 def evidence_data(project: Project, task_id: str) -> dict[str, Any]:
-    _, evidence, recheck, started, violations, *_ = _read(project, task_id)
+    journal = Journal(project, task_id)
+    evidence, started = own_evidence(journal), journal.last(Started)
     return {
-        **to_builtins(evidence),
-        **({"outcome": None} if evidence is _NONE else {}),
-        "recheck": to_builtins(recheck),
+        **(to_builtins(evidence) if evidence else {**to_builtins(_NONE), "outcome": None}),
+        "recheck": to_builtins(_recheck(journal)),
         "sandbox": started and started.sandbox,
         "terms": started.terms if started else [],
-        "violations": [{"time": time, **to_builtins(violation)} for time, violation in violations],
+        "violations": [{"time": time, **to_builtins(violation)} for time, violation in _violations(journal)],
     }
 
 
 def evidence_text(project: Project, task_id: str, is_task: bool = True) -> str:
     """Without `is_task`, it is about commits from elsewhere, with which hguard does nothing more."""
-    record = _read(project, task_id)
-    task, evidence = record.task, record.evidence
-    facts = _facts(record)
+    journal = Journal(project, task_id)
+    task, evidence = journal.task, own_evidence(journal) or _NONE
+    facts = _facts(journal, task, evidence)
     if is_task:
-        facts += [("Work", where_the_work_is(project, task)), *side_work_rows(Journal(project, task_id))]
+        facts += [("Work", where_the_work_is(project, task)), *side_work_rows(journal)]
         facts += [("Next", next_command(task, to_look="diff" if task.commit else "log"))]
     requirements = []
     for one in evidence.requirements:
@@ -74,6 +64,7 @@ def evidence_text(project: Project, task_id: str, is_task: bool = True) -> str:
     for check in evidence.checks:
         checks.append(f"  {one_line(check.name)}: {one_line(check.command, 500)}")
         checks += [f"    before: {_counts(check.before)}", f"    after:  {_counts(check.after)}"]
+    violations = [f"  {time}  {one.violation}: {one_line(one.detail, 500)}" for time, one in _violations(journal)]
     sections = {
         "Evidence": findings or ["  none: the agent has not asked for a verdict"],
         "Doubts": [f"  {doubt.kind}: {one_line(str(doubt), 1000)}" for doubt in evidence.doubts],
@@ -81,19 +72,16 @@ def evidence_text(project: Project, task_id: str, is_task: bool = True) -> str:
         "The checker's bindings": [line for binding in evidence.bindings for line in quoted(binding.rstrip())],
         "Checks": checks,
         f"Files ({evidence.file_count})": [f"  {line}" for line in _files(evidence)],
-        f"Violations ({task.violations})": [
-            f"  {time}  {one.violation}: {one_line(one.detail, 500)}" for time, one in record.violations
-        ],
+        f"Violations ({task.violations})": violations,
         "The agent's summary": quoted(task.summary) if task.summary else [],
     }
-    return _page(
-        [_headline(record, is_task), *(f"  {label:<9} {one_line(text, 2000)}" for label, text in facts)], sections, "{}"
-    )
+    rows = (f"  {label:<9} {one_line(text, 2000)}" for label, text in facts)
+    return _page([_headline(task, evidence, is_task), *rows], sections, "{}")
 
 
 def evidence_markdown(project: Project, task_id: str, is_task: bool = True, is_public: bool = False) -> str:
-    record, text = _read(project, task_id), inert
-    task, evidence = record.task, record.evidence
+    journal, text = Journal(project, task_id), inert
+    task, evidence = journal.task, own_evidence(journal) or _NONE
     findings = [f"| {text(f.name)} | {f.level} | {text(f.why, 2000)} |" for f in evidence.findings]
     rows = [f"| {r.id} | {text(r.text, 500)} | {text(r.quote, 500)} | {_state(r)} |" for r in evidence.requirements]
     bindings = [] if is_public else evidence.bindings  # they are a part of the hidden tests
@@ -105,15 +93,11 @@ def evidence_markdown(project: Project, task_id: str, is_task: bool = True, is_p
         "The checker's bindings": [line for binding in bindings for line in _fenced(binding.rstrip())],
         "Checks": checks and ["| Check | Before | After |", "|---|---|---|", *checks],
         f"Files ({evidence.file_count})": _fenced("\n".join(_files(evidence))),
-        f"Violations ({task.violations})": [f"- {v.violation}: {text(v.detail, 500)}" for _, v in record.violations],
+        f"Violations ({task.violations})": [f"- {v.violation}: {text(v.detail, 500)}" for _, v in _violations(journal)],
         "The agent's summary": _fenced(task.summary or ""),
     }
-    top = [
-        f"## {text(_headline(record, is_task), 300)}",
-        "",
-        *(f"- **{k}**: {text(v, 2000)}" for k, v in _facts(record)),
-    ]
-    page = _page(top, sections, "### {}\n")
+    facts = (f"- **{label}**: {text(fact, 2000)}" for label, fact in _facts(journal, task, evidence))
+    page = _page([f"## {text(_headline(task, evidence, is_task), 300)}", "", *facts], sections, "### {}\n")
     return for_the_public(project, page) if is_public else page
 
 
@@ -125,24 +109,17 @@ def for_the_public(project: Project, text: str) -> str:
     return re.sub(rf"(?<![\w./-])/(?:{'|'.join(map(re.escape, tops))})/(?:[^\s/]+/)*", "…/", text)
 
 
-def _read(project: Project, task_id: str) -> _Record:
-    journal = Journal(project, task_id)
-    latest, events = journal.last(Evidence), journal.events(Violation, latest=_MOST_VIOLATIONS)
-    violations = [(timestamp(event.time), body) for event in events if isinstance(body := event.body, Violation)]
-    recheck = latest if latest and latest.onto else None
-    return _Record(
-        journal.task,
-        own_evidence(journal) or _NONE,
-        recheck,
-        journal.last(Started),
-        violations,
-        waits_of(journal),
-        refusals_of(journal),
-    )
+def _violations(journal: Journal) -> list[tuple[str, Violation]]:
+    events = journal.events(Violation, latest=_MOST_VIOLATIONS)
+    return [(timestamp(event.time), body) for event in events if isinstance(body := event.body, Violation)]
 
 
-def _headline(record: _Record, is_task: bool) -> str:
-    task, evidence = record.task, record.evidence
+def _recheck(journal: Journal) -> Evidence | None:
+    """Of the work together with newer commits."""
+    return latest if (latest := journal.last(Evidence)) and latest.onto else None
+
+
+def _headline(task: Task, evidence: Evidence, is_task: bool) -> str:
     verdict = {"completed": "verified", "incomplete": "failed"}.get(task.status, task.status)
     return headline(task) if is_task else f"{(evidence.commit or 'The commit')[:12]} {verdict}: {one_line(task.title)}"
 
@@ -159,8 +136,8 @@ def _page(top: Sequence[str], sections: Mapping[str, Sequence[str]], heading: st
     return "\n".join([*top, *rest])
 
 
-def _facts(record: _Record) -> list[tuple[str, str]]:
-    task, evidence, recheck, started, _, waits, refused = record
+def _facts(journal: Journal, task: Task, evidence: Evidence) -> list[tuple[str, str]]:
+    started, recheck = journal.last(Started), _recheck(journal)
 
     def state(step: str) -> str:
         is_finished = step in task.advanced or (evidence.outcome != "failed" and task.verdict)
@@ -174,9 +151,9 @@ def _facts(record: _Record) -> list[tuple[str, str]]:
         "Agent": started and started.agent and f"{task.agent}, {sessions}, {started.sandbox} sandbox",
         "Flags": started and " ".join(f"--{term.replace('_', '-').replace('=', ' ')}" for term in started.terms),
         "Spent": spending(task) if task.tokens or task.cost else None,
-        "Waits": "; ".join(waits),
+        "Waits": "; ".join(waits_of(journal)),
         "Keys": holding(task.holds) if task.holds else None,
-        "Refused": "; ".join(few(refused)),
+        "Refused": "; ".join(few(refusals_of(journal))),
         "Commit": task.commit and task.base and f"{task.commit[:12]}, on the base {task.base[:12]}",
         "Recheck": recheck and f"{recheck.commit!s:.12}, with the newer {recheck.onto!s:.12}: {recheck.outcome}",
         "Updated": task.last_update,

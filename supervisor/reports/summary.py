@@ -15,7 +15,6 @@ from .proof import proof_words
 from .waits import waits_of
 
 _MOST_REFUSALS = 5
-_MOST_DOUBTS = 8
 _ROUTINE = ("steps", "execution_log", "commit_hash")
 
 

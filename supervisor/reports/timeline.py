@@ -2,6 +2,8 @@
 
 import time
 
+from msgspec.structs import asdict
+
 from ...rules import events, incidents
 from ...rules.events import Body
 from ...rules.formats.units import format_duration
@@ -26,6 +28,38 @@ _RUNS = {
     "accepted": " on the accepted work alone",
 }
 _UNPRICED = "The cost may be too low. Add it under [prices] in config.toml."
+# A tone, a line of the event's fields, and perhaps one more field, which follows a colon unless it is empty.
+_LINES: dict[type[Body], tuple[str, ...]] = {
+    events.Created: ("info", "Task created: {title}"),
+    events.Imported: ("info", "Imported from STATE.md as {status}: {title}"),
+    events.Queued: ("info", "The queue {queue} has taken this task up."),
+    events.Launched: ("info", "Agent launched, attempt {attempt}"),
+    events.Advanced: ("good", "Step finished: {step}"),
+    events.Refused: ("warn", "Refused {action}", "why"),
+    events.Violation: ("bad", "Violation {violation}", "detail"),
+    events.Tool: ("quiet", "Tool {name}", "input"),
+    events.Verifying: ("info", "Verifying {commit:.10}"),
+    events.Requirement: ("info", "Requirement {id}: {text}"),
+    events.Obsolete: ("info", "The task overrules the test {test}"),
+    events.Doubted: ("warn", "The checker doubts: {text}"),
+    events.Disputed: ("warn", "The agent disputes {id}: {reason}"),
+    events.Withdrawn: ("info", "{id} is withdrawn: {reason}"),
+    events.Asked: ("warn", "A question for you: {question}"),
+    events.Branched: ("good", "The work is on the branch {branch}"),
+    events.Waived: ("warn", "You took {commit:.10}, which joins the work with the project, without a verdict on it"),
+    events.Applied: ("good", "Applied to the project", "how"),
+    events.Undone: ("warn", "Undone", "how"),
+    events.Pushed: ("info", "{commit:.10} is the work on {base:.10}, for a pull request"),
+    events.Conflicted: ("warn", "The work goes back to the agent, since {why}"),
+    events.Unapplied: ("info", "Not applied: {why}."),
+    events.Delivery: ("quiet", "Alert delivery to {channel}", "push_result"),
+    events.Message: ("info", "Message to the agent", "text"),
+    events.Stop: ("warn", "Stop requested"),
+    events.Unpriced: ("warn", "No price is known for {model}. " + _UNPRICED),
+    events.Note: ("info", "{text}"),
+    events.Kept: ("info", "{text}"),
+    events.Cleaned: ("quiet", "Workspace removed"),
+}
 
 
 def describe(event: Event) -> tuple[str, str] | None:
@@ -40,13 +74,10 @@ def clock(moment: float) -> str:
 
 
 def _describe(body: Body) -> tuple[str, str] | None:
+    if type(body) in _LINES:
+        (tone, line, *detail), fields = _LINES[type(body)], asdict(body)
+        return tone, _with(line.format_map(fields), detail and fields[detail[0]])
     match body:
-        case events.Created(title):
-            return "info", f"Task created: {title}"
-        case events.Imported(title, status):
-            return "info", f"Imported from STATE.md as {status}: {title}"
-        case events.Queued(queue):
-            return "info", f"The queue {queue} has taken this task up."
         case events.Follows(tasks):
             return "info", f"It builds on {listing(tasks)}"
         case events.Based(base, dirty=dirty):
@@ -54,16 +85,8 @@ def _describe(body: Body) -> tuple[str, str] | None:
         case events.Started(agent=agent, stall_after=limit):
             stall = f", stall limit {format_duration(limit)}" if limit else ""
             return "info", f"Session started with {agent}{stall}"
-        case events.Launched(attempt):
-            return "info", f"Agent launched, attempt {attempt}"
-        case events.Advanced(step):
-            return "good", f"Step finished: {step}"
         case events.Deferred(ids, reason):
             return "info", _with(f"Deferred {listing(ids)}", reason)
-        case events.Refused(action, why):
-            return "warn", _with(f"Refused {action}", why)
-        case events.Violation(kind, detail):
-            return "bad", _with(f"Violation {kind}", detail)
         case events.Heartbeat(note, seconds) if seconds:
             return "info", _with(f"The agent announces a quiet wait of {format_duration(seconds)}", note)
         case events.Waited(seconds) if seconds >= 1:
@@ -72,14 +95,10 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "quiet", _with("Heartbeat", note)
         case events.Work(files, count):
             return "quiet", _with(f"Changed {counted(count, 'file')}", listing(files, 4))
-        case events.Tool(name, tool_input):
-            return "quiet", _with(f"Tool {name}", tool_input)
         case events.Network(host, port, allowed=True):
             return "quiet", f"Allowed a connection to {host}:{port}"
         case events.Network(host, port, why=why):
             return "warn", _with(f"Refused a connection to {host}:{port}", why)
-        case events.Verifying(commit):
-            return "info", f"Verifying {commit[:10]}"
         case events.Check():
             return _check(body)
         case events.Evidence():
@@ -92,40 +111,14 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "info", "The checker has finished"
         case events.OfTheChecker():
             return (described := _describe(body.body)) and ("quiet", f"Checker: {described[1]}")
-        case events.Requirement(name, text):
-            return "info", f"Requirement {name}: {text}"
-        case events.Obsolete(test):
-            return "info", f"The task overrules the test {test}"
-        case events.Doubted(text):
-            return "warn", f"The checker doubts: {text}"
-        case events.Disputed(name, reason):
-            return "warn", f"The agent disputes {name}: {reason}"
-        case events.Withdrawn(name, reason):
-            return "info", f"{name} is withdrawn: {reason}"
-        case events.Asked(question):
-            return "warn", f"A question for you: {question}"
         case events.Exited(code):
             return "info", "Agent exited" if code is None else f"Agent exited with code {code}"
         case events.Ended(status, verdict, reason):
             said = f" ({verdict})" if verdict not in (None, status) else ""
             return _STATUS_TONES.get(status, "info"), _with(f"Task {status}{said}", reason)
-        case events.Branched(branch):
-            return "good", f"The work is on the branch {branch}"
-        case events.Waived(commit):
-            return "warn", f"You took {commit[:10]}, which joins the work with the project, without a verdict on it"
         case events.Rewritten(commit, original, how):
             change = "with your signature" if how == "signed" else "without your untracked files"
             return "info", f"{commit[:10]} is {original[:10]} {change}"
-        case events.Applied(how):
-            return "good", _with("Applied to the project", how)
-        case events.Undone(how):
-            return "warn", _with("Undone", how)
-        case events.Pushed(commit, base):
-            return "info", f"{commit[:10]} is the work on {base[:10]}, for a pull request"
-        case events.Conflicted(_, why):
-            return "warn", f"The work goes back to the agent, since {why}"
-        case events.Unapplied(why):
-            return "info", f"Not applied: {why}."
         case events.Alert(rule, "recovered", detail=detail):
             return "good", _with(f"Recovered from {rule}", detail)
         case events.Alert(incidents.ASKED, detail=question):  # Asked has the loud line, and nothing is wrong
@@ -134,22 +127,10 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "quiet", _with(f"Notice, {title}", detail)
         case events.Alert(rule, _, title, detail):
             return "bad", _with(f"Alert {rule}, {title}", detail)
-        case events.Delivery(channel=channel, push_result=result):
-            return "quiet", _with(f"Alert delivery to {channel}", result)
-        case events.Message(text):
-            return "info", _with("Message to the agent", text)
-        case events.Stop():
-            return "warn", "Stop requested"
-        case events.Unpriced(model):
-            return "warn", f"No price is known for {model}. {_UNPRICED}"
         case events.Holds(credentials):
             return "info", f"The agent can read {', '.join(credentials)}"
-        case events.Note(text) | events.Kept(text):
-            return "info", text
         case events.Aside(work):
             return "info", f"Also kept, until hguard clean: {listing(item.name for item in work)}"
-        case events.Cleaned():
-            return "quiet", "Workspace removed"
     return None
 
 

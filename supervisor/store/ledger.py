@@ -161,9 +161,8 @@ class Ledger:
 
     def events_by_task(self, project: str, kinds: Sequence[type[Body]]) -> dict[str, list[Event]]:
         names, found = [kind.kind for kind in kinds], dict[str, list[Event]]()
-        for row in self.sql(
-            f"SELECT * FROM events WHERE project = ? {_among('kind', names)} ORDER BY id", project, *names
-        ):
+        query = f"SELECT * FROM events WHERE project = ? {_among('kind', names)} ORDER BY id"
+        for row in self.sql(query, project, *names):
             found.setdefault(row[2], []).append(self._event(row))
         return found
 

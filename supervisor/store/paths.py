@@ -1,7 +1,11 @@
 """The files that hguard keeps for a project and its tasks."""
 
+import json
 from pathlib import Path
 
+from msgspec import to_builtins
+
+from ..base.files import read_or_empty, write_atomically
 from ..base.places import state_home
 
 
@@ -33,6 +37,10 @@ class TaskFolder:
         self.lfs_missing = self.root / "lfs-missing"  # the paths that stayed pointers
         self.imports = self.root / "imports.git"  # the agent's commits, once checked on import
         self.results = self.imports / "refs/hguard/results"  # the commit of those that no branch may hold
+        self.outputs = self.root / "outputs.json"  # what output_dir held before the agent started
+        self.apart = self.root / "nested.json"  # what is copied in, and can leave in no commit
+        self.untracked_paths = self.root / "untracked-paths.json"
+        self.untracked_removed = self.root / "untracked-removed.json"  # by the agent, in its workspace
         self.landed_as = self.root / "landed-as"  # the project before and after its landing, as two commits
         self.marks = self.root / "marks.json"  # by which the work is known in the project
         self.conversation = self.root / "conversation"  # holds the home of a completed task, for a follow-up
@@ -46,3 +54,11 @@ class TaskFolder:
         folder = TaskFolder(self.root.parent.name, f"{self.root.name}/checker")
         folder.home = folder.root / home
         return folder
+
+
+def read_list(file: Path) -> list[str]:
+    return list(json.loads(read_or_empty(file) or "[]"))
+
+
+def write_json(file: Path, value: object, mode: int = 0o644, durable: bool = False) -> None:
+    write_atomically(file, json.dumps(to_builtins(value)).encode(), mode, durable)

@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...rules.events import SideWork
 from ...rules.task import Task
 from ...rules.text import spelt_out
 from ...rules.verdict.claim import why_unfiltered
@@ -87,32 +86,22 @@ def _remarks(journal: Journal, workspace: Workspace, base: str, commit: str | No
         if change.blob in pointers and (file := place(folder.lfs, pointers[change.blob][0])).exists():
             yield f"In Git LFS: {_shown(change.path)}, whose content is in {file}"
     try:
-        side = _side_work(journal, workspace, base)
+        found = export(workspace, base, side=True) if has_workspace(journal, folder) else None
+        side = side_work_of(workspace, journal.task, found) if found else put_aside(journal, folder)
     except ExportError as error:
         yield f"The agent's other branches and stashes cannot be listed: {error}"
         return
+    where, is_shadow = shlex.quote(str(folder.imports)), workspace.repository.is_shadow
     if side:
-        how = "shows one" if workspace.repository.is_shadow else "brings one into your repository as FETCH_HEAD"
+        how = "shows one" if is_shadow else "brings one into your repository as FETCH_HEAD"
         yield f"\nAlso kept, unchecked, until hguard clean. Each command {how}."
+    command = f"git --git-dir={where} log -p --first-parent {base[:12]}.." if is_shadow else f"git fetch {where} "
     for work in side:
-        where, ref = shlex.quote(str(folder.imports)), side_work.ref_of(work)
-        shadow = workspace.repository.is_shadow
-        yield f"  {work.name}"
-        yield (
-            f"    git --git-dir={where} log -p --first-parent {base[:12]}..{ref}"
-            if shadow
-            else f"    git fetch {where} {ref}"
-        )
+        yield f"  {work.name}\n    {command}{side_work.ref_of(work)}"
 
 
 def _shown(path: str) -> str:
     return path if path.isprintable() else json.dumps(path)
-
-
-def _side_work(journal: Journal, workspace: Workspace, base: str) -> list[SideWork]:
-    if has_workspace(journal, workspace.folder):
-        return side_work_of(workspace, journal.task, export(workspace, base, side=True))
-    return put_aside(journal, workspace.folder)
 
 
 def work_of(journal: Journal, workspace: Workspace, force: bool = False) -> str | None:
@@ -155,14 +144,10 @@ def checkout(project: Project, found: Task | Stack, path: Path | None) -> tuple[
     with explained():
         commit, git = found.tip() if isinstance(found, Stack) else _handed_over(project, found), repository.git
         # The work chooses among the user's filters, and a filter may be a script of the project's.
-        filters = {
-            key[7:].rpartition(".")[0]
-            for key in git.records("config", "--list", "--name-only")
-            if key.startswith("filter.")
-        } - {"lfs"}
-        off = [
-            f"filter.{name}.{what}" for name in filters for what in ("smudge=", "clean=", "process=", "required=false")
-        ]
+        keys = git.records("config", "--list", "--name-only")
+        filters = {key[7:].rpartition(".")[0] for key in keys if key.startswith("filter.")} - {"lfs"}
+        emptied = ("smudge=", "clean=", "process=", "required=false")
+        off = [f"filter.{name}.{what}" for name in filters for what in emptied]
         git(*(word for setting in off for word in ("-c", setting)), "worktree", "add", "--detach", str(path), commit)
     return path, commit
 

@@ -16,7 +16,7 @@ from ..store.paths import TaskFolder
 from .checkout import check_out
 from .dependencies import bring_dependencies, installed
 from .export import changes
-from .git import NO_USER_CONFIG, Git
+from .git import NO_USER_CONFIG, Git, nul_separated
 from .repository import make_git_dir
 from .sealed import with_hidden_tests
 from .workspace import Workspace
@@ -55,9 +55,7 @@ class BlindWorkspace(Workspace):
         imports("pack-objects", "--revs", "-q", *quickly, str(packs / "pack"), stdin=f"{history[0]}\n".encode())
         git("read-tree", history[0])
         replaced = [*git.records("ls-files", "--", *RECORD_FILES), *(self._disarm(base, work) if work else ())]
-        git(
-            "update-index", "--skip-worktree", "-z", "--stdin", stdin=b"".join(os.fsencode(p) + b"\0" for p in replaced)
-        )
+        git("update-index", "--skip-worktree", "-z", "--stdin", stdin=nul_separated(replaced))
 
     def equip(self, furnish: Callable[[Path], list[str]]) -> None:
         """`furnish` lays in the dependency folders that stand in for the user's, and names them."""
@@ -70,9 +68,8 @@ class BlindWorkspace(Workspace):
         # The copy's own repository is the checker's to alter, so it is never asked.
         with self._makers.imports.own_index(self._base, self.folder.scratch) as own:
             git = Git(checkout, {**own.env, "GIT_DIR": str(own.folder), "GIT_WORK_TREE": str(checkout)})
-            skipped = [
-                f"--exclude={name}" for name in (*CACHES, *DEPENDENCY_FOLDERS, *installed(self), *self.lent_files)
-            ]
+            names = (*CACHES, *DEPENDENCY_FOLDERS, *installed(self), *self.lent_files)
+            skipped = [f"--exclude={name}" for name in names]
             paths = git.records("ls-files", "--modified", "--others", "--exclude-standard", *skipped)
         for path in sorted(set(paths) - set(RECORD_FILES)):
             if not os.path.lexists(checkout / path):

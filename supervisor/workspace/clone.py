@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -13,7 +12,7 @@ from ..base.places import has_git
 from ..store.paths import TaskFolder
 from . import history, lfs
 from .filters import Filters
-from .git import NO_USER_CONFIG, Git, GitError, alternates
+from .git import NO_USER_CONFIG, Git, alternates
 from .repository import Repository, exclude_lines, make_git_dir
 
 _LENT_REFS = ("refs/heads/", "refs/tags/", "refs/remotes/")
@@ -60,8 +59,7 @@ class ObjectLinks:
 
     def imports(self) -> Git:
         """The bare repository that takes in the agent's commits, so that the project sees none before its time."""
-        git = self.lent_imports()
-        return git._replace(env={**git.env, **alternates([self._repository.objects])})
+        return self.lent_imports().with_env(alternates([self._repository.objects]))
 
     def lent_imports(self) -> Git:
         """The imports as a sandbox sees them, without the rest of the project's objects."""
@@ -109,10 +107,8 @@ def clone(
         (git_dir / "refs" / name).parent.mkdir(parents=True, exist_ok=True)
         (git_dir / "refs" / name).write_text(f"{commit}\n")
     untracked = "".join(f"{name}\n" for name in (*CACHES, *DEPENDENCY_FOLDERS)).encode()
-    own_rules = read_or_empty(source.common / "info" / "exclude")
-    (git_dir / "info" / "exclude").write_bytes(
-        untracked + own_rules + b"\n" + exclude_lines([*source.record_files, *ignored])
-    )
+    own_rules = read_or_empty(source.common / "info/exclude") + b"\n"
+    (git_dir / "info/exclude").write_bytes(untracked + own_rules + exclude_lines([*source.record_files, *ignored]))
     (git_dir / "info" / "attributes").write_bytes(filters.own_attributes())
     # Without git-lfs, nothing in the sandbox could turn content back into a pointer, so no store is looked in.
     store = filters.lfs_store() if uses_lfs else Path(os.devnull)
@@ -127,9 +123,7 @@ def clone(
 
 
 def lent_refs(source: Repository) -> dict[str, str]:
-    listed = None
-    with suppress(GitError):  # as it is when there are none, or when any is broken
-        listed = source.git("show-ref", "--head")
+    listed = source.git.found("show-ref", "--head")  # which also fails when any is broken
     listed = listed or source.git("for-each-ref", "--format=%(objectname) %(refname)", *_LENT_REFS)
     pairs = (line.partition(" ") for line in listed.split("\n"))
     return {name: tip for tip, _, name in pairs if name == "HEAD" or name.startswith(_LENT_REFS)}

@@ -1,6 +1,5 @@
 """Making a task's workspace."""
 
-import json
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -9,10 +8,10 @@ from ...rules.delivery import TreeState
 from ...rules.events import Based, Cleaned
 from ...sandbox.files import remove_tree, write_inside
 from ..base.errors import UsageError
-from ..base.files import changed_since, is_real_folder, read_or_empty
+from ..base.files import changed_since, is_real_folder
 from ..base.places import has_git
 from ..store.journal import Journal
-from ..store.paths import TaskFolder
+from ..store.paths import TaskFolder, read_list, write_json
 from . import carry, outputs, sharing, untracked
 from .clone import clone
 from .git import GitError
@@ -76,7 +75,7 @@ def create_workspace(
     nested = [path for path in state.ignored if has_git(root / path) and not carry.is_dependency(root, path)]
     large = {path for path in carried.copied if is_large(root / path) and not path.startswith(f"{output_dir}/")}
     if apart := [*nested, *large.difference(workspace.repository.ignored_among(list(large)))]:
-        _apart_list(folder).write_text(json.dumps(apart))
+        write_json(folder.apart, apart)
     is_dirty = bool(state.untracked or (base != state.head and state.dirty))
     return Based(base, state.head, state.branch, is_dirty, carried.mounted, carried.withheld)
 
@@ -84,20 +83,15 @@ def create_workspace(
 def stranded_work(workspace: Workspace) -> list[str]:
     """An untracked clone or large file is copied in, but no commit of the project can carry its changes out."""
     folder = workspace.folder
-    listed = _apart_list(folder)
 
     def has_changed(path: Path) -> bool:
-        made = listed.stat().st_ctime_ns
+        made = folder.apart.stat().st_ctime_ns
         if is_real_folder(path):
             return any(changed_since(str(path), made))
         return os.path.isfile(path) and path.resolve() == path and path.stat().st_ctime_ns > made
 
-    apart = [path for path in json.loads(read_or_empty(listed) or "[]") if has_changed(folder.workspace / path)]
+    apart = [path for path in read_list(folder.apart) if has_changed(folder.workspace / path)]
     return [*apart, *outputs.late_edits(workspace), *untracked.beyond_delivery(folder)]
-
-
-def _apart_list(folder: TaskFolder) -> Path:
-    return folder.root / "nested.json"
 
 
 def remove_workspace(folder: TaskFolder) -> None:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -32,10 +31,8 @@ class Filters:
     @cached_property
     def settings(self) -> dict[str, str]:
         asked = r"^(filter\..*\.(clean|process|required)|lfs\.storage|core\.attributesfile)$"
-        with suppress(GitError):  # as it is when there are none
-            found = [] if self._repository.is_shadow else self._repository.git.records("config", "--get-regexp", asked)
-            return {key: value for key, _, value in (record.partition("\n") for record in found)}
-        return {}
+        found = "" if self._repository.is_shadow else self._repository.git.found("config", "-z", "--get-regexp", asked)
+        return {key: value for key, _, value in (record.partition("\n") for record in found.split("\0")[:-1])}
 
     def configured(self) -> set[str]:
         """Those, other than LFS, that may change what is committed."""
@@ -61,7 +58,7 @@ class Filters:
     def of(self, paths: Iterable[str], commit: str | None, imports: Git) -> dict[str, str]:
         """Each path's filter, by the attributes in `commit`, or else by those in the user's folder."""
         repository, asked = self._repository, nul_separated(sorted(set(paths)))
-        git = repository.git._replace(env={**repository.git.env, **alternates([imports.folder / "objects"])})
+        git = repository.git.with_env(alternates([imports.folder / "objects"]))
         if commit:
             with git.own_index(commit, repository.scratch) as indexed:
                 answer = indexed("check-attr", "-z", "--cached", "--stdin", "filter", stdin=asked)

@@ -8,7 +8,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -103,13 +103,16 @@ class Git(NamedTuple):
             return self(*arguments)
         return _kept_answer(self.folder, tuple(self.env.items()), arguments)
 
+    def with_env(self, env: Mapping[str, str]) -> Git:
+        return self._replace(env={**self.env, **env})
+
     def with_patterns(self) -> Git:
         """This repository with paths read as git's patterns, which they otherwise never are."""
-        return self._replace(env={**self.env, "GIT_LITERAL_PATHSPECS": "0"})
+        return self.with_env({"GIT_LITERAL_PATHSPECS": "0"})
 
     def with_settings(self, settings: Mapping[str, str]) -> Git:
         words = ("'" + f"{name}={value}".replace("'", "'\\''") + "'" for name, value in settings.items())
-        return self._replace(env={**self.env, "GIT_CONFIG_PARAMETERS": " ".join(words)})
+        return self.with_env({"GIT_CONFIG_PARAMETERS": " ".join(words)})
 
     def succeeds(self, *arguments: str) -> bool:
         try:
@@ -117,6 +120,12 @@ class Git(NamedTuple):
         except GitError:
             return False
         return True
+
+    def found(self, *arguments: str, stdin: bytes = b"") -> str:
+        """The answer of a command that fails when it finds nothing."""
+        with suppress(GitError):
+            return self(*arguments, stdin=stdin)
+        return ""
 
     def records(self, command: str, *arguments: str) -> list[str]:
         return self(command, "-z", *arguments).split("\0")[:-1]
@@ -154,7 +163,7 @@ class Git(NamedTuple):
         """This repository with a throw-away index that holds `commit`."""
         scratch.mkdir(parents=True, exist_ok=True)
         index = scratch / f"index-{os.urandom(6).hex()}"
-        git = self._replace(env={**self.env, "GIT_INDEX_FILE": str(index)})
+        git = self.with_env({"GIT_INDEX_FILE": str(index)})
         try:
             if commit:  # git takes a missing index for an empty one
                 git("read-tree", commit)

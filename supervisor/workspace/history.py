@@ -54,7 +54,7 @@ def pack(
     """Write what `wanted` reach and `known` do not into the object folder `target`."""
     (target / "pack").mkdir(parents=True, exist_ok=True)
     folders = {"GIT_OBJECT_DIRECTORY": str(target), **alternates([source.objects, *more])}
-    git, asked = source.git._replace(env={**source.git.env, **folders}), revisions(wanted, known)
+    git, asked = source.git.with_env(folders), revisions(wanted, known)
     # Deltas that git has found already are used again. Looking for more would take most of the time.
     command = ("pack-objects", "-q", "--window=0", "--compression=1", "--non-empty", str(target / "pack" / "pack"))
     if _promised(source):  # only rev-list passes over a tree that was never fetched

@@ -71,13 +71,10 @@ def sizes(git: Git, blobs: Collection[str]) -> dict[str, int]:
 
 def pointers(git: Git, blobs: Collection[str]) -> dict[str, Pointer]:
     """Those of the blobs that are pointers."""
-    small = {blob: size for blob, size in sizes(git, blobs).items() if size < MAX_POINTER_BYTES}
-    contents, start, found = git.raw("cat-file", "--batch=", stdin=revisions(small)) if small else b"", 1, {}
-    for blob, size in small.items():
-        if pointer := parse_pointer(contents[start : start + size]):
-            found[blob] = pointer
-        start += size + 2
-    return found
+    if not (small := [blob for blob, size in sizes(git, blobs).items() if size < MAX_POINTER_BYTES]):
+        return {}
+    with git.blobs() as content:
+        return {blob: pointer for blob in small if (pointer := parse_pointer(content(blob)))}
 
 
 def new_pointers(git: Git, wanted: Collection[str], known: Collection[str]) -> set[Pointer]:
@@ -128,7 +125,8 @@ def raw_versions(imports: Git, filters: Filters, head: str, versions: Collection
     blobs = {version.blob for version in versions if names.get(version.path) == "lfs"}
     raw = {blob for blob, size in sizes(imports, blobs).items() if size} - set(pointers(imports, blobs))
     # A pointer with an extension names an object that hguard cannot check, but it is no content.
-    raw -= {blob for blob in raw if re.match(rb"version https://git-lfs\S+\next-", _start(imports, blob))}
+    starts = {blob: imports.head_of_output(MAX_POINTER_BYTES, "cat-file", "blob", blob) for blob in raw}
+    raw -= {blob for blob, start in starts.items() if re.match(rb"version https://git-lfs\S+\next-", start)}
     return {version for version in versions if version.blob in raw and names.get(version.path) == "lfs"}
 
 
@@ -197,10 +195,6 @@ def _make_room(store: Path, size: int) -> None:
     store.mkdir(parents=True, exist_ok=True)
     if size > (room := min(MAX_NEW_BYTES, shutil.disk_usage(store).free // 2)):
         raise TooLarge(f"the new Git LFS files take more than the {room >> 20:,} MB there is room for. Take some out.")
-
-
-def _start(git: Git, blob: str) -> bytes:
-    return git.head_of_output(MAX_POINTER_BYTES, "cat-file", "blob", blob)
 
 
 def _pointer_text(pointer: Pointer) -> bytes:

@@ -13,7 +13,7 @@ from pathlib import Path
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
 from ...rules.verdict.claim import Change
 from ..base.files import is_real_folder, read_or_empty, write_atomically
-from ..store.paths import TaskFolder
+from ..store.paths import TaskFolder, write_json
 from . import untracked
 from .export import changes
 from .git import Git, nul_separated
@@ -27,7 +27,7 @@ def remember(folder: TaskFolder, output_dir: str) -> None:
     """Note what is there before the agent starts: only content tells a new result from a touched old one."""
     if output_dir != ".":
         before = {path: _digest(file_at(folder.workspace, path)) for path in paths_in(folder.workspace, output_dir)}
-        _manifest(folder).write_text(json.dumps({"output_dir": output_dir, "before": before}))
+        write_json(folder.outputs, {"output_dir": output_dir, "before": before})
 
 
 def collect(workspace: Workspace, commit: str) -> tuple[list[Change], list[str]]:
@@ -113,26 +113,20 @@ def read(imports: Git, results: Sequence[Change]) -> Iterator[File]:
 def late_edits(workspace: Workspace) -> list[str]:
     """Changes to untracked files that only the workspace has."""
     taken = {(one.path, one.blob) for one in handed_in(workspace)}
-    return [
-        one.path for one in store(workspace, untracked.edits(workspace.folder)) if (one.path, one.blob) not in taken
-    ]
+    edited = store(workspace, untracked.edits(workspace.folder))
+    return [one.path for one in edited if (one.path, one.blob) not in taken]
 
 
 def paths_in(root: Path, top: str) -> Iterator[str]:
     for parent, folders, names in os.walk(root / top) if is_real_folder(root / top) else ():
         folders[:] = [name for name in folders if name.lower() not in _NO_RESULTS]
-        yield from sorted(
-            os.path.relpath(f"{parent}/{name}", root) for name in names if name.lower() not in _NO_RESULTS
-        )
+        wanted = (name for name in names if name.lower() not in _NO_RESULTS)
+        yield from sorted(os.path.relpath(f"{parent}/{name}", root) for name in wanted)
 
 
 def _remembered(folder: TaskFolder) -> tuple[str, dict[str, str]]:
-    stored = json.loads(read_or_empty(_manifest(folder)) or "{}")
+    stored = json.loads(read_or_empty(folder.outputs) or "{}")
     return stored.get("output_dir", "."), stored.get("before", {})
-
-
-def _manifest(folder: TaskFolder) -> Path:
-    return folder.root / "outputs.json"
 
 
 def _digest(file: File | None) -> str:

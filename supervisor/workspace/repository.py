@@ -54,13 +54,11 @@ class Repository:
         self.tree_lock, self.intent = state / "tree.lock", state / INTENT
         self.is_shadow = not has_git(root)
         self.git = self._shadow(state / "shadow.git") if self.is_shadow else Git(root)
+        asked = "--show-object-format", "--git-path", "objects", "--git-common-dir", "--git-dir"
         try:
-            facts = self.git(
-                "rev-parse", "--show-object-format", "--git-path", "objects", "--git-common-dir", "--git-dir"
-            )
+            self.object_format, objects, common, git_dir = self.git("rev-parse", *asked).split("\n")
         except GitError as error:
             raise UsageError(str(error)) from None
-        self.object_format, objects, common, git_dir = facts.split("\n")
         self.objects, self.common = (root / objects).resolve(), (root / common).resolve()
         self.git_dir = (root / git_dir).resolve()  # a linked worktree has its own
 
@@ -73,10 +71,8 @@ class Repository:
             if (state.dirty or not state.head) and not state.operation:
                 for name in ("index", "HEAD", f"refs/heads/{SHADOW_BRANCH}"):  # a living git would hold our lock
                     (self.git_dir / f"{name}.lock").unlink(missing_ok=True)
-                self._stage(git, state.dirty)
-                head = git.commit(
-                    self._write_tree(git), [state.head] if state.head else [], "The folder as hguard found it"
-                )
+                tree = self._tree_with(git, state.dirty)
+                head = git.commit(tree, [state.head] if state.head else [], "The folder as hguard found it")
                 git("update-ref", "HEAD", head)
                 return state._replace(head=head, dirty=[], untracked=())
             return state
@@ -90,8 +86,7 @@ class Repository:
         if state.head and len(state.dirty) == len(left_out):
             return state.head
         with self.git.own_index(state.head, self.scratch) as git:
-            self._stage(git, state.dirty, left_out)
-            tree = self._write_tree(git)
+            tree = self._tree_with(git, state.dirty, left_out)
         if state.head and tree == self.git.tree(state.head):
             return state.head
         message = "Uncommitted work, as hguard found it" if len(state.dirty) > len(left_out) else "Start"
@@ -126,24 +121,17 @@ class Repository:
         if self.git.succeeds("show-ref", "--verify", ref):
             self.git("update-ref", "-d", ref)
 
-    def set_own_ref(self, ref: str, commit: str, *expected: str) -> None:
+    def set_own_ref(self, ref: str, commit: str) -> None:
         """For a ref that only the holder of one of our locks writes. So git's lock on it is from a kill."""
         if (lock := self.common / f"{ref}.lock").is_file():
             lock.unlink(missing_ok=True)
-        self.git("update-ref", ref, commit, *expected)
+        self.git("update-ref", ref, commit)
 
     def setting(self, name: str, kind: str = "path") -> str:
         """As the user's configuration has it, whatever hguard lays over it."""
-        try:
-            fields = self.git.records("config", "--show-scope", f"--type={kind}", "--get-all", name)
-        except GitError:  # as it is when there is none
-            return ""
-        values = [
-            value
-            for scope, value in zip(fields[::2], fields[1::2], strict=True)
-            if value != os.devnull or scope != "command"
-        ]
-        return values[-1] if values else ""
+        fields = self.git.found("config", "-z", "--show-scope", f"--type={kind}", "--get-all", name).split("\0")[:-1]
+        pairs = reversed([*zip(fields[::2], fields[1::2], strict=True)])
+        return next((value for scope, value in pairs if (scope, value) != ("command", os.devnull)), "")
 
     def object_folders(self) -> list[Path]:
         """Its own, and those that it borrows in turn."""
@@ -157,11 +145,8 @@ class Repository:
     def ignored_among(self, paths: list[str], tree: Path | None = None) -> list[str]:
         """By the .gitignore files in `tree`, if one is given."""
         git = (self.git_in(tree) if tree else self.git).with_patterns()
-        try:
-            asked = nul_separated([f"./{path}" for path in paths])
-            found = git("check-ignore", "-z", "--no-index", "--stdin", stdin=asked) if paths else ""
-        except GitError:  # as it is when there are none
-            return []
+        asked = nul_separated([f"./{path}" for path in paths])
+        found = git.found("check-ignore", "-z", "--no-index", "--stdin", stdin=asked) if paths else ""
         return [path.removeprefix("./") for path in found.split("\0")[:-1]]
 
     def git_in(self, tree: Path) -> Git:
@@ -200,17 +185,10 @@ class Repository:
             else:
                 dirty.append(path)
                 untracked += [path] if kind == "?" else []
-        head, branch = facts["branch.oid"], facts["branch.head"]
+        head = None if facts["branch.oid"] == "(initial)" else facts["branch.oid"]
+        branch = None if facts["branch.head"] == "(detached)" else facts["branch.head"]
         unmerged = any(record.startswith("u ") for record in records)
-        return TreeState(
-            None if head == "(initial)" else head,
-            None if branch == "(detached)" else branch,
-            dirty,
-            list(ignored),
-            unmerged,
-            untracked,
-            self._operation(),
-        )
+        return TreeState(head, branch, dirty, list(ignored), unmerged, untracked, self._operation())
 
     def _operation(self) -> str | None:
         if self.intent.exists():
@@ -234,11 +212,7 @@ class Repository:
         file = self.root / path
         return path if not (os.path.islink(file) or os.access(file, os.R_OK)) or is_large(file) else None
 
-    def _write_tree(self, git: Git) -> str:
-        git("mktree")  # git takes the empty tree for granted and does not store it, but fsck misses it
-        return git("write-tree")
-
-    def _stage(self, git: Git, paths: list[str], left_out: Sequence[str] = ()) -> None:
+    def _tree_with(self, git: Git, paths: list[str], left_out: Sequence[str] = ()) -> str:
         def is_there(path: str) -> bool:
             file = self.root / path
             return os.path.lexists(file) and os.path.realpath(file.parent) == str(file.parent)
@@ -247,6 +221,8 @@ class Repository:
         if gone := sorted(set(paths) - set(there)):
             git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(gone))
         git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=nul_separated(there))
+        git("mktree")  # git takes the empty tree for granted and does not store it, but fsck misses it
+        return git("write-tree")
 
 
 def _keeps_own_state(root: Path) -> bool:

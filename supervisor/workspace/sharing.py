@@ -4,7 +4,6 @@ No sandbox ever sees the pool, and a workspace gets files of its own again befor
 """
 
 import hashlib
-import json
 import os
 import shutil
 import stat
@@ -14,8 +13,8 @@ from pathlib import Path
 
 from ...rules.ecosystems.python import LAYER
 from ...rules.folders import DEPENDENCY_FOLDERS
-from ..base.files import read_or_empty, walk, write_atomically
-from ..store.paths import TaskFolder
+from ..base.files import walk
+from ..store.paths import TaskFolder, read_list, write_json
 from . import carry
 
 _LONGEST_PATH = 2000
@@ -27,7 +26,7 @@ def share(folder: TaskFolder) -> None:
         return
     with suppress(OSError):
         folder.pool.mkdir(exist_ok=True)
-        write_atomically(folder.sharing, json.dumps([*_listed(folder), *names]).encode(), durable=True)
+        write_json(folder.sharing, [*read_list(folder.sharing), *names], durable=True)
         (draft := folder.root / "sharing.new").unlink(missing_ok=True)
         for path, status in _files(folder.workspace, names):
             if status.st_size and len(path) < _LONGEST_PATH:
@@ -36,7 +35,7 @@ def share(folder: TaskFolder) -> None:
 
 
 def make_private(folder: TaskFolder) -> None:
-    if not (names := _listed(folder)):
+    if not (names := read_list(folder.sharing)):
         return
     (draft := folder.root / "sharing.new").unlink(missing_ok=True)
     for path, status in _files(folder.workspace, names):
@@ -86,10 +85,6 @@ def _files(workspace: Path, names: Sequence[str]) -> Iterator[tuple[str, os.stat
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
 
 
-def _listed(folder: TaskFolder) -> list[str]:
-    return list(json.loads(read_or_empty(folder.sharing) or "[]"))
-
-
 def _dependency_folders(workspace: Path) -> Iterator[str]:
     """But not within a nested repository, where a new change time would pass for work."""
     pending = [""]
@@ -101,6 +96,5 @@ def _dependency_folders(workspace: Path) -> Iterator[str]:
             if folder and (os.path.basename(folder) in DEPENDENCY_FOLDERS or "pyvenv.cfg" in entries):
                 yield folder
             elif not (folder and ".git" in entries):
-                pending += [
-                    os.path.join(folder, name) for name, is_folder in entries.items() if is_folder and name != ".git"
-                ]
+                inner = (name for name, is_folder in entries.items() if is_folder and name != ".git")
+                pending += [os.path.join(folder, name) for name in inner]

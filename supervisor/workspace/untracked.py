@@ -1,6 +1,5 @@
 """The user's untracked files. The workspace and the checks get them as plain files, so that no commit holds them."""
 
-import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -9,8 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...sandbox.files import read_inside, remove_tree
-from ..base.files import read_or_empty, write_atomically
-from ..store.paths import TaskFolder
+from ..store.paths import TaskFolder, read_list, write_json
 from .git import nul_separated
 from .workspace import Workspace
 
@@ -55,12 +53,12 @@ def take(workspace: Workspace, paths: Sequence[str]) -> Untracked:
     remove_tree(copies)
     copies.mkdir(parents=True)
     Untracked(workspace.repository.root, paths).lay_into(copies)
-    _write(workspace.folder, "paths", [path for path in paths if os.path.lexists(copies / path)])
+    write_json(workspace.folder.untracked_paths, [path for path in paths if os.path.lexists(copies / path)])
     return kept(workspace.folder)
 
 
 def kept(folder: TaskFolder) -> Untracked:
-    return Untracked(folder.root / "untracked", _read(folder, "paths"))
+    return Untracked(folder.root / "untracked", read_list(folder.untracked_paths))
 
 
 def for_checks(workspace: Workspace) -> Untracked:
@@ -95,12 +93,12 @@ def beyond_delivery(folder: TaskFolder) -> list[str]:
 
 def note_removed(folder: TaskFolder) -> None:
     if paths := kept(folder).paths:
-        _write(folder, "removed", [path for path in paths if not os.path.lexists(folder.workspace / path)])
+        write_json(folder.untracked_removed, [path for path in paths if not os.path.lexists(folder.workspace / path)])
 
 
 def removed(folder: TaskFolder) -> list[str]:
     """By the agent, in its workspace."""
-    return _read(folder, "removed")
+    return read_list(folder.untracked_removed)
 
 
 def stripped(workspace: Workspace, base: str, commit: str, message: str) -> str | None:
@@ -113,11 +111,3 @@ def stripped(workspace: Workspace, base: str, commit: str, message: str) -> str 
         nothing = "0" * len(commit)
         git("update-index", "-z", "--index-info", stdin=nul_separated([f"0 {nothing}\t{path}" for path in paths]))
         return imports.commit(git("write-tree"), [base], message)
-
-
-def _read(folder: TaskFolder, name: str) -> list[str]:
-    return list(json.loads(read_or_empty(folder.root / f"untracked-{name}.json") or "[]"))
-
-
-def _write(folder: TaskFolder, name: str, paths: Sequence[str]) -> None:
-    write_atomically(folder.root / f"untracked-{name}.json", json.dumps(paths).encode())

@@ -11,7 +11,7 @@ from typing import TypeVar
 import msgspec
 
 from ...rules.landed import NOTHING, Lines, LinesOf, Marks, lines_in
-from ..base.files import is_real_folder, read_or_empty, write_atomically
+from ..base.files import is_real_folder, read_or_empty
 from ..store.paths import TaskFolder
 from .git import Git
 from .repository import Repository
@@ -29,10 +29,6 @@ def read_cache(file: Path, kind: type[T]) -> T | None:
     with suppress(ValueError):
         return msgspec.convert(json.loads(read_or_empty(file)), kind, str_keys=True)
     return None
-
-
-def write_cache(file: Path, value: object) -> None:
-    write_atomically(file, json.dumps(msgspec.to_builtins(value)).encode())
 
 
 @contextmanager
