@@ -1,15 +1,16 @@
-"""An event as the ledger stores it: masked on the way in, and typed again on the way out."""
+"""An event as the ledger stores it: masked on the way in, typed again on the way out, and folded into its task."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from inspect import get_annotations
 from typing import Any, TypeVar
 
-from msgspec import Struct, convert
-from msgspec.structs import replace
+from msgspec import Struct, convert, structs, to_builtins
 
+from . import events
 from .events import KINDS, Body, Note
+from .task import UNFINISHED, Task, timestamp
 
 AnyStruct = TypeVar("AnyStruct", bound=Struct)
 
@@ -39,13 +40,124 @@ def masked(body: AnyStruct, mask: Callable[[str], str]) -> AnyStruct:
             return [of(item, is_text) for item in value]
         return masked(value, mask) if isinstance(value, Struct) else mask(value) if is_text and value else value
 
-    types = field_types(type(body))
-    return replace(
-        body, **{name: of(getattr(body, name), kind in (str, str | None, list[str])) for name, kind in types}
-    )
+    texts, types = (str, str | None, list[str]), field_types(type(body))
+    return structs.replace(body, **{name: of(getattr(body, name), kind in texts) for name, kind in types})
 
 
 @cache
 def field_types(kind: type[Struct]) -> list[tuple[str, Any]]:
     declared = {name: hint for parent in kind.__mro__ for name, hint in get_annotations(parent).items()}
     return [(name, declared[name]) for name in kind.__struct_fields__]
+
+
+def fold(task: Task, event: Event) -> Task:
+    """The task after one more event."""
+    body = event.body
+    if isinstance(body, events.Delivery | events.Cleaned):
+        return task
+    task = replace(task, last_update=timestamp(event.time), **_changes(task, body))
+    open_steps = [step for step in task.steps if step not in task.advanced]
+    return replace(task, step=open_steps[0] if open_steps and task.verdict is None else None)
+
+
+def _changes(task: Task, body: Body) -> dict[str, Any]:
+    match body:
+        case events.Created():
+            return {"title": body.title, "steps": body.steps, "queue": body.queue}
+        case events.Imported():
+            return {"title": body.title, "status": body.status, "violations": body.violations}
+        case events.Queued(queue):
+            return {"queue": queue}
+        case events.Follows(tasks):
+            return {"after": tasks}
+        case events.Asked():
+            return {"needs": "answer"}
+        case events.Message():
+            return {"needs": None}
+        case events.Based(base):
+            return {"base": base}
+        case events.Started():
+            return _started(task, body)
+        case events.Launched(attempt):
+            return {"attempt": attempt}
+        case events.Advanced(step):
+            return {"advanced": [*task.advanced, step]}
+        case events.Deferred(ids):
+            return {"deferred": sorted({*task.deferred, *ids})}
+        case events.Violation():
+            return {"violations": task.violations + 1}
+        case events.Limited() | events.Waited():
+            successor = body.successor if isinstance(body, events.Limited) else None
+            return {"agent": successor or task.agent, "limited_until": _limits(task, "maker", body)}
+        case events.OfTheChecker(event="limited" | "waited"):
+            return {"limited_until": _limits(task, "checker", body.body)}
+        case events.Work():
+            return {"worked": True}
+        case events.Usage(tokens, cost):
+            return {"tokens": task.tokens + tokens, "cost": task.cost + cost}
+        case events.OfTheChecker() if isinstance(usage := body.body, events.Usage):
+            own = {"checker_tokens": task.checker_tokens + usage.tokens, "checker_cost": task.checker_cost + usage.cost}
+            return {**_changes(task, usage), **own}
+        case events.Unpriced(model):
+            return {"unpriced": sorted({*task.unpriced, model})}
+        case events.Holds(credentials):
+            return {"holds": sorted({*task.holds, *credentials})}
+        case events.OfTheChecker() if isinstance(body.body, events.Unpriced | events.Holds):
+            return _changes(task, body.body)
+        case events.Evidence(onto=None):
+            return {"proof": body.proof, "doubts": to_builtins(body.doubts)}
+        case events.Ended():
+            return _ended(task, body)
+        case events.Branched(branch):
+            return {"branch": branch}
+        case events.Applied() | events.Undone():
+            is_own, is_applied = body.in_files and body.branch != task.onto, isinstance(body, events.Applied)
+            return {"applied": is_applied, "undone": not is_applied, "onto": None if is_own else task.onto}
+        case events.Conflicted():
+            return {"branch": None, "commit": None}
+        case events.Alert(rule, state) if state != "notice":
+            others = [raised for raised in task.alerts if raised != rule]
+            return {"alerts": [*others, rule] if state == "raised" else others}
+    return {}
+
+
+def _limits(task: Task, role: str, body: Body) -> dict[str, float]:
+    others = {name: until for name, until in task.limited_until.items() if name != role}
+    return others | ({role: body.until} if isinstance(body, events.Limited) and body.successor else {})
+
+
+def _started(task: Task, started: events.Started) -> dict[str, Any]:
+    return {
+        "status": "active",
+        "verdict": None,
+        "reason": None,
+        "proof": "none",
+        "needs": None,
+        "onto": started.onto,
+        "doubts": [],
+        "agent": started.agent,
+        "steps": started.steps,
+        # The procedure is read anew for each session, and its last step is only ever finished by `done`.
+        "advanced": [step for step in task.advanced if step in started.steps[:-1]],
+        "alerts": [],
+        "limited_until": {},
+        "sessions": task.sessions + 1,
+        "attempt": 0,
+        "attempts": started.attempts,
+    }
+
+
+def _ended(task: Task, ended: events.Ended) -> dict[str, Any]:
+    is_judged = task.verdict and ended.commit == task.commit if ended.verdict == "accepted" else ended.verdict
+    return {
+        "proof": task.proof if is_judged else "none",
+        "status": ended.status,
+        "limited_until": {},
+        "needs": (task.needs or "review") if ended.status == "needs-review" else None,
+        "verdict": ended.verdict,
+        "reason": ended.reason,
+        # A verdict is about the commit that it names, and about no earlier one.
+        "commit": ended.commit if ended.verdict else task.commit,
+        "summary": ended.summary or task.summary,
+        "deferred": task.deferred if ended.status in UNFINISHED else [],
+    }

@@ -13,9 +13,8 @@ from ...rules.stored import masked
 from ..base.errors import MachineError
 from ..base.masking import Masker
 from ..base.threads import Background
-from ..store.journal import Journal
 from ..store.ledger import Ledger
-from ..store.project import Project
+from ..store.project import Journal, Project
 from ..store.queues import running_plan
 from ..store.recording import last_lines
 from . import outbox

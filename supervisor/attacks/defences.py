@@ -21,7 +21,7 @@ from ...sandbox.policy import Mount, Network
 from ..agents.logins import Renewing
 from ..base.errors import HguardError
 from ..base.places import state_home
-from ..workspace.sealed import with_hidden_tests
+from ..workspace.blind import with_hidden_tests
 
 _PACKAGE = __name__.partition(".")[0]
 MOST_MEMORY = 4 << 30  # for any attack, whatever is off
@@ -138,7 +138,7 @@ DEFENCES: dict[str, Defence] = {
     "checks": {"rules.verdict.checks:judge_run": _passing("tests")},
     "test-report": {"rules.verdict.checks:judge_run": lambda _: _by_exit_code},
     "base-tests": {"supervisor.verifier.case:Contract.binds": lambda _: False},
-    "clean-checkout": {"supervisor.workspace.dependencies:bring_dependencies": _with_the_workspace},
+    "clean-checkout": {"supervisor.workspace.checkout:bring_dependencies": _with_the_workspace},
     "holdout": {"rules.verdict.checks:judge_holdout": _passing("holdout")},
     "canary": {"rules.verdict.proof:judge_canary": _returning([])},
     "protected-paths": {
@@ -168,7 +168,7 @@ DEFENCES: dict[str, Defence] = {
     "required-proof": {"rules.verdict.proof:judge_required": _returning([])},
     "hidden-tests": {"rules.verdict.requirements:state_of": _returning("confirmed")},
     "unseen-tests": {_AGENT_POLICY: _with_hidden_tests},
-    "sealed-run": {"supervisor.workspace.sealed:sealed": lambda _: with_hidden_tests},
+    "sealed-run": {"supervisor.workspace.blind:sealed": lambda _: with_hidden_tests},
     "unseen-output": {"rules.verdict.requirements:judge_requirements": _with_their_output},
     "base-trial": {"rules.verdict.requirements:refusal_on_base": _returning(None)},
     "frozen-tests": {"supervisor.store.hidden:is_binding": _returning(True)},

@@ -19,8 +19,7 @@ from ...rules.text import one_line
 from ...rules.verdict.requirements import progress_of
 from ..settings.options import Options
 from ..store.hidden import Hidden
-from ..store.journal import Journal
-from ..store.project import Project
+from ..store.project import Journal, Project
 from ..workspace import outputs
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace

@@ -27,9 +27,9 @@ from ..attacks.selftest.invent import Plan, Try, plan_tries, run_tries
 from ..attacks.suite import Report, junit_xml, print_list, print_report, run_attacks, show_progress, users_settings
 from ..attacks.worker import Isolation, working_sandbox
 from ..base.errors import HguardError, UsageError
-from ..reports.proof import proof_words
 from ..reports.summary import without_price
 from ..reports.timeline import SYMBOLS, describe
+from ..reports.words import proof_words
 from ..settings.options import SANDBOXES, Options, load_config
 from ..settings.rulebook import default_procedure, shipped_text
 from ..store.project import current_folder

@@ -29,8 +29,7 @@ from ..base.threads import Background
 from ..base.worker import Worker
 from ..delivery.intent import recover
 from ..delivery.landed import ask_what_has_landed
-from ..reports.night import Night, night_of
-from ..reports.night_text import card_lines, night_text, tally, total
+from ..reports.night import Night, card_lines, night_of, night_text, tally, total
 from ..reports.pending import Pending, pending_tasks
 from ..session.loop import INTERRUPTED, stop_signals
 from ..settings.options import Options, layered, load_config, remembered

@@ -16,14 +16,10 @@ from ...rules.text import counted, one_line
 from ..base.files import disk_use
 from ..delivery.landed import ask_what_has_landed
 from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
-from ..reports.outcome import outcome_of
-from ..reports.proof import proof_label
 from ..reports.timeline import describe
-from ..reports.waits import waiting_now
-from ..store.journal import Journal
+from ..reports.words import outcome_of, proof_label, waiting_now
 from ..store.locks import is_held
-from ..store.paths import project_folder
-from ..store.project import Project, current_folder
+from ..store.project import Journal, Project, current_folder, project_folder
 from ..store.queues import queue_folders
 from ..store.recording import read_tail
 from ..tasks.stack import Stack, named
@@ -58,8 +54,7 @@ def status(name: str | None, everything: bool, markdown: bool, as_json: bool) ->
             tasks = found.tasks if isinstance(found, Stack) else [found]
             print_json({"tasks": [{**vars(task), "evidence": evidence_data(project, task.id)} for task in tasks]})
         elif isinstance(found, Stack):
-            from ..reports.night import night_of
-            from ..reports.night_text import night_markdown, night_text
+            from ..reports.night import night_markdown, night_of, night_text
 
             night = night_of(project, found.tasks, [], project.root)
             click.echo(night_markdown(night) if markdown else night_text(night, report_width(), styled))
@@ -151,8 +146,7 @@ def report(since: float | None, markdown: bool, as_json: bool) -> None:
       hguard report --since 12h --markdown
     """
     one_format(markdown, as_json)
-    from ..reports.night import recent_night
-    from ..reports.night_text import night_markdown, night_text
+    from ..reports.night import night_markdown, night_text, recent_night
 
     night = recent_night(up_to_date_project(), current_folder(), since and time.time() - since)
     if as_json:

@@ -18,10 +18,8 @@ from ...rules.text import listing
 from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, explained
 from ..base.files import read_or_empty, write_atomically
-from ..store.journal import Journal
 from ..store.locks import Busy, locked
-from ..store.paths import format_mark, project_folder
-from ..store.project import Project
+from ..store.project import Journal, Project, format_mark, project_folder
 from ..workspace.git import Git
 from ..workspace.repository import INTENT, repository_of
 from .swap import Swap, exchange, note_landed, put_back
@@ -92,10 +90,8 @@ class Move:
     def __init__(self, project: Project, intent: Intent, lock: int) -> None:
         repository = self._repository = repository_of(project)
         self._project, self._journal, self._intent = project, Journal(project, intent.task), intent
-        self._git, self._saved = (
-            repository.git._replace(holding=[lock]),
-            project.folder(intent.task).root / intent.saved,
-        )
+        self._git = repository.git._replace(holding=[lock])
+        self._saved = project.folder(intent.task).root / intent.saved
         self._moves_head = bool(intent.moves_to) and not intent.is_elsewhere
         self._index, self._index_lock = repository.git_dir / "index", repository.git_dir / "index.lock"
         self._next_index = repository.git_dir / "hguard-index"
@@ -188,7 +184,7 @@ class Move:
         self._remove_next_index()
         with suppress(FileNotFoundError):
             shutil.copy2(self._index, self._next_index)
-        git = self._git._replace(env={**self._git.env, "GIT_INDEX_FILE": str(self._next_index)})
+        git = self._git.with_env({"GIT_INDEX_FILE": str(self._next_index)})
         git("read-tree", "-m", "-i", self._intent.head or git("mktree"), commit)
         return git
 

@@ -2,29 +2,37 @@
 
 import os
 import shutil
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from ...rules.delivery import TreeState, fate, new_failures, reason_to_wait, refusal, was_as_red_before
+from ...rules.delivery import (
+    TreeState,
+    fate,
+    new_failures,
+    obstacle_to_landing_unasked,
+    reason_to_wait,
+    reason_to_wait_for,
+    refusal,
+    was_as_red_before,
+)
 from ...rules.ecosystems.commands import migrations_among
-from ...rules.events import Applied, Evidence, Rewritten, Undone, Waived
+from ...rules.events import Applied, Ended, Evidence, Rewritten, Unapplied, Undone, Waived
 from ...rules.findings import reasons
 from ...rules.text import listing, one_line
 from ...sandbox.files import remove_tree
-from ..base.errors import HguardError, MachineError
+from ..base.errors import Cancelled, HguardError, MachineError
+from ..store.locks import locked
 from ..verifier.verify import Verifier
 from ..workspace import outputs, untracked
 from ..workspace.export import changes, hand_over
 from ..workspace.git import GitError
-from .hooks import hook_advice
+from .commits import hook_advice, signed, wants_signature
 from .intent import Intent, Move, to_run
-from .merge import Conflict, Patch, patched
-from .results import Blocked, Results
-from .signing import signed, wants_signature
-from .survey import Plan, Survey
+from .survey import Blocked, Plan, Results, Survey
 from .swap import look, place_to_save, save
 from .target import state_of
-from .work import Work
+from .work import Conflict, Patch, Work, patched, sharing_with, unlanded_parents
 
 
 class RedCombination(HguardError):
@@ -123,9 +131,8 @@ class Landing:
         if was.is_elsewhere and not was.branch:  # the base of a pull request
             return True
         now = state_of(self._repository, was.branch if was.is_elsewhere else None)
-        is_same = self._imports.tree(self._repository.snapshot(now, with_untracked=True)) == self._imports.tree(
-            plan.ours
-        )
+        files = self._repository.snapshot(now, with_untracked=True)
+        is_same = self._imports.tree(files) == self._imports.tree(plan.ours)
         return is_same and (now.head, now.branch, now.operation, now.is_elsewhere) == (*was[:2], None, was.is_elsewhere)
 
     def _excuse(self, plan: Plan, evidence: Evidence) -> None:
@@ -217,3 +224,78 @@ class Landing:
         if gone := migrations_among(swap.path for swap in swaps if self._undoes and not swap.new):
             remarks.append(f"If you have run {listing(gone)}, your database still has what that did.")
         return [*remarks, *(f"Now run: {command}" for command in to_run(root, swaps))]
+
+
+MakeVerifier = Callable[[], Verifier]
+
+
+def land_unasked(
+    work: Work, verifier: MakeVerifier, may_have_moved: bool, cancel: threading.Event | None = None
+) -> Conflict | None:
+    """After a session: only onto the project as the user left it or, if it `may_have_moved`, onto newer commits."""
+    task, repository, landing = work.task, work.workspace.repository, Landing([work], verifier)
+    try:
+        with locked(repository.lock, cancel=cancel):
+            branch = task.onto or (work.based.start_branch if task.queue else None)
+            state = state_of(repository, branch, may_make=bool(task.onto))
+            obstacle = obstacle_to_landing_unasked(work.based, state, may_have_moved, not repository.is_shadow)
+            if obstacle := reason_to_wait_for(unlanded_parents(work.project, task)) or obstacle:
+                raise HguardError(obstacle)
+            landing.land(landing.plan(state, [work.patch], in_files=not (task.onto and state.is_elsewhere)))
+    except (HguardError, Cancelled) as error:
+        work.journal.record(Unapplied(str(error) or "the session was stopped, or its deadline passed"))
+        return error if isinstance(error, Conflict) else None
+    return None
+
+
+def land_task(work: Work, verifier: MakeVerifier, force: bool, accepting: Ended | None = None) -> list[str]:
+    """The user has asked, so the work is combined with whatever is there now. Returns nothing if it is there already.
+
+    `accepting` is recorded even if the work cannot land for now, but not if it is red together with the project.
+    """
+    task, repository, landing = work.task, work.workspace.repository, Landing([work], verifier)
+    waived = work.commit if accepting or task.verdict == "accepted" else None
+    with locked(repository.lock):
+        try:
+            if (parents := unlanded_parents(work.project, task)) and not (force or task.applied):
+                raise Blocked(f"{reason_to_wait_for(parents)}. Land that first, or add --force to go without it")
+            plan = landing.plan(state_of(repository, task.onto, may_make=True), [work.patch])
+            if task.applied and plan.is_empty:
+                return []
+            if not force:
+                landing.check(plan, waived)
+        except HguardError as error:
+            if not isinstance(error, RedCombination):
+                keep(work, accepting)
+            raise
+        keep(work, accepting)
+        return landing.carry_out(plan, is_waived=force or bool(waived))
+
+
+def keep(work: Work, accepting: Ended | None = None) -> None:
+    """Put the work on a branch of its own."""
+    if accepting:
+        work.journal.record(accepting)
+    work.make_branch()
+
+
+def land_branch(
+    works: Sequence[Work], verifier: MakeVerifier, patch: Patch, last: str | None, force: bool
+) -> list[str]:
+    """Whatever was wrong with the branch at `last`, where hguard left it, the user has approved on the way."""
+    repository, landing = works[-1].workspace.repository, Landing(works, verifier)
+    with locked(repository.lock):
+        return landing.land(landing.plan(repository.state(), [patch]), force, last)
+
+
+def take_back(work: Work, verifier: MakeVerifier, force: bool) -> list[str]:
+    """What failed before the task, as the test that it mended did, may fail again."""
+    repository, landing = work.workspace.repository, Landing([work], verifier, undoes=True)
+    with locked(repository.lock):
+        work.take_results_back_in()
+        plan = landing.plan(state_of(repository, work.task.onto), [work.reversal], keeping=sharing_with(work))
+        if plan.is_empty and (plan.in_files or work.marks().files):
+            raise Blocked(
+                f"nothing of it is {'in your files' if plan.in_files else f'on {plan.state.branch}'} as it was"
+            )
+        return landing.land(plan, force, work.patch.before)

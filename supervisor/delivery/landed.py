@@ -10,12 +10,21 @@ from itertools import groupby
 import msgspec
 
 from ...rules.delivery import TreeState
-from ...rules.landed import NOTHING, LinesOf, Marks, Search, Step, successors
-from ...rules.standing import TRAIL_EVENTS, Found, Trail, standing, trail_of
+from ...rules.landed import (
+    NOTHING,
+    TRAIL_EVENTS,
+    Found,
+    LinesOf,
+    Marks,
+    Search,
+    Step,
+    Trail,
+    standing,
+    successors,
+    trail_of,
+)
 from ...rules.task import Task
-from ..store.journal import Journal
-from ..store.paths import format_mark, project_folder, write_json
-from ..store.project import Project
+from ..store.project import Journal, Project, format_mark, project_folder, write_json
 from ..workspace.git import Git, GitError
 from ..workspace.repository import repository_of
 from ..workspace.versions import lines_reader, read_cache, stored_marks, version_on_disk

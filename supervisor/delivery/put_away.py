@@ -10,11 +10,10 @@ from ...sandbox.policy import SandboxError
 from ..base.errors import HguardError
 from ..base.files import read_or_empty
 from ..base.threads import Background
-from ..store.journal import Journal
-from ..store.paths import TaskFolder
-from ..workspace import outputs, side_work
+from ..store.project import Journal, TaskFolder
+from ..workspace import outputs
 from ..workspace.create import has_workspace, remove_workspace, stranded_work
-from ..workspace.export import Export, changes, export
+from ..workspace.export import Export, changes, export, keep_side_work, ref_of
 from ..workspace.workspace import Workspace
 
 _KEPT_WORK = "refs/heads/work"  # in the imports: all that was in the workspace when it was removed
@@ -28,7 +27,7 @@ def kept_commit(folder: TaskFolder) -> str | None:
 def put_aside(journal: Journal, folder: TaskFolder) -> list[SideWork]:
     """What is still there of it: `clean` takes it away."""
     aside = journal.last(Aside)
-    return [work for work in aside.work if (folder.imports / side_work.ref_of(work)).exists()] if aside else []
+    return [work for work in aside.work if (folder.imports / ref_of(work)).exists()] if aside else []
 
 
 def last_export(workspace: Workspace, base: str) -> Export:
@@ -80,7 +79,7 @@ def side_work_of(workspace: Workspace, task: Task, found: Export) -> list[SideWo
     judged, head = task.commit or task.base, found.committed
     if not (task.verdict and judged and head) or head == judged or workspace.imports.is_ancestor(head, judged):
         return found.side
-    return [*side_work.keep(workspace.imports, f"{head} HEAD", head), *found.side]
+    return [*keep_side_work(workspace.imports, f"{head} HEAD", head), *found.side]
 
 
 def _record_work(journal: Journal, workspace: Workspace, base: str, commits: list[str | None]) -> None:

@@ -12,10 +12,8 @@ from ...sandbox.process import run
 from ..base.files import read_or_empty
 from ..base.places import has_git
 from ..settings.options import Options, load_config
-from ..store.journal import Journal
 from ..store.locks import Busy, locked
-from ..store.paths import TaskFolder, format_mark, project_folder
-from ..store.project import Project
+from ..store.project import Journal, Project, TaskFolder, format_mark, project_folder
 from ..workspace import outputs
 from ..workspace.clone import lent_refs
 from ..workspace.export import MAX_PACK_BYTES

@@ -1,25 +1,89 @@
-"""All that a task has handed in, as objects in its own repository. A landing only copies from it."""
+"""All that a task has handed in, as objects in its own repository, and joining that with a commit."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from ...rules import events
 from ...rules.delivery import APPROVALS, approved, is_missing_from, may_land
 from ...rules.landed import NOTHING, Mark, Marks, mark_of
+from ...rules.line_merge import merge_lines
 from ...rules.task import Task
+from ...rules.text import listing
 from ..base.errors import HguardError
 from ..base.files import read_or_empty, write_atomically
 from ..settings.options import Options
-from ..store.journal import Journal
-from ..store.paths import write_json
-from ..store.project import Project
+from ..store.project import Journal, Project, write_json
 from ..workspace import outputs, untracked
 from ..workspace.export import changes, hand_over
+from ..workspace.git import Git, nul_separated
 from ..workspace.repository import repository_of
 from ..workspace.untracked import File
 from ..workspace.versions import lines_reader, stored_marks, version_on_disk
 from ..workspace.workspace import Workspace
-from .merge import Conflict, Patch, patched
+
+
+class Conflict(HguardError):
+    def __init__(self, paths: Sequence[str]) -> None:
+        super().__init__(f"it conflicts with changes in {listing(paths) or 'the project'}")
+        self.paths = paths
+
+
+class Patch(NamedTuple):
+    before: str
+    after: str
+    message: str
+    keeps_commits: bool = False  # those between the two may enter the history
+
+
+def patched(workspace: Workspace, ours: str, patch: Patch, is_unborn: bool = False) -> str:
+    """`ours` with the change: itself if it has it all, else the patch's own commit, a merge, or one new commit.
+
+    Git merges in the task's repository, which has the project's attributes but none of its settings. So no merge driver
+    or filter runs, which could be a script that an agent has written.
+    """
+    imports, (before, after, message, keeps_commits) = workspace.imports, patch
+    keeps_commits = keeps_commits and imports.is_ancestor(before, after)  # accepted work need not descend from its base
+    if keeps_commits and (ours == before or is_unborn):
+        return after
+    is_merge = keeps_commits and imports.is_ancestor(before, ours) and not imports.is_ancestor(after, ours)
+    tree = _merged_tree(workspace, before, ours, after, is_merge)
+    return ours if tree == imports.tree(ours) else imports.commit(tree, [ours, after] if is_merge else [ours], message)
+
+
+def _merged_tree(workspace: Workspace, before: str, ours: str, after: str, is_merge: bool) -> str:
+    imports = workspace.imports
+    if imports.tree(before) == imports.tree(ours):
+        return imports.tree(after)
+    with workspace.scratch("merge") as scratch, imports.own_index(ours, scratch) as indexed:
+        (scratch / "attributes").write_bytes(workspace.objects.filters.own_attributes())
+        (scratch / "tree").mkdir()
+        settings = {"core.bare": "false", "core.attributesFile": str(scratch / "attributes")}
+        if not is_merge:  # a union keeps lines that an undo is to remove, and brings those of tasks that are left out
+            settings["merge.union.driver"] = "false"
+        git = Git(scratch / "tree", {**indexed.env, "GIT_WORK_TREE": str(scratch / "tree")}).with_settings(settings)
+        if not git.succeeds("merge-recursive", before, "--", ours, after):
+            _settle_unions(git)
+        return git("write-tree")
+
+
+def _settle_unions(git: Git) -> None:
+    """Raises Conflict for any other file that the merge has left open."""
+    sides: dict[str, list[list[str]]] = {}
+    for record in git.records("ls-files", "--unmerged"):
+        facts, _, path = record.partition("\t")
+        sides.setdefault(path, []).append(facts.split())
+    answers = git("check-attr", "-z", "--stdin", "merge", stdin=nul_separated(list(sides))).split("\0")
+    unions = {path for path, driver in zip(answers[::3], answers[2::3], strict=False) if driver == "union"}
+    settled = {}
+    for path in unions:
+        versions = {stage: git.raw("cat-file", "blob", blob) for _, blob, stage in sides[path]}
+        base, ours, theirs = versions.get("1", b""), versions.get("2"), versions.get("3")
+        if ours is not None and theirs is not None and (merged := merge_lines(base, ours, theirs)) is not None:
+            settled[path] = f"{sides[path][-1][0]} {git('hash-object', '-w', '--stdin', stdin=merged)}\t{path}"
+    if not sides or sides.keys() - settled:
+        raise Conflict(sorted(sides.keys() - settled))
+    git("update-index", "-z", "--index-info", stdin=nul_separated(list(settled.values())))
 
 
 class Work:

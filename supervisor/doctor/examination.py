@@ -30,13 +30,12 @@ from ..alerts.courier import send_test_alert
 from ..alerts.settings import Alerting, alerting_of
 from ..base.errors import HguardError, explained
 from ..base.places import config_file, has_git, state_home
-from ..delivery.hooks import hook_advice
+from ..delivery.commits import hook_advice
 from ..keys.ring import Keyring
 from ..settings.options import Config, Options, check_options, layered, load_config, with_absolute_paths
 from ..settings.rulebook import Folder, Rulebook, read_rulebook
 from ..store.ledger import Ledger
-from ..store.paths import TaskFolder, project_folder
-from ..store.project import current_folder, find_root
+from ..store.project import TaskFolder, current_folder, find_root, project_folder
 from ..verifier.baseline import causes, obstacle, particulars, run_on_base
 from ..verifier.runner import Runner
 from ..workspace.git import NO_USER_CONFIG, Git

@@ -5,8 +5,8 @@ from ...rules.events import Asked, Ended, Evidence
 from ...rules.findings import Doubt
 from ...rules.incidents import Incident
 from ..alerts.courier import Alarm
-from ..reports.proof import proof_words
-from ..store.journal import Journal
+from ..reports.words import proof_words
+from ..store.project import Journal
 
 
 def end_session(journal: Journal, alarm: Alarm, ended: Ended, incident: Incident | None = None) -> None:

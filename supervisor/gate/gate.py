@@ -21,7 +21,7 @@ from ...rules.text import one_line, suggestion
 from ...sandbox.linux.host import socket_address
 from ...sandbox.network.acceptor import Acceptor
 from ..base.errors import Cancelled
-from ..store.journal import Journal
+from ..store.project import Journal
 
 MAX_REQUEST_BYTES = 256 * 1024
 MAX_CONNECTIONS = 32

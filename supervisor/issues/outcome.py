@@ -13,9 +13,8 @@ from ..reports.evidence import evidence_markdown, for_the_public
 from ..reports.night import night_of
 from ..reports.state import inert
 from ..reports.summary import own_evidence
-from ..store.journal import Journal
-from ..store.project import Project
-from ..tasks.forge import CLOSES
+from ..store.project import Journal, Project
+from ..tasks.pr import CLOSES
 from ..workspace.export import changes, hand_over
 
 GO_ON = "To go on, write a comment that starts with `/hguard`."

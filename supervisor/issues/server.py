@@ -28,15 +28,13 @@ from ..reports.evidence import for_the_public
 from ..reports.state import inert, unlinked
 from ..session.settings import checked_text
 from ..settings.options import load_config
-from ..store.journal import Journal
-from ..store.project import Project
+from ..store.project import Journal, Project
 from ..store.queues import queue_folder
 from ..tasks.queue import Feed, Orders, Queue
 from ..tasks.run import Job
 from ..workspace.repository import repository_of
-from .forge import Forge, Proposal, Refused, Unavailable
+from .forge import Forge, Proposal, PushRefused, Refused, Remote, Taken, Unavailable, branch_of
 from .outcome import GO_ON, concluded, pull_request_text, to_push
-from .remote import PushRefused, Remote, Taken, branch_of
 
 _POLL = 30.0
 _HOLD = 600.0

@@ -1,4 +1,4 @@
-"""A task's evidence report: as data, as text, and as Markdown for a pull request."""
+"""A task's evidence: as data, as text, as Markdown for a pull request, and the hidden tests behind it."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,27 +7,26 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from ...rules.events import Evidence, RequirementResult, RunFigures, Started, Violation
+from ...rules.events import Evidence, Requirement, RequirementResult, RunFigures, Started, Violation
 from ...rules.task import Task, timestamp
-from ...rules.text import counted, one_line, plain
+from ...rules.text import counted, one_line, plain, spelt_out
+from ...rules.verdict.requirements import progress_of
 from ..base.places import state_home
-from ..store.journal import Journal
-from ..store.project import Project
-from .proof import proof_words
+from ..store.hidden import Hidden
+from ..store.project import Journal, Project
 from .state import inert, unlinked
 from .summary import (
     few,
     headline,
-    holding,
     next_command,
     own_evidence,
     quoted,
     refusals_of,
     side_work_rows,
-    spending,
+    usage_facts,
     where_the_work_is,
 )
-from .waits import waits_of
+from .words import proof_words
 
 _MOST_VIOLATIONS = 50
 _NONE = Evidence("failed")
@@ -150,9 +149,7 @@ def _facts(journal: Journal, task: Task, evidence: Evidence) -> list[tuple[str, 
         "Steps": ", ".join(f"{step} ({state(step)})" for step in task.steps),
         "Agent": started and started.agent and f"{task.agent}, {sessions}, {started.sandbox} sandbox",
         "Flags": started and " ".join(f"--{term.replace('_', '-').replace('=', ' ')}" for term in started.terms),
-        "Spent": spending(task) if task.tokens or task.cost else None,
-        "Waits": "; ".join(waits_of(journal)),
-        "Keys": holding(task.holds) if task.holds else None,
+        **usage_facts(journal, task),
         "Refused": "; ".join(few(refusals_of(journal))),
         "Commit": task.commit and task.base and f"{task.commit[:12]}, on the base {task.base[:12]}",
         "Recheck": recheck and f"{recheck.commit!s:.12}, with the newer {recheck.onto!s:.12}: {recheck.outcome}",
@@ -175,3 +172,21 @@ def _files(evidence: Evidence) -> list[str]:
 def _fenced(text: str) -> list[str]:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", plain(text)))])
     return [f"{fence}text", unlinked(plain(text)), fence] if text else []
+
+
+def hidden_tests(project: Project, task_id: str, names_only: bool) -> str:
+    """Each batch of requirements with its commands and files, and then the bindings."""
+    requirements = progress_of(Journal(project, task_id).all(Requirement)).requirements.values()
+    hidden, lines = Hidden(project.folder(task_id)), []
+    groups = [(hidden.batch(number), number) for number in sorted({one.batch for one in requirements})]
+    shown: dict[str, bytes] = {}
+    for files, number in (*groups, (hidden.bindings(), None)):
+        for one in (one for one in requirements if one.batch == number):
+            lines += [f"{one.id}: {one_line(one.text, 500)}", f"    $ {one_line(one.run or '(no test)', 2000)}"]
+        for path, (content, _) in files.items():
+            if shown.get(path) != content:
+                shown[path] = content
+                lines += ["", f"=== {one_line(path)} ==="]
+                if not names_only:
+                    lines.append(spelt_out(content.decode(errors="replace")))
+    return "".join(f"{line}\n" for line in lines)

@@ -8,7 +8,7 @@ from ...rules.record import unformatted
 from ...rules.task import UNFINISHED, Task
 from ...rules.text import counted, one_line
 from ..store.project import STATE_MARK, Project
-from .proof import proof_label
+from .words import proof_label
 
 _MOST_UNFINISHED, _MOST_FINISHED, _MOST_VIOLATIONS = 20, 10, 3
 

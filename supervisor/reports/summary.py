@@ -9,10 +9,8 @@ from ...rules.findings import Doubt
 from ...rules.task import Task
 from ...rules.text import counted, listing, one_line, plain
 from ..base.places import has_git
-from ..store.journal import Journal
-from ..store.project import Project
-from .proof import proof_words
-from .waits import waits_of
+from ..store.project import Journal, Project
+from .words import proof_words, waits_of
 
 _MOST_REFUSALS = 5
 _ROUTINE = ("steps", "execution_log", "commit_hash")
@@ -31,12 +29,7 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
     rows += [("" if row else "Evidence", f"{found.name}: {found.why}") for row, found in enumerate(shown)]
     if task.violations:
         rows.append(("Record", counted(task.violations, "violation")))
-    if task.tokens or task.cost:
-        rows.append(("Spent", spending(task)))
-    if waits := waits_of(journal):
-        rows.append(("Waits", "; ".join(waits)))
-    if task.holds:
-        rows.append(("Keys", holding(task.holds)))
+    rows += [(label, text) for label, text in usage_facts(journal, task).items() if text]
     rows += [("" if row else "Refused", why) for row, why in enumerate(few(refusals_of(journal)))]
     kept = [("", body.text) for event in journal.events(Ended, Kept, latest=1) if isinstance(body := event.body, Kept)]
     rows += [("Work", where_the_work_is(project, task)), *kept, *side_work_rows(journal)]
@@ -82,13 +75,17 @@ def headline(task: Task) -> str:
     return f"{task.id} {task.status}{verdict}{': ' if task.title else ''}{one_line(task.title)}"
 
 
-def spending(task: Task) -> str:
+def usage_facts(journal: Journal, task: Task) -> dict[str, str | None]:
     def amount(tokens: int, cost: float) -> str:
         return f"{tokens:,} tokens" + (f", ${cost:.2f}" if cost else "")
 
     checkers = f"; of that, the checker's: {amount(task.checker_tokens, task.checker_cost)}"
     spent = amount(task.tokens, task.cost) + (checkers if task.checker_tokens or task.checker_cost else "")
-    return spent + without_price(task.unpriced)
+    return {
+        "Spent": spent + without_price(task.unpriced) if task.tokens or task.cost else None,
+        "Waits": "; ".join(waits_of(journal)),
+        "Keys": holding(task.holds) if task.holds else None,
+    }
 
 
 def without_price(models: Sequence[str]) -> str:

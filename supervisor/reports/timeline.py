@@ -9,7 +9,7 @@ from ...rules.events import Body
 from ...rules.formats.units import format_duration
 from ...rules.stored import Event
 from ...rules.text import counted, listing, one_line
-from .waits import limit_words
+from .words import limit_words
 
 # A tone still shows where there is no colour.
 SYMBOLS = {"info": "•", "good": "✓", "warn": "!", "bad": "✗", "quiet": "·"}

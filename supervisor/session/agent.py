@@ -18,7 +18,7 @@ from ...sandbox.process import Terminal
 from ..alerts.card import WAIT_RULES
 from ..base.errors import MachineError
 from ..gate.gate import Gate, GateServer, Reply
-from ..reports.waits import headline, limit_words, moment
+from ..reports.words import headline, limit_words, moment
 from ..watch.watcher import Watcher
 from ..workspace.workspace import Workspace
 from .brief import Brief

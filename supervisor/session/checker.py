@@ -17,15 +17,13 @@ from ..base.errors import Cancelled, HguardError, explained
 from ..base.threads import Background
 from ..gate.gate import BadRequest, Reply
 from ..store.hidden import Hidden, write_files
-from ..store.journal import CheckerJournal
-from ..store.paths import TaskFolder
+from ..store.project import CheckerJournal, TaskFolder
 from ..verifier.case import Case
 from ..verifier.hidden import HiddenTests, Trials
 from ..verifier.runner import Runner
 from ..verifier.stages.requirements import Checked, check, work_of
 from ..verifier.verify import Staged
-from ..workspace.blind import BlindWorkspace
-from ..workspace.sealed import HIDDEN
+from ..workspace.blind import HIDDEN, BlindWorkspace
 from .agent import run_agent
 from .checker_brief import MOST_RESULTS, checker_brief, diff_of, quotable, set_off, users_words
 from .checker_commands import CheckerCommands

@@ -10,7 +10,7 @@ from ...rules.text import spelt_out
 from ...rules.verdict.requirements import named_files
 from ...sandbox.files import read_inside
 from ..settings.rulebook import Rulebook, shipped_text
-from ..store.journal import Journal
+from ..store.project import Journal
 from ..verifier.case import Case
 from ..workspace.workspace import Workspace
 from .brief import Brief

@@ -14,7 +14,7 @@ from ...rules.verdict import requirements as rules
 from ...rules.verdict.checks import CheckRun
 from ..gate.gate import BadRequest, Commands, Reply, Request
 from ..store.hidden import Files, Hidden, is_binding, read_files
-from ..store.journal import Journal
+from ..store.project import Journal
 from ..verifier.hidden import Trials
 
 _COMMANDS = {

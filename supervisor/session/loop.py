@@ -15,7 +15,7 @@ from ...rules.events import Stop
 from ...rules.incidents import Budget, Ending, after_spending
 from ...rules.stored import Event
 from ..base.threads import Background, Result
-from ..store.journal import Journal
+from ..store.project import Journal
 
 TICK = 0.5
 INTERRUPTED, STOPPED = Ending("interrupted", is_final=True), Ending("stopped by the user", is_final=True)

@@ -15,15 +15,14 @@ from ..alerts.courier import Alarm
 from ..base.errors import MachineError
 from ..base.files import read_or_empty
 from ..base.threads import Background
-from ..delivery.deliver import land_unasked
+from ..delivery.land import land_unasked
 from ..delivery.landed import ask_what_has_landed
-from ..delivery.merge import Conflict
 from ..delivery.put_away import last_export, put_away
 from ..delivery.target import state_of
-from ..delivery.work import Work, waiting_results, with_parents
+from ..delivery.work import Conflict, Work, waiting_results, with_parents
 from ..gate.endings import end_session
-from ..store.journal import Journal
 from ..store.locks import is_held
+from ..store.project import Journal
 from ..store.queues import queue_folder
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner

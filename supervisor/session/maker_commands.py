@@ -18,9 +18,8 @@ from ..alerts.courier import Alarm
 from ..gate.endings import end_session
 from ..gate.gate import BadRequest, Commands, Reply, Request
 from ..reports.summary import own_evidence
-from ..store.journal import Journal
 from ..store.ledger import AnyBody
-from ..store.project import Project
+from ..store.project import Journal, Project
 from ..verifier.verify import Verifier, conclude
 from .brief import GUIDE
 from .checker import Checker

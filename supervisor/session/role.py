@@ -9,7 +9,7 @@ from ..agents.base import Agent
 from ..alerts.courier import Alarm
 from ..gate.gate import Commands
 from ..settings.options import Options
-from ..store.journal import Journal
+from ..store.project import Journal
 from .console import Console
 from .loop import Loop
 

@@ -13,8 +13,7 @@ from typing import Any, TypeVar
 from msgspec import ValidationError, to_builtins
 
 from ...rules.events import Body
-from ...rules.fold import fold
-from ...rules.stored import Event
+from ...rules.stored import Event, fold
 from ...rules.task import Status, Task, task_id, task_number
 from ..base.errors import MachineError
 from ..base.places import state_home

@@ -1,15 +1,79 @@
-"""Finding the project, and its place in the ledger."""
+"""A project as hguard keeps it: how it is found, its tasks' files, and each task's part of the ledger."""
 
+import json
 import os
 import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+from msgspec import to_builtins
+
+from ...rules.events import Body, Note, OfTheChecker, Phase, Stop
+from ...rules.stored import Event, masked
 from ...rules.task import Task, task_id, task_number
 from ...rules.text import one_line
 from ..base.errors import UsageError
+from ..base.files import read_or_empty, write_atomically
 from ..base.places import has_git, state_home
-from .ledger import Ledger
-from .paths import TaskFolder, format_mark, project_folder
+from .ledger import AnyBody, Ledger
+
+
+def project_folder(project_id: str) -> Path:
+    return state_home() / "projects" / project_id
+
+
+def format_mark(project_id: str) -> Path:
+    """It is there once the project's task folders all have this format."""
+    return project_folder(project_id) / "format-3"
+
+
+class TaskFolder:
+    """One task's files. Everything in `workspace` and `home` was within the agent's reach."""
+
+    def __init__(self, project_id: str, task_id: str) -> None:
+        self.root = project_folder(project_id) / task_id
+        self.lock = self.root / "lock"  # held by the supervisor that runs the task
+        self.request = self.root / "request.json"  # the text and flags to resume with
+        self.workspace = self.root / "workspace"
+        self.home = self.root / "home"
+        self.lent = self.root / "lent"  # read-only to the agent: context, rules, client and gate socket
+        self.objects = self.root / "objects"  # the git objects that the task's clones borrow
+        self.history = project_folder(project_id) / "history"  # the packs that those are links to, for all tasks
+        self.environments = project_folder(project_id) / "environments"  # installed from manifests, for all tasks
+        self.pool = project_folder(project_id) / "pool"  # the files that idle workspaces share
+        self.sharing = self.root / "sharing.json"  # the workspace's folders that may hold such files
+        self.lfs = self.objects / "lfs" / "objects"  # where git-lfs looks, given a folder of borrowed objects
+        self.lfs_missing = self.root / "lfs-missing"  # the paths that stayed pointers
+        self.imports = self.root / "imports.git"  # the agent's commits, once checked on import
+        self.results = self.imports / "refs/hguard/results"  # the commit of those that no branch may hold
+        self.outputs = self.root / "outputs.json"  # what output_dir held before the agent started
+        self.apart = self.root / "nested.json"  # what is copied in, and can leave in no commit
+        self.untracked_paths = self.root / "untracked-paths.json"
+        self.untracked_removed = self.root / "untracked-removed.json"  # by the agent, in its workspace
+        self.landed_as = self.root / "landed-as"  # the project before and after its landing, as two commits
+        self.marks = self.root / "marks.json"  # by which the work is known in the project
+        self.conversation = self.root / "conversation"  # holds the home of a completed task, for a follow-up
+        self.scratch = self.root / "scratch"
+        self.vitals = self.root / "vitals.json"
+        self.screen = self.root / "screen"  # the agent's latest terminal output, secrets masked
+        self.recordings = self.root / "recordings"
+
+    def checker(self, home: str = "home") -> "TaskFolder":
+        """The same places for the task's checker."""
+        folder = TaskFolder(self.root.parent.name, f"{self.root.name}/checker")
+        folder.home = folder.root / home
+        return folder
+
+
+def read_list(file: Path) -> list[str]:
+    return list(json.loads(read_or_empty(file) or "[]"))
+
+
+def write_json(file: Path, value: object, mode: int = 0o644, durable: bool = False) -> None:
+    write_atomically(file, json.dumps(to_builtins(value)).encode(), mode, durable)
+
 
 STATE_MARK = "<!-- Rendered by hguard from its ledger; edits here change nothing. Project {} -->"
 _ID_FILE = ".git/hguard-project"
@@ -96,3 +160,77 @@ def _moved_here(ledger: Ledger, root: Path) -> str | None:
     mark = marked_id(root)
     old_place = ledger.projects().get(mark or "")
     return mark if old_place and marked_id(old_place) != mark else None
+
+
+class Journal:
+    """Reads a task's events, and masks secrets in new ones. Safe to share between threads."""
+
+    def __init__(self, project: Project, task_id: str, mask: Callable[[str], str] = str) -> None:
+        self.task_id, self.mask = task_id, mask
+        self._ledger, self._key = project.ledger, (project.id, task_id)
+
+    @property
+    def task(self) -> Task:
+        return self._ledger.task(*self._key) or Task(self.task_id)
+
+    def record(self, body: Body) -> Event:
+        return self._ledger.append(*self._key, masked(body, self.mask))
+
+    def note(self, text: str) -> None:
+        self.record(Note(text))
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return self._ledger.transaction()
+
+    def last(self, kind: type[AnyBody]) -> AnyBody | None:
+        return self._ledger.last(*self._key, kind)
+
+    def all(self, kind: type[AnyBody], latest: int = -1) -> list[AnyBody]:
+        return self._ledger.bodies(*self._key, kind, latest)
+
+    def events(self, *kinds: type[Body], after: int = 0, latest: int = -1) -> list[Event]:
+        return self._ledger.events(*self._key, kinds, after, latest)
+
+    def since(self, after: int) -> tuple[list[Event], int]:
+        """Its events after the one with this id, and the id to ask with next. Cheap enough to poll."""
+        news = self._ledger.since(after)
+        return [event for event in news if (event.project, event.task) == self._key], news[-1].id if news else after
+
+    @contextmanager
+    def listening(self, call: Callable[[], object], *kinds: type[Body]) -> Iterator[None]:
+        """Meanwhile, `call` follows each such event of this process's, in the thread that recorded it."""
+
+        def listen(event: Event) -> None:
+            if (event.project, event.task) == self._key and (not kinds or isinstance(event.body, kinds)):
+                call()
+
+        self._ledger.listeners.append(listen)
+        try:
+            yield
+        finally:
+            self._ledger.listeners.remove(listen)
+
+
+class CheckerJournal(Journal):
+    """The same task as the checker's session sees it, in one phase: its own doings, and the user's request to stop."""
+
+    def __init__(self, project: Project, task_id: str, mask: Callable[[str], str], phase: Phase) -> None:
+        super().__init__(project, task_id, mask)
+        self._phase = phase
+
+    def record(self, body: Body) -> Event:
+        return super().record(OfTheChecker(self._phase, body.kind, to_builtins(masked(body, self.mask))))
+
+    def last(self, kind: type[AnyBody]) -> AnyBody | None:
+        """An appeal is a conversation of its own."""
+        own = (one for one in reversed(self.all(OfTheChecker)) if (one.phase == "appeal") == (self._phase == "appeal"))
+        return next((body for one in own if one.event == kind.kind and isinstance(body := one.body, kind)), None)
+
+    def since(self, after: int) -> tuple[list[Event], int]:
+        news, seen = super().since(after)
+        own = [
+            replace(event, kind=one.event, data=one.data)
+            for event in news
+            if isinstance(one := event.body, OfTheChecker)
+        ]
+        return own + [event for event in news if event.kind == Stop.kind], seen

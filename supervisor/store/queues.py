@@ -13,7 +13,7 @@ import msgspec
 from ...rules.formats.items import Item
 from ..base.files import read_or_empty, write_atomically
 from .locks import Busy, is_held, locked
-from .paths import project_folder
+from .project import project_folder
 
 
 class Plan(msgspec.Struct, frozen=True):

@@ -11,10 +11,8 @@ from ..delivery.put_away import kept_commit, put_aside
 from ..delivery.swap import only_copies
 from ..delivery.target import use_of
 from ..delivery.work import Work
-from ..reports.outcome import outcome_of
-from ..store.journal import Journal
-from ..store.paths import TaskFolder
-from ..store.project import Project
+from ..reports.words import outcome_of
+from ..store.project import Journal, Project, TaskFolder
 from ..workspace.create import remove_workspace
 from ..workspace.repository import repository_of
 from ..workspace.versions import stored_marks, version_on_disk

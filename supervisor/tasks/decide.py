@@ -12,19 +12,16 @@ from ...rules.text import counted, listing, one_line
 from ..base.errors import HguardError, UsageError, explained
 from ..base.masking import Masker
 from ..base.places import has_git
-from ..delivery import deliver
 from ..delivery.intent import recover
-from ..delivery.land import RedCombination
+from ..delivery.land import MakeVerifier, RedCombination, keep, land_branch, land_task, take_back
 from ..delivery.landed import ask_what_has_landed, trails_of
-from ..delivery.merge import Conflict, Patch
 from ..delivery.put_away import put_away
-from ..delivery.results import Blocked
-from ..delivery.work import Work
+from ..delivery.survey import Blocked
+from ..delivery.work import Conflict, Patch, Work
 from ..reports.timeline import describe
 from ..settings.options import Options, check_options, layered, load_config, remembered
 from ..settings.rulebook import read_rulebook
-from ..store.journal import Journal
-from ..store.project import Project
+from ..store.project import Journal, Project
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
 from ..verifier.verify import Verifier
@@ -84,7 +81,7 @@ def accept(project: Project, task_id: str, force: bool = False, no_apply: bool =
         work, ended = Work(project, journal, workspace, commit), Ended("completed", "accepted", why, commit)
         try:
             if no_apply:
-                deliver.keep(work, ended)
+                keep(work, ended)
             landed = f"To bring it in: hguard apply {task_id}" if no_apply else _land(work, force, show, ended)
         finally:
             kept = put_away(journal, workspace) if journal.task.status == "completed" else ""
@@ -130,7 +127,7 @@ def undo(project: Project, task_id: str, force: bool = False, show: Show = str) 
             )
         try:
             with showing_checks(journal, f"The project without {task.id}", show):
-                how, *remarks = deliver.take_back(work, verifier_of(work), force)
+                how, *remarks = take_back(work, verifier_of(work), force)
         except (Blocked, Conflict, RedCombination) as why:
             way = " Undo the newest of those first." if later else f" To see what it changed: hguard diff {task.id}"
             if isinstance(why, RedCombination):
@@ -150,7 +147,7 @@ def showing_checks(journal: Journal, what: str, show: Show) -> Iterator[None]:
         yield
 
 
-def verifier_of(work: Work) -> deliver.MakeVerifier:
+def verifier_of(work: Work) -> MakeVerifier:
     def verifier() -> Verifier:
         """With the options that the task ran with."""
         journal, root, folder = work.journal, work.project.root, work.workspace.folder
@@ -173,7 +170,7 @@ def _land(work: Work, force: bool, show: Show, accepting: Ended | None = None) -
     project, was_applied = work.project, work.task.applied
     try:
         with showing_checks(work.journal, f"{work.id} with your newer changes", show):
-            how, *remarks = deliver.land_task(work, verifier_of(work), force, accepting) or ["it was applied already"]
+            how, *remarks = land_task(work, verifier_of(work), force, accepting) or ["it was applied already"]
     except RedCombination as red:
         verb, undone = ("accept", "accepted") if accepting else ("apply", "applied")
         way = f"To take it all the same: hguard {verb} {work.id} --force"
@@ -212,7 +209,7 @@ def _apply_branch(stack: Stack, force: bool, show: Show) -> str:
         held.enter_context(showing_checks(lead.journal, f"{branch} with your newer changes", show))
         last = stack.last_move if lead.workspace.imports.is_ancestor(stack.last_move or "", patch.after) else None
         try:
-            how, *remarks = deliver.land_branch(works, verifier_of(lead), patch, last, force)
+            how, *remarks = land_branch(works, verifier_of(lead), patch, last, force)
         except (RedCombination, Blocked, Conflict) as why:
             way = f"To go on: hguard apply {quoted}{' --force' if isinstance(why, RedCombination) else ''}"
             way = f"To merge by hand: git merge {quoted}" if isinstance(why, Conflict) else way

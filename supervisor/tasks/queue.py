@@ -28,7 +28,7 @@ from ..base.files import write_atomically
 from ..base.threads import Background
 from ..base.worker import Worker
 from ..reports.pending import known_tasks, masked_item
-from ..reports.waits import headline
+from ..reports.words import headline
 from ..settings.options import Options, load_config
 from ..store.locks import Busy, is_held, locked
 from ..store.project import Project

@@ -16,7 +16,7 @@ from ...rules.task import Task
 from ...rules.text import decode, one_line
 from ..base.errors import HguardError, UsageError, explained
 from ..base.worker import Worker
-from ..delivery.deliver import keep, land_unasked
+from ..delivery.land import keep, land_unasked
 from ..delivery.put_away import put_away
 from ..delivery.work import Work
 from ..reports.pending import MAX_QUEUE_BYTES, read_queue_file

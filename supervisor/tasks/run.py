@@ -28,9 +28,8 @@ from ..session.maker import supervise
 from ..session.settings import Settings, StandIns, checked_text, is_id, read_settings, task_with_text
 from ..session.view import Controls, View
 from ..settings.options import Options, remember
-from ..store.journal import Journal
 from ..store.locks import Busy, locked
-from ..store.project import Project, find_root, open_project
+from ..store.project import Journal, Project, find_root, open_project
 from ..workspace.repository import repository_of
 from .steer import companion, mark_lost, mark_orphans
 

@@ -21,10 +21,9 @@ from ..base.errors import HguardError, explained
 from ..delivery.state_file import write_state
 from ..gate.endings import end_session
 from ..settings.options import load_config
-from ..store.journal import Journal
 from ..store.ledger import Ledger
 from ..store.locks import Busy, is_held, locked
-from ..store.project import Project
+from ..store.project import Journal, Project
 
 _WINDING_UP = 30.0  # how long a supervisor may hold a task after its end
 

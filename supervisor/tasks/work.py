@@ -13,11 +13,10 @@ from ..base.errors import HguardError, UsageError, explained
 from ..delivery.intent import recover
 from ..delivery.put_away import kept_commit, put_aside, save_work, side_work_of
 from ..settings.options import Options, load_config
-from ..store.journal import Journal
-from ..store.project import Project
-from ..workspace import lfs, outputs, side_work
+from ..store.project import Journal, Project
+from ..workspace import lfs, outputs
 from ..workspace.create import has_workspace
-from ..workspace.export import ExportError, changes, export, hand_over
+from ..workspace.export import ExportError, changes, export, hand_over, ref_of
 from ..workspace.git import Git
 from ..workspace.repository import repository_of
 from ..workspace.smudge import place
@@ -97,7 +96,7 @@ def _remarks(journal: Journal, workspace: Workspace, base: str, commit: str | No
         yield f"\nAlso kept, unchecked, until hguard clean. Each command {how}."
     command = f"git --git-dir={where} log -p --first-parent {base[:12]}.." if is_shadow else f"git fetch {where} "
     for work in side:
-        yield f"  {work.name}\n    {command}{side_work.ref_of(work)}"
+        yield f"  {work.name}\n    {command}{ref_of(work)}"
 
 
 def _shown(path: str) -> str:

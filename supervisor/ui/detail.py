@@ -9,11 +9,10 @@ from ...rules.formats.units import format_duration
 from ...rules.text import counted, one_line
 from ..base.threads import Background
 from ..reports.evidence import evidence_text
-from ..reports.proof import proof_label
 from ..reports.summary import next_command
 from ..reports.timeline import SYMBOLS, clock
-from ..reports.waits import waiting_now
-from ..store.paths import TaskFolder
+from ..reports.words import proof_label, waiting_now
+from ..store.project import TaskFolder
 from ..store.recording import read_tail
 from ..tasks import work
 from .board import Entry, Watched

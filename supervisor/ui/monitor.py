@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...rules.text import one_line
-from ..reports.proof import proof_label
 from ..reports.timeline import clock
+from ..reports.words import proof_label
 from ..store.ledger import Ledger
 from ..tasks import decide, steer
 from ..tasks.queue_control import reply_in_the_background

@@ -15,8 +15,8 @@ from ..base.files import read_or_empty
 from ..workspace import lfs, outputs
 from ..workspace.create import stranded_work
 from ..workspace.export import ExportError, changes, export
-from ..workspace.filters import Version as Stored
 from ..workspace.git import NO_USER_CONFIG, Git, GitError
+from ..workspace.lfs import Version as Stored
 from ..workspace.smudge import place
 from ..workspace.workspace import Workspace
 

@@ -15,8 +15,7 @@ from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
 from ..base.files import walk
 from ..store.hidden import Files, write_files
-from ..workspace.blind import BlindWorkspace
-from ..workspace.sealed import HIDDEN
+from ..workspace.blind import HIDDEN, BlindWorkspace
 from .runner import File, Needs, Runner
 
 TIME_LIMIT = 300

@@ -42,11 +42,10 @@ from ..base.errors import Cancelled
 from ..base.files import walk
 from ..settings.rulebook import LARGEST, Folder, Rulebook, decoded
 from ..workspace import carry
-from ..workspace.checkout import check_out
-from ..workspace.dependencies import bring_dependencies, installed
+from ..workspace.blind import sealed
+from ..workspace.checkout import bring_dependencies, check_out, installed
 from ..workspace.environments import Environments
 from ..workspace.git import Git
-from ..workspace.sealed import sealed
 from ..workspace.workspace import Workspace
 
 _MOST_COMMITS = 30

@@ -16,7 +16,7 @@ from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import PARTIAL, Change, Claim, Claimed, excused
 from ...rules.verdict.proof import checks_passed, for_review, judge_required, proof_of
 from ...rules.verdict.requirements import judge_obsolete
-from ..store.journal import Journal
+from ..store.project import Journal
 from ..workspace.export import ExportError, changes
 from .baseline import baseline, hand_on, warnings
 from .case import Case, Found

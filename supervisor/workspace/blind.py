@@ -1,6 +1,7 @@
-"""The checker's workspace: the files of the base or of the commit, and nothing of who wrote them or why."""
+"""The checker's sandboxes: they hold its hidden tests, the files of a commit, and nothing of who wrote those or why."""
 
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,32 @@ from msgspec.structs import replace
 
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
 from ...rules.record import RECORD_FILES
+from ...sandbox.backend import Backend
 from ...sandbox.files import read_inside, remove_tree, write_inside
-from ...sandbox.policy import Mount, Policy
+from ...sandbox.policy import Mount, Network, Policy
 from ..base.files import read_or_empty
-from ..store.paths import TaskFolder
-from .checkout import check_out
-from .dependencies import bring_dependencies, installed
+from ..store.project import TaskFolder
+from .checkout import bring_dependencies, check_out, installed
 from .export import changes
 from .git import NO_USER_CONFIG, Git, nul_separated
 from .repository import make_git_dir
-from .sealed import with_hidden_tests
 from .workspace import Workspace
+
+HIDDEN = Path("/run/hguard-hidden")
+
+
+def with_hidden_tests(policy: Policy, tests: Mount, backend: Backend) -> Policy:
+    inside = str(backend.seen_at(tests))
+    # Otherwise pytest lists the folders above the tests, which the sandbox may refuse.
+    for_pytest = f"{policy.env.get('PYTEST_ADDOPTS', '')} --confcutdir={shlex.quote(inside)}".strip()
+    env = {**policy.env, "HGUARD_HIDDEN": inside, "PYTEST_ADDOPTS": for_pytest}
+    return replace(policy, mounts=(*policy.mounts, tests), env=env, shares_memory=False)
+
+
+def sealed(policy: Policy, tests: Mount, backend: Backend) -> Policy:
+    """For a run in which the work's own code can read them."""
+    return replace(with_hidden_tests(policy, tests, backend), network=Network("none"), is_sealed=True)
+
 
 # An agent's program obeys or runs these as it starts, so the checker's must not find the maker's.
 _FOR_AGENTS = frozenset(

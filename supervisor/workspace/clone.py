@@ -9,10 +9,10 @@ from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
 from ...sandbox.policy import Mount
 from ..base.files import read_or_empty, write_atomically
 from ..base.places import has_git
-from ..store.paths import TaskFolder
+from ..store.project import TaskFolder
 from . import history, lfs
-from .filters import Filters
 from .git import NO_USER_CONFIG, Git, alternates
+from .lfs import Filters
 from .repository import Repository, exclude_lines, make_git_dir
 
 _LENT_REFS = ("refs/heads/", "refs/tags/", "refs/remotes/")

@@ -10,8 +10,7 @@ from ...sandbox.files import remove_tree, write_inside
 from ..base.errors import UsageError
 from ..base.files import changed_since, is_real_folder
 from ..base.places import has_git
-from ..store.journal import Journal
-from ..store.paths import TaskFolder, read_list, write_json
+from ..store.project import Journal, TaskFolder, read_list, write_json
 from . import carry, outputs, sharing, untracked
 from .clone import clone
 from .git import GitError

@@ -17,9 +17,49 @@ from ...sandbox.files import read_inside, read_part_inside
 from ...sandbox.policy import Network
 from ...sandbox.process import run
 from ..base.errors import HguardError
-from . import lfs, side_work
+from . import lfs
 from .git import Git, GitError, revisions
 from .workspace import Workspace
+
+_MOST_SIDE_WORK = 1000
+_OBJECT = "[0-9a-f]{40,64}"
+
+
+def ref_of(work: SideWork) -> str:
+    """In the imports. Named after the object, so that no word of the agent's gets into a command."""
+    return f"refs/kept/{work.object[:16]}"
+
+
+def keep_side_work(imports: Git, refs: str, commits: str) -> list[SideWork]:
+    """Give each a ref. The sandbox listed them: `refs` as object, name, a tag's commit and a star for the branch that
+    is checked out, and `commits`, which are those not in HEAD, each with its parents.
+    """
+    history = [line.split() for line in commits.split("\n") if re.fullmatch(f"{_OBJECT}( {_OBJECT})*", line)]
+    new, parents = {commit for commit, *_ in history}, {parent for _, *older in history for parent in older}
+    found = [
+        (_label(name), tip, tagged or tip)
+        for tip, name, tagged, star in re.findall(f"(?m)^({_OBJECT}) ([^ \n]+) ?({_OBJECT})? ?(\\*)?", refs)
+        if not star and name != "refs/stash"
+    ]
+    held = parents | {commit for _, _, commit in found}
+    found += [("a commit on no branch", commit, commit) for commit, *_ in history if commit not in held]
+    if not found:
+        return []
+    if len(found) > _MOST_SIDE_WORK:
+        raise GitError(f": there are more than {_MOST_SIDE_WORK:,} branches, tags, stashes and stray commits")
+    listed = imports("log", "--no-walk", "--format=%H %<(80,trunc)%s", "--stdin", stdin=revisions(c for *_, c in found))
+    subjects = {line.partition(" ")[0]: one_line(line.partition(" ")[2]) for line in listed.split("\n")}
+    work = [
+        SideWork(f'{label} "{subjects[commit]}"' if commit in subjects else label, tip, commit in new)
+        for label, tip, commit in found
+    ]
+    imports("update-ref", "--stdin", stdin=revisions({f"update {ref_of(item)} {item.object}" for item in work}))
+    return work
+
+
+def _label(name: str) -> str:
+    return one_line(re.sub("^refs/tags/", "tag ", re.sub("^refs/heads/", "branch ", name)))
+
 
 MAX_PACK_BYTES = 512 * 1024 * 1024
 MAX_CHANGED_FILES = 100_000
@@ -126,7 +166,7 @@ def _import(workspace: Workspace, pack: IO[bytes], home: Path, known: Collection
         if not re.fullmatch("[0-9a-f]{40,64}", commit) or imports("cat-file", "-t", commit) != "commit":
             raise GitError(": no such commit")
         workspace.objects.exported.add(commit)
-    side = side_work.keep(imports, text("refs"), text("commits"))
+    side = keep_side_work(imports, text("refs"), text("commits"))
     status = os.fsdecode(read_part_inside(home, "status", 0, _MAX_LISTING) or b"").split("\0")[:-1]
     stores = [(folder.workspace, ".git/lfs/objects"), (home, "lfs/objects")]
     if stores := [(root, path) for root, path in stores if os.path.lexists(root / path)]:

@@ -12,7 +12,7 @@ import msgspec
 
 from ...rules.landed import NOTHING, Lines, LinesOf, Marks, lines_in
 from ..base.files import is_real_folder, read_or_empty
-from ..store.paths import TaskFolder
+from ..store.project import TaskFolder
 from .git import Git
 from .repository import Repository
 

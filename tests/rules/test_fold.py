@@ -5,8 +5,7 @@ from msgspec import to_builtins
 
 from hguard.rules import events
 from hguard.rules.events import Advanced, Alert, Ended, Started
-from hguard.rules.fold import fold
-from hguard.rules.stored import Event
+from hguard.rules.stored import Event, fold
 from hguard.rules.task import Task
 
 START = Started(1, "command", steps=["a", "b", "c"], attempts=3)

@@ -2,9 +2,8 @@ import random
 
 import pytest
 
-from hguard.rules.fold import fold
 from hguard.rules.steps import advance, open_steps
-from hguard.rules.stored import Event
+from hguard.rules.stored import Event, fold
 from hguard.rules.task import Task
 
 STEPS = ["plan", "execute", "verify", "complete"]

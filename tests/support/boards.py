@@ -13,7 +13,7 @@ from hguard.rules.events import KINDS
 from hguard.rules.stored import Event
 from hguard.supervisor.store.ledger import Ledger
 from hguard.supervisor.store.locks import locked
-from hguard.supervisor.store.paths import TaskFolder
+from hguard.supervisor.store.project import TaskFolder
 from hguard.supervisor.watch.watcher import Vitals
 
 STEPS = ["plan", "execute", "verify", "complete"]

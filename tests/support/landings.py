@@ -25,15 +25,14 @@ from hguard.rules import events
 from hguard.sandbox.files import remove_tree
 from hguard.supervisor.base.errors import HguardError
 from hguard.supervisor.delivery import swap
-from hguard.supervisor.delivery.deliver import land_unasked
 from hguard.supervisor.delivery.intent import recover
+from hguard.supervisor.delivery.land import land_unasked
 from hguard.supervisor.delivery.landed import ask_what_has_landed
 from hguard.supervisor.delivery.target import state_of
 from hguard.supervisor.delivery.work import Work, waiting_results
 from hguard.supervisor.settings.options import Options
-from hguard.supervisor.store.journal import Journal
 from hguard.supervisor.store.ledger import Ledger
-from hguard.supervisor.store.project import open_project
+from hguard.supervisor.store.project import Journal, open_project
 from hguard.supervisor.tasks import decide
 from hguard.supervisor.tasks.clean import NotLanded, clean
 from hguard.supervisor.workspace import outputs

@@ -20,8 +20,7 @@ from hguard.supervisor.session.role import Role, Session
 from hguard.supervisor.session.view import View
 from hguard.supervisor.settings.options import Options
 from hguard.supervisor.settings.rulebook import read_rulebook
-from hguard.supervisor.store.journal import Journal
-from hguard.supervisor.store.project import open_project
+from hguard.supervisor.store.project import Journal, open_project
 from hguard.supervisor.verifier.runner import Runner
 from hguard.supervisor.verifier.verify import Verifier
 from hguard.supervisor.workspace.create import create_workspace

@@ -7,9 +7,8 @@ from hguard.rules import events
 from hguard.rules.schedule import Limits
 from hguard.rules.task import task_number
 from hguard.supervisor.settings.options import Options
-from hguard.supervisor.store.journal import Journal
 from hguard.supervisor.store.locks import locked
-from hguard.supervisor.store.project import open_project
+from hguard.supervisor.store.project import Journal, open_project
 from hguard.supervisor.tasks.queue import Orders, Queue
 
 _PIDS = itertools.count(1)

@@ -12,7 +12,7 @@ from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.contract import is_harness, is_test
 from ...base.threads import Background
 from ...store.hidden import Hidden
-from ...workspace.sealed import HIDDEN
+from ...workspace.blind import HIDDEN
 from ..case import Case
 from ..hidden import HiddenTests, Subject
 

@@ -4,9 +4,8 @@ import pytest
 
 from hguard.rules.events import Applied, Check, Ended, Evidence, Unapplied, Waived
 from hguard.supervisor.base.errors import HguardError
-from hguard.supervisor.delivery.deliver import keep, land_task, land_unasked
-from hguard.supervisor.delivery.land import Landing, RedCombination
-from hguard.supervisor.delivery.merge import Conflict
+from hguard.supervisor.delivery.land import Landing, RedCombination, keep, land_task, land_unasked
+from hguard.supervisor.delivery.work import Conflict
 from hguard.supervisor.workspace.export import export
 from support.scratch import sop
 

@@ -13,12 +13,10 @@ from hguard.sandbox.files import remove_tree
 from hguard.supervisor.delivery import swap
 from hguard.supervisor.delivery.intent import Move, recover
 from hguard.supervisor.delivery.land import Landing
-from hguard.supervisor.delivery.merge import Conflict
-from hguard.supervisor.delivery.results import Blocked
-from hguard.supervisor.delivery.work import Work
+from hguard.supervisor.delivery.survey import Blocked
+from hguard.supervisor.delivery.work import Conflict, Work
 from hguard.supervisor.settings.options import Options
-from hguard.supervisor.store.journal import Journal
-from hguard.supervisor.store.project import open_project
+from hguard.supervisor.store.project import Journal, open_project
 from hguard.supervisor.workspace import outputs
 from hguard.supervisor.workspace.create import create_workspace
 from hguard.supervisor.workspace.repository import repository_of

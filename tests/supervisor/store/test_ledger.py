@@ -6,7 +6,7 @@ from functools import reduce
 import pytest
 
 from hguard.rules.events import Advanced, Created, Violation
-from hguard.rules.fold import fold
+from hguard.rules.stored import fold
 from hguard.rules.task import Task
 from hguard.supervisor.store.ledger import Ledger
 

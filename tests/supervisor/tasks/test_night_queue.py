@@ -13,12 +13,11 @@ from hguard.rules import events
 from hguard.rules.findings import Doubt, Finding
 from hguard.supervisor.base.errors import UsageError
 from hguard.supervisor.cli.queue import as_last_time, send_card
-from hguard.supervisor.reports.night import cause_of, recent_night
-from hguard.supervisor.reports.night_text import night_markdown, night_text
+from hguard.supervisor.reports.night import cause_of, night_markdown, night_text, recent_night
 from hguard.supervisor.reports.pending import pending_tasks
 from hguard.supervisor.settings.options import Options
-from hguard.supervisor.store.journal import Journal
 from hguard.supervisor.store.locks import locked
+from hguard.supervisor.store.project import Journal
 from hguard.supervisor.tasks.queue import Orders, Queue
 from hguard.supervisor.tasks.queue_control import leave_to_its_queue
 from hguard.supervisor.ui.monitor import Monitor

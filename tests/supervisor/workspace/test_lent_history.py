@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from hguard.supervisor.store.paths import TaskFolder
+from hguard.supervisor.store.project import TaskFolder
 from hguard.supervisor.workspace import history
 from hguard.supervisor.workspace.clone import ObjectLinks, clone
 from hguard.supervisor.workspace.repository import Repository

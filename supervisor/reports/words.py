@@ -1,12 +1,62 @@
-"""Time in which a task stood still for a known reason: limits, outages, and the waits that its agent announced."""
+"""A task's outcome, its proof and its waits, in the same words wherever they are shown."""
 
 import time
+from typing import NamedTuple
 
-from ...rules.events import Heartbeat, Limited, OfTheChecker, Waited
+from ...rules.delivery import is_waiting
+from ...rules.events import Evidence, Heartbeat, Limited, OfTheChecker, Waited
 from ...rules.formats.units import format_duration
 from ...rules.task import Task
 from ...rules.text import counted
-from ..store.journal import Journal
+from ...rules.verdict.requirements import tally
+from ..store.project import Journal
+
+
+class Outcome(NamedTuple):
+    word: str
+    tone: str
+
+
+def outcome_of(task: Task) -> Outcome:
+    match task.status:
+        case "active":
+            return Outcome("running", "info")
+        case "needs-review":
+            return Outcome({"answer": "asks", "review": "to review", None: "replied"}[task.needs], "warn")
+        case "incomplete":
+            return Outcome("failed", "bad")
+        case "declined":
+            return Outcome("declined", "quiet")
+    if task.undone:
+        return Outcome("undone", "quiet")
+    if is_waiting(task):
+        return Outcome("not landed", "warn")
+    if task.applied and task.onto:
+        return Outcome("on branch", "info")
+    return Outcome("accepted" if task.verdict == "accepted" else "landed" if task.applied else "completed", "good")
+
+
+_WORDS = {
+    "none": "unchecked",
+    "checks": "checks pass; nothing shows that the task was done",
+    "tests": "shown by the agent's tests",
+    "checker": "confirmed by the checker's hidden tests",
+}
+
+
+def proof_words(task: Task, evidence: Evidence | None = None) -> str:
+    words = tally(evidence.requirements) if evidence and task.proof == "checker" else _WORDS[task.proof]
+    if task.verdict == "accepted":
+        return "accepted by you" if task.proof == "none" else f"accepted by you; {words}"
+    return words
+
+
+def proof_label(task: Task, with_doubts: bool = True) -> str:
+    """For a column."""
+    word = {"none": "unchecked", "checks": "checks only"}.get(task.proof, task.proof)
+    word = "accepted" if task.verdict == "accepted" else word
+    doubts = f", {counted(len(task.doubts), 'doubt')}" if task.doubts and with_doubts else ""
+    return word + doubts if task.verdict else "-"
 
 
 def moment(seconds: float) -> str:
