@@ -75,8 +75,8 @@ def clock(moment: float) -> str:
 
 def _describe(body: Body) -> tuple[str, str] | None:
     if type(body) in _LINES:
-        (tone, line, *detail), fields = _LINES[type(body)], asdict(body)
-        return tone, _with(line.format_map(fields), detail and fields[detail[0]])
+        (tone, line, *more), fields = _LINES[type(body)], asdict(body)
+        return tone, _with(line.format_map(fields), more and fields[more[0]])
     match body:
         case events.Follows(tasks):
             return "info", f"It builds on {listing(tasks)}"
