@@ -1,6 +1,7 @@
 """The commands with which the user looks at a task's work, and decides what becomes of it."""
 
 import json
+import shlex
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -206,7 +207,7 @@ def checkout(name: str, path: Path | None, as_json: bool) -> None:
     if as_json:
         print_json({"id": task, "path": str(place), "commit": commit})
     else:
-        click.echo(plain(f"{task} is in {place}\nTo remove it: {work.removal(place)}"))
+        click.echo(plain(f"{task} is in {place}\nTo remove it: git worktree remove --force {shlex.quote(str(place))}"))
 
 
 @click.command()

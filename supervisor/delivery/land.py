@@ -27,11 +27,11 @@ from ..verifier.verify import Verifier
 from ..workspace import outputs, untracked
 from ..workspace.export import changes, hand_over
 from ..workspace.git import GitError
+from ..workspace.repository import state_of
 from .commits import hook_advice, signed, wants_signature
 from .intent import Intent, Move, to_run
 from .survey import Blocked, Plan, Results, Survey
 from .swap import look, place_to_save, save
-from .target import state_of
 from .work import Conflict, Patch, Work, patched, sharing_with, unlanded_parents
 
 

@@ -108,10 +108,3 @@ def _submodules_with_commits(workspace: Workspace) -> list[str]:
         return bool(stash) or b"\tcommit" in head
 
     return list(filter(has_commits, workspace.objects.submodules()))
-
-
-def save_work(workspace: Workspace, base: str) -> str | None:
-    """Take in all that an idle workspace holds, committed or not. Returns it as a commit."""
-    commit = export(workspace, base, everything=True).head
-    outputs.collect(workspace, commit or base)
-    return commit

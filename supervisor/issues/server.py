@@ -23,7 +23,6 @@ from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError
 from ..base.files import read_or_empty, write_atomically
 from ..base.worker import Worker
-from ..delivery.target import use_of
 from ..reports.evidence import for_the_public
 from ..reports.state import inert, unlinked
 from ..session.settings import checked_text
@@ -32,7 +31,7 @@ from ..store.project import Journal, Project
 from ..store.queues import queue_folder
 from ..tasks.queue import Feed, Orders, Queue
 from ..tasks.run import Job
-from ..workspace.repository import repository_of
+from ..workspace.repository import repository_of, use_of
 from .forge import Forge, Proposal, PushRefused, Refused, Remote, Taken, Unavailable, branch_of
 from .outcome import GO_ON, concluded, pull_request_text, to_push
 

@@ -25,7 +25,9 @@ def summary_lines(project: Project, task_id: str) -> list[str]:
     repeated = ("doubt", "witness") if any(found.name == "proof" for found in shown) else ("doubt",)
     shown = [found for found in shown if found.name not in repeated]
     rows = [("Why", task.reason)] if task.reason and (task.verdict != "needs-review" or not shown) else []
-    rows += proof_rows(task, evidence)
+    if task.verdict:
+        rows.append(("Proof", f"{task.proof}: {proof_words(task, evidence)}"))
+        rows += [("" if row else "Doubts", str(Doubt(**doubt))) for row, doubt in enumerate(task.doubts)]
     rows += [("" if row else "Evidence", f"{found.name}: {found.why}") for row, found in enumerate(shown)]
     if task.violations:
         rows.append(("Record", counted(task.violations, "violation")))
@@ -61,12 +63,6 @@ def own_evidence(journal: Journal) -> Evidence | None:
 def side_work_rows(journal: Journal) -> list[tuple[str, str]]:
     names = listing(work.name for work in aside.work) if (aside := journal.last(Aside)) else ""
     return [("Aside", f"also kept until clean: {names}. See: hguard diff {journal.task_id}")] if names else []
-
-
-def proof_rows(task: Task, evidence: Evidence | None) -> list[tuple[str, str]]:
-    doubts = [str(Doubt(**doubt)) for doubt in task.doubts] if task.verdict else []
-    rows = [("Proof", f"{task.proof}: {proof_words(task, evidence)}")] if task.verdict else []
-    return rows + [("" if row else "Doubts", doubt) for row, doubt in enumerate(doubts)]
 
 
 def headline(task: Task) -> str:

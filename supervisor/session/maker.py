@@ -18,7 +18,6 @@ from ..base.threads import Background
 from ..delivery.land import land_unasked
 from ..delivery.landed import ask_what_has_landed
 from ..delivery.put_away import last_export, put_away
-from ..delivery.target import state_of
 from ..delivery.work import Conflict, Work, waiting_results, with_parents
 from ..gate.endings import end_session
 from ..store.locks import is_held
@@ -30,7 +29,7 @@ from ..verifier.verify import Verifier
 from ..watch.files import watching_disk
 from ..workspace import carry, sharing
 from ..workspace.create import create_workspace, has_workspace
-from ..workspace.repository import repository_of
+from ..workspace.repository import repository_of, state_of
 from ..workspace.workspace import Workspace
 from .agent import run_agent
 from .brief import maker_brief

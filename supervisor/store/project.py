@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec import to_builtins
@@ -79,11 +79,11 @@ STATE_MARK = "<!-- Rendered by hguard from its ledger; edits here change nothing
 _ID_FILE = ".git/hguard-project"
 
 
+@dataclass(eq=False)
 class Project:
-    def __init__(self, ledger: Ledger, project_id: str, root: Path) -> None:
-        self.ledger = ledger
-        self.id = project_id
-        self.root = root
+    ledger: Ledger
+    id: str
+    root: Path
 
     def folder(self, task: str) -> TaskFolder:
         return TaskFolder(self.id, task)

@@ -9,12 +9,11 @@ from ...sandbox.files import remove_tree
 from ..base.errors import HguardError
 from ..delivery.put_away import kept_commit, put_aside
 from ..delivery.swap import only_copies
-from ..delivery.target import use_of
 from ..delivery.work import Work
 from ..reports.words import outcome_of
 from ..store.project import Journal, Project, TaskFolder
 from ..workspace.create import remove_workspace
-from ..workspace.repository import repository_of
+from ..workspace.repository import repository_of, use_of
 from ..workspace.versions import stored_marks, version_on_disk
 from .steer import idle
 

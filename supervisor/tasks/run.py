@@ -21,7 +21,6 @@ from ..base.errors import Cancelled, UsageError, explained
 from ..base.threads import Background
 from ..delivery.intent import recover
 from ..delivery.state_file import import_kept_state, write_state
-from ..delivery.target import check_branch
 from ..gate.endings import end_session
 from ..session.loop import INTERRUPTED, STOPPED, Loop
 from ..session.maker import supervise
@@ -30,7 +29,7 @@ from ..session.view import Controls, View
 from ..settings.options import Options, remember
 from ..store.locks import Busy, locked
 from ..store.project import Journal, Project, find_root, open_project
-from ..workspace.repository import repository_of
+from ..workspace.repository import check_branch, repository_of
 from .steer import companion, mark_lost, mark_orphans
 
 _PATIENCE = 4.0  # for alerts that are still on their way at the end

@@ -11,7 +11,7 @@ from ...rules.text import spelt_out
 from ...rules.verdict.claim import why_unfiltered
 from ..base.errors import HguardError, UsageError, explained
 from ..delivery.intent import recover
-from ..delivery.put_away import kept_commit, put_aside, save_work, side_work_of
+from ..delivery.put_away import kept_commit, put_aside, side_work_of
 from ..settings.options import Options, load_config
 from ..store.project import Journal, Project
 from ..workspace import lfs, outputs
@@ -118,9 +118,10 @@ def _latest_work(journal: Journal, workspace: Workspace) -> str | None:
     if task.verdict or not task.base:
         return task.commit
     if has_workspace(journal, workspace.folder):
-        if task.status == "active":  # its own verification may be collecting the outputs
-            return export(workspace, task.base, everything=True).head
-        return save_work(workspace, task.base)
+        commit = export(workspace, task.base, everything=True).head
+        if task.status != "active":  # or else its own verification may be collecting the outputs
+            outputs.collect(workspace, commit or task.base)
+        return commit
     if kept := kept_commit(workspace.folder):
         return kept
     return task.commit if task.commit and imports.succeeds("cat-file", "-e", task.commit) else None
@@ -159,7 +160,3 @@ def _handed_over(project: Project, task: Task) -> str:
     if not git.succeeds("rev-list", "--quiet", "--objects", commit, "--not", "--all"):
         hand_over(workspace, git, commit, list(workspace.objects.known()))
     return commit
-
-
-def removal(path: Path) -> str:
-    return f"git worktree remove --force {shlex.quote(str(path))}"

@@ -1,19 +1,117 @@
-"""Clones that borrow the project's history instead of copying it."""
+"""Clones that borrow the part of a repository that a sandbox may read: what its branches, tags and HEAD reach.
 
+That is packed once for a project, in layers that each add to those before. A task gets hard links to the packs, so
+what it has been lent stays whole whatever becomes of the layers or of the project's own objects.
+"""
+
+import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
+from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
 from ..base.files import read_or_empty, write_atomically
 from ..base.places import has_git
+from ..store.locks import locked
 from ..store.project import TaskFolder
-from . import history, lfs
-from .git import NO_USER_CONFIG, Git, alternates
-from .lfs import Filters
+from . import lfs
+from .git import NO_USER_CONFIG, Git, GitError, alternates, revisions
+from .lfs import Filters, link_or_copy
 from .repository import Repository, exclude_lines, make_git_dir
+
+_MOST_LAYERS = 20
+_LARGE_HISTORY = 8 * 1024 * 1024  # bytes of packs
+_SETTLED = "HEAD~50"  # a layer of its own, which an amend or a rebase leaves alone
+_TIPS = "info/tips"
+
+
+def tips_of(objects: Path) -> set[str]:
+    """What this folder of packs holds with all its history."""
+    return set(read_or_empty(objects / _TIPS).decode().split())
+
+
+def add_tips(objects: Path, tips: Iterable[str]) -> None:
+    (objects / "info").mkdir(exist_ok=True)
+    write_atomically(objects / _TIPS, revisions(sorted({*tips_of(objects), *tips})))
+
+
+def lend_history(source: Repository, pool: Path, tips: set[str], lent: Path) -> bool:
+    """Make `lent` hold all that `tips` reach. Returns whether that took anything new."""
+    # A deeper fetch, or a partial clone's later one, adds objects behind tips that have not moved.
+    facts = (source.object_format, read_or_empty(source.common / "shallow"), _promised(source))
+    shape = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+    if tips <= tips_of(lent) and (lent / shape).exists():
+        return False
+    with locked(pool / "lock"):
+        for layer in _layers(source, pool, shape, tips):
+            for file in sorted((layer / "pack").iterdir(), key=lambda file: file.suffix == ".idx"):
+                link_or_copy(file, lent / "pack" / file.name)
+        add_tips(lent, tips)
+        (lent / shape).touch()
+    return True
+
+
+def pack(
+    source: Repository, target: Path, wanted: Collection[str], known: Collection[str], more: Sequence[Path] = ()
+) -> None:
+    """Write what `wanted` reach and `known` do not into the object folder `target`."""
+    (target / "pack").mkdir(parents=True, exist_ok=True)
+    folders = {"GIT_OBJECT_DIRECTORY": str(target), **alternates([source.objects, *more])}
+    git, asked = source.git.with_env(folders), revisions(wanted, known)
+    # Deltas that git has found already are used again. Looking for more would take most of the time.
+    command = ("pack-objects", "-q", "--window=0", "--compression=1", "--non-empty", str(target / "pack" / "pack"))
+    if _promised(source):  # only rev-list passes over a tree that was never fetched
+        git(*command, stdin=git.raw("rev-list", "--objects", "--missing=allow-any", "--stdin", stdin=asked))
+    else:
+        git(*command, "--revs", "--delta-base-offset", "--missing=allow-any", stdin=asked)
+
+
+def _layers(source: Repository, pool: Path, shape: str, tips: set[str]) -> list[Path]:
+    layers: list[Path] = []
+    while (layer := pool / f"{shape}-{len(layers)}").is_dir():
+        layers.append(layer)
+    lost = _unreachable(source, {tip for layer in layers for tip in tips_of(layer)} - tips, tips)
+    del layers[next((number for number, layer in enumerate(layers) if tips_of(layer) & lost), len(layers)) :]
+    if len(layers) >= _MOST_LAYERS:
+        del layers[2:]
+    # From the top down, so that a kill never leaves a layer without those that it rests on.
+    for path in sorted(pool.glob("*-*"), key=lambda path: (len(path.name), path.name), reverse=True):
+        if path not in layers:
+            remove_tree(pool / "draft")
+            path.rename(pool / "draft")
+    remove_tree(pool / "draft")
+    for wanted in (set() if layers else _settled(source), tips):
+        known = {tip for layer in layers for tip in tips_of(layer)}
+        if new := wanted - known:
+            pack(source, pool / "draft", new, known)
+            add_tips(pool / "draft", new)
+            layers.append((pool / "draft").rename(pool / f"{shape}-{len(layers)}"))
+    return layers
+
+
+def _unreachable(source: Repository, old: set[str], tips: set[str]) -> set[str]:
+    flags = ("--objects", "--no-object-names", "--filter=tree:0", "--missing=allow-any", "--stdin")
+    try:
+        return old & set(source.git("rev-list", *flags, stdin=revisions(old, tips)).split()) if old else set()
+    except GitError:  # the user's git gc has removed one
+        return old
+
+
+def _settled(source: Repository) -> set[str]:
+    packs = (file for folder in source.object_folders() for file in folder.glob("pack/*.pack"))
+    try:
+        is_large = sum(file.stat().st_size for file in packs) > _LARGE_HISTORY
+        return {source.git("rev-parse", "--verify", _SETTLED)} if is_large else set()
+    except (GitError, FileNotFoundError):
+        return set()
+
+
+def _promised(source: Repository) -> list[str]:
+    return sorted(file.name for folder in source.object_folders() for file in folder.glob("pack/*.promisor"))
+
 
 _LENT_REFS = ("refs/heads/", "refs/tags/", "refs/remotes/")
 
@@ -55,7 +153,7 @@ class ObjectLinks:
 
     def known(self) -> set[str]:
         """The tips of all that is the project's, and so not the agent's."""
-        return history.tips_of(self.own)
+        return tips_of(self.own)
 
     def imports(self) -> Git:
         """The bare repository that takes in the agent's commits, so that the project sees none before its time."""
@@ -72,14 +170,14 @@ class ObjectLinks:
     def provide(self, source: Repository, path: str, tips: set[str], commit: str, checkout: Path) -> bool:
         """See that a clone finds all that `tips` and `commit` reach. Returns whether more history is lent for it."""
         lent, pool = self.borrow(path), self.folder.history / f"of-{_quoted(path)}"
-        has_grown = history.lend_history(source, pool, tips, lent)
-        if commit not in self.exported and commit not in history.tips_of(lent):
+        has_grown = lend_history(source, pool, tips, lent)
+        if commit not in self.exported and commit not in tips_of(lent):
             # What only a check needs goes into its own clone, where the agent never looks.
             is_base, imported = checkout == self.folder.workspace, self.folder.imports / "objects"
             more = [imported] if path == "." and imported.is_dir() else []
-            history.pack(source, lent if is_base else checkout / ".git" / "objects", [commit], tips, more)
+            pack(source, lent if is_base else checkout / ".git" / "objects", [commit], tips, more)
             if is_base:
-                history.add_tips(lent, [commit])
+                add_tips(lent, [commit])
         return has_grown
 
 

@@ -37,7 +37,7 @@ def keep_side_work(imports: Git, refs: str, commits: str) -> list[SideWork]:
     history = [line.split() for line in commits.split("\n") if re.fullmatch(f"{_OBJECT}( {_OBJECT})*", line)]
     new, parents = {commit for commit, *_ in history}, {parent for _, *older in history for parent in older}
     found = [
-        (_label(name), tip, tagged or tip)
+        (one_line(re.sub("^refs/tags/", "tag ", re.sub("^refs/heads/", "branch ", name))), tip, tagged or tip)
         for tip, name, tagged, star in re.findall(f"(?m)^({_OBJECT}) ([^ \n]+) ?({_OBJECT})? ?(\\*)?", refs)
         if not star and name != "refs/stash"
     ]
@@ -55,10 +55,6 @@ def keep_side_work(imports: Git, refs: str, commits: str) -> list[SideWork]:
     ]
     imports("update-ref", "--stdin", stdin=revisions({f"update {ref_of(item)} {item.object}" for item in work}))
     return work
-
-
-def _label(name: str) -> str:
-    return one_line(re.sub("^refs/tags/", "tag ", re.sub("^refs/heads/", "branch ", name)))
 
 
 MAX_PACK_BYTES = 512 * 1024 * 1024
@@ -194,9 +190,8 @@ def _changes(folder: Path, env: tuple[tuple[str, str], ...], before: str, after:
     if len(listed) == room or len(fields) > 2 * MAX_CHANGED_FILES:
         raise ExportError(f"the commit changes more than {MAX_CHANGED_FILES:,} files. Take generated files out of it.")
     entries = [(facts.split(), path) for facts, path in zip(fields[::2], fields[1::2], strict=True)]
-    blobs = "".join(f"{facts[3]}\n" for facts, _ in entries).encode()
-    answers = git("cat-file", "--batch-check=%(objectsize)", stdin=blobs).splitlines()
-    sizes = [int(answer) if answer.isdecimal() else 0 for answer in answers]
+    by_blob = lfs.sizes(git, {facts[3] for facts, _ in entries})
+    sizes = [by_blob.get(facts[3], 0) for facts, _ in entries]
     if sum(sizes) > MAX_CHANGED_BYTES:
         raise ExportError(f"the commit adds more than {MAX_CHANGED_BYTES // 2**30} GB. Take large files out of it.")
     return [

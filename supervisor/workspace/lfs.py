@@ -20,7 +20,6 @@ from ..base.files import read_or_empty
 from ..store.project import TaskFolder
 from . import smudge
 from .git import Git, GitError, alternates, nul_separated, revisions
-from .history import link_or_copy
 from .repository import Repository
 from .smudge import MAX_POINTER_BYTES, parse_pointer, place
 
@@ -242,6 +241,22 @@ def as_pointers(
             if (successor := _with_tree(imports, commit, git("write-tree"), successors)) != commit:
                 successors[commit] = successor
     return successors, {path: stored[blob] for path, (_, blob) in found.items()}
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """For files that never change, and are named after their content."""
+    if target.exists():
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:
+        draft = target.with_name(f".{os.urandom(6).hex()}")
+        try:
+            shutil.copyfile(source, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _with_tree(imports: Git, commit: str, tree: str, successors: Mapping[str, str]) -> str:

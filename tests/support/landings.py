@@ -28,7 +28,6 @@ from hguard.supervisor.delivery import swap
 from hguard.supervisor.delivery.intent import recover
 from hguard.supervisor.delivery.land import land_unasked
 from hguard.supervisor.delivery.landed import ask_what_has_landed
-from hguard.supervisor.delivery.target import state_of
 from hguard.supervisor.delivery.work import Work, waiting_results
 from hguard.supervisor.settings.options import Options
 from hguard.supervisor.store.ledger import Ledger
@@ -38,7 +37,7 @@ from hguard.supervisor.tasks.clean import NotLanded, clean
 from hguard.supervisor.workspace import outputs
 from hguard.supervisor.workspace.create import create_workspace, remove_workspace
 from hguard.supervisor.workspace.git import Git
-from hguard.supervisor.workspace.repository import repository_of
+from hguard.supervisor.workspace.repository import repository_of, state_of
 from hguard.supervisor.workspace.workspace import Workspace
 
 STEPS = 8

@@ -5,7 +5,6 @@ import random
 import pytest
 
 from hguard.supervisor.store.project import TaskFolder
-from hguard.supervisor.workspace import history
 from hguard.supervisor.workspace.clone import ObjectLinks, clone
 from hguard.supervisor.workspace.repository import Repository
 
@@ -53,7 +52,7 @@ MOVES = [
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_workspace_holds_exactly_what_is_reachable_and_stays_whole(notes, start, seed, monkeypatch):
-    monkeypatch.setattr(history, "_MOST_LAYERS", 4)
+    monkeypatch.setattr("hguard.supervisor.workspace.clone._MOST_LAYERS", 4)
     chance, made = random.Random(seed), []
     for number in range(30):
         notes.sh(chance.choice(MOVES).replace("N", str(number)))
@@ -64,7 +63,7 @@ def test_a_workspace_holds_exactly_what_is_reachable_and_stays_whole(notes, star
 
 
 def test_settled_history_is_packed_once(notes, start, monkeypatch):
-    monkeypatch.setattr(history, "_LARGE_HISTORY", 0)
+    monkeypatch.setattr("hguard.supervisor.workspace.clone._LARGE_HISTORY", 0)
     notes.sh("for n in $(seq 52); do git commit -q --allow-empty -m $n; done; git gc -q")
     first = packs(start())
     assert packs(start()) == first
