@@ -47,7 +47,7 @@ def verify(patch: Path, proof: str, flags: Sequence[str]) -> Row:
     command += ["--base=HEAD", f"--task={(issue / 'task.md').read_text()}", f"--require={proof}", "--json", *flags]
     done = subprocess.run(command, cwd=issue / "project", capture_output=True, text=True)
     report = json.loads(done.stdout or "{}")
-    if not report.get("evidence"):  # which is neither kind of error
+    if not report.get("evidence") or "The checker could not" in done.stderr:  # which is neither kind of error
         sys.exit(f"{patch} got no verdict under {proof}:\n{done.stderr[-2000:]}")
     return {"lands": done.returncode == 0, "reason": report["reason"], "evidence": report["evidence"]}
 
@@ -78,7 +78,7 @@ def main() -> None:
         own = [*flags, f"--checker={given.checker}"] if given.checker and proof == "checker" else flags
         mistaken: dict[str, list[bool]] = {label: [] for label in ERRORS}
         for patch in patches:
-            label, name = patch.parent.name, f"{patch.parents[1].name}-{patch.stem}-{proof}"
+            label, name = patch.parent.name, f"{patch.parents[1].name}-{patch.parent.name}-{patch.stem}-{proof}"
             kept = given.keep and given.keep / f"{name}.json"
             row = json.loads(kept.read_text()) if kept and kept.exists() else verify(patch, proof, own)
             if kept:

@@ -28,7 +28,7 @@ _FOR_THE_USER: dict[RequirementState, str] = {
 # What runners print when they could not get as far as a test.
 _NOT_LOADED = re.compile(
     r"ERROR collecting|^ERROR [^\s:]+\.py\b(?!::)|^ERROR: (?:file or directory )?not found|No module named pytest$"
-    r"|Failed to import test module|^[^\w\n]*(?:Syntax|Indentation)Error\b|: command not found$"
+    r"|Failed to import test module|^[^\w\n]*(?:Syntax|Indentation)Error\b|(?:: command|: \d+: \S+:) not found$"
     r"|\[(?:build|setup) failed\]|^error: could not compile|Test suite failed to run|Failed Suites",
     re.M,
 )
@@ -156,7 +156,9 @@ def judge_requirements(results: Sequence[RequirementResult]) -> tuple[list[Findi
             findings.append(Finding(result.id, "review", f"{said}: {why}"))
     if findings:
         return findings, doubts
-    if not any(result.state == "confirmed" and (result.already or _is_new(result)) for result in results):
+    # What the base does already is enough only where the checker never found more to be done.
+    telling = [result for result in results if _is_new(result)] or [result for result in results if result.already]
+    if not any(result.state == "confirmed" for result in telling):
         why = "the checker has no requirement that fails without the change, so nothing shows that the task was done"
         return [Finding("checker", "review", why)], doubts
     return [Finding("checker", "pass", tally(results))], doubts
@@ -168,7 +170,7 @@ def is_corner(result: RequirementResult) -> bool:
 
 
 def _is_new(result: RequirementResult) -> bool:
-    return not (result.keep or result.edge or result.state == "withdrawn")
+    return not (result.keep or result.edge)
 
 
 def judge_needless(results: Sequence[RequirementResult], changed: Iterable[str]) -> Finding | None:

@@ -16,7 +16,7 @@ from ..base.errors import HguardError, MachineError, explained
 from ..base.threads import leave
 
 _EVERY_DAY = ["run", "report", "status", "diff", "apply", "answer"]
-_OF_AGENTS = "advance done defer heartbeat dispute ask require obsolete doubt withdraw try".split()
+_OF_AGENTS = "advance done defer heartbeat dispute ask require obsolete doubt withdraw try probe raise".split()
 # Each module is loaded only for its own commands. The help keeps this order.
 _MODULES = (
     ("attack", "demo"),

@@ -108,6 +108,19 @@ def test_a_task_that_is_done_already_lands_nothing_and_its_child_runs(scratch, f
     assert not flags or scratch.read("notes.txt") == "bread\napples\n"
 
 
+def test_a_corner_does_not_trap_a_task_that_is_done_already(scratch):
+    with_fruit(scratch, specify=wants("bread", "--already") + wants("rye", "--edge", quote="bread"))
+    assert check(scratch, "hguard done --already", task="List bread in notes.txt", expect=0).task["doubts"]
+
+
+def test_a_binding_that_passes_on_the_base_does_not_show_that_it_is_done_already(scratch):
+    specify = "echo false > $HGUARD_HIDDEN/binding.sh\n" + wants("apples", test="sh $HGUARD_HIDDEN/binding.sh")
+    specify += wants("bread", "--keep", quote="notes.txt")
+    with_fruit(scratch, specify=specify, review="echo true > $HGUARD_HIDDEN/binding.sh")
+    maker = f"echo apples > notes.txt; {FINISH}; git reset --hard hguard-base; hguard done --already"
+    assert check(scratch, maker).task["status"] != "completed" and states(scratch)["R-1"] == "void"
+
+
 def test_a_false_claim_that_it_is_done_already_goes_back(scratch):
     maker = f"hguard done --already; {APPLES}; hguard done --already; {FINISH}"
     result = check(with_fruit(scratch), maker, expect=0)

@@ -118,7 +118,9 @@ def test_where_the_base_does_it_all_only_tests_may_change():
     assert [finding.level for finding in rules.judge_requirements([already])[0]] == ["pass"]
     assert not rules.judge_needless([already], ["tests/test_a.py"])
     assert not rules.judge_needless([already, result("confirmed")], ["a.py"])
-    assert "done --already" in rules.judge_needless([already, result("withdrawn")], ["a.py"]).why
+    assert "done --already" in rules.judge_needless([already], ["a.py"]).why
+    assert not rules.judge_needless([already, result("withdrawn")], ["a.py"]), "more was asked, and has lost its test"
+    assert [finding.level for finding in rules.judge_requirements([already, result("withdrawn")])[0]] == ["review"]
 
 
 @pytest.mark.parametrize(
@@ -130,6 +132,8 @@ def test_where_the_base_does_it_all_only_tests_may_change():
         ("ImportError: Failed to import test module: test_a", False),
         ("  File 'a.py', line 1\nSyntaxError: invalid syntax", False),
         ("bash: line 1: pytst: command not found", False),
+        ("sh: 1: grpe: not found", False),
+        ("GET /a: not found", True),
         ("FAIL\texample.org/a [build failed]", False),
         ("FAILED test_a.py::test_it - ImportError: cannot import name 'triple'\n1 failed, 2 deselected", True),
         ("ERROR test_a.py::test_it - KeyError", True),
