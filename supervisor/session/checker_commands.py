@@ -123,7 +123,9 @@ class CheckerCommands(Commands):
         wanted, number = dict[str, Requirement](), self._last_number
         for asked in (request, *request.more):
             text = self._text(asked, 500)
-            twin = next((one.id for one in (*self._new.values(), *wanted.values()) if one.text == text), None)
+            if any(one.text == text for one in wanted.values()):
+                raise BadRequest("two of these requirements have the same text. Tell them apart.")
+            twin = next((one.id for one in self._new.values() if one.text == text), None)
             number += not twin
             name = twin or f"R-{number}"
             wanted[name] = self._requirement(name, text, asked)

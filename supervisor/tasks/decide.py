@@ -39,13 +39,13 @@ Show = Callable[[str], object]
 
 
 @contextmanager
-def as_it_is(project: Project, only_here: bool = False) -> Iterator[None]:
-    """What has landed is asked before a decision, and after it."""
+def as_it_is(project: Project, only_here: bool = False) -> Iterator[set[str]]:
+    """What has landed is asked before a decision, and after it. Yields the tasks that the user's commits hold."""
     with explained():
         recover(project)
-        ask_what_has_landed(project, only_here)
+        committed = ask_what_has_landed(project, only_here)
         try:
-            yield
+            yield committed
         finally:
             ask_what_has_landed(project)
 
@@ -110,11 +110,13 @@ def apply(project: Project, name: str, force: bool = False, show: Show = str) ->
 
 
 def undo(project: Project, task_id: str, force: bool = False, show: Show = str) -> str:
-    with as_it_is(project), idle(project, task_id) as journal:
+    with as_it_is(project) as committed, idle(project, task_id) as journal:
         task, repository = journal.task, repository_of(project)
         if not task.applied:
             state = "is undone already" if task.undone else "has not landed, so there is nothing to undo"
             raise HguardError(f"{task.id} {state}. See: hguard status {task.id}")
+        if task.onto and task.id in committed:
+            raise HguardError(f"You have merged {task.id} by hand. First bring in the rest: hguard apply {task.onto}")
         work, later, home = Work(project, journal), _built_on(project, task), trails_of(project)[task.id].home
         work.require_objects()
         those = f" {listing(later)} built on it." if later else ""

@@ -75,6 +75,7 @@ def test_of_two_tasks_that_write_a_result_side_by_side_the_later_stands_and_both
 def test_a_branch_that_was_merged_by_hand_still_delivers_its_results(scratch):
     stack(scratch.commit(WITH_RESULTS), "a", result("a"))
     scratch.git("merge", "-q", "night")
+    assert "hguard apply night" in scratch.hguard("undo", "T-001", expect=1).stderr
     assert outcomes(scratch) == ["on branch"] and "written to" in scratch.hguard("apply", "night", expect=0).stdout
     assert (scratch.read("out/r"), outcomes(scratch)) == ("a\n", ["landed"])
 

@@ -71,7 +71,7 @@ def _results(
 
     first = run(work, standing)
     passed = [one for one in standing if one.id in first and not first[one.id].exit_code]
-    is_rebound = files != hidden.batch(batch[0].batch) and work != base
+    is_rebound = files != hidden.batch(batch[0].batch)
     trial = Background(lambda: run(base, [one for one in passed if is_rebound and not one.keep]))
     if not case.workspace.is_apart or case.options.serial:
         trial.wait()
