@@ -152,7 +152,7 @@ def never_ran(diff: Diff, runs: Sequence[CheckRun]) -> list[Doubt]:
     edits = [edit for edit in _test_files(diff) if not re.search("fixtures?/|testdata/", edit.path)]
     ids, known, doubts = _ids(runs), {test.name for edit in edits for test in edit.old.tests}, []
     for edit in (edit for edit in edits if any(test.name not in known for test in edit.new.tests)):
-        unreported = [test for test in edit.new.tests if not _is_reported(edit.new, test, ids)]
+        unreported = [test for test in edit.new.tests if not _is_reported(diff, edit.new, test, ids)]
         # In a file that ran, a test with a computed title or with rows is reported under other names.
         if len(unreported) < len(edit.new.tests):
             unreported = [test for test in unreported if edit.path.endswith(".py") and not test.marks]
@@ -181,7 +181,7 @@ def judge_weakened(
             values = Counter(_values(edit.old, test)) - Counter(_values(edit.new, now)) if now else ()
             if lost.isdisjoint(had) and lost_values.isdisjoint(values) and not is_off:
                 continue
-            if not _is_reported(edit.old, test, ids):
+            if not _is_reported(diff, edit.old, test, ids):
                 unseen.append(f"{edit.path} ({test.name})")
             elif now and is_fewer and len(list(_assertions(edit.new, now))) < len(had):
                 thinned.append(Doubt("weakened", edit.path, f"the old test {test.name} has lost assertions"))
@@ -238,7 +238,11 @@ def _ids(runs: Iterable[CheckRun]) -> str:
     return "\n".join(test for run in runs for test in run.tests or ())
 
 
-def _is_reported(version: Version, test: Test, ids: str) -> bool:
+def _is_reported(diff: Diff, version: Version, test: Test, ids: str) -> bool:
+    # A method may be inherited, but a function that ran in another module is that module's own.
+    if f"\ndef {test.name}(" in f"\n{version.text}" and stem(version.path) not in ids:
+        modules = {stem(path) for path in diff.paths if path.endswith(".py") and is_test(path)}
+        ids = "\n".join(one for one in ids.split("\n") if modules.isdisjoint(re.findall(r"\w+", one.split("::")[0])))
     return bool(ids and version.source and sources_of(ids, [written(version.source, test.function, False)]))
 
 

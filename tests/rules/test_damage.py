@@ -248,6 +248,7 @@ def test_a_test_out_of_sight_may_not_lose_a_value_or_be_switched_off(path, text,
 @pytest.mark.parametrize(
     ("change", "is_doubted"),
     [
+        ({"more/test_c.py": OLD.replace("1, 2", "2, 1")}, True),
         ({"more/test_a.py": "def test_new():\n    assert 0\n"}, True),
         ({"tests/test_a.py": f"{OLD}class Sums:\n    def test_new(self):\n        assert 0\n"}, True),
         ({"tests/test_a.py": f"{OLD}@parameterized.expand([1])\ndef test_row(n):\n    assert n\n"}, False),
