@@ -12,7 +12,7 @@ from ..base.files import read_or_empty
 from ..base.threads import Background
 from ..store.project import Journal, TaskFolder
 from ..workspace import outputs
-from ..workspace.create import has_workspace, remove_workspace, stranded_work
+from ..workspace.checkout import has_workspace, remove_workspace, stranded_work
 from ..workspace.export import Export, changes, export, keep_side_work, ref_of
 from ..workspace.workspace import Workspace
 

@@ -12,7 +12,7 @@ from ..delivery.swap import only_copies
 from ..delivery.work import Work
 from ..reports.words import outcome_of
 from ..store.project import Journal, Project, TaskFolder
-from ..workspace.create import remove_workspace
+from ..workspace.checkout import remove_workspace
 from ..workspace.repository import repository_of, use_of
 from ..workspace.versions import stored_marks, version_on_disk
 from .steer import idle
