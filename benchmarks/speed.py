@@ -279,7 +279,8 @@ def status():
         with closing(sqlite3.connect(full.state / "ledger.db")) as ledger, ledger:
             (project,) = ledger.execute("SELECT id FROM projects").fetchone()
             for number in range(2, 10_001):
-                state = {**task, "id": f"T-{number:03d}", "status": "incomplete" if number % 10 == 0 else "completed"}
+                status = "incomplete" if number % 10 == 0 else "completed"
+                state = {**task, "id": f"T-{number:03d}", "status": status, "commit": None}  # landed.py has real work
                 ledger.execute(
                     "INSERT INTO tasks VALUES (?, ?, ?, ?, ?)",
                     [project, number, state["status"], number * 100, json.dumps(state)],

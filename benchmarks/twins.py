@@ -24,7 +24,7 @@ def tests(before: Files, after: Files) -> list[str]:
 def twins(before: Files, after: Files) -> dict[str, Files]:
     """`before` and `after` hold the files that the commit changes."""
     # Swapped, `as_it_was` gives the new code with the old inline tests.
-    untested = {p: after[p] and Edited(p, after[p], before[p]).as_it_was() for p in after if not is_test(p)}
+    untested = {p: after[p] and Edited(p, after[p], before[p]).as_it_was for p in after if not is_test(p)}
     made: dict[str, Files] = {"source without its tests": untested}
     for path in [path for path in sources(before, after) if before[path]][:1]:
         source = (before[path] or b"").decode("latin-1")
