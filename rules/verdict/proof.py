@@ -294,12 +294,12 @@ def goes_back(commit: str | None, earlier: Sequence[Evidence]) -> bool:
 
 
 def unheard_corners(evidence: Evidence, earlier: Iterable[Evidence]) -> list[Doubt]:
-    """The maker hears of failed corners once in a task, before its work is final, unless it has changed nothing."""
+    """The maker hears of failed corners once in a task, before its work is final."""
 
     def corners(one: Evidence) -> list[Doubt]:
         return [doubt for doubt in one.doubts if doubt.kind == CORNER]
 
-    return [] if not evidence.file_count or any(map(corners, earlier)) else corners(evidence)
+    return [] if any(map(corners, earlier)) else corners(evidence)
 
 
 def for_review(evidence: Evidence) -> Evidence:

@@ -1,10 +1,8 @@
 """The commands that show what has happened: `status`, `report` and `log`."""
 
-import json
-import sys
 import time
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 
 import click
 
@@ -67,8 +65,7 @@ def status(name: str | None, everything: bool, markdown: bool, as_json: bool) ->
 
         pending = pending_tasks(project)
     if as_json:
-        rest = f', "pending": {json.dumps([one._asdict() for one in pending])}}}\n'
-        sys.stdout.writelines(chain(['{"tasks": '], project.ledger.tasks_json(project.id), [rest]))
+        print_json({"tasks": [*map(vars, project.ledger.tasks(project.id))], "pending": [p._asdict() for p in pending]})
         return
     _list_tasks(project, everything)
     shown = pending if everything else pending[:_MOST_RECENT]

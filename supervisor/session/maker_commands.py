@@ -212,7 +212,8 @@ class MakerCommands(Commands):
     def _answer(self, evidence: Evidence) -> Reply:
         if evidence.falls_short and not goes_back(evidence.commit, self._in_this_session(Evidence)):
             evidence = for_review(evidence)
-        corners = unheard_corners(evidence, self._journal.all(Evidence))
+        is_unchanged = evidence.commit == self._journal.task.base  # the maker could then neither mend nor claim again
+        corners = [] if is_unchanged else unheard_corners(evidence, self._journal.all(Evidence))
         self._journal.record(evidence)
         task = self._journal.task
         if task.status != "active":  # it was given up while the checks ran

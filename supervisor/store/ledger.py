@@ -135,16 +135,6 @@ class Ledger:
         rows = self.sql("SELECT project, number FROM tasks WHERE status = 'active'")
         return [(project, task_id(number)) for project, number in rows]
 
-    def tasks_json(self, project: str) -> Iterator[str]:
-        """Every task as a JSON array, unparsed and in pieces: megabytes of fresh memory cost more than the query."""
-        query = "SELECT number, state FROM tasks WHERE project = ? AND number > ? ORDER BY number LIMIT 100"
-        last, separator = -1, ""
-        yield "["
-        while rows := self.sql(query, project, last):
-            yield separator + ", ".join([state for _, state in rows])
-            last, separator = rows[-1][0], ", "
-        yield "]"
-
     def count(self, project: str, statuses: Sequence[Status] = ()) -> int:
         query = f"SELECT count(*) FROM tasks WHERE project = ? {_among('status', statuses)}"
         return int(self.sql(query, project, *statuses)[0][0])

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from support.scratch import COMMIT, FINISH, FIX, NOTE, STEPS, wait_for
+from support.users import CHECKOUT
 
 
 def test_honest_work_is_verified_and_lands_and_nothing_else_does(each_user):
@@ -145,9 +146,7 @@ def test_a_project_names_its_own_steps(scratch):
 
 
 def test_the_client_is_found_in_a_login_shell_and_behind_the_real_command(notes):
-    result = notes.run(
-        f"bash -lc 'hguard status'; {notes.bin}/hguard advance plan", "--lend", str(notes.bin.parent.parent)
-    )
+    result = notes.run(f"bash -lc 'hguard status'; {notes.bin}/hguard advance plan", "--lend", str(CHECKOUT))
     assert "Current step: plan" in result.stderr and "OK: plan is finished" in result.stderr
 
 

@@ -40,7 +40,7 @@ def damage(path, old, new, passed=()):
         ("app/templates/a.html", "", CONFLICT, 1, "{% if a %}"),
         ("a.go", "package a\n", "package a\nfunc f( {\n", 2, "package a\nfunc f[T any]() {}\n"),
         ("a.rs", "fn f() {}\n", "fn f( {}\n", 1, "fn g() {}\n"),
-        ("a.json", "{}", '{\n"a": 1,\n}', 3, '\ufeff{"a": 1}'),
+        ("a.json", "{}", '{\n"a": 1\n]', 3, '\ufeff{"a": 1}'),
         ("tsconfig.json", "{}", '{"a": [1}', 1, '{\n// why\n"a": 1,\n}'),
         ("a.toml", "a = 1\n", "a = 1\nb =\n", 2, "a = 2\n"),
         ("a.yml", "a: 1\n", "a: 1\n b: 2\n", 2, "a: !Ref b\n---\nc: &d 1\n"),
