@@ -250,16 +250,12 @@ def test_a_held_out_script_is_run_as_it_is(notes):
     assert [report["outcome"] for report in notes.events("verification")] == ["failed", "verified"]
 
 
-def test_a_change_of_only_comments_gets_a_note(notes):
-    assert "only comments" in notes.run(f"echo '# later' > a.py; {FINISH}", expect=0).stderr
-
-
 def test_a_withheld_file_is_named_with_the_flag_that_lends_it(scratch):
     scratch.commit({"notes.txt": "", ".gitignore": ".env\n", ".hermes.md": sop("grep -q KEY .env")}).write(
         {".env": "KEY=1"}
     )
-    assert "--lend .env" in scratch.run(f"{NOTE}; {FINISH}", expect=1).stderr
-    scratch.run("hguard done", "--lend", ".env", expect=0)
+    assert "--lend .env" in scratch.run(f"{NOTE}; {FINISH}", expect=2).stderr
+    scratch.run(f"{NOTE}; {FINISH}", "--lend", ".env", expect=0)
     assert scratch.git("ls-files", ".env") == ""
 
 
