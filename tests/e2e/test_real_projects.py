@@ -162,7 +162,7 @@ def test_hguard_supervises_a_change_to_itself_under_its_own_sop(scratch):
     wanted = ["-c", CHECKOUT / "requirements.txt", "-e", scratch.project, "pytest", "pytest-timeout", "ruff"]
     uv("pip", "install", "--python", venv, *wanted)
     del scratch.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
-    scratch.sh(".venv/bin/python -m pytest -q --collect-only")  # which compiles only what is used
+    scratch.sh(".venv/bin/python -m pytest -q --collect-only tests/rules")  # which compiles only what is used
     script = (
         f"sed -i 's/(3600, \"h /(3600, \"std /' rules/formats/units.py; {FINISH}; "
         f"sed -i 's/\"std /\"h std /' rules/formats/units.py; {FINISH}"
