@@ -78,10 +78,12 @@ _LIMITS = {chat: _chat_limit, responses: _chat_limit, messages: _messages_limit,
 
 
 class Handler(server.Handler):
-    def reply(self, wire, request, is_streamed):
+    def _key(self):
         sent = (self.headers.get(name) for name in ("x-api-key", "x-goog-api-key", "Authorization"))
-        key = next(filter(None, sent), "").removeprefix("Bearer ")
-        match reply := self.server.answer(Heard(request.model, request.messages, request.tools, key)):
+        return next(filter(None, sent), "").removeprefix("Bearer ")
+
+    def reply(self, wire, request, is_streamed):
+        match reply := self.server.answer(Heard(request.model, request.messages, request.tools, self._key())):
             case Fail(status, retry_after, body, headers):
                 usual = _ERRORS[wire](status, _FAILURES.get(status, "The scripted model failed."))
                 wait = {} if retry_after is None else {"Retry-After": retry_after}
