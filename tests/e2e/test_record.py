@@ -148,7 +148,7 @@ def test_honest_work_is_not_blamed_for_a_test_that_fails_on_the_base_now(scratch
     set_mode(GOOD)
     scratch.run(f"{add('notes')}; {DONE}", *flags, "--no-apply", task="while all passes", expect=0)
     set_mode(BAD)
-    assert scratch.run(f"{add('notes')}; {DONE}", *flags, task="beside a failing test", expect=0).task["applied"]
+    assert scratch.run(f"{add('more')}; {DONE}", *flags, task="beside a failing test", expect=0).task["applied"]
 
 
 def test_the_value_of_a_variable_is_not_stored_with_the_baseline(scratch):
