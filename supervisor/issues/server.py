@@ -169,11 +169,12 @@ class Server:
         ended, work = (_stopped(over), None) if one.is_withdrawn else concluded(self._project, task, heard, one.heard)
         if work and self._remote.tip(number) not in (None, task.base):
             ended, work = replace(over, says="Someone has pushed meanwhile, so the work is done again on top."), None
+        commit = None
         try:
-            commit = to_push(work) if work else None
-            if work and commit and any(work.workspace.folder.lfs.glob("??")):
-                self._remote.upload_large_files(commit)
-            if work and commit:
+            if work:
+                commit = to_push(work)
+                if any(work.workspace.folder.lfs.glob("??")):
+                    self._remote.upload_large_files(commit)
                 ended = replace(ended, commit=commit, report=ended.report.replace(work.judged[:12], commit[:12]))
             self._write(number, ended, commit)
         except PushRefused as error:
