@@ -197,6 +197,15 @@ class RequirementResult(Struct, frozen=True):
     already: bool = False
 
 
+class Picture(Struct, frozen=True):
+    """A page as hguard saw it, in two PNG files. One that did not change has the same file for both."""
+
+    page: str
+    before: Name | None  # unless the base has no such page
+    after: Name | None  # unless the work has none, or it did not open
+    errors: list[str] = []  # that the base did not have
+
+
 class Evidence(Body, frozen=True):
     """What the verifier found. With `onto`, the commit joins the task's work with that newer one of the project's."""
 
@@ -215,6 +224,22 @@ class Evidence(Body, frozen=True):
     falls_short: bool = False  # it failed only for want of what the user requires
     added: int = 0  # lines
     removed: int = 0
+    pictures: list[Picture] = []
+
+
+class Attached(Body, frozen=True):
+    """A file that the agent kept for the user. Nothing has checked what it shows. It replaces any of its name."""
+
+    name: str
+    path: Name  # of hguard's copy
+    size: int
+
+
+class PageAdded(Body, frozen=True):
+    """One more page for hguard to open, at the agent's request."""
+
+    kind: ClassVar[str] = "page-added"
+    page: str
 
 
 class Requirement(Body, frozen=True):

@@ -38,6 +38,8 @@ _LINES: dict[type[Body], tuple[str, ...]] = {
     events.Refused: ("warn", "Refused {action}", "why"),
     events.Violation: ("bad", "Violation {violation}", "detail"),
     events.Tool: ("quiet", "Tool {name}", "input"),
+    events.Attached: ("info", "The agent attached {name}, which nothing has checked"),
+    events.PageAdded: ("info", "The agent added the page {page}"),
     events.Verifying: ("info", "Verifying {commit:.10}"),
     events.Requirement: ("info", "Requirement {id}: {text}"),
     events.Obsolete: ("info", "The task overrules the test {test}"),
