@@ -32,6 +32,12 @@ _NOT_LOADED = re.compile(
     r"|\[(?:build|setup) failed\]|^error: could not compile|Test suite failed to run|Failed Suites",
     re.M,
 )
+# A plain script that ended at an import, with the name that it missed.
+_NOT_IMPORTED = re.compile(
+    r"^(?:ModuleNotFoundError: No module named|ImportError: cannot import name) '(?:\w+\.)*(\w+)'.*\s*\Z"
+    r"|^Error.*: Cannot find (?:module|package) '(?:[^']*/)?([\w-]+)(?=(?s:.*)^Node\.js v)",
+    re.M,
+)
 
 
 @dataclass
@@ -108,9 +114,11 @@ def missing_file(command: str, paths: Iterable[str]) -> str | None:
     return next((name for name in named if not any(path.startswith(name) for path in paths)), None)
 
 
-def did_not_load(run: CheckRun) -> bool:
-    """A test that fails so would fail whatever it asserted."""
-    return bool(run.exit_code and (_NOT_LOADED.search(run.output) or ran_no_test(run.output)))
+def did_not_load(run: CheckRun, task: Iterable[str]) -> bool:
+    """A test that fails so would fail whatever it asserted. A script may miss a name that the `task` asks for."""
+    if missed := _NOT_IMPORTED.search(run.output):
+        return not stands_in(missed[1] or missed[2], task)
+    return bool(_NOT_LOADED.search(run.output) or ran_no_test(run.output))
 
 
 def refusal_on_base(requirement: Requirement, run: CheckRun) -> str | None:

@@ -163,15 +163,22 @@ class CheckerCommands(Commands):
         runs = self.trials.on_base([one for one in some if one.run and one.id not in refusals], files)
         tried = [one for one in some if one.id in runs]
         refusals |= {one.id: why for one in tried if (why := rules.refusal_on_base(one, runs[one.id]))}
-        unsure = [one for one in tried if one.id not in refusals and (is_review or rules.did_not_load(runs[one.id]))]
-        for name, run in self.trials.on_work(unsure, files).items() if unsure else ():
-            if is_review and not run.exit_code:
-                refusals[name] = "its test passes on the work, so it shows no fault"
-            elif rules.did_not_load(run) if is_review else run.exit_code:
-                refusals[name] = _NOT_LOADED
+        unsure = [one for one in tried if one.id not in refusals and (is_review or self._did_not_load(runs[one.id]))]
+        on_work = self.trials.on_work(unsure, files) if unsure else {}
+        for one in unsure:
+            run = on_work[one.id]
+            # A guard has loaded on the base, so it is the work that keeps it from loading.
+            is_broken = self._did_not_load(run) and not one.keep if is_review else bool(run.exit_code)
+            if is_broken:
+                refusals[one.id] = _NOT_LOADED
+            elif is_review and not run.exit_code:
+                refusals[one.id] = "its test passes on the work, so it shows no fault"
             if is_review or run.exit_code:
-                runs[name] = run
+                runs[one.id] = run
         return refusals, {name: run for name, run in runs.items() if run.exit_code or name in refusals}
+
+    def _did_not_load(self, run: CheckRun) -> bool:
+        return bool(run.exit_code) and rules.did_not_load(run, self.may_quote)
 
     def _raise(self, request: Request) -> Reply:
         one = self._standing.get(self._text(request, 20).upper())

@@ -139,10 +139,17 @@ def test_where_the_base_does_it_all_only_tests_may_change():
         ("ERROR test_a.py::test_it - KeyError", True),
         ("prog: error: unrecognized arguments: --verbose", True),
         ("grep: NEWS.md: No such file or directory", True),
+        ("  File 'a.py', line 1, in <module>\nModuleNotFoundError: No module named 'reqests'\n", False),
+        ("ImportError: cannot import name 'tripple' from 'calc' (/work/calc.py)", False),
+        ("ImportError: cannot import name 'triple' from 'calc' (/work/calc.py)", True),
+        ("ModuleNotFoundError: No module named 'calc.triple'", True),
+        ("ModuleNotFoundError: No module named 'calc.other'\n\nRan 1 test in 0.0s\n\nFAILED (errors=1)", True),
+        ("Error: Cannot find module 'chai'\n    at load\n\nNode.js v20.1.0", False),
+        ("Error [ERR_MODULE_NOT_FOUND]: Cannot find module '/work/triple.js' imported\n\nNode.js v20.1.0", True),
     ],
 )
 def test_a_failure_before_any_test_is_told_from_a_tests_own(output, has_loaded):
-    assert rules.did_not_load(CheckRun(1, output=output)) != has_loaded
+    assert rules.did_not_load(CheckRun(1, output=output), ["Add triple()"]) != has_loaded
 
 
 def test_a_check_cannot_take_the_name_of_a_finding():

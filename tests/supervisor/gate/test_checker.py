@@ -136,6 +136,11 @@ def test_a_review_probes_and_raises_only_an_edge_that_fails(parts):
     ]
 
 
+def test_work_that_keeps_a_guard_from_loading_is_a_regression(specified):
+    say = Phase(specified, "review", guard="0 4")
+    assert "R-2 fails on the work" in say("require Imports --quote add --run guard --keep")
+
+
 def test_files_that_change_after_require_are_tried_again(parts):
     say = Phase(parts, "specify", test="1 0")
     say("require Apples --quote apples --run test")
