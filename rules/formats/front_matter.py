@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..text import BadFile, normal_key, one_line
 
 FILE = ".hermes.md"
-SETTINGS = ("steps", "output_dir", "setup", "checks", "protected", "stall_after", "deadline", "attempts", "require")
+SETTINGS = "steps output_dir setup checks protected stall_after deadline attempts require services app".split()
 USER_ONLY = ("lend", "env", "network", "sandbox", "limits", "agent", "agents", "alerts", "webhook", "checker")
 # Keys that describe a document, and that nobody writes to change a run.
 METADATA = (

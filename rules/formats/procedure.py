@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..findings import name_for_check
 from ..globs import Globs, compiled
+from ..services import PRESETS, Service
 from ..task import PROOFS
-from ..text import listing, one_line
+from ..text import listing, one_line, suggestion
 from .front_matter import (
     FILE,
     METADATA,
@@ -27,11 +28,12 @@ from .front_matter import (
 if TYPE_CHECKING:
     from .yaml_nodes import Node
 
-__all__ = ["DEFAULT_STEPS", "FILE", "Check", "Procedure", "parse_procedure", "split_front_matter", "step_name"]
+__all__ = ["DEFAULT_STEPS", "FILE", "App", "Check", "Procedure", "parse_procedure", "split_front_matter", "step_name"]
 
 DEFAULT_STEPS = ("plan", "execute", "verify", "complete")
 MAX_ATTEMPTS = 100
 MAX_PATTERNS = 1000
+MAX_PAGES = 50
 
 _NO_COMMANDS = ("true", "false", "yes", "no", "none", "on", "off", "auto")
 _REFUSED = dict.fromkeys(USER_ONLY, "cannot be set by a project. Use a flag, or your own config.toml.")
@@ -50,10 +52,17 @@ class Check(NamedTuple):
     timeout: float = 600
     kind: str | None = None  # "tests" or "lint". None: its name and command tell
     optional: bool = False  # it is left out where it fails on the base
+    paths: tuple[str, ...] = ()  # gitignore patterns for the changes that it runs for. None named: every change
+    when: str | None = None  # "last": after the other checks, and in a queue only on the finished branch
 
     @property
     def wants_report(self) -> bool:
         return "{junit}" in self.run
+
+
+class App(NamedTuple):
+    run: str  # serves the project at {port}, which is also $PORT
+    pages: tuple[str, ...] = ("/",)
 
 
 class Procedure(NamedTuple):
@@ -68,6 +77,8 @@ class Procedure(NamedTuple):
     deadline: float = 4 * 3600
     attempts: int = 3
     require: str | None = None
+    services: tuple[Service, ...] = ()
+    app: App | None = None
     notices: tuple[str, ...] = ()  # for the user, about what the file holds that was not used
 
 
@@ -110,9 +121,11 @@ def _setting(name: str, node: Node) -> Any:
                 raise node.error("checks lists commands. Leave it out to have them detected, or write [] for none.")
             return _checks(node.items())
         case "protected":
-            if len(node.items()) > MAX_PATTERNS:
-                raise node.error(f"protected takes {MAX_PATTERNS:,} patterns. Name their folders instead.")
-            return tuple(map(_pattern, node.items()))
+            return _patterns(node, name, "a protected path")
+        case "services":
+            return _services(node.items())
+        case "app":
+            return _app(node)
         case "require":
             return node.choice(name, PROOFS[1:])
         case "attempts":
@@ -140,8 +153,59 @@ def _checks(nodes: list[Node]) -> tuple[Check, ...]:
         limit = {"timeout": fields["timeout"].amount("timeout")} if "timeout" in fields else {}
         kind = fields["kind"].choice("kind", ("tests", "lint")) if "kind" in fields else None
         optional = "optional" in fields and fields["optional"].switch("optional")
-        checks[name] = Check(name, _command(fields["run"], "run"), **limit, kind=kind, optional=optional)
+        paths = _patterns(fields["paths"], "paths", "a check's path") if "paths" in fields else ()
+        when = fields["when"].choice("when", ("last",)) if "when" in fields else None
+        run = _command(fields["run"], "run")
+        checks[name] = Check(name, run, **limit, kind=kind, optional=optional, paths=paths, when=when)
     return tuple(checks.values())
+
+
+def _services(nodes: list[Node]) -> tuple[Service, ...]:
+    services: dict[str, Service] = {}
+    for node in nodes:
+        fields = node.fields("service setting", ("name", "run", "ready", "env")) if node.is_mapping else {"name": node}
+        if "name" not in fields:
+            raise node.error('this service has no name. Add a line such as "name: search".')
+        name = fields["name"].text("a service's name").lower()
+        if not re.fullmatch(r"\w[\w-]{0,39}", name):
+            raise node.error("a service's name is one word. List several as [postgres, redis].")
+        if name in services:
+            raise node.error(f'two services are named "{name}". Rename one.')
+        if "run" not in fields and name not in PRESETS:
+            own = 'Any other service needs its command, as "run".'
+            raise node.error(f'hguard cannot start "{name}" by its name alone. {suggestion(name, PRESETS)} {own}')
+        commands = {key: _command(fields[key], key) for key in ("run", "ready") if key in fields}
+        service = Service(name, commands["run"]) if "run" in commands else PRESETS[name]
+        env = service.env + (_variables(fields["env"]) if "env" in fields else ())
+        services[name] = service._replace(ready=commands.get("ready", service.ready), env=env)
+    return tuple(services.values())
+
+
+def _variables(node: Node) -> tuple[tuple[str, str], ...]:
+    if not node.is_mapping:
+        raise node.error('env gives each variable a line, such as "DB_HOST: $PGHOST".')
+    for key, value in node.pairs():
+        if not re.fullmatch(r"[A-Za-z_]\w*", key.text("a variable's name"), re.ASCII):
+            raise key.error("a variable's name has only letters, digits and _.")
+        if isinstance(value.value, list) or "\0" in (value.value or ""):
+            raise value.error(f'{key.value} must be text. Put it in quotes if it starts with a bracket, as "{{port}}".')
+    return tuple((str(key.value), str(value.value or "")) for key, value in node.pairs())
+
+
+def _app(node: Node) -> App:
+    fields = node.fields("app setting", App._fields) if node.is_mapping else {"run": node}
+    if "run" not in fields:
+        raise node.error('app has no command. Add a line such as "run: npm run dev -- --port {port}".')
+    app = App(_command(fields["run"], "run"))
+    if "pages" not in fields:
+        return app
+    pages = fields["pages"].items()
+    if len(pages) > MAX_PAGES:
+        raise node.error(f"app takes {MAX_PAGES} pages. Keep those that matter most.")
+    for page in pages:
+        if not re.fullmatch(r"/(?!/)[^\s\\\x00-\x1f]*", page.text("a page")):
+            raise page.error("a page is a path without a host or a space. List several as [/, /settings].")
+    return app._replace(pages=tuple(dict.fromkeys(page.text("a page") for page in pages)))
 
 
 def _command(node: Node, what: str) -> str:
@@ -176,10 +240,16 @@ def _path(node: Node, what: str) -> str:
     return text
 
 
-def _pattern(node: Node) -> str:
-    text = _path(node, "a protected path").removeprefix("./")
+def _patterns(node: Node, setting: str, what: str) -> tuple[str, ...]:
+    if len(node.items()) > MAX_PATTERNS:
+        raise node.error(f"{setting} takes {MAX_PATTERNS:,} patterns. Name their folders instead.")
+    return tuple(_pattern(item, what) for item in node.items())
+
+
+def _pattern(node: Node, what: str) -> str:
+    text = _path(node, what).removeprefix("./")
     problems = (
-        (text.startswith("!"), "cannot lift a protection"),
+        (text.startswith("!"), 'cannot leave anything out with "!"'),
         (re.search(r"\\(?![ #!\[\]])", text), 'has "/" between folders, never a backslash'),
         (re.search(r"\{.*,.*\}", text[:1000]), "has no braces. List each path"),
         (re.search("[,;]", text) or _is_several(node, text), "stands alone. List several as [migrations/, docs/]"),
@@ -189,9 +259,9 @@ def _pattern(node: Node) -> str:
     )
     for is_wrong, problem in problems:
         if is_wrong:
-            raise node.error(f"a protected path is a gitignore pattern such as migrations/, and {problem}.")
+            raise node.error(f"{what} is a gitignore pattern such as migrations/, and {problem}.")
     if {"", "."} & {*text.strip("/").split("/")} or not _is_pattern(text):
-        raise node.error("this protected path can match nothing. Write a gitignore pattern such as migrations/.")
+        raise node.error("this pattern can match nothing. Write a gitignore pattern such as migrations/.")
     return text
 
 

@@ -39,6 +39,7 @@ class ByTopic(click.Command):
     topics: ClassVar[Mapping[str, str]] = {
         "The agent": "agent model agent_args interactive",
         "What must be shown": "require checker checker_model may_change_tests allow_failing holdout no_commit serial",
+        "Pages": "browser",
         "Where the work goes": "no_apply onto",
         "Time and retries": "stall_after deadline attempts limit_wait fallback_agent",
         "Keys and spending": "max_tokens max_cost lend_key",

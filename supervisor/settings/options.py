@@ -97,6 +97,9 @@ class Options(NamedTuple):
     max_disk: Annotated[Count, _key("size", "For all that the task keeps. Default: 50G.")] = None
     limit_wait: Annotated[Amount, _key("duration", "Wait so long in all for usage limits. Default: 24h.")] = None
     fallback_agent: Annotated[Text, _key("text", "At a usage limit, carry on with this agent.")] = None
+    browser: Annotated[Text, _key("text", "The Chromium or Chrome that opens pages. Default: on PATH.", "PROGRAM")] = (
+        None
+    )
 
 
 SETTINGS: dict[str, Setting] = {

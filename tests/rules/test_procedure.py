@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from hguard.rules.formats.procedure import DEFAULT_STEPS, Check, parse_procedure, unmatched_patterns
+from hguard.rules.formats.procedure import DEFAULT_STEPS, App, Check, parse_procedure, unmatched_patterns
 from hguard.rules.formats.units import format_duration, parse_duration, parse_size
+from hguard.rules.services import PRESETS, Service
 from hguard.rules.text import BadFile, decode
 
 ROOT = Path(__file__).parents[2]
@@ -26,6 +27,28 @@ attempts: 5
 ---
 Our way.
 """
+
+
+def test_the_settings_of_an_application_are_read():
+    sop = parse_procedure("""---
+services:
+  - Redis
+  - {name: postgres, env: {DB_HOST: $PGHOST, DB_PASSWORD: }}
+  - {name: search, run: "serve {port}", ready: ping, env: {SEARCH_PORT: "{port}"}}
+checks:
+  - {run: pytest, paths: [./backend/, "*.py"], when: Last}
+app:
+  run: npm run dev -- --port {port}
+  pages: [/, "/find?q=a", /]
+---
+""")
+    redis, postgres, search = sop.services
+    assert redis == PRESETS["redis"]
+    assert postgres.env == (*PRESETS["postgres"].env, ("DB_HOST", "$PGHOST"), ("DB_PASSWORD", ""))
+    assert search == Service("search", "serve {port}", "ping", (("SEARCH_PORT", "{port}"),))
+    assert sop.checks == (Check("check-1", "pytest", paths=("backend/", "*.py"), when="last"),)
+    assert sop.app == App("npm run dev -- --port {port}", ("/", "/find?q=a"))
+    assert parse_procedure("---\napp: serve\n---\n").app == App("serve", ("/",))
 
 
 def test_every_setting_is_read():
@@ -201,6 +224,20 @@ MISREAD = [
     ("checks = ['pytest']", "with a space after the colon"),
     ("checks：pytest", "with a space after the colon"),
     ("checks:pytest", "with a space after the colon"),
+    ("checks: [{run: a, paths: backend/ frontend/}]", "a check's path .* stands alone"),
+    ("checks: [{run: a, when: first}]", "Choose from: last"),
+    ("services: [postgresql]", 'Did you mean "postgres"'),
+    ("services: postgres redis", "one word"),
+    ("services: [redis, Redis]", "two services"),
+    ("services: [{run: memcached}]", "no name"),
+    ("services: [{name: redis, image: redis}]", "unknown service setting"),
+    ("services: [{name: redis, env: [A=b]}]", "each variable a line"),
+    ("services: [{name: redis, env: {A-B: c}}]", "only letters"),
+    ("services: [{name: redis, env: {A: {port}}}]", "in quotes"),
+    ("app: {pages: [/]}", "no command"),
+    ("app: {run: serve, pages: [settings]}", "a page is a path"),
+    ("app: {run: serve, pages: [//example.com]}", "a page is a path"),
+    ("app: {run: serve, pages: / /settings}", "a page is a path"),
 ]
 
 
