@@ -123,7 +123,7 @@ def test_without_steps_the_defaults_hold_and_that_is_known():
         ("steps: []", "at least one"),
         ("output_dir: ../elsewhere", "inside the project"),
         ("lend: [~/.ssh]", "cannot be set by a project"),
-        ("protected: ['!.github']", "cannot lift"),
+        ("protected: ['!.github']", "cannot leave anything out"),
         ("checks:\n  - name: a", "line 4: this check has no command"),
         ("checks: [{name: a, run: x}, {name: a, run: y}]", "two checks"),
         ("checks:\n\t- x", "line 4: this is not valid YAML"),
