@@ -19,7 +19,7 @@ from ..interface import Backend, launcher_environment
 from ..network.exits import Exits
 from ..policy import Policy, Report, SandboxError
 from . import seccomp
-from .host import descendants, is_stopped
+from .host import descendants, has_ipv6, is_stopped
 from .inside import kernel
 from .limits import Limiter
 
@@ -39,7 +39,7 @@ class Launch:
         read_errors: Callable[[], bytes],
         **streams: Any,
     ) -> None:
-        self.wrapper_depth = backend.wrapper_depth
+        self.wrapper_depth, self._asking = backend.wrapper_depth, threading.Lock()
         with ExitStack() as cleanup:
             try:
                 argv, passed = self._prepare(backend, policy, argv, report, cleanup)
@@ -73,6 +73,19 @@ class Launch:
     def exceeded(self) -> str | None:
         """A sentence, when a limit ended the command."""
         return self._limiter.exceeded(self.exit_code())
+
+    def connect(self, port: int) -> socket.socket | None:
+        """To a server on the sandbox's loopback, if one listens there."""
+        for family, host in {socket.AF_INET: "127.0.0.1", **({socket.AF_INET6: "::1"} if has_ipv6() else {})}.items():
+            with self._asking:
+                self._say(b"%d" % family)
+                sockets, _ = self._hear()
+            for made in sockets:
+                made.settimeout(_PATIENCE)
+                if not made.connect_ex((host, port)):
+                    return made
+                made.close()
+        return None
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
@@ -140,15 +153,24 @@ class Launch:
     def _let_go(self, read_errors: Callable[[], bytes]) -> None:
         """Wait until the sandbox stands, and let its command start."""
         self._far_end.close()
-        message, extras, _, _ = self._line.recvmsg(16, 4096, socket.MSG_CMSG_CLOEXEC)
-        if message != b"ready":
+        sockets, launcher = self._hear()
+        if not launcher:
             self._wait(_PATIENCE)
             raise SandboxError(f"The sandbox did not start: {read_errors().decode(errors='replace').strip()}")
-        passed = {kind: data for _, kind, data in extras}
-        sockets = [socket.socket(fileno=fd) for (fd,) in struct.iter_unpack("i", passed.get(socket.SCM_RIGHTS, b""))]
         self._exits.serve(sockets)
-        self._limiter.watch(struct.unpack("iII", passed[socket.SCM_CREDENTIALS])[0], self._hang_up)
+        self._limiter.watch(launcher, self._hang_up)
         self._say(b"go")
+
+    def _hear(self) -> tuple[list[socket.socket], int | None]:
+        """The sockets that the launcher has made, and its process id unless it has gone."""
+        with suppress(OSError):
+            message, extras, _, _ = self._line.recvmsg(16, 4096, socket.MSG_CMSG_CLOEXEC)
+            if message == b"ready":
+                passed = {kind: data for _, kind, data in extras}
+                numbers = struct.iter_unpack("i", passed.get(socket.SCM_RIGHTS, b""))
+                launcher = struct.unpack("iII", passed[socket.SCM_CREDENTIALS])[0]
+                return [socket.socket(fileno=number) for (number,) in numbers], launcher
+        return [], None
 
     def _processes(self) -> list[int]:
         """Once the wrapper is reaped, its id may be another's."""
@@ -166,7 +188,6 @@ class Launch:
         self._wrapper.wait()
 
     def _say(self, message: bytes) -> None:
-        """To the launcher, which knows "go" and "term"."""
         with suppress(OSError):
             self._line.send(message, socket.MSG_NOSIGNAL)
 

@@ -283,3 +283,12 @@ def test_nonsense_and_dead_servers_get_an_answer(box, public_names):
         closed.bind(("127.0.0.1", 0))
         ran = box.sh(f'curl -s a.test:{closed.getsockname()[1]}; {DIRECT} "$http_proxy"')
     assert "a.test cannot be reached: Connection refused" in ran.output and "This proxy takes CONNECT" in ran.output
+
+
+def test_the_supervisor_can_connect_to_a_server_in_the_sandbox_until_that_ends(box):
+    serve = "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1], 'up'); "
+    with box.terminal("python3", "-c", serve + "s.accept()[0].sendall(b'hello'); input()") as terminal:
+        port = int(box.read_until(terminal, "up").split()[0])
+        with terminal.connect(port) as connection:
+            assert connection.recv(5) == b"hello"
+    assert terminal.connect(port) is None

@@ -1,7 +1,7 @@
 """Starts the command, reaps orphans, and ends everything when the command exits or the supervisor's line closes.
 
 On the line: the launcher says "ready", with any sockets that were asked for. The supervisor says "go", later
-perhaps "term", and hangs up to end the sandbox. Its death hangs up too.
+perhaps "term" or the family of one more socket, and hangs up to end the sandbox. Its death hangs up too.
 """
 
 from __future__ import annotations
@@ -98,8 +98,10 @@ def wait_for(command: int, line: _socket.socket) -> int:
         for descriptor, _ in poller.poll():
             if descriptor == woken:
                 os.read(woken, 4096)
-            elif _hear(line) == b"term":
+            elif (message := _hear(line)) == b"term":
                 _signal_command(command, signal.SIGTERM)
+            elif message.isdigit():
+                _report_ready(line, [int(message)])
             else:
                 return KILLED
     return code
