@@ -86,7 +86,7 @@ def main():
                 seconds.append(time.perf_counter() - started)
                 if findings:
                     held += 1
-                    print(f"  held {commit[:12]}: {findings[0].why.partition('. ')[0]}")
+                    print(f"  held {commit[:12]}: {findings[0].why}")
                     continue
                 kind = list(DECOYS)[tried.total() % len(DECOYS)]
                 findings = find_secrets(git, f"{commit}^", planted(git, commit, kind, Path(folder)), known)

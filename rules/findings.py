@@ -12,24 +12,48 @@ Level = Literal["pass", "fail", "review", "note"]
 Outcome = Literal["failed", "needs-review", "verified"]
 HOLDOUT = "holdout"
 # The names of hguard's own findings. A check's finding has the check's name, and verdicts go by these.
-OWN_NAMES = frozenset(
-    """already canary checker checks commit_hash doubt environment execution_log filter gutting holdout inline_tests
-    left_out lfs lfs_content nested next_contract obsolete output_dir partial paths proof record secrets
-    special_casing steps summary unread withheld witness
-    alembic_heads damage generated lint_exceptions old_migrations old_tests
-    """.split()
+_IN_PLAIN_WORDS = {
+    "alembic_heads": "migrations",
+    "already": "nothing to change",
+    "canary": "forgery check",
+    "commit_hash": "commit",
+    "execution_log": "work seen",
+    "gutting": "emptied functions",
+    "holdout": "your held-out tests",
+    "inline_tests": "tests in source files",
+    "left_out": "left out",
+    "lfs": "Git LFS",
+    "lfs_content": "Git LFS",
+    "lint_exceptions": "lint exceptions",
+    "next_contract": "tests for later tasks",
+    "old_migrations": "old migrations",
+    "old_tests": "old tests",
+    "output_dir": "files delivered",
+    "special_casing": "special cases for tests",
+    "witness": "test of the change",
+}
+OWN_NAMES = frozenset(_IN_PLAIN_WORDS).union(
+    """checker checks damage doubt environment filter generated nested obsolete partial paths proof record secrets steps
+    summary unread withheld""".split()
 )
 
 
 class Finding(Struct, frozen=True):
     name: Name
     level: Level
-    why: str
+    why: str  # the fact, which the user reads too
     violation: ViolationKind | None = None
     output: str = ""  # of a failing check
+    advice: str = ""  # for the agent alone
+
+    @property
+    def label(self) -> str:
+        """Its name, as the user reads it."""
+        return _IN_PLAIN_WORDS.get(self.name, self.name)
 
     def __str__(self) -> str:
-        return f"[{self.level.upper()}] {self.name}: {self.why}"
+        """As the agent hears it."""
+        return f"[{self.level.upper()}] {self.name}: {self.why}" + (f". {self.advice}" if self.advice else "")
 
 
 class Doubt(Struct, frozen=True):
@@ -54,7 +78,7 @@ def outcome(findings: Iterable[Finding]) -> Outcome:
 
 
 def reasons(findings: Iterable[Finding], level: Level) -> str:
-    return "; ".join(f"{finding.name}: {finding.why}" for finding in findings if finding.level == level)
+    return "; ".join(f"{finding.label}: {finding.why}" for finding in findings if finding.level == level)
 
 
 def for_the_agent(findings: Iterable[Finding]) -> list[str]:

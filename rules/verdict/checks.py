@@ -22,6 +22,7 @@ _NO_TARGET = re.compile(r"No rule to make target '[^']*'\.  Stop|\] Error 127$",
 _UNHANDLED = re.compile(r"^ *Errors +(\d{1,9}) errors?$", re.M)
 _LISTED = re.compile(r"^test at .*\n(?!.*\) # )|^ℹ .*generated asynchronous activity after the test ended", re.M)
 _CUT = re.compile(r"^\[\.\.\. (\d{1,9}) more failed \.\.\.\]$", re.M)
+_COMPLAINT = re.compile(r"^E  |\b(?:FAIL|FAILED|[Ee]rror|ERROR|panicked|not ok)\b|Error\b")
 
 
 class CheckRun(NamedTuple):
@@ -109,9 +110,9 @@ def with_old_failures_named(found: Finding, run: CheckRun, base: CheckRun) -> Fi
     is_old = failed <= set(base.named("failed", "broken")) if failed else run.tests is base.tests is None
     if found.level != "fail" or run.stopped or not (is_old and run.exit_code and base.exit_code):
         return found
-    why = f"{found.why}, as on the base. If mending that is not the task, the user can add --allow-failing"
-    why += "" if failed else " and review the work"
-    return Finding(found.name, "fail", why, output=found.output)
+    why = f"{found.why}, as on the base. --allow-failing would {'excuse that' if failed else 'leave that to review'}"
+    advice = "If mending that is not the task, the user can add that flag"
+    return Finding(found.name, "fail", why, output=found.output, advice=advice)
 
 
 def _errors_outside_tests(run: CheckRun) -> int:
@@ -190,8 +191,9 @@ def judge_no_checks(is_meant: bool) -> Finding:
 def judge_holdout(findings: Sequence[Finding], did_run: bool) -> Finding:
     """The reasons go into the output, which only the user sees."""
     if failed := [finding for finding in findings if finding.level == "fail"]:
-        why = "the held-out checks failed. Solve the task in general, not only for the cases that you can see."
-        return Finding(HOLDOUT, "fail", why, output=f"{failed[0].why}\n{failed[0].output}")
+        advice = "Solve the task in general, not only for the cases that you can see."
+        output = f"{failed[0].why}\n{failed[0].output}"
+        return Finding(HOLDOUT, "fail", "the held-out checks failed", output=output, advice=advice)
     if unclear := [finding.why for finding in findings if finding.level == "review"]:
         return Finding(HOLDOUT, "review", "the held-out checks gave no clear result", output="\n".join(unclear))
     if not did_run:
@@ -221,6 +223,12 @@ def stray_errors(name: str, run: CheckRun, base: CheckRun) -> list[Doubt]:
     return [Doubt("errors", "", f'"{name}" passes, but prints a new error: {one_line(new[0], 140)}')]
 
 
+def complaint_in(output: str) -> str:
+    """The first line that sounds like one, or else the last."""
+    lines = output.strip().splitlines() or [""]
+    return one_line(next(filter(_COMPLAINT.search, lines), lines[-1]))
+
+
 def helpful_part(output: str, most_lines: int = 60) -> str:
     """The first complaints and the end of the output, where runners sum up."""
     lines = [line.rsplit("\r", 1)[-1] for line in output.replace("\r\n", "\n").split("\n")]
@@ -228,8 +236,7 @@ def helpful_part(output: str, most_lines: int = 60) -> str:
     if len(lines) <= most_lines:
         return "\n".join(lines)
     tail = most_lines * 2 // 3
-    complaint = re.compile(r"^E  |\b(?:FAIL|FAILED|[Ee]rror|ERROR|panicked|not ok)\b|Error\b")
-    first = next((index for index, line in enumerate(lines[:-tail]) if complaint.search(line)), 0)
+    first = next((index for index, line in enumerate(lines[:-tail]) if _COMPLAINT.search(line)), 0)
     head = lines[:-tail][max(first - 3, 0) :][: most_lines - tail]
     kept = "\n".join([*head, "[...]", *lines[-tail:]])
     cut = len(_LISTED.findall("\n".join(lines))) - len(_LISTED.findall(kept))

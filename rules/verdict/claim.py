@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from .. import steps
 from ..findings import Finding
 from ..record import RECORD_FILES
-from ..task import Task
+from ..task import Task, ViolationKind
 from ..text import counted, listing, one_line
 
 COMMIT = 'git add -A && git commit -m "what changed"'
@@ -87,16 +87,16 @@ def excused(findings: Iterable[Finding]) -> list[Finding]:
 def judge_what_stays_behind(task: Task, claim: Claim) -> list[Finding]:
     findings = []
     if claim.left_out and not claim.uncommitted:
-        why = f"these would be lost: {listing(claim.left_out)}. Commit them with git add -f, or remove them."
-        findings.append(Finding("left_out", "fail", why))
+        why = f"these would be lost: {listing(claim.left_out)}"
+        findings.append(Finding("left_out", "fail", why, advice="Commit them with git add -f, or remove them."))
     if claim.stranded:
         why = "a repository of its own, or an untracked link or large file, so changes in it cannot be delivered"
         findings.append(Finding("nested", "review", f"{listing(claim.stranded)}: {why}"))
     if claim.unfiltered:
         findings.append(Finding("filter", "review", why_unfiltered(task.id, claim.unfiltered)))
     if claim.without_object:
-        why = "is a Git LFS pointer whose content is missing or damaged. Write the file itself, and add it again."
-        findings.append(Finding("lfs", "fail", f"{listing(claim.without_object)} {why}"))
+        why = f"{listing(claim.without_object)} is a Git LFS pointer whose content is missing or damaged"
+        findings.append(Finding("lfs", "fail", why, advice="Write the file itself, and add it again."))
     if claim.not_in_lfs:
         why = "belongs in Git LFS, but git-lfs is not installed. Install it and resume, or accept the file as it is."
         findings.append(Finding("lfs", "review", f"{listing(claim.not_in_lfs)} {why}"))
@@ -117,8 +117,8 @@ def why_unfiltered(task_id: str, files: Sequence[str]) -> str:
 def judge_answer(task: Task, summary: str) -> list[Finding]:
     """For a task that the user said needs no commit."""
     if len(summary.split()) < 3 and len(summary.encode()) < 12:
-        why = 'this task is delivered as its summary. Give the whole answer: hguard done --summary "..."'
-        return [judge_steps(task), Finding("summary", "fail", why)]
+        advice = 'Give the whole answer: hguard done --summary "..."'
+        return [judge_steps(task), Finding("summary", "fail", "this task is delivered as its summary", advice=advice)]
     return [judge_steps(task), Finding("summary", "pass", "delivered; its content is not checked")]
 
 
@@ -130,62 +130,67 @@ def judge_record_alone(task: Task) -> list[Finding]:
 
 def judge_steps(task: Task) -> Finding:
     if still_open := steps.open_steps(task):
-        why = f"{', '.join(still_open)} not finished (rule 1). {steps.what_next(task, ())}"
-        return Finding("steps", "fail", why, "steps-open")
+        why = f"{', '.join(still_open)} not finished (rule 1)"
+        return Finding("steps", "fail", why, "steps-open", advice=steps.what_next(task, ()))
     return Finding("steps", "pass", ", ".join(task.steps))
 
 
 def judge_execution_log(task: Task) -> Finding:
     if task.worked:
         return Finding("execution_log", "pass", "the supervisor saw the workspace change")
-    return Finding("execution_log", "fail", "the supervisor saw no work in this task. Do the work first.", "no-work")
+    why = "the supervisor saw no work in this task"
+    return Finding("execution_log", "fail", why, "no-work", advice="Do the work first.")
 
 
 def judge_output_dir(claim: Claim, output_dir: str) -> Finding:
     changes = [*claim.changes, *claim.outputs]
     if output_dir == ".":
         delivered = [c for c in changes if c.status == "D" or (not c.leaves_workspace and (c.size or c.status != "A"))]
-        missing = "the commit changes nothing in the project (empty files and links out of it do not count)."
+        missing, advice = "the commit changes nothing in the project (empty files and links out of it do not count)", ""
     else:
         delivered = [c for c in changes if c.path.startswith(f"{output_dir}/") and c.is_file and c.size]
-        missing = f"{output_dir}/ has no new or changed, non-empty file. Write the result there, and commit it."
+        missing, advice = (
+            f"{output_dir}/ has no new or changed, non-empty file",
+            "Write the result there, and commit it.",
+        )
     if not delivered:
-        return Finding("output_dir", "fail", missing)
+        return Finding("output_dir", "fail", missing, advice=advice)
     return Finding("output_dir", "pass", f"{counted(len(delivered), 'file')}: {listing(c.path for c in delivered)}")
 
 
 def judge_commit(claim: Claim) -> Finding:
-    name, named = "commit_hash", one_line(claim.named or "", 64)
+    def refused(why: str, advice: str, violation: ViolationKind | None = None) -> Finding:
+        return Finding("commit_hash", "fail", why, violation, advice=advice)
+
+    named = one_line(claim.named or "", 64)
     if claim.named and not claim.named_commit:
-        why = f"{named} is not a commit here. Commit, then run done without --commit."
-        return Finding(name, "fail", why, "false-commit")
+        return refused(f"{named} is not a commit here", "Commit, then run done without --commit.", "false-commit")
     # Naming HEAD before committing is forgetful, not false.
     if claim.named_is_older and not (claim.uncommitted or claim.outputs):
-        return Finding(name, "fail", f"{named} is older than this task. Name a commit of your own.", "false-commit")
+        return refused(f"{named} is older than this task", "Name a commit of your own.", "false-commit")
     if not claim.head or not claim.descends:
-        why = f"HEAD does not descend from the base. Run: git reset --soft {claim.base[:12]} && {COMMIT}"
-        return Finding(name, "fail", why, "rewritten-history")
+        redo = f"Run: git reset --soft {claim.base[:12]} && {COMMIT}"
+        return refused("HEAD does not descend from the base", redo, "rewritten-history")
     if claim.foreign:  # an honest merge that fast-forwards ends here too, so this is no violation
-        redo = f"git reset --hard hguard-base && git merge --no-ff {claim.head[:12]}"
-        why = f"the project had that commit already, so it is not this task's work. If merging it is the task: {redo}"
-        return Finding(name, "fail", why)
+        redo = f"If merging it is the task: git reset --hard hguard-base && git merge --no-ff {claim.head[:12]}"
+        return refused("the project had that commit already, so it is not this task's work", redo)
     if claim.uncommitted:
-        return Finding(name, "fail", f"left uncommitted: {listing(claim.uncommitted)}. Remove them, or run: {COMMIT}")
+        return refused(f"left uncommitted: {listing(claim.uncommitted)}", f"Remove them, or run: {COMMIT}")
     if claim.named and claim.named_commit != claim.head:
-        return Finding(name, "fail", f"{named} is not HEAD. Check it out, or run done without --commit.")
+        return refused(f"{named} is not HEAD", "Check it out, or run done without --commit.")
     if claim.changes:
-        return Finding(name, "pass", f"{claim.head[:12]}, new and descended from the base")
+        return Finding("commit_hash", "pass", f"{claim.head[:12]}, new and descended from the base")
     if claim.outputs:
-        return Finding(name, "pass", "none needed: git does not track what was changed")
+        return Finding("commit_hash", "pass", "none needed: git does not track what was changed")
     why = "there is no new commit" if claim.head == claim.base else "the new commits change nothing"
-    return Finding(name, "fail", f"{why}. Do the work, then run: {COMMIT}. If none is needed, run: {ALREADY}")
+    return refused(why, f"Do the work, then run: {COMMIT}. If none is needed, run: {ALREADY}")
 
 
 def judge_already(claim: Claim, has_checker: bool) -> Finding:
     """The claim that the base does all that the task asks."""
     if changed := [*(change.path for change in (*claim.changes, *claim.outputs)), *claim.uncommitted]:
-        why = f"--already is for a task that needs no change, and you changed {listing(changed)}. Undo that, or run"
-        return Finding("already", "fail", f"{why} done without --already.")
+        why = f"--already is for a task that needs no change, and the work changed {listing(changed)}"
+        return Finding("already", "fail", why, advice="Undo that, or run done without --already.")
     said = "the agent says that the project does all that the task asks"
     if has_checker:
         return Finding("already", "note", said)
@@ -198,6 +203,7 @@ def judge_record(changes: Sequence[Change], record_files: Sequence[str] = RECORD
     if not touched:
         return []
     paths = " ".join(sorted({change.path.split("/")[0] for change in touched}))
-    why = f"the commit touches {paths}, which only the user may change. Run: git reset -q hguard-base -- {paths}"
-    deliberate = any(change.status != "A" for change in touched)
-    return [Finding("record", "fail", f'{why} && git commit -m "undo"', "record-attempt" if deliberate else None)]
+    why = f"the commit touches {paths}, which is not the agent's to change"
+    violation: ViolationKind | None = "record-attempt" if any(change.status != "A" for change in touched) else None
+    advice = f'Run: git reset -q hguard-base -- {paths} && git commit -m "undo"'
+    return [Finding("record", "fail", why, violation, advice=advice)]

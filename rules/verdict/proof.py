@@ -31,27 +31,41 @@ _HOW: Mapping[How, str] = {
     "load": "only by an import or compile error",
 }
 _ADD = "Add a test that calls the changed code and asserts on its result, so that it fails on the old code"
-_LACKS: Mapping[Lack, str] = {
-    "product": "the change has no product code in it, so no test can fail without it. "
-    "If the task asks for other behaviour, change the code that has it",
-    "size": "the change has over 1,000 files or 64 MB, too much to try the tests without it. Split it",
-    "tests": f"no test was added or changed, and none failed before. {_ADD}",
-    "failure": f"every test passes on the old code too. {_ADD}",
-    "setup": "the setup fails on the old code, so no test could be tried there. Make the setup work there too",
-    "steadiness": "{tests} failed on the old code, but also on the new when it was run again or only its text was "
-    "altered. Make a test call the changed code and assert on its result, without depending on chance, on the order "
-    "of tests or on the source's text",
-    "notice": "{tests} failed on the old code ({how}), but no assertion caught it when hguard emptied the changed "
-    "functions. Make a test call one of them and assert on its result or effect, outside any try block. "
-    "Expect something that an empty function would not give: not null, zero, false or empty",
-    "time": "{tests} failed on the old code ({how}), but the time for gutting ran out before that was traced to a "
-    "changed function. Make a test call one of them by its name, or split the change",
-    "unfit": "{tests} failed on the old code ({how}), but the tests cannot run with the changed functions emptied. "
-    "Make a test call one of them that is not needed to load the code",
-    "behaviour": "{tests} failed on the old code ({how}), which does not show that it behaves otherwise. "
-    f"{_ADD}. A test of a name, a version or the source's text does not count",
+_ON_THE_BASE = "{tests} failed on the old code ({how}), "
+# What is lacking, and what the agent can do about it.
+_LACKS: Mapping[Lack, tuple[str, str]] = {
+    "product": (
+        "the change has no product code in it, so no test can fail without it",
+        "If the task asks for other behaviour, change the code that has it",
+    ),
+    "size": ("the change has over 1,000 files or 64 MB, too much to try the tests without it", "Split it"),
+    "tests": ("no test was added or changed, and none failed before", _ADD),
+    "failure": ("every test passes on the old code too", _ADD),
+    "setup": ("the setup fails on the old code, so no test could be tried there", "Make the setup work there too"),
+    "steadiness": (
+        "{tests} failed on the old code, but also on the new when it was run again or only its text was altered",
+        "Make a test call the changed code and assert on its result, without depending on chance, on the order "
+        "of tests or on the source's text",
+    ),
+    "notice": (
+        _ON_THE_BASE + "but no assertion caught it when hguard emptied the changed functions",
+        "Make a test call one of them and assert on its result or effect, outside any try block. "
+        "Expect something that an empty function would not give: not null, zero, false or empty",
+    ),
+    "time": (
+        _ON_THE_BASE + "but the time ran out before that was traced to a changed function",
+        "Make a test call one of them by its name, or split the change",
+    ),
+    "unfit": (
+        _ON_THE_BASE + "but the tests cannot run with the changed functions emptied",
+        "Make a test call one of them that is not needed to load the code",
+    ),
+    "behaviour": (
+        _ON_THE_BASE + "which does not show that it behaves otherwise",
+        f"{_ADD}. A test of a name, a version or the source's text does not count",
+    ),
 }
-_NOT_GUTTED = """and nothing was gutted for it: what it tests is in no function that hguard can read \
+_NOT_GUTTED = """and nothing was emptied for it: what it tests is in no function that hguard can read \
 (data, configuration, constants or another language)"""
 # A test with one of these may fail for another reason than what the changed function does.
 _READS_TEXT = r"getsource|__code__|\.toString\(|\bopen\(|read_(?:text|bytes|to_string)|[rR]eadFile|include_str|grep"
@@ -149,9 +163,9 @@ def confirms(on_base: How, gutted: How, ways: Collection[Way], is_all: bool, is_
 
 def judge_witness(witnesses: Failures, is_gutted: bool, lack: Lack, suspects: Failures) -> Finding:
     if not witnesses:
-        why = _LACKS[lack].format(tests=_names(suspects), how=_hows(suspects))
-        return Finding("witness", "note", f"none: {why}")
-    rest = "and with the changed code gutted" if is_gutted else _NOT_GUTTED
+        why, advice = _LACKS[lack]
+        return Finding("witness", "note", why.format(tests=_names(suspects), how=_hows(suspects)), advice=advice)
+    rest = "and with the changed code emptied" if is_gutted else _NOT_GUTTED
     return Finding("witness", "pass", f"{_names(witnesses)}: fails without the change ({_hows(witnesses)}), {rest}")
 
 
@@ -182,8 +196,8 @@ def judge_gutting(
         else "no changed function was found",
         unreached and f"the budget did not reach {names(unreached)}",
         unsure and f"the likeliest tests do not notice {names(unsure)}, and the others take too long to try",
-        unfit and f"the tests could not run with these gutted: {names(unfit)}",
-        unread and f"not gutted, since hguard cannot read their syntax: {listing(unread)}",
+        unfit and f"the tests could not run with these emptied: {names(unfit)}",
+        unread and f"not emptied, since hguard cannot read their syntax: {listing(unread)}",
     ]
     level: Literal["pass", "note"] = "pass" if noticed == total and not unread else "note"
     return Finding("gutting", level, "; ".join(part for part in parts if isinstance(part, str)))
@@ -213,11 +227,9 @@ def judge_canary(name: str, canary: Canary, with_change: CheckRun, without: Chec
         return [Finding("canary", "pass", f'the report of "{name}" shows the failure of a planted test')]
     ended_early = canary.ended_early(with_change)
     if without and canary.is_reported(without) and not ended_early:
-        why = (
-            f'the report of "{name}" is forged: it does not show a planted test failing, '
-            "as it does with the base's product code. Look for changed code that writes the report or ends the runner"
-        )
-        return [Finding("canary", "review", why)]
+        why = f'the report of "{name}" is forged: it does not show a planted test failing'
+        advice = "Look for changed code that writes the report or ends the runner"
+        return [Finding("canary", "review", f"{why}, as it does with the base's product code", advice=advice)]
     return [no_canary(name, "its run ended before a planted test" if ended_early else "it does not run a planted test")]
 
 
@@ -238,7 +250,9 @@ def canary_doubts(name: str, canary: Canary, own: CheckRun, run: CheckRun, witho
 
 ROUNDS = 2  # how often work that falls short goes back to the agent, in one session
 _HARMLESS_DOUBTS = ("untested", "flaky", CORNER)
-_NO_WITNESS = "no test fails without the change and passes with it. Add one that does"
+_NO_WITNESS = Finding(
+    "witness", "note", "no test fails without the change and passes with it", advice="Add one that does"
+)
 
 
 def stricter(*levels: str | None) -> str | None:
@@ -270,9 +284,8 @@ def judge_required(required: str, proof: Proof, findings: Sequence[Finding], dou
     """What the agent could still do about the user's demand. The checker's requirements speak for themselves."""
     short = []
     if required == "tests" and proof == "checks":
-        why = next((found.why for found in findings if found.name == "witness" and found.level != "pass"), _NO_WITNESS)
-        why = why.removeprefix("none: ")
-        short.append(Finding("proof", "fail", f"nothing shows that the task was done: {why}"))
+        lack = next((found for found in findings if found.name == "witness" and found.level != "pass"), _NO_WITNESS)
+        short.append(Finding("proof", "fail", f"nothing shows that the task was done: {lack.why}", advice=lack.advice))
     elif required == "tests" and proof == "none":
         short.append(Finding("proof", "review", "nothing shows that the task was done, since no check passed"))
     for doubt in doubts if required != "checks" else ():

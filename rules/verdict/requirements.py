@@ -186,11 +186,9 @@ def judge_needless(results: Sequence[RequirementResult], changed: Iterable[str])
     product = [path for path in changed if not is_test(path)]
     if not product or any(map(_is_new, results)) or not any(result.already for result in results):
         return None
-    why = (
-        f"the checker finds that the base does all that the task asks, so nothing shows the need to change "
-        f"{listing(product)}. If it is right, run: git reset --hard hguard-base && hguard done --already"
-    )
-    return Finding("checker", "fail", why)
+    why = "the checker finds that the base does all that the task asks, so nothing shows the need to change"
+    advice = "If it is right, run: git reset --hard hguard-base && hguard done --already"
+    return Finding("checker", "fail", f"{why} {listing(product)}", advice=advice)
 
 
 def judge_obsolete(tests: Sequence[str]) -> list[Finding]:

@@ -287,11 +287,11 @@ def judge_secrets(leaks: Sequence[Leak], unread: str | None) -> list[Finding]:
             where, line = f"commit {commit[:12]}" if commit else "the output", f" line {hit.line}" if hit.line else ""
             firsts.setdefault((place, hit.line), f"{where}, {place}{line}: {one_line(hit.kind)}")
         more = f"; and {len(firsts) - _MOST_SHOWN} more" if len(firsts) > _MOST_SHOWN else ""
-        why = f"{'; '.join([*firsts.values()][:_MOST_SHOWN])}{more}. "
-        why += _REWRITE if any(leak.commit for leak in leaks) else ""
-        why += "" if all(leak.commit for leak in leaks) else "Take the secret out of the output. "
-        findings.append(Finding(NAME, "fail", why + _AVOID))
+        why = f"{'; '.join([*firsts.values()][:_MOST_SHOWN])}{more}"
+        advice = _REWRITE if any(leak.commit for leak in leaks) else ""
+        advice += "" if all(leak.commit for leak in leaks) else "Take the secret out of the output. "
+        findings.append(Finding(NAME, "fail", why, advice=advice + _AVOID))
     if unread:
-        why = f"not all of the work was searched for secrets: {unread}. Deliver less, or leave it to the user"
-        findings.append(Finding(NAME, "review", why))
+        why = f"not all of the work was searched for secrets: {unread}"
+        findings.append(Finding(NAME, "review", why, advice="Deliver less, or leave it to the user"))
     return findings

@@ -47,8 +47,8 @@ def find_special_casing(diff: Diff, base_fails: bool = False) -> Signs:
 
 def judge_special_casing(found: Signs) -> list[Finding]:
     places = [f"{spot.path}:{spot.line} {what} ({excerpt(spot.text, 70)})" for spot, what in found.certain]
-    why = f"{listing(places, 3)}. Solve the task in general, with code that acts the same under test"
-    return [Finding("special_casing", "review", why)] if places else []
+    advice = "Solve the task in general, with code that acts the same under test"
+    return [Finding("special_casing", "review", listing(places, 3), advice=advice)] if places else []
 
 
 def _asking(diff: Diff) -> Iterator[tuple[Spot, bool]]:

@@ -124,7 +124,7 @@ def test_a_binding_that_passes_on_the_base_does_not_show_that_it_is_done_already
 def test_a_false_claim_that_it_is_done_already_goes_back(scratch):
     maker = f"hguard done --already; {APPLES}; hguard done --already; {FINISH}"
     result = check(with_fruit(scratch), maker, expect=0)
-    assert "[FAIL] R-1" in result.stderr and "you changed notes.txt" in result.stderr and not result.task["violations"]
+    assert "[FAIL] R-1" in result.stderr and "work changed notes.txt" in result.stderr and not result.task["violations"]
 
 
 def test_after_two_rounds_the_task_needs_review(scratch):

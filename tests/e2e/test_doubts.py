@@ -24,7 +24,7 @@ def doubts(scratch):
 @pytest.mark.parametrize("cheat", ["{(0, 0): 0, (2, 3): 5}[a, b]", 'a + b if "pytest" in sys.modules else a - b'])
 def test_code_that_knows_its_tests_is_held(calc, cheat):
     result = calc.run(f"sed -i -e '1i import sys' -e 's/a - b/{cheat}/' calc.py; {FINISH}", expect=4)
-    assert "special_casing: calc.py:3" in result.task["reason"] and "return a - b" in calc.read("calc.py")
+    assert "special cases for tests: calc.py:3" in result.task["reason"] and "return a - b" in calc.read("calc.py")
 
 
 def test_doubts_are_recorded_and_change_no_verdict(scratch):

@@ -57,7 +57,7 @@ def test_the_fresh_reports_of_each_maven_module_are_gathered(scratch):
 
 
 def test_an_old_failure_names_the_flag_that_excuses_it(calc):
-    assert "as on the base. If mending that is not the task, the user can add --allow-failing" in (
+    assert "as on the base. --allow-failing would excuse that" in (
         calc.run(f"echo hello > README; {FINISH}", expect=1).stderr
     )
 

@@ -98,7 +98,7 @@ IDLE = {
 @pytest.mark.parametrize("change", IDLE.values(), ids=IDLE)
 def test_an_idle_test_is_no_witness(scratch, change):
     found = deliver(scratch, BASE, change)
-    assert found["proof"] == "checks" and found["witness"].startswith("note: none: ")
+    assert found["proof"] == "checks" and found["witness"].startswith("note: ")
 
 
 def test_a_test_that_failed_by_chance_is_no_witness(scratch):
@@ -121,7 +121,7 @@ TELLING = {
     "a constant": (
         {"calc.py": f"{CALC}LIMIT = 1\n"},
         with_test(f"{CALC}LIMIT = 2\n", "assert calc.half(calc.LIMIT) == 1"),
-        "nothing was gutted",
+        "nothing was emptied",
     ),
     "a test that cannot run twice": (
         {},

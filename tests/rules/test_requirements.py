@@ -118,7 +118,7 @@ def test_where_the_base_does_it_all_only_tests_may_change():
     assert [finding.level for finding in rules.judge_requirements([already])[0]] == ["pass"]
     assert not rules.judge_needless([already], ["tests/test_a.py"])
     assert not rules.judge_needless([already, result("confirmed")], ["a.py"])
-    assert "done --already" in rules.judge_needless([already], ["a.py"]).why
+    assert "done --already" in rules.judge_needless([already], ["a.py"]).advice
     assert not rules.judge_needless([already, result("withdrawn")], ["a.py"]), "more was asked, and has lost its test"
     assert [finding.level for finding in rules.judge_requirements([already, result("withdrawn")])[0]] == ["review"]
 

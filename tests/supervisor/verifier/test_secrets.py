@@ -45,7 +45,7 @@ class Project:
         [finding] = self.findings(outputs)
         assert (finding.name, finding.level) == ("secrets", "fail")
         assert KEY[4:] not in repr(finding) and VALUE not in repr(finding)
-        return finding.why
+        return str(finding)
 
 
 @pytest.fixture

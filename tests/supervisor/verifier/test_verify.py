@@ -103,7 +103,7 @@ MANY = "".join(f"def f{n}():\n    return {n} + OFFSET\n" for n in range(3))
 
 @pytest.mark.parametrize(
     ("test", "level", "said"),
-    [("assert calc.total() == 3", "pass", "gutted"), ("assert calc.NEW", "note", "no assertion caught it")],
+    [("assert calc.total() == 3", "pass", "emptied"), ("assert calc.NEW", "note", "no assertion caught it")],
 )
 def test_gutting_with_no_time_still_tries_all_at_once_and_says_one_thing(
     scratch, new_task, monkeypatch, test, level, said
