@@ -5,10 +5,12 @@ from typing import Literal, NamedTuple
 
 from . import events
 from .events import Based, Body, Evidence
+from .findings import reasons
 from .task import Task
 from .text import listing
 
 APPROVALS = (events.Evidence, events.Ended, events.Waived, events.Rewritten)
+QUEUE_BRANCHES = "hguard-queue/"  # and then the name of the user's branch, for which a queue holds its work there
 CUT_OFF = "a landing was cut off. To put that right, run hguard status"
 
 Holding = Literal[
@@ -48,6 +50,11 @@ class TreeState(NamedTuple):
     untracked: Sequence[str] = ()  # the part of `dirty` that git does not know
     operation: str | None = None  # under way: a git command such as "rebase", or "landing"
     is_elsewhere: bool = False  # it stands for a branch that is not checked out here
+
+    @classmethod
+    def at(cls, commit: str) -> "TreeState":
+        """For work that is only tried there, as on the base of a pull request."""
+        return cls(commit, None, [], [], False, is_elsewhere=True)
 
 
 class Occupant(NamedTuple):
@@ -151,6 +158,21 @@ def refusal(occupants: Iterable[Occupant]) -> str | None:
 def new_failures(evidence: Evidence) -> list[str]:
     """The tests that fail together with the work, and did not fail without it."""
     return [test for check in evidence.checks for test in sorted({*check.after.failed} - {*check.before.failed})]
+
+
+def why_red(evidence: Evidence) -> str:
+    if failed := new_failures(evidence):
+        return f"{listing(failed)} would fail"
+    return reasons(evidence.findings, "fail") or reasons(evidence.findings, "review")
+
+
+def last_failure(run: events.LastChecks) -> str:
+    checks = listing(run.checks)
+    if run.culprit:
+        return f"{checks} does not pass with the work of {run.culprit} ({run.failure})"
+    if run.is_old:
+        return f"{checks} fails without this work too, so no task is to blame ({run.failure})"
+    return f"{checks} failed ({run.failure}), and no one task makes it fail again"
 
 
 def was_as_red_before(evidence: Evidence) -> bool:

@@ -71,6 +71,7 @@ class Started(Body, frozen=True):
     interactive: bool = False
     terms: list[Name] = []  # the options that bear on the verdict, such as holdout or require=tests
     onto: Name | None = None
+    postponed: list[Name] = []  # the checks that it leaves to the end of its queue
 
 
 class Launched(Body, frozen=True):
@@ -342,6 +343,19 @@ class Undone(Body, frozen=True):
     commit: Name | None = None  # that takes the work back
     branch: Name | None = None
     in_files: bool = True
+
+
+class LastChecks(Body, frozen=True):
+    """The checks that a queue left for last have run on this tree, which holds the work of these tasks."""
+
+    kind: ClassVar[str] = "last-checks"
+    checks: list[Name]
+    tasks: list[Name]
+    tree: Name
+    failure: str | None = None
+    culprit: Name | None = None  # the first task with which they fail
+    is_old: bool = False  # they fail in the same way without the work
+    output: str = ""
 
 
 class Pushed(Body, frozen=True):

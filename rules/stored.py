@@ -113,6 +113,8 @@ def _changes(task: Task, body: Body) -> dict[str, Any]:
         case events.Applied() | events.Undone():
             is_own, is_applied = body.in_files and body.branch != task.onto, isinstance(body, events.Applied)
             return {"applied": is_applied, "undone": not is_applied, "onto": None if is_own else task.onto}
+        case events.LastChecks(failure=None):
+            return {"postponed": []}
         case events.Conflicted():
             return {"branch": None, "commit": None}
         case events.Alert(rule, state) if state != "notice":
@@ -134,6 +136,7 @@ def _started(task: Task, started: events.Started) -> dict[str, Any]:
         "proof": "none",
         "needs": None,
         "onto": started.onto,
+        "postponed": started.postponed,
         "doubts": [],
         "agent": started.agent,
         "steps": started.steps,

@@ -64,6 +64,7 @@ class Task:
     undone: bool = False
     unpriced: list[str] = field(default_factory=list)  # models whose tokens hguard could put no price on
     holds: list[str] = field(default_factory=list)  # the logins and keys that its agents could read
+    postponed: list[str] = field(default_factory=list)  # checks with `when: last` that have not passed with its work
     limited_until: dict[str, float] = field(default_factory=dict)  # for "maker" or "checker", while it waits
 
 

@@ -3,23 +3,25 @@
 import os
 import shutil
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ...rules.delivery import (
+    QUEUE_BRANCHES,
     TreeState,
     fate,
-    new_failures,
+    last_failure,
     obstacle_to_landing_unasked,
     reason_to_wait,
     reason_to_wait_for,
     refusal,
     was_as_red_before,
+    why_red,
 )
 from ...rules.ecosystems.commands import migrations_among
 from ...rules.events import Applied, Ended, Evidence, Rewritten, Unapplied, Undone, Waived
-from ...rules.findings import reasons
 from ...rules.text import listing, one_line
+from ...rules.verdict.claim import Change
 from ...sandbox.files import remove_tree
 from ..base.errors import Cancelled, HguardError, MachineError
 from ..store.locks import locked
@@ -30,6 +32,7 @@ from ..workspace.git import GitError
 from ..workspace.repository import state_of
 from .commits import hook_advice, signed, wants_signature
 from .intent import Intent, Move, to_run
+from .recheck import run_last_checks, verifier_of
 from .survey import Blocked, Plan, Results, Survey
 from .swap import look, place_to_save, save
 from .work import Conflict, Patch, Work, patched, sharing_with, unlanded_parents
@@ -40,10 +43,16 @@ class RedCombination(HguardError):
 
 
 class Landing:
-    """The checks run as those of the last of these tasks did, and are in its record."""
+    """The checks run as those of the last of these tasks did, and are in its record. `verifier` is its session's."""
 
-    def __init__(self, works: Sequence[Work], verifier: Callable[[], Verifier], undoes: bool = False) -> None:
-        self._works, self._verifier, self._undoes = works, verifier, undoes
+    def __init__(
+        self,
+        works: Sequence[Work],
+        verifier: Verifier | None = None,
+        cancel: threading.Event | None = None,
+        undoes: bool = False,
+    ) -> None:
+        self._works, self._verifier, self._cancel, self._undoes = works, verifier, cancel, undoes
         self._lead, self._journal, self._workspace = works[-1], works[-1].journal, works[-1].workspace
         self._repository, self._imports = self._workspace.repository, self._workspace.imports
         self._is_of_one_task = False
@@ -76,17 +85,23 @@ class Landing:
 
     def check(self, plan: Plan, waived: str | None = None) -> None:
         """Raises RedCombination. Whatever is wrong with the commit `waived` alone, the user has taken."""
-        if plan.is_empty or (not plan.results.are_merged and self._was_checked(plan)):
+        if plan.is_empty:
             return
-        self._journal.note("The project has changed, so the work is checked again together with it.")
-        handed_in = {} if self._undoes else {new.path: new for work in self._works for _, new in work.results()}
-        results = outputs.store(self._workspace, filter(None, (handed_in | plan.results.files).values()))
-        evidence = self._verifier().recheck(plan.ours, plan.result, waived, results)
-        self._journal.record(evidence)
-        if evidence.outcome != "verified":
-            self._excuse(plan, evidence)
-        if not self._is_as_planned(plan):
+        has_run = plan.results.are_merged or not self._was_checked(plan)
+        if has_run:
+            self._recheck(plan, waived)
+        is_stacked = plan.state.branch and not plan.in_files
+        if any(work.postponed for work in self._works) and not (is_stacked or self._undoes):
+            has_run = True
+            self.check_last(plan)
+        if has_run and not self._is_as_planned(plan):
             raise HguardError("the project changed again while the work was checked")
+
+    def check_last(self, plan: Plan) -> None:
+        """Raises RedCombination. Once they have passed with the work, uncommitted work may fail them by itself."""
+        failed = run_last_checks(self._works, plan.ours, plan.result, self._results(plan), self._cancel)
+        if failed and (plan.is_clean or not failed.is_old or any(work.task.postponed for work in self._works)):
+            raise RedCombination(last_failure(failed))
 
     def land(self, plan: Plan, force: bool = False, waived: str | None = None) -> list[str]:
         if not force:
@@ -135,13 +150,20 @@ class Landing:
         is_same = self._imports.tree(files) == self._imports.tree(plan.ours)
         return is_same and (now.head, now.branch, now.operation, now.is_elsewhere) == (*was[:2], None, was.is_elsewhere)
 
-    def _excuse(self, plan: Plan, evidence: Evidence) -> None:
-        """Uncommitted work is often red halfway, and an undo need not mend what was red before it."""
+    def _results(self, plan: Plan) -> list[Change]:
+        handed_in = {} if self._undoes else {new.path: new for work in self._works for _, new in work.results()}
+        return outputs.store(self._workspace, filter(None, (handed_in | plan.results.files).values()))
+
+    def _recheck(self, plan: Plan, waived: str | None) -> None:
+        self._journal.note("The project has changed, so the work is checked again together with it.")
+        later = {name for work in self._works for name in work.postponed if not self._undoes}
+        verifier = self._verifier or verifier_of(self._lead, lambda check: check.name not in later, cancel=self._cancel)
+        self._journal.record(evidence := verifier.recheck(plan.ours, plan.result, waived, self._results(plan)))
         is_old = was_as_red_before(evidence)
-        if is_old and (self._undoes or not plan.moves_branch):
+        # Uncommitted work is often red halfway, and an undo need not mend what was red before it.
+        if evidence.outcome == "verified" or (is_old and (self._undoes or not plan.moves_branch)):
             return
-        newly = f"{listing(failed)} would fail" if (failed := new_failures(evidence)) else ""
-        why = self._journal.mask(newly or reasons(evidence.findings, "fail") or reasons(evidence.findings, "review"))
+        why = self._journal.mask(why_red(evidence))
         if self._undoes:
             raise RedCombination(f"without it the project does not pass ({why})")
         newer = "newer commits" if plan.is_clean else "your uncommitted work"
@@ -226,14 +248,11 @@ class Landing:
         return [*remarks, *(f"Now run: {command}" for command in to_run(root, swaps))]
 
 
-MakeVerifier = Callable[[], Verifier]
-
-
 def land_unasked(
-    work: Work, verifier: MakeVerifier, may_have_moved: bool, cancel: threading.Event | None = None
+    work: Work, may_have_moved: bool, verifier: Verifier | None = None, cancel: threading.Event | None = None
 ) -> Conflict | None:
     """After a session: only onto the project as the user left it or, if it `may_have_moved`, onto newer commits."""
-    task, repository, landing = work.task, work.workspace.repository, Landing([work], verifier)
+    task, repository, landing = work.task, work.workspace.repository, Landing([work], verifier, cancel)
     try:
         with locked(repository.lock, cancel=cancel):
             branch = task.onto or (work.based.start_branch if task.queue else None)
@@ -248,18 +267,19 @@ def land_unasked(
     return None
 
 
-def land_task(work: Work, verifier: MakeVerifier, force: bool, accepting: Ended | None = None) -> list[str]:
+def land_task(work: Work, force: bool, accepting: Ended | None = None) -> list[str]:
     """The user has asked, so the work is combined with whatever is there now. Returns nothing if it is there already.
 
     `accepting` is recorded even if the work cannot land for now, but not if it is red together with the project.
     """
-    task, repository, landing = work.task, work.workspace.repository, Landing([work], verifier)
+    task, repository, landing = work.task, work.workspace.repository, Landing([work])
     waived = work.commit if accepting or task.verdict == "accepted" else None
     with locked(repository.lock):
         try:
             if (parents := unlanded_parents(work.project, task)) and not (force or task.applied):
                 raise Blocked(f"{reason_to_wait_for(parents)}. Land that first, or add --force to go without it")
-            plan = landing.plan(state_of(repository, task.onto, may_make=True), [work.patch])
+            was_asked_for = not (task.onto or "").startswith(QUEUE_BRANCHES)
+            plan = landing.plan(state_of(repository, task.onto, may_make=was_asked_for), [work.patch])
             if task.applied and plan.is_empty:
                 return []
             if not force:
@@ -279,18 +299,16 @@ def keep(work: Work, accepting: Ended | None = None) -> None:
     work.make_branch()
 
 
-def land_branch(
-    works: Sequence[Work], verifier: MakeVerifier, patch: Patch, last: str | None, force: bool
-) -> list[str]:
+def land_branch(works: Sequence[Work], patch: Patch, last: str | None, force: bool) -> list[str]:
     """Whatever was wrong with the branch at `last`, where hguard left it, the user has approved on the way."""
-    repository, landing = works[-1].workspace.repository, Landing(works, verifier)
+    repository, landing = works[-1].workspace.repository, Landing(works)
     with locked(repository.lock):
         return landing.land(landing.plan(repository.state(), [patch]), force, last)
 
 
-def take_back(work: Work, verifier: MakeVerifier, force: bool) -> list[str]:
+def take_back(work: Work, force: bool) -> list[str]:
     """What failed before the task, as the test that it mended did, may fail again."""
-    repository, landing = work.workspace.repository, Landing([work], verifier, undoes=True)
+    repository, landing = work.workspace.repository, Landing([work], undoes=True)
     with locked(repository.lock):
         work.take_results_back_in()
         plan = landing.plan(state_of(repository, work.task.onto), [work.reversal], keeping=sharing_with(work))

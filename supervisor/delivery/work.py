@@ -12,7 +12,7 @@ from ...rules.task import Task
 from ...rules.text import listing
 from ..base.errors import HguardError
 from ..base.files import read_or_empty, write_atomically
-from ..settings.options import Options
+from ..settings.options import Options, remembered
 from ..store.project import Journal, Project, write_json
 from ..workspace import outputs, untracked
 from ..workspace.export import changes, hand_over
@@ -102,6 +102,16 @@ class Work:
     @property
     def task(self) -> Task:
         return self.journal.task
+
+    @property
+    def options(self) -> Options:
+        """Those that it was started with."""
+        return kept[1] if (kept := remembered(self.workspace.folder.request)) else Options()
+
+    @property
+    def postponed(self) -> list[str]:
+        """The checks that its session did not run."""
+        return started.postponed if (started := self.journal.last(events.Started)) else []
 
     @cached_property
     def commit(self) -> str:

@@ -91,7 +91,7 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
         may_have_moved = bool(settings.queue or task.onto or task.after)
         loop.meanwhile(work.make_branch)
         if not options.no_apply:
-            conflict = loop.meanwhile(lambda: land_unasked(work, lambda: verifier, may_have_moved, loop.stopping))
+            conflict = loop.meanwhile(lambda: land_unasked(work, may_have_moved, verifier, loop.stopping))
     if task.status in ("completed", "declined") or not (task.worked or loop.ending):
         loop.meanwhile(lambda: put_away(journal, workspace, exporting))
     is_free = journal.task.branch and not (loop.ending or has_workspace(journal, workspace.folder))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...rules.delivery import is_waiting
+from ...rules.ecosystems.edits import runs_tests
 from ...rules.events import Created
 from ...rules.task import UNFINISHED, Task, task_number
 from ...rules.text import one_line
@@ -45,6 +46,7 @@ class Settings(NamedTuple):
     follows_up: str | None = None  # the finished task whose conversation a new one carries on
     subfolder: str = "."
     fallback: Agent | None = None
+    postponed: Sequence[str] = ()  # the checks that are left to the end of its queue, and are not in `rulebook`
 
     @property
     def has_checker(self) -> bool:
@@ -94,9 +96,12 @@ def read_settings(
     checker = stand_ins.checker or _checker(options, config)
     agent = stand_ins.maker or choose_agent(options.agent, options.command, config.agents)
     options = options._replace(lend=[*options.lend, *_files_named(options, project.root)])
+    postponed = _postponed(rulebook, options) if queue else []
+    rulebook = rulebook._replace(checks=tuple(check for check in rulebook.checks if check.name not in postponed))
     spare = options.fallback_agent  # one in config.toml may be the very agent that a flag has chosen
     return Settings(project, text, options, rulebook, backend.result(), alerting, masker, agent, checker)._replace(
         asked=asked,
+        postponed=postponed,
         fallback=choose_agent(spare, (), config.agents) if spare and spare != agent.name else None,
         after=[follows_up] if follows_up else (),
         follows_up=follows_up,
@@ -118,6 +123,14 @@ def verify_settings(project: Project, rulebook: Rulebook, text: str, given: Opti
     agent = checker() if options.require == "checker" and not options.checker else nobody
     backend = choose_backend(options.sandbox)
     return Settings(project, text, options, rulebook, backend, alerting, alerting.masker(), agent, checker)
+
+
+def _postponed(rulebook: Rulebook, options: Options) -> list[str]:
+    """Only work that is stacked on a branch can wait for them, and only if other checks can give it its proof."""
+    others = [check for check in rulebook.checks if not (check.when or check.optional)]
+    can_prove = any(options.require == "checks" or runs_tests(check) for check in others)
+    can_wait = options.onto and not (options.no_apply or options.no_commit)
+    return [check.name for check in rulebook.checks if check.when] if can_prove and can_wait else []
 
 
 def _as_asked(given: Options, folder: Path) -> Options:

@@ -1,34 +1,27 @@
 """Accepting, applying, undoing and declining work. Each action returns a sentence, or raises HguardError."""
 
 import shlex
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from ...rules.delivery import is_waiting
 from ...rules.events import Check, Ended
 from ...rules.task import Task
 from ...rules.text import counted, listing, one_line
 from ..base.errors import HguardError, UsageError, explained
-from ..base.masking import Masker
 from ..base.places import has_git
 from ..delivery.intent import recover
-from ..delivery.land import MakeVerifier, RedCombination, keep, land_branch, land_task, take_back
+from ..delivery.land import RedCombination, keep, land_branch, land_task, take_back
 from ..delivery.landed import ask_what_has_landed, trails_of
 from ..delivery.put_away import put_away
 from ..delivery.survey import Blocked
-from ..delivery.work import Conflict, Patch, Work
+from ..delivery.work import Conflict, Work
+from ..reports.last_checks import held_back
 from ..reports.timeline import describe
-from ..settings.options import Options, check_options, layered, load_config, remembered
-from ..settings.rulebook import read_rulebook
 from ..store.project import Journal, Project
-from ..verifier.known_secrets import known_to
-from ..verifier.runner import Runner
-from ..verifier.verify import Verifier
 from ..workspace.export import changes
 from ..workspace.repository import repository_of
 from ..workspace.versions import stored_marks
-from ..workspace.workspace import Workspace
 from .stack import Stack, named
 from .steer import idle, stop
 from .work import work_of, workspace_of
@@ -129,7 +122,7 @@ def undo(project: Project, task_id: str, force: bool = False, show: Show = str) 
             )
         try:
             with showing_checks(journal, f"The project without {task.id}", show):
-                how, *remarks = take_back(work, verifier_of(work), force)
+                how, *remarks = take_back(work, force)
         except (Blocked, Conflict, RedCombination) as why:
             way = " Undo the newest of those first." if later else f" To see what it changed: hguard diff {task.id}"
             if isinstance(why, RedCombination):
@@ -149,30 +142,11 @@ def showing_checks(journal: Journal, what: str, show: Show) -> Iterator[None]:
         yield
 
 
-def verifier_of(work: Work) -> MakeVerifier:
-    def verifier() -> Verifier:
-        """With the options that the task ran with."""
-        journal, root, folder = work.journal, work.project.root, work.workspace.folder
-        _, asked = remembered(folder.request) or ("", Options())
-        try:
-            check_options(options := layered(load_config().options, asked), root)
-        except UsageError as error:
-            raise UsageError(f"The work cannot be checked as its task was. {error} To go without: --force") from None
-        checking = Workspace(work.workspace.repository, folder, options)
-        checking.ignored = checking.repository.state().ignored
-        checking.checks_get_untracked = False
-        usual, lent = journal.mask, Masker(known_to(checking))
-        journal.mask = lambda text: lent.text(usual(text))
-        return Verifier(journal, Runner(checking, read_rulebook(root), journal, threading.Event()))
-
-    return verifier
-
-
 def _land(work: Work, force: bool, show: Show, accepting: Ended | None = None) -> str:
     project, was_applied = work.project, work.task.applied
     try:
         with showing_checks(work.journal, f"{work.id} with your newer changes", show):
-            how, *remarks = land_task(work, verifier_of(work), force, accepting) or ["it was applied already"]
+            how, *remarks = land_task(work, force, accepting) or ["it was applied already"]
     except RedCombination as red:
         verb, undone = ("accept", "accepted") if accepting else ("apply", "applied")
         way = f"To take it all the same: hguard {verb} {work.id} --force"
@@ -204,17 +178,17 @@ def _apply_branch(stack: Stack, force: bool, show: Show) -> str:
         return f"Applied {branch}: the project holds the work."
     if repository_of(project).state().branch == branch:
         raise HguardError(f"{branch} is checked out. Check out the branch that it is to join.")
-    patch = Patch(stack.start(), stack.tip(), f"Merge the branch {branch}", keeps_commits=True)
-    with ExitStack() as held:
-        lead = Work(project, held.enter_context(idle(project, stack.on_it[-1].id)))
-        works = [*(Work(project, Journal(project, task.id)) for task in stack.on_it[:-1]), lead]
-        held.enter_context(showing_checks(lead.journal, f"{branch} with your newer changes", show))
-        last = stack.last_move if lead.workspace.imports.is_ancestor(stack.last_move or "", patch.after) else None
+    patch = stack.patch()
+    with stack.held() as works, showing_checks(works[-1].journal, f"{branch} with your newer changes", show):
+        last = stack.last_move if works[-1].workspace.imports.is_ancestor(stack.last_move or "", patch.after) else None
         try:
-            how, *remarks = land_branch(works, verifier_of(lead), patch, last, force)
+            how, *remarks = land_branch(works, patch, last, force)
         except (RedCombination, Blocked, Conflict) as why:
             way = f"To go on: hguard apply {quoted}{' --force' if isinstance(why, RedCombination) else ''}"
-            way = f"To merge by hand: git merge {quoted}" if isinstance(why, Conflict) else way
+            if isinstance(why, Conflict):
+                way = f"To merge by hand: git merge {quoted}"
+            elif isinstance(why, RedCombination) and (held := held_back(project, branch)) and held.culprit:
+                way = f"To bring in the others, first: {held.command}. To take it all: hguard apply {quoted} --force"
             raise HguardError(f"{branch} was not applied, and nothing was changed: {why}. {way}") from None
     return "\n".join([f"Applied {branch}, with {counted(len(works), 'task')}: {how}.", *remarks])
 

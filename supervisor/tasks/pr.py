@@ -23,7 +23,7 @@ from ..reports.night import night_markdown, night_of
 from ..reports.state import unlinked
 from ..store.project import Journal, Project, project_folder
 from ..workspace.repository import Repository, repository_of
-from .decide import Show, as_it_is, showing_checks, verifier_of
+from .decide import Show, as_it_is, showing_checks
 from .stack import Stack, named
 from .steer import idle
 
@@ -144,9 +144,8 @@ def _alone(works: Sequence[Work], base: str, force: bool) -> str:
 
 
 def _tried(works: Sequence[Work], base: str, force: bool, patch: Patch | None = None) -> tuple[Landing, Plan]:
-    landing = Landing(works, verifier_of(works[-1]))
-    state = TreeState(base, None, [], [], False, is_elsewhere=True)
-    plan = landing.plan(state, [patch] if patch else [work.patch for work in works])
+    landing = Landing(works)
+    plan = landing.plan(TreeState.at(base), [patch] if patch else [work.patch for work in works])
     accepted = [work.commit for work in works if work.task.verdict == "accepted"]
     if not force:
         landing.check(plan, works[-1].commit if accepted else None)
@@ -203,8 +202,9 @@ def _of_branch(stack: Stack, force: bool, show: Show) -> Proposal:
     patch = Patch(repository.git("merge-base", base, tip), tip, f"Merge the branch {stack.name}", keeps_commits=True)
     with idle(project, new[-1].id) as journal, showing_checks(journal, f"{stack.name} on its base", show):
         works = [*(Work(project, Journal(project, task.id)) for task in new[:-1]), Work(project, journal)]
+        is_checked = repository.git.is_ancestor(base, tip) and not any(work.postponed for work in works)
         try:
-            if not (force or repository.git.is_ancestor(base, tip)):
+            if not (force or is_checked):
                 _tried(works, base, force, patch)
         except (Conflict, RedCombination) as why:
             way = f"To push it all the same: hguard pr {stack.name} --force"

@@ -9,7 +9,8 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted
 from ..alerts.settings import alerting_of
-from ..base.errors import HguardError, UsageError
+from ..base.errors import Cancelled, HguardError, UsageError, explained
 from ..base.files import write_atomically
 from ..base.threads import Background
 from ..base.worker import Worker
@@ -35,6 +36,7 @@ from ..store.project import Project
 from ..store.queues import Plan, queue_folder
 from ..workspace.repository import repository_of
 from .queue_control import FollowedFile, land_what_is_left, source_name, stop_command
+from .queue_end import branch_for, finish
 from .run import Job
 
 _TICK = 0.1
@@ -137,6 +139,8 @@ class Queue:
             while self._step():
                 self._news.wait(_TICK)
                 self._news.clear()
+            if not (self.interrupted or self.error):
+                self._finish_branches()
             is_all_begun = all(task for _, task in self.entries())
             self._keep(is_over=not self.interrupted, items=[] if is_all_begun else self._plan.items)
 
@@ -149,6 +153,7 @@ class Queue:
             began = min(earlier.began, began)
         self._plan = Plan(self.name, [], [], began, self._orders.jobs, cost=self._orders.limits.cost)
         self._folder.remember(self._orders.folder, {k: v for k, v in self._orders.options._asdict().items() if v})
+        self._onto = None if self._feed else branch_for(self._project, self.name, self._orders.options)
         self._take_up(items)
         for event in ledger.since(began):
             if event.id <= self._seen and event.project == self._project.id and event.task in self._ids.values():
@@ -157,10 +162,7 @@ class Queue:
     def _step(self) -> bool:
         """Returns whether there is more to wait for."""
         ended = [key for key, session in self._running.items() if session.end.is_done]
-        for event in self._project.ledger.since(self._seen):
-            self._seen = event.id
-            if event.project == self._project.id and (key := self._key_of(event)):
-                self._hear(key, event)
+        self._listen()
         for key in ended:
             self._finish(key)
         self._stop_if_due()
@@ -178,6 +180,28 @@ class Queue:
                 return True
             self._taking.close()
         return False
+
+    def _listen(self) -> None:
+        for event in self._project.ledger.since(self._seen):
+            self._seen = event.id
+            if event.project == self._project.id and (key := self._key_of(event)):
+                self._hear(key, event)
+
+    def _finish_branches(self) -> None:
+        cancel, tasks = threading.Event(), [task for _, task in self.entries() if task]
+        for branch in dict.fromkeys(filter(None, [self._onto, *(task.onto for task in tasks if task.postponed)])):
+            end, is_over = Background(partial(finish, self._project, branch, cancel)), False
+            while not is_over:
+                is_over = end.wait(_TICK)
+                self._listen()
+                self.interrupted |= self._folder.stop.exists()
+                if self.interrupted:
+                    cancel.set()
+            try:
+                with explained(), suppress(Cancelled):
+                    end.result()
+            except HguardError as error:
+                self.error = error
 
     def _stop_if_due(self) -> None:
         self.interrupted |= self._folder.stop.exists()
@@ -281,7 +305,7 @@ class Queue:
 
     def _launch(self, key: str) -> None:
         item, orders = self._items[key], self._orders
-        options = orders.options._replace(require=item.require or orders.options.require)
+        options = orders.options._replace(require=item.require or orders.options.require, onto=self._onto)
         parents = [self._ids[parent] for parent in self._schedule.parents[key] if parent in self._ids]
         worker = self._start(Job(orders.folder, self._ids.get(key, item.text), options, self.name, parents))
         self.has_worked = True

@@ -25,7 +25,6 @@ from ..settings.options import Options, remembered
 from ..store.locks import Busy, is_held, locked
 from ..store.project import Project
 from ..store.queues import queue_folder, stamp_of
-from .decide import verifier_of
 from .run import Job
 from .steer import idle, journal_of
 from .work import workspace_of
@@ -187,7 +186,7 @@ def land_what_is_left(project: Project, task: Task) -> str | None:
                 if journal.last(Applied):  # and the user has taken it out since
                     return None
                 keep(work := Work(project, journal))
-                land_unasked(work, verifier_of(work), may_have_moved=True)
+                land_unasked(work, may_have_moved=True)
                 put_away(journal, workspace_of(project, task.id))
     except HguardError as error:
         return f"{task.id} could not land: {error}"

@@ -154,6 +154,7 @@ def _open(stack: ExitStack, settings: Settings, courier: Courier) -> Journal:
             interactive=options.interactive,
             terms=settings.terms,
             onto=options.onto,
+            postponed=list(settings.postponed),
         )
         journal.record(started)
         if settings.queue and settings.queue != journal.task.queue:

@@ -1,13 +1,17 @@
 """A branch that `--onto` made, with its tasks. It can be named wherever a task can."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ...rules.task import Task, task_number
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
 from ..delivery.landed import trails_of
-from ..store.project import Project
+from ..delivery.work import Patch, Work
+from ..store.project import Journal, Project
 from ..workspace.repository import repository_of
+from .steer import idle
 
 
 class Stack(NamedTuple):
@@ -31,30 +35,41 @@ class Stack(NamedTuple):
         again = f" To make it again: git branch {self.name} {self.last_move[:12]}" if self.last_move else ""
         raise HguardError(f"The branch {self.name} is gone. Its tasks' work is kept: see hguard report.{again}")
 
-    def start(self) -> str:
-        """Where the part begins that is not the user's yet. That may have come in by a squash, or uncommitted."""
+    @contextmanager
+    def held(self) -> Iterator[list[Work]]:
+        """The work that is on it. Checks run in the folder of the last."""
+        with idle(self.project, self.on_it[-1].id) as last:
+            journals = [*(Journal(self.project, task.id) for task in self.on_it[:-1]), last]
+            yield [Work(self.project, journal) for journal in journals]
+
+    def patch(self, for_branch: str = "HEAD") -> Patch:
+        """The part that is not the user's yet. The rest may have come in by a squash, or uncommitted."""
         git, tip = repository_of(self.project).git, self.tip()
-        start = git("merge-base", "HEAD", tip)
+        start = git("merge-base", for_branch, tip)
         waiting = {task.id for task in self.on_it}
         for task in (task for task in self.tasks if task.id in self.moves and not (task.undone and task.onto)):
             if task.id in waiting or not (task.applied or task.undone):
                 break
             if git.is_ancestor(start, self.moves[task.id]) and git.is_ancestor(self.moves[task.id], tip):
                 start = self.moves[task.id]
-        return start
+        return Patch(start, tip, f"Merge the branch {self.name}", keeps_commits=True)
+
+
+def stack_of(project: Project, branch: str) -> Stack:
+    trails = trails_of(project).items()
+    order = sorted((trail.stacked or (0, ""), task) for task, trail in trails if trail.onto == branch)
+    moves = {task: commit for (_, commit), task in order if commit}
+    return Stack(project, branch, [project.task(task) for _, task in order], moves)
 
 
 def named(project: Project, name: str | None) -> Task | Stack:
     """A task by its id or its own branch, or a stack by its branch. Without a name, the latest task."""
     if name is None or name.isdecimal() or task_number(name) is not None:
         return project.task(name)
-    trails = trails_of(project)
-    if own := next((task for task, trail in trails.items() if trail.branch == name), None):
+    if own := next((task for task, trail in trails_of(project).items() if trail.branch == name), None):
         return project.task(own)
-    order = sorted((trail.stacked or (0, ""), task) for task, trail in trails.items() if trail.onto == name)
-    if not order:
-        raise UsageError(
-            f'"{one_line(name, 60)}" is neither a task nor a branch of tasks in {project.root}. See: hguard status'
-        )
-    moves = {task: commit for (_, commit), task in order if commit}
-    return Stack(project, name, [project.task(task) for _, task in order], moves)
+    if (stack := stack_of(project, name)).tasks:
+        return stack
+    raise UsageError(
+        f'"{one_line(name, 60)}" is neither a task nor a branch of tasks in {project.root}. See: hguard status'
+    )

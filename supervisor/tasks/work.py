@@ -54,7 +54,7 @@ def _of_task(project: Project, task_id: str, stat: bool) -> str:
 def _of_branch(stack: Stack, stat: bool) -> str:
     """What it would bring in or, once it has, all that it brought."""
     project, tasks = stack.project, stack.on_it or [task for task in stack.tasks if task.applied]
-    start = stack.start() if stack.on_it else next((task.base for task in tasks), None)
+    start = stack.patch().before if stack.on_it else next((task.base for task in tasks), None)
     patch = _patch(repository_of(project).git, start, stack.tip(), stat) if start else ""
     with_results = (task.id for task in tasks if project.folder(task.id).results.exists())
     return patch + "".join(_results(workspace_of(project, task), stat) for task in with_results)

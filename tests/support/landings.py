@@ -151,7 +151,7 @@ class Sequence:
 
         def land(project):
             work = Work(project, Journal(project, name))
-            land_unasked(work, decide.verifier_of(work), may_have_moved=bool(onto))
+            land_unasked(work, may_have_moved=bool(onto))
             if not work.task.applied:
                 raise HguardError("it waits")
 

@@ -12,11 +12,11 @@ from support.scratch import sop
 
 def unasked(parts, may_have_moved):
     keep(work := parts.handed_in())
-    land_unasked(work, lambda: parts.verifier, may_have_moved)
+    land_unasked(work, may_have_moved, parts.verifier)
 
 
 def apply(parts, force=False, accepting=None):
-    return land_task(parts.handed_in(accepting and accepting.commit), lambda: parts.verifier, force, accepting)
+    return land_task(parts.handed_in(accepting and accepting.commit), force, accepting)
 
 
 WAYS = {

@@ -123,7 +123,7 @@ class Trial:
         self.as_the_user(2, paths)
 
     def land(self):
-        landing = Landing([self.work], verifier=None)
+        landing = Landing([self.work])
         plan = landing.plan(self.workspace.repository.state(), [self.work.patch])
         return plan, landing.land(plan, force=True)
 

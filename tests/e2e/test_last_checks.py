@@ -1,0 +1,116 @@
+"""A check with `when: last`: a queue runs it once, and nothing reaches the user's branch before it has passed."""
+
+import json
+import os
+from contextlib import ExitStack
+from unittest.mock import patch
+
+import pytest
+
+from hguard.rules import events
+from hguard.supervisor.base.errors import HguardError
+from hguard.supervisor.reports.last_checks import held_back
+from hguard.supervisor.tasks import decide
+from hguard.supervisor.tasks.pr import open_pull_request
+from support.parts import STEPS, Parts
+from support.scratch import FINISH, wait_for
+
+AGENT = ["--attempts=1", "--", "bash", "-c", f'eval "$(grep -o "do: .*" <<< "$HGUARD_PROMPT" | cut -c5-)"; {FINISH}']
+OWN = "hguard-queue/main"
+
+
+def project(scratch, last, *tasks, files=None):
+    checks = [{"name": "tests", "run": "test -e .hermes.md"}, {"name": "e2e", "run": last, "when": "last"}]
+    queue = "".join(f"do: echo x > {name}\n" for name in tasks)
+    settings = f"---\nsteps: {json.dumps(STEPS)}\nchecks: {json.dumps(checks)}\n---\n"
+    return scratch.commit({".hermes.md": settings, "tasks.txt": queue, **(files or {})})
+
+
+def runs(scratch, name, count):
+    checks = [one for number in range(1, count + 1) for one in scratch.events("check", f"T-{number:03d}")]
+    return [one["run"] for one in checks if (one["name"], one["state"]) == (name, "running")]
+
+
+def files(scratch, branch="main"):
+    return set(scratch.git("ls-tree", "--name-only", branch).split()) - {".hermes.md", "tasks.txt"}
+
+
+def test_it_runs_once_and_then_the_work_lands(scratch):
+    project(scratch, "! test -e bad", *"abc").hguard("run", "--from", "tasks.txt", "-j2", *AGENT, expect=0)
+    assert files(scratch) == {*"abc"} and (scratch.project / "c").exists() and OWN not in scratch.git("branch")
+    assert runs(scratch, "e2e", 3).count("change") == 1 and runs(scratch, "tests", 3).count("base") == 1
+    assert [(task["applied"], task["onto"], task["postponed"]) for task in scratch.tasks()] == [(True, None, [])] * 3
+
+
+def test_a_failure_is_traced_to_its_task_and_the_others_can_land(scratch):
+    project(scratch, "! test -e bad", "a", "bad", "c")
+    said = scratch.hguard("run", "--from", "tasks.txt", *AGENT, expect=1).stderr
+    assert "e2e does not pass with the work of T-002" in said and "hguard undo T-002" in said
+    assert files(scratch) == set() and files(scratch, OWN) == {"a", "bad", "c"}
+    scratch.hguard("undo", "T-002", expect=0)
+    scratch.hguard("apply", OWN, expect=0)
+    assert files(scratch) == {"a", "c"}
+
+
+def test_a_queue_that_is_stopped_meanwhile_holds_the_work_until_it_is_resumed(scratch):
+    (gate := scratch.home / "gate").mkdir()
+    project(scratch, f"! test -e a || until test -e {gate}/open; do sleep .1; done", "a")
+    queue = scratch.background("run", "--from", "tasks.txt", f"--lend={gate}", *AGENT)
+    wait_for(lambda: scratch.running("sleep"))
+    scratch.hguard("run", "--from", "tasks.txt", "--stop", expect=0)
+    assert (queue.wait(), files(scratch), scratch.task()["postponed"]) == (130, set(), ["e2e"])
+    (gate / "open").touch()
+    scratch.hguard("run", "--from", "tasks.txt", "--resume", expect=0)
+    assert files(scratch) == {"a"}
+
+
+@pytest.fixture
+def stacked(scratch):
+    """Puts a task on the branch night, as a queue does that has left e2e for last."""
+
+    def stack(script, verdict="verified"):
+        scratch.sh("git branch night || true")
+        made.enter_context((parts := Parts(scratch)).stack)
+        parts.journal.record(events.Started(0, "command", onto="night", postponed=["e2e"]))
+        commit = parts.work(script)
+        parts.workspace.imports("fetch", "-q", str(parts.folder.workspace), "+HEAD:work")
+        parts.journal.record(events.Evidence("verified", commit))
+        parts.journal.record(events.Ended("completed", verdict, None, commit))
+        decide.apply(parts.project, parts.journal.task_id)
+        return parts.project
+
+    with patch.dict(os.environ, scratch.env, clear=True), ExitStack() as made:
+        yield stack
+
+
+def test_no_command_takes_the_work_past_it(scratch, stacked):
+    project(scratch, "! test -e bad")
+    scratch.sh("git init -q --bare ~/remote.git; git remote add origin ~/remote.git; git push -q origin main")
+    own = stacked("touch bad", "accepted")
+    assert held_back(own, "night")[1:3] == ("hguard apply night", None)
+    for command, name in ((decide.apply, "night"), (open_pull_request, "night"), (open_pull_request, "T-001")):
+        with pytest.raises(HguardError, match="e2e does not pass with the work of T-001"):
+            command(own, name)
+    assert held_back(own, "night")[1:3] == ("hguard undo T-001", "T-001")
+    scratch.git("branch", "-D", "night")
+    with pytest.raises(HguardError, match="e2e does not pass"):
+        decide.apply(own, "T-001")
+    assert files(scratch) == set() and scratch.sh("git -C ~/remote.git branch").split()[-1:] == ["main"]
+    decide.apply(own, "T-001", force=True)
+    assert files(scratch) == {"bad"}
+
+
+def test_a_check_that_fails_on_the_base_blames_no_task(scratch, stacked):
+    project(scratch, "exit 3")
+    own = stacked("touch a")
+    with pytest.raises(HguardError, match="fails without this work too"):
+        decide.apply(own, "night")
+    assert held_back(own, "night")[1:3] == ("hguard apply night --force", None) and files(scratch) == set()
+
+
+@pytest.mark.parametrize(("verdict", "culprit"), [("verified", "T-001"), ("accepted", "T-002")])
+def test_old_tests_bind_each_task_unless_the_user_has_accepted_their_change(scratch, stacked, verdict, culprit):
+    project(scratch, "sh tests/test_e2e.sh", files={"tests/test_e2e.sh": "! test -e a\n"})
+    stacked("touch a; echo '! test -e b' > tests/test_e2e.sh", verdict)
+    with pytest.raises(HguardError, match=f"with the work of {culprit}"):
+        decide.apply(stacked("touch b" if verdict == "accepted" else "touch c"), "night")
