@@ -132,17 +132,14 @@ class Work:
     def reversal(self) -> Patch:
         """Of what its landing really changed. Whatever the project had of the work before that is not the task's."""
         landed = read_or_empty(self.workspace.folder.landed_as).decode().split()
-        before, after = landed if landed and self.has(landed) else self.patch[:2]
+        before, after = landed if landed and self.workspace.imports.has(*landed) else self.patch[:2]
         return Patch(after, before, f"Undo {self._title()}")
 
     def note_landing(self, before: str, after: str) -> None:
         write_atomically(self.workspace.folder.landed_as, f"{before} {after}".encode())
 
-    def has(self, commits: Sequence[str]) -> bool:
-        return all(self.workspace.imports.succeeds("cat-file", "-e", commit) for commit in commits)
-
     def require_objects(self) -> None:
-        if not self.has(self.patch[:2]):
+        if not self.workspace.imports.has(self.based.base, self.commit):
             raise HguardError(f"{self.id} was cleaned, and git no longer has its commits.")
 
     def results(self) -> Iterator[tuple[File | None, File]]:
@@ -186,6 +183,8 @@ class Work:
         is_vouched_for = all(parent.status == "completed" for parent in unlanded_parents(self.project, self.task))
         if self.task.branch or not is_vouched_for or imports.tree(self.based.base) == imports.tree(self.commit):
             return
+        if not repository.git.has(self.based.base):  # it was made anew, and must not get the old one's history
+            return
         self.permit(self.commit, self.approved())
         hand_over(self.workspace, repository.git, self.commit, [self.based.base])
         branches = repository.branches()
@@ -219,7 +218,7 @@ def sharing_with(work: Work) -> list[Patch]:
     landed = (task.id for task in project.ledger.tasks(project.id, ["completed"]) if task.applied and task.commit)
     others = (name for name in landed if name != work.id and own & parts(stored_marks(project.folder(name))))
     patches = (Work(project, Journal(project, name)).patch for name in others)
-    return [patch._replace(keeps_commits=False) for patch in patches if work.has(patch[:2])]
+    return [patch._replace(keeps_commits=False) for patch in patches if work.workspace.imports.has(patch.before, patch.after)]
 
 
 def unlanded_parents(project: Project, task: Task) -> list[Task]:

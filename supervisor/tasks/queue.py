@@ -189,7 +189,8 @@ class Queue:
 
     def _finish_branches(self) -> None:
         cancel, tasks = threading.Event(), [task for _, task in self.entries() if task]
-        for branch in dict.fromkeys(filter(None, [self._onto, *(task.onto for task in tasks if task.postponed)])):
+        own = None if self._orders.options.onto else self._onto
+        for branch in dict.fromkeys(filter(None, [own, *(task.onto for task in tasks if task.postponed)])):
             end, is_over = Background(partial(finish, self._project, branch, cancel)), False
             while not is_over:
                 is_over = end.wait(_TICK)

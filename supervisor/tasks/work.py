@@ -43,7 +43,7 @@ def _of_task(project: Project, task_id: str, stat: bool) -> str:
         return ""
     workspace = workspace_of(project, journal.task_id)
     commit = _latest_work(journal, workspace)
-    if commit and not workspace.imports.succeeds("cat-file", "-e", commit):
+    if commit and not workspace.imports.has(commit):
         raise HguardError(f"{journal.task_id} was cleaned, and git no longer has its commits.")
     patch = _patch(workspace.imports, base, commit, stat) if commit else ""
     return (
@@ -124,7 +124,7 @@ def _latest_work(journal: Journal, workspace: Workspace) -> str | None:
         return commit
     if kept := kept_commit(workspace.folder):
         return kept
-    return task.commit if task.commit and imports.succeeds("cat-file", "-e", task.commit) else None
+    return task.commit if task.commit and imports.has(task.commit) else None
 
 
 def workspace_of(project: Project, task_id: str) -> Workspace:

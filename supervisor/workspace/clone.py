@@ -239,7 +239,7 @@ def _clone_submodules(objects: ObjectLinks, git: Git, parent: str) -> None:
         # One that the user never checked out stays empty, as it is for them.
         if mode == "160000" and has_git(root / name) and (root / name).resolve() == root / name:
             path = os.path.normpath(f"{parent}/{name}")
-            if objects.source(path).git.succeeds("cat-file", "-e", commit):
+            if objects.source(path).git.has(commit):
                 clone(objects, git.folder / name, commit, path=path)
 
 

@@ -190,7 +190,7 @@ def _changes(folder: Path, env: tuple[tuple[str, str], ...], before: str, after:
     if len(listed) == room or len(fields) > 2 * MAX_CHANGED_FILES:
         raise ExportError(f"the commit changes more than {MAX_CHANGED_FILES:,} files. Take generated files out of it.")
     entries = [(facts.split(), path) for facts, path in zip(fields[::2], fields[1::2], strict=True)]
-    by_blob = lfs.sizes(git, {facts[3] for facts, _ in entries})
+    by_blob = git.sizes({facts[3] for facts, _ in entries})
     sizes = [by_blob.get(facts[3], 0) for facts, _ in entries]
     if sum(sizes) > MAX_CHANGED_BYTES:
         raise ExportError(f"the commit adds more than {MAX_CHANGED_BYTES // 2**30} GB. Take large files out of it.")
@@ -205,8 +205,8 @@ def _link(git: Git, blob: str) -> str:
 
 
 def hand_over(workspace: Workspace, project: Git, commit: str, known: Sequence[str]) -> None:
-    """Give the project a commit that has been taken in, and its LFS objects. It has the `known` ones already."""
-    imports, store = workspace.imports, workspace.folder.lfs
+    """Give the project a commit that has been taken in, and its LFS objects. It may have the `known` ones already."""
+    imports, store, known = workspace.imports, workspace.folder.lfs, list(project.sizes(known))
     if store.is_dir():
         lfs.deliver(lfs.new_pointers(imports, [commit], known), store, workspace.objects.filters.lfs_store())
     pack = imports.raw("pack-objects", "--revs", "--stdout", "-q", stdin=revisions([commit], known))

@@ -7,7 +7,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -150,6 +150,14 @@ class Git(NamedTuple):
         except GitError:
             return False
         return True
+
+    def sizes(self, objects: Collection[str]) -> dict[str, int]:
+        """Of those that are there."""
+        listed = self("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=revisions(objects)) if objects else ""
+        return {name: int(size) for name, size in map(str.split, listed.splitlines()) if size.isdecimal()}
+
+    def has(self, *objects: str) -> bool:
+        return len(self.sizes(objects)) == len(set(objects))
 
     def tree(self, commit: str) -> str:
         return self.about([commit], "rev-parse", f"{commit}^{{tree}}")

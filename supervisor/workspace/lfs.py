@@ -145,22 +145,16 @@ def lend(users_store: Path, store: Path, lent: Git, object_format: str) -> None:
         with suppress(OSError):
             text = _pointer_text((file.name, file.stat().st_size))
             by_blob[hashlib.new(object_format, b"blob %d\0%b" % (len(text), text)).hexdigest()] = file
-    for file in (by_blob[blob] for blob in sizes(lent, by_blob)):
+    for file in (by_blob[blob] for blob in lent.sizes(by_blob)):
         # On another file system this fails, and only what is checked out gets copied.
         with suppress(OSError):
             place(store, file.name).parent.mkdir(parents=True, exist_ok=True)
             os.link(file, place(store, file.name))
 
 
-def sizes(git: Git, blobs: Collection[str]) -> dict[str, int]:
-    """Of those that are there."""
-    answer = git("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=revisions(blobs)) if blobs else ""
-    return {blob: int(size) for blob, size in map(str.split, answer.splitlines()) if size.isdecimal()}
-
-
 def pointers(git: Git, blobs: Collection[str]) -> dict[str, Pointer]:
     """Those of the blobs that are pointers."""
-    if not (small := [blob for blob, size in sizes(git, blobs).items() if size < MAX_POINTER_BYTES]):
+    if not (small := [blob for blob, size in git.sizes(blobs).items() if size < MAX_POINTER_BYTES]):
         return {}
     with git.blobs() as content:
         return {blob: pointer for blob in small if (pointer := parse_pointer(content(blob)))}
@@ -212,7 +206,7 @@ def raw_versions(imports: Git, filters: Filters, head: str, versions: Collection
     """Those that belong in LFS, and hold their content instead of a pointer."""
     names = filters.of((version.path for version in versions), head, imports)
     blobs = {version.blob for version in versions if names.get(version.path) == "lfs"}
-    raw = {blob for blob, size in sizes(imports, blobs).items() if size} - set(pointers(imports, blobs))
+    raw = {blob for blob, size in imports.sizes(blobs).items() if size} - set(pointers(imports, blobs))
     # A pointer with an extension names an object that hguard cannot check, but it is no content.
     starts = {blob: imports.head_of_output(MAX_POINTER_BYTES, "cat-file", "blob", blob) for blob in raw}
     raw -= {blob for blob, start in starts.items() if re.match(rb"version https://git-lfs\S+\next-", start)}
@@ -229,7 +223,7 @@ def as_pointers(
     commits = new_commits(imports, head, known)
     if not (raw := raw_versions(imports, filters, head, written(imports, commits))):
         return {}, {}
-    _make_room(folder.lfs, sum(sizes(imports, {version.blob for version in raw}).values()))
+    _make_room(folder.lfs, sum(imports.sizes({version.blob for version in raw}).values()))
     stored = {blob: _store_blob(imports, blob, folder.lfs) for blob in {version.blob for version in raw}}
     blobs = {blob: imports("hash-object", "-w", "--stdin", stdin=_pointer_text(stored[blob])) for blob in stored}
     successors: dict[str, str] = {}

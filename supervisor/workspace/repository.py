@@ -103,6 +103,11 @@ class Repository:
         """Keep the base from the user's `git gc`."""
         if not os.access(self.common / "refs", os.W_OK):
             raise MachineError(f"{self.common} is read-only, so no work could land. Use a clone that you may write to.")
+        if not self.git.has(base):
+            raise UsageError(
+                f"{task_id} began from a commit that this repository does not have, as when it was made anew. "
+                f"See its work: hguard diff {task_id}. To start again, first: hguard decline {task_id}"
+            )
         self.set_own_ref(f"refs/hguard/{task_id}/base", base)
 
     def unpin(self, task_id: str) -> None:

@@ -133,3 +133,14 @@ def test_a_workspace_of_the_release_that_rests_on_an_unreachable_object_is_finis
     notes.project = notes.project.rename(notes.home / "moved")
     assert notes.run(f"{NOTE}; {FINISH}", expect=0).task["applied"] and notes.read("s") == "same\n"
     assert brought_back(notes) == {"more"}
+
+
+def test_a_repository_that_was_made_anew_gets_an_old_tasks_change_and_none_of_its_history(notes):
+    notes.run("echo a > a; git add -A; git commit -qm a; exit 1", expect=1)
+    notes.sh("rm -rf .git STATE.md; echo new > notes.txt; git init -q -b main; git add -A; git commit -qm anew")
+    said = notes.run("true", expect=2).stderr
+    assert "made anew" in said and "hguard decline T-001" in said
+    notes.hguard("accept", "T-001", expect=0)
+    assert notes.read("a") == "a\n" and notes.git("rev-list", "--all", "--count") == "2"
+    notes.hguard("checkout", "T-001", expect=0)
+    notes.git("fsck")

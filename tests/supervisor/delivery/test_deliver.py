@@ -12,7 +12,7 @@ from support.scratch import sop
 
 def unasked(parts, may_have_moved):
     keep(work := parts.handed_in())
-    land_unasked(work, may_have_moved, parts.verifier)
+    land_unasked(work, may_have_moved)
 
 
 def apply(parts, force=False, accepting=None):
