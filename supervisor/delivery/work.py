@@ -218,7 +218,11 @@ def sharing_with(work: Work) -> list[Patch]:
     landed = (task.id for task in project.ledger.tasks(project.id, ["completed"]) if task.applied and task.commit)
     others = (name for name in landed if name != work.id and own & parts(stored_marks(project.folder(name))))
     patches = (Work(project, Journal(project, name)).patch for name in others)
-    return [patch._replace(keeps_commits=False) for patch in patches if work.workspace.imports.has(patch.before, patch.after)]
+    return [
+        patch._replace(keeps_commits=False)
+        for patch in patches
+        if work.workspace.imports.has(patch.before, patch.after)
+    ]
 
 
 def unlanded_parents(project: Project, task: Task) -> list[Task]:

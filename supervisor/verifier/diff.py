@@ -69,7 +69,7 @@ def _with_filters(workspace: Workspace, claim: Claim, head: str) -> Claim:
     }
     # A pointer that the project has may be moved or merged without its content.
     lent = Git(imports.folder, {**NO_USER_CONFIG, "GIT_DIR": ".", "GIT_OBJECT_DIRECTORY": str(workspace.objects.own)})
-    absent -= set(lfs.sizes(lent, absent))
+    absent -= set(lent.sizes(absent))
     raw = () if lfs.is_installed() else lfs.raw_versions(imports, filters, head, versions)
     return claim._replace(
         not_in_lfs=sorted(version.path for version in raw),

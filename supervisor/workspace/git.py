@@ -153,7 +153,9 @@ class Git(NamedTuple):
 
     def sizes(self, objects: Collection[str]) -> dict[str, int]:
         """Of those that are there."""
-        listed = self("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=revisions(objects)) if objects else ""
+        listed = (
+            self("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=revisions(objects)) if objects else ""
+        )
         return {name: int(size) for name, size in map(str.split, listed.splitlines()) if size.isdecimal()}
 
     def has(self, *objects: str) -> bool:

@@ -25,6 +25,7 @@ NEVER_MASKED = set(
     undone.commit undone.branch applied.branch pushed.base pushed.commit
     conflicted.branch rewritten.commit rewritten.original aside.work.object
     limited.agent limited.successor
+    started.postponed last-checks.checks last-checks.tasks last-checks.tree last-checks.culprit
     """.split()
 )
 each_kind = pytest.mark.parametrize("kind", KINDS)
