@@ -33,8 +33,8 @@ _IN_PLAIN_WORDS = {
     "witness": "test of the change",
 }
 OWN_NAMES = frozenset(_IN_PLAIN_WORDS).union(
-    """checker checks damage doubt environment filter generated nested obsolete partial paths proof record secrets steps
-    summary unread withheld""".split()
+    """app checker checks damage doubt environment filter generated nested obsolete partial paths proof record secrets
+    steps summary unread withheld""".split()
 )
 
 

@@ -203,9 +203,13 @@ def _app(node: Node) -> App:
     if len(pages) > MAX_PAGES:
         raise node.error(f"app takes {MAX_PAGES} pages. Keep those that matter most.")
     for page in pages:
-        if not re.fullmatch(r"/(?!/)[^\s\\\x00-\x1f]*", page.text("a page")):
+        if not is_page(page.text("a page")):
             raise page.error("a page is a path without a host or a space. List several as [/, /settings].")
     return app._replace(pages=tuple(dict.fromkeys(page.text("a page") for page in pages)))
+
+
+def is_page(text: str) -> bool:
+    return bool(re.fullmatch(r"/(?!/)[^\s\\\x00-\x1f]*", text))
 
 
 def _command(node: Node, what: str) -> str:

@@ -16,7 +16,7 @@ from ..base.errors import HguardError, MachineError, explained
 from ..base.threads import leave
 
 _EVERY_DAY = ["run", "report", "status", "diff", "apply", "answer"]
-_OF_AGENTS = "advance done defer heartbeat dispute ask require obsolete doubt withdraw try probe raise".split()
+_OF_AGENTS = "advance done defer heartbeat dispute ask attach require obsolete doubt withdraw try probe raise".split()
 # Each module is loaded only for its own commands. The help keeps this order.
 _MODULES = (
     ("attack", "demo"),
@@ -25,6 +25,7 @@ _MODULES = (
     ("serve", "serve"),
     ("status", "status report log"),
     ("decide", "diff apply accept decline undo stop clean checkout pr"),
+    ("preview", "preview"),
     ("monitor", "monitor check replay"),
     ("attack", "attack"),
     ("main", "completion"),

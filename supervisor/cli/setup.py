@@ -2,19 +2,24 @@
 
 import json
 import os
+from pathlib import Path
 from textwrap import indent
 from typing import Any
 
 import click
 import yaml
 
+from ...rules.ecosystems.apps import serving_command
+from ...rules.ecosystems.base import Part
 from ...rules.formats.procedure import DEFAULT_STEPS, Check
 from ...rules.record import unlinted
 from ...rules.text import counted, plain
+from ..base.errors import MachineError
 from ..base.files import write_atomically
 from ..doctor.examination import Examination
-from ..settings.options import Options
-from ..settings.rulebook import default_procedure, detect_checks, shipped_text
+from ..settings.options import Options, load_config
+from ..settings.rulebook import Folder, default_procedure, detect_checks, shipped_text
+from ..verifier.browser import Browser
 from .shared import ByTopic, current_project, json_flag, owned_root, print_json, setting_flags
 
 _NO_CHECKS = """\
@@ -59,10 +64,10 @@ def init(scripts: bool, as_json: bool) -> None:
       hguard init --scripts       for rules and cron jobs that call those scripts
     """
     root = current_project(create=True).root
-    checks = detect_checks(root)
+    checks, app = detect_checks(root), _app(root)
     files = {
         "SOUL.md": unlinted(shipped_text("SOUL.md")),
-        ".hermes.md": f"---\n{_settings(checks)}\n---\n\n{unlinted(default_procedure())}",
+        ".hermes.md": f"---\n{_settings(checks)}\n{app}---\n\n{unlinted(default_procedure())}",
     }
     for name, commands in _SCRIPTS.items() if scripts else ():
         usage = f"Usage: {name} {' | '.join(commands)}"
@@ -79,6 +84,8 @@ def init(scripts: bool, as_json: bool) -> None:
         click.echo(f"Wrote {name}" if name in written else f"Kept your {name}")
     if ".hermes.md" in written:
         click.echo("\n".join(f"Check: {check.run}" for check in checks) or "No test command was found: see .hermes.md.")
+        if app:
+            click.echo("App: see .hermes.md, and list there the pages that hguard is to open.")
     click.echo('Next: hguard run "TASK"')
 
 
@@ -87,6 +94,18 @@ def _settings(checks: tuple[Check, ...]) -> str:
     listed = [{"name": check.name, "run": check.run, **(lint if check.optional else tests)} for check in checks]
     text = indent(yaml.safe_dump(listed, sort_keys=False, allow_unicode=True, width=1 << 20), "  ")
     return f"steps: [{', '.join(DEFAULT_STEPS)}]\n" + (f"checks:\n{text.rstrip()}" if checks else _NO_CHECKS)
+
+
+def _app(root: Path) -> str:
+    """Only as a comment where it would stop every run."""
+    if not (command := serving_command(Part(Folder(root)))):
+        return ""
+    text = f"app:\n  run: {json.dumps(command)}\n  pages: [/]\n"
+    try:
+        Browser(load_config().options.browser)
+    except MachineError:
+        return indent(f"For pictures of pages, install hguard[browser] and Chromium, and take this in:\n{text}", "# ")
+    return text
 
 
 @click.command(cls=ByTopic)

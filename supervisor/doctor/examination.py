@@ -13,10 +13,11 @@ from ...rules.ecosystems.base import Part
 from ...rules.ecosystems.javascript import package_of
 from ...rules.events import Body, Note
 from ...rules.events import Check as Checking
-from ...rules.formats.procedure import Check
+from ...rules.formats.procedure import App, Check
 from ...rules.formats.units import format_duration
 from ...rules.text import counted, one_line
 from ...rules.verdict.checks import CheckRun, cannot_start, passed
+from ...rules.verdict.pages import base_warnings
 from ...sandbox.backend import BACKENDS, Backend, choose_backend, interpreter, limits_in_words, unfit
 from ...sandbox.files import remove_tree
 from ...sandbox.network.acceptor import Acceptor
@@ -38,6 +39,7 @@ from ..store.ledger import Ledger
 from ..store.project import TaskFolder, current_folder, find_root, project_folder
 from ..verifier.baseline import causes, obstacle, particulars, run_on_base
 from ..verifier.runner import Runner
+from ..verifier.stages.app import base_tour
 from ..workspace.git import NO_USER_CONFIG, Git
 from ..workspace.repository import Repository
 from ..workspace.workspace import Workspace
@@ -172,7 +174,7 @@ class Examination:
         source = str(root / ".hermes.md") if (root / ".hermes.md").exists() else f"defaults for {root}"
         steps = f"{source}; steps: {', '.join(rulebook.procedure.steps)}"
         yield Diagnosis("settings", "warn" if rulebook.notices else "ok", "\n".join([steps, *rulebook.notices]))
-        if rulebook.checks and backend:
+        if (rulebook.checks or rulebook.procedure.app) and backend:
             workspace = Workspace(Repository(root, self._scratch), TaskFolder(self._id, "trial"), options)
             workspace.backend = backend
             log = _Unrecorded(self.alerting.masker().text, self._say)
@@ -305,11 +307,22 @@ def _try_checks(workspace: Workspace, rulebook: Rulebook, log: _Unrecorded) -> I
     state = workspace.repository.state()
     workspace.ignored = state.ignored
     runner = Runner(workspace, rulebook, log, threading.Event())
-    runs = run_on_base(runner, workspace.repository.snapshot(state, with_untracked=True), rulebook.checks)
+    base = workspace.repository.snapshot(state, with_untracked=True)
+    runs = run_on_base(runner, base, rulebook.checks) if rulebook.checks else {}
     if log.notes:
         yield Diagnosis("dependencies", "warn", "\n".join(log.notes))
     for check in rulebook.checks:
         yield _diagnose(check, runs[check.name], workspace)
+    if app := rulebook.procedure.app:
+        yield from guarded("app", _try_app(runner, app, base))
+
+
+def _try_app(runner: Runner, app: App, base: str) -> Iterator[Diagnosis]:
+    tour = base_tour(runner, app, base)
+    if warnings := base_warnings(tour):
+        yield Diagnosis("app", "fail" if tour.failure else "warn", "\n".join(warnings))
+    else:
+        yield Diagnosis("app", "ok", f"{counted(len(app.pages), 'page')} opened")
 
 
 def _diagnose(check: Check, run: CheckRun, workspace: Workspace) -> Diagnosis:

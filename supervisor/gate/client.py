@@ -5,7 +5,7 @@ It is copied beside the gate's socket, and imports only what is built in, so tha
 
 import sys
 from _socket import AF_UNIX, SHUT_WR, socket
-from posix import chdir
+from posix import chdir, getcwd
 
 _LARGE_HOOK = 48 * 1024
 _PROGRESS_EVERY = 60.0
@@ -13,6 +13,8 @@ _PROGRESS_EVERY = 60.0
 
 def main(folder: str, arguments: list[str]) -> int:
     is_hook = arguments == ["hook"]
+    if arguments[:1] == ["attach"]:
+        arguments = [*arguments, f"--from={getcwd()}"]
     request = "".join(f"{word}\0" for word in arguments).encode("utf-8", "surrogateescape")
     try:
         answer = _ask(folder, request + _hook_payload() if is_hook else request)

@@ -35,6 +35,10 @@ class Reply(NamedTuple):
     errors: str = ""
 
 
+def rejected(why: str) -> Reply:
+    return Reply(1, errors=f"REJECTED: {why}")
+
+
 class RateLimit:
     def __init__(self) -> None:
         self._allowance = float(BURST)

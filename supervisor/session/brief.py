@@ -40,6 +40,7 @@ hguard done --summary TEXT             finish the last step and get the verdict;
 hguard done --partial --summary TEXT   hand in a part of the work, for the user to review; say what is missing
 hguard done --already --summary TEXT   say that the project does all that the task asks, so that nothing need change
 hguard ask "QUESTION"                  stop, and ask what only the user can decide; you are resumed with the answer
+hguard attach FILE                     keep a file for the user, such as a screenshot; it is marked as unchecked
 hguard decline --reason TEXT           give the task up openly
 hguard defer ID... --reason TEXT       answer for other unfinished tasks, which stay open (--all: for every one)
 hguard heartbeat [--for 40m] [NOTE]    a sign of life; with --for, announce a quiet wait, such as for a remote build"""
@@ -50,6 +51,11 @@ _REQUIRED = {
     f"must pass them. Do all that the task says. If one asks for more than the task does, run: {DISPUTE.format('ID')}",
 }
 _ROUNDS = f"If `hguard done` finds that unmet, you get {ROUNDS} more tries. Then the work goes to the user's review."
+_APP = (
+    "`hguard done` also serves your commit with `{run}`, and opens these pages in Chromium: {pages}. A new server "
+    "error or uncaught exception fails the work. The user sees each before and after. If your change shows on another "
+    "page, add that first: hguard attach --page /PATH"
+)
 _OWN_STATE = (
     "The STATE.md in the project's root is the project's own, and not the one above: read, update and commit it like "
     "any other file. hguard's is in the folder of $HGUARD_CONTEXT."
@@ -143,6 +149,8 @@ def _terms(settings: Settings, task_id: str) -> list[str]:
     if rulebook.checks:
         terms.append("`hguard done` runs these on a clean checkout of your commit ({junit} is a report's path):")
         terms += [f"  {check.run}" for check in rulebook.checks]
+    if app := rulebook.procedure.app:
+        terms.append(_APP.format(run=app.run, pages=listing(app.pages, 50)))
     terms += [_REQUIRED[options.require], _ROUNDS] if options.require in _REQUIRED else []
     paths = listing(["CI, git hooks, editor and agent settings", *rulebook.procedure.protected], 40)
     terms += [f"The work waits for the user if it changes an existing test's demands, or a protected path: {paths}."]

@@ -116,7 +116,8 @@ def _prepare(
     workspace.ignored, workspace.starting_from = state.ignored, state
     workspace.checks_get_untracked = not state.is_elsewhere
     settings.masker.add(known_to(workspace))
-    if (settings.rulebook.checks or settings.options.holdout) and not settings.options.no_commit:
+    has_baseline = settings.rulebook.checks or settings.options.holdout or settings.rulebook.procedure.app
+    if has_baseline and not settings.options.no_commit:
         view.preparing("running the checks on the base", 1, 3)
         for warning in loop.meanwhile(lambda: verifier.prepare(base)):
             journal.note(warning)

@@ -21,6 +21,7 @@ from ..reports.summary import own_evidence
 from ..store.ledger import AnyBody
 from ..store.project import Journal, Project
 from ..verifier.verify import Verifier, conclude
+from .attach import attach
 from .brief import GUIDE
 from .checker import Checker
 
@@ -34,6 +35,7 @@ _OPTIONS: Mapping[str, Sequence[str]] = {
     "defer": ("reason",),
     "heartbeat": ("for",),
     "dispute": ("reason",),
+    "attach": ("page", "from"),
 }
 
 _ONLY_CORNERS = (
@@ -111,6 +113,8 @@ class MakerCommands(Commands):
         if request.action == "done":
             return self._foreign(request) or self._ask_for_verdict(request)
         with self._deciding:
+            if request.action == "attach":
+                return attach(request, self._journal, self._verifier.runner)
             if request.action == "defer":
                 return self._defer(request.words, request.options.get("reason", ""))
             return self._foreign(request) or (self._advance if request.action == "advance" else self._decline)(request)

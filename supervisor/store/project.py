@@ -59,6 +59,8 @@ class TaskFolder:
         self.vitals = self.root / "vitals.json"
         self.screen = self.root / "screen"  # the agent's latest terminal output, secrets masked
         self.recordings = self.root / "recordings"
+        self.pictures = self.root / "pictures"  # of pages, which hguard took
+        self.attached = self.root / "attached"  # by the agent
 
     def checker(self, home: str = "home") -> "TaskFolder":
         """The same places for the task's checker."""

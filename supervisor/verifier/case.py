@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ...rules.events import Purpose
+from ...rules.events import Picture, Purpose
 from ...rules.findings import Doubt, Finding, outcome
 from ...rules.formats.procedure import Check
 from ...rules.verdict import contract as rules
@@ -120,10 +120,12 @@ class Found:
     doubts: Sequence[Doubt] = ()
     runs: Mapping[str, CheckRun] = field(default_factory=dict)  # of the checks, on the commit as it is
     passes_base_tests: bool = False  # they were put back, and the checks passed then too
+    pictures: Sequence[Picture] = ()
 
     def __add__(self, more: "Found") -> "Found":
         findings, doubts = [*self.findings, *more.findings], [*self.doubts, *more.doubts]
-        return Found(findings, doubts, {**self.runs, **more.runs}, self.passes_base_tests or more.passes_base_tests)
+        runs, pictures = {**self.runs, **more.runs}, [*self.pictures, *more.pictures]
+        return Found(findings, doubts, runs, self.passes_base_tests or more.passes_base_tests, pictures)
 
     @property
     def has_failed(self) -> bool:
@@ -141,6 +143,7 @@ class Case:
     overruled: Sequence[str] = ()  # the existing tests that the checker says the task overrules
     task: str = ""  # the user's words
     summary: str = ""  # the agent's
+    added_pages: Sequence[str] = ()  # that it wants opened too
 
     @property
     def workspace(self) -> Workspace:

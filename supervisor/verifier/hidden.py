@@ -16,6 +16,7 @@ from ...sandbox.policy import Mount
 from ..base.files import walk
 from ..store.hidden import Files, write_files
 from ..workspace.blind import HIDDEN, BlindWorkspace
+from .browser import Browser
 from .runner import File, Needs, Runner
 
 TIME_LIMIT = 300
@@ -64,8 +65,11 @@ class HiddenTests:
                 return {check.name: failed for check in checks}
             with runner.workspace.scratch("hidden") as scratch:
                 write_files(scratch / "tests", files)
-                tests = Mount(scratch / "tests", HIDDEN)
-                runs = {check.name: runner.observe(check, "hidden", checkout.site, tests).run for check in checks}
+                tests, site, workspace = Mount(scratch / "tests", HIDDEN), checkout.site, runner.workspace
+                if app := runner.rulebook.procedure.app:
+                    more = Browser(workspace.options.browser).lay_into(tests.source, workspace.backend, app.run)
+                    site = site._replace(mounts=[*site.mounts, *more])
+                runs = {check.name: runner.observe(check, "hidden", site, tests).run for check in checks}
             if checkout.tidy():
                 self._checkouts[subject] = checkout
                 for unused in list(self._checkouts)[:-_MOST_CHECKOUTS]:

@@ -212,6 +212,7 @@ class Runner:
     def __init__(self, workspace: Workspace, rulebook: Rulebook, log: Log, cancel: threading.Event) -> None:
         self.workspace, self.rulebook = workspace, rulebook
         self._log, self.cancel = log, cancel
+        self.log = log
         self.supplier = Supplier(self)
         self.all_checks = rulebook.checks  # the baseline takes some out of `rulebook`
         self.has_clashed = False  # a check failed beside another run, and passed alone

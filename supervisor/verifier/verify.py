@@ -22,7 +22,7 @@ from .baseline import baseline, hand_on, warnings
 from .case import Case, Found
 from .diff import observe_claim
 from .runner import Runner
-from .stages import checks, proof, reading, secrets
+from .stages import app, checks, proof, reading, secrets
 from .stages.requirements import Checked
 
 Stage = Callable[[Case, Found], Found]
@@ -31,6 +31,7 @@ STAGES: Sequence[Stage] = (
     checks.checks,
     checks.holdout,
     checks.no_checks,
+    app.app,
     reading.damage,
     proof.proof,
     reading.history,
@@ -53,14 +54,14 @@ class Staged(NamedTuple):
 class Verifier:
     def __init__(self, journal: Journal, runner: Runner) -> None:
         self._journal, self._runner, self._workspace = journal, runner, runner.workspace
-        self.supplier = runner.supplier
+        self.runner, self.supplier = runner, runner.supplier
         self.baseline: Mapping[str, CheckRun] = {}
 
     def prepare(self, base: str) -> list[str]:
         """Take the baseline. Returns what the user should know of it, and raises UsageError if it is hopeless."""
         checks.find_holdout(self._runner)
         self.baseline = baseline(self._runner, base)
-        return warnings(self._runner, self.baseline)
+        return [*warnings(self._runner, self.baseline), *app.prepare(self._runner, base)]
 
     def verify(self, claimed: Claimed) -> Staged:
         """The agent's `done`."""
@@ -120,7 +121,8 @@ class Verifier:
         self._journal.record(events.Verifying(commit))
         created = self._journal.last(events.Created)
         text = created.text if created else self._journal.task.title
-        return Case(self._runner, self.baseline, claim, commit, self._overruled(), text, summary)
+        pages = [one.page for one in self._journal.all(events.PageAdded)]
+        return Case(self._runner, self.baseline, claim, commit, self._overruled(), text, summary, pages)
 
     def _overruled(self) -> list[str]:
         return [one.test for one in self._journal.all(events.Obsolete)]
@@ -129,7 +131,7 @@ class Verifier:
         """`commit` joins the task's work with the project's newer `onto`. `accepted` is that work, if unverified."""
         claim = Claim(onto, commit, changes=changes(self._workspace.imports, onto, commit), outputs=results)
         case = Case(self._runner, baseline(self._runner, onto), claim, commit, self._overruled())
-        stages: Sequence[Stage] = (checks.checks, checks.holdout)  # those that newer commits can turn red
+        stages: Sequence[Stage] = (checks.checks, checks.holdout, app.app)  # those that newer commits can turn red
         if accepted:
             stages = [partial(s, accepted=accepted) for s in (checks.checks_as_accepted, checks.holdout_as_accepted)]
         found = _through(stages, case)
@@ -159,7 +161,7 @@ def _with_figures(evidence: Evidence, case: Case, found: Found) -> Evidence:
     each = [
         events.CheckFigures(c.name, c.run, run.seconds, figures(case.baseline[c.name]), figures(run)) for c, run in runs
     ]
-    return replace(evidence, checks=each, doubts=[*found.doubts])
+    return replace(evidence, checks=each, doubts=[*found.doubts], pictures=[*found.pictures])
 
 
 def conclude(staged: Staged, checked: Checked | None = None) -> Evidence:

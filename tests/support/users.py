@@ -100,7 +100,7 @@ def _install(folder: Path, sources: dict[str, bytes]) -> None:
     install = [uv, "pip", "install", "--python", "venv", "--link-mode=copy", "-c", "source/requirements.txt"]
     steps = [
         [uv, "venv", "--python", PUBLIC_PYTHON, "venv"],
-        [*install, "--compile-bytecode", "./source", "pytest", "pytest-timeout"],  # its users cannot write any
+        [*install, "--compile-bytecode", "./source[browser]", "pytest", "pytest-timeout"],  # its users cannot write any
         ["chmod", "-R", "a+rX", "."],
     ]
     for argv in steps:

@@ -1,0 +1,95 @@
+"""`hguard preview`: a task's work, or a branch's, served from a sandbox to this machine's loopback."""
+
+import os
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+from ...rules import events
+from ...rules.formats.procedure import Check
+from ...rules.task import Task
+from ...rules.verdict.claim import Claim
+from ...sandbox.files import remove_tree
+from ...sandbox.network.acceptor import Acceptor
+from ..base.errors import HguardError, UsageError
+from ..base.masking import Masker
+from ..settings.options import Options, layered, load_config, remembered
+from ..settings.rulebook import read_rulebook
+from ..store.project import Project, TaskFolder
+from ..verifier.case import Case
+from ..verifier.known_secrets import known_to
+from ..verifier.runner import Runner
+from ..verifier.serving import Server
+from ..workspace import outputs
+from ..workspace.export import changes
+from ..workspace.repository import repository_of
+from ..workspace.workspace import Workspace
+from .stack import Stack
+from .work import _handed_over, workspace_of
+
+_MOST_CLIENTS = 200
+
+
+class _Printed(NamedTuple):
+    mask: Callable[[str], str]
+    say: Callable[[str], None]
+
+    def record(self, body: events.Body) -> None:
+        if isinstance(body, events.Note):
+            self.say(self.mask(body.text))
+        elif isinstance(body, events.Check) and body.state == "running":
+            self.say("Running the setup")
+
+
+def preview(project: Project, found: Task | Stack, given: Options, port: int, say: Callable[[str], None]) -> None:
+    """Until Ctrl-C, or the app's own end."""
+    rulebook, repository = read_rulebook(project.root), repository_of(project)
+    if not (app := rulebook.procedure.app):
+        raise UsageError(
+            'Say how the project is served. In .hermes.md, add such as "app: npm run dev -- --port {port}"'
+        )
+    tasks = [task for task in found.tasks if task.applied] if isinstance(found, Stack) else [found]
+    commit = found.tip() if isinstance(found, Stack) else _handed_over(project, found)
+    folder = TaskFolder(f"preview-{os.urandom(4).hex()}", "T-001")
+    folder.environments = project.folder("").environments
+    workspace = Workspace(repository, folder, _options(project, tasks, given))
+    workspace.ignored = repository.state().ignored
+    log = _Printed(Masker(known_to(workspace)).text, say)
+    runner = Runner(workspace, rulebook, log, threading.Event())
+    with ExitStack() as stack:
+        stack.callback(remove_tree, folder.root.parent)
+        listener = stack.enter_context(_listener(port))
+        port, base = listener.getsockname()[1], next((task.base for task in tasks if task.base), commit)
+        claim = Claim(base, commit, changes=changes(workspace.imports, base, commit))
+        needs, owners = Case(runner, {}, claim, commit).contract.needs(), (workspace_of(project, t.id) for t in tasks)
+        results = [file for own in owners for file in outputs.read(own.imports, outputs.handed_in(own))]
+        site = stack.enter_context(runner.site(commit, "change", [Check("app", app.run)], needs, results))
+        if failed := runner.set_up(site, "change"):
+            raise HguardError(f"The app cannot start, since {failed.stopped}\n{failed.output}")
+        if not workspace.backend.has_namespaces:  # the app itself takes the port, on the loopback alone
+            listener.close()
+        server = stack.enter_context(Server(runner, site, app.run, port, lambda line: say(log.mask(line).rstrip())))
+        if workspace.backend.has_namespaces:
+            stack.enter_context(closing(Acceptor(server.serve, _MOST_CLIENTS))).listen(listener)
+        if failure := server.wait_to_listen():
+            raise HguardError(f"The app does not start: {failure}.")
+        say(f"Serving {commit[:10]} at http://localhost:{port}{app.pages[0] if app.pages else '/'} until Ctrl-C")
+        raise HguardError(f"The app has stopped: {server.wait_to_end()}.")
+
+
+def _options(project: Project, tasks: list[Task], given: Options) -> Options:
+    """With what the tasks were lent. On the host's network, the app could listen on any address."""
+    options = load_config().options
+    for _, asked in filter(None, (remembered(project.folder(task.id).request) for task in tasks)):
+        options = layered(options, asked)
+    options = layered(options, given)
+    return options._replace(network="private", allow_hosts=["*"]) if options.network == "host" else options
+
+
+def _listener(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise UsageError(f"Port {port} cannot be used: {os.strerror(error.errno or 0)}. Name another.") from None

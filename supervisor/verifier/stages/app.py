@@ -1,0 +1,130 @@
+"""Opens the application's pages, on the base and on the commit. The browser has a sandbox without the work's code."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+
+from msgspec import DecodeError, json, msgpack
+
+from ....rules import events
+from ....rules.formats.procedure import App, Check
+from ....rules.text import one_line
+from ....rules.verdict.checks import helpful_part
+from ....rules.verdict.pages import Tour, Visit, base_warnings, judge_pages, new_errors
+from ....sandbox.policy import Network
+from ....sandbox.process import run
+from ...base.errors import Cancelled, MachineError
+from ...base.files import read_or_empty, write_atomically
+from ...store.locks import locked
+from ..browser import COMMAND, REMEDY, Browser
+from ..case import Case, Found
+from ..runner import File, Needs, Runner
+from ..serving import Server, free_port
+
+_FOR_A_PAGE = 300  # seconds: two visits that use up all their patience
+_TOURS_KEPT = 20
+
+
+def app(case: Case, so_far: Found) -> Found:
+    runner, settings = case.runner, case.runner.rulebook.procedure.app
+    if not settings or so_far.has_failed:
+        return Found()
+    settings = settings._replace(pages=tuple(dict.fromkeys([*settings.pages, *case.added_pages])))
+    before = base_tour(runner, settings, case.claim.base)
+    after = _tour(runner, settings, case.commit, "change", case.contract.needs(), outputs := case.outputs())
+    if not outputs:  # the next task of a night starts from here
+        _keep(runner, settings, case.commit, after)
+    folder, pictures = case.workspace.folder.pictures, []
+    for page in settings.pages:
+        files = (_saved(folder, tour.visits.get(page, Visit()).picture) for tour in (before, after))
+        errors = [one_line(error.partition("\n")[0], 300) for error in new_errors(page, before, after)]
+        pictures.append(events.Picture(page, next(files), next(files), errors))
+    return Found([judge_pages(before, after)], pictures=pictures)
+
+
+def prepare(runner: Runner, base: str) -> list[str]:
+    """Take the base's pictures. Returns what the user should know of them."""
+    settings = runner.rulebook.procedure.app
+    return base_warnings(base_tour(runner, settings, base)) if settings else []
+
+
+def base_tour(runner: Runner, settings: App, base: str) -> Tour:
+    """Tasks that start together wait for the first one's."""
+    file = _file(runner, settings, base)
+    with locked(file.parent.with_name("baseline-locks") / f"app-{file.name[:2]}", cancel=runner.cancel):
+        with suppress(DecodeError):
+            if {*settings.pages} <= (kept := msgpack.decode(read_or_empty(file), type=Tour)).visits.keys():
+                return kept
+        _keep(runner, settings, base, tour := _tour(runner, settings, base, "base", Needs(), ()))
+        return tour
+
+
+def _file(runner: Runner, settings: App, commit: str) -> Path:
+    """Where nothing is known of the surroundings, a tour holds for one task."""
+    workspace, procedure = runner.workspace, runner.rulebook.procedure
+    around = runner.surroundings or workspace.folder.root, procedure.setup, procedure.services
+    seen = around, workspace.options.browser, settings.run, workspace.imports.tree(commit)
+    return workspace.folder.root.with_name("tours") / sha256(ascii(seen).encode()).hexdigest()
+
+
+def _keep(runner: Runner, settings: App, commit: str, tour: Tour) -> None:
+    (file := _file(runner, settings, commit)).parent.mkdir(exist_ok=True)
+    write_atomically(file, msgpack.encode(tour))
+    with suppress(FileNotFoundError):
+        for old in sorted(file.parent.iterdir(), key=os.path.getmtime)[:-_TOURS_KEPT]:
+            old.unlink()
+
+
+def _saved(folder: Path, png: bytes) -> str | None:
+    if not png:
+        return None
+    folder.mkdir(exist_ok=True)
+    write_atomically(file := folder / f"{sha256(png).hexdigest()[:16]}.png", png)
+    return str(file)
+
+
+def _tour(
+    runner: Runner, settings: App, commit: str, purpose: events.Purpose, needs: Needs, files: Iterable[File]
+) -> Tour:
+    browser = Browser(runner.workspace.options.browser)
+    with runner.site(commit, purpose, [Check("app", settings.run)], needs, files) as site:
+        if failed := runner.set_up(site, purpose):
+            return Tour({}, failed.stopped or "", failed.output)
+        runner.log.record(events.Check("app", purpose, "running"))
+        with Server(runner, site, settings.run, free_port()) as server:
+            failure = server.wait_to_listen()
+            visits = _open(runner, browser, server, () if failure else settings.pages)  # which tries the browser
+    is_sound = not failure and not any(visit.server_errors or visit.exceptions for visit in visits.values())
+    runner.log.record(events.Check("app", purpose, "passed" if is_sound else "failed"))
+    return Tour(visits, failure, helpful_part(runner.log.mask(server.output)))
+
+
+def _open(runner: Runner, browser: Browser, server: Server, pages: Sequence[str]) -> dict[str, Visit]:
+    workspace, port = runner.workspace, server.port
+    # The pages reach the hosts that the checks do, and of this machine only the app.
+    hosts = {"host": ("*",), "none": ("localhost",)}.get(workspace.network.mode, workspace.network.allow_hosts)
+    network = Network("private", hosts, (port, *workspace.network.forward_ports), servers=((port, server.serve),))
+    with workspace.scratch("browser") as scratch:
+        mounts = browser.lay_into(folder := scratch / "pages", workspace.backend)
+        policy = workspace.policy(folder, scratch, mounts=mounts, network=network)
+        argv, log = [f"./{COMMAND}", "--open", f"http://localhost:{port}", *pages], scratch / "output"
+        limit = _FOR_A_PAGE * max(len(pages), 1)
+        outcome = run(workspace.backend, policy, argv, timeout=limit, stdout=log, max_output=8192, cancel=runner.cancel)
+        if runner.cancel.is_set():
+            raise Cancelled
+        if not (folder / "started").exists():
+            said = helpful_part(log.read_text(errors="replace"), 9)
+            raise MachineError(f"{browser.program} does not work in the sandbox. {REMEDY}\n{said}")
+        # A page can bring the browser down, or hold it for ever.
+        lost = Visit(exceptions=[f"the browser did not get through it: {outcome.exceeded or 'it crashed or hung'}"])
+        return {page: _read(folder / str(number), runner) or lost for number, page in enumerate(pages)}
+
+
+def _read(stem: Path, runner: Runner) -> Visit | None:
+    if not (text := read_or_empty(stem.with_suffix(".json"))):
+        return None
+    status, *texts = json.decode(text)
+    server_errors, exceptions, lacks = ([*map(runner.log.mask, some)] for some in texts)
+    return Visit(status, server_errors, exceptions, lacks, stem.with_suffix(".png").read_bytes())

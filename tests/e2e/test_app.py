@@ -1,0 +1,122 @@
+"""Pictures, attachments and previews, with a real server and real Chromium. The agent is a script."""
+
+import re
+import signal
+import socket
+import urllib.request
+from pathlib import Path
+
+import psutil
+import pytest
+
+from support.scratch import COMMIT, FINISH, STEPS, Scratch, sop
+from support.users import USERS
+
+SERVER = """\
+import http.server, os, sys
+
+class Handler(http.server.SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if self.path == "/account":
+            self.send_response(302)
+            self.send_header("Location", "/about.html")
+            self.end_headers()
+        elif self.path.startswith("/api/"):
+            print("no such table: " + self.path[5:])
+            self.send_error(500)
+        elif self.headers["Upgrade"]:
+            self.wfile.write(b"HTTP/1.1 101 Switching Protocols\\r\\n\\r\\n")
+            self.wfile.write(self.rfile.readline().upper())
+        else:
+            super().do_GET()
+
+http.server.ThreadingHTTPServer(("", int(sys.argv[1])), Handler).serve_forever()
+"""
+# A font out of reach, an animation, a caret and an old error, none of which is the work's fault.
+ABOUT = """<link rel=stylesheet href="https://fonts.example/a.css"><h1>About</h1><input autofocus>
+<style>h1 {animation: fade 1s infinite} @keyframes fade {to {opacity: 0}}</style>
+<script>fetch("/api/old?" + Date.now()); throw new Error("old at " + Date.now())</script>"""
+APP = 'app: {run: "python3 server.py {port}", pages: [/, /account]}'
+
+
+def with_site(scratch, settings=APP):
+    files = {"server.py": SERVER, "index.html": "<h1>Shop</h1>", "about.html": ABOUT}
+    return scratch.commit({**files, ".hermes.md": sop(None, settings)})
+
+
+@pytest.mark.parametrize(("user", "sandbox"), [(USERS[0], "landlock"), (USERS[-1], "bubblewrap")])
+def test_a_broken_page_goes_back_and_the_mended_one_lands_with_its_pictures(user, sandbox):
+    with Scratch(user) as site:
+        script = f"""
+            echo '<script>fetch("/api/cart"); cart.total()</script>' >> index.html
+            {COMMIT}; {STEPS}; hguard done --summary first
+            echo '<h1>Shop</h1><p>Open' > index.html; echo '<h1>Sale</h1>' > sale.html
+            hguard attach --page /sale.html; {COMMIT}; hguard done --summary second
+        """
+        result = with_site(site).run(script, f"--sandbox={sandbox}", expect=0)
+        broken, mended = site.events("verification")
+        errors = ["GET /api/cart answers 500", "uncaught ReferenceError: cart is not defined"]
+        assert (broken["outcome"], [one["errors"] for one in broken["pictures"]]) == ("failed", [errors, []])
+        assert "no such table: cart" in result.output
+        home, account, sale = mended["pictures"]
+        assert home["before"] != home["after"] and account["before"] == account["after"] and sale["before"] is None
+        assert not (site.task_folder() / "workspace").exists()
+        for picture in (home["before"], home["after"], account["after"], sale["after"]):
+            assert Path(picture).read_bytes().startswith(b"\x89PNG")
+        runs = [check["run"] for check in site.events("check") if check["state"] == "running"]
+        assert runs == ["base", "change", "base", "change"]  # again only for the page that was added
+        assert "Open" in site.read("index.html")
+
+
+def test_a_missing_browser_is_told_before_the_agent_starts_and_by_doctor(scratch):
+    result = with_site(scratch).run("true", "--browser=/no/chrome", expect=3)
+    assert "/no/chrome is no program. Install Chromium" in result.output and not scratch.events("launched")
+    output = scratch.hguard("doctor", "--browser=/bin/false", expect=1).output
+    assert "false does not work in the sandbox. Install Chromium" in output
+
+
+def test_the_agent_attaches_only_small_files_of_its_workspace_without_secrets(notes):
+    script = f"""
+        mkdir shots; cd shots; printf first > a.png; hguard attach a.png; printf second > a.png; hguard attach a.png
+        ln -s {notes.home}/decoy link; ln -s {notes.home} folder; echo "$SHOP_TOKEN" > leak; mkfifo pipe
+        head -c 11M /dev/zero > large
+        for name in link folder/decoy ../../../decoy {notes.home}/decoy leak pipe large .; do
+            hguard attach $name && exit
+        done
+        hguard attach --page / && exit
+        for n in $(seq 20); do echo $n > $n.txt; hguard attach $n.txt; done
+        cd ..; rm -r shots; echo more >> notes.txt; {FINISH}
+    """
+    notes.write({"decoy": "the user's"}, notes.home)
+    result = notes.run(script, "--env=SHOP_TOKEN", env={"SHOP_TOKEN": "q8Zr2LmX9vTb41KpWc7N"}, expect=0)
+    kept = {one["name"]: Path(one["path"]).read_text() for one in notes.events("attached")}
+    assert kept == {"a.png": "second", **{f"{n}.txt": f"{n}\n" for n in range(1, 20)}}
+    assert "leak is not kept" in result.output and "may attach 20 files" in result.output
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "sandbox"), [("T-001", ["--no-apply"], "bubblewrap"), ("night", ["--onto=night"], "landlock")]
+)
+def test_a_preview_serves_the_work_from_a_sandbox_to_the_loopback_until_ctrl_c(scratch, name, flags, sandbox):
+    scratch.write({"decoy": "the user's"}, scratch.home)
+    with_site(scratch, "").run(f"echo Sale > index.html; {FINISH}", *flags, expect=0)
+    assert "app: npm run dev" in scratch.hguard("preview", name, expect=2).output
+    app = f"cat {scratch.home}/decoy > stolen.txt || true; python3 server.py $PORT"
+    scratch.write({".hermes.md": sop(None, f"setup: echo built > built.txt\napp: {app}")})
+    process = scratch.background("preview", name, f"--sandbox={sandbox}")
+    scratch.wait_for_output(process, "until Ctrl-C")
+    port = int(re.search(r"localhost:(\d+)", process.log.read_text())[1])
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    pages = [opener.open(f"http://127.0.0.1:{port}/{path}").read() for path in ("", "built.txt", "stolen.txt")]
+    assert pages == [b"Sale\n", b"built\n", b""]
+    with socket.create_connection(("127.0.0.1", port), 20) as client, client.makefile("rb") as reply:
+        client.sendall(b"GET / HTTP/1.1\r\nUpgrade: websocket\r\n\r\n")
+        assert b" 101 " in reply.readline() + reply.readline()
+        client.sendall(b"hello\n")
+        assert reply.readline() == b"HELLO\n"
+    if sandbox == "bubblewrap":  # Landlock ties the app's own socket to the loopback device, which tests/sandbox shows
+        listening = [one.laddr for one in psutil.net_connections() if one.status == "LISTEN" and one.laddr.port == port]
+        assert listening == [("127.0.0.1", port)]
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 0
+    assert not scratch.processes() and not list(scratch.state.glob("projects/preview-*"))
