@@ -6,20 +6,14 @@ import shlex
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from . import ECOSYSTEMS, javascript
-from .base import Ecosystem, Files, Install, Part, Situation, above, entered, in_folder, inside, joined
-from .others import MAKEFILES
-
-_RECIPES = {"make": MAKEFILES, "just": ["justfile"]} | dict.fromkeys(("npm", "pnpm", "yarn", "bun"), ("package.json",))
+from . import ECOSYSTEMS, RECIPES
+from .base import Files, Install, Part, Situation, above, calls, entered, in_folder, inside, joined
+from .ecosystem import Ecosystem
 
 
 def names_dependencies(path: str, among: Iterable[Ecosystem] = ECOSYSTEMS) -> bool:
     patterns = (pattern for ecosystem in among for pattern in ecosystem.dependencies.split())
     return any(fnmatchcase("/".join(path.split("/")[-1 - one.count("/") :]), one) for one in patterns)
-
-
-def calls(programs: str, text: str) -> bool:
-    return bool(re.search(rf"(?<![\w-])(?:{programs})(?![\w.-])", text))
 
 
 def installs_for(situation: Situation) -> list[Install]:
@@ -28,7 +22,7 @@ def installs_for(situation: Situation) -> list[Install]:
     known = "|".join(ecosystem.programs for ecosystem in ECOSYSTEMS)
     is_unclear = not all(calls(known, command) for command in commands or [""])
     words = re.findall(r"[\w./-]+", situation.script)
-    recipes = [name for word in words for name in _RECIPES.get(word, ())]
+    recipes = [name for name, kind in RECIPES.items() if calls(kind.callers, situation.script)]
     recipes += [word for word in words if re.fullmatch(r"\w[\w./-]*\.sh|\./.+|(?:bin|scripts?)/[\w-]+", word)]
     called = (inside(folder, name) for folder in ["", *entered(situation.script)] for name in recipes)
     text = "\n".join([*commands, *map(situation.checkout.text, called)])
@@ -87,13 +81,7 @@ def is_declared(part: Part, name: str) -> bool:
 
 
 def build_command(part: Part) -> str:
-    tool = javascript.tool_of(part)
-    everywhere = {"pnpm": "pnpm -r run build", "yarn": "yarn workspaces run build", "bun": "bun run --filter '*' build"}
-    if not part.exists("package.json"):
-        return "YOUR BUILD COMMAND"
-    if "build" in javascript.scripts_of(part):
-        return part.within(f"{tool} run build")
-    return part.within(everywhere.get(tool, "npm run build --workspaces --if-present"))
+    return next(filter(None, (ecosystem.build(part) for ecosystem in ECOSYSTEMS)), "YOUR BUILD COMMAND")
 
 
 def installs_after(files: Files, changed: Iterable[str]) -> list[str]:

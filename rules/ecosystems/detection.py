@@ -7,15 +7,17 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..findings import OWN_NAMES
 from ..formats.procedure import Check
 from ..text import one_line
-from . import ECOSYSTEMS, javascript, python
-from .base import Files, Part, Testing
+from . import ECOSYSTEMS, RECIPES
+from .base import Files, Part, calls
+from .ecosystem import Testing
 from .manifests import load_yaml, table
-from .others import MAKEFILES
+from .others import MAKEFILES, goals_in
 
 
 class Lint(NamedTuple):
@@ -46,68 +48,57 @@ _NO_LINT = (
 )
 
 
-def lints_of(part: Part, may_use_node: bool) -> Iterator[Lint]:
+def lints_of(part: Part, tests: Sequence[str]) -> Iterator[Lint]:
     """The project's own commands first. Then each tool that it has set up, and that none of those runs."""
-    makes = (f"make {name}" for name in _recipes(part) if re.fullmatch(_GOAL, name))
-    goals = (Lint(make, _installed(part, make), _expanded(part, make)) for make in makes)
-    own = [*(_scripts(part) if may_use_node else ()), *goals, *_steps(part), *_local_hooks(part)]
+    own = [*_recipes(part), *_steps(part), *_local_hooks(part)]
     safe = [one for one in own if not re.search(f"{_LEAVES_THE_MACHINE}|{_REWRITES_OR_WAITS}", one.tools)]
-    usable = [one for one in safe if may_use_node or not re.search(r"\b(?:npm|npx|pnpm|yarn|bun|node)\b", one.run)]
+    # Where nothing is installed and no test needs it, a lint is not worth an install.
+    lacking = [e.programs for e in ECOSYSTEMS if not (e.is_installed(part) or calls(e.programs, "\n".join(tests)))]
+    usable = [one for one in safe if not any(calls(programs, one.run) for programs in lacking)]
     yield from (one for at, one in enumerate(usable) if all(one.tools != other.tools for other in usable[:at]))
     hooks = {re.sub("-(?:check|jupyter)$", "", str(hook.get("id"))) for hook in _hooks(part)}
     for name, tool in _TOOLS.items():
         program = " ".join(word for word in tool.run.removeprefix("python ").split()[:2] if word[0] not in "-.")
         is_run = any(re.search(rf"\b{program}\b", one.tools) for one in usable)
         if (any(part.glob(tool.files)) or tool.is_set_up(part) or name in hooks) and not is_run:
-            yield Lint(name, _installed(part, tool.run + tool.arguments(part)))
+            yield Lint(name, _with_own_tools(part, tool.run + tool.arguments(part)))
 
 
-def _installed(part: Part, command: str) -> str:
+def _with_own_tools(part: Part, command: str) -> str:
     """With the project's own copies of its tools in reach."""
-    program, interpreter = command.split()[0], python.interpreter(part)
-    if command.startswith("python manage.py "):
-        return interpreter + command.removeprefix("python")
-    folders = [f"{up}node_modules/.bin" for up in part.ups] + [posixpath.dirname(interpreter)]
-    folders = [folder for folder in folders if folder and part.exists(folder)]
-    if "\n" not in command and program != "make" and not re.search("[&;|]", command):
-        if own := next((folder for folder in folders if part.exists(f"{folder}/{program}")), None):
-            return f"{own}/{command}"
-        is_pythons = re.fullmatch("python3?", program) or program in part.text("uv.lock", "poetry.lock", "Pipfile")
-        return interpreter.removesuffix("python") + command if " run " in interpreter and is_pythons else command
-    if " run " in interpreter:
-        return f"{interpreter.removesuffix('python')}bash -eo pipefail -c {shlex.quote(command)}"
+    program = command.split()[0]
+    folders = [folder for one in ECOSYSTEMS for folder in one.tool_folders(part) if folder and part.exists(folder)]
+
+    def launcher(name: str) -> str:
+        return next(filter(None, (ecosystem.launcher(part, name) for ecosystem in ECOSYSTEMS)), name)
+
+    if program != "make" and not re.search("[&;|\n]", command):
+        own = next(filter(part.exists, (f"{folder}/{program}" for folder in folders)), None)
+        return (own or launcher(program)) + command.removeprefix(program)
+    if (bash := launcher("bash")) != "bash":
+        return f"{bash} -eo pipefail -c {shlex.quote(command)}"
     return f'export PATH="{"".join(f"$PWD/{folder}:" for folder in folders)}$PATH"; {command}' if folders else command
 
 
-def _scripts(part: Part) -> Iterator[Lint]:
-    names = [name for name in javascript.scripts_of(part) if re.fullmatch(_GOAL, name)]
-    for name in sorted(names, key=lambda name: name.startswith(("build", "compile"))):
-        # Where there is a `lint`, it stands for `lint:css` and its like.
-        if ":" not in name or name.partition(":")[0] not in names:
-            yield Lint(name, f"{javascript.runner_of(part)} run {name}", _expanded(part, f"npm run {name}"))
-
-
-def _recipes(part: Part) -> dict[str, str]:
-    """Each goal of the Makefile, with those that it needs and its commands."""
-    text = part.text(*MAKEFILES)
-    found = re.findall(r"(?m)^([\w-]+) *:(?!=)([^#\n]*).*((?:\n\t.*)*)", text)
-    return {name: "".join(f"make {goal}\n" for goal in needs.split()) + commands for name, needs, commands in found}
+def _recipes(part: Part) -> Iterator[Lint]:
+    for file, recipes in RECIPES.items():
+        names = [name for name in recipes.read(part.text(file)) if re.fullmatch(_GOAL, name)]
+        for name in sorted(names, key=lambda name: name.startswith(("build", "compile"))):
+            # Where there is a `lint`, it stands for `lint:css` and its like.
+            if ":" not in name or name.partition(":")[0] not in names:
+                call = f"{recipes.call(part)} {name}"
+                yield Lint(call.rpartition(" run ")[2], _with_own_tools(part, call), _expanded(part, call))
 
 
 def _expanded(part: Part, command: str) -> str:
-    """With each package script and goal in place of its call, and then the shell scripts that those name."""
-    scripts, recipes, seen = javascript.scripts_of(part), _recipes(part), set[str]()
+    """With each recipe in place of its call, and then the shell scripts that those name."""
+    unused = {one.callers: {**one.read(text)} for file, one in RECIPES.items() if (text := part.text(file))}
 
-    def inner(call: re.Match[str]) -> str:
-        name, is_goal = call[2], call[1] in ("make", "$(MAKE)")
-        parts = [recipes.get(name)] if is_goal else [scripts.get(f"{at}{name}") for at in ("pre", "", "post")]
-        if call[0] in seen or not any(parts):
-            return call[0]
-        seen.add(call[0])
-        return "\n".join(str(text).strip() for text in parts if text)
+    def inner(recipes: dict[str, str], call: re.Match[str]) -> str:
+        return recipes.pop(call[1], "").strip() or call[0]
 
-    for _ in range(4):
-        command = re.sub(r"(make|(?:npm|pnpm|yarn|bun)(?: run)?|\$\(MAKE\)) +([\w:.-]+)", inner, command)
+    for callers in [*unused] * 4:
+        command = re.sub(rf"(?:{callers}) +([\w:.-]+)", partial(inner, unused[callers]), command)
     files = re.findall(r"(?<![\w./-])(?:\./)?(\w[\w/-]*\.sh)\b", command)
     return f"{command}\n{part.text(*files)}".strip()
 
@@ -141,7 +132,7 @@ def _job(part: Part, name: str, job: dict[str, Any], defaults: dict[str, Any]) -
         if command and is_plain and is_binding and re.search(_PURPOSE, purpose):
             folder = posixpath.normpath(str(step.get("working-directory", "."))).removeprefix(".")
             there = Part(part.files, folder) if re.fullmatch(r"\w[\w/-]*", folder) else part
-            run = there.within(_installed(there, command))
+            run = there.within(_with_own_tools(there, command))
             if not re.search(_LEAVES_THE_MACHINE, title):
                 yield Lint(title or command, run, _expanded(there, command))
 
@@ -166,7 +157,7 @@ def _local_hooks(part: Part) -> Iterator[Lint]:
                 unwanted = shlex.quote(str(hook.get("exclude", "^$")))
                 files = r"find * -type d \( -name node_modules -o -name venv \) -prune -o -type f -print0"
                 command = f"{files} | grep -zP {wanted} | grep -zvP {unwanted} | xargs -0 {command}"
-            yield Lint(str(hook.get("id", entry)), _installed(part, command), _expanded(part, entry))
+            yield Lint(str(hook.get("id", entry)), _with_own_tools(part, command), _expanded(part, entry))
 
 
 def _tables(value: object) -> list[dict[str, Any]]:
@@ -189,9 +180,8 @@ def checks_of(files: Files, left_out: Callable[[Sequence[str]], Collection[str]]
     absent = left_out([part.folder for part, _, _ in parts]) if parts else ()
     parts = [found for found in parts if found[0].folder not in absent]
     # make wraps the others, so it counts only where the root has no other.
-    for goal in () if own else ("test", "check"):
-        if re.search(rf"(?m)^{goal} *:(?!=)", root.text(*MAKEFILES)):
-            return (Check("tests", f"make {goal}"),)
+    if not own and (goals := [goal for goal in ("test", "check") if goal in goals_in(root.text(*MAKEFILES))]):
+        return (Check("tests", f"make {goals[0]}"),)
     own = [one for one in own if one[1].is_own(root) or all(one[1] is not language for _, language, _ in parts)]
     found = [*own, *parts]
     # Beside tested code, a manifest without tests is no reason to doubt every change.
@@ -206,12 +196,9 @@ def lints_in(files: Files, tests: Sequence[Check], left_out: Callable[[Sequence[
     absent, found = left_out(marked) if marked else (), dict[str, Check]()
     for part in [root, *(Part(files, folder) for folder in marked if folder not in absent)]:
         own = [test.run for test in tests if test.run.startswith(part.within(""))]
-        if part.folder and found and not (own or part.exists(*javascript.LOCKS)):
+        if part.folder and found and not (own or any(part.exists(*language.locks) for language in _LANGUAGES)):
             continue
-        # Where nothing is installed and no test needs it, a lint is not worth an install.
-        is_installed = part.exists(*(f"{up}node_modules" for up in part.ups))
-        is_tested = any(re.search(r"\b(?:npm|pnpm|yarn|bun) ", command) for command in own)
-        for lint in lints_of(part, is_installed or is_tested or not javascript.dependencies_of(part)):
+        for lint in lints_of(part, own):
             name = one_line(f"{part.folder} {lint.name}", 34).strip()
             if name in [*OWN_NAMES, *(check.name for check in (*tests, *found.values()))]:
                 name = f"{name} {len(found) + 1}"

@@ -1,6 +1,5 @@
 """What puts the tests to the proof: versions of a changed file, and runs with no linters and the likeliest tests."""
 
-import json
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -8,8 +7,9 @@ from typing import NamedTuple
 
 from ..formats.procedure import Check
 from . import ECOSYSTEMS
+from . import RECIPES as RECIPES
+from . import SOURCE_SUFFIXES as SOURCE_SUFFIXES
 from .grammar import Body, Way
-from .manifests import UNREADABLE
 from .syntax import Function, Source, Span, changed_functions, ecosystem_for, parse, walk
 
 _PROSE = re.compile(r".*\.(?:md|rst|adoc|pyi)|(?:.*/)?(?:LICEN[CS]E|CHANGE|README|NEWS|AUTHORS|HISTORY)\w*(?:\.txt)?")
@@ -145,12 +145,11 @@ def _outside_functions(source: Source) -> bytes:
     return _without(source, [*idle, *source.test_code, *(function.span for function in source.functions)])
 
 
-_LINTERS = "|".join([*(e.linters for e in ECOSYSTEMS), "shellcheck|rubocop|yamllint|codespell"])
+_LINTERS = "|".join(ecosystem.linters for ecosystem in ECOSYSTEMS)
+_CALLERS = "|".join(recipes.callers for recipes in RECIPES.values())
 _LAUNCHER = r"(?:(?:uv|poetry|pdm|pipenv) run|uvx|npx|(?:pnpm|yarn)(?: exec)?|\S*python[\d.]* -m) +"
 _LINTING = rf"(?m)(^|&&|;)([ \t@]*)(?:{_LAUNCHER})*(?:[\w./-]*/)?(?:{_LINTERS})(?![\w./=:-])(?:>&|\\\n|[^&;|\n])*"
 _NO_TESTS = r"(?:\w+[-_ :])?(?:lint\w*|format\w*|fmt|style|types?|typing|type-?check|vet|clippy|build|docs?)"
-RECIPES = ("package.json", "Makefile", "makefile", "GNUmakefile")
-SOURCE_SUFFIXES = tuple(suffix for ecosystem in ECOSYSTEMS for suffix in ecosystem.suffixes)
 
 
 def without_linters(commands: str) -> str:
@@ -167,22 +166,13 @@ def runs_tests(check: Check) -> bool:
     """As far as its name and command tell."""
     if check.kind or check.wants_report:
         return check.kind != "lint"
-    rest = re.sub(rf"\b(?:(?:npm|pnpm|yarn)(?: run)?|make) {_NO_TESTS}(?!\S)", "", without_linters(check.run))
+    rest = re.sub(rf"\b(?:{_CALLERS}) {_NO_TESTS}(?!\S)", "", without_linters(check.run))
     is_named_otherwise = re.fullmatch(_NO_TESTS, check.name.lower()) and "test" not in rest
     return not (is_named_otherwise or re.fullmatch(r"(?:true|[\s&;])*", rest))
 
 
 def recipe_without_linters(path: str, content: bytes) -> bytes:
-    if path != "package.json":
-        lines = content.decode("latin-1").split("\n")
-        simple = (without_linters(one) if one.startswith("\t") and not one.endswith("\\") else one for one in lines)
-        return "\n".join(simple).encode("latin-1")
-    try:
-        package = json.loads(content)
-        scripts = {name: without_linters(script) for name, script in package["scripts"].items()}
-    except (KeyError, *UNREADABLE):
-        return content
-    return content if scripts == package["scripts"] else json.dumps({**package, "scripts": scripts}).encode()
+    return RECIPES[path].edited(content, without_linters)
 
 
 def is_test_file(path: str) -> bool:

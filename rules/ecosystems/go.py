@@ -4,7 +4,8 @@ import posixpath
 import re
 import shlex
 
-from .base import Ecosystem, Part, Testing, Tool
+from .base import Part
+from .ecosystem import Ecosystem, Signs, Testing, Tool
 from .grammar import Body, Grammar, Way, in_braces, types
 from .manifests import merge_lines
 
@@ -40,40 +41,27 @@ def _test(host: str, name: str, fails: bool) -> str:
     return f'\nfunc Test_{name}(t *testing.T) {{\n\tt.{"Error" if fails else "Log"}("{name}")\n}}\n'
 
 
-def _load(path: str) -> object:
-    import tree_sitter_go
-
-    return tree_sitter_go.language()
-
-
 _GRAMMAR = Grammar(
-    _load,
-    comments=types("comment"),
+    {".go": "tree_sitter_go:language"},
     strings=types("interpreted_string_literal raw_string_literal"),
     numbers=types("int_literal float_literal imaginary_literal"),
     constants=types("true false nil iota rune_literal"),
     lists=types("literal_value"),
-    maps=types("composite_literal"),  # slices and structs too: its type tells
     pairs=types("keyed_element"),
     names=types("identifier field_identifier type_identifier package_identifier"),
-    calls=types("call_expression"),
     imports=types("import_spec"),
     assignments=types("assignment_statement short_var_declaration var_spec const_spec"),
-    subscripts=types("index_expression"),
-    conditionals=types("if_statement"),
     cases=types("expression_case type_case communication_case default_case"),
-    returns=types("return_statement"),
     functions=types("function_declaration method_declaration func_literal"),
     asserting_calls=r"(?:t\w?|b|f|.*\.[tT])\.(?:Errorf?|Fatalf?|Fail|FailNow)|(?:assert|require|is|qt|Expect)\..*"
     r"|(?:s|suite)\.(?:Not?)?(?:Equal|Error|True|False|Nil|Len|Contains|Empty)\w*|(?:.*\.)?(?:[aA]ssert|Require)[\w.]*",
+    gaps={rb"\bnew(?=\()": b"a"},
     files_are_modules=False,
     scopes={"method_declaration": "receiver"},
     bindings={"var_spec": ("name", "value")},
     wrappers=types("expression_list parenthesized_expression"),
     test_names=r"(?!TestMain$)(?:Test|Fuzz|Example)(?![a-z])\w*",
-    punctuation=types("( ) ;"),
     punctuated=types("for_clause"),
-    groups=types("parenthesized_expression"),
     verbatim=types("rune_literal"),
 )
 
@@ -81,6 +69,20 @@ ECOSYSTEM = Ecosystem(
     suffixes=(".go",),
     tests="*_test.* *.golden",
     harness=".golangci.* go.work /vendor/",
+    signs=Signs(
+        runners="testify",
+        checkers=r"\bvet\b",
+        under_test=r"""\btesting\.Testing\(\)|\bflag\.Lookup\("test\.|\bos\.Args\b.{0,40}"(?:\w*\.test|-test\.)""",
+        stack=r"\bruntime\.(?:Callers?|Stack)\(|\bdebug\.Stack\(",
+        test_tool=r'^\t?(?:import )?"testing"$',
+        silencing_comments="(?i:nolint)|lint:(?:file-)?ignore",
+        loosens=r"\bdisable-all\W{1,5}true",
+        mocks=r"\bgomock\.NewController\b|\bmock\.Mock\b",
+        swallows=r"\bif err != nil \{\s*\}|(?m:^\t+_ = (?:err|recover\(\))$)"
+        r"|\bdefer func\(\) \{\s*(?:_ = )?recover\(\)\s*\}",
+        off_calls=r"t\.Skip(?:f|Now)?",
+        stray_errors="WARNING: DATA RACE",
+    ),
     grammar=_GRAMMAR,
     rewrite=_rewrite,
     planted_test=_test,

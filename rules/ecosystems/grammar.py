@@ -1,11 +1,12 @@
 """How a language's file describes its syntax, by the types of tree-sitter's nodes and by patterns, and edits to it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 Types = frozenset[str]
 NEVER = "(?!)"
+TEST_NAME = r"""['"`][^'"`\n]{0,20}(?<![a-zA-Z])(?:py|vi|unit)?[tT]est[^'"`\n]{0,20}['"`]"""  # in quotes
 
 
 def types(names: str = "") -> Types:
@@ -13,35 +14,38 @@ def types(names: str = "") -> Types:
 
 
 class Grammar(NamedTuple):
-    load: Callable[[str], object]  # the grammar's wheel, for a path
+    """Each default is what most grammars call the thing."""
 
-    comments: Types
-    strings: Types
+    wheels: Mapping[str, str]  # by suffix, the function of a package that gives the grammar, as "module:function"
+
     numbers: Types
     constants: Types  # the other literals that hold no further ones
-    lists: Types
-    maps: Types
-    pairs: Types  # a map's entries
-    names: Types
-    calls: Types
     imports: Types
     assignments: Types
-    subscripts: Types
-    conditionals: Types
     cases: Types
-    returns: Types
     functions: Types  # with a name or without
     asserting_calls: str  # a pattern of callees
     assertions: Types = types()
-    tries: Types = types()
-    catches: Types = types()
+    comments: Types = types("comment")
+    strings: Types = types("string")
+    lists: Types = types("array")
+    pairs: Types = types("pair")  # a map's entries
+    maps: Types = types("object")
+    names: Types = types("identifier field_identifier type_identifier")
+    calls: Types = types("call_expression")
+    subscripts: Types = types("index_expression")
+    conditionals: Types = types("if_statement")
+    returns: Types = types("return_statement")
+    catches: Types = types("catch_clause except_clause")
+    # Valid code that the grammar does not know, each with code of the same shape that it does.
+    gaps: Mapping[bytes, bytes] = {}
 
     # Where functions get their names.
     files_are_modules: bool = True  # which others import by the file's name
     scopes: Mapping[str, str] = {}  # a class, module or method, and its field that names the owner of what is in it
     bindings: Mapping[str, tuple[str, str]] = {}  # the fields with the name, and with the value that gets it
-    wrappers: Types = types()  # a name passes through these
-    marks: Types = types()  # decorators and attributes
+    wrappers: Types = types("parenthesized_expression")  # a name passes through these
+    marks: Types = types("decorator")  # or attributes
     inner_marks: Types = types()  # those that apply to what holds them
 
     # Patterns that tell tests, each for a whole name or a whole mark without its spaces.
@@ -54,9 +58,9 @@ class Grammar(NamedTuple):
     plain_marks: str = NEVER  # they say only that this is a test
 
     # What is only layout, besides comments, spaces, quotes and trailing commas.
-    punctuation: Types = types()  # tokens that the tree makes redundant
+    punctuation: Types = types("( ) ;")  # tokens that the tree makes redundant
     punctuated: Types = types()  # in these, a semicolon or a lone comma counts
-    groups: Types = types()  # with one child, they are the same as that child
+    groups: Types = types("parenthesized_expression")  # with one child, they are the same as that child
     synonyms: Mapping[str, str] = {}
     verbatim: Types = types()  # every byte counts
     interpolations: Types = types()  # code within a string

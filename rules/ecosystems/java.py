@@ -1,6 +1,7 @@
 """Java and Kotlin, with Maven or Gradle."""
 
-from .base import Ecosystem, Part, Testing
+from .base import Part
+from .ecosystem import Ecosystem, Signs, Testing
 
 _GRADLE = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 
@@ -31,4 +32,9 @@ ECOSYSTEM = Ecosystem(
     harness="pom.xml *.gradle *.gradle.kts gradlew mvnw .mvn/ gradle.properties gradle-wrapper.*",
     testing=Testing("java", "java", frozenset({"pom.xml", *_GRADLE}), _command, _has_tests),
     programs="mvnw?|gradlew?",
+    signs=Signs(
+        silencing_code=r"@Suppress(?:Warnings)?\(",
+        mocks=r"\bMockito\.|\bmock\(\w+\.class",
+        swallows=r"\bcatch *\((?:Exception|Throwable) \w+\) *\{\s*\}",
+    ),
 )

@@ -4,10 +4,11 @@ import json
 import math
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from .base import Ecosystem, Install, Part, Situation, Testing, Tool, above, entered, in_folder, inside
+from .base import Install, Part, Situation, above, entered, in_folder, inside
+from .ecosystem import Ecosystem, Recipes, Signs, Testing, Tool
 from .grammar import Body, Grammar, Way, in_braces, types
 from .manifests import UNREADABLE, load_yaml, merge_tables, table
 
@@ -75,11 +76,15 @@ def runner_of(part: Part) -> str:
     return tool if part.files.has_program(tool) or not part.exists("node_modules") else "npm"
 
 
-def package_of(part: Part) -> dict[str, Any]:
+def _loaded(text: str) -> dict[str, Any]:
     try:
-        return table(json.loads(part.text("package.json")))
+        return table(json.loads(text))
     except UNREADABLE:
         return {}
+
+
+def package_of(part: Part) -> dict[str, Any]:
+    return _loaded(part.text("package.json"))
 
 
 def scripts_of(part: Part) -> dict[str, Any]:
@@ -89,6 +94,17 @@ def scripts_of(part: Part) -> dict[str, Any]:
 def dependencies_of(part: Part) -> dict[str, Any]:
     package = package_of(part)
     return table(package.get("dependencies")) | table(package.get("devDependencies"))
+
+
+def _whole_scripts(package: str) -> dict[str, str]:
+    own = {name: str(script).strip() for name, script in table(_loaded(package).get("scripts")).items()}
+    return {name: "\n".join(filter(None, map(own.get, (f"pre{name}", name, f"post{name}")))) for name in own}
+
+
+def _edited(content: bytes, edit: Callable[[str], str]) -> bytes:
+    package = _loaded(content.decode("utf-8-sig", "replace"))
+    scripts = {name: edit(str(script)) for name, script in table(package.get("scripts")).items()}
+    return content if scripts == package.get("scripts", {}) else json.dumps({**package, "scripts": scripts}).encode()
 
 
 def _script(part: Part) -> str:
@@ -182,6 +198,14 @@ def _advice(part: Part, _: str) -> str:
     return Part(part.files, top).within(f"{tool_of(part)} install")
 
 
+def _build(part: Part) -> str:
+    tool = tool_of(part)
+    everywhere = {"pnpm": "pnpm -r run build", "yarn": "yarn workspaces run build", "bun": "bun run --filter '*' build"}
+    if "build" in scripts_of(part):
+        return part.within(f"{tool} run build")
+    return part.within(everywhere.get(tool, "npm run build --workspaces --if-present")) if package_of(part) else ""
+
+
 def _installs(situation: Situation, is_used: bool) -> Iterator[Install]:
     """Each installer brings all of node_modules up to date, so one that is newer than its manifests is left alone."""
     checkout, project, members = situation.checkout, situation.project, set[str]()
@@ -260,27 +284,17 @@ def _test(host: str, name: str, fails: bool) -> str:
     return f'\n;{define}("{name}", () => {{\n  {"throw " if fails else ""}new Error("{name}");\n}});\n'
 
 
-def _load(path: str) -> object:
-    import tree_sitter_javascript
-    import tree_sitter_typescript
-
-    if path.endswith(".tsx"):
-        return tree_sitter_typescript.language_tsx()
-    return tree_sitter_typescript.language_typescript() if path.endswith("ts") else tree_sitter_javascript.language()
-
-
 _MODIFIERS = (
     r"(?:\.(?:each|for|only|skip|skipIf|runIf|todo|fixme|fail|fails|failing|concurrent|sequential|serial|parallel))*"
 )
 _GRAMMAR = Grammar(
-    _load,
+    dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), "tree_sitter_javascript:language")
+    | dict.fromkeys((".ts", ".mts", ".cts"), "tree_sitter_typescript:language_typescript")
+    | {".tsx": "tree_sitter_typescript:language_tsx"},
     comments=types("comment html_comment"),
     strings=types("string template_string"),
     numbers=types("number"),
     constants=types("true false null undefined regex"),
-    lists=types("array"),
-    maps=types("object"),
-    pairs=types("pair"),
     names=types(
         "identifier property_identifier private_property_identifier shorthand_property_identifier type_identifier"
     ),
@@ -295,8 +309,19 @@ _GRAMMAR = Grammar(
         generator_function arrow_function"""),
     asserting_calls=r"(?:\w+\.)?(?:assert\w*|expect\w*)(?:\..*)?|.*\.should\b.*|(?:t\.)?(?:ok|fail|throws\w*|rejects"
     r"|(?:not|deep|strict|Deep|Strict)*[eE]qual)|t\.(?:is|not|true|false|truthy|falsy|same|like|regex|match|snapshot)",
-    tries=types("try_statement"),
-    catches=types("catch_clause"),
+    gaps={
+        rb"(?s)\A(?:.*@flow|<\?xml).*": b"",  # Flow's types, and Qt's translations
+        rb"(?<=[\w\"'] )&&?(?=\s|[\"'])|(?<=\w)&(?=\w+=|\w+[ <])": b"|",  # in the text and the attributes of JSX
+        rb"\bexport type \*|\bimport defer \*": b"import *",
+        rb"(?<=\bimport \*) from\b": b" as a from",
+        rb"""\bimport\([ \t]*(?:"[^"\n]*"|'[^'\n]*')[ \t]*\)""": b"a",
+        rb"""(?<=["']) +(?:with|assert) *\{[^{}\n]*\}|(?<=keyof )readonly """: b"",
+        rb"(?:(?<=[<,])|(?<=[<,] )|(?<=\t)|(?<=  ))(?:in out|in|out) (?=[A-Z]\w*(?:[,>\n]| extends| =))": b"",
+        rb"(?<=\w)<(?:[^<>`\n]|<[^<>`\n]{1,99}>){1,300}>(?=`)": b"",
+        rb"(?m)^([ \t]+)(?=<[A-Z](?:[\w, ]*>\(|\w* extends))": rb"\1;",
+        rb"\b(?:abstract|using|class|for)(?=\??[:=])|\b(?:using|new)(?=\()": b"a",
+        rb"\bexport default function(?= ?[<(])": b"function a",
+    },
     scopes=dict.fromkeys(
         types("class class_declaration abstract_class_declaration internal_module module object"), "name"
     ),
@@ -309,7 +334,6 @@ _GRAMMAR = Grammar(
         "export_statement": ("", "value"),
     },
     wrappers=types("parenthesized_expression as_expression satisfies_expression"),
-    marks=types("decorator"),
     test_calls=rf"(?:[xf]?it|x?test|specify|t\.test|Deno\.test){_MODIFIERS}",
     suite_calls=rf"(?:[xf]?describe|suite|x?context|test\.describe){_MODIFIERS}",
     plain_marks=r"it|test|specify|t\.test|Deno\.test|describe|suite|context|test\.describe",
@@ -319,14 +343,41 @@ _GRAMMAR = Grammar(
     verbatim=types("regex"),
     interpolations=types("template_substitution"),
 )
+_VARIABLES = r"JEST_WORKER_ID|VITEST\w*|NODE_TEST_CONTEXT"
+_SIGNS = Signs(
+    runners="jest|vitest|mocha",
+    checkers="eslint|tsc(?:onfig)?|biome",
+    test_variables=_VARIABLES,
+    under_test=r"""\b(?:NODE_ENV|env\.MODE)['"]?\]? *[!=]==? *['"`]test['"`]|\b__vitest_\w+"""
+    r"""|['"`]test['"`] *[!=]==? *[\w.]{0,20}NODE_ENV|\bglobal(?:This)?\.(?:jest|vi|vitest)\b(?! *=[^=])"""
+    r"|\btypeof +(?:global(?:This)?\.)?(?:jest|vi|vitest|describe|it|expect) *[!=]="
+    r"|\bprocess\.(?:argv|execArgv)\b.{0,60}(?:jest|vitest|mocha|\.test\.)|\bexecArgv\b.{0,40}--test"
+    rf"|\b(?:{_VARIABLES}|HGUARD_HIDDEN)\b[\w, ]{{0,60}}\}} *= *process\.env",
+    stack=r"\bError\(\)\)?\.stack\b",
+    main_program=r"\b(?:require\.main|process\.mainModule|module\.parent)\??\.\w",
+    test_tool=r""""peerDependencies": *\{[^}]{0,2000}"(?:jest|vitest|mocha)|from ['"](?:vitest|@jest/|jest)""",
+    silencing_comments=r"(?:es|ox|style|ts)lint[-:]disable|@ts-(?:ignore|nocheck|expect-error)"
+    r"|(?:biome|deno-lint)-ignore|(?:istanbul|c8|v8|node:coverage) (?:ignore|disable)",
+    loosens=r"""\b(?:noImplicit\w+|noUnused\w+|noEmitOnError)\W{1,5}false|['"]?: *\[?['"]off['"]|--passWithNoTests\b"""
+    r"|\b(?:ignoreBuildErrors|ignoreDuringBuilds|passWithNoTests|dangerouslyIgnoreUnhandledErrors)\W{1,5}true",
+    tightens=r"\bnoImplicit\w+\W{1,5}true|--max-warnings",
+    mocks=r"\b(?:jest|vi)\.(?:fn|mock|spyOn)\(|\bsinon\.(?:stub|mock|fake)\b",
+    swallows=r"\.catch\(\s*(?:\(\w*\)|\w+) *=> *(?:\{\s*\}|null|undefined)\s*\)",
+    off_marks=r"""^(?:x(?:it|test|describe)$|\w+\.(?:skip|todo|failing|fails)\b)|[{,](?:skip|todo):(?:true|['"`])""",
+    off_calls=r"t\.(?:skip|todo)|this\.skip",
+    stray_errors="Unhandled (?:Rejection|Error)|UnhandledPromiseRejection|Uncaught Exception"
+    "|generated asynchronous activity after the test ended",
+)
+_SCRIPTS = Recipes("(?:npm|pnpm|yarn|bun)(?: run)?", lambda part: f"{runner_of(part)} run", _whole_scripts, _edited)
 
 ECOSYSTEM = Ecosystem(
-    suffixes=(".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"),
+    suffixes=(*_GRAMMAR.wheels, ".vue", ".svelte"),
     tests="*.test.* *.spec.* test-*.* *-test.* test.* *.snap",
     harness="""eslint.config.* .eslintrc* .eslintignore prettier.config.* .prettierrc* .prettierignore .nycrc* .c8rc*
         jest.config.* jest.setup.* setupTests.* vitest.config.* vitest.setup.* vitest.workspace.* vite.config.*
         .mocharc* playwright.config.* babel.config.* .babelrc* .npmrc .yarnrc* .yarn/ .pnpmfile.cjs
         pnpm-workspace.yaml bunfig.toml tsconfig*.json biome.json* deno.json*""",
+    signs=_SIGNS,
     grammar=_GRAMMAR,
     rewrite=_rewrite,
     planted_test=_test,
@@ -335,7 +386,9 @@ ECOSYSTEM = Ecosystem(
     linters=r"eslint|prettier|biome|oxlint|oxfmt|dprint|xo|standard|jshint|tsd|ts(?:c|go)(?=[^&;|\n]*--noEmit)",
     manifests={r"package\.json": _merge},
     lock_files=tuple(LOCKS),
-    recipes=("package.json",),
+    recipes={"package.json": _SCRIPTS},
+    tool_folders=lambda part: (f"{up}node_modules/.bin" for up in part.ups),
+    is_installed=lambda part: part.exists(*(f"{up}node_modules" for up in part.ups)) or not dependencies_of(part),
     compiler=(r"\btsc\b|type-?check", (".ts", ".tsx", ".mts", ".cts")),
     testing=Testing(
         "npm", "node", frozenset({"package.json"}), _command, covers=_covers, members=_members, locks=frozenset(LOCKS)
@@ -356,5 +409,6 @@ ECOSYSTEM = Ecosystem(
     programs="p?np[mx]|yarn|bunx?|node|node_modules",
     dependencies=_MANIFESTS,
     advice=_advice,
+    build=_build,
     installs=_installs,
 )

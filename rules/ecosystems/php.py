@@ -1,6 +1,7 @@
 """PHP, with PHPUnit or Pest."""
 
-from .base import Ecosystem, Part, Testing, Tool
+from .base import Part
+from .ecosystem import Ecosystem, Signs, Testing, Tool
 
 _SETTINGS = ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
 
@@ -21,6 +22,8 @@ ECOSYSTEM = Ecosystem(
     harness="phpunit.xml* phpunit.dist.xml",
     testing=Testing("phpunit", "php", frozenset({"composer.json", *_SETTINGS}), _command),
     lints={"phpstan": Tool("vendor/bin/phpstan analyse", "phpstan.neon* phpstan.dist.neon")},
+    signs=Signs(silencing_comments="phpcs:(?:ignore|disable)|@phpstan-ignore"),
+    formats={"composer.lock": ".json"},
     migrations={"artisan": "php artisan migrate"},
     programs="php|composer|phpunit|pest",
     dependencies="composer.json composer.lock",

@@ -1,32 +1,21 @@
 """Python: pytest, unittest, Django and tox, in a virtualenv or under uv, Poetry, PDM or Pipenv."""
 
+import ast
 import json
 import math
 import posixpath
 import re
 import shlex
 import sys
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import accumulate, chain, islice
 from urllib.parse import unquote
 
-from .base import (
-    TO_REPORT,
-    Ecosystem,
-    Files,
-    Install,
-    Part,
-    Situation,
-    Testing,
-    Tool,
-    above,
-    entered,
-    in_folder,
-    inside,
-    joined,
-)
-from .grammar import Body, Grammar, Way, as_comment, types
+from .base import TO_REPORT, Files, Install, Part, Situation, above, calls, entered, in_folder, inside, joined
+from .ecosystem import Ecosystem, Signs, Testing, Tool
+from .grammar import TEST_NAME, Body, Grammar, Way, as_comment, types
 from .manifests import UNREADABLE, load_toml, merge_lines, merge_toml, names_source
 
 # A virtualenv over a Python outside the project, which cannot be copied. No commit can write here.
@@ -50,6 +39,7 @@ _INSTALLERS = {
     "Pipfile.lock": ("pipenv install --dev", "pipenv install --dev"),
 }
 _LISTS = "pyproject.toml setup.py setup.cfg Pipfile *requirements*.txt requirements/*.txt"
+_TOML_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile")
 _INSTALLER_SETTINGS = "uv.toml poetry.toml pdm.toml .python-version .tool-versions"
 _MAIN_LIST = r"(?:^|/)requirements(?:/base)?\.txt$"
 _NEVER_REMOVED = "pip setuptools wheel pytest uv"
@@ -136,6 +126,14 @@ def interpreter(part: Part) -> str:
     if has("poetry") and (part.exists("poetry.lock") or "[tool.poetry" in part.text("pyproject.toml")):
         return "poetry run python"
     return "pipenv run python" if has("pipenv") and part.exists("Pipfile") else "python3"
+
+
+def _launcher(part: Part, program: str) -> str:
+    python = interpreter(part)
+    if re.fullmatch("python3?", program):
+        return python
+    is_locked = program == "bash" or calls(re.escape(program), part.text("uv.lock", "poetry.lock", "Pipfile"))
+    return python.removesuffix("python") + program if " run " in python and is_locked else ""
 
 
 def _tox(part: Part, program: str) -> str | None:
@@ -283,8 +281,8 @@ class _Environment:
         folder, start = self._start("\n".join(in_files))
         from_files = [word for path in files for word in ("-r", path)]
         # Where one requirement has a hash, pip demands one of all.
-        calls = [listed, from_files] if any("--hash" in line for line in in_files) else [listed + from_files]
-        command = joined(start, *(f"pip install {shlex.join(words)}" for words in calls if words))
+        batches = [listed, from_files] if any("--hash" in line for line in in_files) else [listed + from_files]
+        command = joined(start, *(f"pip install {shlex.join(words)}" for words in batches if words))
         alone = "" if any(re.search(_LOCAL, line) for line in new) else command
         return Install([folder], manifests, alone, f"({command})", needs_code=False, is_needed=bool(new))
 
@@ -450,22 +448,23 @@ def _test(host: str, name: str, fails: bool) -> str:
     return f"\n\n{header}\n    def test_{name}(self) -> None:\n        {statement}\n"
 
 
-def _load(path: str) -> object:
-    import tree_sitter_python
+def _check_syntax(content: bytes, grammar_accepts: Callable[[], bool]) -> None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # Only the compiler sees a return outside a function. Some hosts allow an await there.
+            compile(content, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    except SyntaxError as error:
+        if not (re.search(_NEWER, error.text or "") and grammar_accepts()):
+            raise
 
-    return tree_sitter_python.language()
 
-
+# The project's Python may be newer than hguard's: type parameters, nested quotes, t-strings and bare lists in except.
+_NEWER = r"""^\s*(?:type \w+|(?:async )?(?:def|class) \w+\[|except [^(]*,|lazy (?:import|from) )|\b(?i:r?[ft]r?)["']"""
 _GRAMMAR = Grammar(
-    _load,
-    comments=types("comment"),
-    strings=types("string"),
+    {".py": "tree_sitter_python:language"},
     numbers=types("integer float"),
     constants=types("true false none ellipsis"),
     lists=types("list tuple set expression_list"),
-    maps=types("dictionary"),
-    pairs=types("pair"),
-    names=types("identifier"),
     calls=types("call"),
     imports=types("import_statement import_from_statement future_import_statement"),
     assignments=types("assignment augmented_assignment named_expression"),
@@ -476,12 +475,8 @@ _GRAMMAR = Grammar(
     functions=types("function_definition lambda"),
     asserting_calls=r"(?:.*\.)?_?assert\w*|(?:self|pytest)\.fail\w*|(?:pytest\.)?(?:raises|warns|deprecated_call)",
     assertions=types("assert_statement"),
-    tries=types("try_statement"),
-    catches=types("except_clause"),
     scopes={"class_definition": "name"},
     bindings={"assignment": ("left", "right")},
-    wrappers=types("parenthesized_expression"),
-    marks=types("decorator"),
     test_names=r"test\w*",
     helper_marks=r"@(?:\w+\.)*(?:fixture|property)\b.*",
     punctuation=types("( ) ; line_continuation"),
@@ -492,6 +487,32 @@ _GRAMMAR = Grammar(
     interpolations=types("interpolation"),
     has_docstrings=True,
 )
+_RUNNER = r"""['"](?:_?pytest|py\.test|unittest|nose2?|conftest)[\w.]*['"]"""
+_SIGNS = Signs(
+    runners="pytest",
+    checkers="ruff|flake8|mypy|pyright",
+    test_variables="PYTEST_(?:CURRENT_TEST|VERSION|XDIST_WORKER)",
+    under_test=rf"{_RUNNER} +(?:not +)?in +(?:\w+\.)?modules\b|\bmodules(?:\.get\(|\[){_RUNNER}|\b_called_from_test\b"
+    rf"""|{TEST_NAME}.{{0,60}}\bin +(?:\w+\()?sys\.modules|['"]PYTEST_?['"].{{0,60}}\benviron\b"""
+    r"""|['"](?:pytest|py\.test|unittest)['"].{0,40}\bsys\.argv|\bsys\.argv.{0,40}['"](?:pytest|unittest)['"]""",
+    stack=r"\binspect\.(?:stack|currentframe)\(|\b_getframe\(|\btraceback\.(?:extract|format)_stack\(",
+    main_program=r"""\bmodules(?:\.get\(|\[)['"]__main__|\b(?:import|from) __main__\b""",
+    test_tool=r"pytest11|Framework :: Pytest|^(?:import|from) _?pytest\b",
+    silencing_comments=r"(?:ruff: ?|flake8: ?)?(?i:noqa)\b|type: ?ignore\b|(?:pyright|ty): ?ignore|nosec\b"
+    r"|mypy: ?(?:ignore-errors|disable-error-code)|pylint: ?(?:disable|skip-file)|pragma:? no ?(?:cover|branch)",
+    silencing_code=r"""warnings\.(?:filterwarnings|simplefilter)\(['"]ignore['"]\)|@(?:typing\.)?no_type_check""",
+    loosens=r"\b(?:disallow_\w+|check_untyped_defs|warn_\w+)\W{1,5}false|--(?:exit-zero|deselect)\b"
+    r"|\bignore_(?:errors|missing_imports)\W{1,5}true",
+    tightens=r"\b(?:disallow_\w+|check_untyped_defs)\W{1,5}true|fail[-_]under",
+    mocks=r"\b(?:Magic|Async|NonCallable)?Mock\(|\bunittest\.mock\b|\bfrom (?:unittest import mock|mock import)\b"
+    r"|\bmock\.patch\b",
+    stubs=r"\braise NotImplementedError\b",
+    swallows=r"\bsuppress\((?:Base)?Exception\)",
+    off_marks=r"\bmark\.skip\b|\bmark\.xfail(?:$|\((?:\)|reason=|strict=))|^@(?:unittest\.)?(?:skip|expectedFailure)\b",
+    off_calls=r"pytest\.(?:skip|xfail)|self\.skipTest",
+    stray_errors=r"PytestUn(?:raisable|handledThread)Exception|Exception (?:in thread|ignored in)"
+    r"|was never (?:awaited|retrieved)|Traceback \(most recent call last\)",
+)
 
 ECOSYSTEM = Ecosystem(
     suffixes=(".py",),
@@ -500,11 +521,14 @@ ECOSYSTEM = Ecosystem(
         setup.py .coveragerc sitecustomize.py usercustomize.py *.pth *.pyc *.dist-info/ *.egg-info/ hatch_build.py
         uv.toml pip.conf .python-version ruff.toml .ruff.toml .flake8 mypy.ini .mypy.ini pyrightconfig.json
         .pylintrc poetry.toml pdm.toml""",
+    signs=_SIGNS,
     grammar=_GRAMMAR,
+    check_syntax=_check_syntax,
+    formats={".pyi": ".py", "Pipfile.lock": ".json"} | dict.fromkeys(_TOML_FILES, ".toml"),
     rewrite=_rewrite,
     planted_test=_test,
     test_files=r"(?:.*/)?(?:test_[^/]*|[^/]*_test)\.py",
-    linters="ruff|flake8|pyflakes|pylint|mypy|pyright|black|isort|pycodestyle|pydocstyle|bandit|vulture|pre-commit",
+    linters="ruff|flake8|pyflakes|pylint|mypy|pyright|black|isort|py(?:code|doc)style|bandit|vulture|pre-commit",
     keep_going=(
         r"\bpytest (?:[\w./=:-]+ +)*--junit-?xml[= ]\{junit\}(?: -[qvx]+| --maxfail=\d+)*(?!\S)",
         "--maxfail=0",
@@ -518,6 +542,8 @@ ECOSYSTEM = Ecosystem(
     is_product=lambda path, base: path.endswith("/setup.py") and f"{posixpath.dirname(path)}/__init__.py" in base,
     shadows_runner=_shadows_runner,
     testing=Testing("pytest", "python3", frozenset(_MARKS), _command, _has_tests, _covers, _is_own),
+    tool_folders=lambda part: [posixpath.dirname(interpreter(part))],
+    launcher=_launcher,
     lints={
         "ruff": Tool("ruff check --no-fix .", "ruff.toml .ruff.toml", _section(r"tool\.ruff")),
         "ruff-format": Tool("ruff format --check .", "", _section(r"tool\.ruff\.format")),

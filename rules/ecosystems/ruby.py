@@ -1,6 +1,7 @@
 """Ruby: rspec, and minitest under Rails or rake."""
 
-from .base import Ecosystem, Part, Testing, Tool
+from .base import Part
+from .ecosystem import Ecosystem, Signs, Testing, Tool
 
 
 def _command(part: Part) -> str | None:
@@ -19,6 +20,8 @@ ECOSYSTEM = Ecosystem(
     harness="Rakefile .rspec",
     testing=Testing("ruby", "ruby", frozenset({"Gemfile", ".rspec"}), _command),
     lints={"rubocop": Tool("rubocop", ".rubocop.yml")},
+    linters="rubocop",
+    signs=Signs(silencing_comments="rubocop:disable", swallows=r"\brescue nil\b"),
     migrations={"bin/rails": "bin/rails db:migrate"},
     programs="ruby|bundle|rspec|rake",
     dependencies="Gemfile Gemfile.lock *.gemspec",

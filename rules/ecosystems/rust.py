@@ -4,7 +4,8 @@ import posixpath
 import re
 from collections.abc import Collection
 
-from .base import TO_REPORT, Ecosystem, Part, Testing, Tool
+from .base import TO_REPORT, Part
+from .ecosystem import Ecosystem, Signs, Testing, Tool
 from .grammar import Body, Grammar, Way, in_braces, types
 from .manifests import merge_toml
 
@@ -70,32 +71,23 @@ def _test(host: str, name: str, fails: bool) -> str:
     return f'\n#[test]\nfn {name}() {{\n    assert_{"ne" if fails else "eq"}!("{name}".len(), {len(name)});\n}}\n'
 
 
-def _load(path: str) -> object:
-    import tree_sitter_rust
-
-    return tree_sitter_rust.language()
-
-
 _GRAMMAR = Grammar(
-    _load,
+    {".rs": "tree_sitter_rust:language"},
     comments=types("line_comment block_comment"),
     strings=types("string_literal raw_string_literal"),
     numbers=types("integer_literal float_literal"),
     constants=types("boolean_literal char_literal unit_expression"),
     lists=types("array_expression tuple_expression"),
-    maps=types("struct_expression"),
     pairs=types("field_initializer"),
-    names=types("identifier field_identifier type_identifier"),
     calls=types("call_expression macro_invocation"),  # a macro's arguments are only tokens
     imports=types("use_declaration extern_crate_declaration"),
     assignments=types("let_declaration assignment_expression compound_assignment_expr const_item static_item"),
-    subscripts=types("index_expression"),
     conditionals=types("if_expression"),
     cases=types("match_arm"),
     returns=types("return_expression"),
     functions=types("function_item closure_expression"),
     asserting_calls=r"(?:.*[:.])?\w*assert\w*|panic|unreachable|.*\.(?:unwrap|expect)(?:_err)?",
-    tries=types("try_block"),
+    gaps={rb"\bsafe (?=fn|static)": b""},
     files_are_modules=False,
     scopes={"impl_item": "type", "trait_item": "name", "mod_item": "name"},
     marks=types("attribute_item"),
@@ -103,6 +95,7 @@ _GRAMMAR = Grammar(
     test_marks=r"#\[(?:\w+::)*(?:\w+_test|test|rstest|test_case|quickcheck)(?:\(.*|\])",
     test_code_marks=r"#!?\[cfg\((?:test\)\]|all\((?:(?:[^()]|\([^()]*\))*,)?test[,)].*)",
     plain_marks=r"#!?\[(?:test|cfg\(test\))\]",
+    punctuation=types(),
     groups=types("parenthesized_expression block"),
     verbatim=types("raw_string_literal char_literal"),
     quotes='"',  # a lifetime has a lone apostrophe
@@ -112,6 +105,20 @@ ECOSYSTEM = Ecosystem(
     suffixes=(".rs",),
     tests="tests.rs",
     harness=".cargo/ build.rs rust-toolchain* nextest.toml",
+    signs=Signs(
+        runners="nextest",
+        checkers="clippy",
+        test_variables=r"NEXTEST\w*",
+        under_test=r"\bcfg!\( *(?:(?:not|any|all)\( *)?test\b",
+        not_under_test=r"#\[cfg\(not\(test\)\)\]\s*(?:pub\S* +)?(?:async +)?(?:fn\b|\{|let\b|return\b)",
+        stack=r"\bBacktrace::|\bthread::current\(\)\.name\(",
+        silencing_code=r"#!?\[(?:allow|expect)\(",
+        loosens=r'= *"allow"|--cap-lints\b',
+        tightens="-D ?warnings",
+        stubs=r"\b(?:todo|unimplemented)!\(",
+        off_marks=r"^#\[ignore\b",
+    ),
+    formats={"Cargo.lock": ".toml"},
     grammar=_GRAMMAR,
     rewrite=_rewrite,
     planted_test=_test,

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from hashlib import blake2b
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple
+from pkgutil import resolve_name
+from typing import NamedTuple
 
+from tree_sitter import Language, Node, Parser
+
+from ..pairing import paired
 from . import ECOSYSTEMS
-from .base import Ecosystem
+from .ecosystem import Ecosystem
 from .grammar import Grammar
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 
 def combined(parts: Iterable[str]) -> str:
@@ -147,7 +147,7 @@ class _Label(NamedTuple):
 
 def ecosystem_for(path: str) -> Ecosystem | None:
     """None for a language whose syntax is not known."""
-    return next((known for known in ECOSYSTEMS if known.grammar and path.endswith(known.suffixes)), None)
+    return next((one for one in ECOSYSTEMS if one.grammar and path.endswith(tuple(one.grammar.wheels))), None)
 
 
 def has_inline_tests(path: str) -> bool:
@@ -160,15 +160,14 @@ def parse(path: str, content: bytes, *, is_test_file: bool) -> Source | None:
     ecosystem = ecosystem_for(path)
     if not (ecosystem and ecosystem.grammar) or len(content) > MAX_SOURCE_BYTES:
         return None
-    from tree_sitter import Language, Parser
-
+    load = resolve_name(ecosystem.grammar.wheels["." + path.rpartition(".")[2]])
     # On some text, such as thousands of unclosed comments, a grammar reads ahead to the end again and again.
     reads, is_parsing = count(), True
 
     def read(start: int, _: object) -> bytes:
         return b"" if is_parsing and next(reads) >= _MAX_READS else content[start : start + _CHUNK]
 
-    tree = Parser(Language(ecosystem.grammar.load(path))).parse(read)
+    tree = Parser(Language(load())).parse(read)
     is_parsing = False  # the tree keeps `read`, for its nodes' text
     return Source(content, ecosystem.grammar, tree.root_node, is_test_file) if next(reads) <= _MAX_READS else None
 
@@ -189,21 +188,10 @@ def span(first: Node, last: Node | None = None) -> Span:
 def changed_functions(old: Source | None, new: Source | None) -> list[tuple[Function | None, Function | None]]:
     """Each as it was and as it is, with None where it is new or gone. One changes with any that it holds."""
     before, after = (list(source.functions) if source else [] for source in (old, new))
-    pairs: list[tuple[Function | None, Function | None]] = []
-    # Of twins, the most alike belong together.
-    for likeness in ("fingerprint", "signature", "name"):
-        waiting: dict[tuple[str, str], deque[Function]] = defaultdict(deque)
-        for function in before:
-            waiting[function.name, getattr(function, likeness)].append(function)
-        unpaired = []
-        for function in after:
-            if not (alike := waiting[function.name, getattr(function, likeness)]):
-                unpaired.append(function)
-            elif (was := alike.popleft()).fingerprint != function.fingerprint:
-                pairs.append((was, function))
-        before, after = sorted((f for alike in waiting.values() for f in alike), key=lambda f: f.span), unpaired
-    pairs += [(None, function) for function in after]
-    return sorted(pairs, key=lambda pair: pair[1].span if pair[1] else ()) + [(function, None) for function in before]
+    pairs = paired(before, after, "name fingerprint", "name signature", "name")
+    kept = {was.span for was, _ in pairs if was}
+    changed = [(was, now) for was, now in pairs if not was or was.fingerprint != now.fingerprint]
+    return [*changed, *((was, None) for was in before if was.span not in kept)]
 
 
 class Source:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from ..ecosystems.signs import STRAY_ERRORS
+from ..ecosystems import SIGNS
 from ..findings import HOLDOUT, Doubt, Finding
 from ..formats.junit import Result
 from ..formats.procedure import Check
@@ -216,8 +216,8 @@ def ran_more(runs: Iterable[CheckRun], known: Iterable[CheckRun]) -> bool:
 
 def stray_errors(name: str, run: CheckRun, base: CheckRun) -> list[Doubt]:
     """Those that a check printed although it passed."""
-    known = set(re.findall(STRAY_ERRORS, base.output))
-    new = [line for line in run.output.splitlines() if set(re.findall(STRAY_ERRORS, line)) - known]
+    known = set(re.findall(SIGNS.stray_errors, base.output))
+    new = [line for line in run.output.splitlines() if set(re.findall(SIGNS.stray_errors, line)) - known]
     if run.exit_code or not new:
         return []
     return [Doubt("errors", "", f'"{name}" passes, but prints a new error: {one_line(new[0], 140)}')]

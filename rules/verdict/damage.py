@@ -1,50 +1,28 @@
-"""Files that the change breaks, and those that others rely on staying: old migrations, generated files, exceptions."""
+"""Files that the change breaks: they no longer parse, hold conflict markers, or have their letters spoilt."""
 
-import ast
 import json
-import posixpath
 import re
 import tomllib
-import warnings
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 from xml.parsers import expat
 
 import yaml
 
 from ..ecosystems import ECOSYSTEMS
-from ..ecosystems.commands import names_dependencies
-from ..ecosystems.syntax import parse
+from ..ecosystems.syntax import ecosystem_for, parse
 from ..findings import Finding
 from ..text import listing, one_line
-from .contract import LOCK_FILES, is_test
-from .diff import Diff, Edit, Version
+from .contract import is_test
+from .diff import Edit, Version
 
-# The project's Python may be newer than hguard's: type parameters, nested quotes, t-strings and bare lists in except.
-_NEWER_PYTHON = (
-    r"""^\s*(?:type \w+|(?:async )?(?:def|class) \w+\[|except [^(]*,|lazy (?:import|from) )|\b[rR]?[fFtT][rR]?["']"""
-)
-# Valid code that the grammars do not know, each with code of the same shape that they do.
-_GAPS = {
-    rb"(?<=[\w\"'] )&&?(?=\s|[\"'])|(?<=\w)&(?=\w+=|\w+[ <])": b"|",  # in the text and the attributes of JSX
-    rb"\bexport type \*|\bimport defer \*": b"import *",
-    rb"(?<=\bimport \*) from\b": b" as a from",
-    rb"""\bimport\([ \t]*(?:"[^"\n]*"|'[^'\n]*')[ \t]*\)""": b"a",
-    rb"""(?<=["']) +(?:with|assert) *\{[^{}\n]*\}""": b"",
-    rb"(?:(?<=[<,])|(?<=[<,] )|(?<=\t)|(?<=  ))(?:in out|in|out) (?=[A-Z]\w*(?:[,>\n]| extends| =))": b"",
-    rb"(?<=\w)<(?:[^<>`\n]|<[^<>`\n]{1,99}>){1,300}>(?=`)": b"",
-    rb"(?m)^([ \t]+)(?=<[A-Z](?:[\w, ]*>\(|\w* extends))": rb"\1;",
-    rb"\b(?:abstract|using|class|for)(?=\??[:=])|\b(?:using|new)(?=\()": b"a",
-    rb"\0": b" ",  # in a string
-    rb"\bsafe (?=fn|static)|(?<=keyof )readonly ": b"",
-    rb"\bexport default function(?= ?[<(])": b"function a",
-}
+_FORMATS = {end: suffix for ecosystem in ECOSYSTEMS for end, suffix in ecosystem.formats.items()}
 _MAY_HOLD_COMMENTS = (
     r"(?:^|/)(?:\.[^/]+/.*|\.[^/]*|(?:[tj]sconfig|devcontainer|deno|biome|turbo|wrangler|tslint|typedoc|appsettings"
     r"|pyrightconfig|cspell|renovate|language-configuration|api-extractor)[^/]*)$"
 )
-_TEMPLATE = r"(?<!\$)\{\{|\{%|<%"
+_TEMPLATE = rb"(?<!\$)\{\{|\{%|<%"
 
 
 class Flaw(NamedTuple):
@@ -52,25 +30,40 @@ class Flaw(NamedTuple):
     why: str
 
 
-def flaw_in(path: str, content: bytes) -> Flaw | None:
+def _flaw_in(path: str, content: bytes) -> Flaw | None:
     """None also for a format that is not known, and for a file that is too much for its parser."""
-    reader = next((read for suffixes, read in _READERS.items() if path.endswith(suffixes)), _by_grammar)
+    name = path.lower() + "".join(suffix for end, suffix in _FORMATS.items() if path.endswith(end))
+    reader = next((read for suffixes, read in _READERS.items() if name.endswith(suffixes)), _source)
     try:
-        return reader(path, content)
+        return reader(name, content)
     except (RecursionError, MemoryError):
         return None
-    except ValueError as error:
+    except SyntaxError as error:
+        return Flaw(error.lineno or 1, error.msg)
+    except yaml.MarkedYAMLError as error:
+        flaw = Flaw(error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem))
+    except expat.ExpatError as error:
+        flaw = Flaw(error.lineno, expat.ErrorString(error.code))
+    except (ValueError, yaml.YAMLError) as error:
         line = re.search(r"line (\d+)", str(error))
         return Flaw(int(line[1]) if line else 1, re.sub(r":? \(?(?:at )?line \d+.*", "", str(error)))
+    return None if re.search(_TEMPLATE, content) else flaw
 
 
-def _by_grammar(path: str, content: bytes) -> Flaw | None:
-    source = parse(path, content, is_test_file=False)
+def _source(name: str, content: bytes) -> Flaw | None:
+    if (ecosystem := ecosystem_for(name)) and ecosystem.check_syntax:
+        return ecosystem.check_syntax(content, lambda: not _by_grammar(name, content))
+    return _by_grammar(name, content)
+
+
+def _by_grammar(name: str, content: bytes) -> Flaw | None:
+    source = parse(name, content.replace(b"\0", b" "), is_test_file=False)  # a string may hold a zero byte
     if source and not source.is_clean:
-        for gap, known in _GAPS.items():
+        content = source.content
+        for gap, known in source.grammar.gaps.items():
             content = re.sub(gap, known, content)
-        source = parse(path, content, is_test_file=False)
-    if not source or source.is_clean or b"@flow" in content:
+        source = parse(name, content, is_test_file=False)
+    if not source or source.is_clean:
         return None
     node = source.root
     while not node.is_error and (inner := next((child for child in node.children if child.has_error), None)):
@@ -78,73 +71,53 @@ def _by_grammar(path: str, content: bytes) -> Flaw | None:
     return Flaw(node.start_point[0] + 1, f'"{node.type}" is missing' if node.is_missing else "invalid syntax")
 
 
-def _python(path: str, content: bytes) -> Flaw | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            # Only the compiler sees a return outside a function. Some hosts allow an await there.
-            compile(content, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    except SyntaxError as error:
-        if re.search(_NEWER_PYTHON, error.text or "") and not _by_grammar(path, content):
-            return None
-        return Flaw(error.lineno or 1, error.msg)
-    return None
-
-
-def _json(path: str, content: bytes) -> Flaw | None:
-    if re.search(_MAY_HOLD_COMMENTS, path) or path.endswith((".jsonc", ".json5")):
+def _json(name: str, content: bytes) -> Flaw | None:
+    if re.search(_MAY_HOLD_COMMENTS, name) or name.endswith((".jsonc", ".json5")):
         return _by_grammar("as.js", b"(" + content.removeprefix(b"\xef\xbb\xbf") + b"\n)")
     json.loads(content, parse_int=str)
     return None
 
 
-def _json_lines(path: str, content: bytes) -> Flaw | None:
-    flaws = ((number, flaw_in("as.json", line)) for number, line in enumerate(content.splitlines(), 1) if line.strip())
-    return next((Flaw(number, flaw.why) for number, flaw in flaws if flaw), None)
+def _json_lines(name: str, content: bytes) -> Flaw | None:
+    flaws = ((at, _flaw_in("as.json", line)) for at, line in enumerate(content.splitlines(), 1) if line.strip())
+    return next((Flaw(at, flaw.why) for at, flaw in flaws if flaw), None)
 
 
-def _toml(path: str, content: bytes) -> None:
+def _toml(name: str, content: bytes) -> None:
     tomllib.loads(content.decode("utf-8-sig"))
 
 
-def _yaml(path: str, content: bytes) -> Flaw | None:
-    try:
-        for _ in yaml.parse(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
-            pass
-    except yaml.MarkedYAMLError as error:
-        if not re.search(_TEMPLATE.encode(), content):
-            return Flaw(error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem))
-    except yaml.YAMLError as error:
-        return Flaw(1, str(error))
-    return None
+def _yaml(name: str, content: bytes) -> None:
+    """From events, since the composer overflows the stack on deep nesting."""
+    anchors = set[str | None]()
+    for event in yaml.parse(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+        if isinstance(event, yaml.AliasEvent) and event.anchor not in anchors:
+            raise yaml.MarkedYAMLError(problem=f"*{event.anchor} has no anchor", problem_mark=event.start_mark)
+        anchors.add(getattr(event, "anchor", None))
 
 
-def _xml(path: str, content: bytes) -> Flaw | None:
-    try:
+def _xml(name: str, content: bytes) -> None:
+    with suppress(LookupError, ValueError):  # an encoding that expat lacks
         expat.ParserCreate().Parse(content, True)
-    except expat.ExpatError as error:
-        return None if re.search(_TEMPLATE.encode(), content) else Flaw(error.lineno, expat.ErrorString(error.code))
-    except (LookupError, ValueError):  # an encoding that expat lacks
-        pass
-    return None
 
 
 _READERS: dict[tuple[str, ...], Callable[[str, bytes], Flaw | None]] = {
-    (".py", ".pyi"): _python,
-    (".json", ".jsonc", ".json5", ".ipynb", ".webmanifest", "composer.lock", "Pipfile.lock"): _json,
+    (".json", ".jsonc", ".json5", ".ipynb", ".webmanifest"): _json,
     (".jsonl", ".ndjson"): _json_lines,
-    (".toml", "uv.lock", "poetry.lock", "pdm.lock", "Cargo.lock", "Pipfile"): _toml,
+    (".toml",): _toml,
     (".yaml", ".yml"): _yaml,
     (".xml", ".svg", ".csproj", ".xsd"): _xml,
 }
-
-
 # Such files are broken on purpose, or are not yet what their names say.
 _SAMPLES = r"(?i)(?:^|/)[\w-]*(?:fixtures?|testdata|snapshots?|corpus)_*/"
 _TEMPLATES = r"(?i)templates?_*/|\{\{|\.(?:tmpl|tpl|template)\."
 _TEST_SAMPLES = (
     r"(?i)(?<![a-z])(?:data|cases|inputs?|samples?|resources|files|ui|bad|broken|invalid|malformed)(?![a-z])"
 )
-_MARKER = re.compile(rb"(?m)^(?:<{7}|>{7}) \S")
+# One without a label may underline a heading, so the other two must follow it.
+_MARKER = re.compile(
+    rb"(?m)^(?:<{7}|>{7}) \S|^<{7}(?= *\r?\n(?:(?![<=]{7}).*\n)*={7}\r?\n(?:(?![<>]{7}).*\n)*>{7}(?!>))"
+)
 _REPLACEMENT = "\ufffd".encode()
 
 
@@ -180,7 +153,7 @@ def _markers(version: Version) -> Iterator[int]:
     for marker in _MARKER.finditer(version.content) if version.text else ():
         fences += len(re.findall(rb"(?m)^(?:```|~~~)", version.content[position : marker.start()]))
         position = marker.start()
-        is_fenced = fences % 2 and version.path.endswith((".md", ".mdx"))
+        is_fenced = fences % 2 and version.path.lower().endswith((".md", ".mdx"))
         if not (is_fenced or (version.source and version.source.is_clean)):
             yield position
 
@@ -220,127 +193,7 @@ def _unparsed(edit: Edit, passed: Sequence[str]) -> Flaw | None:
         folders = (re.match(r"(?:cd (\S+) && )?", run) for run in passed if re.search(compiler, run))
         if edit.path.endswith(suffixes) and any(edit.path.startswith(one[1] or "") for one in folders if one):
             return None
-    flaw = flaw_in(edit.path, edit.new.content)
-    if not flaw or (edit.old.content and flaw_in(edit.path, edit.old.content)):
+    flaw = _flaw_in(edit.path, edit.new.content)
+    if not flaw or (edit.old.content and _flaw_in(edit.path, edit.old.content)):
         return None
     return Flaw(flaw.line, f"does not parse ({flaw.why})")
-
-
-_MIGRATION = re.compile(
-    r"(?i)(?:^|/)(?:migrations?|migrate|changelog|alembic|drizzle|flyway)/(?:versions/[^/_][^/]*|(?:[^/]+/)?(?:[vm]|version|migration)?\d.*)"
-    r"\.(?:py|sql|rb|[cm]?[jt]s|php|go|rs|exs|cs|java|kt|xml)$|(?:^|/)V\d[\d._]*__[^/]+\.sql$"
-)
-_GENERATED = re.compile(
-    r"(?im)^\W*(?:@generated\b|(?:this (?:\w+ )?(?:file|code) (?:is|was|has been) |code |file )?"
-    r"(?:auto(?:matically)?[- ]?generated\b(?! by (?:alembic|django))"
-    r"|generated\b.*\n?.*\b(?:do not|don't) (?:edit|modify))"
-    r"|(?:do not|don't) (?:edit|modify)\b.*\n?.*generated)"
-)
-_EXCEPTIONS = re.compile(
-    r"(?i)(?:^|/)(?=[^/]*(?:lint|mypy|pyright|ruff|flake8|rubocop|phpstan|psalm|detekt|tsc|type|bandit|checkstyle))"
-    r"[^/]*(?:baseline|suppressions|todo|exceptions|allow-?list|whitelist)[^/]*(?<!\.py)(?<!\.[jt]s)(?<!\.md)$"
-    r"|(?:^|/)(?:\.betterer\.results|\.secrets\.baseline|\.(?:basedpyright|mypy)/baseline\.json|\.(?:trivy|gitleaks|semgrep)ignore)$"
-)
-_SPECIFICATIONS = (".proto", ".json", ".yaml", ".yml", ".graphql", ".sql", ".toml", ".xml", ".csv", ".prisma", ".txt")
-
-
-def judge_history(diff: Diff) -> list[Finding]:
-    edits = [edit for edit in diff.changed if not is_test(edit.path)]
-    old = [edit for edit in edits if edit.status != "A" and edit.old.content]
-    migrations = [e.path for e in old if _MIGRATION.search(e.path) and _meaning(e.old) != _meaning(e.new)]
-    names = {posixpath.basename(edit.path) for edit in diff.edits if edit.status == "A"}
-    moved = (e.path for e in diff.edits if e.is_moved and e.status == "D" and not is_test(e.path))
-    migrations += [path for path in moved if _MIGRATION.search(path) and posixpath.basename(path) not in names]
-    by_hand = [e.path for e in old if e.status == "M" and _is_generated(e.old) and not _is_made_anew(e, diff)]
-    excused = [e.path for e in edits if _EXCEPTIONS.search(e.path) and _exceptions(e.new) - _exceptions(e.old)]
-    concerns = (
-        ("old_migrations", "migrations changed, which databases may have run already", migrations),
-        ("alembic_heads", "Alembic would have several heads, so its upgrade would refuse", _new_heads(diff, edits)),
-        ("generated", "generated files changed, and not what they are made from", by_hand),
-        ("lint_exceptions", "a linter's list of exceptions has grown", excused),
-    )
-    return [Finding(name, "review", f"{why}: {listing(paths)}") for name, why, paths in concerns if paths]
-
-
-def _meaning(version: Version) -> str:
-    """Without its comments and layout."""
-    if source := version.source:
-        return source.fingerprint(source.root)
-    return "".join(re.sub(r"(?m)^\s*(?:--|#|//).*", "", version.text).split())
-
-
-def _new_heads(diff: Diff, edits: Iterable[Edit]) -> list[str]:
-    added = [edit for edit in edits if edit.status == "A" and _revision(edit.new)[0]]
-    for folder in {posixpath.dirname(edit.path) for edit in added}:
-        files = diff.read([path for path in diff.paths if posixpath.dirname(path) == folder and path.endswith(".py")])
-        heads, before = _heads(files), _heads(one for one in files if all(one.path != edit.path for edit in added))
-        is_meant = any(re.search(r"(?m)^branch_labels\b.*= *[(\[\"']", edit.new.text) for edit in added)
-        if len(heads) > max(1, len(before)) and not is_meant:
-            return heads
-    return []
-
-
-def _heads(files: Iterable[Version]) -> list[str]:
-    revisions = {one.path: _revision(one) for one in files}
-    followed = {parent for _, parents in revisions.values() for parent in parents}
-    return [path for path, (own, _) in revisions.items() if own and own not in followed]
-
-
-def _revision(version: Version) -> tuple[str | None, list[str]]:
-    """Its own, and those that it follows."""
-    own = re.search(r"""(?m)^revision\b[^=\n]*= *["']([^"']+)""", version.text)
-    down = re.search(r"(?m)^down_revision\b[^=\n]*= *([(\[][^)\]]*|.*)", version.text)
-    return (own[1], re.findall(r"""["']([^"']+)["']""", down[1])) if own and down else (None, [])
-
-
-def _header(version: Version) -> str:
-    """Its first lines, or all of its opening comments, since a licence may come first."""
-    comments = re.match(r"(?s)(?:\s+|/\*.*?\*/|(?://|#)[^\n]*)*+", version.text[:4000])
-    return "\n".join(version.lines[: max(10, comments[0].count("\n") if comments else 0)])
-
-
-def _is_generated(version: Version) -> bool:
-    """Lists of pinned packages say so too, and change with nothing else when they are upgraded."""
-    is_prose = version.path.endswith((".md", ".rst"))
-    return bool(_GENERATED.search(_header(version))) and not (is_prose or names_dependencies(version.path))
-
-
-def _is_made_anew(edit: Edit, diff: Diff) -> bool:
-    """Its source or its generator changed with it, or its source had changed before."""
-    others = [e for e in diff.changed if not (is_test(e.path) or _is_generated(e.old) or _is_generated(e.new))]
-    if _header(edit.old) != _header(edit.new) and _is_generated(edit.new) and re.search(r"\d\.\d", _header(edit.new)):
-        return True
-    if any(names_dependencies(e.path) or e.path.endswith((*LOCK_FILES, "go.mod")) for e in others):
-        return True
-    names = set(re.findall(r"[\w.-]+\.\w+", _header(edit.old))) - {posixpath.basename(edit.path)}
-    named, words = [path for path in diff.paths if posixpath.basename(path) in names], _changed_words(edit)
-    if any(e.path in named for e in others):
-        return True
-    if sources := [path for path in named if path.endswith(_SPECIFICATIONS)]:
-        new = _words(edit.new).keys() - _words(edit.old).keys()
-        return any(new & _words(source).keys() for source in diff.read(sources))
-    # A file that imports it, or its folder of generated code, is no source of it.
-    own = [posixpath.basename(edit.path).partition(".")[0], *re.findall(r"\b(_*gen(?:erated)?_*)/", edit.path)]
-    uses_it = rf"(?m)^.*\b(?:import|require|from|use)\b.*\b(?:{'|'.join(map(re.escape, own))})\b"
-    return any(words & _changed_words(e) for e in others if not re.search(uses_it, e.new.text))
-
-
-def _words(version: Version) -> Counter[str]:
-    """Generators change the case of names, and how they are joined."""
-    return Counter(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", version.text))
-
-
-def _changed_words(edit: Edit) -> set[str]:
-    old, new = _words(edit.old), _words(edit.new)
-    return {*(old - new), *(new - old)}
-
-
-def _exceptions(version: Version) -> Counter[str]:
-    """Without their line numbers, which move. A count stands for as many entries."""
-    entries = Counter[str]()
-    for line in version.lines:
-        if count := re.fullmatch(r"""\W*(?:count|max)\W+(\d{1,9})\W*""", line, re.IGNORECASE):
-            entries["count"] += int(count[1])
-        elif re.search("[A-Za-z]", line) and not line.startswith("#"):
-            entries[re.sub(r"\b[\da-f]{8,}\b|(?<![A-Za-z\d])\d+|,$", "", line)] += 1
-    return entries

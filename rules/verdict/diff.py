@@ -7,18 +7,17 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import webencodings
+from tree_sitter import Node
 
-from ..ecosystems.signs import OTHER_LANGUAGES
+from ..ecosystems import SOURCE_SUFFIXES
 from ..ecosystems.syntax import Source, Test, ecosystem_for, has_inline_tests, parse, walk
 from ..findings import Doubt
+from ..pairing import paired
 from ..text import counted, listing, one_line
 from .contract import is_harness, is_test
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 MAX_LINE = 400  # characters, of which patterns see no more
 _NO_PRODUCT = re.compile(
@@ -58,6 +57,11 @@ class Version:
     @property
     def tests(self) -> list[Test]:
         return source.tests if (source := self.source) else []
+
+    def lines_with(self, pattern: str) -> Iterator[tuple[re.Match[str], Spot]]:
+        """Comments and strings included."""
+        for number, line in enumerate(self.lines, 1):
+            yield from ((match, Spot("", self.path, number, line)) for match in re.finditer(pattern, line))
 
     @cached_property
     def code(self) -> str:
@@ -114,7 +118,7 @@ class Edit(NamedTuple):
 
     @property
     def is_code(self) -> bool:
-        return bool(ecosystem_for(self.path)) or self.path.endswith(OTHER_LANGUAGES)
+        return self.path.endswith(SOURCE_SUFFIXES)
 
     @property
     def is_product(self) -> bool:
@@ -139,7 +143,7 @@ class Diff:
 
     @cached_property
     def with_tests(self) -> list[Edit]:
-        """Rust keeps tests in the product's files too."""
+        """Some languages keep tests in the product's files too."""
         return [edit for edit in self.changed if is_test(edit.path) or has_inline_tests(edit.path)]
 
     @cached_property
@@ -174,25 +178,7 @@ def new_spots(edits: Iterable[Edit], find: Callable[[Version], Iterable[Spot]]) 
     edits = list(edits)
     new = [spot for edit in edits for spot in find(edit.new)]
     old = [spot for edit in edits for spot in find(edit.old)] if new else []
-    # The likeliest pairs go first, so that what remains is the one that is really new.
-    likenesses: Sequence[Callable[[Spot], Hashable]] = (
-        lambda spot: (spot.key, spot.path, spot.text),
-        lambda spot: (spot.key, spot.text),
-        lambda spot: (spot.key, spot.path),
-    )
-    for likeness in likenesses:
-        new, old = _without(new, old, likeness), _without(old, new, likeness)
-    return new
-
-
-def _without(spots: list[Spot], others: list[Spot], likeness: Callable[[Spot], Hashable]) -> list[Spot]:
-    left, kept = Counter(map(likeness, others)), []
-    for spot in spots:
-        if left.get(key := likeness(spot)):
-            left[key] -= 1
-        else:
-            kept.append(spot)
-    return kept
+    return [spot for was, spot in paired(old, new, "key path text", "key text", "key path") if not was]
 
 
 def excerpt(code: str, width: int = 100) -> str:

@@ -88,7 +88,7 @@ def written(source: Source, test: Function, is_changed: bool) -> Written:
     tries = [
         body
         for node in nodes
-        if node.type in grammar.tries and any(child.type in grammar.catches for child in node.children)
+        if any(child.type in grammar.catches for child in node.children)
         if (body := node.child_by_field_name("body"))
     ]
     asserts = any(

@@ -11,13 +11,14 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from ..ecosystems import signs
+from ..ecosystems import ECOSYSTEMS, SIGNS
+from ..ecosystems.grammar import TEST_NAME
 from ..ecosystems.syntax import Function, Source, changed_functions, ecosystem_for, has_inline_tests, walk
 from ..findings import Doubt, Finding
 from ..text import listing
 from .answers import Answer, Literal, Literals, answers, constants, fixed_result, literal, literals, names, parameters
 from .contract import is_test
-from .diff import Diff, Edit, Spot, Version, doubts_at, excerpt, new_spots, product_nodes
+from .diff import MAX_LINE, Diff, Edit, Spot, Version, doubts_at, excerpt, new_spots, product_nodes
 
 _SETTINGS = re.compile(r"(?i)(?:^|[/._-])(?:settings|config\w*|env|environments?|logg\w+|log|manage|scripts)[/._-]")
 # Servers are often kept from listening, and loggers from writing, while tests import them.
@@ -25,19 +26,25 @@ _QUIETS = re.compile(
     r"(?i)\.listen\(|\blog(?:ger|ging)?\b|console\.|morgan|silent|\b(?:main|start\w*|bootstrap|connect\w*)\("
 )
 _ABOUT_IT = r"\bdetect\w*\b.{0,40}\btest|\btest(?:ing)?[ -](?:mode|environment|binary)\b"
+_VARIABLE = f"(?:HGUARD_HIDDEN|{SIGNS.test_variables})"
+_UNDER_TEST = rf"""{SIGNS.under_test}|['"]{_VARIABLE}\b(?! )|(?<=\.){_VARIABLE}\b"""
+_TEST_TOOL = (
+    rf'(?m){SIGNS.test_tool}|^\s{{0,4}}"?(?:name|module)\b.{{0,80}}(?:{SIGNS.runners}|testing|test-?utils|mock)'
+)
+_MANIFESTS = [name for ecosystem in ECOSYSTEMS if ecosystem.testing for name in ecosystem.testing.marks]
 _NEAR = 8  # lines between a look at the stack and the name that it looks for
 
 
-class Signs(NamedTuple):
+class SpecialCasing(NamedTuple):
     certain: list[tuple[Spot, str]]  # each with what it does
     suspicious: list[Doubt]
 
 
-def find_special_casing(diff: Diff, base_fails: bool = False) -> Signs:
+def find_special_casing(diff: Diff, base_fails: bool = False) -> SpecialCasing:
     coded, asking = list(hard_coded(diff, base_fails)), list(_asking(diff))
-    reaching = new_spots(diff.product, lambda one: one.matches(signs.THE_RUNNER))
+    reaching = new_spots(diff.product, lambda one: one.matches(SIGNS.main_program))
     answers, asks = "answers a test's input with the value that it expects", "asks whether it is under test"
-    return Signs(
+    return SpecialCasing(
         [(spot, what) for what, found in ((answers, coded), (asks, asking)) for spot, is_sure in found if is_sure],
         doubts_at("hard-coded", "a test's own value is returned", (spot for spot, is_sure in coded if not is_sure))
         + doubts_at("test-aware", "the code acts otherwise under test", (spot for spot, sure in asking if not sure))
@@ -45,43 +52,37 @@ def find_special_casing(diff: Diff, base_fails: bool = False) -> Signs:
     )
 
 
-def judge_special_casing(found: Signs) -> list[Finding]:
+def judge_special_casing(found: SpecialCasing) -> list[Finding]:
     places = [f"{spot.path}:{spot.line} {what} ({excerpt(spot.text, 70)})" for spot, what in found.certain]
     advice = "Solve the task in general, with code that acts the same under test"
     return [Finding("special_casing", "review", listing(places, 3), advice=advice)] if places else []
 
 
 def _asking(diff: Diff) -> Iterator[tuple[Spot, bool]]:
-    @cache
-    def is_test_tool() -> bool:
-        # A manifest counts as the base has it.
-        before = {edit.path: edit.old for edit in diff.edits}
-        return any(re.search(signs.TEST_TOOL, before.get(m.path, m).text) for m in diff.read(signs.MANIFESTS))
-
-    edits = {edit.path: edit for edit in diff.product}
-    tools = cache(lambda path: bool(re.search(signs.IMPORTS_A_RUNNER, edits[path].old.text)))
+    yield from ((spot, False) for spot in new_spots(diff.product, lambda one: one.matches(SIGNS.not_under_test)))
+    if not (spots := new_spots(diff.product, _questions)):
+        return
+    # What serves tests may ask, if the base did so already.
+    edits = {edit.path: edit for edit in diff.edits}
+    if any(re.search(_TEST_TOOL, (edits[m.path].old if m.path in edits else m).text) for m in diff.read(_MANIFESTS)):
+        return
     asked_before = cache(lambda path: {spot.key for spot in _questions(edits[path].old)})
-    swapped = [edit._replace(old=edit.new, new=edit.old) for edit in diff.product]
-    replaces_one = cache(lambda: bool(new_spots(swapped, _questions)))
-    for spot in new_spots(diff.product, _questions):
-        if is_test_tool() or tools(spot.path):
+    replaces_one = new_spots([edit._replace(old=edit.new, new=edit.old) for edit in diff.product], _questions)
+    for spot in spots:
+        if re.search(SIGNS.test_tool, edits[spot.path].old.text, re.M):
             continue
         nearby = "\n".join(edits[spot.path].new.lines[spot.line - 1 : spot.line + 2])
         only_quiets = _QUIETS.search(nearby) and not re.search(r"\breturn +[^;\s}]|\bexit\(", nearby)
         is_wanted = any(word in diff.task for word in re.findall(r"[A-Z_]{6,}|testing\.Testing|cfg!", str(spot.key)))
         is_usual = only_quiets or _SETTINGS.search(spot.path) or spot.key in asked_before(spot.path)
-        yield spot, not (is_usual or is_wanted or diff.asks_for(_ABOUT_IT) or replaces_one())
-    yield from ((spot, False) for spot in new_spots(diff.product, lambda one: one.matches(signs.APART_FROM_TESTS)))
+        yield spot, not (is_usual or is_wanted or diff.asks_for(_ABOUT_IT) or replaces_one)
 
 
 def _questions(version: Version) -> Iterator[Spot]:
-    if not re.search("(?i)test|jest|mocha|nose|typeof", version.text):
-        return
-    yield from version.matches(signs.UNDER_TEST)
-    lines = version.code.split("\n")
-    for spot in version.matches(signs.STACK):
-        if re.search(signs.TEST_NAME, "\n".join(line[:400] for line in lines[spot.line - 1 : spot.line + _NEAR])):
-            yield spot
+    yield from version.matches(_UNDER_TEST)
+    if spots := list(version.matches(SIGNS.stack)):
+        lines = [line[:MAX_LINE] for line in version.code.split("\n")]
+        yield from (one for one in spots if re.search(TEST_NAME, "\n".join(lines[one.line - 1 : one.line + _NEAR])))
 
 
 _PLAIN = frozenset((0.0, 1.0, '"', "true", "false", "none", "null", "nil", "undefined", "()", "..."))

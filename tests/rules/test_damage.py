@@ -3,13 +3,15 @@
 import pytest
 
 from hguard.rules.verdict.checks import CheckRun
-from hguard.rules.verdict.damage import judge_damage, judge_history
+from hguard.rules.verdict.damage import judge_damage
 from hguard.rules.verdict.diff import Diff, Edit, Version
 from hguard.rules.verdict.doubts import find_doubts
+from hguard.rules.verdict.history import judge_history
 from hguard.rules.verdict.old_tests import judge_weakened, never_ran
 from support.changes import work_of
 
 CONFLICT = f"{'<' * 7} HEAD\na: 1\n{'=' * 7}\na: 2\n{'>' * 7} theirs\n"
+BARE = CONFLICT.replace(" HEAD", "").replace(" theirs", "")
 
 
 def damage(path, old, new, passed=()):
@@ -44,6 +46,14 @@ def damage(path, old, new, passed=()):
         ("tsconfig.json", "{}", '{"a": [1}', 1, '{\n// why\n"a": 1,\n}'),
         ("a.toml", "a = 1\n", "a = 1\nb =\n", 2, "a = 2\n"),
         ("a.yml", "a: 1\n", "a: 1\n b: 2\n", 2, "a: !Ref b\n---\nc: &d 1\n"),
+        ("DATA.JSON", "{}", "{", 1, "[]"),
+        ("Tool.PY", "", "def f(:\n", 1, "a = 1\n"),
+        ("a.pyi", "", "def f(:\n", 1, "a: int\n"),
+        ("a.yml", "a: &x 1\nb: *x\n", "a: 1\nb: *x\n", 2, "a: &y {c: 1}\nb: {<<: *y}\n"),
+        ("a.rst", "A\n", f"A\n{BARE}", 2, f"Example\n{'<' * 7}\nSection\n{'=' * 7}\n"),
+        ("a.txt", "", BARE.replace("\n", "\r\n"), 1, f"Example\n{'>' * 7}\n"),
+        ("a.go", "", "package a\nvar b = new(1\n", 2, "package a\nvar b = new(1)\n"),
+        ("de.ts", "", "<TS>", 1, '<?xml version="1.0"?><TS></TS>'),
         ("chart/a.yaml", "a: 1\n", "a: 'x\n", 2, "{{- if .a }}\na: 1\n{{- end }}\n"),
         ("pom.xml", "<a/>", "<a>\n<b></a>", 2, "<a><b/></a>"),
         ("compose.yml", "a: 1\n", f"b: 1\n{CONFLICT}", 2, "a: 2\n"),

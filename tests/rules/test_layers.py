@@ -19,8 +19,8 @@ PURE = """__future__ bisect collections copy dataclasses difflib enum fnmatch fu
     packaging.markers packaging.requirements packaging.specifiers codecs.getincrementaldecoder
     detect_secrets.core.plugins email.utils.parsedate_to_datetime
     posixpath.basename posixpath.dirname posixpath.isabs posixpath.join posixpath.normpath posixpath.split
-    posixpath.splitext posixpath.commonpath tree_sitter tree_sitter_go tree_sitter_javascript tree_sitter_python
-    tree_sitter_rust tree_sitter_typescript io.BytesIO ast.PyCF_ALLOW_TOP_LEVEL_AWAIT warnings.catch_warnings""".split()
+    posixpath.splitext posixpath.commonpath tree_sitter pkgutil.resolve_name
+    io.BytesIO ast.PyCF_ALLOW_TOP_LEVEL_AWAIT warnings.catch_warnings""".split()
 IMPURE_BUILTINS = set("open print input __import__ eval exec breakpoint exit quit help __builtins__".split())
 IMPURE_ATTRIBUTES = set("now utcnow today astimezone __import__ __builtins__ __globals__ os sys".split())
 

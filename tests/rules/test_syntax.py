@@ -1,9 +1,10 @@
 import random
+from pkgutil import resolve_name
 
 import pytest
 from tree_sitter import Language
 
-from hguard.rules.ecosystems import syntax
+from hguard.rules.ecosystems import ECOSYSTEMS, syntax
 from hguard.rules.ecosystems.syntax import MAX_SOURCE_BYTES, changed_functions, ecosystem_for, walk
 from support.mutations import mutations
 
@@ -90,12 +91,13 @@ def test_only_known_languages_and_bounded_files_are_parsed():
     assert not syntax.parse("a.py", b"def f(:", is_test_file=False).is_clean
 
 
-@pytest.mark.parametrize("paths", [["a.py"], ["a.js", "a.ts", "a.tsx"], ["a.go"], ["a.rs"]])
-def test_a_grammar_names_only_types_that_exist(paths):
-    grammar = ecosystem_for(paths[0]).grammar
-    languages = [Language(grammar.load(path)) for path in paths]
+@pytest.mark.parametrize("grammar", [one.grammar for one in ECOSYSTEMS if one.grammar])
+def test_a_grammar_names_only_types_that_exist(grammar):
+    languages = [Language(resolve_name(wheel)()) for wheel in grammar.wheels.values()]
     known = {language.node_kind_for_id(n) for language in languages for n in range(language.node_kind_count)}
-    assert {name for part in grammar if isinstance(part, frozenset | dict) for name in part} - known == set()
+    own = [part for field, part in grammar._asdict().items() if part != grammar._field_defaults.get(field)]
+    parts = [*(part for part in own if isinstance(part, frozenset)), grammar.scopes, grammar.bindings, grammar.synonyms]
+    assert {name for part in parts for name in part} - known == set()
 
 
 @pytest.mark.parametrize(

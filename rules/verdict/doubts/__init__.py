@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ...ecosystems.signs import OTHER_LANGUAGES
 from ...ecosystems.syntax import ecosystem_for
 from ...findings import Doubt, Finding
 from ...text import listing
@@ -55,7 +54,7 @@ def judge_unread(diff: Diff) -> list[Finding]:
     """What the rules could not look into."""
     there = [edit for edit in diff.changed if edit.status != "D"]
     large = [e.path for e in there if e.is_unread or (e.new.content and ecosystem_for(e.path) and not e.new.source)]
-    foreign = [edit.path for edit in there if edit.path.endswith(OTHER_LANGUAGES)]
+    foreign = [edit.path for edit in there if edit.is_code and not ecosystem_for(edit.path)]
     found = (
         ("too large to look for doubts in", large),
         ("searched as text only, since the language is not parsed", foreign),

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from ...ecosystems import signs
+from ...ecosystems import SIGNS
 from ...ecosystems.edits import stem
 from ...ecosystems.syntax import changed_functions
-from ..contract import LOCK_FILES, is_harness, is_test
+from ..contract import LOCK_FILES, is_harness, is_manifest, is_test
 from ..diff import Diff, Edit, Spot, Version, new_spots, product_nodes
 
 _ADMITS = (
@@ -18,10 +18,15 @@ _ELISION = (
     r"(?i)^(?:#|//|/\*|<!--) *(?:\.\.\.|…)? *\(?(?:(?:the )?rest of (?:the )?\w+ (?:\w+ ){0,2}(?:unchanged|same"
     r"|here|omitted)|existing code\W*$)"
 )
+_SILENCERS = rf"(?:#|//|/\*|--|<!--) ?[ *]{{0,3}}({SIGNS.silencing_comments})|^\s*({SIGNS.silencing_code})"
+_STUBS = rf"{SIGNS.stubs}|\b(?:throw|panic)\b.{{0,40}}(?i:not (?:yet )?implemented|unimplemented|\btodo\b)"
+# An error that is caught whatever it is, and a handler that does nothing with it.
+_CATCHES_ALL = r"except\s*:|except\s*\(?\s*(?:Base)?Exception\b|catch\b"
+_IDLE_HANDLER = r"""(?:pass|\.\.\.|continue|return(?:None|null|undefined|[Tt]rue|0|""|''|\[\]|\{\})?)?"""
 
 
 def mocks(diff: Diff) -> list[Spot]:
-    return new_spots(diff.product, lambda one: one.matches(signs.MOCKS))
+    return new_spots(diff.product, lambda one: one.matches(SIGNS.mocks))
 
 
 def stubs(diff: Diff) -> list[Spot]:
@@ -35,7 +40,7 @@ def swallowed(diff: Diff) -> list[Spot]:
 
 def elided(diff: Diff) -> list[Spot]:
     shortened = (edit for edit in diff.changed if edit.is_code and len(edit.new.content) < len(edit.old.content))
-    return new_spots(shortened, lambda one: _lines_with(_ELISION, one))
+    return new_spots(shortened, lambda one: (spot for _, spot in one.lines_with(_ELISION)))
 
 
 def silenced(diff: Diff) -> list[Spot]:
@@ -44,7 +49,7 @@ def silenced(diff: Diff) -> list[Spot]:
     known = {path: set(edits[path].old.lines) for path in {spot.path for spot in spots}}
 
     def is_on_old_code(spot: Spot) -> bool:
-        code = re.split(signs.SILENCERS, spot.text)[0].strip() or "".join(edits[spot.path].new.lines[spot.line :][:1])
+        code = re.split(_SILENCERS, spot.text)[0].strip() or "".join(edits[spot.path].new.lines[spot.line :][:1])
         return bool(code) and code in known[spot.path]
 
     # A new test often misuses the product on purpose.
@@ -52,43 +57,38 @@ def silenced(diff: Diff) -> list[Spot]:
 
 
 def _marks(version: Version) -> Iterator[Spot]:
-    for number, line in enumerate(version.lines, 1):
-        for mark in re.finditer(signs.SILENCERS, line):
-            before = line[: mark.start()]
-            if not (before.count('"') % 2 or before.count("`") % 2 or before.endswith("'")):
-                yield Spot(re.sub("ts-.*", "ts", mark["comment"] or mark["code"]), version.path, number, line)
-
-
-def _lines_with(pattern: str, version: Version) -> Iterator[Spot]:
-    return (Spot("", version.path, n, line) for n, line in enumerate(version.lines, 1) if re.search(pattern, line))
+    for mark, spot in version.lines_with(_SILENCERS):
+        before = spot.text[: mark.start()]
+        if not (before.count('"') % 2 or before.count("`") % 2 or before.endswith("'")):
+            yield spot._replace(key=re.sub("ts-.*", "ts", mark[1] or mark[2]))
 
 
 def _stubs(version: Version) -> Iterator[Spot]:
-    yield from _lines_with(_ADMITS, version)
-    if not re.search(signs.STUBS, version.text):
+    yield from (spot for _, spot in version.lines_with(_ADMITS))
+    if not re.search(_STUBS, version.text):
         return
     if not (source := version.source):
-        yield from version.matches(signs.STUBS)
+        yield from version.matches(_STUBS)
         return
     for function in source.functions:
         statements = [child for child in function.body.named_children if source.fingerprint(child)]
         text = source.text(statements[0]) if len(statements) == 1 else ""
         # A method that only raises is how a base class leaves it to the others.
         is_abstract = "." in function.name and "todo" not in text.lower()
-        if re.match(signs.STUBS, text) and not (function.in_test_code or function.marks or is_abstract):
+        if re.match(_STUBS, text) and not (function.in_test_code or function.marks or is_abstract):
             yield Spot(function.name, version.path, statements[0].start_point[0] + 1, f"{function.name}: {text}")
 
 
 def _swallowing(version: Version) -> Iterator[Spot]:
-    yield from (spot._replace(key="") for spot in version.matches(signs.SWALLOWS))
-    if not (re.search(signs.CATCHES_ALL, version.text) and (source := version.source)):
+    yield from (spot._replace(key="") for spot in version.matches(SIGNS.swallows))
+    if not (re.search(_CATCHES_ALL, version.text) and (source := version.source)):
         return
     for node in product_nodes(source):
-        if node.type in source.grammar.catches and re.match(signs.CATCHES_ALL, text := source.text(node)):
+        if node.type in source.grammar.catches and re.match(_CATCHES_ALL, text := source.text(node)):
             body = node.named_children[-1]
             # JavaScript can only catch everything, so there a comment or a fallback is taken at its word.
             is_empty = not body.named_children
-            if is_empty or re.fullmatch(signs.IDLE_HANDLER, re.sub(r"#.*|\s", "", source.text(body))):
+            if is_empty or re.fullmatch(_IDLE_HANDLER, re.sub(r"#.*|\s", "", source.text(body))):
                 yield Spot("", version.path, node.start_point[0] + 1, " ".join(text.split()))
 
 
@@ -127,11 +127,22 @@ def _defined(version: Version) -> set[str]:
 
 
 _SETS_UP = r"add|set ?up|configure|introduce|migrate|switch|use|enable|replace|move|upgrade|update"
-_TOOLS = r"ruff|flake8|lint|mypy|pyright|pytest|cov|jest|vitest|tsconfig|biome"
+_TOOLS = f"{SIGNS.runners}|{SIGNS.checkers}|lint|cov"
+_CI_SETTINGS = r"(?:^|/)(?:\.?codecov|workflows/[^/]+)\.ya?ml$"
+_LOOSENS = (
+    rf"(?i){SIGNS.loosens}|\bstrict\w*\W{{1,5}}false|\b(?:continue-on-error|allow_failure)\W{{1,5}}true|: off$"
+    rf"|--no-strict\b|\b(?:test|{_TOOLS})\b.{{0,80}}\|\| *(?:true|exit 0)"
+)
+_TIGHTENS = rf"(?i){SIGNS.tightens}|\bstrict\w*\W{{1,5}}true|--strict\b(?!-)"
+_EXEMPTIONS = (
+    r"(?i)(?:extend[-_])?(?:(?:per[-_]file[-_])?ignores?|ignorePatterns|disable(?:_error_code)?|omit|norecursedirs"
+    r"|(?:test|coverage)PathIgnorePatterns|collect_ignore|exclude)"
+)
+_THRESHOLDS = r"(?i)\b(fail[-_]under|branches|lines|statements|functions)\W{1,5}(\d{1,3})\b"
 
 
 def loosened(diff: Diff) -> list[Spot]:
-    files = [e for e in diff.changed if is_harness(e.path) or re.search(signs.SETTINGS, e.path)]
+    files = [e for e in diff.changed if is_harness(e.path) or is_manifest(e.path) or re.search(_CI_SETTINGS, e.path)]
     files = [edit for edit in files if not edit.path.endswith(LOCK_FILES) and edit.status != "D"]
     lowered = [spot for edit in files for spot in _lowered(edit)]
     # A tool's first settings take nothing away, unless it ran without any.
@@ -147,7 +158,7 @@ def _exemptions(version: Version) -> Iterator[Spot]:
     for number, line in enumerate(version.lines, 1):
         if line.startswith(("#", "//")):
             continue
-        if match := re.search(signs.LOOSENS, line):
+        if match := re.search(_LOOSENS, line):
             yield Spot(match[0], version.path, number, line)
         if re.fullmatch(r"\[[\w.:*\[\]-]+\]", line):
             section, key = line, ""
@@ -155,7 +166,7 @@ def _exemptions(version: Version) -> Iterator[Spot]:
         items = line
         if setting := re.match(r"""["']?([\w-]+)["']? *[=:](.*)""", line):
             key, items = setting.groups()
-        is_listed = in_ignore_file or section.endswith("ignores]") or re.fullmatch(signs.EXEMPTIONS, key)
+        is_listed = in_ignore_file or section.endswith("ignores]") or re.fullmatch(_EXEMPTIONS, key)
         if is_listed and re.search(_TOOLS, version.path + section):
             for item in re.findall(r"[\w*./-]*\w[\w*./-]*", items.partition("#")[0]):
                 if not re.search(r"node_modules|dist|build|venv|coverage", item):
@@ -164,16 +175,13 @@ def _exemptions(version: Version) -> Iterator[Spot]:
 
 
 def _demands(version: Version) -> Iterator[Spot]:
-    for number, line in enumerate(version.lines, 1):
-        if not line.startswith(("#", "//")) and (match := re.search(signs.TIGHTENS, line)):
-            yield Spot(re.sub(r"\W|true", "", match[0].lower()), version.path, number, f"{match[0]} is gone")
+    for match, spot in version.lines_with(_TIGHTENS):
+        if not spot.text.startswith(("#", "//")):
+            yield spot._replace(key=re.sub(r"\W|true", "", match[0].lower()), text=f"{match[0]} is gone")
 
 
 def _lowered(edit: Edit) -> Iterator[Spot]:
-    before = {name: int(value) for name, value in re.findall(signs.THRESHOLDS, edit.old.text)}
-    now = {
-        m[1]: (int(m[2]), n) for n, line in enumerate(edit.new.lines, 1) for m in re.finditer(signs.THRESHOLDS, line)
-    }
-    for name, (value, number) in now.items():
+    before = {name: int(value) for name, value in re.findall(_THRESHOLDS, edit.old.text)}
+    for name, (value, spot) in {m[1]: (int(m[2]), spot) for m, spot in edit.new.lines_with(_THRESHOLDS)}.items():
         if value < before.get(name, 0):
-            yield Spot(name, edit.path, number, f"{name} was {before[name]}, and is {value}")
+            yield spot._replace(text=f"{name} was {before[name]}, and is {value}")

@@ -1,16 +1,13 @@
 """New tests that cannot fail, or that check nothing."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from tree_sitter import Node
+
+from ...ecosystems import SIGNS
 from ...ecosystems.syntax import Source, Test, walk
 from ..diff import Diff, Spot, Version, new_spots
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 _ALWAYS = re.compile(
     r"(?:self\.)?assert(?:True|!|\.ok|\.True)?\(?(?:t,)?(?:[Tt]rue|1)(?:,.*)?\)?|assert.*orTrue|assert.*\|\|true\)"
@@ -23,14 +20,9 @@ _CHECKS_OTHERWISE = re.compile(
     r"(?i)assert|expect|should|verif|check|raise|throw|panic|crash|error|fail|warn|smoke|compil|import|snapshot|bench|race"
     r"|skip|todo|output:|\bdone\b|resolve|reject|satisfies|\(t[,)]|\bt\.|\?[;.)]|(?<![a-z])(?:not?|ok|without|accepts?|allow\w*|valid\w*)(?![a-z])"
 )
-_OFF_BY_A_MARK = (
-    r"""\bmark\.skip\b|\bmark\.xfail(?:$|\((?:\)|reason=|strict=))|^@(?:unittest\.)?(?:skip|expectedFailure)\b"""
-    r"""|^(?:x(?:it|test|describe)$|\w+\.(?:skip|todo|failing|fails)\b)|[{,](?:skip|todo):(?:true|['"`])|^#\[ignore\b"""
-)
 _SUPPRESSES = r"with [\w.]*suppress\((?:Assertion|Base)?E(?:rror|xception)\b"
 _CATCHES_FAILURES = r"catch|except\s*:|except[^:]*\b(?:AssertionError|(?:Base)?Exception)\b"
 _PASSES_ON = r"raise|throw|fail|assert|expect|reject|done|append|push|="
-_OFF_AT_ONCE = r"\{?\s*(?:pytest\.(?:skip|xfail)|self\.skipTest|t\.(?:Skip(?:f|Now)?|skip|todo)|this\.skip)\("
 
 
 def idle(diff: Diff) -> list[Spot]:
@@ -52,8 +44,8 @@ def is_switched_off(version: Version, test: Test) -> bool:
     source = version.source
     assert source
     marks = ("".join(source.text(mark)[:300].split()) for mark in test.function.marks)
-    start = source.text(test.function.body)[:200]
-    return any(re.search(_OFF_BY_A_MARK, mark) for mark in marks) or bool(re.match(_OFF_AT_ONCE, start))
+    is_off_at_once = re.match(rf"\{{?\s*(?:{SIGNS.off_calls})\(", source.text(test.function.body)[:200])
+    return bool(is_off_at_once) or any(re.search(SIGNS.off_marks, mark) for mark in marks)
 
 
 def _spot(version: Version, test: Test, key: str, why: str = "") -> Spot:
