@@ -1,6 +1,6 @@
 """What a confined process may see, reach and use."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from socket import socket
 from typing import Literal
@@ -17,6 +17,10 @@ REGISTRIES = "registries"
 
 class SandboxError(Exception):
     """No sandbox can be made. The message says why, and how to fix it."""
+
+
+class ServiceError(SandboxError):
+    """A service is missing, or did not start."""
 
 
 class Mount(Struct, frozen=True):
@@ -54,6 +58,17 @@ class Limits(Struct, frozen=True):
     file_size: int | None = None  # bytes
 
 
+class ServiceCommand(Struct, frozen=True):
+    """A server that runs in the sandbox, and is ready before the command starts."""
+
+    name: str
+    run: str
+    ready: str | None = None  # a command that passes once it serves. Without, its {port} tells
+    env: Sequence[tuple[str, str]] = ()  # for the whole sandbox. A value may use the variables before it
+    port: int | None = None  # what {port} is, on a loopback of the sandbox's own
+    advice: str = ""  # if it does not start
+
+
 class Connection(Struct, frozen=True):
     """One request to leave the private network, and what the proxy made of it."""
 
@@ -80,5 +95,8 @@ class Policy(Struct, frozen=True):
     env: Mapping[str, str] = {}
     network: Network = Network()
     limits: Limits = Limits()
+    services: tuple[ServiceCommand, ...] = ()
+    services_start_from: Path | None = None  # a host folder, of which they get a copy
+    services_save_to: Path | None = None  # a new host folder, in which they leave their data
     shares_memory: bool = True  # may use the host's /dev/shm, where the backend cannot give it its own
     is_sealed: bool = False  # may not even use what the kernel would keep for another process: terminals, queues

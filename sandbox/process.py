@@ -49,7 +49,7 @@ def run(
         if stderr is not None:
             sinks.append(stack.enter_context(closing(_Sink(stderr, max_output, is_data=False))))
         streams = {"stdin": subprocess.DEVNULL, "stdout": sinks[0].inlet, "stderr": sinks[-1].inlet}
-        with Launch(backend, policy, argv, on_connection, sinks[-1].read, **streams) as launch:
+        with Launch(backend, policy, argv, on_connection, sinks[-1].read, cancel, **streams) as launch:
             poller = select.poll()
             for descriptor in (launch.exit_fileno(), *(sink.outlet for sink in sinks)):
                 poller.register(descriptor, select.POLLIN)
@@ -113,14 +113,15 @@ class Terminal(Launch):
         argv: Sequence[str],
         size: tuple[int, int] = (80, 24),
         on_connection: Report | None = None,
+        cancel: threading.Event | None = None,
     ) -> None:
         self._master, inner = os.openpty()
         with open(inner, "rb"), ExitStack() as cleanup:
             cleanup.callback(os.close, self._master)
             os.set_blocking(self._master, False)
             self.resize(*size)
-            streams = dict.fromkeys(("stdin", "stdout", "stderr"), inner)
-            super().__init__(backend, policy, argv, on_connection, self._read, preexec_fn=_take_terminal, **streams)
+            streams = dict.fromkeys(("stdin", "stdout", "stderr"), inner) | {"preexec_fn": _take_terminal}
+            super().__init__(backend, policy, argv, on_connection, self._read, cancel, **streams)
             self._cleanup.push(cleanup.pop_all())
 
     def fileno(self) -> int:

@@ -175,9 +175,8 @@ def _services(nodes: list[Node]) -> tuple[Service, ...]:
             own = 'Any other service needs its command, as "run".'
             raise node.error(f'hguard cannot start "{name}" by its name alone. {suggestion(name, PRESETS)} {own}')
         commands = {key: _command(fields[key], key) for key in ("run", "ready") if key in fields}
-        service = Service(name, commands["run"]) if "run" in commands else PRESETS[name]
-        env = service.env + (_variables(fields["env"]) if "env" in fields else ())
-        services[name] = service._replace(ready=commands.get("ready", service.ready), env=env)
+        env = _variables(fields["env"]) if "env" in fields else ()
+        services[name] = Service(name, commands.get("run"), commands.get("ready"), env)
     return tuple(services.values())
 
 

@@ -16,6 +16,7 @@ from .host import read_proc, read_setting
 from .visible import View
 
 _OWN = Path("/run/.hguard")
+_NOT_ROOT = 65533  # no distribution gives it out
 _TEMPORARY = {"tmp": "/tmp", "var-tmp": "/var/tmp", "shm": "/dev/shm"}  # on disk, so that they cannot fill memory
 _NEWER_OPTIONS = frozenset({"--disable-userns", "--bind-fd", "--overlay-src"})
 _INSTALLERS = {"apt-get": "install", "dnf": "install", "pacman": "-S", "zypper": "install", "apk": "add"}
@@ -69,6 +70,12 @@ class Bubblewrap(Backend):
             own.append(Mount(python.parent.parent, _OWN / "python"))
             python = _OWN / "python" / python.parent.name / python.name
             settings += ["--setenv", "LD_LIBRARY_PATH", f"{_OWN}/python/lib"]
+        if policy.services:  # a database refuses root, and a user who has no entry here
+            user = os.geteuid() or _NOT_ROOT
+            entry = f"\nhguard:x:{user}:{os.getegid()}::{real_home()}:/bin/sh\n"
+            (folder / "passwd").write_bytes(os.fsencode(f"{read_setting('/etc/passwd')}{entry}"))
+            own.append(Mount(folder / "passwd", Path("/etc/passwd")))
+            settings += ["--uid", str(user)]
         view = visible.view_of(policy, caches=self.has_scratch_mounts)
         layout = Layout(private, view, [*visible.named_mounts(policy), *own], folder, self.options, cleanup)
         network = [] if policy.network.mode == "host" else ["--unshare-net"]

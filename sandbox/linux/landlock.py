@@ -31,6 +31,7 @@ _ATTRIBUTES = "setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr 
 _QUEUES = "shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink"
 _SET_FLAGS, _SET_ATTRIBUTES, _ENABLE_VERITY = 0x40086602, 0x401C5820, 0x40806685
 _F_SETOWN, _F_SETOWN_EX, _FIOSETOWN, _SIOCSPGRP = 8, 15, 0x8901, 0x8902
+_IPC_EXCL = 0o2000
 _SOCKET_KIND = 0xF  # the rest of the type is flags
 
 
@@ -87,7 +88,7 @@ class Landlock(Backend):
         grants = given + [grant for mount in shared for grant in _grants(mount, unseen, view.secrets)]
         closed, devices = private_network(policy), _DEVICES if policy.is_sealed else _DEVICES + _TERMINALS
         orders = {
-            "filter": _filter(self.abi, closed_network=closed, is_sealed=policy.is_sealed),
+            "filter": _filter(self.abi, policy),
             "landlock": {
                 "abi": self.abi,
                 "grants": grants + [(f"/dev/{name}", "device") for name in devices],
@@ -165,12 +166,21 @@ def _make_tmp(last_resort: Path) -> Path:
     return last_resort / name
 
 
-def _filter(abi: int, *, closed_network: bool, is_sealed: bool) -> bytes:
+def _filter(abi: int, policy: Policy) -> bytes:
     """The system calls that Landlock does not cover: each is refused, or put to the launcher."""
-    rules = [*_mailboxes()] if is_sealed else []
-    rules += [*shared_rules(), *no_user_namespaces(), *_files(abi), *_processes(abi), *_sockets(closed_network)]
+    rules = [*_locks(policy.is_sealed)] if policy.services else []
+    rules += _mailboxes() if policy.is_sealed else ()
+    rules += [*shared_rules(), *no_user_namespaces(), *_files(abi), *_processes(abi)]
+    rules += _sockets(private_network(policy))
     rules.append(Rule("io_uring_setup", refuse(errno.ENOSYS)))  # its operations pass no filter
     return compile_filter(rules, foreign_calls=refuse(errno.ENOSYS))
+
+
+def _locks(is_sealed: bool) -> Iterator[Rule]:
+    """A new segment of under 128 bytes, which would outlive a killed server, and without which it cannot start."""
+    yield Rule("shmget", ASK_LAUNCHER, (Argument(1, 0, 0xFFFFFF80), Argument(2, _IPC_EXCL, _IPC_EXCL)))
+    if is_sealed:
+        yield from (Rule(call, ASK_LAUNCHER) for call in ("shmat", "shmctl"))
 
 
 def _mailboxes() -> Iterator[Rule]:

@@ -13,12 +13,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from ..environment import prepare_environment
 from ..files import remove_tree
 from ..interface import Backend, launcher_environment
 from ..network.exits import Exits
-from ..policy import Policy, Report, SandboxError
-from . import seccomp
+from ..policy import Policy, Report, SandboxError, ServiceError
+from . import seccomp, services
 from .host import descendants, has_ipv6, is_stopped
 from .inside import kernel
 from .limits import Limiter
@@ -37,6 +39,7 @@ class Launch:
         argv: Sequence[str],
         report: Report | None,
         read_errors: Callable[[], bytes],
+        cancel: threading.Event | None = None,
         **streams: Any,
     ) -> None:
         self.wrapper_depth, self._asking = backend.wrapper_depth, threading.Lock()
@@ -52,6 +55,7 @@ class Launch:
             cleanup.callback(os.close, self._exit)
             cleanup.callback(self._end)
             self._let_go(read_errors)
+            self._services = self._await_services(read_errors, cancel) if policy.services else None
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:
@@ -86,6 +90,11 @@ class Launch:
                     return made
                 made.close()
         return None
+
+    def own_processes(self) -> list[int]:
+        """All but the services', parents first."""
+        theirs = {self._services, *descendants(self._services)} if self._services else set()
+        return [pid for pid in (self.pid, *self._processes()) if pid not in theirs]
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
@@ -129,10 +138,14 @@ class Launch:
         policy.home.mkdir(0o700, parents=True, exist_ok=True)
         self._exits = cleanup.enter_context(closing(Exits(policy.network, backend.has_namespaces, report)))
         self._limiter = cleanup.enter_context(closing(Limiter(policy.limits, backend.has_namespaces)))
+        if data := services.data_mount(policy, folder) if policy.services else None:
+            policy = replace(policy, mounts=(*policy.mounts, data))
         wrapping = backend.wrap(policy, folder, self._exits.ports, cleanup)
         variables = prepare_environment(backend, policy, wrapping.tmp, self._exits.variables)
         orders = {
             "argv": [str(word) for word in argv],
+            "services": services.plan(backend, policy, data, self._exits.ports, variables) if data else [],
+            "services_save": policy.services_save_to is not None,
             "env": variables,
             "folder": variables["PWD"],
             "rlimits": self._limiter.rlimits,
@@ -160,6 +173,20 @@ class Launch:
         self._exits.serve(sockets)
         self._limiter.watch(launcher, self._hang_up)
         self._say(b"go")
+
+    def _await_services(self, read_errors: Callable[[], bytes], cancel: threading.Event | None) -> int | None:
+        """Returns the process below which they run."""
+        poller = select.poll()
+        for descriptor in (self._line, self._exit):
+            poller.register(descriptor, select.POLLIN)
+        while not poller.poll(50):
+            if cancel and cancel.is_set():
+                return None
+        if pid := self._hear()[1]:
+            return pid
+        self._wait(_PATIENCE)
+        said = read_errors().decode(errors="replace").replace("\r", "").strip()
+        raise ServiceError(said or f"The services did not start. {self.exceeded or 'They were killed.'}")
 
     def _hear(self) -> tuple[list[socket.socket], int | None]:
         """The sockets that the launcher has made, and its process id unless it has gone."""

@@ -214,7 +214,7 @@ class Attempt:
         """None if the agent's work is over."""
         loop, console, depth = self._loop, self._console, terminal.wrapper_depth
         self._hints.begin()
-        self._watcher.launched(loop.now, terminal.pid, depth, depth + self._role.agent.own_depth)
+        self._watcher.launched(loop.now, terminal.own_processes, depth, depth + self._role.agent.own_depth)
         loop.show_events()
         ending, looked_at = None, 0.0
         while ending is None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ...rules.events import Asked, Conflicted, Conversation, Exited, Message
 from ...rules.formats.units import format_duration
 from ...rules.record import unlinted
+from ...rules.services import about_services
 from ...rules.steps import DISPUTE
 from ...rules.text import listing, one_line
 from ...rules.verdict.proof import ROUNDS
@@ -139,6 +140,7 @@ def _terms(settings: Settings, task_id: str) -> list[str]:
     places += [f"localhost:{port}" for port in options.forward_ports]
     ends = {"none": "no network", "host": "this machine's network"}
     terms.append(f"You can reach {ends.get(options.network or '', f'only {listing(places, 40)}')}.")
+    terms += about_services(rulebook.procedure.services)
     if "STATE.md" not in repository_of(settings.project).record_files:
         terms.append(_OWN_STATE)
     if options.no_commit:

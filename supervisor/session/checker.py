@@ -24,6 +24,7 @@ from ..verifier.runner import Runner
 from ..verifier.stages.requirements import Checked, check, work_of
 from ..verifier.verify import Staged
 from ..workspace.blind import HIDDEN, BlindWorkspace
+from ..workspace.services import presets_among
 from .agent import run_agent
 from .checker_brief import MOST_RESULTS, checker_brief, diff_of, quotable, set_off, users_words
 from .checker_commands import CheckerCommands
@@ -160,7 +161,9 @@ class Checker:
             finally:
                 loop.meanwhile(showing.result)
             brief = checker_brief(phase, journal.task_id, task, commands.guide, settings.rulebook, told)
-            role = Role(agent, commands, settings.checker_options, settings.alerting.secrets)
+            services = settings.rulebook.procedure.services
+            unasked = presets_among(services) if case else services  # the maker's code must not start by itself here
+            role = Role(agent, commands, settings.checker_options, settings.alerting.secrets, services=unasked)
             console = Console(loop, folder, View(), settings.masker, len(self._journal.all(events.PhaseBegan)))
             loop.viewers.append(console.mark)
             with closing(console.recorder):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from ...rules.events import Message, Phase
 from ...rules.folders import is_secret
+from ...rules.services import about_services
 from ...rules.text import spelt_out
 from ...rules.verdict.requirements import named_files
 from ...sandbox.files import read_inside
@@ -43,6 +44,7 @@ def checker_brief(
 ) -> Brief:
     """The context is the same in specify and review, which are one conversation. The prompt is the phase's own."""
     checks = "\n".join(f"    {check.run}" for check in rulebook.checks) or "    (none)"
+    checks = "\n\n".join([checks, *about_services(rulebook.procedure.services)])
     values = {"task": task, "commands": guide, "checks": checks, **particulars}
 
     def filled(name: str) -> str:

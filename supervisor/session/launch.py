@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from ...rules.events import Conversation, Holds, Launched
 from ...rules.incidents import Budget, spent
+from ...rules.services import Service
 from ...sandbox.backend import interpreter
 from ...sandbox.files import read_inside, remove_tree, write_inside
 from ...sandbox.network.judgement import host_refusal, places
-from ...sandbox.policy import Connection, Mount, Policy
+from ...sandbox.policy import Connection, Mount, Policy, ServiceError
 from ...sandbox.process import Terminal
 from ..agents.alone import Renewal, alone
 from ..agents.base import Command, Launch, ModelCall, ProjectFile, ProviderError, Usage
@@ -25,6 +26,7 @@ from ..agents.program import argument
 from ..keys.meter import Meter
 from ..keys.ring import Keyring
 from ..settings.options import load_config
+from ..workspace.services import presets_among, with_services
 from ..workspace.workspace import Workspace
 from .brief import Brief
 from .hints import Hints
@@ -101,13 +103,27 @@ def launched(
                 mask = workspace.logins.update
                 renewal = Renewal(role.agent, launch, command, by_itself, workspace.network, journal.note, mask)
                 session.loop.meanwhile(stack.enter_context(closing(renewal)).keep_fresh)
-            policy, size = agent_policy(lent, launch, command, scratch), session.console.size
+            policy = agent_policy(lent, launch, command, scratch)
             with session.console.launching:
-                terminal = Terminal(workspace.backend, policy, command.argv, size, workspace.on_connection)
+                terminal = _terminal(session, workspace, policy, command.argv, role.services)
                 session.console.terminal = stack.enter_context(terminal)
             yield terminal, renewal
     finally:
         session.console.terminal = None
+
+
+def _terminal(
+    session: Session, workspace: Workspace, policy: Policy, argv: Sequence[str], services: Sequence[Service]
+) -> Terminal:
+    policy_with, size = with_services(policy, workspace, services), session.console.size
+    try:
+        return Terminal(workspace.backend, policy_with, argv, size, workspace.on_connection, session.loop.stopping)
+    except ServiceError as error:
+        if not session.journal.task.worked or len(presets := presets_among(services)) == len(services):
+            raise
+        # Its own edits may be the cause, and then nobody else can mend it.
+        session.journal.note(f"The agent goes on without the project's own services. {error}")
+        return _terminal(session, workspace, policy, argv, presets)
 
 
 def _command(

@@ -79,7 +79,8 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
     checker = Checker(settings, session, runner, base, verifier.baseline) if settings.has_checker else None
     with checker.specifying() if checker else nullcontext():
         commands = MakerCommands(settings.project, journal, session.alarm, verifier, checker)
-        role = Role(settings.agent, commands, options, settings.alerting.secrets, settings.fallback)
+        services = settings.rulebook.procedure.services
+        role = Role(settings.agent, commands, options, settings.alerting.secrets, settings.fallback, services)
         if ending := run_agent(session, role, workspace, maker_brief(settings, journal, commands.failures())):
             if not loop.ending:
                 commands.close()

@@ -1,9 +1,11 @@
 """Who an agent is to a task, and what watches over it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...rules import incidents
 from ...rules.incidents import Budget, Ending, after_spending
+from ...rules.services import Service
 from ...rules.task import Task
 from ..agents.base import Agent
 from ..alerts.courier import Alarm
@@ -20,6 +22,7 @@ class Role(NamedTuple):
     options: Options  # with the project's defaults filled in
     withheld: tuple[str, ...]  # alert addresses and secrets, to be left out of the agent's copied settings
     fallback: Agent | None = None  # which takes over at a usage limit
+    services: Sequence[Service] = ()
 
 
 class Session(NamedTuple):

@@ -29,6 +29,7 @@ from ..store.locks import locked
 from ..workspace import carry
 from ..workspace.checkout import dependencies
 from ..workspace.environments import Environments
+from ..workspace.services import programs_of
 from ..workspace.workspace import Workspace
 from .case import Case, Found, installed_modules
 from .runner import Runner
@@ -99,8 +100,10 @@ def _surroundings(runner: Runner) -> str | None:
     stamps = [(str(path), _last_change(path)) for path in paths]
     if options.forward_ports or options.network == "host" or any(stamp is None for _, stamp in stamps):
         return None
+    services = runner.rulebook.procedure.services
     seen = (
         (VERSION, runner.all_checks, runner.rulebook.procedure.setup, stamps),
+        (services, [(str(program), program.stat().st_ctime_ns) for program in programs_of(services).values()]),
         (sorted(allowed_variables(os.environ, options.env).items()), os.environ.get("PATH"), workspace.backend.name),
         (options.network, options.allow_hosts, options.max_memory, options.max_processes, options.max_file_size),
     )

@@ -35,8 +35,8 @@ from ...rules.verdict.checks import CheckRun, helpful_part
 from ...rules.verdict.failures import Observed, ran_no_test, signs_in
 from ...sandbox.environment import allowed_variables
 from ...sandbox.files import ensure_inside, read_inside, write_inside
-from ...sandbox.policy import Connection, Mount, Network
-from ...sandbox.process import run
+from ...sandbox.policy import Connection, Mount, Network, ServiceError
+from ...sandbox.process import Outcome, run
 from .. import VERSION
 from ..base.errors import Cancelled
 from ..base.files import walk
@@ -46,6 +46,7 @@ from ..workspace.blind import sealed
 from ..workspace.checkout import bring_dependencies, check_out, installed
 from ..workspace.environments import Environments
 from ..workspace.git import Git
+from ..workspace.services import with_services
 from ..workspace.workspace import Workspace
 
 _MOST_COMMITS = 30
@@ -61,6 +62,7 @@ class Site(NamedTuple):
     mounts: Sequence[Mount]
     setup: str  # to run before the checks
     builds: bool = False  # the setup may make something of the sources, and so must follow each edit
+    has_services: bool = True
 
 
 class Checkout(Folder):
@@ -154,6 +156,7 @@ class Supplier:
             workspace.copy_in(own, folder)
             before = _files(folder, install.folders)
             site = Site(folder, workspace.mount_in([], folder), f"export {' '.join(_IMPATIENCE)}; {install.alone}")
+            site = site._replace(has_services=False)
             if failed := self._runner.set_up(site, purpose):
                 error = re.search(r"(?im)^.{0,8}\berr(?s:.*)", failed.output)  # from the first on, or else the end
                 cause = one_line(error[0] if error else failed.output.strip()[-300:], 300)
@@ -282,18 +285,26 @@ class Runner:
         policy = sealed(policy, hidden, workspace.backend) if hidden else policy
         if self._is_held_out(purpose) and check.run != site.setup:
             policy = replace(policy, network=Network("none"))
+        if site.has_services:  # each check starts from what the setup has left in them
+            services, is_setup = self.rulebook.procedure.services, check.run == site.setup
+            policy = with_services(policy, workspace, services, scratch / "services", saves=is_setup)
         self._log.record(events.Check(check.name, purpose, "running"))
         began = time.monotonic()
-        outcome = run(
-            workspace.backend,
-            policy,
-            [*shell, command],
-            timeout=check.timeout,
-            stdout=log,
-            max_output=_MAX_OUTPUT,
-            cancel=self.cancel,
-            on_connection=on_connection,
-        )
+        try:
+            outcome = run(
+                workspace.backend,
+                policy,
+                [*shell, command],
+                timeout=check.timeout,
+                stdout=log,
+                max_output=_MAX_OUTPUT,
+                cancel=self.cancel,
+                on_connection=on_connection,
+            )
+        except ServiceError as error:
+            if purpose not in ("witness", "gutting", "canary"):  # which break the project's code on purpose
+                raise ServiceError(self._log.mask(str(error))) from None
+            outcome = Outcome(1, exceeded="a service did not start")
         if self.cancel.is_set():
             raise Cancelled
         seconds = round(time.monotonic() - began, 2)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...rules import events, incidents
 from ...rules.incidents import Activity, Incident
-from ...sandbox.linux.host import boot_clock, descendants
+from ...sandbox.linux.host import boot_clock
 from ..agents.base import ToolFinished
 from ..base.files import write_atomically
 from ..store.project import Journal, TaskFolder
@@ -38,9 +38,9 @@ class Vitals(NamedTuple):
 
 
 class ProcessWatcher:
-    def __init__(self, pid: int, agent_from: int, tools_from: int) -> None:
-        """The depths below `pid` at which the agent begins, and its tools."""
-        self._pid, self._agent_from, self._tools_from = pid, agent_from, tools_from
+    def __init__(self, pids: Callable[[], list[int]], agent_from: int, tools_from: int) -> None:
+        """The depths below the first of `pids` at which the agent begins, and its tools."""
+        self._pids, self._agent_from, self._tools_from = pids, agent_from, tools_from
         self._total = self._tools = 0.0
         self._own: dict[int, float] = {}
 
@@ -49,11 +49,10 @@ class ProcessWatcher:
         import psutil  # a session that ends at once should not wait for it
 
         depths, tree = dict[int, int](), {}
-        # psutil's own list of children reads every process of the machine, which would be most of the idle cost.
-        for pid in (self._pid, *descendants(self._pid)):  # parents come first
+        for pid in (pids := self._pids()):  # parents come first
             with suppress(psutil.Error):
                 process = psutil.Process(pid)
-                depths[pid] = 0 if pid == self._pid else depths.get(process.ppid(), self._tools_from) + 1
+                depths[pid] = 0 if pid == pids[0] else depths.get(process.ppid(), self._tools_from) + 1
                 tree[process] = depths[pid]
         # A tool's orphan is adopted beside the agent, which is the oldest at that depth.
         beside = [process for process, depth in tree.items() if depth == self._agent_from]
@@ -105,9 +104,9 @@ class Watcher:
         self._memory = 0
         self._last_call_ended = 0.0
 
-    def launched(self, now: float, pid: int, agent_from: int, tools_from: int) -> None:
+    def launched(self, now: float, pids: Callable[[], list[int]], agent_from: int, tools_from: int) -> None:
         self.activity = Activity(now)
-        self._processes, self._sampled_at = ProcessWatcher(pid, agent_from, tools_from), now
+        self._processes, self._sampled_at = ProcessWatcher(pids, agent_from, tools_from), now
 
     def progress(self, now: float, what: str | None = None) -> None:
         """With `what`, it is enough to say that an incident is over."""

@@ -7,7 +7,7 @@ import pytest
 
 from hguard.rules.formats.procedure import DEFAULT_STEPS, App, Check, parse_procedure, unmatched_patterns
 from hguard.rules.formats.units import format_duration, parse_duration, parse_size
-from hguard.rules.services import PRESETS, Service
+from hguard.rules.services import Service
 from hguard.rules.text import BadFile, decode
 
 ROOT = Path(__file__).parents[2]
@@ -43,8 +43,8 @@ app:
 ---
 """)
     redis, postgres, search = sop.services
-    assert redis == PRESETS["redis"]
-    assert postgres.env == (*PRESETS["postgres"].env, ("DB_HOST", "$PGHOST"), ("DB_PASSWORD", ""))
+    assert redis == Service("redis")
+    assert postgres.env == (("DB_HOST", "$PGHOST"), ("DB_PASSWORD", ""))
     assert search == Service("search", "serve {port}", "ping", (("SEARCH_PORT", "{port}"),))
     assert sop.checks == (Check("check-1", "pytest", paths=("backend/", "*.py"), when="last"),)
     assert sop.app == App("npm run dev -- --port {port}", ("/", "/find?q=a"))

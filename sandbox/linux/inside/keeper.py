@@ -12,7 +12,7 @@ import sys
 
 from . import kernel
 from .launcher import KILLED, become_command, fail, take_orders, wait_for
-from .question import FILE_CALLS, GO_AHEAD, Connections, Question, change_file
+from .question import FILE_CALLS, GO_AHEAD, Connections, Question, change_file, share_memory
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,12 +38,12 @@ def main(line_descriptor: int, orders_descriptor: int) -> NoReturn:
             os.close(listener)
         except OSError as error:
             fail(f"Landlock could not confine the command: {error.strerror}", 126)
-        become_command(orders)
+        become_command(line, orders)
     try:
         far.close()
         for _, _, number in near.recvmsg(1, 64)[1]:
             _thread.start_new_thread(_answer_questions, (int.from_bytes(number, sys.byteorder), settings))
-        code = wait_for(command, line)
+        code = wait_for(command, line, orders)
     finally:
         if settings["ends_descendants"]:
             _kill_descendants()
@@ -59,6 +59,7 @@ def main(line_descriptor: int, orders_descriptor: int) -> NoReturn:
 def _answer_questions(listener: int, settings: dict[str, Any]) -> None:
     writable = [path for path, access in settings["grants"] if access == "write"]
     connections = Connections(settings["ports"], settings["sockets_in"], settings["borrows_sockets"])
+    segments = set[int]()
     while True:
         try:
             question = Question(listener, settings["calls"])
@@ -71,6 +72,8 @@ def _answer_questions(listener: int, settings: dict[str, Any]) -> None:
                 question.answer(errno.EAGAIN)
         elif question.call == "listen":
             _settle(question, connections.listen)
+        elif question.call.startswith("shm"):
+            _settle(question, lambda asked: share_memory(asked, segments))
         elif question.call in FILE_CALLS:
             _settle(question, lambda asked: change_file(asked, writable))
         else:

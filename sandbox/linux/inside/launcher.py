@@ -2,6 +2,7 @@
 
 On the line: the launcher says "ready", with any sockets that were asked for. The supervisor says "go", later
 perhaps "term" or the family of one more socket, and hangs up to end the sandbox. Its death hangs up too.
+If there are services, the process that starts them says "ready" once more.
 """
 
 from __future__ import annotations
@@ -33,8 +34,8 @@ def main(line_descriptor: int, orders_descriptor: int) -> NoReturn:
     if not (command := os.fork()):
         if orders["filter"]:
             kernel.load_filter(orders["seccomp_call"], orders["filter"])
-        become_command(orders)
-    os._exit(wait_for(command, line))  # as PID 1, which takes the whole namespace with it
+        become_command(line, orders)
+    os._exit(wait_for(command, line, orders))  # as PID 1, which takes the whole namespace with it
 
 
 def take_orders(line_descriptor: int, orders_descriptor: int) -> tuple[_socket.socket, dict[str, Any]]:
@@ -42,6 +43,8 @@ def take_orders(line_descriptor: int, orders_descriptor: int) -> tuple[_socket.s
         signal.signal(number, signal.SIG_IGN)
     with open(orders_descriptor, "rb") as file:
         orders = marshal.loads(file.read())
+    if orders["services"]:  # it is slow to load, and out of reach once Landlock applies
+        from . import services  # noqa: F401
     os.closerange(3, line_descriptor)
     os.closerange(line_descriptor + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
     os.set_inheritable(line_descriptor, False)
@@ -52,7 +55,7 @@ def take_orders(line_descriptor: int, orders_descriptor: int) -> tuple[_socket.s
     return line, orders
 
 
-def become_command(orders: dict[str, Any]) -> NoReturn:
+def become_command(line: _socket.socket, orders: dict[str, Any]) -> NoReturn:
     argv = orders["argv"]
     try:
         # In a group of its own, Ctrl-C and `kill 0` reach the command and none of its wrappers.
@@ -68,6 +71,10 @@ def become_command(orders: dict[str, Any]) -> NoReturn:
         os.chdir(orders["folder"])
     except OSError as error:
         fail(f"cannot start in {orders['folder']}: {error.strerror}", 126)
+    if orders["services"]:
+        from . import services
+
+        services.start(line, orders)
     folders = [""] if "/" in argv[0] else orders["env"]["PATH"].split(":")
     problem, code = "command not found", 127
     for path in (os.path.join(folder, argv[0]) for folder in folders):
@@ -86,7 +93,7 @@ def fail(message: str, code: int) -> NoReturn:
     os._exit(code)
 
 
-def wait_for(command: int, line: _socket.socket) -> int:
+def wait_for(command: int, line: _socket.socket, orders: dict[str, Any]) -> int:
     woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -104,6 +111,10 @@ def wait_for(command: int, line: _socket.socket) -> int:
                 _report_ready(line, [int(message)])
             else:
                 return KILLED
+    if orders["services_save"]:
+        from . import services
+
+        services.let_save()
     return code
 
 

@@ -1,4 +1,4 @@
-"""A system call that the filter has paused, and the launcher's answer to one that changes a file or uses a socket."""
+"""A system call that the filter has paused, and the launcher's answer to one that uses a file, a socket or memory."""
 
 import _socket
 import ctypes
@@ -14,6 +14,8 @@ CURRENT_FOLDER = -100
 _RECEIVE, _SEND, _IS_PENDING = 0xC0502100, 0xC0182101, 0x40082102
 _LONGEST_PATH = 4096
 _NO_FOLLOW, _EMPTY_PATH = 0x100, 0x1000
+_IPC_PRIVATE = _IPC_RMID = 0
+_MOST_SEGMENTS = 1000
 
 # For each call: what it changes, and what its arguments are. d: descriptor, p: path, v: first value, f: flags.
 FILE_CALLS = {
@@ -40,6 +42,7 @@ class Question:
         self._id, self._thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", buffer)
         self.arguments: list[int] = arguments
         self.call = calls[number]
+        self.result = 0  # of a call that has been made for it
         self._listener = listener
         self._opened: list[int] = []
 
@@ -81,7 +84,7 @@ class Question:
     def answer(self, verdict: int) -> None:
         for descriptor in self._opened:
             os.close(descriptor)
-        reply = struct.pack("QqiI", self._id, 0, -max(verdict, 0), verdict == GO_AHEAD)
+        reply = struct.pack("QqiI", self._id, self.result, -max(verdict, 0), verdict == GO_AHEAD)
         try:  # noqa: SIM105 (contextlib is slow to import)
             kernel.call("ioctl", self._listener, _SEND, reply)
         except OSError:
@@ -138,6 +141,20 @@ def _times(question: Question, position: int) -> bytes | None:
     times = struct.unpack("4q", question.memory(position, 32))
     scale = 1 if question.call == "utimensat" else 1000
     return struct.pack("4q", times[0], times[1] * scale, times[2], times[3] * scale)
+
+
+def share_memory(question: Question, own: set[int]) -> int:
+    """PostgreSQL takes a tiny segment as a lock. The one that it gets here has no key, and goes with the launcher."""
+    if question.call != "shmget":
+        return GO_AHEAD if question.number(0) in own else errno.EINVAL
+    if len(own) >= _MOST_SEGMENTS:
+        return errno.ENOSPC
+    segment = kernel.call("shmget", _IPC_PRIVATE, question.number(1), 0o600)
+    kernel.libc.shmat(segment, None, 0)
+    kernel.call("shmctl", segment, _IPC_RMID, None)  # it lasts while it is attached
+    own.add(segment)
+    question.result = segment
+    return 0
 
 
 _LONGEST_ADDRESS = 128

@@ -1,0 +1,120 @@
+"""The project's services as a sandbox starts them: from the user's installed programs, with no data of another's."""
+
+import os
+import pwd
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ...rules.services import PRESETS, Service, variables_of
+from ...sandbox.policy import Network, Policy, ServiceCommand, ServiceError
+from ...sandbox.process import run
+from ..base.files import read_or_empty
+from .workspace import Workspace
+
+_NEEDS_AN_ACCOUNT = (
+    "Many servers refuse root, or a user without an account, and Landlock cannot give them another. Give the project "
+    "to an ordinary account with chown -R, as hguard then works as that user; or use --sandbox bubblewrap."
+)
+
+
+def with_services(
+    policy: Policy, workspace: Workspace, services: Sequence[Service], data: Path | None = None, saves: bool = False
+) -> Policy:
+    """They start empty, or from a copy of what another sandbox has saved in `data`. One that `saves` makes `data`."""
+    if not services:
+        return policy
+    policy = _with_commands(policy, workspace, services)
+    if data and data.exists():
+        return replace(policy, services_start_from=data)
+    return replace(policy, services_start_from=_empty(workspace, services), services_save_to=data if saves else None)
+
+
+def presets_among(services: Sequence[Service]) -> list[Service]:
+    """Only these are sure to run none of the project's code."""
+    return [service for service in services if not service.run]
+
+
+def programs_of(services: Sequence[Service]) -> dict[str, Path]:
+    """Of the presets. Raises ServiceError if one is not installed."""
+    return {service.name: _program(service.name, os.environ.get("PATH", "")) for service in presets_among(services)}
+
+
+def _with_commands(policy: Policy, workspace: Workspace, services: Sequence[Service]) -> Policy:
+    programs, commands = programs_of(services), []
+    for service in services:
+        if service.run:
+            advice = "Install what it needs, or mend it under services in .hermes.md."
+            command = ServiceCommand(service.name, service.run, service.ready, variables_of(service), None, advice)
+        else:
+            command = _preset_command(service, programs[service.name])
+        if not (workspace.backend.has_namespaces or _is_ordinary_user()):
+            command = replace(command, advice=f"{_NEEDS_AN_ACCOUNT} Otherwise: {command.advice}")
+        commands.append(command)
+    return replace(policy, services=tuple(commands), programs=(*policy.programs, *programs.values()))
+
+
+def _is_ordinary_user() -> bool:
+    with suppress(KeyError):
+        return pwd.getpwuid(os.geteuid()).pw_uid != 0
+    return False
+
+
+def _preset_command(service: Service, program: Path) -> ServiceCommand:
+    def filled(script: str) -> str:
+        return script.replace("{program}", shlex.quote(str(program))).replace("{bin}", shlex.quote(str(program.parent)))
+
+    preset = PRESETS[service.name]
+    env = [*variables_of(service), ("PATH", f"$PATH:{program.parent}")]  # for its clients, such as psql
+    ready = filled(service.ready or preset.ready or "")
+    advice = f"Install {program} again, or put the folder of another on PATH."
+    return ServiceCommand(service.name, filled(preset.run), ready, env, preset.port, advice)
+
+
+def _empty(workspace: Workspace, services: Sequence[Service]) -> Path | None:
+    """The presets' data after one start in a sandbox without the project. A copy takes a sixth of initdb's time."""
+    if not (presets := presets_among(services)):
+        return None
+    folder = workspace.folder.scratch / f"services-{sha256(ascii(presets).encode()).hexdigest()[:8]}"
+    if not folder.exists():
+        with workspace.scratch("services") as scratch:
+            (scratch / "nothing").mkdir()
+            policy = workspace.policy(scratch / "nothing", scratch, network=Network("none"))
+            policy = replace(_with_commands(policy, workspace, presets), services_save_to=scratch / "data")
+            run(workspace.backend, policy, ["true"], timeout=60, stdout=scratch / "log", max_output=4096)
+            with suppress(OSError):  # a run beside this one was first
+                (scratch / "data").rename(folder)
+    return folder
+
+
+@cache
+def _program(name: str, path: str) -> Path:
+    preset = PRESETS[name]
+    for folders in _folders(preset.folders, path):
+        for program in preset.programs:
+            if found := shutil.which(program, path=folders):
+                among_its_own = Path(found).resolve().with_name(program)
+                return among_its_own if among_its_own.exists() else Path(found)
+    raise ServiceError(
+        f'The service "{name}" needs the program {" or ".join(preset.programs)}, which is not installed. Install it '
+        f"(on Debian or Ubuntu: sudo apt-get install {preset.package}), or put its folder on PATH."
+    )
+
+
+def _folders(question: str, path: str) -> Iterator[str]:
+    """Each is a search path."""
+    yield ":".join(folder for folder in path.split(":") if folder.startswith("/"))
+    yield (
+        os.fsdecode(subprocess.run(question, shell=True, cwd="/", capture_output=True).stdout)
+        .strip()
+        .replace("\n", ":")
+    )
+    known = os.fsdecode(read_or_empty(Path.home() / ".conda/environments.txt")).splitlines()
+    yield ":".join(f"{prefix}/bin" for prefix in (os.environ.get("CONDA_PREFIX"), *known) if prefix)
