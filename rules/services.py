@@ -41,7 +41,7 @@ fi
 exec {program} -F -D {data} -p {port} -k '' -c full_page_writes=off -c dynamic_shared_memory_type=mmap
 """
 _REDIS = """
-exec {program} - --port {port} --bind 127.0.0.1 -::1 --dir {data} <<END
+exec {program} - --port {port} --dir {data} ${HGUARD_PASSWORD:+--bind 127.0.0.1} <<END
 requirepass "$HGUARD_PASSWORD"
 END
 """

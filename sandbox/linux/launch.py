@@ -55,7 +55,7 @@ class Launch:
             cleanup.callback(os.close, self._exit)
             cleanup.callback(self._end)
             self._let_go(read_errors)
-            self._services = self._await_services(read_errors, cancel) if policy.services else None
+            self._services = self._await_services(cancel) if policy.services else None
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:
@@ -174,19 +174,17 @@ class Launch:
         self._limiter.watch(launcher, self._hang_up)
         self._say(b"go")
 
-    def _await_services(self, read_errors: Callable[[], bytes], cancel: threading.Event | None) -> int | None:
+    def _await_services(self, cancel: threading.Event | None) -> int | None:
         """Returns the process below which they run."""
-        poller = select.poll()
-        for descriptor in (self._line, self._exit):
-            poller.register(descriptor, select.POLLIN)
-        while not poller.poll(50):
-            if cancel and cancel.is_set():
-                return None
-        if pid := self._hear()[1]:
-            return pid
-        self._wait(_PATIENCE)
-        said = read_errors().decode(errors="replace").replace("\r", "").strip()
-        raise ServiceError(said or f"The services did not start. {self.exceeded or 'They were killed.'}")
+        self._line.settimeout(0.05)
+        while not (cancel and cancel.is_set()):
+            with suppress(TimeoutError):
+                said = self._line.recv(4096, socket.MSG_PEEK).decode(errors="replace")
+                self._line.settimeout(None)
+                if said == "ready":
+                    return self._hear()[1]
+                raise ServiceError(said or f"The services did not start. {self.exceeded or 'They were killed.'}")
+        return None
 
     def _hear(self) -> tuple[list[socket.socket], int | None]:
         """The sockets that the launcher has made, and its process id unless it has gone."""

@@ -13,12 +13,13 @@ from ...rules.ecosystems.apps import serving_command
 from ...rules.ecosystems.base import Part
 from ...rules.formats.procedure import DEFAULT_STEPS, Check
 from ...rules.record import unlinted
+from ...rules.services import Service, variables_of
 from ...rules.text import counted, plain
 from ..base.errors import MachineError
 from ..base.files import write_atomically
 from ..doctor.examination import Examination
 from ..settings.options import Options, load_config
-from ..settings.rulebook import Folder, default_procedure, detect_checks, shipped_text
+from ..settings.rulebook import Folder, default_procedure, detect_checks, detect_services, shipped_text
 from ..verifier.browser import Browser
 from .shared import ByTopic, current_project, json_flag, owned_root, print_json, setting_flags
 
@@ -28,6 +29,10 @@ _NO_CHECKS = """\
 #   - name: tests
 #     run: make test
 # For work that has no tests, such as a report, write "checks: []" and name its output_dir."""
+_SERVICES = """\
+# Each agent and each check gets new ones. They set {}.
+# If the project reads other variables, write for example: {{name: postgres, env: {{DB_HOST: $PGHOST}}}}
+"""
 _SCRIPTS = {"check_completion.py": ["status", "advance", "done"], "send_alert.py": ["check"]}
 _SCRIPT = '''\
 #!/usr/bin/env python3
@@ -55,7 +60,7 @@ _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 @click.option("--scripts", is_flag=True, help="Also write scripts/check_completion.py and scripts/send_alert.py.")
 @json_flag
 def init(scripts: bool, as_json: bool) -> None:
-    """Write SOUL.md and .hermes.md, with the tests, linters and build that are found.
+    """Write SOUL.md and .hermes.md, with the tests, linters, build and services that are found.
 
     Nothing is overwritten. hguard run works without this step, on the same defaults.
 
@@ -64,10 +69,10 @@ def init(scripts: bool, as_json: bool) -> None:
       hguard init --scripts       for rules and cron jobs that call those scripts
     """
     root = current_project(create=True).root
-    checks, app = detect_checks(root), _app(root)
+    checks, app, services = detect_checks(root), _app(root), detect_services(root)
     files = {
         "SOUL.md": unlinted(shipped_text("SOUL.md")),
-        ".hermes.md": f"---\n{_settings(checks)}\n{app}---\n\n{unlinted(default_procedure())}",
+        ".hermes.md": f"---\n{_services(services)}{_settings(checks)}\n{app}---\n\n{unlinted(default_procedure())}",
     }
     for name, commands in _SCRIPTS.items() if scripts else ():
         usage = f"Usage: {name} {' | '.join(commands)}"
@@ -84,6 +89,8 @@ def init(scripts: bool, as_json: bool) -> None:
         click.echo(f"Wrote {name}" if name in written else f"Kept your {name}")
     if ".hermes.md" in written:
         click.echo("\n".join(f"Check: {check.run}" for check in checks) or "No test command was found: see .hermes.md.")
+        for service in services:
+            click.echo(f"Service: {service.name}. See .hermes.md for the variables that it sets.")
         if app:
             click.echo("App: see .hermes.md, and list there the pages that hguard is to open.")
     click.echo('Next: hguard run "TASK"')
@@ -94,6 +101,14 @@ def _settings(checks: tuple[Check, ...]) -> str:
     listed = [{"name": check.name, "run": check.run, **(lint if check.optional else tests)} for check in checks]
     text = indent(yaml.safe_dump(listed, sort_keys=False, allow_unicode=True, width=1 << 20), "  ")
     return f"steps: [{', '.join(DEFAULT_STEPS)}]\n" + (f"checks:\n{text.rstrip()}" if checks else _NO_CHECKS)
+
+
+def _services(services: list[Service]) -> str:
+    if not services:
+        return ""
+    listed = [{"name": one.name, "env": dict(one.env)} if one.env else one.name for one in services]
+    names = ", ".join(name for one in services for name in dict(variables_of(one)))
+    return _SERVICES.format(names) + yaml.safe_dump({"services": listed}, sort_keys=False, default_flow_style=None)
 
 
 def _app(root: Path) -> str:

@@ -21,7 +21,7 @@ from ...rules.verdict.pages import base_warnings
 from ...sandbox.backend import BACKENDS, Backend, choose_backend, interpreter, limits_in_words, unfit
 from ...sandbox.files import remove_tree
 from ...sandbox.network.acceptor import Acceptor
-from ...sandbox.policy import Limits, Mount, Network, Policy
+from ...sandbox.policy import Limits, Mount, Network, Policy, ServiceError
 from ...sandbox.process import run
 from ..agents.alone import alone, judge_version
 from ..agents.folder import variables_matching
@@ -42,6 +42,7 @@ from ..verifier.runner import Runner
 from ..verifier.stages.app import base_tour
 from ..workspace.git import NO_USER_CONFIG, Git
 from ..workspace.repository import Repository
+from ..workspace.services import programs_of
 from ..workspace.workspace import Workspace
 
 State = Literal["ok", "warn", "fail"]
@@ -174,7 +175,7 @@ class Examination:
         source = str(root / ".hermes.md") if (root / ".hermes.md").exists() else f"defaults for {root}"
         steps = f"{source}; steps: {', '.join(rulebook.procedure.steps)}"
         yield Diagnosis("settings", "warn" if rulebook.notices else "ok", "\n".join([steps, *rulebook.notices]))
-        if (rulebook.checks or rulebook.procedure.app) and backend:
+        if backend and (rulebook.checks or rulebook.procedure.app or rulebook.procedure.services):
             workspace = Workspace(Repository(root, self._scratch), TaskFolder(self._id, "trial"), options)
             workspace.backend = backend
             log = _Unrecorded(self.alerting.masker().text, self._say)
@@ -308,7 +309,14 @@ def _try_checks(workspace: Workspace, rulebook: Rulebook, log: _Unrecorded) -> I
     workspace.ignored = state.ignored
     runner = Runner(workspace, rulebook, log, threading.Event())
     base = workspace.repository.snapshot(state, with_untracked=True)
-    runs = run_on_base(runner, base, rulebook.checks) if rulebook.checks else {}
+    services = rulebook.procedure.services
+    try:
+        runs = run_on_base(runner, base, rulebook.checks or [Check("services", "true")])
+    except ServiceError as error:
+        yield Diagnosis("services", "fail", str(error))
+        return
+    for service in services:
+        yield Diagnosis(f"service {service.name}", "ok", f"{programs_of(services).get(service.name, 'it')} starts")
     if log.notes:
         yield Diagnosis("dependencies", "warn", "\n".join(log.notes))
     for check in rulebook.checks:

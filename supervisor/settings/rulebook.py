@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ...rules.ecosystems.detection import checks_of, lints_in
 from ...rules.formats import procedure
 from ...rules.formats.procedure import Check, Procedure
+from ...rules.services import Service, proposed
 from ...rules.text import BadFile
 from ...sandbox.files import read_inside
 from ..base.files import read_text
@@ -21,7 +22,9 @@ MAX_CONTEXT_BYTES = 100_000  # Linux passes 128 KiB in one variable
 _ROOM_FOR_STATE = 36_000
 _TEXTS = Path(__file__).with_name("texts")
 LARGEST = 32 * 1024 * 1024  # of a manifest or a lock file
-_MOST_FOUND = 5000
+_MOST_FOUND, _MOST_SEARCHED = 5000, 200_000
+# CI comes first, since it is what the tests are known to work with.
+_NAME_IMAGES = (".github/workflows/*.y*ml", ".gitlab-ci.yml", ".circleci/*.yml", "*compose*.y*ml", "*/*compose*.y*ml")
 
 
 class Rulebook(NamedTuple):
@@ -125,6 +128,11 @@ def detect_checks(root: Path) -> tuple[Check, ...]:
     files, left_out = Folder(root, without), partial(_left_out, root)
     tests = checks_of(files, left_out)
     return (*tests, *lints_in(files, tests, left_out))
+
+
+def detect_services(root: Path) -> list[Service]:
+    files = Folder(root)
+    return proposed(files.text(path)[:_MOST_SEARCHED] for where in _NAME_IMAGES for path in sorted(files.glob(where)))
 
 
 def _left_out(root: Path, folders: Sequence[str]) -> list[str]:

@@ -13,6 +13,7 @@ from ...sandbox.backend import Launch
 from ...sandbox.network.proxy import relay
 from ..base.errors import Cancelled
 from ..base.threads import Background
+from ..workspace.services import with_services
 from .runner import Runner, Site
 
 _TO_LISTEN = 180  # seconds, in which it may have to build itself
@@ -35,11 +36,14 @@ class Server(ExitStack):
         # Without CI, some development servers end with their standard input.
         variables = {"PORT": str(port), "CI": "true", "PYTHONUNBUFFERED": "1"}
         policy = workspace.policy(site.checkout, site.checkout.parent, mounts=site.mounts, env=variables)
+        policy = with_services(policy, workspace, runner.rulebook.procedure.services, site.checkout.parent / "services")
         argv = ["bash", "-ec", command.replace("{port}", str(port))]
         self.callback(Background(lambda: self._read(outlet)).wait, 5)
         with open(inlet, "wb") as output, open(os.devnull) as nothing:
             streams = {"stdin": nothing, "stdout": output, "stderr": output}
-            launch = Launch(workspace.backend, policy, argv, workspace.on_connection, self._said, **streams)
+            launch = Launch(
+                workspace.backend, policy, argv, workspace.on_connection, self._said, runner.cancel, **streams
+            )
         self.launch = self.enter_context(launch)
 
     @property

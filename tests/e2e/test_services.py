@@ -1,5 +1,6 @@
 """Real PostgreSQL and Redis, started by the installed command."""
 
+import json
 import pwd
 
 import pytest
@@ -9,6 +10,7 @@ from support.checkers import check, wants, with_checker
 from support.scratch import FINISH, Scratch, sop
 from support.users import IS_ROOT
 
+pytestmark = pytest.mark.slow
 SERVICES = "services: [{name: postgres, env: {PGUSER: shop, PGDATABASE: shop, DB: $DATABASE_URL}}, redis]"
 HELPERS = 'sql() { psql -XqAt "$DB" -c "$1"; }; cache() { redis-cli --no-auth-warning -u "$REDIS_URL" "$@"; }\n'
 SHOP = {
@@ -67,3 +69,13 @@ def test_one_that_stops_starting_is_no_fault_of_the_agent_who_can_still_mend_it(
     ran = scratch.run(f"echo 'exit 3' > serve; {FINISH}", expect=3)
     assert 'The service "own" did not start' in ran.stderr and scratch.task()["violations"] == 0
     scratch.run("echo 'sleep 98' > serve; git commit -qam mend; hguard done", task="T-001", expect=0)
+
+
+def test_init_proposes_them_and_the_doctor_starts_them():
+    compose = "services:\n  db:\n    image: postgres:16\n    environment:\n      POSTGRES_DB: shop\n"
+    with Scratch("ordinary") as scratch:
+        scratch.commit({"docker/compose.yaml": compose, "Makefile": "test:\n\tpsql -Xd shop -c 'select 1'\n"})
+        assert "services: [postgres]" in scratch.run("true", expect=2).stderr
+        assert "Service: postgres" in scratch.hguard("init", expect=0).stdout
+        results = json.loads(scratch.hguard("doctor", "--json", expect=0).stdout)["results"]
+    assert {"service postgres", "check tests"} <= {one["name"] for one in results if one["state"] == "ok"}

@@ -2,7 +2,7 @@
 
 On the line: the launcher says "ready", with any sockets that were asked for. The supervisor says "go", later
 perhaps "term" or the family of one more socket, and hangs up to end the sandbox. Its death hangs up too.
-If there are services, the process that starts them says "ready" once more.
+If there are services, the process that starts them says "ready" once more, or why one did not start.
 """
 
 from __future__ import annotations

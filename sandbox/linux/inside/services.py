@@ -49,7 +49,7 @@ def _attend(line: _socket.socket, orders: dict[str, Any], go_ahead: int) -> NoRe
         signal.signal(signal.SIGTERM, lambda *_: None)  # unlike SIG_IGN, the services do not inherit this
         for service in orders["services"]:
             if problem := _start(service, orders["env"] | service["env"]):
-                os.write(2, problem.encode())
+                line.send(problem.encode())
                 os._exit(1)
         line.send(b"ready")
         line.close()
