@@ -181,6 +181,11 @@ def judge_accepted(name: str, together: CheckRun, alone: CheckRun) -> Finding:
     return found
 
 
+def flaky_doubts(tests: Iterable[str]) -> list[Doubt]:
+    names = listing(dict.fromkeys(tests))
+    return [Doubt("flaky", "", f"flaky, and both failed and passed on this commit: {names}")] if names else []
+
+
 def judge_no_checks(is_meant: bool) -> Finding:
     if is_meant:
         return Finding("checks", "note", "none was run: .hermes.md has checks: [], so the other evidence decides")

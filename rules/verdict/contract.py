@@ -54,6 +54,10 @@ def is_harness(path: str, base_paths: Collection[str] = ()) -> bool:
     return is_named_so or is_in_dependencies(path) or posixpath.basename(path) in LOCK_FILES
 
 
+def is_only_a_test(path: str, scripts: Collection[str]) -> bool:
+    return is_test(path) and not is_harness(path) and path not in scripts
+
+
 def other_names(path: str, links: Mapping[str, str]) -> list[tuple[str, str]]:
     """The base's links that lead to this path or to a folder above it, each with the rest of the way."""
     return [(link, path[len(target) :]) for link, target in links.items() if f"{path}/".startswith(f"{target}/")]

@@ -21,7 +21,9 @@ from .requirements import CORNER
 TestId = tuple[str, str]  # its check, and its id there
 Targets = Sequence[Target]
 Failures = Mapping[TestId, How]
-Lack = Literal["product", "size", "tests", "failure", "setup", "steadiness", "notice", "time", "unfit", "behaviour"]
+Lack = Literal[
+    "product", "size", "tests", "failure", "setup", "steadiness", "luck", "notice", "time", "unfit", "behaviour"
+]
 
 _HOW: Mapping[How, str] = {
     "assertion": "by an assertion",
@@ -47,6 +49,7 @@ _LACKS: Mapping[Lack, tuple[str, str]] = {
         "Make a test call the changed code and assert on its result, without depending on chance, on the order "
         "of tests or on the source's text",
     ),
+    "luck": ("{tests} did not fail each time on the old code, or pass each time on the new", "Leave nothing to chance"),
     "notice": (
         _ON_THE_BASE + "but no assertion caught it when hguard emptied the changed functions",
         "Make a test call one of them and assert on its result or effect, outside any try block. "
@@ -69,6 +72,7 @@ _NOT_GUTTED = """and nothing was emptied for it: what it tests is in no function
 (data, configuration, constants or another language)"""
 # A test with one of these may fail for another reason than what the changed function does.
 _READS_TEXT = r"getsource|__code__|\.toString\(|\bopen\(|read_(?:text|bytes|to_string)|[rR]eadFile|include_str|grep"
+_CHANCE = r"(?i)\b(?:u?random|rand|secrets|getpid|hash|time(?:_ns|\.time)|Date\.now|UnixNano|microsecond)\b *[.(:%]"
 _PLACEHOLDER = re.compile(r"%[a-z#]|\$[{\w]")
 _OWN_SECONDS, _LEAST_BUDGET, _MOST_BUDGET = 3, 15, 120
 _QUICK = 1.5  # seconds
@@ -132,6 +136,12 @@ def still_passes(test: TestId, control: Mapping[str, CheckRun], failed: Failures
     return test not in failed and (check, WHOLE) not in failed
 
 
+def passed_at_once(test: str, own: CheckRun) -> bool:
+    if own.tests is None or test == WHOLE:
+        return not own.exit_code
+    return own.tests.get(test) == "passed" and test not in own.flaky
+
+
 def how_on_base(test: TestId, on_base: Failures, passed_there: Collection[TestId]) -> How | None:
     """Where the run there named no test, or a file did not load, that holds for all that it did not pass."""
     if test[1] == WHOLE:  # a hang, or a bare exit code
@@ -143,6 +153,10 @@ def reads_source(test_text: str, edits: Iterable[Edited]) -> bool:
     names = [re.escape(edit.path.rpartition("/")[2]) for edit in edits if edit.has_syntax]
     is_named = names and re.search("|".join([*names, r"\w\.__file__", "getsource"]), test_text)
     return bool(is_named and re.search(_READS_TEXT, test_text))
+
+
+def leaves_to_chance(code: str) -> bool:
+    return bool(re.search(_CHANCE, code))
 
 
 def is_notice(how: How, ways: Collection[Way]) -> bool:

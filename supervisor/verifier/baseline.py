@@ -73,8 +73,8 @@ def _take(runner: Runner, base: str, checks: Sequence[Check]) -> dict[str, Check
 def hand_on(case: Case, found: Found) -> None:
     """Keep a verified commit's results for whichever task starts from it, if a baseline would be the very same run."""
     differs = case.outputs() or any(doubt.kind == "canary" for doubt in found.doubts)
-    if found.runs and case.runner.surroundings and not differs:
-        _store(case.runner, case.commit, found.runs)
+    if case.baseline and case.runner.surroundings and not differs:
+        _store(case.runner, case.commit, {**case.baseline, **found.runs})  # what the change does not concern stands
 
 
 def _file(runner: Runner, commit: str) -> Path:

@@ -1,7 +1,8 @@
 """What each stage is given, with the commits that put the base's tests back, and what it gives back."""
 
 import os
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +11,11 @@ from ...rules.events import Picture, Purpose
 from ...rules.findings import Doubt, Finding, outcome
 from ...rules.formats.procedure import Check
 from ...rules.verdict import contract as rules
-from ...rules.verdict.checks import CheckRun, judge_run
+from ...rules.verdict.checks import CheckRun, judge_run, passed
 from ...rules.verdict.claim import Change, Claim
 from ...rules.verdict.diff import Diff
+from ...rules.verdict.proof import is_quick
+from ...rules.verdict.scope import concerned
 from ...sandbox.files import read_inside
 from ..settings.options import Options
 from ..settings.rulebook import Rulebook
@@ -39,15 +42,15 @@ class Contract:
         read = self._reader(self._in_base, theirs.folder)
         scripts = rules.scripts_run_by(commands, paths, lambda path: (read(path) or b"").decode(errors="replace"))
         installed = installed_modules(workspace.repository.root, dependencies(workspace))
-        self._base = rules.Base(paths, read, claim.base_links, scripts, installed)
+        self.base = rules.Base(paths, read, claim.base_links, scripts, installed)
         self._put_back = {
             path: ("100644", imports("hash-object", "-w", "--stdin", stdin=own)) if own else self._in_base.get(path)
-            for path, own in rules.what_to_put_back(claim.changes, self._base, self._reader(self._changed)).items()
+            for path, own in rules.what_to_put_back(claim.changes, self.base, self._reader(self._changed)).items()
         }
-        self.altered_outputs = [change.path for change in claim.outputs if rules.decides_tests(change.path, self._base)]
+        self.altered_outputs = [change.path for change in claim.outputs if rules.decides_tests(change.path, self.base)]
         edits = [c for c in claim.outputs if c.path in self._edited and c.path not in self.altered_outputs]
         read_edit = self._reader({change.path: _entry(change) for change in edits})
-        self.altered_outputs += rules.what_to_put_back(edits, self._base, read_edit)
+        self.altered_outputs += rules.what_to_put_back(edits, self.base, read_edit)
         self._statuses = {change.path: change.status for change in (*claim.changes, *claim.outputs)}
 
     @property
@@ -57,14 +60,14 @@ class Contract:
 
     @cached_property
     def binds(self) -> bool:
-        return rules.binds(self._put_back, self.altered_outputs, self._base)
+        return rules.binds(self._put_back, self.altered_outputs, self.base)
 
     @cached_property
     def with_base_tests(self) -> tuple[str, Needs]:
         entries = {**self._changed, **self._put_back}
         changed = [path for path, entry in entries.items() if entry != self._in_base.get(path)]
         changed += self._edited.difference(self.altered_outputs)
-        needs = rules.needs_of(changed, self._base)
+        needs = rules.needs_of(changed, self.base)
         stale_lock = rules.has_stale_lock(needs, self._put_back)
         return self._amended(self._commit, self._put_back), needs._replace(stale_lock=stale_lock)
 
@@ -79,13 +82,13 @@ class Contract:
         return [path for path, entry in {**self._in_base, **self._changed}.items() if entry]
 
     def before(self, path: str) -> bytes | None:
-        return self._base.read(path)
+        return self.base.read(path)
 
     def after(self, path: str) -> bytes | None:
         return self._reader(self._changed if path in self._changed else self._in_base)(path)
 
     def needs(self) -> Needs:
-        return rules.needs_of({*self._changed, *self._edited}, self._base)
+        return rules.needs_of({*self._changed, *self._edited}, self.base)
 
     def _reader(self, entries: Mapping[str, Entry | None], others: Path | None = None) -> rules.Read:
         def read(path: str) -> bytes | None:
@@ -144,6 +147,7 @@ class Case:
     task: str = ""  # the user's words
     summary: str = ""  # the agent's
     added_pages: Sequence[str] = ()  # that it wants opened too
+    beside_the_checks: threading.Lock = field(default_factory=threading.Lock, init=False)  # early stages hold it
 
     @property
     def workspace(self) -> Workspace:
@@ -153,9 +157,26 @@ class Case:
     def options(self) -> Options:
         return self.workspace.options
 
-    @property
+    @cached_property
     def checks(self) -> Sequence[Check]:
-        return self.runner.rulebook.checks
+        """Those that the change concerns. One that fails on the base always does, since the work must mend it."""
+        checks, contract = self.runner.rulebook.checks, self.contract
+        changed = [change.path for change in (*self.claim.changes, *self.claim.outputs)]
+        due = concerned(checks, changed, contract.altered, contract.base)
+        is_excused = self.options.allow_failing
+        return [check for check in checks if check in due or not (is_excused or passed(self.baseline[check.name]))]
+
+    @property
+    def waiting_checks(self) -> Sequence[Check]:
+        """Those that a queue keeps for its finished branch."""
+        named = self.runner.rulebook.procedure.checks or ()
+        return [check for check in named if check.when and check not in self.runner.all_checks]
+
+    @property
+    def may_overlap(self) -> bool:
+        """Runs go side by side only where none can reach another's servers, and there is time to gain."""
+        is_apart = self.workspace.is_apart and not (self.options.forward_ports or self.options.serial)
+        return is_apart and not (self.runner.has_clashed or is_quick(self.baseline.values()))
 
     @cached_property
     def contract(self) -> Contract:
@@ -179,3 +200,6 @@ class Case:
 
     def judge(self, name: str, run: CheckRun) -> Finding:
         return judge_run(name, run, self.baseline.get(name, CheckRun(0)), self.options.allow_failing)
+
+
+Stage = Callable[[Case, Found], Found]  # it is given what the stages before it have found

@@ -21,7 +21,7 @@ from ..workspace.smudge import place
 from ..workspace.workspace import Workspace
 
 
-def observe_claim(workspace: Workspace, task_id: str, base: str, named: str | None) -> Claim:
+def observe_claim(workspace: Workspace, task_id: str, began: float, base: str, named: str | None) -> Claim:
     """Raises ExportError."""
     exported, imports, root = export(workspace, base, named), workspace.imports, workspace.repository.root
     head = exported.head
@@ -38,7 +38,7 @@ def observe_claim(workspace: Workspace, task_id: str, base: str, named: str | No
         exported.named,
         named_is_older=exported.named is not None and imports.is_ancestor(exported.named, base),
         descends=descends,
-        foreign=head is not None and descends and head != base and _is_in_the_project(workspace, task_id, head),
+        foreign=head is not None and descends and head != base and _is_in_the_project(workspace, task_id, began, head),
         uncommitted=exported.uncommitted,
         changes=changes(imports, base, head) if head else (),
         outputs=delivered,
@@ -78,9 +78,13 @@ def _with_filters(workspace: Workspace, claim: Claim, head: str) -> Claim:
     )
 
 
-def _is_in_the_project(workspace: Workspace, task_id: str, commit: str) -> bool:
+def _is_in_the_project(workspace: Workspace, task_id: str, began: float, commit: str) -> bool:
     git = workspace.repository.git
     if not git.succeeds("cat-file", "-e", commit):
+        return False
+    # Two tasks that do the same in the same second make the same commit.
+    dates = git("for-each-ref", "--format=%(committerdate:unix)", "--points-at", commit, "refs/heads/hguard/").split()
+    if any(int(date) >= int(began) for date in dates):
         return False
     holders = git("for-each-ref", "--format=%(refname)", "--contains", commit).splitlines()
     return any(task_id not in ref for ref in holders)  # an earlier session may have left the task's own branch

@@ -1,8 +1,10 @@
 """What the witness, gutting and the canary share: the change, its tests, and runs of them with files altered."""
 
 import os
+import random
 import re
 import stat
+import string
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
@@ -32,6 +34,8 @@ class Bench(ExitStack):
         super().__init__()
         self._case = case
         self._site: Site | None = None
+        self.builds = False  # its setup may make something of the sources
+        self.sets_up_once = False  # all the same, on the commit as it is
         self._laid: Files = {}
         self._originals: dict[str, tuple[bytes | None, int]] = {}
         self._stamps: dict[str, float] = {}
@@ -40,18 +44,20 @@ class Bench(ExitStack):
     def run(self, check: Check, purpose: Purpose, files: Files, *, fresh: bool, commit: str | None = None) -> Observed:
         """Another `commit` than the case's needs `fresh`, and so does the run after it."""
         case, runner = self._case, self._case.runner
-        if self._site and not (fresh or self._site.builds):
+        if self._site and not (fresh or (self._site.builds and not self.sets_up_once)):
             self._lay(self._site, files)
             return runner.observe(check, purpose, self._site)
         self.close()
         self._laid, self._originals, self._stamps, self._first_run = {}, {}, {}, 0.0
         new = runner.site(commit or case.commit, purpose, case.checks, case.contract.needs(), case.outputs())
         self._site = site = self.enter_context(new)
-        self._lay(site, files)
-        self._first_run = time.time()
+        self.builds = site.builds
+        self._lay(site, {} if self.sets_up_once and self.builds else files)
         if failed := runner.set_up(site, purpose):
             self._site = None
             return Observed(failed)
+        self._first_run = time.time()
+        self._lay(site, files)
         return runner.observe(check, purpose, site)
 
     def close(self) -> None:
@@ -97,12 +103,15 @@ _MOST_FILES, _MOST_BYTES = 1000, 64 * 1024 * 1024
 class Trials:
     def __init__(self, case: Case, own: Mapping[str, CheckRun]) -> None:
         """`own`: the checks' runs on the commit."""
-        self.case, self.own, self._contract = case, own, case.contract
+        self.case, self.own, self._contract = case, dict(own), case.contract
+        self.canary = rules.Canary(random_name(), random_name())
         self.bench = Bench(case)
         self.checks = [
             check._replace(run=edits.without_linters(check.run), timeout=min(check.timeout, rules.time_limit(run)))
             for check in case.checks
-            if edits.runs_tests(check) and ((run := own[check.name]).named("passed") or not run.exit_code)
+            if edits.runs_tests(check)
+            and not check.when
+            and ((run := own[check.name]).named("passed") or not run.exit_code)
         ]
         product = sorted(self._contract.product, key=lambda path: not path.endswith(edits.SOURCE_SUFFIXES))
         self._edited, room = list[Edited](), _MOST_BYTES
@@ -156,6 +165,13 @@ class Trials:
             tests = [function for function in now.functions if function.is_test] if now else []
             self._written[path] = [rules.written(now, test, test.span in changed) for test in tests if now]
         return self._written[path]
+
+    def added_lines(self, paths: Iterable[str]) -> str:
+        sides = (
+            ((read(path) or b"").splitlines() for read in (self._contract.after, self._contract.before))
+            for path in paths
+        )
+        return b"\n".join(line for new, old in sides for line in set(new) - set(old)).decode(errors="replace")
 
     def sources_of(self, test: TestId) -> list[Written]:
         return rules.sources_of(test[1], (source for path in self.likely for source in self.tests_in(path)))
@@ -216,3 +232,43 @@ class Trials:
     def _recipes(self) -> Files:
         found = ((path, self._contract.after(path)) for path in edits.RECIPES)
         return {path: edits.recipe_without_linters(path, content) for path, content in found if content}
+
+
+class Unsure(Exception):
+    """The early trials cannot tell this without the checks' own results, or with other runs beside them."""
+
+
+class EarlyTrials(Trials):
+    """While the checks still run on the commit. They take it that every test passes there."""
+
+    def __init__(self, case: Case) -> None:
+        super().__init__(case, {name: CheckRun(0, run.seconds, tests={}) for name, run in case.baseline.items()})
+        for name, run in case.baseline.items():
+            self._expect(name, run)
+        self.bench.sets_up_once = self.changes_tests  # then the first run shows whether that will do
+
+    def run(
+        self, check: Check, purpose: Purpose, files: Files, *, whole: bool = False, commit: str | None = None
+    ) -> Observed:
+        if self.is_careful or (seen := super().run(check, purpose, files, whole=whole)).timed_out:
+            raise Unsure
+        if purpose != "gutting":
+            self._expect(check.name, seen.run)
+        return seen
+
+    def run_all(self, purpose: Purpose, files: Files, *, whole: bool = False) -> dict[str, Observed]:
+        seen = super().run_all(purpose, files, whole=whole)
+        # Where an edit breaks nothing, the tests may be reading what the setup made of the file before.
+        if self.bench.sets_up_once and self.bench.builds and files and not self.failures(seen):
+            self.bench.sets_up_once = False
+            return super().run_all(purpose, files, whole=whole)
+        return seen
+
+    def _expect(self, check: str, run: CheckRun) -> None:
+        tests = (test for test in run.named("passed", "failed") if self.canary.failing not in test)
+        known = self.own[check].tests or {}
+        self.own[check] = self.own[check]._replace(tests={**known, **dict.fromkeys(tests, "passed")})
+
+
+def random_name() -> str:
+    return "".join(random.SystemRandom().choices(string.ascii_lowercase, k=12))

@@ -16,16 +16,16 @@ from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import PARTIAL, Change, Claim, Claimed, excused
 from ...rules.verdict.proof import checks_passed, for_review, judge_required, proof_of
 from ...rules.verdict.requirements import judge_obsolete
+from ..base.threads import Background
 from ..store.project import Journal
 from ..workspace.export import ExportError, changes
 from .baseline import baseline, hand_on, warnings
-from .case import Case, Found
+from .case import Case, Found, Stage
 from .diff import observe_claim
 from .runner import Runner
 from .stages import app, checks, proof, reading, secrets
 from .stages.requirements import Checked
 
-Stage = Callable[[Case, Found], Found]
 STAGES: Sequence[Stage] = (
     secrets.secrets,
     checks.checks,
@@ -35,11 +35,15 @@ STAGES: Sequence[Stage] = (
     reading.damage,
     proof.proof,
     reading.history,
-    reading.old_tests,
     reading.special_casing,
-    reading.doubts,
     reading.paths,
+    checks.last_checks,
+    reading.old_tests,
+    reading.doubts,
 )
+_RECHECKED: Sequence[Stage] = (checks.checks, checks.holdout, app.app, checks.last_checks)  # on newer commits
+# These begin beside the checks, one after another. Each then gives what is to take its stage's place.
+EARLY: Mapping[Stage, Callable[[Case], Stage]] = {proof.proof: proof.early_proof}
 _MOST_FILES_LISTED = 200
 
 
@@ -70,8 +74,9 @@ class Verifier:
         if self._workspace.options.no_commit:
             findings = rules.judge_answer(task, claimed.summary)
             return Staged(_evidence([*excused(findings), PARTIAL] if claimed.is_partial else findings))
+        began = self._journal.events(events.Based)[0].time
         try:
-            claim = observe_claim(self._workspace, task.id, task.base, claimed.commit)
+            claim = observe_claim(self._workspace, task.id, began, task.base, claimed.commit)
         except ExportError as error:
             return Staged(_evidence([rules.judge_steps(task), Finding("commit_hash", "fail", str(error))]))
         seen = [*(change.path for change in (*claim.changes, *claim.outputs)), *claim.uncommitted]
@@ -131,7 +136,7 @@ class Verifier:
         """`commit` joins the task's work with the project's newer `onto`. `accepted` is that work, if unverified."""
         claim = Claim(onto, commit, changes=changes(self._workspace.imports, onto, commit), outputs=results)
         case = Case(self._runner, baseline(self._runner, onto), claim, commit, self._overruled())
-        stages: Sequence[Stage] = (checks.checks, checks.holdout, app.app)  # those that newer commits can turn red
+        stages = _RECHECKED
         if accepted:
             stages = [partial(s, accepted=accepted) for s in (checks.checks_as_accepted, checks.holdout_as_accepted)]
         found = _through(stages, case)
@@ -141,9 +146,17 @@ class Verifier:
 
 
 def _through(stages: Sequence[Stage], case: Case) -> Found:
-    found = Found()
-    for stage in stages:
-        found += stage(case, found)
+    found, early = Found(), [stage for stage in stages if stage in EARLY and case.may_overlap]
+    if early:
+        case.beside_the_checks.acquire()
+    begun = Background(
+        lambda: {s: EARLY[s](case) for s in early}, then=case.beside_the_checks.release if early else bool
+    )
+    try:
+        for stage in stages:
+            found += (begun.result()[stage] if stage in early else stage)(case, found)
+    finally:
+        begun.wait()
     return found
 
 
@@ -172,7 +185,8 @@ def conclude(staged: Staged, checked: Checked | None = None) -> Evidence:
     facts, findings = evidence.findings, [*evidence.findings, *checked.findings]
     proof: Proof = "checker" if checked.is_confirmed else "none"
     if found:
-        proof = proof_of(facts, checks_passed(facts, found.runs.items()), checked.is_confirmed)
+        passed = checks_passed(facts, found.runs.items())
+        proof = proof_of(facts, passed, checked.is_confirmed and (passed or not found.runs))
         doubts = [*found.doubts, *checked.doubts]
         findings += judge_required(case.options.require or "checks", proof, facts, doubts)
     return replace(

@@ -5,17 +5,17 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from ....rules.ecosystems.edits import is_test_file, runs_tests
-from ....rules.findings import HOLDOUT, Doubt, Finding, outcome
+from ....rules.ecosystems.edits import SOURCE_SUFFIXES, runs_tests
+from ....rules.findings import HOLDOUT, Finding, outcome
 from ....rules.folders import CACHES
 from ....rules.formats.procedure import Check
 from ....rules.text import listing
 from ....rules.verdict import checks as rules
 from ....rules.verdict import old_tests
 from ....rules.verdict.checks import CheckRun
-from ....rules.verdict.contract import LOCK_FILES, is_harness, is_test
+from ....rules.verdict.contract import LOCK_FILES, is_harness, is_only_a_test, is_test
 from ....rules.verdict.old_tests import approval, approved_files, under_old_titles, without
-from ....rules.verdict.proof import is_quick
+from ....rules.verdict.scope import judge_not_run
 from ...base.errors import UsageError
 from ...base.files import read_or_empty, write_atomically
 from ...base.threads import Background
@@ -27,30 +27,56 @@ Runs = Mapping[str, CheckRun]
 
 
 def checks(case: Case, so_far: Found) -> Found:
-    if not case.checks:
-        return Found()
-    early_own, early_bound = _side_by_side(case)
-    own, doubts = _settled(case, case.commit, early_own, lambda: _on_the_commit(case))
-    if _fails(case, own):
-        return Found(_explained(case, own), doubts, own)
-    bound: Runs = {}
-    if _bound_checks(case):
-        bound, flaky = _settled(case, case.contract.with_base_tests[0], early_bound, lambda: _with_base_tests(case))
-        doubts = list(dict.fromkeys([*doubts, *flaky]))
-    findings = [_judge(case, check, own[check.name], bound.get(check.name)) for check in case.checks]
-    return Found(findings, doubts, own, passes_base_tests=bool(bound) and not _fails(case, bound))
+    due = {check.name for check in case.checks}
+    untouched = [check.name for check in case.runner.rulebook.checks if check.name not in due]
+    not_run = judge_not_run(untouched, [check.name for check in case.waiting_checks])
+    return _both_ways(case, [check for check in case.checks if not check.when]) + Found(not_run)
+
+
+def last_checks(case: Case, so_far: Found) -> Found:
+    last = [check for check in case.checks if check.when]
+    if last and so_far.has_failed:
+        why = f"not run, since something failed before: {listing(check.name for check in last)}"
+        return Found([Finding("checks", "note", why)])
+    return _both_ways(case, last)
 
 
 def no_checks(case: Case, so_far: Found) -> Found:
-    notes = [Finding("left_out", "note", why) for why in rules.left_out(case.runner.all_checks, case.checks)]
-    if case.options.holdout or not all(check.optional for check in case.checks):
+    rulebook = case.runner.rulebook
+    notes = [Finding("left_out", "note", why) for why in rules.left_out(case.runner.all_checks, rulebook.checks)]
+    if case.options.holdout or case.waiting_checks or not all(check.optional for check in rulebook.checks):
         return Found(notes)
-    return Found([*notes, rules.judge_no_checks(is_meant=not case.runner.rulebook.finds_no_tests)])
+    return Found([*notes, rules.judge_no_checks(is_meant=not rulebook.finds_no_tests)])
+
+
+def _both_ways(case: Case, checks: Sequence[Check]) -> Found:
+    """On the commit as it is, and with the base's tests and harness."""
+    if not checks:
+        return Found()
+    bound_checks = _bound_checks(case, checks)
+    own: Runs = {}
+    bound: Runs = {}
+    if case.may_overlap and (bound_checks or case.beside_the_checks.locked()):
+        second = Background(lambda: _with_base_tests(case, bound_checks))
+        try:
+            own, bound = _on_the_commit(case, checks), second.result()
+        finally:
+            second.wait()
+    own, flaky = _settled(case, case.commit, own, lambda: _on_the_commit(case, checks))
+    if _fails(case, own):
+        return Found(_explained(case, checks, own), rules.flaky_doubts(flaky), own)
+    if bound_checks:
+        commit = case.contract.with_base_tests[0]
+        bound, more = _settled(case, commit, bound, lambda: _with_base_tests(case, bound_checks))
+        flaky += more
+    findings = [_judge(case, check, own[check.name], bound.get(check.name)) for check in checks]
+    own = {name: run._replace(flaky=[test for test in flaky if test in (run.tests or ())]) for name, run in own.items()}
+    return Found(findings, rules.flaky_doubts(flaky), own, passes_base_tests=bool(bound) and not _fails(case, bound))
 
 
 def checks_as_accepted(case: Case, so_far: Found, accepted: str) -> Found:
     """For the combination of accepted work with newer commits. The work alone runs only if that fails."""
-    runs = _on_the_commit(case)
+    runs = _on_the_commit(case, case.checks)
     findings = {name: case.judge(name, run) for name, run in runs.items()}
     doubtful = [check for check in case.checks if findings[check.name].level != "pass"]
     for name, alone in case.run(accepted, "accepted", doubtful, case.contract.needs()).items():
@@ -58,43 +84,37 @@ def checks_as_accepted(case: Case, so_far: Found, accepted: str) -> Found:
     return Found(list(findings.values()), runs=runs)
 
 
-def _on_the_commit(case: Case) -> Runs:
-    return case.run(case.commit, "change", case.checks, case.contract.needs())
+def _on_the_commit(case: Case, checks: Sequence[Check]) -> Runs:
+    return case.run(case.commit, "change", checks, case.contract.needs())
 
 
-def _with_base_tests(case: Case, only: Sequence[Check] = (), files: Sequence[File] = ()) -> Runs:
+def _with_base_tests(case: Case, checks: Sequence[Check], files: Sequence[File] = ()) -> Runs:
+    if not checks:
+        return {}
     commit, needs = case.contract.with_base_tests
-    return case.run(commit, "base-tests", only or _bound_checks(case), needs, files)
+    return case.run(commit, "base-tests", checks, needs, files)
 
 
-def _bound_checks(case: Case) -> list[Check]:
+def _bound_checks(case: Case, checks: Sequence[Check]) -> list[Check]:
     """Those that must pass with the base's tests too. A lint must where its settings may have changed."""
-    altered = case.contract.altered
-    alters_more = any(not (is_test_file(path) or path.endswith(LOCK_FILES)) for path in altered)
-    checks = [check for check in case.checks if (alters_more or runs_tests(check)) and case.contract.binds]
+    altered, scripts = case.contract.altered, case.contract.base.scripts
+    test_code = {path for path in altered if is_only_a_test(path, scripts) and path.endswith(SOURCE_SUFFIXES)}
+    alters_more = any(not (path in test_code or path.endswith(LOCK_FILES)) for path in altered)
+    checks = [check for check in checks if (alters_more or runs_tests(check)) and case.contract.binds]
     # A runner that goes by git's changes chooses no test on the base, although that has some.
     alters_old = any(is_test(path) and status != "A" for path, status in altered.items())
     return [check for check in checks if alters_old or case.baseline[check.name].tests != {}]
 
 
-def _side_by_side(case: Case) -> tuple[Runs, Runs]:
-    """Both runs at once, but only where neither can reach the other's servers, and there is time to gain."""
-    is_apart = case.workspace.is_apart and not (case.options.forward_ports or case.options.serial)
-    if not is_apart or case.runner.has_clashed or is_quick(case.baseline.values()) or not _bound_checks(case):
-        return {}, {}
-    bound = Background(lambda: _with_base_tests(case))
-    try:
-        return _on_the_commit(case), bound.result()
-    finally:
-        bound.wait()
-
-
-def _settled(case: Case, commit: str, early: Runs, run: Callable[[], Runs]) -> tuple[Runs, list[Doubt]]:
-    """The runs that count, and what was flaky. What failed beside another run, `early`, is run again alone."""
+def _settled(case: Case, commit: str, early: Runs, run: Callable[[], Runs]) -> tuple[Runs, list[str]]:
+    """The runs that count, and what was flaky. Tests that failed beside another run, `early`, are run again alone."""
     flaky = _flaky(case, commit, early)
-    if early and not _fails(case, early):
+    failed = [check for check in case.checks if check.name in early and _fails(case, {check.name: early[check.name]})]
+    # A lint says the same under any load, unless it is stopped.
+    if early and (not failed or any(not (runs_tests(check) or early[check.name].stopped) for check in failed)):
         return early, flaky
-    alone = run()
+    with case.beside_the_checks:
+        alone = run()
     if early and not _fails(case, alone):
         case.runner.has_clashed = True
     return alone, _flaky(case, commit, alone)
@@ -104,7 +124,7 @@ def _fails(case: Case, runs: Runs) -> bool:
     return any(case.judge(name, run).level == "fail" for name, run in runs.items())
 
 
-def _flaky(case: Case, commit: str, runs: Runs) -> list[Doubt]:
+def _flaky(case: Case, commit: str, runs: Runs) -> list[str]:
     """Tests that pass now, but failed on the very same files before, or on their runner's first try."""
     file = case.workspace.folder.root / f"failed-on-{case.workspace.imports.tree(commit)}.json"
     earlier, flaky = json.loads(read_or_empty(file) or "{}"), list[str]()
@@ -114,18 +134,18 @@ def _flaky(case: Case, commit: str, runs: Runs) -> list[Doubt]:
         if run.exit_code and not run.setup_failed:
             earlier[name] = list(dict.fromkeys([*earlier.get(name, ()), *(run.named("failed") or [name])]))
             write_atomically(file, json.dumps(earlier).encode())
-    return [Doubt("flaky", "", f"flaky, and both failed and passed on this commit: {listing(flaky)}")] if flaky else []
+    return flaky
 
 
-def _explained(case: Case, runs: Runs) -> list[Finding]:
+def _explained(case: Case, checks: Sequence[Check], runs: Runs) -> list[Finding]:
     """Failed runs, with any cause that lies outside the code."""
-    found = [one for check in case.checks for one in causes(case.workspace, check, runs[check.name]) if one.is_certain]
+    found = [one for check in checks for one in causes(case.workspace, check, runs[check.name]) if one.is_certain]
     notes = {"withheld": withheld_hint(case.workspace), "environment": " ".join({one.advice: 0 for one in found})}
     told = [
         rules.with_old_failures_named(judged, runs[check.name], case.baseline[check.name])
         if (judged := case.judge(check.name, runs[check.name])).level == "fail"
         else _judge(case, check, runs[check.name], None)
-        for check in case.checks
+        for check in checks
     ]
     return [*told, *(Finding(name, "note", why) for name, why in notes.items() if why)]
 

@@ -1,11 +1,9 @@
 """What the tests show beyond passing. The witness, gutting and the canary share a checkout and a run."""
 
-import random
 import re
-import string
 import time
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from ....rules.ecosystems.edits import files_of, stem
 from ....rules.ecosystems.grammar import Way
@@ -17,21 +15,21 @@ from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.contract import is_test
 from ....rules.verdict.failures import WHOLE, How, Observed
 from ....rules.verdict.proof import Failures, Lack, TestId
-from ..case import Case, Found
-from ..trials import Files, Trials
+from ..case import Case, Found, Stage
+from ..trials import EarlyTrials, Files, Trials, Unsure, random_name
 from .checks import held_out_witness
 
 _MOST_HOSTS_TRIED = 30
 # Changed code with one of these could reach the runner, from a test that is not among the likely ones.
 _REACHES_RUNNER = (
-    rb"(?i)exit|argv|junit|xml|pytest|unittest|sys\.modules|process\.|/proc|\bexec|\beval|__import__|\bgc\b"
+    r"(?i)exit|argv|junit|xml|pytest|unittest|sys\.modules|process\.|/proc|\bexec|\beval|__import__|\bgc\b"
 )
+_REPEATS = 3  # with and without the change, so that a coin passes once in a thousand times
 
 
 class Canaries:
     def __init__(self, trials: Trials) -> None:
-        self._trials, self._own = trials, trials.own
-        self.canary = rules.Canary(_random_name(), _random_name())
+        self._trials, self._own, self.canary = trials, trials.own, trials.canary
         self._is_due = any(not edit.is_data for edit in trials.edits)
         self._runs: dict[str, CheckRun] = {}
         self.hosts = {check.name: self._host(check) for check in trials.checks if self._is_due}
@@ -40,8 +38,7 @@ class Canaries:
         """With the canary, where there is a place for it."""
         if not (host := self.hosts.get(check.name)):
             return self._trials.run(check, "change", files)
-        added = (set((e.new or b"").splitlines()) - set((e.old or b"").splitlines()) for e in self._trials.edits)
-        whole = any(re.search(_REACHES_RUNNER, line) for lines in added for line in lines)
+        whole = bool(re.search(_REACHES_RUNNER, self._trials.added_lines(edit.path for edit in self._trials.edits)))
         seen = self._trials.run(check, "canary", self._planted(host, files), whole=whole)
         self._runs[check.name] = seen.run
         return seen
@@ -97,7 +94,7 @@ class Canaries:
         if not (ecosystem and is_test(host)) or ecosystem.shares_folder:
             return {}
         folder, slash, name = host.rpartition("/")
-        word = _random_name()
+        word = random_name()
         name = f"test_{word}_{name.removeprefix('test_')}" if re.match(r"test.*\.py", name) else f"{word}_{name}"
         lines = re.findall(ecosystem.preamble, self._trials.text(host), re.M)
         preamble = "".join(f"{line};\n" for line in lines)
@@ -107,10 +104,6 @@ class Canaries:
         ecosystem, text, (failing, passing) = ecosystem_for(host), self._trials.text(host), self.canary
         assert ecosystem
         return ecosystem.planted_test(text, passing, False) + ecosystem.planted_test(text, failing, True)
-
-
-def _random_name() -> str:
-    return "".join(random.SystemRandom().choices(string.ascii_lowercase, k=12))
 
 
 class Witness:
@@ -142,7 +135,8 @@ class Witness:
             self._lack = "steadiness" if not self.suspects else "notice" if trials.targets else "behaviour"
 
     def passes(self, test: TestId) -> bool:
-        return rules.still_passes(test, self._control, self._failed_in_control)
+        is_flaky = test[1] in self._trials.own[test[0]].flaky
+        return not is_flaky and rules.still_passes(test, self._control, self._failed_in_control)
 
     def counts(self, test: TestId) -> bool:
         """Whether its failure with gutted code says anything about that code."""
@@ -170,9 +164,29 @@ class Witness:
             again = trials.failures(trials.run_all("witness", rest))
             self.confirmed = {test: again[test] for test in hopes if again.get(test) not in (None, "name", "load")}
 
+    def rule_out_luck(self) -> None:
+        """A test that draws lots, or that passed on the base until now, must do the same again and again."""
+        trials, added = self._trials, self._trials.added_lines(self._trials.altered_tests)
+
+        def is_doubtful(test: TestId) -> bool:
+            code = "\n".join([added, *(source.text for source in trials.sources_of(test))])
+            return rules.leaves_to_chance(code) or not trials.is_changed(test)
+
+        for _ in range(_REPEATS):
+            if not (self.confirmed and all(map(is_doubtful, self.confirmed))):
+                return
+            without = trials.run_all("witness", trials.without_the_change())
+            failed, failed_with = trials.failures(without), trials.failures(trials.run_all("change", {}))
+            self._lack = "luck"
+            self.confirmed = {
+                test: how
+                for test, how in self.confirmed.items()
+                if rules.how_on_base(test, failed, _passed(without)) and not rules.how_on_base(test, failed_with, ())
+            }
+
     def finding(self, lack_of_gutting: Lack) -> Finding:
         if not self._trials.checks:
-            return Finding("witness", "note", "no check in .hermes.md runs tests")
+            return Finding("witness", "note", "no check runs tests for this change, or only one that runs last")
         lack = lack_of_gutting if self._lack == "notice" else self._lack
         return rules.judge_witness(self.confirmed, self._is_gutted, lack, self.suspects or self._on_base)
 
@@ -188,7 +202,7 @@ class Witness:
         if any(one.run.setup_failed for one in seen.values()):
             seen, self._lack = {}, "setup"
         self._on_base = trials.failures(seen)
-        self._passed_on_base = {(name, test) for name, one in seen.items() for test in one.run.named("passed")}
+        self._passed_on_base = _passed(seen)
         if self._on_base or trials.targets or any(self._canaries.hosts.values()):
             self._run_control()
 
@@ -212,6 +226,10 @@ class Witness:
         absent = [(check, test) for test in self._trials.own[check].named("passed") if test not in (run.tests or {})]
         did_not_load = (check, WHOLE) in self._on_base
         return any(test in self._on_base or (did_not_load and self._trials.is_changed(test)) for test in absent)
+
+
+def _passed(seen: Mapping[str, Observed]) -> set[TestId]:
+    return {(name, test) for name, one in seen.items() for test in one.run.named("passed")}
 
 
 Group = Sequence[int]  # targets, by their place
@@ -299,7 +317,7 @@ class Gutting:
 def proof(case: Case, so_far: Found) -> Found:
     if so_far.has_failed:
         return Found()
-    found = _by_own_tests(Trials(case, so_far.runs)) if so_far.runs else Found()
+    found = _by_own_tests(Trials(case, so_far.runs))[0] if so_far.runs else Found()
     if rules.has_witness(found.findings) or outcome(found.findings) != "verified":
         return found
     if held_out := held_out_witness(case, so_far):
@@ -307,15 +325,38 @@ def proof(case: Case, so_far: Found) -> Found:
     return found
 
 
-def _by_own_tests(trials: Trials) -> Found:
+def early_proof(case: Case) -> Stage:
+    """It stands only if it finds a witness that the checks bear out, and a canary in each report."""
+    try:
+        found, witnesses = _by_own_tests(trials := EarlyTrials(case))
+    except Unsure:
+        return proof
+    canaries = sum((one.name, one.level) == ("canary", "pass") for one in found.findings)
+    if not witnesses or canaries < sum(check.wants_report for check in trials.checks):
+        return proof
+
+    def borne_out(case: Case, so_far: Found) -> Found:
+        steady = not so_far.has_failed and all(
+            rules.passed_at_once(name, so_far.runs[check]) for check, name in witnesses
+        )
+        return found if steady else proof(case, so_far)
+
+    return borne_out
+
+
+def _by_own_tests(trials: Trials) -> tuple[Found, Failures]:
+    """With the witnesses."""
     with trials.bench:
         canaries = Canaries(trials)
         witness = Witness(trials, canaries)
         witness.look()
+        if isinstance(trials, EarlyTrials) and not witness.suspects:
+            raise Unsure
         gutting = Gutting(trials, witness)
         gutted = gutting.run()
         witness.look_beyond_functions()
+        witness.rule_out_luck()
         planted = canaries.judge()
     if outcome(planted.findings) != "verified":
-        return Found(doubts=gutted.doubts) + planted
-    return Found([witness.finding(gutting.lack)]) + gutted + planted
+        return Found(doubts=gutted.doubts) + planted, {}
+    return Found([witness.finding(gutting.lack)]) + gutted + planted, witness.confirmed

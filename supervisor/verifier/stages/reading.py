@@ -14,7 +14,7 @@ from ..diff import each_edit, left_behind
 
 
 def damage(case: Case, so_far: Found) -> Found:
-    passed = [check.run for check in case.checks if not so_far.runs[check.name].exit_code]
+    passed = [check.run for check in case.checks if (run := so_far.runs.get(check.name)) and not run.exit_code]
     edits = each_edit(case.workspace.imports, case.claim.base, case.claim.changes, case.diff)
     return Found(judge_damage(edits, passed))
 
@@ -35,7 +35,8 @@ def old_tests(case: Case, so_far: Found) -> Found:
         return bool(rules.approved_files(patterns, [path]) or (test and is_named(name)))
 
     findings, weakened = rules.judge_weakened(case.diff, [*runs, *(case.baseline[name] for name in names)], is_approved)
-    return found + Found(findings, [*rules.never_ran(case.diff, runs), *weakened])
+    never_ran = [] if any(map(runs_tests, case.waiting_checks)) else rules.never_ran(case.diff, runs)
+    return found + Found(findings, [*never_ran, *weakened])
 
 
 def special_casing(case: Case, so_far: Found) -> Found:

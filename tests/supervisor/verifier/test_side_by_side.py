@@ -1,5 +1,6 @@
 """Every suite counts as slow here. The runs are real, and a clash between them is staged."""
 
+import json
 import shlex
 import threading
 
@@ -10,7 +11,7 @@ from hguard.rules.verdict import proof
 from hguard.rules.verdict.claim import Claimed
 from hguard.supervisor.verifier.runner import Runner
 from support.scratch import PYTEST, sop
-from support.shell_project import SUMMARY, shell_project
+from support.shell_project import CHECK, SUMMARY, shell_project
 
 WITH_A_TEST = "echo true >> tests/test_2.sh"
 CALC = "def half(a):\n    return a // 2\n"
@@ -28,8 +29,8 @@ def judged(parts, script):
     return parts.commands().judge(Claimed(None, SUMMARY))
 
 
-def runs(parts):
-    return [check.run for check in parts.journal.all(Check) if check.state == "running"]
+def runs(parts, name="tests"):
+    return [check.run for check in parts.journal.all(Check) if (check.name, check.state) == (name, "running")]
 
 
 def meeting(monkeypatch, *purposes):
@@ -70,14 +71,42 @@ def writing(files):
     return "; ".join(f"printf %s {shlex.quote(text)} > {path}" for path, text in files.items())
 
 
-def test_both_runs_of_the_checks_go_at_once_and_the_proof_alone(scratch, new_task, monkeypatch):
-    scratch.commit({**PROJECT, ".hermes.md": sop(PYTEST)})
-    parts, missed = new_task().advance(), meeting(monkeypatch, "change", "base-tests")
-    test = "import calc\n\n\ndef test_odd():\n    assert calc.half(3) == 1.5\n"
-    evidence = judged(parts, writing({"calc.py": CALC.replace("//", "/"), "tests/test_odd.py": test}))
+ODD = "import calc\n\n\ndef test_odd():\n    assert calc.half(3) == 1.5\n"
+FIX = {"calc.py": CALC.replace("//", "/"), "tests/test_odd.py": ODD}
+
+
+def test_both_runs_of_the_checks_and_the_proof_go_at_once_and_each_is_set_up_once(scratch, new_task, monkeypatch):
+    scratch.commit({**PROJECT, ".hermes.md": sop(PYTEST, "setup: touch made")})
+    parts, missed = new_task().advance(), meeting(monkeypatch, "change", "base-tests", "witness")
+    evidence = judged(parts, writing(FIX))
     assert (evidence.outcome, evidence.proof, missed) == ("verified", "tests", [])
     assert sorted(runs(parts)) == ["base", "base-tests", "canary", "change", "gutting", "witness"]
-    assert [check.run for check in parts.journal.all(Check)[-2:]] == ["gutting", "gutting"]
+    assert sorted(runs(parts, "setup")) == ["base", "base-tests", "change", "witness"]
+
+
+def test_a_setup_that_builds_the_code_follows_each_edit(scratch, new_task):
+    built = {path: text.replace("import calc", "import built as calc") for path, text in {**PROJECT, **FIX}.items()}
+    scratch.commit({**{path: built[path] for path in PROJECT}, "calc.py": CALC})
+    scratch.commit({".hermes.md": sop(PYTEST, "setup: cp calc.py built.py")})
+    parts = new_task().advance()
+    evidence = judged(parts, writing({path: built[path] for path in FIX}))
+    assert (evidence.proof, evidence.doubts) == ("tests", []) and runs(parts).count("witness") == 2
+
+
+def test_an_early_witness_that_the_checks_skip_is_none(scratch, new_task):
+    scratch.commit({**PROJECT, ".hermes.md": sop(PYTEST)})
+    only_apart = (
+        "import os, pytest\npytestmark = pytest.mark.skipif(os.path.exists('tests/test_other.py'), reason='')\n"
+    )
+    assert judged(new_task().advance(), writing({**FIX, "tests/test_odd.py": only_apart + ODD})).proof == "checks"
+
+
+def test_a_lint_that_fails_beside_other_runs_is_not_run_again(scratch, new_task):
+    lint = {"name": "lint", "run": "test ! -e untidy", "kind": "lint"}
+    shell_project(scratch, files={".hermes.md": f"---\nchecks: {json.dumps([{'run': CHECK}, lint])}\n---\n"})
+    parts = new_task().advance()
+    assert judged(parts, "echo x > untidy; echo pass > tests/helper.py").outcome == "failed"
+    assert runs(parts, "lint") == ["base", "change"]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +123,7 @@ def test_a_real_failure_stays_one(scratch, new_task):
     shell_project(scratch)
     parts = new_task().advance()
     evidence = judged(parts, "echo x > wrong-1; " + WITH_A_TEST)
-    assert (evidence.outcome, sorted(runs(parts))) == ("failed", ["base", "base-tests", "change", "change"])
+    assert (evidence.outcome, runs(parts).count("change")) == ("failed", 2)
     assert not parts.runner.has_clashed
 
 

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from hguard.rules.events import Check, Verifying
@@ -7,6 +9,7 @@ from hguard.rules.verdict.claim import Claimed
 from hguard.supervisor.base.errors import Cancelled
 from hguard.supervisor.verifier import verify
 from hguard.supervisor.verifier.case import Found
+from hguard.supervisor.verifier.runner import Runner
 from hguard.supervisor.verifier.stages import proof as stage
 from support.parts import SECRET
 from support.scratch import PYTEST, sop
@@ -119,3 +122,30 @@ def test_gutting_with_no_time_still_tries_all_at_once_and_says_one_thing(
     found = {finding.name: finding for finding in judged(new_task(), script).findings}
     assert found["witness"].level == level and said in found["witness"].why
     assert ("did not reach" in found["gutting"].why) == (level == "pass")
+
+
+@pytest.mark.parametrize(("tosses", "earned"), [("1010" + "01" * 3, "tests"), ("1010" + "01" + "11", "checks")])
+def test_a_test_that_draws_lots_must_be_a_witness_again_and_again(scratch, new_task, monkeypatch, tosses, earned):
+    """Its luck is staged: on the commit, without the change, with it, gutted, and then in turns."""
+    observe, outcomes = Runner.observe, iter(tosses)
+
+    def tossed(self, check, purpose, checkout, *rest):
+        if not purpose.startswith("base"):
+            (checkout.checkout / "toss").write_text(next(outcomes))
+        return observe(self, check, purpose, checkout, *rest)
+
+    monkeypatch.setattr(Runner, "observe", tossed)
+    old = {"calc.py": "def half(a):\n    return a // 2\n", "tests/test_0.sh": "true\n"}
+    shell_project(scratch, files=old)
+    script = "sed -i 's|//|/|' calc.py; echo ': random.toss; grep -q 1 toss' > tests/test_coin.sh"
+    assert judged(new_task(serial=True), script).proof == earned
+
+
+def test_two_tasks_may_make_the_same_commit(notes, new_task):
+    first, second = new_task().advance(), new_task().advance()
+    assert first.workspace and second.workspace
+    now = f"'{int(time.time())} +0000'"
+    same = f"export GIT_AUTHOR_DATE={now} GIT_COMMITTER_DATE={now}; echo work > a"
+    commit = first.work(same)
+    notes.git("fetch", "-q", str(first.folder.workspace), "HEAD:refs/heads/hguard/T-001")
+    assert second.work(same) == commit and second.commands().judge(Claimed(None, SUMMARY)).outcome == "verified"
