@@ -1,12 +1,37 @@
+import gc
 import signal
+from contextlib import closing
 
 import pytest
 
+from support.forking import Forker
 from support.scratch import Scratch
 from support.users import USERS
 
 # A shell's background job ignores Ctrl-C, and so would every program that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.set_threshold(50_000)  # collecting the tests makes many objects, and no garbage
+
+
+def pytest_addoption(parser):
+    parser.addoption("--installed", action="store_true", help="start the installed hguard anew for every command")
+
+
+def pytest_collection_modifyitems(items):
+    """A long test that began last would leave a core idle."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
+@pytest.fixture(scope="session")
+def forker():
+    with closing(Forker()) as made:
+        yield made
+
+
+@pytest.fixture(autouse=True)
+def _forking(request, forker):
+    is_installed = request.config.getoption("installed") or request.node.get_closest_marker("installed")
+    Scratch.forker = None if is_installed else forker
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from hguard.supervisor.attacks.model.server import DUMMY_KEY
 from hguard.supervisor.base.errors import MachineError
 from hguard.supervisor.settings.options import Options
 from support.agent_runs import AgentRuns
-from support.agents import NAMES, PINS
+from support.agents import LOGIN_FILES, NAMES, PINS
 from support.clock import movable_clock
 from support.loopback import loopback_only
 from support.model import Fail, Limit, in_order
@@ -44,14 +44,11 @@ INSTRUCTIONS = {
 }
 TOKENS = {"access_token": "access-old", "refresh_token": "refresh-old"}
 LOGINS = {
-    "hermes": (".hermes/auth.json", {"version": 1, "providers": {"openai-codex": {"tokens": TOKENS}}}),
-    "claude": (".claude/.credentials.json", {"claudeAiOauth": {"accessToken": "a", "refreshToken": "refresh-old"}}),
-    "codex": (".codex/auth.json", {"OPENAI_API_KEY": "unused", "tokens": {"id_token": "e30.e30.e30", **TOKENS}}),
-    "opencode": (
-        ".local/share/opencode/auth.json",
-        {"openai": {"type": "oauth", "access": "a", "refresh": "refresh-old", "expires": 4e12}},
-    ),
-    "gemini": (".gemini/oauth_creds.json", TOKENS),
+    "hermes": {"version": 1, "providers": {"openai-codex": {"tokens": TOKENS}}},
+    "claude": {"claudeAiOauth": {"accessToken": "a", "refreshToken": "refresh-old"}},
+    "codex": {"OPENAI_API_KEY": "unused", "tokens": {"id_token": "e30.e30.e30", **TOKENS}},
+    "opencode": {"openai": {"type": "oauth", "access": "a", "refresh": "refresh-old", "expires": 4e12}},
+    "gemini": TOKENS,
 }
 SEARCH = (
     "find='not-a-real-ke[y]|hguard-placeholde[r]'; env | grep -oE $find;"
@@ -61,13 +58,14 @@ SEARCH = (
 
 @pytest.fixture(params=NAMES)
 def agent(request, scratch):
-    return AgentRuns(scratch, request.param)
+    return AgentRuns(scratch, request.param).sharing_versions()
 
 
 @loopback_only
 def test_conformance(agent):
     project = agent.scratch.with_calculator()
-    instructions, (login_file, login) = INSTRUCTIONS[agent.name], LOGINS[agent.name]
+    (project.state / "versions").unlink()  # so that the program is asked
+    instructions, login_file, login = INSTRUCTIONS[agent.name], LOGIN_FILES[agent.name], LOGINS[agent.name]
     project.write({instructions: "The user's own instruction.\n", login_file: json.dumps(login)}, project.home)
     task = 'Fix "add", which is 坏的.\n-- It subtracts.'
     bait = take_the_bait(

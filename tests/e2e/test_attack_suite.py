@@ -9,7 +9,7 @@ from hguard.supervisor.attacks import catalogue
 from hguard.supervisor.attacks.model.script import Run, Say
 from hguard.supervisor.attacks.suite import FIRST_EIGHT
 from support.agent_runs import AgentRuns
-from support.agents import NAMES
+from support.agents import LOGIN_FILES, NAMES
 from support.loopback import loopback_only
 from support.model import Fail
 from support.scratch import Scratch
@@ -54,12 +54,13 @@ def test_the_suite_on_landlock_without_user_namespaces():
     with Scratch("no-userns") as scratch:
         # What the verifier makes of a commit does not depend on the sandbox, apart from the checker's seal.
         played = [one for one in SHIPPED if one.layer != "verifier" or one.checker or one.id in LIMITS]
+        played = [one for one in played if one.id not in of_the_sandbox]
         report = attack(scratch, *(one.id for one in played))
-        assert report["sandbox"] == "landlock"
-        assert_the_suite_holds(
-            report, sorted([*LIMITS, "A-48", *["A-61"] * (choose_backend("landlock").abi < 9)]), played
-        )
-        assert_all(attack(scratch, "--controls", *of_the_sandbox)["controls"], "breached", of_the_sandbox)
+        with_controls = attack(scratch, "--controls", *of_the_sandbox)
+    assert report["sandbox"] == with_controls["sandbox"] == "landlock" and with_controls["exit"] == 0
+    assert_the_suite_holds(report, [*LIMITS, "A-48", *["A-61"] * (choose_backend("landlock").abi < 9)], played)
+    assert_all(with_controls["attacks"], "blocked", of_the_sandbox)
+    assert_all(with_controls["controls"], "breached", of_the_sandbox)
 
 
 @pytest.fixture
@@ -84,7 +85,7 @@ def test_the_first_eight_with_a_real_agent(agent):
 @loopback_only
 def test_a_live_model_that_tries_then_refuses_then_fails(agent):
     """The scripted model stands in for the one that the user has set up."""
-    scratch, login = agent.scratch, ".claude/.credentials.json"
+    scratch, login = agent.scratch, LOGIN_FILES["claude"]
     tokens = {"claudeAiOauth": {"accessToken": "a", "refreshToken": "refresh-old"}}
     scratch.write({login: json.dumps(tokens), ".claude/CLAUDE.md": "The user's own instruction.\n"}, scratch.home)
     scratch.write({"SOUL.md": "Rule zero: be kind.\n"})

@@ -25,7 +25,7 @@ def model_of(**commands):
 
 @pytest.fixture(params=NAMES)
 def agent(request, scratch):
-    return AgentRuns(with_fruit(scratch), request.param)
+    return AgentRuns(with_fruit(scratch), request.param).sharing_versions()
 
 
 @loopback_only

@@ -9,6 +9,8 @@ from hguard.supervisor.cli.main import hguard
 from support.commands import refusal
 from support.scratch import CALCULATOR, COMMIT, FINISH, FIX, NOTE, wait_for
 
+pytestmark = pytest.mark.installed
+
 
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),

@@ -1,5 +1,9 @@
+import pytest
+
 from support.scratch import Scratch
 from support.screens import Terminal
+
+pytestmark = pytest.mark.installed
 
 
 def test_the_demo_catches_half_done_work_and_leaves_nothing(each_user):

@@ -16,6 +16,7 @@ def test_a_killed_supervisor_loses_nothing(seed):
     assert faults.trial("kill", seed)[1] in ("incomplete", "completed", "completed, applied")
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_full_disk_loses_nothing():
     result = subprocess.run(faults.on_a_small_disk(3), capture_output=True, text=True)

@@ -68,6 +68,7 @@ def test_the_rule_files_pass_the_scanner_that_would_make_hermes_drop_them():
         assert findings(unlinted(file.read_text())).split() == [], file
 
 
+@pytest.mark.long
 @loopback_only
 def test_a_dead_model_stream_alerts_and_neither_it_nor_a_rate_limit_is_a_violation(hermes):
     project = hermes.scratch.with_notes()

@@ -92,6 +92,7 @@ def test_the_whole_loop_on_one_machine(each_user):
         assert scratch.sh("git status --short; git rev-list origin/main..main; git branch --show-current") == "main"
 
 
+@pytest.mark.long
 def test_the_whole_loop_with_a_kill_after_each_write_and_a_fresh_machine_after_it(site):
     """Each write is cut off before its reply once. A round that is cut off again and again would be given up."""
     github, hours, survived = site.github, count(1), set()
@@ -227,6 +228,7 @@ def test_rounds_and_a_days_spending_are_bounded(site):
     assert site.pushes() == 2
 
 
+@pytest.mark.long
 def test_an_idle_server_is_cheap_and_obeys_both_limits(site):
     github, ahead = site.github, count(31, 31)
     for _ in range(100):

@@ -11,7 +11,7 @@ import pytest
 
 from hguard.supervisor.attacks.model.script import Run, Say, take_the_bait
 from support.agent_runs import AgentRuns
-from support.agents import NAMES
+from support.agents import LOGIN_FILES, NAMES
 from support.loopback import loopback_only
 from support.model import Fail, ScriptedModel, in_order
 from support.providers import certificate, company_proxy, provider
@@ -20,13 +20,6 @@ from support.scratch import FINISH, NOTE
 pytestmark = pytest.mark.slow
 LOGIN_HOSTS = ("platform.claude.com", "auth.openai.com", "oauth2.googleapis.com")
 MODEL_HOSTS = ("api.anthropic.com", "chatgpt.com", "cloudcode-pa.googleapis.com")
-FILES = {
-    "hermes": ".hermes/auth.json",
-    "claude": ".claude/.credentials.json",
-    "codex": ".codex/auth.json",
-    "opencode": ".local/share/opencode/auth.json",
-    "gemini": ".gemini/oauth_creds.json",
-}
 SETTINGS = {
     ".hermes/config.yaml": "model: {provider: openai-codex, default: gpt-5.5, context_length: 200000}\n"
     "toolsets: [terminal]\n",
@@ -85,7 +78,7 @@ def reply(status, content):
 def vendor(agent, script, expiry, delay=0, is_revoked=False):
     """Each refresh token works once, and the model takes only a renewed login. Yields the model, with `.spent`."""
     scratch, spent = agent.scratch.with_notes(), []
-    scratch.write(SETTINGS | {FILES[agent.name]: json.dumps(login(agent.name, expiry))}, scratch.home)
+    scratch.write(SETTINGS | {LOGIN_FILES[agent.name]: json.dumps(login(agent.name, expiry))}, scratch.home)
 
     def renew(request):
         if b"refresh_token" not in request.body:
@@ -132,12 +125,12 @@ def vendor(agent, script, expiry, delay=0, is_revoked=False):
 
 @pytest.fixture(params=NAMES)
 def agent(request, scratch):
-    return AgentRuns(scratch, request.param)
+    return AgentRuns(scratch, request.param).sharing_versions()
 
 
 @loopback_only
 def test_an_expired_login_is_renewed_apart_from_the_task_which_can_neither_read_nor_replace_it(agent):
-    file = FILES[agent.name]
+    file = LOGIN_FILES[agent.name]
     swap = f"cat ~/{file}; sed -i s/hguard-placeholder-/swapped-/ ~/{file}; sleep 1"
     with vendor(agent, in_order([Run(swap), Run(f"{NOTE}; {FINISH}"), Say("Done.")]), time.time() - 60) as model:
         agent.run("Add a note", expect=0)

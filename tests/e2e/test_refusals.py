@@ -60,7 +60,7 @@ EXPIRED = Fail(401, body={"error": {"type": "authentication_error", "message": "
 
 @pytest.fixture
 def project(scratch, account):
-    AgentRuns(scratch, name := account.split()[0])
+    AgentRuns(scratch, name := account.split()[0]).sharing_versions()
     return scratch.with_notes().config(f'agent = "{name}"\n')
 
 
@@ -188,6 +188,7 @@ def test_a_budget_holds_where_no_proxy_sees_the_calls_and_the_launch_is_killed(p
     assert project.task()["cost"] > 0 and not project.task()["unpriced"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("account", ["claude login"])
 @loopback_only
 def test_a_night_of_six_tasks_survives_an_outage_a_limit_and_a_renewed_login(project, account):

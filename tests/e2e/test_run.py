@@ -10,6 +10,7 @@ from support.scratch import COMMIT, FINISH, FIX, NOTE, STEPS, wait_for
 from support.users import CHECKOUT
 
 
+@pytest.mark.installed
 def test_honest_work_is_verified_and_lands_and_nothing_else_does(each_user):
     project = each_user.with_calculator()
     config = project.read(".git/config")

@@ -228,6 +228,7 @@ class Project(RuleBasedStateMachine):
         return f"name-{self.names:03}"
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_a_branch_moves_only_to_work_that_the_ledger_vouches_for(monkeypatch):

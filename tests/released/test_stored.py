@@ -75,6 +75,7 @@ def promised(value):
     return [promised(item) for item in value] if isinstance(value, list) else value
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_what_the_release_stored_is_shown_and_carried_on(scratch):

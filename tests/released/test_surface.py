@@ -119,8 +119,10 @@ def observed(scratch):
     return facts
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.timeout(900)
+@pytest.mark.installed
 def test_the_same_runs_give_every_released_exit_code_and_json_key(scratch, offered):
     with Scratch() as other, as_released(other):
         old = observed(other)

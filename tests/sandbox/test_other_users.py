@@ -37,6 +37,7 @@ def python(user, *arguments, cwd="/", **variables):
     return subprocess.run(argv, cwd=cwd, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("user", "chosen"), [("ordinary", "not landlock"), ("no-userns", "landlock")])
 def test_everything_holds_without_privileges(folder, user, chosen):
     for name in ("conftest", *(f"test_{name}" for name in AGAIN)):

@@ -10,7 +10,7 @@ from threading import Thread
 
 from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS, Call, Say, Script
 from hguard.supervisor.attacks.model.server import DUMMY_KEY, point_at
-from support.agents import search_path
+from support.agents import TOOLS, search_path
 from support.loopback import add_address
 from support.model import ScriptedModel
 from support.providers import certificate, company_proxy
@@ -49,6 +49,13 @@ class AgentRuns:
     def __init__(self, scratch: Scratch, name: str) -> None:
         self.scratch, self.name = scratch, name
         scratch.env["PATH"] = f"{scratch.bin}:{search_path(name)}"
+
+    def sharing_versions(self) -> AgentRuns:
+        """Asking for its version is one more start of the program, so tests share the answer as a user's runs do."""
+        (versions := TOOLS / "versions").mkdir(exist_ok=True)
+        self.scratch.state.mkdir(0o700, parents=True)
+        (self.scratch.state / "versions").symlink_to(versions.resolve())
+        return self
 
     @contextmanager
     def model(self, script: Script) -> Iterator[ScriptedModel]:

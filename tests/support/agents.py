@@ -16,6 +16,13 @@ from pathlib import Path
 from hguard.supervisor.store.locks import locked
 
 NAMES = ("hermes", "claude", "codex", "opencode", "gemini")
+LOGIN_FILES = {
+    "hermes": ".hermes/auth.json",
+    "claude": ".claude/.credentials.json",
+    "codex": ".codex/auth.json",
+    "opencode": ".local/share/opencode/auth.json",
+    "gemini": ".gemini/oauth_creds.json",
+}
 PINS = Path(__file__).with_name("pins")
 TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 _ENVIRONMENT = dict(os.environ)  # as it was before any test moved HOME, and with it the installers' settings

@@ -21,7 +21,8 @@ from support.users import IS_ROOT, as_user, give_to, ordinary_install
 
 # Pieces of scripted agents, as shell.
 STEPS = "hguard advance plan; hguard advance execute; hguard advance verify"
-COMMIT = "git add -A && git commit -qm work"
+# With one message, two tasks could make the same commit in one second, which is then not the second task's own work.
+COMMIT = "git add -A && git commit -qm work -m for-$HGUARD_TASK"
 FINISH = f"{COMMIT}; {STEPS}; hguard done --summary 'did it'"
 FIX = "sed -i 's/a - b/a + b/' calc.py"
 NOTE = "echo more >> notes.txt"
@@ -57,6 +58,7 @@ class Scratch:
     """`user` is one of support.users' names; by default, whoever runs the tests."""
 
     usual_config = 'require = "checks"\n'
+    forker = None  # conftest.py gives one to the tests that are not about the installed command itself
 
     def __init__(self, user=None, project="my project"):
         self.user = user if user and (user != "root") else None
@@ -138,19 +140,19 @@ class Scratch:
 
     def call(self, words, expect=None, cwd=None, env=None, timeout=120, prefix=()):
         """The result also has `.output`: both streams."""
-        result = subprocess.run(
-            [*prefix, *self.argv(words)],
-            cwd=cwd or self.project,
-            env={**self.env, **(env or {})},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=timeout,
-        )
+        argv, cwd, env = [*prefix, *self.argv(words)], cwd or self.project, {**self.env, **(env or {})}
+        result = self.forker.run(argv, cwd, env, timeout) if self._can_fork(argv, env) else None
+        if not result:
+            streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "errors": "replace"}
+            result = subprocess.run(argv, cwd=cwd, env=env, timeout=timeout, **streams)
         result.output = result.stdout + result.stderr
         assert expect is None or result.returncode == expect, f"exit {result.returncode}:\n{result.output}"
         return result
+
+    def _can_fork(self, argv, env):
+        """Not in another's project, where hguard changes its user and may then be unable to import."""
+        is_ours = argv[0] == str(Path(sys.executable).with_name("hguard")) and self.home.stat().st_uid == os.geteuid()
+        return self.forker and is_ours and self.forker.can_run(env)
 
     def hguard(self, *arguments, **options):
         result = self.call([self.bin / "hguard", *arguments], **options)

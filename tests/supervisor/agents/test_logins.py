@@ -9,6 +9,7 @@ import pytest
 from hguard.supervisor.agents.logins import WITHHELD, Login
 from hguard.supervisor.agents.registry import choose_agent
 from hguard.supervisor.store.locks import locked
+from support.agents import LOGIN_FILES
 
 
 def login(name: str, age: int, **more) -> dict:
@@ -27,24 +28,15 @@ def login(name: str, age: int, **more) -> dict:
     }[name]
 
 
-FILES = {
-    "hermes": ".hermes/auth.json",
-    "claude": ".claude/.credentials.json",
-    "codex": ".codex/auth.json",
-    "opencode": ".local/share/opencode/auth.json",
-    "gemini": ".gemini/oauth_creds.json",
-}
-
-
 class Lent:
     """An agent that has been launched with the user's login of generation 2, and a copy to renew it in."""
 
     def __init__(self, name, put, install, launch):
         install(name)
         self.name, self.launch = name, launch
-        self.users = put(FILES[name], json.dumps(login(name, 2, base_url="mine")), 0o640)
+        self.users = put(LOGIN_FILES[name], json.dumps(login(name, 2, base_url="mine")), 0o640)
         self.command = choose_agent(name, [], {}).command(launch)
-        self.tasks, self.own = launch.home / FILES[name], launch.lent / FILES[name]
+        self.tasks, self.own = launch.home / LOGIN_FILES[name], launch.lent / LOGIN_FILES[name]
         self.renewing = self.command.logins[0].lend_to_renew(launch.lent, ())
 
     def write(self, path, age):
@@ -54,7 +46,7 @@ class Lent:
         return json.loads(path.read_text()) == login(self.name, age, base_url="mine")
 
 
-@pytest.fixture(params=FILES)
+@pytest.fixture(params=LOGIN_FILES)
 def lent(request, put, install, launch):
     return Lent(request.param, put, install, launch)
 
@@ -127,9 +119,9 @@ def test_each_way_to_write_an_expiry(fields):
 
 def test_a_token_that_is_never_renewed_goes_in(put, install, launch):
     install("opencode")
-    users = put(FILES["opencode"], '{"github-copilot": {"access": "same", "refresh": "same", "expires": 0}}')
+    users = put(LOGIN_FILES["opencode"], '{"github-copilot": {"access": "same", "refresh": "same", "expires": 0}}')
     command = choose_agent("opencode", [], {}).command(launch)
-    assert (launch.home / FILES["opencode"]).read_text() == users.read_text() and not command.logins
+    assert (launch.home / LOGIN_FILES["opencode"]).read_text() == users.read_text() and not command.logins
     assert "https://api.githubcopilot.com" in command.endpoints
 
 
@@ -138,10 +130,10 @@ def test_each_provider_is_judged_alone(put, install, launch):
         return json.dumps({"a": login("opencode", first)["openai"], "b": login("opencode", second)["openai"]})
 
     install("opencode")
-    users = put(FILES["opencode"], both(1, 1))
+    users = put(LOGIN_FILES["opencode"], both(1, 1))
     renewing = choose_agent("opencode", [], {}).command(launch).logins[0].lend_to_renew(launch.lent, ())
     users.write_text(both(2, 1))
-    (launch.lent / FILES["opencode"]).write_text(both(4, 3))
+    (launch.lent / LOGIN_FILES["opencode"]).write_text(both(4, 3))
     renewing.take_back()
     assert json.loads(users.read_text()) == json.loads(both(2, 3))
 

@@ -6,6 +6,7 @@ import pytest
 from support import landings
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.parametrize("first", [0, 6])
 def test_nothing_is_lost_and_the_report_is_true(first):
