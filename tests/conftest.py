@@ -1,6 +1,7 @@
 import gc
 import signal
 from contextlib import closing
+from zlib import crc32
 
 import pytest
 
@@ -17,9 +18,15 @@ def pytest_addoption(parser):
     parser.addoption("--installed", action="store_true", help="start the installed hguard anew for every command")
 
 
-def pytest_collection_modifyitems(items):
-    """A long test that began last would leave a core idle."""
-    items.sort(key=lambda item: not item.get_closest_marker("long"))
+def pytest_collection_modifyitems(config, items):
+    """So that no core idles, workers get a mix of tests that wait and tests that compute, with no long one last."""
+
+    def place(item):
+        share = 0 if item.get_closest_marker("long") else 0.85 if item.get_closest_marker("slow") else 1
+        return share * crc32(item.nodeid.encode())
+
+    if hasattr(config, "workerinput"):
+        items.sort(key=place)
 
 
 @pytest.fixture(scope="session")

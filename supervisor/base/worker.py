@@ -1,5 +1,6 @@
 """Work in a process of its own: a session, a detached queue, an attack, or the alarm for a dead supervisor."""
 
+import gc
 import os
 import pickle
 import subprocess
@@ -53,6 +54,7 @@ class Worker(subprocess.Popen[bytes]):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # as in the command: what imports make is no garbage
     try:
         with explained():
             leave(pickle.loads(b64decode(sys.stdin.buffer.readline()))() or 0)

@@ -65,6 +65,13 @@ def filled(schema, given):
 
 
 def check(schema, value):
+    _check(json.dumps([schema, value]))
+
+
+@cache
+def _check(both):
+    """A server asks for the same pages again and again, and validating is slow."""
+    schema, value = json.loads(both)
     OAS30Validator({**schema, "components": description()["components"]}).validate(value)
 
 

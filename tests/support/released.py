@@ -82,7 +82,7 @@ def _install(folder, archive):
     install = [uv, "pip", "install", "--python", "venv", "--link-mode=copy", "-c", "source/requirements.txt"]
     steps = [
         [uv, "venv", "--python", PUBLIC_PYTHON, "venv"],
-        [*install, "--compile-bytecode", "./source", "pytest"],
+        [*install, "./source", "pytest"],
         ["chmod", "-R", "a+rX", "."],
     ]
     for argv in steps:

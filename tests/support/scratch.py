@@ -47,11 +47,12 @@ def sop(check, settings=""):
 def wait_for(condition, what="the condition", limit=60):
     deadline = time.monotonic() + limit
     while True:
+        began = time.monotonic()
         with suppress(psutil.NoSuchProcess):  # one ended between being listed and being looked at
             if result := condition():
                 return result
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(min(max(3 * (time.monotonic() - began), 0.05), 1))  # a costly look must not take a whole core
 
 
 class Scratch:
