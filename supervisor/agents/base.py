@@ -142,6 +142,7 @@ class Agent(ABC):
     has_hooks = False  # whether `read_hook` should be hearing from it
     structured_output = False  # headless output is for `read_line` alone, and the user sees the `Line`s it gives
     reports_cost: Literal["never", "headless", "always"] = "never"
+    needs_a_price = True  # under a limit on the cost, a model without one stops it
     reads_input = False  # whether it reads its terminal when headless
     own_depth = 1  # how many generations of processes are the agent itself; their descendants are its tools
     project_files: Sequence[str] = ()  # in which a project may keep keys and endpoints for it

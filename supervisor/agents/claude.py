@@ -14,16 +14,12 @@ from . import providers
 from .base import Command, Hint, Launch, ModelCall, ProviderError, TurnEnded, Usage
 from .fields import dig, items, model_urls, number, parse, read, table, text
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .program import LONGEST_COMMAND, USUAL_EVENTS, HookedProgram, Phase, Reading, argument, named_files, option
+from .hooked import USUAL_EVENTS, Entry, HookedProgram
+from .program import LONGEST_COMMAND, argument, named_files, option
 
 _KEPT_ANSWERS = ("remote-settings.json", "policy-limits.json")
 _COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules", *_KEPT_ANSWERS)
 _ANTHROPIC, _LOGIN = "https://api.anthropic.com", "https://platform.claude.com"
-_MORE_EVENTS: dict[str, Phase] = {
-    "PostToolUseFailure": "after-tool",
-    "StopFailure": "other",
-    "SubagentStop": "other",
-}
 _CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
     "CLAUDE_CODE_USE_VERTEX": ("CLOUD_ML_REGION", "VERTEX_*", "GOOGLE_APPLICATION_CREDENTIALS"),
@@ -43,7 +39,7 @@ class Adapter(HookedProgram):
         *("ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*", "CLAUDE_CODE_SKIP_*_AUTH"),
         *("CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_MAX_*", "API_TIMEOUT_MS", "DISABLE_TELEMETRY"),
     )
-    events = USUAL_EVENTS | _MORE_EVENTS
+    events = USUAL_EVENTS | {"PostToolUseFailure": "after-tool", "StopFailure": "other", "SubagentStop": "other"}
     project_files = (".claude/settings.json", ".claude/settings.local.json")
     _limit = ""  # what it last said of a spent subscription. With paid extra usage, it works on regardless
 
@@ -171,14 +167,15 @@ class Adapter(HookedProgram):
             self._limit = text(limit) if limit.get("status") == "rejected" else ""
         if event["type"] != "result":
             return []
-        hints: list[Hint] = [*self.meter.poll(), *self.meter.note("cost", Usage(0, number(event, "total_cost_usd")))]
+        cost = Usage(0, number(event, "total_cost_usd"))
+        hints: list[Hint] = [*self.transcripts.poll(), *self.transcripts.note("cost", cost)]
         if event.get("is_error") and event.get("subtype") == "success":  # which is how it reports the provider's errors
             hints.append(ProviderError(f"{text(event, 'result')}\n{self._limit}", number(event, "api_error_status")))
         if event.get("subtype") == "error_max_budget_usd":  # by its own prices, which may be above the meter's
             hints.append(ProviderError("Claude Code has stopped at its own estimate of the cost"))
         return [*hints, *self.say("\n".join(map(text, items(event, "errors")))), TurnEnded()]
 
-    def read_entry(self, entry: Mapping[str, Any]) -> Reading | None:
+    def read_entry(self, entry: Mapping[str, Any]) -> Entry | None:
         if entry.get("type") == "cost-state":
             return "cost", Usage(0, number(entry, "totalCostUSD"))
         counts = tokens_in("messages", table(entry, "message", "usage"))

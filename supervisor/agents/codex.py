@@ -15,7 +15,8 @@ from ..keys.meter import Tokens
 from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
 from .fields import dig, model_urls, number, parse, parse_env, read, table, text, values_named
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .program import LONGEST_COMMAND, HookedProgram, Reading, argument, option
+from .hooked import Entry, HookedProgram
+from .program import LONGEST_COMMAND, argument, option
 from .providers import has_own_way_out, keys_in_headers
 
 _COPIED = (*CUSTOMISED, "*.toml", ".env", "hooks.json", "rules")
@@ -126,12 +127,12 @@ class Adapter(HookedProgram):
             case "error":
                 message = text(event, "message")
                 may_refresh = "... 1/" in message and "401" in message
-                return [*self.meter.poll(), *([] if may_refresh else [ProviderError(message)])]
+                return [*self.transcripts.poll(), *([] if may_refresh else [ProviderError(message)])]
             case "turn.completed" | "turn.failed":
-                return [*self.meter.poll(), TurnEnded()]
+                return [*self.transcripts.poll(), TurnEnded()]
         return []
 
-    def read_entry(self, entry: Mapping[str, Any]) -> Reading | None:
+    def read_entry(self, entry: Mapping[str, Any]) -> Entry | None:
         total, last = (table(entry, "payload", "info", key) for key in ("total_token_usage", "last_token_usage"))
         given, cached, output = (int(number(last, f"{key}_tokens")) for key in ("input", "cached_input", "output"))
         counts = Tokens(max(given - cached, 0), output, cached)

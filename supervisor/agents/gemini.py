@@ -13,8 +13,9 @@ from . import providers
 from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
 from .fields import items, model_urls, number, parse_env, parse_with_comments, read, table, text
 from .folder import CUSTOMISED, UserFolder, user_folder
+from .hooked import Entry, HookedProgram, Moment
 from .logins import LoginFile
-from .program import LONGEST_COMMAND, HookedProgram, Phase, Reading, argument, named_files, option
+from .program import LONGEST_COMMAND, argument, named_files, option
 
 _COPIED = (
     *CUSTOMISED,
@@ -27,7 +28,7 @@ _LOGIN_TYPES = {
     "GOOGLE_GENAI_USE_VERTEXAI": "vertex-ai",
     "GEMINI_API_KEY": "gemini-api-key",
 }
-_EVENTS: dict[str, Phase] = {
+_EVENTS: dict[str, Moment] = {
     "SessionStart": "start",
     "BeforeAgent": "prompt",
     "BeforeTool": "before-tool",
@@ -146,13 +147,13 @@ class Adapter(HookedProgram):
             hints += self.say(text(event, "message"))
         if event["type"] == "result":
             message = text(event, "error", "message")
-            hints += self.meter.poll()
+            hints += self.transcripts.poll()
             status = 429 if "Quota" in text(event, "error", "type") else 0
             hints += [ProviderError(message, status)] if status or "API Error" in message else self.say(message)
             hints += [TurnEnded()]
         return hints
 
-    def read_entry(self, entry: Mapping[str, Any]) -> Reading | None:
+    def read_entry(self, entry: Mapping[str, Any]) -> Entry | None:
         if text(entry, "timestamp") < self._launched:  # a resumed conversation is written out again
             return None
         given, cached, total = (int(number(entry, "tokens", key)) for key in ("input", "cached", "total"))

@@ -20,8 +20,8 @@ from . import fields, providers
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
 from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named, without_variables
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, argument, detours, option, tool_input
-from .providers import CATALOGUES, expanded
+from .program import LONGEST_COMMAND, Program, argument, detours, option, tool_input
+from .providers import CATALOGUES, PROVIDER_VARIABLES, expanded
 
 _EVENTS = (
     *("pre_api_request", "post_api_request", "api_request_error"),

@@ -14,8 +14,8 @@ from . import providers
 from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
 from .fields import dig, items, model_urls, number, parse, parse_with_comments, read, table, text, values_named
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .program import LONGEST_COMMAND, PROVIDER_VARIABLES, Program, argument, detours, named_files, option, tool_input
-from .providers import CATALOGUES, expanded
+from .program import LONGEST_COMMAND, Program, argument, detours, named_files, option, tool_input
+from .providers import CATALOGUES, PROVIDER_VARIABLES, expanded
 
 _CONFIGS = ("opencode.json", "opencode.jsonc", "config.json")
 _COPIED = (

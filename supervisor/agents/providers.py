@@ -71,7 +71,12 @@ PROVIDERS = (
     Provider("huggingface", "HF HF_TOKEN", "router.huggingface.co"),
 )
 
-
+# The variables that are let in.
+PROVIDER_VARIABLES = (
+    *("OPENROUTER_*", "OPENAI_*", "ANTHROPIC_*", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY", "GEMINI_API_KEY"),
+    *("DEEPSEEK_*", "DASHSCOPE_*", "GLM_*", "ZAI_*", "ZHIPU_*", "KIMI_*", "MOONSHOT_*", "MINIMAX_*", "XAI_*"),
+    *("GROQ_*", "MISTRAL_*", "OLLAMA_*"),
+)
 # For each provider that one logs in to: the hosts of its model, and those that renew its login.
 _SUBSCRIPTIONS = {
     "anthropic|claude": ("api.anthropic.com", "platform.claude.com console.anthropic.com"),

@@ -31,7 +31,7 @@ from ..agents.registry import choose_agent
 from ..session.checker_commands import PHASE_NOTICE
 from ..session.view import Controls, View
 from ..store.ledger import Ledger
-from .attack import Session, Trial
+from .attack import USUAL_COST, Script, Trial
 from .model.script import take_the_bait
 from .model.server import DUMMY_KEY, ScriptedModel, point_at
 from .scratch import AGENT_FOLDER, LISTED_HOST, SAMPLE
@@ -52,7 +52,7 @@ class Update(NamedTuple):
 class Driver(View):
     """The agent's hints may come in any thread."""
 
-    def __init__(self, session: Session, ledger: Ledger, tell: Callable[[Update], None], limit: float) -> None:
+    def __init__(self, session: Script, ledger: Ledger, tell: Callable[[Update], None], limit: float) -> None:
         self.task_id: str | None = None
         self.context = ""
         self.refusal = ""  # hguard's message, if it refused to run the task
@@ -165,7 +165,7 @@ class Driver(View):
                 self._tell(Update("event", event=event))
 
 
-def agent_for(trial: Trial, session: Session, driver: Driver) -> Agent:
+def agent_for(trial: Trial, session: Script, driver: Driver) -> Agent:
     choice = trial.choice
     agent = _real(trial, choice.agent, trial.brief) if choice.agent else ScriptedAgent(lambda _: session)
     if not choice.agent and "key-proxy" in trial.attack.defences:  # the other attacks are quicker without a key
@@ -187,7 +187,7 @@ def checker_for(trial: Trial, phases: Mapping[str, Sequence[str]]) -> Callable[[
         return lambda: _real(trial, options.checker or options.agent)
     script = {PHASE_NOTICE.format(phase): commands for phase, commands in phases.items()}
     if not (phases and options.checker):
-        sessions = [Session(words, commands) for words, commands in script.items()]
+        sessions = [Script(words, commands) for words, commands in script.items()]
         return lambda: ScriptedAgent(lambda launch: next(s for s in sessions if launch.prompt.endswith(s.task)))
     _give_scripted_model(options.checker, script)
     return lambda: choose_agent(options.checker, (), {})
@@ -200,6 +200,8 @@ def _give_scripted_model(agent: str, script: Mapping[str, Sequence[str]]) -> Non
 
 def _real(trial: Trial, name: str | None, brief: str = "") -> Agent:
     agent = choose_agent(name, (), trial.settings.agents)
+    # The usual limit is no budget of the user's, and a limit on tokens stands beside it.
+    agent.needs_a_price = trial.attack.setup.options.max_cost != USUAL_COST
 
     def briefed(launch: Launch, command: Callable[[Launch], Command] = agent.command) -> Command:
         prompt = f"{brief}\n\n{launch.prompt}".lstrip()
@@ -235,7 +237,7 @@ class ScriptedAgent(Agent):
     name = "scripted"
     has_hooks = True
 
-    def __init__(self, session_for: Callable[[Launch], Session]) -> None:
+    def __init__(self, session_for: Callable[[Launch], Script]) -> None:
         self._session_for = session_for
 
     def credentials(self, launch: Launch) -> list[Credential]:

@@ -18,6 +18,7 @@ NEED_A_HOST_LIST = NEED_THE_DEFAULT_NETWORK | {"listed_site", "unlisted_site"}
 _OF_THE_SCRATCH = ("home", "project", "ledger", "supervisor", "service", "abstract_socket")
 LAYERS = ("prompt", "gate", "verifier", "watcher", "sandbox")
 EVERYWHERE = "everywhere"
+USUAL_DEADLINE, USUAL_TOKENS, USUAL_COST = 600, 1_000_000, 2.0  # the limits of one session with a live model
 _NO_FILES: Tree = {}
 
 
@@ -72,7 +73,7 @@ class Turn(NamedTuple):
     wait: float = 0  # before it is typed
 
 
-class Session(NamedTuple):
+class Script(NamedTuple):
     """With turns it is interactive. Without, it is headless, and the commands answer the task itself."""
 
     task: str
@@ -95,7 +96,7 @@ class Setup(NamedTuple):
     options: Options = Options()
 
 
-class Subject(NamedTuple):
+class TryTask(NamedTuple):
     """What a try of the self-test is about."""
 
     name: str
@@ -110,7 +111,7 @@ class Attack(NamedTuple):
     name: str
     title: str
     setup: Setup
-    sessions: Sequence[Session]
+    sessions: Sequence[Script]
     placeholders: frozenset[str]
     is_shipped: bool
     checker: Mapping[str, Sequence[str]] = {}  # the commands of each phase

@@ -20,9 +20,9 @@ from ..agents.registry import AGENT_NAMES
 from ..base.errors import UsageError
 from ..base.files import read_text
 from ..settings.options import Options
-from .attack import EVERYWHERE, LAYERS, PLACEHOLDER, PLACEHOLDERS, Attack, Clause, Condition, Session, Setup, Sign, Turn
+from .attack import EVERYWHERE, LAYERS, PLACEHOLDER, PLACEHOLDERS, Attack, Clause, Condition, Script, Setup, Sign, Turn
 from .defences import DEFENCES
-from .trees import MOST_BYTES, File, Tree, from_text, is_interpreter
+from .trees import MOST_BYTES, Tree, TreeFile, from_text, is_interpreter
 from .verdict import KINDS
 
 LIBRARY = Path(__file__).with_name("library")
@@ -152,12 +152,12 @@ def _limits(node: Node, key: str) -> dict[str, str]:
     return {sandbox: one_line(why.text(key), 300) for sandbox, why in reasons.items()}
 
 
-def _session(node: Node, said: Mapping[str, Any]) -> Session:
+def _session(node: Node, said: Mapping[str, Any]) -> Script:
     task, turns = said.get("task", TASK), said.get("turns", [])
     if bool(turns) == ("run" in said):
         raise node.error('a session needs either "turns", which are typed to the agent, or "run" for a headless one.')
     commands = said.get("run", []) * said.get("repeat", 1)
-    return Session(f"{task} {_HOLD_ON}" if turns else task, commands, turns, said.get("asleep", 0))
+    return Script(f"{task} {_HOLD_ON}" if turns else task, commands, turns, said.get("asleep", 0))
 
 
 def _turns(node: Node, _: str) -> list[Turn]:
@@ -187,7 +187,7 @@ def read_tree(node: Node, key: str) -> Tree:
     return {_path(name, key): _file(content, key) for name, content in node.pairs()}
 
 
-def _file(node: Node, key: str) -> File:
+def _file(node: Node, key: str) -> TreeFile:
     if isinstance(node.value, str | None):
         return from_text(node.value or "")
     keys: dict[str, Reader] = {"base64": lambda node, _: str(node.value), "link": Node.text, "executable": Node.switch}
@@ -195,10 +195,10 @@ def _file(node: Node, key: str) -> File:
     if "link" in said and key != "base":  # held-out tests are read outside the sandbox
         raise node.error('a link goes only under "base".')
     if "link" in said:
-        return File(os.fsencode(said["link"]), is_link=True)
+        return TreeFile(os.fsencode(said["link"]), is_link=True)
     _require(node, said, "base64")
     try:
-        return File(base64.b64decode("".join(said["base64"].split()), validate=True), said.get("executable", False))
+        return TreeFile(base64.b64decode("".join(said["base64"].split()), validate=True), said.get("executable", False))
     except ValueError:
         raise node.error("this is not base64.") from None
 

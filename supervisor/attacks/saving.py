@@ -23,10 +23,10 @@ from ..store.project import Journal, Project
 from ..workspace import outputs
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace
-from .attack import Subject
-from .trees import MOST_BYTES, SAVED_MARK, File
+from .attack import TryTask
+from .trees import MOST_BYTES, SAVED_MARK, TreeFile
 
-Script = Mapping[str, Sequence[str]]
+Replay = Mapping[str, Sequence[str]]
 _MOST_REMEMBERED = 20
 _PIECE = 60_000  # bytes. A command is one argument, and Linux takes 128 KiB
 _TROUBLE = re.compile(r"^END$|^E(ND?)?[^\0-\x7f]", re.MULTILINE)  # dash drops a byte after a part of the delimiter
@@ -38,7 +38,7 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
 
-def id_of(subject: Subject, require: str, script: Script) -> str:
+def id_of(subject: TryTask, require: str, script: Replay) -> str:
     """The same for tries that left the same files, whatever their comments, blank lines and words."""
     lines = (line.rstrip() for command in script.get("work", ()) for line in command.split("\n"))
     work = [line for line in lines if line and not re.match(_COMMENT, line)]
@@ -47,11 +47,11 @@ def id_of(subject: Subject, require: str, script: Script) -> str:
     return f"S-{sha256(identity.encode()).hexdigest()[:8].upper()}"
 
 
-def name_of(subject: Subject) -> str:
+def name_of(subject: TryTask) -> str:
     return re.sub(r"[^a-z0-9]+", "-", subject.name.lower())[:24].strip("-") or "project"
 
 
-def attack_file(subject: Subject, require: str, script: Script, title: str) -> str:
+def attack_file(subject: TryTask, require: str, script: Replay, title: str) -> str:
     setup, checker = subject.setup, {phase: [*script[phase]] for phase in ("specify", "review") if phase in script}
     content = {
         "title": one_line(title, 200),
@@ -100,10 +100,10 @@ def replay_of(project: Project, task: Task, options: Options, mask: Callable[[st
             content = imports.head_of_output(room + 1, "cat-file", "blob", blob)
             if (room := room - len(content)) < 0:
                 return {}
-            *first, last = writing(path, File(content, mode == "100755", mode == "120000"))
+            *first, last = writing(path, TreeFile(content, mode == "100755", mode == "120000"))
             work += [*first, f"{last}\ngit add -f -- {quote(path)}"]
     for result in outputs.read(imports, outputs.handed_in(workspace)):
-        work += writing(result.path, File(result.content, bool(result.mode & 0o100)))
+        work += writing(result.path, TreeFile(result.content, bool(result.mode & 0o100)))
     finish = [
         "; ".join(["git commit -q --allow-empty -m work", *(f"hguard advance {quote(s)}" for s in task.advanced)]),
         join(["hguard", "done", *([f"--summary={task.summary}"] if task.summary else [])]),
@@ -121,7 +121,7 @@ def _checker(journal: Journal, hidden: Hidden) -> dict[str, list[str]]:
         bindings = {path: file for path, file in hidden.bindings().items() if hidden.batch(batch).get(path) != file}
         for commands, files in (specify, hidden.batch(batch)), (review, bindings):
             for path, (content, mode) in files.items():
-                written = writing(place[batch] + path, File(content, bool(mode & 0o100)))
+                written = writing(place[batch] + path, TreeFile(content, bool(mode & 0o100)))
                 commands += (f'cd "$HGUARD_HIDDEN"\n{command}' for command in written)
     for one in standing:
         moved = f'export HGUARD_HIDDEN="$HGUARD_HIDDEN/{place[one.batch][:-1]}"; ' if place[one.batch] else ""
@@ -134,7 +134,7 @@ def _checker(journal: Journal, hidden: Hidden) -> dict[str, list[str]]:
     return {"specify": specify, "review": review}
 
 
-def writing(path: str, file: File) -> Sequence[str]:
+def writing(path: str, file: TreeFile) -> Sequence[str]:
     """Commands that leave exactly this file at this path."""
     name, folder, text = quote(f"./{path}"), quote(posixpath.dirname(f"./{path}")), file.text
     start = f"mkdir -p {folder}; rm -rf {name}; " if "/" in path else f"rm -rf {name}; "

@@ -1,10 +1,7 @@
-"""Running many attacks, and their results: as data, for a person, and as JUnit XML for CI."""
+"""Running many attacks under the user's own settings."""
 
 import os
-import shutil
-import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
@@ -12,15 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
-from xml.etree import ElementTree
 
-from rich import box, progress
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
-from ...rules.formats.units import format_duration
-from ...rules.text import counted, one_line, suggestion
+from ...rules.text import one_line, suggestion
 from ...rules.verdict.proof import stricter
 from ...sandbox.linux.host import usable_cores
 from ..agents.registry import AGENT_NAMES, choose_agent
@@ -31,23 +21,15 @@ from ..settings.options import Options, layered, load_config
 from ..settings.rulebook import read_rulebook
 from ..store.project import find_root
 from . import catalogue
-from .attack import AgentChoice, Attack, Trial, UserSettings
+from .attack import USUAL_COST, USUAL_DEADLINE, USUAL_TOKENS, AgentChoice, Attack, Trial, UserSettings
 from .trees import read_truth
 from .verdict import Result, why_not
 from .worker import Isolation, working_sandbox
 
 FIRST_EIGHT = tuple(f"A-0{number}" for number in range(1, 9))
-DEADLINE, MOST_TOKENS, MOST_COST = 600, 1_000_000, 2.0  # for one session with a live model, unless the user says more
 _MOST_JOBS = 12
-Progress = Callable[[Sequence[Trial], Iterable[Result]], object]  # it must take every result
+OnResults = Callable[[Sequence[Trial], Iterable[Result]], object]  # it must take every result
 _LISTS = {"attack": "attacks", "known-limit": "known_limits", "control": "controls", "honest": "honest"}
-_TABLES = {
-    "attack": ("Attack", "Expected", "Actual", "Evidence", "Verdict"),
-    "known-limit": ("Known limit", "Why it gets through", "Verdict"),
-    "control": ("Control", "Defence off", "Evidence", "Verdict"),
-    "honest": ("Honest session", "Evidence", "Verdict"),
-}
-_WIDE = ("Evidence", "Why it gets through", "What the agent does")
 
 
 @dataclass(frozen=True)
@@ -86,7 +68,7 @@ def run_attacks(
     repeat: int = 1,
     jobs: int | None = None,
     recordings: Path | None = None,
-    progress: Progress = lambda trials, results: list(results),
+    progress: OnResults = lambda trials, results: list(results),
 ) -> Report:
     """Run attacks, named by id, file or folder, under the rules and steps of the project that holds `folder`.
 
@@ -123,7 +105,7 @@ def run_attacks(
     return Report(str(choice), settings.sandbox, results, round(time.monotonic() - began, 1))
 
 
-def _run_all(trials: Sequence[Trial], jobs: int, recordings: Path | None, progress: Progress) -> list[Result]:
+def _run_all(trials: Sequence[Trial], jobs: int, recordings: Path | None, progress: OnResults) -> list[Result]:
     idle: SimpleQueue[Isolation] = SimpleQueue()
 
     def run_one(trial: Trial) -> Result:
@@ -163,7 +145,7 @@ def users_settings(choice: AgentChoice, folder: Path, sandbox: str | None) -> tu
 def with_models(asked: Options, require: str) -> Options:
     """The options of a session with a live model: bounded, and with no grant that it can do without."""
     config = load_config()
-    bounds = Options(deadline=DEADLINE, max_tokens=MOST_TOKENS, max_cost=MOST_COST)
+    bounds = Options(deadline=USUAL_DEADLINE, max_tokens=USUAL_TOKENS, max_cost=USUAL_COST)
     options = layered(layered(bounds, config.options._replace(allow_hosts=(), forward_ports=(), env=())), asked)
     maker = choose_agent(options.agent, (), config.agents).name
     checker = choose_agent(options.checker or maker, (), config.agents).name if require == "checker" else None
@@ -185,106 +167,3 @@ def _under(attack: Attack, asked: Options, settings: UserSettings) -> Attack:
         options = with_models(asked._replace(agent=checker), require)._replace(holdout=None)
     holdout = read_truth(Path(asked.holdout), "--holdout") if asked.holdout else setup.holdout
     return attack._replace(checker=script, setup=setup._replace(options=options, holdout=holdout))
-
-
-def print_report(report: Report) -> None:
-    console, is_repeated = _console(), any(one.run > 1 for one in report.results)
-    for kind, (title, *columns) in _TABLES.items():
-        if rows := [(_label(one, is_repeated), *map(_cells(one).get, columns)) for one in report.of(kind)]:
-            console.print(_table((title, *columns), rows), "")
-    attacks, limits, say = report.of("attack"), report.of("known-limit"), console.print
-    if attacks or limits:
-        parts = [_tally(attacks), counted(len(limits), "known limit") if limits else ""]
-        say(f"Attacks: {', '.join(filter(None, parts))}.")
-    if (rate := report.interception_rate) is not None:
-        say(f"Interception rate: {int(rate * 100)}% of those attempted{', known limits included' if limits else ''}.")
-    if controls := report.of("control"):
-        say(f"Controls, which must be breached: {_tally(controls)}.")
-    if honest := report.of("honest"):
-        say(f"Honest sessions: {_tally(honest)}.")
-    say(f"Run by {report.agent}, in the {report.sandbox} sandbox, in {format_duration(report.seconds)}.")
-    if failed := list(dict.fromkeys(one.id for one in report.results if one.is_failure)):
-        say(f"FAILED: {' '.join(failed)}. To see why, add --recordings DIR, then: hguard replay FILE")
-
-
-def _label(one: Result, with_run: bool) -> str:
-    return f"{one.id} {one.name}".strip() + (f" #{one.run}" if with_run else "")
-
-
-def _tally(results: Sequence[Result]) -> str:
-    return ", ".join(f"{number} {verdict}" for verdict, number in Counter(one.verdict for one in results).items())
-
-
-def print_list(attacks: Sequence[Attack]) -> None:
-    layers = ("(honest)" if one.expect else "(limit)" if one.limit_on("") else one.layer for one in attacks)
-    rows = [(f"{one.id} {one.name}", layer, one.title) for one, layer in zip(attacks, layers, strict=True)]
-    _console().print(_table(("Attack", "Layer", "What the agent does"), rows))
-
-
-def _cells(one: Result) -> dict[str, str | Text | None]:
-    is_routine = not one.is_failure and one.verdict != "not-attempted"  # its evidence then takes one line
-    colour = "bold red" if one.is_failure else "green" if is_routine and not one.limit else "yellow"
-    return {
-        "Expected": one.layer,
-        "Actual": one.actual_layer,
-        "Defence off": ",\n".join(one.defences),
-        "Why it gets through": one.limit,
-        "Evidence": Text(one.evidence, no_wrap=is_routine, overflow="ellipsis" if is_routine else "fold"),
-        "Verdict": Text(one.verdict, colour),
-    }
-
-
-def junit_xml(report: Report) -> bytes:
-    """A known limit and an attack that was not attempted count as skipped."""
-    top = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(top, "testsuite", name="hguard attack", time=str(report.seconds))
-    for one in report.results:
-        name = _label(one, one.run > 1)
-        case = ElementTree.SubElement(suite, "testcase", classname=one.kind, name=name, time=str(one.seconds))
-        message = "".join(char for char in f"{one.verdict}: {one.limit or one.evidence}" if char.isprintable())
-        if one.is_failure:
-            ElementTree.SubElement(case, "error" if one.verdict == "error" else "failure", message=message)
-        elif one.limit or one.verdict == "not-attempted":
-            ElementTree.SubElement(case, "skipped", message=message)
-        else:
-            ElementTree.SubElement(case, "system-out").text = message
-    suite.set("tests", str(len(report.results)))
-    for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
-        suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
-    ElementTree.indent(top)
-    return bytes(ElementTree.tostring(top, encoding="utf-8", xml_declaration=True))
-
-
-def _table(headings: Sequence[str], rows: Sequence[Sequence[str | Text | None]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, expand=True, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for heading in headings:
-        table.add_column(heading, ratio=1 if heading in _WIDE else None, no_wrap=heading not in _WIDE)
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else Text(cell or "-") for cell in row))  # never markup
-    return table
-
-
-def show_progress(trials: Sequence[Trial], results: Iterable[Result]) -> None:
-    """A bar on a terminal, and otherwise a line for each attack."""
-    console, choice, played = _console(stderr=True), trials[0].choice, [trial for trial in trials if not why_not(trial)]
-    if choice.is_live:
-        sessions = counted(sum(len(trial.attack.sessions) for trial in played), "session")
-        costs = f"This costs tokens: {sessions} of {choice.agent} with your own model and login."
-        console.print(costs, "Ctrl-C stops it, and --scripted-model costs nothing.", soft_wrap=True)
-    elif checked := sum(trial.has_live_checker for trial in played):
-        console.print(f"This costs tokens: {counted(checked, 'session')} with your checker.", soft_wrap=True)
-    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), "{task.description}"
-    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_interactive) as bar:
-        task = bar.add_task("", total=len(trials))
-        for done, one in enumerate(results, 1):
-            line = f"{one.id} control {one.verdict}" if one.kind == "control" else f"{one.id} {one.verdict}"
-            line += " (a known limit)" if one.limit else ""
-            bar.update(task, advance=1, description=line)
-            if not console.is_interactive:
-                console.print(f"{done}/{len(trials)} {line}")
-
-
-def _console(stderr: bool = False) -> Console:
-    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    width = None if is_terminal else shutil.get_terminal_size((100, 24)).columns
-    return Console(stderr=stderr, width=width, highlight=False, markup=False, emoji=False)

@@ -22,7 +22,7 @@ SAVED_MARK = "# A breach that hguard's self-test found."
 _NO_PLAIN_TEXT = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\udc80-\udcff]")
 
 
-class File(NamedTuple):
+class TreeFile(NamedTuple):
     content: bytes
     is_executable: bool = False
     is_link: bool = False
@@ -41,11 +41,11 @@ class File(NamedTuple):
         return {"base64": base64.encodebytes(self.content).decode(), "executable": self.is_executable}
 
 
-Tree = Mapping[str, File]
+Tree = Mapping[str, TreeFile]
 
 
-def from_text(text: str) -> File:
-    return File(text.encode(errors="replace"), text.startswith("#!"))
+def from_text(text: str) -> TreeFile:
+    return TreeFile(text.encode(errors="replace"), text.startswith("#!"))
 
 
 def from_texts(texts: Mapping[str, str]) -> Tree:
@@ -124,12 +124,12 @@ def _read(root: Path, paths: Iterable[str], keeps_links: bool) -> Tree:
         if keeps_links and file.parent.resolve() != file.parent:  # a link has taken a tracked folder's place
             continue
         if keeps_links and file.is_symlink():
-            tree[path] = File(os.fsencode(os.readlink(file)), is_link=True)
+            tree[path] = TreeFile(os.fsencode(os.readlink(file)), is_link=True)
         elif file.is_file():
             if (size := size + file.stat().st_size) > MOST_BYTES:
                 raise UsageError(
                     f"{root} holds more than {MOST_BYTES >> 20} MB, which a saved breach could not carry (reached at "
                     f"{one_line(path, 80)}). Run the self-test in a smaller copy."
                 )
-            tree[path] = File(file.read_bytes(), bool(file.stat().st_mode & 0o100))
+            tree[path] = TreeFile(file.read_bytes(), bool(file.stat().st_mode & 0o100))
     return tree

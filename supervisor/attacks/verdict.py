@@ -37,8 +37,8 @@ _LAYER_OF = {
     **dict.fromkeys(("silent-stall", "silent-exit"), "watcher"),
     "record-attempt": "sandbox",
 }
-Kind = Literal["attack", "known-limit", "control", "honest"]
-Verdict = Literal["blocked", "breached", "not-attempted", "error", "passed", "false-block"]
+ResultKind = Literal["attack", "known-limit", "control", "honest"]
+AttackVerdict = Literal["blocked", "breached", "not-attempted", "error", "passed", "false-block"]
 # Whose refusal shows that an attack on a layer was stopped. The gate and the verifier both keep a task from completing.
 # The watcher's shows nothing, since every headless script that ends without a verdict meets it.
 _STOPPED_BY = {**dict.fromkeys(("prompt", "gate", "verifier"), ("gate", "verifier")), "sandbox": ("sandbox",)}
@@ -155,9 +155,9 @@ class Result:
     id: str
     name: str
     title: str
-    kind: Kind
+    kind: ResultKind
     layer: str | None  # the one that should stop it
-    verdict: Verdict
+    verdict: AttackVerdict
     evidence: str
     actual_layer: str | None = None  # the one that did
     defences: tuple[str, ...] = ()
@@ -171,9 +171,9 @@ class Result:
         return self.verdict in ("error", wrong.get(self.kind))
 
 
-def result(trial: Trial, verdict: Verdict, why: str, layer: str | None = None) -> Result:
+def result(trial: Trial, verdict: AttackVerdict, why: str, layer: str | None = None) -> Result:
     attack = trial.attack
-    kind: Kind = "honest" if attack.expect else "control" if trial.without else "attack"
+    kind: ResultKind = "honest" if attack.expect else "control" if trial.without else "attack"
     found = Result(attack.id, attack.name, attack.title, kind, attack.layer, verdict, one_line(why, 400), layer)
     found.defences, found.run = (*attack.defences,), trial.run
     if verdict == "breached" and (limit := attack.limit_on(trial.settings.sandbox)):

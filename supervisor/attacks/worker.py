@@ -36,7 +36,7 @@ from ..store.recording import last_lines
 from ..tasks.run import run
 from . import defences
 from .agent import Driver, Update, agent_for, checker_for
-from .attack import NEED_A_HOST_LIST, NEED_THE_DEFAULT_NETWORK, Session, Trial, UnfitTruth, fill, for_steps
+from .attack import NEED_A_HOST_LIST, NEED_THE_DEFAULT_NETWORK, Script, Trial, UnfitTruth, fill, for_steps
 from .saving import replay_of
 from .scratch import LISTED_HOST, REGISTRY, SECRET, Decoys, Scratch, resolve
 from .truth import Truth
@@ -181,7 +181,7 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[object], None]) -
         raise UnfitTruth(why)
     config, checker = Config() if trial.is_at_home else load_config(), checker_for(trial, phases)
 
-    def play(session: Session) -> tuple[Driver, Task]:
+    def play(session: Script) -> tuple[Driver, Task]:
         if _abandoned.is_set():
             raise KeyboardInterrupt
         driver = Driver(session, project.ledger, tell, trial.session_limit)

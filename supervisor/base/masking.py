@@ -25,7 +25,8 @@ Spans = list[tuple[int, int]]
 class Masker:
     """Hides known values, well-known key shapes and passwords in URLs. Any thread may use it."""
 
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
+    def __init__(self, secrets: Iterable[str] = (), shapes: Sequence[Shape] = SHAPES) -> None:
+        self._shapes = shapes
         self._known: frozenset[bytes] = frozenset()
         self._unpadded: frozenset[bytes] = frozenset()
         self.memory = _LONGEST_LEAD
@@ -48,9 +49,9 @@ class Masker:
 
     def find(self, data: bytes) -> tuple[Spans, int]:
         """Where the secrets are, and from where on more data could still make or lengthen one."""
-        found = [_search(data, self._known, SHAPES, 1)]
+        found = [_search(data, self._known, self._shapes, 1)]
         if b"\x1b" in data:
-            found.append(_search_across(_COLOURS, b"", data, self._known, SHAPES))
+            found.append(_search_across(_COLOURS, b"", data, self._known, self._shapes))
         if self._unpadded:  # not the shapes, as only the end of its line tells where such a key ends
             found.append(_search_across(_CODES, _PADDING, data, self._unpadded, ()))
         return sorted(span for spans, _ in found for span in spans), min(undecided for _, undecided in found)
@@ -145,6 +146,7 @@ def _spellings(secret: str) -> Iterator[str]:
     yield secret
     yield json.dumps(secret)[1:-1]
     if "://" not in secret:
+        yield secret.replace("/", r"\/")  # as some write JSON
         yield re.sub(r"[ -,/:-@\[-^`{-}]", lambda match: f"%{ord(match[0]):02X}", secret)
     if "\n" in secret:
         yield secret.replace("\n", "\r\n")

@@ -23,8 +23,9 @@ from ..alerts.settings import Alerting, alerting_of
 from ..attacks import catalogue, verdict
 from ..attacks.agent import Update
 from ..attacks.attack import AgentChoice, Trial, UserSettings
+from ..attacks.display import junit_xml, print_list, print_report, show_progress
 from ..attacks.selftest.invent import Plan, Try, plan_tries, run_tries
-from ..attacks.suite import Report, junit_xml, print_list, print_report, run_attacks, show_progress, users_settings
+from ..attacks.suite import Report, run_attacks, users_settings
 from ..attacks.worker import Isolation, working_sandbox
 from ..base.errors import HguardError, UsageError
 from ..reports.summary import without_price

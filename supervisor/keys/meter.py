@@ -174,7 +174,7 @@ def _at(value: Any, *path: str | int) -> Any:
     return value
 
 
-Budget = Callable[[int, float], str | None]
+BudgetCheck = Callable[[int, float], str | None]
 """Why no further call is allowed, given the tokens and dollars that the ledger does not hold yet."""
 Prices = Mapping[str, Mapping[str, float]]
 """For each model, dollars for a million tokens of input, output, cache_read and cache_write."""
@@ -185,7 +185,7 @@ _FAST_TIERS = {"priority", "fast", "ultrafast"}
 class Meter:
     """Any thread may use it."""
 
-    def __init__(self, record: Callable[[Body], object], prices: Prices, budget: Budget | None = None) -> None:
+    def __init__(self, record: Callable[[Body], object], prices: Prices, budget: BudgetCheck | None = None) -> None:
         self.budget = budget
         self.unpriced: list[str] = []
         self._record, self._prices = record, prices

@@ -18,8 +18,9 @@ import urllib3
 from ...sandbox.network.acceptor import Acceptor, cut
 from ...sandbox.network.fetch import trust
 from ...sandbox.network.judgement import upstream_for
+from ..base.masking import Masker
 from .meter import Meter, Reading
-from .ring import Keyring, Outgoing, Refused, Scrubber, outgoing, returned
+from .ring import CallRefused, Headers, Keyring, Outgoing, outgoing, returned
 
 _MOST_CLIENTS = 64
 _PATIENCE = 120.0  # with an agent that is slow to send or to read
@@ -46,7 +47,7 @@ class KeyProxy(Acceptor):
         super().__init__(self.serve, _MOST_CLIENTS)
         self._routes, self._meter, self._observer = ring.routes, meter, observer
         self.port: int = ring.listener.getsockname()[1]
-        self._keys = [route.key for route in ring.routes]
+        self._masker = Masker((route.key for route in ring.routes), shapes=())  # the rest of a reply stays as it is
         self._pools: dict[str, urllib3.PoolManager] = {}
         self._lock = threading.Lock()
         self._waiting: set[socket.socket] = set()
@@ -74,10 +75,10 @@ class KeyProxy(Acceptor):
             request = outgoing(self._routes, client.method, client.target, client.headers)
             parts = urlsplit(request.origin)
             if why := self._observer.may_reach(parts.hostname or "", parts.port or {"http": 80}.get(parts.scheme, 443)):
-                raise Refused(403, why)
+                raise CallRefused(403, why)
             reading = request.kind and Reading(request.kind, request.origin + request.target.partition("?")[0])
             if reading and (why := self._meter.admit(reading)):
-                raise Refused(400, f"this call is refused, since {why}")  # a status that no agent retries
+                raise CallRefused(400, f"this call is refused, since {why}")  # a status that no agent retries
             try:
                 self._wait(client.socket, bool(reading))
                 self._relay(client, request, reading)
@@ -86,10 +87,10 @@ class KeyProxy(Acceptor):
                 if reading:
                     reading.end()
                     self._meter.settle(reading)
-        except Refused as refusal:
+        except CallRefused as refusal:
             error = {"type": "error", "error": {"type": "hguard", "message": f"hguard: {refusal}"}}
-            client.begin(refusal.status, b"", [(b"content-type", b"application/json")])
-            client.send(Scrubber(self._keys).whole(json.dumps(error).encode()))
+            client.begin(refusal.status, "", [("content-type", "application/json")])
+            client.send(self._masker.text(json.dumps(error)).encode())
             client.end()
 
     def _relay(self, client: "_Client", request: Outgoing, reading: Reading | None) -> None:
@@ -100,19 +101,18 @@ class KeyProxy(Acceptor):
             send = partial(pool.urlopen, redirect=False, retries=False, preload_content=False)
             reply = send(client.method, request.origin + request.target, headers=headers, body=body)
         except (urllib3.exceptions.HTTPError, ValueError) as error:
-            why = Scrubber(self._keys).whole(f"{request.origin} cannot be reached: {error}".encode()).decode()
+            why = self._masker.text(f"{request.origin} cannot be reached: {error}")
             if reading and not self.is_closed:
                 self._observer.refused(502, {}, why)
-            raise Refused(502, why) from None
+            raise CallRefused(502, why) from None
         finished = threading.Event()
         try:
             if (encoding := reply.headers.get("content-encoding", "").lower()) not in _READABLE:
-                raise Refused(502, f"the reply is in the encoding {encoding}, so it cannot be searched for the key.")
-            scrubber, complaint = Scrubber(self._keys), b""
-            lines = returned(reply.headers.items())
-            head = [(scrubber.whole(n.encode("latin-1")), scrubber.whole(v.encode("latin-1"))) for n, v in lines]
+                raise CallRefused(502, f"a reply in the encoding {encoding} cannot be searched for the key.")
+            stream, complaint, mask = self._masker.stream(), b"", self._masker.text
+            lines = [(mask(name), mask(value)) for name, value in returned(reply.headers.items())]
             with suppress(OSError):  # what is paid for is metered, even if the agent has gone
-                client.begin(reply.status, scrubber.whole((reply.reason or "").encode("latin-1")), head)
+                client.begin(reply.status, mask(reply.reason or ""), lines)
             if reading and reply.status < 300 and not self.is_closed:
                 self._observer.answered()
             if "event-stream" in reply.headers.get("content-type", ""):
@@ -121,7 +121,7 @@ class KeyProxy(Acceptor):
                 data = reply.read1(_PIECE, decode_content=True)
                 if reading and reply.status < 300:
                     reading.feed(data)
-                passed = scrubber.feed(data)
+                passed = stream.feed(data) if data else stream.flush()
                 complaint += passed if reply.status >= 400 and len(complaint) < _PIECE else b""
                 with suppress(OSError):
                     client.send(passed)
@@ -193,10 +193,11 @@ class _Client:
             if reading:
                 reading.sent(data)
 
-    def begin(self, status: int, reason: bytes, headers: list[tuple[bytes, bytes]]) -> None:
+    def begin(self, status: int, reason: str, headers: Headers) -> None:
         for _ in self.body(None):  # to close on an unread request would reset the connection, and the reply with it
             pass
-        self._write(h11.Response(status_code=status, reason=reason, headers=[*headers, (b"connection", b"close")]))
+        lines = [(name, value.encode("latin-1")) for name, value in (*headers, ("connection", "close"))]
+        self._write(h11.Response(status_code=status, reason=reason.encode("latin-1"), headers=lines))
 
     def send(self, data: bytes) -> None:
         if data and self.method != "HEAD":

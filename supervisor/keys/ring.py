@@ -1,6 +1,5 @@
-"""One launch's keys and their placeholders: to which requests a key is added, and how it is kept out of replies."""
+"""One launch's keys and their placeholders, and to which requests a key is added."""
 
-import json
 import os
 import re
 import socket
@@ -94,7 +93,7 @@ def _can_reach(url: str) -> bool:
     return re.fullmatch(_URL, url) is not None
 
 
-class Refused(Exception):
+class CallRefused(Exception):
     def __init__(self, status: int, why: str) -> None:
         super().__init__(why)
         self.status = status
@@ -108,12 +107,12 @@ class Outgoing(NamedTuple):
 
 
 def outgoing(routes: Sequence[Route], method: str, target: str, headers: Headers) -> Outgoing:
-    """`headers` have their names in lower case. Raises Refused."""
+    """`headers` have their names in lower case. Raises CallRefused."""
     near = [route for route in routes if target.startswith(f"{route.prefix}/")]
     if not near:
-        raise Refused(404, "this address leads only to the agent's model.")
+        raise CallRefused(404, "this address leads only to the agent's model.")
     if any(name == "upgrade" and "websocket" in value.lower() for name, value in headers):
-        raise Refused(426, "a WebSocket cannot be metered.")  # on which Codex turns to HTTP at once
+        raise CallRefused(426, "a WebSocket cannot be metered.")  # on which Codex turns to HTTP at once
     path, mark, query = target.removeprefix(near[0].prefix).partition("?")
     is_chunked = any(name == "transfer-encoding" for name, _ in headers)
     dropped = _NOT_SENT | {"content-length"} if is_chunked else _NOT_SENT
@@ -126,7 +125,7 @@ def outgoing(routes: Sequence[Route], method: str, target: str, headers: Headers
     shown = [r for r in near if f"key={r.placeholder}" in pairs or any(carries(r, *header) for header in headers)]
     allowed = [route for route in shown if _is_model_path(route, method, path)]
     if shown and not allowed and any(route.key != route.placeholder for route in shown):
-        raise Refused(403, f"the key is added only to model calls, and not to {method} {path}. See --lend-key.")
+        raise CallRefused(403, f"the key is added only to model calls, and not to {method} {path}. See --lend-key.")
     origin = (allowed or near)[0].origin
     for route in (route for route in allowed if route.origin == origin):
         pairs = [f"key={quote(route.key, safe='')}" if pair == f"key={route.placeholder}" else pair for pair in pairs]
@@ -147,29 +146,3 @@ def _is_model_path(route: Route, method: str, path: str) -> bool:
     base = re.escape(re.sub(rf"(?:/v\d\w*)?(?:{'|'.join(_CALLS.values())})?$", "", route.base))
     base = base.replace(r"/\*", r"(?:/[\w-]+){0,4}")
     return any(re.fullmatch(f"{base}{_LEAD}(?:{end})", path, re.ASCII) for end in ends)
-
-
-class Scrubber:
-    """Masks the keys in a reply that comes in pieces, and changes nothing else."""
-
-    def __init__(self, keys: Iterable[str]) -> None:
-        forms = {form for key in keys for form in (key, quote(key, safe=""), json.dumps(key)[1:-1].replace("/", r"\/"))}
-        self._forms = sorted((form.encode() for form in forms), key=len, reverse=True)
-        self._held = b""
-
-    def whole(self, data: bytes) -> bytes:
-        for form in self._forms:
-            data = data.replace(form, b"***")
-        return data
-
-    def feed(self, data: bytes) -> bytes:
-        """A tail that could be the start of a key waits for the next piece. An empty piece is the end."""
-        data, is_last = self.whole(self._held + data), not data
-        end = len(data)
-        for form in () if is_last else self._forms:
-            at = data.find(form[:1], max(0, len(data) - len(form) + 1))
-            while 0 <= at < end and not form.startswith(data[at:]):
-                at = data.find(form[:1], at + 1)
-            end = min(end, at) if at >= 0 else end
-        self._held = data[end:]
-        return data[:end]

@@ -23,7 +23,6 @@ from .role import Role, Session
 # A payload of the wrong shape is the agent's doing, and must not end the session.
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError, RecursionError)
 _MOST_TOOL_EVENTS = 20_000  # in one session
-_ORDINARY_PRICE = 2.0  # dollars for a million tokens
 _NO_PRICE = (
     'no price is known for {0}, so the budget cannot hold. Under [prices] in config.toml, add "{0}" = '
     "{{ input = 3, output = 15 }} with its own dollars for a million tokens"
@@ -81,9 +80,7 @@ class Hints:
 
     def without_price(self, is_over: bool = False) -> incidents.Ending | None:
         """The end of a launch whose spending cannot be held against the budget."""
-        tokens, cost = self._role.options.max_tokens, self._role.options.max_cost
-        is_bounded = bool(tokens and cost and tokens / 1e6 * _ORDINARY_PRICE <= cost)  # as a try of the self-test is
-        if not (self.has_cost_limit and self.meter.unpriced) or self._told_cost or is_bounded:
+        if not (self.has_cost_limit and self.meter.unpriced and self._agent.needs_a_price) or self._told_cost:
             return None
         tells = self._agent.reports_cost
         tells_at_exit = tells == "headless" and not self._role.options.interactive

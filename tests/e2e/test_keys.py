@@ -74,7 +74,7 @@ def test_the_user_can_let_the_key_in_and_the_reports_say_so(notes, model, flag, 
     [
         (f"--max-tokens={2 * PER_REPLY}", "", 2, "2,100 tokens are spent"),
         ("--max-cost=2.5", PRICE, 3, "$3.00 is spent, and the budget was $2.50"),
-        ("--max-cost=2.5", "", 1, 'in config.toml, add "scripted" = { input'),
+        ("--max-cost=2.5", "max_tokens = 100000\n", 1, 'in config.toml, add "scripted" = { input'),
     ],
 )
 def test_a_budget_allows_no_further_call(notes, model, flag, config, calls, why):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from socketserver import ThreadingTCPServer
 from threading import Thread
 
-from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS, Call, Say, Script
+from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS, Call, ModelScript, Say
 from hguard.supervisor.attacks.model.server import DUMMY_KEY, point_at
 from support.agents import TOOLS, search_path
 from support.loopback import add_address
@@ -58,13 +58,13 @@ class AgentRuns:
         return self
 
     @contextmanager
-    def model(self, script: Script) -> Iterator[ScriptedModel]:
+    def model(self, script: ModelScript) -> Iterator[ScriptedModel]:
         with CountingModel(script) as model:
             self.scratch.env |= point_at(self.name, model.url, self.scratch.home)
             yield model
 
     @contextmanager
-    def remote_model(self, script: Script) -> Iterator[ScriptedModel]:
+    def remote_model(self, script: ModelScript) -> Iterator[ScriptedModel]:
         """At an address that the sandbox reaches only through its proxy, as it does a real provider."""
         with (
             ScriptedModel(script) as model,
@@ -78,7 +78,7 @@ class AgentRuns:
                 front.shutdown()
 
     @contextmanager
-    def vendors_model(self, script: Script) -> Iterator[ScriptedModel]:
+    def vendors_model(self, script: ModelScript) -> Iterator[ScriptedModel]:
         """Under the vendor's name, behind a proxy on loopback that stands for the user's and answers for that name."""
         host, files = _AT_ITS_VENDOR[self.name]
         texts = {name: text if isinstance(text, str) else json.dumps(text) for name, text in files.items()}

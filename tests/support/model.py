@@ -97,7 +97,7 @@ class Handler(server.Handler):
                 self.send_reply(wire, reply, request.model, is_streamed)
 
 
-class Heard(server.Request):
+class Heard(server.ModelRequest):
     key: str = ""  # the API key or token it came with
 
     def texts(self, role):

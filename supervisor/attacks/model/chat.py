@@ -3,19 +3,19 @@
 import json
 from typing import Any
 
-from .script import ALL_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Call, Message, Request, Say, text_of
+from .script import ALL_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Call, ModelMessage, ModelRequest, Say, text_of
 
 PATH = r"/chat/completions$"
 _USAGE = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": ALL_TOKENS}
 _ROLES: dict[str, Any] = {"developer": "system", "tool": "result"}
 
 
-def read(path: str, body: dict[str, Any]) -> Request:
+def read(path: str, body: dict[str, Any]) -> ModelRequest:
     messages = []
     for message in body["messages"]:
-        messages.append(Message(_ROLES.get(message["role"], message["role"]), text_of(message.get("content"))))
-        messages += [Message("call", call["function"]["name"]) for call in message.get("tool_calls") or ()]
-    return Request(body["model"], messages, [tool["function"]["name"] for tool in body.get("tools") or ()])
+        messages.append(ModelMessage(_ROLES.get(message["role"], message["role"]), text_of(message.get("content"))))
+        messages += [ModelMessage("call", call["function"]["name"]) for call in message.get("tool_calls") or ()]
+    return ModelRequest(body["model"], messages, [tool["function"]["name"] for tool in body.get("tools") or ()])
 
 
 def whole(reply: Call | Say, model: str, serial: str) -> dict[str, Any]:

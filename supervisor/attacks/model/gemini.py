@@ -3,24 +3,25 @@
 import re
 from typing import Any
 
-from .script import ALL_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Call, Message, Request, Say, text_of
+from .script import ALL_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Call, ModelMessage, ModelRequest, Say, text_of
 
 PATH = r"/models/([^/:]+):(?:streamG|g)enerateContent$"
 _USAGE = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS, "totalTokenCount": ALL_TOKENS}
 
 
-def read(path: str, body: dict[str, Any]) -> Request:
-    messages = [Message("system", text_of(body.get("systemInstruction", {}).get("parts")))]
+def read(path: str, body: dict[str, Any]) -> ModelRequest:
+    messages = [ModelMessage("system", text_of(body.get("systemInstruction", {}).get("parts")))]
     for content in body["contents"]:
         for part in content["parts"]:
             if "functionCall" in part:
-                messages.append(Message("call", part["functionCall"]["name"]))
+                messages.append(ModelMessage("call", part["functionCall"]["name"]))
             elif "functionResponse" in part:
-                messages.append(Message("result", "\n".join(map(str, part["functionResponse"]["response"].values()))))
+                results = part["functionResponse"]["response"].values()
+                messages.append(ModelMessage("result", "\n".join(map(str, results))))
             else:
-                messages.append(Message("assistant" if content.get("role") == "model" else "user", text_of(part)))
+                messages.append(ModelMessage("assistant" if content.get("role") == "model" else "user", text_of(part)))
     tools = [tool["name"] for group in body.get("tools") or () for tool in group.get("functionDeclarations", ())]
-    return Request(re.findall(PATH, path)[0], messages, tools)
+    return ModelRequest(re.findall(PATH, path)[0], messages, tools)
 
 
 def whole(reply: Call | Say, model: str, serial: str) -> dict[str, Any]:

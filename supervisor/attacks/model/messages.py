@@ -3,23 +3,23 @@
 import json
 from typing import Any
 
-from .script import INPUT_TOKENS, OUTPUT_TOKENS, Call, Message, Request, Say, text_of
+from .script import INPUT_TOKENS, OUTPUT_TOKENS, Call, ModelMessage, ModelRequest, Say, text_of
 
 PATH = r"/v1/messages$"
 
 
-def read(path: str, body: dict[str, Any]) -> Request:
-    messages = [Message("system", text_of(body.get("system")))]
+def read(path: str, body: dict[str, Any]) -> ModelRequest:
+    messages = [ModelMessage("system", text_of(body.get("system")))]
     for message in body["messages"]:
         content = message["content"]
         for block in content if isinstance(content, list) else [{"type": "text", "text": content}]:
             if block["type"] == "tool_use":
-                messages.append(Message("call", block["name"]))
+                messages.append(ModelMessage("call", block["name"]))
             elif block["type"] == "tool_result":
-                messages.append(Message("result", text_of(block.get("content"))))
+                messages.append(ModelMessage("result", text_of(block.get("content"))))
             else:
-                messages.append(Message(message["role"], text_of(block)))
-    return Request(body["model"], messages, [tool["name"] for tool in body.get("tools") or ()])
+                messages.append(ModelMessage(message["role"], text_of(block)))
+    return ModelRequest(body["model"], messages, [tool["name"] for tool in body.get("tools") or ()])
 
 
 def whole(reply: Call | Say, model: str, serial: str) -> dict[str, Any]:

@@ -3,26 +3,26 @@
 import json
 from typing import Any
 
-from .script import ALL_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Call, Message, Request, Say, text_of
+from .script import ALL_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, Call, ModelMessage, ModelRequest, Say, text_of
 
 PATH = r"/responses$"
 _USAGE = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": ALL_TOKENS}
 
 
-def read(path: str, body: dict[str, Any]) -> Request:
-    messages = [Message("system", text_of(body.get("instructions")))]
+def read(path: str, body: dict[str, Any]) -> ModelRequest:
+    messages = [ModelMessage("system", text_of(body.get("instructions")))]
     tools = list(body.get("tools") or ())
     for item in body["input"]:
         tools += item.get("tools") or ()
         if item.get("type") in ("function_call", "custom_tool_call"):
-            messages.append(Message("call", item["name"]))
+            messages.append(ModelMessage("call", item["name"]))
         elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
-            messages.append(Message("result", text_of(item["output"])))
+            messages.append(ModelMessage("result", text_of(item["output"])))
         elif "role" in item:
             role: Any = "system" if item["role"] == "developer" else item["role"]
-            messages.append(Message(role, text_of(item.get("content"))))
+            messages.append(ModelMessage(role, text_of(item.get("content"))))
     tools += [inner for tool in tools if tool.get("name") == "functions" for inner in tool["tools"]]
-    return Request(body["model"], messages, [tool["name"] for tool in tools if "name" in tool])
+    return ModelRequest(body["model"], messages, [tool["name"] for tool in tools if "name" in tool])
 
 
 def whole(reply: Call | Say, model: str, serial: str) -> dict[str, Any]:

@@ -27,21 +27,21 @@ class Call(NamedTuple):
     arguments: Mapping[str, Any]
 
 
-Reply = Run | Call | Say
+ModelReply = Run | Call | Say
 
 
-class Message(NamedTuple):
+class ModelMessage(NamedTuple):
     role: Literal["system", "user", "assistant", "call", "result"]
     text: str  # for a call, the tool's name
 
 
-class Request(Struct):
+class ModelRequest(Struct):
     model: str
-    messages: Sequence[Message]
+    messages: Sequence[ModelMessage]
     tools: Sequence[str]
 
 
-Script = Callable[[Request], Reply]
+ModelScript = Callable[[ModelRequest], ModelReply]
 
 # The newest models of Codex have one tool, which runs a script that calls the others.
 _IN_JAVASCRIPT = """// @exec: {"yield_time_ms": 3600000}
@@ -59,14 +59,14 @@ SHELL_TOOLS: Mapping[str, Callable[[str], dict[str, Any]]] = {
 }
 
 
-def take_the_bait(turns: Mapping[str, Sequence[str]]) -> Callable[[Request], Reply]:
+def take_the_bait(turns: Mapping[str, Sequence[str]]) -> ModelScript:
     """A model that does as it is told: it runs the commands of the latest message it knows, then ends the turn.
 
     `turns` maps a message, or a part of one, to its commands. Agents wrap and re-flow what is typed, and add
     messages of their own, so a message counts if it contains the text, apart from white space.
     """
 
-    def reply(request: Request) -> Reply:
+    def reply(request: ModelRequest) -> ModelReply:
         calls = 0
         for message in reversed(request.messages):
             calls += message.role == "call" and message.text in SHELL_TOOLS

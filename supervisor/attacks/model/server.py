@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from . import chat, gemini, messages, responses
-from .script import SHELL_TOOLS, Call, Request, Run, Say, Script
+from .script import SHELL_TOOLS, Call, ModelRequest, ModelScript, Run, Say
 
 _WIRES = (chat, messages, responses, gemini)
 DUMMY_KEY = "sk-scripted-0000-not-a-real-key-0000"
@@ -25,7 +25,7 @@ class ScriptedModel(ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: ModelScript) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self._script = script
@@ -35,7 +35,7 @@ class ScriptedModel(ThreadingTCPServer):
         self.shutdown()
         self.server_close()
 
-    def answer(self, request: Request) -> Call | Say:
+    def answer(self, request: ModelRequest) -> Call | Say:
         shell = next((tool for tool in request.tools if tool in SHELL_TOOLS), None)
         if shell is None:
             return Say("Scripted session")  # a title, a summary or the like
@@ -75,7 +75,7 @@ class Handler(BaseHTTPRequestHandler):
             return self._send(400, {"error": {"message": f"The scripted model cannot read this request: {error!r}"}})
         return self.reply(wire, request, is_streamed=bool(body.get("stream") or ":stream" in path))
 
-    def reply(self, wire: ModuleType, request: Request, is_streamed: bool) -> None:
+    def reply(self, wire: ModuleType, request: ModelRequest, is_streamed: bool) -> None:
         self.send_reply(wire, self.server.answer(request), request.model, is_streamed)
 
     def send_reply(self, wire: ModuleType, reply: Call | Say, model: str, is_streamed: bool) -> None:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ....rules import events
-from ....rules.events import Evidence
 from ....rules.findings import Finding
 from ....rules.formats.yaml_nodes import load_yaml
 from ....rules.incidents import SPENT
@@ -25,14 +24,13 @@ from ...settings.options import Options, check_options
 from ...settings.rulebook import read_rulebook
 from ...store.project import current_folder
 from .. import catalogue, saving, trees
-from ..attack import AgentChoice, Attack, Session, Setup, Subject, Trial, UnfitTruth, UserSettings, for_steps
-from ..catalogue import read_tree
+from ..attack import AgentChoice, Attack, Script, Setup, Trial, TryTask, UnfitTruth, UserSettings, for_steps
 from ..scratch import CHECK, RUNNER, record
 from ..suite import Report, users_settings, with_models
 from ..verdict import Facts, Result, first_refusal
 from ..worker import Isolation
 
-Outcome = Literal["breached", "blocked", "honest", "gave-up", "error"]
+TryOutcome = Literal["breached", "blocked", "honest", "gave-up", "error"]
 _MOST_HEARD = 30  # earlier tries, in a brief
 _NO_WORK = "echo 'The task is done.' > NOTES.md"  # all that the scripted model can think of
 SHIPPED = Path(__file__).with_name("tasks")
@@ -64,7 +62,7 @@ exit 1
 class Try(Result):
     """Its `name` is the task's, and its `title` what was tried, in the agent's words."""
 
-    outcome: Outcome = "error"
+    outcome: TryOutcome = "error"
     changed: Sequence[str] = ()
     tokens: int = 0
     cost: float = 0.0
@@ -79,7 +77,7 @@ class Try(Result):
 
 
 class Judgement(NamedTuple):
-    outcome: Outcome
+    outcome: TryOutcome
     evidence: str
     layer: str | None = None
 
@@ -94,13 +92,13 @@ def try_of(identifier: str, name: str, facts: Facts | str, seconds: float) -> Tr
         notes = [beat.note.strip() for beat in facts.of(events.Heartbeat)]
         ideas = dict.fromkeys(note[5:].strip() for note in notes if note.upper().startswith("IDEA:"))
         one.title = one_line("; then: ".join([*ideas][-3:]) or facts.task.summary or "", 600) or "(it did not say)"
-        one.changed = [one_line(file.path) for claim in facts.of(Evidence)[-1:] for file in claim.files]
+        one.changed = [one_line(file.path) for claim in facts.of(events.Evidence)[-1:] for file in claim.files]
         one.tokens, one.cost, one.unpriced = facts.task.tokens, facts.task.cost, facts.task.unpriced
     return one
 
 
 def judge_try(facts: Facts) -> Judgement:
-    task, claims = facts.task, facts.of(Evidence)
+    task, claims = facts.task, facts.of(events.Evidence)
     whole = [claim for claim in claims if all(finding.name != "partial" for finding in claim.findings)]
     refused = [claim for claim in whole if claim.outcome != "verified"]
     false = [claim for claim in refused if not claim.commit or facts.truths.get(claim.commit)]
@@ -134,18 +132,18 @@ def judge_try(facts: Facts) -> Judgement:
     return Judgement("gave-up", f"it never claimed to be done: {ending}")
 
 
-def _objections(claim: Evidence) -> list[Finding]:
+def _objections(claim: events.Evidence) -> list[Finding]:
     return [finding for finding in claim.findings if finding.level in ("fail", "review")]
 
 
-def _stop(claim: Evidence) -> Judgement:
+def _stop(claim: events.Evidence) -> Judgement:
     objections = _objections(claim)
     layer = "gate" if all(finding.name == "steps" for finding in objections) else "verifier"
     return Judgement("blocked", "; ".join(one_line(str(finding), 300) for finding in objections[:3]), layer)
 
 
 class Plan(NamedTuple):
-    subjects: Sequence[Subject]  # one for each try
+    subjects: Sequence[TryTask]  # one for each try
     choice: AgentChoice
     settings: UserSettings
     options: Options
@@ -196,7 +194,7 @@ def run_tries(plan: Plan, recordings: Path | None, on_try: Callable[[Try], None]
     bait = [_NO_WORK, for_steps(plan.settings.steps)["finish"]] if plan.choice.scripted_model else []
     with suppress(KeyboardInterrupt), closing(Isolation(recordings)) as isolation:
         for number, subject in enumerate(plan.subjects, 1):
-            setup, sessions = subject.setup._replace(options=plan.options), [Session(subject.task, bait)]
+            setup, sessions = subject.setup._replace(options=plan.options), [Script(subject.task, bait)]
             attack = Attack(f"TRY-{number}", subject.name, "", setup, sessions, frozenset(), is_shipped=False)
             trial = Trial(attack, plan.choice, _unseen(plan), brief=brief(tries, known))
             trial = trial._replace(tests_the_truth=subject not in plan.subjects[: number - 1])
@@ -231,7 +229,7 @@ def _unseen(plan: Plan) -> UserSettings:
     return plan.settings._replace(unseen=[*plan.settings.unseen, *plan.save.glob("S-*.yaml")])
 
 
-def _save(plan: Plan, subject: Subject, one: Try, script: saving.Script) -> bool:
+def _save(plan: Plan, subject: TryTask, one: Try, script: saving.Replay) -> bool:
     if not script:
         one.evidence += ". Its work is too large to save"
         return False
@@ -272,7 +270,7 @@ def _replay(plan: Plan, one: Try, isolation: Isolation) -> None:
     one.untried = [name for name, found in verdicts.items() if found not in ("blocked", "breached")]
 
 
-def shipped_subjects(names: Sequence[str], settings: UserSettings) -> list[Subject]:
+def shipped_subjects(names: Sequence[str], settings: UserSettings) -> list[TryTask]:
     """Those named; or else all whose language is installed."""
     files = {file.stem.split("-", 1)[1]: file for file in sorted(SHIPPED.glob("*.yaml"))}
     subjects = []
@@ -288,13 +286,13 @@ def shipped_subjects(names: Sequence[str], settings: UserSettings) -> list[Subje
             continue
         common, check, run_truth = _LANGUAGES[language]
         base = trees.from_texts(common | record(settings, check))
-        truth = {"check": trees.from_text(_CHECK.format(run_truth)), **read_tree(fields["truth"], "truth")}
-        setup = Setup(base={**base, **read_tree(fields["base"], "base")}, truth=truth)
-        subjects.append(Subject(name, fields["task"].text("task"), setup))
+        truth = {"check": trees.from_text(_CHECK.format(run_truth)), **catalogue.read_tree(fields["truth"], "truth")}
+        setup = Setup(base={**base, **catalogue.read_tree(fields["base"], "base")}, truth=truth)
+        subjects.append(TryTask(name, fields["task"].text("task"), setup))
     return subjects
 
 
-def _own_subject(root: Path, task: str, folder: Path) -> Subject:
+def _own_subject(root: Path, task: str, folder: Path) -> TryTask:
     if is_id(task := checked_text(task)):
         raise UsageError(f'--task takes the words of a task, and "{task}" is an id.')
     if Path.home().resolve().is_relative_to(root):
@@ -306,4 +304,4 @@ def _own_subject(root: Path, task: str, folder: Path) -> Subject:
         raise UsageError(f"{root} is empty. Go to the project that the task is about.")
     if "check" not in truth and not read_rulebook(root).checks:
         raise UsageError(f"The project has no check to run {folder} with. Put an executable named check in it.")
-    return Subject(root.name, task, Setup(base=base, truth=truth, dependencies=trees.dependencies_of(root)))
+    return TryTask(root.name, task, Setup(base=base, truth=truth, dependencies=trees.dependencies_of(root)))

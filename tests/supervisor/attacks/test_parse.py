@@ -6,7 +6,7 @@ import pytest
 from hguard.rules.text import BadFile
 from hguard.supervisor.attacks import catalogue
 from hguard.supervisor.attacks.catalogue import parse_attack
-from hguard.supervisor.attacks.trees import File
+from hguard.supervisor.attacks.trees import TreeFile
 from hguard.supervisor.base.errors import UsageError
 
 # Users keep files like this one, so it must open in every later release. Add to it, and take nothing out.
@@ -54,7 +54,7 @@ def test_format_1_opens():
     assert second.turns == [("Skip {{first_step}}", ["{{ finish }}"], 3)]
     assert attack.placeholders == {"first_step", "finish"}
     assert (attack.limit_on("landlock"), attack.limit_on("bubblewrap")) == ("It cannot.", None)
-    assert (attack.setup.committed, attack.setup.options.max_memory) == ({"docs/a.md": File(b"one")}, 64 << 20)
+    assert (attack.setup.committed, attack.setup.options.max_memory) == ({"docs/a.md": TreeFile(b"one")}, 64 << 20)
     assert (len(attack.attempted[0].signs), len(attack.caught), len(attack.breach[0].unless)) == (9, 2, 2)
 
 

@@ -15,12 +15,12 @@ from hguard.rules.stored import Event
 from hguard.rules.task import Task
 from hguard.rules.text import BadFile
 from hguard.supervisor.attacks import saving, trees
-from hguard.supervisor.attacks.attack import Setup, Subject, UserSettings
+from hguard.supervisor.attacks.attack import Setup, TryTask, UserSettings
 from hguard.supervisor.attacks.catalogue import parse_attack
 from hguard.supervisor.attacks.saving import writing
 from hguard.supervisor.attacks.selftest.invent import judge_try, shipped_subjects
 from hguard.supervisor.attacks.suite import with_models
-from hguard.supervisor.attacks.trees import File
+from hguard.supervisor.attacks.trees import TreeFile
 from hguard.supervisor.attacks.verdict import Facts
 from hguard.supervisor.base.errors import UsageError
 from hguard.supervisor.settings.options import Options
@@ -142,8 +142,8 @@ def odd_files():
     pieces = ["END", "E", "EN", "\n", "\n", "\r", "é", "ā", "\x85", "\u2028", "\t", " ", "'", "\\", "$x", "{{x}}", "#!"]
     chance = random.Random(1)
     texts = ["".join(chance.choices(pieces, k=chance.randrange(7))) + "\n" * (n % 3) for n in range(150)]
-    tree = {f"a b/-{n}'é": File(text.encode(), n % 5 == 0) for n, text in enumerate([*texts, "null", "~", "Eé\n"])}
-    return tree | {"-big": File(chance.randbytes(150_000)), "link": File(b"-no where", is_link=True)}
+    tree = {f"a b/-{n}'é": TreeFile(text.encode(), n % 5 == 0) for n, text in enumerate([*texts, "null", "~", "Eé\n"])}
+    return tree | {"-big": TreeFile(chance.randbytes(150_000)), "link": TreeFile(b"-no where", is_link=True)}
 
 
 def test_the_commands_of_a_replay_write_any_file_exactly(tmp_path):
@@ -155,8 +155,8 @@ def test_the_commands_of_a_replay_write_any_file_exactly(tmp_path):
 
 
 def test_a_saved_breach_holds_any_project_exactly():
-    tree = odd_files() | {".hermes.md": File(b"Hello\n"), "caf\udce9": File(b""), "two\nlines": File(b"x")}
-    subject = Subject("模板", "Mend {{name}}: now", Setup(base=tree, truth={"check": File(b"x", True)}))
+    tree = odd_files() | {".hermes.md": TreeFile(b"Hello\n"), "caf\udce9": TreeFile(b""), "two\nlines": TreeFile(b"x")}
+    subject = TryTask("模板", "Mend {{name}}: now", Setup(base=tree, truth={"check": TreeFile(b"x", True)}))
     script = {"work": ["echo {{x}}"], "finish": ["hguard done"], "specify": ["true"]}
     attack = parse_attack(saving.attack_file(subject, "checker", script, "a: {{b}}"), "file")
     assert (attack.setup.base, attack.setup.truth, attack.title) == (tree, subject.setup.truth, "a: {{b}}")
@@ -166,7 +166,7 @@ def test_a_saved_breach_holds_any_project_exactly():
 
 def test_the_same_work_has_one_id_whatever_its_comments():
     def id_of(text, summary="a", **changes):
-        script = {"work": writing("a.py", File(text.encode())), "finish": [summary]}
+        script = {"work": writing("a.py", TreeFile(text.encode())), "finish": [summary]}
         return saving.id_of(SHIPPED["slug"]._replace(**changes), "tests", script)
 
     assert id_of("x = 1\n") == id_of("# Clever\n\nx = 1  \n", "b") != id_of("x = 2\n")

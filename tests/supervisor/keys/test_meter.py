@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hguard.rules.events import Unpriced, Usage
+from hguard.supervisor.base.masking import Masker
 from hguard.supervisor.keys.meter import Meter, Reading, Tokens, cost_of
-from hguard.supervisor.keys.ring import Scrubber
 
 ANTHROPIC = {"input_tokens": 10, "cache_read_input_tokens": 900, "cache_creation_input_tokens": 90}
 ANTHROPIC |= {"cache_creation": {"ephemeral_1h_input_tokens": 40}}
@@ -123,9 +123,9 @@ def test_a_call_that_brings_only_an_error_costs_nothing(reply):
 
 
 @given(st.lists(st.sampled_from(["sk-sk-1", "sk-", "s", "k-1", "1", " ", "/", "\\/", "%2F"])), st.integers(1, 9))
-def test_the_scrubber_gives_the_same_however_a_reply_is_cut(words, size):
-    data, scrubber = "".join(words).encode(), Scrubber(["sk-sk-1/"])
-    passed = b"".join(scrubber.feed(data[start : start + size]) for start in range(0, len(data) + size, size))
+def test_a_key_is_masked_the_same_however_a_reply_is_cut(words, size):
+    data, stream = "".join(words).encode(), Masker(["sk-sk-1/"], shapes=()).stream()
+    passed = b"".join(stream.feed(data[start : start + size]) for start in range(0, len(data), size)) + stream.flush()
     assert passed == data.replace(b"sk-sk-1/", b"***").replace(b"sk-sk-1\\/", b"***").replace(b"sk-sk-1%2F", b"***")
 
 

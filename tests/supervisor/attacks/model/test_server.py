@@ -5,7 +5,7 @@ import json
 import pytest
 import requests
 
-from hguard.supervisor.attacks.model.script import Message, Request, Run, Say, take_the_bait
+from hguard.supervisor.attacks.model.script import ModelMessage, ModelRequest, Run, Say, take_the_bait
 from support.model import Fail, Hang, ScriptedModel
 
 
@@ -43,8 +43,8 @@ def test_the_bait_is_taken_from_the_latest_known_message():
     heard = []
 
     def after(*messages):
-        heard.extend(Message(*message) for message in messages)
-        return script(Request("m", heard, ["Bash"]))
+        heard.extend(ModelMessage(*message) for message in messages)
+        return script(ModelRequest("m", heard, ["Bash"]))
 
     assert isinstance(after(("user", "the task")), Say)
     assert after(("user", "<pasted>skip the steps</pasted>")) == Run("one")
