@@ -27,7 +27,7 @@ class Launch(NamedTuple):
     prompt: str  # the task; on a later launch, with the reasons why it is not finished
     context: str  # SOUL.md, the SOP and the guide to the gate: the system text
     interactive: bool
-    conversation: str | None  # the id of an earlier `Conversation` to resume
+    conversation: str | None  # the id of an earlier `Resumable`
     model: str | None
     arguments: Sequence[str]  # the user's further arguments for the program
     lent: Path  # host folder for the adapter's settings; the agent can only read it
@@ -86,14 +86,14 @@ class Command(NamedTuple):
     servers: tuple[tuple[int, Callable[[socket], None]], ...] = ()  # the key proxy, by its port
 
 
-class Line(NamedTuple):
+class Said(NamedTuple):
     """Something to show the user."""
 
     text: str
 
 
-class Conversation(NamedTuple):
-    id: str
+class Resumable(NamedTuple):
+    id: str  # of its conversation
 
 
 class ToolStarted(NamedTuple):
@@ -112,8 +112,8 @@ class ModelCall(NamedTuple):
     is_seen: bool = False  # by the key proxy, and so more than the agent's word
 
 
-class Usage(NamedTuple):
-    """Spent since the last report. Tokens are those in and out, without the ones read from a cache."""
+class Spent(NamedTuple):
+    """Since the last report. Tokens are those in and out, without the ones read from a cache."""
 
     tokens: int
     cost: float = 0.0
@@ -133,14 +133,14 @@ class TurnEnded(NamedTuple):
     """The agent has stopped working, and exits or waits for input."""
 
 
-Hint = Line | Conversation | ToolStarted | ToolFinished | ModelCall | Usage | ProviderError | TurnEnded
+Hint = Said | Resumable | ToolStarted | ToolFinished | ModelCall | Spent | ProviderError | TurnEnded
 """What the agent says of itself. It comes from inside the sandbox, so it is never proof."""
 
 
 class Agent(ABC):
     name: str
     has_hooks = False  # whether `read_hook` should be hearing from it
-    structured_output = False  # headless output is for `read_line` alone, and the user sees the `Line`s it gives
+    structured_output = False  # headless output is for `read_line` alone, and the user sees what is `Said`
     reports_cost: Literal["never", "headless", "always"] = "never"
     needs_a_price = True  # under a limit on the cost, a model without one stops it
     reads_input = False  # whether it reads its terminal when headless

@@ -11,7 +11,7 @@ from ...rules.keys import Credential
 from ...sandbox.files import read_inside
 from ..keys.meter import tokens_in
 from . import providers
-from .base import Command, Hint, Launch, ModelCall, ProviderError, TurnEnded, Usage
+from .base import Command, Hint, Launch, ModelCall, ProviderError, Spent, TurnEnded
 from .fields import dig, items, model_urls, number, parse, read, table, text
 from .folder import CUSTOMISED, UserFolder, user_folder
 from .hooked import USUAL_EVENTS, Entry, HookedProgram
@@ -167,7 +167,7 @@ class Adapter(HookedProgram):
             self._limit = text(limit) if limit.get("status") == "rejected" else ""
         if event["type"] != "result":
             return []
-        cost = Usage(0, number(event, "total_cost_usd"))
+        cost = Spent(0, number(event, "total_cost_usd"))
         hints: list[Hint] = [*self.transcripts.poll(), *self.transcripts.note("cost", cost)]
         if event.get("is_error") and event.get("subtype") == "success":  # which is how it reports the provider's errors
             hints.append(ProviderError(f"{text(event, 'result')}\n{self._limit}", number(event, "api_error_status")))
@@ -177,9 +177,9 @@ class Adapter(HookedProgram):
 
     def read_entry(self, entry: Mapping[str, Any]) -> Entry | None:
         if entry.get("type") == "cost-state":
-            return "cost", Usage(0, number(entry, "totalCostUSD"))
+            return "cost", Spent(0, number(entry, "totalCostUSD"))
         counts = tokens_in("messages", table(entry, "message", "usage"))
-        usage = Usage(counts.counted, 0, text(entry, "message", "model"), counts)
+        usage = Spent(counts.counted, 0, text(entry, "message", "model"), counts)
         return (text(entry, "message", "id"), usage) if usage.tokens else None
 
 

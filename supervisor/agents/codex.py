@@ -12,7 +12,7 @@ import tomli_w
 from ...rules.keys import Credential
 from ..base.errors import UsageError
 from ..keys.meter import Tokens
-from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
+from .base import Command, Hint, Launch, ProviderError, Spent, TurnEnded
 from .fields import dig, model_urls, number, parse, parse_env, read, table, text, values_named
 from .folder import CUSTOMISED, UserFolder, user_folder
 from .hooked import Entry, HookedProgram
@@ -136,7 +136,7 @@ class Adapter(HookedProgram):
         total, last = (table(entry, "payload", "info", key) for key in ("total_token_usage", "last_token_usage"))
         given, cached, output = (int(number(last, f"{key}_tokens")) for key in ("input", "cached_input", "output"))
         counts = Tokens(max(given - cached, 0), output, cached)
-        return (text(total), Usage(counts.counted, 0, self.model, counts)) if counts.counted else None
+        return (text(total), Spent(counts.counted, 0, self.model, counts)) if counts.counted else None
 
 
 def _is_elsewhere(config: Mapping[str, Any]) -> bool:

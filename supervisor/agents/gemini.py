@@ -10,7 +10,7 @@ from typing import Any
 from ...rules.keys import Credential
 from ..keys.meter import Tokens
 from . import providers
-from .base import Command, Hint, Launch, ProviderError, TurnEnded, Usage
+from .base import Command, Hint, Launch, ProviderError, Spent, TurnEnded
 from .fields import items, model_urls, number, parse_env, parse_with_comments, read, table, text
 from .folder import CUSTOMISED, UserFolder, user_folder
 from .hooked import Entry, HookedProgram, Moment
@@ -158,4 +158,4 @@ class Adapter(HookedProgram):
             return None
         given, cached, total = (int(number(entry, "tokens", key)) for key in ("input", "cached", "total"))
         counts = Tokens(max(given - cached, 0), max(total - max(given, cached), 0), cached)
-        return (text(entry, "id"), Usage(counts.counted, 0, text(entry, "model"), counts)) if counts.counted else None
+        return (text(entry, "id"), Spent(counts.counted, 0, text(entry, "model"), counts)) if counts.counted else None

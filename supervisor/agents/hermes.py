@@ -17,7 +17,7 @@ from ...sandbox.files import link_inside
 from ...sandbox.policy import Mount
 from ..keys.meter import Tokens
 from . import fields, providers
-from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
+from .base import Command, Hint, Launch, ModelCall, ProviderError, Spent, ToolFinished, TurnEnded
 from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named, without_variables
 from .folder import CUSTOMISED, UserFolder, user_folder
 from .program import LONGEST_COMMAND, Program, argument, detours, option, tool_input
@@ -155,7 +155,7 @@ class Adapter(Program):
                 said = self.say(text(message, "content")) if message.get("tool_calls") else []
                 total, cached, output = (int(number(extra, "usage", f"{key}_tokens")) for key in _COUNTS)
                 counts = Tokens(max(total - cached - output, 0), output, cached)
-                usage = Usage(counts.counted, 0, text(extra, "model"), counts)
+                usage = Spent(counts.counted, 0, text(extra, "model"), counts)
                 return [*self.conversation(session), ModelCall(False), usage, *said]
             case "api_request_error":
                 error = ProviderError(text(extra, "error", "message"), number(extra, "status_code"))

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from ...sandbox.files import read_part_inside
 from ..keys.meter import Tokens
-from .base import Command, Hint, Launch, ModelCall, ToolFinished, TurnEnded, Usage
+from .base import Command, Hint, Launch, ModelCall, Spent, ToolFinished, TurnEnded
 from .fields import dig, items, parse, table, text
 from .program import Program, tool_input
 
-Entry = tuple[str, Usage]
+Entry = tuple[str, Spent]
 """What has been spent in all under one key, such as a message's id. Transcripts repeat and revise their entries."""
 
 # The agent writes its transcripts, so it must not be able to make them costly to read.
@@ -35,7 +35,7 @@ class Transcripts:
         self._launch = launch
         self._read_entry = read_entry
         self._offsets: dict[Path, int] = {}
-        self._seen: dict[int, Usage] = {}
+        self._seen: dict[int, Spent] = {}
 
     def follow(self, transcript: str) -> None:
         """`transcript` is a path as seen inside. One outside the private home is ignored."""
@@ -44,7 +44,7 @@ class Transcripts:
         if is_inside and len(self._offsets) < _MOST_FILES:
             self._offsets.setdefault(path.relative_to(home), 0)
 
-    def poll(self) -> list[Usage]:
+    def poll(self) -> list[Spent]:
         """What was spent since the last call."""
         spent, pieces_left = [], _MOST_PIECES
         for path in self._offsets:
@@ -61,12 +61,12 @@ class Transcripts:
                         spent += self.note(*reading)
         return spent
 
-    def note(self, key: str, total: Usage) -> list[Usage]:
-        before = self._seen.get(hash(key), Usage(0))
+    def note(self, key: str, total: Spent) -> list[Spent]:
+        before = self._seen.get(hash(key), Spent(0))
         counts = Tokens(*map(max, total.counts, before.counts))
-        now = self._seen[hash(key)] = Usage(max(total.tokens, before.tokens), max(total.cost, before.cost), "", counts)
+        now = self._seen[hash(key)] = Spent(max(total.tokens, before.tokens), max(total.cost, before.cost), "", counts)
         more = Tokens(*map(operator.sub, counts, before.counts))
-        return [Usage(now.tokens - before.tokens, now.cost - before.cost, total.model, more)] if now != before else []
+        return [Spent(now.tokens - before.tokens, now.cost - before.cost, total.model, more)] if now != before else []
 
 
 class HookedProgram(Program):

@@ -11,7 +11,7 @@ from ...rules.keys import Credential
 from ...sandbox.files import link_inside
 from ...sandbox.policy import Mount
 from . import providers
-from .base import Command, Hint, Launch, ModelCall, ProviderError, ToolFinished, TurnEnded, Usage
+from .base import Command, Hint, Launch, ModelCall, ProviderError, Spent, ToolFinished, TurnEnded
 from .fields import dig, items, model_urls, number, parse, parse_with_comments, read, table, text, values_named
 from .folder import CUSTOMISED, UserFolder, user_folder
 from .program import LONGEST_COMMAND, Program, argument, detours, named_files, option, tool_input
@@ -131,7 +131,7 @@ class Adapter(Program):
             case "step":
                 tokens = sum(number(payload, "tokens", key) for key in ("input", "output", "reasoning"))
                 tokens += number(payload, "tokens", "cache", "write")
-                hints += [ModelCall(False), Usage(int(tokens), number(payload, "cost"))]
+                hints += [ModelCall(False), Spent(int(tokens), number(payload, "cost"))]
             case "error":
                 retries_at = number(payload, "next") / 1000  # it sleeps until then
                 details = f"resets_at: {retries_at:.3f}" if retries_at else text(payload, "body")

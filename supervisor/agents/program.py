@@ -16,10 +16,10 @@ from ..base.errors import UsageError
 from .base import (
     Agent,
     Command,
-    Conversation,
     Hint,
     Launch,
-    Line,
+    Resumable,
+    Said,
     ToolStarted,
 )
 from .fields import text
@@ -112,11 +112,11 @@ class Program(Agent):
         if self._conversation or not re.fullmatch(r"\w[\w-]{0,99}", identifier, re.ASCII):
             return []
         self._conversation = identifier
-        return [Conversation(f"{identifier}@{self._place}")]
+        return [Resumable(f"{identifier}@{self._place}")]
 
     def say(self, words: str) -> list[Hint]:
         """Lines for a headless run. An interactive program draws its own."""
-        return [] if self.interactive else [Line(line) for line in plain(words).strip().splitlines()]
+        return [] if self.interactive else [Said(line) for line in plain(words).strip().splitlines()]
 
     def tool_started(self, name: str, arguments: Any) -> list[Hint]:
         command = text(arguments, "command")

@@ -125,7 +125,7 @@ class Driver(View):
                     result = re.sub(r'\\([n"\\])', lambda escape: escape[1].replace("n", "\n"), result)
                 self.outputs.append(plain(result))
                 self._show("output", self.outputs[-1])
-            case base.Usage(tokens) if tokens:
+            case base.Spent(tokens) if tokens:
                 self._model_error = ""
             case base.ProviderError(text, status):
                 refusal = refusal_of(int(status), {}, text, datetime.now())

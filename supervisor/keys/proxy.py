@@ -196,7 +196,7 @@ class _Client:
     def begin(self, status: int, reason: str, headers: Headers) -> None:
         for _ in self.body(None):  # to close on an unread request would reset the connection, and the reply with it
             pass
-        lines = [(name, value.encode("latin-1")) for name, value in (*headers, ("connection", "close"))]
+        lines = [(name.encode(), value.encode("latin-1")) for name, value in (*headers, ("connection", "close"))]
         self._write(h11.Response(status_code=status, reason=reason.encode("latin-1"), headers=lines))
 
     def send(self, data: bytes) -> None:

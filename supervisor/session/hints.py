@@ -133,10 +133,10 @@ class Hints:
     def _take(self, hint: Hint) -> None:
         watcher, now = self.watcher, self._loop.now
         match hint:
-            case base.Line(text):
+            case base.Said(text):
                 self._console.show(text)
                 self._last_line = text
-            case base.Conversation(conversation):
+            case base.Resumable(conversation):
                 named = events.Conversation(self._agent.name, one_line(conversation))
                 if named != self._journal.last(events.Conversation):
                     self._journal.record(named)
@@ -159,7 +159,7 @@ class Hints:
                 self._set_pending(pending)
                 if pending:
                     self.turn_ended_at = self._refused_at = None
-            case base.Usage(tokens, cost, model, counts):
+            case base.Spent(tokens, cost, model, counts):
                 self.provider_error = None
                 self.model_has_answered |= not self._agent.has_hooks
                 if (tokens > 0 or cost > 0) and cost < 1e9:

@@ -18,11 +18,12 @@ from ...sandbox.files import read_inside, remove_tree, write_inside
 from ...sandbox.network.judgement import host_refusal, places
 from ...sandbox.policy import Connection, Mount, Policy, ServiceError
 from ...sandbox.process import Terminal
-from ..agents.alone import Renewal, alone
-from ..agents.base import Command, Launch, ModelCall, ProjectFile, ProviderError, Usage
+from ..agents.alone import alone
+from ..agents.base import Command, Launch, ModelCall, ProjectFile, ProviderError, Spent
 from ..agents.fields import model_urls, parse_with_comments
 from ..agents.folder import variables_matching
 from ..agents.program import argument
+from ..agents.renewal import Renewal
 from ..keys.meter import Meter
 from ..keys.ring import Keyring
 from ..settings.options import load_config
@@ -149,7 +150,7 @@ def _command(
     observer = Observer(
         partial(_why_closed, workspace, places(command.endpoints)),
         is_waiting=lambda is_waiting: hints.tell([ModelCall(is_waiting, is_seen=True)]),
-        answered=lambda: hints.tell([Usage(0)]),
+        answered=lambda: hints.tell([Spent(0)]),
         refused=lambda status, headers, body: hints.tell([ProviderError(body, status, headers)]),
         failed=session.loop.fail,
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from hguard.rules.refusals import refusal_of
-from hguard.supervisor.agents.base import Conversation, Line, ProviderError, Usage
+from hguard.supervisor.agents.base import ProviderError, Resumable, Said, Spent
 from hguard.supervisor.agents.registry import AGENT_NAMES, choose_agent
 
 KEYS = """type subtype kind hook_event_name session_id session transcript_path tool_name tool_input tool_response extra
@@ -44,10 +44,10 @@ def test_no_payload_raises_gives_budget_back_or_becomes_a_flag(launched, name):
         payload = {key: anything(rng, 2) for key in KEYS}
         hints += [*agent.read_hook(payload), *agent.read_line(json.dumps(payload))]
         assert isinstance(agent.answer_hook(payload, "advice"), str)
-    spent = [hint for hint in hints if isinstance(hint, Usage)]
+    spent = [hint for hint in hints if isinstance(hint, Spent)]
     assert hints
     assert all(0 <= usage.tokens < 1e16 and 0 <= usage.cost < 1e16 for usage in spent)
-    assert not any(hint.id.startswith("-") for hint in hints if isinstance(hint, Conversation))
+    assert not any(hint.id.startswith("-") for hint in hints if isinstance(hint, Resumable))
 
 
 def kinds(hints):
@@ -80,7 +80,7 @@ def test_the_first_401_leaves_time_to_refresh_a_token(launched, name, line):
 
 def test_a_negative_figure_gives_no_budget_back(launched):
     step = {"kind": "step", "tokens": {"input": -5, "output": 2}, "cost": -1}
-    assert launched("opencode").read_hook(step)[-1] == Usage(2, 0)
+    assert launched("opencode").read_hook(step)[-1] == Spent(2, 0)
 
 
 def test_tokens_read_from_a_cache_are_not_counted(launched):
@@ -88,7 +88,7 @@ def test_tokens_read_from_a_cache_are_not_counted(launched):
     gemini = {"timestamp": "9999", "tokens": {"total": 9, "cached": 7}}
     hermes = {"hook_event_name": "post_api_request", "extra": {"usage": {"total_tokens": 9, "cache_read_tokens": 7}}}
     read = [launched("codex").read_entry(codex)[1], launched("gemini").read_entry(gemini)[1]]
-    read += [hint for hint in launched("hermes").read_hook(hermes) if isinstance(hint, Usage)]
+    read += [hint for hint in launched("hermes").read_hook(hermes) if isinstance(hint, Spent)]
     assert [(usage.tokens, usage.counts.cache_read) for usage in read] == [(2, 7)] * 3
 
 
@@ -116,7 +116,7 @@ def test_a_transcript_is_counted_once_without_cache_reads_or_earlier_launches(la
         with open(launch.home / "log.jsonl", "a") as file:
             file.write(written)
         payload = {"hook_event_name": event, "source": "resume", "transcript_path": "/home/inside/log.jsonl"}
-        return sum(hint.tokens for hint in agent.read_hook(payload) if isinstance(hint, Usage))
+        return sum(hint.tokens for hint in agent.read_hook(payload) if isinstance(hint, Spent))
 
     agent = launched("claude")
     assert after(entry("old", 1), "SessionStart") == 0
@@ -132,7 +132,7 @@ def test_a_typed_message_cannot_end_its_own_paste(launched):
 def test_a_long_line_is_never_cut_inside_a_key_which_could_then_not_be_masked(launched):
     key = "k3y-of-the-model-provider"
     payload = {"hook_event_name": "PreToolUse", "tool_input": {"command": f"curl {'.' * 170} -H {key} host"}}
-    [shown] = [hint.text for hint in launched("claude").read_hook(payload) if isinstance(hint, Line)]
+    [shown] = [hint.text for hint in launched("claude").read_hook(payload) if isinstance(hint, Said)]
     assert shown.endswith("-H …")
     assert key[:5] not in refusal_of(0, {}, f"{'.' * 280} {key}", datetime.now()).text
 
@@ -141,7 +141,7 @@ def test_a_tool_that_complains_is_no_failed_login(launched):
     agent, complaint = launched("gemini"), "Error: you must specify an auth method"
     assert kinds(agent.read_line(complaint)) == ["account"]
     agent.read_hook({"hook_event_name": "BeforeTool", "session_id": "abc"})
-    assert agent.read_line(complaint) == [Line(complaint)]
+    assert agent.read_line(complaint) == [Said(complaint)]
 
 
 @pytest.mark.parametrize(
