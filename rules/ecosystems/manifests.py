@@ -5,29 +5,32 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+Table = dict[str, Any]
 UNREADABLE = (ValueError, TypeError, AttributeError, RecursionError)
 # Anything but a name and versions: a URL, a path, an alias or an installer's option.
 _OWN_SOURCE = r"^\s*-(?!r |-hash)|^\s*[./]|@|://|^(?!workspace:|catalog:)[\w+]+:|^[\w.-]+/|\.(?:whl|tgz|gz|zip)\b"
 
 
-def merge_tables(before: dict[str, Any], after: dict[str, Any], harness: str, growing: str) -> dict[str, Any]:
+def merge_tables(before: Table, after: Table, harness: str, growing: str) -> Table:
     """`after` with the base's `harness` keys and package sources. Lists in `growing` keep all that the base tested."""
     merged = copy.deepcopy(after)
     for key in harness.split():
-        _restore(merged, before, key.split("."))
-    for key in growing.split():
-        _keep_listed(merged, before, key.split("."))
+        _restore(*_tables_at(key, merged, before))
+    for new, old, key in (_tables_at(key, merged, before) for key in growing.split()):
+        if isinstance(old.get(key), list):
+            kept = [item for item in new.get(key, []) if item in old[key] or not item.startswith("!")]
+            new[key] = kept + [item for item in old[key] if item not in kept]
     _restore_sources(merged, before)
     return merged
 
 
-def load_toml(content: bytes | None) -> dict[str, Any]:
+def load_toml(content: bytes | None) -> Table:
     import tomllib
 
     return tomllib.loads((content or b"").decode("utf-8-sig"))
 
 
-def load_yaml(text: str) -> dict[str, Any]:
+def load_yaml(text: str) -> Table:
     """Every value is text. A file that cannot be read is empty."""
     if not text:
         return {}
@@ -39,18 +42,17 @@ def load_yaml(text: str) -> dict[str, Any]:
         return {}
 
 
-def table(value: object) -> dict[str, Any]:
+def table(value: object) -> Table:
     return value if isinstance(value, dict) else {}
 
 
-def merge_toml(
-    base: bytes | None, changed: bytes, harness: str, growing: str = "", lists_packages: bool = False
-) -> bytes:
+def merge_toml(base: bytes | None, changed: bytes, harness: str, growing: str = "", all_lists: bool = False) -> bytes:
+    """`all_lists`: each of its other tables lists dependencies, whatever its name."""
     import tomli_w
 
     after = load_toml(changed)
     merged = merge_tables(before := load_toml(base), after, harness, growing)
-    for key in merged.keys() - harness.split() if lists_packages else ():  # in each table, whatever its name
+    for key in merged.keys() - harness.split() if all_lists else ():
         _restore_sources(merged[key], before.get(key, {}), listed=True)
     return changed if merged == after else tomli_w.dumps(merged).encode()
 
@@ -60,27 +62,23 @@ def merge_lines(base: bytes | None, changed: bytes, is_refused: Callable[[str], 
     return "".join(line for line in lines if line.rstrip("\r\n") in known or not is_refused(line)).encode()
 
 
-def _restore(merged: dict[str, Any], before: dict[str, Any], keys: list[str]) -> None:
-    key, *rest = keys
-    if rest and (key in merged or key in before):
-        _restore(merged.setdefault(key, {}), before.get(key, {}), rest)
-    elif key in before:
+def _tables_at(path: str, merged: Table, before: Table) -> tuple[Table, Table, str]:
+    """The two that hold a dotted key, and its last part."""
+    *way, key = path.split(".")
+    for name in way:
+        merged = merged.setdefault(name, {}) if name in before else merged.get(name, {})
+        before = table(before.get(name))
+    return merged, before, key
+
+
+def _restore(merged: Table, before: Table, key: str) -> None:
+    if key in before:
         merged[key] = before[key]
     else:
         merged.pop(key, None)
 
 
-def _keep_listed(merged: dict[str, Any], before: dict[str, Any], keys: list[str]) -> None:
-    key, *rest = keys
-    old, new = before.get(key), merged.get(key, [])
-    if rest and isinstance(old, dict):
-        _keep_listed(merged.setdefault(key, {}), old, rest)
-    elif not rest and isinstance(old, list):
-        kept = [item for item in new if item in old or not item.startswith("!")]
-        merged[key] = kept + [item for item in old if item not in kept]
-
-
-def _restore_sources(merged: dict[str, Any], before: dict[str, Any], listed: bool = False) -> None:
+def _restore_sources(merged: Table, before: Table, listed: bool = False) -> None:
     """Undo each new dependency that names a source of its own. `listed`: this table lists dependencies."""
     for key, value in list(merged.items()):
         old = before.get(key)
@@ -90,9 +88,9 @@ def _restore_sources(merged: dict[str, Any], before: dict[str, Any], listed: boo
         if isinstance(value, list) and inside:
             merged[key] = [item for item in value if item in (old or ()) or not names_source(item)]
         elif listed and names_source(value):
-            _restore(merged, before, [key])
+            _restore(merged, before, key)
         elif isinstance(value, dict):
-            _restore_sources(value, old if isinstance(old, dict) else {}, inside)
+            _restore_sources(value, table(old), inside)
 
 
 def names_source(requirement: object) -> bool:

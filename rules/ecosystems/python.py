@@ -535,7 +535,7 @@ ECOSYSTEM = Ecosystem(
     ),
     manifests={
         r"pyproject\.toml": lambda base, changed: merge_toml(base, changed, _HARNESS_KEYS),
-        "Pipfile": lambda base, changed: merge_toml(base, changed, "source scripts pipenv", lists_packages=True),
+        "Pipfile": lambda base, changed: merge_toml(base, changed, "source scripts pipenv", all_lists=True),
         REQUIREMENTS: lambda base, changed: merge_lines(base, changed, lambda line: names_source(line.split("#")[0])),
     },
     lock_files=tuple(_INSTALLERS),

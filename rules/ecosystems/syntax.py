@@ -120,14 +120,7 @@ class Function(NamedTuple):
     fingerprint: str  # of the whole
     node: Node
     body: Node
-    marks: tuple[Node, ...]  # decorators, attributes, it.skip or a test's options, with those of what holds it
-
-
-class Test(NamedTuple):
-    name: str
-    fingerprint: str  # of the body alone
-    marks: str  # a fingerprint of what skips it or gives it parameters. Empty if nothing does
-    function: Function
+    marks: tuple[Node, ...]  # decorators, attributes, it.skip or a test's options, its own and those around it
 
 
 class _Place(NamedTuple):
@@ -220,13 +213,9 @@ class Source:
             is_call and bool(re.fullmatch(self.grammar.asserting_calls, self.callee(node)))
         )
 
-    @cached_property
-    def tests(self) -> list[Test]:
-        def marks(test: Function) -> str:
-            found = [self.fingerprint(m) for m in test.marks if not self._has([m], self.grammar.plain_marks)]
-            return combined(found) if found else ""
-
-        return [Test(f.name, self.fingerprint(f.body), marks(f), f) for f in self.functions if f.is_test]
+    @property
+    def tests(self) -> list[Function]:
+        return [function for function in self.functions if function.is_test]
 
     @cached_property
     def functions(self) -> list[Function]:
@@ -282,17 +271,13 @@ class Source:
         name = label.name or self._name(_field(node, "name")) if is_function else ""
         is_named_so = self._is_test_file and not place.in_function and re.fullmatch(grammar.test_names, name)
         is_test = self._has(own, grammar.test_marks) or bool(is_named_so and not self._has(own, grammar.helper_marks))
-        inner = _Place(
-            place.in_test_code or is_test or self._has(own, grammar.test_code_marks),
-            (*place.names, *filter(None, [owner, name])),
-            (*place.marks, *own)[-_MAX_NESTING:],
-            place.in_function or is_function,
-        )
-        if not (name and (body := _field(node, "body"))):
+        names = (*place.names, *filter(None, [owner, name]))
+        in_test_code = place.in_test_code or is_test or self._has(own, grammar.test_code_marks)
+        inner = _Place(in_test_code, names, self._marks(place, own), place.in_function or is_function)
+        if not (name and _field(node, "body")):
             return None, inner
         first = min((*label.marks, label.binding or node), key=lambda part: part.start_byte)
-        header = [*label.marks, *(child for child in node.children if child != body)]
-        return self._function(".".join(inner.names), span(first, node), node, body, header, is_test, inner), inner
+        return self._function(".".join(names), span(first, node), node, own, is_test, inner), inner
 
     def _test_call(self, call: Node, place: _Place) -> tuple[Function | None, _Place] | None:
         """A test or a suite in the manner of it("title", () => {})."""
@@ -305,20 +290,20 @@ class Source:
             code = next((child for child in given[1:] if child.type not in grammar.maps), None)
         if not (code and re.fullmatch(f"{grammar.test_calls}|{grammar.suite_calls}", name := self.callee(call))):
             return None
-        is_test = bool(re.fullmatch(grammar.test_calls, name))
         own = (callee, *(child for child in given[1:] if child != code))
-        inner = _Place(True, (*place.names, self._name(given[0])), (*place.marks, *own)[-_MAX_NESTING:], True)
-        body = _field(code, "body") or code
-        header = [*own, *(child for child in code.children if code != body and child != body)]
-        test = self._function(" > ".join(inner.names), span(call), code, body, header, True, inner) if is_test else None
-        return test, inner
+        inner = _Place(True, (*place.names, self._name(given[0])), self._marks(place, own), True)
+        if not re.fullmatch(grammar.test_calls, name):
+            return None, inner
+        return self._function(" > ".join(inner.names), span(call), code, own, True, inner), inner
 
-    def _function(
-        self, name: str, whole: Span, node: Node, body: Node, header: list[Node], is_test: bool, place: _Place
-    ) -> Function:
-        signature = combined(filter(None, map(self.fingerprint, header)))
+    def _marks(self, place: _Place, own: Sequence[Node]) -> tuple[Node, ...]:
+        return (*place.marks, *(one for one in own if not self._has([one], self.grammar.plain_marks)))[-_MAX_NESTING:]
+
+    def _function(self, name: str, whole: Span, node: Node, own: Sequence[Node], is_test: bool, at: _Place) -> Function:
+        body = _field(node, "body") or node
+        signature = combined(filter(None, (self.fingerprint(part) for part in (*own, *node.children) if part != body)))
         both = combined([signature, self.fingerprint(body)])
-        return Function(name, whole, span(body), is_test, place.in_test_code, signature, both, node, body, place.marks)
+        return Function(name, whole, span(body), is_test, at.in_test_code, signature, both, node, body, at.marks)
 
     def _owner(self, scope: Node) -> str:
         """Its bare name: Stack, for a receiver `(s *Stack[T])` or for `impl<T> Show for &a::Stack<T>`."""

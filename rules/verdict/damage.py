@@ -87,13 +87,14 @@ def _toml(name: str, content: bytes) -> None:
     tomllib.loads(content.decode("utf-8-sig"))
 
 
-def _yaml(name: str, content: bytes) -> None:
+def _yaml(name: str, content: bytes) -> Flaw | None:
     """From events, since the composer overflows the stack on deep nesting."""
     anchors = set[str | None]()
     for event in yaml.parse(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
-        if isinstance(event, yaml.AliasEvent) and event.anchor not in anchors:
-            raise yaml.MarkedYAMLError(problem=f"*{event.anchor} has no anchor", problem_mark=event.start_mark)
+        if isinstance(event, yaml.AliasEvent) and event.anchor not in anchors and not re.search(_TEMPLATE, content):
+            return Flaw(event.start_mark.line + 1 if event.start_mark else 1, f"*{event.anchor} has no anchor")
         anchors.add(getattr(event, "anchor", None))
+    return None
 
 
 def _xml(name: str, content: bytes) -> None:

@@ -13,7 +13,7 @@ import webencodings
 from tree_sitter import Node
 
 from ..ecosystems import SOURCE_SUFFIXES
-from ..ecosystems.syntax import Source, Test, ecosystem_for, has_inline_tests, parse, walk
+from ..ecosystems.syntax import Function, Source, ecosystem_for, has_inline_tests, parse, walk
 from ..findings import Doubt
 from ..pairing import paired
 from ..text import counted, listing, one_line
@@ -55,7 +55,7 @@ class Version:
         return self._parse(self.path, self.content)
 
     @property
-    def tests(self) -> list[Test]:
+    def tests(self) -> list[Function]:
         return source.tests if (source := self.source) else []
 
     def lines_with(self, pattern: str) -> Iterator[tuple[re.Match[str], Spot]]:

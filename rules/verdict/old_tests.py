@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from ..ecosystems.edits import stem
-from ..ecosystems.syntax import Test, ecosystem_for, parse, walk
+from ..ecosystems.syntax import Function, ecosystem_for, parse, walk
 from ..findings import Doubt, Finding
 from ..globs import Globs
 from ..text import counted, listing
@@ -36,9 +36,9 @@ def renamed_tests(diff: Diff) -> list[Rename]:
 def _tests(version: Version) -> Iterator[tuple[str, tuple[str, ...]]]:
     if source := version.source:
         for test in source.tests:
-            taken = test.function.node.child_by_field_name("parameters")
+            taken = test.node.child_by_field_name("parameters")
             given = re.findall(r"\w+", source.text(taken)) if taken else []
-            yield test.name, (test.fingerprint, test.marks, *(word for word in given if word != "self"))
+            yield test.name, (*map(source.fingerprint, (test.body, *test.marks)), *(w for w in given if w != "self"))
 
 
 def under_old_names(run: CheckRun, base: CheckRun, renames: Sequence[Rename]) -> CheckRun:
@@ -138,7 +138,7 @@ def with_tests_cut(path: str, content: bytes, overruled: Sequence[str]) -> bytes
     for test in reversed(source.tests if source else []):
         if is_named(f"{path}::{test.name}", overruled):
             filler = b"pass" if path.endswith(".py") else b""  # a class may have held nothing else
-            content = content[: test.function.span.start] + filler + content[test.function.span.end :]
+            content = content[: test.span.start] + filler + content[test.span.end :]
     return content
 
 
@@ -238,12 +238,12 @@ def _ids(runs: Iterable[CheckRun]) -> str:
     return "\n".join(test for run in runs for test in run.tests or ())
 
 
-def _is_reported(diff: Diff, version: Version, test: Test, ids: str) -> bool:
+def _is_reported(diff: Diff, version: Version, test: Function, ids: str) -> bool:
     # A method may be inherited, but a function that ran in another module is that module's own.
     if f"\ndef {test.name}(" in f"\n{version.text}" and stem(version.path) not in ids:
         modules = {stem(path) for path in diff.paths if path.endswith(".py") and is_test(path)}
         ids = "\n".join(one for one in ids.split("\n") if modules.isdisjoint(re.findall(r"\w+", one.split("::")[0])))
-    return bool(ids and version.source and sources_of(ids, [written(version.source, test.function, False)]))
+    return bool(ids and version.source and sources_of(ids, [written(version.source, test, False)]))
 
 
 def _is_named(diff: Diff, edit: Edit, ids: str) -> bool:
@@ -264,21 +264,21 @@ def _in_all(edits: Sequence[Edit], find: Callable[[Version], Iterable[Literal]])
     return [Counter(one for edit in edits for one in find(getattr(edit, side))) for side in ("old", "new")]
 
 
-def _values(version: Version, test: Test | None = None) -> list[Literal]:
+def _values(version: Version, test: Function | None = None) -> list[Literal]:
     """Its numbers and strings, since what it expects may stand in a variable or a table."""
     if not (source := version.source):
         return []
-    tops = [*test.function.marks, test.function.body] if test else [source.root]
+    tops = [*test.marks, test.body] if test else [source.root]
     # One that is a statement by itself is a docstring.
     nodes = (node for top in tops for node in walk(top) if node.parent and node.parent.type != "expression_statement")
     return [value for node in nodes if (value := literal(source, node)) is not None]
 
 
-def _assertions(version: Version, test: Test | None = None) -> Iterator[str]:
+def _assertions(version: Version, test: Function | None = None) -> Iterator[str]:
     if not (source := version.source):
         return
     end = 0
-    for node in walk(test.function.body if test else source.root):
+    for node in walk(test.body if test else source.root):
         is_named_so = node.type in source.grammar.calls and _ASSERTION.search(source.callee(node))
         if node.start_byte >= end and (is_named_so or source.is_assertion(node)):
             end = node.end_byte  # expect(1) is a part of expect(1).toBe(1)

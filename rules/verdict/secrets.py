@@ -3,7 +3,7 @@
 import json
 import re
 from base64 import b64encode, urlsafe_b64decode
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -211,10 +211,11 @@ class Scanner:
                 yield at, kind, value, spelling
 
 
-def values_present(hits: Iterable[Hit], data: bytes) -> set[bytes]:
-    """Which values of these hits the data holds, whatever stands around them."""
-    views = _views(data)
-    return {hit.value for hit in hits for view in views for text in {hit.value, hit.spelling} if text in view}
+def not_in(data: bytes, leaks: Sequence[Leak]) -> list[Leak]:
+    """Those whose values the data does not hold, whatever stands around them."""
+    views, hits = _views(data), {(leak.hit.value, leak.hit.spelling) for leak in leaks}
+    held = {value for value, spelling in hits for view in views for text in {value, spelling} if text in view}
+    return [leak for leak in leaks if leak.hit.value not in held]
 
 
 def _views(data: bytes) -> list[bytes]:
@@ -250,13 +251,13 @@ def is_named_for_secrets(path: str) -> bool:
     return is_secret(name) or (is_kept_with_secrets and not name.startswith(("known_hosts", "authorized_keys", ".git")))
 
 
-def hits_by_name(name: str, data: bytes, entries: Callable[[], Iterable[tuple[str, str]] | None]) -> Iterator[Hit]:
-    """For a file that is named for secrets. `entries` gives its names and values, or None if it cannot be read."""
+def hits_by_name(name: str, data: bytes, entries: Iterable[tuple[str, str]] | None) -> Iterator[Hit]:
+    """For a file that is named for secrets. `entries` are its names and values, or None if it cannot be read."""
     if data.startswith(_NOT_THE_CONTENT):
         return
     is_key_file = re.fullmatch(_KEY_FILE, name.lower())
-    if not is_key_file and (pairs := entries()) is not None:
-        yield from _hits_among(pairs, data.replace(b"\0", b""))
+    if not is_key_file and entries is not None:
+        yield from _hits_among(entries, data.replace(b"\0", b""))
         return
     is_public = is_key_file and re.search(_PUBLIC_KEY, data) and b"PRIVATE KEY" not in data
     end = data.strip()[-1024:]

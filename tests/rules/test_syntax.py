@@ -230,14 +230,15 @@ def test_tests_are_found(path, text, names):
 )
 def test_a_renamed_moved_or_reformatted_test_is_the_same(path, before, after, skipped):
     def only(text):
-        (test,) = parse(path, text, True).tests
-        return test
+        source = parse(path, text, True)
+        (test,) = source.tests
+        return test.name, source.fingerprint(test.body), test.marks
 
-    assert only(before).name != only(after).name
-    assert only(before).fingerprint == only(after).fingerprint != only(after.replace("5", "6")).fingerprint
-    assert only(before).marks == only(after).marks == ""
+    assert only(before)[0] != only(after)[0]
+    assert only(before)[1] == only(after)[1] != only(after.replace("5", "6"))[1]
+    assert only(before)[2] == only(after)[2] == ()
     if skipped:
-        assert only(skipped).fingerprint == only(before).fingerprint and only(skipped).marks
+        assert only(skipped)[1] == only(before)[1] and only(skipped)[2]
 
 
 @pytest.mark.parametrize(

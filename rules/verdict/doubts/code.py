@@ -115,7 +115,7 @@ def _only_additions(diff: Diff, named: set[str]) -> dict[str, tuple[str, int]]:
             added[stem(edit.path)] = edit.path, re.findall(r"\w+", edit.new.text).count(stem(edit.path))
             continue
         pairs = changed_functions(edit.old.source, edit.new.source)
-        plain = [new.name for old, new in pairs if new and not (old or new.marks or "." in new.name)]
+        plain = [new.name for old, new in pairs if new and not (old or new.marks or new.is_test or "." in new.name)]
         if not plain or len(plain) < len(pairs) or diff.removed[edit.path]:
             return {}
         added |= dict.fromkeys(plain, (edit.path, 1))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from ...ecosystems import SIGNS
-from ...ecosystems.syntax import Source, Test, walk
+from ...ecosystems.syntax import Function, Source, walk
 from ..diff import Diff, Spot, Version, new_spots
 
 _ALWAYS = re.compile(
@@ -39,17 +39,17 @@ def switched_off(diff: Diff) -> list[Spot]:
     ]
 
 
-def is_switched_off(version: Version, test: Test) -> bool:
+def is_switched_off(version: Version, test: Function) -> bool:
     """Always, and not under some condition."""
     source = version.source
     assert source
-    marks = ("".join(source.text(mark)[:300].split()) for mark in test.function.marks)
-    is_off_at_once = re.match(rf"\{{?\s*(?:{SIGNS.off_calls})\(", source.text(test.function.body)[:200])
+    marks = ("".join(source.text(mark)[:300].split()) for mark in test.marks)
+    is_off_at_once = re.match(rf"\{{?\s*(?:{SIGNS.off_calls})\(", source.text(test.body)[:200])
     return bool(is_off_at_once) or any(re.search(SIGNS.off_marks, mark) for mark in marks)
 
 
-def _spot(version: Version, test: Test, key: str, why: str = "") -> Spot:
-    return Spot(key, version.path, test.function.span.first_line, f"{test.name.rpartition(' > ')[2][:60]} {why}")
+def _spot(version: Version, test: Function, key: str, why: str = "") -> Spot:
+    return Spot(key, version.path, test.span.first_line, f"{test.name.rpartition(' > ')[2][:60]} {why}")
 
 
 def _idle(version: Version) -> Iterator[Spot]:
@@ -62,13 +62,13 @@ def _idle(version: Version) -> Iterator[Spot]:
                 yield _spot(version, test, why, why)
 
 
-def _why_idle(source: Source, test: Test, helpers: set[str]) -> str | None:
-    body, grammar = test.function.body, source.grammar
+def _why_idle(source: Source, test: Function, helpers: set[str]) -> str | None:
+    body, grammar = test.body, source.grammar
     nodes = list(walk(body))
     assertions = [node for node in nodes if source.is_assertion(node)]
     if not assertions:
         called = {source.callee(node).rpartition(".")[2] for node in nodes if node.type in grammar.calls}
-        text = source.content[slice(*test.function.span[:2])].decode(errors="replace")
+        text = source.content[test.span.start : test.span.end].decode(errors="replace")
         is_typed = test.name.startswith(("Example", "Fuzz")) or "block" not in body.type
         does_nothing = all(source.text(n) in ("pass", "...") or not source.fingerprint(n) for n in body.named_children)
         if not test.marks and "block" in body.type and does_nothing:
