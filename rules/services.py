@@ -26,6 +26,7 @@ class Preset(NamedTuple):
     ready: str | None = None
     image_env: Mapping[str, str] = {}  # for a variable of those containers, the one that does the same here
     folders: str = ""  # a shell command that lists where else it may be installed, the best first
+    missed: str = ""  # a pattern for what its clients say without it, where that names no port
 
 
 _POSTGRES = """
@@ -64,6 +65,7 @@ PRESETS = {
         images="postgres|postgresql|postgis|pgvector|timescaledb",
         image_env={"POSTGRES_USER": "PGUSER", "POSTGRES_DB": "PGDATABASE"},
         folders="pg_config --bindir; ls -dvr /usr/lib/postgresql/*/bin /usr/pgsql-*/bin",
+        missed=r'\.s\.PGSQL\.\d+"|could not translate host name|psycopg.{0,40}failed to resolve host',
     ),
     "redis": Preset(
         programs=["redis-server", "valkey-server"],
@@ -72,6 +74,7 @@ PRESETS = {
         port=6379,
         package="redis-server",
         images="redis|valkey",
+        missed=r"connecting to [\w.-]+:6379\b",
     ),
 }
 
@@ -81,6 +84,17 @@ def variables_of(service: Service) -> list[tuple[str, str]]:
     given = [*(() if service.run else PRESETS[service.name].env.items()), *service.env]
     names = [name for name, _ in given]
     return sorted(given, key=lambda variable: names.index(variable[0]))
+
+
+def advice_for(port_or_variable: str) -> str | None:
+    """For a check that fails for want of what a preset gives."""
+    for name, preset in PRESETS.items():
+        if port_or_variable in (str(preset.port), *preset.env):
+            return (
+                f'It needs {name}. With "services: [{name}]" in .hermes.md, each run gets a new one, to which the '
+                f"project must connect as these variables say: {', '.join(preset.env)}."
+            )
+    return None
 
 
 def about_services(services: Iterable[Service]) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
+from ..services import PRESETS
 from .checks import CheckRun, Sign, cannot_start
 
 How = Literal["assertion", "error", "hang", "name", "load"]
@@ -130,6 +131,7 @@ _MISSED = {
     "variable": (
         r"KeyError: '([A-Z][A-Z\d_]+)'",
         r"\b([A-Z][A-Z\d]*_[A-Z\d_]{1,60})\b.{0,40}\b(?:not set|must be set|required)",
+        r"(?:Set the|Environment variable not found:) ([A-Z][A-Z\d]*_URL)\b",  # django-environ, Prisma
     ),
     "setting": (  # read with no default, or said to be missing. It counts only for a name in the user's .env
         r"""\b(?:env(?:iron)?(?:\.\w+)?|[gG]etenv|config|ENV)[(\[]['"]([A-Z]\w{1,80})['"][)\]](?! *=[^=]| or )""",
@@ -138,6 +140,7 @@ _MISSED = {
         r"(?i:environment variable|env var)s?(?: not found)?\W{1,4}([A-Z][A-Z\d_]{2,80})",
         r"\b(\w{1,80})\nE? +[Ff]ield required",
     ),
+    "database": (r'FATAL: +((?:database|role) "[\w-]{1,60}") does not exist',),
     "plugin": (r"PluginValidationError: Plugin '([\w.-]+)'",),
     "option": (r"(?:pytest|__main__\.py): error: unrecognized arguments: (--[\w-]+)",),
     "network": (r"(failure in name resolution|Network is unreachable|EAI_AGAIN|ENOTFOUND|Could not resolve host)",),
@@ -151,6 +154,7 @@ def signs_in(output: str, refusals: Iterable[str]) -> list[Sign]:
     text = re.sub(r"(?m)\x1b\[[\d;]*m|\r|^SKIPPED .*", "", output)
     found = {kind: [name for way in ways for name in re.findall(way, text, re.M)] for kind, ways in _MISSED.items()}
     found["port"] = re.findall(_PORT, text) if re.search(_REFUSED, text) else []
+    found["port"] += [str(one.port) for one in PRESETS.values() if one.missed and re.search(one.missed, text)]
     for why in dict.fromkeys(refusals):
         found.setdefault("host" if why.split()[0] in text else "other host", []).append(why)
     return [(kind, name) for kind, names in found.items() for name in [*dict.fromkeys(names)][:_MOST_OF_A_KIND]]

@@ -17,6 +17,7 @@ from ...rules.ecosystems.commands import build_command, install_command, is_decl
 from ...rules.folders import CACHES, is_secret
 from ...rules.formats.procedure import Check
 from ...rules.record import RECORD_FILES
+from ...rules.services import advice_for
 from ...rules.text import one_line
 from ...rules.verdict.checks import CheckRun, cannot_start, is_inconclusive, left_out, passed
 from ...sandbox.environment import allowed_variables, installation
@@ -248,6 +249,11 @@ class _Scene:
                 return Cause(advice, is_certain=not name.endswith(".py"))  # the task may be to commit it
             case "port":
                 return self._port(int(name))
+            case "database":
+                way = "{name: postgres, env: {PGDATABASE: NAME, PGUSER: NAME}}"
+                return Cause(f"It needs the {name}. Under services in .hermes.md, have that made: {way}")
+            case "variable" if not is_let_in and (advice := advice_for(name)):
+                return Cause(f"{advice} For a server of your own, add --env {name}")
             case "variable" if name in os.environ and not is_let_in:
                 return Cause(f"Your variable {name} is kept from the sandbox. Add --env {name}")
             case "variable" | "setting" if not is_let_in:
@@ -310,6 +316,8 @@ class _Scene:
     def _port(self, port: int) -> Cause | None:
         service, flag = f"{_SERVICES.get(port, 'a service')} on port {port}", f"--forward-port {port}"
         is_reached = port in self._options.forward_ports or self._options.network == "host"
+        if not is_reached and (advice := advice_for(str(port))):
+            return Cause(f"{advice} For a server of your own, add {flag}")
         if port in set(listening_ports()):
             return None if is_reached else Cause(f"It needs {service}, which the sandbox does not reach. Add {flag}")
         then = "" if is_reached else f", and add {flag}"

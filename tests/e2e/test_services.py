@@ -74,7 +74,7 @@ def test_one_that_stops_starting_is_no_fault_of_the_agent_who_can_still_mend_it(
 def test_init_proposes_them_and_the_doctor_starts_them():
     compose = "services:\n  db:\n    image: postgres:16\n    environment:\n      POSTGRES_DB: shop\n"
     with Scratch("ordinary") as scratch:
-        scratch.commit({"docker/compose.yaml": compose, "Makefile": "test:\n\tpsql -Xd shop -c 'select 1'\n"})
+        scratch.commit({"docker/compose.yaml": compose, "Makefile": "test:\n\tpsql -XU postgres shop -c 'select 1'\n"})
         assert "services: [postgres]" in scratch.run("true", expect=2).stderr
         assert "Service: postgres" in scratch.hguard("init", expect=0).stdout
         results = json.loads(scratch.hguard("doctor", "--json", expect=0).stdout)["results"]

@@ -85,6 +85,11 @@ def test_bad_json_is_refused(report):
     [
         ("Error 111 connecting to localhost:6379. Connection refused.", ("port", "6379")),
         ('connection to server at "127.0.0.1", port 5432 failed: Connection refused', ("port", "5432")),
+        ('server on socket "/var/run/postgresql/.s.PGSQL.5432" failed', ("port", "5432")),
+        ('psycopg2.OperationalError: could not translate host name "db" to address', ("port", "5432")),
+        ("redis.exceptions.ConnectionError: Error -3 connecting to cache:6379.", ("port", "6379")),
+        ('failed: FATAL:  database "shop" does not exist', ("database", 'database "shop"')),
+        ("ImproperlyConfigured: Set the DATABASE_URL", ("variable", "DATABASE_URL")),
         ("dial tcp [::1]:3306: connect: connection refused", ("port", "3306")),
         ("Error: connect ECONNREFUSED ::1:8080", ("port", "8080")),
         ("Error: Cannot find module '@a/b'", ("package", "@a/b")),
