@@ -12,6 +12,31 @@ def cut(side: socket.socket) -> None:
         side.shutdown(socket.SHUT_RDWR)
 
 
+def relay(client: socket.socket, server: socket.socket, before_reply: Callable[[], None] | None = None) -> None:
+    """Both ways, each piece as soon as it arrives, until both have ended."""
+    for side in (client, server):
+        side.settimeout(None)
+        side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        side.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    outward = threading.Thread(target=_pour, args=(client, server, None), daemon=True)
+    outward.start()
+    _pour(server, client, before_reply)
+    outward.join()
+
+
+def _pour(source: socket.socket, sink: socket.socket, first: Callable[[], None] | None) -> None:
+    buffer = memoryview(bytearray(1 << 17))
+    try:
+        if first:
+            first()
+        while count := source.recv_into(buffer):
+            sink.sendall(buffer[:count], socket.MSG_NOSIGNAL)
+        sink.shutdown(socket.SHUT_WR)
+    except OSError:
+        cut(source)
+        cut(sink)
+
+
 class OpenSockets:
     """Those that other threads are using. Closing cuts them, and any that comes later."""
 

@@ -5,7 +5,7 @@ import re
 import socket
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ..linux.host import binds_any_address
 from ..policy import Connection, Network, Report
 from . import judgement, registries
-from .acceptor import OpenSockets, cut
+from .acceptor import OpenSockets, relay
 from .judgement import Upstream, upstream_for
 
 _AUTHORITY = rb"(?P<host>[A-Za-z0-9_][A-Za-z0-9._-]{0,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::(?P<port>[0-9]{1,5}))?"
@@ -82,7 +82,6 @@ _HEAD_TIMEOUT = 60.0
 _CONNECT_TIMEOUT = 30.0
 _TIMEOUT_WITH_OTHERS_LEFT = 4.0  # so that broken IPv6 does not hold up every connection for long
 _NAME_LIFE, _MOST_NAMES = 5.0, 1000
-_CHUNK = 1 << 17
 _LONGEST_HEAD = 1 << 16
 
 
@@ -259,28 +258,3 @@ def read_head(source: socket.socket, received: bytes = b"") -> tuple[bytes, byte
         received += data
     head, _, rest = received.partition(b"\r\n\r\n")
     return head, rest
-
-
-def relay(client: socket.socket, server: socket.socket, before_reply: Callable[[], None] | None = None) -> None:
-    """Both ways, each piece as soon as it arrives, until both have ended."""
-    for side in (client, server):
-        side.settimeout(None)
-        side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        side.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    outward = threading.Thread(target=_pour, args=(client, server, None), daemon=True)
-    outward.start()
-    _pour(server, client, before_reply)
-    outward.join()
-
-
-def _pour(source: socket.socket, sink: socket.socket, first: Callable[[], None] | None) -> None:
-    buffer = memoryview(bytearray(_CHUNK))
-    try:
-        if first:
-            first()
-        while count := source.recv_into(buffer):
-            sink.sendall(buffer[:count], socket.MSG_NOSIGNAL)
-        sink.shutdown(socket.SHUT_WR)
-    except OSError:
-        cut(source)
-        cut(sink)

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 
 from ...rules.formats.units import format_duration
 from ...sandbox.backend import Launch
-from ...sandbox.network.proxy import relay
+from ...sandbox.network.acceptor import relay
 from ..base.errors import Cancelled
 from ..base.threads import Background
 from ..workspace.services import with_services
