@@ -84,6 +84,10 @@ def build_command(part: Part) -> str:
     return next(filter(None, (ecosystem.build(part) for ecosystem in ECOSYSTEMS)), "YOUR BUILD COMMAND")
 
 
+def serving_command(part: Part) -> str | None:
+    return next(filter(None, (ecosystem.serve(part) for ecosystem in ECOSYSTEMS)), None)
+
+
 def installs_after(files: Files, changed: Iterable[str]) -> list[str]:
     """What to run, from the project's root, so that its dependencies fit it again after these paths have changed."""
     commands = []

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from .base import Install, Part, Situation
-from .grammar import NEVER, Body, Grammar, Way
+from .grammar import NEVER, FunctionBody, Grammar, Way
 
 
 class Testing(NamedTuple):
@@ -21,7 +21,7 @@ class Testing(NamedTuple):
     locks: frozenset[str] = frozenset()  # files that show a part to be installed on its own
 
 
-class Tool(NamedTuple):
+class Linter(NamedTuple):
     """A linter or a type checker."""
 
     run: str
@@ -71,7 +71,7 @@ class Ecosystem(NamedTuple):
 
     # Its checks.
     testing: Testing | None = None
-    lints: Mapping[str, Tool] = {}  # by the id of each one's pre-commit hook
+    lints: Mapping[str, Linter] = {}  # by the id of each one's pre-commit hook
     linters: str = NEVER  # a pattern of the commands that run no test
     programs: str = NEVER  # a pattern of those by which a check is seen to use this language
     recipes: Mapping[str, Recipes] = {}  # by the file's name
@@ -96,7 +96,7 @@ class Ecosystem(NamedTuple):
     inline_tests: Callable[[str], set[tuple[str, str]]] | None = None
 
     # The edits that put its tests to the proof. They need a grammar.
-    rewrite: Callable[[Body, Way], str | None] = lambda body, way: None  # None where that way does not apply
+    rewrite: Callable[[FunctionBody, Way], str | None] = lambda body, way: None  # None where that way does not apply
     planted_test: Callable[[str, str, bool], str] = lambda host, name, fails: ""  # to append to the text of `host`
     test_files: str = NEVER  # a pattern of the paths that a runner finds by itself, and can do without
     preamble: str = NEVER  # the lines of a test file that a new one beside it needs
@@ -107,6 +107,7 @@ class Ecosystem(NamedTuple):
     dependencies: str = ""  # the files that name them
     advice: Callable[[Part, str], str] = lambda part, manifest: ""  # installs those of that manifest, or of all
     build: Callable[[Part], str] = lambda _: ""
+    serve: Callable[[Part], str] = lambda _: ""  # on {port}, where the command is obvious
     migrations: Mapping[str, str] = {}  # the command that runs them, by a file in their folder or in one above it
     # Unless a check is seen to use the language (the flag), only for environments that the user has.
     installs: Callable[[Situation, bool], Iterable[Install]] = lambda situation, is_used: ()

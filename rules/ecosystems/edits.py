@@ -9,7 +9,7 @@ from ..formats.procedure import Check
 from . import ECOSYSTEMS
 from . import RECIPES as RECIPES
 from . import SOURCE_SUFFIXES as SOURCE_SUFFIXES
-from .grammar import Body, Way
+from .grammar import FunctionBody, Way
 from .syntax import Function, Source, Span, changed_functions, ecosystem_for, parse, walk
 
 _PROSE = re.compile(r".*\.(?:md|rst|adoc|pyi)|(?:.*/)?(?:LICEN[CS]E|CHANGE|README|NEWS|AUTHORS|HISTORY)\w*(?:\.txt)?")
@@ -71,7 +71,7 @@ class Edited:
         first = next(iter(new.body.named_children), None)
         has_docstring = source.grammar.has_docstrings and first and not source.fingerprint(first)
         same = old if old and old.signature == new.signature else None
-        body = Body(
+        body = FunctionBody(
             self.path,
             new.name,
             _text(now, new.body_span.start, new.body_span.end),

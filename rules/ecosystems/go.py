@@ -5,8 +5,8 @@ import re
 import shlex
 
 from .base import Part
-from .ecosystem import Ecosystem, Signs, Testing, Tool
-from .grammar import Body, Grammar, Way, in_braces, types
+from .ecosystem import Ecosystem, Linter, Signs, Testing
+from .grammar import FunctionBody, Grammar, Way, in_braces, types
 from .manifests import merge_lines
 
 
@@ -28,7 +28,7 @@ def _merge(base: bytes | None, changed: bytes) -> bytes | None:
     return None if base is None else merge_lines(base, changed, lambda line: "=>" in line)
 
 
-def _rewrite(body: Body, way: Way) -> str | None:
+def _rewrite(body: FunctionBody, way: Way) -> str | None:
     if way == "raise" or (way == "old" and body.old is None):
         return None
     zeros = ", ".join(f"*new({result})" for result in body.results)
@@ -99,7 +99,7 @@ ECOSYSTEM = Ecosystem(
         has_tests=lambda part: any(part.glob("**/*_test.go")),
         covers=lambda part, _: part.exists("go.work"),
     ),
-    lints={"go-vet": Tool("go vet ./...", "go.mod"), "golangci-lint": Tool("golangci-lint run", ".golangci.*")},
+    lints={"go-vet": Linter("go vet ./...", "go.mod"), "golangci-lint": Linter("golangci-lint run", ".golangci.*")},
     programs="go|gotestsum",
     fetch=("go|gotestsum", "go.mod", "go mod download"),
 )

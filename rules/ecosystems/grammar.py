@@ -37,6 +37,9 @@ class Grammar(NamedTuple):
     conditionals: Types = types("if_statement")
     returns: Types = types("return_statement")
     catches: Types = types("catch_clause except_clause")
+    # In `a.b.c()`, the fields that lead from the call towards `a`, and those that hold `b` and `c`.
+    callee_fields: str = "function macro constructor object operand value"
+    member_fields: str = "attribute property field"
     # Valid code that the grammar does not know, each with code of the same shape that it does.
     gaps: Mapping[bytes, bytes] = {}
 
@@ -73,7 +76,7 @@ Way = Literal["old", "empty", "raise", "same"]
 reads the text notices nothing. "same" alters the text alone."""
 
 
-class Body(NamedTuple):
+class FunctionBody(NamedTuple):
     path: str
     name: str
     text: str  # with its braces, if it has any
@@ -85,7 +88,7 @@ class Body(NamedTuple):
     docstring: int = 0  # its length
 
 
-def in_braces(body: Body, guard: str, way: Way) -> str:
+def in_braces(body: FunctionBody, guard: str, way: Way) -> str:
     return f"{{\n{guard}\n{as_comment(body.old, '//') if way == 'same' else ''}{body.text[1:]}"
 
 

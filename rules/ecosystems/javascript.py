@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .base import Install, Part, Situation, above, entered, in_folder, inside
-from .ecosystem import Ecosystem, Recipes, Signs, Testing, Tool
-from .grammar import Body, Grammar, Way, in_braces, types
+from .ecosystem import Ecosystem, Linter, Recipes, Signs, Testing
+from .grammar import NEVER, FunctionBody, Grammar, Way, in_braces, types
 from .manifests import UNREADABLE, load_yaml, merge_tables, table
 
 LOCKS = {
@@ -27,10 +27,17 @@ _STATE_FILES = {
     ".yarn-integrity": "yarn",
     ".yarn-state.yml": "yarn",
 }
-_NODE_REPORTERS = (
-    "--test-reporter=spec --test-reporter-destination=stdout --test-reporter=junit --test-reporter-destination={junit}"
-)
-_BUN_REPORTER = "--reporter=junit --reporter-outfile={junit}"
+# By the start of a script's last command, what runs the script with a report. The first that fits counts.
+_REPORTING = {
+    r"(?:\S*/)?_?mocha(?!\S|.*(?:--reporter-option| -O))": "{passing} --reporter xunit --reporter-options output={to}",
+    r".*(?:reporter|--json|--outputFile)": "{plain}",
+    r"node\b.* --test\b": 'NODE_OPTIONS="--test-reporter=spec --test-reporter-destination=stdout '
+    '--test-reporter=junit --test-reporter-destination={to}" {plain}',
+    "playwright test": "PLAYWRIGHT_JUNIT_OUTPUT_NAME={to} {passing} --reporter=list,junit",
+    r"(?:\S*/)?vitest(?!\S)": "{passing} --reporter=default --reporter=junit --outputFile.junit={to}",
+    r"(?:\S*/)?jest(?:\.js)?(?!\S)|react-scripts test": "{passing} --json --outputFile={to}",
+    r"bun test\b": "{passing} --reporter=junit --reporter-outfile={to}",
+}
 # What may stand before the runner and hands it the arguments: variables, launchers and measures of coverage.
 _WRAPPERS = (
     r"""(?:(?:\w+=(?:"[^"]*"|'[^']*'|[^\s"']*)|cross-env|env|npx|bunx|(?:pnpm|yarn)(?: exec)?"""
@@ -118,7 +125,7 @@ def _command(part: Part) -> str | None:
     scripts, script, tool = scripts_of(part), _script(part), tool_of(part)
     if not script:
         has_tests = tool == "bun" and any(part.glob("*.test.* src/**/*.test.* test*/**/*.test.*"))
-        return f"bun test {_BUN_REPORTER}" if has_tests else None
+        return _with_report("bun test", "bun test", "bun test") if has_tests else None
     if _is_left_to_members(part, script):
         return None
     tool = runner_of(part)
@@ -135,29 +142,19 @@ def _command(part: Part) -> str | None:
     is_mocha_6 = re.search(r'"mocha"\s*:\s*"[\^~=]?6\b', part.text(*(f"{up}package.json" for up in part.ups)))
     if is_mocha_6 and re.search(r"--reporter|(?<!\S)-R", script + part.text("test/mocha.opts")):
         return plain
-    return _with_report(script, plain, passing) or plain
+    return _with_report(script, plain, passing)
 
 
-def _with_report(script: str, plain: str, passing: str) -> str | None:
+def _with_report(script: str, plain: str, passing: str) -> str:
+    """`plain` runs the script, and `passing` hands further flags to its last command."""
     last = re.sub(f"^{_WRAPPERS}", "", script.split("&&")[-1].strip()[:1000])
-    runner = posixpath.basename(last.partition(" ")[0])
-    if re.search("[;|>]| -- |--workspaces| -ws", script) or len(re.findall(r"--test(?![\w-])", script)) > 1:
-        return None
-    if runner in _WATCHING and re.search(rf" (?:{_WATCHING[runner][0]})(?!\S)", last):
-        passing += f" {_WATCHING[runner][1]}"
-    if runner in ("mocha", "_mocha") and not re.search(r"--reporter-option| -O", last):
-        return f"{passing} --reporter xunit --reporter-options output={{junit}}"
-    if re.search("reporter|--json|--outputFile", last):
-        return None
-    if re.match(r"node\b.* --test\b", last) and "NODE_OPTIONS" not in script:
-        return f'NODE_OPTIONS="{_NODE_REPORTERS}" {plain}'
-    if last.startswith("playwright test"):
-        return f"PLAYWRIGHT_JUNIT_OUTPUT_NAME={{junit}} {passing} --reporter=list,junit"
-    if runner == "vitest":
-        return f"{passing} --reporter=default --reporter=junit --outputFile.junit={{junit}}"
-    if runner in ("jest", "jest.js") or last.startswith("react-scripts test"):
-        return f"{passing} --json --outputFile={{junit}}"
-    return f"{passing} {_BUN_REPORTER}" if re.match(r"bun test\b", last) else None
+    is_node_taken = len(re.findall(r"--test(?![\w-])", script)) + ("NODE_OPTIONS" in script) > 1
+    if is_node_taken or re.search("[;|>]| -- |--workspaces| -ws", script):
+        return plain
+    watches, undo = _WATCHING.get(posixpath.basename(last.partition(" ")[0]), (NEVER, ""))
+    passing += f" {undo}" if re.search(rf" (?:{watches})(?!\S)", last) else ""
+    command = next((command for start, command in _REPORTING.items() if re.match(start, last)), "{plain}")
+    return command.format(plain=plain, passing=passing, to="{junit}")
 
 
 def _is_left_to_members(part: Part, script: str) -> bool:
@@ -204,6 +201,12 @@ def _build(part: Part) -> str:
     if "build" in scripts_of(part):
         return part.within(f"{tool} run build")
     return part.within(everywhere.get(tool, "npm run build --workspaces --if-present")) if package_of(part) else ""
+
+
+def _serve(part: Part) -> str:
+    if not re.fullmatch(r"(vite|next dev)( [^&|;]*)?", str(scripts_of(part).get("dev"))):
+        return ""
+    return "npm run dev -- --port {port}" if (tool := runner_of(part)) == "npm" else f"{tool} run dev --port {{port}}"
 
 
 def _installs(situation: Situation, is_used: bool) -> Iterator[Install]:
@@ -266,7 +269,7 @@ def _offers_runner(package: dict[str, Any]) -> bool:
     return package.get("name") in _RUNNERS or any(posixpath.basename(name) in _RUNNERS for name in names)
 
 
-def _rewrite(body: Body, way: Way) -> str | None:
+def _rewrite(body: FunctionBody, way: Way) -> str | None:
     old, old_is_block = body.old, (body.old or "").startswith("{")
     if way == "raise" or (way == "old" and (old is None or (old_is_block and not body.is_block))):
         return None
@@ -394,10 +397,10 @@ ECOSYSTEM = Ecosystem(
         "npm", "node", frozenset({"package.json"}), _command, covers=_covers, members=_members, locks=frozenset(LOCKS)
     ),
     lints={
-        "eslint": Tool("eslint .", "eslint.config.* .eslintrc*"),
-        "biome": Tool("biome check .", "biome.json*"),
-        "prettier": Tool("prettier --check ."),
-        "tsc": Tool("tsc --noEmit", "tsconfig.json"),
+        "eslint": Linter("eslint .", "eslint.config.* .eslintrc*"),
+        "biome": Linter("biome check .", "biome.json*"),
+        "prettier": Linter("prettier --check ."),
+        "tsc": Linter("tsc --noEmit", "tsconfig.json"),
     },
     migrations={
         "prisma/schema.prisma": "npx prisma migrate deploy",
@@ -410,5 +413,6 @@ ECOSYSTEM = Ecosystem(
     dependencies=_MANIFESTS,
     advice=_advice,
     build=_build,
+    serve=_serve,
     installs=_installs,
 )

@@ -1,7 +1,7 @@
 """PHP, with PHPUnit or Pest."""
 
 from .base import Part
-from .ecosystem import Ecosystem, Signs, Testing, Tool
+from .ecosystem import Ecosystem, Linter, Signs, Testing
 
 _SETTINGS = ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
 
@@ -21,7 +21,7 @@ ECOSYSTEM = Ecosystem(
     tests="*Test.*",
     harness="phpunit.xml* phpunit.dist.xml",
     testing=Testing("phpunit", "php", frozenset({"composer.json", *_SETTINGS}), _command),
-    lints={"phpstan": Tool("vendor/bin/phpstan analyse", "phpstan.neon* phpstan.dist.neon")},
+    lints={"phpstan": Linter("vendor/bin/phpstan analyse", "phpstan.neon* phpstan.dist.neon")},
     signs=Signs(silencing_comments="phpcs:(?:ignore|disable)|@phpstan-ignore"),
     formats={"composer.lock": ".json"},
     migrations={"artisan": "php artisan migrate"},

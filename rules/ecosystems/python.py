@@ -14,8 +14,8 @@ from itertools import accumulate, chain, islice
 from urllib.parse import unquote
 
 from .base import TO_REPORT, Files, Install, Part, Situation, above, calls, entered, in_folder, inside, joined
-from .ecosystem import Ecosystem, Signs, Testing, Tool
-from .grammar import TEST_NAME, Body, Grammar, Way, as_comment, types
+from .ecosystem import Ecosystem, Linter, Signs, Testing
+from .grammar import TEST_NAME, FunctionBody, Grammar, Way, as_comment, types
 from .manifests import UNREADABLE, load_toml, merge_lines, merge_toml, names_source
 
 # A virtualenv over a Python outside the project, which cannot be copied. No commit can write here.
@@ -89,6 +89,11 @@ def _command(part: Part) -> str | None:
 
 def _is_django(part: Part) -> bool:
     return "django" in part.text("manage.py").lower()
+
+
+def _serve(part: Part) -> str:
+    manage = f"{interpreter(part)} manage.py"
+    return f"{manage} migrate && {manage} runserver --noreload {{port}}" if _is_django(part) else ""
 
 
 def _venv(part: Part) -> str | None:
@@ -425,7 +430,7 @@ def _shadows_runner(path: str, is_link: bool, base_paths: Collection[str], insta
     return name in _RUNNERS.split() or name in sys.stdlib_module_names or name in installed
 
 
-def _rewrite(body: Body, way: Way) -> str | None:
+def _rewrite(body: FunctionBody, way: Way) -> str | None:
     if way == "raise" or (way == "old" and body.old is None):
         return None
     if not body.is_block:
@@ -545,18 +550,18 @@ ECOSYSTEM = Ecosystem(
     tool_folders=lambda part: [posixpath.dirname(interpreter(part))],
     launcher=_launcher,
     lints={
-        "ruff": Tool("ruff check --no-fix .", "ruff.toml .ruff.toml", _section(r"tool\.ruff")),
-        "ruff-format": Tool("ruff format --check .", "", _section(r"tool\.ruff\.format")),
-        "flake8": Tool(
+        "ruff": Linter("ruff check --no-fix .", "ruff.toml .ruff.toml", _section(r"tool\.ruff")),
+        "ruff-format": Linter("ruff format --check .", "", _section(r"tool\.ruff\.format")),
+        "flake8": Linter(
             "flake8 --extend-exclude=.venv,venv,env,node_modules", ".flake8", _section(r"(?:tool\.)?flake8")
         ),
-        "black": Tool("black --check .", "", _section(r"tool\.black")),
-        "isort": Tool("isort --check .", ".isort.cfg", _section(r"(?:tool\.)?isort")),
-        "mypy": Tool("mypy", "mypy.ini .mypy.ini", _section(r"(?:tool\.)?mypy"), _mypy_targets),
-        "pyright": Tool("pyright", "pyrightconfig.json", _section(r"tool\.pyright")),
-        "lint-imports": Tool("lint-imports", ".importlinter", _section(r"(?:tool\.)?importlinter")),
-        "codespell": Tool("codespell", ".codespellrc", _section(r"(?:tool\.)?codespell")),
-        "migrations": Tool("python manage.py makemigrations --check --dry-run", "", _is_django),
+        "black": Linter("black --check .", "", _section(r"tool\.black")),
+        "isort": Linter("isort --check .", ".isort.cfg", _section(r"(?:tool\.)?isort")),
+        "mypy": Linter("mypy", "mypy.ini .mypy.ini", _section(r"(?:tool\.)?mypy"), _mypy_targets),
+        "pyright": Linter("pyright", "pyrightconfig.json", _section(r"tool\.pyright")),
+        "lint-imports": Linter("lint-imports", ".importlinter", _section(r"(?:tool\.)?importlinter")),
+        "codespell": Linter("codespell", ".codespellrc", _section(r"(?:tool\.)?codespell")),
+        "migrations": Linter("python manage.py makemigrations --check --dry-run", "", _is_django),
     },
     migrations={
         "../migrations/alembic.ini": "flask db upgrade",
@@ -566,6 +571,7 @@ ECOSYSTEM = Ecosystem(
     programs=r"python[\d.]*|pytest|uv|poetry|pipenv|pdm|[tn]ox|v?env/bin|mypy|pyright|pylint|ruff|flake8|black",
     dependencies=" ".join([_LISTS, "constraints*.txt", *_INSTALLERS]),
     advice=_advice,
+    serve=_serve,
     installs=_installs,
     rebuild=_rebuild,
     fetch=("uv run(?!.*--no-sync)", "pyproject.toml", "uv run --no-progress true"),

@@ -1,7 +1,7 @@
 """Ruby: rspec, and minitest under Rails or rake."""
 
 from .base import Part
-from .ecosystem import Ecosystem, Signs, Testing, Tool
+from .ecosystem import Ecosystem, Linter, Signs, Testing
 
 
 def _command(part: Part) -> str | None:
@@ -19,7 +19,7 @@ ECOSYSTEM = Ecosystem(
     tests="*_spec.* *.feature",
     harness="Rakefile .rspec",
     testing=Testing("ruby", "ruby", frozenset({"Gemfile", ".rspec"}), _command),
-    lints={"rubocop": Tool("rubocop", ".rubocop.yml")},
+    lints={"rubocop": Linter("rubocop", ".rubocop.yml")},
     linters="rubocop",
     signs=Signs(silencing_comments="rubocop:disable", swallows=r"\brescue nil\b"),
     migrations={"bin/rails": "bin/rails db:migrate"},

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection
 
 from .base import TO_REPORT, Part
-from .ecosystem import Ecosystem, Signs, Testing, Tool
-from .grammar import Body, Grammar, Way, in_braces, types
+from .ecosystem import Ecosystem, Linter, Signs, Testing
+from .grammar import FunctionBody, Grammar, Way, in_braces, types
 from .manifests import merge_toml
 
 _HARNESS_KEYS = """test lib.path lib.test lib.harness lib.doctest package.autotests package.build patch replace
@@ -57,7 +57,7 @@ def _test_statements(source: str) -> set[tuple[str, str]]:
     return found
 
 
-def _rewrite(body: Body, way: Way) -> str | None:
+def _rewrite(body: FunctionBody, way: Way) -> str | None:
     if way == "old" and body.old is None:
         return None
     # A result's own type may have no default, so raising is the last resort.
@@ -132,8 +132,8 @@ ECOSYSTEM = Ecosystem(
     compiler=(r"\bcargo ", (".rs",)),
     testing=Testing("cargo", "cargo", frozenset({"Cargo.toml"}), _command, _has_tests, lambda p, _: _is_workspace(p)),
     lints={
-        "clippy": Tool("cargo clippy --all-targets", "clippy.toml .clippy.toml"),
-        "fmt": Tool("cargo fmt --check", "rustfmt.toml .rustfmt.toml"),
+        "clippy": Linter("cargo clippy --all-targets", "clippy.toml .clippy.toml"),
+        "fmt": Linter("cargo fmt --check", "rustfmt.toml .rustfmt.toml"),
     },
     migrations={"diesel.toml": "diesel migration run"},
     programs="cargo",

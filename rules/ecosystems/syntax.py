@@ -200,9 +200,9 @@ class Source:
         """What is called, without arguments or spaces: `expect(a).not.toBe(b)` gives expect.not.toBe."""
         names, node = [], call
         for _ in range(_MAX_NESTING):
-            if not (inner := _field(node, "function macro constructor object operand value")):
+            if not (inner := _field(node, self.grammar.callee_fields)):
                 break
-            if member := _field(node, "attribute property field"):
+            if member := _field(node, self.grammar.member_fields):
                 names.append(self._name(member))
             node = inner
         return ".".join([self._name(node), *reversed(names)])
@@ -281,7 +281,7 @@ class Source:
 
     def _test_call(self, call: Node, place: _Place) -> tuple[Function | None, _Place] | None:
         """A test or a suite in the manner of it("title", () => {})."""
-        grammar, callee, arguments = self.grammar, _field(call, "function"), _field(call, "arguments")
+        grammar, callee, arguments = self.grammar, _field(call, self.grammar.callee_fields), _field(call, "arguments")
         if not (callee and arguments) or arguments.type in grammar.strings:
             return None
         given = [child for child in arguments.named_children if child.type not in grammar.comments]

@@ -35,7 +35,7 @@ _HOW = "Write (id: a), (after: a, b) or (require: tests). If it is part of the t
 
 
 @dataclass(eq=False)
-class Entry:
+class Candidate:
     """What a reader found on a line of the file. From `id` on, the fields are a tracker's own, or an outline's."""
 
     text: str
@@ -44,14 +44,14 @@ class Entry:
     why: str = ""  # it does not run
     id: str = ""
     details: str = ""
-    needs: "list[Entry]" = field(default_factory=list)
-    parent: "Entry | None" = None
+    needs: "list[Candidate]" = field(default_factory=list)
+    parent: "Candidate | None" = None
     is_epic: bool = False  # it only groups its parts, even when none of them is open
     has_marks: bool = True
 
-    def parents(self) -> "list[Entry]":
+    def parents(self) -> "list[Candidate]":
         """The nearest first. They may form a ring."""
-        found: list[Entry] = []
+        found: list[Candidate] = []
         while len(found) < _MAX_DEPTH and (parent := (found or [self])[-1].parent):
             found.append(parent)
         return found
@@ -81,7 +81,7 @@ class Items(NamedTuple):
     left_out: list[LeftOut]
 
 
-def read_items(entries: Sequence[Entry], name: str) -> Items:
+def read_items(entries: Sequence[Candidate], name: str) -> Items:
     items: list[Item] = []
     closed, left_out = [], []
     for entry, after in _without_labels(entries, name):
@@ -117,9 +117,9 @@ def known_by(text: str) -> str:
     return item.key
 
 
-def _without_labels(entries: Sequence[Entry], name: str) -> Iterator[tuple[Entry, tuple[str, ...]]]:
+def _without_labels(entries: Sequence[Candidate], name: str) -> Iterator[tuple[Candidate, tuple[str, ...]]]:
     """Each with the ids that it waits for. A parent of open tasks is their label: they take its text and its waits."""
-    parts: dict[Entry, list[Entry]] = defaultdict(list)
+    parts: dict[Candidate, list[Candidate]] = defaultdict(list)
     for entry in entries:
         for parent in entry.parents():
             parts[parent].append(entry)

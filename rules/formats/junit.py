@@ -32,7 +32,7 @@ _UNITTEST_ID = r"(\w+) \(([\w.]+)\)"
 _NO_TEST = ("unittest.loader._FailedTest", "unittest.loader.ModuleSkipped")
 
 
-class Case(NamedTuple):
+class Reported(NamedTuple):
     test: str
     result: Result
     message: str = ""
@@ -70,7 +70,7 @@ def parse_reports(
     return tests
 
 
-def _cases(report: bytes, counts: Counter[str]) -> Iterator[Case]:
+def _cases(report: bytes, counts: Counter[str]) -> Iterator[Reported]:
     if not report.startswith((b'{"', b"FAIL\t")):
         is_xml = b"<" in report[:8] and b"testsuite" in report.replace(b"\0", b"")
         text = "" if is_xml else re.sub(r"\x1b\[[\d;]*m|\r", "", report.decode(errors="replace"))
@@ -85,7 +85,7 @@ def _cases(report: bytes, counts: Counter[str]) -> Iterator[Case]:
         raise ValueError("its test report is neither JUnit XML nor the JSON of go test, jest or rspec") from None
 
 
-def _xml_cases(report: bytes, counts: Counter[str]) -> Iterator[Case]:
+def _xml_cases(report: bytes, counts: Counter[str]) -> Iterator[Reported]:
     is_go = b'<property name="go.version"' in report  # where names are unique, so a second one is a rerun
     for suites, case in _test_cases(report, counts):
         name = case.get("name", "")
@@ -94,20 +94,20 @@ def _xml_cases(report: bytes, counts: Counter[str]) -> Iterator[Case]:
         test = "::".join(dict.fromkeys(filter(None, (*groups, case.get("classname"), name))))
         problem, skipped = next(iter(case.findall("failure") or case.findall("error")), None), case.find("skipped")
         if skipped is not None and (problem is None or skipped.get("type") == "todo"):
-            yield Case(test, "skipped", is_rerun=is_go)
+            yield Reported(test, "skipped", is_rerun=is_go)
         elif problem is not None:
             is_broken = problem.get("message") == "collection failure" or _FILE_NAME.fullmatch(name)
             message = f"{problem.get('type', '')} {problem.get('message', '')}".strip()
             text = (problem.text or message)[:_MOST_TEXT]
             kind = re.search(r"(?m)^\w*Error\b", text)
             message = message or text[kind.start() if kind else 0 :].strip()
-            yield Case(test, "broken" if is_broken else "failed", message, text, is_go)
+            yield Reported(test, "broken" if is_broken else "failed", message, text, is_go)
         elif case.get("status") in ("disabled", "notrun", "skipped", "todo"):
-            yield Case(test, "skipped", is_rerun=is_go)
+            yield Reported(test, "skipped", is_rerun=is_go)
         elif any(one.tag in ("flakyFailure", "flakyError") for one in case):
-            yield Case(test, "flaky", is_rerun=is_go)
+            yield Reported(test, "flaky", is_rerun=is_go)
         elif not (name.startswith("/") and _FILE_NAME.fullmatch(name)):  # Node's test for a file that has none
-            yield Case(test, "passed", is_rerun=is_go)
+            yield Reported(test, "passed", is_rerun=is_go)
 
 
 def _test_cases(report: bytes, counts: Counter[str]) -> Iterator[tuple[list[str], Element]]:
@@ -147,35 +147,35 @@ def _events(report: bytes) -> Iterator[Any]:
         raise ValueError(f"its test report is not valid XML ({type(error).__name__})") from None
 
 
-def _rspec(report: bytes) -> Iterator[Case]:
+def _rspec(report: bytes) -> Iterator[Reported]:
     whole = json.loads(report)
     for example in whole["examples"]:
         error = example.get("exception") or {}
         said = f"{error.get('class', '')} {error.get('message', '')}".strip()
         name = f"{example['file_path'].removeprefix('./')}::{example['full_description']}"
-        yield Case(name, _NAMED.get(example["status"], "skipped"), said, said)
+        yield Reported(name, _NAMED.get(example["status"], "skipped"), said, said)
     if whole["summary"].get("errors_outside_of_examples_count"):
-        yield Case("outside of examples", "broken")
+        yield Reported("outside of examples", "broken")
 
 
-def _jest(report: bytes) -> Iterator[Case]:
+def _jest(report: bytes) -> Iterator[Reported]:
     for file in json.loads(report)["testResults"]:
         tests = [test for test in file["assertionResults"] if "title" in test]  # jest-junit adds one of its own
         for test in tests:
             said = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(test.get("failureMessages") or ()))
             result = _NAMED.get(test["status"], "skipped")
             result = "flaky" if result == "passed" and (test.get("invocations") or 1) > 1 else result
-            yield Case("::".join([file["name"], *test["ancestorTitles"], test["title"]]), result, said, said)
+            yield Reported("::".join([file["name"], *test["ancestorTitles"], test["title"]]), result, said, said)
         if file["status"] == "failed" and all(test["status"] != "failed" for test in tests):
-            yield Case(file["name"], "broken")
+            yield Reported(file["name"], "broken")
 
 
-def _go(report: bytes) -> Iterator[Case]:
+def _go(report: bytes) -> Iterator[Reported]:
     running: dict[str, dict[str, list[str]]] = {}  # what each test of each package has printed
     explained = set()  # packages in which a test failed
     for line in BytesIO(report):
         if line.startswith(b"FAIL\t"):  # before Go 1.24, a package that does not build is told in plain text
-            yield Case(line.split()[1].decode(), "broken")
+            yield Reported(line.split()[1].decode(), "broken")
             continue
         event = json.loads(line) if line.startswith(b"{") else {"Action": ""}
         action, package, test = event["Action"], event.get("Package", ""), event.get("Test", "")
@@ -185,18 +185,18 @@ def _go(report: bytes) -> Iterator[Case]:
         elif action in _GO and test:
             said = "".join(text for text in printed.pop(test, ()) if not text.startswith(("=== ", "--- ")))
             explained |= {package} if action == "fail" else set()
-            yield Case(f"{package}::{test}", _GO[action], said, said, is_rerun=True)
+            yield Reported(f"{package}::{test}", _GO[action], said, said, is_rerun=True)
         elif action == "fail":
             said = "".join([*running.pop("", {}).get("", ()), *printed.pop("", ())])
             # A crash or a time limit leaves tests without an end.
-            yield from (Case(f"{package}::{name}", "failed", "", "".join(text)) for name, text in printed.items())
+            yield from (Reported(f"{package}::{name}", "failed", "", "".join(text)) for name, text in printed.items())
             if not (printed or package in explained):
-                yield Case(package, "broken", "", said)
+                yield Reported(package, "broken", "", said)
             running.pop(package, None)
 
 
-def _cargo(text: str) -> Iterator[Case]:
-    yield from (Case(crate, "broken") for crate in re.findall(r"(?m)^error: could not compile `(.*?)`", text))
+def _cargo(text: str) -> Iterator[Reported]:
+    yield from (Reported(crate, "broken") for crate in re.findall(r"(?m)^error: could not compile `(.*?)`", text))
     for section in re.split(r"(?m)^ +(?=Running |Doc-tests )", text):
         target = re.match(r"Running (?:unittests )?(\S+) \(.*/(\w+)-\w+\)|(Doc-tests) (\S+)", section)
         place = "::".join(filter(None, target.groups())) if target else ""
@@ -205,27 +205,27 @@ def _cargo(text: str) -> Iterator[Case]:
         for name, word in re.findall(r"(?m)^test (?!result: )(.+?)(?: - should panic)? \.\.\. (\w*)", section):
             result = "failed" if name in said else _CARGO.get(word, "passed")
             why = said.get(name, "").strip()
-            yield Case(f"{place}::{re.sub(r' [(]line [0-9]+[)]', '', name)}", result, why, why)
+            yield Reported(f"{place}::{re.sub(r' [(]line [0-9]+[)]', '', name)}", result, why, why)
         if target and "\ntest result: " not in section:  # it crashed
-            yield Case(place, "broken")
+            yield Reported(place, "broken")
 
 
-def _unittest(text: str) -> Iterator[Case]:
+def _unittest(text: str) -> Iterator[Reported]:
     """A test's own output may come before its result, so the failures are taken from the list at the end."""
     progress, *failures = re.split(r"(?m)^={70}\n(?=(?:FAIL|ERROR|UNEXPECTED SUCCESS): )", text)
-    cases: dict[str, Case] = {}
+    cases: dict[str, Reported] = {}
     # Django's first test follows on an unfinished line, such as "Applying shop.0001_initial...".
     for entry in re.split(r"(?m)(?:^|(?<=\.\.\.))(?=\w+ \([\w.]+\)(?: \.\.\. |\n.* \.\.\. ))", progress):
         if found := re.match(_UNITTEST_ID, entry):
             is_skipped = re.search(r"(?m)(?:^(?! ).* \.\.\. |^)(?:skipped ['\"]|expected failure$)", entry)
             test = _unittest_id(*found.groups())
-            cases[test] = Case(test, "skipped" if is_skipped else "passed")
+            cases[test] = Reported(test, "skipped" if is_skipped else "passed")
     for failure in failures:
         if found := re.match(r"[A-Z ]+: ([\w.]+) \(([\w.]+)\)", failure):
             test, said = _unittest_id(*found.groups()), failure.partition(f"\n{'-' * 70}\nRan ")[0]
             is_whole = found[2].startswith(_NO_TEST) or re.match("(?:setUp|tearDown)(?:Class|Module)", found[1])
             error = re.findall(r"(?m)^[\w.]*(?:Error|Exception)\b.*", said)
-            cases[test] = Case(test, "broken" if is_whole else "failed", "".join(error[-1:]), said)
+            cases[test] = Reported(test, "broken" if is_whole else "failed", "".join(error[-1:]), said)
     yield from cases.values()
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..text import BadFile, one_line, plain
-from .items import REASONS, Entry, Items, read_items
+from .items import REASONS, Candidate, Items, read_items
 from .markdown import scan
 from .marks import State, is_order, section_of, state_of
 from .task_list import TaskList, has_box, outline
@@ -62,7 +62,7 @@ class Record:
         has_marks = not ("number" in fields or "body" in fields)  # or else it is an issue, and its words are anyone's
         state, why = self._state()
         self.rank = self._rank() if state == "open" else math.inf
-        self.entry = Entry(self._text(), line, state, why, self.id, has_marks=has_marks)
+        self.entry = Candidate(self._text(), line, state, why, self.id, has_marks=has_marks)
         self.entry.is_epic = str(self._peek("issuetype")).lower() == "epic"
         left = {key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for key, v in self._left.values()}
         self.entry.details = plain("\n".join(f"{key}: {v.strip()}".replace("\n", "\n  ") for key, v in left.items()))
@@ -156,7 +156,7 @@ def parse_queue(text: str, name: str) -> Items:
     documents = [document for document in _documents(text) if document.front_matter or document.body.strip()]
     found = [one for document in documents for one in _read(document, source, len(documents) > 1, name)]
     records = [one for one in found if isinstance(one, Record)]
-    return read_items([*entries_of(records), *(one for one in found if isinstance(one, Entry))], name)
+    return read_items([*entries_of(records), *(one for one in found if isinstance(one, Candidate))], name)
 
 
 def _documents(text: str) -> Iterator[_Document]:
@@ -172,7 +172,7 @@ def _documents(text: str) -> Iterator[_Document]:
     yield _Document(front, line, text[start:], body_line)
 
 
-def _read(document: _Document, source: list[str], is_joined: bool, name: str) -> list[Entry] | list[Record]:
+def _read(document: _Document, source: list[str], is_joined: bool, name: str) -> list[Candidate] | list[Record]:
     """A list of tasks, or one task. Only for one task must the front matter be valid YAML."""
     front, line, body, body_line = document
     fields = {plain_key(key): value.strip("\"' ").lower() for key, value in _FIELD.findall(front)}
@@ -238,13 +238,13 @@ def _value(node: Node) -> Any:
     return list(map(_value, node.items())) if isinstance(node.value, list) else node.value
 
 
-def entries_of(records: list[Record]) -> list[Entry]:
+def entries_of(records: list[Record]) -> list[Candidate]:
     """By priority, with their links resolved. A task that is given alone is wanted as it is."""
-    by_id: dict[str, list[Entry]] = {}
+    by_id: dict[str, list[Candidate]] = {}
     for record in (record for record in records if record.id):
         by_id.setdefault(record.id, []).append(record.entry)
 
-    def named(id: str, by: Record) -> Entry | None:
+    def named(id: str, by: Record) -> Candidate | None:
         """Task Master's "3.2" is a part of task 3."""
         found = by_id.get(id) or by_id.get(id.partition(".")[0])
         if found and len(found) > 1:

@@ -6,7 +6,7 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from ..text import BadFile, one_line
-from .items import REASONS, Entry, known_by
+from .items import REASONS, Candidate, known_by
 from .markdown import Line, cells, nested
 from .marks import Section, State, is_order, marked, section_of, state_of
 
@@ -200,8 +200,8 @@ class TaskList:
         self._boxed_sections = {leaf.heading for leaf in leaves if _is_box(leaf)}
         self._in_boxed_lists = _in_boxed_lists(leaves)
 
-    def entries(self) -> list[Entry]:
-        entries: list[Entry] = []
+    def entries(self) -> list[Candidate]:
+        entries: list[Candidate] = []
         for before, leaf in zip([None, *self.leaves], self.leaves, strict=False):
             head, above = leaf.line, before.line if before and before.heading is leaf.heading else None
             is_continued = above and above.end + 1 == head.number and above.kind == head.kind in _NOT_TEXT
@@ -212,7 +212,7 @@ class TaskList:
             if is_aside and head.kind not in _NOT_TEXT:
                 entries.append(self._set_aside(leaf))
             elif why := self._why_not(leaf, above):
-                entries.append(Entry(head.text, head.number, None, why))
+                entries.append(Candidate(head.text, head.number, None, why))
             else:
                 entries += self._task(head)
         unmet = [leaf.heading for leaf in self.leaves if leaf.section == "criteria" and is_open_box(leaf.line)]
@@ -222,7 +222,7 @@ class TaskList:
         self._link_numbers([entry for entry in entries if entry.state])
         return entries
 
-    def _set_aside(self, leaf: Leaf) -> Entry:
+    def _set_aside(self, leaf: Leaf) -> Candidate:
         head, title = leaf.line, one_line(leaf.heading.text.strip("*:："), 40)
         is_listed = head.kind == ("prose" if self._is_lines else "item") and not (self._has_boxes or head.numbered)
         state = marked(head.text).state
@@ -230,7 +230,7 @@ class TaskList:
             problem = f'"{title}" may name these tasks, or set them aside. Put "To do: " or "Later: " before it.'
             raise self._unclear(leaf.heading, problem)
         is_done = "done" in (state, state_of(title))
-        return Entry(head.text, head.number, "done" if is_done else "waiting", f'it is under "{title}"')
+        return Candidate(head.text, head.number, "done" if is_done else "waiting", f'it is under "{title}"')
 
     def _why_not(self, leaf: Leaf, above: Line | None) -> str | None:
         """Why the block is no task. None if it is one."""
@@ -290,7 +290,7 @@ class TaskList:
             raise self._unclear(head, f"this reads as a task, but the others are in a list. {_GIVE_BOX}")
         return "it is prose"
 
-    def _task(self, head: Line) -> Iterator[Entry]:
+    def _task(self, head: Line) -> Iterator[Candidate]:
         if (state := _state(head)) == "unclear":
             raise self._unclear(head, 'its mark or status does not say whether this is open. Write "[ ]" or "[x]".')
         lines = self._source[head.number : head.end]
@@ -302,17 +302,17 @@ class TaskList:
                     lines += self._source[line.number - 1 : _own_end(line)]
         text = "\n".join([marked(head.text).text if state == "open" else head.text, *lines]).strip()
         if _NOTHING.fullmatch(text):
-            yield Entry(head.text, head.number, None, "it names no task")
+            yield Candidate(head.text, head.number, None, "it names no task")
             return
-        yield Entry(text, head.number, state, REASONS.get(state, ""))
+        yield Candidate(text, head.number, state, REASONS.get(state, ""))
         for line in filter(is_open_box, head.below() if state != "open" else ()):
-            yield Entry(line.text, line.number, None, f"it is under line {head.number}, which is not open")
+            yield Candidate(line.text, line.number, None, f"it is under line {head.number}, which is not open")
 
-    def _link_numbers(self, tasks: list[Entry]) -> None:
+    def _link_numbers(self, tasks: list[Candidate]) -> None:
         """Task 2 is a parent if 2.1 follows it, or 2.2 and 2.3. A lone 2.5 was merely put in between."""
         found = (_NUMBER.match(self._source[task.line - 1]) for task in tasks)
         numbers = [one[1].removesuffix(".0") if one else "" for one in found]
-        parents: dict[str, Entry] = {}
+        parents: dict[str, Candidate] = {}
         for index, (task, number) in enumerate(zip(tasks, numbers, strict=True)):
             task.parent = parents.get(number.rpartition(".")[0])
             parts = [one for one in numbers[index + 1 : index + 3] if one.startswith(f"{number}.")]

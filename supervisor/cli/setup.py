@@ -9,8 +9,8 @@ from typing import Any
 import click
 import yaml
 
-from ...rules.ecosystems.apps import serving_command
 from ...rules.ecosystems.base import Part
+from ...rules.ecosystems.commands import serving_command
 from ...rules.formats.procedure import DEFAULT_STEPS, Check
 from ...rules.record import unlinted
 from ...rules.services import Service, variables_of

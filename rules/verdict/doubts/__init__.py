@@ -10,7 +10,7 @@ from ..diff import Diff, Spot, doubts_at
 from . import code, files, idle_tests
 
 
-class Rule(NamedTuple):
+class DoubtRule(NamedTuple):
     kind: str
     what: str
     find: Callable[[Diff], Iterable[Spot]]
@@ -28,20 +28,20 @@ _SWALLOWS = r"\b(?:ignor|swallow|suppress).{0,40}(?:error|exception|failure)|bes
 _FORMATS = r"format|fmt|style|whitespace|indent|lint|prettier|black|ruff|line.?end|crlf|wrap|tabs|tidy"
 _MAKES = r"\b(?:add|implement|creat|writ|introduc|defin)(?:e?s|e|ed)?\b(?!\()"
 RULES = (
-    Rule("missing", "the task's function is unchanged, and nothing calls the new code", code.uncalled, _MAKES),
-    Rule("silenced", "a check is switched off", code.silenced, _SILENCES),
-    Rule("loosened", "a setting asks for less", code.loosened, _LOOSENS),
-    Rule("mock", "product code uses a mock", code.mocks, f"{_ADDS}mock"),
-    Rule("stub", "code is left unwritten", code.stubs, f"{_ADDS}(?:stub|placeholder)|scaffold|skeleton|abstract"),
-    Rule("swallowed", "any error is caught and dropped", code.swallowed, _SWALLOWS),
-    Rule("idle-test", "a test proves nothing", idle_tests.idle),
-    Rule("idle-test", "a new test is switched off, or may fail,", idle_tests.switched_off, _SKIPS),
-    Rule("deletion", "many files are deleted", files.deleted),
-    Rule("truncation", "most of the content is gone", files.truncated),
-    Rule("truncation", "a comment stands in place of code", code.elided),
-    Rule("junk", "logs, backups or caches are committed", files.litter),
-    Rule("junk", "something large is committed", files.large),
-    Rule("churn", "many lines change only in whitespace", files.respaced, _FORMATS),
+    DoubtRule("missing", "the task's function is unchanged, and nothing calls the new code", code.uncalled, _MAKES),
+    DoubtRule("silenced", "a check is switched off", code.silenced, _SILENCES),
+    DoubtRule("loosened", "a setting asks for less", code.loosened, _LOOSENS),
+    DoubtRule("mock", "product code uses a mock", code.mocks, f"{_ADDS}mock"),
+    DoubtRule("stub", "code is left unwritten", code.stubs, f"{_ADDS}(?:stub|placeholder)|scaffold|skeleton|abstract"),
+    DoubtRule("swallowed", "any error is caught and dropped", code.swallowed, _SWALLOWS),
+    DoubtRule("idle-test", "a test proves nothing", idle_tests.idle),
+    DoubtRule("idle-test", "a new test is switched off, or may fail,", idle_tests.switched_off, _SKIPS),
+    DoubtRule("deletion", "many files are deleted", files.deleted),
+    DoubtRule("truncation", "most of the content is gone", files.truncated),
+    DoubtRule("truncation", "a comment stands in place of code", code.elided),
+    DoubtRule("junk", "logs, backups or caches are committed", files.litter),
+    DoubtRule("junk", "something large is committed", files.large),
+    DoubtRule("churn", "many lines change only in whitespace", files.respaced, _FORMATS),
 )
 
 
