@@ -9,11 +9,13 @@ from pathlib import Path
 import click
 
 from ...rules.delivery import is_waiting
+from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted, listing, plain
 from ..base.errors import HguardError, UsageError
 from ..delivery.landed import ask_what_has_landed
 from ..reports.evidence import hidden_tests
+from ..reports.timeline import describe
 from ..store.project import Project
 from ..tasks import decide, steer, work
 from ..tasks.clean import NotLanded
@@ -45,7 +47,7 @@ def apply(name: str | None, force: bool, as_json: bool) -> None:
     project = recovered_project() if name else up_to_date_project()
     waiting = [] if name else [t for t in project.ledger.tasks(project.id, ["completed"]) if is_waiting(t)]
     found = named(project, name := name or _only(waiting, "waiting to be applied"))
-    sentence = plain(decide.apply(project, name, force, say))
+    sentence = plain(decide.apply(_showing_checks(project), name, force))
     if not as_json:
         click.echo(sentence)
     else:
@@ -65,7 +67,7 @@ def accept(name: str, force: bool, no_apply: bool, as_json: bool) -> None:
     Example:
       hguard accept T-001
     """
-    _act(name, as_json, lambda project, task: decide.accept(project, task, force, no_apply, say))
+    _act(name, as_json, lambda project, task: decide.accept(project, task, force, no_apply))
 
 
 @click.command()
@@ -94,7 +96,7 @@ def undo(name: str, force: bool, as_json: bool) -> None:
     Example:
       hguard undo T-001
     """
-    _act(name, as_json, lambda project, task: decide.undo(project, task, force, say))
+    _act(name, as_json, lambda project, task: decide.undo(project, task, force))
 
 
 @click.command()
@@ -171,6 +173,15 @@ def diff(name: str | None, stat: bool, hidden: bool, as_json: bool) -> None:
         say(f"{task} has no {'hidden tests' if hidden else 'changes'} to show.")
 
 
+def _showing_checks(project: Project) -> Project:
+    def show(event: Event) -> None:
+        if event.kind == "check" and (described := describe(event)):
+            say(f"{event.task}: {described[1]}")
+
+    project.ledger.listeners.append(show)
+    return project
+
+
 def _only(tasks: list[Task], what: str) -> str:
     if not tasks:
         raise HguardError(f"No task is {what}. See: hguard status")
@@ -183,7 +194,7 @@ def _act(name: str | None, as_json: bool, action: Callable[[Project, str], str])
     """On the named task, or else on the one that is running."""
     project = recovered_project()
     task = _only(project.ledger.tasks(project.id, ["active"]), "running") if name is None else project.task(name).id
-    sentence = action(project, task)
+    sentence = action(_showing_checks(project), task)
     click.echo(json.dumps(vars(project.task(task))) if as_json else plain(sentence))
 
 
@@ -223,4 +234,4 @@ def pr(name: str, force: bool) -> None:
       hguard pr T-001
       hguard pr night
     """
-    click.echo(plain(open_pull_request(recovered_project(), name, force, say)))
+    click.echo(plain(open_pull_request(_showing_checks(recovered_project()), name, force)))

@@ -1,11 +1,8 @@
 """Asking the project what has landed. The answers replace those that the ledger keeps with each task."""
 
-import heapq
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from itertools import groupby
 
 import msgspec
 
@@ -183,8 +180,7 @@ class _History:
 
     def steps(self, paths: Sequence[str]) -> Iterator[Step]:
         """Those that touch one of these, the newest first."""
-        steps, by_path = self._read
-        return (steps[number] for number, _ in groupby(heapq.merge(*(by_path.get(path, ()) for path in paths))))
+        return (step for step in self._steps if not step.older.keys().isdisjoint(paths))
 
     @cached_property
     def _commits(self) -> list[list[str]]:
@@ -195,23 +191,20 @@ class _History:
         return [line.split()[:2] for line in listed.splitlines()]
 
     @cached_property
-    def _read(self) -> tuple[list[Step], dict[str, list[int]]]:
+    def _steps(self) -> list[Step]:
         asked = "".join(f"{' '.join(pair)}\n" for pair in self._commits).encode()
         fields = iter(self._git("diff-tree", "-r", "-z", "-M", "--stdin", stdin=asked).split("\0") if asked else ())
-        steps, by_path = list[Step](), dict[str, list[int]]()
+        steps = list[Step]()
         for field in fields:
             if not field.startswith(":"):
                 steps.append(Step({}, []))
                 continue
             mode, _, blob, _, status = field[1:].split()
-            older = {(path := next(fields)): NOTHING if re.fullmatch("0+", mode) else f"{mode} {blob}"}
+            steps[-1].older[path := next(fields)] = f"{mode} {blob}" if int(mode) else NOTHING
             if status.startswith("R"):
                 steps[-1].renamed.append(path)
-                older[next(fields)] = NOTHING
-            steps[-1].older.update(older)
-            for path in older:
-                by_path.setdefault(path, []).append(len(steps) - 1)
-        return steps, by_path
+                steps[-1].older[next(fields)] = NOTHING
+        return steps
 
 
 def _versions(git: Git, commit: str) -> dict[str, str]:

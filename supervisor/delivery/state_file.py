@@ -37,7 +37,7 @@ def import_kept_state(project: Project) -> str | None:
     file, ledger = project.root / FILE, project.ledger
     if file.is_symlink() or not file.is_file() or marked_id(project.root, (FILE,)) or file.stat().st_size > 2**22:
         return None
-    if ledger.has_event(project.id, Imported):
+    if ledger.events_by_task(project.id, [Imported]):
         return None
     try:
         rows = parse_kept_state(decode(file.read_bytes(), FILE))
@@ -46,7 +46,7 @@ def import_kept_state(project: Project) -> str | None:
     if not rows:
         return None
     with ledger.transaction():
-        if ledger.has_event(project.id, Imported):
+        if ledger.events_by_task(project.id, [Imported]):
             return None
         project.register()
         for row in sorted(rows, key=lambda row: row.number is None):

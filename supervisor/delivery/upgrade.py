@@ -13,7 +13,8 @@ from ..base.files import read_or_empty
 from ..base.places import has_git
 from ..settings.options import Options, load_config
 from ..store.locks import Busy, locked
-from ..store.project import Journal, Project, TaskFolder, format_mark, project_folder
+from ..store.project import Journal, Project, TaskFolder, format_mark, project_folder, write_json
+from ..store.queues import queue_folders
 from ..workspace import outputs
 from ..workspace.clone import lent_refs
 from ..workspace.export import MAX_PACK_BYTES
@@ -35,6 +36,11 @@ def upgrade_task_folders(project: Project) -> None:
             if links or (folder.root / "old-objects").exists() or any(folder.root.glob("outputs*")):
                 with locked(folder.lock, wait=0):
                     _upgrade(project, Journal(project, task), links)
+        for queue in queue_folders(project.id):
+            if not queue.read():
+                with suppress(ValueError), locked(queue.lock, wait=0):
+                    plan = json.loads(queue.plan.read_bytes())  # each item had its text again, with its marks
+                    write_json(queue.plan, plan | {"items": [item[:2] + item[3:] for item in plan["items"]]}, 0o600)
         remove_tree(project_folder(project.id) / "spare")
         format_mark(project.id).touch()
 

@@ -130,11 +130,6 @@ class Ledger:
             AND json_extract(data, '$.queue') = ?) ORDER BY id"""
         return dict(self.sql(query, project, project, queue))
 
-    def active_tasks(self) -> list[tuple[str, str]]:
-        """Of every project: its id and the task's."""
-        rows = self.sql("SELECT project, number FROM tasks WHERE status = 'active'")
-        return [(project, task_id(number)) for project, number in rows]
-
     def count(self, project: str, statuses: Sequence[Status] = ()) -> int:
         query = f"SELECT count(*) FROM tasks WHERE project = ? {_among('status', statuses)}"
         return int(self.sql(query, project, *statuses)[0][0])
@@ -177,9 +172,6 @@ class Ledger:
 
     def project_at(self, path: Path) -> str | None:
         return next((str(row[0]) for row in self.sql("SELECT id FROM projects WHERE path = ?", str(path))), None)
-
-    def has_event(self, project: str, kind: type[Body]) -> bool:
-        return bool(self.sql("SELECT 1 FROM events WHERE project = ? AND kind = ? LIMIT 1", project, kind.kind))
 
     def place_project(self, project: str, path: Path) -> None:
         self.sql("INSERT OR REPLACE INTO projects VALUES (?, ?)", project, str(path))

@@ -4,15 +4,13 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from ...rules.formats.items import Item
 from ..base.files import read_or_empty, write_atomically
-from .locks import Busy, is_held, locked
+from .locks import is_held
 from .project import project_folder
 
 
@@ -27,7 +25,6 @@ class Plan(msgspec.Struct, frozen=True):
     stopped: str | None = None  # why it starts no more tasks
     is_over: bool = False  # it ended in good order
     cost: float | None = None  # its budget
-    format: int = 2
 
 
 class QueueFolder:
@@ -43,18 +40,9 @@ class QueueFolder:
 
     def read(self) -> Plan | None:
         try:
-            stored = msgspec.json.decode(read_or_empty(self.plan), type=dict)
-            return msgspec.convert(stored, Plan) if "format" in stored else self._upgraded(stored)
+            return msgspec.json.decode(read_or_empty(self.plan), type=Plan)
         except msgspec.DecodeError:  # the next run writes it anew
             return None
-
-    def _upgraded(self, stored: dict[str, Any]) -> Plan:
-        """In format 1, each item had its text twice: its third value was the text with its marks."""
-        items = msgspec.convert(stored.get("items"), list[list[Any]])
-        plan = msgspec.convert({**stored, "items": [item[:2] + item[3:] for item in items]}, Plan)
-        with suppress(Busy), locked(self.lock, wait=0):
-            self.write(plan)
-        return plan
 
     def write(self, plan: Plan) -> None:
         write_atomically(self.plan, msgspec.json.encode(plan), mode=0o600, durable=True)

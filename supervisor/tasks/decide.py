@@ -1,11 +1,11 @@
 """Accepting, applying, undoing and declining work. Each action returns a sentence, or raises HguardError."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ...rules.delivery import is_waiting
-from ...rules.events import Check, Ended
+from ...rules.events import Ended
 from ...rules.task import Task
 from ...rules.text import counted, listing, one_line
 from ..base.errors import HguardError, UsageError, explained
@@ -17,8 +17,7 @@ from ..delivery.put_away import put_away
 from ..delivery.survey import Blocked
 from ..delivery.work import Conflict, Work
 from ..reports.last_checks import held_back
-from ..reports.timeline import describe
-from ..store.project import Journal, Project
+from ..store.project import Project
 from ..workspace.export import changes
 from ..workspace.repository import repository_of
 from ..workspace.versions import stored_marks
@@ -27,8 +26,6 @@ from .steer import idle, stop
 from .work import work_of, workspace_of
 
 _TRUNKS = ("main", "master", "trunk", "develop")
-Show = Callable[[str], object]
-"""Is given a line whenever a check starts or ends."""
 
 
 @contextmanager
@@ -58,7 +55,7 @@ def decline(project: Project, task_id: str, reason: str) -> str:
     return f"{task_id} is declined." + (f" What was done can still be seen: hguard diff {task_id}" if task.base else "")
 
 
-def accept(project: Project, task_id: str, force: bool = False, no_apply: bool = False, show: Show = str) -> str:
+def accept(project: Project, task_id: str, force: bool = False, no_apply: bool = False) -> str:
     with as_it_is(project), idle(project, task_id) as journal:
         task, workspace = journal.task, workspace_of(project, journal.task_id)
         if task.status == "completed":
@@ -75,17 +72,17 @@ def accept(project: Project, task_id: str, force: bool = False, no_apply: bool =
         try:
             if no_apply:
                 keep(work, ended)
-            landed = f"To bring it in: hguard apply {task_id}" if no_apply else _land(work, force, show, ended)
+            landed = f"To bring it in: hguard apply {task_id}" if no_apply else _land(work, force, ended)
         finally:
             kept = put_away(journal, workspace) if journal.task.status == "completed" else ""
     return f"{task_id} is accepted, and your waiver is recorded. {landed} {kept}".strip()
 
 
-def apply(project: Project, name: str, force: bool = False, show: Show = str) -> str:
+def apply(project: Project, name: str, force: bool = False) -> str:
     """A task, or a branch of them."""
     with as_it_is(project, only_here=isinstance(named(project, name), Stack)):
         if isinstance(found := named(project, name), Stack):
-            return _apply_branch(found, force, show)
+            return _apply_branch(found, force)
         with idle(project, found.id) as journal:
             task = journal.task
             if task.status != "completed":
@@ -99,10 +96,10 @@ def apply(project: Project, name: str, force: bool = False, show: Show = str) ->
                 return f"{task.id} is on the branch {task.onto} already. To bring that in: hguard apply {task.onto}"
             work = Work(project, journal)
             work.require_objects()
-            return _land(work, force, show)
+            return _land(work, force)
 
 
-def undo(project: Project, task_id: str, force: bool = False, show: Show = str) -> str:
+def undo(project: Project, task_id: str, force: bool = False) -> str:
     with as_it_is(project) as committed, idle(project, task_id) as journal:
         task, repository = journal.task, repository_of(project)
         if not task.applied:
@@ -121,8 +118,7 @@ def undo(project: Project, task_id: str, force: bool = False, show: Show = str) 
                 f"To take it out of what is checked out instead, with no checks: hguard undo {task.id} --force"
             )
         try:
-            with showing_checks(journal, f"The project without {task.id}", show):
-                how, *remarks = take_back(work, force)
+            how, *remarks = take_back(work, force)
         except (Blocked, Conflict, RedCombination) as why:
             way = " Undo the newest of those first." if later else f" To see what it changed: hguard diff {task.id}"
             if isinstance(why, RedCombination):
@@ -132,21 +128,10 @@ def undo(project: Project, task_id: str, force: bool = False, show: Show = str) 
     return "\n".join([f"Undid {task.id}: {how}.{stays} To bring it back: hguard apply {task.id}", *remarks])
 
 
-@contextmanager
-def showing_checks(journal: Journal, what: str, show: Show) -> Iterator[None]:
-    def show_check() -> None:
-        if described := describe(journal.events(Check, latest=1)[0]):
-            show(f"{what}. {described[1]}")
-
-    with journal.listening(show_check, Check):
-        yield
-
-
-def _land(work: Work, force: bool, show: Show, accepting: Ended | None = None) -> str:
+def _land(work: Work, force: bool, accepting: Ended | None = None) -> str:
     project, was_applied = work.project, work.task.applied
     try:
-        with showing_checks(work.journal, f"{work.id} with your newer changes", show):
-            how, *remarks = land_task(work, force, accepting) or ["it was applied already"]
+        how, *remarks = land_task(work, force, accepting) or ["it was applied already"]
     except RedCombination as red:
         verb, undone = ("accept", "accepted") if accepting else ("apply", "applied")
         way = f"To take it all the same: hguard {verb} {work.id} --force"
@@ -167,7 +152,7 @@ def _land(work: Work, force: bool, show: Show, accepting: Ended | None = None) -
     return "\n".join([f"Applied {work.id}: {how}.", *remarks])
 
 
-def _apply_branch(stack: Stack, force: bool, show: Show) -> str:
+def _apply_branch(stack: Stack, force: bool) -> str:
     project, branch, quoted = stack.project, stack.name, shlex.quote(stack.name)
     if not stack.on_it:
         if missing := [task.id for task in stack.tasks if is_waiting(task)]:
@@ -179,7 +164,7 @@ def _apply_branch(stack: Stack, force: bool, show: Show) -> str:
     if repository_of(project).state().branch == branch:
         raise HguardError(f"{branch} is checked out. Check out the branch that it is to join.")
     patch = stack.patch()
-    with stack.held() as works, showing_checks(works[-1].journal, f"{branch} with your newer changes", show):
+    with stack.held() as works:
         last = stack.last_move if works[-1].workspace.imports.is_ancestor(stack.last_move or "", patch.after) else None
         try:
             how, *remarks = land_branch(works, patch, last, force)

@@ -23,7 +23,7 @@ from ..reports.night import night_markdown, night_of
 from ..reports.state import unlinked
 from ..store.project import Journal, Project, project_folder
 from ..workspace.repository import Repository, repository_of
-from .decide import Show, as_it_is, showing_checks
+from .decide import as_it_is
 from .stack import Stack, named
 from .steer import idle
 
@@ -87,12 +87,12 @@ def _call(project: Project, command: list[str], otherwise: str) -> str:
     return result.stdout.strip()
 
 
-def open_pull_request(project: Project, name: str, force: bool = False, show: Show = str) -> str:
+def open_pull_request(project: Project, name: str, force: bool = False) -> str:
     if repository_of(project).is_shadow:
         raise HguardError("A pull request needs a git repository, and this folder is none.")
     with as_it_is(project):
         found = named(project, name)
-        proposal = _of_branch(found, force, show) if isinstance(found, Stack) else _of_task(project, found, force, show)
+        proposal = _of_branch(found, force) if isinstance(found, Stack) else _of_task(project, found, force)
         refspec = f"{proposal.commit}:refs/heads/{proposal.branch}"
         _call(project, ["git", "push", "--", proposal.remote, refspec], "Nothing was opened.")
         if isinstance(found, Task) and not (journal := Journal(project, found.id)).last(Pushed):
@@ -100,7 +100,7 @@ def open_pull_request(project: Project, name: str, force: bool = False, show: Sh
         return propose(project, proposal)
 
 
-def _of_task(project: Project, task: Task, force: bool, show: Show) -> Proposal:
+def _of_task(project: Project, task: Task, force: bool) -> Proposal:
     repository, tasks = repository_of(project), _with_ancestors(project, task)
     for one in tasks:
         if one.status != "completed" or one.undone:
@@ -112,7 +112,7 @@ def _of_task(project: Project, task: Task, force: bool, show: Show) -> Proposal:
     if task.commit in (None, task.base):
         raise HguardError(f"{task.id} has no commit to push. See: hguard status {task.id}")
     branch = trails_of(project)[task.id].branch or f"hguard/{task.id}"
-    with idle(project, task.id) as journal, showing_checks(journal, f"{task.id} on the base of its pull request", show):
+    with idle(project, task.id) as journal:
         lead = Work(project, journal)
         lead.require_objects()
         if repository.branches().get(branch, lead.commit) != lead.commit:
@@ -184,7 +184,7 @@ def _tasks_among(project: Project, commits: Sequence[str]) -> list[Task]:
     return [task for task in project.ledger.tasks(project.id, ["completed"]) if wanted & commits_of(task)]
 
 
-def _of_branch(stack: Stack, force: bool, show: Show) -> Proposal:
+def _of_branch(stack: Stack, force: bool) -> Proposal:
     project, repository = stack.project, repository_of(stack.project)
     if not (standing := [task for task in stack.tasks if task.applied and task.id in stack.moves]):
         raise UsageError(f"No work of hguard's is stacked on the branch {stack.name}. See: hguard report")
@@ -200,7 +200,7 @@ def _of_branch(stack: Stack, force: bool, show: Show) -> Proposal:
             f"Send the other tasks one by one, or all the same: hguard pr {stack.name} --force"
         )
     patch = Patch(repository.git("merge-base", base, tip), tip, f"Merge the branch {stack.name}", keeps_commits=True)
-    with idle(project, new[-1].id) as journal, showing_checks(journal, f"{stack.name} on its base", show):
+    with idle(project, new[-1].id) as journal:
         works = [*(Work(project, Journal(project, task.id)) for task in new[:-1]), Work(project, journal)]
         is_checked = repository.git.is_ancestor(base, tip) and not any(work.postponed for work in works)
         try:

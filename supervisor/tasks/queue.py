@@ -95,7 +95,6 @@ class Queue:
         self._items: dict[str, Item] = {}  # each is known by its key, here and below
         self._ids: dict[str, str] = {}  # of the items' tasks
         self._running: dict[str, _Session] = {}
-        self._waits: dict[str, float] = {}  # when the model is back, for a running one. Meanwhile no other starts
         self._tried: set[str] = set()
         self._changing: set[str] = set()  # whose standing is to be read anew
         self._news, self._taking = threading.Event(), ExitStack()
@@ -169,7 +168,7 @@ class Queue:
         is_edited, is_fed = self._follow_the_file(), bool(self._feed and self._feed.look())
         # In the file's order, since a task may land as it is settled.
         self._changing = {key for key in self._items if key in self._changing and not self._settle(key)}
-        while not (self._plan.stopped or is_edited or any(self._waits.values())):
+        while not (self._plan.stopped or is_edited or any(map(self._waits_until, self._running))):
             if len(self._running) >= self._orders.jobs or (due := self._schedule.next()) is None:
                 break
             self._launch(due)
@@ -209,7 +208,7 @@ class Queue:
         if self.interrupted:
             self._stop("the queue was stopped")
         for key, session in self._running.items():
-            if self._waits.get(key, 0) > (self._orders.limits.until or math.inf):
+            if self._waits_until(key) > (self._orders.limits.until or math.inf):
                 self._stop("the wait for the model lasts past the time given by --until")
                 session.worker.stop()
             elif self.interrupted:
@@ -276,8 +275,6 @@ class Queue:
         match _of_either_agent(event):
             case events.Limited(successor=None) as limited:
                 self._stop(headline(limited) + ("" if limited.cause == "account" else ", for too long to wait"))
-            case events.Limited() | events.Waited() if key in self._running:
-                self._waits[key] = max(self._project.task(event.task).limited_until.values(), default=0)
             case events.Message() if _has_a_reply(self._project.task(event.task)):
                 self._tried.discard(key)
             case events.Evidence(files=files) if self._file and not self._orders.options.onto:
@@ -301,6 +298,10 @@ class Queue:
         self._schedule.standings[key] = standing_of(task, False, key in self._tried)
         return True
 
+    def _waits_until(self, key: str) -> float:
+        """For its model. Meanwhile no other task starts."""
+        return max(task.limited_until.values(), default=0) if (task := self.task(key)) else 0
+
     def _is_held(self, key: str) -> bool:
         return key in self._ids and is_held(self._project.folder(self._ids[key]).lock)
 
@@ -316,7 +317,6 @@ class Queue:
         self._schedule.standings[key] = "running"
 
     def _finish(self, key: str) -> None:
-        self._waits.pop(key, None)
         try:
             self._running.pop(key).end.result()
         except HguardError as error:

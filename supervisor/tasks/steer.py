@@ -126,14 +126,15 @@ def sweep(project: Project) -> None:
 
 def check(ledger: Ledger, alerting: Alerting) -> list[dict[str, Any]]:
     """Every orphan found now, and every running task that is stalled. Also sends what waits in the outbox."""
-    courier, projects, found = Courier(ledger, alerting), ledger.projects(), []
-    for project_id, task_id in ledger.active_tasks():
-        project = Project(ledger, project_id, projects[project_id])
-        try:
-            is_in_trouble = _mark_if_orphan(project, task_id, courier, wait=0)
-        except Busy:
-            is_in_trouble = _is_stalled(project, task_id, courier)
-        found += [(project, task_id)] if is_in_trouble else []
+    courier, found = Courier(ledger, alerting), []
+    for project in (Project(ledger, project_id, root) for project_id, root in ledger.projects().items()):
+        for task_id in ledger.task_ids(project.id, ["active"]):
+            try:
+                is_in_trouble = _mark_if_orphan(project, task_id, courier, wait=0)
+            except Busy:
+                is_in_trouble = _is_stalled(project, task_id, courier)
+            if is_in_trouble:
+                found.append((project, task_id))
     courier.close(_PATIENCE)
     return [described for project, task_id in found if (described := _described(project, task_id))]
 

@@ -2,8 +2,10 @@
 
 import os
 import re
+import stat
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from ...rules.text import one_line
 from ...sandbox.files import ensure_inside, remove_tree
 from ...sandbox.linux.host import COPY_COMMAND
 from ..base.errors import MachineError
+from ..base.files import walk
 
 LARGE_FILES = 60_000
 LARGE_BYTES = 1024**3
@@ -47,28 +50,21 @@ def plan(root: Path, ignored: Iterable[str], must_copy: Callable[[str], bool]) -
             continue
         if is_secret(name) or not os.access(root / path, os.R_OK, follow_symlinks=False):
             carried.withheld.append(path)
-            continue
-        large, holds_secret = _survey(root / path, is_dependency(root, path))
-        if holds_secret:
+        elif not is_dependency(root, path) and _holds_secret(root / path):
             pending += [f"{path}/{child}" for child in os.listdir(root / path)]
         else:
-            (carried.mounted if large and not must_copy(path) else carried.copied).append(path)
+            (carried.copied if must_copy(path) or not _is_very_large(root / path) else carried.mounted).append(path)
     return carried
 
 
-def copy(root: Path, paths: Iterable[str], target: Path) -> None:
+def copy(root: Path, paths: Sequence[str], target: Path) -> None:
     """With modes and times, so that a stale build stays stale. The user's copy wins over a committed one."""
-    by_folder: dict[str, list[str]] = {}
     for path in paths:
-        by_folder.setdefault(os.path.dirname(path), []).append(path)
-    for folder, names in by_folder.items():
-        if folder:
+        if folder := os.path.dirname(path):
             ensure_inside(target, folder, folder=True)
-        for name in names:
-            remove_tree(target / name)
-    names = [name for names in by_folder.values() for name in names]
-    for start in range(0, len(names), 500):
-        command = [*COPY_COMMAND, "-t", str(target), "--", *names[start : start + 500]]
+        remove_tree(target / path)
+    for start in range(0, len(paths), 500):
+        command = [*COPY_COMMAND, "-t", str(target), "--", *paths[start : start + 500]]
         result = subprocess.run(command, cwd=root, capture_output=True, env={**os.environ, "LC_ALL": "C"}, check=False)
         # A file may vanish while a build is running, or belong to a container's root.
         harmless = (b"No such file or directory", b"Permission denied", b"Operation not permitted")
@@ -106,26 +102,15 @@ def relocate_virtualenvs(checkout: Path, paths: Iterable[str], source: Path, tar
                     file.write_bytes(pieces[0] + b"".join(tails))
 
 
-def _survey(top: Path, is_dependencies: bool) -> tuple[bool, bool]:
-    """Whether it is very large, and whether a secret lies in it. Packages hold certificates and sample keys."""
-    if top.is_symlink() or not top.is_dir():
-        return top.is_file() and top.lstat().st_size > LARGE_BYTES, False
-    files = size = 0
-    pending = [(str(top), is_dependencies)]
-    while pending:
-        folder, trusted = pending.pop()
-        if trusted and (files > LARGE_FILES or size > LARGE_BYTES):
-            continue
-        try:
-            entries = list(os.scandir(folder))
-            trusted = trusted or any(entry.name == "pyvenv.cfg" for entry in entries)
-            for entry in entries:
-                if not trusted and is_secret(entry.name):
-                    return False, True
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append((entry.path, trusted or entry.name in DEPENDENCY_FOLDERS))
-                else:
-                    files, size = files + 1, size + entry.stat(follow_symlinks=False).st_size
-        except OSError:
-            continue
-    return files > LARGE_FILES or size > LARGE_BYTES, False
+def _holds_secret(top: Path) -> bool:
+    """But not in dependencies, whose packages hold certificates and sample keys."""
+    for parent, folders, files in () if top.is_symlink() else os.walk(top):
+        if any(map(is_secret, (*folders, *files))):
+            return True
+        folders[:] = [name for name in folders if not (name in DEPENDENCY_FOLDERS or is_virtualenv(Path(parent, name)))]
+    return False
+
+
+def _is_very_large(top: Path) -> bool:
+    totals = accumulate(status.st_size for _, status in walk(top) if not stat.S_ISDIR(status.st_mode))
+    return any(count > LARGE_FILES or size > LARGE_BYTES for count, size in enumerate(totals, 1))

@@ -6,7 +6,6 @@ The agent controls the workspace's git configuration, so nothing in the answer i
 import os
 import re
 from collections.abc import Collection, Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -172,19 +171,14 @@ def _import(workspace: Workspace, pack: IO[bytes], home: Path, known: Collection
         successors, were_raw = lfs.as_pointers(workspace.imports, filters, folder, head, known)
         head, named, committed = (successors.get(commit, commit) for commit in (head, named, committed))
         # git-lfs takes a file that was committed raw for a changed one.
-        same = {f" M {path}" for path, pointer in were_raw.items() if lfs.holds(folder.workspace, path, pointer)}
+        same = {f" M {path}" for path, pointer in were_raw.items() if lfs.holds(folder, path, pointer)}
         status = [entry for entry in status if entry not in same]
     return Export(head or None, named or None, [entry[3:] for entry in status[:100]], committed or None, side)
 
 
 def changes(git: Git, before: str, after: str) -> list[Change]:
     """Between two commits that are given by id."""
-    return list(_changes(git.folder, tuple(git.env.items()), before, after))
-
-
-@lru_cache(2)  # the landing asks what the verifier has asked
-def _changes(folder: Path, env: tuple[tuple[str, str], ...], before: str, after: str) -> list[Change]:
-    git, room = Git(folder, dict(env)), MAX_CHANGED_FILES * 300
+    room = MAX_CHANGED_FILES * 300
     listed = git.head_of_output(room, "diff-tree", "-r", "-z", "--no-renames", before, after)
     fields = os.fsdecode(listed).split("\0")[:-1]
     if len(listed) == room or len(fields) > 2 * MAX_CHANGED_FILES:

@@ -115,11 +115,10 @@ class Git(NamedTuple):
         return self.with_env({"GIT_CONFIG_PARAMETERS": " ".join(words)})
 
     def succeeds(self, *arguments: str) -> bool:
-        try:
+        with suppress(GitError):
             self.raw(*arguments)
-        except GitError:
-            return False
-        return True
+            return True
+        return False
 
     def found(self, *arguments: str, stdin: bytes = b"") -> str:
         """The answer of a command that fails when it finds nothing."""
@@ -145,11 +144,7 @@ class Git(NamedTuple):
         return {path: os.path.normpath(os.path.join(os.path.dirname(path), target)) for path, target in targets}
 
     def is_ancestor(self, older: str, newer: str) -> bool:
-        try:
-            self.about([older, newer], "merge-base", "--is-ancestor", older, newer)
-        except GitError:
-            return False
-        return True
+        return self.succeeds("merge-base", "--is-ancestor", older, newer)
 
     def sizes(self, objects: Collection[str]) -> dict[str, int]:
         """Of those that are there."""

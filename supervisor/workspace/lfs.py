@@ -8,11 +8,12 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from ...sandbox.files import read_part_inside
 from ..base.errors import HguardError
@@ -38,7 +39,6 @@ class Filters:
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
-        self._mentions_lfs: dict[str, bool] = {}
 
     @cached_property
     def settings(self) -> dict[str, str]:
@@ -60,12 +60,9 @@ class Filters:
         return b"".join(line + b"\n" for line in lines if b"filter" in line or b"merge" in line)
 
     def mentions_lfs(self, imports: Git, commit: str) -> bool:
-        if commit not in self._mentions_lfs:
-            search = ("grep", "-qaF", "filter=lfs", commit, "--", ":(glob)**/.gitattributes")
-            self._mentions_lfs[commit] = not self._repository.is_shadow and (
-                b"filter=lfs" in self.own_attributes() or imports.with_patterns().succeeds(*search)
-            )
-        return self._mentions_lfs[commit]
+        search = ("grep", "-qaF", "filter=lfs", commit, "--", ":(glob)**/.gitattributes")
+        is_mentioned = b"filter=lfs" in self.own_attributes() or imports.with_patterns().succeeds(*search)
+        return is_mentioned and not self._repository.is_shadow
 
     def of(self, paths: Iterable[str], commit: str | None, imports: Git) -> dict[str, str]:
         """Each path's filter, by the attributes in `commit`, or else by those in the user's folder."""
@@ -177,21 +174,12 @@ def take_in(wanted: Iterable[Pointer], sources: Sequence[tuple[Path, str]], stor
     ]
     _make_room(store, sum(size for _, size in {pointer for pointer, _, _ in found}))
     for pointer, root, path in found:
-        draft = store / f".{os.urandom(6).hex()}"
-        try:
-            with draft.open("wb") as file:
-                file.writelines(_parts(root, path, pointer[1]))
-            _keep(draft, store, pointer)
-        finally:
-            draft.unlink(missing_ok=True)
+        _add(store, partial(_copy, root, path, pointer[1]), pointer)
 
 
-def holds(root: Path, path: str, pointer: Pointer) -> bool:
-    """Whether a file that the agent could write has this content."""
-    digest = hashlib.sha256()
-    for part in _parts(root, Path(path), pointer[1]):
-        digest.update(part)
-    return digest.hexdigest() == pointer[0]
+def holds(folder: TaskFolder, path: str, pointer: Pointer) -> bool:
+    """Whether a file in the workspace has this content."""
+    return _add(folder.lfs, partial(_copy, folder.workspace, Path(path), pointer[1]), pointer) == pointer
 
 
 def deliver(wanted: Iterable[Pointer], store: Path, users_store: Path) -> None:
@@ -223,8 +211,9 @@ def as_pointers(
     commits = new_commits(imports, head, known)
     if not (raw := raw_versions(imports, filters, head, written(imports, commits))):
         return {}, {}
-    _make_room(folder.lfs, sum(imports.sizes({version.blob for version in raw}).values()))
-    stored = {blob: _store_blob(imports, blob, folder.lfs) for blob in {version.blob for version in raw}}
+    sizes = imports.sizes({version.blob for version in raw})
+    _make_room(folder.lfs, sum(sizes.values()))
+    stored = {blob: _add(folder.lfs, partial(imports.raw, "cat-file", "blob", blob)) for blob in sizes}
     blobs = {blob: imports("hash-object", "-w", "--stdin", stdin=_pointer_text(stored[blob])) for blob in stored}
     successors: dict[str, str] = {}
     for commit in commits:
@@ -245,12 +234,8 @@ def link_or_copy(source: Path, target: Path) -> None:
     try:
         os.link(source, target)
     except OSError:
-        draft = target.with_name(f".{os.urandom(6).hex()}")
-        try:
-            shutil.copyfile(source, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as drafts:
+            os.replace(shutil.copy(source, drafts), target)
 
 
 def _with_tree(imports: Git, commit: str, tree: str, successors: Mapping[str, str]) -> str:
@@ -264,30 +249,23 @@ def _with_tree(imports: Git, commit: str, tree: str, successors: Mapping[str, st
     return imports("hash-object", "-w", "-t", "commit", "--stdin", stdin=os.fsencode(unsigned + gap + message))
 
 
-def _store_blob(imports: Git, blob: str, store: Path) -> Pointer:
-    draft = store / f".{os.urandom(6).hex()}"
-    try:
-        with draft.open("wb") as file:
-            imports.raw("cat-file", "blob", blob, stdout=file)
-        return _keep(draft, store)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _keep(draft: Path, store: Path, expected: Pointer | None = None) -> Pointer:
-    with draft.open("rb") as file:
-        pointer = hashlib.file_digest(file, "sha256").hexdigest(), draft.stat().st_size
-    if expected in (None, pointer):
-        link_or_copy(draft, place(store, pointer[0]))
+def _add(store: Path, write: Callable[..., object], expected: Pointer | None = None) -> Pointer:
+    """What `write` puts into its `stdout`, unless that is not the object which was expected."""
+    with tempfile.NamedTemporaryFile(prefix=".", dir=store) as draft:
+        write(stdout=draft)
+        draft.seek(0)
+        pointer = hashlib.file_digest(draft.file, "sha256").hexdigest(), draft.tell()  # type: ignore[arg-type]
+        if expected in (None, pointer):
+            os.chmod(draft.name, 0o644)
+            link_or_copy(Path(draft.name), place(store, pointer[0]))
     return pointer
 
 
-def _parts(root: Path, path: Path, size: int) -> Iterable[bytes]:
+def _copy(root: Path, path: Path, size: int, stdout: IO[bytes]) -> None:
     """One byte more than `size`, if the file has it, so that a longer file does not pass."""
     for start in range(0, size + 1, _CHUNK):
-        if not (part := read_part_inside(root, path, start, min(_CHUNK, size + 1 - start))):
+        if not stdout.write(read_part_inside(root, path, start, min(_CHUNK, size + 1 - start)) or b""):
             return
-        yield part
 
 
 def _make_room(store: Path, size: int) -> None:
