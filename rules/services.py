@@ -50,7 +50,7 @@ PRESETS = {
     "postgres": Preset(
         programs=["postgres"],
         run=_POSTGRES,
-        ready="{bin}/pg_isready",
+        ready="{bin}/pg_isready -q",
         env={
             "PGHOST": "127.0.0.1",
             "PGPORT": "{port}",

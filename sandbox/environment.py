@@ -62,6 +62,7 @@ _CACHES = {
 _MOVED_PARENTS = {".cache": "XDG_CACHE_HOME", ".cargo": "CARGO_HOME", "go": "GOPATH", ".npm": "npm_config_cache"}
 _SHARED_IN_HOME = (".local", ".local/share", ".local/state", ".config", ".cache", "Desktop", "Documents", "Downloads")
 _SHARED = {"/tmp", "/var", "/var/tmp", "/var/lib", "/run", "/dev", "/dev/shm", "/home", "/mnt", "/media", "/srv"}
+_FOR_PROGRAMS = ("bin", "sbin", "shims")
 _WHOLE_PREFIX_MARKS = ("pyvenv.cfg", "conda-meta", "Cellar", "shims", "pkg/tool", "jmods")
 
 
@@ -86,24 +87,22 @@ def caches() -> Iterator[tuple[Path, Path]]:
 def behind_path() -> Iterator[Path]:
     for entry in dict.fromkeys(os.environ.get("PATH", "").split(":")):
         if entry.startswith("/") and not re.match("/mnt/[a-z]/", entry):  # WSL appends the whole PATH of Windows
-            yield from _around(Path(os.path.normpath(entry)))
+            yield from _around(folder := Path(os.path.normpath(entry)))
+            yield from installation(*_python_of(folder))
 
 
-def installation(program: Path, hops: int = 12) -> Iterator[Path]:
+def installation(*programs: Path) -> Iterator[Path]:
     """What a program needs to run: the places along its chain of links, and the same for what it starts."""
-    if not hops or not os.path.isfile(program):
-        return
-    program = Path(os.path.abspath(program))
-    if "node_modules" in program.parts:
-        yield Path(*program.parts[: program.parts.index("node_modules") + 1])
-    elif program.parent.name in ("bin", "sbin", "shims"):
-        yield from _around(program.parent)
-    else:
-        yield program
-    # A release is unpacked whole into a folder that is named after its version.
-    yield from (folder for folder in program.resolve().parents[:2] if re.match(r"v?\d+\.\d+\.\d+", folder.name))
-    for following in [link] if (link := _link_of(program)) else _started_by(program):
-        yield from installation(following, hops - 1)
+    pending = list(programs)
+    for program in (Path(os.path.abspath(one)) for one in pending if os.path.isfile(one)):
+        if "node_modules" in program.parts:
+            yield Path(*program.parts[: program.parts.index("node_modules") + 1])
+        else:
+            yield from _around(program.parent) if program.parent.name in _FOR_PROGRAMS else [program]
+        # A release is unpacked whole into a folder that is named after its version.
+        yield from (folder for folder in program.resolve().parents[:2] if re.match(r"v?\d+\.\d+\.\d+", folder.name))
+        following = [_link_of(program)] if program.is_symlink() else _started_by(program)
+        pending += [one for one in (*following, *_python_of(program.parent)) if one not in pending]
 
 
 def is_too_wide(folder: Path) -> bool:
@@ -119,28 +118,20 @@ def _around(folder: Path) -> Iterator[Path]:
     """A folder of programs, and the parts of its prefix that they load."""
     yield folder
     prefix = folder.parent
-    if folder.name not in ("bin", "sbin", "shims") or str(prefix) in ("/", "/usr", "/usr/local"):
+    if folder.name not in _FOR_PROGRAMS or str(prefix) in ("/", "/usr", "/usr/local"):
         return
     if not is_too_wide(prefix) and any(os.path.exists(f"{prefix}/{mark}") for mark in _WHOLE_PREFIX_MARKS):
         yield prefix
-        if os.path.exists(prefix / "pyvenv.cfg") and (base := _base_python(folder / "python")):
-            yield from installation(base)
     elif prefix not in real_homes():
         yield from (prefix / name for name in ("lib", "lib64", "libexec", "include", "share"))
 
 
-def _base_python(link: Path) -> Path | None:
-    """The first step out of a virtualenv's own folder."""
-    step: Path | None = link
-    for _ in range(4):
-        step = step and _link_of(step)
-        if step and step.parent != link.parent:
-            return None if os.path.exists(step.parent.parent / "pyvenv.cfg") else step
-    return None
+def _python_of(folder: Path) -> list[Path]:
+    return [folder / "python"] if os.path.exists(folder.parent / "pyvenv.cfg") else []
 
 
-def _link_of(path: Path) -> Path | None:
-    return Path(os.path.normpath(path.parent.resolve() / os.readlink(path))) if os.path.islink(path) else None
+def _link_of(path: Path) -> Path:
+    return Path(os.path.normpath(path.parent.resolve() / os.readlink(path)))
 
 
 def _started_by(script: Path) -> Iterator[Path]:

@@ -83,7 +83,7 @@ class Launch:
         for family, host in {socket.AF_INET: "127.0.0.1", **({socket.AF_INET6: "::1"} if has_ipv6() else {})}.items():
             with self._asking:
                 self._say(b"%d" % family)
-                sockets, _ = self._hear()
+                _, sockets, _ = self._hear()
             for made in sockets:
                 made.settimeout(_PATIENCE)
                 if not made.connect_ex((host, port)):
@@ -166,8 +166,8 @@ class Launch:
     def _let_go(self, read_errors: Callable[[], bytes]) -> None:
         """Wait until the sandbox stands, and let its command start."""
         self._far_end.close()
-        sockets, launcher = self._hear()
-        if not launcher:
+        said, sockets, launcher = self._hear()
+        if not said:
             self._wait(_PATIENCE)
             raise SandboxError(f"The sandbox did not start: {read_errors().decode(errors='replace').strip()}")
         self._exits.serve(sockets)
@@ -176,35 +176,29 @@ class Launch:
 
     def _await_services(self, cancel: threading.Event | None) -> int | None:
         """Returns the process below which they run."""
-        self._line.settimeout(0.05)
-        while not (cancel and cancel.is_set()):
-            with suppress(TimeoutError):
-                said = self._line.recv(4096, socket.MSG_PEEK).decode(errors="replace")
-                self._line.settimeout(None)
-                if said == "ready":
-                    return self._hear()[1]
-                raise ServiceError(said or f"The services did not start. {self.exceeded or 'They were killed.'}")
-        return None
+        while not _is_readable(self._line.fileno(), 0.05):
+            if cancel and cancel.is_set():
+                return None
+        said, _, pid = self._hear()
+        if said != "ready":
+            raise ServiceError(said or f"The services did not start. {self.exceeded or 'They were killed.'}")
+        return pid
 
-    def _hear(self) -> tuple[list[socket.socket], int | None]:
-        """The sockets that the launcher has made, and its process id unless it has gone."""
-        with suppress(OSError):
-            message, extras, _, _ = self._line.recvmsg(16, 4096, socket.MSG_CMSG_CLOEXEC)
-            if message == b"ready":
-                passed = {kind: data for _, kind, data in extras}
-                numbers = struct.iter_unpack("i", passed.get(socket.SCM_RIGHTS, b""))
-                launcher = struct.unpack("iII", passed[socket.SCM_CREDENTIALS])[0]
-                return [socket.socket(fileno=number) for (number,) in numbers], launcher
-        return [], None
+    def _hear(self) -> tuple[str, list[socket.socket], int]:
+        """A message, the sockets that came with it, and its sender. The message is empty once the launcher has gone."""
+        with suppress(OSError, KeyError):
+            message, extras, _, _ = self._line.recvmsg(4096, 4096, socket.MSG_CMSG_CLOEXEC)
+            passed = {kind: data for _, kind, data in extras}
+            sockets = [socket.socket(fileno=n) for (n,) in struct.iter_unpack("i", passed.get(socket.SCM_RIGHTS, b""))]
+            return message.decode(errors="replace"), sockets, struct.unpack("iII", passed[socket.SCM_CREDENTIALS])[0]
+        return "", [], 0
 
     def _processes(self) -> list[int]:
         """Once the wrapper is reaped, its id may be another's."""
         return descendants(self.pid) if self._wrapper.returncode is None else []
 
     def _wait(self, seconds: float) -> bool:
-        poller = select.poll()
-        poller.register(self._exit, select.POLLIN)
-        return self._wrapper.returncode is not None or bool(poller.poll(seconds * 1000))
+        return self._wrapper.returncode is not None or _is_readable(self._exit, seconds)
 
     def _end(self) -> None:
         self._hang_up()
@@ -219,6 +213,12 @@ class Launch:
     def _hang_up(self) -> None:
         with suppress(OSError):
             self._line.shutdown(socket.SHUT_RDWR)
+
+
+def _is_readable(descriptor: int, seconds: float) -> bool:
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(seconds * 1000))
 
 
 def _send(processes: Iterable[int], number: int) -> None:

@@ -51,9 +51,8 @@ def plan(
                     "run": _filled(service.run, quoted),
                     "ready": _filled(service.ready or "", quoted),
                     "port": port if is_told_port else None,
-                    "env": {"HGUARD_PASSWORD": password},
-                    "data": values["data"],
-                    "folder": str(place / "project"),
+                    "password": password,
+                    "folder": str(place),
                     "project": str(backend.seen_at(policy.workspace)),
                     "advice": service.advice,
                 }

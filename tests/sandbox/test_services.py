@@ -18,6 +18,12 @@ def test_it_serves_the_projects_files_before_the_command_starts_and_leaves_none(
     assert not (box.workspace / "log").exists()
 
 
+def test_without_a_port_or_a_command_to_tell_it_is_ready_when_it_only_waits(box):
+    work = "python3 -c 'import time\nwhile time.process_time() < 0.25: pass'; touch {data}/up; sleep 99"
+    box.change(services=(ServiceCommand("worker", work, env=[("DATA", "{data}")]),))
+    assert box.sh("test -e $DATA/up").code == 0
+
+
 def test_the_usual_port_is_kept_for_a_loopback_of_its_own(box):
     box.change(services=(ServiceCommand("a", "sleep 99", "true", [("A", "{port} {password}")], port=5999),))
     port, *password = box.sh("echo $A").output.split()
@@ -50,6 +56,7 @@ def test_what_one_sandbox_saves_others_start_from_and_cannot_change(box):
     [
         (r"printf 'no\033]0;x licence\n'; exit 3", "false", "exit code 3.\n  no]0;x licence\nMend it."),
         ("no-such-server", None, "no-such-server: not found"),
+        ("sleep 99", "8080", "8080: not found"),
         ("true {port}", None, "exit code 0"),
     ],
 )

@@ -7,13 +7,15 @@ import socket
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
 from . import kernel
 
-_TO_START, _TO_SAVE = 60, 10  # seconds
-_TO_FAIL = 0.3  # for a service of which nothing tells that it is ready
+_TO_START, _TO_SETTLE, _TO_SAVE = 60, 5, 10  # seconds
+_NOT_FOUND = 127
 _LAST_WORDS = 1500  # bytes
 
 
@@ -48,7 +50,7 @@ def _attend(line: _socket.socket, orders: dict[str, Any], go_ahead: int) -> NoRe
         kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)  # a daemon stays below it
         signal.signal(signal.SIGTERM, lambda *_: None)  # unlike SIG_IGN, the services do not inherit this
         for service in orders["services"]:
-            if problem := _start(service, orders["env"] | service["env"]):
+            if problem := _start(service, orders["env"]):
                 line.send(problem.encode())
                 os._exit(1)
         line.send(b"ready")
@@ -62,52 +64,65 @@ def _attend(line: _socket.socket, orders: dict[str, Any], go_ahead: int) -> NoRe
         os._exit(0)
 
 
-def _start(service: dict[str, Any], env: dict[str, str]) -> str | None:
+def _start(service: dict[str, Any], variables: dict[str, str]) -> str | None:
     """Returns why it does not serve."""
-    folder, output = service["folder"], bytearray()
-    for path in (folder, service["data"]):
+    folder, output = f"{service['folder']}/project", bytearray()
+    for path in (folder, f"{service['folder']}/data"):
         os.makedirs(path, 0o700, exist_ok=True)
     # It finds the project's files, and yet its own log or dump is no change to the project.
     for name in os.listdir(service["project"]):
         with suppress(OSError):
             os.symlink(f"{service['project']}/{name}", f"{folder}/{name}")
     reader, writer = os.pipe()
-    how: dict[str, Any] = {"cwd": folder, "env": env, "stdin": subprocess.DEVNULL, "stdout": writer, "stderr": writer}
-    others = set(kernel.children(os.getpid()))
-    server = subprocess.Popen(["/bin/sh", "-ec", service["run"]], start_new_session=True, **how)
+    env = variables | {"HGUARD_PASSWORD": service["password"]}
+    shell = partial(subprocess.Popen, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=writer, stderr=writer)
 
     def keep_last_words() -> None:
         while data := os.read(reader, 1 << 16):
             output[:] = (output + data)[-_LAST_WORDS:]
 
-    def is_ready() -> bool:
-        if service["ready"]:
-            with suppress(subprocess.TimeoutExpired):
-                quiet = how | {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-                return not subprocess.call(["/bin/sh", "-ec", service["ready"]], timeout=_TO_START, **quiet)
-            return False
-        return _listens(service["port"]) if service["port"] else time.monotonic() > began + _TO_FAIL
-
     (listener := threading.Thread(target=keep_last_words, daemon=True)).start()
-    began, why = time.monotonic(), ""
-    while not why:
-        if is_ready() and not server.poll():
-            return None
-        # With 0, it may have left a daemon.
-        if server.poll() or (server.returncode == 0 and others >= set(kernel.children(os.getpid()))):
-            why = f"it ended with exit code {server.returncode}"
-        elif (waited := time.monotonic() - began) > _TO_START:
-            why = f"it was not ready within {_TO_START} seconds"
-        else:
-            time.sleep(0.005 + waited / 20)
+    if not (why := _wait_to_serve(service, lambda script: shell(["/bin/sh", "-ec", script], start_new_session=True))):
+        return None
     os.close(writer)
     listener.join(0.5)
-    lines = ("".join(filter(str.isprintable, line)) for line in output.decode(errors="replace").splitlines()[-8:])
-    said = "".join(f"  {line}\n" for line in lines if line)
+    lines = ("".join(filter(str.isprintable, line)) for line in output.decode(errors="replace").splitlines())
+    said = "".join(f"  {line}\n" for line in list(dict.fromkeys(filter(None, lines)))[-8:])
     return f'The service "{service["name"]}" did not start: {why}.\n{said}{service["advice"]}'
+
+
+def _wait_to_serve(service: dict[str, Any], shell: Callable[[str], subprocess.Popen[bytes]]) -> str | None:
+    others, began = set(kernel.descendants(os.getpid())), time.monotonic()
+    server = shell(service["run"])
+    with suppress(subprocess.TimeoutExpired):
+        while (waited := time.monotonic() - began) < _TO_START:
+            if service["ready"]:
+                is_ready = (code := shell(service["ready"]).wait(_TO_START - waited)) == 0
+                if code == _NOT_FOUND:
+                    return "the command that tells whether it is ready was not found"
+            else:
+                is_ready = _listens(service["port"]) if service["port"] else _is_idle(others) or waited > _TO_SETTLE
+            # With 0, it may have left a daemon.
+            if server.poll() or (not is_ready and others >= set(kernel.descendants(os.getpid()))):
+                return f"it ended with exit code {server.wait()}"
+            if is_ready:
+                return None
+            time.sleep(0.005 + waited / 20)
+    return f"it was not ready within {_TO_START} seconds"
 
 
 def _listens(port: int) -> bool:
     with suppress(OSError), socket.create_connection(("localhost", port), 5):
         return True
     return False
+
+
+def _is_idle(others: set[int]) -> bool:
+    """Where nothing else tells, a server has started once it only waits."""
+
+    def look() -> list[list[bytes]]:
+        return [kernel.stat_fields(pid)[:13] for pid in kernel.descendants(os.getpid()) if pid not in others]
+
+    before = look()
+    time.sleep(0.2)
+    return look() == before and all(fields[:1] not in ([b"R"], [b"D"]) for fields in before)
