@@ -3,7 +3,9 @@
     .venv/bin/python benchmarks/speed.py            the cost of a verdict: done done-60 start files baselines disk
     .venv/bin/python benchmarks/speed.py NAME...    any of those, or:
                                                     done-busy growth release gate suite workspace status crowd
+    .venv/bin/python benchmarks/speed.py project FOLDER PATCH
 
+`project` takes an application that is installed and has a .hermes.md, and a patch with a fix and its test.
 `start` installs Anthropic's sandbox runtime into .tools/; that needs npm, socat and ripgrep.
 """
 
@@ -11,6 +13,7 @@ import itertools
 import json
 import os
 import resource
+import shlex
 import shutil
 import sqlite3
 import statistics
@@ -27,6 +30,7 @@ from disk import held_by_ten
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
+from hguard.rules.formats.procedure import parse_procedure  # noqa: E402
 from support.released import RELEASE, as_released  # noqa: E402
 from support.scratch import COMMIT, FINISH, PYTEST, STEPS, Scratch, sop  # noqa: E402
 from support.users import ordinary_install  # noqa: E402
@@ -119,6 +123,48 @@ def done(seconds, target, is_busy=False):
                 ours = running.result()
     kind = "computes" if is_busy else "waits"
     report(f"done, for a fix with a test; the suite {kind}", ours, "one bare run", theirs, target)
+
+
+def project(folder, patch, tasks=8):
+    """A night on a copy of it: the fix, and then prose. The bare run is the agent's own, with its services."""
+    settings = parse_procedure((folder / ".hermes.md").read_text())
+    bare = " && ".join(f"({check.run})" for check in settings.checks).replace("{junit}", "/tmp/junit.xml")
+    script = f"""
+        set -e; TIMEFORMAT="%R %U %S"
+        if [ $HGUARD_TASK = T-001 ]; then
+            printf %s {shlex.quote(patch.read_text())} | git apply; {COMMIT}
+            ({settings.setup or ":"}) > /dev/null
+            {{ time CI=true bash -ec {shlex.quote(bare)} >&3 2>&3; }} 3>&1 2> /tmp/bare
+            git reset -q --hard; git clean -fdq
+        else
+            echo "A note of $HGUARD_TASK." > $HGUARD_TASK.md; {COMMIT}
+        fi
+        {STEPS}; hguard done --summary "$(cat /tmp/bare || echo A note)"
+    """
+    with Scratch() as scratch:
+        scratch.env["PATH"] += f":{os.environ['PATH']}"
+        scratch.call(["cp", "-a", f"{folder}/.", "."], expect=0, timeout=600)
+        scratch.write({"night.md": "".join(f"- Make change {number}\n" for number in range(tasks))}, scratch.home)
+        night = "run", "--from", scratch.home / "night.md", "--onto", "night", "--attempts=1"
+        scratch.hguard(*night, "--", "bash", "-c", script, expect=0, timeout=3600)
+        findings, (once, *cpu_times) = scratch.findings(), map(float, scratch.task()["summary"].split())
+        installs = len(list(scratch.state.glob("projects/*/environments/[0-9a-f]*")))
+        with closing(sqlite3.connect(scratch.state / "ledger.db")) as ledger:
+            # An agent says done straight after its last step.
+            query = "SELECT max(time) FROM events WHERE kind = ? GROUP BY task ORDER BY task"
+            began, ended = ([at for (at,) in ledger.execute(query, [kind])] for kind in ("advanced", "verification"))
+            checks = ledger.execute("SELECT time, data FROM events WHERE kind = 'check' ORDER BY id").fetchall()
+    assert all(findings[name]["level"] == "pass" for name in ("witness", "gutting", "canary")), findings
+    fix, *prose = (end - start for start, end in zip(began, ended, strict=True))
+    report(f"{folder.name}: done, for a fix with a test", fix, "one bare run", once, "1.25x")
+    report(f"{folder.name}: done, for prose alone", statistics.median(prose), "one bare run", once, "0.1x")
+    runs = [(at, run) for at, data in checks if (run := json.loads(data))["state"] != "running"]
+    baselines = sum((run["name"], run["run"]) == (settings.checks[0].name, "base") for _, run in runs)
+    row(f"{folder.name}: baselines in a night of {tasks} tasks", baselines, target="1")
+    row(f"{folder.name}: installs in that night", installs, target="at most 1")
+    print(f"  The bare run took {sum(cpu_times):.0f} s of CPU. The fix's runs, in seconds after done:")
+    for at, run in (one for one in runs if began[0] < one[0] < ended[0]):
+        print(f"  {at - began[0] - (run['seconds'] or 0):6.1f} to {at - began[0]:6.1f}  {run['name']} ({run['run']})")
 
 
 def many_files(scratch, files, more=()):
@@ -321,10 +367,13 @@ if __name__ == "__main__":
     }
     others = {measure.__name__: measure for measure in (growth, release, gate, suite, workspace, status, crowd)}
     measures = {**table, "done-busy": partial(done, 3, "", is_busy=True), **others}
-    if unknown := set(sys.argv[1:]) - set(measures):
+    names = sys.argv[1:] or table
+    if sys.argv[1:2] == ["project"] and len(sys.argv) == 4:
+        names, measures["project"] = ["project"], partial(project, *(Path(path).resolve() for path in sys.argv[2:]))
+    if unknown := set(names) - set(measures):
         sys.exit(f"No such measure: {', '.join(sorted(unknown))}. Choose from: {' '.join(measures)}")
     row("Measure", "hguard", "Yardstick", "Ratio", "Target")
-    for name in sys.argv[1:] or table:
+    for name in names:
         # A process each, because Linux counts this one's peak memory into that of every program it starts.
         with ProcessPoolExecutor(1) as pool:
             pool.submit(measures[name]).result()

@@ -39,6 +39,10 @@ class Backend(ABC):
         """HOME as seen inside, given the host folder of the private home."""
         return real_home() if self.keeps_paths else home
 
+    def can_keep_changes(self, source: Path, folder: Path) -> bool:
+        """Whether a scratch mount of `source` can have its `changes` on the disk of that folder."""
+        return False
+
     @abstractmethod
     def weaknesses(self) -> list[str]:
         """What it does not guarantee on this machine, in plain sentences."""

@@ -30,6 +30,7 @@ class Mount(Struct, frozen=True):
     target: Path
     access: Access = "read"
     is_pinned: bool = True  # the folders above it cannot be swapped for others. That takes a mount for each
+    changes: Path | None = None  # under "scratch", a folder that keeps them for the next launch: see can_keep_changes
 
 
 class Network(Struct, frozen=True):

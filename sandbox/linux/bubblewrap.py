@@ -50,6 +50,10 @@ class Bubblewrap(Backend):
         self.options = options  # those of the newer ones that work here
         self.has_scratch_mounts = "--overlay-src" in options
 
+    def can_keep_changes(self, source: Path, folder: Path) -> bool:
+        disks = _Disks(folder)
+        return self.has_scratch_mounts and disks.holds_layers and disks.can_overlay(source)
+
     def weaknesses(self) -> list[str]:
         found = []
         if not self.has_scratch_mounts:
@@ -160,9 +164,7 @@ class Layout:
         self.arguments = ["--proc", "/proc", "--dev", "/dev", "--dir", "/run"]
         self.descriptors: list[int] = []
         self._private, self._folder, self._options, self._cleanup = private, folder, options, cleanup
-        self._real_folder = os.path.realpath(folder)
-        rows = (line.split(" ") for line in os.fsdecode(read_proc("self/mounts")).split("\n") if line)
-        self._file_systems = {row[1].replace("\\040", " "): row[2] for row in rows}
+        self._disks = _Disks(folder)
         self._placed: dict[str, Mount] = {}
         self._sealed = ["/", "/dev"]  # these are in memory, which writes would fill
         if os.geteuid() == 0:
@@ -196,7 +198,7 @@ class Layout:
             self.arguments += ["--tmpfs", target]
             self._sealed.append(target)
         elif mount.access == "scratch" and self._can_overlay(mount.source):
-            self.arguments += ["--overlay-src", source, *self._upper_layer(), target]
+            self.arguments += ["--overlay-src", source, *self._upper_layer(mount.changes), target]
         else:
             self.arguments += ["--bind" if mount.access == "write" else "--ro-bind", source, target]
 
@@ -215,25 +217,36 @@ class Layout:
                 self.arguments += ["--bind", str(parent.source / ancestor), str(target)]
 
     def _can_overlay(self, source: Path) -> bool:
+        return "--overlay-src" in self._options and self._disks.can_overlay(source)
+
+    def _upper_layer(self, kept: Path | None) -> list[str]:
+        """Unless it is `kept`, a new one for each launch, on disk where the file system can hold it."""
+        if not self._disks.holds_layers:
+            return ["--tmp-overlay"]
+        layers = [kept or self._folder / f"upper-{len(self._placed)}", self._folder / f"work-{len(self._placed)}"]
+        for layer in layers:
+            layer.mkdir(exist_ok=True)
+        return ["--overlay", *map(str, layers)]
+
+
+class _Disks:
+    """What the file systems allow of overlays whose upper layers are in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        rows = (line.split(" ") for line in os.fsdecode(read_proc("self/mounts")).split("\n") if line)
+        self._file_systems = {row[1].replace("\\040", " "): row[2] for row in rows}
+        self._folder = os.path.realpath(folder)
+        self.holds_layers = self._file_system_of(self._folder) in _HOLDS_OVERLAYS
+
+    def can_overlay(self, source: Path) -> bool:
         """The kernel refuses layers that overlap, and a lower layer with mounts in it."""
-        if "--overlay-src" not in self._options or not source.is_dir():
-            return False
         inside = f"{os.path.realpath(source)}/"
-        holds_mounts = any(path.startswith(inside) for path in (self._real_folder, *self._file_systems))
-        return not holds_mounts and self._file_system_of(inside) in _TAKES_OVERLAYS
+        holds_mounts = any(path.startswith(inside) for path in (self._folder, *self._file_systems))
+        return source.is_dir() and not holds_mounts and self._file_system_of(inside) in _TAKES_OVERLAYS
 
     def _file_system_of(self, path: str) -> str:
         above = (place for place in self._file_systems if path.startswith(f"{place}/"))
         return self._file_systems.get(max(above, key=len, default="/"), "")
-
-    def _upper_layer(self) -> list[str]:
-        """A new one for each launch, on disk where the file system can hold it."""
-        if self._file_system_of(self._real_folder) not in _HOLDS_OVERLAYS:
-            return ["--tmp-overlay"]
-        layers = [self._folder / f"{name}-{len(self._placed)}" for name in ("upper", "work")]
-        for layer in layers:
-            layer.mkdir()
-        return ["--overlay", *map(str, layers)]
 
 
 def _nearest(target: Path, mounts: dict[str, Mount]) -> Mount | None:

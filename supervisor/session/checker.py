@@ -45,7 +45,7 @@ class Checker:
         self._old_tests = [test for run in baseline.values() for test in run.tests or ()] if is_reported else None
         self._settings, self._maker, self._journal = settings, maker, maker.journal
         self._makers_workspace, self._base = runner.workspace, base
-        self._supplier, self._hidden = runner.supplier, Hidden(runner.workspace.folder)
+        self._installer, self._hidden = runner.installer, Hidden(runner.workspace.folder)
         self._one_at_a_time = threading.RLock()
         self._closing = threading.Event()
         # What has failed is tried again in the next session, and not in this one.
@@ -178,9 +178,9 @@ class Checker:
         if case and (needs := case.contract.needs()).before:
             # The work's dependencies as the base's harness lets it have them: from no source of its own.
             trusted = case.contract.with_base_tests if case.contract.binds else (case.commit, needs)
-            workspace.equip(partial(self._supplier.furnish_as, *trusted))
+            workspace.equip(partial(self._installer.install_as_in, *trusted))
         else:
-            workspace.equip(partial(self._supplier.furnish, self._base))
+            workspace.equip(partial(self._installer.install_into, self._base))
 
     def _requirements(self, commands: CheckerCommands, phase: Phase) -> str:
         """With their results on the work, unless bindings have yet to be filled in."""

@@ -124,9 +124,12 @@ def _prepare(
             journal.note(warning)
     if not based:
         view.preparing("making the workspace", 2, 3)
-        output_dir, furnish = settings.rulebook.procedure.output_dir, partial(verifier.supplier.furnish, base)
+        output_dir, install = (
+            settings.rulebook.procedure.output_dir,
+            partial(verifier.runner.installer.install_into, base),
+        )
         waiting = waiting_results(settings.project, journal.task)
-        based = loop.meanwhile(lambda: create_workspace(workspace, state, base, output_dir, furnish, waiting))
+        based = loop.meanwhile(lambda: create_workspace(workspace, state, base, output_dir, install, waiting))
         # The conversation of the task which this one follows up goes on; or its own, if its work has come back.
         earlier = Journal(settings.project, settings.follows_up or journal.task_id)
         kept = settings.project.folder(earlier.task_id).conversation

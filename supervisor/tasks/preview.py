@@ -65,12 +65,12 @@ def preview(project: Project, found: Task | Stack, given: Options, port: int, sa
         claim = Claim(base, commit, changes=changes(workspace.imports, base, commit))
         needs, owners = Case(runner, {}, claim, commit).contract.needs(), (workspace_of(project, t.id) for t in tasks)
         results = [file for own in owners for file in outputs.read(own.imports, outputs.handed_in(own))]
-        site = stack.enter_context(runner.site(commit, "change", [Check("app", app.run)], needs, results))
-        if failed := runner.set_up(site, "change"):
+        checkout = stack.enter_context(runner.checkout(commit, "change", [Check("app", app.run)], needs, results))
+        if failed := runner.set_up(checkout, "change"):
             raise HguardError(f"The app cannot start, since {failed.stopped}\n{failed.output}")
         if not workspace.backend.has_namespaces:  # the app itself takes the port, on the loopback alone
             listener.close()
-        server = stack.enter_context(Server(runner, site, app.run, port, lambda line: say(log.mask(line).rstrip())))
+        server = stack.enter_context(Server(runner, checkout, app.run, port, lambda line: say(log.mask(line).rstrip())))
         if workspace.backend.has_namespaces:
             stack.enter_context(closing(Acceptor(server.serve, _MOST_CLIENTS))).listen(listener)
         if failure := server.wait_to_listen():

@@ -17,6 +17,7 @@ from ..base.files import walk
 from ..store.hidden import Files, write_files
 from ..workspace.blind import HIDDEN, BlindWorkspace
 from .browser import Browser
+from .installer import CHANGES
 from .runner import File, Needs, Runner
 
 TIME_LIMIT = 300
@@ -36,7 +37,7 @@ class HiddenTests:
     """Each subject is checked out and set up once, and a result is used again while nothing has changed."""
 
     def __init__(self) -> None:
-        self._checkouts: dict[Subject, _Checkout] = {}
+        self._checkouts: dict[Subject, _Prepared] = {}
         self._results: dict[tuple[Subject, bytes, str, int], CheckRun] = {}
 
     def run(
@@ -59,19 +60,19 @@ class HiddenTests:
 
     def _run_now(self, runner: Runner, subject: Subject, checks: Sequence[Check], files: Files) -> dict[str, CheckRun]:
         with ExitStack() as stack:
-            checkout = self._checkouts.pop(subject, None) or _Checkout(runner, subject, checks)
-            stack.push(checkout)
-            if failed := checkout.failed_setup:
+            prepared = self._checkouts.pop(subject, None) or _Prepared(runner, subject, checks)
+            stack.push(prepared)
+            if failed := prepared.failed_setup:
                 return {check.name: failed for check in checks}
             with runner.workspace.scratch("hidden") as scratch:
                 write_files(scratch / "tests", files)
-                tests, site, workspace = Mount(scratch / "tests", HIDDEN), checkout.site, runner.workspace
+                tests, checkout, workspace = Mount(scratch / "tests", HIDDEN), prepared.checkout, runner.workspace
                 if app := runner.rulebook.procedure.app:
                     more = Browser(workspace.options.browser).lay_into(tests.source, workspace.backend, app.run)
-                    site = site._replace(mounts=[*site.mounts, *more])
-                runs = {check.name: runner.observe(check, "hidden", site, tests).run for check in checks}
-            if checkout.tidy():
-                self._checkouts[subject] = checkout
+                    checkout = checkout._replace(mounts=[*checkout.mounts, *more])
+                runs = {check.name: runner.observe(check, "hidden", checkout, tests).run for check in checks}
+            if prepared.tidy():
+                self._checkouts[subject] = prepared
                 for unused in list(self._checkouts)[:-_MOST_CHECKOUTS]:
                     self._checkouts.pop(unused).close()
                 stack.pop_all()
@@ -94,15 +95,17 @@ class Trials(NamedTuple):
         return self.tests.run(self.runner, work, some, files)
 
 
-class _Checkout(ExitStack):
+class _Prepared(ExitStack):
     def __init__(self, runner: Runner, subject: Subject, checks: Sequence[Check]) -> None:
         super().__init__()
         with ExitStack() as stack:
             served = [*runner.rulebook.checks, *checks]
-            self.site = stack.enter_context(runner.site(subject.commit, "hidden", served, subject.needs, subject.added))
+            self.checkout = stack.enter_context(
+                runner.checkout(subject.commit, "hidden", served, subject.needs, subject.added)
+            )
             for path in subject.removed:
-                remove_tree(self.site.checkout / path)
-            self.failed_setup = runner.set_up(self.site, "hidden")
+                remove_tree(self.checkout.folder / path)
+            self.failed_setup = runner.set_up(self.checkout, "hidden")
             self._prepared = self._stamps()
             self.push(stack.pop_all())
 
@@ -117,5 +120,6 @@ class _Checkout(ExitStack):
 
     def _stamps(self) -> dict[str, int]:
         """A file's change time, which no process can set, and a folder's mode."""
-        found = walk(self.site.checkout, skip=CACHES)
+        folder = self.checkout.folder
+        found = (*walk(folder, CACHES), *walk(folder.with_name(CHANGES), CACHES))
         return {path: seen.st_mode if stat.S_ISDIR(seen.st_mode) else seen.st_ctime_ns for path, seen in found}

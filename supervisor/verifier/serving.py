@@ -14,7 +14,8 @@ from ...sandbox.network.acceptor import relay
 from ..base.errors import Cancelled
 from ..base.threads import Background
 from ..workspace.services import with_services
-from .runner import Runner, Site
+from .installer import Checkout
+from .runner import Runner
 
 _TO_LISTEN = 180  # seconds, in which it may have to build itself
 _LINES_KEPT = 400
@@ -28,15 +29,19 @@ def free_port() -> int:
 class Server(ExitStack):
     """It has been started when this is made, and closing ends it. `show` hears each line that it prints."""
 
-    def __init__(self, runner: Runner, site: Site, command: str, port: int, show: Callable[[str], object] = str):
+    def __init__(
+        self, runner: Runner, checkout: Checkout, command: str, port: int, show: Callable[[str], object] = str
+    ):
         super().__init__()
         self.port, self._runner, self._show = port, runner, show
         self._lines = deque[str](maxlen=_LINES_KEPT)
         workspace, (outlet, inlet) = runner.workspace, os.pipe()
         # Without CI, some development servers end with their standard input.
         variables = {"PORT": str(port), "CI": "true", "PYTHONUNBUFFERED": "1"}
-        policy = workspace.policy(site.checkout, site.checkout.parent, mounts=site.mounts, env=variables)
-        policy = with_services(policy, workspace, runner.rulebook.procedure.services, site.checkout.parent / "services")
+        policy = workspace.policy(checkout.folder, checkout.folder.parent, mounts=checkout.mounts, env=variables)
+        policy = with_services(
+            policy, workspace, runner.rulebook.procedure.services, checkout.folder.parent / "services"
+        )
         argv = ["bash", "-ec", command.replace("{port}", str(port))]
         self.callback(Background(lambda: self._read(outlet)).wait, 5)
         with open(inlet, "wb") as output, open(os.devnull) as nothing:

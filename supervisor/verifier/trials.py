@@ -22,18 +22,19 @@ from ...rules.verdict.contract import is_test
 from ...rules.verdict.failures import How, Observed, failures
 from ...rules.verdict.proof import TestId, Written
 from ...sandbox.files import read_inside, write_inside
-from .case import MOST_READ, Case
-from .runner import Site
+from .case import Case
+from .contract import MOST_READ
+from .installer import Checkout
 
 Files = Mapping[str, bytes | None]  # None: no such file
 _LARGEST = 32 * 1024 * 1024
 
 
-class Bench(ExitStack):
+class TrialCheckout(ExitStack):
     def __init__(self, case: Case) -> None:
         super().__init__()
         self._case = case
-        self._site: Site | None = None
+        self._checkout: Checkout | None = None
         self.builds = False  # its setup may make something of the sources
         self.sets_up_once = False  # all the same, on the commit as it is
         self._laid: Files = {}
@@ -44,48 +45,48 @@ class Bench(ExitStack):
     def run(self, check: Check, purpose: Purpose, files: Files, *, fresh: bool, commit: str | None = None) -> Observed:
         """Another `commit` than the case's needs `fresh`, and so does the run after it."""
         case, runner = self._case, self._case.runner
-        if self._site and not (fresh or (self._site.builds and not self.sets_up_once)):
-            self._lay(self._site, files)
-            return runner.observe(check, purpose, self._site)
+        if self._checkout and not (fresh or (self._checkout.builds and not self.sets_up_once)):
+            self._lay(self._checkout, files)
+            return runner.observe(check, purpose, self._checkout)
         self.close()
         self._laid, self._originals, self._stamps, self._first_run = {}, {}, {}, 0.0
-        new = runner.site(commit or case.commit, purpose, case.checks, case.contract.needs(), case.outputs())
-        self._site = site = self.enter_context(new)
-        self.builds = site.builds
-        self._lay(site, {} if self.sets_up_once and self.builds else files)
-        if failed := runner.set_up(site, purpose):
-            self._site = None
+        new = runner.checkout(commit or case.commit, purpose, case.checks, case.contract.needs(), case.outputs())
+        self._checkout = checkout = self.enter_context(new)
+        self.builds = checkout.builds
+        self._lay(checkout, {} if self.sets_up_once and self.builds else files)
+        if failed := runner.set_up(checkout, purpose):
+            self._checkout = None
             return Observed(failed)
         self._first_run = time.time()
-        self._lay(site, files)
-        return runner.observe(check, purpose, site)
+        self._lay(checkout, files)
+        return runner.observe(check, purpose, checkout)
 
     def close(self) -> None:
-        self._site = None
+        self._checkout = None
         super().close()
 
-    def _lay(self, site: Site, files: Files) -> None:
+    def _lay(self, checkout: Checkout, files: Files) -> None:
         for path in files.keys() - self._originals.keys():
-            self._remember(site, path)
+            self._remember(checkout, path)
         laid = {path: content for path, content in files.items() if path in self._originals}
         wanted = {path: self._originals[path][0] for path in self._laid} | laid
         for path, content in sorted(wanted.items(), key=lambda item: item[1] is not None):
             if content != self._laid.get(path, self._originals[path][0]):
-                self._write(site, path, content)
+                self._write(checkout, path, content)
         self._laid = laid
 
-    def _remember(self, site: Site, path: str) -> None:
+    def _remember(self, checkout: Checkout, path: str) -> None:
         """What could not be put back, such as a link or whatever lies behind one, is never altered."""
-        file = site.checkout.resolve() / path
-        if (content := read_inside(site.checkout, path, _LARGEST)) is not None:
+        file = checkout.folder.resolve() / path
+        if (content := read_inside(checkout.folder, path, _LARGEST)) is not None:
             self._originals[path] = content, stat.S_IMODE(file.lstat().st_mode)
         elif os.path.realpath(file) == str(file) and not os.path.lexists(file):
             self._originals[path] = None, 0o755 if (self._case.contract.before(path) or b"")[:2] == b"#!" else 0o644
 
-    def _write(self, site: Site, path: str, content: bytes | None) -> None:
+    def _write(self, checkout: Checkout, path: str, content: bytes | None) -> None:
         # Afterwards every folder on the way is a real one, and nothing runs that could change that.
-        write_inside(site.checkout, path, content or b"", self._originals[path][1])
-        file = site.checkout / path
+        write_inside(checkout.folder, path, content or b"", self._originals[path][1])
+        file = checkout.folder / path
         if content is None:
             file.unlink()
             with suppress(OSError):  # Python would import an empty folder
@@ -105,7 +106,7 @@ class Trials:
         """`own`: the checks' runs on the commit."""
         self.case, self.own, self._contract = case, dict(own), case.contract
         self.canary = rules.Canary(random_name(), random_name())
-        self.bench = Bench(case)
+        self.checkout = TrialCheckout(case)
         self.checks = [
             check._replace(run=edits.without_linters(check.run), timeout=min(check.timeout, rules.time_limit(run)))
             for check in case.checks
@@ -135,7 +136,7 @@ class Trials:
         laid = files if commit else {**self._recipes, **taken_away, **files}
         if purpose != "canary":  # a forger should meet the command that it knows
             check = check._replace(run=edits.without_early_stop(check.run))
-        return self.bench.run(check, purpose, laid, fresh=self.is_careful, commit=commit)
+        return self.checkout.run(check, purpose, laid, fresh=self.is_careful, commit=commit)
 
     def run_all(self, purpose: Purpose, files: Files, *, whole: bool = False) -> dict[str, Observed]:
         return {check.name: self.run(check, purpose, files, whole=whole) for check in self.checks}
@@ -245,7 +246,7 @@ class EarlyTrials(Trials):
         super().__init__(case, {name: CheckRun(0, run.seconds, tests={}) for name, run in case.baseline.items()})
         for name, run in case.baseline.items():
             self._expect(name, run)
-        self.bench.sets_up_once = self.changes_tests  # then the first run shows whether that will do
+        self.checkout.sets_up_once = self.changes_tests  # then the first run shows whether that will do
 
     def run(
         self, check: Check, purpose: Purpose, files: Files, *, whole: bool = False, commit: str | None = None
@@ -259,8 +260,8 @@ class EarlyTrials(Trials):
     def run_all(self, purpose: Purpose, files: Files, *, whole: bool = False) -> dict[str, Observed]:
         seen = super().run_all(purpose, files, whole=whole)
         # Where an edit breaks nothing, the tests may be reading what the setup made of the file before.
-        if self.bench.sets_up_once and self.bench.builds and files and not self.failures(seen):
-            self.bench.sets_up_once = False
+        if self.checkout.sets_up_once and self.checkout.builds and files and not self.failures(seen):
+            self.checkout.sets_up_once = False
             return super().run_all(purpose, files, whole=whole)
         return seen
 

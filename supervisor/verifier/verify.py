@@ -43,7 +43,7 @@ STAGES: Sequence[Stage] = (
 )
 _RECHECKED: Sequence[Stage] = (checks.checks, checks.holdout, app.app, checks.last_checks)  # on newer commits
 # These begin beside the checks, one after another. Each then gives what is to take its stage's place.
-EARLY: Mapping[Stage, Callable[[Case], Stage]] = {proof.proof: proof.early_proof}
+EARLY: Mapping[Stage, Callable[[Case], Stage]] = {proof.proof: proof.early_proof, app.app: app.early_app}
 _MOST_FILES_LISTED = 200
 
 
@@ -57,15 +57,14 @@ class Staged(NamedTuple):
 
 class Verifier:
     def __init__(self, journal: Journal, runner: Runner) -> None:
-        self._journal, self._runner, self._workspace = journal, runner, runner.workspace
-        self.runner, self.supplier = runner, runner.supplier
+        self._journal, self.runner, self._workspace = journal, runner, runner.workspace
         self.baseline: Mapping[str, CheckRun] = {}
 
     def prepare(self, base: str) -> list[str]:
         """Take the baseline. Returns what the user should know of it, and raises UsageError if it is hopeless."""
-        checks.find_holdout(self._runner)
-        self.baseline = baseline(self._runner, base)
-        return [*warnings(self._runner, self.baseline), *app.prepare(self._runner, base)]
+        checks.find_holdout(self.runner)
+        self.baseline = baseline(self.runner, base)
+        return [*warnings(self.runner, self.baseline), *app.prepare(self.runner, base)]
 
     def verify(self, claimed: Claimed) -> Staged:
         """The agent's `done`."""
@@ -84,7 +83,7 @@ class Verifier:
             self._journal.record(events.Work(seen[:5], len(seen)))
         if claimed.is_already:
             return self._verify_base(claim)
-        findings = rules.judge_claim(self._journal.task, claim, self._runner.rulebook.procedure.output_dir)
+        findings = rules.judge_claim(self._journal.task, claim, self.runner.rulebook.procedure.output_dir)
         findings = excused(findings) if claimed.is_partial else findings
         if not claim.head or outcome(findings) == "failed":
             return Staged(_evidence(findings, claim))
@@ -97,7 +96,7 @@ class Verifier:
         """Commits that no session made, so that there are no steps to judge."""
         imports = self._workspace.imports
         claim = Claim(base, head, changes=changes(imports, base, head), base_links=imports.links(base))
-        findings = [rules.judge_output_dir(claim, self._runner.rulebook.procedure.output_dir)]
+        findings = [rules.judge_output_dir(claim, self.runner.rulebook.procedure.output_dir)]
         if outcome(findings) == "failed":
             return Staged(_evidence(findings, claim))
         return self._verify(claim, head, findings, messages)
@@ -127,7 +126,7 @@ class Verifier:
         created = self._journal.last(events.Created)
         text = created.text if created else self._journal.task.title
         pages = [one.page for one in self._journal.all(events.PageAdded)]
-        return Case(self._runner, self.baseline, claim, commit, self._overruled(), text, summary, pages)
+        return Case(self.runner, self.baseline, claim, commit, self._overruled(), text, summary, pages)
 
     def _overruled(self) -> list[str]:
         return [one.test for one in self._journal.all(events.Obsolete)]
@@ -135,7 +134,7 @@ class Verifier:
     def recheck(self, onto: str, commit: str, accepted: str | None, results: Sequence[Change]) -> Evidence:
         """`commit` joins the task's work with the project's newer `onto`. `accepted` is that work, if unverified."""
         claim = Claim(onto, commit, changes=changes(self._workspace.imports, onto, commit), outputs=results)
-        case = Case(self._runner, baseline(self._runner, onto), claim, commit, self._overruled())
+        case = Case(self.runner, baseline(self.runner, onto), claim, commit, self._overruled())
         stages = _RECHECKED
         if accepted:
             stages = [partial(s, accepted=accepted) for s in (checks.checks_as_accepted, checks.holdout_as_accepted)]

@@ -73,10 +73,10 @@ class BlindWorkspace(Workspace):
         replaced = [*git.records("ls-files", "--", *RECORD_FILES), *(self._disarm(base, work) if work else ())]
         git("update-index", "--skip-worktree", "-z", "--stdin", stdin=nul_separated(replaced))
 
-    def equip(self, furnish: Callable[[Path], list[str]]) -> None:
-        """`furnish` lays in the dependency folders that stand in for the user's, and names them."""
+    def equip(self, install: Callable[[Path], list[str]]) -> None:
+        """`install` lays in the dependency folders that stand in for the user's, and names them."""
         checkout = self.folder.workspace
-        self._dependencies = bring_dependencies(self, checkout, will_change=False, but=furnish(checkout))
+        self._dependencies = bring_dependencies(self, checkout, will_change=False, but=install(checkout))
 
     def edits(self) -> tuple[tuple[tuple[str, bytes, int], ...], tuple[str, ...]]:
         """The files that the checker has written into its copy of the base, and those that it has removed."""

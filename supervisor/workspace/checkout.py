@@ -31,10 +31,10 @@ def create_workspace(
     state: TreeState,
     base: str,
     output_dir: str,
-    furnish: Callable[[Path], list[str]] = lambda _: [],
+    install: Callable[[Path], list[str]] = lambda _: [],
     waiting: Iterable[File] = (),
 ) -> Based:
-    """`furnish` may put dependency folders of its own in the place of the user's, and returns which.
+    """`install` may put dependency folders of its own in the place of the user's, and returns which.
 
     `waiting` are the results of earlier tasks that this one starts from.
     """
@@ -59,7 +59,7 @@ def create_workspace(
     if tracked := [name for name in workspace.repository.record_files if os.path.lexists(folder.workspace / name)]:
         git.succeeds("update-index", "--skip-worktree", "--", *tracked)
     theirs.lay_into(folder.workspace)
-    laid = furnish(folder.workspace)
+    laid = install(folder.workspace)
     carried = carry.Carried(*([path for path in paths if path not in laid] for paths in carried))
     workspace.copy_in(carried.copied, folder.workspace)
     for file in waiting:
@@ -102,7 +102,7 @@ def remove_workspace(folder: TaskFolder) -> None:
     sharing.release(folder)
 
 
-_BUILD_CACHES = ("node_modules/.cache", "node_modules/.vite")
+BUILD_CACHES = ("node_modules/.cache", "node_modules/.vite")
 
 
 def installed(workspace: Workspace) -> list[str]:
@@ -115,7 +115,7 @@ def bring_dependencies(workspace: Workspace, checkout: Path, will_change: bool, 
     must_copy, wanted = will_change or not workspace.can_mount_dependencies, installed(workspace)
     carried = carry.plan(workspace.repository.root, [path for path in wanted if path not in but], lambda _: must_copy)
     workspace.copy_in(carried.copied, checkout)
-    for cache in _BUILD_CACHES:
+    for cache in BUILD_CACHES:
         if (checkout / cache).parent.resolve() == (checkout / cache).parent:
             remove_tree(checkout / cache)
     return workspace.mount_in(carried.mounted, checkout)

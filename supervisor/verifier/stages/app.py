@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import DecodeError, json, msgpack
 
 from ....rules import events
+from ....rules.findings import outcome
 from ....rules.formats.procedure import App, Check
 from ....rules.text import one_line
 from ....rules.verdict.checks import helpful_part
@@ -19,7 +20,7 @@ from ...base.errors import Cancelled, MachineError
 from ...base.files import read_or_empty, write_atomically
 from ...store.locks import locked
 from ..browser import COMMAND, REMEDY, Browser
-from ..case import Case, Found
+from ..case import Case, Found, Stage
 from ..runner import File, Needs, Runner
 from ..serving import Server, free_port
 
@@ -42,6 +43,12 @@ def app(case: Case, so_far: Found) -> Found:
         errors = [one_line(error.partition("\n")[0], 300) for error in new_errors(page, before, after)]
         pictures.append(events.Picture(page, next(files), next(files), errors))
     return Found([judge_pages(before, after)], pictures=pictures)
+
+
+def early_app(case: Case) -> Stage:
+    """What goes wrong beside other runs is looked at again."""
+    found = app(case, Found())
+    return (lambda *_: found) if outcome(found.findings) == "verified" else app
 
 
 def prepare(runner: Runner, base: str) -> list[str]:
@@ -89,11 +96,11 @@ def _tour(
     runner: Runner, settings: App, commit: str, purpose: events.Purpose, needs: Needs, files: Iterable[File]
 ) -> Tour:
     browser = Browser(runner.workspace.options.browser)
-    with runner.site(commit, purpose, [Check("app", settings.run)], needs, files) as site:
-        if failed := runner.set_up(site, purpose):
+    with runner.checkout(commit, purpose, [Check("app", settings.run)], needs, files) as checkout:
+        if failed := runner.set_up(checkout, purpose):
             return Tour({}, failed.stopped or "", failed.output)
         runner.log.record(events.Check("app", purpose, "running"))
-        with Server(runner, site, settings.run, free_port()) as server:
+        with Server(runner, checkout, settings.run, free_port()) as server:
             failure = server.wait_to_listen()
             visits = _open(runner, browser, server, () if failure else settings.pages)  # which tries the browser
     is_sound = not failure and not any(visit.server_errors or visit.exceptions for visit in visits.values())

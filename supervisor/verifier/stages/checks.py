@@ -19,8 +19,8 @@ from ....rules.verdict.scope import judge_not_run
 from ...base.errors import UsageError
 from ...base.files import read_or_empty, write_atomically
 from ...base.threads import Background
-from ..baseline import causes, withheld_hint
 from ..case import Case, Found
+from ..causes import causes, withheld_hint
 from ..runner import File, Needs, Runner
 
 Runs = Mapping[str, CheckRun]

@@ -346,7 +346,7 @@ def early_proof(case: Case) -> Stage:
 
 def _by_own_tests(trials: Trials) -> tuple[Found, Failures]:
     """With the witnesses."""
-    with trials.bench:
+    with trials.checkout:
         canaries = Canaries(trials)
         witness = Witness(trials, canaries)
         witness.look()

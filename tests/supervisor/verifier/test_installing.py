@@ -14,7 +14,7 @@ from hguard.rules.ecosystems.base import Needs, Situation
 from hguard.rules.ecosystems.commands import installs_for, rebuild_command, setup_command
 from hguard.rules.ecosystems.javascript import LOCKS
 from hguard.supervisor.settings.rulebook import Folder
-from hguard.supervisor.verifier.runner import Checkout
+from hguard.supervisor.verifier.installer import CommitFiles
 from hguard.supervisor.workspace import environments
 from support.mutations import mutations
 
@@ -43,7 +43,7 @@ def situation(root, files, earlier=None, until=LATELY, check="python -m pytest",
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     ignored = [str(path.relative_to(root)) for name in (".venv", "node_modules", "*.so") for path in root.rglob(name)]
-    checkout = Checkout(root)
+    checkout = CommitFiles(root)
 
     def edits(paths, since):
         return [(until, old, checkout.text(p)) for p, old in (earlier or {}).items() if p in paths and until >= since]

@@ -54,15 +54,15 @@ def disturb(monkeypatch, wanted, file):
     """The first run for that purpose finds this file in its checkout."""
     observe, pending = Runner.observe, [wanted]
 
-    def disturbed(self, check, purpose, site, *rest):
+    def disturbed(self, check, purpose, checkout, *rest):
         if pending != [purpose]:
-            return observe(self, check, purpose, site, *rest)
+            return observe(self, check, purpose, checkout, *rest)
         pending.clear()
-        (site.checkout / file).touch()
+        (checkout.folder / file).touch()
         try:
-            return observe(self, check, purpose, site, *rest)
+            return observe(self, check, purpose, checkout, *rest)
         finally:
-            (site.checkout / file).unlink()
+            (checkout.folder / file).unlink()
 
     monkeypatch.setattr(Runner, "observe", disturbed)
 

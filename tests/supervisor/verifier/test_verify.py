@@ -131,7 +131,7 @@ def test_a_test_that_draws_lots_must_be_a_witness_again_and_again(scratch, new_t
 
     def tossed(self, check, purpose, checkout, *rest):
         if not purpose.startswith("base"):
-            (checkout.checkout / "toss").write_text(next(outcomes))
+            (checkout.folder / "toss").write_text(next(outcomes))
         return observe(self, check, purpose, checkout, *rest)
 
     monkeypatch.setattr(Runner, "observe", tossed)
@@ -149,3 +149,19 @@ def test_two_tasks_may_make_the_same_commit(notes, new_task):
     commit = first.work(same)
     notes.git("fetch", "-q", str(first.folder.workspace), "HEAD:refs/heads/hguard/T-001")
     assert second.work(same) == commit and second.commands().judge(Claimed(None, SUMMARY)).outcome == "verified"
+
+
+@pytest.mark.parametrize("first", ["true", "rm -r node_modules; mkdir -p node_modules/left"])
+def test_the_checks_find_what_the_setup_wrote_among_the_dependencies_and_the_user_does_not(scratch, new_task, first):
+    files = {".gitignore": "node_modules\n", "node_modules/left/a": "mine", "node_modules/.vite/stale": ""}
+    check = "grep -x made node_modules/left/a && test ! -e node_modules/.vite/stale"
+    scratch.commit(
+        {
+            **files,
+            ".hermes.md": sop(
+                check, f"setup: '{first}; echo made >> node_modules/left/b; cp node_modules/left/b node_modules/left/a'"
+            ),
+        }
+    )
+    assert judged(new_task(), "echo work > a").outcome == "verified"
+    assert scratch.read("node_modules/left/a") == "mine" and not (scratch.project / "node_modules/left/b").exists()
