@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 from ..schedule import cycle, order
 from ..task import PROOFS
 from ..text import BadFile, one_line, suggestion
-from .marks import State
 
+State = Literal["open", "done", "dropped", "waiting", "unclear"]
 DETAILS = "\n\nOther fields:\n"  # what follows may change as work goes on, and the task is still the same one
 REASONS: dict[State, str] = {
     "done": "it is done",

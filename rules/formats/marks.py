@@ -5,7 +5,8 @@ import unicodedata
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-State = Literal["open", "done", "dropped", "waiting", "unclear"]
+from .items import State
+
 Section = Literal["open", "backlog", "notes", "criteria", "aside", "unsure"]
 
 _TICKS = "✅✔✓☑☒√🗹"

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..text import BadFile, one_line, plain
-from .items import REASONS, Candidate, Items, read_items
+from .items import REASONS, Candidate, Items, State, read_items
 from .markdown import scan
-from .marks import State, is_order, section_of, state_of
+from .marks import is_order, section_of, state_of
 from .task_list import TaskList, has_box, outline
 from .yaml_nodes import Node, load_yaml
 
