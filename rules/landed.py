@@ -21,14 +21,14 @@ _ANCHORS = 3
 _WORD = re.compile(r"\w")
 
 
-class Lines(NamedTuple):
+class Fingerprint(NamedTuple):
     """Each line as a number. That is negative for a blank or a lone bracket, which come and go with every change."""
 
     numbers: list[int]
     first: dict[int, int]  # where each stands
 
 
-LinesOf = Callable[[str], Lines]
+LinesOf = Callable[[str], Fingerprint]
 
 
 class Hunk(Struct, frozen=True, array_like=True):
@@ -39,16 +39,16 @@ class Hunk(Struct, frozen=True, array_like=True):
     new: list[int]
     below: list[int]
 
-    def place(self, lines: Lines) -> list[int]:
+    def place(self, lines: Fingerprint) -> list[int]:
         start = next((lines.first[line] + 1 for line in self.above if line in lines.first), 0)
         end = next((lines.first[line] for line in self.below if lines.first.get(line, -1) >= start), None)
         return lines.numbers[start:end]
 
-    def is_in(self, lines: Lines) -> bool:
+    def is_in(self, lines: Fingerprint) -> bool:
         rest = iter(self.place(lines))
         return all(line in rest for line in self.new) and all(self.traces(lines).values())
 
-    def traces(self, lines: Lines) -> dict[int, bool]:
+    def traces(self, lines: Fingerprint) -> dict[int, bool]:
         """For each line that it added or removed, whether that shows."""
         old, new, now = Counter(self.old), Counter(self.new), Counter(self.place(lines))
         return {line: now[line] > old[line] for line in new - old} | {line: now[line] < old[line] for line in old - new}
@@ -76,10 +76,10 @@ class Step(NamedTuple):
     renamed: list[str]
 
 
-def lines_in(text: bytes) -> Lines:
+def lines_in(text: bytes) -> Fingerprint:
     lines = [] if b"\0" in text else text.splitlines()
     numbers = [crc32(line) if _WORD.search(line.decode(errors="ignore")) else ~crc32(line) for line in lines]
-    return Lines(numbers, {line: at for at, line in reversed(list(enumerate(numbers)))})
+    return Fingerprint(numbers, {line: at for at, line in reversed(list(enumerate(numbers)))})
 
 
 def mark_of(path: str, before: str, after: str, lines_of: LinesOf) -> Mark:
@@ -92,7 +92,7 @@ def mark_of(path: str, before: str, after: str, lines_of: LinesOf) -> Mark:
     return Mark(path, before, after, hunks if after != NOTHING else [])
 
 
-def _anchors(old: Sequence[int], new: Lines) -> list[tuple[int, int]]:
+def _anchors(old: Sequence[int], new: Fingerprint) -> list[tuple[int, int]]:
     """The places, in both, of lines that stand once in each and have kept their order."""
     in_old, in_new = Counter(old), Counter(new.numbers)
     pairs = [(at, new.first[line]) for at, line in enumerate(old) if line >= 0 and in_old[line] == in_new[line] == 1]
@@ -198,7 +198,7 @@ class Trail(NamedTuple):
         return isinstance(self.last, Undone)
 
 
-class Found(NamedTuple):
+class Answer(NamedTuple):
     """The project's answer."""
 
     is_own: bool  # the user's files or their branch hold its commits' change
@@ -230,7 +230,7 @@ def trail_of(history: Iterable[Event]) -> Trail:
     return trail
 
 
-def standing(task: Task, trail: Trail, found: Found) -> Task:
+def standing(task: Task, trail: Trail, found: Answer) -> Task:
     task = replace(task, branch=trail.branch if trail.branch in found.branches else None)
     last, onto = trail.last, trail.onto if trail.onto in found.branches else None
     is_last_on_the_stack = bool(last and trail.onto and (last.branch == trail.onto or not last.in_files))

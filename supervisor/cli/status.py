@@ -16,8 +16,9 @@ from ..delivery.landed import ask_what_has_landed
 from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
 from ..reports.timeline import describe
 from ..reports.words import outcome_of, proof_label, waiting_now
+from ..store.folders import project_folder
 from ..store.locks import is_held
-from ..store.project import Journal, Project, current_folder, project_folder
+from ..store.project import Journal, Project, current_folder
 from ..store.queues import queue_folders
 from ..store.recording import read_tail
 from ..tasks.stack import Stack, named

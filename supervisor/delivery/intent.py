@@ -18,8 +18,9 @@ from ...rules.text import listing
 from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, explained
 from ..base.files import read_or_empty, write_atomically
+from ..store.folders import format_mark, project_folder
 from ..store.locks import Busy, locked
-from ..store.project import Journal, Project, format_mark, project_folder
+from ..store.project import Journal, Project
 from ..workspace.git import Git
 from ..workspace.repository import INTENT, repository_of
 from .swap import Swap, exchange, note_landed, put_back

@@ -10,7 +10,7 @@ from ...rules.delivery import TreeState
 from ...rules.landed import (
     NOTHING,
     TRAIL_EVENTS,
-    Found,
+    Answer,
     LinesOf,
     Marks,
     Search,
@@ -21,7 +21,8 @@ from ...rules.landed import (
     trail_of,
 )
 from ...rules.task import Task
-from ..store.project import Journal, Project, format_mark, project_folder, write_json
+from ..store.folders import format_mark, project_folder, write_json
+from ..store.project import Journal, Project
 from ..workspace.git import Git, GitError
 from ..workspace.repository import repository_of
 from ..workspace.versions import lines_reader, read_cache, stored_marks, version_on_disk
@@ -29,7 +30,7 @@ from ..workspace.versions import lines_reader, read_cache, stored_marks, version
 _MOST_COMMITS = 10_000  # to look back over at once
 
 
-class Answers(msgspec.Struct, frozen=True):
+class Holdings(msgspec.Struct, frozen=True):
     """Whether a commit holds each work. They are kept, so that only newer commits are looked at next time."""
 
     commit: str
@@ -47,7 +48,7 @@ def ask_what_has_landed(project: Project, only_here: bool = False) -> set[str]:
     if not (tasks and project.root.is_dir()) or (state := repository_of(project).state()).operation == "landing":
         return set()
     with lines_reader(repository_of(project).git) as lines_of:
-        question = _Question(project, tasks, lines_of)
+        question = _Inquiry(project, tasks, lines_of)
         found = question.ask(state, only_here)
     with project.ledger.transaction():
         for task_id, one in found.items():
@@ -60,7 +61,7 @@ def trails_of(project: Project) -> dict[str, Trail]:
     return {task: trail_of(events) for task, events in project.ledger.events_by_task(project.id, TRAIL_EVENTS).items()}
 
 
-class _Question:
+class _Inquiry:
     def __init__(self, project: Project, tasks: Mapping[str, Task], lines_of: LinesOf) -> None:
         self._repository, self._file = repository_of(project), project_folder(project.id) / "landed.json"
         self._git, self._branches, self._tasks = self._repository.git, self._repository.branches(), tasks
@@ -71,10 +72,10 @@ class _Question:
             task: Search(marks.files, built_on_it, lines_of)
             for (task, marks), built_on_it in zip(self._marks.items(), later, strict=True)
         }
-        self._kept = read_cache(self._file, dict[str, Answers]) or {}
+        self._kept = read_cache(self._file, dict[str, Holdings]) or {}
         self._ancestors: dict[str, set[str]] = {}
 
-    def ask(self, state: TreeState, only_here: bool) -> dict[str, Found]:
+    def ask(self, state: TreeState, only_here: bool) -> dict[str, Answer]:
         before, every = dict(self._kept), list(self._marks)
         committed = self._on(state.branch or "HEAD", state.head, every)
         touched = set(state.dirty).intersection(one.path for marks in self._marks.values() for one in marks.files)
@@ -89,10 +90,10 @@ class _Question:
             write_json(self._file, self._kept)
         now = _versions(self._git, files)
 
-        def found(task: str) -> Found:
+        def found(task: str) -> Answer:
             trail, key = self.trails[task], self._key(task)
 
-            def holds(branch: str | None, own: Answers) -> bool:
+            def holds(branch: str | None, own: Holdings) -> bool:
                 return bool(branch) and (own if branch == state.branch else others[branch or ""]).held.get(key, False)
 
             # Whoever looks at the work, on its branch or at a bare commit, has not taken it in.
@@ -102,7 +103,7 @@ class _Question:
             )
             home = None if only_here else trail.home
             is_edited = is_own and trail.is_delivered and not here.held[key] and self._searches[task].finds_most(now)
-            return Found(
+            return Answer(
                 is_own=(is_own and here.held[key]) or holds(home, here) or is_edited,
                 is_committed=(is_own and holds(state.branch, committed)) or holds(home, committed),
                 is_stacked=holds(trail.onto, here),
@@ -120,13 +121,13 @@ class _Question:
     def _wanting(self, branch: str) -> list[str]:
         return [task for task in self._marks if branch in (self.trails[task].onto, self.trails[task].home)]
 
-    def _on(self, branch: str, tip: str | None, tasks: Sequence[str]) -> Answers:
+    def _on(self, branch: str, tip: str | None, tasks: Sequence[str]) -> Holdings:
         if not tip:
-            return Answers("", dict.fromkeys(map(self._key, tasks), False))
+            return Holdings("", dict.fromkeys(map(self._key, tasks), False))
         self._kept[branch] = self._held(tip, tasks, self._kept.get(branch))
         return self._kept[branch]
 
-    def _held(self, commit: str, tasks: Sequence[str], earlier: Answers | None) -> Answers:
+    def _held(self, commit: str, tasks: Sequence[str], earlier: Holdings | None) -> Holdings:
         since = _History(self._git, commit, earlier.commit) if earlier and earlier.commit else None
         known = earlier.held if earlier and since and since.is_straight else {}
         new = [task for task in tasks if self._key(task) not in known]
@@ -140,7 +141,7 @@ class _Question:
                 steps = partial(history.steps, paths)
                 answer = self._searches[task].finds(whole.versions, steps, self.trails[task].was_undone)
             held[key] = known.get(key, False) if answer is None else answer
-        return Answers(commit, held)
+        return Holdings(commit, held)
 
     def _has_results(self, marks: Marks, trail: Trail) -> bool:
         """Once they are delivered, the user may do with them as they like, unless they were all of the work."""

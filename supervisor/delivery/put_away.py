@@ -10,7 +10,8 @@ from ...sandbox.policy import SandboxError
 from ..base.errors import HguardError
 from ..base.files import read_or_empty
 from ..base.threads import Background
-from ..store.project import Journal, TaskFolder
+from ..store.folders import TaskFolder
+from ..store.project import Journal
 from ..workspace import outputs
 from ..workspace.checkout import has_workspace, remove_workspace, stranded_work
 from ..workspace.export import Export, changes, export, keep_side_work, ref_of

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..base.files import is_real_folder, write_atomically
-from ..store.project import TaskFolder
+from ..store.folders import TaskFolder
 
 FOLDER, NOTHING = "folder", ""
 _DRAFT = ".hguard-landing"

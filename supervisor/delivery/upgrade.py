@@ -12,8 +12,9 @@ from ...sandbox.process import run
 from ..base.files import read_or_empty
 from ..base.places import has_git
 from ..settings.options import Options, load_config
+from ..store.folders import TaskFolder, format_mark, project_folder, write_json
 from ..store.locks import Busy, locked
-from ..store.project import Journal, Project, TaskFolder, format_mark, project_folder, write_json
+from ..store.project import Journal, Project
 from ..store.queues import queue_folders
 from ..workspace import outputs
 from ..workspace.clone import lent_refs

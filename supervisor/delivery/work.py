@@ -13,7 +13,8 @@ from ...rules.text import listing
 from ..base.errors import HguardError
 from ..base.files import read_or_empty, write_atomically
 from ..settings.options import Options, remembered
-from ..store.project import Journal, Project, write_json
+from ..store.folders import write_json
+from ..store.project import Journal, Project
 from ..workspace import outputs, untracked
 from ..workspace.export import changes, hand_over
 from ..workspace.git import Git, nul_separated

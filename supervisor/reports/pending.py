@@ -15,7 +15,7 @@ from ..base.files import read_text
 from ..base.masking import Masker, secrets_in
 from ..store.locks import is_held
 from ..store.project import Project
-from ..store.queues import Plan, QueueFolder, queue_folders, stamp_of
+from ..store.queues import QueueFolder, QueuePlan, queue_folders, stamp_of
 
 MAX_QUEUE_BYTES = 1024 * 1024
 _WORDS: dict[Standing, str] = {
@@ -69,7 +69,7 @@ def pending_tasks(project: Project, only: str | None = None) -> list[Pending]:
     return [one for at, plan in plans if plan and only in (None, plan.name) for one in _pending(project, at, plan)]
 
 
-def _pending(project: Project, folder: QueueFolder, plan: Plan) -> list[Pending]:
+def _pending(project: Project, folder: QueueFolder, plan: QueuePlan) -> list[Pending]:
     if not plan.items:
         return []
     is_running = is_held(folder.lock)
@@ -100,7 +100,7 @@ def _pending(project: Project, folder: QueueFolder, plan: Plan) -> list[Pending]
     return [described(items[key], obstacle) for key, obstacle in schedule.obstacles().items() if key in planned]
 
 
-def _as_it_is_now(project: Project, plan: Plan) -> list[Item]:
+def _as_it_is_now(project: Project, plan: QueuePlan) -> list[Item]:
     """What the user has ticked or removed since the queue ended no longer waits."""
     file = project.root / plan.name
     if stamp_of(file) != plan.stamp:

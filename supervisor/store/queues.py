@@ -10,11 +10,11 @@ import msgspec
 
 from ...rules.formats.items import Item
 from ..base.files import read_or_empty, write_atomically
+from .folders import project_folder
 from .locks import is_held
-from .project import project_folder
 
 
-class Plan(msgspec.Struct, frozen=True):
+class QueuePlan(msgspec.Struct, frozen=True):
     """A queue's file as it was last read, with secrets masked."""
 
     name: str  # the file's path from the project's root
@@ -38,13 +38,13 @@ class QueueFolder:
         self.branch = root / "branch"  # the user's, when it started
         self.plan = root / "plan.json"
 
-    def read(self) -> Plan | None:
+    def read(self) -> QueuePlan | None:
         try:
-            return msgspec.json.decode(read_or_empty(self.plan), type=Plan)
+            return msgspec.json.decode(read_or_empty(self.plan), type=QueuePlan)
         except msgspec.DecodeError:  # the next run writes it anew
             return None
 
-    def write(self, plan: Plan) -> None:
+    def write(self, plan: QueuePlan) -> None:
         write_atomically(self.plan, msgspec.json.encode(plan), mode=0o600, durable=True)
 
     def remember(self, folder: Path, options: Mapping[str, object]) -> None:
@@ -56,7 +56,7 @@ def queue_folder(project_id: str, name: str) -> QueueFolder:
     return QueueFolder(project_folder(project_id) / "queues" / hashlib.sha256(os.fsencode(name)).hexdigest()[:16])
 
 
-def running_plan(project_id: str, name: str | None) -> Plan | None:
+def running_plan(project_id: str, name: str | None) -> QueuePlan | None:
     folder = queue_folder(project_id, name or "")
     return folder.read() if is_held(folder.lock) else None
 

@@ -11,7 +11,8 @@ from ..delivery.put_away import kept_commit, put_aside
 from ..delivery.swap import only_copies
 from ..delivery.work import Work
 from ..reports.words import outcome_of
-from ..store.project import Journal, Project, TaskFolder
+from ..store.folders import TaskFolder
+from ..store.project import Journal, Project
 from ..workspace.checkout import remove_workspace
 from ..workspace.repository import repository_of, use_of
 from ..workspace.versions import stored_marks, version_on_disk

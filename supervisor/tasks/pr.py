@@ -21,7 +21,8 @@ from ..delivery.work import Conflict, Patch, Work
 from ..reports.evidence import evidence_markdown, for_the_public
 from ..reports.night import night_markdown, night_of
 from ..reports.state import unlinked
-from ..store.project import Journal, Project, project_folder
+from ..store.folders import project_folder
+from ..store.project import Journal, Project
 from ..workspace.repository import Repository, repository_of
 from .decide import as_it_is
 from .stack import Stack, named

@@ -33,7 +33,7 @@ from ..reports.words import headline
 from ..settings.options import Options, load_config
 from ..store.locks import Busy, is_held, locked
 from ..store.project import Project
-from ..store.queues import Plan, queue_folder
+from ..store.queues import QueuePlan, queue_folder
 from ..workspace.repository import repository_of
 from .queue_control import FollowedFile, land_what_is_left, source_name, stop_command
 from .queue_end import branch_for, finish
@@ -150,7 +150,7 @@ class Queue:
         self._seen = began = ledger.newest_event_id()
         if earlier and not earlier.is_over:  # the same night goes on, and what it has spent still counts
             began = min(earlier.began, began)
-        self._plan = Plan(self.name, [], [], began, self._orders.jobs, cost=self._orders.limits.cost)
+        self._plan = QueuePlan(self.name, [], [], began, self._orders.jobs, cost=self._orders.limits.cost)
         self._folder.remember(self._orders.folder, {k: v for k, v in self._orders.options._asdict().items() if v})
         self._onto = None if self._feed else branch_for(self._project, self.name, self._orders.options)
         self._take_up(items)

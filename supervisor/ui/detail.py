@@ -12,7 +12,7 @@ from ..reports.evidence import evidence_text
 from ..reports.summary import next_command
 from ..reports.timeline import SYMBOLS, clock
 from ..reports.words import proof_label, waiting_now
-from ..store.project import TaskFolder
+from ..store.folders import TaskFolder
 from ..store.recording import read_tail
 from ..tasks import work
 from .board import Entry, Watched

@@ -15,8 +15,8 @@ from ..base.files import read_or_empty
 from ..workspace import lfs, outputs
 from ..workspace.checkout import stranded_work
 from ..workspace.export import ExportError, changes, export
+from ..workspace.filters import Written
 from ..workspace.git import NO_USER_CONFIG, Git, GitError
-from ..workspace.lfs import Version as Stored
 from ..workspace.smudge import place
 from ..workspace.workspace import Workspace
 
@@ -59,7 +59,7 @@ def _with_filters(workspace: Workspace, claim: Claim, head: str) -> Claim:
         claim = claim._replace(unfiltered=filters.bypassed(imports, claim.base, head, workspace.objects.known()))
     if not filters.mentions_lfs(imports, head):
         return claim
-    versions = [Stored(change.path, change.blob) for change in claim.changes if change.is_file]
+    versions = [Written(change.path, change.blob) for change in claim.changes if change.is_file]
     names = filters.of((version.path for version in versions), head, imports)
     pointers = lfs.pointers(imports, {version.blob for version in versions if names.get(version.path) == "lfs"})
     absent = {

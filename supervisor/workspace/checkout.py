@@ -11,7 +11,8 @@ from ...sandbox.policy import Mount
 from ..base.errors import UsageError
 from ..base.files import changed_since, is_real_folder
 from ..base.places import has_git
-from ..store.project import Journal, TaskFolder, read_list, write_json
+from ..store.folders import TaskFolder, read_list, write_json
+from ..store.project import Journal
 from . import carry, outputs, sharing, untracked
 from .clone import clone
 from .git import GitError

@@ -17,8 +17,9 @@ from ...rules.text import BadFile, one_line
 from ..base.errors import HguardError, MachineError, UsageError
 from ..base.files import read_or_empty, read_text, write_atomically
 from ..base.places import has_git
+from ..store.folders import project_folder
 from ..store.locks import locked
-from ..store.project import Project, marked_id, project_folder
+from ..store.project import Project, marked_id
 from .git import NO_USER_CONFIG, Git, GitError, nul_separated
 
 _LARGE_FILE = 50 * 1024 * 1024  # untracked data, which would bloat the user's repository

@@ -10,9 +10,9 @@ from typing import TypeVar
 
 import msgspec
 
-from ...rules.landed import NOTHING, Lines, LinesOf, Marks, lines_in
+from ...rules.landed import NOTHING, Fingerprint, LinesOf, Marks, lines_in
 from ..base.files import is_real_folder, read_or_empty
-from ..store.project import TaskFolder
+from ..store.folders import TaskFolder
 from .git import Git
 from .repository import Repository
 
@@ -36,7 +36,7 @@ def lines_reader(git: Git) -> Iterator[LinesOf]:
     with git.blobs(_MOST_BYTES) as content:
 
         @lru_cache(2048)
-        def lines_of(version: str) -> Lines:
+        def lines_of(version: str) -> Fingerprint:
             return lines_in(content(version[7:]) if version.startswith("100") else b"")
 
         yield lines_of

@@ -15,9 +15,9 @@ from ...sandbox.files import link_inside, remove_tree
 from ...sandbox.policy import Access, Connection, Limits, Mount, Network, Policy
 from ..base.places import config_file, state_home
 from ..settings.options import Options
-from ..store.project import TaskFolder
+from ..store.folders import TaskFolder
 from . import carry
-from .clone import ObjectLinks
+from .clone import LentObjects
 from .git import Git
 from .repository import Repository
 
@@ -26,7 +26,7 @@ class Workspace:
     def __init__(self, repository: Repository, folder: TaskFolder, options: Options) -> None:
         self.repository = repository
         self.folder = folder
-        self.objects = ObjectLinks(repository, folder)
+        self.objects = LentObjects(repository, folder)
         self.on_connection: Callable[[Connection], None] | None = None  # for any of its sandboxes, from any thread
         self.mounted: Sequence[str] = ()  # ignored paths that are too large to copy
         self.withheld: Sequence[str] = ()  # and those that are secrets

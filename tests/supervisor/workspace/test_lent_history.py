@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from hguard.supervisor.store.project import TaskFolder
-from hguard.supervisor.workspace.clone import ObjectLinks, clone
+from hguard.supervisor.store.folders import TaskFolder
+from hguard.supervisor.workspace.clone import LentObjects, clone
 from hguard.supervisor.workspace.repository import Repository
 
 
@@ -18,7 +18,7 @@ def start(scratch, monkeypatch):
 
     def start():
         folder = TaskFolder("project", f"T-{next(numbers)}")
-        objects = ObjectLinks(Repository(scratch.project, folder.root.parent), folder)
+        objects = LentObjects(Repository(scratch.project, folder.root.parent), folder)
         return clone(objects, folder.workspace, scratch.git("rev-parse", "HEAD"))
 
     return start
@@ -52,7 +52,7 @@ MOVES = [
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_workspace_holds_exactly_what_is_reachable_and_stays_whole(notes, start, seed, monkeypatch):
-    monkeypatch.setattr("hguard.supervisor.workspace.clone._MOST_LAYERS", 4)
+    monkeypatch.setattr("hguard.supervisor.workspace.history._MOST_LAYERS", 4)
     chance, made = random.Random(seed), []
     for number in range(30):
         notes.sh(chance.choice(MOVES).replace("N", str(number)))
@@ -62,14 +62,12 @@ def test_a_workspace_holds_exactly_what_is_reachable_and_stays_whole(notes, star
         git("fsck", "--connectivity-only")
 
 
-def test_settled_history_is_packed_once(notes, start, monkeypatch):
-    monkeypatch.setattr("hguard.supervisor.workspace.clone._LARGE_HISTORY", 0)
-    notes.sh("for n in $(seq 52); do git commit -q --allow-empty -m $n; done; git gc -q")
+def test_history_is_packed_once(notes, start):
     first = packs(start())
     assert packs(start()) == first
     assert packs(notes.commit({"new": "x"}) and start()) > first
-    notes.sh("git reset -q --hard HEAD~3")
-    assert len(packs(start()) & first) == 1
+    notes.sh("git commit -q --amend -m other")
+    assert packs(start()) > first
 
 
 @pytest.mark.parametrize(
