@@ -10,6 +10,7 @@ import pkgutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -69,7 +70,7 @@ class Forker:
 
 
 def _capture():
-    return open(os.memfd_create("output"), encoding="utf-8", errors="replace")
+    return tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace")
 
 
 def _import_all():
