@@ -9,6 +9,22 @@ from msgspec import Struct
 
 MOST_ROUNDS = 8  # for one putting on of the label
 _COMMAND = re.compile(r"\s*/hguard(?![\w/-])[:,]?", re.IGNORECASE)
+# As a path, it has lost one of its two slashes.
+_ADDRESS = re.compile(r"https?:/+([\w.:-]+)/([\w.-]+/[\w.-]+)/issues/0*([1-9][0-9]{0,8})/?(?:[#?].*)?")
+
+
+class IssueAddress(NamedTuple):
+    host: str
+    repository: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"https://{self.host}/{self.repository}/issues/{self.number}"
+
+
+def issue_address(text: str) -> IssueAddress | None:
+    found = _ADDRESS.fullmatch(text.strip())
+    return found and IssueAddress(found[1], found[2], int(found[3]))
 
 
 class Issue(NamedTuple):
@@ -94,17 +110,16 @@ def is_due(progress: Progress, label: Act, words: Sequence[Act]) -> bool:
     return is_unfinished and label.id not in progress.heard and not progress.asker
 
 
-def as_an_act(issue: Issue) -> Act:
+def visible(body: str) -> str:
     """Without the comments that a page does not show, which whoever put on the label has not seen."""
     found: dict[str, Any] = {}
-    blocks = MarkdownIt().parse(body := re.sub(r"\r\n?", "\n", issue.body), found)
+    blocks = MarkdownIt().parse(body := re.sub(r"\r\n?", "\n", body), found)
     tokens = (token for block in blocks for token in (block, *(block.children or ())))
     code = "\n".join(token.content for token in tokens if token.type in ("fence", "code_block", "code_inline"))
     definitions = [*found.get("references", {}).values(), *found.get("duplicate_refs", ())]
     unseen = {n for one in definitions if one["title"] or "://" not in one["href"] for n in range(*one["map"])}
     body = "\n".join(line for number, line in enumerate(body.split("\n")) if number not in unseen)
-    body = re.sub(r"(?s)<!--.*?(?:-->|\Z)", lambda comment: comment[0] if comment[0] in code else "", body)
-    return Act("issue", "issue", "", "", body)
+    return re.sub(r"(?s)<!--.*?(?:-->|\Z)", lambda comment: comment[0] if comment[0] in code else "", body)
 
 
 def task_text(issue: Issue, progress: Progress, words: Sequence[Act]) -> str:

@@ -1,5 +1,6 @@
 """`hguard run --from FILE`, and `--detach`."""
 
+import json
 import shlex
 import shutil
 import signal
@@ -16,10 +17,11 @@ import click
 
 from ...rules.events import Alert, Note
 from ...rules.formats.items import Item, Items
+from ...rules.issues import issue_address
 from ...rules.schedule import Limits
 from ...rules.stored import Event
 from ...rules.task import Task
-from ...rules.text import counted, one_line
+from ...rules.text import counted, decode, one_line
 from ..alerts.card import QUEUE_RULE
 from ..alerts.courier import Courier
 from ..alerts.outbox import raise_alert
@@ -29,8 +31,9 @@ from ..base.threads import Background
 from ..base.worker import Worker
 from ..delivery.intent import recover
 from ..delivery.landed import ask_what_has_landed
-from ..reports.night import Night, card_lines, night_of, night_text, tally, total
-from ..reports.pending import Pending, pending_tasks
+from ..reports.night import Night
+from ..reports.night_text import night_text
+from ..reports.pending import MAX_QUEUE_BYTES, Pending, pending_tasks
 from ..session.loop import INTERRUPTED, stop_signals
 from ..settings.options import Options, layered, load_config, remembered
 from ..store.locks import is_held
@@ -38,7 +41,6 @@ from ..store.project import Project, current_folder
 from ..store.queues import queue_folder
 from ..tasks.queue import Orders, Queue, queue_name, running_already
 from ..tasks.queue_control import (
-    fetch,
     follow,
     in_the_background,
     read_or_refuse,
@@ -65,15 +67,34 @@ def run_from(file: Path, options: Options, detach: bool, as_json: bool, may_draw
         click.echo(stop_queue(project, queue_name(project, file)), err=as_json)
         return 0
     limits = Limits(flags["until"], flags["queue_cost"], flags["queue_tokens"])
-    orders = Orders(file, options, current_folder(), flags["jobs"] or 1, limits, fetch(file))
+    orders = Orders(file, options, current_folder(), flags["jobs"] or 1, limits, _fetch(file))
     orders = as_last_time(project, orders, flags["jobs"]) if flags["resume"] else orders
     if detach:
         return _run_queue_detached(project, orders, as_json)
     return run_queue_file(project, orders, as_json, with_dashboard=may_draw and not as_json and is_terminal())
 
 
+def _fetch(file: Path) -> str | None:
+    """The text of a source that is no file. It is read only once."""
+    if address := issue_address(str(file)):
+        from ..issues.github import GitHub
+
+        return json.dumps([GitHub(address.host, address.repository).record(address.number)])
+    if str(file).startswith(("http:/", "https:/")):
+        raise UsageError("--from reads no address but a GitHub issue's. Pipe other lists into: hguard run --from -")
+    if not (name := source_name(file)):
+        return None
+    with sys.stdin.buffer if str(file) == name else file.open("rb") as pipe:
+        raw = pipe.read(MAX_QUEUE_BYTES + 1)
+    if len(raw) > MAX_QUEUE_BYTES:
+        raise UsageError(f"The tasks are larger than {MAX_QUEUE_BYTES // 1024} KB. Leave the finished ones out.")
+    if not raw.strip():  # or else a night would pass for nothing, with exit code 0
+        raise UsageError("No tasks came through the pipe. See whether the command before it failed.")
+    return decode(raw, name)
+
+
 def _show_queue_file(file: Path, as_json: bool) -> int:
-    found = read_or_refuse(file, fetch(file))
+    found = read_or_refuse(file, _fetch(file))
     marked = {item: {key: value for key in _MARKS if (value := getattr(item, key))} for item in _open(found)}
     if as_json:
         tasks = [{"text": item.text, "line": item.line, **marks} for item, marks in marked.items()]
@@ -134,7 +155,7 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     ask_what_has_landed(project)
     entries, pending = queue.entries(), pending_tasks(project, queue.name)
     tasks = [task for _, task in entries if task]
-    night = night_of(project, tasks, pending, Path.cwd())
+    night = Night(project, tasks, pending, Path.cwd())
     statuses = Counter(task.status if task else "not started" for _, task in entries)
     summary = ", ".join(f"{number} {status}" for status, number in statuses.items())
     write_or_drop(log, f"\nQueue: {summary or 'nothing is open'}\n\n{night_text(night, report_width())}\n")
@@ -166,9 +187,9 @@ def send_card(project: Project, name: str, night: Night) -> None:
     alerting = alerting_of(load_config())._replace(notify=frozenset([QUEUE_RULE]))
     if alerting.channels:
         command = f"cd {shlex.quote(str(project.root))} && hguard report"
-        detail, lines = f"{tally(night)}. {total(night)}", card_lines(night)
+        detail, lines = f"{night.tally()}. {night.total()}", night.card_lines()
         alert = Alert(QUEUE_RULE, "notice", f"the queue {name} has ended", detail, None, None, lines, command)
-        raise_alert(project.ledger, alerting, project.id, night.rows[-1].id, alert)
+        raise_alert(project.ledger, alerting, project.id, night.views[-1].task.id, alert)
         Courier(project.ledger, alerting).close(_PATIENCE)
 
 

@@ -13,8 +13,10 @@ from ...rules.events import Asked
 from ...rules.task import Task, task_number
 from ...rules.verdict.claim import judge_record_alone
 from ..base.errors import HguardError, UsageError
-from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
-from ..reports.summary import quoted, summary_lines
+from ..reports.harmless import quoted
+from ..reports.markdown import evidence_markdown
+from ..reports.task_text import evidence_text, summary_text
+from ..reports.view import TaskView
 from ..session.loop import INTERRUPTED
 from ..session.settings import is_id
 from ..session.view import View
@@ -105,11 +107,11 @@ def _run_one(project: Project, text: str, options: Options, detach: bool, plain:
 
         return run_detached(project, text, options, as_json)
     result = run_task(project, text, options, current_folder(), _view(options, plain, as_json))
-    task, lines = project.task(result.task.id), summary_lines(project, result.task.id)
-    colour = {"completed": "green", "needs-review": "yellow"}.get(task.status, "red")
-    click.echo("\n".join(["", shared.styled(lines[0], colour), *lines[1:]]), err=as_json)
+    view = TaskView(project, project.task(result.task.id))
+    headline, _, rest = summary_text(view).partition("\n")
+    click.echo(f"\n{shared.styled(headline, view.outcome.tone)}\n{rest}", err=as_json)
     if as_json:
-        shared.print_json(vars(task))
+        shared.print_json(vars(view.task))
     return result.exit_code
 
 
@@ -164,14 +166,14 @@ def verify(revision: str, base: str | None, text: str, markdown: bool, as_json: 
       hguard verify pull-request --base main --require tests --markdown
       hguard verify --task "Add a --verbose flag" --require checker
     """
-    shared.one_format(markdown, as_json)
+    shared.one_format(markdown=markdown, json=as_json)
     with verified(shared.owned_root(), revision, base, text, Options(**flags), PlainView(sys.stderr)) as project:
-        task = project.task(TASK)
+        view = TaskView(project, project.task(TASK))
         if as_json:
-            shared.print_json({**vars(task), "evidence": evidence_data(project, TASK)})
+            shared.print_json(view.as_json())
         else:
-            click.echo((evidence_markdown if markdown else evidence_text)(project, TASK, is_task=False))
-        return Result(task, task.reason == INTERRUPTED.reason).exit_code
+            click.echo((evidence_markdown if markdown else evidence_text)(view, is_task=False))
+        return Result(view.task, view.task.reason == INTERRUPTED.reason).exit_code
 
 
 @click.command(hidden=True, context_settings={"ignore_unknown_options": True})

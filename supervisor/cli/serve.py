@@ -7,10 +7,11 @@ from typing import Any
 
 import click
 
+from ...rules.issues import issue_address
 from ...rules.schedule import Limits
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
-from ..issues.github import GitHub
+from ..issues.github import github_at
 from ..issues.server import Server, Terms
 from ..session.loop import stop_signals
 from ..settings.options import Options, layered, load_config
@@ -20,8 +21,6 @@ from ..tasks.run import Result
 from ..ui.plain import event_line, own_line, write_or_drop
 from ..workspace.repository import repository_of
 from .shared import TakesCommand, current_project, json_flag, print_json, queue_flags, setting_flags
-
-_ISSUE = re.compile(r"#?(\d{1,9})|https?://[^/]+/([^/]+/[^/]+)/issues/(\d{1,9})/?(?:[#?].*)?")
 
 
 @click.command(cls=TakesCommand, options_metavar="[OPTIONS] [-- COMMAND...]")
@@ -59,7 +58,7 @@ def serve_issues(label: str, once: bool, issue: str | None, as_json: bool, flags
     project = current_project(create=True)
     if (repository := repository_of(project)).is_shadow or not (origin := repository.setting("remote.origin.url")):
         raise UsageError("Issues need a git repository with a remote. Add it: git remote add origin URL")
-    forge = GitHub(origin)
+    forge = github_at(origin)
     orders = Orders(project.root, options, current_folder(), jobs or 1, Limits(limits.until))
     server = Server(
         project, orders, forge, Terms(label, None if issue is None else _number(issue, forge.name), once, limits)
@@ -85,8 +84,10 @@ def serve_issues(label: str, once: bool, issue: str | None, as_json: bool, flags
 
 
 def _number(issue: str, repository: str) -> int:
-    if not (found := _ISSUE.fullmatch(issue.strip())) or not int(found[1] or found[3]):
+    if re.fullmatch("#?0*[1-9][0-9]{0,8}", issue.strip()):
+        return int(issue.strip().removeprefix("#"))
+    if not (address := issue_address(issue)):
         raise UsageError(f'--issue takes a number or an address, and "{one_line(issue, 80)}" is neither.')
-    if (found[2] or repository).casefold() != repository.casefold():
-        raise UsageError(f"That issue is in {one_line(found[2])}, and this project is {repository}.")
-    return int(found[1] or found[3])
+    if address.repository.casefold() != repository.casefold():
+        raise UsageError(f"That issue is in {address.repository}, and this project is {repository}.")
+    return address.number

@@ -30,6 +30,7 @@ DOLLARS = click.FloatRange(0, 1e9, min_open=True)
 DURATION, _SIZE = click.types.FuncParamType(parse_duration), click.types.FuncParamType(parse_size)
 DURATION.name, _SIZE.name = "duration", "size"
 _TYPES = {"path": click.Path(), "dollars": DOLLARS, "duration": DURATION, "size": _SIZE}
+_COLOURS = {"good": "green", "warn": "yellow", "bad": "red", "info": "cyan", "quiet": "reset"}
 _PLACEHOLDERS = {"text": "NAME", "count": "N", "dollars": "USD"}
 
 
@@ -111,9 +112,9 @@ def say(text: str) -> None:
     click.echo(plain(text), err=True)
 
 
-def one_format(markdown: bool, as_json: bool) -> None:
-    if markdown and as_json:
-        raise UsageError("Choose --markdown or --json.")
+def one_format(**formats: object) -> None:
+    if len(chosen := [f"--{name}" for name, is_chosen in formats.items() if is_chosen]) > 1:
+        raise UsageError(f"Choose {' or '.join(chosen)}.")
 
 
 def report_width() -> int:
@@ -134,9 +135,9 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value))
 
 
-def styled(text: str, colour: str | None) -> str:
+def styled(text: str, tone: str) -> str:
     """click leaves the colour out where the output is no terminal."""
-    return text if os.environ.get("NO_COLOR") or not colour else click.style(text, fg=colour, bold=True)
+    return text if os.environ.get("NO_COLOR") else click.style(text, fg=_COLOURS.get(tone, tone), bold=True)
 
 
 def setting_flags(leave_out: Collection[str] = (), **only: str) -> Callable[[Callable[..., Any]], Any]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from itertools import islice
+from typing import BinaryIO
 
 import click
 
@@ -13,23 +14,36 @@ from ...rules.task import UNFINISHED, Task, task_number, timestamp
 from ...rules.text import counted, one_line
 from ..base.files import disk_use
 from ..delivery.landed import ask_what_has_landed
-from ..reports.evidence import evidence_data, evidence_markdown, evidence_text
+from ..reports.markdown import evidence_markdown, night_markdown
+from ..reports.night import Night, recent_night
+from ..reports.pending import pending_tasks
+from ..reports.task_text import evidence_text
 from ..reports.timeline import describe
+from ..reports.view import TaskView
 from ..reports.words import outcome_of, proof_label, waiting_now
+from ..settings.options import load_config
 from ..store.folders import project_folder
 from ..store.locks import is_held
 from ..store.project import Journal, Project, current_folder
-from ..store.queues import queue_folders
 from ..store.recording import read_tail
 from ..tasks.stack import Stack, named
 from ..ui.plain import agent_lines, own_line
 from ..workspace.environments import Environments
-from .shared import DURATION, json_flag, one_format, print_json, report_width, styled, task_argument, up_to_date_project
+from .shared import (
+    DURATION,
+    json_flag,
+    one_format,
+    print_json,
+    report_width,
+    say,
+    styled,
+    task_argument,
+    up_to_date_project,
+)
 
 _MOST_UNFINISHED, _MOST_RECENT = 50, 20
 _MOST_MEASURED, _WORTH_CLEANING = 5000, 10 * 1024**2  # files; bytes
 _STAMP = "%Y-%m-%d %H:%M:%S"
-_COLOURS = {"completed": "green", "needs-review": "yellow", "incomplete": "red", "active": "cyan", "declined": "white"}
 
 
 @click.command()
@@ -45,26 +59,19 @@ def status(name: str | None, everything: bool, markdown: bool, as_json: bool) ->
       hguard status T-001
       hguard status T-001 --markdown | gh pr comment --body-file -
     """
-    one_format(markdown, as_json)
+    one_format(markdown=markdown, json=as_json)
     project = up_to_date_project()
     if name or markdown:
         found = named(project, name)
         if as_json:
             tasks = found.tasks if isinstance(found, Stack) else [found]
-            print_json({"tasks": [{**vars(task), "evidence": evidence_data(project, task.id)} for task in tasks]})
+            print_json({"tasks": [TaskView(project, task).as_json() for task in tasks]})
         elif isinstance(found, Stack):
-            from ..reports.night import night_markdown, night_of, night_text
-
-            night = night_of(project, found.tasks, [], project.root)
-            click.echo(night_markdown(night) if markdown else night_text(night, report_width(), styled))
+            _print_night(Night(project, found.tasks, [], project.root), markdown)
         else:
-            click.echo((evidence_markdown if markdown else evidence_text)(project, found.id))
+            click.echo((evidence_markdown if markdown else evidence_text)(TaskView(project, found)))
         return
-    pending = []
-    if queue_folders(project.id):
-        from ..reports.pending import pending_tasks  # the readers of queue files are slow to load
-
-        pending = pending_tasks(project)
+    pending = pending_tasks(project)
     if as_json:
         print_json({"tasks": [*map(vars, project.ledger.tasks(project.id))], "pending": [p._asdict() for p in pending]})
         return
@@ -90,9 +97,9 @@ def _list_tasks(project: Project, everything: bool) -> None:
     rows = [("TASK", "STATUS", "STEP", "UPDATED (UTC)", "VIOLATIONS", "PROOF", "TITLE"), *map(_row, shown)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = []
-    for row in rows:
+    for row, tone in zip(rows, ["quiet", *(outcome_of(task).tone for task in shown)], strict=True):
         name, state, *rest = map(str.ljust, row, widths)
-        lines.append("  ".join([name, styled(state, _COLOURS.get(row[1])), *rest]).rstrip())
+        lines.append("  ".join([name, styled(state, tone), *rest]).rstrip())
     if more := ledger.count(project.id) - len(shown):
         unfinished = ledger.count(project.id, UNFINISHED) - sum(task.status in UNFINISHED for task in shown)
         lines.append(f"Not shown: {counted(more, 'older task')}, {unfinished} of them unfinished. Add --all.")
@@ -120,20 +127,19 @@ def _say_what_clean_frees(project: Project) -> None:
 
 
 def _row(task: Task) -> tuple[str, ...]:
-    notes = {"not landed": "not applied", "on branch": f"on the branch {task.onto}"}
     word = outcome_of(task).word
-    waits = f" ({notes.get(word, word)})" if word in (*notes, "undone", "asks", "replied") else ""
-    waits += f" ({limit})" if (limit := waiting_now(task)) else ""
+    note = waiting_now(task) or (word in ("not landed", "on branch", "undone", "asks", "replied") and word)
     step = (task.step if task.status in UNFINISHED else None) or "-"
-    updated, title = task.last_update.replace("T", " ")[:16], one_line(task.title, 60) + waits
+    updated, title = task.last_update.replace("T", " ")[:16], one_line(task.title, 60) + (f" ({note})" if note else "")
     return task.id, task.status, step, updated, str(task.violations), proof_label(task), title
 
 
 @click.command()
 @click.option("--since", type=DURATION, help="Only tasks that changed so lately.")
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
+@click.option("--html", type=click.File("wb"), metavar="FILE", help="Write one page, with pictures and diffs.")
 @json_flag
-def report(since: float | None, markdown: bool, as_json: bool) -> None:
+def report(since: float | None, markdown: bool, html: BinaryIO | None, as_json: bool) -> None:
     """Sum up the night: what needs you, what failed, and what to trust.
 
     Each task has the command to run next. By default it covers the latest day of work, and all that still waits
@@ -142,15 +148,28 @@ def report(since: float | None, markdown: bool, as_json: bool) -> None:
     Examples:
       hguard report
       hguard report --since 12h --markdown
+      hguard report --html ~/morning.html
     """
-    one_format(markdown, as_json)
-    from ..reports.night import night_markdown, night_text, recent_night
-
+    one_format(markdown=markdown, html=html, json=as_json)
     night = recent_night(up_to_date_project(), current_folder(), since and time.time() - since)
     if as_json:
         print_json(night.as_json())
+    elif html:
+        from ..alerts.settings import alerting_of
+        from ..reports.html import night_html
+        from ..tasks.work import diff
+
+        mask = alerting_of(load_config()).masker().text
+        html.write(night_html(night, lambda task: diff(night.project, task), mask).encode())
+        say(f"{night.tally()}. See {html.name}")
     else:
-        click.echo(night_markdown(night) if markdown else night_text(night, report_width(), styled))
+        _print_night(night, markdown)
+
+
+def _print_night(night: Night, markdown: bool) -> None:
+    from ..reports.night_text import night_text  # Rich is slow to load
+
+    click.echo(night_markdown(night) if markdown else night_text(night, report_width(), styled))
 
 
 @click.command()

@@ -5,7 +5,7 @@ from ...rules.events import Asked, Ended, Evidence
 from ...rules.findings import Doubt
 from ...rules.incidents import Incident
 from ..alerts.courier import Alarm
-from ..reports.words import proof_words
+from ..reports.words import proof_words, whole_or_none
 from ..store.project import Journal
 
 
@@ -27,5 +27,7 @@ def end_session(journal: Journal, alarm: Alarm, ended: Ended, incident: Incident
             f"Proof: {proof_words(task, journal.last(Evidence))}.",
             *(f"Doubt: {Doubt(**d)}." for d in task.doubts[:3]),
         ]
-        said.append(ended.reason or (f"The agent says: {ended.summary}" if ended.summary else ""))
+        said.append(ended.reason or "")
+        if ended.summary:
+            said.append(f"The agent says: {whole_or_none(ended.summary, task.id, 500)}")
         alarm.notice(ended.status, " ".join(said).strip(), only_if_wanted=True)

@@ -15,12 +15,11 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import requests
 
-from ...rules.issues import Act, Issue, Pull
+from ...rules.issues import Act, Issue, Pull, visible
 from ...rules.refusals import seconds_until_reset
 from ...rules.text import one_line, plain
 from .. import VERSION
-from ..base.errors import UsageError
-from .forge import Proposal, Refused, Unavailable
+from ..base.errors import HguardError, UsageError
 
 _OWN_CHECK = "hguard"  # the name of its commit status, and of its job in a workflow
 _MOST_BODY = 60_000  # GitHub takes 65,536 characters
@@ -31,13 +30,32 @@ _EDITS = """query($owner: String!, $name: String!, $number: Int!) { repository(o
 _TO_DRAFT = "mutation($id: ID!) { convertPullRequestToDraft(input: {pullRequestId: $id}) { clientMutationId } }"
 
 
+class Unavailable(HguardError):
+    """It may be asked again after so many seconds."""
+
+    def __init__(self, why: str, seconds: float = 60) -> None:
+        super().__init__(why)
+        self.seconds = seconds
+
+
+class Denied(HguardError):
+    def __init__(self, why: str, status: int) -> None:
+        super().__init__(why)
+        self.status = status
+
+
+def github_at(origin: str) -> "GitHub":
+    found = _ORIGIN.fullmatch(origin)
+    host = found[1] if found and "." in found[1] and not found[1].endswith(".github.com") else "github.com"
+    name = os.environ.get("GITHUB_REPOSITORY") or (found[2] if found else "")
+    if not re.fullmatch(r"[\w.-]+/[\w.-]+", name):
+        raise UsageError("The remote origin names no repository on GitHub. Set GITHUB_REPOSITORY to OWNER/NAME.")
+    return GitHub(host, name)
+
+
 class GitHub:
-    def __init__(self, origin: str) -> None:
-        found = _ORIGIN.fullmatch(origin)
-        host = found[1] if found and "." in found[1] and not found[1].endswith(".github.com") else "github.com"
-        self.name = os.environ.get("GITHUB_REPOSITORY") or (found[2] if found else "")
-        if not re.fullmatch(r"[\w.-]+/[\w.-]+", self.name):
-            raise UsageError("The remote origin names no repository on GitHub. Set GITHUB_REPOSITORY to OWNER/NAME.")
+    def __init__(self, host: str, name: str) -> None:
+        self.name = name  # of the repository
         usual = "https://api.github.com" if host == "github.com" else f"https://{host}/api/v3"
         self._api = (os.environ.get("GITHUB_API_URL") or usual).rstrip("/")
         self.address = self._api.removesuffix("/api/v3").replace("//api.", "//")
@@ -53,7 +71,14 @@ class GitHub:
     def default_branch(self) -> str:
         return str(self._get("").json()["default_branch"])
 
+    def record(self, number: int) -> dict[str, Any]:
+        """For a queue. It has no comments, which anyone can write."""
+        one = self._get(f"/issues/{number}").json()
+        own = {"body": visible(one.get("body") or ""), "labels": [*map(_name, one["labels"])], "url": one["html_url"]}
+        return {key: one[key] for key in ("number", "title", "state")} | own
+
     def open_issues(self, label: str, only: int | None) -> list[Issue]:
+        """With an empty label, whatever labels they have."""
         listed = [self._get(f"/issues/{only}").json()] if only else self._all("/issues", labels=label, direction="asc")
         return [
             Issue(one["number"], one["title"], one.get("body") or "", (one["updated_at"], one["comments"]))
@@ -63,6 +88,7 @@ class GitHub:
         ]
 
     def acts(self, issue: int, label: str, pull: Pull | None) -> list[Act]:
+        """Anyone's, and of each kind the oldest first."""
         acts = []
         for event in self._all(f"/issues/{issue}/events"):
             if event["event"] == "renamed" or (event["event"] == "labeled" and _is_named(event["label"], label)):
@@ -79,7 +105,7 @@ class GitHub:
     def can_write(self, login: str) -> bool:
         try:
             answer = self._get(f"/collaborators/{quote(login)}/permission").json() if login else {}
-        except Refused as error:
+        except Denied as error:
             if error.status != 404:
                 raise
             return False
@@ -90,6 +116,7 @@ class GitHub:
         return found and Pull(found["number"], found["head"]["sha"], found["state"] == "open", found["updated_at"])
 
     def failed_checks(self, commit: str) -> list[str]:
+        """Their ids, once none is running."""
         checks = self._checks(commit)
         states = {key: one.get("state") or one["conclusion"] or "pending" for key, one in checks.items()}
         failed = [key for key, state in states.items() if state in ("failure", "error", "timed_out")]
@@ -105,23 +132,24 @@ class GitHub:
             lines = self._job_log(one["id"]) or lines
         return "\n".join([f"{one['name']}:", *(one_line(plain(line), 300) for line in lines)])
 
-    def propose(self, proposal: Proposal) -> int:
-        branch, commit, title, body, is_verified = proposal
+    def propose(self, branch: str, commit: str, title: str, body: str, is_verified: bool) -> int:
+        """Open the pull request or bring it up to date, and give its commit a status. Returns its number."""
         state = ("success", "Verified") if is_verified else ("pending", "Needs your review")
         self._write("POST", f"/statuses/{commit}", state=state[0], description=state[1], context=_OWN_CHECK)
         if pull := self._pull(branch):
             self._write("PATCH", f"/pulls/{pull['number']}", body=body[:_MOST_BODY])
             if not (is_verified or pull["draft"]):
-                with suppress(Refused):  # not every plan has drafts. Its text and its status say it too
+                with suppress(Denied):  # not every plan has drafts. Its text and its status say it too
                     self._graphql(_TO_DRAFT, id=pull["node_id"])
             return int(pull["number"])
         fields = {"head": branch, "base": self.default_branch(), "title": title, "body": body[:_MOST_BODY]}
         if not is_verified:
-            with suppress(Refused):
+            with suppress(Denied):
                 return int(self._write("POST", "/pulls", **fields, draft=True)["number"])
         return int(self._write("POST", "/pulls", **fields, draft=False)["number"])
 
     def say(self, issue: int, key: str, text: str) -> None:
+        """See that there is one comment with this key, and that it has this text."""
         mark = f"<!-- hguard: {key} -->\n"
         body = mark + text[:_MOST_BODY]
         for one in self._all(f"/issues/{issue}/comments"):
@@ -163,7 +191,7 @@ class GitHub:
                 for line in reply.iter_lines(65536):
                     lines.append(re.sub(r"^\S+Z ", "", line[:1000].decode(errors="replace")))
                     to_the_error = lines.copy() if b"##[error]" in line else to_the_error
-        except (Refused, requests.RequestException):  # it has expired, or the token may not read it
+        except (Denied, requests.RequestException):  # it has expired, or the token may not read it
             return None
         return to_the_error or lines
 
@@ -196,7 +224,7 @@ class GitHub:
         reply = self._send("POST", address, json={"query": query, "variables": variables})
         if errors := reply.json().get("errors"):  # a limit among them, which comes with the status 200
             why = f"GitHub says: {one_line(errors[0]['message'])}"
-            raise Unavailable(why, _pause(reply) or 60) if "rate limit" in why.lower() else Refused(why, 200)
+            raise Unavailable(why, _pause(reply) or 60) if "rate limit" in why.lower() else Denied(why, 200)
         return reply.json()["data"]
 
     def _send(self, method: str, address: str, **more: Any) -> requests.Response:
@@ -211,7 +239,7 @@ class GitHub:
         why = f"GitHub answered {method} {urlsplit(address).path} with {status}: {one_line(reply.text, 300)}"
         if status == 429 or status >= 500 or (status == 403 and (_pause(reply) or "rate limit" in reply.text)):
             raise Unavailable(why, _pause(reply) or 60)
-        raise Refused(f"{why} The token must be allowed to write contents, issues, pull requests and statuses.", status)
+        raise Denied(f"{why} The token must be allowed to write contents, issues, pull requests and statuses.", status)
 
     def _authorised(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         """Unlike a plain header, this is not overridden by ~/.netrc. A redirect to another host drops it."""
@@ -237,5 +265,9 @@ def _login(user: Any) -> str:
     return str(user["login"]) if user else ""
 
 
+def _name(label: Any) -> str:
+    return str(label if isinstance(label, str) else label["name"])
+
+
 def _is_named(label: Any, name: str) -> bool:
-    return bool((label if isinstance(label, str) else label["name"]).casefold() == name.casefold())
+    return _name(label).casefold() == name.casefold()

@@ -23,8 +23,7 @@ from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError
 from ..base.files import read_or_empty, write_atomically
 from ..base.worker import Worker
-from ..reports.evidence import for_the_public
-from ..reports.state import inert, unlinked
+from ..reports.harmless import for_the_public, inert, unlinked
 from ..session.settings import checked_text
 from ..settings.options import load_config
 from ..store.project import Journal, Project
@@ -32,8 +31,9 @@ from ..store.queues import queue_folder
 from ..tasks.queue import Feed, Orders, Queue
 from ..tasks.run import Job
 from ..workspace.repository import repository_of, use_of
-from .forge import Forge, Proposal, PushRefused, Refused, Remote, Taken, Unavailable, branch_of
+from .github import Denied, GitHub, Unavailable
 from .outcome import GO_ON, concluded, pull_request_text, to_push
+from .remote import PushRefused, Remote, Taken, branch_of
 
 _POLL = 30.0
 _HOLD = 600.0
@@ -57,7 +57,7 @@ class _Round:
 
 
 class Server:
-    def __init__(self, project: Project, orders: Orders, forge: Forge, terms: Terms) -> None:
+    def __init__(self, project: Project, orders: Orders, forge: GitHub, terms: Terms) -> None:
         name = f"forge://{forge.name}/{terms.label}/{terms.only or ''}"
         self.queue = Queue(project, orders, self._start, feed=Feed(name, self._look))
         self.tasks: list[Task] = []  # whose rounds have ended
@@ -115,7 +115,7 @@ class Server:
             for number in dict.fromkeys([*self._rounds, *(n for n in cut_off if only in (None, n)), *wanted]):
                 try:
                     self._tend(number, wanted.get(number))
-                except Refused as error:  # as for an issue that was deleted or locked. The others go on
+                except Denied as error:  # as for an issue that was deleted or locked. The others go on
                     self._tell(number, str(refusal := error))
         except Unavailable as error:
             self.queue.on_notice(self._masker.text(f"{error}. The next try is in {error.seconds:.0f} s."))
@@ -207,7 +207,7 @@ class Server:
         if not (label := issues.label_of(acts, can_write) if self._label else self._command):
             self._tell(issue.number, "It is passed over, since whoever labelled it cannot write to the repository.")
             return
-        words = [issues.as_an_act(issue), *issues.steering(acts, can_write)]
+        words = [Act("issue", "issue", "", "", issues.visible(issue.body)), *issues.steering(acts, can_write)]
         if pull and failed and f"ci {pull.commit}" not in progress.settled:
             logs = "\n".join(self._forge.log(pull.commit, check)[-3000:] for check in failed[:3])
             words.append(Act(f"ci {pull.commit}", "failed check", "", timestamp(time.time()), logs))
@@ -261,16 +261,16 @@ class Server:
         if progress.commit and not says:
             title, body = unlinked(progress.title), self._masker.text(pull_request_text(number, progress))
             try:
-                pull = self._forge.propose(Proposal(branch, progress.commit, title, body, not progress.holds))
+                pull = self._forge.propose(branch, progress.commit, title, body, not progress.holds)
                 says = f"The work is in #{pull}, and {'needs your review' if progress.holds else 'is verified'}."
-            except Refused as error:
+            except Denied as error:
                 refusal, says = error, f"The work is on `{branch}`, without a pull request: {self._public(str(error))}"
         try:
             if progress.asker:
                 asks = f"The agent asks:\n\n> {inert(progress.questions[-1].text, 4000)}\n\n{GO_ON}"
                 self._forge.say(number, f"question {len(progress.questions)}", self._masker.text(asks))
             self._forge.say(number, "status", self._masker.text(says))
-        except Refused as error:
+        except Denied as error:
             if error.status not in (404, 410):  # or else the issue is gone, and there is nobody to tell
                 raise
         self._remote.write(number, replace(progress, until=0))
@@ -298,7 +298,7 @@ class Server:
         self.queue.on_notice(self._masker.text(f"Issue {number}: {text}"))
 
     def _public(self, text: str) -> str:
-        return inert(self._masker.text(for_the_public(self._project, text)), 1000)
+        return inert(self._masker.text(for_the_public(self._project.root, text)), 1000)
 
 
 def _local_branch(issue: int) -> str:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...rules.formats.items import Item, Items, known_by, parents_of
-from ...rules.formats.queue import parse_queue
 from ...rules.schedule import Obstacle, Schedule, Standing, standing_of
 from ...rules.task import task_id, task_number
 from ...rules.text import BadFile, one_line
@@ -44,6 +43,8 @@ class Pending(NamedTuple):
 
 
 def read_queue_file(file: Path, name: str) -> Items | None:
+    from ...rules.formats.queue import parse_queue  # slow to load, and `status` seldom needs it
+
     text = read_text(file, name, MAX_QUEUE_BYTES)
     return None if text is None else parse_queue(text, name)
 

@@ -1,13 +1,13 @@
 """STATE.md: a view of the ledger, for the user in the project and for the agent in its context."""
 
-import re
 from collections.abc import Sequence
 
 from ...rules.events import Message, Violation
 from ...rules.record import unformatted
 from ...rules.task import UNFINISHED, Task
-from ...rules.text import counted, one_line
+from ...rules.text import counted
 from ..store.project import STATE_MARK, Project
+from .harmless import markdown_text
 from .words import proof_label
 
 _MOST_UNFINISHED, _MOST_FINISHED, _MOST_VIOLATIONS = 20, 10, 3
@@ -55,17 +55,3 @@ def _details(project: Project, task: Task, is_current: bool) -> Sequence[str]:
         messages = project.ledger.bodies(project.id, task.id, Message, latest=3)
         lines += [f"- From the user: {markdown_text(message.text, 1000)}" for message in messages]
     return lines
-
-
-def markdown_text(text: str, width: int = 160) -> str:
-    """One line that no Markdown reader takes for a table's bar, a link, a tag or a mention."""
-    return re.sub(r"([\\`*\[\]<>|&~@]|(?<!\w)_|:(?=//))", r"\\\1", one_line(text, width))
-
-
-def inert(text: str, width: int = 200) -> str:
-    """Markdown that names no issue or person. A forge reads through escapes, but not through a zero-width space."""
-    return markdown_text(unlinked(one_line(text, width)), 2 * width)
-
-
-def unlinked(text: str) -> str:
-    return re.sub(r"(?i)[#@!](?=\S)|\bGH-|:(?=//)|\bwww(?=\.)|/(?=issues/)", "\\g<0>\u200b", text)

@@ -1,39 +1,82 @@
 """A task's outcome, its proof and its waits, in the same words wherever they are shown."""
 
+import shlex
 import time
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-from ...rules.delivery import is_waiting
 from ...rules.events import Evidence, Heartbeat, Limited, OfTheChecker, Waited
 from ...rules.formats.units import format_duration
 from ...rules.task import Task
-from ...rules.text import counted
+from ...rules.text import counted, listing, one_line
 from ...rules.verdict.requirements import tally
 from ..store.project import Journal
+
+_MOST_REFUSALS = 5
+_DECLINE = "hguard decline {id} --reason TEXT"
 
 
 class Outcome(NamedTuple):
     word: str
     tone: str
+    group: Literal["needs_you", "failed", "running", "done"]
+    verb: str  # of the command to run next
+    ways: str = "{command}"
+
+    def advice(self, task: Task) -> str:
+        command = f"hguard {self.verb} {task.id}"
+        return self.ways.format(command=command, id=task.id, onto=shlex.quote(task.onto or ""))
 
 
 def outcome_of(task: Task) -> Outcome:
     match task.status:
         case "active":
-            return Outcome("running", "info")
+            return Outcome("running", "info", "running", "log -f")
+        case "needs-review" if task.needs == "answer":
+            return Outcome("asks", "warn", "needs_you", "answer", '{command} "TEXT"')
+        case "needs-review" if task.needs:
+            return Outcome(
+                "to review", "warn", "needs_you", "accept", "hguard diff {id}, then {command} or " + _DECLINE
+            )
         case "needs-review":
-            return Outcome({"answer": "asks", "review": "to review", None: "replied"}[task.needs], "warn")
+            return Outcome("replied", "warn", "needs_you", "run")
         case "incomplete":
-            return Outcome("failed", "bad")
+            return Outcome("failed", "bad", "failed", "run", "{command} to resume, or " + _DECLINE)
         case "declined":
-            return Outcome("declined", "quiet")
+            return Outcome("declined", "quiet", "failed", "status")
     if task.undone:
-        return Outcome("undone", "quiet")
-    if is_waiting(task):
-        return Outcome("not landed", "warn")
-    if task.applied and task.onto:
-        return Outcome("on branch", "info")
-    return Outcome("accepted" if task.verdict == "accepted" else "landed" if task.applied else "completed", "good")
+        return Outcome("undone", "quiet", "done", "status")
+    if not task.commit:
+        return Outcome("completed", "good", "done", "status")
+    if not task.applied:
+        return Outcome("not landed", "warn", "needs_you", "apply")
+    if task.onto:
+        return Outcome(
+            "on branch", "info", "done", "diff", "{command}, and to bring the branch in: hguard apply {onto}"
+        )
+    return Outcome("accepted" if task.verdict == "accepted" else "landed", "good", "done", "diff")
+
+
+def whole_or_none(words: str, task_id: str, most: int = 2000) -> str:
+    """The agent's words are never cut, since nothing can tell where they warn."""
+    if len(words) > most:
+        return f"too much to quote here, so read it: hguard status {task_id}"
+    return f'"{one_line(words, most)}"'
+
+
+def spent(tokens: int, cost: float, unpriced: Sequence[str] = ()) -> str:
+    amount = ", ".join(part for part in (cost and f"${cost:.2f}", tokens and f"{tokens:,} tokens") if part)
+    return (amount or "none reported") + (f"; no price is known for {listing(unpriced)}" if unpriced else "")
+
+
+def holding(credentials: Sequence[str]) -> str:
+    return f"the agent could read {listing(credentials, 20)}" if credentials else ""
+
+
+def few(refusals: Sequence[str]) -> Sequence[str]:
+    if len(refusals) <= _MOST_REFUSALS:
+        return refusals
+    return [*refusals[:_MOST_REFUSALS], f"and {len(refusals) - _MOST_REFUSALS} more, which hguard log shows"]
 
 
 _WORDS = {

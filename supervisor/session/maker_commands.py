@@ -17,7 +17,7 @@ from ...rules.verdict.requirements import is_corner, judge_obsolete
 from ..alerts.courier import Alarm
 from ..gate.endings import end_session
 from ..gate.gate import BadRequest, Commands, Reply, Request
-from ..reports.summary import own_evidence
+from ..reports.view import own_evidence
 from ..store.ledger import AnyBody
 from ..store.project import Journal, Project
 from ..verifier.verify import Verifier, conclude
@@ -237,6 +237,8 @@ class MakerCommands(Commands):
             why = reasons(evidence.findings, "review")
             self._end(Ended("needs-review", "needs-review", why, commit, self._summary))
             return f"{name} needs the user's review. That is no violation. Stop now."
+        if any(found.name == "already" for found in evidence.findings):
+            commit = None  # so that nothing is said to land
         self._end(Ended("completed", "verified", None, commit, self._summary))
         at = f" at {commit[:12]}; nothing later is delivered" if commit else ""
         return f"OK: {name} is verified and complete{at}. You can stop now."

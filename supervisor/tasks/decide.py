@@ -63,11 +63,14 @@ def accept(project: Project, task_id: str, force: bool = False, no_apply: bool =
             raise HguardError(f"{task_id} is completed already.{then}")
         commit = work_of(journal, workspace, force)
         changed = changes(workspace.imports, task.base, commit) if task.base and commit else []
+        why = f"accepted by the user, who waived: {task.reason or 'verification'}"
         if not commit or not (changed or workspace.folder.results.exists()):
-            raise HguardError(f"{task_id} has no work to accept. To close it: hguard decline {task_id} --reason TEXT")
+            if not task.verdict:
+                raise HguardError(f"{task_id} has no work to accept. To close it: hguard decline {task_id}")
+            journal.record(Ended("completed", "accepted", why))
+            return f"{task_id} is accepted, and has nothing to land. {put_away(journal, workspace)}".strip()
         if record := [change.path for change in changed if change.path in workspace.repository.record_files]:
             raise HguardError(f"The work changes {record[0]}, which only you may. Resume it: hguard run {task_id}")
-        why = f"accepted by the user, who waived: {task.reason or 'verification'}"
         work, ended = Work(project, journal, workspace, commit), Ended("completed", "accepted", why, commit)
         try:
             if no_apply:
@@ -91,7 +94,7 @@ def apply(project: Project, name: str, force: bool = False) -> str:
                     f"Look at it: hguard diff {task.id}. To take it as it is: hguard accept {task.id}"
                 )
             if not task.commit:
-                raise HguardError(f"{task.id} has nothing to apply. Its result is its summary: hguard status {task.id}")
+                raise HguardError(f"{task.id} has nothing to apply. See: hguard status {task.id}")
             if task.applied and task.onto:
                 return f"{task.id} is on the branch {task.onto} already. To bring that in: hguard apply {task.onto}"
             work = Work(project, journal)

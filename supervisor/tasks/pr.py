@@ -18,9 +18,10 @@ from ..delivery.land import Landing, RedCombination
 from ..delivery.landed import trails_of
 from ..delivery.survey import Plan
 from ..delivery.work import Conflict, Patch, Work
-from ..reports.evidence import evidence_markdown, for_the_public
-from ..reports.night import night_markdown, night_of
-from ..reports.state import unlinked
+from ..reports.harmless import unlinked
+from ..reports.markdown import evidence_markdown, night_markdown
+from ..reports.night import Night
+from ..reports.view import TaskView
 from ..store.folders import project_folder
 from ..store.project import Journal, Project
 from ..workspace.repository import Repository, repository_of
@@ -126,7 +127,7 @@ def _of_task(project: Project, task: Task, force: bool) -> Proposal:
         else:
             commit = _alone(works, base, force)
     body = _report(project, [work.task for work in works])
-    evidence = evidence_markdown(project, task.id, is_public=True)
+    evidence = evidence_markdown(TaskView(project, task), is_public=True)
     return Proposal(remote, branch, commit, base_branch, base, task.title, f"{body}\n\n{evidence}")
 
 
@@ -218,7 +219,7 @@ def _of_branch(stack: Stack, force: bool) -> Proposal:
 
 
 def _report(project: Project, tasks: Sequence[Task]) -> str:
-    return for_the_public(project, night_markdown(night_of(project, tasks, [], project.root), with_commands=False))
+    return night_markdown(Night(project, tasks, [], project.root), is_public=True)
 
 
 def _base(repository: Repository, branch: str, first: Task) -> tuple[str, str | None, str]:

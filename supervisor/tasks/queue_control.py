@@ -1,9 +1,7 @@
 """What reaches a queue from outside: its tasks, from a file, a pipe or an issue; replies; and the order to stop."""
 
-import re
 import shlex
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,15 +9,16 @@ from pathlib import Path
 from ...rules.events import Applied, Message, Started
 from ...rules.formats.items import Item, Items
 from ...rules.formats.queue import parse_queue
+from ...rules.issues import issue_address
 from ...rules.stored import Event
 from ...rules.task import Task
-from ...rules.text import decode, one_line
+from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError, explained
 from ..base.worker import Worker
 from ..delivery.land import keep, land_unasked
 from ..delivery.put_away import put_away
 from ..delivery.work import Work
-from ..reports.pending import MAX_QUEUE_BYTES, read_queue_file
+from ..reports.pending import read_queue_file
 from ..session.settings import checked_text, is_id
 from ..settings.options import Options, remembered
 from ..store.locks import Busy, is_held, locked
@@ -31,35 +30,13 @@ from .work import workspace_of
 
 _SETTLES_IN = 2.0  # seconds. An editor may save in parts, or in the middle of a word
 _PIPE = "-"
-_ISSUE = re.compile(r"(https?):/+([\w.:-]+/[\w.-]+/[\w.-]+/issues/[0-9]+)/?(?:[#?].*)?")
-_ISSUE_FIELDS = "number,title,body,state,labels,url"  # no comments, which anyone can write
-_GH_SECONDS = 60
 
 
 def source_name(file: Path) -> str | None:
-    """The name of a source that is no file. A path has lost one of an address's two slashes."""
+    """The name of a source that is no file."""
     if str(file) in (_PIPE, "/dev/stdin") or file.parent == Path("/dev/fd"):
         return _PIPE
-    return f"{issue[1]}://{issue[2]}" if (issue := _ISSUE.fullmatch(str(file))) else None
-
-
-def fetch(file: Path) -> str | None:
-    """The text of a source that is no file. It is read only once."""
-    if not (name := source_name(file)):
-        if str(file).startswith(("http:/", "https:/")):
-            raise UsageError("--from reads no address but a GitHub issue's. Pipe other lists into: hguard run --from -")
-        return None
-    with explained():
-        if name != _PIPE:
-            raw = _issue(name)
-        else:
-            with sys.stdin.buffer if str(file) == _PIPE else file.open("rb") as pipe:
-                raw = pipe.read(MAX_QUEUE_BYTES + 1)
-        if len(raw) > MAX_QUEUE_BYTES:
-            raise UsageError(f"The tasks are larger than {MAX_QUEUE_BYTES // 1024} KB. Leave the finished ones out.")
-        if not raw.strip():  # or else a night would pass for nothing, with exit code 0
-            raise UsageError("No tasks came through the pipe. See whether the command before it failed.")
-        return decode(raw, name)
+    return str(issue) if (issue := issue_address(str(file))) else None
 
 
 def read_or_refuse(file: Path, fetched: str | None = None) -> Items:
@@ -72,20 +49,6 @@ def read_or_refuse(file: Path, fetched: str | None = None) -> Items:
         if (found := read_queue_file(file, str(file))) is None:
             raise UsageError(f"There is no file {file}. Write the tasks into it, one to a line.")
     return found
-
-
-def _issue(address: str) -> bytes:
-    """Through the user's own gh, so that hguard never holds their token."""
-    command = ["gh", "issue", "view", address, "--json", _ISSUE_FIELDS]
-    try:
-        ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GH_SECONDS)
-    except FileNotFoundError:
-        raise UsageError("An issue is read through GitHub's program gh. Install it, and run: gh auth login") from None
-    except subprocess.TimeoutExpired:
-        raise UsageError(f"gh did not answer within {_GH_SECONDS} s. Try: gh issue view {address}") from None
-    if ended.returncode:
-        raise UsageError(f"gh could not read {address}: {one_line(ended.stderr.decode(errors='replace'), 400)}")
-    return ended.stdout
 
 
 class FollowedFile:

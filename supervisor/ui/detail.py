@@ -8,10 +8,10 @@ from functools import lru_cache
 from ...rules.formats.units import format_duration
 from ...rules.text import counted, one_line
 from ..base.threads import Background
-from ..reports.evidence import evidence_text
-from ..reports.summary import next_command
+from ..reports.task_text import evidence_text
 from ..reports.timeline import SYMBOLS, clock
-from ..reports.words import proof_label, waiting_now
+from ..reports.view import TaskView
+from ..reports.words import outcome_of, proof_label, waiting_now
 from ..store.folders import TaskFolder
 from ..store.recording import read_tail
 from ..tasks import work
@@ -41,7 +41,7 @@ _MAY_FAIL = ("base", "accepted", "hidden")
 _SHOULD_FAIL = ("witness", "gutting", "canary", "new-tests")
 _REST = 9  # times the cost of catching up, so that a flood takes at most a tenth of a core
 _LONGEST_REST = 1.0
-DOCUMENTS = {"evidence": evidence_text, "diff": work.diff}  # the tabs whose text must be fetched, which takes a while
+DOCUMENTS = {"evidence": lambda project, task: evidence_text(TaskView(project, project.task(task))), "diff": work.diff}
 _MOST_CHARACTERS = 1_000_000
 _LINE_STYLES = {
     "diff": {"diff ": "bold yellow", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"},
@@ -102,7 +102,7 @@ def _gauges(watched: Watched, width: int) -> Line:
     """How a running task is doing, or what is left to do about one that is not."""
     task, vitals = watched.task, watched.vitals
     is_open = task.status != "active" and watched.state.tone in ("warn", "info")
-    left = [span(" Next ", "dim"), span(next_command(task))] if is_open else []
+    left = [span(" Next ", "dim"), span(outcome_of(task).advice(task))] if is_open else []
     if vitals:
         quiet_for, length = watched.quiet_for, min(max((width - 66) // 2, 2), 7 + width // 12)
         style = quiet_style(quiet_for, limit := vitals.stall_limit)

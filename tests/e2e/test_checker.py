@@ -32,7 +32,7 @@ def test_right_work_lands_and_the_user_can_read_the_hidden_tests(calc):
     assert (result.task["proof"], result.task["applied"]) == ("checker", True)
     assert "1 of 1 requirement confirmed" in result.stderr
     report = calc.hguard("status", "T-001", expect=0).stdout
-    assert 'R-1 confirmed: add() gives the sum of any two numbers\n      "fix add"' in report
+    assert 'R-1 confirmed: add() gives the sum of any two numbers\n      the task says: "fix add"' in report
     shown = calc.hguard("diff", "T-001", "--hidden", expect=0).stdout
     assert "=== test_add.py ===" in shown and "hidden-marker" in shown and "python3 -m pytest" in shown
     assert "hidden-marker" not in calc.hguard("diff", "T-001", "--hidden", "--stat", expect=0).stdout
@@ -103,9 +103,12 @@ def test_a_task_that_is_done_already_lands_nothing_and_its_child_runs(scratch, f
     maker = f"case $HGUARD_PROMPT in *apples*) {APPLES}; {FINISH};; *) hguard done --already;; esac"
     scratch.hguard("run", "--from=tasks.json", *flags, "--", "bash", "-c", maker)
     first, second = scratch.task("T-001"), scratch.task("T-002")
-    assert (first["status"], first["violations"], first["commit"]) == (status, 0, first["base"])
+    assert (first["status"], first["violations"], first["applied"]) == (status, 0, False)
     assert second["verdict"] and (first["proof"] == "checker") == bool(flags)
     assert not flags or scratch.read("notes.txt") == "bread\napples\n"
+    assert flags or "nothing to land" in scratch.hguard("accept", "T-001", expect=0).stdout
+    said = scratch.sh("hguard status T-001; hguard log T-001; hguard report | grep ^T-001")
+    assert "none was needed" in said and "landed" not in said and "Applied" not in said
 
 
 def test_a_corner_does_not_trap_a_task_that_is_done_already(scratch):

@@ -34,7 +34,7 @@ def test_a_refusal_the_work_the_checks_and_the_verdict_each_appear(scratch):
         terminal.shows("● verifying", "● tests", "running")
         terminal.shows("✓ completed", "✓ tests", "Task completed (verified)")
         terminal.press("4")
-        terminal.shows("[PASS] commit_hash")
+        terminal.shows("[PASS] commit:")
         terminal.press("\x03")
         assert terminal.exit_code() == 0 and terminal.restored
         assert b"T-001 completed (verified)" in terminal.raw.rpartition(b"\x1b[?1049l")[2]

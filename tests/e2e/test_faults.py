@@ -80,6 +80,6 @@ def test_a_version_1_ledger_opens_whole(notes):
         ("T-004", "incomplete", 1),
     ]
     assert sum(len(notes.events(task_id=task["id"])) for task in tasks) == stored
-    assert "after:  2 passed" in notes.hguard("status", "T-001", expect=0).stdout
+    assert "after: 2 passed" in notes.hguard("status", "T-001", expect=0).stdout
     assert "EXC-002" in notes.hguard("log", "T-004", expect=0).stdout
     assert notes.run(f"hguard defer T-004 --reason later; {NOTE}; {FINISH}", expect=0).task["id"] == "T-005"

@@ -131,10 +131,10 @@ def test_added_tests_are_verified_and_the_report_says_what_changed(calc):
     extra = put("tests/test_calc.py", "def test_zero():\n    assert add(0, 0) == 0")
     calc.run(f"{FIX}; {extra}; {FINISH}", expect=0)
     report = calc.hguard("status", "T-001").stdout
-    assert "before: 1 passed, 1 failed, 0 skipped" in report and "after:  3 passed, 0 failed, 0 skipped" in report
+    assert "before: 1 passed, 1 failed, 0 skipped" in report and "after: 3 passed, 0 failed, 0 skipped" in report
     assert "passes with the base's tests and harness too" in report
     assert (
-        "| tests | 1 passed, 1 failed, 0 skipped | 3 passed, 0 failed, 0 skipped |"
+        "  - after: 3 passed, 0 failed, 0 skipped"
         in calc.hguard("status", "T-001", "--markdown").stdout
     )
 

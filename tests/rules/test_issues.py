@@ -1,6 +1,6 @@
 import pytest
 
-from hguard.rules.issues import Act, Issue, as_an_act, steering
+from hguard.rules.issues import Act, steering, visible
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from hguard.rules.issues import Act, Issue, as_an_act, steering
     ],
 )
 def test_an_agent_is_told_only_what_the_page_shows(body, is_seen):
-    assert ("word" in as_an_act(Issue(1, "", body, 0)).text) == is_seen
+    assert ("word" in visible(body)) == is_seen
 
 
 @pytest.mark.parametrize(

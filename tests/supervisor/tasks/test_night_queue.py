@@ -13,7 +13,9 @@ from hguard.rules import events
 from hguard.rules.findings import Doubt, Finding
 from hguard.supervisor.base.errors import UsageError
 from hguard.supervisor.cli.queue import as_last_time, send_card
-from hguard.supervisor.reports.night import cause_of, night_markdown, night_text, recent_night
+from hguard.supervisor.reports.markdown import night_markdown
+from hguard.supervisor.reports.night import recent_night
+from hguard.supervisor.reports.night_text import night_text
 from hguard.supervisor.reports.pending import pending_tasks
 from hguard.supervisor.settings.options import Options
 from hguard.supervisor.store.locks import locked
@@ -178,13 +180,13 @@ def test_a_long_queue_asks_no_more_of_the_ledger_for_each_task(night):
     assert steps_for_each("long", 100) < short * 1.3
 
 
-def test_ten_tasks_fit_a_screen_and_the_agents_words_stay_text(night):
+def test_the_report_fits_the_width_uncut_and_the_agents_words_stay_text(night):
     def held(journal):
         doubts = [Doubt("junk", "x" * 80, "why")] * 3
         finding = Finding("tests", "review", "test_tax changed " * 9)
         journal.record(events.Evidence("needs-review", "d" * 40, [finding], file_count=2, doubts=doubts, added=7))
         journal.record(events.Usage(10, 0.5))
-        words = "ok\n\x1b[2J$ rm -rf ##[error] Fixes #12 @boss <b> " + "漢" * 200
+        words = "ok\n\x1b[2J$ rm -rf ##[error] Fixes #12 @boss <b> " + "漢" * 200 + " It breaks X"
         journal.record(events.Ended("needs-review", "needs-review", "held", "d" * 40, words))
 
     titles = [f"{number} {'題' * 60}" for number in range(10)]
@@ -192,9 +194,10 @@ def test_ten_tasks_fit_a_screen_and_the_agents_words_stay_text(night):
     night.acts = dict.fromkeys(titles, held)
     night.run()
     lines = (text := night_text(report(night))).split("\n")
-    assert len(lines) <= 40 and max(map(cell_len, lines)) <= 100 and "\x1b" not in text and "##[" not in text
+    assert max(map(cell_len, lines)) <= 100 and "\x1b" not in text and "##[" not in text
     assert all(line.startswith('      agent says: "') for line in lines if "rm -rf" in line)
-    assert "3 doubts · 2 files +7 -0 · $0.50 · test_tax changed" in text and "Total cost: $5.00, 100 tokens" in text
+    assert text.count("It breaks X") == 10 and text.count("test_tax") == 90
+    assert "3 doubts · 2 files +7 -0 · $0.50" in text and "Total cost: $5.00, 100 tokens" in text
     assert not re.search(r"#12|@boss|(?<!\\)<b", night_markdown(report(night)))
 
 
@@ -221,13 +224,13 @@ def test_the_report_orders_tasks_and_tells_their_ends_apart(night):
     night.write(*(f"{title} (id: {at})" for at, title in enumerate(titles, 1)), "child (after: 4)")
     night.run()
     found, text = report(night), night_text(report(night))
-    assert all(row.title == f"be {row.outcome} now" for row in found.rows)
+    assert all(view.task.title == f"be {view.outcome.word} now" for view in found.views)
     assert re.findall(r"  \$ hguard (.*)", text) == [
         *("answer T-008", "apply T-006", "accept T-007", "run T-005", "run --from tasks.md --resume"),
         *("diff T-001", "diff T-002", "diff T-003", "status T-004", "apply 'my night'"),
     ]
-    assert "test_tax failed" in text and "exited" not in text and "T-004, which was undone" in text
-    assert report(night, since=4e9).rows == []
+    assert "tests: 1 test failed: tests/test_a.py::test_tax\n" in text and "T-004, which was undone" in text
+    assert report(night, since=4e9).views == []
     page = Monitor(night.project.ledger)
     shown = "\n".join("".join(part.text for part in line) for line in page.frame(120, 24))
     assert all(f" {word} " in shown for word in ("✓ landed", "● on branch", "! not landed", "✓ accepted", "· undone"))
@@ -235,7 +238,7 @@ def test_the_report_orders_tasks_and_tells_their_ends_apart(night):
     with Slack() as slack, patch.dict(os.environ, slack.environ):
         send_card(night.project, "tasks.md", found)
         (card,) = slack.wait_for()
-    assert all(part in str(card) for part in ("3 need you", "test_tax failed", "hguard report", "T-001 landed"))
+    assert all(part in str(card) for part in ("3 need you", "test_tax", "hguard report", "T-001 landed"))
 
 
 def test_the_monitor_answers_a_task_of_a_running_queue(night):
@@ -250,16 +253,3 @@ def test_the_monitor_answers_a_task_of_a_running_queue(night):
     night.acts = {"asks": ask, "other": then_complete(press)}
     assert night.run() == ["asks", "other", "asks"]
     assert Journal(night.project, "T-001").last(events.Message).text == "half up"
-
-
-@pytest.mark.parametrize(
-    ("why", "output", "cause"),
-    [
-        ("9 tests failed: a.py::test_a, b.py::B::test_b and 7 more", "", "test_a, test_b and 7 more failed"),
-        ("exit code 2", "cc a.c\na.c:3: error: no such type\nmake: stopped", "tests: a.c:3: error: no such type"),
-        ("1 test failed: a.py::test_a, as on the base. Add it", "", "test_a failed, as on the base. Add it"),
-        ("exit code 1", "", "tests: exit code 1"),
-    ],
-)
-def test_the_cause_of_a_failure(why, output, cause):
-    assert cause_of(Finding("tests", "fail", why, output=output)) == cause

@@ -1,67 +1,18 @@
-"""All that the server needs of a forge: an API, of which another is a file with such a class, and the remote."""
+"""`origin`: each issue's branch, and its progress, which is the message of the commit at a ref of its own.
+
+Only those who can write can push there. No push is forced, so of two servers that write, the second is refused.
+"""
 
 import os
 import re
-from typing import NamedTuple, Protocol
 
 import msgspec
 
-from ...rules.issues import Act, Issue, Progress, Pull
+from ...rules.issues import Progress
 from ..base.errors import HguardError
 from ..workspace.git import GitError
 from ..workspace.repository import Repository
-
-
-class Unavailable(HguardError):
-    """It may be asked again after so many seconds."""
-
-    def __init__(self, why: str, seconds: float = 60) -> None:
-        super().__init__(why)
-        self.seconds = seconds
-
-
-class Refused(HguardError):
-    def __init__(self, why: str, status: int) -> None:
-        super().__init__(why)
-        self.status = status
-
-
-class Proposal(NamedTuple):
-    branch: str
-    commit: str
-    title: str
-    body: str
-    is_verified: bool
-
-
-class Forge(Protocol):
-    name: str  # of the repository
-    token: str
-    address: str  # of the site, to which git may give the token
-
-    def default_branch(self) -> str: ...
-
-    def open_issues(self, label: str, only: int | None) -> list[Issue]:
-        """With an empty label, whatever labels they have."""
-
-    def acts(self, issue: int, label: str, pull: Pull | None) -> list[Act]:
-        """Anyone's, and of each kind the oldest first."""
-
-    def can_write(self, login: str) -> bool: ...
-
-    def pull(self, branch: str) -> Pull | None: ...
-
-    def failed_checks(self, commit: str) -> list[str]:
-        """Their ids, once none is running."""
-
-    def log(self, commit: str, check: str) -> str: ...
-
-    def propose(self, proposal: Proposal) -> int:
-        """Open the pull request or bring it up to date, and give its commit a status. Returns its number."""
-
-    def say(self, issue: int, key: str, text: str) -> None:
-        """See that there is one comment with this key, and that it has this text."""
-
+from .github import GitHub, Unavailable
 
 _COPIES = "refs/hguard/origin"
 _GIVE_TOKEN = '!f() { echo username=x-access-token; echo "password=$HGUARD_FORGE_TOKEN"; }; f'
@@ -80,12 +31,7 @@ def branch_of(issue: int) -> str:
 
 
 class Remote:
-    """`origin`: each issue's branch, and its progress, which is the message of the commit at a ref of its own.
-
-    Only those who can write can push there. No push is forced, so of two servers that write, the second is refused.
-    """
-
-    def __init__(self, repository: Repository, forge: Forge) -> None:
+    def __init__(self, repository: Repository, forge: GitHub) -> None:
         logins = {name: value for name, value in os.environ.items() if name.startswith(("GIT_SSH", "GIT_SSL"))}
         git = repository.git._replace(env={**logins, "HGUARD_FORGE_TOKEN": forge.token})
         settings = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "60"}
