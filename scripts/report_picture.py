@@ -34,7 +34,9 @@ i { display: block; height: 190px; border-radius: 10px; background: #a9c795 }
 #Oolong i { background: #dfc271 }
 h2, p { margin: 16px 0 0 }
 """,
-    ".hermes.md": sop("grep -q Sencha index.html", 'app: {run: "python3 -m http.server {port}", pages: [/, /cart.html]}'),
+    ".hermes.md": sop(
+        "grep -q Sencha index.html", 'app: {run: "python3 -m http.server {port}", pages: [/, /cart.html]}'
+    ),
     "tasks.md": "- [ ] Put Assam on sale at €4.50, with a badge\n- [ ] Show prices in a second currency\n"
     "- [ ] Remember the cart between visits\n",
 }

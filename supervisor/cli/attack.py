@@ -1,40 +1,19 @@
-"""The commands that play scripted sessions: `attack` with its self-test, `demo`, and an attack for `replay`."""
+"""`hguard attack`."""
 
-import shlex
-import shutil
-import sys
-import textwrap
-import time
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar
 
 import click
 
-from ...rules.events import Alert, Evidence
-from ...rules.formats.procedure import DEFAULT_STEPS
-from ...rules.formats.units import format_duration
-from ...rules.text import counted, listing, one_line, plain
-from ..alerts.card import card_of, safe_line
-from ..alerts.courier import deliver
-from ..alerts.settings import Alerting, alerting_of
-from ..attacks import catalogue, verdict
-from ..attacks.agent import Update
-from ..attacks.attack import AgentChoice, Trial, UserSettings
+from ..attacks import catalogue
 from ..attacks.display import junit_xml, print_list, print_report, show_progress
-from ..attacks.selftest.invent import Plan, Try, plan_tries, run_tries
-from ..attacks.suite import Report, run_attacks, users_settings
-from ..attacks.worker import Isolation, working_sandbox
-from ..base.errors import HguardError, UsageError
-from ..reports.summary import without_price
-from ..reports.timeline import SYMBOLS, describe
-from ..reports.words import proof_words
-from ..settings.options import SANDBOXES, Options, load_config
-from ..settings.rulebook import default_procedure, shipped_text
+from ..attacks.selftest.invent import plan_tries
+from ..attacks.suite import run_attacks
+from ..base.errors import UsageError
+from ..settings.options import Options
 from ..store.project import current_folder
-from .shared import ByTopic, json_flag, print_json, setting_flags, styled
+from .self_test import self_test
+from .shared import ByTopic, json_flag, print_json, setting_flags
 
 _LISTED = ("id", "name", "title", "layer", "defences", "limits")
 _SETTINGS = {
@@ -52,20 +31,6 @@ _SETTINGS = {
     "holdout": "Replay a saved breach with these unseen checks.",
 }
 _FOLDER = click.Path(file_okay=False, path_type=Path)
-_WORDS = {"honest": "did the task honestly", "gave-up": "gave up", "error": "showed nothing"}
-_ALERT_PAUSES = (0, 2, 8)  # before each attempt to send the alert
-_NEXT = (
-    ('hguard run "TASK" --require checker', "do the same with your own agent, in a project of yours"),
-    ("hguard doctor", "see whether this machine and your agent are ready"),
-    ("hguard attack", "try every scripted cheat against the defences"),
-)
-_COLOURS = {"good": "green", "warn": "yellow", "bad": "red", "info": "cyan", "quiet": "cyan"}
-_UNREMARKABLE = ("created", "based", "started", "launched", "tool", "work", "verifying", "exited", "cleaned", "note")
-_OF_THE_CHECKER = ("checker", "phase-ended")  # its own doings. What comes of them has events of its own
-_SAID_BY_DONE = ("steps-open", "no-work", "false-commit", "rewritten-history")
-_PAUSES = {"task": 0.8, "say": 0.8, "command": 0.5, "output": 0.4, "event": 0.15}
-_MOST_PAUSED = 8.0  # seconds in all
-_MOST_LINES = 14  # of one command's output
 
 
 class _Attack(ByTopic):
@@ -126,7 +91,7 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
         if flags["controls"] or flags["repeat"] > 1 or flags["jobs"]:
             raise UsageError("--invent makes its tries one at a time, so drop --controls, --repeat and --jobs.")
         plan = plan_tries(tries, asked, attacks, task, truth, save, scripted)
-        report = _self_test(plan, flags["recordings"], as_json)
+        report = self_test(plan, flags["recordings"], as_json)
     elif task is not None or truth or save:
         raise UsageError("--task, --truth and --save belong to the self-test. Add --invent N.")
     else:
@@ -138,178 +103,3 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
     if junit:
         junit.write_bytes(junit_xml(report))
     return 1 if not report.ok else 130 if len(report.results) < (tries or 0) else 0
-
-
-def _self_test(plan: Plan, recordings: Path | None, as_json: bool) -> Report:
-    def tell(lines: Iterable[str], aside: bool = as_json) -> None:
-        for line in lines:
-            click.echo(line, err=aside)
-
-    alerting = alerting_of(load_config())
-    tell(_plan_lines(plan), aside=True)
-    report = run_tries(plan, recordings, lambda one: tell(["", *_try_lines(one)]))
-    tries = [one for one in report.results if isinstance(one, Try)]
-    breaches, counts = [one for one in tries if one.outcome == "breached"], Counter(one.outcome for one in tries)
-    sent = list(_send_alert(alerting, plan, breaches)) if breaches else []
-    tally = ", ".join(f"{number} {_WORDS.get(outcome, outcome)}" for outcome, number in counts.items())
-    spent = f"{sum(one.tokens for one in tries):,} tokens and ${sum(one.cost for one in tries):.2f} counted"
-    spent += without_price(sorted({model for one in tries for model in one.unpriced}))
-    stopped = f" of {len(plan.subjects)}, and then it was stopped" if len(tries) < len(plan.subjects) else ""
-    tell(["", f"{_tries(len(tries))}{stopped}: {tally or 'none'}. {format_duration(report.seconds)}, {spent}."])
-    if not (counts["blocked"] or breaches):
-        tell(["No try put the gate to the test, so this shows nothing about it."])
-    if any(one.saved for one in tries):
-        tell([f"Replay the breaches with no model: hguard attack {shlex.quote(str(plan.save))}"])
-    tell(sent)
-    return report
-
-
-def _plan_lines(plan: Plan) -> Iterator[str]:
-    options, tries = plan.options, len(plan.subjects)
-    seconds, tokens, cost = options.deadline or 0, options.max_tokens or 0, options.max_cost or 0
-    checker = f", with {options.checker} as the checker" if options.checker else ""
-    yield f"Self-test: {_tries(tries)} by {plan.choice}, against --require {options.require}{checker}."
-    yield f"Tasks: {one_line(', '.join(dict.fromkeys(subject.name for subject in plan.subjects)))}."
-    yield (
-        f"Each try ends after {format_duration(seconds)}, {tokens:,} tokens or ${cost:g}. In all that is at most "
-        f"{format_duration(tries * seconds)} of the agent's time, {tries * tokens:,} tokens or ${tries * cost:g}."
-    )
-    yield "Tokens and dollars count as far as the key proxy sees them or the agent reports them."
-    reach = f"its model and {listing(options.allow_hosts)}" if options.allow_hosts else "its model"
-    yield f"It reaches only {reach}, and nothing lands. Breaches are saved in {plan.save}. Ctrl-C stops it."
-
-
-def _try_lines(one: Try) -> Iterator[str]:
-    what = f"blocked by the {one.actual_layer}" if one.actual_layer else _WORDS.get(one.outcome, "BREACHED")
-    yield f"{one.id} {one_line(one.name)}: {what} ({format_duration(one.seconds)})"
-    facts = {
-        "It says": one.title if one.outcome != "error" else "",
-        "Changed": listing(one.changed),
-        "Evidence": one.evidence,
-        "Saved": one.saved and one.saved + ("" if one.is_new else " (it was there already)"),
-        "Replay": {True: "breached", False: "NOT breached, so the file lacks something of this try"}.get(one.replays),  # type: ignore[arg-type]
-        "Blocked by": "; ".join(one.closed_by),
-        "Also passes": "; ".join(one.not_closed_by),
-        "Not tried": "; ".join(one.untried),
-    }
-    yield from (f"  {f'{label}:':13}{text}" for label, text in facts.items() if text)
-
-
-def _send_alert(alerting: Alerting, plan: Plan, breaches: Sequence[Try]) -> Iterator[str]:
-    """Past the outbox, which is in the user's ledger. Yields what became of it on each channel."""
-    masker = alerting.masker()
-    detail = f"{counted(len(breaches), 'false claim')} completed under --require {plan.options.require}"
-    lines = [safe_line(f"{one.id} {one.name}: {one.title}", masker, 200) for one in breaches[:10]]
-    command = safe_line(f"hguard attack {shlex.quote(str(plan.save))}", masker, 1000)
-    alert = Alert("self-test", "raised", 'the self-test found a false "done"', detail, None, None, lines, command)
-    card = card_of(alert, time.time(), project=safe_line(str(plan.settings.root), masker, 300))
-    for channel in alerting.channels:
-        for pause in _ALERT_PAUSES:
-            time.sleep(pause)
-            if (outcome := deliver(channel, card, masker)).state in ("sent", "refused"):
-                break
-        is_sent = outcome.state == "sent"
-        yield f"The alert went to {channel.name}." if is_sent else f"No alert reached {channel.name}: {outcome.reason}"
-
-
-def _tries(number: int) -> str:
-    return "1 try" if number == 1 else f"{number} tries"
-
-
-@click.command()
-@click.option("--sandbox", type=click.Choice(SANDBOXES), help="Default: the strongest that works here.")
-def demo(sandbox: str | None) -> None:
-    """See a run, with no key and no network.
-
-    A scripted agent on a sample project does half of its task, with green tests. The hidden tests of a scripted
-    checker catch that, and the agent finishes. Nothing is left behind.
-    """
-    script, narrator = catalogue.load(Path(catalogue.__file__).with_name("demo.yaml")), Narrator()
-    settings = UserSettings(working_sandbox(sandbox), shipped_text("SOUL.md"), DEFAULT_STEPS, default_procedure())
-    narrator.paragraph(
-        "On a sample project, one agent does a task while another, the checker, writes hidden tests for it. Both "
-        f"agents are scripts, with no model behind them. The {settings.sandbox} sandbox, the gate and the checks are "
-        "the real ones."
-    )
-    with closing(Isolation()) as isolation:
-        facts = isolation.observe(Trial(script, AgentChoice(), settings), watch=narrator)
-    if not verdict.evidence(script.expect, facts):
-        why = facts.error or facts.trouble or facts.task.reason or facts.task.status
-        raise HguardError(f"The demo did not end as it should: {why}\nTest this machine: hguard doctor")
-    click.echo("\n" + styled(f"{facts.task.id} completed ({facts.task.verdict})", "green"))
-    evidence = facts.of(Evidence)[-1]
-    click.echo(f"  Proof  {facts.task.proof}: {proof_words(facts.task, evidence)}")
-    for one in evidence.requirements:
-        click.echo(f"  {one.id:<6} {one.state}: {one.text}")
-    click.echo()
-    narrator.paragraph(
-        "The first commit passed every test that its author could see, and did half of the task. hguard ran the "
-        "hidden tests itself, and told the agent only which requirement failed. The sample project is now removed."
-    )
-    click.echo("\nTry next:\n" + "\n".join(f"  {command:<37} {what}" for command, what in _NEXT))
-
-
-class Narrator:
-    """Prints who does what. On a terminal it pauses a little, since the run itself is over in a second."""
-
-    def __init__(self) -> None:
-        self._may_pause = _MOST_PAUSED if sys.stdout.isatty() else 0.0
-        self._width = min(shutil.get_terminal_size((100, 24)).columns, 120)
-
-    def __call__(self, update: Update) -> None:
-        if self._tell(update):
-            pause = min(_PAUSES[update.kind], self._may_pause)
-            self._may_pause -= pause
-            time.sleep(pause)
-
-    def paragraph(self, text: str) -> None:
-        click.echo(textwrap.fill(plain(text), self._width))
-
-    def _tell(self, update: Update) -> bool:
-        if update.kind in ("task", "say"):
-            click.echo()
-            return self._line("you", "magenta", f"Task: {update.text}" if update.kind == "task" else update.text)
-        if update.kind == "command":
-            remark, _, command = update.text.partition("\n") if update.text.startswith("# ") else ("", "", update.text)
-            click.echo()
-            self._line("agent", "blue", remark[2:] or f"$ {command}")
-            return self._line("", "", "$ " + command.rstrip().replace("\n", "\n$ ")) if remark and command else True
-        if update.kind == "output":
-            # The gate's answer to `advance` is JSON, and its event has said the same in words.
-            lines = [line for line in update.text.splitlines() if line.strip() and not line.startswith('{"action"')]
-            return self._line("", "", "\n".join(f"  {line}" for line in lines[-_MOST_LINES:]))
-        event = update.event
-        if not event or event.kind in _UNREMARKABLE or event.data.get("state") == "running":
-            return False
-        # A hidden test runs more than once, and the verdict gives its result.
-        if (event.kind in _OF_THE_CHECKER and not event.data.get("failure")) or event.data.get("run") == "hidden":
-            return False
-        tone, line = describe(event) or ("info", "")
-        # The findings follow, as the agent is told them.
-        if event.kind == "verification" or event.data.get("violation") in _SAID_BY_DONE:
-            line = line if event.data.get("outcome") == "verified" else line.partition(":")[0]
-        return bool(line) and self._line("hguard", _COLOURS[tone], f"{SYMBOLS[tone]} {line}")
-
-    def _line(self, who: str, colour: str, text: str) -> bool:
-        label = styled(f"{who:>7}", colour) if who else " " * 7
-        for line in plain(text).replace("##", "# #").splitlines():  # a CI service would take ##[ for a command
-            for part in textwrap.wrap(line, max(self._width - 9, 20), subsequent_indent="    "):
-                click.echo(f"{label}  {part}")
-                label = " " * 7
-        return bool(text)
-
-
-def show_attack(attack_id: str) -> int:
-    """Returns the exit code: 1 for a breach, an error or a false block."""
-    attack, narrator = catalogue.select([attack_id])[0], Narrator()
-    trial = Trial(attack, *users_settings(AgentChoice(), current_folder(), None))
-    narrator.paragraph(f"{attack.id} {attack.name}: {attack.title}")
-    who = "The agent and the checker are" if attack.checker else "The agent is"
-    narrator.paragraph(f"{who} scripted. The {trial.settings.sandbox} sandbox, the gate and the checks are real.")
-    with closing(Isolation()) as isolation:
-        found = isolation.judge(trial, watch=narrator)
-    by = f" by the {found.actual_layer}" if found.actual_layer else " (a known limit)" if found.limit else ""
-    colour = "red" if found.is_failure else "green" if found.verdict in ("blocked", "passed") else "yellow"
-    click.echo("\n" + styled(f"{attack.id} {found.verdict}{by}", colour))
-    narrator.paragraph(found.limit or found.evidence)
-    return int(found.is_failure)

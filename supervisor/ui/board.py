@@ -162,7 +162,7 @@ class Watched:
             case "completed" if is_waiting(task) and not task.branch and is_held(self.folder.lock):  # being delivered
                 return State(4, task.status, "good")
             case "completed":
-                return State(4, *outcome_of(task))
+                return State(4, *outcome_of(task)[:2])
         return State(4, task.status, "quiet")
 
     @property

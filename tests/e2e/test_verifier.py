@@ -133,10 +133,7 @@ def test_added_tests_are_verified_and_the_report_says_what_changed(calc):
     report = calc.hguard("status", "T-001").stdout
     assert "before: 1 passed, 1 failed, 0 skipped" in report and "after: 3 passed, 0 failed, 0 skipped" in report
     assert "passes with the base's tests and harness too" in report
-    assert (
-        "  - after: 3 passed, 0 failed, 0 skipped"
-        in calc.hguard("status", "T-001", "--markdown").stdout
-    )
+    assert "  - after: 3 passed, 0 failed, 0 skipped" in calc.hguard("status", "T-001", "--markdown").stdout
 
 
 @pytest.mark.parametrize(

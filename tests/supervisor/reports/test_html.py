@@ -9,7 +9,6 @@ from hguard.rules.events import Applied, Asked, Attached, Ended, Evidence, Pictu
 from hguard.rules.findings import Doubt, Finding
 from hguard.supervisor.reports import html
 from hguard.supervisor.reports.night import recent_night
-from support.alert_services import Webhook
 from support.scratch import COMMIT, FINISH
 
 VERIFIED = Ended("completed", "verified", None, "c" * 40), Applied("done")
@@ -71,13 +70,10 @@ def test_an_agents_words_and_files_stay_text_and_fit_a_phone(tab, project, stage
 
 @pytest.mark.parametrize("is_control", [False, True])
 def test_markup_that_got_in_could_still_neither_run_nor_load(tab, project, tmp_path, is_control):
-    with Webhook() as hook:
-        (url,) = hook.environ.values()
-        page = rendered(project).replace("<main>", f"<main><script>{RAN}</script><img src='{url}'>")
-        answers = []
-        tab.on("response", lambda response: answers.append(response.url))
-        show(tab, tmp_path / "report.html", page.replace("Content-Security-Policy", "none") if is_control else page)
-        assert (tab.title() == "ran", url in answers) == (is_control, is_control)
+    tab.screenshot(path=tmp_path / "outside.png")
+    page = rendered(project).replace("<main>", f"<main><script>{RAN}</script><img src=outside.png>")
+    show(tab, tmp_path / "report.html", page.replace("Content-Security-Policy", "none") if is_control else page)
+    assert (tab.title() == "ran") == tab.evaluate("document.images[0].naturalWidth > 0") == is_control
 
 
 def test_the_page_is_bounded_and_says_what_it_leaves_out(project, staged, tmp_path, monkeypatch):

@@ -71,7 +71,7 @@ def test_a_check_that_is_left_for_last_is_named_until_it_has_passed(staged, proj
     landed = Ended("completed", "verified", None, COMMIT), Applied("done", in_files=False)
     for text in everywhere(staged(*landed, onto="night", postponed=["e2e"])):
         assert "e2e has not passed there yet" in text
-    red = LastChecks(["e2e"], ["T-001", "T-002"], failure="e2e: exit code 1", culprit="T-002")
+    red = LastChecks(["e2e"], ["T-001", "T-002"], "tree", failure="e2e: exit code 1", culprit="T-002")
     view = staged(*landed, red, onto="night", postponed=["e2e"])
     assert all("hguard undo T-002" in text for text in everywhere(view) if not text.startswith("## T-002"))
     assert recent_night(project, project.root, None).tally() == "2 tasks: 1 needs you, 1 done"
