@@ -14,6 +14,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...rules.services import PRESETS, Service, variables_of
+from ...sandbox.backend import Backend
 from ...sandbox.policy import Network, Policy, ServiceCommand, ServiceError
 from ...sandbox.process import run
 from ..base.files import read_or_empty
@@ -31,7 +32,7 @@ def with_services(
     """They start empty, or from a copy of what another sandbox has saved in `data`. One that `saves` makes `data`."""
     if not services:
         return policy
-    policy = _with_commands(policy, workspace, services)
+    policy = with_commands(policy, workspace.backend, services)
     if data and data.exists():
         return replace(policy, services_start_from=data)
     return replace(policy, services_start_from=_empty(workspace, services), services_save_to=data if saves else None)
@@ -47,7 +48,7 @@ def programs_of(services: Sequence[Service]) -> dict[str, Path]:
     return {service.name: _program(service.name, os.environ.get("PATH", "")) for service in presets_among(services)}
 
 
-def _with_commands(policy: Policy, workspace: Workspace, services: Sequence[Service]) -> Policy:
+def with_commands(policy: Policy, backend: Backend, services: Sequence[Service]) -> Policy:
     programs, commands = programs_of(services), []
     for service in services:
         if service.run:
@@ -55,7 +56,7 @@ def _with_commands(policy: Policy, workspace: Workspace, services: Sequence[Serv
             command = ServiceCommand(service.name, service.run, service.ready, variables_of(service), None, advice)
         else:
             command = _preset_command(service, programs[service.name])
-        if not (workspace.backend.has_namespaces or _is_ordinary_user()):
+        if not (backend.has_namespaces or _is_ordinary_user()):
             command = replace(command, advice=f"{_NEEDS_AN_ACCOUNT} Otherwise: {command.advice}")
         commands.append(command)
     return replace(policy, services=tuple(commands), programs=(*policy.programs, *programs.values()))
@@ -79,7 +80,7 @@ def _preset_command(service: Service, program: Path) -> ServiceCommand:
 
 
 def _empty(workspace: Workspace, services: Sequence[Service]) -> Path | None:
-    """The presets' data after one start in a sandbox without the project. A copy takes a sixth of initdb's time."""
+    """The presets' data after one start without the project. benchmarks/services.py shows what it saves."""
     if not (presets := presets_among(services)):
         return None
     folder = workspace.folder.scratch / f"services-{sha256(ascii(presets).encode()).hexdigest()[:8]}"
@@ -87,7 +88,7 @@ def _empty(workspace: Workspace, services: Sequence[Service]) -> Path | None:
         with workspace.scratch("services") as scratch:
             (scratch / "nothing").mkdir()
             policy = workspace.policy(scratch / "nothing", scratch, network=Network("none"))
-            policy = replace(_with_commands(policy, workspace, presets), services_save_to=scratch / "data")
+            policy = replace(with_commands(policy, workspace.backend, presets), services_save_to=scratch / "data")
             run(workspace.backend, policy, ["true"], timeout=60, stdout=scratch / "log", max_output=4096)
             with suppress(OSError):  # a run beside this one was first
                 (scratch / "data").rename(folder)

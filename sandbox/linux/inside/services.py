@@ -58,8 +58,11 @@ def _attend(line: _socket.socket, orders: dict[str, Any], go_ahead: int) -> NoRe
         os.write(go_ahead, b".")
         for stream in range(3):
             os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-        while True:
-            os.wait()
+        with suppress(ChildProcessError):
+            while True:
+                os.wait()
+    except Exception as error:
+        line.send(f"The services did not start: {error!r}".encode())
     finally:
         os._exit(0)
 
