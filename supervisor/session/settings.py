@@ -24,6 +24,7 @@ from ..settings.options import Config, Options, check_options, layered, load_con
 from ..settings.rulebook import Rulebook, read_rulebook
 from ..store.project import Project
 from ..verifier.known_secrets import known_secrets
+from ..workspace.services import programs_of
 
 MAX_TASK_BYTES = 24 * 1024
 
@@ -146,6 +147,7 @@ def _with_defaults(asked: Options, config: Config, rulebook: Rulebook, root: Pat
     required = "checks" if asked.no_commit else stricter(procedure.require, config.options.require) or default
     options = layered(layered(own, config.options._replace(require=required)), asked)
     check_options(options, root)
+    programs_of(procedure.services)  # or says what to install
     return options
 
 

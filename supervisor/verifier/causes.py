@@ -105,8 +105,8 @@ class _Scene:
             case "database":
                 way = "{name: postgres, env: {PGDATABASE: NAME, PGUSER: NAME}}"
                 return Cause(f"It needs the {name}. Under services in .hermes.md, have that made: {way}")
-            case "variable" if not is_let_in and (advice := advice_for(name)):
-                return Cause(f"{advice} For a server of your own, add --env {name}")
+            case "variable" if not is_let_in and (needed := advice_for(name)):
+                return Cause(f"{needed} For a server of your own, add --env {name}")
             case "variable" if name in os.environ and not is_let_in:
                 return Cause(f"Your variable {name} is kept from the sandbox. Add --env {name}")
             case "variable" | "setting" if not is_let_in:

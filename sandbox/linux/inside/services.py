@@ -94,7 +94,7 @@ def _start(service: dict[str, Any], variables: dict[str, str]) -> str | None:
     return f'The service "{service["name"]}" did not start: {why}.\n{said}{service["advice"]}'
 
 
-def _wait_to_serve(service: dict[str, Any], shell: Callable[[str], subprocess.Popen[bytes]]) -> str | None:
+def _wait_to_serve(service: dict[str, Any], shell: Callable[[str], subprocess.Popen[Any]]) -> str | None:
     others, began = set(kernel.descendants(os.getpid())), time.monotonic()
     server = shell(service["run"])
     with suppress(subprocess.TimeoutExpired):
