@@ -32,11 +32,10 @@ class Part(NamedTuple):
     @property
     def ups(self) -> list[str]:
         """The way to this folder, and to each one above it in the project."""
-        return ["../" * depth for depth in range(self.folder.count("/") + 1 + bool(self.folder))]
+        return ["../" * depth for depth in range(len(above(self.folder)))]
 
     def within(self, command: str) -> str:
-        folder = f"./{self.folder}" if self.folder.startswith("-") else self.folder
-        return f"cd {shlex.quote(folder)} && {command}" if folder else command
+        return within(self.folder, command)
 
     def way_to(self, inner: "Part") -> str:
         return inner.folder.removeprefix(self.folder).removeprefix("/")
@@ -48,8 +47,8 @@ class Part(NamedTuple):
         return "\n".join(self.files.text(inside(self.folder, path)) for path in paths)
 
     def glob(self, patterns: str) -> Iterable[str]:
-        start = len(self.folder) + bool(self.folder)
-        return (path[start:] for pattern in patterns.split() for path in self.files.glob(pattern, self.folder))
+        paths = (path for pattern in patterns.split() for path in self.files.glob(pattern, self.folder))
+        return (path.removeprefix(f"{self.folder}/") for path in paths)
 
 
 class Needs(NamedTuple):
@@ -109,8 +108,13 @@ def joined(*commands: str) -> str:
     return " && ".join(filter(None, commands))
 
 
+def within(folder: str, command: str) -> str:
+    return f"cd {shlex.quote(re.sub('^-', './-', folder))} && {command}" if folder else command
+
+
 def in_folder(folder: str, command: str) -> str:
-    return command if folder in ("", ".") else f"(cd {shlex.quote(f'./{folder}')} && {command})"
+    """Other commands may follow this one."""
+    return f"({within(folder, command)})" if folder else command
 
 
 def calls(programs: str, text: str) -> bool:

@@ -110,6 +110,5 @@ def _migrator(files: Files, migrations: str) -> str:
     for folder in above(migrations):
         for sign, command in _MIGRATORS.items():
             if files.exists(path := inside(folder, sign)) and not path.startswith(".."):
-                home = posixpath.dirname(folder) if sign.startswith("../") else folder
-                return f"({Part(files, home).within(command)})" if home else command
+                return in_folder(posixpath.dirname(folder) if sign.startswith("../") else folder, command)
     return f"your tool for the new migrations in {shlex.quote(migrations)}"

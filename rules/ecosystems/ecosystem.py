@@ -97,6 +97,7 @@ class Ecosystem(NamedTuple):
 
     # The edits that put its tests to the proof. They need a grammar.
     rewrite: Callable[[FunctionBody, Way], str | None] = lambda body, way: None  # None where that way does not apply
+    ways: tuple[Way, ...] = ("old", "empty", "same")  # the most telling first
     planted_test: Callable[[str, str, bool], str] = lambda host, name, fails: ""  # to append to the text of `host`
     test_files: str = NEVER  # a pattern of the paths that a runner finds by itself, and can do without
     preamble: str = NEVER  # the lines of a test file that a new one beside it needs

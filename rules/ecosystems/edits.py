@@ -84,7 +84,7 @@ class Edited:
         )
         if not same and _DOES_NOTHING.fullmatch(body.text[body.docstring :].strip()):
             return []
-        ways: tuple[Way, ...] = ("old", "empty", "raise", "same")
+        ways = (way for way in ecosystem.ways if same or way != "old")
         bodies = {way: text.encode("latin-1") for way in ways if (text := ecosystem.rewrite(body, way))}
         return [Target(self.path, new.name, new.span, new.body_span, old is None, bodies)]
 

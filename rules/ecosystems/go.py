@@ -6,7 +6,7 @@ import shlex
 
 from .base import Part
 from .ecosystem import Ecosystem, Linter, Signs, Testing
-from .grammar import FunctionBody, Grammar, Way, in_braces, types
+from .grammar import WHEN, FunctionBody, Grammar, Way, in_braces, types
 from .manifests import merge_lines
 
 
@@ -28,13 +28,9 @@ def _merge(base: bytes | None, changed: bytes) -> bytes | None:
     return None if base is None else merge_lines(base, changed, lambda line: "=>" in line)
 
 
-def _rewrite(body: FunctionBody, way: Way) -> str | None:
-    if way == "raise" or (way == "old" and body.old is None):
-        return None
+def _rewrite(body: FunctionBody, way: Way) -> str:
     zeros = ", ".join(f"*new({result})" for result in body.results)
-    return in_braces(
-        body, f"if {int(way != 'same')} > 0 {{\n{body.old if way == 'old' else ''}\nreturn {zeros}\n}}", way
-    )
+    return in_braces(body, f"if {WHEN[way]} {{\n{body.old if way == 'old' else ''}\nreturn {zeros}\n}}", way)
 
 
 def _test(host: str, name: str, fails: bool) -> str:

@@ -74,6 +74,7 @@ class Grammar(NamedTuple):
 Way = Literal["old", "empty", "raise", "same"]
 """What a function does once rewritten. Its new text always stays, so that imports stay used and a test that only
 reads the text notices nothing. "same" alters the text alone."""
+WHEN: Mapping[Way, str] = {"old": "1 > 0", "empty": "1 > 0", "raise": "1 > 0", "same": "0 > 0"}  # to leave it early
 
 
 class FunctionBody(NamedTuple):

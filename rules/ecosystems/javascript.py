@@ -9,7 +9,7 @@ from typing import Any
 
 from .base import Install, Part, Situation, above, entered, in_folder, inside
 from .ecosystem import Ecosystem, Linter, Recipes, Signs, Testing
-from .grammar import NEVER, FunctionBody, Grammar, Way, in_braces, types
+from .grammar import NEVER, WHEN, FunctionBody, Grammar, Way, in_braces, types
 from .manifests import UNREADABLE, load_yaml, merge_tables, table
 
 LOCKS = {
@@ -152,7 +152,8 @@ def _with_report(script: str, plain: str, passing: str) -> str:
     if is_node_taken or re.search("[;|>]| -- |--workspaces| -ws", script):
         return plain
     watches, undo = _WATCHING.get(posixpath.basename(last.partition(" ")[0]), (NEVER, ""))
-    passing += f" {undo}" if re.search(rf" (?:{watches})(?!\S)", last) else ""
+    if re.search(rf" (?:{watches})(?!\S)", last):
+        passing += f" {undo}"
     command = next((command for start, command in _REPORTING.items() if re.match(start, last)), "{plain}")
     return command.format(plain=plain, passing=passing, to="{junit}")
 
@@ -271,15 +272,14 @@ def _offers_runner(package: dict[str, Any]) -> bool:
 
 def _rewrite(body: FunctionBody, way: Way) -> str | None:
     old, old_is_block = body.old, (body.old or "").startswith("{")
-    if way == "raise" or (way == "old" and (old is None or (old_is_block and not body.is_block))):
+    if way == "old" and old_is_block and not body.is_block:
         return None
     nothing = "undefined as never" if body.path.endswith(("ts", "tsx")) else "undefined"
-    condition = f"{int(way != 'same')} > 0"
     if not body.is_block:
-        return f"{condition} ? ({old if way == 'old' else nothing}) : ({body.text})"
+        return f"{WHEN[way]} ? ({old if way == 'old' else nothing}) : ({body.text})"
     leave = "return;" if body.name.endswith(".constructor") or re.search(r"\bset ", body.lead) else f"return {nothing};"
-    first = "" if way != "old" else f"if ({condition}) {old}" if old_is_block else f"if ({condition}) return ({old});"
-    return in_braces(body, f"{first} if ({condition}) {leave}", way)
+    first = "" if way != "old" else f"if ({WHEN[way]}) {old}" if old_is_block else f"if ({WHEN[way]}) return ({old});"
+    return in_braces(body, f"{first} if ({WHEN[way]}) {leave}", way)
 
 
 def _test(host: str, name: str, fails: bool) -> str:

@@ -52,8 +52,9 @@ def merge_toml(base: bytes | None, changed: bytes, harness: str, growing: str = 
 
     after = load_toml(changed)
     merged = merge_tables(before := load_toml(base), after, harness, growing)
-    for key in merged.keys() - harness.split() if all_lists else ():
-        _restore_sources(merged[key], before.get(key, {}), listed=True)
+    if all_lists:
+        for key in merged.keys() - harness.split():
+            _restore_sources(merged[key], before.get(key, {}), listed=True)
     return changed if merged == after else tomli_w.dumps(merged).encode()
 
 

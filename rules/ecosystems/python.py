@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 from .base import TO_REPORT, Files, Install, Part, Situation, above, calls, entered, in_folder, inside, joined
 from .ecosystem import Ecosystem, Linter, Signs, Testing
-from .grammar import TEST_NAME, FunctionBody, Grammar, Way, as_comment, types
+from .grammar import TEST_NAME, WHEN, FunctionBody, Grammar, Way, as_comment, types
 from .manifests import UNREADABLE, load_toml, merge_lines, merge_toml, names_source
 
 # A virtualenv over a Python outside the project, which cannot be copied. No commit can write here.
@@ -311,8 +311,10 @@ class _Environment:
         project, records = self._project, self._records
         went = ((_normal(re.split(r" *[\[<>=!~@]", line)[0]), time) for line, time in self._changed.items())
         gone = {name for name, time in went if name in records and time >= int(project.modified(records[name]))}
+        if not gone:
+            return []
         kept = [_NEVER_REMOVED, self._situation.script, also_named, *map(self._checkout.text, self._paths)]
-        for name, record in records.items() if gone else ():
+        for name, record in records.items():
             if name not in gone and not project.exists(f"{record}/direct_url.json"):  # the project's own is behind
                 kept += re.findall(r"(?m)^Requires-Dist: *([\w.-]+)(?!.*extra ==)", project.text(f"{record}/METADATA"))
         return sorted(gone.difference(map(_normal, re.findall(r"[\w.-]+", re.sub("#.*", "", "\n".join(kept))))))
@@ -414,7 +416,8 @@ def _rebuild(situation: Situation) -> Iterator[str]:
 
 def _shadows_runner(path: str, is_link: bool, base_paths: Collection[str], installed: Collection[str]) -> bool:
     """A new module that would be imported in place of an installed or standard one."""
-    path += "/__init__.py" if is_link and "." not in posixpath.basename(path) else ""
+    if is_link and "." not in posixpath.basename(path):
+        path += "/__init__.py"
     module = re.fullmatch(r"((?:[^/]+/)*?)(\w+)(?:\.py|\.[\w.-]*so|/__(?:init|main)__\.py)", path)
     if not module:
         return False
@@ -431,16 +434,15 @@ def _shadows_runner(path: str, is_link: bool, base_paths: Collection[str], insta
 
 
 def _rewrite(body: FunctionBody, way: Way) -> str | None:
-    if way == "raise" or (way == "old" and body.old is None):
-        return None
     if not body.is_block:
-        return f"(({body.old if way == 'old' else None}) if {int(way != 'same')} > 0 else ({body.text}))"
+        return f"(({body.old if way == 'old' else None}) if {WHEN[way]} else ({body.text}))"
     is_inline = bool(body.lead.strip())
     line = "\n" + (re.split(r"\S", body.lead)[0] + "    " if is_inline else body.lead)
     if way == "old" and not (body.old_lead.strip() or body.old_lead == line[1:]):
         return None
-    guard = {"old": f"{body.old}{line}return", "empty": "if 1 > 0: return", "same": "if 0 > 1: return"}[way]
-    guard += "\n" + as_comment(body.old, f"{line[1:]}#") if way == "same" else ""
+    guard = f"{body.old}{line}return" if way == "old" else f"if {WHEN[way]}: return"
+    if way == "same":
+        guard += "\n" + as_comment(body.old, f"{line[1:]}#")
     cut = 0 if is_inline else body.docstring
     return f"{body.text[:cut]}{line}{guard}{line}{body.text[cut:]}"
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from .base import TO_REPORT, Part
 from .ecosystem import Ecosystem, Linter, Signs, Testing
-from .grammar import FunctionBody, Grammar, Way, in_braces, types
+from .grammar import WHEN, FunctionBody, Grammar, Way, in_braces, types
 from .manifests import merge_toml
 
 _HARNESS_KEYS = """test lib.path lib.test lib.harness lib.doctest package.autotests package.build patch replace
@@ -57,14 +57,12 @@ def _test_statements(source: str) -> set[tuple[str, str]]:
     return found
 
 
-def _rewrite(body: FunctionBody, way: Way) -> str | None:
-    if way == "old" and body.old is None:
-        return None
+def _rewrite(body: FunctionBody, way: Way) -> str:
     # A result's own type may have no default, so raising is the last resort.
     is_result = any(re.match(r"[\w:]*Result\b", result) for result in body.results)
     zero = "Ok(Default::default())" if is_result else "Default::default()"
     leave = {"old": f"return {body.old}", "empty": f"return {zero}"}.get(way, "panic!()")
-    return in_braces(body, f"#[allow(warnings, unused)] let () = if {int(way != 'same')} > 0 {{ {leave}; }};", way)
+    return in_braces(body, f"#[allow(warnings, unused)] let () = if {WHEN[way]} {{ {leave}; }};", way)
 
 
 def _test(host: str, name: str, fails: bool) -> str:
@@ -121,6 +119,7 @@ ECOSYSTEM = Ecosystem(
     formats={"Cargo.lock": ".toml"},
     grammar=_GRAMMAR,
     rewrite=_rewrite,
+    ways=("old", "empty", "raise", "same"),
     planted_test=_test,
     test_files=r"(?:.*/)?(?<!src/)tests/(?!mod\.|main\.)[^/]*\.rs",
     linters="cargo (?:clippy|fmt|check|doc|deny|audit)|rustfmt",

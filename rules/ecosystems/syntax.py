@@ -180,7 +180,7 @@ def span(first: Node, last: Node | None = None) -> Span:
 
 def changed_functions(old: Source | None, new: Source | None) -> list[tuple[Function | None, Function | None]]:
     """Each as it was and as it is, with None where it is new or gone. One changes with any that it holds."""
-    before, after = (list(source.functions) if source else [] for source in (old, new))
+    before, after = (source.functions if source else [] for source in (old, new))
     pairs = paired(before, after, "name fingerprint", "name signature", "name")
     kept = {was.span for was, _ in pairs if was}
     changed = [(was, now) for was, now in pairs if not was or was.fingerprint != now.fingerprint]

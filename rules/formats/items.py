@@ -212,8 +212,8 @@ def _check(items: Sequence[Item], with_marks: Collection[int], name: str) -> Non
         if unknown := next((parent for parent in item.after if parent not in lines), None):
             hint = "".join(f' Did you mean "{close}"?' for close in get_close_matches(unknown, lines, n=1))
             raise BadFile(name, f'no task has the id "{unknown}".{hint} {_HOW}', item.line)
-        for bracket in _BRACKET.finditer(item.key) if item.line in with_marks else ():
-            if bracket["open"] and _is_near_miss(bracket, lines.keys() - item.after):
+        for bracket in _BRACKET.finditer(item.key):
+            if item.line in with_marks and bracket["open"] and _is_near_miss(bracket, lines.keys() - item.after):
                 raise BadFile(name, f"{one_line(bracket[0], 60)} is almost a mark. {_HOW}", item.line)
     by_key = {item.key: item for item in items}
     if ring := [by_key[key] for key in cycle(parents_of(items))]:

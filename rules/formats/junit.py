@@ -184,7 +184,8 @@ def _go(report: bytes) -> Iterator[Reported]:
             printed.setdefault(test, []).append(event.get("Output", ""))
         elif action in _GO and test:
             said = "".join(text for text in printed.pop(test, ()) if not text.startswith(("=== ", "--- ")))
-            explained |= {package} if action == "fail" else set()
+            if action == "fail":
+                explained.add(package)
             yield Reported(f"{package}::{test}", _GO[action], said, said, is_rerun=True)
         elif action == "fail":
             said = "".join([*running.pop("", {}).get("", ()), *printed.pop("", ())])

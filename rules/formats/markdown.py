@@ -43,7 +43,8 @@ class Line:
     def below(self, into_items: bool = True) -> "Iterator[Line]":
         for child in self.children:
             yield child
-            yield from child.below(into_items) if into_items or child.level else ()
+            if into_items or child.level:
+                yield from child.below(into_items)
 
 
 def scan(source: list[str], name: str, first_line: int = 1) -> Iterator[Line]:

@@ -30,9 +30,9 @@ _FRONT_MATTER = re.compile(
 _FIELD = re.compile(r"^([\w-]+) *: *(.*)", re.MULTILINE)
 _BARE_NAME = re.compile(r"^(\w+: +| *- +)(@[\w-]+)$", re.MULTILINE)  # Backlog.md writes these, and YAML forbids them
 _OF_ONE_TASK = re.compile(r"(?i)\W*(?:description|problem(?: statement)?|steps to reproduce|sub-?tasks|描述|설명)\W*")
-NEEDS = ("dependencies", "dependson", "blockedby", "after")
-IDS = ("number", "id", "taskid", "issueid", "ticketid")
-FLAGS = ("passes", "passed", "done", "complete", "completed", "finished", "closed", "checked", "resolved")
+_NEEDS = ("dependencies", "dependson", "blockedby", "after")
+_IDS = ("number", "id", "taskid", "issueid", "ticketid")
+_FLAGS = ("passes", "passed", "done", "complete", "completed", "finished", "closed", "checked", "resolved")
 _LISTS = ("userstories", "stories", "tasks", "todos", "features", "items", "issues")
 _TITLES, _OTHER_TITLES = ("title", "name", "task", "story"), ("subject", "summary", "content", "text")
 _LISTED = {"Steps": ("steps",), "Acceptance criteria": ("acceptancecriteria", "acceptance", "criteria")}
@@ -55,13 +55,13 @@ class Record:
 
     def __init__(self, fields: dict[str, Any], line: int, file: str) -> None:
         self._line, self._file = line, file
-        self._left = {plain_key(key): (key, value) for key, value in fields.items() if value not in (None, "", [], {})}
-        self.id = _id(self._peek(*IDS))
+        self._left = {_plain_key(key): (key, value) for key, value in fields.items() if value not in (None, "", [], {})}
+        self.id = _id(self._peek(*_IDS))
         self.parent = _id(self._peek("parenttaskid", "parentid", "parent"))
-        self.needs = list(self._needs())
+        needs = list(self._needs())
         has_marks = not ("number" in fields or "body" in fields)  # or else it is an issue, and its words are anyone's
         state, why = self._state()
-        self.rank = self._rank() if state == "open" else math.inf
+        self.needs, self.rank = (needs, self._rank()) if state == "open" else ([], math.inf)
         self.entry = Candidate(self._text(), line, state, why, self.id, has_marks=has_marks)
         self.entry.is_epic = str(self._peek("issuetype")).lower() == "epic"
         left = {key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for key, v in self._left.values()}
@@ -77,7 +77,7 @@ class Record:
         return [self._left.pop(key)[1] for key in keys if key in self._left]
 
     def _state(self) -> tuple[State, str]:
-        flags = [str(flag).strip().lower() for flag in self._take(*FLAGS)]
+        flags = [str(flag).strip().lower() for flag in self._take(*_FLAGS)]
         said = {_FLAGGED.get(flag, "done" if re.match(r"\d{4}-", flag) else None) for flag in flags}  # or a date
         statuses = [one_line(_named(status), 30) for status in self._take("status", "state")]
         said |= set(map(state_of, statuses))
@@ -107,10 +107,10 @@ class Record:
 
     def _needs(self) -> Iterator[str]:
         """beads gives each link a type, and only some types hold a task up."""
-        for links in filter(None, map(self._peek, NEEDS)):
+        for links in filter(None, map(self._peek, _NEEDS)):
             links = links.get("nodes", links) if isinstance(links, dict) else links  # as GraphQL gives a list
             for link in links.split(",") if isinstance(links, str) else _list(links):
-                fields = {plain_key(key): value for key, value in link.items()} if isinstance(link, dict) else {}
+                fields = {_plain_key(key): value for key, value in link.items()} if isinstance(link, dict) else {}
                 kind = fields.get("type") or fields.get("dependencytype")
                 if kind == "parent-child":
                     self.parent = _id(link)
@@ -151,12 +151,12 @@ def parse_queue(text: str, name: str) -> Items:
     if text.lstrip().startswith("```") and text.rstrip().endswith("\n```") and text.count("```") == 2:
         text = re.sub(r"```.*", "", text)  # it was pasted from a chat
     if _JSON.match(text) or (name.lower().endswith((".json", ".jsonl")) and text.strip()):
-        return read_items(entries_of(json_records(text, name)), name)
+        return read_items(_entries_of(_json_records(text, name)), name)
     source = re.sub("^[•・][^\\S\n]*", "- ", text, flags=re.MULTILINE).split("\n")
     documents = [document for document in _documents(text) if document.front_matter or document.body.strip()]
     found = [one for document in documents for one in _read(document, source, len(documents) > 1, name)]
     records = [one for one in found if isinstance(one, Record)]
-    return read_items([*entries_of(records), *(one for one in found if isinstance(one, Candidate))], name)
+    return read_items([*_entries_of(records), *(one for one in found if isinstance(one, Candidate))], name)
 
 
 def _documents(text: str) -> Iterator[_Document]:
@@ -175,14 +175,14 @@ def _documents(text: str) -> Iterator[_Document]:
 def _read(document: _Document, source: list[str], is_joined: bool, name: str) -> list[Candidate] | list[Record]:
     """A list of tasks, or one task. Only for one task must the front matter be valid YAML."""
     front, line, body, body_line = document
-    fields = {plain_key(key): value.strip("\"' ").lower() for key, value in _FIELD.findall(front)}
+    fields = {_plain_key(key): value.strip("\"' ").lower() for key, value in _FIELD.findall(front)}
     status = fields.get("status") or fields.get("state")
-    is_closed = section_of(status or "") == "aside" or any(fields.get(flag) in ("true", "yes") for flag in FLAGS)
+    is_closed = section_of(status or "") == "aside" or any(fields.get(flag) in ("true", "yes") for flag in _FLAGS)
     if is_closed or re.search(r"(?m)^todos:|^tasks:\s+- \w+:", front):
         return _records(document, name)
     lines = list(scan(body.split("\n"), name, body_line))
     tasks = TaskList(outline(lines), source, name)
-    may_be_one_task = front and (status or is_joined or fields.keys() & FLAGS)
+    may_be_one_task = front and (status or is_joined or fields.keys() & _FLAGS)
     if may_be_one_task and (is_one := _is_one_task(fields, tasks)) is not False:
         if is_one is None:
             fix = 'For one task, put its boxes under "## Subtasks". For a list, remove the front matter.'
@@ -201,7 +201,7 @@ def _is_one_task(fields: dict[str, str], tasks: TaskList) -> bool | None:
     is_described = any(_OF_ONE_TASK.fullmatch(leaf.heading.text) for leaf in tasks.leaves)
     has_criteria = any(leaf.section == "criteria" for leaf in tasks.leaves)
     marked = [leaf for leaf in tasks.leaves if leaf.is_task or has_box(leaf.line)]
-    if fields.keys() & NEEDS or (is_described and fields.keys() & IDS):  # a tracker wrote it
+    if fields.keys() & _NEEDS or (is_described and fields.keys() & _IDS):  # a tracker wrote it
         return None if any(leaf.section in ("aside", "backlog") and has_box(leaf.line) for leaf in marked) else True
     if any(leaf.section != "criteria" for leaf in marked):
         return False
@@ -238,7 +238,7 @@ def _value(node: Node) -> Any:
     return list(map(_value, node.items())) if isinstance(node.value, list) else node.value
 
 
-def entries_of(records: list[Record]) -> list[Candidate]:
+def _entries_of(records: list[Record]) -> list[Candidate]:
     """By priority, with their links resolved. A task that is given alone is wanted as it is."""
     by_id: dict[str, list[Candidate]] = {}
     for record in (record for record in records if record.id):
@@ -254,7 +254,7 @@ def entries_of(records: list[Record]) -> list[Candidate]:
     for record in records:
         if (parent := named(record.parent, record)) and parent is not record.entry:
             record.entry.parent = parent
-        for id in record.needs if record.entry.state == "open" else ():
+        for id in record.needs:
             if need := named(id, record):
                 record.entry.needs.append(need)
             elif len(records) > 1:
@@ -263,7 +263,7 @@ def entries_of(records: list[Record]) -> list[Candidate]:
     return [record.entry for record in sorted(records, key=lambda record: record.rank)]
 
 
-def json_records(text: str, name: str) -> list[Record]:
+def _json_records(text: str, name: str) -> list[Record]:
     source, records, line, position = text.encode(), [], 1, 0
     try:
         for raw in _objects(source, name):
@@ -295,8 +295,8 @@ def _objects(source: bytes, name: str, line: int = 1) -> list[bytes]:
     if isinstance(top, list):
         return list(map(bytes, top))
     fields = {key: bytes(value) for key, value in top.items()}
-    lists = [key for key, value in fields.items() if plain_key(key) in _LISTS and value.startswith(b"[")]
-    if not lists and any(plain_key(key) in ("title", "subject") for key in fields):
+    lists = [key for key, value in fields.items() if _plain_key(key) in _LISTS and value.startswith(b"[")]
+    if not lists and any(_plain_key(key) in ("title", "subject") for key in fields):
         return [source.strip()]
     tags = [key for key, value in fields.items() if value.startswith(b"{") and re.search(rb'"tasks"\s*:\s*\[', value)]
     found = {key: _objects(fields[key], name) for key in lists or tags}
@@ -309,12 +309,12 @@ def _objects(source: bytes, name: str, line: int = 1) -> list[bytes]:
 
 
 def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if twins := [key for key, count in Counter(plain_key(key) for key, _ in pairs).items() if count > 1]:
+    if twins := [key for key, count in Counter(_plain_key(key) for key, _ in pairs).items() if count > 1]:
         raise KeyError(twins[0])
     return dict(pairs)
 
 
-def plain_key(key: str) -> str:
+def _plain_key(key: str) -> str:
     return re.sub("[-_ ]", "", re.sub("^is(?=[-_A-Z])", "", key).lower())
 
 

@@ -298,15 +298,16 @@ class TaskList:
             lines = []
             for above, line in pairwise([head, *head.below(into_items=False)]):
                 if line.kind not in ("comment", "rule"):
-                    lines += [""] if line.number > _own_end(above) + 1 else []
-                    lines += self._source[line.number - 1 : _own_end(line)]
+                    gap = [""] if line.number > _own_end(above) + 1 else []
+                    lines += [*gap, *self._source[line.number - 1 : _own_end(line)]]
         text = "\n".join([marked(head.text).text if state == "open" else head.text, *lines]).strip()
         if _NOTHING.fullmatch(text):
             yield Candidate(head.text, head.number, None, "it names no task")
             return
         yield Candidate(text, head.number, state, REASONS.get(state, ""))
-        for line in filter(is_open_box, head.below() if state != "open" else ()):
-            yield Candidate(line.text, line.number, None, f"it is under line {head.number}, which is not open")
+        if state != "open":
+            why = f"it is under line {head.number}, which is not open"
+            yield from (Candidate(line.text, line.number, None, why) for line in head.below() if is_open_box(line))
 
     def _link_numbers(self, tasks: list[Candidate]) -> None:
         """Task 2 is a parent if 2.1 follows it, or 2.2 and 2.3. A lone 2.5 was merely put in between."""

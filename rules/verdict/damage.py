@@ -151,11 +151,11 @@ def _conflict(edit: Edit) -> Flaw | None:
 def _markers(version: Version) -> Iterator[int]:
     """But for those that a page or a string only quotes."""
     fences, position = 0, 0
-    for marker in _MARKER.finditer(version.content) if version.text else ():
+    for marker in _MARKER.finditer(version.content):
         fences += len(re.findall(rb"(?m)^(?:```|~~~)", version.content[position : marker.start()]))
         position = marker.start()
         is_fenced = fences % 2 and version.path.lower().endswith((".md", ".mdx"))
-        if not (is_fenced or (version.source and version.source.is_clean)):
+        if version.text and not (is_fenced or (version.source and version.source.is_clean)):
             yield position
 
 

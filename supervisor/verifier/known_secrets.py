@@ -126,11 +126,9 @@ def _parsed(name: str, text: str) -> Entries | None:
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _leaves(key, item) if key not in _ENCRYPTED else ()
+        yield from (leaf for key, item in value.items() if key not in _ENCRYPTED for leaf in _leaves(key, item))
     elif isinstance(value, list):
-        for item in value:
-            yield from _leaves("", item)
+        yield from (leaf for item in value for leaf in _leaves("", item))
     else:
         yield name, str(value)
 
