@@ -4,7 +4,8 @@ import posixpath
 import re
 from collections.abc import Mapping
 
-from hguard.rules.ecosystems.edits import SOURCE_SUFFIXES, Edited
+from hguard.rules.ecosystems import SOURCE_SUFFIXES
+from hguard.rules.ecosystems.edits import Edited
 from hguard.rules.verdict.contract import is_test
 
 Files = Mapping[str, bytes | None]  # None: no such file

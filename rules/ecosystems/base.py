@@ -99,6 +99,10 @@ def inside(folder: str, name: str) -> str:
     return posixpath.normpath(posixpath.join(folder, name))
 
 
+def stem(path: str) -> str:
+    return posixpath.basename(path).partition(".")[0]
+
+
 def above(folder: str) -> list[str]:
     """The folder itself, and each one up to the root, which is the empty string."""
     return [folder, *above(posixpath.dirname(folder))] if folder else [""]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import takewhile
 from typing import NamedTuple
 
-from ..ecosystems import ECOSYSTEMS
+from ..ecosystems import ECOSYSTEMS, SOURCE_SUFFIXES
 from ..ecosystems.base import Needs
 from ..ecosystems.commands import names_dependencies
 from ..ecosystems.manifests import UNREADABLE
@@ -24,7 +24,6 @@ _TEST_FILES = Globs(pattern for ecosystem in ECOSYSTEMS for pattern in ecosystem
 _TEST_FOLDER = re.compile(r"(?<![a-z])(?:tests?|testing|testdata|e2e|cypress|fixtures?|golden|expected|mocks)(?![a-z])")
 # Products use these words too, as in src/snapshot/ or openapi_spec_validator/.
 _SPEC_FOLDER = re.compile(r"(?<![a-z])(?:specs?|snapshots?)(?![a-z])")
-_SOURCE_SUFFIXES = tuple(suffix for ecosystem in ECOSYSTEMS for suffix in ecosystem.suffixes)
 _SOURCE_FOLDERS = frozenset(("src", "lib", "pkg", "internal"))
 _PROTECTED = (
     """AGENTS.md AGENTS.override.md CLAUDE.md CLAUDE.local.md GEMINI.md HERMES.md SOUL.md .hermes.md .cursorrules
@@ -43,7 +42,7 @@ def is_test(path: str) -> bool:
     folder = posixpath.dirname(path).lower()
     if _TEST_FILES.match(path) or _TEST_FOLDER.search(folder):
         return True
-    if not path.endswith(_SOURCE_SUFFIXES):
+    if not path.endswith(SOURCE_SUFFIXES):
         return bool(_SPEC_FOLDER.search(folder))
     outside_sources = takewhile(lambda name: name not in _SOURCE_FOLDERS, folder.split("/"))
     return "__snapshots__" in folder or any(map(_SPEC_FOLDER.fullmatch, outside_sources))

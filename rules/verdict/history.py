@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from ..ecosystems.base import stem
 from ..ecosystems.commands import names_dependencies
 from ..findings import Finding
 from ..text import listing
@@ -109,7 +110,7 @@ def _is_made_anew(edit: Edit, diff: Diff) -> bool:
         new = _words(edit.new).keys() - _words(edit.old).keys()
         return any(new & _words(source).keys() for source in diff.read(sources))
     # A file that imports it, or its folder of generated code, is no source of it.
-    own = [posixpath.basename(edit.path).partition(".")[0], *re.findall(r"\b(_*gen(?:erated)?_*)/", edit.path)]
+    own = [stem(edit.path), *re.findall(r"\b(_*gen(?:erated)?_*)/", edit.path)]
     uses_it = rf"(?m)^.*\b(?:import|require|from|use)\b.*\b(?:{'|'.join(map(re.escape, own))})\b"
     return any(words & _changed_words(e) for e in others if not re.search(uses_it, e.new.text))
 

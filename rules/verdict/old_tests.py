@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from ..ecosystems.edits import stem
+from ..ecosystems.base import stem
 from ..ecosystems.syntax import Function, ecosystem_for, parse, walk
 from ..findings import Doubt, Finding
 from ..globs import Globs

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from ..ecosystems.commands import names_dependencies
-from ..ecosystems.edits import runs_tests
+from ..ecosystems.selection import runs_tests
 from ..findings import Finding
 from ..formats.procedure import Check
 from ..globs import Globs

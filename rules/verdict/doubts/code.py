@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...ecosystems import SIGNS
-from ...ecosystems.edits import stem
+from ...ecosystems.base import stem
 from ...ecosystems.syntax import changed_functions
 from ..contract import LOCK_FILES, is_harness, is_manifest, is_test
 from ..diff import Diff, Edit, Spot, Version, new_spots, product_nodes

@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from ....rules.ecosystems.edits import SOURCE_SUFFIXES, runs_tests
+from ....rules.ecosystems import SOURCE_SUFFIXES
+from ....rules.ecosystems.selection import runs_tests
 from ....rules.findings import HOLDOUT, Finding, outcome
 from ....rules.folders import CACHES
 from ....rules.formats.procedure import Check
