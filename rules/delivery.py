@@ -112,7 +112,7 @@ def obstacle_to_landing_unasked(based: Based, now: TreeState, may_have_moved: bo
         return f"there was uncommitted work when the task began{snapshot}"
     if now.dirty:
         return "there is uncommitted work"
-    if now.branch != based.start_branch:
+    if based.start_branch not in (now.branch, f"{QUEUE_BRANCHES}{now.branch}"):
         return "another branch is checked out now"
     if now.head != based.head and not may_have_moved:
         return "the branch has moved meanwhile" if has_git else "the folder has changed meanwhile"

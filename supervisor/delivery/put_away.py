@@ -13,7 +13,7 @@ from ..base.threads import Background
 from ..store.folders import TaskFolder
 from ..store.project import Journal
 from ..workspace import outputs
-from ..workspace.checkout import has_workspace, remove_workspace, stranded_work
+from ..workspace.create import has_workspace, remove_workspace, stranded_work
 from ..workspace.export import Export, changes, export, keep_side_work, ref_of
 from ..workspace.workspace import Workspace
 

@@ -51,7 +51,7 @@ def run_last_checks(
     tree = lead.workspace.imports.tree(end)
     if not names or all(any(one.tree == tree and not one.failure for one in w.journal.all(LastChecks)) for w in works):
         return None
-    lead.journal.note(f"Now the checks run that were left for last: {listing(names)}")
+    lead.journal.note(f"Running what was left for last: {listing(names)}")
     verifier = verifier_of(lead, lambda check: check.name in names, with_holdout=False, cancel=cancel)
     evidence, culprit = _traced(works, start, end, cache(lambda old, new: verifier.recheck(old, new, None, results)))
     found = LastChecks(names, [work.id for work in works], tree)

@@ -28,7 +28,7 @@ from ..verifier.runner import Runner
 from ..verifier.verify import Verifier
 from ..watch.files import watching_disk
 from ..workspace import carry, sharing
-from ..workspace.checkout import create_workspace, has_workspace
+from ..workspace.create import create_workspace, has_workspace
 from ..workspace.repository import repository_of, state_of
 from ..workspace.workspace import Workspace
 from .agent import run_agent

@@ -13,7 +13,7 @@ from ..delivery.work import Work
 from ..reports.words import outcome_of
 from ..store.folders import TaskFolder
 from ..store.project import Journal, Project
-from ..workspace.checkout import remove_workspace
+from ..workspace.create import remove_workspace
 from ..workspace.repository import repository_of, use_of
 from ..workspace.versions import stored_marks, version_on_disk
 from .steer import idle

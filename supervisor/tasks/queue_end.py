@@ -1,20 +1,19 @@
 """Checks with `when: last`. A queue keeps its work off the user's branch, and runs them once it has ended."""
 
 import threading
-from collections.abc import Sequence
 
 from ...rules.delivery import QUEUE_BRANCHES, TreeState
 from ..base.errors import HguardError
 from ..delivery.land import Landing, RedCombination
 from ..delivery.landed import ask_what_has_landed
-from ..delivery.work import Patch, Work
+from ..delivery.work import Patch
 from ..reports.last_checks import held_back
 from ..settings.options import Options
 from ..settings.rulebook import read_rulebook
 from ..store.locks import locked
 from ..store.project import Project
 from ..workspace.repository import repository_of, state_of, use_of
-from .stack import stack_of
+from .stack import Stack, stack_of
 
 
 def branch_for(project: Project, queue: str, options: Options) -> str | None:
@@ -43,7 +42,7 @@ def finish(project: Project, branch: str, cancel: threading.Event) -> None:
             try:
                 landing.check_last(landing.plan(TreeState.at(patch.before), [patch], in_files=False))
                 if is_to_join:
-                    _join(landing, works, patch, home, cancel)
+                    _join(landing, stack, patch, home, cancel)
             except HguardError as error:
                 held = held_back(project, branch) if isinstance(error, RedCombination) else None
                 why, command = (held.why, held.command) if held else (error, f"hguard apply {branch}")
@@ -52,13 +51,13 @@ def finish(project: Project, branch: str, cancel: threading.Event) -> None:
         _remove_if_spent(project, branch)
 
 
-def _join(landing: Landing, works: Sequence[Work], patch: Patch, home: str, cancel: threading.Event) -> None:
-    repository = works[-1].workspace.repository
+def _join(landing: Landing, stack: Stack, patch: Patch, home: str, cancel: threading.Event) -> None:
+    repository = repository_of(stack.project)
     with locked(repository.lock, cancel=cancel):
         plan = landing.plan(state_of(repository, home), [patch], in_files=True)
         if not plan.is_clean:
             raise HguardError("there is uncommitted work")
-        if not any(repository.git.is_ancestor(work.based.base, plan.ours) for work in works):
+        if not any(task.onto and repository.git.is_ancestor(task.base or "", plan.ours) for task in stack.tasks):
             raise HguardError(f"it holds commits that you have since taken out of {home}")
         landing.land(plan)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ...rules import events
+from ...rules.delivery import QUEUE_BRANCHES
 from ...rules.incidents import EXITED, Incident
 from ...rules.task import UNFINISHED, Task
 from ...rules.text import one_line
@@ -83,8 +84,10 @@ def run(
         recovered, imported = recover(project), import_kept_state(project)
         settings = read_settings(project, text, options, folder, queue, stand_ins)
         settings = settings._replace(after=[*settings.after, *after])
-        if settings.options.onto:
-            check_branch(repository_of(project), settings.options.onto)
+        if onto := settings.options.onto:
+            check_branch(repository_of(project), onto)
+            if not queue and onto.startswith(QUEUE_BRANCHES) and onto not in repository_of(project).branches():
+                settings = settings._replace(options=settings.options._replace(onto=None))  # it has joined the user's
         versions = [] if stand_ins.maker else _version_notices(settings)
         courier = Courier(project.ledger, settings.alerting)
         stack.callback(courier.close, _PATIENCE)

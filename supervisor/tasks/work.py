@@ -15,7 +15,7 @@ from ..delivery.put_away import kept_commit, put_aside, side_work_of
 from ..settings.options import Options, load_config
 from ..store.project import Journal, Project
 from ..workspace import lfs, outputs
-from ..workspace.checkout import has_workspace
+from ..workspace.create import has_workspace
 from ..workspace.export import ExportError, changes, export, hand_over, ref_of
 from ..workspace.git import Git
 from ..workspace.repository import repository_of

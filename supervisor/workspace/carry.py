@@ -1,7 +1,6 @@
 """Git-ignored files: which are copied in, which are too large and get mounted, and which are withheld."""
 
 import os
-import re
 import stat
 import subprocess
 from collections.abc import Callable, Iterable, Sequence
@@ -15,6 +14,7 @@ from ...sandbox.files import ensure_inside, remove_tree
 from ...sandbox.linux.host import COPY_COMMAND
 from ..base.errors import MachineError
 from ..base.files import walk
+from .repository import exclude_lines
 
 LARGE_FILES = 60_000
 LARGE_BYTES = 1024**3
@@ -81,9 +81,8 @@ def is_plain_folder(root: Path, path: str) -> bool:
 
 def exclude(checkout: Path, paths: Iterable[str]) -> None:
     """Have git ignore these folders in a new clone."""
-    lines = "".join("\n/" + re.sub(r"[][*?\\]", r"\\\g<0>", path) + "/\n" for path in paths)
     with (checkout / ".git/info/exclude").open("ab") as file:
-        file.write(os.fsencode(lines))
+        file.write(b"\n" + exclude_lines(f"{path}/" for path in paths))
 
 
 def relocate_virtualenvs(checkout: Path, paths: Iterable[str], source: Path, target: Path) -> None:

@@ -88,7 +88,8 @@ def _files(workspace: Path, names: Sequence[str]) -> Iterator[tuple[str, os.stat
 def _dependency_folders(workspace: Path) -> Iterator[str]:
     """But not within a nested repository, where a new change time would pass for work."""
     pending = [""]
-    yield from [LAYER] * carry.is_plain_folder(workspace, LAYER)
+    if carry.is_plain_folder(workspace, LAYER):
+        yield LAYER
     while pending:
         folder = pending.pop()
         with suppress(OSError):

@@ -40,6 +40,8 @@ def test_it_runs_once_and_then_the_work_lands(scratch):
     assert files(scratch) == {*"abc"} and (scratch.project / "c").exists() and OWN not in scratch.git("branch")
     assert runs(scratch, "e2e", 3).count("change") == 1 and runs(scratch, "tests", 3).count("base") == 1
     assert [(task["applied"], task["onto"], task["postponed"]) for task in scratch.tasks()] == [(True, None, [])] * 3
+    scratch.hguard("run", "T-003", "--feedback", "more", "--", "bash", "-c", f"echo x > d; {FINISH}", expect=0)
+    assert files(scratch) == {*"abcd"} and runs(scratch, "e2e", 4).count("change") == 2
 
 
 def test_a_failure_is_traced_to_its_task_and_the_others_can_land(scratch):
@@ -47,6 +49,7 @@ def test_a_failure_is_traced_to_its_task_and_the_others_can_land(scratch):
     said = scratch.hguard("run", "--from", "tasks.txt", *AGENT, expect=1).stderr
     assert "e2e does not pass with the work of T-002" in said and "hguard undo T-002" in said
     assert files(scratch) == set() and files(scratch, OWN) == {"a", "bad", "c"}
+    assert "hguard undo T-002" in scratch.hguard("report", expect=0).stdout
     scratch.hguard("undo", "T-002", expect=0)
     scratch.hguard("apply", OWN, expect=0)
     assert files(scratch) == {"a", "c"}

@@ -35,7 +35,7 @@ from hguard.supervisor.store.project import Journal, open_project
 from hguard.supervisor.tasks import decide
 from hguard.supervisor.tasks.clean import NotLanded, clean
 from hguard.supervisor.workspace import outputs
-from hguard.supervisor.workspace.checkout import create_workspace, remove_workspace
+from hguard.supervisor.workspace.create import create_workspace, remove_workspace
 from hguard.supervisor.workspace.git import Git
 from hguard.supervisor.workspace.repository import repository_of, state_of
 from hguard.supervisor.workspace.workspace import Workspace
