@@ -44,7 +44,8 @@ def checker_brief(
 ) -> Brief:
     """The context is the same in specify and review, which are one conversation. The prompt is the phase's own."""
     checks = "\n".join(f"    {check.run}" for check in rulebook.checks) or "    (none)"
-    checks = "\n\n".join([checks, *about_services(rulebook.procedure.services)])
+    about_pages = [shipped_text("checker-browser.md").strip()] if rulebook.procedure.app else []
+    checks = "\n\n".join([checks, *about_services(rulebook.procedure.services), *about_pages])
     values = {"task": task, "commands": guide, "checks": checks, **particulars}
 
     def filled(name: str) -> str:
