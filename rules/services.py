@@ -35,11 +35,13 @@ if [ ! -d {data}/base ]; then
   {bin}/initdb -D {data} -U "$PGUSER" -A trust -E UTF8 --locale=C.UTF-8 --no-sync --wal-segsize=1 >/dev/null
   [ "$PGDATABASE" = postgres ] || echo "create database \\"$PGDATABASE\\"" | alone
 fi
+method=trust
 if [ "$HGUARD_PASSWORD" ]; then
+  method=password
   echo "alter role current_user password \\$pw\\$$PGPASSWORD\\$pw\\$" | alone
-  echo "host all all all password" >{data}/pg_hba.conf
 fi
-exec {program} -F -D {data} -p {port} -k '' -c full_page_writes=off -c dynamic_shared_memory_type=mmap
+echo "host all all all $method" >{data}/pg_hba.conf
+exec {program} -F -D {data} -p {port} -k '' -c timezone=UTC -c full_page_writes=off -c dynamic_shared_memory_type=mmap
 """
 _REDIS = """
 exec {program} - --port {port} --dir {data} ${HGUARD_PASSWORD:+--bind 127.0.0.1} <<END

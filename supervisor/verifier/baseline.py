@@ -20,7 +20,7 @@ from ..store.locks import locked
 from ..workspace import carry
 from ..workspace.checkout import dependencies
 from ..workspace.environments import Environments
-from ..workspace.services import programs_of
+from ..workspace.services import stamps_of
 from .case import Case, Found
 from .causes import causes, obstacle, particulars
 from .installer import last_change
@@ -85,7 +85,7 @@ def _surroundings(runner: Runner) -> str | None:
     services = runner.rulebook.procedure.services
     seen = (
         (VERSION, runner.all_checks, runner.rulebook.procedure.setup, stamps),
-        (services, [(str(program), program.stat().st_ctime_ns) for program in programs_of(services).values()]),
+        (services, stamps_of(services)),
         (sorted(allowed_variables(os.environ, options.env).items()), os.environ.get("PATH"), workspace.backend.name),
         (options.network, options.allow_hosts, options.max_memory, options.max_processes, options.max_file_size),
     )

@@ -18,6 +18,7 @@ from ...sandbox.backend import Backend
 from ...sandbox.policy import Network, Policy, ServiceCommand, ServiceError
 from ...sandbox.process import run
 from ..base.files import read_or_empty
+from .environments import Environments
 from .workspace import Workspace
 
 _NEEDS_AN_ACCOUNT = (
@@ -46,6 +47,11 @@ def presets_among(services: Sequence[Service]) -> list[Service]:
 def programs_of(services: Sequence[Service]) -> dict[str, Path]:
     """Of the presets. Raises ServiceError if one is not installed."""
     return {service.name: _program(service.name, os.environ.get("PATH", "")) for service in presets_among(services)}
+
+
+def stamps_of(services: Sequence[Service]) -> list[tuple[str, int]]:
+    """They change when a preset's program does."""
+    return [(str(program), program.stat().st_ctime_ns) for program in programs_of(services).values()]
 
 
 def with_commands(policy: Policy, backend: Backend, services: Sequence[Service]) -> Policy:
@@ -83,16 +89,17 @@ def _empty(workspace: Workspace, services: Sequence[Service]) -> Path | None:
     """The presets' data after one start without the project. benchmarks/services.py shows what it saves."""
     if not (presets := presets_among(services)):
         return None
-    folder = workspace.folder.scratch / f"services-{sha256(ascii(presets).encode()).hexdigest()[:8]}"
-    if not folder.exists():
-        with workspace.scratch("services") as scratch:
-            (scratch / "nothing").mkdir()
-            policy = workspace.policy(scratch / "nothing", scratch, network=Network("none"))
-            policy = replace(with_commands(policy, workspace.backend, presets), services_save_to=scratch / "data")
-            run(workspace.backend, policy, ["true"], timeout=60, stdout=scratch / "log", max_output=4096)
-            with suppress(OSError):  # a run beside this one was first
-                (scratch / "data").rename(folder)
-    return folder
+    kept, commands = Environments(workspace.folder.environments), [PRESETS[one.name] for one in presets]
+    key = sha256(ascii((presets, commands, stamps_of(presets))).encode()).hexdigest()
+    with kept.holding(key, None):
+        if not kept.find(key):
+            with workspace.scratch("services") as scratch:
+                (scratch / "nothing").mkdir()
+                policy = workspace.policy(scratch / "nothing", scratch, network=Network("none"))
+                policy = replace(with_commands(policy, workspace.backend, presets), services_save_to=scratch / "data")
+                run(workspace.backend, policy, ["true"], timeout=60, stdout=scratch / "log", max_output=4096)
+                kept.add(key, scratch / "data")
+        return kept.find(key)
 
 
 @cache

@@ -49,7 +49,7 @@ def test_each_agent_and_each_check_has_new_ones_with_only_what_the_setup_put_in(
         task = scratch.task()
         assert (task["evidence"]["proof"], task["violations"]) == ("checker", 0)
         assert not any("postgres" in one.name() for one in scratch.processes())
-        assert not list(scratch.state.rglob("PG_VERSION"))
+        assert not list(scratch.task_folder().rglob("PG_VERSION"))
 
 
 @pytest.mark.parametrize("sandbox", ["landlock"] * IS_ROOT)
