@@ -51,16 +51,16 @@ class Act(NamedTuple):
     text: str = ""
 
 
-class Spent(NamedTuple):
+class DaysUse(NamedTuple):
     rounds: int = 0
     tokens: int = 0
     cost: float = 0.0
 
-    def plus(self, other: "Spent") -> "Spent":
-        return Spent(self.rounds + other.rounds, self.tokens + other.tokens, self.cost + other.cost)
+    def plus(self, other: "DaysUse") -> "DaysUse":
+        return DaysUse(self.rounds + other.rounds, self.tokens + other.tokens, self.cost + other.cost)
 
 
-class Progress(Struct, frozen=True):
+class IssueProgress(Struct, frozen=True):
     """All that another machine needs to go on with an issue."""
 
     label: str = ""
@@ -80,7 +80,7 @@ class Progress(Struct, frozen=True):
     holds: list[str] = []  # why the pull request is a draft
     report: str = ""
     says: str = ""  # in the issue's one comment
-    spent: dict[str, Spent] = {}  # by day
+    spent: dict[str, DaysUse] = {}  # by day
 
 
 def label_of(acts: Sequence[Act], can_write: Callable[[str], bool]) -> Act | None:
@@ -102,7 +102,7 @@ def steering(acts: Sequence[Act], can_write: Callable[[str], bool]) -> list[Act]
     return [act for act in commands if can_write(act.by)]
 
 
-def is_due(progress: Progress, label: Act, words: Sequence[Act]) -> bool:
+def is_due(progress: IssueProgress, label: Act, words: Sequence[Act]) -> bool:
     """`words` are the issue itself, and all that has steered it since."""
     if any(act.id not in progress.heard for act in words):
         return True
@@ -122,7 +122,7 @@ def visible(body: str) -> str:
     return re.sub(r"(?s)<!--.*?(?:-->|\Z)", lambda comment: comment[0] if comment[0] in code else "", body)
 
 
-def task_text(issue: Issue, progress: Progress, words: Sequence[Act]) -> str:
+def task_text(issue: Issue, progress: IssueProgress, words: Sequence[Act]) -> str:
     done = [act for act in words if act.id in progress.settled]
     open_words = [act for act in words if act.id not in progress.settled]
     since = max((act.time for act in done), default="")

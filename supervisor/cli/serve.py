@@ -12,7 +12,7 @@ from ...rules.schedule import Limits
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
 from ..issues.github import github_at
-from ..issues.server import Server, Terms
+from ..issues.server import IssueServer, Terms
 from ..session.loop import stop_signals
 from ..settings.options import Options, layered, load_config
 from ..store.project import current_folder
@@ -60,7 +60,7 @@ def serve_issues(label: str, once: bool, issue: str | None, as_json: bool, flags
         raise UsageError("Issues need a git repository with a remote. Add it: git remote add origin URL")
     forge = github_at(origin)
     orders = Orders(project.root, options, current_folder(), jobs or 1, Limits(limits.until))
-    server = Server(
+    server = IssueServer(
         project, orders, forge, Terms(label, None if issue is None else _number(issue, forge.name), once, limits)
     )
     queue, log = server.queue, sys.stderr if as_json else sys.stdout

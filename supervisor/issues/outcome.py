@@ -5,7 +5,7 @@ import time
 from msgspec.structs import replace
 
 from ...rules.events import Evidence
-from ...rules.issues import Act, Progress
+from ...rules.issues import Act, IssueProgress
 from ...rules.task import Task, timestamp
 from ...rules.text import listing
 from ..delivery.work import Work
@@ -20,7 +20,9 @@ GO_ON = "To go on, write a comment that starts with `/hguard`."
 _MUST_STAY_HERE = ("secrets", "filter", "lfs")
 
 
-def concluded(project: Project, task: Task, progress: Progress, words: list[str]) -> tuple[Progress, Work | None]:
+def concluded(
+    project: Project, task: Task, progress: IssueProgress, words: list[str]
+) -> tuple[IssueProgress, Work | None]:
     """`words` are the ids of the acts that the round was for."""
     view = TaskView(project, task)
 
@@ -62,7 +64,7 @@ def to_push(work: Work) -> str:
     return commit
 
 
-def pull_request_text(issue: int, progress: Progress) -> str:
+def pull_request_text(issue: int, progress: IssueProgress) -> str:
     holds = "".join(f"\n- {why}" for why in progress.holds)
     verdict = f"**This is a draft, since it needs your review.**\n{holds}" if holds else "**Verified.**"
     scope = f"The verdict is on hguard's own commits up to {progress.commit}, and on nobody else's."

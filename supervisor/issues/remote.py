@@ -8,7 +8,7 @@ import re
 
 import msgspec
 
-from ...rules.issues import Progress
+from ...rules.issues import IssueProgress
 from ..base.errors import HguardError
 from ..workspace.git import GitError
 from ..workspace.repository import Repository
@@ -38,7 +38,7 @@ class Remote:
         self._git = git.with_settings({**settings, f"credential.{forge.address}.helper": _GIVE_TOKEN})
         self._default = forge.default_branch()
         self._tips: dict[str, str] = {}
-        self.progress: dict[int, Progress] = {}
+        self.progress: dict[int, IssueProgress] = {}
 
     def fetch(self) -> None:
         wanted = ("hguard/issues/*", f"heads/{branch_of(0)[:-1]}*", f"heads/{self._default}")
@@ -52,7 +52,7 @@ class Remote:
         for name, tip, message in (line.split(" ", 2) for line in listed.split("\n")):
             self._tips[name] = tip
             if found := re.fullmatch(r"hguard/issues/(\d+)", name):
-                self.progress[int(found[1])] = msgspec.json.decode(message, type=Progress)
+                self.progress[int(found[1])] = msgspec.json.decode(message, type=IssueProgress)
 
     def tip(self, issue: int) -> str | None:
         return self._tips.get(f"heads/{branch_of(issue)}")
@@ -60,7 +60,7 @@ class Remote:
     def start(self, issue: int) -> str:
         return self.tip(issue) or self._tips[f"heads/{self._default}"]
 
-    def write(self, issue: int, progress: Progress, work: str | None = None) -> None:
+    def write(self, issue: int, progress: IssueProgress, work: str | None = None) -> None:
         """With `work`, the issue's branch moves too, or neither does."""
         name = f"hguard/issues/{issue}"
         before = self._tips.get(name)

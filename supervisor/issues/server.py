@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ...rules import issues
 from ...rules.events import Created, Message
 from ...rules.formats.items import Item
-from ...rules.issues import MOST_ROUNDS, Act, Issue, Progress, Pull, Spent
+from ...rules.issues import MOST_ROUNDS, Act, DaysUse, Issue, IssueProgress, Pull
 from ...rules.schedule import Limits
 from ...rules.task import Task, timestamp
 from ..alerts.settings import alerting_of
@@ -38,7 +38,7 @@ from .remote import PushRefused, Remote, Taken, branch_of
 _POLL = 30.0
 _HOLD = 600.0
 _MOST_TRIES = 4
-_A_DAY = Spent(rounds=50, tokens=10**15, cost=50.0)
+_A_DAY = DaysUse(rounds=50, tokens=10**15, cost=50.0)
 
 
 class Terms(NamedTuple):
@@ -52,11 +52,11 @@ class Terms(NamedTuple):
 class _Round:
     item: Item
     heard: list[str]
-    paid: Spent  # by its task, in earlier rounds
+    paid: DaysUse  # by its task, in earlier rounds
     is_withdrawn: bool = False
 
 
-class Server:
+class IssueServer:
     def __init__(self, project: Project, orders: Orders, forge: GitHub, terms: Terms) -> None:
         name = f"forge://{forge.name}/{terms.label}/{terms.only or ''}"
         self.queue = Queue(project, orders, self._start, feed=Feed(name, self._look))
@@ -123,7 +123,7 @@ class Server:
         return refusal
 
     def _tend(self, number: int, issue: Issue | None) -> None:
-        progress = self._remote.progress.get(number, Progress())
+        progress = self._remote.progress.get(number, IssueProgress())
         try:
             if number in self._rounds:
                 self._follow(number, progress, is_wanted=bool(issue))
@@ -140,7 +140,7 @@ class Server:
             if lost := self._rounds.pop(number, None):
                 self.queue.withdraw(lost.item.key)
 
-    def _follow(self, number: int, progress: Progress, is_wanted: bool) -> None:
+    def _follow(self, number: int, progress: IssueProgress, is_wanted: bool) -> None:
         one = self._rounds[number]
         if progress.server != self._id:
             raise Taken
@@ -161,9 +161,9 @@ class Server:
         elif progress.until < time.time() + _HOLD / 2:
             self._write(number, progress)
 
-    def _conclude(self, number: int, progress: Progress, task: Task) -> None:
+    def _conclude(self, number: int, progress: IssueProgress, task: Task) -> None:
         one = self._rounds[number]
-        progress = _spending(progress, Spent(0, task.tokens - one.paid.tokens, task.cost - one.paid.cost))
+        progress = _spending(progress, DaysUse(0, task.tokens - one.paid.tokens, task.cost - one.paid.cost))
         over = replace(progress, is_working=False, tries=0, rounds=progress.rounds + 1, asker=None)
         heard = replace(over, heard=one.heard)
         ended, work = (_stopped(over), None) if one.is_withdrawn else concluded(self._project, task, heard, one.heard)
@@ -186,7 +186,7 @@ class Server:
         del self._rounds[number]
         self._publish(number)
 
-    def _examine(self, issue: Issue, progress: Progress) -> None:
+    def _examine(self, issue: Issue, progress: IssueProgress) -> None:
         forge, number = self._forge, issue.number
         pull = forge.pull(branch_of(number)) if progress.commit else None
         failed = forge.failed_checks(pull.commit) if pull and pull.is_open and pull.commit == progress.commit else []
@@ -202,7 +202,7 @@ class Server:
         if progress.commit and not pull and number not in self._rounds:  # it was refused, and may be allowed by now
             self._finish(number, replace(self._remote.progress[number], says=""))
 
-    def _consider(self, issue: Issue, progress: Progress, pull: Pull | None, failed: list[str]) -> None:
+    def _consider(self, issue: Issue, progress: IssueProgress, pull: Pull | None, failed: list[str]) -> None:
         acts, can_write = self._forge.acts(issue.number, self._label, pull), cache(self._forge.can_write)
         if not (label := issues.label_of(acts, can_write) if self._label else self._command):
             self._tell(issue.number, "It is passed over, since whoever labelled it cannot write to the repository.")
@@ -236,22 +236,22 @@ class Server:
             return
         self._begin(issue.number, progress, text, heard, [act for act in words if act.id not in progress.heard])
 
-    def _begin(self, number: int, progress: Progress, text: str, heard: list[str], news: list[Act]) -> None:
-        says, paid = f"An agent is working on this, in round {progress.rounds + 1}.", Spent()
+    def _begin(self, number: int, progress: IssueProgress, text: str, heard: list[str], news: list[Act]) -> None:
+        says, paid = f"An agent is working on this, in round {progress.rounds + 1}.", DaysUse()
         working = replace(progress, is_working=True, tries=progress.tries + 1, says=says)
-        self._write(number, _spending(working, Spent(rounds=1)))
+        self._write(number, _spending(working, DaysUse(rounds=1)))
         self._move_local_branch(number)
         if progress.asker and progress.asker[0] == self._id:  # its conversation and its work are still here
             journal = Journal(self._project, progress.asker[1], self._masker.text)
             if journal.task.needs == "answer":
                 journal.record(Message("\n\n".join(map(issues.said, news))))
-            text, paid = journal.all(Created)[0].text, Spent(0, journal.task.tokens, journal.task.cost)
+            text, paid = journal.all(Created)[0].text, DaysUse(0, journal.task.tokens, journal.task.cost)
         self._rounds[number] = _Round(Item(text, number), heard, paid)
         self.queue.add(self._rounds[number].item)
         self._tell(number, says)
         self._forge.say(number, "status", says)
 
-    def _finish(self, number: int, progress: Progress) -> None:
+    def _finish(self, number: int, progress: IssueProgress) -> None:
         self._write(number, progress)
         self._publish(number)
 
@@ -278,7 +278,7 @@ class Server:
         if refusal:
             raise refusal
 
-    def _write(self, number: int, progress: Progress, work: str | None = None) -> None:
+    def _write(self, number: int, progress: IssueProgress, work: str | None = None) -> None:
         self._remote.write(number, replace(progress, server=self._id, until=time.time() + _HOLD), work)
 
     def _move_local_branch(self, number: int) -> None:
@@ -288,9 +288,9 @@ class Server:
 
     def _is_the_day_spent(self) -> bool:
         limits = self._terms.a_day
-        most = Spent(_A_DAY.rounds, limits.tokens or _A_DAY.tokens, limits.cost or _A_DAY.cost)
+        most = DaysUse(_A_DAY.rounds, limits.tokens or _A_DAY.tokens, limits.cost or _A_DAY.cost)
         spent = reduce(
-            Spent.plus, (one.spent.get(_today(), Spent()) for one in self._remote.progress.values()), Spent()
+            DaysUse.plus, (one.spent.get(_today(), DaysUse()) for one in self._remote.progress.values()), DaysUse()
         )
         return any(used >= allowed for used, allowed in zip(spent, most, strict=True))
 
@@ -310,10 +310,10 @@ def _today() -> str:
     return timestamp(time.time())[:10]
 
 
-def _spending(progress: Progress, more: Spent) -> Progress:
-    return replace(progress, spent={_today(): progress.spent.get(_today(), Spent()).plus(more)})
+def _spending(progress: IssueProgress, more: DaysUse) -> IssueProgress:
+    return replace(progress, spent={_today(): progress.spent.get(_today(), DaysUse()).plus(more)})
 
 
-def _stopped(progress: Progress) -> Progress:
+def _stopped(progress: IssueProgress) -> IssueProgress:
     says = "Stopped: the label is off, or the issue or its pull request is closed."
     return replace(progress, is_working=False, tries=0, says=says)

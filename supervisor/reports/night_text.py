@@ -25,7 +25,7 @@ def night_text(night: Night, width: int = 100, paint: Callable[[str, str], str] 
     def below(*texts: str | None) -> Iterator[str]:
         """Wrapped and never cut, since the warning may come last."""
         for text in filter(None, texts):
-            first, *rest = wrap(disarmed(one_line(text, 3000)), width - len(_INDENT) - 2)
+            first, *rest = wrapped(disarmed(one_line(text, 3000)), width - len(_INDENT) - 2)
             yield from (_INDENT + first, *(f"{_INDENT}| {line}" for line in rest))
 
     lines = [night.tally()]
@@ -54,7 +54,7 @@ def night_text(night: Night, width: int = 100, paint: Callable[[str, str], str] 
     return "\n".join(lines)
 
 
-def wrap(text: str, width: int) -> list[str]:
+def wrapped(text: str, width: int) -> list[str]:
     """Broken at spaces where it can be, and what is indented stays so."""
     if cell_len(text) <= width or width < 2:
         return [text]

@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 
 from ...rules import events, incidents
 from ...rules.events import Body
+from ...rules.findings import reasons
 from ...rules.formats.units import format_duration
 from ...rules.stored import Event
 from ...rules.text import counted, listing, one_line
@@ -19,14 +20,15 @@ _PHASES = {"specify": "write hidden tests", "review": "review the work", "appeal
 _RUNS = {
     "base": " on the base",
     "base-tests": " with the base's tests",
-    "new-tests": " with the new tests on the base",
-    "holdout": " with the holdout tests",
-    "witness": " with the base's product code",
-    "gutting": " with changed code gutted",
-    "canary": " with a test that must fail",
+    "new-tests": " with new tests on the base",
+    "holdout": " with held-out tests",
+    "witness": " on the old code",
+    "gutting": " with code emptied",
+    "canary": " with a planted test",
     "hidden": " (a hidden test)",
-    "accepted": " on the accepted work alone",
+    "accepted": " on the accepted work",
 }
+_SHOULD_FAIL = ("witness", "gutting", "canary", "new-tests")  # to show that the tests can
 _UNPRICED = "The cost may be too low. Add it under [prices] in config.toml."
 # A tone, a line of the event's fields, and perhaps one more field, which follows a colon unless it is empty.
 _LINES: dict[type[Body], tuple[str, ...]] = {
@@ -56,6 +58,9 @@ _LINES: dict[type[Body], tuple[str, ...]] = {
     events.Unapplied: ("info", "Not applied: {why}."),
     events.Delivery: ("quiet", "Alert delivery to {channel}", "push_result"),
     events.Message: ("info", "Message to the agent", "text"),
+    events.Deferred: ("info", "Deferred {ids}", "reason"),
+    events.Follows: ("info", "It builds on {tasks}"),
+    events.Holds: ("info", "The agent can read {credentials}"),
     events.Stop: ("warn", "Stop requested"),
     events.Unpriced: ("warn", "No price is known for {model}. " + _UNPRICED),
     events.Note: ("info", "{text}"),
@@ -77,18 +82,15 @@ def clock(moment: float) -> str:
 
 def _describe(body: Body) -> tuple[str, str] | None:
     if type(body) in _LINES:
-        (tone, line, *more), fields = _LINES[type(body)], asdict(body)
+        tone, line, *more = _LINES[type(body)]
+        fields = {name: listing(value) if isinstance(value, list) else value for name, value in asdict(body).items()}
         return tone, _with(line.format_map(fields), more and fields[more[0]])
     match body:
-        case events.Follows(tasks):
-            return "info", f"It builds on {listing(tasks)}"
         case events.Based(base, dirty=dirty):
             return "quiet", f"Workspace starts from {base[:10]}{', with uncommitted work' if dirty else ''}"
         case events.Started(agent=agent, stall_after=limit):
             stall = f", stall limit {format_duration(limit)}" if limit else ""
             return "info", f"Session started with {agent}{stall}"
-        case events.Deferred(ids, reason):
-            return "info", _with(f"Deferred {listing(ids)}", reason)
         case events.Heartbeat(note, seconds) if seconds:
             return "info", _with(f"The agent announces a quiet wait of {format_duration(seconds)}", note)
         case events.Waited(seconds) if seconds >= 1:
@@ -101,8 +103,11 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "quiet", f"Allowed a connection to {host}:{port}"
         case events.Network(host, port, why=why):
             return "warn", _with(f"Refused a connection to {host}:{port}", why)
-        case events.Check():
-            return _check(body)
+        case events.Check(_, run, state, seconds):
+            tone, what = check_words(body)
+            took = f" in {format_duration(seconds)}" if seconds else ""
+            line = f"Check {what}: {state}{took}{', as it should' if (tone, state) == ('good', 'failed') else ''}"
+            return "quiet" if state == "running" or run in ("gutting", "canary", "hidden") else tone, line
         case events.Evidence():
             return _evidence(body)
         case events.PhaseBegan(phase, agent):
@@ -122,15 +127,13 @@ def _describe(body: Body) -> tuple[str, str] | None:
             change = "with your signature" if how == "signed" else "without your untracked files"
             return "info", f"{commit[:10]} is {original[:10]} {change}"
         case events.Alert(rule, "recovered", detail=detail):
-            return "good", _with(f"Recovered from {rule}", detail)
+            return "good", _with(f"Recovered from {rule}, {incidents.TITLES.get(rule, 'an alert')}", detail)
         case events.Alert(incidents.ASKED, detail=question):  # Asked has the loud line, and nothing is wrong
             return "quiet", _with("Question passed on to you", question)
         case events.Alert(_, "notice", title, detail):
             return "quiet", _with(f"Notice, {title}", detail)
         case events.Alert(rule, _, title, detail):
             return "bad", _with(f"Alert {rule}, {title}", detail)
-        case events.Holds(credentials):
-            return "info", f"The agent can read {', '.join(credentials)}"
         case events.Aside(work):
             return "info", f"Also kept, until hguard clean: {listing(item.name for item in work)}"
     return None
@@ -140,25 +143,17 @@ def _with(line: str, detail: object) -> str:
     return f"{line}: {detail}" if detail else line
 
 
-def _check(check: events.Check) -> tuple[str, str]:
-    took = f" in {format_duration(check.seconds)}" if check.seconds else ""
-    line = f"Check {check.name}{_RUNS.get(check.run, '')}: {check.state}{took}"
-    if check.state == "failed" and check.run in ("witness", "gutting", "canary"):
-        line += ", as it should"
-    if check.state == "running" or check.run in ("gutting", "canary", "hidden"):
-        return "quiet", line
-    # On the base a failure is no bad news: it is what the task is there to fix.
-    if check.run in ("base", "new-tests", "accepted", "witness"):
-        return "info", line
-    return "good" if check.state == "passed" else "bad", line
+def check_words(check: events.Check) -> tuple[str, str]:
+    """Its tone, and what is run. A failure on the base is no fault: the task is there to mend that."""
+    tone = "bad" if check.state == "failed" and check.run in ("change", "base-tests", "holdout") else "info"
+    is_good = check.state == ("failed" if check.run in _SHOULD_FAIL else "passed")
+    return "good" if is_good else tone, check.name + _RUNS.get(check.run, "")
 
 
 def _evidence(evidence: events.Evidence) -> tuple[str, str]:
     what = "Verification with the newer commits" if evidence.onto else "Verification"
     if evidence.outcome == "verified":
         return "good", f"{what} passed" + (f"; proof: {evidence.proof}" if evidence.proof and not evidence.onto else "")
-    level, tone, line = (
-        ("fail", "bad", "failed") if evidence.outcome == "failed" else ("review", "warn", "needs review")
-    )
-    reasons = (_with(found.name, one_line(found.why, 160)) for found in evidence.findings if found.level == level)
-    return tone, _with(f"{what} {line}", "; ".join(reason.removesuffix(".") for reason in reasons))
+    if evidence.outcome == "failed":
+        return "bad", f"{what} failed: {reasons(evidence.findings, 'fail')}"
+    return "warn", f"{what} needs review: {reasons(evidence.findings, 'review')}"

@@ -16,7 +16,7 @@ _MOST_REFUSALS = 5
 _DECLINE = "hguard decline {id} --reason TEXT"
 
 
-class Outcome(NamedTuple):
+class TaskOutcome(NamedTuple):
     word: str
     tone: str
     group: Literal["needs_you", "failed", "running", "done"]
@@ -28,33 +28,33 @@ class Outcome(NamedTuple):
         return self.ways.format(command=command, id=task.id, onto=shlex.quote(task.onto or ""))
 
 
-def outcome_of(task: Task) -> Outcome:
+def outcome_of(task: Task) -> TaskOutcome:
     match task.status:
         case "active":
-            return Outcome("running", "info", "running", "log -f")
+            return TaskOutcome("running", "info", "running", "log -f")
         case "needs-review" if task.needs == "answer":
-            return Outcome("asks", "warn", "needs_you", "answer", '{command} "TEXT"')
+            return TaskOutcome("asks", "warn", "needs_you", "answer", '{command} "TEXT"')
         case "needs-review" if task.needs:
-            return Outcome(
+            return TaskOutcome(
                 "to review", "warn", "needs_you", "accept", "hguard diff {id}, then {command} or " + _DECLINE
             )
         case "needs-review":
-            return Outcome("replied", "warn", "needs_you", "run")
+            return TaskOutcome("replied", "warn", "needs_you", "run")
         case "incomplete":
-            return Outcome("failed", "bad", "failed", "run", "{command} to resume, or " + _DECLINE)
+            return TaskOutcome("failed", "bad", "failed", "run", "{command} to resume, or " + _DECLINE)
         case "declined":
-            return Outcome("declined", "quiet", "failed", "status")
+            return TaskOutcome("declined", "quiet", "failed", "status")
     if task.undone:
-        return Outcome("undone", "quiet", "done", "status")
+        return TaskOutcome("undone", "quiet", "done", "status")
     if not task.commit:
-        return Outcome("completed", "good", "done", "status")
+        return TaskOutcome("completed", "good", "done", "status")
     if not task.applied:
-        return Outcome("not landed", "warn", "needs_you", "apply")
+        return TaskOutcome("not landed", "warn", "needs_you", "apply")
     if task.onto:
-        return Outcome(
+        return TaskOutcome(
             "on branch", "info", "done", "diff", "{command}, and to bring the branch in: hguard apply {onto}"
         )
-    return Outcome("accepted" if task.verdict == "accepted" else "landed", "good", "done", "diff")
+    return TaskOutcome("accepted" if task.verdict == "accepted" else "landed", "good", "done", "diff")
 
 
 def whole_or_none(words: str, task_id: str, most: int = 2000) -> str:

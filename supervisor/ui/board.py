@@ -6,7 +6,7 @@ Nothing here writes, so looking never disturbs a session.
 import json
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -66,7 +66,7 @@ class State(NamedTuple):
         return self.rank <= 2
 
 
-class Entry(NamedTuple):
+class Moment(NamedTuple):
     time: float
     tone: str
     line: str
@@ -77,42 +77,30 @@ class History:
 
     def __init__(self) -> None:
         self._last_id = 0
-        self.quiet: deque[Entry] = deque(maxlen=_KEPT)
-        self.notable: deque[Entry] = deque(maxlen=_KEPT)  # kept apart, so that no flood of tool calls buries them
-        self.started: Event | None = None
+        self.quiet: deque[Moment] = deque(maxlen=_KEPT)
+        self.notable: deque[Moment] = deque(maxlen=_KEPT)  # kept apart, so that no flood of tool calls buries them
+        self.latest: dict[str, Event] = {}  # of each kind, and of each alert's rule
         self.phase = "working"
-        self.checker: str | None = None  # its agent, once it has begun
-        self.checking: events.PhaseBegan | None = None  # the phase that it is in
-        self.asked_at = 0.0  # when an interactive agent was last found waiting for its user
         self.checks: dict[tuple[str, str], tuple[float, events.Check]] = {}
-        self.alerts: dict[str, str] = {}  # the latest line of each rule
         self.files: list[str] = []  # a sample of the changed ones, newest first
 
     def add(self, event: Event) -> None:
         if event.id <= self._last_id:
             return
-        self._last_id = event.id
-        self.phase = _PHASES.get(event.kind, self.phase)
+        self._last_id, self.phase = event.id, _PHASES.get(event.kind, self.phase)
+        self.latest[event.data.get("rule", event.kind)] = event
         match body := event.body:
-            case events.Started():
-                self.started = event
-            case events.PhaseBegan():
-                self.checker, self.checking = body.agent, body
-            case events.PhaseEnded():
-                self.checking = None
             case events.Verifying():
                 self.checks = {}
-            case events.Alert("needs-you"):
-                self.asked_at = event.time
             case events.Work(files):
                 self.files = list(dict.fromkeys([*files, *self.files]))[:50]
             case events.Check(name, run):
                 self.checks[name, run] = event.time, body
         if described := describe(event):
-            entry = Entry(event.time, *described)
-            (self.quiet if entry.tone == "quiet" else self.notable).append(entry)
-            if isinstance(body, events.Alert):
-                self.alerts[body.rule] = entry.line
+            (self.quiet if described[0] == "quiet" else self.notable).append(Moment(event.time, *described))
+
+    def time_of(self, kind: str) -> float:
+        return self.latest[kind].time if kind in self.latest else 0.0
 
 
 class Watched:
@@ -141,29 +129,26 @@ class Watched:
 
     @property
     def state(self) -> State:
-        task = self.task
-        match task.status:
-            case "active" if self.lost:
-                return State(0, "lost", "bad")
-            case "active" if task.limited_until:
-                return State(3, "limited", "warn")
-            case "active" if task.alerts:
-                return State(0, _ALERT_WORDS.get(task.alerts[-1], "alert"), "bad")
-            case "active" if self.vitals and self.history.asked_at > self.vitals.time - self.vitals.quiet_for:
-                return State(1, "waiting", "warn")
-            case "active":
-                return State(3, self.history.phase, "info")
-            case "needs-review" if task.needs == "answer":
-                return State(1, "asks", "warn")
-            case "needs-review":
-                return State(1, task.status if task.needs else "replied", "warn")
-            case "incomplete":
-                return State(2, task.status, "warn")
-            case "completed" if is_waiting(task) and not task.branch and is_held(self.folder.lock):  # being delivered
-                return State(4, task.status, "good")
-            case "completed":
-                return State(4, *outcome_of(task)[:2])
-        return State(4, task.status, "quiet")
+        task, outcome = self.task, outcome_of(self.task)
+        if is_waiting(task) and not task.branch and is_held(self.folder.lock):  # its session is still landing it
+            return State(4, "completed", "good")
+        if task.status != "active":
+            return State({"needs-review": 1, "incomplete": 2}.get(task.status, 4), outcome.word, outcome.tone)
+        if self.lost:
+            return State(0, "lost", "bad")
+        if task.limited_until:
+            return State(3, "limited", "warn")
+        if task.alerts:
+            return State(0, _ALERT_WORDS.get(task.alerts[-1], "alert"), "bad")
+        if self.vitals and self.history.time_of("needs-you") > self.vitals.time - self.vitals.quiet_for:
+            return State(1, "waiting", "warn")
+        return State(3, self.history.phase, "info")
+
+    @property
+    def checking(self) -> Mapping[str, str] | None:
+        """The checker's agent and phase, while it is in one."""
+        is_in_one = self.running and self.history.time_of("phase-began") > self.history.time_of("phase-ended")
+        return self.history.latest["phase-began"].data if is_in_one else None
 
     @property
     def quiet_for(self) -> float:
@@ -173,7 +158,7 @@ class Watched:
 
     def read_vitals(self) -> None:
         self.vitals, self.lost = None, False
-        if self.task.status != "active" or not (started := self.history.started):
+        if self.task.status != "active" or not (started := self.history.latest.get("started")):
             return
         with suppress(OSError, ValueError, TypeError):
             vitals = Vitals(**json.loads(self.folder.vitals.read_bytes()))
@@ -182,14 +167,13 @@ class Watched:
             self.vitals, self.lost = None, True
 
     def as_json(self) -> dict[str, Any]:
-        checker = self.history.checking if self.running else None
         return vars(self.task) | {
             "project": str(self.project.root),
             "state": self.state.word if self.task.status == "active" else self.task.status,
             "outcome": outcome_of(self.task).word,
             "needs_user": self.state.needs_user,
             "vitals": self.vitals and self.vitals._asdict(),
-            "checker": checker and {"agent": checker.agent, "phase": checker.phase},
+            "checker": self.checking,
         }
 
 

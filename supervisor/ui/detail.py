@@ -5,47 +5,28 @@ import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from ...rules.formats.units import format_duration
+from ...rules.formats.units import format_duration, format_size
 from ...rules.text import counted, one_line
 from ..base.threads import Background
 from ..reports.task_text import evidence_text
-from ..reports.timeline import SYMBOLS, clock
+from ..reports.timeline import SYMBOLS, check_words, clock, describe
 from ..reports.view import TaskView
-from ..reports.words import outcome_of, proof_label, waiting_now
+from ..reports.words import outcome_of, proof_label, spent, waiting_now
 from ..store.folders import TaskFolder
 from ..store.recording import read_tail
 from ..tasks import work
-from .board import Entry, Watched
+from .board import Moment, Watched
 from .emulator import Emulator
-from .page import (
-    TONES,
-    Line,
-    bar,
-    beside,
-    box,
-    centred,
-    fit,
-    graph,
-    moved,
-    outcome,
-    size_text,
-    span,
-    spread,
-    width_of,
-    wrap,
-)
+from .page import TONES, Line, attempt, bar, beside, box, centred, fit, graph, moved, span, spread, width_of, wrap
 from .tty import shares
 
-# A failure of these is no fault: the task is there to mend the base, and the others show that the tests can fail.
-_MAY_FAIL = ("base", "accepted", "hidden")
-_SHOULD_FAIL = ("witness", "gutting", "canary", "new-tests")
 _REST = 9  # times the cost of catching up, so that a flood takes at most a tenth of a core
 _LONGEST_REST = 1.0
 DOCUMENTS = {"evidence": lambda project, task: evidence_text(TaskView(project, project.task(task))), "diff": work.diff}
 _MOST_CHARACTERS = 1_000_000
 _LINE_STYLES = {
     "diff": {"diff ": "bold yellow", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"},
-    "evidence": {"[PASS]": "green", "[FAIL]": "red", "[REVIEW]": "yellow", "✓": "green", "✗": "red", "!": "yellow"},
+    "evidence": {"[PASS]": "green", "[FAIL]": "red", "[REVIEW]": "yellow"},
 }
 
 
@@ -61,10 +42,10 @@ def heading(name: str, title: str, state: tuple[str, str], facts: Sequence[str],
 
 
 def task_head(watched: Watched, width: int) -> list[Line]:
-    task, started = watched.task, watched.history.started
+    task = watched.task
     facts = [f"attempt {task.attempt}/{task.attempts}"] if task.attempt else []
-    if watched.running and started:
-        facts.append(_since(started.time))
+    if watched.running:
+        facts.append(_since(watched.history.time_of("started")))
     first = heading(task.id, task.title, state_label(watched), facts, width)
     return [first, _steps(watched, width), _gauges(watched, width), *_banner(watched, width)]
 
@@ -85,10 +66,9 @@ def _steps(watched: Watched, width: int) -> Line:
         done_count = task.steps.index(task.step) if task.step else len(task.steps)
         progress = f" {done_count}/{len(task.steps)} {task.step or ''}"
         line = [span(" "), *bar(done_count / max(len(task.steps), 1), 16, "green"), span(progress, "bold cyan")]
-    checker = watched.history.checking if watched.running else None
-    facts = [f"proof: {proof_label(task)}" if task.verdict else "", f"checker: {checker.phase}" if checker else ""]
-    spent = [f"{task.tokens:,} tokens" if task.tokens else "", f"${task.cost:.2f}" if task.cost else ""]
-    facts = [fact for fact in (*facts, task.agent, *spent) if fact]
+    checker = watched.checking and f"checker: {watched.checking['phase']}"
+    cost = (task.tokens or task.cost) and spent(task.tokens, task.cost)
+    facts = [fact for fact in (task.verdict and f"proof: {proof_label(task)}", checker, task.agent, cost) if fact]
     while facts and width_of(line) + len(" · ".join(facts)) + 3 > width:
         facts.pop()
     return spread(line, [span(" · ".join(facts) + " ", "dim")], width)
@@ -101,7 +81,7 @@ def quiet_style(quiet_for: float, limit: float) -> str:
 def _gauges(watched: Watched, width: int) -> Line:
     """How a running task is doing, or what is left to do about one that is not."""
     task, vitals = watched.task, watched.vitals
-    is_open = task.status != "active" and watched.state.tone in ("warn", "info")
+    is_open = task.status != "active" and watched.state.tone in ("warn", "bad", "info")
     left = [span(" Next ", "dim"), span(outcome_of(task).advice(task))] if is_open else []
     if vitals:
         quiet_for, length = watched.quiet_for, min(max((width - 66) // 2, 2), 7 + width // 12)
@@ -109,8 +89,8 @@ def _gauges(watched: Watched, width: int) -> Line:
         left += [span(" Since progress " if width >= 110 else " Quiet ", "dim")]
         left += bar(quiet_for / max(limit, 0.001), length, style)
         left += [span(f" {format_duration(int(quiet_for))}", style), span(f"/{format_duration(limit)}", "dim")]
-        left += [span("  CPU ", "dim"), *graph(vitals.cpu, length)[0], span(f" {cpu_text(vitals.cpu):>4}")]
-        left += [span("  Mem ", "dim"), span(size_text(vitals.memory))]
+        left += [span("  CPU ", "dim"), graph(vitals.cpu, length), span(f" {cpu_text(vitals.cpu):>4}")]
+        left += [span("  Mem ", "dim"), span(format_size(vitals.memory))]
     count = task.violations
     violations = span(f" ✗ {counted(count, 'violation')} ", "bold red") if count else span(" no violations ", "dim")
     return spread(left, [violations], width)
@@ -127,15 +107,15 @@ def _banner(watched: Watched, width: int) -> list[Line]:
         text = f"✗ Its supervisor is gone. To resume: hguard run {task.id}"
     elif limit := waiting_now(task):
         text, style = f"! The task {limit}", "black on yellow"
-    elif watched.running and task.alerts:
-        text = "✗ " + watched.history.alerts.get(task.alerts[-1], f"Alert {task.alerts[-1]}")
+    elif watched.running and task.alerts and (alert := watched.history.latest.get(task.alerts[-1])):
+        text = "✗ " + (describe(alert) or ("", ""))[1]
     else:
         return []
     return [fit([span(f" {text}".ljust(width), style)], width)]
 
 
 def timeline(
-    entries: Sequence[Entry], width: int, height: int, most_lines: int, stamp: Callable[[float], str] = clock
+    entries: Sequence[Moment], width: int, height: int, most_lines: int, stamp: Callable[[float], str] = clock
 ) -> list[Line]:
     """The newest that fit, each wrapped to at most so many lines."""
     lines: list[Line] = []
@@ -154,38 +134,28 @@ def timeline(
 
 def _checks(watched: Watched, width: int) -> list[Line]:
     lines = []
-    for (name, run), (began, check) in watched.history.checks.items():
-        mark, style, took = "·", "dim", format_duration(check.seconds or 0)
+    for began, check in watched.history.checks.values():
+        tone, what = check_words(check)
+        mark, style, took = SYMBOLS[tone], TONES[tone], format_duration(check.seconds or 0)
         if check.state == "running" and watched.running:
             mark, style, took = "●", "cyan", f"running {_since(began)}" if width >= 36 else _since(began)
-        elif check.state == "running":
-            took = "stopped"
-        elif check.state == ("failed" if run in _SHOULD_FAIL else "passed"):
-            mark, style = "✓", "green"
-        elif run in (*_MAY_FAIL, *_SHOULD_FAIL):
-            took = check.state
-        else:
-            mark, style = "✗", "red"
-        label = [span(f"{mark} {name}", style), span("" if run == "change" else f" ({run})", "dim")]
-        lines.append(spread(label, [span(f" {took}", "dim")], width))
+        elif tone == "info":
+            mark, style, took = "·", "dim", "stopped" if check.state == "running" else check.state
+        lines.append(spread([span(f"{mark} {what}", style)], [span(f" {took}", "dim")], width))
     return lines
 
 
 def overview(watched: Watched, screen: Emulator | tuple[str, int, int], width: int, height: int) -> list[Line]:
-    top, vitals = task_head(watched, width), watched.vitals
+    top = task_head(watched, width)
     side, low = shares(width, height)
     room = max(height - len(top), 0)
     low = min(low, room)
     left = width - (side or (width // 3 if width >= 70 else 0))
     screen_box = screen_panel(screen, width - side, room - low)
     events = box("Timeline", timeline(watched.history.notable, left - 4, low - 2, 2 if low > 6 else 1), left, low)
-    if not side:
-        return top + screen_box + beside(events, _checks_and_files(watched, width - left, low))
-    activity = []
-    if vitals and room >= 20:
-        note = f"CPU {cpu_text(vitals.cpu)} · {size_text(vitals.memory)}"
-        activity = box("Activity", graph(vitals.cpu, side - 4, room // 7), side, room // 7 + 2, note)
-    return top + beside(screen_box + events, activity + _checks_and_files(watched, side, room - len(activity)))
+    if side:
+        return top + beside(screen_box + events, _checks_and_files(watched, side, room))
+    return top + screen_box + beside(events, _checks_and_files(watched, width - left, low))
 
 
 def screen_panel(screen: Emulator | tuple[str, int, int], width: int, height: int) -> list[Line]:
@@ -247,7 +217,8 @@ class Detail:
 
     @property
     def tabs(self) -> list[str]:
-        return ["overview", "screen", "timeline", *DOCUMENTS, *(["checker"] if self.watched.history.checker else [])]
+        has_checker = "phase-began" in self.watched.history.latest
+        return ["overview", "screen", "timeline", *DOCUMENTS, *(["checker"] if has_checker else [])]
 
     def refresh(self) -> bool:
         return (self._checker if self.tab == "checker" else self._maker).refresh() or bool(self._job)
@@ -291,7 +262,7 @@ class Detail:
 
     def _fetch(self) -> None:
         document, self._fetched_at = DOCUMENTS[self.tab], self.watched.task
-        self._job = Background(lambda: outcome(lambda: document(self.watched.project, self.watched.task.id)))
+        self._job = Background(lambda: attempt(lambda: document(self.watched.project, self.watched.task.id)))
 
     def _document(self) -> str:
         if self._job and self._job.is_done:

@@ -6,15 +6,16 @@ from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
+from ...rules.formats.units import format_size
 from ...rules.text import one_line
 from ..reports.timeline import clock
-from ..reports.words import proof_label
+from ..reports.words import outcome_of, proof_label
 from ..store.ledger import Ledger
 from ..tasks import decide, steer
 from ..tasks.queue_control import reply_in_the_background
-from .board import Board, Entry, OwnRun, Watched
+from .board import Board, Moment, OwnRun, Watched
 from .detail import Detail, cpu_text, quiet_style, state_label
-from .page import TONES, Footer, Line, Page, box, centred, fit, moved, size_text, span, spread, width_of
+from .page import TONES, Footer, Line, Page, box, centred, fit, moved, span, spread, width_of
 from .tty import agent_size
 
 # Its column's name, its width or 0 for a share of the rest, the table's width from which it shows; its text and style.
@@ -26,6 +27,8 @@ _MOVES = (
     ("enter, esc", "open the task; go back"),
     ("1 to 6, tab", "overview, screen, timeline, evidence, diff, checker"),
 )
+_OFFERS = {"asks": "rd", "not landed": "pf", "completed": "f", "declined": "", "undone": ""}
+_OFFERS |= dict.fromkeys(("landed", "on branch", "accepted"), "uf")
 _WITH_TEXT = "mrdf"  # the others are answered yes or no
 _LEAST_PREVIEW = 14  # rows
 
@@ -71,7 +74,8 @@ def _age(seconds: float) -> str:
 
 def _cells(watched: Watched) -> tuple[_Cell, ...]:
     task, vitals, history, quiet_for = watched.task, watched.vitals, watched.history, watched.quiet_for
-    latest = history.notable[-1] if history.notable else Entry(0, "info", "")
+    checker = history.latest.get("phase-began")
+    latest = history.notable[-1] if history.notable else Moment(0, "info", "")
     calm, proven = "dim" if watched.state.rank == 4 else "", "green" if task.proof in ("tests", "checker") else "yellow"
     age = _age(time.time() - datetime.fromisoformat(task.last_update).timestamp()) if task.last_update else ""
     return (
@@ -81,11 +85,11 @@ def _cells(watched: Watched) -> tuple[_Cell, ...]:
         ("TITLE", 0, 0, task.title, calm),
         ("PROOF", 11, 76, proof_label(task, False) if task.verdict else "", proven),
         ("DOUBTS", 6, 110, str(len(task.doubts)) if task.verdict and task.doubts else "", "yellow"),
-        ("AGENT", 8, 120, f"{task.agent}+{history.checker}" if history.checker else task.agent or "", "dim"),
+        ("AGENT", 8, 120, "+".join(filter(None, [task.agent, checker and checker.data["agent"]])), "dim"),
         ("STEP", 8, 70, "" if calm else task.step or "", ""),
         ("QUIET", 5, 70, *((_age(quiet_for), quiet_style(quiet_for, vitals.stall_limit)) if vitals else ("", ""))),
         ("CPU", 4, 96, cpu_text(vitals.cpu) if vitals else "", ""),
-        ("MEM", 5, 96, size_text(vitals.memory) if vitals else "", ""),
+        ("MEM", 7, 96, format_size(vitals.memory) if vitals else "", ""),
         ("VIOL", 4, 46, str(task.violations), "bold red" if task.violations else "dim"),
         ("AGE", 3, 88, age, "dim"),
         ("LATEST", 0, 140, latest.line, calm or TONES[latest.tone]),
@@ -211,14 +215,9 @@ class Monitor(Page):
 
     def _offers(self, watched: Watched) -> str:
         """The keys that fit the task."""
-        task = watched.task
         if watched.running or self._is_single:
             return "ms"
-        if task.status == "declined" or (task.status == "completed" and task.undone):
-            return ""
-        if task.status == "completed":
-            return "uf" if task.applied else "pf" if task.branch else "f"
-        return "rd" if task.needs == "answer" else "adf"
+        return _OFFERS.get(outcome_of(watched.task).word, "adf")
 
     def _ask(self, key: str, watched: Watched) -> None:
         action, seen = _ACTIONS[key], watched.task

@@ -4,7 +4,6 @@ Rich's tables and panels measure everything anew for each frame, which takes 40 
 All text enters through `span`, so no markup is ever parsed and no control character is ever drawn.
 """
 
-import re
 import signal
 import sys
 import threading
@@ -13,7 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 from rich.console import Console
 from rich.segment import Segment, SegmentLines, Segments
 from rich.style import Style
@@ -21,13 +20,14 @@ from rich.style import Style
 from ...rules.text import plain
 from ..base.errors import HguardError, explained
 from ..base.threads import Background
+from ..reports.night_text import wrapped
 from ..reports.timeline import SYMBOLS
 from . import tty
 
 Line = list[Segment]
 TONES = {"info": "", "good": "green", "warn": "yellow", "bad": "red", "quiet": "dim"}
 _BORDER = "bright_black"
-_LEVELS = " ▁▂▃▄▅▆▇█"
+_LEVELS = "▁▂▃▄▅▆▇█"
 _cells = lru_cache(maxsize=4096)(cell_len)
 Hints = Sequence[tuple[str, str]]
 _LONGEST_TEXT = 4000
@@ -87,20 +87,7 @@ def centred(lines: Sequence[Line], width: int, height: int) -> list[Line]:
 
 @lru_cache(maxsize=4096)
 def wrap(text: str, width: int) -> list[str]:
-    """Broken at spaces where it can be, and what is indented stays so."""
-    text = span(text).text
-    if cell_len(text) <= width or width < 2:
-        return [text]
-    lines, depth = [""], len(text) - len(text.lstrip(" "))
-    hang = " " * (depth and depth + 2)
-    for word in re.findall(r" *[^ ]+", text):
-        if cell_len(lines[-1] + word) <= width:
-            lines[-1] += word
-        elif cell_len(next_line := hang + word.lstrip()) <= width:
-            lines.append(next_line)
-        else:
-            lines[-1:] = chop_cells(lines[-1] + word, width)
-    return lines
+    return wrapped(span(text).text, width)
 
 
 def bar(fraction: float, width: int, style: str) -> Line:
@@ -108,15 +95,10 @@ def bar(fraction: float, width: int, style: str) -> Line:
     return [span("━" * full, style), span("─" * (width - full), _BORDER)]
 
 
-def graph(samples: Sequence[float], width: int, height: int = 1) -> list[Line]:
+def graph(samples: Sequence[float], width: int) -> Segment:
     """The latest samples, newest on the right. The top is 1.0, or the highest of them."""
     shown = [0.0] * (width - len(samples)) + list(samples[-width:])
-    top = max(1.0, *shown)
-    eighths = [max(round(sample / top * 8 * height), 1) for sample in shown]
-    return [
-        [span("".join(_LEVELS[min(max(level - 8 * row, 0), 8)] for level in eighths), "cyan")]
-        for row in reversed(range(height))
-    ]
+    return span("".join(_LEVELS[round(max(sample, 0) / max(1.0, *shown) * 7)] for sample in shown), "cyan")
 
 
 def key_hints(hints: Sequence[tuple[str, str]], width: int) -> Line:
@@ -125,10 +107,6 @@ def key_hints(hints: Sequence[tuple[str, str]], width: int) -> Line:
     while len(parts) > 2 and sum(map(width_of, parts)) > width:
         del parts[-3]
     return [segment for part in parts for segment in part]
-
-
-def size_text(count: int) -> str:
-    return f"{count / 2**30:.1f}G" if count >= 1000 * 2**20 else f"{count / 2**20:.0f}M"
 
 
 class Page(Protocol):
@@ -209,7 +187,7 @@ class Footer:
             self.tell("warn", "The last action is still running. Try again when it has finished.")
         else:
             self.tell("quiet", f"{doing}…")
-            self.job = Background(lambda: outcome(work), must_finish=True)
+            self.job = Background(lambda: attempt(work), must_finish=True)
 
     def refresh(self) -> None:
         if self.job and self.job.is_done:
@@ -265,7 +243,7 @@ class Footer:
         return []
 
 
-def outcome(work: Callable[[], str]) -> tuple[str, str]:
+def attempt(work: Callable[[], str]) -> tuple[str, str]:
     """A tone, and what the work returned or why it failed."""
     try:
         with explained():

@@ -1,7 +1,6 @@
 """A session as timestamped lines, fit for a CI log."""
 
 import os
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -13,17 +12,16 @@ from ...rules.formats.lines import Lines
 from ...rules.stored import Event
 from ...rules.text import one_line
 from ..base.threads import Background
+from ..reports.harmless import disarmed
 from ..reports.timeline import SYMBOLS, clock, describe
 from ..session.view import Controls, View
 
 _BACKLOG = 4_000_000  # characters that may wait for a slow reader before the agent's are left out
 _FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0  # before an unfinished line is shown; it doubles, so a spinner fills no log
-# A prefix disarms "::command::", but GitHub, Azure and TeamCity obey these anywhere in a line.
-_CI_COMMAND = re.compile(r"##(?=(?:vso|teamcity)?\[)", re.IGNORECASE)
 
 
 def own_line(stamp: str, tone: str, line: str) -> str:
-    return _disarmed(f"{stamp} hguard {SYMBOLS[tone]} {line}\n")
+    return disarmed(f"{stamp} hguard {SYMBOLS[tone]} {line}\n")
 
 
 def event_line(event: Event) -> str:
@@ -35,7 +33,7 @@ def event_line(event: Event) -> str:
 def agent_lines(stamp: str, lines: str) -> str:
     """Each of the finished lines behind a mark that hguard's own never have."""
     mark = f"{stamp}  agent | "
-    return _disarmed(mark + lines[:-1].replace("\n", f"\n{mark}") + "\n") if lines else ""
+    return disarmed(mark + lines[:-1].replace("\n", f"\n{mark}") + "\n") if lines else ""
 
 
 def write_or_drop(stream: TextIO, text: str) -> None:
@@ -47,10 +45,6 @@ def write_or_drop(stream: TextIO, text: str) -> None:
         # The reader has gone. Whatever else is printed there, at exit too, must not fail in turn.
         with suppress(OSError, ValueError), open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
-
-
-def _disarmed(text: str) -> str:
-    return _CI_COMMAND.sub("# # ", text) if "##" in text else text
 
 
 class Outlet(Generic[AnyStr]):

@@ -14,7 +14,7 @@ from ...rules.formats.lines import Lines
 from ...rules.text import BadFile, one_line
 from ..reports.timeline import SYMBOLS
 from . import tty
-from .board import Entry
+from .board import Moment
 from .detail import heading, screen_panel, timeline
 from .emulator import Emulator
 from .page import TONES, Footer, Line, Page, box, print_frame, span
@@ -153,7 +153,7 @@ class Player(Page):
 
     def __init__(self, cast: Cast, speed: float, idle: float, pause: bool, clock: Callable[[], float] = time.monotonic):
         self._cast, self._times, self._speed, self._clock = cast, cast.times, speed, clock
-        self._markers = {index: Entry(cue.time, *cue.marker()) for index, cue in cast.marks.items() if cue.code == "m"}
+        self._markers = {index: Moment(cue.time, *cue.marker()) for index, cue in cast.marks.items() if cue.code == "m"}
         self._sizes = [index for index, cue in cast.marks.items() if cue.code == "r"]
         self._halts = [index for index, entry in self._markers.items() if pause and entry.tone in ("warn", "bad")]
         # When each cue is played, and then when the last has been seen.

@@ -59,7 +59,7 @@ def test_a_running_session_is_watched_messaged_left_alone_and_stopped(notes):
         terminal.press("s")
         terminal.shows("Stop T-001 of my project?")
         terminal.press("y")
-        terminal.shows("! incomplete", "1 needs you", "Next hguard run T-001 to resume")
+        terminal.shows("✗ failed", "1 needs you", "Next hguard run T-001 to resume")
     assert session.wait(60) == 1
 
 
@@ -110,7 +110,7 @@ def test_landed_work_is_undone(notes):
 def test_work_is_accepted_neither_by_a_late_message_nor_after_it_has_changed(notes):
     notes.run(NOTE, expect=1)
     with Terminal.hguard(notes, "monitor") as terminal:
-        terminal.shows("! incomplete")
+        terminal.shows("✗ failed")
         terminal.press("mokay\r")
         terminal.shows("a task that is running")
         terminal.press("a")

@@ -1,3 +1,4 @@
+import re
 import time
 
 import pytest
@@ -30,8 +31,8 @@ def test_tasks_that_need_the_user_come_first_and_move_as_they_change(ledger):
     Staged(ledger, "c", "orphan", at=time.time() - 60).lock.close()
     assert states(board) == [
         ("orphan", "lost"),
-        ("review", "needs-review"),
-        ("stopped", "incomplete"),
+        ("review", "to review"),
+        ("stopped", "failed"),
         ("busy", "working"),
         ("done", "completed"),
     ]
@@ -93,7 +94,11 @@ def test_a_flood_of_tool_calls_does_not_bury_a_violation(ledger):
 def test_a_wanted_failure_is_not_shown_as_a_fault(ledger, run, state, mark):
     Staged(ledger, "a", "t").add("check", name="tests", run=run, state=state)
     shown = "".join(text_of(Detail(Board(ledger).tasks[0]).frame(160, 40)))
-    assert f"{mark} tests ({run})" in shown and ("✗" in shown) == (mark == "✗")
+    assert (
+        f"│ {mark} tests " in shown
+        and not re.search("witness|canary|gutting", shown)
+        and ("✗" in shown) == (mark == "✗")
+    )
 
 
 def test_no_command_is_offered_for_work_that_its_session_is_still_landing(ledger):

@@ -41,7 +41,7 @@ def test_every_kind_is_one_harmless_line_whatever_it_holds_or_lacks(kind):
 def test_a_failed_verification_names_what_failed_and_nothing_else():
     findings = [
         {"name": "steps", "level": "pass", "why": "all advanced"},
-        {"name": "tests", "level": "fail", "why": "1 failed."},
+        {"name": "tests", "level": "fail", "why": "1 failed"},
     ]
     line = "Verification failed: tests: 1 failed"
     assert described("verification", outcome="failed", findings=findings) == ("bad", line)
