@@ -10,28 +10,33 @@ from .text import listing, one_line
 
 class Decision(NamedTuple):
     accepted: bool
-    why: str
+    why: str  # which the user reads too
+    advice: str
     finished_step: str | None = None
     violation: ViolationKind | None = None
 
 
 def advance(task: Task, named: str, owed: Sequence[str]) -> Decision:
     """Judge "I have finished this step". `owed` are the unfinished tasks that the agent has not answered for."""
-    step = step_name(named)
+    step, advice = step_name(named), what_next(task, owed)
     if step not in task.steps:
-        why = f'"{one_line(named, 60)}" is not a step (rule 1). The steps are {", ".join(task.steps)}.'
-        return Decision(False, f"{why} {what_next(task, owed)}", violation="unknown-step")
+        why = f'"{one_line(named, 60)}" is not a step (rule 1). The steps are {", ".join(task.steps)}'
+        return Decision(False, why, advice, violation="unknown-step")
     if step in task.advanced:
-        return Decision(True, f"{step} was finished already. {what_next(task, owed)}")
+        return Decision(True, f"{step} was finished already", advice)
     if step != task.step:
-        why = f"{step} is out of order: {task.step} comes first (rule 1)."
-        return Decision(False, f"{why} {what_next(task, owed)}", violation="step-order")
+        why = f"{step} is out of order: {task.step} comes first (rule 1)"
+        return Decision(False, why, advice, violation="step-order")
     if owed:
-        return Decision(False, what_next(task, owed))
+        return Decision(False, not_answered_for(owed), advice)
     if step == task.steps[-1]:
-        return Decision(True, f"the task is not complete yet. Only done finishes {step} (rule 3). Run: {DONE}")
+        return Decision(True, f"the task is not complete yet. Only done finishes {step} (rule 3)", f"Run: {DONE}")
     following = task.steps[task.steps.index(step) + 1]
-    return Decision(True, f"{step} is finished. {_instruction(task, following)}", finished_step=step)
+    return Decision(True, f"{step} is finished", _instruction(task, following), finished_step=step)
+
+
+def not_answered_for(owed: Sequence[str]) -> str:
+    return f"{listing(owed)} must be answered for first (rule 8)"
 
 
 DONE = 'hguard done --summary "what you did"'

@@ -5,13 +5,12 @@ import shlex
 import shutil
 import signal
 import sys
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
-from typing import IO, Any
+from typing import IO, Any, TextIO
 
 import click
 
@@ -40,18 +39,11 @@ from ..store.locks import is_held
 from ..store.project import Project, current_folder
 from ..store.queues import queue_folder
 from ..tasks.queue import Orders, Queue, queue_name, running_already
-from ..tasks.queue_control import (
-    follow,
-    in_the_background,
-    read_or_refuse,
-    source_name,
-    stop_command,
-    stop_queue,
-)
+from ..tasks.queue_control import follow, in_the_background, read_or_refuse, source_name, stop_command, stop_queue
 from ..tasks.run import Result
+from ..ui.dashboard import queue_dashboard
 from ..ui.plain import event_line, own_line, write_or_drop
 from ..ui.tty import is_terminal
-from ..ui.views import queue_dashboard
 from ..workspace.repository import repository_of
 from .shared import current_project, print_json, report_width, say
 
@@ -142,11 +134,8 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     queue = Queue(project, orders)
     if not orders.options.onto and set(repository_of(project).state().dirty) - {queue.name}:
         say("There is uncommitted work, so each task stays on its branch. To stack them, add --onto BRANCH.")
-    for number in stop_signals():
-        signal.signal(number, lambda *_: queue.interrupt())
+    attend(queue, log, "queue", "warn")
     with ExitStack() as stack:
-        queue.on_event = lambda event: write_or_drop(log, event_line(event))
-        queue.on_notice = lambda text: write_or_drop(log, own_line("queue", "warn", one_line(text, 500)))
         if program := shutil.which("systemd-inhibit"):
             stack.enter_context(_awake(program, queue))
         if with_dashboard:
@@ -156,9 +145,7 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     entries, pending = queue.entries(), pending_tasks(project, queue.name)
     tasks = [task for _, task in entries if task]
     night = Night(project, tasks, pending, Path.cwd())
-    statuses = Counter(task.status if task else "not started" for _, task in entries)
-    summary = ", ".join(f"{number} {status}" for status, number in statuses.items())
-    write_or_drop(log, f"\nQueue: {summary or 'nothing is open'}\n\n{night_text(night, report_width())}\n")
+    write_or_drop(log, f"\n{night_text(night, report_width())}\n")
     if as_json:
         _print_queue(tasks, [text for text, task in entries if not task], pending)
     if queue.has_worked and tasks and not queue.interrupted:
@@ -166,6 +153,14 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     if queue.error:
         raise queue.error
     return 130 if queue.interrupted else _exit_code([task for _, task in entries], pending, orders.options)
+
+
+def attend(queue: Queue, log: TextIO, who: str, tone: str) -> None:
+    """Print what it does, and let a signal end it."""
+    queue.on_event = lambda event: write_or_drop(log, event_line(event))
+    queue.on_notice = lambda text: write_or_drop(log, own_line(who, tone, one_line(text, 700)))
+    for number in stop_signals():
+        signal.signal(number, lambda *_: queue.interrupt())
 
 
 def _awake(program: str, queue: Queue) -> IO[bytes]:

@@ -1,6 +1,6 @@
 """`hguard run`, `answer` and `verify`, and the agent's commands where there is no session.
 
-What a queue or a dashboard needs is slow to load, and is left until then.
+What a queue needs is slow to load, and is left until then.
 """
 
 import sys
@@ -26,6 +26,8 @@ from ..store.project import Project, current_folder
 from ..tasks.run import Result
 from ..tasks.run import run as run_task
 from ..tasks.verify import TASK, verified
+from ..ui.dashboard import Dashboard
+from ..ui.passthrough import Passthrough
 from ..ui.plain import PlainView
 from ..ui.tty import is_terminal
 from . import shared
@@ -116,11 +118,9 @@ def _run_one(project: Project, text: str, options: Options, detach: bool, plain:
 
 
 def _view(options: Options, plain: bool, as_json: bool) -> View:
-    if not options.interactive and (plain or as_json or not is_terminal()):
-        return PlainView(sys.stderr if as_json else sys.stdout)
-    from ..ui.views import Dashboard, Passthrough
-
-    return Passthrough() if options.interactive else Dashboard()
+    if options.interactive:
+        return Passthrough()
+    return PlainView(sys.stderr if as_json else sys.stdout) if plain or as_json or not is_terminal() else Dashboard()
 
 
 @click.command()

@@ -1,7 +1,6 @@
 """`hguard serve`, and `hguard run --issue`."""
 
 import re
-import signal
 import sys
 from typing import Any
 
@@ -13,13 +12,12 @@ from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
 from ..issues.github import github_at
 from ..issues.server import IssueServer, Terms
-from ..session.loop import stop_signals
 from ..settings.options import Options, layered, load_config
 from ..store.project import current_folder
 from ..tasks.queue import Orders
 from ..tasks.run import Result
-from ..ui.plain import event_line, own_line, write_or_drop
 from ..workspace.repository import repository_of
+from .queue import attend
 from .shared import TakesCommand, current_project, json_flag, print_json, queue_flags, setting_flags
 
 
@@ -63,11 +61,7 @@ def serve_issues(label: str, once: bool, issue: str | None, as_json: bool, flags
     server = IssueServer(
         project, orders, forge, Terms(label, None if issue is None else _number(issue, forge.name), once, limits)
     )
-    queue, log = server.queue, sys.stderr if as_json else sys.stdout
-    queue.on_event = lambda event: write_or_drop(log, event_line(event))
-    queue.on_notice = lambda text: write_or_drop(log, own_line("server", "info", one_line(text, 700)))
-    for number in stop_signals():
-        signal.signal(number, lambda *_: queue.interrupt())
+    attend(queue := server.queue, sys.stderr if as_json else sys.stdout, "server", "info")
     queue.on_notice(f"Looking at {f'issue {issue}' if issue else f'the issues labelled {label}'} of {forge.name}.")
     server.run()
     if as_json:

@@ -155,7 +155,8 @@ class MakerCommands(Commands):
             self.violation(decision.violation, decision.why)
         elif not decision.accepted:
             self._journal.record(events.Refused("advance", decision.why))
-        result = f"OK: {decision.why}" if decision.accepted else f"REJECTED: {decision.why}. {steps.GIVE_UP}"
+        said = f"{decision.why}. {decision.advice}"
+        result = f"OK: {said}" if decision.accepted else f"REJECTED: {said}. {steps.GIVE_UP}"
         line = {"action": "advance", "current_step": one_line(named), "valid_steps": task.steps, "result": result}
         return Reply(0 if decision.accepted else 1, json.dumps(line, ensure_ascii=False))
 
@@ -168,7 +169,7 @@ class MakerCommands(Commands):
         task = self._journal.task
         # With steps open, `done` is a violation, which says more than this refusal would.
         if not steps.open_steps(task) and (owed := self.owed()):
-            self._journal.record(events.Refused("done", steps.what_next(task, owed)))
+            self._journal.record(events.Refused("done", steps.not_answered_for(owed)))
             return Reply(1, f"[FAIL] unfinished_tasks: {self.advice()}")
         is_partial, is_already = "partial" in request.options, "already" in request.options
         if is_partial and is_already:

@@ -48,9 +48,9 @@ def width_of(line: Line) -> int:
 
 def fit(line: Line, width: int) -> Line:
     """Exactly so many cells wide."""
-    spare = width - width_of(line)
-    if spare >= 0:
-        return [*line, Segment(" " * spare)] if spare else line
+    room = width - width_of(line)
+    if room >= 0:
+        return [*line, Segment(" " * room)] if room else line
     return [*Segment.adjust_line_length(line, width - 1), span("…", "dim")] if width > 0 else []
 
 

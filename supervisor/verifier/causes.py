@@ -57,7 +57,7 @@ def withheld_hint(workspace: Workspace) -> str | None:
     if not (names := _withheld(workspace)[:3]):
         return None
     flags = " ".join(f"--lend {name}" for name in names)
-    return f"{', '.join(names)} is kept from the sandbox. If the checks need it, the user can add: {flags}"
+    return f"{', '.join(names)} is kept from the sandbox. If the checks need it, the run must be given: {flags}"
 
 
 def _withheld(workspace: Workspace) -> list[str]:

@@ -25,7 +25,7 @@ def test_each_task_starts_from_what_has_landed_and_the_queue_resumes(notes):
     ]
     notes.write({"tasks.md": "# Tonight\n\n" + "".join(f"- {task}\n" for task in tasks)})
     first = notes.hguard("run", "--from", "tasks.md", *AGENT, expect=1)
-    assert "Queue: 2 completed, 1 incomplete" in first.stdout and "hguard run T-002" in first.stdout
+    assert "3 tasks: 1 failed, 2 done" in first.stdout and "hguard run T-002" in first.stdout
     assert notes.read("c") == "a\n" and not (notes.project / "ticked").exists()
     again = json.loads(notes.hguard("run", "--from", "tasks.md", "--json", *AGENT, expect=0).stdout)
     assert [(task["id"], task["sessions"], task["applied"]) for task in again["tasks"]] == [

@@ -28,7 +28,7 @@ def test_a_dry_run_lists_both_and_needs_no_agent(notes):
 def test_a_run_says_first_what_it_found_and_nothing_open_is_no_error(notes):
     notes.write({"tasks.md": TASKS})
     result = notes.hguard("run", "--from", "tasks.md", "--", "bash", "-c", f"echo a > a; {FINISH}", expect=0)
-    assert result.stdout.startswith("tasks.md: 1 task found, 2 left out.") and "Queue: 1 completed\n" in result.stdout
+    assert result.stdout.startswith("tasks.md: 1 task found, 2 left out.") and "1 task: 1 done\n" in result.stdout
     notes.write({"tasks.md": TASKS.replace("[ ]", "[x]")})
     result = notes.hguard("run", "--from", "tasks.md", "--json", expect=0)
     assert "0 tasks found, 3 left out. Nothing is open." in result.stderr and json.loads(result.stdout)["tasks"] == []

@@ -31,7 +31,7 @@ def started(task=None, steps=STEPS):
 def test_every_answer_names_the_next_command(named, owed, accepted, violation, command):
     decision = advance(after(started(), "advanced", step="plan"), named, owed)
     assert (decision.accepted, decision.violation) == (accepted, violation)
-    assert command in decision.why and len(decision.why) < 400
+    assert command in decision.advice and "hguard" not in decision.why and len(decision.why + decision.advice) < 400
 
 
 def test_changed_steps_take_hold_in_the_next_session():

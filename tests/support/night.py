@@ -91,7 +91,7 @@ def play(scratch, check=None, show=lambda _: None):
     first.wait()
     assert "the queue is not running" in scratch.hguard("status", expect=0).stdout
     output = scratch.hguard("run", "--from", "tasks.md", "--resume", timeout=1800).stdout
-    show(report := output.rpartition("\nQueue: ")[2].partition("\n\n")[2])
+    show(report := output[output.rindex("\n20 tasks: ") + 1 :])
     assert "test_tax failed" in report and scratch.git("rev-parse", "HEAD") == main
     assert scratch.git("status", "--porcelain") == "?? tasks.md"
     assert _added(scratch, f"{main}..night") == sorted(set(TASKS) - NOT_BY_MORNING)
