@@ -29,5 +29,6 @@ def end_session(journal: Journal, alarm: Alarm, ended: Ended, incident: Incident
         ]
         said.append(ended.reason or "")
         if ended.summary:
-            said.append(f"The agent says: {whole_or_none(ended.summary, task.id, 500)}")
+            room = 900 - len(" ".join(said))  # an alert is cut at 1,000 characters
+            said.append(f"The agent says: {whole_or_none(ended.summary, task.id, room)}")
         alarm.notice(ended.status, " ".join(said).strip(), only_if_wanted=True)

@@ -61,6 +61,7 @@ _LINES: dict[type[Body], tuple[str, ...]] = {
     events.Deferred: ("info", "Deferred {ids}", "reason"),
     events.Follows: ("info", "It builds on {tasks}"),
     events.Holds: ("info", "The agent can read {credentials}"),
+    events.LastChecks: ("quiet", "Run last, on the finished branch: {checks}", "failure"),
     events.Stop: ("warn", "Stop requested"),
     events.Unpriced: ("warn", "No price is known for {model}. " + _UNPRICED),
     events.Note: ("info", "{text}"),

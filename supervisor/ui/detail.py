@@ -13,6 +13,7 @@ from ..reports.timeline import SYMBOLS, check_words, clock, describe
 from ..reports.view import TaskView
 from ..reports.words import outcome_of, proof_label, spent, waiting_now
 from ..store.folders import TaskFolder
+from ..store.project import Project
 from ..store.recording import read_tail
 from ..tasks import work
 from .board import Moment, Watched
@@ -22,7 +23,10 @@ from .tty import shares
 
 _REST = 9  # times the cost of catching up, so that a flood takes at most a tenth of a core
 _LONGEST_REST = 1.0
-DOCUMENTS = {"evidence": lambda project, task: evidence_text(TaskView(project, project.task(task))), "diff": work.diff}
+DOCUMENTS: dict[str, Callable[[Project, str], str]] = {  # the tabs whose text is fetched in the background
+    "evidence": lambda project, task: evidence_text(TaskView(project, project.task(task))),
+    "diff": work.diff,
+}
 _MOST_CHARACTERS = 1_000_000
 _LINE_STYLES = {
     "diff": {"diff ": "bold yellow", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"},

@@ -74,7 +74,7 @@ def _age(seconds: float) -> str:
 
 def _cells(watched: Watched) -> tuple[_Cell, ...]:
     task, vitals, history, quiet_for = watched.task, watched.vitals, watched.history, watched.quiet_for
-    checker = history.latest.get("phase-began")
+    checker = f"+{began.data['agent']}" if (began := history.latest.get("phase-began")) else ""
     latest = history.notable[-1] if history.notable else Moment(0, "info", "")
     calm, proven = "dim" if watched.state.rank == 4 else "", "green" if task.proof in ("tests", "checker") else "yellow"
     age = _age(time.time() - datetime.fromisoformat(task.last_update).timestamp()) if task.last_update else ""
@@ -85,7 +85,7 @@ def _cells(watched: Watched) -> tuple[_Cell, ...]:
         ("TITLE", 0, 0, task.title, calm),
         ("PROOF", 11, 76, proof_label(task, False) if task.verdict else "", proven),
         ("DOUBTS", 6, 110, str(len(task.doubts)) if task.verdict and task.doubts else "", "yellow"),
-        ("AGENT", 8, 120, "+".join(filter(None, [task.agent, checker and checker.data["agent"]])), "dim"),
+        ("AGENT", 8, 120, (task.agent or "") + checker, "dim"),
         ("STEP", 8, 70, "" if calm else task.step or "", ""),
         ("QUIET", 5, 70, *((_age(quiet_for), quiet_style(quiet_for, vitals.stall_limit)) if vitals else ("", ""))),
         ("CPU", 4, 96, cpu_text(vitals.cpu) if vitals else "", ""),
