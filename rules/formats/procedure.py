@@ -63,6 +63,7 @@ class Check(NamedTuple):
 class App(NamedTuple):
     run: str  # serves the project at {port}, which is also $PORT
     pages: tuple[str, ...] = ("/",)
+    paths: tuple[str, ...] = ()  # as a check's
 
 
 class Procedure(NamedTuple):
@@ -195,7 +196,8 @@ def _app(node: Node) -> App:
     fields = node.fields("app setting", App._fields) if node.is_mapping else {"run": node}
     if "run" not in fields:
         raise node.error('app has no command. Add a line such as "run: npm run dev -- --port {port}".')
-    app = App(_command(fields["run"], "run"))
+    paths = _patterns(fields["paths"], "paths", "an app's path") if "paths" in fields else ()
+    app = App(_command(fields["run"], "run"), paths=paths)
     if "pages" not in fields:
         return app
     pages = fields["pages"].items()

@@ -29,6 +29,7 @@ class Tour(NamedTuple):
     visits: Mapping[str, Visit] = {}
     failure: str = ""  # why the app did not start
     output: str = ""  # the server's
+    is_hopeless: bool = False  # its setup fails, or its program is missing
 
 
 def new_errors(page: str, before: Tour, after: Tour) -> list[str]:

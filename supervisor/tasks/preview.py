@@ -28,7 +28,7 @@ from ..workspace.export import changes
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace
 from .stack import Stack
-from .work import _handed_over, workspace_of
+from .work import handed_over, workspace_of
 
 _MOST_CLIENTS = 200
 
@@ -52,7 +52,7 @@ def preview(project: Project, found: Task | Stack, given: Options, port: int, sa
             'Say how the project is served. In .hermes.md, add such as "app: npm run dev -- --port {port}"'
         )
     tasks = [task for task in found.tasks if task.applied] if isinstance(found, Stack) else [found]
-    commit = found.tip() if isinstance(found, Stack) else _handed_over(project, found)
+    commit = found.tip() if isinstance(found, Stack) else handed_over(project, found)
     folder = TaskFolder(f"preview-{os.urandom(4).hex()}", "T-001")
     folder.environments = project.folder("").environments
     workspace = Workspace(repository, folder, _options(project, tasks, given))

@@ -142,7 +142,7 @@ def checkout(project: Project, found: Task | Stack, path: Path | None) -> tuple[
     if path.is_relative_to(project.root):
         raise UsageError(f"{path} is inside the project, whose tools would run the work. Name a place outside it.")
     with explained():
-        commit, git = found.tip() if isinstance(found, Stack) else _handed_over(project, found), repository.git
+        commit, git = found.tip() if isinstance(found, Stack) else handed_over(project, found), repository.git
         # The work chooses among the user's filters, and a filter may be a script of the project's.
         keys = git.records("config", "--list", "--name-only")
         filters = {key[7:].rpartition(".")[0] for key in keys if key.startswith("filter.")} - {"lfs"}
@@ -152,11 +152,11 @@ def checkout(project: Project, found: Task | Stack, path: Path | None) -> tuple[
     return path, commit
 
 
-def _handed_over(project: Project, task: Task) -> str:
+def handed_over(project: Project, task: Task) -> str:
     workspace = workspace_of(project, task.id)
     commit, git = work_of(journal_of(project, task.id), workspace, force=True), workspace.repository.git
     if not commit or commit == task.base:
-        raise HguardError(f"{task.id} has no work to check out. See: hguard status {task.id}")
+        raise HguardError(f"{task.id} has no work to try. See: hguard status {task.id}")
     if not git.succeeds("rev-list", "--quiet", "--objects", commit, "--not", "--all"):
         hand_over(workspace, git, commit, list(workspace.objects.known()))
     return commit

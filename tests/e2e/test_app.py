@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from support.checkers import check, with_checker
 from support.scratch import COMMIT, FINISH, STEPS, Scratch, sop
-from support.users import USERS
 
 SERVER = """\
 import http.server, os, sys
@@ -36,7 +36,7 @@ http.server.ThreadingHTTPServer(("", int(sys.argv[1])), Handler).serve_forever()
 ABOUT = """<link rel=stylesheet href="https://fonts.example/a.css"><h1>About</h1><input autofocus>
 <style>h1 {animation: fade 1s infinite} @keyframes fade {to {opacity: 0}}</style>
 <script>fetch("/api/old?" + Date.now()); throw new Error("old at " + Date.now())</script>"""
-APP = 'app: {run: "python3 server.py {port}", pages: [/, /account]}'
+APP = 'app: {run: "python3 server.py {port}", pages: [/, /account, /sale.html]}'
 
 
 def with_site(scratch, settings=APP):
@@ -44,28 +44,46 @@ def with_site(scratch, settings=APP):
     return scratch.commit({**files, ".hermes.md": sop(None, settings)})
 
 
-@pytest.mark.parametrize(("user", "sandbox"), [(USERS[0], "landlock"), (USERS[-1], "bubblewrap")])
-def test_a_broken_page_goes_back_and_the_mended_one_lands_with_its_pictures(user, sandbox):
-    with Scratch(user) as site:
+BREAK = """echo '<script>fetch("/api/cart"); cart.total()</script>' >> index.html"""
+
+
+@pytest.mark.long
+def test_a_broken_page_goes_back_and_the_mended_one_lands_with_its_pictures():
+    with Scratch("ordinary") as site:
         script = f"""
-            echo '<script>fetch("/api/cart"); cart.total()</script>' >> index.html
-            {COMMIT}; {STEPS}; hguard done --summary first
+            {BREAK}; {COMMIT}; {STEPS}; hguard done --summary first
             echo '<h1>Shop</h1><p>Open' > index.html; echo '<h1>Sale</h1>' > sale.html
-            hguard attach --page /sale.html; {COMMIT}; hguard done --summary second
+            {COMMIT}; hguard done --summary second
         """
-        result = with_site(site).run(script, f"--sandbox={sandbox}", expect=0)
-        broken, mended = site.events("verification")
+        result = with_site(site).run(script, "--serial", expect=0)
+        broken, mended = site.events("verification")[0], site.task()["evidence"]
         errors = ["GET /api/cart answers 500", "uncaught ReferenceError: cart is not defined"]
-        assert (broken["outcome"], [one["errors"] for one in broken["pictures"]]) == ("failed", [errors, []])
+        assert (broken["outcome"], [one["errors"] for one in broken["pictures"]]) == ("failed", [errors, [], []])
         assert "no such table: cart" in result.output
         home, account, sale = mended["pictures"]
         assert home["before"] != home["after"] and account["before"] == account["after"] and sale["before"] is None
         assert not (site.task_folder() / "workspace").exists()
         for picture in (home["before"], home["after"], account["after"], sale["after"]):
             assert Path(picture).read_bytes().startswith(b"\x89PNG")
-        runs = [check["run"] for check in site.events("check") if check["state"] == "running"]
-        assert runs == ["base", "change", "base", "change"]  # again only for the page that was added
+        assert [check["run"] for check in site.events("check") if check["state"] == "running"].count("base") == 1
         assert "Open" in site.read("index.html")
+
+
+def test_as_a_control_the_broken_page_lands_where_no_app_is_named(scratch):
+    with_site(scratch, "").run(f"{BREAK}; {FINISH}", expect=0)
+    assert "cart.total()" in scratch.read("index.html")
+
+
+@pytest.mark.long
+def test_a_hidden_test_confirms_what_is_only_visible_on_a_page_that_the_agent_adds(scratch):
+    specify = """echo 'page.goto("/"); assert page.get_by_text("Shop").evaluate("e => e.offsetHeight") > 90' \\
+            > $HGUARD_HIDDEN/tall.py
+        hguard require 'It is tall' --quote tall --run '$HGUARD_HIDDEN/hguard-browse $HGUARD_HIDDEN/tall.py'"""
+    with_checker(with_site(scratch, 'app: {run: "python3 server.py {port}", pages: []}'), specify)
+    script = f"echo '<style>h1 {{height: 99px}}</style>' >> index.html; hguard attach --page /; {FINISH}"
+    result = check(scratch, script, "--sandbox=landlock", task="Make the heading tall", expect=0, timeout=280)
+    assert result.task["proof"] == "checker"
+    assert scratch.findings()["app"]["why"] == "1 page opened with no new error; changed: /"
 
 
 def test_a_missing_browser_is_told_before_the_agent_starts_and_by_doctor(scratch):
@@ -73,6 +91,11 @@ def test_a_missing_browser_is_told_before_the_agent_starts_and_by_doctor(scratch
     assert "/no/chrome is no program. Install Chromium" in result.output and not scratch.events("launched")
     output = scratch.hguard("doctor", "--browser=/bin/false", expect=1).output
     assert "false does not work in the sandbox. Install Chromium" in output
+
+
+def test_an_app_whose_program_is_missing_stops_the_run_before_the_agent(scratch):
+    output = with_site(scratch, "app: no-such-server {port}").run("true", expect=2).output
+    assert "no-such-server: command not found" in output and "--allow-failing" in output
 
 
 def test_the_agent_attaches_only_small_files_of_its_workspace_without_secrets(notes):

@@ -14,9 +14,10 @@ from ....rules.formats.procedure import App, Check
 from ....rules.text import one_line
 from ....rules.verdict.checks import helpful_part
 from ....rules.verdict.pages import Tour, Visit, base_warnings, judge_pages, new_errors
+from ....rules.verdict.scope import concerned, judge_not_run
 from ....sandbox.policy import Network
 from ....sandbox.process import run
-from ...base.errors import Cancelled, MachineError
+from ...base.errors import Cancelled, MachineError, UsageError
 from ...base.files import read_or_empty, write_atomically
 from ...store.locks import locked
 from ..browser import COMMAND, REMEDY, Browser
@@ -32,11 +33,15 @@ def app(case: Case, so_far: Found) -> Found:
     runner, settings = case.runner, case.runner.rulebook.procedure.app
     if not settings or so_far.has_failed:
         return Found()
+    changed, contract = [change.path for change in (*case.claim.changes, *case.claim.outputs)], case.contract
+    as_check = Check("app", settings.run, paths=settings.paths)
+    if not (case.added_pages or concerned([as_check], changed, contract.altered, contract.base)):
+        return Found(judge_not_run(["app"], []))
     settings = settings._replace(pages=tuple(dict.fromkeys([*settings.pages, *case.added_pages])))
     before = base_tour(runner, settings, case.claim.base)
-    after = _tour(runner, settings, case.commit, "change", case.contract.needs(), outputs := case.outputs())
-    if not outputs:  # the next task of a night starts from here
-        _keep(runner, settings, case.commit, after)
+    after = _tour(runner, settings, case.commit, "change", contract.needs(), outputs := case.outputs())
+    if not (outputs or after.failure):  # the next task of a night starts from here
+        _keep(_file(runner, settings, case.commit), after)
     folder, pictures = case.workspace.folder.pictures, []
     for page in settings.pages:
         files = (_saved(folder, tour.visits.get(page, Visit()).picture) for tour in (before, after))
@@ -53,18 +58,26 @@ def early_app(case: Case) -> Stage:
 
 def prepare(runner: Runner, base: str) -> list[str]:
     """Take the base's pictures. Returns what the user should know of them."""
-    settings = runner.rulebook.procedure.app
-    return base_warnings(base_tour(runner, settings, base)) if settings else []
+    if not (settings := runner.rulebook.procedure.app):
+        return []
+    tour = base_tour(runner, settings, base)
+    if tour.is_hopeless and not runner.workspace.options.allow_failing:
+        way = "Install what is missing, or mend app and setup in .hermes.md. If that is the task, add --allow-failing."
+        raise UsageError(f"The app cannot start, so no agent was run: {tour.failure}\n{tour.output}\n{way}")
+    return base_warnings(tour)
 
 
 def base_tour(runner: Runner, settings: App, base: str) -> Tour:
-    """Tasks that start together wait for the first one's."""
+    """Tasks that start together wait for the first one's. A failure to start holds for one session."""
     file = _file(runner, settings, base)
+    failure = runner.workspace.folder.scratch / "tours" / file.name
     with locked(file.parent.with_name("baseline-locks") / f"app-{file.name[:2]}", cancel=runner.cancel):
         with suppress(DecodeError):
-            if {*settings.pages} <= (kept := msgpack.decode(read_or_empty(file), type=Tour)).visits.keys():
+            kept = msgpack.decode(read_or_empty(failure) or read_or_empty(file), type=Tour)
+            if kept.failure or {*settings.pages} <= kept.visits.keys():
                 return kept
-        _keep(runner, settings, base, tour := _tour(runner, settings, base, "base", Needs(), ()))
+        tour = _tour(runner, settings, base, "base", Needs(), ())
+        _keep(failure if tour.failure else file, tour)
         return tour
 
 
@@ -76,8 +89,8 @@ def _file(runner: Runner, settings: App, commit: str) -> Path:
     return workspace.folder.root.with_name("tours") / sha256(ascii(seen).encode()).hexdigest()
 
 
-def _keep(runner: Runner, settings: App, commit: str, tour: Tour) -> None:
-    (file := _file(runner, settings, commit)).parent.mkdir(exist_ok=True)
+def _keep(file: Path, tour: Tour) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(file, msgpack.encode(tour))
     with suppress(FileNotFoundError):
         for old in sorted(file.parent.iterdir(), key=os.path.getmtime)[:-_TOURS_KEPT]:
@@ -98,14 +111,14 @@ def _tour(
     browser = Browser(runner.workspace.options.browser)
     with runner.checkout(commit, purpose, [Check("app", settings.run)], needs, files) as checkout:
         if failed := runner.set_up(checkout, purpose):
-            return Tour({}, failed.stopped or "", failed.output)
+            return Tour({}, failed.stopped or "", failed.output, is_hopeless=True)
         runner.log.record(events.Check("app", purpose, "running"))
         with Server(runner, checkout, settings.run, free_port()) as server:
             failure = server.wait_to_listen()
             visits = _open(runner, browser, server, () if failure else settings.pages)  # which tries the browser
     is_sound = not failure and not any(visit.server_errors or visit.exceptions for visit in visits.values())
     runner.log.record(events.Check("app", purpose, "passed" if is_sound else "failed"))
-    return Tour(visits, failure, helpful_part(runner.log.mask(server.output)))
+    return Tour(visits, failure, helpful_part(runner.log.mask(server.output)), server.launch.exit_code() in (126, 127))
 
 
 def _open(runner: Runner, browser: Browser, server: Server, pages: Sequence[str]) -> dict[str, Visit]:

@@ -1,0 +1,57 @@
+import pytest
+
+from hguard.rules.ecosystems.base import Part
+from hguard.rules.ecosystems.commands import serving_command
+from hguard.rules.verdict.pages import Tour, Visit, judge_pages
+from hguard.supervisor.settings.rulebook import Folder
+
+FINE, ABSENT = Visit(200, png=b"a"), Visit(404, png=b"404")
+CDN, TRACKER = "https://cdn.example/chart.js", "https://tracker.example/t.js"
+DOWN = Tour({}, "its command ends with exit code 1", "ImportError")
+
+
+def throws(text="uncaught ReferenceError: Chart is not defined", lacks=()):
+    return FINE._replace(exceptions=[text], lacks=lacks)
+
+
+def tour(*visits):
+    return Tour(dict(zip(["/", "/b"], visits, strict=False)))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "level", "words"),
+    [
+        (tour(FINE, FINE), tour(FINE, Visit(200, png=b"b")), "pass", "unchanged: /; changed: /b"),
+        (tour(ABSENT, FINE), tour(FINE, ABSENT), "pass", "new: /; not found: /b"),
+        (tour(FINE), tour(throws()), "fail", "/: uncaught ReferenceError: Chart"),
+        (tour(FINE), tour(Visit(500, ["GET / answers 500"])), "fail", "/: GET / answers 500"),
+        (tour(throws("job 17 of 3fa9c2d1e\n    at a.js:1")), tour(throws("job 4 of 77b0aa41f\n at b")), "pass", "too"),
+        (tour(throws("old")), tour(throws("new")), "fail", "/: new"),
+        (tour(throws(), ABSENT), tour(throws(), throws()), "pass", "the base has too: /, /b"),
+        (tour(throws(), FINE), tour(throws(), throws()), "fail", "/b: uncaught"),
+        (tour(FINE), tour(throws(lacks=[CDN])), "pass", f"not judged, for want of {CDN}"),
+        (tour(throws("no $", [CDN])), tour(throws(lacks=[CDN])), "pass", "not judged"),
+        (tour(FINE._replace(lacks=[TRACKER])), tour(throws(lacks=[TRACKER])), "fail", "Chart"),
+        (tour(FINE), tour(Visit(200, ["GET /api answers 502"], lacks=[CDN])), "fail", "502"),
+        (tour(FINE), DOWN, "fail", "no longer starts: its command ends"),
+        (DOWN, DOWN, "note", "As on the base"),
+        (DOWN, tour(throws()), "note", "with errors: /"),
+    ],
+)
+def test_only_what_the_work_broke_fails_it(before, after, level, words):
+    finding = judge_pages(before, after)
+    assert finding.level == level and words in finding.why
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "ending"),
+    [
+        ("package.json", '{"scripts": {"dev": "vite"}}', "npm run dev -- --port {port}"),
+        ("package.json", '{"scripts": {"dev": "next dev --turbo"}}', "npm run dev -- --port {port}"),
+        ("package.json", '{"scripts": {"dev": "tsc --watch"}}', "None"),
+        ("manage.py", "from django.core import management", "manage.py runserver --noreload {port}"),
+    ],
+)
+def test_an_obvious_way_to_serve_is_found(tmp_path, name, text, ending):
+    (tmp_path / name).write_text(text)
+    assert str(serving_command(Part(Folder(tmp_path)))).endswith(ending)
