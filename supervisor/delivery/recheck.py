@@ -13,7 +13,7 @@ from ...rules.text import listing
 from ...rules.verdict.claim import Change
 from ..base.errors import UsageError
 from ..base.masking import Masker
-from ..settings.options import check_options, layered, load_config
+from ..settings.options import check_options, layered, load_config, with_named_files
 from ..settings.rulebook import read_rulebook
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
@@ -25,7 +25,7 @@ from .work import Conflict, Work, patched
 def verifier_of(
     work: Work, wants: Callable[[Check], bool], with_holdout: bool = True, cancel: threading.Event | None = None
 ) -> Verifier:
-    """With the options that the task ran with."""
+    """With the options that the task ran with, so that its baselines and installs hold too."""
     journal, root = work.journal, work.project.root
     options = layered(load_config().options, work.options)
     options = options if with_holdout else options._replace(holdout=None)
@@ -33,7 +33,7 @@ def verifier_of(
         check_options(options, root)
     except UsageError as error:
         raise UsageError(f"The work cannot be checked as its task was. {error} To go without: --force") from None
-    checking = Workspace(work.workspace.repository, work.workspace.folder, options)
+    checking = Workspace(work.workspace.repository, work.workspace.folder, with_named_files(options, root))
     checking.ignored = checking.repository.state().ignored
     checking.checks_get_untracked = False
     usual, lent = journal.mask, Masker(known_to(checking))

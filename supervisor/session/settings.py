@@ -20,7 +20,16 @@ from ..alerts.settings import Alerting, alerting_of
 from ..base.errors import MachineError, UsageError
 from ..base.masking import Masker
 from ..base.threads import Background
-from ..settings.options import Config, Options, check_options, layered, load_config, remembered, with_absolute_paths
+from ..settings.options import (
+    Config,
+    Options,
+    check_options,
+    layered,
+    load_config,
+    remembered,
+    with_absolute_paths,
+    with_named_files,
+)
 from ..settings.rulebook import Rulebook, read_rulebook
 from ..store.project import Project
 from ..verifier.known_secrets import known_secrets
@@ -96,7 +105,7 @@ def read_settings(
     masker.add(known_secrets(os.environ, options.env, map(Path, options.lend), ()))
     checker = stand_ins.checker or _checker(options, config)
     agent = stand_ins.maker or choose_agent(options.agent, options.command, config.agents)
-    options = options._replace(lend=[*options.lend, *_files_named(options, project.root)])
+    options = with_named_files(options, project.root)
     postponed = _postponed(rulebook, options) if queue else []
     rulebook = rulebook._replace(checks=tuple(check for check in rulebook.checks if check.name not in postponed))
     spare = options.fallback_agent  # one in config.toml may be the very agent that a flag has chosen
@@ -199,9 +208,3 @@ def _resumed(project: Project, task: Task) -> tuple[str, Options]:
         way = f"Close it with hguard decline {task.id}, and start anew."
         raise UsageError(f"{task.id} was imported without a text. {way}")
     return (created.text if created else task.title), Options()
-
-
-def _files_named(options: Options, root: Path) -> list[str]:
-    """In `-- python /elsewhere/agent.py`, the user has as good as lent the script."""
-    named = (os.path.abspath(word) for word in options.command if "/" in word and os.path.isfile(word))
-    return [path for path in named if not Path(path).resolve().is_relative_to(root) and not path.startswith("/usr/")]

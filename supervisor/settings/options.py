@@ -128,6 +128,13 @@ def with_absolute_paths(options: Options, folder: Path) -> Options:
     return options._replace(lend=[absolute(path) for path in options.lend], holdout=holdout)
 
 
+def with_named_files(options: Options, root: Path) -> Options:
+    """In `-- python /elsewhere/agent.py`, the user has as good as lent the script."""
+    named = (os.path.abspath(word) for word in options.command if "/" in word and os.path.isfile(word))
+    lent = (path for path in named if not Path(path).resolve().is_relative_to(root) and not path.startswith("/usr/"))
+    return options._replace(lend=[*options.lend, *lent])
+
+
 def check_options(options: Options, root: Path) -> None:
     """No flag has checked those that came through the API."""
     for (name, setting), value in zip(SETTINGS.items(), options, strict=True):

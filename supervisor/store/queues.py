@@ -1,9 +1,7 @@
 """The files that hguard keeps for a queue. What became of its tasks is in the ledger alone."""
 
 import hashlib
-import json
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -46,10 +44,6 @@ class QueueFolder:
 
     def write(self, plan: QueuePlan) -> None:
         write_atomically(self.plan, msgspec.json.encode(plan), mode=0o600, durable=True)
-
-    def remember(self, folder: Path, options: Mapping[str, object]) -> None:
-        """In the form of a task's request, with the user's folder as its text."""
-        write_atomically(self.request, json.dumps({"text": str(folder), "options": options}).encode(), mode=0o600)
 
 
 def queue_folder(project_id: str, name: str) -> QueueFolder:

@@ -31,6 +31,7 @@ from ..base.worker import Worker
 from ..reports.pending import known_tasks, masked_item
 from ..reports.words import headline
 from ..settings.options import Options, load_config
+from ..store.folders import write_json
 from ..store.locks import Busy, is_held, locked
 from ..store.project import Project
 from ..store.queues import QueuePlan, queue_folder
@@ -151,7 +152,8 @@ class Queue:
         if earlier and not earlier.is_over:  # the same night goes on, and what it has spent still counts
             began = min(earlier.began, began)
         self._plan = QueuePlan(self.name, [], [], began, self._orders.jobs, cost=self._orders.limits.cost)
-        self._folder.remember(self._orders.folder, {k: v for k, v in self._orders.options._asdict().items() if v})
+        flags = {name: value for name, value in self._orders.options._asdict().items() if value}
+        write_json(self._folder.request, {"text": str(self._orders.folder), "options": flags}, 0o600)
         self._onto = None if self._feed else branch_for(self._project, self.name, self._orders.options)
         self._take_up(items)
         for event in ledger.since(began):
