@@ -2,12 +2,12 @@
 
 import sys
 
-from .interface import Backend as Backend
-from .interface import interpreter as interpreter
 from .linux import bubblewrap, landlock
 from .linux.launch import Launch as Launch
 from .linux.limits import limits_in_words as limits_in_words
+from .policy import Backend as Backend
 from .policy import SandboxError
+from .policy import interpreter as interpreter
 
 _PROBES = {"bubblewrap": bubblewrap.probe, "landlock": landlock.probe}  # the strongest first
 BACKENDS = tuple(_PROBES)

@@ -12,8 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from .files import read_inside, write_inside
-from .interface import Backend, real_home, real_homes
-from .policy import Policy
+from .policy import Backend, Policy, real_home, real_homes
 
 # Where each lives in the home, and the variable that moves it.
 _TOOLCHAINS = {

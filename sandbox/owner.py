@@ -8,9 +8,8 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from .interface import interpreter
 from .linux.host import switch_user
-from .policy import SandboxError
+from .policy import SandboxError, interpreter
 
 
 def become_owner(project: Path) -> None:

@@ -9,8 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ..files import ensure_inside, open_folder_inside
-from ..interface import Backend, Wrapping, interpreter, launcher_argv, real_home
-from ..policy import Mount, Policy, SandboxError
+from ..policy import Backend, Mount, Policy, SandboxError, Wrapping, interpreter, launcher_argv, real_home
 from . import seccomp, visible
 from .host import read_proc, read_setting
 from .visible import View
@@ -19,7 +18,6 @@ _OWN = Path("/run/.hguard")
 _NOT_ROOT = 65533  # no distribution gives it out
 _TEMPORARY = {"tmp": "/tmp", "var-tmp": "/var/tmp", "shm": "/dev/shm"}  # on disk, so that they cannot fill memory
 _NEWER_OPTIONS = frozenset({"--disable-userns", "--bind-fd", "--overlay-src"})
-_INSTALLERS = {"apt-get": "install", "dnf": "install", "pacman": "-S", "zypper": "install", "apk": "add"}
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _APPARMOR = """AppArmor keeps user namespaces from it. Give it a profile:
   printf '%s\\n' 'abi <abi/4.0>,' 'profile bwrap {program} flags=(unconfined) {{ userns, }}' \
@@ -94,7 +92,7 @@ class Bubblewrap(Backend):
 def probe() -> Backend:
     program = shutil.which("bwrap")
     if not program:
-        raise SandboxError(f"bubblewrap is not installed. Install it: {install_command()}")
+        raise SandboxError("bubblewrap is not installed. Install it: on Debian, sudo apt-get install bubblewrap")
     if _trial(program, _NEWER_OPTIONS) is None:
         return Bubblewrap(program, _NEWER_OPTIONS)
     known = _NEWER_OPTIONS.intersection(_output([program, "--help"])[1].split())
@@ -129,11 +127,6 @@ def _output(argv: list[str]) -> tuple[int, str]:
     except OSError as error:
         return 126, str(error)
     return ended.returncode, ended.stdout.decode(errors="replace")
-
-
-def install_command() -> str:
-    found = (f"sudo {manager} {verb} bubblewrap" for manager, verb in _INSTALLERS.items() if shutil.which(manager))
-    return next(found, "the package bubblewrap of your distribution")
 
 
 def bubblewrap_fix(program: str, read: Callable[[str], str | None] = read_setting) -> str:

@@ -54,11 +54,7 @@ def command_line(pid: int) -> str:
 
 def is_stopped(pid: int) -> bool:
     """Or gone. Each thread counts, since a process whose first has ended looks dead and runs on."""
-    try:
-        threads = os.listdir(f"/proc/{pid}/task")
-    except OSError:
-        return True
-    states = (read_proc(f"{pid}/task/{thread}/stat").rpartition(b") ")[2][:1] for thread in threads)
+    states = (read_proc(f"{thread}/stat").rpartition(b") ")[2][:1] for thread in kernel.threads(pid))
     return all(state in (b"T", b"Z", b"") for state in states)
 
 

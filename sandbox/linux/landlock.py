@@ -10,12 +10,21 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ..files import link_inside, remove_tree
-from ..interface import Backend, Wrapping, interpreter, launcher_argv, launcher_environment, real_home
-from ..policy import Mount, Policy, SandboxError
+from ..policy import (
+    Backend,
+    Mount,
+    Policy,
+    SandboxError,
+    Wrapping,
+    interpreter,
+    launcher_argv,
+    launcher_environment,
+    real_home,
+)
 from . import seccomp, visible
 from .inside.kernel import PR_SET_DUMPABLE
 from .seccomp import ALLOW, ASK_LAUNCHER, Argument, Rule, compile_filter, no_user_namespaces, refuse, shared_rules
-from .visible import below, within
+from .visible import below
 
 _HERE = Path(__file__).parent
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
@@ -143,13 +152,13 @@ def _link_into_place(policy: Policy, mounts: Sequence[Mount], hidden: Sequence[P
     """Tools look for ~/.rustup or node_modules by name, so a link stands where the mount would."""
     linked: list[Path] = []
     for mount in sorted(mounts, key=lambda mount: len(mount.target.parts)):
-        if any(within(mount.target, path) for path in linked):
+        if any(mount.target.is_relative_to(path) for path in linked):
             continue
         if below(mount.target, policy.workspace.target):
             relative = mount.target.relative_to(policy.workspace.target)
             if not os.path.lexists(policy.workspace.source / relative):
                 link_inside(policy.workspace.source, relative, mount.source)
-        elif below(mount.target, real_home()) and not any(within(mount.target, path) for path in hidden):
+        elif below(mount.target, real_home()) and not any(mount.target.is_relative_to(path) for path in hidden):
             link_inside(policy.home, mount.target.relative_to(real_home()), mount.source)
             linked.append(mount.target)
 

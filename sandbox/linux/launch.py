@@ -1,27 +1,30 @@
-"""One start of a sandbox, from its preparation to its clean-up. `process` and `terminal` add the input and output."""
+"""One start of a sandbox and its services, from preparation to clean-up. `process` adds the input and output."""
 
 import marshal
 import os
+import re
 import select
+import shlex
 import signal
 import socket
 import struct
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from string import Template
 from typing import Any, Self
 
 from msgspec.structs import replace
 
 from ..environment import prepare_environment
 from ..files import remove_tree
-from ..interface import Backend, launcher_environment
 from ..network.exits import Exits
-from ..policy import Policy, Report, SandboxError, ServiceError
-from . import seccomp, services
-from .host import descendants, has_ipv6, is_stopped
+from ..policy import Backend, Mount, Policy, Report, SandboxError, ServiceError, launcher_environment
+from . import seccomp
+from .host import COPY_COMMAND, descendants, has_ipv6, is_stopped
 from .inside import kernel
 from .limits import Limiter
 
@@ -138,13 +141,13 @@ class Launch:
         policy.home.mkdir(0o700, parents=True, exist_ok=True)
         self._exits = cleanup.enter_context(closing(Exits(policy.network, backend.has_namespaces, report)))
         self._limiter = cleanup.enter_context(closing(Limiter(policy.limits, backend.has_namespaces)))
-        if data := services.data_mount(policy, folder) if policy.services else None:
+        if data := _service_data(policy, folder) if policy.services else None:
             policy = replace(policy, mounts=(*policy.mounts, data))
         wrapping = backend.wrap(policy, folder, self._exits.ports, cleanup)
         variables = prepare_environment(backend, policy, wrapping.tmp, self._exits.variables)
         orders = {
             "argv": [str(word) for word in argv],
-            "services": services.plan(backend, policy, data, self._exits.ports, variables) if data else [],
+            "services": _service_orders(backend, policy, data, self._exits.ports, variables) if data else [],
             "services_save": policy.services_save_to is not None,
             "env": variables,
             "folder": variables["PWD"],
@@ -225,3 +228,51 @@ def _send(processes: Iterable[int], number: int) -> None:
     for pid in processes:
         with suppress(OSError):
             os.kill(pid, number)
+
+
+def _service_data(policy: Policy, folder: Path) -> Mount:
+    """`folder` is the launch's own."""
+    data = policy.services_save_to or folder / "services"
+    data.mkdir(0o700)
+    if source := policy.services_start_from:
+        copied = subprocess.run([*COPY_COMMAND, ".", data], cwd=source, capture_output=True)
+        if copied.returncode:
+            raise ServiceError(f"The services' data could not be copied: {copied.stderr.decode(errors='replace')!r}")
+    return Mount(data, Path("/run/hguard-services"), "write")
+
+
+def _service_orders(
+    backend: Backend, policy: Policy, data: Mount, taken: Collection[int], variables: dict[str, str]
+) -> list[dict[str, Any]]:
+    """The launcher's orders for each. What they set is added to `variables`. `taken` are ports of the loopback."""
+    is_private, orders = backend.has_namespaces and policy.network.mode != "host", []
+    with ExitStack() as stack:
+        for service in policy.services:
+            port = service.port
+            if not (is_private and port) or port in taken:
+                port = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            password, place = "" if is_private else os.urandom(12).hex(), backend.seen_at(data) / service.name
+            login = password and f"default:{password}@"
+            values = {"port": str(port), "data": str(place / "data"), "password": password, "login": login}
+            for name, value in service.env:
+                if name not in policy.env:
+                    variables[name] = Template(_filled(value, values)).safe_substitute(variables)
+            quoted = {name: shlex.quote(value) for name, value in values.items()}
+            is_told_port = any("{port}" in text for text in (service.run, *dict(service.env).values()))
+            orders.append(
+                {
+                    "name": service.name,
+                    "run": _filled(service.run, quoted),
+                    "ready": _filled(service.ready or "", quoted),
+                    "port": port if is_told_port else None,
+                    "password": password,
+                    "folder": str(place),
+                    "project": str(backend.seen_at(policy.workspace)),
+                    "advice": service.advice,
+                }
+            )
+    return orders
+
+
+def _filled(text: str, values: Mapping[str, str]) -> str:
+    return re.sub(r"(?<!\$)\{(\w+)\}", lambda found: values.get(found[1], found[0]), text)

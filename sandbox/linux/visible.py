@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import environment
-from ..interface import interpreter, real_home, real_homes
-from ..policy import Mount, Policy, SandboxError
+from ..policy import Mount, Policy, SandboxError, interpreter, real_home, real_homes
 from .inside.kernel import read_proc
 
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "etc", "opt", "sys", "nix/store")
@@ -82,10 +81,6 @@ def _secret_paths() -> list[Path]:
 def below(path: Path, folder: Path) -> bool:
     """Strictly. Several times quicker than `is_relative_to`, which counts at every launch."""
     return str(path).startswith(f"{folder}/") or str(folder) == "/" != str(path)
-
-
-def within(path: Path, folder: Path) -> bool:
-    return str(path) == str(folder) or below(path, folder)
 
 
 def _prefixes(paths: Iterable[Path]) -> tuple[str, ...]:

@@ -239,12 +239,7 @@ def _try_state_folder(scratch: Path) -> Iterator[Diagnosis]:
         return
     Ledger().projects()
     scratch.mkdir(parents=True)
-    room = os.statvfs(scratch)
-    if room.f_flag & os.ST_NOEXEC:
-        why = f"no program can run from {home} (noexec), where workspaces are. Set XDG_STATE_HOME to another folder."
-        yield Diagnosis("state folder", "fail", why)
-    else:
-        yield Diagnosis("state folder", "ok", f"{home}, with {room.f_bavail * room.f_frsize / 2**30:.1f}G free")
+    yield Diagnosis("state folder", "ok", str(home))
 
 
 def _try_git(scratch: Path) -> Iterator[Diagnosis]:

@@ -5,7 +5,7 @@ import pwd
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
@@ -21,6 +21,7 @@ from ..base.files import read_or_empty
 from .environments import Environments
 from .workspace import Workspace
 
+_CONDAS_LIST = ".conda/environments.txt"
 _NEEDS_AN_ACCOUNT = (
     "Many servers refuse root, or a user without an account, and Landlock cannot give them another. Give the project "
     "to an ordinary account with chown -R, as hguard then works as that user; or use --sandbox bubblewrap."
@@ -105,24 +106,14 @@ def _empty(workspace: Workspace, services: Sequence[Service]) -> Path | None:
 @cache
 def _program(name: str, path: str) -> Path:
     preset = PRESETS[name]
-    for folders in _folders(preset.folders, path):
-        for program in preset.programs:
-            if found := shutil.which(program, path=folders):
-                among_its_own = Path(found).resolve().with_name(program)
-                return among_its_own if among_its_own.exists() else Path(found)
+    listed = os.fsdecode(subprocess.run(preset.folders, shell=True, cwd="/", capture_output=True).stdout).splitlines()
+    conda = os.environ.get("CONDA_PREFIX"), *os.fsdecode(read_or_empty(Path.home() / _CONDAS_LIST)).splitlines()
+    folders = [*path.split(":"), *listed, *(f"{prefix}/bin" for prefix in conda if prefix)]
+    for found in (Path(folder, program) for folder in folders for program in preset.programs):
+        if found.is_absolute() and shutil.which(found):
+            among_its_own = found.resolve().with_name(found.name)
+            return among_its_own if among_its_own.exists() else found
     raise ServiceError(
         f'The service "{name}" needs the program {" or ".join(preset.programs)}, which is not installed. Install it '
         f"(on Debian or Ubuntu: sudo apt-get install {preset.package}), or put its folder on PATH."
     )
-
-
-def _folders(question: str, path: str) -> Iterator[str]:
-    """Each is a search path."""
-    yield ":".join(folder for folder in path.split(":") if folder.startswith("/"))
-    yield (
-        os.fsdecode(subprocess.run(question, shell=True, cwd="/", capture_output=True).stdout)
-        .strip()
-        .replace("\n", ":")
-    )
-    known = os.fsdecode(read_or_empty(Path.home() / ".conda/environments.txt")).splitlines()
-    yield ":".join(f"{prefix}/bin" for prefix in (os.environ.get("CONDA_PREFIX"), *known) if prefix)

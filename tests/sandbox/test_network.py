@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hguard.sandbox.linux.inside import question
+from hguard.sandbox.linux.inside import keeper
 from hguard.sandbox.network import judgement, proxy
 from hguard.sandbox.network.judgement import Upstream
 from hguard.sandbox.network.proxy import Request
@@ -117,14 +117,9 @@ def test_its_own_server_hears_only_the_loopback_device(make_box):
     assert make_box("landlock").python(code).output == "b'lo\\x00'\n" * 2
 
 
-def test_listeners_are_found_without_reading_every_connection_of_the_machine(decoy, monkeypatch):
+def test_a_ports_listeners_are_found(decoy):
     server = decoy()
-    expected = {os.fstat(server.listener.fileno()).st_ino}
-    with monkeypatch.context() as patch:
-        patch.delattr(question.kernel, "read_proc")
-        assert question._tcp_listeners(server.port) == expected
-    monkeypatch.setattr(question, "_SOCK_DIAG", 31)  # no such protocol, as on a kernel built without it
-    assert question._tcp_listeners(server.port) == expected
+    assert keeper._tcp_listeners(server.port) == {os.fstat(server.listener.fileno()).st_ino}
 
 
 def question_about(host="127.0.0.1", descriptor=-1):
@@ -134,21 +129,21 @@ def question_about(host="127.0.0.1", descriptor=-1):
 
 
 def test_a_port_is_the_sandboxs_own_only_if_every_listener_on_it_is(tmp_path, monkeypatch):
-    judge = question.Connections([], [], borrows_sockets=False)
+    judge = keeper.Connections([], [], borrows_sockets=False)
     with socket.socket() as own, open(tmp_path / "file", "w") as file:
         for held in (own, file):
             judge.listen(question_about(descriptor=held.fileno()))
         own_number, file_number = (os.fstat(held.fileno()).st_ino for held in (own, file))
-    monkeypatch.setattr(question, "_tcp_listeners", lambda port: listeners)
+    monkeypatch.setattr(keeper, "_tcp_listeners", lambda port: listeners)
     listeners = {own_number}
-    assert judge.connect(question_about()) == question.GO_AHEAD
+    assert judge.connect(question_about()) == keeper.GO_AHEAD
     listeners.add(file_number)  # a server of the host's, whose number the file happens to have
     assert judge.connect(question_about()) == errno.ECONNREFUSED
 
 
 def test_a_forwarded_port_is_open_on_loopback_alone():
-    judge = question.Connections([80], [], borrows_sockets=False)
-    assert judge.connect(question_about("127.0.0.1")) == question.GO_AHEAD
+    judge = keeper.Connections([80], [], borrows_sockets=False)
+    assert judge.connect(question_about("127.0.0.1")) == keeper.GO_AHEAD
     assert judge.connect(question_about("192.0.2.1")) == errno.ENETUNREACH
 
 

@@ -18,12 +18,6 @@ def test_it_serves_the_projects_files_before_the_command_starts_and_leaves_none(
     assert not (box.workspace / "log").exists()
 
 
-def test_without_a_port_or_a_command_to_tell_it_is_ready_when_it_only_waits(box):
-    work = "python3 -c 'import time\nwhile time.process_time() < 0.25: pass'; touch {data}/up; sleep 99"
-    box.change(services=(ServiceCommand("worker", work, env=[("DATA", "{data}")]),))
-    assert box.sh("test -e $DATA/up").code == 0
-
-
 def test_the_usual_port_is_kept_for_a_loopback_of_its_own(box):
     box.change(services=(ServiceCommand("a", "sleep 99", "true", [("A", "{port} {password}")], port=5999),))
     port, *password = box.sh("echo $A").output.split()
@@ -33,9 +27,10 @@ def test_the_usual_port_is_kept_for_a_loopback_of_its_own(box):
 
 
 def test_even_a_daemon_is_none_of_the_commands_processes_and_ends_with_it(box):
-    box.change(services=(ServiceCommand("daemon", f"setsid sleep {box.mark} &"),))
+    box.change(services=(ServiceCommand("daemon", f"setsid sleep {box.mark} &", "true"),))
     with box.terminal("sh", "-c", "sleep 300 & echo started; wait") as terminal:
         assert box.read_until(terminal, "\n") == "started\r\n"
+        box.wait_until(box.survivors)
         own = terminal.own_processes()
         (daemon,) = box.survivors()
         assert daemon.pid not in own and len(own) == terminal.wrapper_depth + 2

@@ -55,15 +55,25 @@ def stat_fields(pid: int) -> list[bytes]:
 
 
 def children(parent: int) -> list[int]:
-    return _listed_children(parent) if _HAS_CHILDREN_FILES else _scanned_children().get(parent, [])
+    if not _HAS_CHILDREN_FILES:
+        pids = map(int, filter(str.isdigit, os.listdir("/proc")))
+        return [pid for pid in pids if stat_fields(pid)[1:2] == [b"%d" % parent]]
+    return [int(child) for thread in threads(parent) for child in read_proc(f"{thread}/children").split()]
 
 
 def descendants(root: int) -> list[int]:
-    children_of = _listed_children if _HAS_CHILDREN_FILES else _scanned_children().get
     found = [root]
     for pid in found:
-        found.extend(children_of(pid) or ())
+        found += children(pid)
     return found[1:]
+
+
+def threads(pid: int) -> list[str]:
+    """Their folders in /proc."""
+    try:
+        return [f"{pid}/task/{thread}" for thread in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
 
 
 def read_proc(name: str) -> bytes:
@@ -72,19 +82,3 @@ def read_proc(name: str) -> bytes:
             return file.read()
     except OSError:
         return b""
-
-
-def _listed_children(pid: int) -> list[int]:
-    try:
-        threads = os.listdir(f"/proc/{pid}/task")
-    except OSError:
-        return []
-    return [int(child) for thread in threads for child in read_proc(f"{pid}/task/{thread}/children").split()]
-
-
-def _scanned_children() -> dict[int, list[int]]:
-    children: dict[int, list[int]] = {}
-    for name in os.listdir("/proc"):
-        if name.isdigit() and (fields := stat_fields(int(name))):
-            children.setdefault(int(fields[1]), []).append(int(name))
-    return children

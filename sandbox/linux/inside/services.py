@@ -14,7 +14,8 @@ from typing import Any, NoReturn
 
 from . import kernel
 
-_TO_START, _TO_SETTLE, _TO_SAVE = 60, 5, 10  # seconds
+_TO_START, _TO_SAVE = 60, 10  # seconds
+_TO_SETTLE = 1  # where neither a port nor a command tells that it is ready
 _NOT_FOUND = 127
 _LAST_WORDS = 1500  # bytes
 
@@ -104,9 +105,9 @@ def _wait_to_serve(service: dict[str, Any], shell: Callable[[str], subprocess.Po
                 if code == _NOT_FOUND:
                     return "the command that tells whether it is ready was not found"
             else:
-                is_ready = _listens(service["port"]) if service["port"] else _is_idle(others) or waited > _TO_SETTLE
-            # With 0, it may have left a daemon.
-            if server.poll() or (not is_ready and others >= set(kernel.descendants(os.getpid()))):
+                is_ready = _listens(service["port"]) if service["port"] else waited > _TO_SETTLE
+            has_gone = others >= set(kernel.descendants(os.getpid()))  # after exit code 0, a daemon may be left
+            if server.poll() or (has_gone and not is_ready):
                 return f"it ended with exit code {server.wait()}"
             if is_ready:
                 return None
@@ -118,14 +119,3 @@ def _listens(port: int) -> bool:
     with suppress(OSError), socket.create_connection(("localhost", port), 5):
         return True
     return False
-
-
-def _is_idle(others: set[int]) -> bool:
-    """Where nothing else tells, a server has started once it only waits."""
-
-    def look() -> list[list[bytes]]:
-        return [kernel.stat_fields(pid)[:13] for pid in kernel.descendants(os.getpid()) if pid not in others]
-
-    before = look()
-    time.sleep(0.2)
-    return look() == before and all(fields[:1] not in ([b"R"], [b"D"]) for fields in before)
