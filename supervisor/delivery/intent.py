@@ -61,8 +61,7 @@ def recover(project: Project) -> str | None:
             move, tasks = Move(project, intent, lock), listing([*intent.others, intent.task])
             if move.counts():
                 move.finish()
-                then = "".join(f" Now run: {command}" for command in to_run(project.root, intent.swaps))
-                return f"The landing of {tasks} was cut off, and is now finished: {intent.how}.{then}"
+                return f"The landing of {tasks} was cut off, and is now finished: {intent.how}."
             why = f"its {'undo' if intent.undoes else 'landing'} was cut off, and has been undone{move.undo()}"
             if intent.undoes:
                 return f"{tasks} is still in place: {why}. To take it back: hguard undo {tasks}"
@@ -104,13 +103,12 @@ class Move:
         self._moving.unlink(missing_ok=True)
         write_atomically(self._repository.intent, json.dumps(intent).encode(), 0o600, durable=True)
         _sync(self._repository.intent.parent)
-        prepared = None
         try:
             if intent.moves_to and self._moves_head:
                 self._lock_index()
                 if not self._is_checked_out(intent.head):
                     raise HguardError("the project changed again while the work was checked")
-                prepared = self._prepare_index(intent.moves_to)
+                self._prepare_index(intent.moves_to)  # so that it fails, if at all, before anything has changed
             if written := exchange(self._repository.root, intent.swaps, staging):
                 raise HguardError(f"{listing(written)} changed just as the work was landing, so it did not land.")
             if intent.moves_to:
@@ -122,19 +120,18 @@ class Move:
         except BaseException:
             self.finish() if self.counts() else self.undo()
             raise
-        self.finish(prepared)
+        self.finish()
 
     def counts(self) -> bool:
         moves_to = self._intent.moves_to
         return self._is_recorded() or bool(moves_to and self._git.is_ancestor(moves_to, self._ref))
 
-    def finish(self, prepared: Git | None = None) -> None:
-        """`prepared` is the next index, if the real one has been locked ever since that was made."""
+    def finish(self) -> None:
         intent = self._intent
         self._free_refs()
         if intent.moves_to and self._moves_head and self._is_checked_out(intent.moves_to):
             self._lock_index()
-            (prepared or self._prepare_index(intent.moves_to)).succeeds("update-index", "-q", "--refresh")
+            self._prepare_index(intent.moves_to).succeeds("update-index", "-q", "--refresh")
             os.replace(self._next_index, self._index)
             if intent.head:
                 write_atomically(self._index.with_name("ORIG_HEAD"), f"{intent.head}\n".encode())

@@ -18,7 +18,6 @@ from ...rules.delivery import (
     was_as_red_before,
     why_red,
 )
-from ...rules.ecosystems.commands import migrations_among
 from ...rules.events import Applied, Ended, Evidence, Rewritten, Unapplied, Undone, Waived
 from ...rules.text import listing, one_line
 from ...rules.verdict.claim import Change
@@ -182,7 +181,7 @@ class Landing:
             self._journal.record(Waived(plan.result))
         elif plan.moves_branch:
             self._lead.permit(plan.result, known)
-        if plan.result != plan.ours and not (self._lead.is_handed_over and plan.result == self._lead.commit):
+        if plan.result != plan.ours:
             hand_over(self._workspace, self._repository.git, plan.result, [plan.ours])
 
     def _how(self, plan: Plan) -> str:
@@ -243,8 +242,6 @@ class Landing:
         remarks = [f"The agent removed {listing(sorted(kept))}. That is untracked, so it was kept."] if kept else []
         if replaced := sorted(swap.path for swap in swaps if swap.is_only_copy):
             remarks.append(f"What was replaced is saved in {saved}: {listing(replaced)}")
-        if gone := migrations_among(swap.path for swap in swaps if self._undoes and not swap.new):
-            remarks.append(f"If you have run {listing(gone)}, your database still has what that did.")
         return [*remarks, *(f"Now run: {command}" for command in to_run(root, swaps))]
 
 
@@ -310,7 +307,6 @@ def take_back(work: Work, force: bool) -> list[str]:
     """What failed before the task, as the test that it mended did, may fail again."""
     repository, landing = work.workspace.repository, Landing([work], undoes=True)
     with locked(repository.lock):
-        work.take_results_back_in()
         plan = landing.plan(state_of(repository, work.task.onto), [work.reversal], keeping=sharing_with(work))
         if plan.is_empty and (plan.in_files or work.marks().files):
             raise Blocked(

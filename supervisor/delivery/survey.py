@@ -89,7 +89,7 @@ class Results:
                 raise Conflict([after.path])
         cleaned = (one for one in work.marks().results if one.path not in self.seen)
         if stay := [one.path for one in cleaned if version_on_disk(work.workspace.repository, one.path) == one.after]:
-            raise Blocked(f"{listing(stay)} replaced what hguard clean has since removed. Move that away first")
+            raise Blocked(f"since hguard clean, you have the only copy of {listing(stay)}. Move that away first")
         if changed:
             self.remarks.append(f"{listing(changed)} has changed since, so that stays.")
 

@@ -20,7 +20,7 @@ from ..workspace.export import changes, hand_over
 from ..workspace.git import Git, nul_separated
 from ..workspace.repository import repository_of
 from ..workspace.untracked import File
-from ..workspace.versions import lines_reader, stored_marks, version_on_disk
+from ..workspace.versions import lines_reader, stored_marks
 from ..workspace.workspace import Workspace
 
 
@@ -98,7 +98,6 @@ class Work:
         based, judged = journal.last(events.Based), judged or journal.task.commit
         assert based and judged
         self.based, self.judged = based, judged
-        self.is_handed_over = False
 
     @property
     def task(self) -> Task:
@@ -150,14 +149,6 @@ class Work:
             replaced = {file.path: file for file in outputs.read(imports, changes(imports, ends[1], ends[0]))}
             yield from ((replaced.get(one.path), one) for one in outputs.read(imports, changes(imports, *ends)))
 
-    def take_results_back_in(self) -> None:
-        """After `clean`, only the project has them."""
-        if not self.workspace.folder.results.exists():
-            repository = self.workspace.repository
-            new = (one for one in self.marks().results if one.before == NOTHING)
-            same = (one.path for one in new if version_on_disk(repository, one.path) == one.after)
-            outputs.keep(self.workspace, filter(None, (untracked.file_at(repository.root, path) for path in same)))
-
     def marks(self, anew: bool = False) -> Marks:
         """They outlast `clean`."""
         known = stored_marks(self.workspace.folder)
@@ -193,7 +184,6 @@ class Work:
         names = (name, *(f"{name}-{number}" for number in range(2, len(branches) + 2)))
         free = next(name for name in names if branches.get(name, self.commit) == self.commit)
         repository.set_own_ref(f"refs/heads/{free}", self.commit)
-        self.is_handed_over = True
         self.journal.record(events.Branched(free))
 
     def _versions(self, before: str, after: str) -> Iterator[tuple[str, str, str]]:

@@ -148,10 +148,6 @@ def _land(work: Work, force: bool, accepting: Ended | None = None) -> str:
         branch = work.task.branch if has_git(project.root) else None
         way = f"To merge by hand: git merge {branch}" if branch else f"See the work: hguard diff {work.id}"
         raise HguardError(f"{work.id} was not applied, and nothing was changed: {conflict}. {way}") from None
-    children = (task for task in project.ledger.tasks(project.id, ["completed"]) if work.id in task.after)
-    remarks += [
-        f"{one.id} waited for it. To bring that in: hguard apply {one.id}" for one in filter(is_waiting, children)
-    ]
     return "\n".join([f"Applied {work.id}: {how}.", *remarks])
 
 

@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 import subprocess
-from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,7 +34,7 @@ CLOSES = re.compile(
 )
 
 
-class Proposal(NamedTuple):
+class _Request(NamedTuple):
     remote: str
     branch: str
     commit: str
@@ -45,9 +44,9 @@ class Proposal(NamedTuple):
     body: str
 
 
-def propose(project: Project, proposal: Proposal) -> str:
+def propose(project: Project, request: _Request) -> str:
     """Once it is pushed."""
-    git, (remote, branch, commit, base_branch, base, title, body) = repository_of(project).git, proposal
+    git, (remote, branch, commit, base_branch, base, title, body) = repository_of(project).git, request
     lines = [f"Pushed {branch} to {remote}."]
     # The commits are verified as they are, so their messages cannot be changed.
     if issues := dict.fromkeys(CLOSES.findall(git("log", "--format=%B", f"{base}..{commit}"))):
@@ -94,23 +93,20 @@ def open_pull_request(project: Project, name: str, force: bool = False) -> str:
         raise HguardError("A pull request needs a git repository, and this folder is none.")
     with as_it_is(project):
         found = named(project, name)
-        proposal = _of_branch(found, force) if isinstance(found, Stack) else _of_task(project, found, force)
-        refspec = f"{proposal.commit}:refs/heads/{proposal.branch}"
-        _call(project, ["git", "push", "--", proposal.remote, refspec], "Nothing was opened.")
+        request = _of_branch(found, force) if isinstance(found, Stack) else _of_task(project, found, force)
+        refspec = f"{request.commit}:refs/heads/{request.branch}"
+        _call(project, ["git", "push", "--", request.remote, refspec], "Nothing was opened.")
         if isinstance(found, Task) and not (journal := Journal(project, found.id)).last(Pushed):
-            journal.record(Pushed(proposal.commit, proposal.base))
-        return propose(project, proposal)
+            journal.record(Pushed(request.commit, request.base))
+        return propose(project, request)
 
 
-def _of_task(project: Project, task: Task, force: bool) -> Proposal:
+def _of_task(project: Project, task: Task, force: bool) -> _Request:
     repository, tasks = repository_of(project), _with_ancestors(project, task)
     for one in tasks:
         if one.status != "completed" or one.undone:
             what = f"{one.id} is {'undone' if one.undone else one.status}"
-            raise HguardError(
-                f"{what if one.id == task.id else f'{task.id} builds on other work, and {what}'}, and only verified "
-                f"or accepted work is pushed. See: hguard status {one.id}"
-            )
+            raise HguardError(f"{what}, and only verified or accepted work is pushed. See: hguard status {one.id}")
     if task.commit in (None, task.base):
         raise HguardError(f"{task.id} has no commit to push. See: hguard status {task.id}")
     branch = trails_of(project)[task.id].branch or f"hguard/{task.id}"
@@ -128,54 +124,30 @@ def _of_task(project: Project, task: Task, force: bool) -> Proposal:
             commit = _alone(works, base, force)
     body = _report(project, [work.task for work in works])
     evidence = evidence_markdown(TaskView(project, task), is_public=True)
-    return Proposal(remote, branch, commit, base_branch, base, task.title, f"{body}\n\n{evidence}")
+    return _Request(remote, branch, commit, base_branch, base, task.title, f"{body}\n\n{evidence}")
+
+
+def _checked(works: Sequence[Work], patches: Sequence[Patch], base: str, force: bool) -> tuple[Landing, Plan]:
+    landing, is_accepted = Landing(works), any(work.task.verdict == "accepted" for work in works)
+    plan = landing.plan(TreeState.at(base), patches)
+    if not force:
+        landing.check(plan, works[-1].commit if is_accepted else None)
+    return landing, plan
 
 
 def _alone(works: Sequence[Work], base: str, force: bool) -> str:
     lead = works[-1]
     try:
-        landing, plan = _tried(works, base, force)
+        landing, plan = _checked(works, [work.patch for work in works], base, force)
     except (Conflict, RedCombination) as why:
-        needed = [work.id for work in _needed_for(works, base)]
-        cause = f"It cannot stand without {listing(needed)}. Send that first" if needed else "Mend that first"
-        way = f", or send the whole branch: hguard pr {lead.task.onto}" if needed and lead.task.onto else "."
-        raise HguardError(f"{lead.id} was not pushed. On the base of its pull request, {why}. {cause}{way}") from None
+        commits = lead.workspace.imports("rev-list", lead.based.base, f"^{base}").split()
+        earlier = listing(task.id for task in _tasks_among(lead.project, commits))
+        way = f"It began from {earlier}, which may have to go first" if earlier else "Mend that first"
+        way += f". To send the whole branch: hguard pr {lead.task.onto}" if lead.task.onto else "."
+        raise HguardError(f"{lead.id} was not pushed. On the base of its pull request, {why}. {way}") from None
     if plan.is_empty:
         raise HguardError(f"The base of its pull request holds the work of {lead.id} already.")
     return landing.to_send(plan, is_waived=force or any(work.task.verdict == "accepted" for work in works))
-
-
-def _tried(works: Sequence[Work], base: str, force: bool, patch: Patch | None = None) -> tuple[Landing, Plan]:
-    landing = Landing(works)
-    plan = landing.plan(TreeState.at(base), [patch] if patch else [work.patch for work in works])
-    accepted = [work.commit for work in works if work.task.verdict == "accepted"]
-    if not force:
-        landing.check(plan, works[-1].commit if accepted else None)
-    return landing, plan
-
-
-def _needed_for(works: Sequence[Work], base: str) -> list[Work]:
-    """Of the tasks that the work began from, as few as it passes with. Each is found by halving."""
-    project, lead = works[-1].project, works[-1]
-    among = _tasks_among(project, lead.workspace.imports("rev-list", lead.based.base, f"^{base}").split())
-    own = [work.id for work in works]
-    earlier = [Work(project, Journal(project, task.id)) for task in among if task.applied and task.id not in own]
-    needed: list[Work] = []
-
-    def passes(count: int) -> bool:
-        try:
-            _tried(sorted([*earlier[:count], *needed, *works], key=lambda work: task_number(work.id) or 0), base, False)
-        except (Conflict, RedCombination):
-            return False
-        return True
-
-    while earlier and (not needed or not passes(0)):
-        count = bisect_left(range(len(earlier) + 1), True, lo=1, key=passes)
-        if count > len(earlier):
-            return []
-        needed.insert(0, earlier[count - 1])
-        del earlier[count - 1 :]
-    return needed
 
 
 def _tasks_among(project: Project, commits: Sequence[str]) -> list[Task]:
@@ -186,7 +158,7 @@ def _tasks_among(project: Project, commits: Sequence[str]) -> list[Task]:
     return [task for task in project.ledger.tasks(project.id, ["completed"]) if wanted & commits_of(task)]
 
 
-def _of_branch(stack: Stack, force: bool) -> Proposal:
+def _of_branch(stack: Stack, force: bool) -> _Request:
     project, repository = stack.project, repository_of(stack.project)
     if not (standing := [task for task in stack.tasks if task.applied and task.id in stack.moves]):
         raise UsageError(f"No work of hguard's is stacked on the branch {stack.name}. See: hguard report")
@@ -207,7 +179,7 @@ def _of_branch(stack: Stack, force: bool) -> Proposal:
         is_checked = repository.git.is_ancestor(base, tip) and not any(work.postponed for work in works)
         try:
             if not (force or is_checked):
-                _tried(works, base, force, patch)
+                _checked(works, [patch], base, force)
         except (Conflict, RedCombination) as why:
             way = f"To push it all the same: hguard pr {stack.name} --force"
             raise HguardError(f"{stack.name} was not pushed. On the base of its pull request, {why}. {way}") from None
@@ -215,7 +187,7 @@ def _of_branch(stack: Stack, force: bool) -> Proposal:
     body = _report(project, [*{task.id: task for task in (*among, *new)}.values()])
     if earlier := int(repository.git("rev-list", "--count", new[0].base or base, f"^{base}")):
         body += f"\n\nThe branch begins with {counted(earlier, 'earlier commit')} that its base does not have yet."
-    return Proposal(remote, stack.name, tip, base_branch, base, title, body)
+    return _Request(remote, stack.name, tip, base_branch, base, title, body)
 
 
 def _report(project: Project, tasks: Sequence[Task]) -> str:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 import os
-import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -97,12 +95,6 @@ class Git(NamedTuple):
 
             yield read
 
-    def about(self, commits: Iterable[str], *arguments: str) -> str:
-        """An answer that depends on these commits alone. Where they are given by id it cannot change, and is kept."""
-        if not all(re.fullmatch("[0-9a-f]{40,64}", commit) for commit in commits):
-            return self(*arguments)
-        return _kept_answer(self.folder, tuple(self.env.items()), arguments)
-
     def with_env(self, env: Mapping[str, str]) -> Git:
         return self._replace(env={**self.env, **env})
 
@@ -131,8 +123,7 @@ class Git(NamedTuple):
 
     def entries(self, commit: str) -> dict[str, tuple[str, str]]:
         """Each path's mode and object."""
-        listed = self.about([commit], "ls-tree", "-z", "-r", commit)
-        records = (record.partition("\t") for record in listed.split("\0")[:-1])
+        records = (record.partition("\t") for record in self.records("ls-tree", "-r", commit))
         return {path: (facts[:6], facts.rpartition(" ")[2]) for facts, _, path in records}
 
     def links(self, commit: str) -> dict[str, str]:
@@ -157,7 +148,7 @@ class Git(NamedTuple):
         return len(self.sizes(objects)) == len(set(objects))
 
     def tree(self, commit: str) -> str:
-        return self.about([commit], "rev-parse", f"{commit}^{{tree}}")
+        return self("rev-parse", f"{commit}^{{tree}}")
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         flags = [word for parent in parents for word in ("-p", parent)]
@@ -194,11 +185,6 @@ class Git(NamedTuple):
             )
         except FileNotFoundError:
             raise MachineError("git is not installed. Install it, for example: sudo apt-get install git") from None
-
-
-@lru_cache(8)
-def _kept_answer(folder: Path, env: tuple[tuple[str, str], ...], arguments: tuple[str, ...]) -> str:
-    return Git(folder, dict(env))(*arguments)
 
 
 def revisions(wanted: Iterable[str], known: Iterable[str] = ()) -> bytes:

@@ -83,7 +83,7 @@ def set_results(workspace: Workspace, replaced: Sequence[Change], results: Seque
 def ends(workspace: Workspace) -> tuple[str, str] | None:
     """The commits before and after the results, if there are any."""
     commit = read_or_empty(workspace.folder.results).decode().strip()
-    return (workspace.imports.about([commit], "rev-parse", f"{commit}^"), commit) if commit else None
+    return (workspace.imports("rev-parse", f"{commit}^"), commit) if commit else None
 
 
 def handed_in(workspace: Workspace) -> list[Change]:

@@ -148,10 +148,12 @@ def test_undo_takes_the_work_out_or_says_why_not(scratch):
     scratch.run(f"{result('a')}; {FINISH}", expect=0)
     scratch.sh("hguard clean; git checkout -q before")
     assert "it landed on main" in scratch.hguard("undo", "T-001", expect=1).stderr and scratch.task()["applied"]
-    scratch.sh("git checkout -q main; echo mine >> notes.txt; hguard undo T-001")
+    scratch.sh("git checkout -q main; echo mine >> notes.txt")
+    assert "the only copy of out/r" in scratch.hguard("undo", "T-001", expect=1).stderr
+    scratch.sh("mv out/r ~; hguard undo T-001")
     assert (present(scratch, "a", "out/r"), outcomes(scratch)) == ([], ["undone"])
     scratch.hguard("apply", "T-001", expect=0)
-    assert (scratch.read("out/r"), scratch.read("notes.txt")) == ("a\n", "one\nmine\n")
+    assert present(scratch, "a") and scratch.read("notes.txt") == "one\nmine\n"
 
 
 def test_an_undo_that_would_break_a_later_task_needs_force(scratch):
@@ -236,14 +238,14 @@ def test_a_lent_file_is_no_work(notes):
     assert not result.task["worked"] and "Changed" not in result.stderr
 
 
-def test_a_pull_request_holds_its_task_alone_or_names_what_that_needs(scratch):
+def test_a_pull_request_holds_its_task_alone_or_names_what_that_began_from(scratch):
     scratch.commit({".hermes.md": EVERY_TEST, "test-0": "true"})
     scratch.sh("git init -q --bare ~/remote.git; git remote add origin ~/remote.git; git push -q origin main")
     for name, script in {"a": None, "b": None, "c": "echo cat b > test-c", "d": None}.items():
         stack(scratch, name, script)
     scratch.sh(f"echo unpushed > mine; {COMMIT}")
     said = scratch.hguard("pr", "T-003", expect=1).stderr
-    assert "cannot stand without T-002. " in said and "hguard pr night" in said
+    assert "began from T-001, T-002, " in said and "hguard pr night" in said
     scratch.write({"bin/gh": "#!/bin/sh\n"}, scratch.home)
     for _ in range(2):
         scratch.hguard("pr", "T-004", expect=0, env={"PATH": f"{scratch.home}/bin:{scratch.env['PATH']}"})
@@ -273,7 +275,7 @@ def test_a_branchs_pull_request_names_all_that_it_holds_and_a_failed_push_waives
     scratch.run(f"echo a > a; {FINISH}", task="a", expect=0)
     stack(scratch, "b", "echo cat a > test-b")
     scratch.sh("mv ~/remote.git ~/away; ! hguard pr T-002 --force; mv ~/away ~/remote.git")
-    assert "cannot stand without T-001" in scratch.hguard("pr", "T-002", expect=1).stderr
+    assert "began from T-001" in scratch.hguard("pr", "T-002", expect=1).stderr
     scratch.hguard("pr", "night")
     assert "2 tasks" in next(scratch.state.glob("projects/*/pull-request.md")).read_text()
     scratch.hguard("undo", "T-001", expect=0)
