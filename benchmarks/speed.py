@@ -3,7 +3,7 @@
     .venv/bin/python benchmarks/speed.py            the cost of a verdict: done done-60 start files baselines disk
     .venv/bin/python benchmarks/speed.py NAME...    any of those, or:
                                                     done-busy growth release gate suite workspace status crowd
-    .venv/bin/python benchmarks/speed.py project FOLDER PATCH
+    .venv/bin/python benchmarks/speed.py project FOLDER PATCH [FLAG OF RUN...]
 
 `project` takes an application that is installed and has a .hermes.md, and a patch with a fix and its test.
 `start` installs Anthropic's sandbox runtime into .tools/; that needs npm, socat and ripgrep.
@@ -125,7 +125,7 @@ def done(seconds, target, is_busy=False):
     report(f"done, for a fix with a test; the suite {kind}", ours, "one bare run", theirs, target)
 
 
-def project(folder, patch, tasks=8):
+def project(folder, patch, *flags, tasks=8):
     """A night on a copy of it: the fix, and then prose. The bare run is the agent's own, with its services."""
     settings = parse_procedure((folder / ".hermes.md").read_text())
     bare = " && ".join(f"({check.run})" for check in settings.checks).replace("{junit}", "/tmp/junit.xml")
@@ -146,7 +146,7 @@ def project(folder, patch, tasks=8):
         scratch.call(["cp", "-a", f"{folder}/.", "."], expect=0, timeout=600)
         scratch.write({"night.md": "".join(f"- Make change {number}\n" for number in range(tasks))}, scratch.home)
         night = "run", "--from", scratch.home / "night.md", "--onto", "night", "--attempts=1"
-        scratch.hguard(*night, "--", "bash", "-c", script, expect=0, timeout=3600)
+        scratch.hguard(*night, *flags, "--", "bash", "-c", script, expect=0, timeout=3600)
         findings, (once, *cpu_times) = scratch.findings(), map(float, scratch.task()["summary"].split())
         installs = len(list(scratch.state.glob("projects/*/environments/[0-9a-f]*")))
         with closing(sqlite3.connect(scratch.state / "ledger.db")) as ledger:
@@ -368,8 +368,9 @@ if __name__ == "__main__":
     others = {measure.__name__: measure for measure in (growth, release, gate, suite, workspace, status, crowd)}
     measures = {**table, "done-busy": partial(done, 3, "", is_busy=True), **others}
     names = sys.argv[1:] or table
-    if sys.argv[1:2] == ["project"] and len(sys.argv) == 4:
-        names, measures["project"] = ["project"], partial(project, *(Path(path).resolve() for path in sys.argv[2:]))
+    if sys.argv[1:2] == ["project"] and len(sys.argv) >= 4:
+        paths = (Path(path).resolve() for path in sys.argv[2:4])
+        names, measures["project"] = ["project"], partial(project, *paths, *sys.argv[4:])
     if unknown := set(names) - set(measures):
         sys.exit(f"No such measure: {', '.join(sorted(unknown))}. Choose from: {' '.join(measures)}")
     row("Measure", "hguard", "Yardstick", "Ratio", "Target")

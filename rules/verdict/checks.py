@@ -21,7 +21,7 @@ _NO_TARGET = re.compile(r"No rule to make target '[^']*'\.  Stop|\] Error 127$",
 # These runners leave some errors out of their reports: vitest counts them, and node lists them with the failed tests.
 _UNHANDLED = re.compile(r"^ *Errors +(\d{1,9}) errors?$", re.M)
 _LISTED = re.compile(r"^test at .*\n(?!.*\) # )|^ℹ .*generated asynchronous activity after the test ended", re.M)
-_CUT = re.compile(r"^\[\.\.\. (\d{1,9}) more failed \.\.\.\]$", re.M)
+
 _COMPLAINT = re.compile(r"^E  |\b(?:FAIL|FAILED|[Ee]rror|ERROR|panicked|not ok)\b|Error\b")
 
 
@@ -36,6 +36,7 @@ class CheckRun(NamedTuple):
     setup_failed: bool = False
     signs: Sequence[Sign] = ()  # of what a failed run missed
     flaky: Sequence[str] = ()  # among the tests that passed
+    errors: int = 0  # outside any test
 
     def named(self, *results: Result) -> list[str]:
         return [name for name, result in (self.tests or {}).items() if result in results]
@@ -93,7 +94,7 @@ def judge_run(name: str, run: CheckRun, base: CheckRun, allow_failing: bool) -> 
         return found("fail" if run.wants_report else "review", "no test ran")  # without one, they may be skipped
     if run.exit_code and not failed:
         return found("fail", f"exit code {run.exit_code}")
-    if run.exit_code and (stray := _errors_outside_tests(run) - _errors_outside_tests(base)) > 0:
+    if run.exit_code and (stray := run.errors - base.errors) > 0:
         return found("fail", f"{counted(stray, 'new error')} outside any test, as in a hook or an unhandled rejection")
     if lost := _lost_tests(run, base):
         return Finding(name, "review", lost)
@@ -115,9 +116,10 @@ def with_old_failures_named(found: Finding, run: CheckRun, base: CheckRun) -> Fi
     return Finding(found.name, "fail", why, output=found.output, advice=advice)
 
 
-def _errors_outside_tests(run: CheckRun) -> int:
-    listed = len(_LISTED.findall(run.output)) + sum(map(int, _CUT.findall(run.output)))
-    return sum(map(int, _UNHANDLED.findall(run.output))) + max(0, listed - len(run.named("failed", "broken")))
+def with_output(run: CheckRun, output: str) -> CheckRun:
+    text = "\n".join(_shown(output)) if run.exit_code else ""
+    listed = len(_LISTED.findall(text)) - len(run.named("failed", "broken"))
+    return run._replace(output=helpful_part(output), errors=sum(map(int, _UNHANDLED.findall(text))) + max(0, listed))
 
 
 def gone_tests(run: CheckRun, base: CheckRun) -> list[str]:
@@ -234,15 +236,17 @@ def complaint_in(output: str) -> str:
     return one_line(next(filter(_COMPLAINT.search, lines), lines[-1]))
 
 
+def _shown(output: str) -> list[str]:
+    """Its lines as a terminal would leave them."""
+    lines = [line.rsplit("\r", 1)[-1] for line in output.replace("\r\n", "\n").split("\n")]
+    return [text for line in lines if (text := plain(line[:300]).rstrip())]
+
+
 def helpful_part(output: str, most_lines: int = 60) -> str:
     """The first complaints and the end of the output, where runners sum up."""
-    lines = [line.rsplit("\r", 1)[-1] for line in output.replace("\r\n", "\n").split("\n")]
-    lines = [text for line in lines if (text := plain(line[:300]).rstrip())]
-    if len(lines) <= most_lines:
+    if len(lines := _shown(output)) <= most_lines:
         return "\n".join(lines)
     tail = most_lines * 2 // 3
     first = next((index for index, line in enumerate(lines[:-tail]) if _COMPLAINT.search(line)), 0)
     head = lines[:-tail][max(first - 3, 0) :][: most_lines - tail]
-    kept = "\n".join([*head, "[...]", *lines[-tail:]])
-    cut = len(_LISTED.findall("\n".join(lines))) - len(_LISTED.findall(kept))
-    return "\n".join([*head, f"[... {cut} more failed ...]", *lines[-tail:]]) if cut > 0 else kept
+    return "\n".join([*head, "[...]", *lines[-tail:]])

@@ -101,8 +101,6 @@ def _how(text: str) -> How:
 
 def ran_no_test(output: str) -> bool:
     """A runner must say so, and none otherwise: a linter says neither."""
-    if not re.search("test|pass|spec|example|runs|skipped|selected|packages|1\\.\\.0", output, re.I):
-        return False
     text = re.sub(r"\x1b\[[\d;]*m|\r", "", output)
     return bool(re.search(_NONE, text) or re.search(_ALL_SKIPPED, text)) and not re.search(_SOME, text)
 

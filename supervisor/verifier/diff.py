@@ -21,6 +21,11 @@ from ..workspace.smudge import place
 from ..workspace.workspace import Workspace
 
 
+def claim_of(git: Git, base: str, head: str, results: Sequence[Change] = ()) -> Claim:
+    """For a commit that comes from no workspace."""
+    return Claim(base, head, changes=changes(git, base, head), outputs=results, base_links=git.links(base))
+
+
 def observe_claim(workspace: Workspace, task_id: str, began: float, base: str, named: str | None) -> Claim:
     """Raises ExportError."""
     exported, imports, root = export(workspace, base, named), workspace.imports, workspace.repository.root
@@ -103,7 +108,7 @@ def read_diff(git: Git, base: str, commit: str, changes: Sequence[Change], task:
         {path: blob for path, (mode, blob) in git.entries(one).items() if mode.startswith("100")}
         for one in (base, commit)
     )
-    moved = _moved(changes, before, after)
+    moved = _moved(git, base, commit).intersection({*before, *after})
     wanted = [change.path for change in changes if change.path not in moved and not change.path.endswith(LOCK_FILES)]
     contents = _read(git, {path: [side[path] for side in (before, after) if path in side] for path in wanted})
     unread, parse = set(wanted) - contents.keys(), parser(_MOST_TREES)
@@ -136,24 +141,17 @@ def each_edit(git: Git, base: str, changes: Sequence[Change], diff: Diff) -> Ite
                 yield Edit(change.path, change.status, Version(change.path, old), new)
 
 
-def _moved(changes: Sequence[Change], before: dict[str, str], after: dict[str, str]) -> set[str]:
+def _moved(git: Git, base: str, commit: str) -> set[str]:
     """Both ends of each move that changes no byte, and keeps the kind of file."""
-    gone: dict[tuple[str, str], list[str]] = {}
-    for path in (change.path for change in changes if change.status == "D" and change.path in before):
-        gone.setdefault((before[path], os.path.splitext(path)[1]), []).append(path)
-    moved = set()
-    for path in (change.path for change in changes if change.status == "A" and change.path in after):
-        if origins := gone.get((after[path], os.path.splitext(path)[1])):
-            moved |= {path, origins.pop()}
-    return moved
+    fields = git.records("diff-tree", "-r", "-M100%", "--diff-filter=R", "--name-status", base, commit)
+    moves = zip(fields[1::3], fields[2::3], strict=True)
+    return {path for move in moves if len({os.path.splitext(end)[1] for end in move}) == 1 for path in move}
 
 
 def _read(git: Git, files: dict[str, list[str]]) -> dict[str, dict[str, bytes]]:
     """Each file's blobs, or none of them. The small go first, so that a large one crowds nothing out."""
-    if not (blobs := list({blob: None for own in files.values() for blob in own})):
-        return {path: {} for path in files}
-    answers = git("cat-file", "--batch-check=%(objectsize)", stdin="\n".join([*blobs, ""]).encode()).split("\n")
-    sizes = {blob: int(size) if size.isdecimal() else _MAX_FILE + 1 for blob, size in zip(blobs, answers, strict=True)}
+    blobs = {blob for own in files.values() for blob in own}
+    sizes = dict.fromkeys(blobs, _MAX_FILE + 1) | git.sizes(blobs)
     room, taken = {True: _MAX_SOURCES, False: _MAX_OTHERS}, []
     for size, path in sorted((sum(map(sizes.__getitem__, own)), path) for path, own in files.items()):
         if size <= room[is_source := bool(ecosystem_for(path))] and all(sizes[b] <= _MAX_FILE for b in files[path]):

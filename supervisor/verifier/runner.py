@@ -19,7 +19,7 @@ from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
 from ...rules.formats.procedure import Check
 from ...rules.formats.units import format_duration
 from ...rules.text import one_line
-from ...rules.verdict.checks import CheckRun, helpful_part
+from ...rules.verdict.checks import CheckRun, with_output
 from ...rules.verdict.failures import Observed, ran_no_test, signs_in
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Connection, Mount, Network, ServiceError
@@ -135,7 +135,7 @@ class Runner:
         stopped = too_slow if outcome.timed_out else outcome.exceeded
         result = CheckRun(outcome.exit_code, seconds, "", stopped, check.wants_report)
         seen = Observed(result, output, {}, outcome.timed_out)
-        seen = with_results(seen, reports.source, workspace.seen_at(checkout.folder), refusals, self.log.mask)
+        seen = _with_results(seen, reports.source, workspace.seen_at(checkout.folder), refusals, self.log.mask)
         if seen.run.tests is None and TO_REPORT in check.run:  # the project's own runner prints in another way
             seen = seen._replace(run=seen.run._replace(wants_report=False, report_problem="it printed no test results"))
         has_failed = result.exit_code or seen.run.named("failed", "broken")
@@ -146,7 +146,7 @@ class Runner:
 _MOST_REPORTS = 50_000
 
 
-def with_results(
+def _with_results(
     seen: Observed, folder: Path, ran_in: Path, refusals: Sequence[str], mask: Callable[[str], str]
 ) -> Observed:
     """The folder was empty when the check began, so whatever is in it is fresh."""
@@ -168,7 +168,7 @@ def with_results(
     is_explained = texts and all(texts.values()) and not run.named("broken")
     about_failures = mask("\n".join([*texts.values(), *messages.values()])) if is_explained else output
     signs = signs_in(about_failures, refusals) if run.exit_code else ()
-    return seen._replace(run=run._replace(output=helpful_part(output), signs=signs), output=output, messages=messages)
+    return seen._replace(run=with_output(run, output)._replace(signs=signs), output=output, messages=messages)
 
 
 def _is_told(test: str, text: str, output: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,18 +18,18 @@ from ...rules.verdict.proof import checks_passed, for_review, judge_required, pr
 from ...rules.verdict.requirements import judge_obsolete
 from ..base.threads import Background
 from ..store.project import Journal
-from ..workspace.export import ExportError, changes
+from ..workspace.export import ExportError
 from .baseline import baseline, hand_on, warnings
 from .case import Case, Found, Stage
-from .diff import observe_claim
+from .diff import claim_of, observe_claim
 from .runner import Runner
-from .stages import app, checks, proof, reading, secrets
+from .stages import app, checks, holdout, proof, reading, secrets
 from .stages.requirements import Checked
 
 STAGES: Sequence[Stage] = (
     secrets.secrets,
     checks.checks,
-    checks.holdout,
+    holdout.holdout,
     checks.no_checks,
     app.app,
     reading.damage,
@@ -41,7 +41,7 @@ STAGES: Sequence[Stage] = (
     reading.old_tests,
     reading.doubts,
 )
-_RECHECKED: Sequence[Stage] = (checks.checks, checks.holdout, app.app, checks.last_checks)  # on newer commits
+_RECHECKED: Sequence[Stage] = (checks.checks, holdout.holdout, app.app, checks.last_checks)  # on newer commits
 # These begin beside the checks, one after another. Each then gives what is to take its stage's place.
 EARLY: Mapping[Stage, Callable[[Case], Stage]] = {proof.proof: proof.early_proof, app.app: app.early_app}
 _MOST_FILES_LISTED = 200
@@ -62,7 +62,7 @@ class Verifier:
 
     def prepare(self, base: str) -> list[str]:
         """Take the baseline. Returns what the user should know of it, and raises UsageError if it is hopeless."""
-        checks.find_holdout(self.runner)
+        holdout.find_holdout(self.runner)
         self.baseline = baseline(self.runner, base)
         return [*warnings(self.runner, self.baseline), *app.prepare(self.runner, base)]
 
@@ -94,8 +94,7 @@ class Verifier:
 
     def verify_commit(self, base: str, head: str, messages: str) -> Staged:
         """Commits that no session made, so that there are no steps to judge."""
-        imports = self._workspace.imports
-        claim = Claim(base, head, changes=changes(imports, base, head), base_links=imports.links(base))
+        claim = claim_of(self._workspace.imports, base, head)
         findings = [rules.judge_output_dir(claim, self.runner.rulebook.procedure.output_dir)]
         if outcome(findings) == "failed":
             return Staged(_evidence(findings, claim))
@@ -133,11 +132,11 @@ class Verifier:
 
     def recheck(self, onto: str, commit: str, accepted: str | None, results: Sequence[Change]) -> Evidence:
         """`commit` joins the task's work with the project's newer `onto`. `accepted` is that work, if unverified."""
-        claim = Claim(onto, commit, changes=changes(self._workspace.imports, onto, commit), outputs=results)
+        claim = claim_of(self._workspace.imports, onto, commit, results)
         case = Case(self.runner, baseline(self.runner, onto), claim, commit, self._overruled())
         stages = _RECHECKED
         if accepted:
-            stages = [partial(s, accepted=accepted) for s in (checks.checks_as_accepted, checks.holdout_as_accepted)]
+            stages = [partial(s, accepted=accepted) for s in (checks.checks_as_accepted, holdout.holdout_as_accepted)]
         found = _through(stages, case)
         if outcome(found.findings) == "verified" and not accepted:
             hand_on(case, found)
@@ -145,12 +144,11 @@ class Verifier:
 
 
 def _through(stages: Sequence[Stage], case: Case) -> Found:
-    found, early = Found(), [stage for stage in stages if stage in EARLY and case.may_overlap]
-    if early:
-        case.beside_the_checks.acquire()
-    begun = Background(
-        lambda: {s: EARLY[s](case) for s in early}, then=case.beside_the_checks.release if early else bool
-    )
+    found, early = Found(), [stage for stage in stages if stage in EARLY]
+    if not (early and case.may_overlap):
+        return reduce(lambda so_far, stage: so_far + stage(case, so_far), stages, found)
+    case.beside_the_checks.acquire()
+    begun = Background(lambda: {stage: EARLY[stage](case) for stage in early}, then=case.beside_the_checks.release)
     try:
         for stage in stages:
             found += (begun.result()[stage] if stage in early else stage)(case, found)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hguard.rules.verdict.checks import CheckRun, helpful_part, judge_run, stray_errors
+from hguard.rules.verdict.checks import CheckRun, judge_run, stray_errors, with_output
 from hguard.rules.verdict.doubts import find_doubts, judge_unread
 from hguard.rules.verdict.doubts.files import undelivered
 from hguard.rules.verdict.old_tests import (
@@ -223,8 +223,7 @@ def test_what_was_not_looked_into_is_said():
 )
 def test_allow_failing_excuses_no_new_error_outside_the_tests(old, new):
     before, after = (
-        CheckRun(1, output=helpful_part("noise\n" * 99 + text), tests={"a": "failed", "b": "passed"})
-        for text in (old, new)
+        with_output(CheckRun(1, tests={"a": "failed", "b": "passed"}), "noise\n" * 99 + text) for text in (old, new)
     )
     assert "1 new error outside any test" in judge_run("t", after, before, True).why
     assert judge_run("t", after, after, True).level == "pass"

@@ -154,7 +154,8 @@ def test_a_failure_before_any_test_is_told_from_a_tests_own(output, has_loaded):
 
 def test_a_check_cannot_take_the_name_of_a_finding():
     sources = (file for layer in ("rules", "supervisor") for file in (Path(__file__).parents[2] / layer).rglob("*.py"))
-    assert {name for file in sources for name in re.findall(r'Finding\(\s*"(\w+)"', file.read_text())} <= OWN_NAMES
+    texts = (file.read_text() for file in sources if file.parent.name != "stages")  # no rule goes by a stage's own name
+    assert {name for text in texts for name in re.findall(r'Finding\(\s*"(\w+)"', text)} <= OWN_NAMES
     checks = "".join(f"- {{name: {name}, run: 'true'}}\n" for name in ("checker", "R-1", "unit"))
     names = [check.name for check in parse_procedure(f"---\nchecks:\n{checks}---\n").checks]
     assert names == ["checker (check)", "R-1 (check)", "unit"]

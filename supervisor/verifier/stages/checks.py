@@ -1,14 +1,11 @@
-"""The checks: on the commit as it is, with the base's tests and harness, and with those that the user holds out."""
+"""The checks: on the commit as it is, and with the base's tests and harness."""
 
 import json
-import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 from ....rules.ecosystems import SOURCE_SUFFIXES
 from ....rules.ecosystems.selection import runs_tests
-from ....rules.findings import HOLDOUT, Finding, outcome
-from ....rules.folders import CACHES
+from ....rules.findings import Finding
 from ....rules.formats.procedure import Check
 from ....rules.text import listing
 from ....rules.verdict import checks as rules
@@ -17,12 +14,11 @@ from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.contract import LOCK_FILES, is_harness, is_only_a_test, is_test
 from ....rules.verdict.old_tests import approval, approved_files, under_old_titles, without
 from ....rules.verdict.scope import judge_not_run
-from ...base.errors import UsageError
 from ...base.files import read_or_empty, write_atomically
 from ...base.threads import Background
 from ..case import Case, Found
 from ..causes import causes, withheld_hint
-from ..runner import File, Needs, Runner
+from ..runner import File, Needs
 
 Runs = Mapping[str, CheckRun]
 
@@ -64,7 +60,7 @@ def _both_ways(case: Case, checks: Sequence[Check]) -> Found:
         finally:
             second.wait()
     own, flaky = _settled(case, case.commit, own, lambda: _on_the_commit(case, checks))
-    if _fails(case, own):
+    if _failing(case, own):
         return Found(_explained(case, checks, own), rules.flaky_doubts(flaky), own)
     if bound_checks:
         commit = case.contract.with_base_tests[0]
@@ -72,7 +68,7 @@ def _both_ways(case: Case, checks: Sequence[Check]) -> Found:
         flaky += more
     findings = [_judge(case, check, own[check.name], bound.get(check.name)) for check in checks]
     own = {name: run._replace(flaky=[test for test in flaky if test in (run.tests or ())]) for name, run in own.items()}
-    return Found(findings, rules.flaky_doubts(flaky), own, passes_base_tests=bool(bound) and not _fails(case, bound))
+    return Found(findings, rules.flaky_doubts(flaky), own, passes_base_tests=bool(bound) and not _failing(case, bound))
 
 
 def checks_as_accepted(case: Case, so_far: Found, accepted: str) -> Found:
@@ -110,19 +106,19 @@ def _bound_checks(case: Case, checks: Sequence[Check]) -> list[Check]:
 def _settled(case: Case, commit: str, early: Runs, run: Callable[[], Runs]) -> tuple[Runs, list[str]]:
     """The runs that count, and what was flaky. Tests that failed beside another run, `early`, are run again alone."""
     flaky = _flaky(case, commit, early)
-    failed = [check for check in case.checks if check.name in early and _fails(case, {check.name: early[check.name]})]
+    failed = [check for name in _failing(case, early) for check in case.checks if check.name == name]
     # A lint says the same under any load, unless it is stopped.
     if early and (not failed or any(not (runs_tests(check) or early[check.name].stopped) for check in failed)):
         return early, flaky
     with case.beside_the_checks:
         alone = run()
-    if early and not _fails(case, alone):
+    if early and not _failing(case, alone):
         case.runner.has_clashed = True
     return alone, _flaky(case, commit, alone)
 
 
-def _fails(case: Case, runs: Runs) -> bool:
-    return any(case.judge(name, run).level == "fail" for name, run in runs.items())
+def _failing(case: Case, runs: Runs) -> list[str]:
+    return [name for name, run in runs.items() if case.judge(name, run).level == "fail"]
 
 
 def _flaky(case: Case, commit: str, runs: Runs) -> list[str]:
@@ -196,61 +192,3 @@ def _comparable(
     second = case.runner.run(git.commit(git.tree(start), [start], "For verification only"), "base", [check], Needs())
     base, retitled = old_tests.steadied(base, second[check.name])
     return base, under_old_titles(own, base, retitled), bound and under_old_titles(bound, base, retitled)
-
-
-_SCRIPT = "check"
-_OWN_FOLDER = ".holdout"
-SCRIPT_CHECK = Check("holdout", f"{_OWN_FOLDER}/{_SCRIPT}")
-
-
-def read_holdout(folder: Path, root: Path, own: Sequence[Check]) -> tuple[list[Check], list[File]]:
-    """A folder with an executable `check` is run as it is. Any other is laid over the checkout, for the `own` ones."""
-    if (has_script := (folder / _SCRIPT).is_file()) and not os.access(folder / _SCRIPT, os.X_OK):
-        raise UsageError(f"{folder / _SCRIPT} is not executable. Run chmod +x on it.")
-    if not (held := [SCRIPT_CHECK] if has_script else list(filter(runs_tests, own))):
-        raise UsageError(f"The project has no check to run {folder} with. Put an executable named {_SCRIPT} in it.")
-    tests = next((name for name in ("tests", "test") if (root / name).is_dir()), None)
-
-    def place(path: Path) -> str:
-        if has_script:
-            return f"{_OWN_FOLDER}/{path}"
-        # A loose file goes where the runner looks, unless the project has one of its name at the top.
-        return f"{tests}/{path}" if tests and len(path.parts) == 1 and not (root / path).exists() else str(path)
-
-    files = (file for file in sorted(folder.rglob("*")) if file.is_file() and not set(file.parts) & set(CACHES))
-    return held, [(place(one.relative_to(folder)), one.read_bytes(), one.stat().st_mode & 0o777) for one in files]
-
-
-def find_holdout(runner: Runner) -> tuple[list[Check], list[File]]:
-    folder = runner.workspace.options.holdout
-    return read_holdout(Path(folder), runner.workspace.repository.root, runner.rulebook.checks) if folder else ([], [])
-
-
-def holdout(case: Case, so_far: Found) -> Found:
-    if not case.options.holdout or so_far.has_failed:
-        return Found()
-    (held, files), root = find_holdout(case.runner), case.workspace.repository.root
-    commit, needs = case.contract.with_base_tests if so_far.passes_base_tests else (case.commit, case.contract.needs())
-    runs = case.run(commit, "holdout", held, needs, files)
-    replaces_tests = SCRIPT_CHECK in held or any((root / path).exists() for path, _, _ in files)
-    did_run = replaces_tests or rules.ran_more(runs.values(), [*so_far.runs.values(), *case.baseline.values()])
-    return Found([rules.judge_holdout([case.judge(name, run) for name, run in runs.items()], did_run)])
-
-
-def held_out_witness(case: Case, so_far: Found) -> list[Finding]:
-    """Held-out tests that pass on the commit show the task done, if they fail on the base."""
-    if (HOLDOUT, "pass") not in [(one.name, one.level) for one in so_far.findings]:
-        return []
-    held, files = find_holdout(case.runner)
-    runs = case.runner.run(case.claim.base, "holdout", held, Needs(), files)
-    if not any(rules.fails_anew(run, case.baseline.get(name, CheckRun(0))) for name, run in runs.items()):
-        return []
-    return [Finding("witness", "pass", "the held-out checks fail on the base, and pass with the change")]
-
-
-def holdout_as_accepted(case: Case, so_far: Found, accepted: str) -> Found:
-    """They count against the combination only if the accepted work passes them alone."""
-    if outcome((together := holdout(case, so_far)).findings) == "verified":
-        return together
-    alone = holdout(Case(case.runner, case.baseline, case.claim, accepted), Found())
-    return together if outcome(alone.findings) == "verified" else Found()

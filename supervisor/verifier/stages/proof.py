@@ -18,7 +18,7 @@ from ....rules.verdict.failures import WHOLE, How, Observed
 from ....rules.verdict.proof import Failures, Lack, TestId
 from ..case import Case, Found, Stage
 from ..trials import EarlyTrials, Files, Trials, Unsure, random_name
-from .checks import held_out_witness
+from .holdout import held_out_witness
 
 _MOST_HOSTS_TRIED = 30
 # Changed code with one of these could reach the runner, from a test that is not among the likely ones.
