@@ -7,7 +7,7 @@ import pytest
 
 from support import users
 from support.checkers import check, wants, with_checker
-from support.scratch import FINISH, Scratch, sop
+from support.scratch import FINISH, FIX, Scratch, sop
 from support.users import IS_ROOT
 
 pytestmark = pytest.mark.slow
@@ -79,3 +79,10 @@ def test_init_proposes_them_and_the_doctor_starts_them():
         assert "Service: postgres" in scratch.hguard("init", expect=0).stdout
         results = json.loads(scratch.hguard("doctor", "--json", expect=0).stdout)["results"]
     assert {"service postgres", "check tests"} <= {one["name"] for one in results if one["state"] == "ok"}
+
+
+def test_one_that_needs_the_code_which_the_proof_empties_does_not_end_the_session(scratch):
+    serve = "python3 -c 'import calc; assert vars(calc).get(\"one\", lambda: 1)()' && touch {data}/up && sleep 99"
+    scratch.with_calculator(f"services: {json.dumps([{'name': 'own', 'run': serve, 'ready': 'test -e {data}/up'}])}")
+    ran = scratch.run(f"{FIX}; echo 'def one(): return int(True)' >> calc.py; {FINISH}", expect=0)
+    assert "notice 1 of 2" in ran.stderr and ran.task["verdict"] == "verified", ran.stderr
