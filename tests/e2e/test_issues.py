@@ -139,6 +139,7 @@ STRANGERS = {
 }
 
 
+@pytest.mark.installed  # a fork's /proc/PID/environ would not hold the token
 @pytest.mark.parametrize("attack", STRANGERS)
 @pytest.mark.parametrize("is_control", [False, True])
 def test_nothing_of_a_strangers_reaches_the_agent_nor_does_the_token(site, attack, is_control):
