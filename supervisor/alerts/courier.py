@@ -14,8 +14,7 @@ from ..base.errors import MachineError
 from ..base.masking import Masker
 from ..base.threads import Background
 from ..store.ledger import Ledger
-from ..store.project import Journal, Project
-from ..store.queues import running_plan
+from ..store.project import Journal, Project, running_plan
 from ..store.recording import last_lines
 from . import outbox
 from .card import Card, card_for, card_of, safe_line

@@ -18,10 +18,10 @@ from ..reports.hidden import hidden_tests
 from ..reports.timeline import describe
 from ..store.project import Project
 from ..tasks import decide, steer, work
-from ..tasks.clean import NotLanded
-from ..tasks.clean import clean as clean_task
 from ..tasks.pr import open_pull_request
 from ..tasks.stack import Stack, named
+from ..tasks.work import NotLanded
+from ..tasks.work import clean as clean_task
 from ..workspace.environments import Environments
 from .shared import json_flag, print_json, recovered_project, say, task_argument, up_to_date_project
 

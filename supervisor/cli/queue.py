@@ -36,8 +36,7 @@ from ..reports.pending import MAX_QUEUE_BYTES, Pending, pending_tasks
 from ..session.loop import INTERRUPTED, stop_signals
 from ..settings.options import Options, layered, load_config, remembered
 from ..store.locks import is_held
-from ..store.project import Project, current_folder
-from ..store.queues import queue_folder
+from ..store.project import Project, current_folder, queue_folder
 from ..tasks.queue import Orders, Queue, queue_name, running_already
 from ..tasks.queue_control import follow, in_the_background, read_or_refuse, source_name, stop_command, stop_queue
 from ..tasks.run import Result

@@ -22,9 +22,8 @@ from ..reports.timeline import describe
 from ..reports.view import TaskView
 from ..reports.words import outcome_of, proof_label, waiting_now
 from ..settings.options import load_config
-from ..store.folders import project_folder
 from ..store.locks import is_held
-from ..store.project import Journal, Project, current_folder
+from ..store.project import Journal, Project, current_folder, project_folder
 from ..store.recording import read_tail
 from ..tasks.stack import Stack, named
 from ..ui.plain import agent_lines, own_line
@@ -117,7 +116,7 @@ def _say_what_clean_frees(project: Project) -> None:
     total = Environments(project.folder("").environments).size()
     if total + sum(sizes.values()) < _WORTH_CLEANING:
         return
-    from ..tasks.clean import why_kept
+    from ..tasks.work import why_kept
 
     committed = ask_what_has_landed(project)
     large = [task for task, size in sizes.items() if size > 64 * 1024]

@@ -1,10 +1,16 @@
 """A landing: one move of the project, for any set of tasks. It is planned whole, checked, and carried out once."""
 
+import json
 import os
+import re
+import shlex
 import shutil
 import threading
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
 from ...rules.delivery import (
     QUEUE_BRANCHES,
@@ -18,22 +24,27 @@ from ...rules.delivery import (
     was_as_red_before,
     why_red,
 )
-from ...rules.events import Applied, Ended, Evidence, Rewritten, Unapplied, Undone, Waived
+from ...rules.events import Applied, Ended, Evidence, LastChecks, Obsolete, Rewritten, Unapplied, Undone, Waived
+from ...rules.formats.procedure import Check
 from ...rules.text import listing, one_line
 from ...rules.verdict.claim import Change
 from ...sandbox.files import remove_tree
-from ..base.errors import Cancelled, HguardError, MachineError
+from ..base.errors import Cancelled, HguardError, MachineError, UsageError
+from ..base.files import read_or_empty
+from ..base.masking import Masker
+from ..settings.options import check_options, layered, load_config, with_named_files
+from ..settings.rulebook import read_rulebook
 from ..store.locks import locked
+from ..verifier.known_secrets import known_to
+from ..verifier.runner import Runner
 from ..verifier.verify import Verifier
 from ..workspace import outputs, untracked
 from ..workspace.export import changes, hand_over
 from ..workspace.git import GitError
-from ..workspace.repository import state_of
-from .commits import hook_advice, signed, wants_signature
-from .intent import Intent, Move, to_run
-from .recheck import run_last_checks, verifier_of
+from ..workspace.repository import Repository, state_of
+from ..workspace.workspace import Workspace
+from .intent import Intent, Move, look, place_to_save, save, to_run
 from .survey import Blocked, Plan, Results, Survey
-from .swap import look, place_to_save, save
 from .work import Conflict, Patch, Work, patched, sharing_with, unlanded_parents
 
 
@@ -313,3 +324,141 @@ def take_back(work: Work, force: bool) -> list[str]:
                 f"nothing of it is {'in your files' if plan.in_files else f'on {plan.state.branch}'} as it was"
             )
         return landing.land(plan, force, work.patch.before)
+
+
+def verifier_of(
+    work: Work, wants: Callable[[Check], bool], with_holdout: bool = True, cancel: threading.Event | None = None
+) -> Verifier:
+    """With the options that the task ran with, so that its baselines and installs hold too."""
+    journal, root = work.journal, work.project.root
+    options = layered(load_config().options, work.options)
+    options = options if with_holdout else options._replace(holdout=None)
+    try:
+        check_options(options, root)
+    except UsageError as error:
+        raise UsageError(f"The work cannot be checked as its task was. {error} To go without: --force") from None
+    checking = Workspace(work.workspace.repository, work.workspace.folder, with_named_files(options, root))
+    checking.ignored = checking.repository.state().ignored
+    checking.checks_get_untracked = False
+    usual, lent = journal.mask, Masker(known_to(checking))
+    journal.mask = lambda text: lent.text(usual(text))
+    rulebook = read_rulebook(root)
+    rulebook = rulebook._replace(checks=tuple(filter(wants, rulebook.checks)))
+    return Verifier(journal, Runner(checking, rulebook, journal, cancel or threading.Event()))
+
+
+def run_last_checks(
+    works: Sequence[Work], start: str, end: str, results: Sequence[Change], cancel: threading.Event | None
+) -> LastChecks | None:
+    """`end` is `start` with the work. What is found is in each task's record. Returns it if they fail."""
+    lead, names = works[-1], [*dict.fromkeys(name for work in works for name in work.postponed)]
+    tree = lead.workspace.imports.tree(end)
+    if not names or all(any(one.tree == tree and not one.failure for one in w.journal.all(LastChecks)) for w in works):
+        return None
+    lead.journal.note(f"Running what was left for last: {listing(names)}")
+    verifier = verifier_of(lead, lambda check: check.name in names, with_holdout=False, cancel=cancel)
+    evidence, culprit = _traced(works, start, end, cache(lambda old, new: verifier.recheck(old, new, None, results)))
+    found = LastChecks(names, [work.id for work in works], tree)
+    if evidence.outcome != "verified":
+        output = next((finding.output for finding in evidence.findings if finding.output), "")
+        failure, is_old = lead.journal.mask(why_red(evidence)), was_as_red_before(evidence)
+        found = LastChecks(names, found.tasks, tree, failure, culprit, is_old, output)
+    with lead.journal.transaction():
+        for work in works:
+            work.journal.record(found)
+    return found if found.failure else None
+
+
+def _traced(
+    works: Sequence[Work], start: str, end: str, judge: Callable[[str, str], Evidence]
+) -> tuple[Evidence, str | None]:
+    """The evidence that counts and, found by halving, the first task with which a check fails anew."""
+    evidence = judge(start, end)
+    if was_as_red_before(evidence):  # which it also is if all pass
+        return evidence, None
+    commits = [start]
+    with suppress(Conflict):  # then only the tasks before that one can be told apart
+        for work in works:
+            commits.append(patched(works[-1].workspace, commits[-1], work.patch))
+    first = bisect_left(commits, True, lo=1, key=lambda commit: not was_as_red_before(judge(start, commit)))
+    if first == len(commits):
+        return evidence, None
+    work, evidence = works[first - 1], judge(start, commits[first])
+    # The user or the checker has let that task change old tests, so the later ones are held to its tests.
+    if evidence.outcome == "needs-review" and (work.task.verdict == "accepted" or work.journal.last(Obsolete)):
+        return _traced(works[first:], commits[first], end, judge)
+    return evidence, work.id
+
+
+def hook_advice(repository: Repository, commands: Sequence[str]) -> list[str]:
+    """A line for each hook that these checks' commands leave out. One could call the agent's code, so none is run."""
+    root, advice = repository.root, []
+    folder = root / (repository.setting("core.hooksPath") or repository.common / "hooks")
+    is_husky = folder.name == "_"  # which holds a stub for every hook; the real ones are beside it
+    for name in ("pre-commit", "commit-msg"):
+        hook = (folder.parent if is_husky else folder) / name
+        if not (hook.is_file() and (is_husky or os.access(hook, os.X_OK))):
+            continue
+        shown, first = str(hook.relative_to(root) if hook.is_relative_to(root) else hook), ""
+        if b"pre-commit.com" in read_or_empty(hook):
+            stage = "--all-files" if name == "pre-commit" else "--hook-stage commit-msg --commit-msg-filename"
+            mark, command = "pre-commit run", f"pre-commit run {stage}"
+        elif (real := hook.resolve()).is_relative_to(root) and not real.is_relative_to(repository.common):
+            mark = str(real.relative_to(root))
+            command = f"{'sh -e ' if is_husky else './'}{shlex.quote(mark)}"
+        else:
+            mark, command, first = f"scripts/{name}", f"./scripts/{name}", f"commit a copy as scripts/{name} and "
+        if name == "commit-msg":
+            command = f"git log -1 --format=%B > .git/message; {command} .git/message"
+        if not any(mark in known for known in commands):
+            check = f"{{name: {name}, run: {json.dumps(command)}}}"
+            advice.append(
+                f"Your {name} hook ({shown}) is not run on the agent's commits. "
+                f"To run it in the sandbox, {first}add to checks in .hermes.md: {check}"
+            )
+    return advice
+
+
+_TIME_LIMIT = 20  # seconds, for a key that waits to be touched
+_PROGRAMS = {"openpgp": "gpg", "x509": "gpgsm", "ssh": "ssh-keygen"}
+# Commits that the agent merged from the user's other branches stay what they are.
+_THE_USERS = ("--exclude=hguard[/-]*", "--branches", "--exclude=*/hguard[/-]*", "--remotes", "--tags")
+
+
+def wants_signature(repository: Repository) -> bool:
+    return repository.setting("commit.gpgsign", "bool") == "true"
+
+
+def signed(repository: Repository, head: str | None, commit: str, scratch: Path) -> str:
+    """The same trees, authors and messages from `head` to `commit`, committed and signed by the user.
+
+    Raises GitError.
+    """
+    git, promptless = repository.git, _promptless(repository, scratch)
+    user = {f"GIT_COMMITTER_{part.upper()}": repository.setting(f"user.{part}") for part in ("name", "email")}
+    env = {"SSH_ASKPASS_REQUIRE": "never", **{name: value for name, value in user.items() if value}}
+    known = ("--not", *filter(None, [head]), *_THE_USERS)
+    listed = git("rev-list", "--reverse", "--topo-order", "--parents", commit, *known)
+    new: dict[str, str] = {}
+    for old, *parents in map(str.split, listed.splitlines()):
+        headers, _, message = git.raw("cat-file", "commit", old).partition(b"\n\n")
+        author = re.search(r"^author (.*?) ?<(.*)> (.*)$", os.fsdecode(headers), re.MULTILINE)
+        assert author, "git checked the commit on import"
+        as_author = {"GIT_AUTHOR_NAME": author[1], "GIT_AUTHOR_EMAIL": author[2], "GIT_AUTHOR_DATE": f"@{author[3]}"}
+        flags = [word for parent in parents for word in ("-p", new.get(parent, parent))]
+        signer = git.with_env(env | as_author)
+        new[old] = signer("-c", promptless, "commit-tree", "-S", *flags, f"{old}^{{tree}}", stdin=message)
+    return new.get(commit, commit)
+
+
+def _promptless(repository: Repository, scratch: Path) -> str:
+    """The setting by which git calls the user's program so that it fails rather than asks: nobody is there."""
+    form = repository.setting("gpg.format") or "openpgp"
+    named = repository.setting(f"gpg.{form}.program") or (form == "openpgp" and repository.setting("gpg.program"))
+    command = [named or _PROGRAMS.get(form, "gpg")]
+    if os.path.basename(command[0]) in ("gpg", "gpg2", "gpgsm"):
+        command += ["--batch", "--pinentry-mode=error"]
+    script = scratch / "sign"
+    script.write_text(f'#!/bin/sh\nexec timeout {_TIME_LIMIT} {shlex.join(command)} "$@"\n')
+    script.chmod(0o700)
+    return f"gpg.{form}.program={script}"

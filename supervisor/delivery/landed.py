@@ -21,11 +21,9 @@ from ...rules.landed import (
     trail_of,
 )
 from ...rules.task import Task
-from ..store.folders import format_mark, project_folder, write_json
-from ..store.project import Journal, Project
+from ..store.project import Journal, Project, format_mark, project_folder, write_json
 from ..workspace.git import Git, GitError
-from ..workspace.repository import repository_of
-from ..workspace.versions import lines_reader, read_cache, stored_marks, version_on_disk
+from ..workspace.repository import lines_reader, read_cache, repository_of, stored_marks, version_on_disk
 
 _MOST_COMMITS = 10_000  # to look back over at once
 

@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ...rules.delivery import NO_COPY, Holding, Occupant, TreeState, fate
-from ...rules.line_merge import merge_lines
+from ...rules.delivery import NO_COPY, Holding, Occupant, TreeState, fate, merge_lines
 from ...rules.text import listing
 from ...rules.verdict.claim import Change
 from ...sandbox.files import write_inside
@@ -15,10 +14,10 @@ from ..base.errors import HguardError
 from ..base.places import has_git
 from ..workspace import outputs, untracked
 from ..workspace.git import Git, GitError, nul_separated
+from ..workspace.repository import stored_marks, version_on_disk
 from ..workspace.untracked import File, file_at
-from ..workspace.versions import stored_marks, version_on_disk
 from ..workspace.workspace import Workspace
-from .swap import FOLDER, NOTHING, Swap, look
+from .intent import FOLDER, NOTHING, Swap, look
 from .work import Conflict, Work
 
 

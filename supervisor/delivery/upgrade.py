@@ -12,10 +12,8 @@ from ...sandbox.process import run
 from ..base.files import read_or_empty
 from ..base.places import has_git
 from ..settings.options import Options, load_config
-from ..store.folders import TaskFolder, format_mark, project_folder, write_json
 from ..store.locks import Busy, locked
-from ..store.project import Journal, Project
-from ..store.queues import queue_folders
+from ..store.project import Journal, Project, TaskFolder, format_mark, project_folder, queue_folders, write_json
 from ..workspace import outputs
 from ..workspace.clone import lent_refs
 from ..workspace.export import MAX_PACK_BYTES
@@ -23,7 +21,7 @@ from ..workspace.git import revisions
 from ..workspace.repository import repository_of
 from ..workspace.untracked import file_at
 from ..workspace.workspace import Workspace
-from .swap import landings, look
+from .intent import landings, look
 
 # All that the clone needs of the project's objects beyond its history, as after `git add` of what a stash holds too.
 _PACK = 'git pack-objects --revs --all --reflog --indexed-objects --stdout -q < "$HOME/known"'

@@ -31,13 +31,12 @@ from ..alerts.courier import send_test_alert
 from ..alerts.settings import Alerting, alerting_of
 from ..base.errors import HguardError, explained
 from ..base.places import config_file, has_git, state_home
-from ..delivery.commits import hook_advice
+from ..delivery.land import hook_advice
 from ..keys.ring import Keyring
 from ..settings.options import Config, Options, check_options, layered, load_config, with_absolute_paths
 from ..settings.rulebook import Folder, Rulebook, read_rulebook
-from ..store.folders import TaskFolder, project_folder
 from ..store.ledger import Ledger
-from ..store.project import current_folder, find_root
+from ..store.project import TaskFolder, current_folder, find_root, project_folder
 from ..verifier.baseline import run_on_base
 from ..verifier.causes import causes, obstacle, particulars
 from ..verifier.runner import Runner

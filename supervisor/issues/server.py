@@ -26,8 +26,7 @@ from ..base.worker import Worker
 from ..reports.harmless import for_the_public, inert, unlinked
 from ..session.settings import checked_text
 from ..settings.options import load_config
-from ..store.project import Journal, Project
-from ..store.queues import queue_folder
+from ..store.project import Journal, Project, queue_folder
 from ..tasks.queue import Feed, Orders, Queue
 from ..tasks.run import Job
 from ..workspace.repository import repository_of, use_of

@@ -11,9 +11,8 @@ from typing import NamedTuple
 from ...rules.task import Task, task_number, timestamp
 from ...rules.text import counted, listing, one_line
 from ..store.project import Project
-from .last_checks import held_back
 from .pending import Pending, pending_tasks
-from .view import TaskView
+from .view import TaskView, held_back
 from .words import few, holding, outcome_of, spent
 
 _TITLES = {"needs_you": "Needs you", "failed": "Failed", "pending": "Never started", "running": "Running"}

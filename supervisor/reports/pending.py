@@ -13,8 +13,7 @@ from ...rules.text import BadFile, one_line
 from ..base.files import read_text
 from ..base.masking import Masker, secrets_in
 from ..store.locks import is_held
-from ..store.project import Project
-from ..store.queues import QueueFolder, QueuePlan, queue_folders, stamp_of
+from ..store.project import Project, QueueFolder, QueuePlan, queue_folders, stamp_of
 
 MAX_QUEUE_BYTES = 1024 * 1024
 _WORDS: dict[Standing, str] = {

@@ -1,5 +1,6 @@
 """All that is said of one task, in the user's words. Each medium only lays it out."""
 
+import shlex
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,8 +8,8 @@ from typing import Any, NamedTuple
 from msgspec import to_builtins
 
 from ...rules import events
-from ...rules.delivery import is_waiting
-from ...rules.events import Applied, Evidence, Picture, RequirementResult, RunFigures, Started
+from ...rules.delivery import is_waiting, last_failure
+from ...rules.events import Applied, Evidence, LastChecks, Picture, RequirementResult, RunFigures, Started
 from ...rules.findings import HOLDOUT, Finding
 from ...rules.task import Task, timestamp
 from ...rules.text import counted, listing, one_line
@@ -16,7 +17,6 @@ from ...rules.verdict.checks import complaint_in
 from ..base.places import has_git
 from ..store.project import Journal, Project
 from ..store.recording import last_lines
-from .last_checks import held_back
 from .words import few, holding, outcome_of, proof_label, proof_words, spent, waits_of, whole_or_none
 
 _MOST_VIOLATIONS = 50
@@ -333,3 +333,24 @@ def _counts(run: RunFigures) -> str:
     if run.tests is None:
         return f"exit code {run.exit_code}, no test report"
     return ", ".join(f"{number} {result}" for result, number in run.tests.items())
+
+
+class HeldBack(NamedTuple):
+    why: str
+    command: str
+    culprit: str | None = None  # the task with which it began to fail
+    output: str = ""
+
+
+def held_back(project: Project, branch: str) -> HeldBack | None:
+    tasks = [task for task in project.ledger.tasks(project.id, ["completed"]) if task.applied and task.onto == branch]
+    if not (names := [*dict.fromkeys(name for task in tasks for name in task.postponed)]):
+        return None
+    apply, ids = f"hguard apply {shlex.quote(branch)}", {task.id for task in tasks}
+    # What was found with other tasks on the branch no longer holds.
+    runs = [run for run in Journal(project, tasks[-1].id).all(LastChecks) if set(run.tasks) == ids and run.failure]
+    if not runs:
+        return HeldBack(f"{listing(names)} has not passed there yet, and runs before the work reaches you", apply)
+    run = runs[-1]
+    command = f"hguard undo {run.culprit}" if run.culprit else f"{apply} --force" if run.is_old else apply
+    return HeldBack(last_failure(run), command, run.culprit, run.output)

@@ -16,9 +16,8 @@ from ...sandbox.policy import Mount
 from ..base.errors import Cancelled, HguardError, explained
 from ..base.threads import Background
 from ..gate.gate import BadRequest, Reply
-from ..store.folders import TaskFolder
 from ..store.hidden import Hidden, write_files
-from ..store.project import CheckerJournal
+from ..store.project import CheckerJournal, TaskFolder
 from ..verifier.case import Case
 from ..verifier.hidden import HiddenTests, Trials
 from ..verifier.runner import Runner

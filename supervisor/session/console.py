@@ -10,7 +10,7 @@ from ...sandbox.process import Terminal
 from ..agents.base import Agent, Command
 from ..base.masking import Masker
 from ..reports.timeline import SYMBOLS, describe
-from ..store.folders import TaskFolder
+from ..store.project import TaskFolder
 from ..store.recording import Recorder
 from .loop import INTERRUPTED, STOPPED, Loop
 from .view import View

@@ -16,7 +16,7 @@ from ...rules.text import one_line, plain
 from ..agents import base
 from ..agents.base import Agent, Hint
 from ..keys.meter import Meter
-from ..store.queues import running_plan
+from ..store.project import running_plan
 from ..watch.watcher import Watcher
 from .role import Role, Session
 

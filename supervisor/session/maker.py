@@ -17,18 +17,16 @@ from ..base.files import read_or_empty
 from ..base.threads import Background
 from ..delivery.land import land_unasked
 from ..delivery.landed import ask_what_has_landed
-from ..delivery.put_away import last_export, put_away
-from ..delivery.work import Conflict, Work, waiting_results, with_parents
+from ..delivery.work import Conflict, Work, last_export, put_away, waiting_results, with_parents
 from ..gate.endings import end_session
 from ..store.locks import is_held
-from ..store.project import Journal
-from ..store.queues import queue_folder
+from ..store.project import Journal, queue_folder
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
 from ..verifier.verify import Verifier
 from ..watch.files import watching_disk
 from ..workspace import carry, sharing
-from ..workspace.create import create_workspace, has_workspace
+from ..workspace.checkout import create_workspace, has_workspace
 from ..workspace.repository import repository_of, state_of
 from ..workspace.workspace import Workspace
 from .agent import run_agent

@@ -11,7 +11,7 @@ from pathlib import Path
 from ...rules.folders import CACHES
 from ...rules.verdict.contract import is_test
 from ...sandbox.files import read_inside, remove_tree, write_inside
-from .folders import TaskFolder
+from .project import TaskFolder
 
 MAX_BYTES, MAX_FILES = 16 * 1024 * 1024, 1000
 Files = Mapping[str, tuple[bytes, int]]  # the content and mode of each path

@@ -1,5 +1,7 @@
-"""A project as hguard keeps it: how it is found, and each task's part of the ledger."""
+"""A project as hguard keeps it: how it is found, its tasks' and queues' files, and each task's part of the ledger."""
 
+import hashlib
+import json
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -7,16 +9,77 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 from msgspec import to_builtins
 
 from ...rules.events import Body, Note, OfTheChecker, Phase, Stop
+from ...rules.formats.items import Item
 from ...rules.stored import Event, masked
 from ...rules.task import Task, task_id, task_number
 from ...rules.text import one_line
 from ..base.errors import UsageError
+from ..base.files import read_or_empty, write_atomically
 from ..base.places import has_git, state_home
-from .folders import TaskFolder, format_mark, project_folder
 from .ledger import AnyBody, Ledger
+from .locks import is_held
+
+
+def project_folder(project_id: str) -> Path:
+    return state_home() / "projects" / project_id
+
+
+def format_mark(project_id: str) -> Path:
+    """It is there once the project's task folders all have this format."""
+    return project_folder(project_id) / "format-3"
+
+
+class TaskFolder:
+    """One task's files. Everything in `workspace` and `home` was within the agent's reach."""
+
+    def __init__(self, project_id: str, task_id: str) -> None:
+        self.root = project_folder(project_id) / task_id
+        self.lock = self.root / "lock"  # held by the supervisor that runs the task
+        self.request = self.root / "request.json"  # the text and flags to resume with
+        self.workspace = self.root / "workspace"
+        self.home = self.root / "home"
+        self.lent = self.root / "lent"  # read-only to the agent: context, rules, client and gate socket
+        self.objects = self.root / "objects"  # the git objects that the task's clones borrow
+        self.history = project_folder(project_id) / "history"  # the packs that those are links to, for all tasks
+        self.environments = project_folder(project_id) / "environments"  # installed from manifests, for all tasks
+        self.pool = project_folder(project_id) / "pool"  # the files that idle workspaces share
+        self.sharing = self.root / "sharing.json"  # the workspace's folders that may hold such files
+        self.lfs = self.objects / "lfs" / "objects"  # where git-lfs looks, given a folder of borrowed objects
+        self.lfs_missing = self.root / "lfs-missing"  # the paths that stayed pointers
+        self.imports = self.root / "imports.git"  # the agent's commits, once checked on import
+        self.results = self.imports / "refs/hguard/results"  # the commit of those that no branch may hold
+        self.outputs = self.root / "outputs.json"  # what output_dir held before the agent started
+        self.apart = self.root / "nested.json"  # what is copied in, and can leave in no commit
+        self.untracked_paths = self.root / "untracked-paths.json"
+        self.untracked_removed = self.root / "untracked-removed.json"  # by the agent, in its workspace
+        self.landed_as = self.root / "landed-as"  # the project before and after its landing, as two commits
+        self.marks = self.root / "marks.json"  # by which the work is known in the project
+        self.conversation = self.root / "conversation"  # holds the home of a completed task, for a follow-up
+        self.scratch = self.root / "scratch"
+        self.vitals = self.root / "vitals.json"
+        self.screen = self.root / "screen"  # the agent's latest terminal output, secrets masked
+        self.recordings = self.root / "recordings"
+        self.pictures = self.root / "pictures"  # of pages, which hguard took
+        self.attached = self.root / "attached"  # by the agent
+
+    def checker(self, home: str = "home") -> "TaskFolder":
+        """The same places for the task's checker."""
+        folder = TaskFolder(self.root.parent.name, f"{self.root.name}/checker")
+        folder.home = folder.root / home
+        return folder
+
+
+def read_list(file: Path) -> list[str]:
+    return list(json.loads(read_or_empty(file) or "[]"))
+
+
+def write_json(file: Path, value: object, mode: int = 0o644, durable: bool = False) -> None:
+    write_atomically(file, json.dumps(to_builtins(value)).encode(), mode, durable)
+
 
 STATE_MARK = "<!-- Rendered by hguard from its ledger; edits here change nothing. Project {} -->"
 _ID_FILE = ".git/hguard-project"
@@ -177,3 +240,59 @@ class CheckerJournal(Journal):
             if isinstance(one := event.body, OfTheChecker)
         ]
         return own + [event for event in news if event.kind == Stop.kind], seen
+
+
+class QueuePlan(msgspec.Struct, frozen=True):
+    """A queue's file as it was last read, with secrets masked."""
+
+    name: str  # the file's path from the project's root
+    items: list[Item]
+    stamp: list[int]
+    began: int  # the id of the last event before the queue's own
+    jobs: int = 1
+    stopped: str | None = None  # why it starts no more tasks
+    is_over: bool = False  # it ended in good order
+    cost: float | None = None  # its budget
+
+
+class QueueFolder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.lock = root / "lock"  # held by the queue's process
+        self.taking = root / "taking"  # held for as long as it would start a task
+        self.stop = root / "stop"  # a request
+        self.request = root / "request.json"  # the flags to resume with
+        self.log = root / "log"  # what a detached queue prints
+        self.branch = root / "branch"  # the user's, when it started
+        self.plan = root / "plan.json"
+
+    def read(self) -> QueuePlan | None:
+        try:
+            return msgspec.json.decode(read_or_empty(self.plan), type=QueuePlan)
+        except msgspec.DecodeError:  # the next run writes it anew
+            return None
+
+    def write(self, plan: QueuePlan) -> None:
+        write_atomically(self.plan, msgspec.json.encode(plan), mode=0o600, durable=True)
+
+
+def queue_folder(project_id: str, name: str) -> QueueFolder:
+    return QueueFolder(project_folder(project_id) / "queues" / hashlib.sha256(os.fsencode(name)).hexdigest()[:16])
+
+
+def running_plan(project_id: str, name: str | None) -> QueuePlan | None:
+    folder = queue_folder(project_id, name or "")
+    return folder.read() if is_held(folder.lock) else None
+
+
+def queue_folders(project_id: str) -> list[QueueFolder]:
+    return [QueueFolder(plan.parent) for plan in sorted(project_folder(project_id).glob("queues/*/plan.json"))]
+
+
+def stamp_of(file: Path) -> list[int]:
+    """Changes whenever the file does. Empty if there is none."""
+    try:
+        found = file.stat()
+    except OSError:
+        return []
+    return [found.st_ino, found.st_size, found.st_mtime_ns]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...rules.formats.lines import flatten
 from ...rules.text import one_line
 from ..base.files import write_atomically
-from .folders import TaskFolder
+from .project import TaskFolder
 
 SIZE_CAP = 10 * 1024 * 1024
 _TAIL = 64 * 1024

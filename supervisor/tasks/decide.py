@@ -1,7 +1,7 @@
 """Accepting, applying, undoing and declining work. Each action returns a sentence, or raises HguardError."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ...rules.delivery import is_waiting
@@ -13,14 +13,12 @@ from ..base.places import has_git
 from ..delivery.intent import recover
 from ..delivery.land import RedCombination, keep, land_branch, land_task, take_back
 from ..delivery.landed import ask_what_has_landed, trails_of
-from ..delivery.put_away import put_away
 from ..delivery.survey import Blocked
-from ..delivery.work import Conflict, Work
-from ..reports.last_checks import held_back
-from ..store.project import Project
+from ..delivery.work import Conflict, Patch, Work, put_away
+from ..reports.view import held_back
+from ..store.project import Journal, Project
 from ..workspace.export import changes
-from ..workspace.repository import repository_of
-from ..workspace.versions import stored_marks
+from ..workspace.repository import repository_of, stored_marks
 from .stack import Stack, named
 from .steer import idle, stop
 from .work import work_of, workspace_of
@@ -151,6 +149,15 @@ def _land(work: Work, force: bool, accepting: Ended | None = None) -> str:
     return "\n".join([f"Applied {work.id}: {how}.", *remarks])
 
 
+@contextmanager
+def work_on(stack: Stack, tasks: Sequence[Task], start: str) -> Iterator[tuple[list[Work], Patch]]:
+    """The last task is held meanwhile, since checks run in its folder."""
+    with idle(stack.project, tasks[-1].id) as last:
+        journals = [*(Journal(stack.project, task.id) for task in tasks[:-1]), last]
+        patch = Patch(start, stack.tip(), f"Merge the branch {stack.name}", keeps_commits=True)
+        yield [Work(stack.project, journal) for journal in journals], patch
+
+
 def _apply_branch(stack: Stack, force: bool) -> str:
     project, branch, quoted = stack.project, stack.name, shlex.quote(stack.name)
     if not stack.on_it:
@@ -162,8 +169,7 @@ def _apply_branch(stack: Stack, force: bool) -> str:
         return f"Applied {branch}: the project holds the work."
     if repository_of(project).state().branch == branch:
         raise HguardError(f"{branch} is checked out. Check out the branch that it is to join.")
-    patch = stack.patch()
-    with stack.held() as works:
+    with work_on(stack, stack.on_it, stack.start()) as (works, patch):
         last = stack.last_move if works[-1].workspace.imports.is_ancestor(stack.last_move or "", patch.after) else None
         try:
             how, *remarks = land_branch(works, patch, last, force)

@@ -21,10 +21,9 @@ from ..reports.harmless import unlinked
 from ..reports.markdown import evidence_markdown, night_markdown
 from ..reports.night import Night
 from ..reports.view import TaskView
-from ..store.folders import project_folder
-from ..store.project import Journal, Project
+from ..store.project import Journal, Project, project_folder
 from ..workspace.repository import Repository, repository_of
-from .decide import as_it_is
+from .decide import as_it_is, work_on
 from .stack import Stack, named
 from .steer import idle
 
@@ -173,9 +172,7 @@ def _of_branch(stack: Stack, force: bool) -> _Request:
             f"{stack.name} was not pushed: it still holds {listing(undone)}, which you have undone. "
             f"Send the other tasks one by one, or all the same: hguard pr {stack.name} --force"
         )
-    patch = Patch(repository.git("merge-base", base, tip), tip, f"Merge the branch {stack.name}", keeps_commits=True)
-    with idle(project, new[-1].id) as journal:
-        works = [*(Work(project, Journal(project, task.id)) for task in new[:-1]), Work(project, journal)]
+    with work_on(stack, new, repository.git("merge-base", base, tip)) as (works, patch):
         is_checked = repository.git.is_ancestor(base, tip) and not any(work.postponed for work in works)
         try:
             if not (force or is_checked):

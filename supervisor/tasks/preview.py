@@ -17,8 +17,7 @@ from ..base.errors import HguardError, UsageError
 from ..base.masking import Masker
 from ..settings.options import Options, layered, load_config, remembered
 from ..settings.rulebook import read_rulebook
-from ..store.folders import TaskFolder
-from ..store.project import Project
+from ..store.project import Project, TaskFolder
 from ..verifier.case import Case
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...rules import events
-from ...rules.delivery import is_waiting
+from ...rules.delivery import QUEUE_BRANCHES, TreeState, is_waiting
 from ...rules.formats.items import Item, parents_of
 from ...rules.schedule import Limits, Schedule, limit_reached, standing_of
 from ...rules.stored import Event
@@ -28,17 +28,20 @@ from ..base.errors import Cancelled, HguardError, UsageError, explained
 from ..base.files import write_atomically
 from ..base.threads import Background
 from ..base.worker import Worker
+from ..delivery.land import Landing, RedCombination
+from ..delivery.landed import ask_what_has_landed
 from ..reports.pending import known_tasks, masked_item
+from ..reports.view import held_back
 from ..reports.words import headline
 from ..settings.options import Options, load_config
-from ..store.folders import write_json
+from ..settings.rulebook import read_rulebook
 from ..store.locks import Busy, is_held, locked
-from ..store.project import Project
-from ..store.queues import QueuePlan, queue_folder
-from ..workspace.repository import repository_of
+from ..store.project import Project, QueuePlan, queue_folder, write_json
+from ..workspace.repository import repository_of, state_of, use_of
+from .decide import work_on
 from .queue_control import FollowedFile, land_what_is_left, source_name, stop_command
-from .queue_end import branch_for, finish
 from .run import Job
+from .stack import stack_of
 
 _TICK = 0.1
 _SERVED = "These issues are being served from this project already."
@@ -154,7 +157,7 @@ class Queue:
         self._plan = QueuePlan(self.name, [], [], began, self._orders.jobs, cost=self._orders.limits.cost)
         flags = {name: value for name, value in self._orders.options._asdict().items() if value}
         write_json(self._folder.request, {"text": str(self._orders.folder), "options": flags}, 0o600)
-        self._onto = None if self._feed else branch_for(self._project, self.name, self._orders.options)
+        self._onto = None if self._feed else _branch_for(self._project, self.name, self._orders.options)
         self._take_up(items)
         for event in ledger.since(began):
             if event.id <= self._seen and event.project == self._project.id and event.task in self._ids.values():
@@ -192,7 +195,7 @@ class Queue:
         cancel, tasks = threading.Event(), [task for _, task in self.entries() if task]
         own = None if self._orders.options.onto else self._onto
         for branch in dict.fromkeys(filter(None, [own, *(task.onto for task in tasks if task.postponed)])):
-            end, is_over = Background(partial(finish, self._project, branch, cancel)), False
+            end, is_over = Background(partial(_finish_branch, self._project, branch, cancel)), False
             while not is_over:
                 is_over = end.wait(_TICK)
                 self._listen()
@@ -346,3 +349,54 @@ def _of_either_agent(event: Event) -> events.Body:
 
 def _has_a_reply(task: Task) -> bool:
     return task.status == "needs-review" and not task.needs
+
+
+def _branch_for(project: Project, queue: str, options: Options) -> str | None:
+    """Where a queue stacks its work. Without a branch, each task runs every check for itself."""
+    repository = repository_of(project)
+    if options.onto or options.no_apply or options.no_commit or repository.is_shadow:
+        return options.onto
+    state = repository.state()
+    if not (state.head and state.branch):
+        return None
+    _remove_if_spent(project, branch := QUEUE_BRANCHES + state.branch)
+    if branch in repository.branches():
+        return branch
+    is_clean = set(state.dirty) <= {queue}
+    return branch if is_clean and any(check.when for check in read_rulebook(project.root).checks) else None
+
+
+def _finish_branch(project: Project, branch: str, cancel: threading.Event) -> None:
+    """Run the last checks. A branch that the user did not ask for then joins theirs."""
+    ask_what_has_landed(project)
+    stack, repository, home = stack_of(project, branch), repository_of(project), branch.removeprefix(QUEUE_BRANCHES)
+    is_to_join = home != branch and home in repository.branches()
+    if stack.on_it:
+        with work_on(stack, stack.on_it, stack.start(f"refs/heads/{home}" if is_to_join else "HEAD")) as (works, patch):
+            landing = Landing(works, cancel=cancel)
+            try:
+                landing.check_last(landing.plan(TreeState.at(patch.before), [patch], in_files=False))
+                if is_to_join:
+                    with locked(repository.lock, cancel=cancel):
+                        plan = landing.plan(state_of(repository, home), [patch], in_files=True)
+                        bases = (task.base or "" for task in stack.tasks if task.onto)
+                        if not (plan.is_clean and any(repository.git.is_ancestor(base, plan.ours) for base in bases)):
+                            raise HguardError(f"{home} has uncommitted work, or was rewritten meanwhile")
+                        landing.land(plan)
+            except HguardError as error:
+                held = held_back(project, branch) if isinstance(error, RedCombination) else None
+                why, command = (held.why, held.command) if held else (error, f"hguard apply {branch}")
+                raise HguardError(f"The work stays on the branch {branch}: {why}. Next: {command}") from None
+    if is_to_join:
+        _remove_if_spent(project, branch)
+
+
+def _remove_if_spent(project: Project, branch: str) -> None:
+    """So that the next queue starts from the user's commits."""
+    repository = repository_of(project)
+    if branch in repository.branches():
+        with locked(repository.lock):
+            stack = stack_of(project, branch)
+            is_only_ours = stack.tip() == stack.last_move or repository.git.is_ancestor(stack.tip(), "HEAD")
+            if is_only_ours and not (stack.on_it or use_of(repository, branch)):
+                repository.delete_own_ref(f"refs/heads/{branch}")

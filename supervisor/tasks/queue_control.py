@@ -16,14 +16,12 @@ from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError, explained
 from ..base.worker import Worker
 from ..delivery.land import keep, land_unasked
-from ..delivery.put_away import put_away
-from ..delivery.work import Work
+from ..delivery.work import Work, put_away
 from ..reports.pending import read_queue_file
 from ..session.settings import checked_text, is_id
 from ..settings.options import Options, remembered
 from ..store.locks import Busy, is_held, locked
-from ..store.project import Project
-from ..store.queues import queue_folder, stamp_of
+from ..store.project import Project, queue_folder, stamp_of
 from .run import Job
 from .steer import idle, journal_of
 from .work import workspace_of

@@ -1,17 +1,13 @@
 """A branch that `--onto` made, with its tasks. It can be named wherever a task can."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from ...rules.task import Task, task_number
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
 from ..delivery.landed import trails_of
-from ..delivery.work import Patch, Work
-from ..store.project import Journal, Project
+from ..store.project import Project
 from ..workspace.repository import repository_of
-from .steer import idle
 
 
 class Stack(NamedTuple):
@@ -35,15 +31,8 @@ class Stack(NamedTuple):
         again = f" To make it again: git branch {self.name} {self.last_move[:12]}" if self.last_move else ""
         raise HguardError(f"The branch {self.name} is gone. Its tasks' work is kept: see hguard report.{again}")
 
-    @contextmanager
-    def held(self) -> Iterator[list[Work]]:
-        """The work that is on it. Checks run in the folder of the last."""
-        with idle(self.project, self.on_it[-1].id) as last:
-            journals = [*(Journal(self.project, task.id) for task in self.on_it[:-1]), last]
-            yield [Work(self.project, journal) for journal in journals]
-
-    def patch(self, for_branch: str = "HEAD") -> Patch:
-        """The part that is not the user's yet. The rest may have come in by a squash, or uncommitted."""
+    def start(self, for_branch: str = "HEAD") -> str:
+        """Where the part begins that is not the user's yet. The rest may have come in by a squash, or uncommitted."""
         git, tip = repository_of(self.project).git, self.tip()
         start = git("merge-base", for_branch, tip)
         waiting = {task.id for task in self.on_it}
@@ -52,7 +41,7 @@ class Stack(NamedTuple):
                 break
             if git.is_ancestor(start, self.moves[task.id]) and git.is_ancestor(self.moves[task.id], tip):
                 start = self.moves[task.id]
-        return Patch(start, tip, f"Merge the branch {self.name}", keeps_commits=True)
+        return start
 
 
 def stack_of(project: Project, branch: str) -> Stack:

@@ -22,9 +22,8 @@ from ..session.settings import verify_settings
 from ..session.view import View
 from ..settings.options import Options
 from ..settings.rulebook import Rulebook, read_rulebook
-from ..store.folders import TaskFolder, project_folder
 from ..store.ledger import Ledger
-from ..store.project import Journal, Project, marked_id
+from ..store.project import Journal, Project, TaskFolder, marked_id, project_folder
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
 from ..verifier.verify import Verifier, conclude

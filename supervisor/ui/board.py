@@ -22,8 +22,7 @@ from ..reports.timeline import describe
 from ..reports.words import outcome_of
 from ..store.ledger import Ledger
 from ..store.locks import is_held
-from ..store.project import Project
-from ..store.queues import queue_folders, stamp_of
+from ..store.project import Project, queue_folders, stamp_of
 from ..watch.watcher import Vitals
 
 _FINISHED_SHOWN = 10  # of each project

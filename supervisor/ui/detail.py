@@ -12,8 +12,7 @@ from ..reports.task_text import evidence_text
 from ..reports.timeline import SYMBOLS, check_words, clock, describe
 from ..reports.view import TaskView
 from ..reports.words import outcome_of, proof_label, spent, waiting_now
-from ..store.folders import TaskFolder
-from ..store.project import Project
+from ..store.project import Project, TaskFolder
 from ..store.recording import read_tail
 from ..tasks import work
 from .board import Moment, Watched

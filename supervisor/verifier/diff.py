@@ -13,10 +13,10 @@ from ...rules.verdict.contract import LOCK_FILES
 from ...rules.verdict.diff import Diff, Edit, Version, parser
 from ..base.files import read_or_empty
 from ..workspace import lfs, outputs
-from ..workspace.create import stranded_work
+from ..workspace.checkout import stranded_work
 from ..workspace.export import ExportError, changes, export
-from ..workspace.filters import Written
 from ..workspace.git import NO_USER_CONFIG, Git, GitError
+from ..workspace.lfs import Written
 from ..workspace.smudge import place
 from ..workspace.workspace import Workspace
 

@@ -15,7 +15,7 @@ from ...rules.incidents import SPENT, Incident
 from ...rules.record import RECORD_FILES
 from ..base.files import NOT_WORK, changed_since, disk_use
 from ..base.threads import Background
-from ..store.folders import TaskFolder
+from ..store.project import TaskFolder
 
 _MOST_PATHS = 1000
 _START_AFTER = 1.0  # an agent that ends at once should not wait for watchdog to load

@@ -14,8 +14,7 @@ from ...rules.incidents import Activity, Incident
 from ...sandbox.linux.host import boot_clock
 from ..agents.base import ToolFinished
 from ..base.files import write_atomically
-from ..store.folders import TaskFolder
-from ..store.project import Journal
+from ..store.project import Journal, TaskFolder
 from .files import FileWatcher
 
 _WORK_SPACING = 1.0  # between two "work" events; it doubles while changes keep coming

@@ -14,7 +14,7 @@ from ...sandbox.backend import Backend
 from ...sandbox.files import read_inside, remove_tree, write_inside
 from ...sandbox.policy import Mount, Network, Policy
 from ..base.files import read_or_empty
-from ..store.folders import TaskFolder
+from ..store.project import TaskFolder
 from .checkout import bring_dependencies, check_out, installed
 from .export import changes
 from .git import NO_USER_CONFIG, Git, nul_separated

@@ -13,7 +13,7 @@ from pathlib import Path
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
 from ...rules.verdict.claim import Change
 from ..base.files import is_real_folder, read_or_empty, write_atomically
-from ..store.folders import TaskFolder, write_json
+from ..store.project import TaskFolder, write_json
 from . import untracked
 from .export import changes
 from .git import Git, nul_separated

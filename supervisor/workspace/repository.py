@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from ...rules.delivery import CUT_OFF, TreeState
 from ...rules.folders import CACHES, DEPENDENCY_FOLDERS, is_secret
 from ...rules.formats.state_table import parse_kept_state
+from ...rules.landed import NOTHING, Fingerprint, LinesOf, Marks, lines_in
 from ...rules.record import RECORD_FILES
 from ...rules.text import BadFile, one_line
 from ..base.errors import HguardError, MachineError, UsageError
-from ..base.files import read_or_empty, read_text, write_atomically
+from ..base.files import is_real_folder, read_or_empty, read_text, write_atomically
 from ..base.places import has_git
-from ..store.folders import project_folder
 from ..store.locks import locked
-from ..store.project import Project, marked_id
+from ..store.project import Project, TaskFolder, marked_id, project_folder
 from .git import NO_USER_CONFIG, Git, GitError, nul_separated
 
 _LARGE_FILE = 50 * 1024 * 1024  # untracked data, which would bloat the user's repository
@@ -298,3 +303,41 @@ def use_of(repository: Repository, branch: str) -> str | None:
             if read_or_empty(git_dir / file).decode(errors="surrogateescape").strip() in (ref, branch, f"ref: {ref}"):
                 return use
     return None
+
+
+T = TypeVar("T")
+_MOST_BYTES = 2 * 1024 * 1024  # a larger file is known by its object alone
+
+
+def stored_marks(folder: TaskFolder) -> Marks | None:
+    return read_cache(folder.marks, Marks)
+
+
+def read_cache(file: Path, kind: type[T]) -> T | None:
+    """By way of `json`, since msgspec's own refuses a name that is not UTF-8."""
+    with suppress(ValueError):
+        return msgspec.convert(json.loads(read_or_empty(file)), kind, str_keys=True)
+    return None
+
+
+@contextmanager
+def lines_reader(git: Git) -> Iterator[LinesOf]:
+    with git.blobs(_MOST_BYTES) as content:
+
+        @lru_cache(2048)
+        def lines_of(version: str) -> Fingerprint:
+            return lines_in(content(version[7:]) if version.startswith("100") else b"")
+
+        yield lines_of
+
+
+def version_on_disk(repository: Repository, path: str) -> str:
+    """Of a result, which passes through no filter."""
+    file = repository.root / path
+    with suppress(OSError):
+        if is_real_folder(file.parent) and file.is_file() and not file.is_symlink():
+            digest = hashlib.new(repository.object_format, b"blob %d\0" % file.stat().st_size)
+            with file.open("rb") as content:
+                blob = hashlib.file_digest(content, lambda: digest).hexdigest()
+            return f"100{755 if file.stat().st_mode & 0o100 else 644} {blob}"
+    return NOTHING

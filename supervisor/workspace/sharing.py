@@ -14,7 +14,7 @@ from pathlib import Path
 from ...rules.ecosystems.python import LAYER
 from ...rules.folders import DEPENDENCY_FOLDERS
 from ..base.files import walk
-from ..store.folders import TaskFolder, read_list, write_json
+from ..store.project import TaskFolder, read_list, write_json
 from . import carry
 
 _LONGEST_PATH = 2000

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...sandbox.files import read_inside, remove_tree
-from ..store.folders import TaskFolder, read_list, write_json
+from ..store.project import TaskFolder, read_list, write_json
 from .git import nul_separated
 from .workspace import Workspace
 

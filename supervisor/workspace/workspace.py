@@ -15,7 +15,7 @@ from ...sandbox.files import link_inside, remove_tree
 from ...sandbox.policy import Access, Connection, Limits, Mount, Network, Policy
 from ..base.places import config_file, state_home
 from ..settings.options import Options
-from ..store.folders import TaskFolder
+from ..store.project import TaskFolder
 from . import carry
 from .clone import LentObjects
 from .git import Git

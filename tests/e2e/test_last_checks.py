@@ -9,7 +9,7 @@ import pytest
 
 from hguard.rules import events
 from hguard.supervisor.base.errors import HguardError
-from hguard.supervisor.reports.last_checks import held_back
+from hguard.supervisor.reports.view import held_back
 from hguard.supervisor.tasks import decide
 from hguard.supervisor.tasks.pr import open_pull_request
 from support.parts import STEPS, Parts

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import pytest
 
+from hguard.rules.delivery import merge_lines
 from hguard.rules.ecosystems.commands import migrations_after
 from hguard.rules.landed import NOTHING, Search, Step, lines_in, mark_of, successors
-from hguard.rules.line_merge import merge_lines
 from hguard.supervisor.settings.rulebook import Folder
 
 

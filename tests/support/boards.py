@@ -11,9 +11,9 @@ from typing import Any
 
 from hguard.rules.events import KINDS
 from hguard.rules.stored import Event
-from hguard.supervisor.store.folders import TaskFolder
 from hguard.supervisor.store.ledger import Ledger
 from hguard.supervisor.store.locks import locked
+from hguard.supervisor.store.project import TaskFolder
 from hguard.supervisor.watch.watcher import Vitals
 
 STEPS = ["plan", "execute", "verify", "complete"]

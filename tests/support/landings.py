@@ -24,7 +24,7 @@ if __name__ == "__main__":
 from hguard.rules import events
 from hguard.sandbox.files import remove_tree
 from hguard.supervisor.base.errors import HguardError
-from hguard.supervisor.delivery import swap
+from hguard.supervisor.delivery import intent
 from hguard.supervisor.delivery.intent import recover
 from hguard.supervisor.delivery.land import land_unasked
 from hguard.supervisor.delivery.landed import ask_what_has_landed
@@ -33,9 +33,9 @@ from hguard.supervisor.settings.options import Options
 from hguard.supervisor.store.ledger import Ledger
 from hguard.supervisor.store.project import Journal, open_project
 from hguard.supervisor.tasks import decide
-from hguard.supervisor.tasks.clean import NotLanded, clean
+from hguard.supervisor.tasks.work import NotLanded, clean
 from hguard.supervisor.workspace import outputs
-from hguard.supervisor.workspace.create import create_workspace, remove_workspace
+from hguard.supervisor.workspace.checkout import create_workspace, remove_workspace
 from hguard.supervisor.workspace.git import Git
 from hguard.supervisor.workspace.repository import repository_of, state_of
 from hguard.supervisor.workspace.workspace import Workspace
@@ -229,7 +229,7 @@ class Sequence:
             def dying(original):
                 def call(*arguments, **named):
                     nonlocal fuse
-                    fuse = count() if fuse is None and original is swap.save else fuse
+                    fuse = count() if fuse is None and original is intent.save else fuse
                     if fuse and next(fuse) == left:
                         os._exit(9)
                     return original(*arguments, **named)
@@ -237,8 +237,8 @@ class Sequence:
                 return call
 
             try:
-                sys.modules["hguard.supervisor.delivery.land"].save = dying(swap.save)
-                swap._put, Git._start, Ledger.append = dying(swap._put), dying(Git._start), dying(Ledger.append)
+                sys.modules["hguard.supervisor.delivery.land"].save = dying(intent.save)
+                intent._put, Git._start, Ledger.append = dying(intent._put), dying(Git._start), dying(Ledger.append)
                 os.replace = dying(os.replace)
                 os._exit(["done", "refused"].index(self.tried(action)))
             except BaseException:

@@ -23,7 +23,7 @@ from hguard.supervisor.settings.rulebook import read_rulebook
 from hguard.supervisor.store.project import Journal, open_project
 from hguard.supervisor.verifier.runner import Runner
 from hguard.supervisor.verifier.verify import Verifier
-from hguard.supervisor.workspace.create import create_workspace
+from hguard.supervisor.workspace.checkout import create_workspace
 from hguard.supervisor.workspace.repository import repository_of
 from hguard.supervisor.workspace.workspace import Workspace
 from support.scratch import COMMIT

@@ -10,7 +10,7 @@ import pytest
 
 from hguard.rules.events import Created, Ended
 from hguard.sandbox.files import remove_tree
-from hguard.supervisor.delivery import swap
+from hguard.supervisor.delivery import intent
 from hguard.supervisor.delivery.intent import Move, recover
 from hguard.supervisor.delivery.land import Landing
 from hguard.supervisor.delivery.survey import Blocked
@@ -18,7 +18,7 @@ from hguard.supervisor.delivery.work import Conflict, Work
 from hguard.supervisor.settings.options import Options
 from hguard.supervisor.store.project import Journal, open_project
 from hguard.supervisor.workspace import outputs
-from hguard.supervisor.workspace.create import create_workspace
+from hguard.supervisor.workspace.checkout import create_workspace
 from hguard.supervisor.workspace.repository import repository_of
 from hguard.supervisor.workspace.workspace import Workspace
 
@@ -138,7 +138,7 @@ class Trial:
 
 def cut_off(trial, monkeypatch):
     """After some of the files have changed, and with no chance to clean up."""
-    budget, put = iter(range(trial.chance.randint(0, 2))), swap._put
+    budget, put = iter(range(trial.chance.randint(0, 2))), intent._put
 
     def put_or_die(*arguments):
         if next(budget, None) is None:
@@ -146,7 +146,7 @@ def cut_off(trial, monkeypatch):
         put(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(swap, "_put", put_or_die)
+        patch.setattr(intent, "_put", put_or_die)
         patch.setattr(Move, "undo", lambda _: "")
         return trial.land()
 
@@ -165,7 +165,7 @@ def outcome_of(trial, monkeypatch):
         assert trial.facts() == before
         return type(refusal).__name__
     now, folder = on_disk(trial.root), trial.workspace.folder
-    saved = {file: on_disk(file.parent)[file.name][0] for file in swap.only_copies(folder)}
+    saved = {file: on_disk(file.parent)[file.name][0] for file in intent.only_copies(folder)}
     assert not saved or str(folder.root) in " ".join(remarks)
     history = trial.in_git("rev-list", "--objects", "HEAD") | trial.in_git("ls-files", "-s")
     assert staged <= history
@@ -177,8 +177,8 @@ def outcome_of(trial, monkeypatch):
         if path in now and path not in plan.results.files:
             assert now[path][0] == git(trial.root, "cat-file", "blob", f"{plan.result}:{path}")
     assert not list(trial.root.rglob("*.lock")) and trial.journal.task.applied
-    kept, swaps = swap.landings(folder)[-1]
-    swap.put_back(trial.root, swaps, kept)
+    kept, swaps = intent.landings(folder)[-1]
+    intent.put_back(trial.root, swaps, kept)
     assert on_disk(trial.root) == before[0]
     return "saved" if saved else "moved" if plan.moves_branch else "added"
 

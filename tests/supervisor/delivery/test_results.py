@@ -3,7 +3,7 @@
 from hguard.supervisor.settings.options import Options
 from hguard.supervisor.store.project import open_project
 from hguard.supervisor.workspace import outputs
-from hguard.supervisor.workspace.create import create_workspace
+from hguard.supervisor.workspace.checkout import create_workspace
 from hguard.supervisor.workspace.repository import repository_of
 from hguard.supervisor.workspace.workspace import Workspace
 

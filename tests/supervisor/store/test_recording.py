@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from hguard.supervisor.store.folders import TaskFolder
+from hguard.supervisor.store.project import TaskFolder
 from hguard.supervisor.store.recording import Recorder, last_lines
 from hguard.supervisor.ui.detail import Follower
 

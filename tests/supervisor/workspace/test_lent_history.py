@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from hguard.supervisor.store.folders import TaskFolder
+from hguard.supervisor.store.project import TaskFolder
 from hguard.supervisor.workspace.clone import LentObjects, clone
 from hguard.supervisor.workspace.repository import Repository
 
@@ -52,7 +52,7 @@ MOVES = [
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_workspace_holds_exactly_what_is_reachable_and_stays_whole(notes, start, seed, monkeypatch):
-    monkeypatch.setattr("hguard.supervisor.workspace.history._MOST_LAYERS", 4)
+    monkeypatch.setattr("hguard.supervisor.workspace.clone._MOST_LAYERS", 4)
     chance, made = random.Random(seed), []
     for number in range(30):
         notes.sh(chance.choice(MOVES).replace("N", str(number)))
