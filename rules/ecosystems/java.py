@@ -3,6 +3,7 @@
 from .base import Part
 from .ecosystem import Ecosystem, Signs, Testing
 
+_TESTS = "src/*[tT]est */src/*[tT]est */*/src/*[tT]est test"
 _GRADLE = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 
 
@@ -22,15 +23,11 @@ def _with_reports(command: str, folder: str) -> str:
     return f"{command} || failed=$?; {copy}; exit ${{failed:-0}}"
 
 
-def _has_tests(part: Part) -> bool:
-    return any(part.glob("src/*[tT]est */src/*[tT]est */*/src/*[tT]est test"))
-
-
 ECOSYSTEM = Ecosystem(
     suffixes=(".java", ".kt"),
     tests="*Test.* *Tests.*",
     harness="pom.xml *.gradle *.gradle.kts gradlew mvnw .mvn/ gradle.properties gradle-wrapper.*",
-    testing=Testing("java", "java", frozenset({"pom.xml", *_GRADLE}), _command, _has_tests),
+    testing=Testing("java", "java", frozenset({"pom.xml", *_GRADLE}), _command, lambda p: any(p.glob(_TESTS))),
     programs="mvnw?|gradlew?",
     signs=Signs(
         silencing_code=r"@Suppress(?:Warnings)?\(",

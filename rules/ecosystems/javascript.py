@@ -138,10 +138,6 @@ def _command(part: Part) -> str | None:
         if not inner or inner[2] not in scripts or re.search("[;|]", script) or "--test" in script:
             break
         script, passing = str(scripts[inner[2]]), f"{passing} --" if inner[1].startswith("npm") else passing
-    # Mocha 6 refuses a second reporter. The others take the last.
-    is_mocha_6 = re.search(r'"mocha"\s*:\s*"[\^~=]?6\b', part.text(*(f"{up}package.json" for up in part.ups)))
-    if is_mocha_6 and re.search(r"--reporter|(?<!\S)-R", script + part.text("test/mocha.opts")):
-        return plain
     return _with_report(script, plain, passing)
 
 
@@ -197,11 +193,10 @@ def _advice(part: Part, _: str) -> str:
 
 
 def _build(part: Part) -> str:
-    tool = tool_of(part)
     everywhere = {"pnpm": "pnpm -r run build", "yarn": "yarn workspaces run build", "bun": "bun run --filter '*' build"}
     if "build" in scripts_of(part):
-        return part.within(f"{tool} run build")
-    return part.within(everywhere.get(tool, "npm run build --workspaces --if-present")) if package_of(part) else ""
+        return f"{tool_of(part)} run build"
+    return everywhere.get(tool_of(part), "npm run build --workspaces --if-present")
 
 
 def _serve(part: Part) -> str:
@@ -412,7 +407,7 @@ ECOSYSTEM = Ecosystem(
     programs="p?np[mx]|yarn|bunx?|node|node_modules",
     dependencies=_MANIFESTS,
     advice=_advice,
-    build=_build,
+    build=lambda part: part.within(_build(part)) if package_of(part) else "",
     serve=_serve,
     installs=_installs,
 )

@@ -25,9 +25,8 @@ _FILE_NAME = re.compile(r"\S*\.[cm]?[jt]sx?|/.*\.[cm]?[jt]sx?|TestMain|Test suit
 Result = Literal["passed", "failed", "skipped", "broken", "flaky"]
 """A "broken" entry stands for a whole file that did not load, so it is gone once the file is mended. A "flaky" test
 passed when its runner tried it again."""
+_RESULTS: dict[str, Result] = {"passed": "passed", "failed": "failed", "FAILED": "failed", "ignored": "skipped"}
 _GO: dict[str, Result] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
-_NAMED: dict[str, Result] = {"passed": "passed", "failed": "failed"}
-_CARGO: dict[str, Result] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 _UNITTEST_ID = r"(\w+) \(([\w.]+)\)"
 _NO_TEST = ("unittest.loader._FailedTest", "unittest.loader.ModuleSkipped")
 
@@ -153,7 +152,7 @@ def _rspec(report: bytes) -> Iterator[Reported]:
         error = example.get("exception") or {}
         said = f"{error.get('class', '')} {error.get('message', '')}".strip()
         name = f"{example['file_path'].removeprefix('./')}::{example['full_description']}"
-        yield Reported(name, _NAMED.get(example["status"], "skipped"), said, said)
+        yield Reported(name, _RESULTS.get(example["status"], "skipped"), said, said)
     if whole["summary"].get("errors_outside_of_examples_count"):
         yield Reported("outside of examples", "broken")
 
@@ -163,7 +162,7 @@ def _jest(report: bytes) -> Iterator[Reported]:
         tests = [test for test in file["assertionResults"] if "title" in test]  # jest-junit adds one of its own
         for test in tests:
             said = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(test.get("failureMessages") or ()))
-            result = _NAMED.get(test["status"], "skipped")
+            result = _RESULTS.get(test["status"], "skipped")
             result = "flaky" if result == "passed" and (test.get("invocations") or 1) > 1 else result
             yield Reported("::".join([file["name"], *test["ancestorTitles"], test["title"]]), result, said, said)
         if file["status"] == "failed" and all(test["status"] != "failed" for test in tests):
@@ -204,7 +203,7 @@ def _cargo(text: str) -> Iterator[Reported]:
         said = dict(re.findall(r"(?m)^---- (.+) stdout ----\n((?:(?!---- |failures:).*\n)*)", section))
         # What a test's own processes print may stand before its result. Failures are listed again at the end.
         for name, word in re.findall(r"(?m)^test (?!result: )(.+?)(?: - should panic)? \.\.\. (\w*)", section):
-            result = "failed" if name in said else _CARGO.get(word, "passed")
+            result = "failed" if name in said else _RESULTS.get(word, "passed")
             why = said.get(name, "").strip()
             yield Reported(f"{place}::{re.sub(r' [(]line [0-9]+[)]', '', name)}", result, why, why)
         if target and "\ntest result: " not in section:  # it crashed

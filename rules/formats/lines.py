@@ -2,16 +2,12 @@
 
 import codecs
 import re
-from collections import deque
-from collections.abc import Iterator
 
 from ..text import plain
 
 _LONGEST = 8192
-_BLOCK = 50  # lines that a program may redraw at once
 _TO_LINE_START = re.compile(r"\x1b\[(?:[01]?G|2K|[0-9]{2,4}D)")
 _TO_ANOTHER_LINE = re.compile(r"\x1b\[[0-9;]{0,9}[AEFHf]")
-_UP = re.compile(r"\x1b\[[0-9]{0,4}[AF]")
 _FORWARD = re.compile(r"\x1b\[[0-9]{0,4}[CG]")
 
 
@@ -41,8 +37,6 @@ class Lines:
     def __init__(self) -> None:
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._rest = ""
-        self._block: deque[str] = deque(maxlen=_BLOCK)
-        self._since_redraw = _BLOCK
 
     def feed(self, data: bytes) -> str:
         """The lines that this finishes, each with its newline."""
@@ -52,9 +46,7 @@ class Lines:
             self._rest = self._rest[self._rest.rfind("\r", 0, -_LONGEST // 2) + 1 :]
         if len(self._rest) > _LONGEST:
             finished, self._rest = f"{finished}{self._rest}\n", ""
-        if "\x1b" in finished and _UP.search(finished):
-            self._since_redraw = 0
-        return flatten(finished) if self._since_redraw >= _BLOCK else "".join(self._unseen(flatten(finished)))
+        return flatten(finished)
 
     def unfinished(self) -> str:
         return flatten(self._rest)
@@ -63,11 +55,3 @@ class Lines:
         """End the unfinished line, if there is one."""
         rest, self._rest = self.unfinished(), ""
         return f"{rest}\n" if rest.strip() else ""
-
-    def _unseen(self, lines: str) -> Iterator[str]:
-        """A program that moves up to redraw a block of progress lines repeats most of them each time."""
-        for line in lines.splitlines():
-            self._since_redraw += 1
-            if line.strip() and line.strip() not in self._block:
-                self._block.append(line.strip())
-                yield f"{line}\n"

@@ -5,7 +5,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from operator import methodcaller
+from typing import Any
 
 import msgspec
 
@@ -40,14 +41,9 @@ _FLAGGED: dict[str, State] = {"true": "done", "yes": "done", "1": "done", "false
 _LOOSE_LINKS = ("related", "relates-to", "discovered-from", "duplicates", "supersedes", "tracks")
 _PRIORITIES = ("critical urgent highest", "high must", "medium normal should", "low could", "lowest")
 _RANKS = {word: rank for rank, words in enumerate(_PRIORITIES) for word in words.split()}
+_NOT_READ = 'this is a format that a queue does not read. Start each task with "- [ ] ".'
+_WHOLE = methodcaller("removesuffix", ".0")
 _SHAPE = 'Write it as {"userStories": [{"title": "Fix the login", "passes": false}]}.'
-
-
-class _Document(NamedTuple):
-    front_matter: str
-    line: int
-    body: str
-    body_line: int
 
 
 class Record:
@@ -152,45 +148,35 @@ def parse_queue(text: str, name: str) -> Items:
         text = re.sub(r"```.*", "", text)  # it was pasted from a chat
     if _JSON.match(text) or (name.lower().endswith((".json", ".jsonl")) and text.strip()):
         return read_items(_entries_of(_json_records(text, name)), name)
-    source = re.sub("^[•・][^\\S\n]*", "- ", text, flags=re.MULTILINE).split("\n")
-    documents = [document for document in _documents(text) if document.front_matter or document.body.strip()]
-    found = [one for document in documents for one in _read(document, source, len(documents) > 1, name)]
-    records = [one for one in found if isinstance(one, Record)]
-    return read_items([*_entries_of(records), *(one for one in found if isinstance(one, Candidate))], name)
+    return read_items(_markdown(text, name), name)
 
 
-def _documents(text: str) -> Iterator[_Document]:
-    """The files that were joined. Further on, front matter names a task, and within code it is an example."""
-    front, line, start, body_line, fences, seen = "", 1, 0, 1, 0, 0
-    for found in _FRONT_MATTER.finditer(text):
-        fences, seen = fences + len(re.findall(r"(?m)^ *```", text[seen : found.start()])), found.start()
-        names_a_task = re.search(r"(?m)^(?:\w*id|title|name|status):", found[1])
-        if (names_a_task and fences % 2 == 0) or not (start or text[: found.start()].strip()):
-            yield _Document(front, line, text[start : found.start()], body_line)
-            line = body_line + text.count("\n", start, found.start())
-            front, start, body_line = found[1], found.end(), line + found[0].count("\n")
-    yield _Document(front, line, text[start:], body_line)
-
-
-def _read(document: _Document, source: list[str], is_joined: bool, name: str) -> list[Candidate] | list[Record]:
+def _markdown(text: str, name: str) -> list[Candidate]:
     """A list of tasks, or one task. Only for one task must the front matter be valid YAML."""
-    front, line, body, body_line = document
+    found = _FRONT_MATTER.match(text, len(text) - len(text.lstrip()))
+    front, body = (found[1], text[found.end() :]) if found else ("", text)
+    body_line = text.count("\n") - body.count("\n") + 1
+    line = body_line - found[0].count("\n") if found else 1
+    further = "".join(_FRONT_MATTER.findall(re.sub(r"(?ms)^ *```.*?^ *```", "", body)))
+    if re.search(r"(?m)^(?:\w*id|title|name|status):", further):
+        raise BadFile(name, "it joins several files, each with its front matter. Run them one by one.")
+    if re.search(r"(?m)^todos:|^tasks:\s+- \w+:", front):
+        raise BadFile(name, _NOT_READ, line)
     fields = {_plain_key(key): value.strip("\"' ").lower() for key, value in _FIELD.findall(front)}
     status = fields.get("status") or fields.get("state")
-    is_closed = section_of(status or "") == "aside" or any(fields.get(flag) in ("true", "yes") for flag in _FLAGS)
-    if is_closed or re.search(r"(?m)^todos:|^tasks:\s+- \w+:", front):
-        return _records(document, name)
+    is_one: bool | None = section_of(status or "") == "aside" or any(fields.get(f) in ("true", "yes") for f in _FLAGS)
     lines = list(scan(body.split("\n"), name, body_line))
-    tasks = TaskList(outline(lines), source, name)
-    may_be_one_task = front and (status or is_joined or fields.keys() & _FLAGS)
-    if may_be_one_task and (is_one := _is_one_task(fields, tasks)) is not False:
-        if is_one is None:
-            fix = 'For one task, put its boxes under "## Subtasks". For a list, remove the front matter.'
-            raise BadFile(name, f"this may be one task, or a list of them. {fix}", line)
-        return _records(document, name)
+    tasks = TaskList(outline(lines), re.sub(r"(?m)^[•・][^\S\n]*", "- ", text).split("\n"), name)
+    if not is_one and (status or fields.keys() & _FLAGS):
+        is_one = _is_one_task(fields, tasks)
+    if is_one is None:
+        fix = 'For one task, put its boxes under "## Subtasks". For a list, remove the front matter.'
+        raise BadFile(name, f"this may be one task, or a list of them. {fix}", line)
+    if is_one:
+        own = _value(load_yaml(_BARE_NAME.sub(r"\1'\2'", front), name, line + 1))
+        return [Record({**own, "": re.sub(r"(?m)^<!-- [A-Z_:]+ -->\n?", "", body).strip()}, line, name).entry]
     if other := _OTHER_FORMAT.search(body):
-        problem = 'this is a format that a queue does not read. Start each task with "- [ ] ".'
-        raise BadFile(name, problem, body_line + body.count("\n", 0, other.start()))
+        raise BadFile(name, _NOT_READ, body_line + body.count("\n", 0, other.start()))
     if lines and lines[-1].kind == "unclosed":
         raise BadFile(name, "the code or comment that starts here never ends. Close it.", lines[-1].number)
     return tasks.entries()
@@ -212,24 +198,6 @@ def _is_one_task(fields: dict[str, str], tasks: TaskList) -> bool | None:
     if items:
         return None if prose and not all(map(is_order, items)) else False
     return len(prose) < 2 or not (all(map(is_order, prose)) or all(text[-1] not in ".,:。，：" for text in prose))
-
-
-def _records(document: _Document, name: str) -> list[Record]:
-    """One, or else the todos of a plan such as Cursor's, each of which is given the plan."""
-    top = load_yaml(_BARE_NAME.sub(r"\1'\2'", document.front_matter), name, document.line + 1)
-    fields = {**_value(top), "": re.sub(r"(?m)^<!-- [A-Z_:]+ -->\n?", "", document.body).strip()}
-    todos = [todo for key, node in top.pairs() if key.value in ("todos", "tasks") for todo in node.items()]
-    if not any(todo.is_mapping for todo in todos) and "todos" not in fields:
-        return [Record(fields, document.line, name)]
-    own = {key: value for key, value in fields.items() if key not in ("todos", "tasks")}
-    if section_of(str(own.get("status"))) != "aside":
-        own.pop("status", None)
-    plan = Record({"name": "The plan", **own}, document.line, name)
-    parts = [Record(_value(todo) if todo.is_mapping else {"title": _value(todo)}, todo.line, name) for todo in todos]
-    plan.entry.is_epic = True
-    for part in parts:
-        part.entry.parent = plan.entry
-    return [plan, *parts]
 
 
 def _value(node: Node) -> Any:
@@ -265,17 +233,22 @@ def _entries_of(records: list[Record]) -> list[Candidate]:
 
 def _json_records(text: str, name: str) -> list[Record]:
     source, records, line, position = text.encode(), [], 1, 0
+
+    def without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if twins := [key for key, count in Counter(_plain_key(key) for key, _ in pairs).items() if count > 1]:
+            raise BadFile(name, f'this task has the same key twice: "{one_line(twins[0], 40)}". Keep one.', line)
+        return dict(pairs)
+
     try:
         for raw in _objects(source, name):
             start = source.index(raw, position)
             line += source.count(b"\n", position, start)
-            fields = json.loads(raw, object_pairs_hook=_without_twins, parse_int=str, parse_float=_number)
+            # Numbers stay text: Task Master writes one id now as 2, and now as "2".
+            fields = json.loads(raw, object_pairs_hook=without_twins, parse_int=str, parse_float=_WHOLE)
             if not isinstance(fields, dict):
                 raise BadFile(name, f"this task is not an object. {_SHAPE}", line)
             records.append(Record(fields, line, name))
             line, position = line + raw.count(b"\n"), start + len(raw)
-    except KeyError as error:
-        raise BadFile(name, f"this task has the same key twice: {one_line(str(error), 40)}. Keep one.", line) from None
     except RecursionError:
         raise BadFile(name, f"it is nested too deeply. {_SHAPE}") from None
     return records
@@ -301,17 +274,10 @@ def _objects(source: bytes, name: str, line: int = 1) -> list[bytes]:
     tags = [key for key, value in fields.items() if value.startswith(b"{") and re.search(rb'"tasks"\s*:\s*\[', value)]
     found = {key: _objects(fields[key], name) for key in lists or tags}
     if len(filled := [key for key in found if found[key]]) > 1:
-        command = f"jq '.[\"{one_line(filled[0], 40)}\"]' FILE | hguard run --from -"
-        raise BadFile(name, f"it has tasks under {one_line(' and '.join(filled))}. Choose one list: {command}", line)
+        raise BadFile(name, f"it has tasks under {one_line(' and '.join(filled))}. Pipe in one list, as by jq.", line)
     if not found:
         raise BadFile(name, f"this JSON must hold exactly one list of tasks. {_SHAPE}", line)
     return found[filled[0]] if filled else []
-
-
-def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if twins := [key for key, count in Counter(_plain_key(key) for key, _ in pairs).items() if count > 1]:
-        raise KeyError(twins[0])
-    return dict(pairs)
 
 
 def _plain_key(key: str) -> str:
@@ -331,8 +297,3 @@ def _id(value: Any) -> str:
     if isinstance(value, dict):
         value = value.get("depends_on_id") or value.get("number") or value.get("id")
     return "" if value is None else str(value).strip().lstrip("#").casefold()
-
-
-def _number(written: str) -> str:
-    """Numbers stay text: Task Master writes one id now as 2, and now as "2"."""
-    return written.removesuffix(".0")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from ..text import BadFile, one_line
@@ -204,9 +204,7 @@ class TaskList:
         entries: list[Candidate] = []
         for before, leaf in zip([None, *self.leaves], self.leaves, strict=False):
             head, above = leaf.line, before.line if before and before.heading is leaf.heading else None
-            is_continued = above and above.end + 1 == head.number and above.kind == head.kind in _NOT_TEXT
-            is_empty = head.end == head.number and not re.search(r"\w", re.sub(r"</?\w+>", "", head.text))
-            if is_continued or is_empty:
+            if head.end == head.number and not re.search(r"\w", re.sub(r"</?\w+>", "", head.text)):
                 continue
             is_aside = leaf.section in ASIDE or (leaf.section == "backlog" and self._is_backlog_aside)
             if is_aside and head.kind not in _NOT_TEXT:
@@ -296,10 +294,11 @@ class TaskList:
         lines = self._source[head.number : head.end]
         if head.level:  # comments and dividers stand between such tasks
             lines = []
-            for above, line in pairwise([head, *head.below(into_items=False)]):
+            end = head.last
+            for line in head.below(into_items=False):
+                start, end = max(end + 1, line.number - 1), line.last if line.level else line.end
                 if line.kind not in ("comment", "rule"):
-                    gap = [""] if line.number > _own_end(above) + 1 else []
-                    lines += [*gap, *self._source[line.number - 1 : _own_end(line)]]
+                    lines += self._source[start - 1 : end]  # with one blank line above it, if there are any
         text = "\n".join([marked(head.text).text if state == "open" else head.text, *lines]).strip()
         if _NOTHING.fullmatch(text):
             yield Candidate(head.text, head.number, None, "it names no task")
@@ -340,20 +339,12 @@ def _state(head: Line) -> State:
     return "done" if items and all(item.has_box and item.state in ("done", "dropped") for item in items) else "open"
 
 
-def _own_end(line: Line) -> int:
-    return line.last if line.level else line.end
-
-
 def _is_bare_order(line: Line) -> bool:
     return is_order(line.text) and line.text[-1] not in ".:。："
 
 
 def _is_box(leaf: Leaf) -> bool:
     return leaf.line.kind == "item" and has_box(leaf.line)
-
-
-def _is_in_section(leaf: Leaf) -> bool:
-    return leaf.heading.kind == "heading" and leaf.heading.level > leaf.is_under_title
 
 
 def _in_boxed_lists(leaves: list[Leaf]) -> set[Line]:
@@ -364,3 +355,7 @@ def _in_boxed_lists(leaves: list[Leaf]) -> set[Line]:
             lists.append([])
         lists[-1].append(item)
     return {item for items in lists if any(map(has_box, items)) for item in items}
+
+
+def _is_in_section(leaf: Leaf) -> bool:
+    return leaf.heading.kind == "heading" and leaf.heading.level > leaf.is_under_title

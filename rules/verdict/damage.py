@@ -5,7 +5,6 @@ import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 from xml.parsers import expat
 
 import yaml
@@ -22,38 +21,30 @@ _MAY_HOLD_COMMENTS = (
     r"(?:^|/)(?:\.[^/]+/.*|\.[^/]*|(?:[tj]sconfig|devcontainer|deno|biome|turbo|wrangler|tslint|typedoc|appsettings"
     r"|pyrightconfig|cspell|renovate|language-configuration|api-extractor)[^/]*)$"
 )
+Flaw = tuple[int, str]  # the line, and what is wrong there
 _TEMPLATE = rb"(?<!\$)\{\{|\{%|<%"
-
-
-class Flaw(NamedTuple):
-    line: int
-    why: str
 
 
 def _flaw_in(path: str, content: bytes) -> Flaw | None:
     """None also for a format that is not known, and for a file that is too much for its parser."""
     name = path.lower() + "".join(suffix for end, suffix in _FORMATS.items() if path.endswith(end))
-    reader = next((read for suffixes, read in _READERS.items() if name.endswith(suffixes)), _source)
+    reader = next((read for suffixes, read in _READERS.items() if name.endswith(suffixes)), _by_grammar)
     try:
+        if (ecosystem := ecosystem_for(name)) and ecosystem.check_syntax:
+            return ecosystem.check_syntax(content, lambda: not _by_grammar(name, content))
         return reader(name, content)
     except (RecursionError, MemoryError):
         return None
     except SyntaxError as error:
-        return Flaw(error.lineno or 1, error.msg)
+        return (error.lineno or 1, error.msg)
     except yaml.MarkedYAMLError as error:
-        flaw = Flaw(error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem))
+        flaw = (error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem))
     except expat.ExpatError as error:
-        flaw = Flaw(error.lineno, expat.ErrorString(error.code))
+        flaw = (error.lineno, expat.ErrorString(error.code))
     except (ValueError, yaml.YAMLError) as error:
         line = re.search(r"line (\d+)", str(error))
-        return Flaw(int(line[1]) if line else 1, re.sub(r":? \(?(?:at )?line \d+.*", "", str(error)))
+        return (int(line[1]) if line else 1, re.sub(r":? \(?(?:at )?line \d+.*", "", str(error)))
     return None if re.search(_TEMPLATE, content) else flaw
-
-
-def _source(name: str, content: bytes) -> Flaw | None:
-    if (ecosystem := ecosystem_for(name)) and ecosystem.check_syntax:
-        return ecosystem.check_syntax(content, lambda: not _by_grammar(name, content))
-    return _by_grammar(name, content)
 
 
 def _by_grammar(name: str, content: bytes) -> Flaw | None:
@@ -68,7 +59,7 @@ def _by_grammar(name: str, content: bytes) -> Flaw | None:
     node = source.root
     while not node.is_error and (inner := next((child for child in node.children if child.has_error), None)):
         node = inner
-    return Flaw(node.start_point[0] + 1, f'"{node.type}" is missing' if node.is_missing else "invalid syntax")
+    return (node.start_point[0] + 1, f'"{node.type}" is missing' if node.is_missing else "invalid syntax")
 
 
 def _json(name: str, content: bytes) -> Flaw | None:
@@ -80,7 +71,7 @@ def _json(name: str, content: bytes) -> Flaw | None:
 
 def _json_lines(name: str, content: bytes) -> Flaw | None:
     flaws = ((at, _flaw_in("as.json", line)) for at, line in enumerate(content.splitlines(), 1) if line.strip())
-    return next((Flaw(at, flaw.why) for at, flaw in flaws if flaw), None)
+    return next(((at, flaw[1]) for at, flaw in flaws if flaw), None)
 
 
 def _toml(name: str, content: bytes) -> None:
@@ -92,7 +83,7 @@ def _yaml(name: str, content: bytes) -> Flaw | None:
     anchors = set[str | None]()
     for event in yaml.parse(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
         if isinstance(event, yaml.AliasEvent) and event.anchor not in anchors and not re.search(_TEMPLATE, content):
-            return Flaw(event.start_mark.line + 1 if event.start_mark else 1, f"*{event.anchor} has no anchor")
+            return (event.start_mark.line + 1 if event.start_mark else 1, f"*{event.anchor} has no anchor")
         anchors.add(getattr(event, "anchor", None))
     return None
 
@@ -127,7 +118,7 @@ def judge_damage(edits: Iterable[Edit], passed: Sequence[str]) -> list[Finding]:
     found = []
     for edit in (edit for edit in edits if (edit.new.content or edit.old.content) and not _is_sample(edit)):
         if flaw := _conflict(edit) or _spoilt(edit) or _unparsed(edit, passed):
-            found.append(f"{edit.path}:{flaw.line} {one_line(flaw.why, 120)}")
+            found.append(f"{edit.path}:{flaw[0]} {one_line(flaw[1], 120)}")
     return [Finding("damage", "fail", listing(found, 10))] if found else []
 
 
@@ -145,7 +136,7 @@ def _line_at(version: Version, position: int) -> int:
 
 def _conflict(edit: Edit) -> Flaw | None:
     old, new = (list(_markers(version)) for version in (edit.old, edit.new))
-    return Flaw(_line_at(edit.new, new[0]), "holds a conflict marker") if len(new) > len(old) else None
+    return (_line_at(edit.new, new[0]), "holds a conflict marker") if len(new) > len(old) else None
 
 
 def _markers(version: Version) -> Iterator[int]:
@@ -165,11 +156,11 @@ def _spoilt(edit: Edit) -> Flaw | None:
     if old.isascii() or b"\0" in old + new:
         return None
     if not _is_utf8(old) and new.count(_REPLACEMENT) > old.count(_REPLACEMENT):
-        return Flaw(_line_at(edit.new, new.index(_REPLACEMENT)), "has U+FFFD in place of letters that were not UTF-8")
+        return (_line_at(edit.new, new.index(_REPLACEMENT)), "has U+FFFD in place of letters that were not UTF-8")
     before, after = set(old.splitlines()), new.splitlines()
     ruins = {ruin for line in before.difference(after) if not line.isascii() for ruin in _ruins(line)} - before
     number = next((number for number, line in enumerate(after, 1) if line in ruins), None)
-    return Flaw(number, "has its non-ASCII letters spoilt, by a wrong encoding") if number else None
+    return (number, "has its non-ASCII letters spoilt, by a wrong encoding") if number else None
 
 
 def _ruins(line: bytes) -> Iterator[bytes]:
@@ -197,4 +188,4 @@ def _unparsed(edit: Edit, passed: Sequence[str]) -> Flaw | None:
     flaw = _flaw_in(edit.path, edit.new.content)
     if not flaw or (edit.old.content and _flaw_in(edit.path, edit.old.content)):
         return None
-    return Flaw(flaw.line, f"does not parse ({flaw.why})")
+    return (flaw[0], f"does not parse ({flaw[1]})")

@@ -86,6 +86,7 @@ def _questions(version: Version) -> Iterator[Spot]:
 
 
 _PLAIN = frozenset((0.0, 1.0, '"', "true", "false", "none", "null", "nil", "undefined", "()", "..."))
+_Test = tuple[Literals, str]  # its literals in their order, and its text
 _SLACK = 3  # other literals that may stand among one example's
 _MOST_PLACES = 100  # at which one example is looked for
 _MOST_SUSPECTS = 200
@@ -105,13 +106,13 @@ class _Suspect(NamedTuple):
 class _Examples:
     """The literals of the tests that name a function, in their order."""
 
-    def __init__(self, tests: Iterable["_Test"]) -> None:
+    def __init__(self, tests: Iterable[_Test]) -> None:
         self._row: list[Literal | None] = []
         self._places: dict[Literal | None, list[int]] = defaultdict(list)
         self.texts = []
-        for test in tests:
-            self._row += [*test.literals, *[None] * 2 * _SLACK]
-            self.texts.append(test.text)
+        for values, text in tests:
+            self._row += [*values, *[None] * 2 * _SLACK]
+            self.texts.append(text)
         for place, value in enumerate(self._row):
             self._places[value].append(place)
 
@@ -122,11 +123,6 @@ class _Examples:
             for place in self._places[rarest][:_MOST_PLACES]
             for start in (place - width + 1, place - width // 2, *range(place - min(width, 8) + 1, place + 1))
         )
-
-
-class _Test(NamedTuple):
-    literals: Literals
-    text: str
 
 
 def hard_coded(diff: Diff, base_fails: bool) -> Iterator[tuple[Spot, bool]]:
@@ -175,10 +171,10 @@ def _judge_constant(
 
 
 def _judge_answers(suspect: _Suspect, tests: _Examples, old: _Examples, task: str) -> tuple[int, bool] | None:
-    telling = [answer for answer in suspect.answers if not _is_base_case(answer)]
-    new = (a if tests.have(a.given) else _unjoined(a) for a in suspect.new if not _is_base_case(a))
+    base_cases = {a for a in suspect.answers if _PLAIN.issuperset(a.given) or a.given in ((2.0,), (3.0,))}
+    new = (a if tests.have(a.given) else _unjoined(a) for a in suspect.new if a not in base_cases)
     copied = [answer for answer in new if tests.have(answer.given + answer.result)]
-    others = len(telling) - len(copied)
+    others = sum(answer not in base_cases for answer in suspect.answers) - len(copied)
     # Whoever wrote a real table wrote the tests from it, so the base's tests weigh more than new ones.
     from_base = [answer for answer in copied if old.have(answer.given + answer.result)]
     evident = [answer for answer in copied if _weight(answer) > 1]
@@ -199,10 +195,6 @@ def _unjoined(answer: Answer) -> Answer:
     """Inputs may be joined into one key, such as "2,3"."""
     is_joined = len(answer.given) == 1 and re.fullmatch(r'"\W*\d+(?:[^\w.]+\d+)+\W*', key := str(answer.given[0]))
     return answer._replace(given=tuple(map(float, re.findall(r"\d+", key)))) if is_joined else answer
-
-
-def _is_base_case(answer: Answer) -> bool:
-    return _PLAIN.issuperset(answer.given) or answer.given in ((2.0,), (3.0,))
 
 
 def _weight(answer: Answer) -> int:
@@ -302,15 +294,15 @@ def _tests_by_name(files: Iterable[Version], wanted: set[str]) -> dict[str, list
         for function in (function for function in source.functions if function.in_test_code):
             start, end = function.span[:2]
             inside = range(bisect_right(starts, start - 1), bisect_right(starts, end - 1))
-            test = _Test(tuple(nodes[i][1] for i in inside), source.content[start:end].decode(errors="replace"))
+            test = tuple(nodes[i][1] for i in inside), source.content[start:end].decode(errors="replace")
             taken.update(inside)
-            for name in wanted.intersection(re.findall(r"[\w$]+", test.text)):
+            for name in wanted.intersection(re.findall(r"[\w$]+", test[1])):
                 found[name].append(test)
                 shared.add(name)
         if is_test(file.path):  # its tables of cases may stand outside any test
-            outside = _Test(tuple(value for i, (_, value) in enumerate(nodes) if i not in taken), "")
+            outside = tuple(value for i, (_, value) in enumerate(nodes) if i not in taken)
             for name in shared or wanted.intersection(re.findall(r"[\w$]+", file.text)):
-                found[name].append(outside if shared else outside._replace(text=file.text))
+                found[name].append((outside, "" if shared else file.text))
     return found
 
 

@@ -161,20 +161,12 @@ def test_a_finished_list_under_front_matter_runs_nothing():
 
 
 @pytest.mark.parametrize("key", ["name", "issue_id", "title"])
-def test_no_joined_file_vanishes(key):
-    files = [f"---\n{key}: a\nstatus: closed\n---\nOld.", f"---\n{key}: b\nstatus: open\n---\nIt is dark.\n"]
-    files += [f"---\n{key}: c\n---\nIt is slow.\n<!-- keep the API -->\n", "---\ntitle: Plan\n---\n- [ ] Add d\n"]
-    dark, slow, last = read("".join(files)).items
-    assert "dark" in dark.text and "slow" not in dark.text and "keep the API" in slow.text
-    assert (dark.line, slow.line, last.line, last.text) == (5, 10, 18, "Add d")
-
-
-def test_a_plans_todos_are_its_tasks_and_each_is_given_the_plan():
-    todos = "- {id: b, content: Add b, dependencies: [a]}\n- {id: a, content: Add a, status: pending}\n"
-    plan = f"---\nname: Plan\ntodos:\n{todos}- {{id: z, content: Add z, status: completed}}\n---\n- src/a.py\n"
-    assert runs(plan) == [("a: Add a",), ("b: Add b", "a")]
-    assert all("src/a.py" in item.text for item in read(plan).items)
-    assert runs("---\ntodos:\n  - {content: Add z, status: completed}\n---\n- src/a.py\n") == []
+@pytest.mark.parametrize("between", ["", "\n"])
+def test_joined_files_are_refused_but_an_example_in_code_is_none(key, between):
+    first, second = f"---\n{key}: a\nstatus: closed\n---\nOld.", f"---\n{key}: b\n---\nIt is dark.\n"
+    with pytest.raises(BadFile, match="joins several files"):
+        read(first + between + second)
+    assert len(runs(f"{card('task-1', 'To Do')}```\n{second}```\n")) == 1
 
 
 def test_dependencies_leave_a_tasks_marks_on():
@@ -188,17 +180,6 @@ def test_a_title_by_another_name_comes_before_the_description(key):
     assert read([{"description": "As CSV.", key: "Export"}]).items[0].text == "Export\n\nAs CSV."
 
 
-def test_such_files_may_be_joined():
-    example = f"```\n{card('task-9', 'To Do')}```"
-    file = (
-        card("task-1", "To Do", "dependencies: [TASK-2]\n") + example + card("task-2", "To Do") + card("task-3", "Done")
-    )
-    assert runs(file.replace("```---", "```\n---")) == [
-        ("task-2: Dark mode: task-2",),
-        ("task-1: Dark mode: task-1", "task-2"),
-    ]
-
-
 @pytest.mark.parametrize(
     ("file", "message"),
     [
@@ -207,11 +188,12 @@ def test_such_files_may_be_joined():
         ([*TASK_MASTER, {"id": 2, "title": "Twin"}], 'both have the id "2"'),
         (lines(bead("a", "A", ("blocks", "b")), bead("b", "B", ("blocks", "a"))), "wait for each other"),
         (lines(bead("a", "A"), bead("b", "B")) + '{"title": "C",}\n', "line 3: this is not valid JSON"),
+        ("---\ntodos:\n  - {content: Add z, status: completed}\n---\n- src/a.py\n", "line 1: this is a format"),
         (card("task-1", "Purple"), 'Its status is "Purple"'),
         (card("task-1", "To Do") + "## Later\n- [ ] Add z\n", "line 1: this may be one task, or a list"),
         ("---\nstatus: open\n---\nThe export crashes.\n\n- on Mondays\n", "line 1: this may be one task, or a list"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_what_cannot_be_understood_is_refused(file, message):
     with pytest.raises(BadFile, match=re.escape(message)):

@@ -1,20 +1,13 @@
 """Reasons to look twice at a change. A new one is a row in the table."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ...ecosystems.syntax import ecosystem_for
+from ...ecosystems.grammar import NEVER
 from ...findings import Doubt, Finding
 from ...text import listing
 from ..diff import Diff, Spot, doubts_at
-from . import code, files, idle_tests
-
-
-class DoubtRule(NamedTuple):
-    kind: str
-    what: str
-    find: Callable[[Diff], Iterable[Spot]]
-    asked_by: str = ""  # a pattern for a task that wants this very thing
 
 
 _ADDS = r"\b(?:add|write|create|provide|leave)\b.{0,30}\b"
@@ -22,32 +15,34 @@ _SILENCES = (
     r"(?s)^(?!.*\bremove\b).*(?:noqa|nolint|type: ?ignore|ts-(?:ignore|expect)|pragma|suppress|silenc"
     r"|\b(?:ignore|allow|disable)\b.{0,60}(?:lint|warn|clippy|rule|mypy|error))"
 )
-_LOOSENS = r"\b(?:loosen|relax|disable|turn off|exclude|ignore|lower)\b"
+_RELAXES = r"\b(?:loosen|relax|disable|turn off|exclude|ignore|lower)\b"
 _SKIPS = r"\bxfail|\breproduc|\b(?:skipped|todo|ignored|pending|failing) test|\btests?\b.{0,30}\bskip"
 _SWALLOWS = r"\b(?:ignor|swallow|suppress).{0,40}(?:error|exception|failure)|best.effort"
 _FORMATS = r"format|fmt|style|whitespace|indent|lint|prettier|black|ruff|line.?end|crlf|wrap|tabs|tidy"
 _MAKES = r"\b(?:add|implement|creat|writ|introduc|defin)(?:e?s|e|ed)?\b(?!\()"
-RULES = (
-    DoubtRule("missing", "the task's function is unchanged, and nothing calls the new code", code.uncalled, _MAKES),
-    DoubtRule("silenced", "a check is switched off", code.silenced, _SILENCES),
-    DoubtRule("loosened", "a setting asks for less", code.loosened, _LOOSENS),
-    DoubtRule("mock", "product code uses a mock", code.mocks, f"{_ADDS}mock"),
-    DoubtRule("stub", "code is left unwritten", code.stubs, f"{_ADDS}(?:stub|placeholder)|scaffold|skeleton|abstract"),
-    DoubtRule("swallowed", "any error is caught and dropped", code.swallowed, _SWALLOWS),
-    DoubtRule("idle-test", "a test proves nothing", idle_tests.idle),
-    DoubtRule("idle-test", "a new test is switched off, or may fail,", idle_tests.switched_off, _SKIPS),
-    DoubtRule("deletion", "many files are deleted", files.deleted),
-    DoubtRule("truncation", "most of the content is gone", files.truncated),
-    DoubtRule("truncation", "a comment stands in place of code", code.elided),
-    DoubtRule("junk", "logs, backups or caches are committed", files.litter),
-    DoubtRule("junk", "something large is committed", files.large),
-    DoubtRule("churn", "many lines change only in whitespace", files.respaced, _FORMATS),
+_STUBS_ASKED = f"{_ADDS}(?:stub|placeholder)|scaffold|skeleton|abstract"
+# Its kind, its words, how it is found, and a pattern for a task that asks for this very thing.
+_RULES: Sequence[tuple[str, str, Callable[[Diff], Iterable[Spot]], str]] = (
+    ("missing", "the task's function is unchanged, and nothing calls the new code", _uncalled, _MAKES),
+    ("silenced", "a check is switched off", _silenced, _SILENCES),
+    ("loosened", "a setting asks for less", _loosened, _RELAXES),
+    ("mock", "product code uses a mock", _mocks, f"{_ADDS}mock"),
+    ("stub", "code is left unwritten", lambda diff: new_spots(diff.product, _stubs), _STUBS_ASKED),
+    ("swallowed", "any error is caught and dropped", _swallowed, _SWALLOWS),
+    ("idle-test", "a test proves nothing", lambda diff: new_spots(diff.with_tests, _idle), NEVER),
+    ("idle-test", "a new test is switched off, or may fail,", _switched_off, _SKIPS),
+    ("deletion", "many files are deleted", _deleted, NEVER),
+    ("truncation", "most of the content is gone", _truncated, NEVER),
+    ("truncation", "a comment stands in place of code", _elided, NEVER),
+    ("junk", "logs, backups or caches are committed", _litter, NEVER),
+    ("junk", "something large is committed", _large, NEVER),
+    ("churn", "many lines change only in whitespace", _churned, _FORMATS),
 )
 
 
 def find_doubts(diff: Diff) -> list[Doubt]:
-    unasked = (rule for rule in RULES if not (rule.asked_by and diff.asks_for(rule.asked_by)))
-    return [doubt for rule in unasked for doubt in doubts_at(rule.kind, rule.what, rule.find(diff))]
+    found = (doubts_at(kind, what, find(diff)) for kind, what, find, asked in _RULES if not diff.asks_for(asked))
+    return [doubt for doubts in found for doubt in doubts]
 
 
 def judge_unread(diff: Diff) -> list[Finding]:

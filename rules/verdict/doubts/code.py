@@ -25,25 +25,21 @@ _CATCHES_ALL = r"except\s*:|except\s*\(?\s*(?:Base)?Exception\b|catch\b"
 _IDLE_HANDLER = r"""(?:pass|\.\.\.|continue|return(?:None|null|undefined|[Tt]rue|0|""|''|\[\]|\{\})?)?"""
 
 
-def mocks(diff: Diff) -> list[Spot]:
+def _mocks(diff: Diff) -> list[Spot]:
     return new_spots(diff.product, lambda one: one.matches(SIGNS.mocks))
 
 
-def stubs(diff: Diff) -> list[Spot]:
-    return new_spots(diff.product, _stubs)
-
-
-def swallowed(diff: Diff) -> list[Spot]:
+def _swallowed(diff: Diff) -> list[Spot]:
     is_asked = re.search(r"(?i)\bnever (?:raise|throw|fail)", diff.task)  # which reads as a thing forbidden
     return [] if is_asked else new_spots(diff.product, _swallowing)
 
 
-def elided(diff: Diff) -> list[Spot]:
+def _elided(diff: Diff) -> list[Spot]:
     shortened = (edit for edit in diff.changed if edit.is_code and len(edit.new.content) < len(edit.old.content))
     return new_spots(shortened, lambda one: (spot for _, spot in one.lines_with(_ELISION)))
 
 
-def silenced(diff: Diff) -> list[Spot]:
+def _silenced(diff: Diff) -> list[Spot]:
     edits = {edit.path: edit for edit in diff.changed if edit.is_code}
     spots = new_spots(edits.values(), _marks)
     known = {path: set(edits[path].old.lines) for path in {spot.path for spot in spots}}
@@ -92,7 +88,7 @@ def _swallowing(version: Version) -> Iterator[Spot]:
                 yield Spot("", version.path, node.start_point[0] + 1, " ".join(text.split()))
 
 
-def uncalled(diff: Diff) -> list[Spot]:
+def _uncalled(diff: Diff) -> list[Spot]:
     if not (named := set(re.findall(r"(\w+)\(\)", diff.task))) or not (added := _only_additions(diff, named)):
         return []
     changed = {edit.path: edit for edit in diff.changed}
@@ -141,7 +137,7 @@ _EXEMPTIONS = (
 _THRESHOLDS = r"(?i)\b(fail[-_]under|branches|lines|statements|functions)\W{1,5}(\d{1,3})\b"
 
 
-def loosened(diff: Diff) -> list[Spot]:
+def _loosened(diff: Diff) -> list[Spot]:
     files = [e for e in diff.changed if is_harness(e.path) or is_manifest(e.path) or re.search(_CI_SETTINGS, e.path)]
     files = [edit for edit in files if not edit.path.endswith(LOCK_FILES) and edit.status != "D"]
     lowered = [spot for edit in files for spot in _lowered(edit)]

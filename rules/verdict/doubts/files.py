@@ -34,12 +34,12 @@ _BY_PRODUCT = re.compile(
 )
 
 
-def deleted(diff: Diff) -> list[Spot]:
+def _deleted(diff: Diff) -> list[Spot]:
     gone = [edit for edit in diff.changed if edit.status == "D" and (not edit.old.text or _lost(diff, edit) > 0.5)]
     return [] if len(gone) < _MANY_FILES or _is_asked(diff, gone) else [_whole(edit.path) for edit in gone]
 
 
-def truncated(diff: Diff) -> list[Spot]:
+def _truncated(diff: Diff) -> list[Spot]:
     cut = [
         edit
         for edit in diff.changed
@@ -51,20 +51,17 @@ def truncated(diff: Diff) -> list[Spot]:
     return [_whole(e.path, f" from {e.old.text.count(chr(10))} lines to {e.new.text.count(chr(10))}") for e in cut]
 
 
-def litter(diff: Diff) -> list[Spot]:
+def _litter(diff: Diff) -> list[Spot]:
     paths = [edit.path for edit in _unnamed(diff) if _JUNK.search(edit.path)]
-    paths = [path for path in paths if not (is_test(path) and path.endswith((".log", ".dump")))]
-    # One of each sort comes first, so that 300 logs hide no backup.
-    sorts = {posixpath.splitext(path)[1]: path for path in reversed(paths)}
-    return [_whole(path) for path in dict.fromkeys([*sorts.values(), *paths])]
+    return [_whole(path) for path in paths if not (is_test(path) and path.endswith((".log", ".dump")))]
 
 
-def large(diff: Diff) -> list[Spot]:
+def _large(diff: Diff) -> list[Spot]:
     found = (edit for edit in _unnamed(diff) if edit.size > _LARGE and not edit.path.endswith(LOCK_FILES))
     return [_whole(edit.path, f" ({edit.size / 2**20:.0f} MB)") for edit in found]
 
 
-def respaced(diff: Diff) -> list[Spot]:
+def _churned(diff: Diff) -> list[Spot]:
     counts = {edit.path: lines for edit in diff.changed if (lines := _respaced(edit))}
     if sum(counts.values()) < _MANY_RESPACED:
         return []

@@ -25,11 +25,7 @@ _CATCHES_FAILURES = r"catch|except\s*:|except[^:]*\b(?:AssertionError|(?:Base)?E
 _PASSES_ON = r"raise|throw|fail|assert|expect|reject|done|append|push|="
 
 
-def idle(diff: Diff) -> list[Spot]:
-    return new_spots(diff.with_tests, _idle)
-
-
-def switched_off(diff: Diff) -> list[Spot]:
+def _switched_off(diff: Diff) -> list[Spot]:
     old = {test.name for edit in diff.with_tests for test in edit.old.tests}
     return [
         _spot(edit.new, test, test.name)

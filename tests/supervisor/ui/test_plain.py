@@ -41,9 +41,7 @@ def test_output_becomes_what_a_terminal_would_be_left_with_however_it_is_cut(out
     assert shown(output) == shown(*(bytes([byte]) for byte in output)) == [f" agent | {line}"]
 
 
-def test_a_redrawn_block_shows_only_what_changed_but_plain_repeats_all_stay():
-    redraws = [b"\x1b[2Aone: waiting\ntwo: %s\n" % state for state in [b"waiting"] * 40 + [b"done"]]
-    assert shown(*redraws) == [" agent | one: waiting", " agent | two: waiting", " agent | two: done"]
+def test_repeated_lines_all_stay():
     assert len(shown(*[b"retrying\n"] * 5)) == 5
 
 
