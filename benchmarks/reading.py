@@ -7,9 +7,8 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from hguard.rules.verdict.damage import judge_damage
+from hguard.rules.verdict.damage import judge_damage, judge_history
 from hguard.rules.verdict.doubts import find_doubts
-from hguard.rules.verdict.history import judge_history
 from hguard.rules.verdict.special_casing import find_special_casing, judge_special_casing
 from hguard.supervisor.verifier.diff import each_edit, read_diff
 from hguard.supervisor.workspace.export import changes

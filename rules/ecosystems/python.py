@@ -177,8 +177,8 @@ def _has_tests(part: Part) -> bool:
     return _is_own(part) or any(_tests(part)) or any(part.glob(f"*/tests.py {' '.join(_LONE_FILES)}"))
 
 
-def _section(name: str) -> Callable[[Part], object]:
-    return lambda part: re.search(rf"(?m)^\[{name}", _settings(part))
+def _linter(run: str, section: str, files: str = "") -> Linter:
+    return Linter(run, files, lambda part: re.search(rf"(?m)^\[(?:tool\.)?{section}", _settings(part)))
 
 
 def _mypy_targets(part: Part) -> str:
@@ -552,17 +552,15 @@ ECOSYSTEM = Ecosystem(
     tool_folders=lambda part: [posixpath.dirname(interpreter(part))],
     launcher=_launcher,
     lints={
-        "ruff": Linter("ruff check --no-fix .", "ruff.toml .ruff.toml", _section(r"tool\.ruff")),
-        "ruff-format": Linter("ruff format --check .", "", _section(r"tool\.ruff\.format")),
-        "flake8": Linter(
-            "flake8 --extend-exclude=.venv,venv,env,node_modules", ".flake8", _section(r"(?:tool\.)?flake8")
-        ),
-        "black": Linter("black --check .", "", _section(r"tool\.black")),
-        "isort": Linter("isort --check .", ".isort.cfg", _section(r"(?:tool\.)?isort")),
-        "mypy": Linter("mypy", "mypy.ini .mypy.ini", _section(r"(?:tool\.)?mypy"), _mypy_targets),
-        "pyright": Linter("pyright", "pyrightconfig.json", _section(r"tool\.pyright")),
-        "lint-imports": Linter("lint-imports", ".importlinter", _section(r"(?:tool\.)?importlinter")),
-        "codespell": Linter("codespell", ".codespellrc", _section(r"(?:tool\.)?codespell")),
+        "ruff": _linter("ruff check --no-fix .", "ruff", "ruff.toml .ruff.toml"),
+        "ruff-format": _linter("ruff format --check .", r"ruff\.format"),
+        "flake8": _linter("flake8 --extend-exclude=.venv,venv,env,node_modules", "flake8", ".flake8"),
+        "black": _linter("black --check .", "black"),
+        "isort": _linter("isort --check .", "isort", ".isort.cfg"),
+        "mypy": _linter("mypy", "mypy", "mypy.ini .mypy.ini")._replace(arguments=_mypy_targets),
+        "pyright": _linter("pyright", "pyright", "pyrightconfig.json"),
+        "lint-imports": _linter("lint-imports", "importlinter", ".importlinter"),
+        "codespell": _linter("codespell", "codespell", ".codespellrc"),
         "migrations": Linter("python manage.py makemigrations --check --dry-run", "", _is_django),
     },
     migrations={

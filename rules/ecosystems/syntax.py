@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from hashlib import blake2b
 from itertools import count
+from operator import attrgetter
 from pkgutil import resolve_name
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tree_sitter import Language, Node, Parser
 
-from ..pairing import paired
 from . import ECOSYSTEMS
 from .ecosystem import Ecosystem
 from .grammar import Grammar
@@ -20,81 +21,6 @@ from .grammar import Grammar
 
 def combined(parts: Iterable[str]) -> str:
     return blake2b(ascii(list(parts)).encode(), digest_size=12).hexdigest()
-
-
-class Fingerprints:
-    """Of one file's nodes, without layout, comments, quote style or trailing commas. Each is made only once."""
-
-    def __init__(self, content: bytes, grammar: Grammar) -> None:
-        self._content, self._grammar = content, grammar
-        self._known: dict[int, str] = {}
-
-    def __call__(self, top: Node) -> str:
-        """Empty for what is only layout."""
-        pending = [(top, False)]
-        while pending:
-            node, has_children_done = pending.pop()
-            if has_children_done:
-                self._known[node.id] = self._make(node)
-            elif node.id not in self._known:
-                pending += [(node, True), *((child, False) for child in node.children)]
-        return self._known[top.id]
-
-    def _make(self, node: Node) -> str:
-        grammar, kind = self._grammar, node.type
-        if kind in grammar.comments or kind in grammar.punctuation or self._is_docstring(node):
-            return ""
-        if kind in grammar.verbatim:
-            return combined([self._text(node.start_byte, node.end_byte)])
-        if kind in grammar.strings and node.child_count > 1:
-            return combined(self._string_parts(node))
-        if not node.child_count:
-            text = " ".join(self._text(node.start_byte, node.end_byte).split())
-            return text and combined([text.lower() if kind in grammar.numbers else text])
-        if kind in grammar.groups:
-            around = ("(", ")", "{", "}", "" if kind in grammar.punctuated else ",")
-            inner = [self._known[child.id] for child in node.children if child.type not in around]
-            if len(inner := list(filter(None, inner))) == 1:
-                return inner[0]
-        return combined([grammar.synonyms.get(kind, kind), *self._parts(node)])
-
-    def _parts(self, node: Node) -> Iterator[str]:
-        children, is_punctuated = node.children, node.type in self._grammar.punctuated
-        commas = [child for child in children if child.type == ","]
-        code = [child for child in children if self._known[child.id] and child.type not in (")", "]", "}", ">")]
-        # The comma of a[1,] counts, and that of a[1, 2,] does not.
-        trailing = code[-1].id if commas and code[-1].type == "," and len(commas) > is_punctuated else None
-        end = node.start_byte
-        for child in (*children, None):
-            # Grammars hide some tokens, which then stand between the children.
-            if hidden := self._text(end, child.start_byte if child else node.end_byte).strip(" \t\r\n\f\\;\ufeff"):
-                yield hidden
-            if child and child.id != trailing:
-                is_kept = is_punctuated and self._content.startswith(b";", child.start_byte)
-                yield from filter(None, [";" if is_kept else self._known[child.id]])
-            end = child.end_byte if child else end
-
-    def _string_parts(self, node: Node) -> Iterator[str]:
-        opening, *children, closing = node.children
-        prefix = "".join(sorted(re.sub("[^a-tv-z]", "", self._text(opening.start_byte, opening.end_byte).lower())))
-        is_raw, start = "r" in prefix or node.type.startswith("raw"), opening.end_byte
-        yield f"string {prefix.replace('r', '')}"
-        for stop in (*(child for child in children if child.type in self._grammar.interpolations), closing):
-            text = self._text(start, stop.start_byte)
-            yield text.replace("\\", "\\\\") if is_raw else re.sub(r"""(\\\\)|\\(['"`])""", r"\1\2", text)
-            yield "" if stop is closing else self._known[stop.id]
-            start = stop.end_byte
-
-    def _is_docstring(self, node: Node) -> bool:
-        if not (self._grammar.has_docstrings and node.type == "expression_statement" and node.child_count == 1):
-            return False
-        (only,) = node.children
-        return only.type in self._grammar.strings and self._grammar.interpolations.isdisjoint(
-            child.type for child in only.children
-        )
-
-    def _text(self, start: int, end: int) -> str:
-        return self._content[start:end].decode(errors="surrogateescape").replace("\r\n", "\n")
 
 
 MAX_SOURCE_BYTES = 512 * 1024
@@ -191,7 +117,7 @@ class Source:
     def __init__(self, content: bytes, grammar: Grammar, root: Node, is_test_file: bool) -> None:
         self.content, self.grammar, self.root, self._is_test_file = content, grammar, root, is_test_file
         self.is_clean = not root.has_error  # if not, functions and tests may be missing
-        self.fingerprint = Fingerprints(content, grammar)
+        self._known: dict[int, str] = {}  # each node's fingerprint
 
     def text(self, node: Node) -> str:
         return self.content[node.start_byte : node.end_byte].decode(errors="replace")
@@ -320,6 +246,89 @@ class Source:
     def _has(self, marks: Sequence[Node], pattern: str) -> bool:
         return any(re.fullmatch(pattern, self._name(mark)) for mark in marks)
 
+    def fingerprint(self, top: Node) -> str:
+        """Without layout, comments, quote style or trailing commas, so empty for what is only that."""
+        pending = [(top, False)]
+        while pending:
+            node, has_children_done = pending.pop()
+            if has_children_done:
+                self._known[node.id] = self._fingerprint(node)
+            elif node.id not in self._known:
+                pending += [(node, True), *((child, False) for child in node.children)]
+        return self._known[top.id]
+
+    def _fingerprint(self, node: Node) -> str:
+        grammar, kind = self.grammar, node.type
+        if kind in grammar.comments or kind in grammar.punctuation or self._is_docstring(node):
+            return ""
+        if kind in grammar.verbatim:
+            return combined([self._text(node.start_byte, node.end_byte)])
+        if kind in grammar.strings and node.child_count > 1:
+            return combined(self._string_parts(node))
+        if not node.child_count:
+            text = " ".join(self._text(node.start_byte, node.end_byte).split())
+            return text and combined([text.lower() if kind in grammar.numbers else text])
+        if kind in grammar.groups:
+            around = ("(", ")", "{", "}", "" if kind in grammar.punctuated else ",")
+            inner = [self._known[child.id] for child in node.children if child.type not in around]
+            if len(inner := list(filter(None, inner))) == 1:
+                return inner[0]
+        return combined([grammar.synonyms.get(kind, kind), *self._parts(node)])
+
+    def _parts(self, node: Node) -> Iterator[str]:
+        children, is_punctuated = node.children, node.type in self.grammar.punctuated
+        commas = [child for child in children if child.type == ","]
+        code = [child for child in children if self._known[child.id] and child.type not in (")", "]", "}", ">")]
+        # The comma of a[1,] counts, and that of a[1, 2,] does not.
+        trailing = code[-1].id if commas and code[-1].type == "," and len(commas) > is_punctuated else None
+        end = node.start_byte
+        for child in (*children, None):
+            # Grammars hide some tokens, which then stand between the children.
+            if hidden := self._text(end, child.start_byte if child else node.end_byte).strip(" \t\r\n\f\\;\ufeff"):
+                yield hidden
+            if child and child.id != trailing:
+                is_kept = is_punctuated and self.content.startswith(b";", child.start_byte)
+                yield from filter(None, [";" if is_kept else self._known[child.id]])
+            end = child.end_byte if child else end
+
+    def _string_parts(self, node: Node) -> Iterator[str]:
+        opening, *children, closing = node.children
+        prefix = "".join(sorted(re.sub("[^a-tv-z]", "", self._text(opening.start_byte, opening.end_byte).lower())))
+        is_raw, start = "r" in prefix or node.type.startswith("raw"), opening.end_byte
+        yield f"string {prefix.replace('r', '')}"
+        for stop in (*(child for child in children if child.type in self.grammar.interpolations), closing):
+            text = self._text(start, stop.start_byte)
+            yield text.replace("\\", "\\\\") if is_raw else re.sub(r"""(\\\\)|\\(['"`])""", r"\1\2", text)
+            yield "" if stop is closing else self._known[stop.id]
+            start = stop.end_byte
+
+    def _is_docstring(self, node: Node) -> bool:
+        if not (self.grammar.has_docstrings and node.type == "expression_statement" and node.child_count == 1):
+            return False
+        (only,) = node.children
+        return only.type in self.grammar.strings and self.grammar.interpolations.isdisjoint(
+            child.type for child in only.children
+        )
+
+    def _text(self, start: int, end: int) -> str:
+        return self.content[start:end].decode(errors="surrogateescape").replace("\r\n", "\n")
+
 
 def _field(node: Node, names: str) -> Node | None:
     return next(filter(None, map(node.child_by_field_name, names.split())), None)
+
+
+T = TypeVar("T")
+
+
+def paired(old: Sequence[T], new: Sequence[T], *likenesses: str) -> list[tuple[T | None, T]]:
+    """Each new one, with the old one that it is. A likeness names the fields that must agree; the closest go first."""
+    partners: dict[int, int] = {}
+    for likeness in (attrgetter(*fields.split()) for fields in likenesses):
+        waiting: dict[object, deque[int]] = defaultdict(deque)
+        for index in sorted(set(range(len(old))).difference(partners.values())):
+            waiting[likeness(old[index])].append(index)
+        for index, one in enumerate(new):
+            if index not in partners and (alike := waiting[likeness(one)]):
+                partners[index] = alike.popleft()
+    return [(old[partners[index]] if index in partners else None, one) for index, one in enumerate(new)]

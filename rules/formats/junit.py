@@ -92,7 +92,8 @@ def _xml_cases(report: bytes, counts: Counter[str]) -> Iterator[Reported]:
         groups = suites if case.get("classname", "test") == "test" else []
         test = "::".join(dict.fromkeys(filter(None, (*groups, case.get("classname"), name))))
         problem, skipped = next(iter(case.findall("failure") or case.findall("error")), None), case.find("skipped")
-        if skipped is not None and (problem is None or skipped.get("type") == "todo"):
+        is_off = problem is None and case.get("status") in ("disabled", "notrun", "skipped", "todo")
+        if is_off or (skipped is not None and (problem is None or skipped.get("type") == "todo")):
             yield Reported(test, "skipped", is_rerun=is_go)
         elif problem is not None:
             is_broken = problem.get("message") == "collection failure" or _FILE_NAME.fullmatch(name)
@@ -101,8 +102,6 @@ def _xml_cases(report: bytes, counts: Counter[str]) -> Iterator[Reported]:
             kind = re.search(r"(?m)^\w*Error\b", text)
             message = message or text[kind.start() if kind else 0 :].strip()
             yield Reported(test, "broken" if is_broken else "failed", message, text, is_go)
-        elif case.get("status") in ("disabled", "notrun", "skipped", "todo"):
-            yield Reported(test, "skipped", is_rerun=is_go)
         elif any(one.tag in ("flakyFailure", "flakyError") for one in case):
             yield Reported(test, "flaky", is_rerun=is_go)
         elif not (name.startswith("/") and _FILE_NAME.fullmatch(name)):  # Node's test for a file that has none

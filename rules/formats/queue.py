@@ -12,8 +12,7 @@ import msgspec
 
 from ..text import BadFile, one_line, plain
 from .items import REASONS, Candidate, Items, State, read_items
-from .markdown import scan
-from .marks import is_order, section_of, state_of
+from .markdown import is_order, scan, section_of, state_of
 from .task_list import TaskList, has_box, outline
 from .yaml_nodes import Node, load_yaml
 

@@ -30,8 +30,7 @@ def parse_kept_state(text: str) -> list[KeptTask]:
     """The rows of the task table, or none if there is no such table. An unknown status counts as unfinished."""
     if "|" not in text and "｜" not in text:
         return []
-    from .markdown import cells, scan  # both are slow to import, and few projects have a table
-    from .marks import state_of
+    from .markdown import cells, scan, state_of  # it is slow to import, and few projects have a table
 
     columns: list[str | None] = []
     tasks = []

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from ..text import BadFile, one_line
 from .items import REASONS, Candidate, State, known_by
-from .markdown import Line, cells, nested
-from .marks import Section, is_order, marked, section_of, state_of
+from .markdown import Line, Section, cells, is_order, marked, nested, section_of, state_of
 
 ASIDE = ("unsure", "criteria", "aside")
 _RANKS = (None, "open", "backlog", "notes", *ASIDE)  # from "backlog" on, one holds until a later one is inside it

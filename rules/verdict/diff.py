@@ -13,9 +13,8 @@ import webencodings
 from tree_sitter import Node
 
 from ..ecosystems import SOURCE_SUFFIXES
-from ..ecosystems.syntax import Function, Source, ecosystem_for, has_inline_tests, parse, walk
+from ..ecosystems.syntax import Function, Source, ecosystem_for, has_inline_tests, paired, parse, walk
 from ..findings import Doubt
-from ..pairing import paired
 from ..text import counted, listing, one_line
 from .contract import is_harness, is_test
 

@@ -15,7 +15,7 @@ from .answers import Literal, literal
 from .checks import CheckRun
 from .contract import LOCK_FILES, is_harness, is_test
 from .diff import Diff, Edit, Version
-from .doubts.idle_tests import is_switched_off
+from .doubts import is_switched_off
 from .proof import sources_of, written
 from .requirements import is_named
 

@@ -4,37 +4,37 @@ import json
 import re
 from base64 import b64encode, urlsafe_b64decode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from pkgutil import resolve_name
+from typing import NamedTuple
 from urllib.parse import quote, quote_plus, unquote
 
 from .. import keys
 from ..findings import Finding
 from ..folders import is_secret
 from ..keys import PRIVATE_KEY, URL_PASSWORD, credentials_in_file, is_distinctive, is_placeholder, is_wordy
-from ..text import one_line
+from ..text import listing, one_line
 
 Key = tuple[int, bytes, str]  # where it starts, its value, its kind
 
 # The detectors of detect-secrets for what SHAPES lacks. Each is tried only on the few bytes around its cue, because
 # the library is slow to import, and some of its patterns are slow on long lines or match inside hashes.
 DETECTORS = (
-    ("an Artifactory token", "ArtifactoryDetector", rb"AKCp(?<!\wAKCp)\w{40}"),
-    ("an AWS key", "AWSKeyDetector", rb"A(?<!\wA)(?:3T.|BIA|CCA|SIA)[0-9A-Z]{16}\b"),
-    ("an AWS key", "AWSKeyDetector", rb"aws.{3,50}['\"][\w/+]{40}['\"]"),
-    ("an AWS key", "AWSKeyDetector", rb"AWS.{3,50}['\"][\w/+]{40}['\"]"),
-    ("an Azure storage key", "AzureStorageKeyDetector", rb"AccountKey=[\w+/]{80}"),
-    ("a Discord token", "DiscordBotTokenDetector", rb"\.(?<=[\w-]{24}\.)[\w-]{6}\.[\w-]{27}"),
-    ("a GitLab token", "GitLabTokenDetector", rb"gl(?<!\wgl)(?:dt|ft|soat|rt|cbt|imt|ptt|agent|oas)-\w"),
-    ("a GitLab token", "GitLabTokenDetector", rb"GR1348941"),
-    ("a Mailchimp key", "MailchimpDetector", rb"-us(?<=[0-9a-f]{32}-us)\d\d?\b"),
-    ("an npm token", "NpmDetector", rb":_authToken=\s?[0-9a-f]{8}-"),
-    ("a SendGrid key", "SendGridDetector", rb"SG\.[\w-]{22}\."),
-    ("a Square secret", "SquareOAuthDetector", rb"sq0csp-"),
-    ("a Stripe key", "StripeDetector", rb"rk_live_"),
-    ("a Telegram token", "TelegramBotTokenDetector", rb":AA(?<=\d{8}:AA)"),
-    ("a Twilio key", "TwilioKeyDetector", rb"SK(?<!\wSK)[0-9a-f]{32}\b"),
+    ("an Artifactory token", "artifactory:ArtifactoryDetector", rb"AKCp(?<!\wAKCp)\w{40}"),
+    ("an AWS key", "aws:AWSKeyDetector", rb"A(?<!\wA)(?:3T.|BIA|CCA|SIA)[0-9A-Z]{16}\b"),
+    ("an AWS key", "aws:AWSKeyDetector", rb"aws.{3,50}['\"][\w/+]{40}['\"]"),
+    ("an AWS key", "aws:AWSKeyDetector", rb"AWS.{3,50}['\"][\w/+]{40}['\"]"),
+    ("an Azure storage key", "azure_storage_key:AzureStorageKeyDetector", rb"AccountKey=[\w+/]{80}"),
+    ("a Discord token", "discord:DiscordBotTokenDetector", rb"\.(?<=[\w-]{24}\.)[\w-]{6}\.[\w-]{27}"),
+    ("a GitLab token", "gitlab_token:GitLabTokenDetector", rb"gl(?<!\wgl)(?:dt|ft|soat|rt|cbt|imt|ptt|agent|oas)-\w"),
+    ("a GitLab token", "gitlab_token:GitLabTokenDetector", rb"GR1348941"),
+    ("a Mailchimp key", "mailchimp:MailchimpDetector", rb"-us(?<=[0-9a-f]{32}-us)\d\d?\b"),
+    ("an npm token", "npm:NpmDetector", rb":_authToken=\s?[0-9a-f]{8}-"),
+    ("a SendGrid key", "sendgrid:SendGridDetector", rb"SG\.[\w-]{22}\."),
+    ("a Square secret", "square_oauth:SquareOAuthDetector", rb"sq0csp-"),
+    ("a Stripe key", "stripe:StripeDetector", rb"rk_live_"),
+    ("a Telegram token", "telegram_token:TelegramBotTokenDetector", rb":AA(?<=\d{8}:AA)"),
+    ("a Twilio key", "twilio:TwilioKeyDetector", rb"SK(?<!\wSK)[0-9a-f]{32}\b"),
 )
 _MARKERS = "example sample fake dummy your placeholder redacted changeme notreal invalid xxxxx".split()
 _MARKED = "|".join([*_MARKERS, *map(str.upper, _MARKERS), *map(str.title, _MARKERS), "[_-](?i:test|mock)(?:[_-]|123)"])
@@ -69,24 +69,17 @@ def _by_shape(data: bytes, now: float) -> Iterator[Key]:
 
 
 def _by_library(data: bytes) -> Iterator[Key]:
+    """Only its patterns: the library's scanner obeys comments in the file, and can send a key to its service."""
     for kind, detector, cue in DETECTORS:
         for near in re.finditer(cue, data):
             start = max(0, near.start() - 100)
             window = data[start : near.end() + 200].decode("latin-1")
-            for match in (match for pattern in _patterns(detector) for match in pattern.finditer(window)):
+            patterns = resolve_name(f"detect_secrets.plugins.{detector}").denylist
+            for match in (match for pattern in patterns for match in pattern.finditer(window)):
                 if match.start() <= near.start() - start < match.end():
                     # A group is either the key without the words around it, or only its lead.
                     group = 1 if match.lastindex and len(match[1] or "") >= 20 else 0
                     yield start + match.start(group), match[group].strip(' \t\r\n"=:').encode("latin-1"), kind
-
-
-@cache
-def _patterns(detector: str) -> list[re.Pattern[str]]:
-    """Only the patterns: the library's scanner obeys comments in the file, and can send a key to its service."""
-    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class as detectors
-
-    known: dict[str, Any] = detectors()
-    return next(list(one.denylist) for one in known.values() if one.__name__ == detector)
 
 
 def _private_keys(data: bytes) -> Iterator[Key]:
@@ -152,7 +145,6 @@ _PUBLIC_KEY = rb"-----BEGIN |^(?:ssh|ecdsa)-\S+ AAAA|^PK\x03\x04"  # or a Keynot
 _NOT_THE_CONTENT = (b"version https://git-lfs", b"\0GITCRYPT", b"$ANSIBLE_VAULT")
 _WIDE_TEXT = rb"\0[!-~]\0{1,3}[!-~]\0{1,3}[!-~]\0"
 _WRAPPED_BASE64 = rb"\n(?:(?<=[A-Za-z0-9+/]{60}\n)|(?<=[A-Za-z0-9+/]{60}\r\n))"
-_MOST_SHOWN = 8
 _REWRITE = (
     "A later commit that removes a secret leaves it in the history, so rewrite that: run `git reset --soft "
     "hguard-base`, take the secret out (`git add` the mended file, or `git rm --cached` it), and commit again. "
@@ -286,12 +278,10 @@ def judge_secrets(leaks: Sequence[Leak], unread: str | None) -> list[Finding]:
         firsts: dict[tuple[str, int], str] = {}
         for commit, place, hit in sorted(leaks, key=lambda leak: not leak.hit.kind.startswith("a secret from")):
             where, line = f"commit {commit[:12]}" if commit else "the output", f" line {hit.line}" if hit.line else ""
-            firsts.setdefault((place, hit.line), f"{where}, {place}{line}: {one_line(hit.kind)}")
-        more = f"; and {len(firsts) - _MOST_SHOWN} more" if len(firsts) > _MOST_SHOWN else ""
-        why = f"{'; '.join([*firsts.values()][:_MOST_SHOWN])}{more}"
+            firsts.setdefault((place, hit.line), f"{where}, {one_line(place, 90)}{line}: {hit.kind}")
         advice = _REWRITE if any(leak.commit for leak in leaks) else ""
         advice += "" if all(leak.commit for leak in leaks) else "Take the secret out of the output. "
-        findings.append(Finding(NAME, "fail", why, advice=advice + _AVOID))
+        findings.append(Finding(NAME, "fail", listing(firsts.values()), advice=advice + _AVOID))
     if unread:
         why = f"not all of the work was searched for secrets: {unread}"
         findings.append(Finding(NAME, "review", why, advice="Deliver less, or leave it to the user"))

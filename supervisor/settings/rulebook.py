@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ...rules.ecosystems.detection import checks_of, lints_in
+from ...rules.ecosystems.commands import checks_of, lints_in
 from ...rules.formats import procedure
 from ...rules.formats.procedure import Check, Procedure
 from ...rules.services import Service, proposed

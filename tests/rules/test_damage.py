@@ -3,10 +3,9 @@
 import pytest
 
 from hguard.rules.verdict.checks import CheckRun
-from hguard.rules.verdict.damage import judge_damage
+from hguard.rules.verdict.damage import judge_damage, judge_history
 from hguard.rules.verdict.diff import Diff, Edit, Version
 from hguard.rules.verdict.doubts import find_doubts
-from hguard.rules.verdict.history import judge_history
 from hguard.rules.verdict.old_tests import judge_weakened, never_ran
 from support.changes import work_of
 

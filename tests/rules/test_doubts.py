@@ -3,8 +3,7 @@
 import pytest
 
 from hguard.rules.verdict.checks import CheckRun, judge_run, stray_errors, with_output
-from hguard.rules.verdict.doubts import find_doubts, judge_unread
-from hguard.rules.verdict.doubts.files import undelivered
+from hguard.rules.verdict.doubts import find_doubts, judge_unread, undelivered
 from hguard.rules.verdict.old_tests import (
     judge_next_contract,
     renamed_tests,

@@ -17,7 +17,7 @@ PURE = """__future__ bisect collections copy dataclasses difflib enum fnmatch fu
     xml.parsers.expat contextlib.suppress sys.getsizeof
     datetime.datetime datetime.date datetime.timedelta datetime.UTC datetime.timezone json.JSONDecodeError
     packaging.markers packaging.requirements packaging.specifiers codecs.getincrementaldecoder
-    detect_secrets.core.plugins email.utils.parsedate_to_datetime
+    email.utils.parsedate_to_datetime
     posixpath.basename posixpath.dirname posixpath.isabs posixpath.join posixpath.normpath posixpath.split
     posixpath.splitext posixpath.commonpath tree_sitter pkgutil.resolve_name
     io.BytesIO ast.PyCF_ALLOW_TOP_LEVEL_AWAIT warnings.catch_warnings""".split()

@@ -4,10 +4,8 @@ from ....rules.ecosystems.selection import runs_tests
 from ....rules.verdict import old_tests as rules
 from ....rules.verdict.checks import stray_errors
 from ....rules.verdict.contract import judge_paths
-from ....rules.verdict.damage import judge_damage
-from ....rules.verdict.doubts import find_doubts, judge_unread
-from ....rules.verdict.doubts.files import undelivered
-from ....rules.verdict.history import judge_history
+from ....rules.verdict.damage import judge_damage, judge_history
+from ....rules.verdict.doubts import find_doubts, judge_unread, undelivered
 from ....rules.verdict.special_casing import find_special_casing, judge_special_casing
 from ..case import Case, Found
 from ..diff import each_edit, left_behind

@@ -120,21 +120,18 @@ def _history(git: Git, base: str, head: str) -> tuple[list[_File], list[_File]]:
     if len(listing) == MAX_LISTING:
         raise _Unread(f"the list of its changes is longer than {MAX_LISTING // 2**20} MB")
     commits, added, files, fields = list[_File](), list[_File](), dict[object, _File](), iter(listing.split(b"\0"))
-    held = set[tuple[str | None, str]]()  # each commit, with a blob that its parent has
     for field in map(bytes.strip, fields):
         if field.startswith(b":"):
             parents, facts, path = field.count(b":"), field.lstrip(b":").decode().split(), next(fields)
             commit, mode, (*former, blob) = commits[-1].blob, facts[parents], facts[parents + 1 : -1]
             is_named = mode.startswith("100") and is_named_for_secrets(os.fsdecode(path))
-            held |= {(commit, one) for one in former}
             if not "".join(former).strip("0"):
                 added.append(_File(commit, path))
             if mode not in ("000000", "160000"):
                 files.setdefault((blob, is_named and path), _File(commit, path, blob, is_named))
         elif field:
             commits.append(_File(field.decode(), None, field.decode()))
-    # What a commit only moves is either older than the base, or among the changes of an earlier one.
-    return added, commits + [file for file in files.values() if file.is_named or (file.commit, file.blob) not in held]
+    return added, [*commits, *files.values()]
 
 
 def _new_since(git: Git, base: str, leaks: list[Leak], resolve: Resolve) -> list[Leak]:
