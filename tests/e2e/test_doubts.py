@@ -84,7 +84,7 @@ def test_no_link_in_the_workspace_is_followed(tmp_path):
     assert [left_behind(tmp_path / top, tmp_path / "project", ()) for top in ("work/link", "absent")] == [[], []]
 
 
-def test_odd_files_are_read_and_only_a_source_file_loads_the_parser(notes):
+def test_odd_files_are_read_and_only_a_source_file_loads_a_grammar(notes):
     notes.commit({"a b\n.txt": b"\xff\0", "empty": "", "tests/data.txt": "x"})
     git = Git(notes.project)
     diff = read_diff(git, "HEAD~", "HEAD", changes(git, "HEAD~", "HEAD"))
@@ -95,7 +95,7 @@ from hguard.rules.verdict import doubts, special_casing
 from hguard.supervisor.verifier.diff import Git, read_diff
 from hguard.supervisor.workspace.export import changes
 work = read_diff(Git("."), "HEAD~", "HEAD", changes(Git("."), "HEAD~", "HEAD"))
-print(doubts.find_doubts(work), special_casing.find_special_casing(work).certain, "tree_sitter" in sys.modules)"""
+print(doubts.find_doubts(work), special_casing.find_special_casing(work)[0], "tree_sitter_python" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=notes.project, text=True) == "[] [] False\n"
 
 
