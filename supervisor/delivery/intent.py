@@ -12,7 +12,6 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from hashlib import file_digest
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, explained
 from ..base.files import is_real_folder, read_or_empty, write_atomically
 from ..store.locks import Busy, locked
-from ..store.project import Journal, Project, TaskFolder, format_mark, project_folder
+from ..store.project import Journal, Project, TaskFolder, format_mark, project_folder, write_json
 from ..workspace.git import Git
 from ..workspace.repository import INTENT, repository_of
 
@@ -105,22 +104,10 @@ def put_back(root: Path, swaps: Sequence[Swap], saved: Path) -> list[str]:
     return exchange(root, [Swap(swap.path, swap.new, swap.old) for swap in swaps], saved)
 
 
-def place_to_save(folder: TaskFolder) -> Path:
-    return next(place for number in count(1) if not (place := folder.root / f"replaced-{number}").exists())
-
-
-def note_landed(saved: Path, swaps: Sequence[Swap]) -> None:
-    write_atomically(saved.with_suffix(".json"), json.dumps(swaps).encode(), 0o600, durable=True)
-
-
 def only_copies(folder: TaskFolder) -> list[Path]:
     """Files of the user's that would be lost with the task's folder."""
-    return [saved / swap.path for saved, swaps in landings(folder) for swap in swaps if swap.is_only_copy]
-
-
-def landings(folder: TaskFolder) -> list[tuple[Path, list[Swap]]]:
-    lists = sorted(folder.root.glob("replaced-*.json"), key=lambda file: int(file.stem.partition("-")[2]))
-    return [(file.with_suffix(""), [Swap(*fields) for fields in json.loads(file.read_bytes())]) for file in lists]
+    lists = ((file, json.loads(file.read_bytes())) for file in sorted(folder.root.glob("replaced-*.json")))
+    return [file.with_suffix("") / path for file, swaps in lists for path, _, _, is_only_copy in swaps if is_only_copy]
 
 
 _PATIENCE = 30.0  # for a landing that is still alive
@@ -200,7 +187,8 @@ class Move:
         intent = self._intent
         self._moving.unlink(missing_ok=True)
         write_atomically(self._repository.intent, json.dumps(intent).encode(), 0o600, durable=True)
-        _sync(self._repository.intent.parent)
+        os.fsync(folder := os.open(self._repository.intent.parent, os.O_RDONLY))
+        os.close(folder)
         try:
             if intent.moves_to and self._moves_head:
                 self._lock_index()
@@ -234,7 +222,7 @@ class Move:
             if intent.head:
                 write_atomically(self._index.with_name("ORIG_HEAD"), f"{intent.head}\n".encode())
         self._unlock_index()
-        note_landed(self._saved, intent.swaps)
+        self._note_swaps()
         self._record()
         self._repository.intent.unlink()
 
@@ -248,13 +236,16 @@ class Move:
         left = put_back(self._repository.root, swaps, self._saved)
         self._unlock_index()
         if not (is_whole := not left and swaps == self._intent.swaps):
-            note_landed(self._saved, self._intent.swaps)
+            self._note_swaps()
         self._repository.intent.unlink()
         if is_whole:
             remove_tree(self._saved)
             return ""
         names = listing(left) or "what you committed"
         return f", but for {names}, which you have changed since (the older files are in {self._saved})"
+
+    def _note_swaps(self) -> None:
+        write_json(self._saved.with_suffix(".json"), self._intent.swaps, 0o600, durable=True)
 
     def _is_recorded(self) -> bool:
         return len(self._journal.events(Applied, Undone)) > self._intent.landings_before
@@ -326,11 +317,3 @@ class Move:
                         lock.unlink()
                 elif content == self._intent.moves_to:
                     lock.unlink()
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

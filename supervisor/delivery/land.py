@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import count
 from pathlib import Path
 
 from ...rules.delivery import (
@@ -25,7 +26,6 @@ from ...rules.delivery import (
     why_red,
 )
 from ...rules.events import Applied, Ended, Evidence, LastChecks, Obsolete, Rewritten, Unapplied, Undone, Waived
-from ...rules.formats.procedure import Check
 from ...rules.text import listing, one_line
 from ...rules.verdict.claim import Change
 from ...sandbox.files import remove_tree
@@ -43,7 +43,7 @@ from ..workspace.export import changes, hand_over
 from ..workspace.git import GitError
 from ..workspace.repository import Repository, state_of
 from ..workspace.workspace import Workspace
-from .intent import Intent, Move, look, place_to_save, save, to_run
+from .intent import Intent, Move, look, save, to_run
 from .survey import Blocked, Plan, Results, Survey
 from .work import Conflict, Patch, Work, patched, sharing_with, unlanded_parents
 
@@ -66,6 +66,7 @@ class Landing:
         self._lead, self._journal, self._workspace = works[-1], works[-1].journal, works[-1].workspace
         self._repository, self._imports = self._workspace.repository, self._workspace.imports
         self._is_of_one_task = False
+        self._postponed = [] if undoes else [*dict.fromkeys(name for work in works for name in work.postponed)]
         if not self._repository.is_shadow:
             self._repository.own_files += tuple({queue for work in works if (queue := work.task.queue)})
 
@@ -101,7 +102,7 @@ class Landing:
         if has_run:
             self._recheck(plan, waived)
         is_stacked = plan.state.branch and not plan.in_files
-        if any(work.postponed for work in self._works) and not (is_stacked or self._undoes):
+        if self._postponed and not is_stacked:
             has_run = True
             self.check_last(plan)
         if has_run and not self._is_as_planned(plan):
@@ -109,9 +110,24 @@ class Landing:
 
     def check_last(self, plan: Plan) -> None:
         """Raises RedCombination. Once they have passed with the work, uncommitted work may fail them by itself."""
-        failed = run_last_checks(self._works, plan.ours, plan.result, self._results(plan), self._cancel)
-        if failed and (plan.is_clean or not failed.is_old or any(work.task.postponed for work in self._works)):
-            raise RedCombination(last_failure(failed))
+        works, names = self._works, self._postponed
+        tree, has_passed = self._imports.tree(plan.result), not any(work.task.postponed for work in works)
+        passes = (run for run in self._journal.all(LastChecks) if run.tree == tree and not run.failure)
+        if not names or (has_passed and any(passes)):
+            return
+        self._journal.note(f"Running what was left for last: {listing(names)}")
+        verifier, results = self._new_verifier(only_last=True), self._results(plan)
+        judge = cache(lambda start, end: verifier.recheck(start, end, None, results))
+        evidence, culprit = _traced(works, plan.ours, plan.result, judge)
+        failure = None if evidence.outcome == "verified" else self._journal.mask(why_red(evidence))
+        is_old = was_as_red_before(evidence)
+        output = next((finding.output for finding in evidence.findings if finding.output), "")
+        run = LastChecks(names, [work.id for work in works], tree, failure, culprit, is_old, output)
+        with self._journal.transaction():
+            for work in works:
+                work.journal.record(run)
+        if failure and (plan.is_clean or not (is_old and has_passed)):
+            raise RedCombination(last_failure(run))
 
     def land(self, plan: Plan, force: bool = False, waived: str | None = None) -> list[str]:
         if not force:
@@ -166,8 +182,7 @@ class Landing:
 
     def _recheck(self, plan: Plan, waived: str | None) -> None:
         self._journal.note("The project has changed, so the work is checked again together with it.")
-        later = {name for work in self._works for name in work.postponed if not self._undoes}
-        verifier = self._verifier or verifier_of(self._lead, lambda check: check.name not in later, cancel=self._cancel)
+        verifier = self._verifier or self._new_verifier()
         self._journal.record(evidence := verifier.recheck(plan.ours, plan.result, waived, self._results(plan)))
         is_old = was_as_red_before(evidence)
         # Uncommitted work is often red halfway, and an undo need not mend what was red before it.
@@ -179,6 +194,24 @@ class Landing:
         newer = "newer commits" if plan.is_clean else "your uncommitted work"
         alone = ", nor does the project without it" if is_old else ""
         raise RedCombination(f"together with {newer} it does not pass ({why}){alone}")
+
+    def _new_verifier(self, only_last: bool = False) -> Verifier:
+        """With the options that the task ran with, so that its baselines and installs hold too."""
+        journal, root = self._journal, self._repository.root
+        options = layered(load_config().options, self._lead.options)
+        options = options._replace(holdout=None) if only_last else options
+        try:
+            check_options(options, root)
+        except UsageError as error:
+            raise UsageError(f"The work cannot be checked as its task was. {error} To go without: --force") from None
+        checking = Workspace(self._repository, self._workspace.folder, with_named_files(options, root))
+        checking.ignored, checking.checks_get_untracked = self._repository.state().ignored, False
+        usual, lent = journal.mask, Masker(known_to(checking))
+        journal.mask = lambda text: lent.text(usual(text))
+        rulebook = read_rulebook(root)
+        checks = tuple(check for check in rulebook.checks if (check.name in self._postponed) == only_last)
+        runner = Runner(checking, rulebook._replace(checks=checks), journal, self._cancel or threading.Event())
+        return Verifier(journal, runner)
 
     def _approved(self) -> set[str]:
         return {commit for work in self._works for commit in work.approved()}
@@ -208,7 +241,7 @@ class Landing:
 
     def _signed(self, plan: Plan, how: str) -> tuple[str, str, list[str]]:
         """The commit to move to, how the work lands, and a remark if it should have been signed and is not."""
-        if not wants_signature(self._repository):
+        if self._repository.setting("commit.gpgsign", "bool") != "true":
             return plan.result, how, []
         try:
             with self._workspace.scratch("sign") as scratch:
@@ -232,7 +265,8 @@ class Landing:
             survey = Survey(self._workspace, plan, changed, staging.resolve())
             if why := refusal(survey.occupants):
                 raise Blocked(why)
-            swaps, saved = survey.swaps(), place_to_save(folder)
+            swaps = survey.swaps()
+            saved = next(place for number in count(1) if not (place := folder.root / f"replaced-{number}").exists())
             plan.results.note_what_they_replace()
             try:
                 save(root, swaps, saved)
@@ -326,49 +360,6 @@ def take_back(work: Work, force: bool) -> list[str]:
         return landing.land(plan, force, work.patch.before)
 
 
-def verifier_of(
-    work: Work, wants: Callable[[Check], bool], with_holdout: bool = True, cancel: threading.Event | None = None
-) -> Verifier:
-    """With the options that the task ran with, so that its baselines and installs hold too."""
-    journal, root = work.journal, work.project.root
-    options = layered(load_config().options, work.options)
-    options = options if with_holdout else options._replace(holdout=None)
-    try:
-        check_options(options, root)
-    except UsageError as error:
-        raise UsageError(f"The work cannot be checked as its task was. {error} To go without: --force") from None
-    checking = Workspace(work.workspace.repository, work.workspace.folder, with_named_files(options, root))
-    checking.ignored = checking.repository.state().ignored
-    checking.checks_get_untracked = False
-    usual, lent = journal.mask, Masker(known_to(checking))
-    journal.mask = lambda text: lent.text(usual(text))
-    rulebook = read_rulebook(root)
-    rulebook = rulebook._replace(checks=tuple(filter(wants, rulebook.checks)))
-    return Verifier(journal, Runner(checking, rulebook, journal, cancel or threading.Event()))
-
-
-def run_last_checks(
-    works: Sequence[Work], start: str, end: str, results: Sequence[Change], cancel: threading.Event | None
-) -> LastChecks | None:
-    """`end` is `start` with the work. What is found is in each task's record. Returns it if they fail."""
-    lead, names = works[-1], [*dict.fromkeys(name for work in works for name in work.postponed)]
-    tree = lead.workspace.imports.tree(end)
-    if not names or all(any(one.tree == tree and not one.failure for one in w.journal.all(LastChecks)) for w in works):
-        return None
-    lead.journal.note(f"Running what was left for last: {listing(names)}")
-    verifier = verifier_of(lead, lambda check: check.name in names, with_holdout=False, cancel=cancel)
-    evidence, culprit = _traced(works, start, end, cache(lambda old, new: verifier.recheck(old, new, None, results)))
-    found = LastChecks(names, [work.id for work in works], tree)
-    if evidence.outcome != "verified":
-        output = next((finding.output for finding in evidence.findings if finding.output), "")
-        failure, is_old = lead.journal.mask(why_red(evidence)), was_as_red_before(evidence)
-        found = LastChecks(names, found.tasks, tree, failure, culprit, is_old, output)
-    with lead.journal.transaction():
-        for work in works:
-            work.journal.record(found)
-    return found if found.failure else None
-
-
 def _traced(
     works: Sequence[Work], start: str, end: str, judge: Callable[[str, str], Evidence]
 ) -> tuple[Evidence, str | None]:
@@ -419,21 +410,13 @@ def hook_advice(repository: Repository, commands: Sequence[str]) -> list[str]:
     return advice
 
 
-_TIME_LIMIT = 20  # seconds, for a key that waits to be touched
 _PROGRAMS = {"openpgp": "gpg", "x509": "gpgsm", "ssh": "ssh-keygen"}
 # Commits that the agent merged from the user's other branches stay what they are.
 _THE_USERS = ("--exclude=hguard[/-]*", "--branches", "--exclude=*/hguard[/-]*", "--remotes", "--tags")
 
 
-def wants_signature(repository: Repository) -> bool:
-    return repository.setting("commit.gpgsign", "bool") == "true"
-
-
 def signed(repository: Repository, head: str | None, commit: str, scratch: Path) -> str:
-    """The same trees, authors and messages from `head` to `commit`, committed and signed by the user.
-
-    Raises GitError.
-    """
+    """The same trees, authors and messages from `head` to `commit`, committed and signed by the user."""
     git, promptless = repository.git, _promptless(repository, scratch)
     user = {f"GIT_COMMITTER_{part.upper()}": repository.setting(f"user.{part}") for part in ("name", "email")}
     env = {"SSH_ASKPASS_REQUIRE": "never", **{name: value for name, value in user.items() if value}}
@@ -459,6 +442,6 @@ def _promptless(repository: Repository, scratch: Path) -> str:
     if os.path.basename(command[0]) in ("gpg", "gpg2", "gpgsm"):
         command += ["--batch", "--pinentry-mode=error"]
     script = scratch / "sign"
-    script.write_text(f'#!/bin/sh\nexec timeout {_TIME_LIMIT} {shlex.join(command)} "$@"\n')
+    script.write_text(f'#!/bin/sh\nexec timeout 20 {shlex.join(command)} "$@"\n')  # a key may wait to be touched
     script.chmod(0o700)
     return f"gpg.{form}.program={script}"

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -21,7 +22,6 @@ from ..workspace.git import revisions
 from ..workspace.repository import repository_of
 from ..workspace.untracked import file_at
 from ..workspace.workspace import Workspace
-from .intent import landings, look
 
 # All that the clone needs of the project's objects beyond its history, as after `git add` of what a stash holds too.
 _PACK = 'git pack-objects --revs --all --reflog --indexed-objects --stdout -q < "$HOME/known"'
@@ -103,11 +103,11 @@ def _take_delivered_results_in(workspace: Workspace, journal: Journal, folder: T
     output_dir = json.loads(read_or_empty(folder.outputs) or "{}").get("output_dir")
     in_git = {*workspace.imports.entries(task.base), *workspace.imports.entries(task.commit)}
     replaced, results = {}, {}
-    for saved, swaps in landings(folder):
-        for path, _, new, _ in swaps:
+    for swaps in sorted(folder.root.glob("replaced-*.json"), key=lambda file: int(file.stem.partition("-")[2])):
+        for path, _, new, _ in json.loads(swaps.read_bytes()):
             is_result = path not in in_git and (path.startswith(f"{output_dir}/") or f" b/{path}" in named)
-            if is_result and look(root, path) == new and (file := file_at(root, path)):
-                replaced[path], results[path] = file_at(saved, path), file
+            if is_result and (file := file_at(root, path)) and new == f"file {sha256(file.content).hexdigest()}":
+                replaced[path], results[path] = file_at(swaps.with_suffix(""), path), file
     if results:
         before, after = (outputs.store(workspace, filter(None, side.values())) for side in (replaced, results))
         outputs.set_results(workspace, before, after)

@@ -253,8 +253,9 @@ def _add(store: Path, write: Callable[..., object], expected: Pointer | None = N
     """What `write` puts into its `stdout`, unless that is not the object which was expected."""
     with tempfile.NamedTemporaryFile(prefix=".", dir=store) as draft:
         write(stdout=draft)
-        draft.seek(0)
-        pointer = hashlib.file_digest(draft.file, "sha256").hexdigest(), draft.tell()  # type: ignore[arg-type]
+        draft.flush()
+        with open(draft.name, "rb") as file:
+            pointer = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
         if expected in (None, pointer):
             os.chmod(draft.name, 0o644)
             link_or_copy(Path(draft.name), place(store, pointer[0]))

@@ -1,5 +1,6 @@
 """Random work lands on random dirty trees, with real git and no agent. Every byte of the user's must outlive it."""
 
+import json
 import os
 import random
 import subprocess
@@ -177,8 +178,8 @@ def outcome_of(trial, monkeypatch):
         if path in now and path not in plan.results.files:
             assert now[path][0] == git(trial.root, "cat-file", "blob", f"{plan.result}:{path}")
     assert not list(trial.root.rglob("*.lock")) and trial.journal.task.applied
-    kept, swaps = intent.landings(folder)[-1]
-    intent.put_back(trial.root, swaps, kept)
+    (noted,) = folder.root.glob("replaced-*.json")
+    intent.put_back(trial.root, [intent.Swap(*one) for one in json.loads(noted.read_text())], noted.with_suffix(""))
     assert on_disk(trial.root) == before[0]
     return "saved" if saved else "moved" if plan.moves_branch else "added"
 
