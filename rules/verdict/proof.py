@@ -14,16 +14,13 @@ from ..findings import Doubt, Finding, outcome
 from ..formats.units import format_duration
 from ..task import PROOFS, Proof
 from ..text import counted, listing, one_line
-from .checks import CheckRun
-from .failures import WHOLE, How
+from .checks import WHOLE, CheckRun, How
 from .requirements import CORNER
 
 TestId = tuple[str, str]  # its check, and its id there
 Targets = Sequence[Target]
 Failures = Mapping[TestId, How]
-Lack = Literal[
-    "product", "size", "tests", "failure", "setup", "steadiness", "luck", "notice", "time", "unfit", "behaviour"
-]
+Lack = Literal["product", "size", "tests", "failure", "setup", "steadiness", "notice", "time", "unfit", "behaviour"]
 
 _HOW: Mapping[How, str] = {
     "assertion": "by an assertion",
@@ -45,11 +42,10 @@ _LACKS: Mapping[Lack, tuple[str, str]] = {
     "failure": ("every test passes on the old code too", _ADD),
     "setup": ("the setup fails on the old code, so no test could be tried there", "Make the setup work there too"),
     "steadiness": (
-        "{tests} failed on the old code, but also on the new when it was run again or only its text was altered",
+        "{tests} failed on the old code, but not each time, or also on the new when only its text was altered",
         "Make a test call the changed code and assert on its result, without depending on chance, on the order "
         "of tests or on the source's text",
     ),
-    "luck": ("{tests} did not fail each time on the old code, or pass each time on the new", "Leave nothing to chance"),
     "notice": (
         _ON_THE_BASE + "but no assertion caught it when hguard emptied the changed functions",
         "Make a test call one of them and assert on its result or effect, outside any try block. "
@@ -72,9 +68,8 @@ _NOT_GUTTED = """and nothing was emptied for it: what it tests is in no function
 (data, configuration, constants or another language)"""
 # A test with one of these may fail for another reason than what the changed function does.
 _READS_TEXT = r"getsource|__code__|\.toString\(|\bopen\(|read_(?:text|bytes|to_string)|[rR]eadFile|include_str|grep"
-_CHANCE = r"(?i)\b(?:u?random|rand|secrets|getpid|hash|time(?:_ns|\.time)|Date\.now|UnixNano|microsecond)\b *[.(:%]"
+CHANCE = r"(?i)\b(?:u?random|rand|secrets|getpid|hash|time(?:_ns|\.time)|Date\.now|UnixNano|microsecond)\b *[.(:%]"
 _PLACEHOLDER = re.compile(r"%[a-z#]|\$[{\w]")
-_OWN_SECONDS, _LEAST_BUDGET, _MOST_BUDGET = 3, 15, 120
 _QUICK = 1.5  # seconds
 
 
@@ -119,13 +114,8 @@ def is_quick(runs: Iterable[CheckRun]) -> bool:
     return sum(run.seconds for run in runs) < _QUICK
 
 
-def time_limit(own: CheckRun) -> float:
-    """Beyond it, a run with altered code counts as hung."""
-    return 10 + 3 * own.seconds
-
-
 def budget(own: Iterable[CheckRun]) -> int:
-    return round(min(max(_OWN_SECONDS * sum(run.seconds for run in own), _LEAST_BUDGET), _MOST_BUDGET))
+    return round(min(max(3 * sum(run.seconds for run in own), 15), 120))  # seconds
 
 
 def still_passes(test: TestId, control: Mapping[str, CheckRun], failed: Failures) -> bool:
@@ -155,10 +145,6 @@ def reads_source(test_text: str, edits: Iterable[Edited]) -> bool:
     return bool(is_named and re.search(_READS_TEXT, test_text))
 
 
-def leaves_to_chance(code: str) -> bool:
-    return bool(re.search(_CHANCE, code))
-
-
 def is_notice(how: How, ways: Collection[Way]) -> bool:
     """An old body may well use a name that is gone."""
     return how != "load" and not (how == "name" and "old" in ways)
@@ -176,19 +162,14 @@ def confirms(on_base: How, gutted: How, ways: Collection[Way], is_all: bool, is_
 
 
 def judge_witness(witnesses: Failures, is_gutted: bool, lack: Lack, suspects: Failures) -> Finding:
+    tests = witnesses or suspects
+    names = listing((name or f'the check "{check}"' for check, name in tests), 4)
+    hows = " or ".join(text for how, text in _HOW.items() if how in tests.values())
     if not witnesses:
         why, advice = _LACKS[lack]
-        return Finding("witness", "note", why.format(tests=_names(suspects), how=_hows(suspects)), advice=advice)
+        return Finding("witness", "note", why.format(tests=names, how=hows), advice=advice)
     rest = "and with the changed code emptied" if is_gutted else _NOT_GUTTED
-    return Finding("witness", "pass", f"{_names(witnesses)}: fails without the change ({_hows(witnesses)}), {rest}")
-
-
-def _names(tests: Iterable[TestId]) -> str:
-    return listing((name or f'the check "{check}"' for check, name in tests), 4)
-
-
-def _hows(tests: Failures) -> str:
-    return " or ".join(text for how, text in _HOW.items() if how in tests.values())
+    return Finding("witness", "pass", f"{names}: fails without the change ({hows}), {rest}")
 
 
 def untested(target: Target, way: Way) -> Doubt:

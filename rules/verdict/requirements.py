@@ -9,9 +9,8 @@ from .. import events
 from ..events import Body, PhaseEnded, Requirement, RequirementResult, RequirementState
 from ..findings import Doubt, Finding
 from ..text import counted, listing, one_line
-from .checks import CheckRun
+from .checks import CheckRun, ran_no_test
 from .contract import is_test
-from .failures import ran_no_test
 
 MAX_REQUIREMENTS = 40
 CORNER = "rare-corner"

@@ -17,7 +17,7 @@ from ..settings.rulebook import read_rulebook
 from ..store.project import Project
 from ..verifier.case import Case
 from ..verifier.runner import File, Needs, Runner
-from ..verifier.stages.holdout import SCRIPT_CHECK, read_holdout
+from ..verifier.stages.checks import SCRIPT_CHECK, read_holdout
 from ..workspace.export import changes
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace

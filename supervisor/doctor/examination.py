@@ -37,8 +37,7 @@ from ..settings.options import Config, Options, check_options, layered, load_con
 from ..settings.rulebook import Folder, Rulebook, read_rulebook
 from ..store.ledger import Ledger
 from ..store.project import TaskFolder, current_folder, find_root, project_folder
-from ..verifier.baseline import run_on_base
-from ..verifier.causes import causes, obstacle, particulars
+from ..verifier.baseline import causes, obstacle, particulars, run_on_base
 from ..verifier.runner import Runner
 from ..verifier.stages.app import base_tour
 from ..workspace.git import NO_USER_CONFIG, Git

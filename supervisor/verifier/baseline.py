@@ -1,44 +1,52 @@
-"""The checks' results on the base, which are kept until something that a check can see changes."""
+"""The checks' results on the base, and why one fails there though its code may be sound."""
 
 import json
 import os
+import re
+import shlex
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
-from ...rules.ecosystems.base import Needs
-from ...rules.folders import CACHES
+from ...rules.ecosystems.base import Needs, Part, entered
+from ...rules.ecosystems.commands import build_command, install_command, is_declared
+from ...rules.folders import CACHES, is_secret
 from ...rules.formats.procedure import Check
 from ...rules.record import RECORD_FILES
+from ...rules.services import advice_for
+from ...rules.text import one_line
 from ...rules.verdict.checks import CheckRun, cannot_start, is_inconclusive, left_out, passed
-from ...sandbox.environment import allowed_variables
+from ...sandbox.environment import allowed_variables, installation
+from ...sandbox.linux.host import KERNEL_FOLDERS, listening_ports
 from .. import VERSION
 from ..base.errors import UsageError
 from ..base.files import write_atomically
+from ..settings.rulebook import Folder
 from ..store.locks import locked
 from ..workspace import carry
 from ..workspace.checkout import dependencies
 from ..workspace.environments import Environments
 from ..workspace.services import stamps_of
+from ..workspace.workspace import Workspace
 from .case import Case, Found
-from .causes import causes, obstacle, particulars
+from .contract import installed_modules
 from .installer import last_change
 from .runner import Runner
-
-_KEPT = 50
 
 
 def baseline(runner: Runner, base: str) -> dict[str, CheckRun]:
     """It also settles the runner's checks: an optional one that fails here is left out."""
-    runs = _take(runner, base, runner.all_checks) if runner.all_checks else {}
+    runs = _take(runner, base) if runner.all_checks else {}
     kept = tuple(check for check in runner.all_checks if not check.optional or passed(runs[check.name]))
     runner.rulebook = runner.rulebook._replace(checks=kept)
     return {check.name: runs[check.name] for check in kept}
 
 
-def _take(runner: Runner, base: str, checks: Sequence[Check]) -> dict[str, CheckRun]:
-    runner.surroundings = _surroundings(runner)
+def _take(runner: Runner, base: str) -> dict[str, CheckRun]:
+    checks, runner.surroundings = runner.all_checks, _surroundings(runner)
     if not runner.surroundings:
         return run_on_base(runner, base, checks)
     # Tasks that start together wait for the first one's results.
@@ -116,7 +124,7 @@ def _store(runner: Runner, commit: str, runs: Mapping[str, CheckRun]) -> None:
     with suppress(OSError):
         (file := _file(runner, commit)).parent.mkdir(exist_ok=True)
         write_atomically(file, json.dumps(runs).encode())
-        for old in sorted(file.parent.iterdir(), key=os.path.getmtime)[:-_KEPT]:
+        for old in sorted(file.parent.iterdir(), key=os.path.getmtime)[:-50]:
             old.unlink()
 
 
@@ -148,3 +156,155 @@ def run_on_base(runner: Runner, base: str, checks: Sequence[Check]) -> dict[str,
                 named = [path for path in given if os.path.basename(path) in run.output] or given
                 runs[check.name] = run._replace(signs=[*(("ignored", path) for path in named), *again.signs])
     return runs
+
+
+_SERVICES = {3306: "MySQL", 5432: "PostgreSQL", 5672: "RabbitMQ", 6379: "Redis", 11211: "memcached", 27017: "MongoDB"}
+
+
+class Cause(NamedTuple):
+    advice: str
+    is_certain: bool = True  # otherwise it may be the code's fault, and the task may be to mend it
+
+
+def obstacle(run: CheckRun, found: Sequence[Cause]) -> str | None:
+    """What no agent can mend."""
+    if cannot_start(run):
+        return "cannot start"
+    return "fails for want of something outside the code" if any(cause.is_certain for cause in found) else None
+
+
+def particulars(workspace: Workspace, check: Check, run: CheckRun, found: Sequence[Cause]) -> list[str]:
+    lines = [run.stopped or f"$ {check.run}", *run.output.splitlines()[-8:], *(cause.advice for cause in found)]
+    if cannot_start(run) and not any(cause.is_certain for cause in found):
+        lines.append(
+            "Checks run on a clean checkout, with your dependency folders. Install what is missing, "
+            "or set checks and setup in .hermes.md. To show them a path from elsewhere, add --lend PATH."
+        )
+    if names := _withheld(workspace)[:3]:
+        flags = " ".join(f"--lend {name}" for name in names)
+        lines.append(f"{', '.join(names)} is kept from the sandbox. If the checks need it, add: {flags}")
+    return lines
+
+
+def causes(workspace: Workspace, check: Check, run: CheckRun) -> list[Cause]:
+    """The certain ones first."""
+    scene = _Scene(workspace, check, has_started=run.tests is not None)
+    found = dict.fromkeys(cause for kind, name in run.signs if (cause := scene.cause(kind, one_line(name, 300))))
+    return sorted(found, key=lambda cause: not cause.is_certain)[:6]
+
+
+def _withheld(workspace: Workspace) -> list[str]:
+    return [
+        path for path in workspace.ignored if is_secret(os.path.basename(path)) and path not in workspace.lent_files
+    ]
+
+
+def _kept_out(path: str) -> Cause:
+    return Cause(
+        f"It needs {path}, which is kept from the sandbox as a secret. Have a harmless one made with setup in "
+        f".hermes.md or, if the agent may read it, add --lend {shlex.quote(path)}"
+    )
+
+
+class _Scene:
+    def __init__(self, workspace: Workspace, check: Check, has_started: bool) -> None:
+        self._workspace, self._options, self._root = workspace, workspace.options, workspace.repository.root
+        self._part = Part(Folder(self._root), next(iter(entered(check.run)), ""))
+        self._command, self._has_started = check.run, has_started
+
+    def cause(self, kind: str, name: str) -> Cause | None:
+        """`rules/verdict/checks.py` has the kinds."""
+        is_let_in = name in allowed_variables(os.environ, self._options.env)
+        match kind:
+            case "module" if "." not in name:  # otherwise its package did load
+                return self._module(name)
+            case "package" | "program" | "path" if name.startswith("vendor/"):
+                return Cause(f"The project's dependencies are not installed. {self._install()}")
+            case "package" if not name.startswith((".", "/")):
+                return self._package("/".join(name.split("/")[: 1 + name.startswith("@")]))
+            case "program" if "/" not in name:
+                return self._program(name)
+            case "program" | "path":
+                return self._path(name)
+            case "ignored":
+                build = build_command(self._part if name.startswith(self._part.folder) else Part(self._part.files))
+                advice = (
+                    f"It needs {name}, which git ignores, so a clean checkout lacks it. Have it made with "
+                    f'"setup: {build}" in .hermes.md or, if it is only data, add --lend {shlex.quote(name)}'
+                )
+                return Cause(advice, is_certain=not name.endswith(".py"))  # the task may be to commit it
+            case "port":
+                return self._port(int(name))
+            case "database":
+                way = "{name: postgres, env: {PGDATABASE: NAME, PGUSER: NAME}}"
+                return Cause(f"It needs the {name}. Under services in .hermes.md, have that made: {way}")
+            case "variable" if not is_let_in and (needed := advice_for(name)):
+                return Cause(f"{needed} For a server of your own, add --env {name}")
+            case "variable" if name in os.environ and not is_let_in:
+                return Cause(f"Your variable {name} is kept from the sandbox. Add --env {name}")
+            case "variable" | "setting" if not is_let_in:
+                assignment, text = rf"(?im)^\s*(?:export +)?{name} *=", self._part.files.text
+                return next((_kept_out(p) for p in _withheld(self._workspace) if re.search(assignment, text(p))), None)
+            case "plugin" if not self._has_started:
+                package = f"pytest-{name.removeprefix('pytest_').partition('.')[0]}"
+                return Cause(f"The plugin {package} does not work with your pytest. Upgrade or uninstall it.")
+            case "option" if not self._has_started:
+                return Cause(f"pytest does not know {name}, so a plugin is not installed. {self._install()}")
+            case "network" if self._options.network == "none":
+                return Cause("It needs the network, which is off. Add --network private")
+            case "network":
+                return Cause(
+                    "A host could not be reached. If the program ignores HTTPS_PROXY, add --network host", False
+                )
+            case "host" | "other host":
+                return Cause(name, is_certain=kind == "host")
+        return None
+
+    def _install(self) -> str:
+        return f"Install it: {install_command(self._part, self._command)}"
+
+    def _module(self, name: str) -> Cause:
+        for path in self._workspace.ignored:
+            place = os.path.relpath(path, self._part.folder or ".")
+            is_used = f"{place}/bin/" in self._command or str(self._root / path / "bin") in os.get_exec_path()
+            if not is_used and name in (one.partition(".")[0] for one in installed_modules(self._root, [path])):
+                return Cause(
+                    f"{name} is installed in {place}, which the check does not use. Activate that virtualenv, "
+                    f"or have the check call {shlex.quote(f'{place}/bin/python')}",
+                    name == "pytest" or is_declared(self._part, name),
+                )
+        if self._part.exists(*(f"{folder}/{name}/__init__.py" for folder in ("src", "lib", "python"))):
+            return Cause(f"The project's own package {name} is not installed. {self._install()}")
+        return self._package(name)
+
+    def _package(self, name: str) -> Cause:
+        if is_declared(self._part, name):
+            return Cause(f"{name} is not installed. {self._install()}")
+        return Cause(f"{name} is missing, and no manifest names it. Unless the task adds it, install it.", False)
+
+    def _program(self, name: str) -> Cause | None:
+        if not (found := shutil.which(name)):
+            return self._package(name)
+        places = {str(place) for place in installation(Path(found)) if place.exists()}
+        tops = [place for place in sorted(places) if not place.startswith((*(f"{p}/" for p in places), "/usr/"))]
+        flags = [f"--lend {shlex.quote(top)}" for top in tops if top not in os.get_exec_path()]
+        return Cause(f"{name} is installed, but out of the sandbox's sight. Add {' '.join(flags)}") if flags else None
+
+    def _path(self, name: str) -> Cause | None:
+        if not name.startswith("/") or name.startswith(f"{self._root}/") or "/checkout/" in name:
+            lacking = (path for path in _withheld(self._workspace) if os.path.basename(path) == os.path.basename(name))
+            return next(map(_kept_out, lacking), None)
+        if name.startswith((*KERNEL_FOLDERS, "/usr/", "/bin/")) or any(map(is_secret, name.split("/"))):
+            return None
+        advice = f"{name} is out of the sandbox's sight. Add --lend {shlex.quote(name)}"
+        return Cause(advice) if os.path.exists(name) else None
+
+    def _port(self, port: int) -> Cause | None:
+        service, flag = f"{_SERVICES.get(port, 'a service')} on port {port}", f"--forward-port {port}"
+        is_reached = port in self._options.forward_ports or self._options.network == "host"
+        if not is_reached and (advice := advice_for(str(port))):
+            return Cause(f"{advice} For a server of your own, add {flag}")
+        if port in set(listening_ports()):
+            return None if is_reached else Cause(f"It needs {service}, which the sandbox does not reach. Add {flag}")
+        then = "" if is_reached else f", and add {flag}"
+        return Cause(f"Nothing listens on port {port}. If it needs {service}, start that{then}", port in _SERVICES)

@@ -10,9 +10,9 @@ from ...rules.findings import Doubt, Finding, outcome
 from ...rules.formats.procedure import Check
 from ...rules.verdict.checks import CheckRun, judge_run, passed
 from ...rules.verdict.claim import Claim
+from ...rules.verdict.contract import concerned
 from ...rules.verdict.diff import Diff
 from ...rules.verdict.proof import is_quick
-from ...rules.verdict.scope import concerned
 from ..settings.options import Options
 from ..workspace import outputs
 from ..workspace.workspace import Workspace

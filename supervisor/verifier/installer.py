@@ -38,7 +38,6 @@ from ..workspace.workspace import Workspace
 CHANGES = "changes"  # beside a checkout: what was written to its mounted dependency folders
 # A mounted folder cannot be removed and made anew, and there is no telling what a script does.
 _MAY_REPLACE = r"\b(?:rm|mv|rimraf|virtualenv|make|just)\b|-m venv|uv venv|\.sh\b|(?<!\S)(?:\./|bin/|scripts?/)"
-_MOST_COMMITS = 30
 _RETRIED, _GIVEN_UP = "It is tried again before the checks.", "The checks run with what you have installed."
 _MEND = "To mend this, install them yourself, or let the sandbox reach the registry."
 # A registry that is out of reach should not take minutes to say so.
@@ -217,7 +216,7 @@ def _edits(
     """The work's own come from `needs`, since an agent can give its commits any date."""
     edits = [(math.inf, decoded(before), files.text(path)) for path, before in needs.before if path in paths]
     if paths and since < math.inf:
-        log = ["-c", "log.showRoot=false", "log", f"-{_MOST_COMMITS}", f"--max-age={int(since)}", "--format=%ct"]
+        log = ["-c", "log.showRoot=false", "log", "-30", f"--max-age={int(since)}", "--format=%ct"]
         plain = ["-U0", "--text", "--no-color", "--no-ext-diff", "--no-textconv", "--no-show-signature", "--no-follow"]
         text = git.head_of_output(LARGEST, *log, *plain, commit, "--", *paths).decode(errors="replace")
         for when, patch in re.findall(r"(?m)^(\d+)\n((?:(?!\d).*\n)*+)", text.replace("\0", "")):

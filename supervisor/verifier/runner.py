@@ -19,8 +19,7 @@ from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
 from ...rules.formats.procedure import Check
 from ...rules.formats.units import format_duration
 from ...rules.text import one_line
-from ...rules.verdict.checks import CheckRun, with_output
-from ...rules.verdict.failures import Observed, ran_no_test, signs_in
+from ...rules.verdict.checks import CheckRun, Observed, ran_no_test, signs_in, with_output
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Connection, Mount, Network, ServiceError
 from ...sandbox.process import Outcome, run

@@ -18,17 +18,16 @@ from ...rules.ecosystems.syntax import changed_functions, parse
 from ...rules.events import Purpose
 from ...rules.formats.procedure import Check
 from ...rules.verdict import proof as rules
-from ...rules.verdict.checks import CheckRun
+from ...rules.verdict.checks import CheckRun, How, Observed, failures
 from ...rules.verdict.contract import is_test
-from ...rules.verdict.failures import How, Observed, failures
 from ...rules.verdict.proof import TestId, Written
 from ...sandbox.files import read_inside, write_inside
+from ..settings.rulebook import LARGEST
 from .case import Case
 from .contract import MOST_READ
 from .installer import Checkout
 
 Files = Mapping[str, bytes | None]  # None: no such file
-_LARGEST = 32 * 1024 * 1024
 
 
 class TrialCheckout(ExitStack):
@@ -46,25 +45,21 @@ class TrialCheckout(ExitStack):
     def run(self, check: Check, purpose: Purpose, files: Files, *, fresh: bool, commit: str | None = None) -> Observed:
         """Another `commit` than the case's needs `fresh`, and so does the run after it."""
         case, runner = self._case, self._case.runner
-        if self._checkout and not (fresh or (self._checkout.builds and not self.sets_up_once)):
+        if self._checkout and not (fresh or (self.builds and not self.sets_up_once)):
             self._lay(self._checkout, files)
             return runner.observe(check, purpose, self._checkout)
         self.close()
+        self._checkout = None
         self._laid, self._originals, self._stamps, self._first_run = {}, {}, {}, 0.0
         new = runner.checkout(commit or case.commit, purpose, case.checks, case.contract.needs(), case.outputs())
-        self._checkout = checkout = self.enter_context(new)
+        checkout = self.enter_context(new)
         self.builds = checkout.builds
         self._lay(checkout, {} if self.sets_up_once and self.builds else files)
         if failed := runner.set_up(checkout, purpose):
-            self._checkout = None
             return Observed(failed)
-        self._first_run = time.time()
+        self._checkout, self._first_run = checkout, time.time()
         self._lay(checkout, files)
         return runner.observe(check, purpose, checkout)
-
-    def close(self) -> None:
-        self._checkout = None
-        super().close()
 
     def _lay(self, checkout: Checkout, files: Files) -> None:
         for path in files.keys() - self._originals.keys():
@@ -79,7 +74,7 @@ class TrialCheckout(ExitStack):
     def _remember(self, checkout: Checkout, path: str) -> None:
         """What could not be put back, such as a link or whatever lies behind one, is never altered."""
         file = checkout.folder.resolve() / path
-        if (content := read_inside(checkout.folder, path, _LARGEST)) is not None:
+        if (content := read_inside(checkout.folder, path, LARGEST)) is not None:
             self._originals[path] = content, stat.S_IMODE(file.lstat().st_mode)
         elif os.path.realpath(file) == str(file) and not os.path.lexists(file):
             self._originals[path] = None, 0o755 if (self._case.contract.before(path) or b"")[:2] == b"#!" else 0o644
@@ -108,8 +103,8 @@ class Trials:
         self.case, self.own, self._contract = case, dict(own), case.contract
         self.canary = rules.Canary(random_name(), random_name())
         self.checkout = TrialCheckout(case)
-        self.checks = [
-            check._replace(run=selection.without_linters(check.run), timeout=min(check.timeout, rules.time_limit(run)))
+        self.checks = [  # beyond its time limit, a run with altered code counts as hung
+            check._replace(run=selection.without_linters(check.run), timeout=min(check.timeout, 10 + 3 * run.seconds))
             for check in case.checks
             if selection.runs_tests(check)
             and not check.when

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -23,28 +24,24 @@ from .baseline import baseline, hand_on, warnings
 from .case import Case, Found, Stage
 from .diff import claim_of, observe_claim
 from .runner import Runner
-from .stages import app, checks, holdout, proof, reading, secrets
+from .stages import app, checks, proof, reading, secrets
 from .stages.requirements import Checked
 
 STAGES: Sequence[Stage] = (
     secrets.secrets,
     checks.checks,
-    holdout.holdout,
+    checks.holdout,
     checks.no_checks,
     app.app,
-    reading.damage,
+    reading.contents,
     proof.proof,
-    reading.history,
-    reading.special_casing,
-    reading.paths,
     checks.last_checks,
     reading.old_tests,
     reading.doubts,
 )
-_RECHECKED: Sequence[Stage] = (checks.checks, holdout.holdout, app.app, checks.last_checks)  # on newer commits
+_RECHECKED: Sequence[Stage] = (checks.checks, checks.holdout, app.app, checks.last_checks)  # on newer commits
 # These begin beside the checks, one after another. Each then gives what is to take its stage's place.
 EARLY: Mapping[Stage, Callable[[Case], Stage]] = {proof.proof: proof.early_proof, app.app: app.early_app}
-_MOST_FILES_LISTED = 200
 
 
 class Staged(NamedTuple):
@@ -62,7 +59,7 @@ class Verifier:
 
     def prepare(self, base: str) -> list[str]:
         """Take the baseline. Returns what the user should know of it, and raises UsageError if it is hopeless."""
-        holdout.find_holdout(self.runner)
+        checks.find_holdout(self.runner)
         self.baseline = baseline(self.runner, base)
         return [*warnings(self.runner, self.baseline), *app.prepare(self.runner, base)]
 
@@ -81,8 +78,11 @@ class Verifier:
         seen = [*(change.path for change in (*claim.changes, *claim.outputs)), *claim.uncommitted]
         if seen and not task.worked:
             self._journal.record(events.Work(seen[:5], len(seen)))
-        if claimed.is_already:
-            return self._verify_base(claim)
+        if claimed.is_already:  # nothing is to land, so no check is run
+            has_checker = self._workspace.options.require == "checker"
+            evidence = _evidence([rules.judge_already(claim, has_checker)], claim := claim._replace(head=claim.base))
+            is_final = not has_checker or evidence.outcome == "failed"
+            return Staged(evidence, None if is_final else self._begin(claim, claim.base, ""))
         findings = rules.judge_claim(self._journal.task, claim, self.runner.rulebook.procedure.output_dir)
         findings = excused(findings) if claimed.is_partial else findings
         if not claim.head or outcome(findings) == "failed":
@@ -112,14 +112,6 @@ class Verifier:
             hand_on(case, found)
         return Staged(evidence) if evidence.outcome == "failed" else Staged(evidence, case, found)
 
-    def _verify_base(self, claim: Claim) -> Staged:
-        """`done --already`. Nothing is to land, so no check is run."""
-        has_checker = self._workspace.options.require == "checker"
-        evidence = _evidence([rules.judge_already(claim, has_checker)], claim := claim._replace(head=claim.base))
-        if not has_checker or evidence.outcome == "failed":
-            return Staged(evidence)
-        return Staged(evidence, self._begin(claim, claim.base, ""))
-
     def _begin(self, claim: Claim, commit: str, summary: str) -> Case:
         self._journal.record(events.Verifying(commit))
         created = self._journal.last(events.Created)
@@ -136,7 +128,7 @@ class Verifier:
         case = Case(self.runner, baseline(self.runner, onto), claim, commit, self._overruled())
         stages = _RECHECKED
         if accepted:
-            stages = [partial(s, accepted=accepted) for s in (checks.checks_as_accepted, holdout.holdout_as_accepted)]
+            stages = [partial(s, accepted=accepted) for s in (checks.checks_as_accepted, checks.holdout_as_accepted)]
         found = _through(stages, case)
         if outcome(found.findings) == "verified" and not accepted:
             hand_on(case, found)
@@ -144,22 +136,20 @@ class Verifier:
 
 
 def _through(stages: Sequence[Stage], case: Case) -> Found:
-    found, early = Found(), [stage for stage in stages if stage in EARLY]
-    if not (early and case.may_overlap):
-        return reduce(lambda so_far, stage: so_far + stage(case, so_far), stages, found)
-    case.beside_the_checks.acquire()
-    begun = Background(lambda: {stage: EARLY[stage](case) for stage in early}, then=case.beside_the_checks.release)
-    try:
+    found, early = Found(), [stage for stage in stages if stage in EARLY and case.may_overlap]
+    with ExitStack() as stack:
+        if early:
+            case.beside_the_checks.acquire()
+            begun = Background(lambda: {one: EARLY[one](case) for one in early}, then=case.beside_the_checks.release)
+            stack.callback(begun.wait)
         for stage in stages:
             found += (begun.result()[stage] if stage in early else stage)(case, found)
-    finally:
-        begun.wait()
     return found
 
 
 def _evidence(findings: list[Finding], claim: Claim | None = None) -> Evidence:
     changed = [*claim.changes, *claim.outputs] if claim else []
-    files = [events.ChangedFile(change.status, change.path) for change in changed[:_MOST_FILES_LISTED]]
+    files = [events.ChangedFile(change.status, change.path) for change in changed[:200]]
     return Evidence(outcome(findings), claim.head if claim else None, findings, [], files, len(changed), None, "none")
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hguard.rules.verdict.failures import signs_in
+from hguard.rules.verdict.checks import signs_in
 from support.scratch import FINISH, NOTE, sop, wait_for
 
 READS_ENV = "set -a; [ ! -e .env ] || . ./.env; python3 -c \"import os; os.environ['API_URL']\""

@@ -7,8 +7,7 @@ from hguard.rules.ecosystems.edits import Edited
 from hguard.rules.ecosystems.syntax import parse
 from hguard.rules.formats.procedure import Check
 from hguard.rules.verdict import proof
-from hguard.rules.verdict.checks import CheckRun
-from hguard.rules.verdict.failures import Observed, failures
+from hguard.rules.verdict.checks import CheckRun, Observed, failures
 
 PYTHON = [
     "def f(a):\n    return a + N\n",

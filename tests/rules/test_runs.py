@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from hguard.rules.formats.junit import parse_reports
-from hguard.rules.verdict.failures import ran_no_test, signs_in
+from hguard.rules.verdict.checks import ran_no_test, signs_in
 
 REPORTS = Path(__file__).with_name("reports")
 NONE = {

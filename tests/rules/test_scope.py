@@ -1,8 +1,7 @@
 import pytest
 
 from hguard.rules.formats.procedure import Check
-from hguard.rules.verdict.contract import Base, decides_tests
-from hguard.rules.verdict.scope import concerned
+from hguard.rules.verdict.contract import Base, concerned, decides_tests
 
 CHECKS = [
     Check("api", "scripts/check.sh {junit}", paths=("api/",)),

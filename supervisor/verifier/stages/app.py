@@ -13,8 +13,8 @@ from ....rules.findings import outcome
 from ....rules.formats.procedure import App, Check
 from ....rules.text import one_line
 from ....rules.verdict.checks import helpful_part
+from ....rules.verdict.contract import concerned, judge_not_run
 from ....rules.verdict.pages import Tour, Visit, base_warnings, judge_pages, new_errors
-from ....rules.verdict.scope import concerned, judge_not_run
 from ....sandbox.policy import Network
 from ....sandbox.process import run
 from ...base.errors import Cancelled, MachineError, UsageError

@@ -1,24 +1,28 @@
-"""The checks: on the commit as it is, and with the base's tests and harness."""
+"""The checks: on the commit as it is, with the base's tests and harness, and with those that the user holds out."""
 
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 
 from ....rules.ecosystems import SOURCE_SUFFIXES
 from ....rules.ecosystems.selection import runs_tests
-from ....rules.findings import Finding
+from ....rules.findings import HOLDOUT, Finding, outcome
+from ....rules.folders import CACHES
 from ....rules.formats.procedure import Check
 from ....rules.text import listing
 from ....rules.verdict import checks as rules
 from ....rules.verdict import old_tests
 from ....rules.verdict.checks import CheckRun
-from ....rules.verdict.contract import LOCK_FILES, is_harness, is_only_a_test, is_test
+from ....rules.verdict.contract import LOCK_FILES, is_harness, is_only_a_test, is_test, judge_not_run
 from ....rules.verdict.old_tests import approval, approved_files, under_old_titles, without
-from ....rules.verdict.scope import judge_not_run
+from ...base.errors import UsageError
 from ...base.files import read_or_empty, write_atomically
 from ...base.threads import Background
+from ..baseline import causes
 from ..case import Case, Found
-from ..causes import causes, withheld_hint
-from ..runner import File, Needs
+from ..runner import File, Needs, Runner
 
 Runs = Mapping[str, CheckRun]
 
@@ -41,9 +45,9 @@ def last_checks(case: Case, so_far: Found) -> Found:
 def no_checks(case: Case, so_far: Found) -> Found:
     rulebook = case.runner.rulebook
     notes = [Finding("left_out", "note", why) for why in rules.left_out(case.runner.all_checks, rulebook.checks)]
-    if case.options.holdout or case.waiting_checks or not all(check.optional for check in rulebook.checks):
-        return Found(notes)
-    return Found([*notes, rules.judge_no_checks(is_meant=not rulebook.finds_no_tests)])
+    if not (case.options.holdout or case.waiting_checks) and all(check.optional for check in rulebook.checks):
+        notes.append(rules.judge_no_checks(is_meant=not rulebook.finds_no_tests))
+    return Found(notes)
 
 
 def _both_ways(case: Case, checks: Sequence[Check]) -> Found:
@@ -51,20 +55,21 @@ def _both_ways(case: Case, checks: Sequence[Check]) -> Found:
     if not checks:
         return Found()
     bound_checks = _bound_checks(case, checks)
+    as_it_is = partial(case.run, case.commit, "change", checks, case.contract.needs())
+    with_base_tests = partial(_with_base_tests, case, bound_checks)
     own: Runs = {}
     bound: Runs = {}
     if case.may_overlap and (bound_checks or case.beside_the_checks.locked()):
-        second = Background(lambda: _with_base_tests(case, bound_checks))
+        second = Background(with_base_tests)
         try:
-            own, bound = _on_the_commit(case, checks), second.result()
+            own, bound = as_it_is(), second.result()
         finally:
             second.wait()
-    own, flaky = _settled(case, case.commit, own, lambda: _on_the_commit(case, checks))
+    own, flaky = _settled(case, case.commit, own, as_it_is)
     if _failing(case, own):
         return Found(_explained(case, checks, own), rules.flaky_doubts(flaky), own)
     if bound_checks:
-        commit = case.contract.with_base_tests[0]
-        bound, more = _settled(case, commit, bound, lambda: _with_base_tests(case, bound_checks))
+        bound, more = _settled(case, case.contract.with_base_tests[0], bound, with_base_tests)
         flaky += more
     findings = [_judge(case, check, own[check.name], bound.get(check.name)) for check in checks]
     own = {name: run._replace(flaky=[test for test in flaky if test in (run.tests or ())]) for name, run in own.items()}
@@ -73,16 +78,12 @@ def _both_ways(case: Case, checks: Sequence[Check]) -> Found:
 
 def checks_as_accepted(case: Case, so_far: Found, accepted: str) -> Found:
     """For the combination of accepted work with newer commits. The work alone runs only if that fails."""
-    runs = _on_the_commit(case, case.checks)
+    runs = case.run(case.commit, "change", case.checks, case.contract.needs())
     findings = {name: case.judge(name, run) for name, run in runs.items()}
     doubtful = [check for check in case.checks if findings[check.name].level != "pass"]
     for name, alone in case.run(accepted, "accepted", doubtful, case.contract.needs()).items():
         findings[name] = rules.judge_accepted(name, runs[name], alone)
     return Found(list(findings.values()), runs=runs)
-
-
-def _on_the_commit(case: Case, checks: Sequence[Check]) -> Runs:
-    return case.run(case.commit, "change", checks, case.contract.needs())
 
 
 def _with_base_tests(case: Case, checks: Sequence[Check], files: Sequence[File] = ()) -> Runs:
@@ -137,14 +138,14 @@ def _flaky(case: Case, commit: str, runs: Runs) -> list[str]:
 def _explained(case: Case, checks: Sequence[Check], runs: Runs) -> list[Finding]:
     """Failed runs, with any cause that lies outside the code."""
     found = [one for check in checks for one in causes(case.workspace, check, runs[check.name]) if one.is_certain]
-    notes = {"withheld": withheld_hint(case.workspace), "environment": " ".join({one.advice: 0 for one in found})}
+    outside = " ".join(dict.fromkeys(cause.advice for cause in found))
     told = [
         rules.with_old_failures_named(judged, runs[check.name], case.baseline[check.name])
         if (judged := case.judge(check.name, runs[check.name])).level == "fail"
         else _judge(case, check, runs[check.name], None)
         for check in checks
     ]
-    return [*told, *(Finding(name, "note", why) for name, why in notes.items() if why)]
+    return [*told, Finding("environment", "note", outside)] if outside else told
 
 
 def _judge(case: Case, check: Check, own: CheckRun, bound: CheckRun | None) -> Finding:
@@ -192,3 +193,61 @@ def _comparable(
     second = case.runner.run(git.commit(git.tree(start), [start], "For verification only"), "base", [check], Needs())
     base, retitled = old_tests.steadied(base, second[check.name])
     return base, under_old_titles(own, base, retitled), bound and under_old_titles(bound, base, retitled)
+
+
+_SCRIPT = "check"
+_OWN_FOLDER = ".holdout"
+SCRIPT_CHECK = Check("holdout", f"{_OWN_FOLDER}/{_SCRIPT}")
+
+
+def read_holdout(folder: Path, root: Path, own: Sequence[Check]) -> tuple[list[Check], list[File]]:
+    """A folder with an executable `check` is run as it is. Any other is laid over the checkout, for the `own` ones."""
+    if (has_script := (folder / _SCRIPT).is_file()) and not os.access(folder / _SCRIPT, os.X_OK):
+        raise UsageError(f"{folder / _SCRIPT} is not executable. Run chmod +x on it.")
+    if not (held := [SCRIPT_CHECK] if has_script else list(filter(runs_tests, own))):
+        raise UsageError(f"The project has no check to run {folder} with. Put an executable named {_SCRIPT} in it.")
+    tests = next((name for name in ("tests", "test") if (root / name).is_dir()), None)
+
+    def place(path: Path) -> str:
+        if has_script:
+            return f"{_OWN_FOLDER}/{path}"
+        # A loose file goes where the runner looks, unless the project has one of its name at the top.
+        return f"{tests}/{path}" if tests and len(path.parts) == 1 and not (root / path).exists() else str(path)
+
+    files = (file for file in sorted(folder.rglob("*")) if file.is_file() and not set(file.parts) & set(CACHES))
+    return held, [(place(one.relative_to(folder)), one.read_bytes(), one.stat().st_mode & 0o777) for one in files]
+
+
+def find_holdout(runner: Runner) -> tuple[list[Check], list[File]]:
+    folder = runner.workspace.options.holdout
+    return read_holdout(Path(folder), runner.workspace.repository.root, runner.rulebook.checks) if folder else ([], [])
+
+
+def holdout(case: Case, so_far: Found) -> Found:
+    if not case.options.holdout or so_far.has_failed:
+        return Found()
+    (held, files), root = find_holdout(case.runner), case.workspace.repository.root
+    commit, needs = case.contract.with_base_tests if so_far.passes_base_tests else (case.commit, case.contract.needs())
+    runs = case.run(commit, "holdout", held, needs, files)
+    replaces_tests = SCRIPT_CHECK in held or any((root / path).exists() for path, _, _ in files)
+    did_run = replaces_tests or rules.ran_more(runs.values(), [*so_far.runs.values(), *case.baseline.values()])
+    return Found([rules.judge_holdout([case.judge(name, run) for name, run in runs.items()], did_run)])
+
+
+def held_out_witness(case: Case, so_far: Found) -> list[Finding]:
+    """Held-out tests that pass on the commit show the task done, if they fail on the base."""
+    if (HOLDOUT, "pass") not in [(one.name, one.level) for one in so_far.findings]:
+        return []
+    held, files = find_holdout(case.runner)
+    runs = case.runner.run(case.claim.base, "holdout", held, Needs(), files)
+    if not any(rules.fails_anew(run, case.baseline.get(name, CheckRun(0))) for name, run in runs.items()):
+        return []
+    return [Finding("witness", "pass", "the held-out checks fail on the base, and pass with the change")]
+
+
+def holdout_as_accepted(case: Case, so_far: Found, accepted: str) -> Found:
+    """They count against the combination only if the accepted work passes them alone."""
+    if outcome((together := holdout(case, so_far)).findings) == "verified":
+        return together
+    alone = holdout(Case(case.runner, case.baseline, case.claim, accepted), Found())
+    return together if outcome(alone.findings) == "verified" else Found()

@@ -12,15 +12,13 @@ from ....rules.ecosystems.syntax import ecosystem_for
 from ....rules.findings import Finding, outcome
 from ....rules.formats.procedure import Check
 from ....rules.verdict import proof as rules
-from ....rules.verdict.checks import CheckRun
+from ....rules.verdict.checks import WHOLE, CheckRun, How, Observed
 from ....rules.verdict.contract import is_test
-from ....rules.verdict.failures import WHOLE, How, Observed
 from ....rules.verdict.proof import Failures, Lack, TestId
 from ..case import Case, Found, Stage
 from ..trials import EarlyTrials, Files, Trials, Unsure, random_name
-from .holdout import held_out_witness
+from .checks import held_out_witness
 
-_MOST_HOSTS_TRIED = 30
 # Changed code with one of these could reach the runner, from a test that is not among the likely ones.
 _REACHES_RUNNER = (
     r"(?i)exit|argv|junit|xml|pytest|unittest|sys\.modules|process\.|/proc|\bexec|\beval|__import__|\bgc\b"
@@ -83,7 +81,7 @@ class Canaries:
         likeliest = [*sorted(trials.likely, reverse=True), *others[:10], *inline, *named[:10]]
         paths = list(dict.fromkeys([*likeliest, *others, *named]))
         ids = "\n".join(passed)
-        return next((path for path in paths[:_MOST_HOSTS_TRIED] if rules.sources_of(ids, trials.tests_in(path))), None)
+        return next((path for path in paths[:30] if rules.sources_of(ids, trials.tests_in(path))), None)
 
     def _planted(self, host: str, files: Files) -> Files:
         content = files.get(host) or self._trials.case.contract.after(host) or b""
@@ -171,14 +169,14 @@ class Witness:
 
         def is_doubtful(test: TestId) -> bool:
             code = "\n".join([added, *(source.text for source in trials.sources_of(test))])
-            return rules.leaves_to_chance(code) or not trials.is_changed(test)
+            return bool(re.search(rules.CHANCE, code)) or not trials.is_changed(test)
 
         for _ in range(_REPEATS):
             if not (self.confirmed and all(map(is_doubtful, self.confirmed))):
                 return
             without = trials.run_all("witness", trials.without_the_change())
             failed, failed_with = trials.failures(without), trials.failures(trials.run_all("change", {}))
-            self._lack = "luck"
+            self._lack = "steadiness"
             self.confirmed = {
                 test: how
                 for test, how in self.confirmed.items()

@@ -11,14 +11,13 @@ from ..case import Case, Found
 from ..diff import each_edit, left_behind
 
 
-def damage(case: Case, so_far: Found) -> Found:
+def contents(case: Case, so_far: Found) -> Found:
+    claim, diff = case.claim, case.diff
     passed = [check.run for check in case.checks if (run := so_far.runs.get(check.name)) and not run.exit_code]
-    edits = each_edit(case.workspace.imports, case.claim.base, case.claim.changes, case.diff)
-    return Found(judge_damage(edits, passed))
-
-
-def history(case: Case, so_far: Found) -> Found:
-    return Found(judge_history(case.diff))
+    damage = judge_damage(each_edit(case.workspace.imports, claim.base, claim.changes, diff), passed)
+    signs = find_special_casing(diff, base_fails=any(run.exit_code for run in case.baseline.values()))
+    paths = judge_paths([*claim.changes, *claim.outputs], case.runner.rulebook.procedure.protected, claim.base_links)
+    return Found([*damage, *judge_history(diff), *judge_special_casing(signs), *paths], signs.suspicious)
 
 
 def old_tests(case: Case, so_far: Found) -> Found:
@@ -37,19 +36,9 @@ def old_tests(case: Case, so_far: Found) -> Found:
     return found + Found(findings, [*never_ran, *weakened])
 
 
-def special_casing(case: Case, so_far: Found) -> Found:
-    signs = find_special_casing(case.diff, base_fails=any(run.exit_code for run in case.baseline.values()))
-    return Found(judge_special_casing(signs), signs.suspicious)
-
-
 def doubts(case: Case, so_far: Found) -> Found:
     diff, workspace, claim = case.diff, case.workspace, case.claim
     delivered = {*diff.paths, *(change.path for change in (*claim.changes, *claim.outputs))}
     ignored = left_behind(workspace.folder.workspace, workspace.repository.root, delivered)
     errors = [doubt for name, run in so_far.runs.items() for doubt in stray_errors(name, run, case.baseline[name])]
     return Found(judge_unread(diff), [*find_doubts(diff), *errors, *undelivered(diff, ignored, case.summary)])
-
-
-def paths(case: Case, so_far: Found) -> Found:
-    claim, protected = case.claim, case.runner.rulebook.procedure.protected
-    return Found(judge_paths([*claim.changes, *claim.outputs], protected, claim.base_links))
