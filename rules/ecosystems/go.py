@@ -5,8 +5,7 @@ import re
 import shlex
 
 from .base import Part
-from .ecosystem import Ecosystem, Linter, Signs, Testing
-from .grammar import WHEN, FunctionBody, Grammar, Way, in_braces, types
+from .ecosystem import WHEN, Bodies, Ecosystem, Grammar, Linter, Signs, Testing, Way, in_braces, types
 from .manifests import merge_lines
 
 
@@ -28,7 +27,7 @@ def _merge(base: bytes | None, changed: bytes) -> bytes | None:
     return None if base is None else merge_lines(base, changed, lambda line: "=>" in line)
 
 
-def _rewrite(body: FunctionBody, way: Way) -> str:
+def _rewrite(body: Bodies, way: Way) -> str:
     zeros = ", ".join(f"*new({result})" for result in body.results)
     return in_braces(body, f"if {WHEN[way]} {{\n{body.old if way == 'old' else ''}\nreturn {zeros}\n}}", way)
 

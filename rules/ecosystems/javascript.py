@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .base import Install, Part, Situation, above, entered, in_folder, inside
-from .ecosystem import Ecosystem, Linter, Recipes, Signs, Testing
-from .grammar import NEVER, WHEN, FunctionBody, Grammar, Way, in_braces, types
+from .ecosystem import NEVER, WHEN, Bodies, Ecosystem, Grammar, Linter, Recipes, Signs, Testing, Way, in_braces, types
 from .manifests import UNREADABLE, load_yaml, merge_tables, table
 
 LOCKS = {
@@ -265,7 +264,7 @@ def _offers_runner(package: dict[str, Any]) -> bool:
     return package.get("name") in _RUNNERS or any(posixpath.basename(name) in _RUNNERS for name in names)
 
 
-def _rewrite(body: FunctionBody, way: Way) -> str | None:
+def _rewrite(body: Bodies, way: Way) -> str | None:
     old, old_is_block = body.old, (body.old or "").startswith("{")
     if way == "old" and old_is_block and not body.is_block:
         return None

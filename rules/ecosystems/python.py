@@ -14,8 +14,7 @@ from itertools import accumulate, chain, islice
 from urllib.parse import unquote
 
 from .base import TO_REPORT, Files, Install, Part, Situation, above, calls, entered, in_folder, inside, joined
-from .ecosystem import Ecosystem, Linter, Signs, Testing
-from .grammar import TEST_NAME, WHEN, FunctionBody, Grammar, Way, as_comment, types
+from .ecosystem import TEST_NAME, WHEN, Bodies, Ecosystem, Grammar, Linter, Signs, Testing, Way, as_comment, types
 from .manifests import UNREADABLE, load_toml, merge_lines, merge_toml, names_source
 
 # A virtualenv over a Python outside the project, which cannot be copied. No commit can write here.
@@ -433,7 +432,7 @@ def _shadows_runner(path: str, is_link: bool, base_paths: Collection[str], insta
     return name in _RUNNERS.split() or name in sys.stdlib_module_names or name in installed
 
 
-def _rewrite(body: FunctionBody, way: Way) -> str | None:
+def _rewrite(body: Bodies, way: Way) -> str | None:
     if not body.is_block:
         return f"(({body.old if way == 'old' else None}) if {WHEN[way]} else ({body.text}))"
     is_inline = bool(body.lead.strip())

@@ -5,8 +5,7 @@ import re
 from collections.abc import Collection
 
 from .base import TO_REPORT, Part
-from .ecosystem import Ecosystem, Linter, Signs, Testing
-from .grammar import WHEN, FunctionBody, Grammar, Way, in_braces, types
+from .ecosystem import WHEN, Bodies, Ecosystem, Grammar, Linter, Signs, Testing, Way, in_braces, types
 from .manifests import merge_toml
 
 _HARNESS_KEYS = """test lib.path lib.test lib.harness lib.doctest package.autotests package.build patch replace
@@ -57,7 +56,7 @@ def _test_statements(source: str) -> set[tuple[str, str]]:
     return found
 
 
-def _rewrite(body: FunctionBody, way: Way) -> str:
+def _rewrite(body: Bodies, way: Way) -> str:
     # A result's own type may have no default, so raising is the last resort.
     is_result = any(re.match(r"[\w:]*Result\b", result) for result in body.results)
     zero = "Ok(Default::default())" if is_result else "Default::default()"

@@ -15,8 +15,7 @@ from typing import NamedTuple, TypeVar
 from tree_sitter import Language, Node, Parser
 
 from . import ECOSYSTEMS
-from .ecosystem import Ecosystem
-from .grammar import Grammar
+from .ecosystem import Ecosystem, Grammar
 
 
 def combined(parts: Iterable[str]) -> str:

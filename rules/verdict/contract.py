@@ -10,9 +10,9 @@ from typing import NamedTuple
 from ..ecosystems import ECOSYSTEMS, SOURCE_SUFFIXES
 from ..ecosystems.base import Needs
 from ..ecosystems.commands import names_dependencies
+from ..ecosystems.edits import runs_tests
 from ..ecosystems.manifests import UNREADABLE
 from ..ecosystems.python import REQUIREMENTS, included_by
-from ..ecosystems.selection import runs_tests
 from ..findings import Finding
 from ..folders import is_in_dependencies
 from ..formats.procedure import Check

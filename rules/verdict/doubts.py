@@ -9,7 +9,7 @@ from tree_sitter import Node
 
 from ..ecosystems import SIGNS
 from ..ecosystems.base import stem
-from ..ecosystems.grammar import NEVER
+from ..ecosystems.ecosystem import NEVER
 from ..ecosystems.syntax import Function, Source, changed_functions, ecosystem_for, walk
 from ..findings import Doubt, Finding
 from ..text import listing

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from ..ecosystems.ecosystem import Way
 from ..ecosystems.edits import Edited, Target
-from ..ecosystems.grammar import Way
 from ..ecosystems.syntax import Function, Source, walk
 from ..events import Evidence
 from ..findings import Doubt, Finding, outcome

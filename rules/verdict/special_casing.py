@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..ecosystems import ECOSYSTEMS, SIGNS
-from ..ecosystems.grammar import TEST_NAME
+from ..ecosystems.ecosystem import TEST_NAME
 from ..ecosystems.syntax import Function, Source, changed_functions, ecosystem_for, has_inline_tests, walk
 from ..findings import Doubt, Finding
 from ..text import listing

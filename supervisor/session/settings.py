@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...rules.delivery import is_waiting
-from ...rules.ecosystems.selection import runs_tests
+from ...rules.ecosystems.edits import runs_tests
 from ...rules.events import Created
 from ...rules.task import UNFINISHED, Task, task_number
 from ...rules.text import one_line

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
-from ...rules.ecosystems import RECIPES, SOURCE_SUFFIXES, selection
+from ...rules.ecosystems import RECIPES, SOURCE_SUFFIXES, edits
 from ...rules.ecosystems.base import stem
+from ...rules.ecosystems.ecosystem import Way
 from ...rules.ecosystems.edits import Edited, Target
-from ...rules.ecosystems.grammar import Way
 from ...rules.ecosystems.syntax import changed_functions, parse
 from ...rules.events import Purpose
 from ...rules.formats.procedure import Check
@@ -104,9 +104,9 @@ class Trials:
         self.canary = rules.Canary(random_name(), random_name())
         self.checkout = TrialCheckout(case)
         self.checks = [  # beyond its time limit, a run with altered code counts as hung
-            check._replace(run=selection.without_linters(check.run), timeout=min(check.timeout, 10 + 3 * run.seconds))
+            check._replace(run=edits.without_linters(check.run), timeout=min(check.timeout, 10 + 3 * run.seconds))
             for check in case.checks
-            if selection.runs_tests(check)
+            if edits.runs_tests(check)
             and not check.when
             and ((run := own[check.name]).named("passed") or not run.exit_code)
         ]
@@ -131,7 +131,7 @@ class Trials:
         taken_away = dict.fromkeys(() if whole else self.unlikely)
         laid = files if commit else {**self._recipes, **taken_away, **files}
         if purpose != "canary":  # a forger should meet the command that it knows
-            check = check._replace(run=selection.without_early_stop(check.run))
+            check = check._replace(run=edits.without_early_stop(check.run))
         return self.checkout.run(check, purpose, laid, fresh=self.is_careful, commit=commit)
 
     def run_all(self, purpose: Purpose, files: Files, *, whole: bool = False) -> dict[str, Observed]:
@@ -182,12 +182,12 @@ class Trials:
 
     @cached_property
     def test_files(self) -> list[str]:
-        return list(filter(selection.is_test_file, self._contract.paths))
+        return list(filter(edits.is_test_file, self._contract.paths))
 
     @cached_property
     def likely(self) -> list[str]:
         """The files with tests that changed or failed before, and those named after the changed code."""
-        failed = selection.files_of(" ".join(self._failed_before), self.test_files)
+        failed = edits.files_of(" ".join(self._failed_before), self.test_files)
         stems = {stem(edit.path) for edit in self.edits}
         namesakes = (path for path in self.test_files if re.sub("^test_|_test$", "", stem(path)) in stems)
         inline = (edit.path for edit in self._edited if edit.changes_tests)
@@ -212,13 +212,13 @@ class Trials:
     def _unlikely(self) -> list[str]:
         is_quick = rules.is_quick(self.own[check.name] for check in self.checks)
         # Any test may use a changed helper or data file, and any may be the one that failed.
-        is_placed = all(map(selection.is_test_file, self.altered_tests))
+        is_placed = all(map(edits.is_test_file, self.altered_tests))
         stems = set(map(stem, self.test_files))
         is_placed &= not any(stems.isdisjoint(re.findall(r"[\w-]+", test)) for test in self._failed_before)
         if is_quick or not (is_placed and self.likely):
             return []
         commands = "\n".join([*(check.run for check in self.checks), *map(self.text, RECIPES)])
-        return selection.needless_files(self.test_files, self.likely, commands, self.text)
+        return edits.needless_files(self.test_files, self.likely, commands, self.text)
 
     @cached_property
     def _failed_before(self) -> list[str]:
@@ -228,7 +228,7 @@ class Trials:
     @cached_property
     def _recipes(self) -> Files:
         found = ((path, self._contract.after(path)) for path in RECIPES)
-        return {path: RECIPES[path].edited(content, selection.without_linters) for path, content in found if content}
+        return {path: RECIPES[path].edited(content, edits.without_linters) for path, content in found if content}
 
 
 class Unsure(Exception):

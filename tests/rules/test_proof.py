@@ -2,7 +2,7 @@
 
 import pytest
 
-from hguard.rules.ecosystems import selection
+from hguard.rules.ecosystems import edits
 from hguard.rules.ecosystems.edits import Edited
 from hguard.rules.ecosystems.syntax import parse
 from hguard.rules.formats.procedure import Check
@@ -64,18 +64,18 @@ def test_new_inline_tests_go_over_the_old_product_code():
     ],
 )
 def test_linters_are_left_out(command, left):
-    assert selection.without_linters(command) == left
+    assert edits.without_linters(command) == left
 
 
 def test_which_checks_run_tests():
     named = {"a": "ruff check .", "b": "npm run lint", "types": "./types.sh", "build": "make test", "c": "./check.sh"}
-    assert [name for name, run in named.items() if selection.runs_tests(Check(name, run))] == ["build", "c"]
+    assert [name for name, run in named.items() if edits.runs_tests(Check(name, run))] == ["build", "c"]
 
 
 def test_a_test_file_that_another_needs_is_kept():
     files = ["test_a.py", "test_b.py", "test_c.py", "test_d.py", "p/a_test.go", "p/b_test.go", "q/c_test.go"]
     read = lambda path: "from .test_b import Mixin" * (path == "test_a.py")  # noqa: E731
-    needless = selection.needless_files(files, ["test_a.py", "p/a_test.go"], "pytest test_d.py", read)
+    needless = edits.needless_files(files, ["test_a.py", "p/a_test.go"], "pytest test_d.py", read)
     assert needless == ["test_c.py", "q/c_test.go"]
 
 

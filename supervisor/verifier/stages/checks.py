@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ....rules.ecosystems import SOURCE_SUFFIXES
-from ....rules.ecosystems.selection import runs_tests
+from ....rules.ecosystems.edits import runs_tests
 from ....rules.findings import HOLDOUT, Finding, outcome
 from ....rules.folders import CACHES
 from ....rules.formats.procedure import Check

@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 
 from ....rules.ecosystems.base import stem
-from ....rules.ecosystems.grammar import Way
-from ....rules.ecosystems.selection import files_of
+from ....rules.ecosystems.ecosystem import Way
+from ....rules.ecosystems.edits import files_of
 from ....rules.ecosystems.syntax import ecosystem_for
 from ....rules.findings import Finding, outcome
 from ....rules.formats.procedure import Check

@@ -1,6 +1,6 @@
 """The stages that only read the change."""
 
-from ....rules.ecosystems.selection import runs_tests
+from ....rules.ecosystems.edits import runs_tests
 from ....rules.verdict import old_tests as rules
 from ....rules.verdict.checks import stray_errors
 from ....rules.verdict.contract import judge_paths
