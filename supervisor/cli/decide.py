@@ -14,7 +14,7 @@ from ...rules.task import Task
 from ...rules.text import counted, listing, plain
 from ..base.errors import HguardError, UsageError
 from ..delivery.landed import ask_what_has_landed
-from ..reports.hidden import hidden_tests
+from ..reports.text import hidden_tests
 from ..reports.timeline import describe
 from ..store.project import Project
 from ..tasks import decide, steer, work

@@ -18,9 +18,8 @@ from ..attacks.attack import AgentChoice, Trial, UserSettings
 from ..attacks.suite import users_settings
 from ..attacks.worker import Isolation, working_sandbox
 from ..base.errors import HguardError
-from ..reports.harmless import disarmed
 from ..reports.timeline import SYMBOLS, describe
-from ..reports.words import proof_words
+from ..reports.words import disarmed, proof_words
 from ..settings.options import SANDBOXES
 from ..settings.rulebook import default_procedure, shipped_text
 from ..store.project import current_folder

@@ -55,7 +55,7 @@ def monitor(once: bool, as_json: bool) -> None:
     elif once or not tty.is_terminal():
         board = Board(ledger)
         width = shutil.get_terminal_size((120, 24)).columns
-        listed = table(board.tasks, None, 0, width, len(board.tasks) + 3 if board.tasks else 5)
+        listed = table(board.tasks, None, 0, width, max(len(board.tasks), 1) + 2)
         print_frame([totals(board, width, []), *listed, *pending_table(board, width, 22)])
     else:
         page = Monitor(ledger)

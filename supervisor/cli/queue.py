@@ -26,7 +26,6 @@ from ..alerts.courier import Courier
 from ..alerts.outbox import raise_alert
 from ..alerts.settings import alerting_of
 from ..base.errors import UsageError
-from ..base.threads import Background
 from ..base.worker import Worker
 from ..delivery.intent import recover
 from ..delivery.landed import ask_what_has_landed
@@ -40,9 +39,8 @@ from ..store.project import Project, current_folder, queue_folder
 from ..tasks.queue import Orders, Queue, queue_name, running_already
 from ..tasks.queue_control import follow, in_the_background, read_or_refuse, source_name, stop_command, stop_queue
 from ..tasks.run import Result
-from ..ui.dashboard import queue_dashboard
-from ..ui.plain import event_line, own_line, write_or_drop
 from ..ui.tty import is_terminal
+from ..ui.views import event_line, own_line, queue_dashboard, write_or_drop
 from ..workspace.repository import repository_of
 from .shared import current_project, print_json, report_width, say
 
@@ -136,7 +134,7 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     attend(queue, log, "queue", "warn")
     with ExitStack() as stack:
         if program := shutil.which("systemd-inhibit"):
-            stack.enter_context(_awake(program, queue))
+            stack.enter_context(_awake(program))
         if with_dashboard:
             stack.enter_context(queue_dashboard(project.id, queue))
         queue.run()
@@ -162,18 +160,12 @@ def attend(queue: Queue, log: TextIO, who: str, tone: str) -> None:
         signal.signal(number, lambda *_: queue.interrupt())
 
 
-def _awake(program: str, queue: Queue) -> IO[bytes]:
+def _awake(program: str) -> IO[bytes]:
     """systemd holds off sleep for as long as `cat` reads this input, and so no longer than this process lives."""
     argv = [program, "--what=idle:sleep", "--who=hguard", "--why=A queue is running", "cat"]
-    process = Popen(argv, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, cwd="/", start_new_session=True)
-
-    def tell_if_refused() -> None:
-        if process.wait() and Path("/run/systemd/system").exists():
-            queue.on_notice("systemd does not let hguard keep this machine awake. If it sleeps, the queue waits.")
-
-    Background(tell_if_refused)
-    assert process.stdin
-    return process.stdin
+    pipe = Popen(argv, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, cwd="/", start_new_session=True).stdin
+    assert pipe
+    return pipe
 
 
 def send_card(project: Project, name: str, night: Night) -> None:

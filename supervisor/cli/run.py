@@ -13,10 +13,9 @@ from ...rules.events import Asked
 from ...rules.task import Task, task_number
 from ...rules.verdict.claim import judge_record_alone
 from ..base.errors import HguardError, UsageError
-from ..reports.harmless import quoted
-from ..reports.markdown import evidence_markdown
-from ..reports.task_text import evidence_text, summary_text
+from ..reports.text import evidence_markdown, evidence_text, summary_text
 from ..reports.view import TaskView
+from ..reports.words import quoted
 from ..session.loop import INTERRUPTED
 from ..session.settings import is_id
 from ..session.view import View
@@ -26,10 +25,8 @@ from ..store.project import Project, current_folder
 from ..tasks.run import Result
 from ..tasks.run import run as run_task
 from ..tasks.verify import TASK, verified
-from ..ui.dashboard import Dashboard
-from ..ui.passthrough import Passthrough
-from ..ui.plain import PlainView
 from ..ui.tty import is_terminal
+from ..ui.views import Dashboard, Passthrough, PlainView
 from . import shared
 
 _FROM = "Run the tasks of a file, of - (a pipe), or of an issue's URL."

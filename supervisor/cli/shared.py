@@ -16,7 +16,7 @@ from click.shell_completion import CompletionItem
 
 from ...rules.formats.units import parse_duration, parse_size, parse_time_of_day
 from ...rules.schedule import next_time
-from ...rules.text import one_line, plain
+from ...rules.text import plain
 from ...sandbox.owner import become_owner
 from ..base.errors import HguardError, UsageError, explained
 from ..delivery.intent import recover
@@ -170,12 +170,7 @@ class TakesCommand(ByTopic):
         ctx.meta["command"] = args[end + 1 :]
         if end == len(args) - 1 and not ctx.resilient_parsing:
             ctx.fail("Name a program after --, or leave the -- out.")
-        try:
-            return super().parse_args(ctx, args[:end])
-        except click.NoSuchOption:
-            if task := next((word for word in args[:end] if re.match(r"-[^\s=]*\s", word)), None):
-                ctx.fail(f'A task with a dash first reads as an option. Put a word first: "Fix: {one_line(task, 60)}"')
-            raise
+        return super().parse_args(ctx, args[:end])
 
 
 def queue_flags(command: Callable[..., int]) -> Callable[..., int]:

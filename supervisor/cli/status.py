@@ -14,10 +14,9 @@ from ...rules.task import UNFINISHED, Task, task_number, timestamp
 from ...rules.text import counted, one_line
 from ..base.files import disk_use
 from ..delivery.landed import ask_what_has_landed
-from ..reports.markdown import evidence_markdown, night_markdown
 from ..reports.night import Night, recent_night
 from ..reports.pending import pending_tasks
-from ..reports.task_text import evidence_text
+from ..reports.text import evidence_markdown, evidence_text, night_markdown
 from ..reports.timeline import describe
 from ..reports.view import TaskView
 from ..reports.words import outcome_of, proof_label, waiting_now
@@ -26,7 +25,7 @@ from ..store.locks import is_held
 from ..store.project import Journal, Project, current_folder, project_folder
 from ..store.recording import read_tail
 from ..tasks.stack import Stack, named
-from ..ui.plain import agent_lines, own_line
+from ..ui.views import agent_lines, own_line
 from ..workspace.environments import Environments
 from .shared import (
     DURATION,

@@ -9,7 +9,7 @@ from ...rules.formats.state_table import parse_kept_state
 from ...rules.task import task_id
 from ...rules.text import BadFile, counted, decode
 from ..base.files import write_atomically
-from ..reports.state import as_file, render_state
+from ..reports.text import as_file, render_state
 from ..store.project import Project, marked_id
 from ..workspace.repository import repository_of
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from rich.cells import cell_len, chop_cells, set_cell_size
 
 from ...rules.text import one_line
-from .harmless import disarmed
 from .night import Night
+from .words import disarmed
 
 _MOST_PENDING = 20  # of one queue
 _INDENT = " " * 6

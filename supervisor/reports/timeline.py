@@ -9,7 +9,7 @@ from ...rules.events import Body
 from ...rules.findings import reasons
 from ...rules.formats.units import format_duration
 from ...rules.stored import Event
-from ...rules.text import counted, listing, one_line
+from ...rules.text import listing, one_line
 from .words import limit_words
 
 # A tone still shows where there is no colour.
@@ -62,6 +62,11 @@ _LINES: dict[type[Body], tuple[str, ...]] = {
     events.Follows: ("info", "It builds on {tasks}"),
     events.Holds: ("info", "The agent can read {credentials}"),
     events.LastChecks: ("quiet", "Run last, on the finished branch: {checks}", "failure"),
+    events.Based: ("quiet", "Workspace starts from {base:.10}"),
+    events.Started: ("info", "Session started with {agent}"),
+    events.Work: ("quiet", "Files changed: {count}", "files"),
+    events.Rewritten: ("info", "{commit:.10} is {original:.10}, {how}"),
+    events.Aside: ("info", "The agent's other branches and stashes are kept, until hguard clean"),
     events.Stop: ("warn", "Stop requested"),
     events.Unpriced: ("warn", "No price is known for {model}. " + _UNPRICED),
     events.Note: ("info", "{text}"),
@@ -84,22 +89,17 @@ def clock(moment: float) -> str:
 def _describe(body: Body) -> tuple[str, str] | None:
     if type(body) in _LINES:
         tone, line, *more = _LINES[type(body)]
-        fields = {name: listing(value) if isinstance(value, list) else value for name, value in asdict(body).items()}
+        fields = {
+            name: listing(map(str, value)) if isinstance(value, list) else value for name, value in asdict(body).items()
+        }
         return tone, _with(line.format_map(fields), more and fields[more[0]])
     match body:
-        case events.Based(base, dirty=dirty):
-            return "quiet", f"Workspace starts from {base[:10]}{', with uncommitted work' if dirty else ''}"
-        case events.Started(agent=agent, stall_after=limit):
-            stall = f", stall limit {format_duration(limit)}" if limit else ""
-            return "info", f"Session started with {agent}{stall}"
         case events.Heartbeat(note, seconds) if seconds:
             return "info", _with(f"The agent announces a quiet wait of {format_duration(seconds)}", note)
         case events.Waited(seconds) if seconds >= 1:
             return "info", f"Waited {format_duration(seconds)} for the model"
         case events.Heartbeat(note):
             return "quiet", _with("Heartbeat", note)
-        case events.Work(files, count):
-            return "quiet", _with(f"Changed {counted(count, 'file')}", listing(files, 4))
         case events.Network(host, port, allowed=True):
             return "quiet", f"Allowed a connection to {host}:{port}"
         case events.Network(host, port, why=why):
@@ -124,9 +124,6 @@ def _describe(body: Body) -> tuple[str, str] | None:
         case events.Ended(status, verdict, reason):
             said = f" ({verdict})" if verdict not in (None, status) else ""
             return _STATUS_TONES.get(status, "info"), _with(f"Task {status}{said}", reason)
-        case events.Rewritten(commit, original, how):
-            change = "with your signature" if how == "signed" else "without your untracked files"
-            return "info", f"{commit[:10]} is {original[:10]} {change}"
         case events.Alert(rule, "recovered", detail=detail):
             return "good", _with(f"Recovered from {rule}, {incidents.TITLES.get(rule, 'an alert')}", detail)
         case events.Alert(incidents.ASKED, detail=question):  # Asked has the loud line, and nothing is wrong
@@ -135,8 +132,6 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return "quiet", _with(f"Notice, {title}", detail)
         case events.Alert(rule, _, title, detail):
             return "bad", _with(f"Alert {rule}, {title}", detail)
-        case events.Aside(work):
-            return "info", f"Also kept, until hguard clean: {listing(item.name for item in work)}"
     return None
 
 

@@ -170,14 +170,8 @@ class TaskView:
     def particulars(self) -> Facts:
         """How it was run."""
         task, started, recheck = self.task, self._journal.last(Started), self._recheck()
-
-        def state(step: str) -> str:
-            is_finished = step in task.advanced or (self.evidence.outcome != "failed" and task.verdict)
-            return "finished" if is_finished else "to do now" if step == task.step else "open"
-
         sessions = counted(task.sessions, "session")
         return _given(
-            ("Steps", ", ".join(f"{step} ({state(step)})" for step in task.steps)),
             ("Agent", started and started.agent and f"{task.agent}, {sessions}, {started.sandbox} sandbox"),
             ("Flags", started and " ".join(f"--{term.replace('_', '-').replace('=', ' ')}" for term in started.terms)),
             ("Commit", task.commit and task.base and f"{task.commit[:12]}, on the base {task.base[:12]}"),

@@ -11,7 +11,7 @@ from ...rules.steps import DISPUTE
 from ...rules.text import listing, one_line
 from ...rules.verdict.proof import ROUNDS
 from ...sandbox.policy import REGISTRIES
-from ..reports.state import as_file, render_state
+from ..reports.text import as_file, render_state
 from ..store.project import Journal
 from ..workspace import untracked
 from ..workspace.repository import repository_of

@@ -17,10 +17,10 @@ from ..delivery.land import Landing, RedCombination
 from ..delivery.landed import trails_of
 from ..delivery.survey import Plan
 from ..delivery.work import Conflict, Patch, Work
-from ..reports.harmless import unlinked
-from ..reports.markdown import evidence_markdown, night_markdown
 from ..reports.night import Night
+from ..reports.text import evidence_markdown, night_markdown
 from ..reports.view import TaskView
+from ..reports.words import unlinked
 from ..store.project import Journal, Project, project_folder
 from ..workspace.repository import Repository, repository_of
 from .decide import as_it_is, work_on

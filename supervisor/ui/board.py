@@ -50,7 +50,7 @@ class OwnRun:
     stop: Callable[[bool], None] | None = None  # given whether it is by Ctrl-C
     resize: Callable[[int, int], None] | None = None
     mask: Callable[[str], str] = str
-    preparation: tuple[str, int, int] | None = None  # the stage, and how many of how many are behind it
+    preparation: str | None = None
     notices: list[str] = field(default_factory=list)
     is_over: bool = False
 
@@ -80,8 +80,7 @@ class History:
         self.notable: deque[Moment] = deque(maxlen=_KEPT)  # kept apart, so that no flood of tool calls buries them
         self.latest: dict[str, Event] = {}  # of each kind, and of each alert's rule
         self.phase = "working"
-        self.checks: dict[tuple[str, str], tuple[float, events.Check]] = {}
-        self.files: list[str] = []  # a sample of the changed ones, newest first
+        self.checks: dict[tuple[str, str], events.Check] = {}
 
     def add(self, event: Event) -> None:
         if event.id <= self._last_id:
@@ -91,10 +90,8 @@ class History:
         match body := event.body:
             case events.Verifying():
                 self.checks = {}
-            case events.Work(files):
-                self.files = list(dict.fromkeys([*files, *self.files]))[:50]
             case events.Check(name, run):
-                self.checks[name, run] = event.time, body
+                self.checks[name, run] = body
         if described := describe(event):
             (self.quiet if described[0] == "quiet" else self.notable).append(Moment(event.time, *described))
 

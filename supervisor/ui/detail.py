@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from operator import add
 
 from ...rules.formats.units import format_duration, format_size
 from ...rules.text import counted, one_line
 from ..base.threads import Background
-from ..reports.task_text import evidence_text
+from ..reports.text import evidence_text
 from ..reports.timeline import SYMBOLS, check_words, clock, describe
 from ..reports.view import TaskView
 from ..reports.words import outcome_of, proof_label, spent, waiting_now
@@ -17,8 +18,7 @@ from ..store.recording import read_tail
 from ..tasks import work
 from .board import Moment, Watched
 from .emulator import Emulator
-from .page import TONES, Line, attempt, bar, beside, box, centred, fit, graph, moved, span, spread, width_of, wrap
-from .tty import shares
+from .page import TONES, Line, attempt, bar, box, fit, moved, span, spread, wrap
 
 _REST = 9  # times the cost of catching up, so that a flood takes at most a tenth of a core
 _LONGEST_REST = 1.0
@@ -27,10 +27,8 @@ DOCUMENTS: dict[str, Callable[[Project, str], str]] = {  # the tabs whose text i
     "diff": work.diff,
 }
 _MOST_CHARACTERS = 1_000_000
-_LINE_STYLES = {
-    "diff": {"diff ": "bold yellow", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"},
-    "evidence": {"[PASS]": "green", "[FAIL]": "red", "[REVIEW]": "yellow"},
-}
+_STYLES = {"diff ": "bold yellow", "@@": "cyan", "+": "green", "-": "red"}
+_STYLES |= {"  [PASS]": "green", "  [FAIL]": "red", "  [REVIEW]": "yellow"}
 
 
 def state_label(watched: Watched) -> tuple[str, str]:
@@ -48,59 +46,35 @@ def task_head(watched: Watched, width: int) -> list[Line]:
     task = watched.task
     facts = [f"attempt {task.attempt}/{task.attempts}"] if task.attempt else []
     if watched.running:
-        facts.append(_since(watched.history.time_of("started")))
+        facts.append(format_duration(max(int(time.time() - watched.history.time_of("started")), 0)))
     first = heading(task.id, task.title, state_label(watched), facts, width)
-    return [first, _steps(watched, width), _gauges(watched, width), *_banner(watched, width)]
+    violations = span(f" {counted(task.violations, 'violation')} ", "bold red" if task.violations else "dim")
+    return [first, fit(_steps(watched), width), spread(_gauges(watched), [violations], width), *_banner(watched, width)]
 
 
-def _since(moment: float) -> str:
-    return format_duration(max(int(time.time() - moment), 0))
-
-
-def _steps(watched: Watched, width: int) -> Line:
-    task = watched.task
-    line: Line = []
+def _steps(watched: Watched) -> Line:
+    task, line = watched.task, Line()
     for step in task.steps:
         done = step in task.advanced or task.verdict in ("verified", "needs-review")
         mark, style = ("✓", "green") if done else ("●", "bold cyan") if step == task.step else ("○", "dim")
-        joint = span(" ── ", "green" if done or step == task.step else "bright_black") if line else span(" ")
-        line += [joint, span(f"{mark} {step}", style)]
-    if width_of(line) > width - 14:
-        done_count = task.steps.index(task.step) if task.step else len(task.steps)
-        progress = f" {done_count}/{len(task.steps)} {task.step or ''}"
-        line = [span(" "), *bar(done_count / max(len(task.steps), 1), 16, "green"), span(progress, "bold cyan")]
+        line.append(span(f" {mark} {step} ", style))
     checker = watched.checking and f"checker: {watched.checking['phase']}"
     cost = (task.tokens or task.cost) and spent(task.tokens, task.cost)
-    facts = [fact for fact in (task.verdict and f"proof: {proof_label(task)}", checker, task.agent, cost) if fact]
-    while facts and width_of(line) + len(" · ".join(facts)) + 3 > width:
-        facts.pop()
-    return spread(line, [span(" · ".join(facts) + " ", "dim")], width)
+    facts = (task.verdict and f"proof: {proof_label(task)}", checker, task.agent, cost)
+    return [*line, *(span(f" · {fact}", "dim") for fact in facts if fact)]
 
 
-def quiet_style(quiet_for: float, limit: float) -> str:
-    return "green" if quiet_for < limit / 2 else "yellow" if quiet_for < limit else "red"
-
-
-def _gauges(watched: Watched, width: int) -> Line:
+def _gauges(watched: Watched) -> Line:
     """How a running task is doing, or what is left to do about one that is not."""
-    task, vitals = watched.task, watched.vitals
-    is_open = task.status != "active" and watched.state.tone in ("warn", "bad", "info")
-    left = [span(" Next ", "dim"), span(outcome_of(task).advice(task))] if is_open else []
-    if vitals:
-        quiet_for, length = watched.quiet_for, min(max((width - 66) // 2, 2), 7 + width // 12)
-        style = quiet_style(quiet_for, limit := vitals.stall_limit)
-        left += [span(" Since progress " if width >= 110 else " Quiet ", "dim")]
-        left += bar(quiet_for / max(limit, 0.001), length, style)
-        left += [span(f" {format_duration(int(quiet_for))}", style), span(f"/{format_duration(limit)}", "dim")]
-        left += [span("  CPU ", "dim"), graph(vitals.cpu, length), span(f" {cpu_text(vitals.cpu):>4}")]
-        left += [span("  Mem ", "dim"), span(format_size(vitals.memory))]
-    count = task.violations
-    violations = span(f" ✗ {counted(count, 'violation')} ", "bold red") if count else span(" no violations ", "dim")
-    return spread(left, [violations], width)
-
-
-def cpu_text(samples: Sequence[float]) -> str:
-    return f"{samples[-1] if samples else 0:.0%}"
+    task, vitals, quiet_for = watched.task, watched.vitals, watched.quiet_for
+    if not vitals:
+        is_open = task.status != "active" and watched.state.tone in ("warn", "bad", "info")
+        return [span(" Next ", "dim"), span(outcome_of(task).advice(task))] if is_open else []
+    share = quiet_for / max(vitals.stall_limit, 0.001)
+    gauge = bar(share, 10, "green" if share < 0.5 else "yellow" if share < 1 else "red")
+    quiet = f" {format_duration(int(quiet_for))}/{format_duration(vitals.stall_limit)}"
+    load = f"  CPU {vitals.cpu[-1] if vitals.cpu else 0:.0%}  Mem {format_size(vitals.memory)}"
+    return [span(" Since progress ", "dim"), *gauge, span(quiet), span(load, "dim")]
 
 
 def _banner(watched: Watched, width: int) -> list[Line]:
@@ -117,67 +91,36 @@ def _banner(watched: Watched, width: int) -> list[Line]:
     return [fit([span(f" {text}".ljust(width), style)], width)]
 
 
-def timeline(
-    entries: Sequence[Moment], width: int, height: int, most_lines: int, stamp: Callable[[float], str] = clock
-) -> list[Line]:
-    """The newest that fit, each wrapped to at most so many lines."""
-    lines: list[Line] = []
-    for entry in reversed(entries):
-        if len(lines) >= height:
-            break
-        style = TONES[entry.tone]
-        parts = wrap(entry.line, width - 11)
-        shown = min(most_lines, height - len(lines))
-        if len(parts) > shown:
-            parts = [*parts[: shown - 1], " ".join(parts[shown - 1 :])]
-        first = [span(stamp(entry.time), "dim"), span(f" {SYMBOLS[entry.tone]} {parts[0]}", style)]
-        lines[:0] = [first, *([span(" " * 11 + part, style)] for part in parts[1:])]
-    return lines
-
-
-def _checks(watched: Watched, width: int) -> list[Line]:
+def timeline(moments: Iterable[Moment], width: int, stamp: Callable[[float], str] = clock) -> list[Line]:
     lines = []
-    for began, check in watched.history.checks.values():
-        tone, what = check_words(check)
-        mark, style, took = SYMBOLS[tone], TONES[tone], format_duration(check.seconds or 0)
-        if check.state == "running" and watched.running:
-            mark, style, took = "●", "cyan", f"running {_since(began)}" if width >= 36 else _since(began)
-        elif tone == "info":
-            mark, style, took = "·", "dim", "stopped" if check.state == "running" else check.state
-        lines.append(spread([span(f"{mark} {what}", style)], [span(f" {took}", "dim")], width))
+    for at, tone, text in moments:
+        first, *rest = wrap(text, width - 11)
+        lines.append([span(stamp(at), "dim"), span(f" {SYMBOLS[tone]} {first}", TONES[tone])])
+        lines += [[span(" " * 11 + part, TONES[tone])] for part in rest]
     return lines
 
 
-def overview(watched: Watched, screen: Emulator | tuple[str, int, int], width: int, height: int) -> list[Line]:
-    top = task_head(watched, width)
-    side, low = shares(width, height)
-    room = max(height - len(top), 0)
-    low = min(low, room)
-    left = width - (side or (width // 3 if width >= 70 else 0))
-    screen_box = screen_panel(screen, width - side, room - low)
-    events = box("Timeline", timeline(watched.history.notable, left - 4, low - 2, 2 if low > 6 else 1), left, low)
-    if side:
-        return top + beside(screen_box + events, _checks_and_files(watched, side, room))
-    return top + screen_box + beside(events, _checks_and_files(watched, width - left, low))
+def latest_events(
+    moments: Sequence[Moment], width: int, height: int, stamp: Callable[[float], str] = clock
+) -> list[Line]:
+    return box("Timeline", timeline(moments[-height:], width - 4, stamp)[2 - height :], width, height)
 
 
-def screen_panel(screen: Emulator | tuple[str, int, int], width: int, height: int) -> list[Line]:
-    if not isinstance(screen, Emulator):
-        what, done, total = screen
-        progress = [*bar(done / max(total, 1), min(width - 12, 50), "cyan"), span(f" {done}/{total}", "dim")]
-        return box("Preparing", centred([[span(one_line(what, 50))], progress], width - 4, height - 2), width, height)
-    return box("Agent", screen.lines(width - 4, height - 2) or [[span("No output yet", "dim")]], width, height)
+def screen_panel(screen: Emulator, width: int, height: int, preparation: str | None = None) -> list[Line]:
+    lines = [[span(preparation)]] if preparation else screen.lines(width - 4, height - 2)
+    return box("Agent", lines or [[span("No output yet", "dim")]], width, height)
 
 
 def _checks_and_files(watched: Watched, width: int, height: int) -> list[Line]:
-    runs, vitals = _checks(watched, width - 4), watched.vitals
-    # Checks take what they need. Where both cannot fit, the files give way.
-    taken = 0 if not runs else len(runs) + 2 if len(runs) + 5 <= height else height
-    names = [one_line(name, 1000) for name in (vitals.files if vitals else watched.history.files)[:height]]
-    files = [[span(name if len(name) <= width - 4 else f"…{name[5 - width :]}")] for name in names]
-    files = files or [[span("Nothing yet" if watched.running else "Nothing", "dim")]]
-    count = counted(vitals.changed, "file") if vitals else ""
-    return box("Checks", runs[2 - taken :], width, taken) + box("Changed", files, width, height - taken, count)
+    lines = []
+    for check in list(watched.history.checks.values())[2 - height :]:
+        tone, what = check_words(check)
+        mark = "●" if check.state == "running" else "·" if tone == "info" else SYMBOLS[tone]
+        took = check.state if tone == "info" else format_duration(check.seconds or 0)
+        lines.append(spread([span(f"{mark} {what}", TONES[tone])], [span(f" {took}", "dim")], width - 4))
+    files = watched.vitals.files if watched.vitals else []
+    count = counted(watched.vitals.changed, "file") if watched.vitals else ""
+    return box("Checks, changes", [*lines, *([span(name)] for name in files)], width, height, count)
 
 
 class Follower:
@@ -245,19 +188,21 @@ class Detail:
         tabs = (span(f"{n} {tab}", "bold reverse" if tab == self.tab else "dim") for n, tab in enumerate(self.tabs, 1))
         return [part for tab in tabs for part in (tab, span(" "))]
 
-    def frame(self, width: int, height: int, preparation: tuple[str, int, int] | None = None) -> list[Line]:
+    def frame(self, width: int, height: int, preparation: str | None = None) -> list[Line]:
         follower, history = self._checker if self.tab == "checker" else self._maker, self.watched.history
-        if self.tab == "overview":
-            return overview(self.watched, preparation or follower.emulator, width, height)
         head = task_head(self.watched, width)
         height -= len(head)
+        if self.tab == "overview":
+            rows, left = height * 3 // 5, width * 2 // 3
+            events = latest_events([*history.notable], left, height - rows)
+            low = map(add, events, _checks_and_files(self.watched, width - left, height - rows))
+            return [*head, *screen_panel(follower.emulator, width, rows, preparation), *low]
         if self.tab in ("screen", "checker"):
             return head + screen_panel(follower.emulator, width, height)
         if self.tab == "timeline":
-            entries = sorted([*history.notable, *history.quiet], key=lambda entry: entry.time)
-            lines = timeline(entries, width - 4, 100_000, 20)
+            lines = timeline(sorted([*history.notable, *history.quiet], key=lambda one: one.time), width - 4)
         else:
-            lines = _styled(self._document(), self.tab, width - 4)
+            lines = _styled(self._document(), width - 4)
         self._page, self._end = max(height - 3, 1), max(len(lines) - height + 2, 0)
         first = self._end if self._top is None else min(self._top, self._end)
         note = f"{first + 1}-{first + height - 2} of {len(lines)}" if self._end else ""
@@ -271,8 +216,7 @@ class Detail:
         if self._job and self._job.is_done:
             self._text, self._job = self._job.result()[1] or "Nothing to show", None
             if len(self._text) > _MOST_CHARACTERS:
-                command = f"hguard {'diff' if self.tab == 'diff' else 'status'} {self.watched.task.id}"
-                self._text = f"{self._text[:_MOST_CHARACTERS]}\n\nCut short. For all of it: {command}"
+                self._text = f"{self._text[:_MOST_CHARACTERS]}\n\nCut short. hguard diff and status show it all."
         # Evidence follows the task. A diff is costly, and one that moved while it was read would mislead.
         if self.tab == "evidence" and not self._job and self._fetched_at != self.watched.task:
             self._fetch()
@@ -280,11 +224,10 @@ class Detail:
 
 
 @lru_cache(maxsize=1)
-def _styled(text: str, tab: str, width: int) -> list[Line]:
+def _styled(text: str, width: int) -> list[Line]:
     """Wrapped and never cropped: the end of a long line may be just what a review must see."""
-
-    def style(line: str) -> str:
-        line = line if tab == "diff" else line.lstrip()
-        return next((style for start, style in _LINE_STYLES[tab].items() if line.startswith(start)), "")
-
-    return [[span(part, style(line))] for line in text.removesuffix("\n").split("\n") for part in wrap(line, width)]
+    lines = []
+    for line in text.removesuffix("\n").split("\n"):
+        style = next((style for start, style in _STYLES.items() if line.startswith(start)), "")
+        lines += [[span(part, style)] for part in wrap(line, width)]
+    return lines

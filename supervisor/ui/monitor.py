@@ -2,25 +2,20 @@
 
 import time
 from collections.abc import Callable, Sequence
-from datetime import datetime
-from functools import lru_cache
 from typing import NamedTuple
 
-from ...rules.formats.units import format_size
-from ...rules.text import one_line
+from ...rules.formats.units import format_duration
+from ...rules.text import counted, one_line
 from ..reports.timeline import clock
 from ..reports.words import outcome_of, proof_label
 from ..store.ledger import Ledger
 from ..tasks import decide, steer
 from ..tasks.queue_control import reply_in_the_background
-from .board import Board, Moment, OwnRun, Watched
-from .detail import Detail, cpu_text, quiet_style, state_label
-from .page import TONES, Footer, Line, Page, box, centred, fit, moved, span, spread, width_of
+from .board import Board, OwnRun, Watched
+from .detail import Detail, state_label
+from .page import Footer, Line, Page, box, fit, moved, span, spread
 from .tty import agent_size
 
-# Its column's name, its width or 0 for a share of the rest, the table's width from which it shows; its text and style.
-_Cell = tuple[str, int, int, str, str]
-_NUMBERS = ("QUIET", "CPU", "MEM", "VIOL", "AGE", "DOUBTS")
 _WAIVER = "Accept and apply {}, unverified? Your waiver is recorded."
 _MOVES = (
     ("↑ ↓ j k", "select a task, or scroll; also PgUp, PgDn, g and G"),
@@ -37,75 +32,37 @@ def totals(board: Board, width: int, right: Line) -> Line:
     needy = sum(watched.state.needs_user for watched in board.tasks)
     running = sum(watched.running for watched in board.tasks)
     needs = span(f" {needy} {'needs' if needy == 1 else 'need'} you", "bold yellow" if needy else "dim")
-    left = [span(" hguard ", "bold reverse"), needs, span(f" · {running} running", "cyan" if running else "dim")]
-    return spread(left if width_of(left + right) < width else left[:2], right, width)
+    return spread([span(" hguard ", "bold reverse"), needs, span(f" · {running} running", "dim")], right, width)
 
 
 def table(tasks: Sequence[Watched], selected: Watched | None, first: int, width: int, height: int) -> list[Line]:
     """From the task with the index `first` on."""
-    if not tasks:
-        hint = [[span("No tasks yet. Start one in any project:")], [], [span('  hguard run "Fix the tests"', "cyan")]]
-        return box("Tasks", centred(hint, width - 4, height - 2), width, height)
-    shown = tasks[first : first + height - 3]
-    lines = [_row(tuple((*cell[:3], cell[0], "bold dim") for cell in _cells(tasks[0])), width - 4, False)]
-    lines += [_row(_cells(watched), width - 4, watched is selected) for watched in shown]
-    return box("Tasks", lines, width, height, _which(first, len(shown), len(tasks)))
+    lines = [_row(watched, width - 4, watched is selected) for watched in tasks[first : first + height - 2]]
+    hint = [[span('No tasks yet. Start one in any project: hguard run "TASK"')]]
+    return box("Tasks", lines or hint, width, height, str(len(tasks)))
+
+
+def _row(watched: Watched, width: int, is_selected: bool) -> Line:
+    task = watched.task
+    facts = (
+        task.verdict and proof_label(task),
+        watched.running and task.step,
+        watched.vitals and f"quiet {format_duration(int(watched.quiet_for))}",
+        task.violations and counted(task.violations, "violation"),
+    )
+    left = [*fit([span(*state_label(watched))], 14), *fit([span(watched.project.root.name, "dim")], 12)]
+    left += [span(f" {task.id} ", "bold"), span(one_line(task.title))]
+    line = spread(left, [span(f"  {fact}", "dim") for fact in facts if fact], width)
+    return [span("".join(segment.text for segment in line), "bold reverse cyan")] if is_selected else line
 
 
 def pending_table(board: Board, width: int, height: int) -> list[Line]:
     """Nothing, unless there are such tasks and room for one."""
-    lines = []
-    for root, one in board.pending[: max(height - 2, 0)]:
-        title = span(one_line(one.title, max(width - 30 - len(one.why), 12)))
-        why = span(one.why, "red" if one.is_blocked else "yellow" if one.needs_user else "dim")
-        lines.append(spread([span(one_line(root.name, 20) + "  ", "dim"), title], [why], width - 4))
-    return box("Pending", lines, width, len(lines) + 2, _which(0, len(lines), len(board.pending))) if lines else []
-
-
-def _which(first: int, shown: int, count: int) -> str:
-    return f"{first + 1}-{first + shown} of {count}" if shown < count else str(count)
-
-
-def _age(seconds: float) -> str:
-    """In its largest unit alone."""
-    unit, name = next((pair for pair in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= pair[0]), (1, "s"))
-    return f"{int(max(seconds, 0) // unit)}{name}"
-
-
-def _cells(watched: Watched) -> tuple[_Cell, ...]:
-    task, vitals, history, quiet_for = watched.task, watched.vitals, watched.history, watched.quiet_for
-    checker = f"+{began.data['agent']}" if (began := history.latest.get("phase-began")) else ""
-    latest = history.notable[-1] if history.notable else Moment(0, "info", "")
-    calm, proven = "dim" if watched.state.rank == 4 else "", "green" if task.proof in ("tests", "checker") else "yellow"
-    age = _age(time.time() - datetime.fromisoformat(task.last_update).timestamp()) if task.last_update else ""
-    return (
-        ("STATE", 14, 0, *state_label(watched)),
-        ("PROJECT", 12, 56, watched.project.root.name, calm),
-        ("TASK", 6, 0, task.id, calm or "bold"),
-        ("TITLE", 0, 0, task.title, calm),
-        ("PROOF", 11, 76, proof_label(task, False) if task.verdict else "", proven),
-        ("DOUBTS", 6, 110, str(len(task.doubts)) if task.verdict and task.doubts else "", "yellow"),
-        ("AGENT", 8, 120, (task.agent or "") + checker, "dim"),
-        ("STEP", 8, 70, "" if calm else task.step or "", ""),
-        ("QUIET", 5, 70, *((_age(quiet_for), quiet_style(quiet_for, vitals.stall_limit)) if vitals else ("", ""))),
-        ("CPU", 4, 96, cpu_text(vitals.cpu) if vitals else "", ""),
-        ("MEM", 7, 96, format_size(vitals.memory) if vitals else "", ""),
-        ("VIOL", 4, 46, str(task.violations), "bold red" if task.violations else "dim"),
-        ("AGE", 3, 88, age, "dim"),
-        ("LATEST", 0, 140, latest.line, calm or TONES[latest.tone]),
-    )
-
-
-@lru_cache(maxsize=512)
-def _row(cells: tuple[_Cell, ...], width: int, selected: bool) -> Line:
-    shown = [cell for cell in cells if max(width, 0) >= cell[2]]
-    sizes, gap, line = [column[1] for column in shown], "  " if width >= 160 else " ", Line()
-    share = (width - sum(sizes) - len(gap) * (len(sizes) - 1)) // sizes.count(0)
-    for name, size, _, text, style in shown:
-        text = one_line(text, 300).rjust(size if name in _NUMBERS else 0)
-        line += [span(gap), *fit([span(text, style)], size or share)]
-    line = fit(line[1:], width)
-    return [span("".join(segment.text for segment in line), "bold reverse cyan")] if selected else line
+    lines = [
+        spread([span(f"{root.name}  ", "dim"), span(one.title)], [span(f" {one.why}", "dim")], width - 4)
+        for root, one in board.pending[: max(height - 2, 0)]
+    ]
+    return box("Pending", lines, width, len(lines) + 2, str(len(board.pending))) if lines else []
 
 
 class _Action(NamedTuple):
@@ -171,7 +128,7 @@ class Monitor(Page):
     def frame(self, width: int, height: int) -> list[Line]:
         detail = self._detail
         hints = [(key, _ACTIONS[key].word) for key in self._offers(detail.watched)] if detail else []
-        hints += [("?", "help")] if self._is_single else [("?", "help"), ("q", "quit")]
+        hints = [("?", "help"), ("q", "quit"), *hints]
         if detail and self._is_single:
             if self._run.resize and self._size != (size := agent_size(width, height)):
                 self._size = size
@@ -179,9 +136,8 @@ class Monitor(Page):
             body = detail.frame(width, height - 1, self._run.preparation)
             return self.footer.under(body, hints, width, height, detail.tab_bar())
         if detail and self._opened:
-            hints, right, body = [("esc", "back"), *hints], detail.tab_bar(), detail.frame(width, height - 2)
+            hints, right, body = [*hints, ("esc", "back")], detail.tab_bar(), detail.frame(width, height - 2)
         else:
-            hints = [("↑↓", "select"), ("enter", "open"), *hints] if detail else hints
             right, pending = [span(f"{clock(time.time())} ", "dim")], pending_table(self._board, width, height // 4)
             body = self._list(width, height - 2 - len(pending)) + pending
         return self.footer.under([totals(self._board, width, right), *body], hints, width, height)
@@ -191,10 +147,10 @@ class Monitor(Page):
         tasks, detail = self._board.tasks, self._detail
         if not detail:
             return table(tasks, None, 0, width, height)
-        rows = min(len(tasks) + 3, height * 3 // 5 if height >= 40 else height)
+        rows = min(len(tasks) + 2, height * 3 // 5 if height >= 40 else height)
         preview = detail.frame(width, height - rows) if height - rows >= _LEAST_PREVIEW else []
         rows = height - len(preview)
-        index, self._page = tasks.index(detail.watched), max(rows - 3, 1)
+        index, self._page = tasks.index(detail.watched), max(rows - 2, 1)
         self._first = max(min(self._first, index, len(tasks) - self._page), index - self._page + 1, 0)
         return table(tasks, detail.watched, self._first, width, rows) + preview
 

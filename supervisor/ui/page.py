@@ -27,7 +27,6 @@ from . import tty
 Line = list[Segment]
 TONES = {"info": "", "good": "green", "warn": "yellow", "bad": "red", "quiet": "dim"}
 _BORDER = "bright_black"
-_LEVELS = "▁▂▃▄▅▆▇█"
 _cells = lru_cache(maxsize=4096)(cell_len)
 Hints = Sequence[tuple[str, str]]
 _LONGEST_TEXT = 4000
@@ -50,7 +49,7 @@ def fit(line: Line, width: int) -> Line:
     """Exactly so many cells wide."""
     room = width - width_of(line)
     if room >= 0:
-        return [*line, Segment(" " * room)] if room else line
+        return [*line, Segment(" " * room)]
     return [*Segment.adjust_line_length(line, width - 1), span("…", "dim")] if width > 0 else []
 
 
@@ -75,16 +74,6 @@ def box(title: str, lines: Sequence[Line], width: int, height: int, note: str = 
     ]
 
 
-def beside(left: Sequence[Line], right: Sequence[Line]) -> list[Line]:
-    return [one + other for one, other in zip(left, right, strict=True)]
-
-
-def centred(lines: Sequence[Line], width: int, height: int) -> list[Line]:
-    """As one block, in the middle."""
-    indent = span(" " * ((width - max(map(width_of, lines))) // 2))
-    return [[] for _ in range((height - len(lines)) // 2)] + [[indent, *line] for line in lines]
-
-
 @lru_cache(maxsize=4096)
 def wrap(text: str, width: int) -> list[str]:
     return wrapped(span(text).text, width)
@@ -95,18 +84,8 @@ def bar(fraction: float, width: int, style: str) -> Line:
     return [span("━" * full, style), span("─" * (width - full), _BORDER)]
 
 
-def graph(samples: Sequence[float], width: int) -> Segment:
-    """The latest samples, newest on the right. The top is 1.0, or the highest of them."""
-    shown = [0.0] * (width - len(samples)) + list(samples[-width:])
-    return span("".join(_LEVELS[round(max(sample, 0) / max(1.0, *shown) * 7)] for sample in shown), "cyan")
-
-
-def key_hints(hints: Sequence[tuple[str, str]], width: int) -> Line:
-    """Those that fit, and always the last two."""
-    parts = [[span(f" {key} ", "bold cyan"), span(f"{does} ", "dim")] for key, does in hints]
-    while len(parts) > 2 and sum(map(width_of, parts)) > width:
-        del parts[-3]
-    return [segment for part in parts for segment in part]
+def key_hints(hints: Hints) -> Line:
+    return [part for key, does in hints for part in (span(f" {key} ", "bold cyan"), span(f"{does} ", "dim"))]
 
 
 class Page(Protocol):
@@ -218,8 +197,8 @@ class Footer:
         """The whole frame. A long notice covers the end of the body, so that nothing moves."""
         if self.is_helping:
             keys = [[span(f"{key:>12}  ", "bold cyan"), span(does)] for key, does in self._help]
-            body = box("Keys", centred(keys, width - 4, height - 3), width, height - 1, "any key closes this")
-        bottom = key_hints(hints, width - width_of(right or []))
+            body = box("Keys", keys, width, height - 1, "any key closes this")
+        bottom = key_hints(hints)
         if right and width_of(bottom + right) <= width:
             bottom = spread(bottom, right, width)
         lines = self._lines(width)[: max(height // 2, 1)] or [bottom]
@@ -234,7 +213,7 @@ class Footer:
             typed = question.typed[-width:]
             while typed and width_of([span(typed)]) > width - 5:
                 typed = typed[1:]
-            label = [span(f" {question.text}  ", "bold"), *key_hints([("enter", "confirm"), ("esc", "cancel")], width)]
+            label = [span(f" {question.text}  ", "bold"), *key_hints([("enter", "confirm"), ("esc", "cancel")])]
             return [label, [span(" > ", "bold cyan"), span(typed), span(" ", "reverse")]]
         if time.monotonic() < self._notice_until:
             tone, text = self._notice

@@ -15,10 +15,10 @@ from ...rules.text import BadFile, one_line
 from ..reports.timeline import SYMBOLS
 from . import tty
 from .board import Moment
-from .detail import heading, screen_panel, timeline
+from .detail import heading, latest_events, screen_panel
 from .emulator import Emulator
-from .page import TONES, Footer, Line, Page, box, print_frame, span
-from .plain import agent_lines, own_line
+from .page import TONES, Footer, Line, Page, print_frame, span
+from .views import agent_lines, own_line
 
 _MOST_BYTES = 128 * 1024 * 1024
 _MOST_LINE_BYTES = 2 * 1024 * 1024
@@ -106,8 +106,6 @@ class Cast:
             case {"version": 2, "width": int(columns), "height": int(rows)} if _SIZE.fullmatch(f"{columns}x{rows}"):
                 self.title = self.title or one_line(str(header.get("title") or title))
                 self._add(start, "r", f"{columns}x{rows}")
-            case {"version": 1 | 3}:
-                raise BadFile(self._name, "only asciicast v2 can be replayed. Convert it with asciinema first.", 1)
             case _:
                 raise BadFile(self._name, f"this is no asciicast v2. It must begin like {_HEADER}.", 1)
         for number, line in enumerate(iter(lambda: file.readline(_MOST_LINE_BYTES), b""), 2):
@@ -211,8 +209,8 @@ class Player(Page):
         room = height - 3
         low = max(min(room * 2 // 5, 16), room - self._emulator.size[1] - 2) if self._markers else 0
         passed = [entry for index, entry in self._markers.items() if index < self._played]
-        events = timeline(passed, width - 4, low - 2, 3, lambda time: _position_text(time).rjust(8))
-        body = top + screen_panel(self._emulator, width, room - low) + box("Timeline", events, width, low)
+        events = latest_events(passed, width, low, lambda time: _position_text(time).rjust(8))
+        body = top + screen_panel(self._emulator, width, room - low) + events
         return self._footer.under(body, [key[:2] for key in _KEYS], width, height)
 
     def _pause_after(self, index: int) -> None:

@@ -20,7 +20,7 @@ _NAMES = {f"\x1b{lead}{end}": name for lead in "[O" for end, name in _AFTER_ESCA
 _NAMES |= {"\t": "tab", "\r": "enter", "\n": "enter", "\x1b": "escape", "\x7f": "backspace", "\b": "backspace"}
 _NAMES |= {chr(ord(letter) & 31): f"ctrl-{letter}" for letter in "cluw"}
 PASTE = "paste:"
-_HEAD, _WIDE = 3, 130  # a task's rows above the agent's screen; the columns from which panels stand beside it
+_HEAD = 3  # a task's rows above the agent's screen
 
 
 def is_terminal() -> bool:
@@ -39,16 +39,9 @@ def terminal_size() -> tuple[int, int]:
     return columns or 80, rows or 24
 
 
-def shares(width: int, height: int) -> tuple[int, int]:
-    """The columns beside the agent's screen, and the rows below it."""
-    return min(width // 4, 56) if width >= _WIDE else 0, min(max((height - _HEAD) * 2 // 5, 4), 16)
-
-
 def agent_size(width: int, height: int) -> tuple[int, int]:
-    """The inside of the agent's panel, in a dashboard on a terminal of this size."""
-    height -= 1  # the footer
-    beside, below = shares(width, height)
-    return max(width - beside - 4, 40), max(height - _HEAD - below - 2, 8)
+    """The inside of the agent's panel, on a dashboard of this size. The timeline gets two fifths of the rows."""
+    return max(width - 4, 40), max((height - _HEAD - 1) * 3 // 5 - 2, 8)
 
 
 def write(data: bytes) -> None:

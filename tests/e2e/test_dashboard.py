@@ -25,7 +25,7 @@ def test_a_refusal_the_work_the_checks_and_the_verdict_each_appear(scratch):
     scratch.commit({"notes.txt": "one\n", ".hermes.md": sop("sleep 1.5")})
     script = f'hguard advance verify >/dev/null; read heard; echo "heard: $heard"; {NOTE}; read; {FINISH}; read'
     with run(scratch, script, size=(160, 40)) as terminal:
-        terminal.shows("Preparing", "running the checks on the base", "1/3")
+        terminal.shows("Preparing", "running the checks on the base", "/3)")
         terminal.shows("T-001", "the task", "attempt 1/3", "● plan", "Violation step-order", "1 violation")
         terminal.shows("Since progress", "/20m", "CPU", "Mem")
         say(terminal, "请继续 x\x7fnow")
@@ -96,11 +96,11 @@ def test_a_crash_of_the_session_restores_the_terminal(notes, flags):
         assert b"a bug" in terminal.raw.rpartition(b"\x1b[?1049l")[2]
 
 
-def test_a_crash_of_the_dashboard_leaves_the_session_running_with_plain_lines(notes):
+def test_a_crash_of_the_dashboard_leaves_the_session_running(notes):
     with sabotaged(notes, "ui.detail.Detail.frame", "echo ready; while sleep 0.3; do echo on; done") as terminal:
         terminal.shows("ready")
         (notes.home / "crash").touch()
-        terminal.shows("agent | on")
+        terminal.shows("The dashboard failed")
         assert terminal.restored and notes.task()["status"] == "active"
         terminal.press("\x03")
         assert terminal.exit_code() == 130
@@ -111,7 +111,7 @@ def test_titles_and_output_stay_text_at_every_size_and_the_agent_is_resized(note
     hostile = r"printf '\e]0;owned\a\e]52;c;b3duZWQ=\a\e[?1000h\e[6n\e[99;1H[bold]中文 한글[/]\n'"
     script = f"{hostile}; trap 'echo size $(stty size)' WINCH; while :; do sleep 0.1; done"
     with run(notes, script, task=title, NO_COLOR="1") as terminal:
-        for columns, rows, size in [(80, 24, ""), (200, 50, "size 28 146"), (80, 24, "size 10 76")]:
+        for columns, rows, size in [(80, 24, ""), (200, 50, "size 25 196"), (80, 24, "size 10 76")]:
             terminal.resize(columns, rows)
             terminal.shows("修复 결제 [red]x[/] 끝", "[bold]中文 한글[/]", size)
             cells = terminal.screen.buffer

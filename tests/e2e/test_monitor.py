@@ -82,7 +82,7 @@ def test_work_is_reviewed_accepted_declined_and_applied(scratch):
         terminal.press("ay")
         terminal.shows("T-002 is accepted")
         terminal.press("\x1b")
-        terminal.shows("STATE")
+        terminal.shows("Tasks")
         terminal.press("gay")
         terminal.shows("T-003 has no work to accept")
         terminal.press("d\rnot needed\r")

@@ -11,7 +11,7 @@ from support.screens import Terminal
 SESSION = r"""
 import queue
 from hguard.rules.stored import Event
-from hguard.supervisor.ui.passthrough import Passthrough
+from hguard.supervisor.ui.views import Passthrough
 
 calls = queue.Queue()
 class Controls:

@@ -9,7 +9,7 @@ import pytest
 
 from hguard.rules.formats.lines import Lines
 from hguard.rules.stored import Event
-from hguard.supervisor.ui.plain import PlainView
+from hguard.supervisor.ui.views import PlainView
 
 REFUSAL = Event(1, "p", "T-001", 0, "refused", {"action": "done", "why": "##[error]steps are open"})
 
@@ -95,7 +95,7 @@ def test_a_reader_that_stops_reading_costs_agent_lines_but_no_event_and_no_wait(
 
 def test_a_closed_pipe_spoils_neither_the_session_nor_its_exit_code():
     script = (
-        "import sys; from hguard.supervisor.ui.plain import PlainView\n"
+        "import sys; from hguard.supervisor.ui.views import PlainView\n"
         "view = PlainView(sys.stdout); view.output(b'line\\n'); view.close(); print('summary')\n"
         "assert not {'rich', 'pyte'} & set(sys.modules)"
     )

@@ -79,7 +79,7 @@ def test_a_recording_cut_off_in_its_last_line_still_plays(cast):
     ("line", "text", "message"),
     [
         (0, "", "line 1: this is no asciicast v2"),
-        (0, '{"version": 3, "term": {}}', "line 1: only asciicast v2"),
+        (0, '{"version": 3, "term": {}}', "line 1: this is no asciicast v2"),
         (0, '{"version": 2, "width": -1, "height": 5}', "line 1: this is no asciicast v2"),
         (2, '[NaN, "o", "x"]', "line 3: this is no event"),
         (2, '[1, "o", 5]', "line 3: this is no event"),

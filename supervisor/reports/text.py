@@ -1,0 +1,159 @@
+"""The ledger as text: a task on a terminal, a task or a night as Markdown, the hidden tests, and STATE.md."""
+
+from collections.abc import Iterable, Sequence
+
+from ...rules.events import Message, Requirement, Violation
+from ...rules.record import unformatted
+from ...rules.task import UNFINISHED, Task
+from ...rules.text import counted, one_line, spelt_out
+from ...rules.verdict.requirements import progress_of
+from ..store.hidden import Hidden
+from ..store.project import STATE_MARK, Journal, Project
+from .night import Night
+from .view import Facts, Section, TaskView
+from .words import disarmed, fenced, for_the_public, inert, markdown_text, proof_label, quoted
+
+_ROUTINE = ("steps", "execution_log", "commit_hash")
+
+
+def summary_text(view: TaskView) -> str:
+    task = view.task
+    levels = ("pass", "note") if task.status == "completed" else ("note",)
+    found = (one for one in view.evidence.findings if one.level in levels and one.name not in _ROUTINE)
+    shown = [("Evidence", f"{one.label}: {one.why}") for one in found if one.why not in "".join(view.reasons)]
+    is_the_answer = task.verdict and not task.commit
+    more = [("To see", line) for line in view.sights] + ([] if is_the_answer else [("", view.quotation())])
+    lines = [view.headline(), *_aligned([*view.facts(), *shown, *more, *view.ways_on()])]
+    return disarmed("\n".join([*lines, "", *quoted(task.summary or "")] if is_the_answer else lines))
+
+
+def evidence_text(view: TaskView, is_task: bool = True) -> str:
+    kind, words = view.said
+    facts = [*view.facts(), *view.particulars(), *(view.ways_on() if is_task else ())]
+    lines = [view.headline(is_task), *_aligned(facts)]
+    said, required = Section(kind.capitalize(), quoted=words), Section("Requirements", view.requirements)
+    for section in (said, required, *view.sights_in_full(), *view.sections()):
+        if section.entries or section.quoted:
+            lines += ["", section.title, *quoted(section.quoted)]
+        for name, text, level, details, output in section.entries:
+            lines.append(f"  {level and f'[{level.upper()}] '}{one_line(name)}: {one_line(text, 2000)}")
+            lines += [*(f"      {one_line(detail, 1000)}" for detail in details), *quoted(output, "      ")]
+    return disarmed("\n".join(lines))
+
+
+def _aligned(facts: Facts) -> list[str]:
+    """A label is not repeated."""
+    above = ["", *(label for label, _ in facts)]
+    pairs = zip(facts, above, strict=False)
+    return [f"  {'' if label == last else label:<9} {one_line(text, 3000)}" for (label, text), last in pairs if text]
+
+
+_LONGEST_SUMMARY = 20_000  # a forge would cut a longer one, or the evidence behind it
+
+
+def evidence_markdown(view: TaskView, is_task: bool = True, is_public: bool = False) -> str:
+    (kind, words), is_mine = view.said, is_task and not is_public
+    facts = [*view.facts(), *view.particulars(), *([("Try it", view.preview)] if view.preview and is_mine else [])]
+    lines = [f"## {inert(view.headline(is_task))}", "", *(f"- **{label}**: {inert(text)}" for label, text in facts)]
+    said = Section(kind.capitalize(), quoted=words if len(words) <= _LONGEST_SUMMARY else view.quotation())
+    for section in (said, Section("Requirements", view.requirements), *view.sights_in_full(), *view.sections()):
+        if (section.entries or section.quoted) and not (is_public and section.is_private):
+            lines += ["", f"### {section.title}", "", *fenced(section.quoted)]
+            for name, text, level, details, _ in section.entries:
+                lines += _item(f"{level and f'`{level}` '}**{inert(name)}**: {inert(text)}", details)
+    return for_the_public(view.project.root, "\n".join(lines)) if is_public else "\n".join(lines)
+
+
+def night_markdown(night: Night, is_public: bool = False) -> str:
+    def run(label: str, command: str | None) -> list[str]:
+        if is_public or not command:
+            return []
+        return [f"  - {label}: `` {command} ``" if "`" in command else f"  - {label}: `{command}`"]
+
+    lines = [f"## {night.tally()}"]
+    for group in night.groups():
+        lines += ["", f"### {group.title}", ""]
+        for view in group.views:
+            details = [" · ".join(view.figures), *view.warnings, *view.sights, view.quotation()]
+            lines += _item(f"**{view.task.id} {view.outcome.word}**: {inert(view.task.title)}", details)
+            lines += [*run("Try it", view.preview), *run("Next", view.command)]
+        for command, waiting in group.queues.items():
+            lines += [
+                *(f"- Not started: {inert(one.title)} ({inert(one.why)})" for one in waiting),
+                *run("Next", command),
+            ]
+    for note in night.footnotes():
+        lines += ["", f"{inert(note, 500)}."]
+    for branch in () if is_public else night.branches:
+        lines += ["", *_item(inert(str(branch)), [branch.held_back])]
+        lines += [*run("Try it", branch.preview), *run("Next", branch.command)]
+    return for_the_public(night.project.root, "\n".join(lines)) if is_public else "\n".join(lines)
+
+
+def _item(head: str, details: Iterable[str | None]) -> list[str]:
+    return [f"- {head}", *(f"  - {inert(detail, 3000)}" for detail in details if detail)]
+
+
+def hidden_tests(project: Project, task_id: str, names_only: bool) -> str:
+    """Each batch of requirements with its commands and files, and then the bindings."""
+    requirements = progress_of(Journal(project, task_id).all(Requirement)).requirements.values()
+    hidden, lines = Hidden(project.folder(task_id)), []
+    groups = [(hidden.batch(number), number) for number in sorted({one.batch for one in requirements})]
+    shown: dict[str, bytes] = {}
+    for files, number in (*groups, (hidden.bindings(), None)):
+        for one in (one for one in requirements if one.batch == number):
+            lines += [f"{one.id}: {one_line(one.text, 500)}", f"    $ {one_line(one.run or '(no test)', 2000)}"]
+        for path, (content, _) in files.items():
+            if shown.get(path) != content:
+                shown[path] = content
+                lines += ["", f"=== {one_line(path)} ==="]
+                if not names_only:
+                    lines.append(spelt_out(content.decode(errors="replace")))
+    return "".join(f"{line}\n" for line in lines)
+
+
+_MOST_UNFINISHED, _MOST_FINISHED, _MOST_VIOLATIONS = 20, 10, 3
+
+
+def render_state(project: Project, current: str | None = None) -> str:
+    """Bounded in size, whatever the ledger holds. What is left out is counted."""
+    ledger = project.ledger
+    unfinished = ledger.tasks(project.id, UNFINISHED, latest=_MOST_UNFINISHED)
+    if current and all(task.id != current for task in unfinished):
+        unfinished.append(project.task(current))
+    finished = [task for task in ledger.tasks(project.id, latest=_MOST_FINISHED) if task not in unfinished]
+    lines = ["# STATE.md", ""]
+    lines += ["| Task | Status | Last update | Violations | Title | Proof |", "|---|---|---|---|---|---|"]
+    lines += [_row(task, task.id == current) for task in (*unfinished, *finished)]
+    if (more := ledger.count(project.id, UNFINISHED) - len(unfinished)) > 0:
+        lines += ["", f"Not shown: {counted(more, 'older unfinished task')}. `hguard status --all` lists every one."]
+    for task in unfinished:
+        if details := _details(project, task, task.id == current):
+            lines += ["", f"## {task.id}", "", *details]
+    return "\n".join(lines) + "\n"
+
+
+def as_file(project: Project, state: str) -> str:
+    return f"{STATE_MARK.format(project.id)}\n{unformatted(state)}"
+
+
+def _row(task: Task, is_current: bool) -> str:
+    status = f"{task.status} (this task)" if is_current else task.status
+    updated = task.last_update.replace("T", " ")[:16]
+    cells = task.id, status, f"{updated} UTC", str(task.violations), markdown_text(task.title, 80), proof_label(task)
+    return f"| {' | '.join(cells)} |"
+
+
+def _details(project: Project, task: Task, is_current: bool) -> Sequence[str]:
+    lines = []
+    if is_current and task.step:
+        lines.append(f"- Step to do now: {task.step}. Finished: {', '.join(task.advanced) or 'none'}.")
+    if task.reason:
+        lines.append(f"- Ended: {markdown_text(task.reason)}")
+    if task.violations:
+        violations = project.ledger.bodies(project.id, task.id, Violation, latest=_MOST_VIOLATIONS)
+        lines += [f"- Violation {one.violation}: {markdown_text(one.detail)}" for one in violations]
+    if is_current:
+        messages = project.ledger.bodies(project.id, task.id, Message, latest=3)
+        lines += [f"- From the user: {markdown_text(message.text, 1000)}" for message in messages]
+    return lines
