@@ -215,6 +215,7 @@ def _draw(run: OwnRun) -> None:
         print(f"The dashboard failed ({why}). The run goes on, and hguard log -f follows it.", file=sys.stderr)
 
 
+_TERMINAL_BACKLOG = 1024 * 1024
 _PATIENCE = 1.0  # seconds to wait for a terminal that takes nothing, before output is dropped instead
 _ALTERNATE_SCREEN = re.compile(rb"\x1b\[\?(?:[0-9]+;){0,8}(?:47|1047|1049)(?:;[0-9]+){0,8}([hl])")
 _END_SEQUENCE = b"\x18\x1b\\"  # the agent may have died in the middle of one
@@ -298,9 +299,9 @@ class Passthrough(View):
     def _send(self, data: bytes) -> None:
         """A slow terminal slows the agent, as it would without hguard. A frozen one must not stop the supervisor."""
         give_up = time.monotonic() + (0 if self._stuck else _PATIENCE)
-        while self._outlet.backlog > _BACKLOG and time.monotonic() < give_up:
+        while self._outlet.backlog > _TERMINAL_BACKLOG and time.monotonic() < give_up:
             time.sleep(0.01)
-        self._stuck = self._outlet.backlog > _BACKLOG
+        self._stuck = self._outlet.backlog > _TERMINAL_BACKLOG
         if not self._stuck:
             self._outlet.send(data)
 
