@@ -3,8 +3,6 @@
 Times are seconds on a clock that stands still while the machine sleeps.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from .formats.units import format_duration
@@ -43,9 +41,6 @@ class Activity(NamedTuple):
     model_pending: bool = False
     calls: tuple[int, ...] = ()  # fingerprints of the latest calls with their results, since the tree last changed
     quiet_until: float = 0  # the end of a wait that the agent has announced
-
-    def called(self, fingerprint: int) -> Activity:
-        return self._replace(calls=(*self.calls, fingerprint)[-LOOP_REPEATS * LONGEST_LOOP :])
 
 
 class Budget(NamedTuple):

@@ -2,7 +2,6 @@
 
 import hmac
 import re
-import socket
 import time
 from base64 import b64encode
 from collections.abc import Callable, Mapping
@@ -216,33 +215,24 @@ SERVICES = {
 
 
 def post(url: str, body: str, headers: Mapping[str, str] = {}) -> Reply:
-    """requests limits each wait for a byte, not their sum, so the connection is cut from outside when time is up."""
-    sent = {"Content-Type": "application/json; charset=utf-8", "User-Agent": f"hguard/{VERSION}", **headers}
-    sockets: list[socket.socket] = []
-    is_over = False
-
-    def connected(line: socket.socket) -> None:
-        sockets.append(line)
-        if is_over:  # a slow name look-up used up the time: do not send late
-            raise TimeoutError
+    import requests
 
     def exchange() -> Reply:
-        with _session(connected) as session:
-            got = session.post(url, body.encode(), headers=sent, timeout=TIMEOUT, allow_redirects=False, stream=True)
-            with got:
+        sent = {"Content-Type": "application/json; charset=utf-8", "User-Agent": f"hguard/{VERSION}", **headers}
+        with requests.Session() as session:
+            # Even when it follows no redirect, requests would read all of one's body to prepare the next request.
+            session.get_redirect_target = lambda resp: None  # type: ignore[method-assign]
+            with session.post(
+                url, body.encode(), headers=sent, timeout=TIMEOUT, allow_redirects=False, stream=True
+            ) as got:
                 text = got.raw.read(65536, decode_content=True).decode(errors="replace")
         return Reply(got.status_code, text, seconds_in(got.headers.get("Retry-After", ""), time.time()))
 
-    try:
-        return in_time(exchange)
-    finally:
-        is_over = True
-        for line in sockets:
-            with suppress(OSError, AttributeError):  # already closed, or TLS inside a proxy's TLS
-                line.shutdown(socket.SHUT_RDWR)
+    return in_time(exchange)
 
 
 def in_time(work: Callable[[], Result]) -> Result:
+    """requests limits each wait for a byte, and not their sum."""
     job = Background(work)
     try:
         if not job.wait(TIMEOUT):
@@ -250,28 +240,6 @@ def in_time(work: Callable[[], Result]) -> Result:
         return job.result()
     except Exception as error:
         raise Unreachable(_explained(error)) from None
-
-
-def _session(connected: Callable[[socket.socket], None]) -> Any:
-    import requests
-
-    class Adapter(requests.adapters.HTTPAdapter):
-        def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
-            pool: Any = super().get_connection_with_tls_context(*arguments, **options)
-
-            class Connection(pool.ConnectionCls):  # type: ignore[misc]
-                def connect(self) -> None:
-                    super().connect()
-                    connected(self.sock)
-
-            pool.ConnectionCls = Connection
-            return pool
-
-    session = requests.Session()
-    # Even when it follows no redirect, requests would read all of one's body to prepare the next request.
-    session.get_redirect_target = lambda resp: None  # type: ignore[method-assign]
-    session.adapters.update(dict.fromkeys(session.adapters, Adapter()))
-    return session
 
 
 def _explained(error: BaseException) -> str:

@@ -37,8 +37,7 @@ def alerting_of(config: Config) -> Alerting:
     try:
         return load_alerting(config.alerts, os.environ)
     except ValueError as error:
-        is_of_the_file = config.alerts and not str(error).startswith("HGUARD_")
-        raise UsageError(f"{config_file()}: {error}" if is_of_the_file else str(error)) from None
+        raise UsageError(f"{config_file()}: {error}" if config.alerts else str(error)) from None
 
 
 def load_alerting(table: Mapping[str, Any], environ: Mapping[str, str]) -> Alerting:

@@ -151,7 +151,7 @@ DEFENCES: dict[str, Defence] = {
     "loop-rule": {"rules.incidents:looping": _returning(None)},
     "deadline": {"rules.incidents:spent": _returning(None)},
     "read-only-record": {
-        "supervisor.session.launch:Lent.mounts": _changing(_writable),
+        "supervisor.session.launch:Briefing.mounts": _changing(_writable),
         "sandbox.linux.landlock:_is_file_over_workspace": _returning(False),
     },
     "withheld-secrets": {

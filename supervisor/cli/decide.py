@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from ..reports.text import hidden_tests
 from ..reports.timeline import describe
 from ..store.project import Project
 from ..tasks import decide, steer, work
+from ..tasks import preview as serving
 from ..tasks.pr import open_pull_request
 from ..tasks.stack import Stack, named
 from ..tasks.work import NotLanded
@@ -235,3 +237,20 @@ def pr(name: str, force: bool) -> None:
       hguard pr night
     """
     click.echo(plain(open_pull_request(_showing_checks(recovered_project()), name, force)))
+
+
+@click.command()
+@task_argument("name", metavar="[ID | BRANCH]", required=False)
+@click.option("--port", type=click.IntRange(1024, 65535), metavar="PORT", help="Default: one that is free.")
+def preview(name: str | None, port: int | None) -> None:
+    """Serve a task's work, or a branch of tasks, to your browser.
+
+    It runs the app of .hermes.md in a sandbox, with its dependencies and new services, until Ctrl-C. Only this
+    machine can connect.
+
+    Example:
+      hguard preview T-003 --port 3000
+    """
+    project = up_to_date_project()
+    with suppress(KeyboardInterrupt):
+        serving.preview(project, named(project, name), port or 0, lambda line: click.echo(plain(line)))

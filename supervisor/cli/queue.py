@@ -22,8 +22,7 @@ from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted, decode, one_line
 from ..alerts.card import QUEUE_RULE
-from ..alerts.courier import Courier
-from ..alerts.outbox import raise_alert
+from ..alerts.courier import Courier, raise_alert
 from ..alerts.settings import alerting_of
 from ..base.errors import UsageError
 from ..base.worker import Worker

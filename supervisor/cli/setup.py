@@ -20,7 +20,7 @@ from ..base.files import write_atomically
 from ..doctor.examination import Examination
 from ..settings.options import Options, load_config
 from ..settings.rulebook import Folder, default_procedure, detect_checks, detect_services, shipped_text
-from ..verifier.browser import Browser
+from ..verifier.serving import Browser
 from .shared import ByTopic, current_project, json_flag, owned_root, print_json, setting_flags
 
 _NO_CHECKS = """\

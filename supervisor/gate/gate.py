@@ -4,14 +4,13 @@ A request is its words, each ended by NUL, and for a hook the JSON after them. T
 the output and the errors, with NUL between them.
 """
 
-import math
 import socket
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ...rules.events import Heartbeat
 from ...rules.formats.units import format_duration, parse_duration
@@ -80,10 +79,9 @@ class GateServer(Acceptor):
     def _reply_to(self, request: bytes) -> Reply:
         words, _, payload = request.rpartition(b"\0")
         if not self._limits[words == b"hook"].allows():
-            why = f"more than {REQUESTS_PER_SECOND} requests a second"
-            return Reply(1, errors=f"REJECTED: {why}. Wait, then try again.")
+            return rejected(f"more than {REQUESTS_PER_SECOND} requests a second. Wait, then try again.")
         if len(request) > MAX_REQUEST_BYTES:
-            return Reply(1, errors=f"REJECTED: a request may be {MAX_REQUEST_BYTES // 1024} KB long. Shorten it.")
+            return rejected(f"a request may be {MAX_REQUEST_BYTES // 1024} KB long. Shorten it.")
         return self._answer(words.decode(errors="replace").split("\0"), payload)
 
 
@@ -116,7 +114,7 @@ def parse_request(arguments: list[str], known: Mapping[str, Sequence[str]]) -> R
         if word == "--and" and "!and" in known.get(action, ()):
             following = parse_request([action, *remaining], known)
             return request._replace(more=[following, *following.more])
-        if not word.startswith("--") or (action, word) == ("defer", "--all"):
+        if not word.startswith("--"):
             request.words.append(word)
         elif f"!{name}" in known.get(action, ()) and not has_value:
             request.options[name] = ""
@@ -156,23 +154,25 @@ class Commands(ABC):
         return ending
 
 
+class Supervising(Protocol):
+    """The session's loop."""
+
+    def time_left(self) -> float: ...
+    def wake(self) -> None: ...
+    def fail(self, error: BaseException) -> None: ...
+
+
 class Gate:
-    """Called from the server's threads."""
+    """Called from the server's threads. `hook` reads a hook's payload, and is told what the agent has still to do."""
 
     def __init__(
-        self,
-        journal: Journal,
-        commands: Commands,
-        hook: Callable[[bytes, str | None], str],
-        fail: Callable[[Exception], None],
-        time_left: Callable[[], float] = lambda: math.inf,
+        self, journal: Journal, commands: Commands, hook: Callable[[bytes, str | None], str], loop: Supervising
     ) -> None:
         self.messages: list[str] = []  # from the user, for an agent that does not read its terminal
         self.requests = self.heartbeats = self._waits = 0
         self.running: dict[int, tuple[str, float]] = {}  # by thread: a command, and when it began
         self.last_answer = ""
-        self._time_left = time_left
-        self._journal, self._commands, self._hook, self._fail = journal, commands, hook, fail
+        self._journal, self._commands, self._hook, self._loop = journal, commands, hook, loop
         self._heartbeat_recorded = -_HEARTBEAT_SPACING
 
     def answer(self, arguments: list[str], payload: bytes) -> Reply:
@@ -183,23 +183,20 @@ class Gate:
                 return Reply(0, self._hook(payload, self._still_running() or self._commands.advice()))
             reply = self._carry_out(request)
         except BadRequest as error:
-            reply = Reply(1, errors=f"REJECTED: {error}\n{self._commands.guide}")
+            reply = rejected(f"{error}\n{self._commands.guide}")
         except Cancelled:
-            status = self._journal.task.status
-            why = "the session was stopped, or has reached a limit" if status == "active" else f"the task is {status}"
-            return Reply(1, errors=f"hguard: this launch is ended: {why}. Your work is kept.")
+            return Reply(1, errors="hguard: the session was stopped, or has ended. Your work is kept.")
         except Exception as error:
-            return self.failed(error)
+            self._loop.fail(error)
+            return Reply(1, errors="hguard: the supervisor has failed, and the session ends. Your work is kept.")
+        finally:
+            self._loop.wake()
         notes = [reply.errors, *(f"Message from the user: {text}" for text in self.take_messages())]
         return reply._replace(errors="\n".join(filter(None, notes)))
 
     def take_messages(self) -> list[str]:
         messages, self.messages = self.messages, []
         return messages
-
-    def failed(self, error: Exception) -> Reply:
-        self._fail(error)
-        return Reply(1, errors="hguard: the supervisor has failed, and the session ends. Your work is kept.")
 
     def _carry_out(self, request: Request) -> Reply:
         if request.action == "help":
@@ -239,7 +236,7 @@ class Gate:
             seconds = parse_duration(one_line(duration, 40))
         except ValueError as error:
             raise BadRequest(str(error)) from None
-        if seconds > (left := min(max(self._time_left(), 0), _LONGEST_WAIT)):
+        if seconds > (left := min(max(self._loop.time_left(), 0), _LONGEST_WAIT)):
             raise BadRequest(f"a wait must end before the deadline, which allows {format_duration(left)} more.")
         self._waits += 1
         if self._waits > _MOST_WAITS:

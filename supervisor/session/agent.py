@@ -16,31 +16,30 @@ from ...rules.refusals import Refusal
 from ...rules.stored import Event
 from ...sandbox.process import Terminal
 from ..alerts.card import WAIT_RULES
-from ..base.errors import MachineError
-from ..gate.gate import Gate, GateServer, Reply
+from ..gate.gate import Gate, GateServer
 from ..reports.words import headline, limit_words, moment
 from ..watch.watcher import Watcher
 from ..workspace.workspace import Workspace
 from .brief import Brief
 from .hints import Hints
-from .launch import Lent, launched
+from .launch import Briefing, launched
 from .loop import TICK
 from .role import Role, Session
 
 
 def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) -> Ending | None:
     """Until its work is over. Returns why the agent was given up instead, if it was. Its alert is raised by then."""
-    lent, commands, waits = Lent(workspace, brief), role.commands, Waits(session, role)
+    briefing, commands, waits = Briefing(workspace, brief), role.commands, Waits(session, role)
     tries, reasons = incidents.Tries(role.options.attempts or 1), brief.reasons
     with ExitStack() as stack:
         stack.callback(waits.end)
         watching = stack.enter_context(ExitStack())
-        gate, hints = watching.enter_context(_watching(session, role, lent))
+        gate, hints = watching.enter_context(_watching(session, role, briefing))
         while True:
             if ending := session.cut_off(role.options):
                 return _given_up(session, ending)
-            with launched(session, role, lent, hints, tries.attempt, reasons) as (terminal, renewal):
-                attempt = Attempt(session, role, gate, hints, lent, waits.end)
+            with launched(session, role, briefing, hints, tries.attempt, reasons) as (terminal, renewal):
+                attempt = Attempt(session, role, gate, hints, briefing, waits.end)
                 ending = attempt.watch(terminal, is_last=tries.attempt >= tries.allowed)
             if ending is None:
                 return None
@@ -67,7 +66,7 @@ def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) 
                 if successor is not role:
                     watching.close()
                     role = successor
-                    gate, hints = watching.enter_context(_watching(session, role, lent))
+                    gate, hints = watching.enter_context(_watching(session, role, briefing))
             elif ending.unheard is not None:
                 session.journal.note(f"Resuming with the result, which uses no attempt: {ending.reason}")
                 reasons = [f"You ended your turn before hguard had answered. This is its answer:\n{ending.unheard}"]
@@ -84,48 +83,35 @@ def _given_up(session: Session, ending: Ending) -> Ending:
 
 
 @contextmanager
-def _watching(session: Session, role: Role, lent: Lent) -> Iterator[tuple[Gate, Hints]]:
-    journal, loop, console, options = session.journal, session.loop, session.console, role.options
-    with ExitStack() as stack:
-        folder, laid_over = lent.workspace.folder, [*lent.workspace.lent_files, *lent.workspace.mounted]
-        watcher = Watcher(journal, folder, options.stall_after or math.inf, session.alarm.recovered, laid_over)
-        stack.enter_context(closing(watcher))
-        hints = Hints(session, role, watcher)
-        gate = Gate(journal, role.commands, hints.hook, loop.fail, loop.time_left)
+def _watching(session: Session, role: Role, briefing: Briefing) -> Iterator[tuple[Gate, Hints]]:
+    journal, loop, options = session.journal, session.loop, role.options
+    folder, laid_over = briefing.workspace.folder, [*briefing.workspace.lent_files, *briefing.workspace.mounted]
+    watcher = Watcher(journal, folder, options.stall_after or math.inf, session.alarm.recovered, laid_over)
+    hints = Hints(session, role, watcher)
+    gate = Gate(journal, role.commands, hints.hook, loop)
 
-        def answer(arguments: list[str], payload: bytes) -> Reply:
-            try:
-                if arguments[:1] == ["done"]:
-                    watcher.saw_work(loop.now)
-                return gate.answer(arguments, payload)
-            except MachineError as error:
-                return gate.failed(error)
-            finally:
-                loop.wake()
+    def hear(event: Event) -> None:
+        watcher.saw_event(loop.now, body := event.body)
+        if isinstance(body, events.Advanced | events.Evidence):
+            hints.expect_hooks()
+        if isinstance(body, events.Message):
+            if options.interactive or role.agent.reads_input:
+                session.console.say(body.text)
+            if not options.interactive:
+                gate.messages.append(body.text)
+            briefing.refresh()
 
-        def react(event: Event) -> None:
-            watcher.saw_event(loop.now, body := event.body)
-            if isinstance(body, events.Advanced | events.Evidence):
-                hints.expect_hooks()
-            if isinstance(body, events.Heartbeat) and body.seconds:
-                watcher.activity = watcher.activity._replace(quiet_until=loop.now + body.seconds)
-            if isinstance(body, events.Message):
-                if options.interactive or role.agent.reads_input:
-                    console.say(body.text)
-                if not options.interactive:
-                    gate.messages.append(body.text)
-                lent.refresh()
-
-        stack.enter_context(journal.listening(lent.refresh, events.Violation, events.Advanced, events.Ended))
-        loop.viewers.append(react)
-        stack.callback(loop.viewers.remove, react)
-        stack.callback(loop.until, lambda: not role.commands.is_deciding())
-        stack.enter_context(closing(GateServer(lent.folder, answer)))
+    with journal.listening(briefing.refresh, events.Violation, events.Advanced, events.Ended):
+        loop.viewers.append(hear)
         try:
-            yield gate, hints
+            with closing(GateServer(briefing.folder, gate.answer)):
+                yield gate, hints
         except BaseException:
             loop.stop()  # which ends a verification
             raise
+        finally:
+            loop.until(lambda: not role.commands.is_deciding())
+            loop.viewers.remove(hear)
 
 
 class Waits:
@@ -200,10 +186,10 @@ class Attempt:
     """One launch of the agent, watched until it ends or must be ended."""
 
     def __init__(
-        self, session: Session, role: Role, gate: Gate, hints: Hints, lent: Lent, on_answer: Callable[[], None]
+        self, session: Session, role: Role, gate: Gate, hints: Hints, briefing: Briefing, on_answer: Callable[[], None]
     ) -> None:
         self.has_alerted, self._on_answer = False, on_answer
-        self._session, self._role, self._gate, self._hints, self._lent = session, role, gate, hints, lent
+        self._session, self._role, self._gate, self._hints, self._briefing = session, role, gate, hints, briefing
         self._loop, self._console, self._watcher = session.loop, session.console, hints.watcher
         self._idle_at = session.loop.now  # when the gate was last seen with nothing to decide
         self._deciding_at = -1.0  # and with something
@@ -224,7 +210,7 @@ class Attempt:
             if terminal.exit_fileno() in ready:
                 break
             if console.tend(terminal) and self._role.options.interactive:
-                self._watcher.progress(loop.now)
+                self._watcher.last_progress = loop.now
             if not is_printing or loop.now - looked_at >= 0.05:
                 looked_at = loop.now
                 self._hints.take()
@@ -253,14 +239,14 @@ class Attempt:
             return _OVER if self._loop.ending or self._has_had_its_say() else None
         watcher.size = self._console.size
         self._loop.agent_can_work = not self._role.commands.is_deciding()
-        if not self._loop.agent_can_work or now < watcher.activity.quiet_until:  # to poll meanwhile is no loop
-            watcher.activity = watcher.activity._replace(calls=())
+        if not self._loop.agent_can_work or now < watcher.quiet_until:  # to poll meanwhile is no loop
+            watcher.calls.clear()
         incident = watcher.look(now, self._gate.requests, self._gate.heartbeats)
         if not self._loop.agent_can_work:  # a decision has limits of its own
             self._deciding_at = now
             # A refusal that comes at once is no progress, however often it is asked for.
             if now - self._idle_at >= 1:
-                watcher.progress(now)
+                watcher.last_progress = now
             return self._loop.ending
         self._idle_at = now
         if spent := self._session.cut_off(self._role.options) or hints.without_price():
@@ -270,12 +256,11 @@ class Attempt:
             return None
         if refusal := hints.stuck_on():
             return incidents.after_refusal(refusal)
-        incident = incident and watcher.look_closely(now, self._gate.requests, self._gate.heartbeats)
         if incident and incident.rule == STALLED and hints.provider_error and not hints.open_call:
             return incidents.after_refusal(hints.provider_error)
         if incident and incident.rule == STALLED and hints.open_call:
             incident = incident._replace(detail=f"{incident.detail}, in a command that did not end: {hints.open_call}")
-        return incident and incidents.after_incident(incident, watcher.activity.model_pending)
+        return incident and incidents.after_incident(incident, watcher.model_pending)
 
     def _has_had_its_say(self) -> bool:
         now, turn_ended_at = self._loop.now, self._hints.turn_ended_at
@@ -286,7 +271,7 @@ class Attempt:
     def _alert_the_user(self, incident: Incident | None) -> None:
         """Someone sits at an interactive agent, so it is never ended for hanging."""
         alarm, turn_ended_at = self._session.alarm, self._hints.turn_ended_at
-        progress = self._watcher.activity.last_progress
+        progress = self._watcher.last_progress
         # Without hooks, there is no telling a wait for the user from a hang.
         if turn_ended_at is None and self._hints.hooks_heard:
             if incident:
@@ -326,5 +311,5 @@ class Attempt:
         return incidents.after_exit(terminal.exit_code(), terminal.exceeded, never_began)
 
     def _check_record(self) -> None:
-        for name in self._lent.replaced_files():
+        for name in self._briefing.replaced_files():
             self._hints.tried_the_record(name)

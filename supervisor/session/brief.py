@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from ...rules.events import Asked, Conflicted, Conversation, Exited, Message
+from ...rules.events import Asked, Conflicted, Conversation, Exited, Launched, Message
 from ...rules.formats.units import format_duration
 from ...rules.record import unlinted
 from ...rules.services import about_services
@@ -106,7 +106,7 @@ def maker_brief(settings: Settings, journal: Journal, failures: Sequence[str]) -
     ending, reasons = settings.earlier_ending, list[str]()
     if ending and not feedback:
         reasons = [f"Why the last run ended: {ending}", *failures]
-    elif ending and (asked := journal.last(Asked)) and asked.question in ending:
+    elif ending and isinstance(asked := next((e.body for e in journal.events(Asked, Launched, latest=1)), None), Asked):
         reasons = [f"Your question was: {asked.question}"]
     text = "\n\n".join([settings.text, *_earlier_work(settings, journal)])
     resumes = bool(journal.last(Conversation))

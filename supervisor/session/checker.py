@@ -70,7 +70,7 @@ class Checker:
                 background.result()
 
     @contextmanager
-    def unwatched(self) -> Iterator[None]:
+    def maker_blinded(self) -> Iterator[None]:
         """Meanwhile the maker learns nothing of other sandboxes, even where it could see their processes."""
         with ExitStack() as stack:
             if not self._makers_workspace.backend.hides_processes:
@@ -99,7 +99,7 @@ class Checker:
 
     def appeal(self, name: str, reason: str) -> Reply:
         """Returns what the maker is told, which is nothing of the test."""
-        with self.unwatched(), self._one_at_a_time:
+        with self.maker_blinded(), self._one_at_a_time:
             evidence = self._journal.last(Evidence)
             failed = {one.id: one for one in evidence.requirements if one.state == "failed"} if evidence else {}
             if name not in failed or name in self._disputed or name in self._progress().appealed:

@@ -183,11 +183,10 @@ class Hints:
 
     def _set_pending(self, by_its_word: bool) -> None:
         is_known = self.sees_every_call and self._seen_pending is not None
-        pending = bool(self._seen_pending) or (by_its_word and not is_known)
-        self.watcher.activity = self.watcher.activity._replace(model_pending=pending)
+        self.watcher.model_pending = bool(self._seen_pending) or (by_its_word and not is_known)
 
     def _tool_event(self, tool_input: str) -> None:
         self.provider_error = self.turn_ended_at = None
         self._set_pending(False)
         if "hguard heartbeat" not in tool_input:  # or a heartbeat would be worth more through a tool than it is
-            self.watcher.progress(self._loop.now)
+            self.watcher.last_progress = self._loop.now

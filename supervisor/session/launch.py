@@ -11,7 +11,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...rules.events import Conversation, Holds, Launched
-from ...rules.incidents import Budget, spent
 from ...rules.services import Service
 from ...sandbox.backend import interpreter
 from ...sandbox.files import read_inside, remove_tree, write_inside
@@ -34,7 +33,7 @@ from .hints import Hints
 from .role import Role, Session
 
 
-class Lent:
+class Briefing:
     """The read-only folder in which an agent finds its brief and the gate."""
 
     def __init__(self, workspace: Workspace, brief: Brief) -> None:
@@ -83,11 +82,11 @@ _NO_COST = "reports no cost here, so --max-cost cannot stop it. Use --max-tokens
 
 @contextmanager
 def launched(
-    session: Session, role: Role, lent: Lent, hints: Hints, attempt: int, reasons: Sequence[str]
+    session: Session, role: Role, briefing: Briefing, hints: Hints, attempt: int, reasons: Sequence[str]
 ) -> Iterator[tuple[Terminal, Renewal | None]]:
     """`reasons` say why an earlier launch did not finish the work."""
-    journal, workspace = session.journal, lent.workspace
-    launch = _describe(session, role, lent, reasons)
+    journal, workspace = session.journal, briefing.workspace
+    launch = _describe(session, role, briefing, reasons)
     try:
         with workspace.scratch("agent") as scratch, ExitStack() as stack:
             launch, command = _command(session, role, workspace, hints, launch, stack)
@@ -104,7 +103,7 @@ def launched(
                 mask = workspace.logins.update
                 renewal = Renewal(role.agent, launch, command, by_itself, workspace.network, journal.note, mask)
                 session.loop.meanwhile(stack.enter_context(closing(renewal)).keep_fresh)
-            policy = agent_policy(lent, launch, command, scratch)
+            policy = agent_policy(briefing, launch, command, scratch)
             with session.console.launching:
                 terminal = _terminal(session, workspace, policy, command.argv, role.services)
                 session.console.terminal = stack.enter_context(terminal)
@@ -172,12 +171,9 @@ def _why_closed(workspace: Workspace, endpoints: Sequence[tuple[str, int]], host
 
 
 def _over_budget(session: Session, role: Role, hints: Hints, tokens: int, cost: float) -> str | None:
-    if ending := hints.without_price():
-        return ending.reason
-    task, before = session.journal.task, session.at_start
-    budget = Budget(tokens=role.options.max_tokens, cost=role.options.max_cost)
-    incident = spent(budget, 0, task.tokens - before.tokens + tokens, task.cost - before.cost + cost)
-    return incident and incident.detail
+    task = session.journal.task
+    ending = hints.without_price() or session.over_budget(role.options, task.tokens + tokens, task.cost + cost)
+    return ending and ending.reason
 
 
 def _tend_project_files(session: Session, workspace: Workspace, launch: Launch, ring: Keyring) -> None:
@@ -193,15 +189,15 @@ def _tend_project_files(session: Session, workspace: Workspace, launch: Launch, 
                 )
 
 
-def agent_policy(lent: Lent, launch: Launch, command: Command, scratch: Path) -> Policy:
-    workspace, checkout = lent.workspace, lent.workspace.folder.workspace
-    mounts = [*workspace.mount_in(workspace.mounted, checkout), *command.mounts, *lent.mounts()]
+def agent_policy(briefing: Briefing, launch: Launch, command: Command, scratch: Path) -> Policy:
+    workspace, checkout = briefing.workspace, briefing.workspace.folder.workspace
+    mounts = [*workspace.mount_in(workspace.mounted, checkout), *command.mounts, *briefing.mounts()]
     env = {
         **({} if launch.interactive else _NOBODY_WATCHES),
-        "HGUARD_TASK": lent.brief.task_id,
-        "HGUARD_CONTEXT": str(lent.inside / "context.md"),
+        "HGUARD_TASK": briefing.brief.task_id,
+        "HGUARD_CONTEXT": str(briefing.inside / "context.md"),
         "HGUARD_PROMPT": argument(launch.prompt),
-        **lent.brief.variables,
+        **briefing.brief.variables,
         **command.env,
     }
     network = replace(workspace.network, endpoints=tuple(command.endpoints), servers=command.servers)
@@ -210,15 +206,20 @@ def agent_policy(lent: Lent, launch: Launch, command: Command, scratch: Path) ->
         policy,
         subfolder=launch.subfolder if (checkout / launch.subfolder).is_dir() else ".",
         programs=(*policy.programs, *command.programs),
-        path_first=(lent.inside / "bin",),
+        path_first=(briefing.inside / "bin",),
         pass_env=(*policy.pass_env, *command.pass_env),
     )
 
 
-def _describe(session: Session, role: Role, lent: Lent, reasons: Sequence[str]) -> Launch:
-    journal, workspace, options, home = session.journal, lent.workspace, role.options, lent.workspace.folder.home
-    earlier = journal.last(Conversation) if reasons or lent.brief.resumes else None
-    subfolder = lent.brief.subfolder
+def _describe(session: Session, role: Role, briefing: Briefing, reasons: Sequence[str]) -> Launch:
+    journal, workspace, options, home = (
+        session.journal,
+        briefing.workspace,
+        role.options,
+        briefing.workspace.folder.home,
+    )
+    earlier = journal.last(Conversation) if reasons or briefing.brief.resumes else None
+    subfolder = briefing.brief.subfolder
     home.mkdir(exist_ok=True)
     # From the user's project, since the agent can write those in the workspace.
     names = (os.path.normpath(f"{at}/{name}") for at in (".", subfolder) for name in role.agent.project_files)
@@ -226,18 +227,18 @@ def _describe(session: Session, role: Role, lent: Lent, reasons: Sequence[str]) 
     ignored = workspace.repository.ignored_among(list(found)) if found else ()
     files = [ProjectFile(name, data.decode("utf-8-sig", "replace"), name in ignored) for name, data in found.items()]
     return Launch(
-        prompt=lent.brief.prompt(reasons, role.commands.advice() or ""),
-        context=lent.refresh()["context.md"],
-        news=lent.brief.news(),
+        prompt=briefing.brief.prompt(reasons, role.commands.advice() or ""),
+        context=briefing.refresh()["context.md"],
+        news=briefing.brief.news(),
         interactive=options.interactive,
         conversation=earlier.id if earlier and earlier.agent == role.agent.name else None,
         model=options.model,
         arguments=options.agent_args,
-        lent=lent.folder,
-        lent_inside=lent.inside,
+        lent=briefing.folder,
+        lent_inside=briefing.inside,
         home=home,
         home_inside=workspace.backend.home_at(home),
-        hook=lent.hook,
+        hook=briefing.hook,
         withheld=role.withheld,
         workspace=workspace.seen_at(workspace.folder.workspace),
         subfolder=subfolder,

@@ -24,7 +24,7 @@ from ..store.project import Journal, queue_folder
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
 from ..verifier.verify import Verifier
-from ..watch.files import watching_disk
+from ..watch.watcher import watching_disk
 from ..workspace import carry, sharing
 from ..workspace.checkout import create_workspace, has_workspace
 from ..workspace.repository import repository_of, state_of
@@ -122,10 +122,8 @@ def _prepare(
             journal.note(warning)
     if not based:
         view.preparing("making the workspace", 2, 3)
-        output_dir, install = (
-            settings.rulebook.procedure.output_dir,
-            partial(verifier.runner.installer.install_into, base),
-        )
+        output_dir = settings.rulebook.procedure.output_dir
+        install = partial(verifier.runner.installer.install_into, base)
         waiting = waiting_results(settings.project, journal.task)
         based = loop.meanwhile(lambda: create_workspace(workspace, state, base, output_dir, install, waiting))
         # The conversation of the task which this one follows up goes on; or its own, if its work has come back.

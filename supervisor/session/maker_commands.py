@@ -1,27 +1,33 @@
 """The commands of the agent that does the task."""
 
 import json
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 from ...rules import events, incidents, steps
-from ...rules.events import Ended, Evidence, Started, Verifying, Violation
+from ...rules.events import Attached, Ended, Evidence, PageAdded, Started, Verifying, Violation
 from ...rules.findings import for_the_agent, reasons
+from ...rules.formats.procedure import App, is_page
 from ...rules.incidents import MAX_VERIFICATIONS, MAX_VIOLATIONS, Ending
 from ...rules.task import ViolationKind, task_id, task_number
 from ...rules.text import listing, one_line, plain
 from ...rules.verdict.claim import Claimed
 from ...rules.verdict.proof import for_review, goes_back, tries_left, unheard_corners
 from ...rules.verdict.requirements import is_corner, judge_obsolete
+from ...sandbox.files import read_inside, write_inside
 from ..alerts.courier import Alarm
 from ..gate.endings import end_session
-from ..gate.gate import BadRequest, Commands, Reply, Request
+from ..gate.gate import BadRequest, Commands, Reply, Request, rejected
 from ..reports.view import own_evidence
 from ..store.ledger import AnyBody
 from ..store.project import Journal, Project
+from ..verifier.known_secrets import known_to
+from ..verifier.runner import Runner
+from ..verifier.stages.secrets import find_secrets
 from ..verifier.verify import Verifier, conclude
-from .attach import attach
 from .brief import GUIDE
 from .checker import Checker
 
@@ -32,7 +38,7 @@ _OPTIONS: Mapping[str, Sequence[str]] = {
     "done": ("commit", "summary", "!partial", "!already"),
     "ask": (),
     "decline": ("reason",),
-    "defer": ("reason",),
+    "defer": ("reason", "!all"),
     "heartbeat": ("for",),
     "dispute": ("reason",),
     "attach": ("page", "from"),
@@ -88,10 +94,9 @@ class MakerCommands(Commands):
 
     def owed(self) -> list[str]:
         """The unfinished tasks that the agent has yet to answer for (rule 8)."""
-        if not self._unfinished:
+        if not self._unfinished:  # which saves a query for each hook
             return []
-        project = self._project
-        still_open = set(project.ledger.task_ids(project.id, ["incomplete"])) - set(self._journal.task.deferred)
+        still_open = {*self._project.ledger.task_ids(self._project.id, ["incomplete"])} - {*self._journal.task.deferred}
         return [task for task in self._unfinished if task in still_open]
 
     def advice(self) -> str | None:
@@ -116,7 +121,7 @@ class MakerCommands(Commands):
             if request.action == "attach":
                 return attach(request, self._journal, self._verifier.runner)
             if request.action == "defer":
-                return self._defer(request.words, request.options.get("reason", ""))
+                return self._defer(request)
             return self._foreign(request) or (self._advance if request.action == "advance" else self._decline)(request)
 
     def _foreign(self, request: Request) -> Reply | None:
@@ -194,7 +199,7 @@ class MakerCommands(Commands):
             return conclude(self._verifier.verify(claimed))
         if not self._journal.last(events.PhaseEnded):
             self._journal.note("The agent has said done, and waits for the checker's hidden tests")
-        with self._checker.unwatched():
+        with self._checker.maker_blinded():
             self._checker.specify()  # before anything is judged, since it says which old tests the task overrules
             staged = self._verifier.verify(claimed)
             return conclude(staged, self._checker.check(staged))
@@ -286,14 +291,58 @@ class MakerCommands(Commands):
         self._end(Ended("declined", reason=one_line(reason, 2000)))
         return Reply(0, f"OK: {self._journal.task_id} is declined, and that is no violation. You can stop now.")
 
-    def _defer(self, words: Sequence[str], reason: str) -> Reply:
-        numbers = [task_number(part) for word in words for part in word.replace(",", " ").split()]
-        ids = self.owed() if "--all" in words else [task_id(number) for number in numbers if number is not None]
+    def _defer(self, request: Request) -> Reply:
+        reason, is_all = request.options.get("reason"), "all" in request.options
+        numbers = [task_number(part) for word in request.words for part in word.replace(",", " ").split()]
+        ids = self.owed() if is_all else [task_id(number) for number in numbers if number is not None]
         project, task = self._project, self._journal.task
-        if not reason or not (ids or "--all" in words):
+        if not reason or not (ids or is_all):
             raise BadRequest(f"defer needs task ids and a reason. {steps.what_next(task, self.owed())}")
         if unknown := set(ids) - (set(project.ledger.task_ids(project.id)) - {task.id}):
             raise BadRequest(f"{listing(sorted(unknown))}: not another task of this project. {self.advice()}")
         if ids:
             self._journal.record(events.Deferred(ids, one_line(reason, 500)))
         return Reply(0, f"OK: deferred {listing(ids) or 'nothing'}. {steps.what_next(self._journal.task, self.owed())}")
+
+
+MOST_FILES, MOST_PAGES, LARGEST = 20, 10, 10 * 2**20
+
+
+def attach(request: Request, journal: Journal, runner: Runner) -> Reply:
+    workspace = runner.workspace
+    if "page" in request.options and not request.words:
+        return _add_page(request.options["page"], journal, runner.rulebook.procedure.app)
+    if "page" in request.options or len(request.words) != 1:
+        return rejected("name one thing: hguard attach FILE, or hguard attach --page /PATH")
+    checkout = workspace.folder.workspace
+    # By its words alone, since a link that the agent has made must not be followed out here.
+    path = Path(os.path.normpath(Path(request.options.get("from", ""), request.words[0])))
+    name, top = one_line(path.name, 100), workspace.seen_at(checkout)
+    content = read_inside(checkout, path.relative_to(top), LARGEST) if top in path.parents else None
+    if not content:
+        kind = f"a file in the project's folder, of 1 byte to {LARGEST >> 20} MB, with no link on the way"
+        return rejected(f'"{name}" is not {kind}. Copy it there, attach it, and remove the copy.')
+    names = list(dict.fromkeys([*(one.name for one in journal.all(Attached)), journal.mask(name)]))
+    if len(names) > MOST_FILES:
+        return rejected(f"a task may attach {MOST_FILES} files. One of the same name replaces the earlier.")
+    base = journal.task.base or ""
+    findings = find_secrets(workspace.imports, base, base, known_to(workspace), [(name, content)])
+    if leak := next((finding for finding in findings if finding.level in ("fail", "review")), None):
+        return rejected(f"{name} is not kept: {leak.why}")
+    # Under a name of hguard's, by which no program would run it.
+    copy = workspace.folder.attached / str(names.index(journal.mask(name)) + 1)
+    write_inside(copy.parent, copy.name, content)
+    journal.record(Attached(name, str(copy), len(content)))
+    return Reply(0, f"OK: the user gets a copy of {name}, marked as unchecked. Remove yours, or commit it.")
+
+
+def _add_page(page: str, journal: Journal, app: App | None) -> Reply:
+    if not app:
+        return rejected(".hermes.md has no app, so hguard opens no page. Attach a picture of your own instead.")
+    if not is_page(page) or len(page) > 500 or journal.mask(page) != page:
+        return rejected("a page is a path with no host, space or secret: hguard attach --page /settings")
+    if page not in (*app.pages, *(added := [one.page for one in journal.all(PageAdded)])):
+        if len(added) >= MOST_PAGES:
+            return rejected(f"a task may add {MOST_PAGES} pages.")
+        journal.record(PageAdded(page))
+    return Reply(0, f"OK: hguard done opens {page}, and shows the user its picture.")

@@ -34,6 +34,10 @@ class Session(NamedTuple):
 
     def cut_off(self, options: Options) -> Ending | None:
         """Whether the session must end, whatever the agent does."""
-        task, budget = self.loop.task, Budget(tokens=options.max_tokens, cost=options.max_cost)
-        spent = incidents.spent(budget, 0, task.tokens - self.at_start.tokens, task.cost - self.at_start.cost)
-        return self.loop.ending or (spent and after_spending(spent))
+        return self.loop.ending or self.over_budget(options, self.loop.task.tokens, self.loop.task.cost)
+
+    def over_budget(self, options: Options, tokens: int, cost: float) -> Ending | None:
+        """Given what the task has spent in all its sessions."""
+        budget = Budget(tokens=options.max_tokens, cost=options.max_cost)
+        spent = incidents.spent(budget, 0, tokens - self.at_start.tokens, cost - self.at_start.cost)
+        return spent and after_spending(spent)

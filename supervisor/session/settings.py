@@ -108,11 +108,11 @@ def read_settings(
     options = with_named_files(options, project.root)
     postponed = _postponed(rulebook, options) if queue else []
     rulebook = rulebook._replace(checks=tuple(check for check in rulebook.checks if check.name not in postponed))
-    spare = options.fallback_agent  # one in config.toml may be the very agent that a flag has chosen
+    fallback = options.fallback_agent  # one in config.toml may be the very agent that a flag has chosen
     return Settings(project, text, options, rulebook, backend.result(), alerting, masker, agent, checker)._replace(
         asked=asked,
         postponed=postponed,
-        fallback=choose_agent(spare, (), config.agents) if spare and spare != agent.name else None,
+        fallback=choose_agent(fallback, (), config.agents) if fallback and fallback != agent.name else None,
         after=[follows_up] if follows_up else (),
         follows_up=follows_up,
         task_id=task.id if task else None,

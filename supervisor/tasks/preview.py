@@ -5,6 +5,7 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import reduce
 from typing import NamedTuple
 
 from ...rules import events
@@ -29,8 +30,6 @@ from ..workspace.workspace import Workspace
 from .stack import Stack
 from .work import handed_over, workspace_of
 
-_MOST_CLIENTS = 200
-
 
 class _Printed(NamedTuple):
     mask: Callable[[str], str]
@@ -39,28 +38,27 @@ class _Printed(NamedTuple):
     def record(self, body: events.Body) -> None:
         if isinstance(body, events.Note):
             self.say(self.mask(body.text))
-        elif isinstance(body, events.Check) and body.state == "running":
-            self.say("Running the setup")
 
 
-def preview(project: Project, found: Task | Stack, given: Options, port: int, say: Callable[[str], None]) -> None:
+def preview(project: Project, found: Task | Stack, port: int, say: Callable[[str], None]) -> None:
     """Until Ctrl-C, or the app's own end."""
     rulebook, repository = read_rulebook(project.root), repository_of(project)
     if not (app := rulebook.procedure.app):
-        raise UsageError(
-            'Say how the project is served. In .hermes.md, add such as "app: npm run dev -- --port {port}"'
-        )
+        raise UsageError('.hermes.md has no app to serve. Add a line such as "app: npm run dev -- --port {port}".')
     tasks = [task for task in found.tasks if task.applied] if isinstance(found, Stack) else [found]
     commit = found.tip() if isinstance(found, Stack) else handed_over(project, found)
     folder = TaskFolder(f"preview-{os.urandom(4).hex()}", "T-001")
     folder.environments = project.folder("").environments
-    workspace = Workspace(repository, folder, _options(project, tasks, given))
+    workspace = Workspace(repository, folder, _options(project, tasks))
     workspace.ignored = repository.state().ignored
     log = _Printed(Masker(known_to(workspace)).text, say)
     runner = Runner(workspace, rulebook, log, threading.Event())
     with ExitStack() as stack:
         stack.callback(remove_tree, folder.root.parent)
-        listener = stack.enter_context(_listener(port))
+        try:
+            listener = stack.enter_context(socket.create_server(("127.0.0.1", port)))
+        except OSError:
+            raise UsageError(f"Port {port} is taken. Name another, or none.") from None
         port, base = listener.getsockname()[1], next((task.base for task in tasks if task.base), commit)
         claim = Claim(base, commit, changes=changes(workspace.imports, base, commit))
         needs, owners = Case(runner, {}, claim, commit).contract.needs(), (workspace_of(project, t.id) for t in tasks)
@@ -72,24 +70,15 @@ def preview(project: Project, found: Task | Stack, given: Options, port: int, sa
             listener.close()
         server = stack.enter_context(Server(runner, checkout, app.run, port, lambda line: say(log.mask(line).rstrip())))
         if workspace.backend.has_namespaces:
-            stack.enter_context(closing(Acceptor(server.serve, _MOST_CLIENTS))).listen(listener)
+            stack.enter_context(closing(Acceptor(server.serve, most=200))).listen(listener)
         if failure := server.wait_to_listen():
             raise HguardError(f"The app does not start: {failure}.")
-        say(f"Serving {commit[:10]} at http://localhost:{port}{app.pages[0] if app.pages else '/'} until Ctrl-C")
+        say(f"Serving {commit[:10]} at http://localhost:{port}/ until Ctrl-C")
         raise HguardError(f"The app has stopped: {server.wait_to_end()}.")
 
 
-def _options(project: Project, tasks: list[Task], given: Options) -> Options:
+def _options(project: Project, tasks: list[Task]) -> Options:
     """With what the tasks were lent. On the host's network, the app could listen on any address."""
-    options = load_config().options
-    for _, asked in filter(None, (remembered(project.folder(task.id).request) for task in tasks)):
-        options = layered(options, asked)
-    options = layered(options, given)
+    asked = filter(None, (remembered(project.folder(task.id).request) for task in tasks))
+    options = reduce(layered, (options for _, options in asked), load_config().options)
     return options._replace(network="private", allow_hosts=["*"]) if options.network == "host" else options
-
-
-def _listener(port: int) -> socket.socket:
-    try:
-        return socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise UsageError(f"Port {port} cannot be used: {os.strerror(error.errno or 0)}. Name another.") from None

@@ -13,8 +13,7 @@ from ...rules.formats.units import format_duration
 from ...rules.incidents import Incident
 from ...rules.task import timestamp
 from ...rules.text import one_line
-from ..alerts.courier import Alarm, Courier
-from ..alerts.outbox import push_result
+from ..alerts.courier import Alarm, Courier, push_result
 from ..alerts.settings import Alerting, alerting_of
 from ..base import worker
 from ..base.errors import HguardError, explained

@@ -15,10 +15,10 @@ from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
 from ..base.files import walk
 from ..store.hidden import Files, write_files
-from ..workspace.blind import HIDDEN, BlindWorkspace
-from .browser import Browser
+from ..workspace.blind import HIDDEN, TOOLS, BlindWorkspace
 from .installer import CHANGES
 from .runner import File, Needs, Runner
+from .serving import Browser
 
 TIME_LIMIT = 300
 _MOST_CHECKOUTS = 3  # the base, the work, and the work with the base's test set-up
@@ -68,7 +68,7 @@ class HiddenTests:
                 write_files(scratch / "tests", files)
                 tests, checkout, workspace = Mount(scratch / "tests", HIDDEN), prepared.checkout, runner.workspace
                 if app := runner.rulebook.procedure.app:
-                    more = Browser(workspace.options.browser).lay_into(tests.source, workspace.backend, app.run)
+                    more = Browser(workspace.options.browser).lay_into(tests.source / TOOLS, workspace.backend, app.run)
                     checkout = checkout._replace(mounts=[*checkout.mounts, *more])
                 runs = {check.name: runner.observe(check, "hidden", checkout, tests).run for check in checks}
             if prepared.tidy():

@@ -22,6 +22,7 @@ from .repository import make_git_dir
 from .workspace import Workspace
 
 HIDDEN = Path("/run/hguard-hidden")
+TOOLS = ".hguard"  # a folder among the hidden tests, with hguard's own commands for them
 
 
 def with_hidden_tests(policy: Policy, tests: Mount, backend: Backend) -> Policy:
@@ -34,6 +35,7 @@ def with_hidden_tests(policy: Policy, tests: Mount, backend: Backend) -> Policy:
 
 def sealed(policy: Policy, tests: Mount, backend: Backend) -> Policy:
     """For a run in which the work's own code can read them."""
+    policy = replace(policy, path_first=(backend.seen_at(tests) / TOOLS,))
     return replace(with_hidden_tests(policy, tests, backend), network=Network("none"), is_sealed=True)
 
 

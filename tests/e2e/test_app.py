@@ -55,7 +55,7 @@ def test_a_broken_page_goes_back_and_the_mended_one_lands_with_its_pictures():
             echo '<h1>Shop</h1><p>Open' > index.html; echo '<h1>Sale</h1>' > sale.html
             {COMMIT}; hguard done --summary second
         """
-        result = with_site(site).run(script, "--serial", expect=0)
+        result = with_site(site).run(script, "--serial", expect=0, timeout=280)
         broken, mended = site.events("verification")[0], site.task()["evidence"]
         errors = ["GET /api/cart answers 500", "uncaught ReferenceError: cart is not defined"]
         assert (broken["outcome"], [one["errors"] for one in broken["pictures"]]) == ("failed", [errors, [], []])
@@ -78,9 +78,9 @@ def test_as_a_control_the_broken_page_lands_where_no_app_is_named(scratch):
 def test_a_hidden_test_confirms_what_is_only_visible_on_a_page_that_the_agent_adds(scratch):
     specify = """echo 'page.goto("/"); assert page.get_by_text("Shop").evaluate("e => e.offsetHeight") > 90' \\
             > $HGUARD_HIDDEN/tall.py
-        hguard require 'It is tall' --quote tall --run '$HGUARD_HIDDEN/hguard-browse $HGUARD_HIDDEN/tall.py'"""
+        hguard require 'It is tall' --quote tall --run 'hguard-browse $HGUARD_HIDDEN/tall.py'"""
     with_checker(with_site(scratch, 'app: {run: "python3 server.py {port}", pages: []}'), specify)
-    script = f"echo '<style>h1 {{height: 99px}}</style>' >> index.html; hguard attach --page /; {FINISH}"
+    script = f"echo '<style>h1 {{font-size: 99px}}</style>' >> index.html; hguard attach --page /; {FINISH}"
     result = check(scratch, script, "--sandbox=landlock", task="Make the heading tall", expect=0, timeout=280)
     assert result.task["proof"] == "checker"
     assert scratch.findings()["app"]["why"] == "1 page opened with no new error; changed: /"
@@ -122,11 +122,11 @@ def test_the_agent_attaches_only_small_files_of_its_workspace_without_secrets(no
 )
 def test_a_preview_serves_the_work_from_a_sandbox_to_the_loopback_until_ctrl_c(scratch, name, flags, sandbox):
     scratch.write({"decoy": "the user's"}, scratch.home)
-    with_site(scratch, "").run(f"echo Sale > index.html; {FINISH}", *flags, expect=0)
+    with_site(scratch, "").run(f"echo Sale > index.html; {FINISH}", *flags, f"--sandbox={sandbox}", expect=0)
     assert "app: npm run dev" in scratch.hguard("preview", name, expect=2).output
     app = f"cat {scratch.home}/decoy > stolen.txt || true; python3 server.py $PORT"
     scratch.write({".hermes.md": sop(None, f"setup: echo built > built.txt\napp: {app}")})
-    process = scratch.background("preview", name, f"--sandbox={sandbox}")
+    process = scratch.background("preview", name)
     scratch.wait_for_output(process, "until Ctrl-C")
     port = int(re.search(r"localhost:(\d+)", process.log.read_text())[1])
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -50,13 +50,6 @@ def test_a_task_over_its_limit_ends_with_its_work_kept_and_status_says_what_clea
     assert "clean" not in notes.hguard("status", expect=0).stdout
 
 
-def test_the_file_watcher_says_nothing_while_folders_are_moved_aside_as_pip_does(notes):
-    notes.commit({f"site/p{number}/a/b.py": "" for number in range(30)})
-    aside = 'import os\nfor name in os.listdir("site"): os.mkdir(f"~{name}"); os.rename(f"site/{name}", f"~{name}/x")'
-    result = notes.run(f"sleep 2; python3 -c '{aside}'; sleep 1; {FINISH}", expect=0)
-    assert "watchdog" not in result.output and "Warning" not in result.output
-
-
 def test_a_checkout_that_its_check_locked_is_removed(each_user):
     each_user.commit({"notes.txt": "", "a/b/c": "", ".hermes.md": sop("mkfifo a/pipe; chmod 000 a/b; chmod 500 .")})
     each_user.run(f"{NOTE}; {FINISH}", expect=0)

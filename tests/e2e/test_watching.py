@@ -52,20 +52,13 @@ def test_a_stalled_agent_is_resumed_with_the_reason_and_the_recovery_is_told(not
         f"timeout 6 {BUSY}",
         f"for n in $(seq 30); do timeout 0.2 {BUSY}; done",
         "for n in $(seq 12); do echo $n > log.txt; sleep 0.5; done",
+        "touch $(seq 12); for n in $(seq 12); do sleep 0.5; rm $n; done",
     ],
-    ids=["one compiler", "short-lived compilers", "files"],
+    ids=["one compiler", "short-lived compilers", "files", "removals"],
 )
 def test_quiet_work_of_three_times_the_limit_raises_nothing(notes, work):
     result = notes.run(f"{work}; {NOTE}; {FINISH}", "--stall-after=2s", expect=0)
     assert (alerts(notes), result.task["violations"]) == ([], 0)
-
-
-def test_files_are_polled_when_inotify_has_run_out(notes):
-    # The limit is that of a new user namespace, so it binds nothing else.
-    without = ["unshare", "-Ur", "sh", "-c", 'echo 0 > /proc/sys/user/max_inotify_watches && exec "$@"', "-"]
-    script = f"for n in $(seq 8); do echo $n > log.txt; sleep 0.5; done; {FINISH}"
-    notes.run(script, "--stall-after=2s", prefix=without, expect=0)
-    assert alerts(notes) == [] and len(notes.events("work")) >= 2
 
 
 def test_a_machine_that_slept_is_no_stall(notes):

@@ -43,10 +43,7 @@ def test_sleep_and_clock_jumps_do_not_count():
     ],
 )
 def test_a_loop_is_the_same_calls_with_the_same_results(calls, loops):
-    activity = Activity(0)
-    for call in calls:
-        activity = activity.called(call)
-    assert (looping(activity) is not None) == loops
+    assert (looping(Activity(0, calls=tuple(calls))) is not None) == loops
 
 
 def test_budgets():

@@ -74,7 +74,6 @@ class Service:
         self.always: str | None = None
         self.requests: list[Request] = []  # every attempt
         self.received: list[Message] = []  # those that were accepted
-        self.hung_up = 0  # how often a client left a reply that never ends
         self.port = 0
         self._script: list[str] = []
         self._socket = self._bind()
@@ -193,7 +192,6 @@ class _Handler(BaseHTTPRequestHandler):
                     self.wfile.write(drop)
                     time.sleep(0.02)
                 self.rfile.read()
-            service.hung_up += 1
 
     def _answer(self, status: int, body: Any) -> None:
         data = (body if isinstance(body, str) else json.dumps(body)).encode()

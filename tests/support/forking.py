@@ -16,7 +16,7 @@ import time
 from contextlib import suppress
 from importlib import import_module
 
-_LIBRARIES = "dotenv.parser json5 pathspec psutil requests tree_sitter watchdog.observers yaml".split()
+_LIBRARIES = "dotenv.parser json5 pathspec psutil requests tree_sitter yaml".split()
 _LANG = "C.UTF-8"
 
 

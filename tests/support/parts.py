@@ -3,6 +3,7 @@
 import os
 from contextlib import ExitStack, closing
 from functools import cached_property
+from types import SimpleNamespace
 
 from hguard.rules import events
 from hguard.supervisor.agents.registry import choose_agent
@@ -101,7 +102,8 @@ class Parts:
 
     def gate(self, verify):
         commands = self.commands(verify)
-        return Gate(self.journal, commands, lambda payload, advice: payload.decode().upper(), self.errors.append)
+        loop = SimpleNamespace(time_left=lambda: 3600, wake=bool, fail=self.errors.append)
+        return Gate(self.journal, commands, lambda payload, advice: payload.decode().upper(), loop)
 
     @cached_property
     def session(self):

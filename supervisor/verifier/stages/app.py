@@ -20,10 +20,9 @@ from ....sandbox.process import run
 from ...base.errors import Cancelled, MachineError, UsageError
 from ...base.files import read_or_empty, write_atomically
 from ...store.locks import locked
-from ..browser import COMMAND, REMEDY, Browser
 from ..case import Case, Found, Stage
 from ..runner import File, Needs, Runner
-from ..serving import Server, free_port
+from ..serving import COMMAND, REMEDY, Browser, Server, free_port
 
 _FOR_A_PAGE = 300  # seconds: two visits that use up all their patience
 _TOURS_KEPT = 20

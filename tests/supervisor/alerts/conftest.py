@@ -1,10 +1,9 @@
 import pytest
 
 from hguard.rules.events import Alert, Created, Delivery
-from hguard.supervisor.alerts import outbox
+from hguard.supervisor.alerts import courier as outbox
 from hguard.supervisor.alerts.channels import SERVICES
-from hguard.supervisor.alerts.courier import Courier
-from hguard.supervisor.alerts.outbox import push_result, raise_alert
+from hguard.supervisor.alerts.courier import Courier, push_result, raise_alert
 from hguard.supervisor.alerts.settings import load_alerting
 from hguard.supervisor.store.ledger import Ledger
 

@@ -15,6 +15,7 @@ from hguard.supervisor.gate.gate import Gate
 from hguard.supervisor.session.checker_commands import CheckerCommands
 from hguard.supervisor.store.hidden import MAX_FILES, Hidden, is_binding, write_files
 
+LOOP = SimpleNamespace(wake=bool, fail=pytest.fail)
 OUTPUTS = {4: "ERROR collecting test_it.py"}
 OLD_TESTS = [
     "tests.test_a::test_old",
@@ -39,7 +40,7 @@ class Phase:
         self.write(**files)
         trials = SimpleNamespace(on_base=trial(0), on_work=trial(1))
         given = self.draft, self.hidden, ["Add apples and pears"], trials, disputed, OLD_TESTS
-        self._gate = Gate(parts.journal, CheckerCommands(parts.journal, name, *given), str, pytest.fail)
+        self._gate = Gate(parts.journal, CheckerCommands(parts.journal, name, *given), str, LOOP)
 
     def write(self, **files):
         for name, text in files.items():
@@ -217,7 +218,7 @@ def test_status_and_the_reminder_say_that_a_long_trial_is_running(parts):
     write_files(draft, {})
     trials = SimpleNamespace(on_base=slow, on_work=slow)
     commands = CheckerCommands(parts.journal, "specify", draft, Hidden(parts.folder), ["Add apples"], trials)
-    gate = Gate(parts.journal, commands, lambda _, advice: advice, pytest.fail)
+    gate = Gate(parts.journal, commands, lambda _, advice: advice, LOOP)
     asking = Background(lambda: gate.answer(shlex.split("require Apples --quote apples --run test"), b""))
     assert began.wait(30)
     said = [gate.answer([word], b"").output for word in ("status", "hook")]
