@@ -137,6 +137,10 @@ def _command(part: Part) -> str | None:
         if not inner or inner[2] not in scripts or re.search("[;|]", script) or "--test" in script:
             break
         script, passing = str(scripts[inner[2]]), f"{passing} --" if inner[1].startswith("npm") else passing
+    # Mocha 6 refuses a second reporter. The others take the last.
+    is_mocha_6 = re.search(r'"mocha"\s*:\s*"[\^~=]?6\b', part.text(*(f"{up}package.json" for up in part.ups)))
+    if is_mocha_6 and re.search(r"--reporter|(?<!\S)-R", script + part.text("test/mocha.opts")):
+        return plain
     return _with_report(script, plain, passing)
 
 

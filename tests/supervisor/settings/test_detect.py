@@ -188,6 +188,11 @@ def test_each_part_that_has_tests_gets_a_check(detected, files, starts):
     assert {check.name: check.run[: len(starts.get(check.name, ""))] for check in detected(files)} == starts
 
 
+@pytest.mark.parametrize(("version", "has_report"), [("6.1.4", False), ("^10", True)])
+def test_mocha_6_is_not_given_a_second_reporter(detected, version, has_report):
+    assert detected(npm("mocha -R spec", devDependencies={"mocha": version}))[0].wants_report == has_report
+
+
 @pytest.mark.parametrize(
     ("files", "end"),
     [
