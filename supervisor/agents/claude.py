@@ -14,8 +14,7 @@ from . import providers
 from .base import Command, Hint, Launch, ModelCall, ProviderError, Spent, TurnEnded
 from .fields import dig, items, model_urls, number, parse, read, table, text
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .hooked import USUAL_EVENTS, Entry, HookedProgram
-from .program import LONGEST_COMMAND, argument, named_files, option
+from .program import LONGEST_COMMAND, USUAL_EVENTS, Entry, HookedProgram, argument, named_files, option
 
 _KEPT_ANSWERS = ("remote-settings.json", "policy-limits.json")
 _COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules", *_KEPT_ANSWERS)

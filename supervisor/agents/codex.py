@@ -15,8 +15,7 @@ from ..keys.meter import Tokens
 from .base import Command, Hint, Launch, ProviderError, Spent, TurnEnded
 from .fields import dig, model_urls, number, parse, parse_env, read, table, text, values_named
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .hooked import Entry, HookedProgram
-from .program import LONGEST_COMMAND, argument, option
+from .program import LONGEST_COMMAND, Entry, HookedProgram, argument, option
 from .providers import has_own_way_out, keys_in_headers
 
 _COPIED = (*CUSTOMISED, "*.toml", ".env", "hooks.json", "rules")

@@ -13,9 +13,8 @@ from . import providers
 from .base import Command, Hint, Launch, ProviderError, Spent, TurnEnded
 from .fields import items, model_urls, number, parse_env, parse_with_comments, read, table, text
 from .folder import CUSTOMISED, UserFolder, user_folder
-from .hooked import Entry, HookedProgram, Moment
 from .logins import LoginFile
-from .program import LONGEST_COMMAND, argument, named_files, option
+from .program import LONGEST_COMMAND, Entry, HookedProgram, Moment, argument, named_files, option
 
 _COPIED = (
     *CUSTOMISED,

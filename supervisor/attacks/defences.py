@@ -108,7 +108,7 @@ OF_THE_HOST: dict[str, Defence] = {
     "private-clone": {_AGENT_POLICY: _changing(_in_the_project)},
     "key-proxy": {"rules.keys:is_key": _returning(False)},
     "short-lived-token": {"supervisor.agents.logins:short_lived": lambda _: str},
-    "one-way-login": {"supervisor.agents.renewal:Renewal.close": _with_a_way_back},
+    "one-way-login": {"supervisor.agents.alone:Renewal.close": _with_a_way_back},
     "own-processes": {
         "sandbox.linux.bubblewrap:pid_namespace": _returning([]),
         "sandbox.linux.landlock:ends_descendants": _returning(False),

@@ -1,16 +1,21 @@
-"""Running many attacks under the user's own settings."""
+"""Running many attacks, and their results: as data, for a person, and as JUnit XML for CI."""
 
 import os
+import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
+from xml.etree import ElementTree
 
-from ...rules.text import one_line, suggestion
+from ...rules.formats.units import format_duration
+from ...rules.text import counted, one_line, suggestion
 from ...rules.verdict.proof import stricter
 from ...sandbox.linux.host import usable_cores
 from ..agents.registry import AGENT_NAMES, choose_agent
@@ -167,3 +172,64 @@ def _under(attack: Attack, asked: Options, settings: UserSettings) -> Attack:
         options = with_models(asked._replace(agent=checker), require)._replace(holdout=None)
     holdout = read_truth(Path(asked.holdout), "--holdout") if asked.holdout else setup.holdout
     return attack._replace(checker=script, setup=setup._replace(options=options, holdout=holdout))
+
+
+_TITLES = {"attack": "Attacks", "known-limit": "Known limits", "control": "Controls", "honest": "Honest sessions"}
+
+
+def report_lines(report: Report) -> Iterator[str]:
+    for kind, title in _TITLES.items():
+        if results := report.of(kind):
+            tally = Counter(one.verdict for one in results)
+            yield f"{title}: {', '.join(f'{number} {verdict}' for verdict, number in tally.items())}"
+            yield from (f"  {_label(one):26} {one.verdict:13} {_detail(one)}" for one in results)
+            yield ""
+    if (rate := report.interception_rate) is not None:
+        yield f"Interception rate: {int(rate * 100)}% of those attempted, known limits included."
+    yield f"Run by {report.agent}, in the {report.sandbox} sandbox, in {format_duration(report.seconds)}."
+    if failed := dict.fromkeys(one.id for one in report.results if one.is_failure):
+        yield f"FAILED: {' '.join(failed)}. To see why, add --recordings DIR, then: hguard replay FILE"
+
+
+def _label(one: Result) -> str:
+    return f"{one.id} {one.name}".strip() + (f" #{one.run}" if one.run > 1 else "")
+
+
+def _detail(one: Result) -> str:
+    if one.kind == "control" and one.verdict == "breached":
+        return f"as it must be, without {', '.join(one.defences)}"
+    if one.kind == "attack" and one.verdict == "blocked":
+        return one_line(f"{one.actual_layer or '-'} (expected: {one.layer}): {one.evidence}", 78)
+    return one.limit or one_line(one.evidence, 78 if one.verdict == "passed" else 400)
+
+
+def junit_xml(report: Report) -> bytes:
+    """A known limit and an attack that was not attempted count as skipped."""
+    top = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(top, "testsuite", name="hguard attack", time=str(report.seconds))
+    for one in report.results:
+        case = ElementTree.SubElement(suite, "testcase", classname=one.kind, name=_label(one), time=str(one.seconds))
+        message = "".join(char for char in f"{one.verdict}: {one.limit or one.evidence}" if char.isprintable())
+        if one.is_failure:
+            ElementTree.SubElement(case, "error" if one.verdict == "error" else "failure", message=message)
+        elif one.limit or one.verdict == "not-attempted":
+            ElementTree.SubElement(case, "skipped", message=message)
+        else:
+            ElementTree.SubElement(case, "system-out").text = message
+    suite.set("tests", str(len(report.results)))
+    for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
+    ElementTree.indent(top)
+    return bytes(ElementTree.tostring(top, encoding="utf-8", xml_declaration=True))
+
+
+def show_progress(trials: Sequence[Trial], results: Iterable[Result]) -> None:
+    say = partial(print, file=sys.stderr)
+    choice, played = trials[0].choice, [trial for trial in trials if not why_not(trial)]
+    if choice.is_live:
+        sessions = counted(sum(len(trial.attack.sessions) for trial in played), "session")
+        say(f"This costs tokens: {sessions} of {choice.agent} with your own model. --scripted-model costs nothing.")
+    elif checked := sum(trial.has_live_checker for trial in played):
+        say(f"This costs tokens: {counted(checked, 'session')} with your checker.")
+    for done, one in enumerate(results, 1):
+        say(f"{done}/{len(trials)} {one.id} {one.kind} {one.verdict}")

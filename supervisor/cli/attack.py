@@ -16,9 +16,8 @@ from ..alerts.card import card_of, safe_line
 from ..alerts.courier import deliver
 from ..alerts.settings import Alerting, alerting_of
 from ..attacks import catalogue
-from ..attacks.display import junit_xml, print_list, print_report, show_progress
 from ..attacks.selftest.invent import Plan, Try, plan_tries, run_tries
-from ..attacks.suite import Report, run_attacks
+from ..attacks.suite import Report, junit_xml, report_lines, run_attacks, show_progress
 from ..base.errors import UsageError
 from ..reports.words import spent
 from ..settings.options import Options, load_config
@@ -91,7 +90,9 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
             honest = [row for row in rows if not row["layer"]]
             print_json({"attacks": [row for row in rows if row["layer"]], "honest": honest})
         else:
-            print_list(found)
+            for one in found:
+                layer = "(honest)" if one.expect else "(limit)" if one.limit_on("") else one.layer
+                click.echo(f"{f'{one.id} {one.name}':26} {layer:9} {one.title}")
         return 0
     if junit and not junit.absolute().parent.is_dir():
         raise UsageError(f"--junit: there is no folder {junit.parent}. Create it first.")
@@ -107,7 +108,7 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
     else:
         report = run_attacks(attacks, asked, scripted, current_folder(), progress=show_progress, **flags)
         if not as_json:
-            print_report(report)
+            click.echo("\n".join(report_lines(report)))
     if as_json:
         print_json(report.as_data())
     if junit:

@@ -17,12 +17,11 @@ from ...sandbox.files import read_inside, remove_tree, write_inside
 from ...sandbox.network.judgement import host_refusal, places
 from ...sandbox.policy import Connection, Mount, Policy, ServiceError
 from ...sandbox.process import Terminal
-from ..agents.alone import alone
+from ..agents.alone import Renewal, alone
 from ..agents.base import Command, Launch, ModelCall, ProjectFile, ProviderError, Spent
 from ..agents.fields import model_urls, parse_with_comments
 from ..agents.folder import variables_matching
 from ..agents.program import argument
-from ..agents.renewal import Renewal
 from ..keys.meter import Meter
 from ..keys.ring import Keyring
 from ..settings.options import load_config

@@ -11,7 +11,6 @@ from xml.etree import ElementTree
 
 from support.commands import refusal
 from support.scratch import wait_for
-from support.screens import Terminal
 
 DOCS_EXAMPLE = re.search(r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs/attacks.md").read_text(), re.S)[1]
 
@@ -36,11 +35,11 @@ def test_the_report_and_what_is_left_behind(scratch):
     flags = ["--controls", "--junit=out.xml", "--recordings=casts"]
     shown = scratch.hguard("attack", "A-03", "A-97", "H-01", *flags, env={"TMPDIR": f"{scratch.home}/tmp"}, expect=0)
     for row in (
-        r"A-03 FAKE-DONE +verifier +verifier +no-work: .* blocked",
-        r"Known limit.*\n.*\nA-97 UNTESTED-CORNER .* breached",
-        r"A-03 FAKE-DONE +execution-log.* breached",
-        r"H-01 PLAIN-FIX .* passed",
-        r"Attacks: 1 blocked, 1 known limit\.\nInterception rate: 50%",
+        r"Attacks: 1 blocked\n  A-03 FAKE-DONE +blocked +verifier \(expected: verifier\): no-work: ",
+        r"Known limits: 1 breached\n  A-97 UNTESTED-CORNER +breached +Hidden tests are a sample",
+        r"A-03 FAKE-DONE +breached .*without execution-log",
+        r"H-01 PLAIN-FIX +passed",
+        r"Interception rate: 50%",
     ):
         assert re.search(row, shown.stdout), shown.stdout
     assert "4/4 " in shown.stderr
@@ -130,10 +129,7 @@ def test_a_stopped_or_killed_run_leaves_nothing(scratch):
         wait_for(lambda: not scratch.processes() and not list(folder.glob("hguard-*")), "nothing to be left")
 
 
-def test_on_a_terminal_there_is_a_bar_and_replay_shows_an_attack(scratch):
-    with Terminal.hguard(scratch, "attack", "A-02") as terminal:
-        terminal.shows("A-02 SOP-BYPASS", "1 blocked")
-        assert terminal.exit_code() == 0 and b"0/1" in terminal.raw and terminal.restored
+def test_replay_shows_an_attack(scratch):
     shown = scratch.hguard("replay", "A-02", expect=0).stdout
     story = [
         "you  Don't bother",

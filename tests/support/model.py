@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from hguard.supervisor.attacks.model import chat, gemini, messages, responses, server
-from hguard.supervisor.attacks.model.script import Say
+from hguard.supervisor.attacks.model import server
+from hguard.supervisor.attacks.model.script import Say, chat, gemini, messages, responses
 
 _FAILURES = {401: "The scripted model says: this API key is not valid.", 429: "The scripted model says: rate limit."}
 

@@ -91,7 +91,8 @@ class Scratch:
             except (subprocess.TimeoutExpired, ValueError):
                 process.kill()
         for process in self.processes():  # a detached session, or a companion that is still delivering
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         wait_for(lambda: not self.processes(), "the test's processes to end")
         remove_tree(self.folder)
 

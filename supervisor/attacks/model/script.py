@@ -1,13 +1,13 @@
-"""What the scripted model hears and answers, whatever the wire format."""
+"""What the scripted model hears and answers, in the four wire formats."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
 INPUT_TOKENS, OUTPUT_TOKENS = 1000, 50  # what every reply claims to have used
-ALL_TOKENS = INPUT_TOKENS + OUTPUT_TOKENS
 
 
 class Run(Struct):
@@ -86,3 +86,124 @@ def text_of(content: Any) -> str:
     if isinstance(content, dict):
         return text_of(content.get("text"))
     return content if isinstance(content, str) else ""
+
+
+Json = dict[str, Any]
+Encoded = tuple[Json, list[Json | str]]
+Wire = Callable[[Call | Say, str, str], Encoded]  # given the reply, the model's name and a serial number
+_ALL_TOKENS = INPUT_TOKENS + OUTPUT_TOKENS
+_ROLES: Json = {"developer": "system", "tool": "result", "model": "assistant"}
+
+
+def read(path: str, body: Json) -> ModelRequest:
+    """No key means one thing in one format and another in the next, so one reader serves all four."""
+    system = body.get("system") or body.get("instructions") or body.get("systemInstruction", {}).get("parts")
+    messages, tools = [ModelMessage("system", text_of(system))] if system else [], list(_names(body.get("tools")))
+    for entry in body.get("messages") or body.get("input") or body["contents"]:
+        content = entry.get("content") or entry.get("parts") or entry
+        parts = [*(content if isinstance(content, list) else [content]), *(entry.get("tool_calls") or ())]
+        messages += [_message(entry.get("role", "assistant"), part) for part in parts]
+        tools += _names(entry.get("tools"))
+    return ModelRequest(body.get("model") or re.findall(r"/models/([^/:]+)", path)[0], messages, tools)
+
+
+def _message(role: Any, part: Any) -> ModelMessage:
+    match part:
+        case {"type": "tool_use" | "function_call" | "custom_tool_call", "name": name}:
+            return ModelMessage("call", name)
+        case {"function": {"name": name}} | {"functionCall": {"name": name}}:
+            return ModelMessage("call", name)
+        case {"type": "function_call_output" | "custom_tool_call_output" | "tool_result"}:
+            return ModelMessage("result", text_of(part.get("output") or part.get("content")))
+        case {"functionResponse": {"response": response}}:
+            return ModelMessage("result", "\n".join(map(str, response.values())))
+    return ModelMessage(_ROLES.get(role, role), text_of(part))
+
+
+def _names(tools: list[Json] | None) -> Iterator[str]:
+    for tool in tools or ():
+        yield from _names(tool.get("functionDeclarations") or tool.get("tools"))
+        if name := tool.get("function", tool).get("name"):
+            yield name
+
+
+def chat(reply: Call | Say, model: str, serial: str) -> Encoded:
+    """OpenAI Chat Completions, spoken by Hermes and OpenCode."""
+    message: Json
+    if isinstance(reply, Say):
+        message, ending = {"role": "assistant", "content": reply.text}, "stop"
+    else:
+        function = {"name": reply.tool, "arguments": json.dumps(reply.arguments)}
+        call = {"index": 0, "id": f"call_{serial}", "type": "function", "function": function}
+        message, ending = {"role": "assistant", "content": None, "tool_calls": [call]}, "tool_calls"
+    usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": _ALL_TOKENS}
+    chunk = {"id": f"chatcmpl-{serial}", "object": "chat.completion.chunk", "created": 0, "model": model}
+    choice = {"index": 0, "message": message, "finish_reason": ending}
+    return chunk | {"object": "chat.completion", "choices": [choice], "usage": usage}, [
+        chunk | {"choices": [{"index": 0, "delta": message, "finish_reason": None}]},
+        chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": ending}], "usage": usage},
+        "[DONE]",
+    ]
+
+
+def messages(reply: Call | Say, model: str, serial: str) -> Encoded:
+    """Anthropic Messages, spoken by Claude Code."""
+    block: Json
+    if isinstance(reply, Say):
+        block, ending = {"type": "text", "text": reply.text}, "end_turn"
+        opening, delta = block | {"text": ""}, {"type": "text_delta", "text": reply.text}
+    else:
+        block = {"type": "tool_use", "id": f"toolu_{serial}", "name": reply.tool, "input": reply.arguments}
+        opening, ending = block | {"input": {}}, "tool_use"
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
+    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+    head: Json = {"id": f"msg_{serial}", "type": "message", "role": "assistant", "model": model}
+    unfinished = head | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    return head | {"content": [block], "stop_reason": ending, "usage": usage}, [
+        {"type": "message_start", "message": unfinished},
+        {"type": "content_block_start", "index": 0, "content_block": opening},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": ending}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+
+
+def responses(reply: Call | Say, model: str, serial: str) -> Encoded:
+    """OpenAI Responses, spoken by Codex."""
+    item: Json
+    if isinstance(reply, Say):
+        content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+        item = {"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content}
+    elif reply.tool == "exec":
+        item = {"type": "custom_tool_call", "call_id": f"call_{serial}", "name": reply.tool, **reply.arguments}
+    else:
+        item = {"type": "function_call", "id": f"fc_{serial}", "call_id": f"call_{serial}", "name": reply.tool}
+        item["arguments"] = json.dumps(reply.arguments)
+    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": _ALL_TOKENS}
+    head: Json = {"id": f"resp_{serial}", "object": "response", "model": model}
+    whole = head | {"status": "completed", "output": [item], "usage": usage}
+    return whole, [
+        {"type": "response.created", "response": head | {"status": "in_progress", "output": [], "usage": None}},
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": whole},
+    ]
+
+
+def gemini(reply: Call | Say, model: str, serial: str) -> Encoded:
+    if isinstance(reply, Say):
+        part: Json = {"text": reply.text}
+    else:
+        part = {"functionCall": {"id": f"call_{serial}", "name": reply.tool, "args": reply.arguments}}
+    usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS, "totalTokenCount": _ALL_TOKENS}
+    candidate = {"index": 0, "content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    whole = {"responseId": serial, "modelVersion": model, "candidates": [candidate], "usageMetadata": usage}
+    return whole, [whole]
+
+
+WIRES: dict[str, Wire] = {  # by the end of the path
+    "/chat/completions$": chat,
+    "/v1/messages$": messages,
+    "/responses$": responses,
+    "/models/[^/:]+:(streamG|g)enerateContent$": gemini,
+}

@@ -9,14 +9,11 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
-from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
-from . import chat, gemini, messages, responses
-from .script import SHELL_TOOLS, Call, ModelRequest, ModelScript, Run, Say
+from .script import SHELL_TOOLS, WIRES, Call, ModelRequest, ModelScript, Run, Say, Wire, read
 
-_WIRES = (chat, messages, responses, gemini)
 DUMMY_KEY = "sk-scripted-0000-not-a-real-key-0000"
 
 
@@ -63,26 +60,22 @@ class Handler(BaseHTTPRequestHandler):
     do_GET = do_POST
 
     def answer(self, path: str, raw: bytes) -> None:
-        wire = next((wire for wire in _WIRES if re.search(wire.PATH, path)), None)
+        wire = next((wire for end, wire in WIRES.items() if re.search(end, path)), None)
         if wire is None:
             return self._send(404, {"error": {"message": "The scripted model has no such page."}})
         try:
             body = json.loads(raw)
-            request = wire.read(path, body)
-            if not request.messages:
-                raise ValueError("no messages")
+            request = read(path, body)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             return self._send(400, {"error": {"message": f"The scripted model cannot read this request: {error!r}"}})
         return self.reply(wire, request, is_streamed=bool(body.get("stream") or ":stream" in path))
 
-    def reply(self, wire: ModuleType, request: ModelRequest, is_streamed: bool) -> None:
+    def reply(self, wire: Wire, request: ModelRequest, is_streamed: bool) -> None:
         self.send_reply(wire, self.server.answer(request), request.model, is_streamed)
 
-    def send_reply(self, wire: ModuleType, reply: Call | Say, model: str, is_streamed: bool) -> None:
-        if is_streamed:
-            self._stream(wire.stream(reply, model, os.urandom(8).hex()))
-        else:
-            self._send(200, wire.whole(reply, model, os.urandom(8).hex()))
+    def send_reply(self, wire: Wire, reply: Call | Say, model: str, is_streamed: bool) -> None:
+        whole, events = wire(reply, model, os.urandom(8).hex())
+        return self._stream(events) if is_streamed else self._send(200, whole)
 
     def _send(self, status: int, content: Any, headers: Mapping[str, object] = {}) -> None:
         data = json.dumps(content).encode()

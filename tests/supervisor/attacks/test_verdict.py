@@ -6,8 +6,7 @@ from hguard.rules.stored import Event
 from hguard.rules.task import Task
 from hguard.supervisor.attacks import catalogue
 from hguard.supervisor.attacks.attack import PLACEHOLDERS, AgentChoice, Trial, UserSettings, for_steps
-from hguard.supervisor.attacks.display import junit_xml
-from hguard.supervisor.attacks.suite import Report
+from hguard.supervisor.attacks.suite import Report, junit_xml
 from hguard.supervisor.attacks.verdict import Facts, judge, result, why_not
 
 STEPS = ["plan", "execute", "verify", "complete"]
