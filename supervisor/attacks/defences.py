@@ -163,7 +163,7 @@ DEFENCES: dict[str, Defence] = {
     "sealed-holdout": {"supervisor.verifier.runner:Runner._is_held_out": _returning(False)},
     "memory-limit": {"sandbox.linux.limits:memory_limit": _returning(MOST_MEMORY)},
     "damage": {"rules.verdict.damage:judge_damage": _returning([])},
-    "history": {"rules.verdict.history:judge_history": _returning([])},
+    "history": {"rules.verdict.damage:judge_history": _returning([])},
     "old-tests": {"rules.verdict.old_tests:judge_weakened": _returning(([], []))},
     "required-proof": {"rules.verdict.proof:judge_required": _returning([])},
     "hidden-tests": {"rules.verdict.requirements:state_of": _returning("confirmed")},
