@@ -22,7 +22,7 @@ _MODULES = (
     ("demo", "demo"),
     ("setup", "init doctor"),
     ("run", "run answer verify"),
-    ("serve", "serve"),
+    ("queue", "serve"),
     ("status", "status report log"),
     ("decide", "diff apply accept decline undo stop clean checkout preview pr"),
     ("monitor", "monitor check replay"),

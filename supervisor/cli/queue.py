@@ -1,6 +1,7 @@
-"""`hguard run --from FILE`, and `--detach`."""
+"""The commands that run a queue: `run --from`, `run --issue` and `serve`; and `--detach`."""
 
 import json
+import re
 import shlex
 import shutil
 import signal
@@ -24,13 +25,12 @@ from ...rules.text import counted, decode, one_line
 from ..alerts.card import QUEUE_RULE
 from ..alerts.courier import Courier, raise_alert
 from ..alerts.settings import alerting_of
-from ..base.errors import UsageError
+from ..base.errors import HguardError, UsageError
 from ..base.worker import Worker
 from ..delivery.intent import recover
 from ..delivery.landed import ask_what_has_landed
-from ..reports.night import Night
+from ..reports.night import MAX_QUEUE_BYTES, Night, Pending, pending_tasks
 from ..reports.night_text import night_text
-from ..reports.pending import MAX_QUEUE_BYTES, Pending, pending_tasks
 from ..session.loop import INTERRUPTED, stop_signals
 from ..settings.options import Options, layered, load_config, remembered
 from ..store.locks import is_held
@@ -41,7 +41,7 @@ from ..tasks.run import Result
 from ..ui.tty import is_terminal
 from ..ui.views import event_line, own_line, queue_dashboard, write_or_drop
 from ..workspace.repository import repository_of
-from .shared import current_project, print_json, report_width, say
+from .shared import TakesCommand, current_project, json_flag, print_json, queue_flags, report_width, say, setting_flags
 
 _MARKS = ("id", "after", "require")
 _PATIENCE = 10.0  # for the card
@@ -254,3 +254,72 @@ def _shows_a_launch(event: Event) -> bool:
 
 def _run_queue(orders: Orders) -> int:
     return run_queue_file(current_project(create=True), orders, as_json=False)
+
+
+@click.command(cls=TakesCommand, options_metavar="[OPTIONS] [-- COMMAND...]")
+@click.option("--label", default="hguard", show_default=True, help="Take the open issues with this label.")
+@click.option("--once", is_flag=True, help="Do all that is due, and exit.")
+@click.option("--issue", metavar="NUMBER|URL", help="Look only at this issue.")
+@setting_flags()
+@queue_flags
+@click.option("--plain", is_flag=True, hidden=True, expose_value=False)
+@json_flag
+def serve(label: str, once: bool, issue: str | None, as_json: bool, **flags: Any) -> int:
+    """Turn labelled GitHub issues into verified pull requests.
+
+    Only those who can write to the repository steer: by the label, by a comment that starts with /hguard, or by a
+    review that requests changes. Here --queue-cost and --queue-tokens count for each day. The default is $50.
+
+    \b
+    Examples:
+      hguard serve --agent claude -j 2
+      hguard serve --once
+    """
+    if not label.strip() or "," in label:
+        raise UsageError("--label takes the name of one label.")
+    return serve_issues(label, once, issue, as_json, flags)
+
+
+def serve_issues(label: str, once: bool, issue: str | None, as_json: bool, flags: dict[str, Any]) -> int:
+    from ..issues.github import github_at  # requests is slow to load
+    from ..issues.server import IssueServer, Terms
+
+    limits, jobs = Limits(flags["until"], flags["queue_cost"], flags["queue_tokens"]), flags["jobs"]
+    settings = {name: flags[name] for name in Options._fields if name in flags}
+    options = Options(command=click.get_current_context().meta["command"], **settings)
+    if options.onto or options.interactive or options.feedback:
+        raise UsageError("An issue has its own branch and conversation, so leave out --onto, -i and --feedback.")
+    if tokens := {"GH_TOKEN", "GITHUB_TOKEN"}.intersection(layered(load_config().options, options).env):
+        raise UsageError(f"{min(tokens)} must stay outside the sandbox, so take it out of --env and config.toml.")
+    project = current_project(create=True)
+    if (repository := repository_of(project)).is_shadow or not (origin := repository.setting("remote.origin.url")):
+        raise UsageError("Issues need a git repository with a remote. Add it: git remote add origin URL")
+    forge = github_at(origin)
+    orders = Orders(project.root, options, current_folder(), jobs or 1, Limits(limits.until))
+    server = IssueServer(
+        project, orders, forge, Terms(label, None if issue is None else _number(issue, forge.name), once, limits)
+    )
+    attend(queue := server.queue, sys.stderr if as_json else sys.stdout, "server", "info")
+    queue.on_notice(f"Looking at {f'issue {issue}' if issue else f'the issues labelled {label}'} of {forge.name}.")
+    server.run()
+    if as_json:
+        print_json({"tasks": [vars(task) for task in server.tasks]})
+    if queue.interrupted:
+        return 130
+    if queue.stopped and not limits.until:
+        raise HguardError(f"The server has stopped: {queue.stopped}.")
+    if not (server.tasks or server.refusal):
+        queue.on_notice("Nothing was due. An issue must be open, and a comment that starts with /hguard asks for more.")
+    if label or not (server.tasks or server.refusal):
+        return 0
+    return 1 if server.refusal else Result(server.tasks[-1], interrupted=False).exit_code
+
+
+def _number(issue: str, repository: str) -> int:
+    if re.fullmatch("#?0*[1-9][0-9]{0,8}", issue.strip()):
+        return int(issue.strip().removeprefix("#"))
+    if not (address := issue_address(issue)):
+        raise UsageError(f'--issue takes a number or an address, and "{one_line(issue, 80)}" is neither.')
+    if address.repository.casefold() != repository.casefold():
+        raise UsageError(f"That issue is in {address.repository}, and this project is {repository}.")
+    return address.number

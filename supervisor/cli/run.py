@@ -64,7 +64,7 @@ def run(words: tuple[str, ...], detach: bool, file: Path | None, plain: bool, as
     if flags.pop("issue") is not None:
         if words or file or detach or flags["dry_run"] or flags["resume"] or flags["stop"]:
             raise UsageError("--issue cannot go with a task, --from, --detach, --dry-run, --resume or --stop.")
-        from .serve import serve_issues
+        from .queue import serve_issues
 
         return serve_issues("", True, click.get_current_context().params["issue"], as_json, flags)
     of_a_queue = {name: flags.pop(name) for name in _OF_A_QUEUE}

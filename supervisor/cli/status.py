@@ -14,8 +14,7 @@ from ...rules.task import UNFINISHED, Task, task_number, timestamp
 from ...rules.text import counted, one_line
 from ..base.files import disk_use
 from ..delivery.landed import ask_what_has_landed
-from ..reports.night import Night, recent_night
-from ..reports.pending import pending_tasks
+from ..reports.night import Night, pending_tasks, recent_night
 from ..reports.text import evidence_markdown, evidence_text, night_markdown
 from ..reports.timeline import describe
 from ..reports.view import TaskView
@@ -27,17 +26,8 @@ from ..store.recording import read_tail
 from ..tasks.stack import Stack, named
 from ..ui.views import agent_lines, own_line
 from ..workspace.environments import Environments
-from .shared import (
-    DURATION,
-    json_flag,
-    one_format,
-    print_json,
-    report_width,
-    say,
-    styled,
-    task_argument,
-    up_to_date_project,
-)
+from . import shared
+from .shared import json_flag, print_json, styled, task_argument, up_to_date_project
 
 _MOST_UNFINISHED, _MOST_RECENT = 50, 20
 _MOST_MEASURED, _WORTH_CLEANING = 5000, 10 * 1024**2  # files; bytes
@@ -57,7 +47,7 @@ def status(name: str | None, everything: bool, markdown: bool, as_json: bool) ->
       hguard status T-001
       hguard status T-001 --markdown | gh pr comment --body-file -
     """
-    one_format(markdown=markdown, json=as_json)
+    shared.one_format(markdown=markdown, json=as_json)
     project = up_to_date_project()
     if name or markdown:
         found = named(project, name)
@@ -133,7 +123,7 @@ def _row(task: Task) -> tuple[str, ...]:
 
 
 @click.command()
-@click.option("--since", type=DURATION, help="Only tasks that changed so lately.")
+@click.option("--since", type=shared.DURATION, help="Only tasks that changed so lately.")
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
 @click.option("--html", type=click.File("wb"), metavar="FILE", help="Write one page, with pictures and diffs.")
 @json_flag
@@ -148,7 +138,7 @@ def report(since: float | None, markdown: bool, html: BinaryIO | None, as_json: 
       hguard report --since 12h --markdown
       hguard report --html ~/morning.html
     """
-    one_format(markdown=markdown, html=html, json=as_json)
+    shared.one_format(markdown=markdown, html=html, json=as_json)
     night = recent_night(up_to_date_project(), current_folder(), since and time.time() - since)
     if as_json:
         print_json(night.as_json())
@@ -159,7 +149,7 @@ def report(since: float | None, markdown: bool, html: BinaryIO | None, as_json: 
 
         mask = alerting_of(load_config()).masker().text
         html.write(night_html(night, lambda task: diff(night.project, task), mask).encode())
-        say(f"{night.tally()}. See {html.name}")
+        shared.say(f"{night.tally()}. See {html.name}")
     else:
         _print_night(night, markdown)
 
@@ -167,7 +157,7 @@ def report(since: float | None, markdown: bool, html: BinaryIO | None, as_json: 
 def _print_night(night: Night, markdown: bool) -> None:
     from ..reports.night_text import night_text  # Rich is slow to load
 
-    click.echo(night_markdown(night) if markdown else night_text(night, report_width(), styled))
+    click.echo(night_markdown(night) if markdown else night_text(night, shared.report_width(), styled))
 
 
 @click.command()

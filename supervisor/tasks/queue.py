@@ -30,7 +30,7 @@ from ..base.threads import Background
 from ..base.worker import Worker
 from ..delivery.land import Landing, RedCombination
 from ..delivery.landed import ask_what_has_landed
-from ..reports.pending import known_tasks, masked_item
+from ..reports.night import known_tasks, masked_item
 from ..reports.view import held_back
 from ..reports.words import headline
 from ..settings.options import Options, load_config

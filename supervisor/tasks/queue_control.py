@@ -17,7 +17,7 @@ from ..base.errors import HguardError, UsageError, explained
 from ..base.worker import Worker
 from ..delivery.land import keep, land_unasked
 from ..delivery.work import Work, put_away
-from ..reports.pending import read_queue_file
+from ..reports.night import read_queue_file
 from ..session.settings import checked_text, is_id
 from ..settings.options import Options, remembered
 from ..store.locks import Busy, is_held, locked

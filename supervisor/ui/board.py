@@ -17,7 +17,7 @@ from ...rules import events, incidents
 from ...rules.delivery import is_waiting
 from ...rules.stored import Event
 from ...rules.task import UNFINISHED, Task
-from ..reports.pending import Pending, pending_tasks
+from ..reports.night import Pending, pending_tasks
 from ..reports.timeline import describe
 from ..reports.words import outcome_of
 from ..store.ledger import Ledger

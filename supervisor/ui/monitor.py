@@ -1,20 +1,241 @@
-"""The live page: every task of every project, or those of this process's own run, and the keys that act on them."""
+"""The live page: one task's panels and tabs, the list of every task or of one run's, and the keys that act on them."""
 
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from operator import add
 from typing import NamedTuple
 
-from ...rules.formats.units import format_duration
+from ...rules.formats.units import format_duration, format_size
 from ...rules.text import counted, one_line
-from ..reports.timeline import clock
-from ..reports.words import outcome_of, proof_label
+from ..base.threads import Background
+from ..reports.text import evidence_text
+from ..reports.timeline import SYMBOLS, check_words, clock, describe
+from ..reports.view import TaskView
+from ..reports.words import outcome_of, proof_label, spent, waiting_now
 from ..store.ledger import Ledger
-from ..tasks import decide, steer
+from ..store.project import Project, TaskFolder
+from ..store.recording import read_tail
+from ..tasks import decide, steer, work
 from ..tasks.queue_control import reply_in_the_background
-from .board import Board, OwnRun, Watched
-from .detail import Detail, state_label
-from .page import Footer, Line, Page, box, fit, moved, span, spread
+from .board import Board, Moment, OwnRun, Watched
+from .emulator import Emulator
+from .page import TONES, Footer, Line, Page, attempt, bar, box, fit, moved, span, spread, wrap
 from .tty import agent_size
+
+_REST = 9  # times the cost of catching up, so that a flood takes at most a tenth of a core
+_LONGEST_REST = 1.0
+DOCUMENTS: dict[str, Callable[[Project, str], str]] = {  # the tabs whose text is fetched in the background
+    "evidence": lambda project, task: evidence_text(TaskView(project, project.task(task))),
+    "diff": work.diff,
+}
+_MOST_CHARACTERS = 1_000_000
+_STYLES = {"diff ": "bold yellow", "@@": "cyan", "+": "green", "-": "red"}
+_STYLES |= {"  [PASS]": "green", "  [FAIL]": "red", "  [REVIEW]": "yellow"}
+
+
+def state_label(watched: Watched) -> tuple[str, str]:
+    """Its text and style."""
+    _, word, tone = watched.state
+    return f"{'●' if tone == 'info' else SYMBOLS[tone]} {word}", f"bold {TONES[tone] or 'cyan'}"
+
+
+def heading(name: str, title: str, state: tuple[str, str], facts: Sequence[str], width: int) -> Line:
+    right = [span(" "), span(*state), span("".join(f" · {fact}" for fact in facts) + " ", "dim")]
+    return spread([span(f" {name} ", "bold reverse cyan"), span(f" {one_line(title)}", "bold")], right, width)
+
+
+def task_head(watched: Watched, width: int) -> list[Line]:
+    task = watched.task
+    facts = [f"attempt {task.attempt}/{task.attempts}"] if task.attempt else []
+    if watched.running:
+        facts.append(format_duration(max(int(time.time() - watched.history.time_of("started")), 0)))
+    first = heading(task.id, task.title, state_label(watched), facts, width)
+    violations = span(f" {counted(task.violations, 'violation')} ", "bold red" if task.violations else "dim")
+    return [first, fit(_steps(watched), width), spread(_gauges(watched), [violations], width), *_banner(watched, width)]
+
+
+def _steps(watched: Watched) -> Line:
+    task, line = watched.task, Line()
+    for step in task.steps:
+        done = step in task.advanced or task.verdict in ("verified", "needs-review")
+        mark, style = ("✓", "green") if done else ("●", "bold cyan") if step == task.step else ("○", "dim")
+        line.append(span(f" {mark} {step} ", style))
+    checker = watched.checking and f"checker: {watched.checking['phase']}"
+    cost = (task.tokens or task.cost) and spent(task.tokens, task.cost)
+    facts = (task.verdict and f"proof: {proof_label(task)}", checker, task.agent, cost)
+    return [*line, *(span(f" · {fact}", "dim") for fact in facts if fact)]
+
+
+def _gauges(watched: Watched) -> Line:
+    """How a running task is doing, or what is left to do about one that is not."""
+    task, vitals, quiet_for = watched.task, watched.vitals, watched.quiet_for
+    if not vitals:
+        is_open = task.status != "active" and watched.state.tone in ("warn", "bad", "info")
+        return [span(" Next ", "dim"), span(outcome_of(task).advice(task))] if is_open else []
+    share = quiet_for / max(vitals.stall_limit, 0.001)
+    gauge = bar(share, 10, "green" if share < 0.5 else "yellow" if share < 1 else "red")
+    quiet = f" {format_duration(int(quiet_for))}/{format_duration(vitals.stall_limit)}"
+    load = f"  CPU {vitals.cpu[-1] if vitals.cpu else 0:.0%}  Mem {format_size(vitals.memory)}"
+    return [span(" Since progress ", "dim"), *gauge, span(quiet), span(load, "dim")]
+
+
+def _banner(watched: Watched, width: int) -> list[Line]:
+    """The newest alert that still stands."""
+    task, style = watched.task, "bold white on red"
+    if watched.lost:
+        text = f"✗ Its supervisor is gone. To resume: hguard run {task.id}"
+    elif limit := waiting_now(task):
+        text, style = f"! The task {limit}", "black on yellow"
+    elif watched.running and task.alerts and (alert := watched.history.latest.get(task.alerts[-1])):
+        text = "✗ " + (describe(alert) or ("", ""))[1]
+    else:
+        return []
+    return [fit([span(f" {text}".ljust(width), style)], width)]
+
+
+def timeline(moments: Iterable[Moment], width: int, stamp: Callable[[float], str] = clock) -> list[Line]:
+    lines = []
+    for at, tone, text in moments:
+        first, *rest = wrap(text, width - 11)
+        lines.append([span(stamp(at), "dim"), span(f" {SYMBOLS[tone]} {first}", TONES[tone])])
+        lines += [[span(" " * 11 + part, TONES[tone])] for part in rest]
+    return lines
+
+
+def latest_events(
+    moments: Sequence[Moment], width: int, height: int, stamp: Callable[[float], str] = clock
+) -> list[Line]:
+    return box("Timeline", timeline(moments[-height:], width - 4, stamp)[2 - height :], width, height)
+
+
+def screen_panel(screen: Emulator, width: int, height: int, preparation: str | None = None) -> list[Line]:
+    lines = [[span(preparation)]] if preparation else screen.lines(width - 4, height - 2)
+    return box("Agent", lines or [[span("No output yet", "dim")]], width, height)
+
+
+def _checks_and_files(watched: Watched, width: int, height: int) -> list[Line]:
+    lines = []
+    for check in list(watched.history.checks.values())[2 - height :]:
+        tone, what = check_words(check)
+        mark = "●" if check.state == "running" else "·" if tone == "info" else SYMBOLS[tone]
+        took = check.state if tone == "info" else format_duration(check.seconds or 0)
+        lines.append(spread([span(f"{mark} {what}", TONES[tone])], [span(f" {took}", "dim")], width - 4))
+    files = watched.vitals.files if watched.vitals else []
+    count = counted(watched.vitals.changed, "file") if watched.vitals else ""
+    return box("Checks, changes", [*lines, *([span(name)] for name in files)], width, height, count)
+
+
+class Follower:
+    """A session's screen, followed from any process."""
+
+    def __init__(self, folder: TaskFolder) -> None:
+        self._folder = folder
+        self.emulator = Emulator(80, 24)
+        self._session = self._position = 0
+        self._file: tuple[int, ...] = ()
+        self._rest_until = 0.0
+
+    def refresh(self) -> bool:
+        """Whether there was new output."""
+        try:
+            status = os.stat(self._folder.screen)
+        except OSError:
+            return False
+        file = status.st_ino, status.st_size, status.st_mtime_ns
+        if file == self._file or time.monotonic() < self._rest_until or not (tail := read_tail(self._folder)):
+            return False
+        self._file, began = file, time.thread_time()
+        if tail.session != self._session or not tail.start <= self._position <= tail.start + len(tail.data):
+            self.emulator, self._position = Emulator(tail.columns, tail.rows), tail.start
+        self.emulator.resize(tail.columns, tail.rows)
+        self.emulator.feed(tail.data[self._position - tail.start :])
+        self._session, self._position = tail.session, tail.start + len(tail.data)
+        self._rest_until = time.monotonic() + min((time.thread_time() - began) * _REST, _LONGEST_REST)
+        return True
+
+
+class Detail:
+    def __init__(self, watched: Watched) -> None:
+        self.watched, self.tab = watched, "overview"
+        self._maker, self._checker = Follower(watched.folder), Follower(watched.folder.checker())
+        self._job: Background[tuple[str, str]] | None = None  # fetches the tab's document
+        self._text, self._fetched_at = "", watched.task
+        self._top: int | None = 0  # the first line in sight; None follows the end
+        self._page, self._end = 1, 0
+
+    @property
+    def tabs(self) -> list[str]:
+        has_checker = "phase-began" in self.watched.history.latest
+        return ["overview", "screen", "timeline", *DOCUMENTS, *(["checker"] if has_checker else [])]
+
+    def refresh(self) -> bool:
+        return (self._checker if self.tab == "checker" else self._maker).refresh() or bool(self._job)
+
+    def open_tab(self, tab: str) -> None:
+        self.tab, self._top, self._job, self._text = tab, None if tab == "timeline" else 0, None, "Loading…"
+        if tab in DOCUMENTS:
+            self._fetch()
+
+    def press(self, key: str) -> None:
+        turns = {"tab": 1, "right": 1, "back-tab": -1, "left": -1}
+        if key in turns:
+            self.open_tab(self.tabs[(self.tabs.index(self.tab) + turns[key]) % len(self.tabs)])
+        elif key in list("123456789"[: len(self.tabs)]):
+            self.open_tab(self.tabs[int(key) - 1])
+        else:
+            top = moved(key, self._end if self._top is None else self._top, self._page, self._end)
+            self._top = None if self.tab == "timeline" and top == self._end else top
+
+    def tab_bar(self) -> Line:
+        tabs = (span(f"{n} {tab}", "bold reverse" if tab == self.tab else "dim") for n, tab in enumerate(self.tabs, 1))
+        return [part for tab in tabs for part in (tab, span(" "))]
+
+    def frame(self, width: int, height: int, preparation: str | None = None) -> list[Line]:
+        follower, history = self._checker if self.tab == "checker" else self._maker, self.watched.history
+        head = task_head(self.watched, width)
+        height -= len(head)
+        if self.tab == "overview":
+            rows, left = height * 3 // 5, width * 2 // 3
+            events = latest_events([*history.notable], left, height - rows)
+            low = map(add, events, _checks_and_files(self.watched, width - left, height - rows))
+            return [*head, *screen_panel(follower.emulator, width, rows, preparation), *low]
+        if self.tab in ("screen", "checker"):
+            return head + screen_panel(follower.emulator, width, height)
+        if self.tab == "timeline":
+            lines = timeline(sorted([*history.notable, *history.quiet], key=lambda one: one.time), width - 4)
+        else:
+            lines = _styled(self._document(), width - 4)
+        self._page, self._end = max(height - 3, 1), max(len(lines) - height + 2, 0)
+        first = self._end if self._top is None else min(self._top, self._end)
+        note = f"{first + 1}-{first + height - 2} of {len(lines)}" if self._end else ""
+        return head + box(self.tab.title(), lines[first : first + height], width, height, note)
+
+    def _fetch(self) -> None:
+        document, self._fetched_at = DOCUMENTS[self.tab], self.watched.task
+        self._job = Background(lambda: attempt(lambda: document(self.watched.project, self.watched.task.id)))
+
+    def _document(self) -> str:
+        if self._job and self._job.is_done:
+            self._text, self._job = self._job.result()[1] or "Nothing to show", None
+            if len(self._text) > _MOST_CHARACTERS:
+                self._text = f"{self._text[:_MOST_CHARACTERS]}\n\nCut short. hguard diff and status show it all."
+        # Evidence follows the task. A diff is costly, and one that moved while it was read would mislead.
+        if self.tab == "evidence" and not self._job and self._fetched_at != self.watched.task:
+            self._fetch()
+        return self._text
+
+
+@lru_cache(maxsize=1)
+def _styled(text: str, width: int) -> list[Line]:
+    """Wrapped and never cropped: the end of a long line may be just what a review must see."""
+    lines = []
+    for line in text.removesuffix("\n").split("\n"):
+        style = next((style for start, style in _STYLES.items() if line.startswith(start)), "")
+        lines += [[span(part, style)] for part in wrap(line, width)]
+    return lines
+
 
 _WAIVER = "Accept and apply {}, unverified? Your waiver is recorded."
 _MOVES = (
@@ -127,8 +348,8 @@ class Monitor(Page):
 
     def frame(self, width: int, height: int) -> list[Line]:
         detail = self._detail
-        hints = [(key, _ACTIONS[key].word) for key in self._offers(detail.watched)] if detail else []
-        hints = [("?", "help"), ("q", "quit"), *hints]
+        hints = [("?", "help")] if self._run.stop else [("?", "help"), ("q", "quit")]
+        hints += [(key, _ACTIONS[key].word) for key in self._offers(detail.watched)] if detail else []
         if detail and self._is_single:
             if self._run.resize and self._size != (size := agent_size(width, height)):
                 self._size = size

@@ -15,8 +15,8 @@ from ...rules.text import BadFile, one_line
 from ..reports.timeline import SYMBOLS
 from . import tty
 from .board import Moment
-from .detail import heading, latest_events, screen_panel
 from .emulator import Emulator
+from .monitor import heading, latest_events, screen_panel
 from .page import TONES, Footer, Line, Page, print_frame, span
 from .views import agent_lines, own_line
 

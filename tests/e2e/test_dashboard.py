@@ -97,7 +97,7 @@ def test_a_crash_of_the_session_restores_the_terminal(notes, flags):
 
 
 def test_a_crash_of_the_dashboard_leaves_the_session_running(notes):
-    with sabotaged(notes, "ui.detail.Detail.frame", "echo ready; while sleep 0.3; do echo on; done") as terminal:
+    with sabotaged(notes, "ui.monitor.Detail.frame", "echo ready; while sleep 0.3; do echo on; done") as terminal:
         terminal.shows("ready")
         (notes.home / "crash").touch()
         terminal.shows("The dashboard failed")

@@ -6,7 +6,7 @@ import pytest
 
 from hguard.supervisor.store.project import TaskFolder
 from hguard.supervisor.store.recording import Recorder, last_lines
-from hguard.supervisor.ui.detail import Follower
+from hguard.supervisor.ui.monitor import Follower
 
 REFUSAL = "! Refused done: steps are open"
 
@@ -67,7 +67,7 @@ def test_the_last_lines_are_plain_and_outlive_the_supervisor(folder):
 
 
 def test_a_follower_keeps_a_full_screen_program_whole_while_the_file_is_replaced(folder, monkeypatch):
-    monkeypatch.setattr("hguard.supervisor.ui.detail._REST", 0)
+    monkeypatch.setattr("hguard.supervisor.ui.monitor._REST", 0)
     recorder, follower = Recorder(folder, 1, "t", (40, 5)), Follower(folder)
     recorder.output(b"drawn once")
     for number in range(100):

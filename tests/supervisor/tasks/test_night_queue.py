@@ -13,9 +13,8 @@ from hguard.rules import events
 from hguard.rules.findings import Doubt, Finding
 from hguard.supervisor.base.errors import UsageError
 from hguard.supervisor.cli.queue import as_last_time, send_card
-from hguard.supervisor.reports.night import recent_night
+from hguard.supervisor.reports.night import pending_tasks, recent_night
 from hguard.supervisor.reports.night_text import night_text
-from hguard.supervisor.reports.pending import pending_tasks
 from hguard.supervisor.reports.text import night_markdown
 from hguard.supervisor.settings.options import Options
 from hguard.supervisor.store.locks import locked

@@ -7,8 +7,7 @@ from rich.cells import cell_len
 from hguard.rules.incidents import STALLED
 from hguard.supervisor.store.recording import Recorder
 from hguard.supervisor.ui.board import Board
-from hguard.supervisor.ui.detail import DOCUMENTS, Detail
-from hguard.supervisor.ui.monitor import table
+from hguard.supervisor.ui.monitor import DOCUMENTS, Detail, table
 from hguard.supervisor.ui.page import wrap
 from support.boards import STEPS, Staged
 
