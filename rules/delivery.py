@@ -41,8 +41,6 @@ _REFUSALS: Mapping[Holding, str] = {
 
 
 class TreeState(NamedTuple):
-    """The user's working tree at one moment."""
-
     head: str | None
     branch: str | None
     dirty: list[str]  # changed or new, less the record

@@ -199,14 +199,11 @@ class Trail(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """The project's answer."""
-
     is_own: bool  # the user's files or their branch hold its commits' change
     is_committed: bool  # their branch does
     is_stacked: bool  # the branch of --onto does
     has_files: bool  # it has such a change at all
     has_results: bool  # none of those is missing
-    was_reverted: Callable[[], bool]
     branches: Collection[str]
 
 
@@ -237,10 +234,7 @@ def standing(task: Task, trail: Trail, found: Answer) -> Task:
     is_own = found.is_own and (found.has_files or not is_last_on_the_stack or not trail.was_undone)
     if is_own and found.has_results:
         return replace(task, applied=True, undone=False, onto=None)
-    if found.has_files:
-        is_taken_out = trail.was_undone or (not is_own and found.was_reverted())
-    else:
-        is_taken_out = trail.was_undone or trail.is_delivered
+    is_taken_out = trail.was_undone or (trail.is_delivered and not found.has_files)
     if is_taken_out and not is_last_on_the_stack:
         return replace(task, applied=False, undone=True, onto=None)
     if found.is_stacked and (found.has_files or (is_last_on_the_stack and not trail.was_undone)):

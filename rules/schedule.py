@@ -48,7 +48,6 @@ class Schedule:
         self.standings: dict[str, Standing] = dict.fromkeys(parents, "due")
 
     def next(self) -> str | None:
-        """The first task that may start now."""
         due = (key for key, standing in self.standings.items() if standing == "due")
         return next((key for key in due if all(self.standings[one] == "built" for one in self.parents[key])), None)
 

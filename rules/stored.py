@@ -26,7 +26,6 @@ class Event:
 
     @property
     def body(self) -> Body:
-        """`data`, with its types."""
         if self.kind not in KINDS:
             return Note(f"An event that this hguard does not know: {self.kind}")
         return convert(self.data, KINDS[self.kind])
@@ -51,7 +50,6 @@ def field_types(kind: type[Struct]) -> list[tuple[str, Any]]:
 
 
 def fold(task: Task, event: Event) -> Task:
-    """The task after one more event."""
     body = event.body
     if isinstance(body, events.Delivery | events.Cleaned):
         return task

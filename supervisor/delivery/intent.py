@@ -157,7 +157,6 @@ def recover(project: Project) -> str | None:
 
 
 def to_run(root: Path, swaps: Sequence[Swap]) -> list[str]:
-    """What the user must do, now that these files have changed."""
     from ...rules.ecosystems.commands import (  # slow to load, and `status` needs neither
         installs_after,
         migrations_after,

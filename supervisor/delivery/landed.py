@@ -71,7 +71,6 @@ class _Inquiry:
             for (task, marks), built_on_it in zip(self._marks.items(), later, strict=True)
         }
         self._kept = read_cache(self._file, dict[str, Holdings]) or {}
-        self._ancestors: dict[str, set[str]] = {}
 
     def ask(self, state: TreeState, only_here: bool) -> dict[str, Answer]:
         before, every = dict(self._kept), list(self._marks)
@@ -79,11 +78,11 @@ class _Inquiry:
         touched = set(state.dirty).intersection(one.path for marks in self._marks.values() for one in marks.files)
         files = self._repository.snapshot(state._replace(dirty=list(touched)), with_untracked=True)
         here = committed if files == state.head else self._held(files, every, committed)
-        named = {branch for task in every for branch in (self.trails[task].onto, self.trails[task].home) if branch}
-        others = {
-            branch: self._on(branch, self._branches.get(branch), self._wanting(branch))
-            for branch in named - {state.branch}
-        }
+        wanting: dict[str, list[str]] = {}
+        for task in every:
+            for branch in {self.trails[task].onto, self.trails[task].home} - {None, state.branch}:
+                wanting.setdefault(branch or "", []).append(task)
+        others = {branch: self._on(branch, self._branches.get(branch), tasks) for branch, tasks in wanting.items()}
         if self._kept != before:
             write_json(self._file, self._kept)
         now = _versions(self._git, files)
@@ -107,7 +106,6 @@ class _Inquiry:
                 is_stacked=holds(trail.onto, here),
                 has_files=bool(self._marks[task].files),
                 has_results=self._has_results(self._marks[task], trail),
-                was_reverted=partial(self._was_in, trail, state.head, only_here),
                 branches=self._branches.keys(),
             )
 
@@ -115,9 +113,6 @@ class _Inquiry:
 
     def _key(self, task: str) -> str:
         return f"{task} {self._marks[task].commit[:12]} {self.trails[task].was_undone}"
-
-    def _wanting(self, branch: str) -> list[str]:
-        return [task for task in self._marks if branch in (self.trails[task].onto, self.trails[task].home)]
 
     def _on(self, branch: str, tip: str | None, tasks: Sequence[str]) -> Holdings:
         if not tip:
@@ -152,15 +147,6 @@ class _Inquiry:
             for one in marks.results
         )
         return bool(marks.files) or not marks.results or any(there)
-
-    def _was_in(self, trail: Trail, head: str | None, only_here: bool) -> bool:
-        """The commit that landed is still in the history of its branch."""
-        last = trail.last
-        if not (last and last.commit and (tip := head if only_here else self._branches.get(last.branch or "", head))):
-            return False
-        if tip not in self._ancestors:
-            self._ancestors[tip] = set(self._git("rev-list", f"--max-count={10 * _MOST_COMMITS}", tip).split())
-        return last.commit in self._ancestors[tip]
 
 
 class _History:

@@ -108,7 +108,6 @@ class Work:
 
     @property
     def options(self) -> Options:
-        """Those that it was started with."""
         return kept[1] if (kept := remembered(self.workspace.folder.request)) else Options()
 
     @property

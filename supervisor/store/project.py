@@ -67,7 +67,6 @@ class TaskFolder:
         self.attached = self.root / "attached"  # by the agent
 
     def checker(self, home: str = "home") -> "TaskFolder":
-        """The same places for the task's checker."""
         folder = TaskFolder(self.root.parent.name, f"{self.root.name}/checker")
         folder.home = folder.root / home
         return folder

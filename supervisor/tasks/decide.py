@@ -23,8 +23,6 @@ from .stack import Stack, named
 from .steer import idle, stop
 from .work import work_of, workspace_of
 
-_TRUNKS = ("main", "master", "trunk", "develop")
-
 
 @contextmanager
 def as_it_is(project: Project, only_here: bool = False) -> Iterator[set[str]]:
@@ -80,7 +78,6 @@ def accept(project: Project, task_id: str, force: bool = False, no_apply: bool =
 
 
 def apply(project: Project, name: str, force: bool = False) -> str:
-    """A task, or a branch of them."""
     with as_it_is(project, only_here=isinstance(named(project, name), Stack)):
         if isinstance(found := named(project, name), Stack):
             return _apply_branch(found, force)
@@ -111,9 +108,7 @@ def undo(project: Project, task_id: str, force: bool = False) -> str:
         work, later, home = Work(project, journal), _built_on(project, task), trails_of(project)[task.id].home
         work.require_objects()
         those = f" {listing(later)} built on it." if later else ""
-        here, tips = repository.state().branch, repository.branches()
-        is_merged = home in tips and here in _TRUNKS and repository.git.is_ancestor(tips[home], tips.get(here, ""))
-        if not (task.onto or force or is_merged) and home in tips and home != here:
+        if not (task.onto or force) and home in repository.branches() and home != repository.state().branch:
             raise HguardError(
                 f"{task.id} was not undone: it landed on {home}, which is not checked out. Check that out first. "
                 f"To take it out of what is checked out instead, with no checks: hguard undo {task.id} --force"

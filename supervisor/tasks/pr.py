@@ -44,7 +44,6 @@ class _Request(NamedTuple):
 
 
 def propose(project: Project, request: _Request) -> str:
-    """Once it is pushed."""
     git, (remote, branch, commit, base_branch, base, title, body) = repository_of(project).git, request
     lines = [f"Pushed {branch} to {remote}."]
     # The commits are verified as they are, so their messages cannot be changed.

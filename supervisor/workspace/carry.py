@@ -80,7 +80,6 @@ def is_plain_folder(root: Path, path: str) -> bool:
 
 
 def exclude(checkout: Path, paths: Iterable[str]) -> None:
-    """Have git ignore these folders in a new clone."""
     with (checkout / ".git/info/exclude").open("ab") as file:
         file.write(b"\n" + exclude_lines(f"{path}/" for path in paths))
 

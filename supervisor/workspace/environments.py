@@ -42,7 +42,6 @@ class Environments:
         draft.rename(self._folder / key)
 
     def failures(self) -> dict[str, str]:
-        """The causes of those that failed lately."""
         files = sorted(self._folder.glob(".failures/*"))
         return {file.name: file.read_text() for file in files if time.time() - file.stat().st_mtime < FAILURE_LASTS}
 

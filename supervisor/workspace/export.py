@@ -177,7 +177,6 @@ def _import(workspace: Workspace, pack: IO[bytes], home: Path, known: Collection
 
 
 def changes(git: Git, before: str, after: str) -> list[Change]:
-    """Between two commits that are given by id."""
     room = MAX_CHANGED_FILES * 300
     listed = git.head_of_output(room, "diff-tree", "-r", "-z", "--no-renames", before, after)
     fields = os.fsdecode(listed).split("\0")[:-1]

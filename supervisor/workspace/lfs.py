@@ -150,7 +150,6 @@ def lend(users_store: Path, store: Path, lent: Git, object_format: str) -> None:
 
 
 def pointers(git: Git, blobs: Collection[str]) -> dict[str, Pointer]:
-    """Those of the blobs that are pointers."""
     if not (small := [blob for blob, size in git.sizes(blobs).items() if size < MAX_POINTER_BYTES]):
         return {}
     with git.blobs() as content:

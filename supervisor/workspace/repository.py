@@ -263,7 +263,6 @@ def make_git_dir(git_dir: Path, object_format: str, head: str, config: str = "")
 
 
 def exclude_lines(paths: Iterable[str]) -> bytes:
-    """Gitignore patterns for exactly these paths."""
     escaped = (re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?") for path in paths)
     return os.fsencode("".join(f"/{path}\n" for path in escaped))
 

@@ -72,7 +72,6 @@ def for_checks(workspace: Workspace) -> Untracked:
 
 
 def edits(folder: TaskFolder) -> Iterator[File]:
-    """Those that the agent has changed."""
     theirs = kept(folder)
     for path in theirs.paths:
         if (file := file_at(folder.workspace, path)) and file != file_at(theirs.folder, path):

@@ -73,12 +73,13 @@ class Workspace:
         options, home = self.options, home or scratch / "home"
         for folder in (home, scratch / "sandbox"):
             folder.mkdir(parents=True, exist_ok=True)
+        holdout = [Path(options.holdout)] if options.holdout else []
         return Policy(
             workspace=Mount(checkout, self.repository.root, access),
             home=home,
             scratch=scratch / "sandbox",
             mounts=(*self.objects.mounts(), *self._lent_outside, *self._linked_dependencies(), *mounts),
-            hidden=self._hidden(),
+            hidden=(state_home(), config_file().parent, self.repository.root, *holdout),
             programs=self._interpreters(),
             pass_env=tuple(options.env),
             env={**self._for_python(checkout), **(env or {})},
@@ -126,10 +127,6 @@ class Workspace:
         layer, given = self.seen_at(checkout) / record.parent.relative_to(checkout), self.options.env
         paths = [str(layer), allowed_variables(os.environ, given).get("PYTHONPATH")]
         return {"PYTHONPATH": ":".join(filter(None, paths))}
-
-    def _hidden(self) -> tuple[Path, ...]:
-        holdout = [Path(self.options.holdout)] if self.options.holdout else []
-        return state_home(), config_file().parent, self.repository.root, *holdout
 
     def _own_dependency_folders(self) -> list[Path]:
         """Untracked ones only: a cloned repository must not widen the sandbox with a link."""
