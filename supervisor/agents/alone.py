@@ -19,10 +19,9 @@ from ...sandbox.network.judgement import places
 from ...sandbox.policy import Connection, Mount, Network, Policy, SandboxError
 from ...sandbox.process import Outcome, run
 from ..base.errors import MachineError
-from ..base.files import read_or_empty, write_atomically
+from ..base.files import Busy, locked, read_or_empty, write_atomically
 from ..base.places import config_file, state_home
 from ..settings.options import Options
-from ..store.locks import Busy, locked
 from .base import Agent, Command, Launch, ProviderError
 from .logins import Renewing
 from .program import Program

@@ -1,12 +1,17 @@
-"""Reading and writing hguard's own files, and those that a person wrote."""
+"""Reading, writing and locking hguard's own files, and reading those that a person wrote."""
 
+import fcntl
 import os
 import stat
+import threading
+import time
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ...rules.folders import CACHES
 from ...rules.text import BadFile, decode
+from .errors import Cancelled
 
 MAX_SETTINGS_BYTES = 64 * 1024
 NOT_WORK = frozenset((".git", *CACHES))
@@ -78,3 +83,44 @@ def disk_use(top: Path) -> Iterator[int]:
     """The bytes that each thing in it takes. Of a file with several names, each has its share."""
     for _, status in walk(top):
         yield status.st_blocks * 512 // (1 if stat.S_ISDIR(status.st_mode) else status.st_nlink or 1)
+
+
+class Busy(Exception):
+    """Another process holds the lock."""
+
+
+@contextmanager
+def locked(path: Path, wait: float | None = None, cancel: threading.Event | None = None) -> Iterator[int]:
+    """Hold the lock, waiting for it without end or for `wait` seconds. Yields its descriptor.
+
+    The kernel releases it when its holder dies, so none is ever stale.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        give_up = time.monotonic() + (wait or 0)
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait is None and not cancel else fcntl.LOCK_NB))
+                break
+            except BlockingIOError:
+                if cancel and cancel.is_set():
+                    raise Cancelled from None
+                if wait is not None and time.monotonic() >= give_up:
+                    raise Busy(path) from None
+                time.sleep(0.02)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def is_held(path: Path) -> bool:
+    """By someone who means to keep it: another look like this one does not count."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    return False

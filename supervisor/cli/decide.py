@@ -14,14 +14,13 @@ from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted, listing, plain
 from ..base.errors import HguardError, UsageError
-from ..delivery.landed import ask_what_has_landed
+from ..delivery.landed import Stack, ask_what_has_landed, named
 from ..reports.text import hidden_tests
 from ..reports.timeline import describe
 from ..store.project import Project
 from ..tasks import decide, steer, work
 from ..tasks import preview as serving
 from ..tasks.pr import open_pull_request
-from ..tasks.stack import Stack, named
 from ..tasks.work import NotLanded
 from ..tasks.work import clean as clean_task
 from ..workspace.environments import Environments

@@ -26,6 +26,7 @@ from ..alerts.card import QUEUE_RULE
 from ..alerts.courier import Courier, raise_alert
 from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError
+from ..base.files import is_held
 from ..base.worker import Worker
 from ..delivery.intent import recover
 from ..delivery.landed import ask_what_has_landed
@@ -33,7 +34,6 @@ from ..reports.night import MAX_QUEUE_BYTES, Night, Pending, pending_tasks
 from ..reports.night_text import night_text
 from ..session.loop import INTERRUPTED, stop_signals
 from ..settings.options import Options, layered, load_config, remembered
-from ..store.locks import is_held
 from ..store.project import Project, current_folder, queue_folder
 from ..tasks.queue import Orders, Queue, queue_name, running_already
 from ..tasks.queue_control import follow, in_the_background, read_or_refuse, source_name, stop_command, stop_queue

@@ -19,11 +19,11 @@ from ...rules.schedule import next_time
 from ...rules.text import plain
 from ...sandbox.owner import become_owner
 from ..base.errors import HguardError, UsageError, explained
+from ..base.files import is_held
 from ..delivery.intent import recover
 from ..delivery.landed import ask_what_has_landed
 from ..delivery.state_file import import_kept_state
 from ..settings.options import SETTINGS
-from ..store.locks import is_held
 from ..store.project import Project, current_folder, find_root, open_project
 
 DOLLARS = click.FloatRange(0, 1e9, min_open=True)

@@ -12,18 +12,16 @@ from ...rules.formats.units import format_size
 from ...rules.stored import Event
 from ...rules.task import UNFINISHED, Task, task_number, timestamp
 from ...rules.text import counted, one_line
-from ..base.files import disk_use
-from ..delivery.landed import ask_what_has_landed
+from ..base.files import disk_use, is_held
+from ..delivery.landed import Stack, ask_what_has_landed, named
 from ..reports.night import Night, pending_tasks, recent_night
 from ..reports.text import evidence_markdown, evidence_text, night_markdown
 from ..reports.timeline import describe
 from ..reports.view import TaskView
 from ..reports.words import outcome_of, proof_label, waiting_now
 from ..settings.options import load_config
-from ..store.locks import is_held
 from ..store.project import Journal, Project, current_folder, project_folder
 from ..store.recording import read_tail
-from ..tasks.stack import Stack, named
 from ..ui.views import agent_lines, own_line
 from ..workspace.environments import Environments
 from . import shared

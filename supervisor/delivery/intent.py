@@ -19,8 +19,7 @@ from ...rules.events import Applied, Unapplied, Undone
 from ...rules.text import listing
 from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, explained
-from ..base.files import is_real_folder, read_or_empty, write_atomically
-from ..store.locks import Busy, locked
+from ..base.files import Busy, is_real_folder, locked, read_or_empty, write_atomically
 from ..store.project import Journal, Project, TaskFolder, format_mark, project_folder, write_json
 from ..workspace.git import Git
 from ..workspace.repository import INTENT, repository_of

@@ -30,11 +30,10 @@ from ...rules.text import listing, one_line
 from ...rules.verdict.claim import Change
 from ...sandbox.files import remove_tree
 from ..base.errors import Cancelled, HguardError, MachineError, UsageError
-from ..base.files import read_or_empty
+from ..base.files import locked, read_or_empty
 from ..base.masking import Masker
 from ..settings.options import check_options, layered, load_config, with_named_files
 from ..settings.rulebook import read_rulebook
-from ..store.locks import locked
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
 from ..verifier.verify import Verifier

@@ -15,7 +15,6 @@ from ...sandbox.files import read_part_inside, remove_tree
 from ...sandbox.policy import SandboxError
 from ..base.errors import HguardError
 from ..base.files import read_or_empty, write_atomically
-from ..base.threads import Background
 from ..settings.options import Options, remembered
 from ..store.project import Journal, Project, TaskFolder, write_json
 from ..workspace import outputs, untracked
@@ -268,21 +267,17 @@ def put_aside(journal: Journal, folder: TaskFolder) -> list[SideWork]:
     return [work for work in aside.work if (folder.imports / ref_of(work)).exists()] if aside else []
 
 
-def last_export(workspace: Workspace, base: str) -> Export:
-    return export(workspace, base, everything=True, side=True)
-
-
-def put_away(journal: Journal, workspace: Workspace, begun: Background[Export] | None = None) -> str:
+def put_away(journal: Journal, workspace: Workspace) -> str:
     """Remove a finished task's workspace, unless it holds the only copy of some work. Returns what to say of that.
 
-    Of an unfinished task it only records work that was too quick for the watcher. `begun` is its `last_export`.
+    Of an unfinished task it only records work that was too quick for the watcher.
     """
     task, folder = journal.task, workspace.folder
     is_finished = task.status in ("completed", "declined")
     if not task.base or (task.worked and not is_finished) or not has_workspace(journal, folder):
         return ""
     try:
-        found = begun.result() if begun else last_export(workspace, task.base)
+        found = export(workspace, task.base, everything=True, side=True)
         side = side_work_of(workspace, task, found)
         _record_work(journal, workspace, task.base, [found.head, *(work.object for work in side if work.undelivered)])
         if not is_finished:

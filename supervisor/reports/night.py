@@ -13,9 +13,8 @@ from ...rules.formats.items import Item, Items, known_by, parents_of
 from ...rules.schedule import Obstacle, Schedule, Standing, standing_of
 from ...rules.task import Task, task_id, task_number, timestamp
 from ...rules.text import BadFile, counted, listing, one_line
-from ..base.files import read_text
+from ..base.files import is_held, read_text
 from ..base.masking import Masker, secrets_in
-from ..store.locks import is_held
 from ..store.project import Project, QueueFolder, QueuePlan, queue_folders, stamp_of
 from .view import TaskView, held_back
 from .words import few, holding, outcome_of, spent

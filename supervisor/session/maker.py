@@ -13,13 +13,11 @@ from ...rules.text import listing
 from ...sandbox.policy import Connection
 from ..alerts.courier import Alarm
 from ..base.errors import MachineError
-from ..base.files import read_or_empty
-from ..base.threads import Background
+from ..base.files import is_held, read_or_empty
 from ..delivery.land import land_unasked
 from ..delivery.landed import ask_what_has_landed
-from ..delivery.work import Conflict, Work, last_export, put_away, waiting_results, with_parents
+from ..delivery.work import Conflict, Work, put_away, waiting_results, with_parents
 from ..gate.endings import end_session
-from ..store.locks import is_held
 from ..store.project import Journal, queue_folder
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
@@ -84,7 +82,6 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
                 commands.close()
             end_session(journal, session.alarm, Ended("incomplete", reason=ending.reason))
     task = journal.task
-    exporting = Background(lambda: last_export(workspace, base)) if task.status == "completed" else None
     if is_waiting(task):
         work = Work(settings.project, journal, workspace)
         may_have_moved = bool(settings.queue or task.onto or task.after)
@@ -92,7 +89,7 @@ def _work_and_deliver(settings: Settings, session: Session, view: View, workspac
         if not options.no_apply:
             conflict = loop.meanwhile(lambda: land_unasked(work, may_have_moved, verifier, loop.stopping))
     if task.status in ("completed", "declined") or not (task.worked or loop.ending):
-        loop.meanwhile(lambda: put_away(journal, workspace, exporting))
+        loop.meanwhile(lambda: put_away(journal, workspace))
     is_free = journal.task.branch and not (loop.ending or has_workspace(journal, workspace.folder))
     return conflict if is_free and not journal.last(Conflicted) else None
 
@@ -112,7 +109,7 @@ def _prepare(
     """Before the agent starts: the task's base, which is returned, the baseline and the workspace."""
     based = journal.last(Based) if has_workspace(journal, workspace.folder) else None
     state, base = loop.meanwhile(lambda: _pin_base(settings, journal, workspace, based))
-    workspace.ignored, workspace.starting_from = state.ignored, state
+    workspace.ignored = state.ignored
     workspace.checks_get_untracked = not state.is_elsewhere
     settings.masker.add(known_to(workspace))
     has_baseline = settings.rulebook.checks or settings.options.holdout or settings.rulebook.procedure.app
@@ -135,7 +132,7 @@ def _prepare(
         journal.record(replace(based, start_branch=_branch_of(settings, state)))
     elif workspace.folder.sharing.exists():
         loop.meanwhile(lambda: sharing.make_private(workspace.folder))
-    workspace.mounted, workspace.withheld, workspace.starting_from = based.mounted, based.withheld, None
+    workspace.mounted, workspace.withheld = based.mounted, based.withheld
     if patterns := settings.rulebook.procedure.protected:
         ignored = [form for path in state.ignored for form in (path, f"{path}/")]
         if idle := unmatched_patterns(patterns, [*workspace.imports.entries(base), *state.dirty, *ignored]):

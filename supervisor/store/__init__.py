@@ -1,1 +1,1 @@
-"""What hguard keeps: the ledger, recordings, locks, and where they lie."""
+"""What hguard keeps: the ledger, recordings, and where they lie."""

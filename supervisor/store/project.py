@@ -18,10 +18,9 @@ from ...rules.stored import Event, masked
 from ...rules.task import Task, task_id, task_number
 from ...rules.text import one_line
 from ..base.errors import UsageError
-from ..base.files import read_or_empty, write_atomically
+from ..base.files import is_held, read_or_empty, write_atomically
 from ..base.places import has_git, state_home
 from .ledger import AnyBody, Ledger
-from .locks import is_held
 
 
 def project_folder(project_id: str) -> Path:

@@ -12,14 +12,13 @@ from ..base.errors import HguardError, UsageError, explained
 from ..base.places import has_git
 from ..delivery.intent import recover
 from ..delivery.land import RedCombination, keep, land_branch, land_task, take_back
-from ..delivery.landed import ask_what_has_landed, trails_of
+from ..delivery.landed import Stack, ask_what_has_landed, named, trails_of
 from ..delivery.survey import Blocked
 from ..delivery.work import Conflict, Patch, Work, put_away
 from ..reports.view import held_back
 from ..store.project import Journal, Project
 from ..workspace.export import changes
 from ..workspace.repository import repository_of, stored_marks
-from .stack import Stack, named
 from .steer import idle, stop
 from .work import work_of, workspace_of
 

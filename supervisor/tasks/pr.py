@@ -14,7 +14,7 @@ from ...rules.text import counted, listing, one_line
 from ..base.errors import HguardError, UsageError
 from ..base.files import write_atomically
 from ..delivery.land import Landing, RedCombination
-from ..delivery.landed import trails_of
+from ..delivery.landed import Stack, named, trails_of
 from ..delivery.survey import Plan
 from ..delivery.work import Conflict, Patch, Work
 from ..reports.night import Night
@@ -24,7 +24,6 @@ from ..reports.words import unlinked
 from ..store.project import Journal, Project, project_folder
 from ..workspace.repository import Repository, repository_of
 from .decide import as_it_is, work_on
-from .stack import Stack, named
 from .steer import idle
 
 _MOST_BODY = 60_000  # bytes. GitHub takes 65,536 characters, and Linux 128 KB in one argument

@@ -16,6 +16,7 @@ from ...sandbox.files import remove_tree
 from ...sandbox.network.acceptor import Acceptor
 from ..base.errors import HguardError, UsageError
 from ..base.masking import Masker
+from ..delivery.landed import Stack
 from ..settings.options import Options, layered, load_config, remembered
 from ..settings.rulebook import read_rulebook
 from ..store.project import Project, TaskFolder
@@ -27,7 +28,6 @@ from ..workspace import outputs
 from ..workspace.export import changes
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace
-from .stack import Stack
 from .work import handed_over, workspace_of
 
 

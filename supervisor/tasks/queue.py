@@ -25,23 +25,21 @@ from ...rules.task import Task
 from ...rules.text import counted
 from ..alerts.settings import alerting_of
 from ..base.errors import Cancelled, HguardError, UsageError, explained
-from ..base.files import write_atomically
+from ..base.files import Busy, is_held, locked, write_atomically
 from ..base.threads import Background
 from ..base.worker import Worker
 from ..delivery.land import Landing, RedCombination
-from ..delivery.landed import ask_what_has_landed
+from ..delivery.landed import ask_what_has_landed, stack_of
 from ..reports.night import known_tasks, masked_item
 from ..reports.view import held_back
 from ..reports.words import headline
 from ..settings.options import Options, load_config
 from ..settings.rulebook import read_rulebook
-from ..store.locks import Busy, is_held, locked
 from ..store.project import Project, QueuePlan, queue_folder, write_json
 from ..workspace.repository import repository_of, state_of, use_of
 from .decide import work_on
 from .queue_control import FollowedFile, land_what_is_left, source_name, stop_command
 from .run import Job
-from .stack import stack_of
 
 _TICK = 0.1
 _SERVED = "These issues are being served from this project already."

@@ -14,13 +14,13 @@ from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError, explained
+from ..base.files import Busy, is_held, locked
 from ..base.worker import Worker
 from ..delivery.land import keep, land_unasked
 from ..delivery.work import Work, put_away
 from ..reports.night import read_queue_file
 from ..session.settings import checked_text, is_id
 from ..settings.options import Options, remembered
-from ..store.locks import Busy, is_held, locked
 from ..store.project import Project, queue_folder, stamp_of
 from .run import Job
 from .steer import idle, journal_of

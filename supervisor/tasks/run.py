@@ -19,6 +19,7 @@ from ...sandbox.owner import become_owner
 from ..agents.alone import version_notice
 from ..alerts.courier import Alarm, Courier
 from ..base.errors import Cancelled, UsageError, explained
+from ..base.files import Busy, locked
 from ..base.threads import Background
 from ..delivery.intent import recover
 from ..delivery.state_file import import_kept_state, write_state
@@ -28,7 +29,6 @@ from ..session.maker import supervise
 from ..session.settings import Settings, StandIns, checked_text, is_id, read_settings, task_with_text
 from ..session.view import Controls, View
 from ..settings.options import Options, remember
-from ..store.locks import Busy, locked
 from ..store.project import Journal, Project, find_root, open_project
 from ..workspace.repository import check_branch, repository_of
 from .steer import companion, mark_lost, mark_orphans

@@ -17,11 +17,11 @@ from ..alerts.courier import Alarm, Courier, push_result
 from ..alerts.settings import Alerting, alerting_of
 from ..base import worker
 from ..base.errors import HguardError, explained
+from ..base.files import Busy, is_held, locked
 from ..delivery.state_file import write_state
 from ..gate.endings import end_session
 from ..settings.options import load_config
 from ..store.ledger import Ledger
-from ..store.locks import Busy, is_held, locked
 from ..store.project import Journal, Project
 
 _WINDING_UP = 30.0  # how long a supervisor may hold a task after its end

@@ -13,6 +13,7 @@ from ...rules.verdict.claim import why_unfiltered
 from ...sandbox.files import remove_tree
 from ..base.errors import HguardError, UsageError, explained
 from ..delivery.intent import only_copies, recover
+from ..delivery.landed import Stack, named
 from ..delivery.work import Work, kept_commit, put_aside, side_work_of
 from ..reports.words import outcome_of
 from ..settings.options import Options, load_config
@@ -24,7 +25,6 @@ from ..workspace.git import Git
 from ..workspace.repository import repository_of, stored_marks, use_of, version_on_disk
 from ..workspace.smudge import place
 from ..workspace.workspace import Workspace
-from .stack import Stack, named
 from .steer import idle, journal_of
 
 _MAX_DIFF = 32 * 1024 * 1024

@@ -17,11 +17,11 @@ from ...rules import events, incidents
 from ...rules.delivery import is_waiting
 from ...rules.stored import Event
 from ...rules.task import UNFINISHED, Task
+from ..base.files import is_held
 from ..reports.night import Pending, pending_tasks
 from ..reports.timeline import describe
 from ..reports.words import outcome_of
 from ..store.ledger import Ledger
-from ..store.locks import is_held
 from ..store.project import Project, queue_folders, stamp_of
 from ..watch.watcher import Vitals
 

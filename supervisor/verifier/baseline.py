@@ -23,9 +23,8 @@ from ...sandbox.environment import allowed_variables, installation
 from ...sandbox.linux.host import KERNEL_FOLDERS, listening_ports
 from .. import VERSION
 from ..base.errors import UsageError
-from ..base.files import write_atomically
+from ..base.files import locked, write_atomically
 from ..settings.rulebook import Folder
-from ..store.locks import locked
 from ..workspace import carry
 from ..workspace.checkout import dependencies
 from ..workspace.environments import Environments

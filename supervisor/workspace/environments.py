@@ -8,8 +8,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from ...sandbox.files import remove_tree
-from ..base.files import disk_use
-from ..store.locks import Busy, locked
+from ..base.files import Busy, disk_use, locked
 
 MOST_KEPT = 8
 MOST_BYTES = 5 * 1024**3  # but the latest stays, whatever its size

@@ -21,9 +21,8 @@ from ...rules.landed import NOTHING, Fingerprint, LinesOf, Marks, lines_in
 from ...rules.record import RECORD_FILES
 from ...rules.text import BadFile, one_line
 from ..base.errors import HguardError, MachineError, UsageError
-from ..base.files import is_real_folder, read_or_empty, read_text, write_atomically
+from ..base.files import is_real_folder, locked, read_or_empty, read_text, write_atomically
 from ..base.places import has_git
-from ..store.locks import locked
 from ..store.project import Project, TaskFolder, marked_id, project_folder
 from .git import NO_USER_CONFIG, Git, GitError, nul_separated
 

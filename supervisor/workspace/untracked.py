@@ -67,8 +67,7 @@ def for_checks(workspace: Workspace) -> Untracked:
     if workspace.checks_get_untracked and folder.workspace.is_dir():
         return kept(folder)
     is_starting = workspace.checks_get_untracked and folder.request.exists() and not repository.is_shadow
-    state = (workspace.starting_from or repository.state()) if is_starting else None
-    return Untracked(repository.root, state.untracked if state else ())
+    return Untracked(repository.root, repository.state().untracked if is_starting else ())
 
 
 def edits(folder: TaskFolder) -> Iterator[File]:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from ...rules.delivery import TreeState
 from ...rules.ecosystems.python import LAYER
 from ...rules.folders import DEPENDENCY_FOLDERS
 from ...sandbox.backend import Backend, choose_backend
@@ -32,7 +31,6 @@ class Workspace:
         self.withheld: Sequence[str] = ()  # and those that are secrets
         self.logins: set[str] = set()  # the keys and tokens of the agents that have run in it
         self.ignored: Sequence[str] = ()  # in the user's project
-        self.starting_from: TreeState | None = None  # saves the baseline another look at the project
         self.checks_get_untracked = True  # not where the commit under test holds them itself
         self.network = Network(options.network or "private", tuple(options.allow_hosts), tuple(options.forward_ports))
         self.options = options

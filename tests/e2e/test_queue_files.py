@@ -1,6 +1,6 @@
 import json
 
-from hguard.supervisor.store.locks import is_held
+from hguard.supervisor.base.files import is_held
 from support.scratch import FINISH, wait_for
 
 TASKS = "# Tonight\n- [x] Add the importer\n- [ ] Add the exporter\n\n## Learned\n- the cache is cold\n"

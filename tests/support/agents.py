@@ -13,7 +13,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from hguard.supervisor.store.locks import locked
+from hguard.supervisor.base.files import locked
 
 NAMES = ("hermes", "claude", "codex", "opencode", "gemini")
 LOGIN_FILES = {

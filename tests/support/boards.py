@@ -11,8 +11,8 @@ from typing import Any
 
 from hguard.rules.events import KINDS
 from hguard.rules.stored import Event
+from hguard.supervisor.base.files import locked
 from hguard.supervisor.store.ledger import Ledger
-from hguard.supervisor.store.locks import locked
 from hguard.supervisor.store.project import TaskFolder
 from hguard.supervisor.watch.watcher import Vitals
 

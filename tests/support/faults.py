@@ -22,7 +22,7 @@ import psutil
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parents[1])
 
-from hguard.supervisor.store.locks import is_held
+from hguard.supervisor.base.files import is_held
 from support.alert_services import Webhook
 from support.scratch import Scratch, sop, wait_for
 

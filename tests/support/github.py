@@ -18,7 +18,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from openapi_schema_validator import OAS30Validator
 
-from hguard.supervisor.store.locks import locked
+from hguard.supervisor.base.files import locked
 from support.agents import _ENVIRONMENT, TOOLS
 
 TOKEN = "decoy-forge-token-0123456789"

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from hguard.rules import events
 from hguard.rules.schedule import Limits
 from hguard.rules.task import task_number
+from hguard.supervisor.base.files import locked
 from hguard.supervisor.settings.options import Options
-from hguard.supervisor.store.locks import locked
 from hguard.supervisor.store.project import Journal, open_project
 from hguard.supervisor.tasks.queue import Orders, Queue
 

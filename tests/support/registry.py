@@ -15,7 +15,7 @@ import zipfile
 from importlib.metadata import distribution
 from pathlib import Path
 
-from hguard.supervisor.store.locks import locked
+from hguard.supervisor.base.files import locked
 from support.agents import TOOLS
 
 _INSTALLERS, _POETRY = ("pnpm@9.15.9", "yarn@1.22.22"), "poetry==2.1.4"

@@ -18,8 +18,7 @@ from ....rules.verdict.pages import Tour, Visit, base_warnings, judge_pages, new
 from ....sandbox.policy import Network
 from ....sandbox.process import run
 from ...base.errors import Cancelled, MachineError, UsageError
-from ...base.files import read_or_empty, write_atomically
-from ...store.locks import locked
+from ...base.files import locked, read_or_empty, write_atomically
 from ..case import Case, Found, Stage
 from ..runner import File, Needs, Runner
 from ..serving import COMMAND, REMEDY, Browser, Server, free_port

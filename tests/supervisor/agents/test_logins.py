@@ -8,7 +8,7 @@ import pytest
 
 from hguard.supervisor.agents.logins import WITHHELD, Login
 from hguard.supervisor.agents.registry import choose_agent
-from hguard.supervisor.store.locks import locked
+from hguard.supervisor.base.files import locked
 from support.agents import LOGIN_FILES
 
 

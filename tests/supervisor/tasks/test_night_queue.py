@@ -12,12 +12,12 @@ from rich.cells import cell_len
 from hguard.rules import events
 from hguard.rules.findings import Doubt, Finding
 from hguard.supervisor.base.errors import UsageError
+from hguard.supervisor.base.files import locked
 from hguard.supervisor.cli.queue import as_last_time, send_card
 from hguard.supervisor.reports.night import pending_tasks, recent_night
 from hguard.supervisor.reports.night_text import night_text
 from hguard.supervisor.reports.text import night_markdown
 from hguard.supervisor.settings.options import Options
-from hguard.supervisor.store.locks import locked
 from hguard.supervisor.store.project import Journal
 from hguard.supervisor.tasks.queue import Orders, Queue
 from hguard.supervisor.tasks.queue_control import leave_to_its_queue
