@@ -158,7 +158,7 @@ def messages(reply: Call | Say, model: str, serial: str) -> Encoded:
         delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
     head: Json = {"id": f"msg_{serial}", "type": "message", "role": "assistant", "model": model}
-    unfinished = head | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    unfinished: Json = head | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
     return head | {"content": [block], "stop_reason": ending, "usage": usage}, [
         {"type": "message_start", "message": unfinished},
         {"type": "content_block_start", "index": 0, "content_block": opening},
