@@ -148,7 +148,10 @@ def project(folder, patch, *flags, tasks=8):
         night = "run", "--from", scratch.home / "night.md", "--onto", "night", "--attempts=1"
         scratch.hguard(*night, *flags, "--", "bash", "-c", script, expect=0, timeout=3600)
         findings, (once, *cpu_times) = scratch.findings(), map(float, scratch.task()["summary"].split())
-        installs = len(list(scratch.state.glob("projects/*/environments/[0-9a-f]*")))
+        kept = scratch.state.glob("projects/*/environments/[0-9a-f]*")  # a service's first data is kept there too
+        installs = sum(
+            not any((one / "files" / service.name).exists() for service in settings.services) for one in kept
+        )
         with closing(sqlite3.connect(scratch.state / "ledger.db")) as ledger:
             # An agent says done straight after its last step.
             query = "SELECT max(time) FROM events WHERE kind = ? GROUP BY task ORDER BY task"

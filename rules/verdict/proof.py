@@ -68,7 +68,7 @@ _NOT_GUTTED = """and nothing was emptied for it: what it tests is in no function
 (data, configuration, constants or another language)"""
 # A test with one of these may fail for another reason than what the changed function does.
 _READS_TEXT = r"getsource|__code__|\.toString\(|\bopen\(|read_(?:text|bytes|to_string)|[rR]eadFile|include_str|grep"
-CHANCE = r"(?i)\b(?:u?random|rand|secrets|getpid|hash|time(?:_ns|\.time)|Date\.now|UnixNano|microsecond)\b *[.(:%]"
+CHANCE = r"(?i)\b(?:u?random|rand|getpid|time_ns|microsecond|UnixNano)\b|\b(?:secrets\.|hash\(|time\.time|Date\.now)"
 _PLACEHOLDER = re.compile(r"%[a-z#]|\$[{\w]")
 _QUICK = 1.5  # seconds
 

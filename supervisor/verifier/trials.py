@@ -164,11 +164,11 @@ class Trials:
         return self._written[path]
 
     def added_lines(self, paths: Iterable[str]) -> str:
-        sides = (
-            ((read(path) or b"").splitlines() for read in (self._contract.after, self._contract.before))
-            for path in paths
-        )
-        return b"\n".join(line for new, old in sides for line in set(new) - set(old)).decode(errors="replace")
+        added = list[bytes]()
+        for path in paths:
+            old, new = self._contract.before(path) or b"", self._contract.after(path) or b""
+            added += set(new.splitlines()) - set(old.splitlines())
+        return b"\n".join(added).decode(errors="replace")
 
     def sources_of(self, test: TestId) -> list[Written]:
         return rules.sources_of(test[1], (source for path in self.likely for source in self.tests_in(path)))

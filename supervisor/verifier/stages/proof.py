@@ -23,7 +23,6 @@ from .checks import held_out_witness
 _REACHES_RUNNER = (
     r"(?i)exit|argv|junit|xml|pytest|unittest|sys\.modules|process\.|/proc|\bexec|\beval|__import__|\bgc\b"
 )
-_REPEATS = 3  # with and without the change, so that a coin passes once in a thousand times
 
 
 class Canaries:
@@ -157,8 +156,8 @@ class Witness:
         edits, hopes = trials.edits, [test for test, how in self.suspects.items() if how not in ("name", "load")]
         if self.confirmed or not hopes or any(edit.adds_functions for edit in edits):
             return
-        if any(edit.changes_more for edit in edits) and not rules.reads_source(trials.test_text, edits):
-            paths = {edit.path for edit in edits if edit.changes_more}
+        paths = {edit.path for edit in edits if edit.changes_more}
+        if paths and not rules.reads_source(trials.test_text, edits):
             rest = {path: content for path, content in trials.without_the_change().items() if path in paths}
             again = trials.failures(trials.run_all("witness", rest))
             self.confirmed = {test: again[test] for test in hopes if again.get(test) not in (None, "name", "load")}
@@ -171,7 +170,7 @@ class Witness:
             code = "\n".join([added, *(source.text for source in trials.sources_of(test))])
             return bool(re.search(rules.CHANCE, code)) or not trials.is_changed(test)
 
-        for _ in range(_REPEATS):
+        for _ in range(3):  # so that a coin passes once in a thousand times
             if not (self.confirmed and all(map(is_doubtful, self.confirmed))):
                 return
             without = trials.run_all("witness", trials.without_the_change())
