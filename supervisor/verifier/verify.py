@@ -74,7 +74,8 @@ class Verifier:
         try:
             claim = observe_claim(self._workspace, task.id, began, task.base, claimed.commit)
         except ExportError as error:
-            return Staged(_evidence([rules.judge_steps(task), Finding("commit_hash", "fail", str(error))]))
+            refused = Finding("commit_hash", "fail", str(error), advice=error.advice)
+            return Staged(_evidence([rules.judge_steps(task), refused]))
         seen = [*(change.path for change in (*claim.changes, *claim.outputs)), *claim.uncommitted]
         if seen and not task.worked:
             self._journal.record(events.Work(seen[:5], len(seen)))

@@ -99,6 +99,12 @@ printf '%s\n' "$head" "$named" "$committed" >"$HOME/heads"
 class ExportError(HguardError):
     """The workspace's commits cannot be taken in."""
 
+    advice = ""  # for the agent alone
+
+
+class TooMuchWork(ExportError):
+    advice = "Take large or generated files out of your commits"
+
 
 class Export(NamedTuple):
     head: str | None
@@ -132,9 +138,7 @@ def export(
             max_output=MAX_PACK_BYTES,
         )
         if outcome.overflowed:
-            raise ExportError(
-                f"the new commits take more than {MAX_PACK_BYTES // 2**20} MB. Take large files out of them."
-            )
+            raise TooMuchWork(f"the new commits take more than {MAX_PACK_BYTES // 2**20} MB")
         if outcome.exit_code:
             with errors.open(errors="replace") as said:
                 raise ExportError(f"git cannot read the workspace: {one_line(said.read(2000), 400) or 'it timed out'}")
@@ -144,7 +148,7 @@ def export(
         except GitError as error:
             raise ExportError(f"git refused the commits: {str(error).partition(': ')[2]}") from None
         except lfs.TooLarge as error:
-            raise ExportError(str(error)) from None
+            raise TooMuchWork(str(error)) from None
 
 
 def _import(workspace: Workspace, pack: IO[bytes], home: Path, known: Collection[str]) -> Export:
@@ -181,12 +185,12 @@ def changes(git: Git, before: str, after: str) -> list[Change]:
     listed = git.head_of_output(room, "diff-tree", "-r", "-z", "--no-renames", before, after)
     fields = os.fsdecode(listed).split("\0")[:-1]
     if len(listed) == room or len(fields) > 2 * MAX_CHANGED_FILES:
-        raise ExportError(f"the commit changes more than {MAX_CHANGED_FILES:,} files. Take generated files out of it.")
+        raise TooMuchWork(f"the commit changes more than {MAX_CHANGED_FILES:,} files")
     entries = [(facts.split(), path) for facts, path in zip(fields[::2], fields[1::2], strict=True)]
     by_blob = git.sizes({facts[3] for facts, _ in entries})
     sizes = [by_blob.get(facts[3], 0) for facts, _ in entries]
     if sum(sizes) > MAX_CHANGED_BYTES:
-        raise ExportError(f"the commit adds more than {MAX_CHANGED_BYTES // 2**30} GB. Take large files out of it.")
+        raise TooMuchWork(f"the commit adds more than {MAX_CHANGED_BYTES // 2**30} GB")
     return [
         Change(path, status, mode, size, blob, _link(git, blob) if mode == "120000" else None)
         for ((_, mode, _, blob, status), path), size in zip(entries, sizes, strict=True)

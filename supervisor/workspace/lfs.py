@@ -101,7 +101,7 @@ def written(git: Git, commits: Sequence[str]) -> set[Written]:
     flags = ("-r", "-z", "-c", "--raw", "--root", "--no-renames", "--no-commit-id", "--stdin")
     listed = git.head_of_output(_MAX_LISTING, "diff-tree", *flags, stdin=revisions(commits))
     if len(listed) == _MAX_LISTING:
-        raise GitError("git diff-tree failed: the commits change too many files. Take generated files out of them.")
+        raise GitError("git diff-tree failed: the commits change too many files")
     # The last mode and the last object are the commit's own; those before are its parents'.
     found = re.findall(r":+(?:\d{6} )+(\d{6}) (?:\w{40,64} )+(\w{40,64}) \w+\0([^\0]+)\0", os.fsdecode(listed))
     return {Written(path, blob) for mode, blob, path in found if mode.startswith("100")}
@@ -271,7 +271,7 @@ def _copy(root: Path, path: Path, size: int, stdout: IO[bytes]) -> None:
 def _make_room(store: Path, size: int) -> None:
     store.mkdir(parents=True, exist_ok=True)
     if size > (room := min(MAX_NEW_BYTES, shutil.disk_usage(store).free // 2)):
-        raise TooLarge(f"the new Git LFS files take more than the {room >> 20:,} MB there is room for. Take some out.")
+        raise TooLarge(f"the new Git LFS files take more than the {room >> 20:,} MB there is room for")
 
 
 def _pointer_text(pointer: Pointer) -> bytes:

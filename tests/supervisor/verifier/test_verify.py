@@ -165,3 +165,11 @@ def test_the_checks_find_what_the_setup_wrote_among_the_dependencies_and_the_use
     )
     assert judged(new_task(), "echo work > a").outcome == "verified"
     assert scratch.read("node_modules/left/a") == "mine" and not (scratch.project / "node_modules/left/b").exists()
+
+
+@pytest.mark.parametrize("limit", ["MAX_PACK_BYTES", "MAX_CHANGED_FILES", "MAX_CHANGED_BYTES"])
+def test_only_the_agent_is_told_what_to_do_about_too_much_work(notes, parts, monkeypatch, limit):
+    parts.advance().work("echo work > a; echo more > b")
+    monkeypatch.setattr(f"hguard.supervisor.workspace.export.{limit}", 1)
+    refused = parts.commands().judge(Claimed(None, SUMMARY)).findings[-1]
+    assert "more than" in refused.why and "Take" not in refused.why and "Take large" in str(refused)
