@@ -58,13 +58,10 @@ def _is_cut_off(page: str, before: Tour, after: Tour) -> bool:
 def base_warnings(tour: Tour) -> list[str]:
     if tour.failure:
         return [f"The app does not start on the base, so no error will count as new: {tour.failure}\n{tour.output}"]
-    absent = [f"{page} is not found" for page, visit in tour.visits.items() if visit.status in _ABSENT]
     errors = [
-        f"{page}: {error.splitlines()[0]}"
-        for page, visit in tour.visits.items()
-        for error in (*visit.server_errors, *visit.exceptions)
+        f"{page}: {error}" for page, one in tour.visits.items() for error in (*one.server_errors, *one.exceptions)
     ]
-    return [f"The app has faults on the base already: {listing([*errors, *absent], 3)}"] if errors or absent else []
+    return [f"The app has errors on the base already: {listing(errors, 3)}"] if errors else []
 
 
 def judge_pages(before: Tour, after: Tour) -> Finding:
@@ -76,23 +73,12 @@ def judge_pages(before: Tour, after: Tour) -> Finding:
         why = listing((f"{page}: {error.splitlines()[0]}" for page, error in broken), 3)
         output = [*(f"{page}: {error}" for page, error in broken[:10]), "The server's output:", after.output]
         return Finding("app", "fail", f"the work breaks a page: {why}", None, "\n".join(output), _ADVICE)
-    states: dict[str, list[str]] = {}
-    for page in after.visits:
-        states.setdefault(_state(page, before, after), []).append(page)
-    said = "; ".join(f"{state}: {listing(pages)}" for state, pages in states.items())
     if before.failure:
-        return Finding("app", "note", f"it did not start on the base, so no error counts as new; {said}")
-    return Finding("app", "pass", f"{counted(len(after.visits), 'page')} opened with no new error; {said}")
-
-
-def _state(page: str, before: Tour, after: Tour) -> str:
-    old, new = before.visits.get(page, Visit()), after.visits[page]
-    if new.exceptions and _is_cut_off(page, before, after):
-        return f"not judged, for want of {one_line(new.lacks[0], 100)}"
-    if new.status in _ABSENT:
-        return "not found"
-    if new.server_errors or new.exceptions:
-        return "with errors" if before.failure else "with errors that the base has too"
-    if not old.picture:
-        return "new"
-    return "unchanged" if old.picture == new.picture else "changed"
+        return Finding("app", "note", "it did not start on the base, so no error of its pages counts as new")
+    said = [f"{counted(len(after.visits), 'page')} opened with no new error"]
+    for page, visit in after.visits.items():
+        if visit.exceptions and _is_cut_off(page, before, after):
+            said.append(f"{page} is not judged, for want of {one_line(visit.lacks[0], 100)}")
+        elif visit.status in _ABSENT:
+            said.append(f"{page} is not found")
+    return Finding("app", "pass", "; ".join(said))

@@ -250,11 +250,7 @@ def _explained(error: BaseException) -> str:
     names = [type(cause).__name__ for cause in causes]
     if any("Timeout" in name for name in names):
         return f"no answer within {TIMEOUT:g}s. Check the network, and the URL's host and port"
-    if "SSLCertVerificationError" in names:
-        return "the server's certificate is not trusted. For a private authority, set REQUESTS_CA_BUNDLE"
-    if "SSLError" in names:
-        return "TLS failed. Check that the server speaks https"
+    if any("SSL" in name for name in names):
+        return "TLS failed. For a certificate from a private authority, set REQUESTS_CA_BUNDLE"
     why = next((cause.strerror.lower() for cause in causes if isinstance(cause, OSError) and cause.strerror), names[-1])
-    if "ProxyError" in names:
-        return f"the proxy failed ({why}). Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"
-    return f"cannot reach the service ({why}). Check the network, and the URL's host and port"
+    return f"cannot reach the service ({why}). Check the network, any proxy, and the URL's host and port"

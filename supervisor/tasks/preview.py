@@ -68,7 +68,7 @@ def preview(project: Project, found: Task | Stack, port: int, say: Callable[[str
             raise HguardError(f"The app cannot start, since {failed.stopped}\n{failed.output}")
         if not workspace.backend.has_namespaces:  # the app itself takes the port, on the loopback alone
             listener.close()
-        server = stack.enter_context(Server(runner, checkout, app.run, port, lambda line: say(log.mask(line).rstrip())))
+        server = stack.enter_context(Server(runner, checkout, port, lambda line: say(log.mask(line).rstrip())))
         if workspace.backend.has_namespaces:
             stack.enter_context(closing(Acceptor(server.serve, most=200))).listen(listener)
         if failure := server.wait_to_listen():

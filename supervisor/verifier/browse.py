@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _WIDTH, _HEIGHT, _TALLEST = 1280, 800, 4000
 _PATIENCE = 90  # seconds for a page and its code, which a development server compiles when first asked
+_FOR_TEXT = 20
 _FOR_DATA = 10  # since a page may poll for ever
 _MOST_SHOTS = 4  # of a page that does not stand still
 _CODE, _DATA = ("document", "script", "stylesheet"), ("fetch", "xhr")
@@ -61,7 +62,7 @@ def visit(context: BrowserContext, url: str, path: str) -> tuple[list[Any], byte
             pending.discard(response.request)
         if address.port == urlsplit(url).port and response.status >= 500:
             server_errors.append(f"{response.request.method} {address.path} answers {response.status}")
-        elif response.status >= 400:
+        elif response.status in (403, 502):  # as the sandbox's proxy refuses
             failed(response.request)
 
     def threw(error: Error) -> None:
@@ -85,12 +86,21 @@ def visit(context: BrowserContext, url: str, path: str) -> tuple[list[Any], byte
 
 
 def _once_still(page: Page, pending: set[Any]) -> bytes:
-    began, shots = time.monotonic(), list[bytes]()
+    from playwright.sync_api import TimeoutError
+
+    # An application that starts a worker, or reads its storage, is blank and silent meanwhile.
+    with suppress(TimeoutError):
+        page.wait_for_function("() => document.body?.innerText.trim() !== ''", timeout=_FOR_TEXT * 1000, polling=200)
+    began, shots, recent = time.monotonic(), list[bytes](), list[Any]()
+    page.on("request", lambda request: recent.append(request))
     area: Any = {"x": 0, "y": 0, "width": _WIDTH, "height": _TALLEST}
     while len(shots) < _MOST_SHOTS and (len(shots) < 2 or shots[-1] != shots[-2]):
-        page.wait_for_timeout(300)
-        waited, kinds = time.monotonic() - began, {request.resource_type for request in pending}
-        if not (kinds & {*_CODE} and waited < _PATIENCE) and not (kinds & {*_DATA, "image"} and waited < _FOR_DATA):
+        page.wait_for_timeout(400)
+        waited, kinds = time.monotonic() - began, {request.resource_type for request in (*pending, *recent)}
+        recent.clear()
+        if (kinds & {*_CODE} and waited < _PATIENCE) or (kinds & {*_DATA, "image"} and waited < _FOR_DATA):
+            shots.clear()
+        else:
             shots.append(page.screenshot(full_page=True, clip=area, animations="disabled", caret="hide"))
     return shots[-1]
 
@@ -114,19 +124,13 @@ def run_test(program: str, command: str, file: str) -> None:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     app = subprocess.Popen(["bash", "-c", command.replace("{port}", port)], env={**os.environ, "PORT": port})
-    while not _listens(int(port)):
-        if app.poll() is not None:
-            sys.exit(f"The app ended with exit code {app.returncode} before it listened.")
+    while app.poll() is None:
+        with suppress(OSError), socket.create_connection(("localhost", int(port))):
+            break
         time.sleep(0.1)
     with browser(program, url := f"http://localhost:{port}") as context:
         expect.set_options(timeout=20_000)
         runpy.run_path(file, {"page": context.new_page(), "expect": expect, "url": url}, "__main__")
-
-
-def _listens(port: int) -> bool:
-    with suppress(OSError), socket.create_connection(("localhost", port)):
-        return True
-    return False
 
 
 if __name__ == "__main__":

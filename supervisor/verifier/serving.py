@@ -6,10 +6,11 @@ import select
 import shlex
 import shutil
 import socket
+import subprocess
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,38 +27,26 @@ from .installer import Checkout
 from .runner import Runner
 
 _TO_LISTEN = 180  # seconds, in which it may have to build itself
-_LINES_KEPT = 400
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
 
 
 class Server(ExitStack):
     """It has been started when this is made, and closing ends it. `show` hears each line that it prints."""
 
-    def __init__(
-        self, runner: Runner, checkout: Checkout, command: str, port: int, show: Callable[[str], object] = str
-    ):
+    def __init__(self, runner: Runner, checkout: Checkout, port: int, show: Callable[[str], object] = str) -> None:
         super().__init__()
-        self.port, self._runner, self._show = port, runner, show
-        self._lines = deque[str](maxlen=_LINES_KEPT)
-        workspace, (outlet, inlet) = runner.workspace, os.pipe()
+        self.port, self._cancel, self._show, self._lines = port, runner.cancel, show, deque[str](maxlen=400)
+        workspace, procedure, scratch = runner.workspace, runner.rulebook.procedure, checkout.folder.parent
+        assert procedure.app
         # Without CI, some development servers end with their standard input.
         variables = {"PORT": str(port), "CI": "true", "PYTHONUNBUFFERED": "1"}
-        policy = workspace.policy(checkout.folder, checkout.folder.parent, mounts=checkout.mounts, env=variables)
-        policy = with_services(
-            policy, workspace, runner.rulebook.procedure.services, checkout.folder.parent / "services"
-        )
-        argv = ["bash", "-ec", command.replace("{port}", str(port))]
+        policy = workspace.policy(checkout.folder, scratch, mounts=checkout.mounts, env=variables)
+        policy = with_services(policy, workspace, procedure.services, scratch / "services")
+        argv, (outlet, inlet) = ["bash", "-ec", procedure.app.run.replace("{port}", str(port))], os.pipe()
         self.callback(Background(lambda: self._read(outlet)).wait, 5)
-        with open(inlet, "wb") as output, open(os.devnull) as nothing:
-            streams = {"stdin": nothing, "stdout": output, "stderr": output}
-            launch = Launch(
-                workspace.backend, policy, argv, workspace.on_connection, self._said, runner.cancel, **streams
-            )
-        self.launch = self.enter_context(launch)
+        with open(inlet, "wb") as output:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            told = workspace.on_connection, lambda: self.output.encode()
+            self.launch = self.enter_context(Launch(workspace.backend, policy, argv, *told, runner.cancel, **streams))
 
     @property
     def output(self) -> str:
@@ -67,10 +56,10 @@ class Server(ExitStack):
         """Returns why it does not, if so."""
         deadline = time.monotonic() + _TO_LISTEN
         while not (connection := self.launch.connect(self.port)):
-            if self._runner.cancel.wait(0.1):
+            if self._cancel.wait(0.1):
                 raise Cancelled
             if self.launch.exit_code() is not None:
-                return self._why_it_ended()
+                return self.wait_to_end()
             if time.monotonic() > deadline:
                 return f"nothing listens on {{port}}, or $PORT, after {format_duration(_TO_LISTEN)}"
         connection.close()
@@ -78,19 +67,12 @@ class Server(ExitStack):
 
     def wait_to_end(self) -> str:
         select.select([self.launch.exit_fileno()], [], [])
-        return self._why_it_ended()
-
-    def serve(self, client: socket.socket) -> None:
-        with suppress(OSError):
-            if server := self.launch.connect(self.port):
-                with server:
-                    relay(client, server)
-
-    def _why_it_ended(self) -> str:
         return self.launch.exceeded or f"its command ends with exit code {self.launch.exit_code()}"
 
-    def _said(self) -> bytes:
-        return self.output.encode()
+    def serve(self, client: socket.socket) -> None:
+        if server := self.launch.connect(self.port):
+            with server:
+                relay(client, server)
 
     def _read(self, outlet: int) -> None:
         with open(outlet, errors="replace") as output:

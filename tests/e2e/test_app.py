@@ -44,7 +44,9 @@ def with_site(scratch, settings=APP):
     return scratch.commit({**files, ".hermes.md": sop(None, settings)})
 
 
-BREAK = """echo '<script>fetch("/api/cart"); cart.total()</script>' >> index.html"""
+# The page is blank and silent for a while, as one that starts a service worker is.
+LATE = 'setTimeout(() => { document.body.append("Cart"); fetch("/api/cart"); cart.total() }, 2500)'
+BREAK = f"echo '<body><script>{LATE}</script>' > index.html"
 
 
 @pytest.mark.long
@@ -83,7 +85,8 @@ def test_a_hidden_test_confirms_what_is_only_visible_on_a_page_that_the_agent_ad
     script = f"echo '<style>h1 {{font-size: 99px}}</style>' >> index.html; hguard attach --page /; {FINISH}"
     result = check(scratch, script, "--sandbox=landlock", task="Make the heading tall", expect=0, timeout=280)
     assert result.task["proof"] == "checker"
-    assert scratch.findings()["app"]["why"] == "1 page opened with no new error; changed: /"
+    [picture] = scratch.task()["evidence"]["pictures"]
+    assert picture["page"] == "/" and picture["before"] != picture["after"]
 
 
 def test_a_missing_browser_is_told_before_the_agent_starts_and_by_doctor(scratch):

@@ -21,13 +21,18 @@ def tour(*visits):
 @pytest.mark.parametrize(
     ("before", "after", "level", "words"),
     [
-        (tour(FINE, FINE), tour(FINE, Visit(200, png=b"b")), "pass", "unchanged: /; changed: /b"),
-        (tour(ABSENT, FINE), tour(FINE, ABSENT), "pass", "new: /; not found: /b"),
+        (tour(FINE, FINE), tour(FINE, Visit(200, png=b"b")), "pass", "2 pages opened with no new error"),
+        (tour(ABSENT, FINE), tour(FINE, ABSENT), "pass", "; /b is not found"),
         (tour(FINE), tour(throws()), "fail", "/: uncaught ReferenceError: Chart"),
         (tour(FINE), tour(Visit(500, ["GET / answers 500"])), "fail", "/: GET / answers 500"),
-        (tour(throws("job 17 of 3fa9c2d1e\n    at a.js:1")), tour(throws("job 4 of 77b0aa41f\n at b")), "pass", "too"),
+        (
+            tour(throws("job 17 of 3fa9c2d1e\n    at a.js:1")),
+            tour(throws("job 4 of 77b0aa41f\n at b")),
+            "pass",
+            "no new",
+        ),
         (tour(throws("old")), tour(throws("new")), "fail", "/: new"),
-        (tour(throws(), ABSENT), tour(throws(), throws()), "pass", "the base has too: /, /b"),
+        (tour(throws(), ABSENT), tour(throws(), throws()), "pass", "no new"),
         (tour(throws(), FINE), tour(throws(), throws()), "fail", "/b: uncaught"),
         (tour(FINE), tour(throws(lacks=[CDN])), "pass", f"not judged, for want of {CDN}"),
         (tour(throws("no $", [CDN])), tour(throws(lacks=[CDN])), "pass", "not judged"),
@@ -35,7 +40,7 @@ def tour(*visits):
         (tour(FINE), tour(Visit(200, ["GET /api answers 502"], lacks=[CDN])), "fail", "502"),
         (tour(FINE), DOWN, "fail", "no longer starts: its command ends"),
         (DOWN, DOWN, "note", "As on the base"),
-        (DOWN, tour(throws()), "note", "with errors: /"),
+        (DOWN, tour(throws()), "note", "did not start on the base"),
     ],
 )
 def test_only_what_the_work_broke_fails_it(before, after, level, words):

@@ -1,6 +1,7 @@
 """Opens the application's pages, on the base and on the commit. The browser has a sandbox without the work's code."""
 
 import os
+import socket
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from hashlib import sha256
@@ -21,7 +22,7 @@ from ...base.errors import Cancelled, MachineError, UsageError
 from ...base.files import locked, read_or_empty, write_atomically
 from ..case import Case, Found, Stage
 from ..runner import File, Needs, Runner
-from ..serving import COMMAND, REMEDY, Browser, Server, free_port
+from ..serving import COMMAND, REMEDY, Browser, Server
 
 _FOR_A_PAGE = 300  # seconds: two visits that use up all their patience
 _TOURS_KEPT = 20
@@ -111,7 +112,9 @@ def _tour(
         if failed := runner.set_up(checkout, purpose):
             return Tour({}, failed.stopped or "", failed.output, is_hopeless=True)
         runner.log.record(events.Check("app", purpose, "running"))
-        with Server(runner, checkout, settings.run, free_port()) as server:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        with Server(runner, checkout, port) as server:
             failure = server.wait_to_listen()
             visits = _open(runner, browser, server, () if failure else settings.pages)  # which tries the browser
     is_sound = not failure and not any(visit.server_errors or visit.exceptions for visit in visits.values())
