@@ -55,13 +55,13 @@ def monitor(once: bool, as_json: bool) -> None:
     elif once or not tty.is_terminal():
         board = Board(ledger)
         width = shutil.get_terminal_size((120, 24)).columns
-        listed = table(board.tasks, None, 0, width, max(len(board.tasks), 1) + 2)
+        listed = table(board.tasks, None, width, max(len(board.tasks), 1) + 2)
         print_frame([totals(board, width, []), *listed, *pending_table(board, width, 22)])
     else:
         page = Monitor(ledger)
         page.show()
-        if page.footer.job:  # an action that ends after the page
-            tone, said = page.footer.job.result()
+        if page.job:  # an action that ends after the page
+            tone, said = page.job.result()
             click.echo(plain(said), err=tone == "bad")
 
 

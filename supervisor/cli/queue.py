@@ -7,7 +7,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
@@ -31,15 +31,16 @@ from ..base.worker import Worker
 from ..delivery.intent import recover
 from ..delivery.landed import ask_what_has_landed
 from ..reports.night import MAX_QUEUE_BYTES, Night, Pending, pending_tasks
-from ..reports.night_text import night_text
+from ..reports.text import night_text
 from ..session.loop import INTERRUPTED, stop_signals
 from ..settings.options import Options, layered, load_config, remembered
 from ..store.project import Project, current_folder, queue_folder
 from ..tasks.queue import Orders, Queue, queue_name, running_already
 from ..tasks.queue_control import follow, in_the_background, read_or_refuse, source_name, stop_command, stop_queue
 from ..tasks.run import Result
+from ..ui.board import OwnRun
 from ..ui.tty import is_terminal
-from ..ui.views import event_line, own_line, queue_dashboard, write_or_drop
+from ..ui.views import Dashboard, event_line, own_line, write_or_drop
 from ..workspace.repository import repository_of
 from .shared import TakesCommand, current_project, json_flag, print_json, queue_flags, report_width, say, setting_flags
 
@@ -135,7 +136,9 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
         if program := shutil.which("systemd-inhibit"):
             stack.enter_context(_awake(program))
         if with_dashboard:
-            stack.enter_context(queue_dashboard(project.id, queue))
+            run = OwnRun(project.id, queue=queue.name, stop=lambda _: queue.interrupt())
+            queue.on_event, queue.on_notice = bool, run.notices.append
+            stack.enter_context(closing(Dashboard())).show(run)
         queue.run()
     ask_what_has_landed(project)
     entries, pending = queue.entries(), pending_tasks(project, queue.name)

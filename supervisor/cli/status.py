@@ -15,7 +15,7 @@ from ...rules.text import counted, one_line
 from ..base.files import disk_use, is_held
 from ..delivery.landed import Stack, ask_what_has_landed, named
 from ..reports.night import Night, pending_tasks, recent_night
-from ..reports.text import evidence_markdown, evidence_text, night_markdown
+from ..reports.text import evidence_markdown, evidence_text, night_markdown, night_text
 from ..reports.timeline import describe
 from ..reports.view import TaskView
 from ..reports.words import outcome_of, proof_label, waiting_now
@@ -153,9 +153,7 @@ def report(since: float | None, markdown: bool, html: BinaryIO | None, as_json: 
 
 
 def _print_night(night: Night, markdown: bool) -> None:
-    from ..reports.night_text import night_text  # Rich is slow to load
-
-    click.echo(night_markdown(night) if markdown else night_text(night, shared.report_width(), styled))
+    click.echo(night_markdown(night) if markdown else night_text(night, shared.report_width()))
 
 
 @click.command()

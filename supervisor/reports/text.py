@@ -1,6 +1,6 @@
-"""The ledger as text: a task on a terminal, a task or a night as Markdown, the hidden tests, and STATE.md."""
+"""The ledger as text: a task or a night on a terminal and as Markdown, the hidden tests, and STATE.md."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ...rules.events import Message, Requirement, Violation
 from ...rules.record import unformatted
@@ -46,6 +46,61 @@ def _aligned(facts: Facts) -> list[str]:
     above = ["", *(label for label, _ in facts)]
     pairs = zip(facts, above, strict=False)
     return [f"  {'' if label == last else label:<9} {one_line(text, 3000)}" for (label, text), last in pairs if text]
+
+
+_MOST_PENDING = 20  # of one queue
+_INDENT = " " * 6
+_OTHER_WAYS = 'Before you accept: hguard diff ID. Or: hguard run ID --feedback "TEXT", hguard decline ID'
+
+
+def night_text(night: Night, width: int = 100) -> str:
+    """A command follows `$`, at the end of a line that holds no word of an agent's."""
+    from rich.cells import cell_len, set_cell_size  # a run that prints plain lines should not wait for Rich
+
+    def with_command(left: str, command: str) -> str:
+        room, left = max(width - max(cell_len(command), 20) - 4, 30), disarmed(left)
+        left = left if cell_len(left) <= room else set_cell_size(left, room - 1).rstrip() + "…"
+        return f"{set_cell_size(left, room)}  $ {command}"
+
+    def below(*texts: str | None) -> Iterator[str]:
+        """Wrapped and never cut, since the warning may come last."""
+        for text in filter(None, texts):
+            first, *rest = wrapped(disarmed(one_line(text, 3000)), width - len(_INDENT) - 2)
+            yield from (_INDENT + first, *(f"{_INDENT}| {line}" for line in rest))
+
+    lines = [night.tally()]
+    for group in night.groups():
+        lines += ["", group.title]
+        for view in group.views:
+            head = f"{view.task.id} {view.outcome.word:<10}  {one_line(view.task.title)}"
+            lines.append(with_command(head, view.command))
+            lines += below(" · ".join(view.figures), *view.warnings, *view.sights, view.quotation())
+            if view.preview:
+                lines.append(with_command(f"{_INDENT}To try it", view.preview))
+        if any(view.outcome.word == "to review" for view in group.views):
+            lines.append(_OTHER_WAYS)
+        for command, waiting in group.queues.items():
+            lines += below(*(f"not started: {one.title} ({one.why})" for one in waiting[:_MOST_PENDING]))
+            if waiting[_MOST_PENDING:]:
+                lines += below(f"and {len(waiting) - _MOST_PENDING} more")
+            lines.append(with_command(f"{_INDENT}To go on with the queue", command))
+    if notes := night.footnotes():
+        lines += ["", *(disarmed(one_line(note, 500)) for note in notes)]
+    for branch in night.branches:
+        lines += [with_command(one_line(str(branch)), branch.command), *below(branch.held_back)]
+        if branch.preview:
+            lines.append(with_command(f"{_INDENT}To try them together", branch.preview))
+    return "\n".join(lines)
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    """Broken at spaces where it can be."""
+    from rich.console import Console
+    from rich.text import Text
+
+    if width < 2 or Text(text).cell_len <= width:
+        return [text]
+    return [line.plain.rstrip() for line in Text(text).wrap(Console(), width, overflow="fold")]
 
 
 _LONGEST_SUMMARY = 20_000  # a forge would cut a longer one, or the evidence behind it

@@ -19,7 +19,7 @@ from ...rules.stored import Event
 from ...rules.task import UNFINISHED, Task
 from ..base.files import is_held
 from ..reports.night import Pending, pending_tasks
-from ..reports.timeline import describe
+from ..reports.timeline import clock, describe
 from ..reports.words import outcome_of
 from ..store.ledger import Ledger
 from ..store.project import Project, queue_folders, stamp_of
@@ -67,6 +67,7 @@ class State(NamedTuple):
 
 class Moment(NamedTuple):
     time: float
+    stamp: str
     tone: str
     line: str
 
@@ -93,7 +94,8 @@ class History:
             case events.Check(name, run):
                 self.checks[name, run] = body
         if described := describe(event):
-            (self.quiet if described[0] == "quiet" else self.notable).append(Moment(event.time, *described))
+            kept = self.quiet if described[0] == "quiet" else self.notable
+            kept.append(Moment(event.time, clock(event.time), *described))
 
     def time_of(self, kind: str) -> float:
         return self.latest[kind].time if kind in self.latest else 0.0
@@ -145,12 +147,6 @@ class Watched:
         """The checker's agent and phase, while it is in one."""
         is_in_one = self.running and self.history.time_of("phase-began") > self.history.time_of("phase-ended")
         return self.history.latest["phase-began"].data if is_in_one else None
-
-    @property
-    def quiet_for(self) -> float:
-        if not self.vitals or "maker" in self.task.limited_until:
-            return 0.0
-        return self.vitals.quiet_for + max(time.time() - self.vitals.time, 0)
 
     def read_vitals(self) -> None:
         self.vitals, self.lost = None, False

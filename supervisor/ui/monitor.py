@@ -3,15 +3,16 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import add
 from typing import NamedTuple
 
 from ...rules.formats.units import format_duration, format_size
 from ...rules.text import counted, one_line
+from ..base.errors import HguardError, explained
 from ..base.threads import Background
 from ..reports.text import evidence_text
-from ..reports.timeline import SYMBOLS, check_words, clock, describe
+from ..reports.timeline import SYMBOLS, check_words, describe
 from ..reports.view import TaskView
 from ..reports.words import outcome_of, proof_label, spent, waiting_now
 from ..store.ledger import Ledger
@@ -21,7 +22,7 @@ from ..tasks import decide, steer, work
 from ..tasks.queue_control import reply_in_the_background
 from .board import Board, Moment, OwnRun, Watched
 from .emulator import Emulator
-from .page import TONES, Footer, Line, Page, attempt, bar, box, fit, moved, span, spread, wrap
+from .page import TONES, Line, Page, Question, box, fit, key_hints, moved, span, spread, wrap
 from .tty import agent_size
 
 _REST = 9  # times the cost of catching up, so that a flood takes at most a tenth of a core
@@ -33,6 +34,15 @@ DOCUMENTS: dict[str, Callable[[Project, str], str]] = {  # the tabs whose text i
 _MOST_CHARACTERS = 1_000_000
 _STYLES = {"diff ": "bold yellow", "@@": "cyan", "+": "green", "-": "red"}
 _STYLES |= {"  [PASS]": "green", "  [FAIL]": "red", "  [REVIEW]": "yellow"}
+
+
+def _attempt(work: Callable[[], str]) -> tuple[str, str]:
+    """A tone, and what the work returned or why it failed."""
+    try:
+        with explained():
+            return "good", work()
+    except Exception as error:  # a traceback would be drawn over
+        return "bad", str(error) if isinstance(error, HguardError) else f"hguard failed: {error!r}"
 
 
 def state_label(watched: Watched) -> tuple[str, str]:
@@ -49,11 +59,13 @@ def heading(name: str, title: str, state: tuple[str, str], facts: Sequence[str],
 def task_head(watched: Watched, width: int) -> list[Line]:
     task = watched.task
     facts = [f"attempt {task.attempt}/{task.attempts}"] if task.attempt else []
-    if watched.running:
-        facts.append(format_duration(max(int(time.time() - watched.history.time_of("started")), 0)))
-    first = heading(task.id, task.title, state_label(watched), facts, width)
     violations = span(f" {counted(task.violations, 'violation')} ", "bold red" if task.violations else "dim")
-    return [first, fit(_steps(watched), width), spread(_gauges(watched), [violations], width), *_banner(watched, width)]
+    first = heading(task.id, task.title, state_label(watched), facts, width)
+    lines = [first, fit(_steps(watched), width), spread(_gauges(watched, width), [violations], width)]
+    if watched.running and task.alerts and (alert := watched.history.latest.get(task.alerts[-1])):
+        _, text = describe(alert) or ("", "")
+        lines.append(fit([span(f" ✗ {text}".ljust(width), "bold white on red")], width))
+    return lines
 
 
 def _steps(watched: Watched) -> Line:
@@ -68,46 +80,33 @@ def _steps(watched: Watched) -> Line:
     return [*line, *(span(f" · {fact}", "dim") for fact in facts if fact)]
 
 
-def _gauges(watched: Watched) -> Line:
+def _gauges(watched: Watched, width: int) -> Line:
     """How a running task is doing, or what is left to do about one that is not."""
-    task, vitals, quiet_for = watched.task, watched.vitals, watched.quiet_for
+    task, vitals = watched.task, watched.vitals
+    if watched.lost:
+        return [span(f" Its supervisor is gone. To resume: hguard run {task.id}", "red")]
+    if limit := waiting_now(task):
+        return [span(f" ! The task {limit}", "yellow")]
     if not vitals:
         is_open = task.status != "active" and watched.state.tone in ("warn", "bad", "info")
         return [span(" Next ", "dim"), span(outcome_of(task).advice(task))] if is_open else []
-    share = quiet_for / max(vitals.stall_limit, 0.001)
-    gauge = bar(share, 10, "green" if share < 0.5 else "yellow" if share < 1 else "red")
-    quiet = f" {format_duration(int(quiet_for))}/{format_duration(vitals.stall_limit)}"
-    load = f"  CPU {vitals.cpu[-1] if vitals.cpu else 0:.0%}  Mem {format_size(vitals.memory)}"
-    return [span(" Since progress ", "dim"), *gauge, span(quiet), span(load, "dim")]
+    quiet = f"{format_duration(int(vitals.quiet_for))}/{format_duration(vitals.stall_limit)}"
+    load = f"  CPU {vitals.cpu[-1] if vitals.cpu else 0:.0%}  Mem {format_size(vitals.memory)}  Activity "
+    graph = "".join("▁▂▃▄▅▆▇█"[round(min(max(share, 0), 1) * 7)] for share in vitals.cpu[-width // 10 :])
+    return [span(" Since progress ", "dim"), span(quiet), span(load, "dim"), span(graph, "cyan")]
 
 
-def _banner(watched: Watched, width: int) -> list[Line]:
-    """The newest alert that still stands."""
-    task, style = watched.task, "bold white on red"
-    if watched.lost:
-        text = f"✗ Its supervisor is gone. To resume: hguard run {task.id}"
-    elif limit := waiting_now(task):
-        text, style = f"! The task {limit}", "black on yellow"
-    elif watched.running and task.alerts and (alert := watched.history.latest.get(task.alerts[-1])):
-        text = "✗ " + (describe(alert) or ("", ""))[1]
-    else:
-        return []
-    return [fit([span(f" {text}".ljust(width), style)], width)]
-
-
-def timeline(moments: Iterable[Moment], width: int, stamp: Callable[[float], str] = clock) -> list[Line]:
+def timeline(moments: Iterable[Moment], width: int) -> list[Line]:
     lines = []
-    for at, tone, text in moments:
+    for _, stamp, tone, text in moments:
         first, *rest = wrap(text, width - 11)
-        lines.append([span(stamp(at), "dim"), span(f" {SYMBOLS[tone]} {first}", TONES[tone])])
+        lines.append([span(stamp.rjust(8), "dim"), span(f" {SYMBOLS[tone]} {first}", TONES[tone])])
         lines += [[span(" " * 11 + part, TONES[tone])] for part in rest]
     return lines
 
 
-def latest_events(
-    moments: Sequence[Moment], width: int, height: int, stamp: Callable[[float], str] = clock
-) -> list[Line]:
-    return box("Timeline", timeline(moments[-height:], width - 4, stamp)[2 - height :], width, height)
+def latest_events(moments: list[Moment], width: int, height: int) -> list[Line]:
+    return box("Timeline", timeline(moments[-height:], width - 4)[2 - height :], width, height)
 
 
 def screen_panel(screen: Emulator, width: int, height: int, preparation: str | None = None) -> list[Line]:
@@ -214,7 +213,7 @@ class Detail:
 
     def _fetch(self) -> None:
         document, self._fetched_at = DOCUMENTS[self.tab], self.watched.task
-        self._job = Background(lambda: attempt(lambda: document(self.watched.project, self.watched.task.id)))
+        self._job = Background(lambda: _attempt(lambda: document(self.watched.project, self.watched.task.id)))
 
     def _document(self) -> str:
         if self._job and self._job.is_done:
@@ -237,15 +236,8 @@ def _styled(text: str, width: int) -> list[Line]:
     return lines
 
 
-_WAIVER = "Accept and apply {}, unverified? Your waiver is recorded."
-_MOVES = (
-    ("↑ ↓ j k", "select a task, or scroll; also PgUp, PgDn, g and G"),
-    ("enter, esc", "open the task; go back"),
-    ("1 to 6, tab", "overview, screen, timeline, evidence, diff, checker"),
-)
 _OFFERS = {"asks": "rd", "not landed": "pf", "completed": "f", "declined": "", "undone": ""}
 _OFFERS |= dict.fromkeys(("landed", "on branch", "accepted"), "uf")
-_WITH_TEXT = "mrdf"  # the others are answered yes or no
 _LEAST_PREVIEW = 14  # rows
 
 
@@ -253,14 +245,14 @@ def totals(board: Board, width: int, right: Line) -> Line:
     needy = sum(watched.state.needs_user for watched in board.tasks)
     running = sum(watched.running for watched in board.tasks)
     needs = span(f" {needy} {'needs' if needy == 1 else 'need'} you", "bold yellow" if needy else "dim")
-    return spread([span(" hguard ", "bold reverse"), needs, span(f" · {running} running", "dim")], right, width)
+    others = span(f" · {running} running · {counted(len(board.tasks), 'task')}", "dim")
+    return spread([span(" hguard ", "bold reverse"), needs, others], right, width)
 
 
-def table(tasks: Sequence[Watched], selected: Watched | None, first: int, width: int, height: int) -> list[Line]:
-    """From the task with the index `first` on."""
-    lines = [_row(watched, width - 4, watched is selected) for watched in tasks[first : first + height - 2]]
+def table(tasks: Sequence[Watched], selected: Watched | None, width: int, height: int) -> list[Line]:
+    lines = [_row(watched, width - 4, watched is selected) for watched in tasks[: height - 2]]
     hint = [[span('No tasks yet. Start one in any project: hguard run "TASK"')]]
-    return box("Tasks", lines or hint, width, height, str(len(tasks)))
+    return box("Tasks", lines or hint, width, height)
 
 
 def _row(watched: Watched, width: int, is_selected: bool) -> Line:
@@ -268,7 +260,7 @@ def _row(watched: Watched, width: int, is_selected: bool) -> Line:
     facts = (
         task.verdict and proof_label(task),
         watched.running and task.step,
-        watched.vitals and f"quiet {format_duration(int(watched.quiet_for))}",
+        watched.vitals and not task.limited_until and f"quiet {format_duration(int(watched.vitals.quiet_for))}",
         task.violations and counted(task.violations, "violation"),
     )
     left = [*fit([span(*state_label(watched))], 14), *fit([span(watched.project.root.name, "dim")], 12)]
@@ -290,54 +282,58 @@ class _Action(NamedTuple):
     word: str
     run: Callable[..., str]  # given the project, the task's id, and the text if it takes one
     question: str
-    help: str
+    typed: str | None = None  # empty if it takes a text
 
 
 _ACTIONS = {
-    "m": _Action("message", steer.send_message, "Message to {}", "send a message to the agent"),
-    "s": _Action("stop", steer.stop, "Stop {}? It can be resumed.", "stop the session; the task can be resumed"),
-    "r": _Action("answer", reply_in_the_background, "Answer to {}", "answer the agent's question"),
-    "a": _Action("accept", decide.accept, _WAIVER, "accept and apply"),
-    "p": _Action("apply", decide.apply, "Apply {}?", "apply completed work to the project"),
-    "u": _Action("undo", decide.undo, "Undo {}? A new commit takes its work back.", "undo landed work"),
-    "d": _Action("decline", decide.decline, "Your reason to decline {}", "decline the task, with a reason"),
-    "f": _Action("feedback", reply_in_the_background, "Feedback on {}", "give feedback, for another round"),
+    "m": _Action("message", steer.send_message, "Message to {}", ""),
+    "s": _Action("stop", steer.stop, "Stop {}? It can be resumed."),
+    "r": _Action("answer", reply_in_the_background, "Answer to {}", ""),
+    "a": _Action("accept", decide.accept, "Accept and apply {}, unverified? Your waiver is recorded."),
+    "p": _Action("apply", decide.apply, "Apply {}?"),
+    "u": _Action("undo", decide.undo, "Undo {}? A new commit takes its work back."),
+    "d": _Action("decline", decide.decline, "Your reason to decline {}", ""),
+    "f": _Action("feedback", reply_in_the_background, "Feedback on {}", ""),
 }
+_MOVES = (
+    ("↑ ↓ j k", "select a task, or scroll; also PgUp, PgDn, g and G"),
+    ("enter, esc", "open the task; go back"),
+    ("1 to 6, tab", "overview, screen, timeline, evidence, diff, checker"),
+)
 
 
 class Monitor(Page):
     def __init__(self, ledger: Ledger, run: OwnRun | None = None) -> None:
         self._run = run or OwnRun()
         self._is_single = self._opened = bool(self._run.task)
-        actions = [(key, action.help) for key, action in _ACTIONS.items() if key in "ms" or not self._is_single]
+        actions = [(key, action.word) for key, action in _ACTIONS.items() if key in "ms" or not self._is_single]
         leaving = "stop, after asking; ctrl-c does not ask" if run else "quit; every session goes on"
-        self.footer = Footer([*_MOVES, *actions, ("q", leaving)])
+        super().__init__([*_MOVES, *actions, ("q", leaving)])
+        self.job: Background[tuple[str, str]] | None = None  # the action under way
         self._board = Board(ledger, run)
         self._detail: Detail | None = None  # of the selected task
-        self._first, self._page, self._told, self._size = 0, 1, 0, (0, 0)
+        self._page, self._told, self._size = 1, 0, (0, 0)
 
     def refresh(self) -> bool:
         self.finished |= self._run.is_over
-        changed = self._board.refresh() or bool(self.footer.job)
-        self.footer.refresh()
-        for notice in self._run.notices[self._told :]:
-            self.footer.tell("warn", notice)
-            self._told += 1
+        changed = self._board.refresh() or bool(self.job)
+        if self.job and self.job.is_done:
+            self.notice, self.job = self.job.result(), None
+        if self._told < (count := len(self._run.notices)):
+            self.notice, self._told = ("warn", self._run.notices[-1]), count
         if self._detail and self._detail.watched not in self._board.tasks:  # another queue has taken it
             self._detail, self._opened = None, False
         if not self._detail and self._board.tasks:
             self._detail = Detail(self._board.tasks[0])
         return bool(self._detail and self._detail.refresh()) or changed
 
-    def press(self, key: str) -> None:
+    def act(self, key: str) -> None:
         stop = self._run.stop
-        if self.footer.take(key):
-            return
         if stop and key == "ctrl-c":
             self._stop(stop, interrupted=True)
         elif stop and (key == "q" or (key == "s" and self._is_single)):
             question = f"Stop {self._run.task or 'the queue and its sessions'}? It can be resumed."
-            self.footer.confirm(question, lambda: self._stop(stop, interrupted=False))
+            self.question = Question(question, lambda: self._stop(stop, interrupted=False))
         elif key in ("q", "ctrl-c"):
             self.finished = True
         # Even if the task has just ended, or the message would be taken for keys, and its "okay" accept the work.
@@ -346,7 +342,7 @@ class Monitor(Page):
         elif self._detail:
             self._navigate(key, self._detail)
 
-    def frame(self, width: int, height: int) -> list[Line]:
+    def rows(self, width: int, height: int) -> list[Line]:
         detail = self._detail
         hints = [("?", "help")] if self._run.stop else [("?", "help"), ("q", "quit")]
         hints += [(key, _ACTIONS[key].word) for key in self._offers(detail.watched)] if detail else []
@@ -355,25 +351,25 @@ class Monitor(Page):
                 self._size = size
                 self._run.resize(*size)
             body = detail.frame(width, height - 1, self._run.preparation)
-            return self.footer.under(body, hints, width, height, detail.tab_bar())
+            return [*body, spread(key_hints(hints), detail.tab_bar(), width)]
         if detail and self._opened:
             hints, right, body = [*hints, ("esc", "back")], detail.tab_bar(), detail.frame(width, height - 2)
         else:
-            right, pending = [span(f"{clock(time.time())} ", "dim")], pending_table(self._board, width, height // 4)
+            right, pending = [], pending_table(self._board, width, height // 4)
             body = self._list(width, height - 2 - len(pending)) + pending
-        return self.footer.under([totals(self._board, width, right), *body], hints, width, height)
+        return [totals(self._board, width, right), *body, key_hints(hints)]
 
     def _list(self, width: int, height: int) -> list[Line]:
         """With the selected task's overview below it, where there is room."""
         tasks, detail = self._board.tasks, self._detail
         if not detail:
-            return table(tasks, None, 0, width, height)
+            return table(tasks, None, width, height)
         rows = min(len(tasks) + 2, height * 3 // 5 if height >= 40 else height)
         preview = detail.frame(width, height - rows) if height - rows >= _LEAST_PREVIEW else []
         rows = height - len(preview)
-        index, self._page = tasks.index(detail.watched), max(rows - 2, 1)
-        self._first = max(min(self._first, index, len(tasks) - self._page), index - self._page + 1, 0)
-        return table(tasks, detail.watched, self._first, width, rows) + preview
+        self._page = max(rows - 2, 1)
+        first = max(tasks.index(detail.watched) + 1 - self._page, 0)
+        return table(tasks[first:], detail.watched, width, rows) + preview
 
     def _navigate(self, key: str, detail: Detail) -> None:
         tasks = self._board.tasks
@@ -387,7 +383,7 @@ class Monitor(Page):
             self._detail = Detail(chosen)
 
     def _stop(self, stop: Callable[[bool], None], interrupted: bool) -> None:
-        self.footer.tell("quiet", "Stopping…")
+        self.notice = "quiet", "Stopping…"
         stop(interrupted)
 
     def _offers(self, watched: Watched) -> str:
@@ -403,10 +399,12 @@ class Monitor(Page):
         def act(*text: str) -> None:
             # The user's answer was about the work as they saw it.
             if (watched.task.sessions, watched.task.status) != (seen.sessions, seen.status):
-                self.footer.tell("warn", f"{name} changed while you were asked, so nothing was done.")
+                self.notice = "warn", f"{name} changed while you were asked, so nothing was done."
+            elif self.job:
+                self.notice = "warn", "The last action is still running. Try again when it has finished."
             else:
-                words = [self._run.mask(one) for one in text]
-                self.footer.run(f"{name}: {action.word}", lambda: action.run(watched.project, seen.id, *words))
+                work = partial(action.run, watched.project, seen.id, *map(self._run.mask, text))
+                self.notice = "quiet", f"{name}: {action.word}…"
+                self.job = Background(lambda: _attempt(work), must_finish=True)
 
-        ask = self.footer.ask if key in _WITH_TEXT else self.footer.confirm
-        ask(action.question.format(name), act)
+        self.question = Question(action.question.format(name), act, action.typed)

@@ -1,4 +1,4 @@
-"""A full-screen page on the user's terminal: its frames, as lists of Rich segments, and its footer.
+"""The one full-screen page, on which a run, the monitor and a replay are shown. A frame is lists of Rich segments.
 
 Rich's tables and panels measure everything anew for each frame, which takes 40 times as long (docs/benchmarks.md).
 All text enters through `span`, so no markup is ever parsed and no control character is ever drawn.
@@ -7,10 +7,10 @@ All text enters through `span`, so no markup is ever parsed and no control chara
 import signal
 import sys
 import threading
-import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -18,9 +18,7 @@ from rich.segment import Segment, SegmentLines, Segments
 from rich.style import Style
 
 from ...rules.text import plain
-from ..base.errors import HguardError, explained
-from ..base.threads import Background
-from ..reports.night_text import wrapped
+from ..reports.text import wrapped
 from ..reports.timeline import SYMBOLS
 from . import tty
 
@@ -30,7 +28,7 @@ _BORDER = "bright_black"
 _cells = lru_cache(maxsize=4096)(cell_len)
 Hints = Sequence[tuple[str, str]]
 _LONGEST_TEXT = 4000
-_TICK, _NOTICE_SECONDS = 0.08, 6
+_TICK = 0.08
 # The alternate screen, no cursor, marked pastes, and no wrapping in case the terminal finds a character wider.
 _ENTER = b"\x1b[?1049h\x1b[?25l\x1b[?2004h\x1b[?7l"
 _LEAVE = b"\x1b[0m\x1b[?7h\x1b[?2004l\x1b[?25h\x1b[?1049l"
@@ -79,26 +77,53 @@ def wrap(text: str, width: int) -> list[str]:
     return wrapped(span(text).text, width)
 
 
-def bar(fraction: float, width: int, style: str) -> Line:
-    full = round(min(max(fraction, 0), 1) * width)
-    return [span("━" * full, style), span("─" * (width - full), _BORDER)]
-
-
 def key_hints(hints: Hints) -> Line:
     return [part for key, does in hints for part in (span(f" {key} ", "bold cyan"), span(f"{does} ", "dim"))]
 
 
-class Page(Protocol):
-    """Of each new frame, only the rows that differ are sent to the terminal."""
+class Question(NamedTuple):
+    text: str
+    then: Callable[..., None]
+    typed: str | None = None  # so far. None where the answer is yes or no
 
-    finished: bool = False
 
+class Page(ABC):
+    """Its last lines offer keys, ask or tell. Of each new frame, only the rows that differ are sent to the terminal."""
+
+    def __init__(self, help: Hints) -> None:
+        self._help, self.is_helping, self.finished = help, False, False
+        self.question: Question | None = None
+        self.notice: tuple[str, str] | None = None  # a tone and a text, until the next key
+
+    @abstractmethod
     def refresh(self) -> bool:
         """Catch up, and say whether the frame may have changed."""
 
-    def press(self, key: str) -> None: ...
+    @abstractmethod
+    def act(self, key: str) -> None:
+        """On a key that is meant neither for a question nor for the help."""
 
-    def frame(self, width: int, height: int) -> list[Line]: ...
+    @abstractmethod
+    def rows(self, width: int, height: int) -> list[Line]:
+        """The last of them offers keys."""
+
+    def press(self, key: str) -> None:
+        question, self.question, self.notice = self.question, None, None
+        if question:
+            self._answer(question, key)
+        elif key == "?" or (self.is_helping and key != "ctrl-c"):
+            self.is_helping = not self.is_helping
+        else:
+            self.act(key)
+
+    def frame(self, width: int, height: int) -> list[Line]:
+        """A long notice covers the end of the rows, so that nothing moves."""
+        *body, offers = self.rows(width, height)
+        if self.is_helping:
+            keys = [[span(f"{key:>12}  ", "bold cyan"), span(does)] for key, does in self._help]
+            body = box("Keys", keys, width, height - 1, "any key closes this")
+        footer = self._footer(width)[: max(height // 2, 1)] or [offers]
+        return body[: height - len(footer)] + [fit(line, width) for line in footer]
 
     def show(self) -> None:
         """Until it is finished or the terminal closes. However it ends, the terminal is restored."""
@@ -131,106 +156,34 @@ class Page(Protocol):
             for key in (pressed := keys.feed(typed)):
                 self.press(key)
 
-
-def print_frame(lines: Sequence[Line]) -> None:
-    """As ordinary output, in colour if that is a terminal."""
-    Console().print(SegmentLines(lines, new_lines=True), crop=False)
-
-
-class _Question(NamedTuple):
-    text: str
-    then: Callable[..., None]
-    typed: str | None  # None where the answer is yes or no
-
-
-class Footer:
-    def __init__(self, help: Hints = ()) -> None:
-        self._help, self.is_helping = help, False
-        self.job: Background[tuple[str, str]] | None = None
-        self._question: _Question | None = None
-        self._notice, self._notice_until = ("", ""), 0.0
-
-    def confirm(self, question: str, then: Callable[[], None]) -> None:
-        self._question = _Question(question, then, None)
-
-    def ask(self, question: str, then: Callable[[str], None]) -> None:
-        self._question = _Question(question, then, "")
-
-    def tell(self, tone: str, text: str) -> None:
-        """A warning stays until the next key."""
-        self._notice = tone, text
-        self._notice_until = time.monotonic() + _NOTICE_SECONDS if tone in ("good", "info") else float("inf")
-
-    def run(self, doing: str, work: Callable[[], str]) -> None:
-        if self.job:
-            self.tell("warn", "The last action is still running. Try again when it has finished.")
-        else:
-            self.tell("quiet", f"{doing}…")
-            self.job = Background(lambda: attempt(work), must_finish=True)
-
-    def refresh(self) -> None:
-        if self.job and self.job.is_done:
-            self.tell(*self.job.result())
-            self.job = None
-
-    def take(self, key: str) -> bool:
-        """Whether the key was meant for a question, or for the help."""
-        question, self._question, self._notice_until = self._question, None, 0
-        if not question:
-            was_helping, self.is_helping = self.is_helping, key == "?" and not self.is_helping
-            return key != "ctrl-c" and (was_helping or self.is_helping)
-        if key in ("escape", "ctrl-c"):
-            return True
+    def _answer(self, question: Question, key: str) -> None:
         if question.typed is None:
             if key in ("y", "Y"):
                 question.then()
         elif key == "enter" and question.typed.strip():
             question.then(question.typed.strip())
-        else:
+        elif key not in ("escape", "ctrl-c"):
             typed, pasted = question.typed, key.removeprefix(tty.PASTE).replace("\r", "\n")
             added = " ".join(plain(pasted).split()) if key.startswith(tty.PASTE) else key if len(key) == 1 else ""
             edits = {"backspace": typed[:-1], "ctrl-u": "", "ctrl-w": typed[: typed.rstrip().rfind(" ") + 1]}
-            self._question = question._replace(typed=edits.get(key, typed + added)[:_LONGEST_TEXT])
-        return True
+            self.question = question._replace(typed=edits.get(key, typed + added)[:_LONGEST_TEXT])
 
-    def under(self, body: list[Line], hints: Hints, width: int, height: int, right: Line | None = None) -> list[Line]:
-        """The whole frame. A long notice covers the end of the body, so that nothing moves."""
-        if self.is_helping:
-            keys = [[span(f"{key:>12}  ", "bold cyan"), span(does)] for key, does in self._help]
-            body = box("Keys", keys, width, height - 1, "any key closes this")
-        bottom = key_hints(hints)
-        if right and width_of(bottom + right) <= width:
-            bottom = spread(bottom, right, width)
-        lines = self._lines(width)[: max(height // 2, 1)] or [bottom]
-        return body[: height - len(lines)] + [fit(line, width) for line in lines]
-
-    def _lines(self, width: int) -> list[Line]:
-        question = self._question
-        if question and question.typed is None:
-            parts = wrap(f"{question.text} [y/N]", width - 2)
-            return [[span(f" {part}".ljust(width), "bold reverse yellow")] for part in parts]
-        if question and question.typed is not None:
-            typed = question.typed[-width:]
-            while typed and width_of([span(typed)]) > width - 5:
-                typed = typed[1:]
-            label = [span(f" {question.text}  ", "bold"), *key_hints([("enter", "confirm"), ("esc", "cancel")])]
-            return [label, [span(" > ", "bold cyan"), span(typed), span(" ", "reverse")]]
-        if time.monotonic() < self._notice_until:
-            tone, text = self._notice
-            parts = [part for line in text.splitlines() for part in wrap(line, width - 4)]
-            return [[span(f" {' ' if row else SYMBOLS[tone]} {part}", TONES[tone])] for row, part in enumerate(parts)]
+    def _footer(self, width: int) -> list[Line]:
+        match self.question, self.notice:
+            case Question(text, _, str(typed)), _:
+                label = [span(f" {text}  ", "bold"), *key_hints([("enter", "confirm"), ("esc", "cancel")])]
+                return [label, *([span(part)] for part in wrap(f" > {typed}▏", width)[-3:])]
+            case Question(text), _:
+                return [[span(part, "bold reverse yellow")] for part in wrap(f" {text} [y/N] ", width)]
+            case _, (tone, text):
+                lines = f" {SYMBOLS[tone]} {text}".splitlines()
+                return [[span(part, TONES[tone])] for line in lines for part in wrap(line, width)]
         return []
 
 
-def attempt(work: Callable[[], str]) -> tuple[str, str]:
-    """A tone, and what the work returned or why it failed."""
-    try:
-        with explained():
-            return "good", work()
-    except HguardError as error:
-        return "bad", str(error)
-    except Exception as error:  # a traceback would be drawn over
-        return "bad", f"hguard failed: {error!r}"
+def print_frame(lines: Sequence[Line]) -> None:
+    """As ordinary output, in colour if that is a terminal."""
+    Console().print(SegmentLines(lines, new_lines=True), crop=False)
 
 
 def moved(key: str, position: int, page: int, last: int) -> int:

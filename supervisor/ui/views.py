@@ -6,10 +6,10 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, AnyStr, Generic, TextIO
+from typing import AnyStr, Generic, TextIO
 
 from ...rules.events import Alert
 from ...rules.formats.lines import Lines
@@ -22,9 +22,6 @@ from ..session.view import Controls, View
 from ..store.ledger import Ledger
 from . import tty
 from .board import OwnRun
-
-if TYPE_CHECKING:
-    from ..tasks.queue import Queue
 
 _BACKLOG = 4_000_000  # characters that may wait for a slow reader before the agent's are left out
 _FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0  # before an unfinished line is shown; it doubles, so a spinner fills no log
@@ -168,8 +165,10 @@ class Dashboard(View):
         return tty.agent_size(*tty.terminal_size())
 
     def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
-        self._run = OwnRun(project_id, task=task_id, stop=controls.stop, resize=controls.resize, mask=mask)
-        self._thread = Background(lambda: _draw(self._run))
+        self.show(OwnRun(project_id, task=task_id, stop=controls.stop, resize=controls.resize, mask=mask))
+
+    def show(self, run: OwnRun) -> None:
+        self._run, self._thread = run, Background(lambda: _draw(run))
 
     def preparing(self, what: str, done: int, total: int) -> None:
         self._run.preparation = f"Preparing ({min(done + 1, total)}/{total}): {what}"
@@ -184,22 +183,8 @@ class Dashboard(View):
         self._run.is_over = True
         if self._thread:
             self._thread.wait()
-        tty.write("".join(self._lasting).encode())
-
-
-@contextmanager
-def queue_dashboard(project_id: str, queue: "Queue") -> Iterator[None]:
-    on_notice = queue.on_notice
-    run = OwnRun(project_id, queue=queue.name, stop=lambda _: queue.interrupt())
-    queue.on_event, queue.on_notice = bool, run.notices.append
-    thread = Background(lambda: _draw(run))
-    try:
-        yield
-    finally:
-        run.is_over = True
-        thread.wait()
-        for notice in run.notices:
-            on_notice(notice)
+        notices = [own_line("queue", "warn", one_line(text, 700)) for text in self._run.notices]
+        tty.write("".join([*self._lasting, *notices]).encode())
 
 
 def _draw(run: OwnRun) -> None:

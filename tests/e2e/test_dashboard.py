@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support.scratch import FINISH, NOTE, sop
+from support.scratch import FINISH, NOTE, sop, wait_for
 from support.screens import Terminal
 
 ALTERNATE_SCREEN = b"\x1b[?1049h"
@@ -27,7 +27,7 @@ def test_a_refusal_the_work_the_checks_and_the_verdict_each_appear(scratch):
     with run(scratch, script, size=(160, 40)) as terminal:
         terminal.shows("Preparing", "running the checks on the base", "/3)")
         terminal.shows("T-001", "the task", "attempt 1/3", "● plan", "Violation step-order", "1 violation")
-        terminal.shows("Since progress", "/20m", "CPU", "Mem")
+        terminal.shows("Since progress", "/20m", "CPU", "Mem", "Activity")
         say(terminal, "请继续 x\x7fnow")
         terminal.shows("heard: 请继续 now", "│ notes.txt", "1 file")
         say(terminal, "finish")
@@ -53,7 +53,7 @@ def test_stopping_asks_first_and_a_paste_presses_no_key(notes):
         terminal.shows("ready")
         assert b"\x1b[?2004h" in terminal.raw, "a terminal marks a paste only when asked to"
         terminal.press("qnsn\x1b[200~sy\x1b[201~?")
-        terminal.shows("send a message to the agent")
+        terminal.shows("any key closes this")
         assert notes.task()["status"] == "active"
         terminal.press(" s")
         terminal.shows("Stop T-001?")
@@ -71,7 +71,7 @@ def test_an_interrupt_restores_the_terminal(notes, how):
         assert terminal.exit_code() == 130 and terminal.restored
 
 
-def sabotaged(scratch, target, script, *flags):
+def sabotaged(scratch, target, script, *words):
     """The real command, in which calling `target` fails once the file `crash` exists in the home."""
     module, owner, name = target.rsplit(".", 2)
     program = (
@@ -82,28 +82,41 @@ def sabotaged(scratch, target, script, *flags):
         f"owner.{name} = crashing\n"
         "from hguard.supervisor.cli.main import main; main()"
     )
-    argv = [scratch.bin / "python", "-c", program, "run", "the task", *flags, "--", "bash", "-c", script]
+    argv = [scratch.bin / "python", "-c", program, "run", *words, "--", "bash", "-c", script]
     return Terminal(argv, scratch.env, scratch.project)
 
 
 @pytest.mark.parametrize("flags", [[], ["-i"]], ids=["dashboard", "interactive"])
 def test_a_crash_of_the_session_restores_the_terminal(notes, flags):
     script = r"printf '\e[?1049h\e[?25l\e[?1000hready'; sleep 600"
-    with sabotaged(notes, "watch.watcher.Watcher.look", script, *flags) as terminal:
+    with sabotaged(notes, "watch.watcher.Watcher.look", script, "the task", *flags) as terminal:
         terminal.shows("ready")
         (notes.home / "crash").touch()
         assert terminal.exit_code() != 0 and terminal.restored
         assert b"a bug" in terminal.raw.rpartition(b"\x1b[?1049l")[2]
 
 
-def test_a_crash_of_the_dashboard_leaves_the_session_running(notes):
-    with sabotaged(notes, "ui.monitor.Detail.frame", "echo ready; while sleep 0.3; do echo on; done") as terminal:
+@pytest.mark.parametrize(
+    ("words", "ending", "code", "status"),
+    [(["the task"], "\x03", 130, "incomplete"), (["--from", "tasks.txt"], None, 0, "completed")],
+    ids=["a task is still interrupted", "a queue goes on to its end"],
+)
+def test_a_crash_of_the_dashboard_leaves_the_run_going(notes, words, ending, code, status):
+    notes.commit({"tasks.txt": "the task\n"})
+    with sabotaged(notes, "ui.monitor.Detail.frame", f"echo ready; read; {NOTE}; {FINISH}", *words) as terminal:
         terminal.shows("ready")
         (notes.home / "crash").touch()
         terminal.shows("The dashboard failed")
         assert terminal.restored and notes.task()["status"] == "active"
-        terminal.press("\x03")
-        assert terminal.exit_code() == 130
+        if ending:
+            terminal.press(ending)
+        else:
+            with Terminal.hguard(notes, "monitor") as monitor:
+                monitor.shows("ready")
+                say(monitor, "go on")
+                monitor.shows("landed")
+        assert terminal.exit_code() == code and notes.task()["status"] == status
+    wait_for(lambda: not notes.processes())
 
 
 def test_titles_and_output_stay_text_at_every_size_and_the_agent_is_resized(notes):

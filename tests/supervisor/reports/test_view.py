@@ -8,8 +8,7 @@ from hguard.rules.events import Applied, Attached, Ended, Evidence, LastChecks, 
 from hguard.rules.findings import OWN_NAMES, Finding
 from hguard.supervisor.reports.html import night_html
 from hguard.supervisor.reports.night import recent_night
-from hguard.supervisor.reports.night_text import night_text
-from hguard.supervisor.reports.text import evidence_markdown, evidence_text, night_markdown, summary_text
+from hguard.supervisor.reports.text import evidence_markdown, evidence_text, night_markdown, night_text, summary_text
 
 COMMIT = "c" * 40
 FAILED = Ended("incomplete", reason="the agent left")

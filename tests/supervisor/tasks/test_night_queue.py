@@ -15,8 +15,7 @@ from hguard.supervisor.base.errors import UsageError
 from hguard.supervisor.base.files import locked
 from hguard.supervisor.cli.queue import as_last_time, send_card
 from hguard.supervisor.reports.night import pending_tasks, recent_night
-from hguard.supervisor.reports.night_text import night_text
-from hguard.supervisor.reports.text import night_markdown
+from hguard.supervisor.reports.text import night_markdown, night_text
 from hguard.supervisor.settings.options import Options
 from hguard.supervisor.store.project import Journal
 from hguard.supervisor.tasks.queue import Orders, Queue
@@ -246,7 +245,7 @@ def test_the_monitor_answers_a_task_of_a_running_queue(night):
         page.refresh()
         for key in (*"rhalf up", "enter"):
             page.press(key)
-        assert "its queue takes it up" in page.footer.job.result()[1]
+        assert "its queue takes it up" in page.job.result()[1]
 
     night.write("asks", "other")
     night.acts = {"asks": ask, "other": then_complete(press)}

@@ -8,7 +8,6 @@ from hguard.rules.incidents import STALLED
 from hguard.supervisor.store.recording import Recorder
 from hguard.supervisor.ui.board import Board
 from hguard.supervisor.ui.monitor import DOCUMENTS, Detail, table
-from hguard.supervisor.ui.page import wrap
 from support.boards import STEPS, Staged
 
 
@@ -111,8 +110,9 @@ def test_no_command_is_offered_for_work_that_its_session_is_still_landing(ledger
     assert "Next hguard apply T-001" in shown()
 
 
-def test_an_indented_line_stays_indented_where_it_wraps():
-    assert wrap("  [FAIL] tests: 1 failed", 16) == ["  [FAIL] tests:", "    1 failed"]
+def test_the_activity_graph_shows_the_latest_load_on_a_narrow_terminal_too(ledger):
+    Staged(ledger, "a", "t").vitals(cpu=[1] * 100 + [0, 0.45, 3])
+    assert "Activity █████▁▄█ " in "".join(text_of(Detail(Board(ledger).tasks[0]).frame(80, 24)))
 
 
 @pytest.mark.parametrize("steps", [STEPS, [f"第{number}步" for number in range(30)]], ids=["usual", "many"])
@@ -137,7 +137,7 @@ def test_every_tab_fills_every_size_exactly(ledger, steps, monkeypatch):
             detail._job.wait()
         for width in (1, 9, 20, 41, 79, 80, 131, 200):
             for height in (4, 5, 7, 9, 12, 24, 50):
-                for frame in (detail.frame(width, height), table(tasks, tasks[0], 0, width, height)):
+                for frame in (detail.frame(width, height), table(tasks, tasks[0], width, height)):
                     rows = text_of(frame)
                     assert [cell_len(row) for row in rows] == [width] * height, (tab, width, height)
                     assert "".join(rows).isprintable()

@@ -72,7 +72,7 @@ def test_the_sessions_of_a_task_follow_each_other_as_lines(cast):
 
 def test_a_recording_cut_off_in_its_last_line_still_plays(cast):
     cast.write_bytes(cast.read_bytes()[:-9])
-    assert list(Cast([cast]))[-1].text == "second\r\n"
+    assert "".join(transcript(Cast([cast]))).endswith("agent | second\n")
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_a_damaged_file_plays_harmlessly_or_is_refused(cast):
     [
         ([1, "o", "a"], 1_500_001, "1,500,000 events"),
         ([1, "m", "a"], 20_001, "20,000 markers"),
-        ([1, "o", "a" * 2**21], 1, "line 2: this event is over 2 MB"),
+        ([1, "o", "a" * 2**21], 1, "line 2: .* up to 2 MB"),
     ],
     ids=range(3),
 )
