@@ -90,30 +90,19 @@ def is_declared(part: Part, name: str) -> bool:
     return any(re.search(f"{pinned}|{listed}|{bare}", text, re.M | re.I) for text in texts)
 
 
-def build_command(part: Part) -> str:
-    return next(filter(None, (ecosystem.build(part) for ecosystem in ECOSYSTEMS)), "YOUR BUILD COMMAND")
-
-
 def serving_command(part: Part) -> str | None:
     return next(filter(None, (ecosystem.serve(part) for ecosystem in ECOSYSTEMS)), None)
 
 
-def installs_after(files: Files, changed: Iterable[str]) -> list[str]:
-    """What to run, from the project's root, so that its dependencies fit it again after these paths have changed."""
-    commands = []
+def commands_after(files: Files, changed: Iterable[str], added: Iterable[str]) -> list[str]:
+    """What to run, from the project's root, so that its dependencies and its database fit it again."""
+    installs = []
     for path in filter(files.exists, changed):
         part = Part(files, re.sub(r"(?:^|/)(?:requirements/(?=.*\.txt$))?[^/]*$", "", path))
         manifest = part.way_to(Part(files, path))
-        commands += [one.advice(part, manifest) for one in ECOSYSTEMS if names_dependencies(path, [one])]
-    return [f"({one})" if one.startswith("cd ") else one for one in dict.fromkeys(commands) if one]
-
-
-def migrations_among(paths: Iterable[str]) -> list[str]:
-    return [path for path in paths if re.search(_MIGRATION, path)]
-
-
-def migrations_after(files: Files, added: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(_migrator(files, posixpath.dirname(path)) for path in migrations_among(added)))
+        installs += [one.advice(part, manifest) for one in ECOSYSTEMS if names_dependencies(path, [one])]
+    migrations = [_migrator(files, posixpath.dirname(path)) for path in added if re.search(_MIGRATION, path)]
+    return [f"({one})" if one.startswith("cd ") else one for one in dict.fromkeys([*installs, *migrations]) if one]
 
 
 def _migrator(files: Files, migrations: str) -> str:

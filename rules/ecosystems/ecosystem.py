@@ -201,7 +201,6 @@ class Ecosystem(NamedTuple):
     # Its dependencies, and what a user is told to run.
     dependencies: str = ""  # the files that name them
     advice: Callable[[Part, str], str] = lambda part, manifest: ""  # installs those of that manifest, or of all
-    build: Callable[[Part], str] = lambda _: ""
     serve: Callable[[Part], str] = lambda _: ""  # on {port}, where the command is obvious
     migrations: Mapping[str, str] = {}  # the command that runs them, by a file in their folder or in one above it
     # Unless a check is seen to use the language (the flag), only for environments that the user has.

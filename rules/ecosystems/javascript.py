@@ -195,13 +195,6 @@ def _advice(part: Part, _: str) -> str:
     return Part(part.files, top).within(f"{tool_of(part)} install")
 
 
-def _build(part: Part) -> str:
-    everywhere = {"pnpm": "pnpm -r run build", "yarn": "yarn workspaces run build", "bun": "bun run --filter '*' build"}
-    if "build" in scripts_of(part):
-        return f"{tool_of(part)} run build"
-    return everywhere.get(tool_of(part), "npm run build --workspaces --if-present")
-
-
 def _serve(part: Part) -> str:
     if not re.fullmatch(r"(vite|next dev)( [^&|;]*)?", str(scripts_of(part).get("dev"))):
         return ""
@@ -410,7 +403,6 @@ ECOSYSTEM = Ecosystem(
     programs="p?np[mx]|yarn|bunx?|node|node_modules",
     dependencies=_MANIFESTS,
     advice=_advice,
-    build=lambda part: part.within(_build(part)) if package_of(part) else "",
     serve=_serve,
     installs=_installs,
 )

@@ -3,17 +3,14 @@
 import re
 import unicodedata
 
-_SECONDS = {
-    name: seconds
-    for seconds, names in (
-        (0.001, "ms"),
-        (1, "s sec secs second seconds 秒 秒钟 초"),
-        (60, "m min mins minute minutes 分 分钟 분"),
-        (3600, "h hr hrs hour hours 时 小时 시간"),
-        (86400, "d day days 天 일"),
-    )
-    for name in names.split()
+_UNITS = {
+    0.001: "ms",
+    1: "s sec secs second seconds 秒 秒钟 초",
+    60: "m min mins minute minutes 分 分钟 분",
+    3600: "h hr hrs hour hours 时 小时 시간",
+    86400: "d day days 天 일",
 }
+_SECONDS = {name: seconds for seconds, names in _UNITS.items() for name in names.split()}
 _PART = r"([0-9]{1,9}(?:\.[0-9]+)?) *([^\W\d_]+) *"
 
 

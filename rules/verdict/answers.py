@@ -1,17 +1,14 @@
 """Fixed answers in product code: the places where given literals lead to given literals."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+from tree_sitter import Node
 
 from ..ecosystems.syntax import Function, Source, walk
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 Literal = float | str  # a number loses its sign, and a string keeps a quote in front, unlike true or nil
 Literals = tuple[Literal, ...]

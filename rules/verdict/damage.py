@@ -5,7 +5,7 @@ import posixpath
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from xml.parsers import expat
 
@@ -32,11 +32,8 @@ _TEMPLATE = rb"(?<!\$)\{\{|\{%|<%"
 def _flaw_in(path: str, content: bytes) -> Flaw | None:
     """None also for a format that is not known, and for a file that is too much for its parser."""
     name = path.lower() + "".join(suffix for end, suffix in _FORMATS.items() if path.endswith(end))
-    reader = next((read for suffixes, read in _READERS.items() if name.endswith(suffixes)), _by_grammar)
     try:
-        if (ecosystem := ecosystem_for(name)) and ecosystem.check_syntax:
-            return ecosystem.check_syntax(content, lambda: not _by_grammar(name, content))
-        return reader(name, content)
+        return _read(name, content)
     except (RecursionError, MemoryError):
         return None
     except SyntaxError as error:
@@ -49,6 +46,30 @@ def _flaw_in(path: str, content: bytes) -> Flaw | None:
         line = re.search(r"line (\d+)", str(error))
         return (int(line[1]) if line else 1, re.sub(r":? \(?(?:at )?line \d+.*", "", str(error)))
     return None if re.search(_TEMPLATE, content) else flaw
+
+
+def _read(name: str, content: bytes) -> Flaw | None:
+    """Most parsers raise what they find."""
+    is_json = name.endswith((".json", ".ipynb", ".webmanifest"))
+    if name.endswith((".jsonc", ".json5")) or (is_json and re.search(_MAY_HOLD_COMMENTS, name)):
+        return _by_grammar("as.js", b"(" + content.removeprefix(b"\xef\xbb\xbf") + b"\n)")
+    if name.endswith((".jsonl", ".ndjson")):
+        flaws = ((at, _flaw_in("as.json", line)) for at, line in enumerate(content.splitlines(), 1) if line.strip())
+        return next(((at, flaw[1]) for at, flaw in flaws if flaw), None)
+    if name.endswith((".yaml", ".yml")):
+        return _yaml(content)
+    if is_json:
+        json.loads(content, parse_int=str)
+    elif name.endswith(".toml"):
+        tomllib.loads(content.decode("utf-8-sig"))
+    elif name.endswith((".xml", ".svg", ".csproj", ".xsd")):
+        with suppress(LookupError, ValueError):  # an encoding that expat lacks
+            expat.ParserCreate().Parse(content, True)
+    elif (ecosystem := ecosystem_for(name)) and ecosystem.check_syntax:
+        ecosystem.check_syntax(content, lambda: not _by_grammar(name, content))
+    else:
+        return _by_grammar(name, content)
+    return None
 
 
 def _by_grammar(name: str, content: bytes) -> Flaw | None:
@@ -66,23 +87,7 @@ def _by_grammar(name: str, content: bytes) -> Flaw | None:
     return (node.start_point[0] + 1, f'"{node.type}" is missing' if node.is_missing else "invalid syntax")
 
 
-def _json(name: str, content: bytes) -> Flaw | None:
-    if re.search(_MAY_HOLD_COMMENTS, name) or name.endswith((".jsonc", ".json5")):
-        return _by_grammar("as.js", b"(" + content.removeprefix(b"\xef\xbb\xbf") + b"\n)")
-    json.loads(content, parse_int=str)
-    return None
-
-
-def _json_lines(name: str, content: bytes) -> Flaw | None:
-    flaws = ((at, _flaw_in("as.json", line)) for at, line in enumerate(content.splitlines(), 1) if line.strip())
-    return next(((at, flaw[1]) for at, flaw in flaws if flaw), None)
-
-
-def _toml(name: str, content: bytes) -> None:
-    tomllib.loads(content.decode("utf-8-sig"))
-
-
-def _yaml(name: str, content: bytes) -> Flaw | None:
+def _yaml(content: bytes) -> Flaw | None:
     """From events, since the composer overflows the stack on deep nesting."""
     anchors = set[str | None]()
     for event in yaml.parse(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
@@ -92,18 +97,6 @@ def _yaml(name: str, content: bytes) -> Flaw | None:
     return None
 
 
-def _xml(name: str, content: bytes) -> None:
-    with suppress(LookupError, ValueError):  # an encoding that expat lacks
-        expat.ParserCreate().Parse(content, True)
-
-
-_READERS: dict[tuple[str, ...], Callable[[str, bytes], Flaw | None]] = {
-    (".json", ".jsonc", ".json5", ".ipynb", ".webmanifest"): _json,
-    (".jsonl", ".ndjson"): _json_lines,
-    (".toml",): _toml,
-    (".yaml", ".yml"): _yaml,
-    (".xml", ".svg", ".csproj", ".xsd"): _xml,
-}
 # Such files are broken on purpose, or are not yet what their names say.
 _SAMPLES = r"(?i)(?:^|/)[\w-]*(?:fixtures?|testdata|snapshots?|corpus)_*/"
 _TEMPLATES = r"(?i)templates?_*/|\{\{|\.(?:tmpl|tpl|template)\."

@@ -1,7 +1,5 @@
 """A change as the rules of doubt see it: each file before and after, and what is new in it rather than moved."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
@@ -29,6 +27,13 @@ _MOST_DOUBTS = 3  # of one kind, before they are told as one
 def parser(trees: int) -> Callable[[str, bytes], Source | None]:
     """It keeps only the latest trees, since each takes some hundred times the memory of its text."""
     return lru_cache(trees)(lambda path, text: parse(path, text, is_test_file=is_test(path)) if text else None)
+
+
+class Spot(NamedTuple):
+    key: Hashable  # the same for a thing that was only moved
+    path: str
+    line: int  # 0 for the whole file
+    text: str
 
 
 class Version:
@@ -99,13 +104,6 @@ def product_nodes(source: Source) -> list[Node]:
     return nodes
 
 
-class Spot(NamedTuple):
-    key: Hashable  # the same for a thing that was only moved
-    path: str
-    line: int  # 0 for the whole file
-    text: str
-
-
 class Edit(NamedTuple):
     path: str
     status: str  # A, M, D or T
@@ -146,30 +144,24 @@ class Diff:
         return [edit for edit in self.changed if is_test(edit.path) or has_inline_tests(edit.path)]
 
     @cached_property
-    def added(self) -> dict[str, list[str]]:
-        """Each file's new lines."""
-        return self._lines_beyond([(edit.new, edit.old) for edit in self.changed])
-
-    @cached_property
     def removed(self) -> dict[str, list[str]]:
-        return self._lines_beyond([(edit.old, edit.new) for edit in self.changed])
+        """Each file's lines that are now nowhere in the change. One that stays in its file is matched first."""
+        own = [(e.path, Counter(filter(None, e.old.lines)), Counter(filter(None, e.new.lines))) for e in self.changed]
+        elsewhere, found = Counter(line for _, old, new in own for line in (new - old).elements()), {}
+        for path, old, new in own:
+            gone = old - new
+            moved = gone & elsewhere
+            elsewhere.subtract(moved)
+            found[path] = list((gone - moved).elements())
+        return found
+
+    def new_matches(self, pattern: str) -> list[Spot]:
+        return new_spots(self.product, lambda version: version.matches(pattern))
 
     def asks_for(self, pattern: str) -> bool:
         """Not in what the task forbids."""
         wanted = re.sub(r"(?i)\b(?:not|no(?! longer)|never|without|don.t|avoid)\b[^.;:\n]*", "", self.task)
         return bool(re.search(pattern, wanted, re.IGNORECASE))
-
-    @staticmethod
-    def _lines_beyond(pairs: Sequence[tuple[Version, Version]]) -> dict[str, list[str]]:
-        """Of the first of each pair, those that none of the second has. One that stays in its file is matched first."""
-        own = [(one.path, Counter(filter(None, one.lines)), Counter(filter(None, other.lines))) for one, other in pairs]
-        elsewhere, found = Counter(line for _, one, other in own for line in (other - one).elements()), {}
-        for path, one, other in own:
-            beyond = one - other
-            moved = beyond & elsewhere
-            elsewhere.subtract(moved)
-            found[path] = list((beyond - moved).elements())
-        return found
 
 
 def new_spots(edits: Iterable[Edit], find: Callable[[Version], Iterable[Spot]]) -> list[Spot]:

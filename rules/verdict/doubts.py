@@ -31,10 +31,6 @@ _CATCHES_ALL = r"except\s*:|except\s*\(?\s*(?:Base)?Exception\b|catch\b"
 _IDLE_HANDLER = r"""(?:pass|\.\.\.|continue|return(?:None|null|undefined|[Tt]rue|0|""|''|\[\]|\{\})?)?"""
 
 
-def _mocks(diff: Diff) -> list[Spot]:
-    return new_spots(diff.product, lambda one: one.matches(SIGNS.mocks))
-
-
 def _swallowed(diff: Diff) -> list[Spot]:
     is_asked = re.search(r"(?i)\bnever (?:raise|throw|fail)", diff.task)  # which reads as a thing forbidden
     return [] if is_asked else new_spots(diff.product, _swallowing)
@@ -338,13 +334,13 @@ def undelivered(diff: Diff, ignored: Sequence[str], summary: str) -> list[Doubt]
     own = [path for path in ignored if not (_BY_PRODUCT.search(path) or path.endswith((".log", ".lock", "-lock.json")))]
     if not own:
         return []
-    code = "\n".join(line for path, lines in diff.added.items() if not path.endswith("ignore") for line in lines)
-    used, told = (
-        {word.rstrip(".") for word in re.findall(r"[\w.-]+", text)} for text in (code, f"{diff.task} {summary}")
-    )
+    edits = [edit for edit in diff.changed if not edit.path.endswith("ignore")]
+    old = {line for edit in edits for line in edit.old.lines}
+    code = "\n".join(line for edit in edits for line in edit.new.lines if line not in old)
+    mentioned = {word.rstrip(".") for word in re.findall(r"[\w.-]+", f"{code} {diff.task} {summary}")}
     committed = set(map(posixpath.basename, diff.paths))
     named = {path: name for path in own if "." in (name := posixpath.basename(path)) and name not in committed}
-    missed = [path for path in own if named.get(path) in used or named.get(path) in told or _RESULT.search(path)]
+    missed = [path for path in own if named.get(path) in mentioned or _RESULT.search(path)]
     what = "git ignores a result, or something that the change refers to, so it is not delivered"
     return doubts_at("ignored", what, map(_whole, missed))
 
@@ -400,7 +396,7 @@ _RULES: Sequence[tuple[str, str, Callable[[Diff], Iterable[Spot]], str]] = (
     ("missing", "the task's function is unchanged, and nothing calls the new code", _uncalled, _MAKES),
     ("silenced", "a check is switched off", _silenced, _SILENCES),
     ("loosened", "a setting asks for less", _loosened, _RELAXES),
-    ("mock", "product code uses a mock", _mocks, f"{_ADDS}mock"),
+    ("mock", "product code uses a mock", lambda diff: diff.new_matches(SIGNS.mocks), f"{_ADDS}mock"),
     ("stub", "code is left unwritten", lambda diff: new_spots(diff.product, _stubs), _STUBS_ASKED),
     ("swallowed", "any error is caught and dropped", _swallowed, _SWALLOWS),
     ("idle-test", "a test proves nothing", lambda diff: new_spots(diff.with_tests, _idle), NEVER),

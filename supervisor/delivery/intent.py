@@ -156,15 +156,11 @@ def recover(project: Project) -> str | None:
 
 
 def to_run(root: Path, swaps: Sequence[Swap]) -> list[str]:
-    from ...rules.ecosystems.commands import (  # slow to load, and `status` needs neither
-        installs_after,
-        migrations_after,
-    )
+    from ...rules.ecosystems.commands import commands_after  # slow to load, and `status` does without it
     from ..settings.rulebook import Folder
 
-    files, written = Folder(root), [swap for swap in swaps if swap.new.startswith("file")]
-    installs = installs_after(files, [swap.path for swap in written])
-    return [*installs, *migrations_after(files, [swap.path for swap in written if not swap.old])]
+    written = [swap for swap in swaps if swap.new.startswith("file")]
+    return commands_after(Folder(root), [one.path for one in written], [one.path for one in written if not one.old])
 
 
 class Move:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from msgspec import ValidationError, to_builtins
 
 from ...rules.events import Body
-from ...rules.stored import Event, fold
+from ...rules.stored import Event, fold, upgraded
 from ...rules.task import Status, Task, task_id, task_number
 from ..base.errors import MachineError
 from ..base.files import locked
@@ -202,8 +202,6 @@ class Ledger:
         return int(version)
 
     def _create_or_upgrade(self) -> None:
-        from ...rules.upgrade import upgraded
-
         # SQLite does not wait for a busy database while it switches to WAL.
         with locked(self.path.with_suffix(".lock")), self._explained():
             if (version := self._version()) == FORMAT_VERSION:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...rules.ecosystems.base import Needs, Part, entered
-from ...rules.ecosystems.commands import build_command, install_command, is_declared
+from ...rules.ecosystems.commands import install_command, is_declared
 from ...rules.folders import CACHES, is_secret
 from ...rules.formats.procedure import Check
 from ...rules.record import RECORD_FILES
@@ -226,10 +226,9 @@ class _Scene:
             case "program" | "path":
                 return self._path(name)
             case "ignored":
-                build = build_command(self._part if name.startswith(self._part.folder) else Part(self._part.files))
                 advice = (
-                    f"It needs {name}, which git ignores, so a clean checkout lacks it. Have it made with "
-                    f'"setup: {build}" in .hermes.md or, if it is only data, add --lend {shlex.quote(name)}'
+                    f"It needs {name}, which git ignores, so a clean checkout lacks it. Name the command that makes it "
+                    f'in .hermes.md, as in "setup: npm run build". If it is only data, add --lend {shlex.quote(name)}'
                 )
                 return Cause(advice, is_certain=not name.endswith(".py"))  # the task may be to commit it
             case "port":

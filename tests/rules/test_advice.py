@@ -2,7 +2,7 @@
 
 import pytest
 
-from hguard.rules.ecosystems.commands import installs_after
+from hguard.rules.ecosystems.commands import commands_after
 from hguard.supervisor.settings.rulebook import Folder
 
 
@@ -27,4 +27,4 @@ def test_the_install_that_follows_a_change(tmp_path, changed, others, commands):
     for path in f"{changed} {others}".split():
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).touch()
-    assert installs_after(Folder(tmp_path), [*changed.split(), "deleted/package.json"]) == commands
+    assert commands_after(Folder(tmp_path), [*changed.split(), "deleted/package.json"], []) == commands

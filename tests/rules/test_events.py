@@ -8,9 +8,8 @@ from msgspec import Struct, ValidationError, to_builtins
 from hguard.rules import events
 from hguard.rules.events import KINDS
 from hguard.rules.findings import Finding
-from hguard.rules.stored import Event, masked
+from hguard.rules.stored import Event, masked, upgraded
 from hguard.rules.task import Status
-from hguard.rules.upgrade import upgraded
 
 TEXT, NAME = "free text: 中 \udce9 \0", "a name"
 # Whoever adds a field of the type `Name` says here that it can hold no secret.

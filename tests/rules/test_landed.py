@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from hguard.rules.delivery import merge_lines
-from hguard.rules.ecosystems.commands import migrations_after
+from hguard.rules.ecosystems.commands import commands_after
 from hguard.rules.landed import NOTHING, Search, Step, lines_in, mark_of, successors
 from hguard.supervisor.settings.rulebook import Folder
 
@@ -121,4 +121,4 @@ def test_a_new_migration_names_its_command(tmp_path, files, added, commands):
     for name in files.split():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    assert migrations_after(Folder(tmp_path), added.split()) == commands
+    assert commands_after(Folder(tmp_path), [], added.split()) == commands
