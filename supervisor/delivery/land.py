@@ -157,7 +157,8 @@ class Landing:
     def _was_checked(self, plan: Plan) -> bool:
         if self._undoes:
             return False
-        if plan.result == self._lead.commit or plan.result in self._approved():
+        # A merge that is made again within a second has the same id, but an earlier waiver is not for this landing.
+        if plan.result == self._lead.commit or (plan.is_fast_forward and plan.result in self._approved()):
             return True
         if plan.is_clean or len(self._works) > 1:
             return False

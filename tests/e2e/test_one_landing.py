@@ -267,6 +267,9 @@ def test_a_branchs_pull_request_names_all_that_it_holds_and_a_failed_push_waives
     scratch.sh("git init -q --bare ~/remote.git; git remote add origin ~/remote.git; git push -q origin main")
     scratch.run(f"echo a > a; {FINISH}", task="a", expect=0)
     stack(scratch, "b", "echo cat a > test-b")
+    in_one_second = "export GIT_AUTHOR_DATE='@1700000000 +0000' GIT_COMMITTER_DATE='@1700000000 +0000'"
+    scratch.write({"bin/git": f'#!/bin/sh\n{in_one_second}\nexec /usr/bin/git "$@"\n'}, scratch.home)
+    scratch.env["PATH"] = f"{scratch.home}/bin:{scratch.env['PATH']}"
     scratch.sh("mv ~/remote.git ~/away; ! hguard pr T-002 --force; mv ~/away ~/remote.git")
     assert "began from T-001" in scratch.hguard("pr", "T-002", expect=1).stderr
     scratch.hguard("pr", "night")
