@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from ...rules.formats.units import format_duration
 from ...sandbox.backend import Backend, Launch, interpreter
@@ -44,7 +45,7 @@ class Server(ExitStack):
         argv, (outlet, inlet) = ["bash", "-ec", procedure.app.run.replace("{port}", str(port))], os.pipe()
         self.callback(Background(lambda: self._read(outlet)).wait, 5)
         with open(inlet, "wb") as output:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             told = workspace.on_connection, lambda: self.output.encode()
             self.launch = self.enter_context(Launch(workspace.backend, policy, argv, *told, runner.cancel, **streams))
 
