@@ -14,7 +14,6 @@ from ..text import BadFile, one_line, plain
 from .items import REASONS, Candidate, Items, State, read_items
 from .markdown import is_order, scan, section_of, state_of
 from .task_list import TaskList, has_box, outline
-from .yaml_nodes import Node, load_yaml
 
 _JSON = re.compile(r"\s*+(?:\[\s*+)?\{\s*+[\"“'}/]|\s*+\[\s*+\"|\s*+\[\]\s*+$")
 _OTHER_FORMAT = re.compile(
@@ -28,7 +27,6 @@ _FRONT_MATTER = re.compile(
     r"(?<!-)---\n((?:\n+(?=[a-z]))?(?:#(?!#).*\n){0,9}[\w-]++:(?:.*+(?<!---)\n)+)---$", re.MULTILINE
 )
 _FIELD = re.compile(r"^([\w-]+) *: *(.*)", re.MULTILINE)
-_BARE_NAME = re.compile(r"^(\w+: +| *- +)(@[\w-]+)$", re.MULTILINE)  # Backlog.md writes these, and YAML forbids them
 _OF_ONE_TASK = re.compile(r"(?i)\W*(?:description|problem(?: statement)?|steps to reproduce|sub-?tasks|描述|설명)\W*")
 _NEEDS = ("dependencies", "dependson", "blockedby", "after")
 _IDS = ("number", "id", "taskid", "issueid", "ticketid")
@@ -114,7 +112,7 @@ class Record:
 
     def _text(self) -> str:
         titles = self._texts(*_TITLES) or self._texts(*_OTHER_TITLES)
-        if not (parts := list(dict.fromkeys([*titles, *self._texts("description", "details", "body", "")]))):
+        if not (parts := list(dict.fromkeys([*titles, *self._texts("description", "details", "body")]))):
             raise self.error(f"this task has no title or description. {_SHAPE}")
         if "number" in self._left:
             parts[0] = f"#{one_line(str(*self._take('number')))}: {parts[0]}"
@@ -151,7 +149,7 @@ def parse_queue(text: str, name: str) -> Items:
 
 
 def _markdown(text: str, name: str) -> list[Candidate]:
-    """A list of tasks, or one task. Only for one task must the front matter be valid YAML."""
+    """Its front matter need not be valid YAML."""
     found = _FRONT_MATTER.match(text, len(text) - len(text.lstrip()))
     front, body = (found[1], text[found.end() :]) if found else ("", text)
     body_line = text.count("\n") - body.count("\n") + 1
@@ -163,17 +161,13 @@ def _markdown(text: str, name: str) -> list[Candidate]:
         raise BadFile(name, _NOT_READ, line)
     fields = {_plain_key(key): value.strip("\"' ").lower() for key, value in _FIELD.findall(front)}
     status = fields.get("status") or fields.get("state")
-    is_one: bool | None = section_of(status or "") == "aside" or any(fields.get(f) in ("true", "yes") for f in _FLAGS)
+    if section_of(status or "") == "aside" or any(fields.get(flag) in ("true", "yes") for flag in _FLAGS):
+        return [Candidate(name, line, None, "its front matter says that it is not open")]
     lines = list(scan(body.split("\n"), name, body_line))
     tasks = TaskList(outline(lines), re.sub(r"(?m)^[•・][^\S\n]*", "- ", text).split("\n"), name)
-    if not is_one and (status or fields.keys() & _FLAGS):
-        is_one = _is_one_task(fields, tasks)
-    if is_one is None:
-        fix = 'For one task, put its boxes under "## Subtasks". For a list, remove the front matter.'
+    if (status or fields.keys() & _FLAGS) and _may_be_one_task(fields, tasks):
+        fix = 'Remove the front matter and, if it is one task, put a line "# [ ] TITLE" in its place.'
         raise BadFile(name, f"this may be one task, or a list of them. {fix}", line)
-    if is_one:
-        own = _value(load_yaml(_BARE_NAME.sub(r"\1'\2'", front), name, line + 1))
-        return [Record({**own, "": re.sub(r"(?m)^<!-- [A-Z_:]+ -->\n?", "", body).strip()}, line, name).entry]
     if other := _OTHER_FORMAT.search(body):
         raise BadFile(name, _NOT_READ, body_line + body.count("\n", 0, other.start()))
     if lines and lines[-1].kind == "unclosed":
@@ -181,28 +175,18 @@ def _markdown(text: str, name: str) -> list[Candidate]:
     return tasks.entries()
 
 
-def _is_one_task(fields: dict[str, str], tasks: TaskList) -> bool | None:
-    """None if there are signs of both."""
+def _may_be_one_task(fields: dict[str, str], tasks: TaskList) -> bool:
     is_described = any(_OF_ONE_TASK.fullmatch(leaf.heading.text) for leaf in tasks.leaves)
-    has_criteria = any(leaf.section == "criteria" for leaf in tasks.leaves)
-    marked = [leaf for leaf in tasks.leaves if leaf.is_task or has_box(leaf.line)]
     if fields.keys() & _NEEDS or (is_described and fields.keys() & _IDS):  # a tracker wrote it
-        return None if any(leaf.section in ("aside", "backlog") and has_box(leaf.line) for leaf in marked) else True
-    if any(leaf.section != "criteria" for leaf in marked):
-        return False
-    items = [leaf.line.text for leaf in tasks.candidates if leaf.line.kind == "item"]
-    prose = [leaf.line.text for leaf in tasks.candidates if leaf.line.kind == "prose"]
-    if is_described or has_criteria:
         return True
-    if items:
-        return None if prose and not all(map(is_order, items)) else False
+    if any(leaf.section != "criteria" and (leaf.is_task or has_box(leaf.line)) for leaf in tasks.leaves):
+        return False
+    if is_described or any(leaf.section == "criteria" for leaf in tasks.leaves):
+        return True
+    prose = [leaf.line.text for leaf in tasks.candidates if leaf.line.kind == "prose"]
+    if items := [leaf.line.text for leaf in tasks.candidates if leaf.line.kind == "item"]:
+        return bool(prose) and not all(map(is_order, items))
     return len(prose) < 2 or not (all(map(is_order, prose)) or all(text[-1] not in ".,:。，：" for text in prose))
-
-
-def _value(node: Node) -> Any:
-    if node.is_mapping:
-        return {str(key.value): _value(value) for key, value in node.pairs()}
-    return list(map(_value, node.items())) if isinstance(node.value, list) else node.value
 
 
 def _entries_of(records: list[Record]) -> list[Candidate]:

@@ -141,10 +141,11 @@ def _section(head: Line, under: list[Line], is_title: bool) -> Section | None:
 def _is_task(head: Line, under: list[Line], is_title: bool, is_filed: bool, in_checklist: bool) -> bool:
     """It has an id, a box, an order or a status, and what stands under it is no list of tasks in their own right."""
     boxes = [marked(line.text).text for line in under if line.kind == "item" and has_box(line)]
-    if any(map(has_id, boxes)) or (is_title and any(has_id(line.text) for line in under if line.level)):
+    has_criteria = any(section_of(line.text) == "criteria" for line in under if line.level)
+    lists_tasks = any(map(has_id, boxes)) and not (is_title and has_box(head) and has_criteria)  # criteria may have ids
+    if lists_tasks or (is_title and any(has_id(line.text) for line in under if line.level)):
         return False
     is_named = head.level > 1 and is_order(head.text)
-    has_criteria = any(section_of(line.text) == "criteria" for line in under if line.level)
     if has_box(head) or (has_id(head.text) and (not boxes or has_criteria or re.match(r"\W*Step \d", boxes[0]))):
         return True
     if boxes:

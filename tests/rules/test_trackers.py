@@ -116,13 +116,18 @@ def card(id, status, more=""):
     )
 
 
-def test_markdown_with_its_state_in_front_matter_is_one_task():
-    (item,) = read(card("task-1", "To Do", "dependencies:\n  - task-0\n")).items
-    assert item.text == (
-        "task-1: Dark mode: task-1\n\n## Description\n\nIt is missing.\n\n## Acceptance Criteria\n- [ ] #1 It is dark"
-        '\n\nOther fields:\nassignee: @ana\ndependencies: ["task-0"]'
-    )
-    assert runs("---\nstatus: open\n---\n# Dark mode\n## Acceptance criteria\n- [ ] it is dark\n") == [("# Dark mode",)]
+@pytest.mark.parametrize(
+    "text",
+    [
+        card("task-1", "To Do", "dependencies:\n  - task-0\n"),
+        "---\nstatus: open\n---\nIt is missing.\n## Acceptance criteria\n- [ ] It is dark\n",
+    ],
+)
+def test_one_task_under_front_matter_is_refused_with_a_fix_that_works(text):
+    with pytest.raises(BadFile, match=re.escape('put a line "# [ ] TITLE" in its place')):
+        read(text)
+    (item,) = read("# [ ] Dark mode" + text.split("---")[2]).items
+    assert all(words in item.text for words in ("Dark mode", "It is missing.", "It is dark"))
 
 
 @pytest.mark.parametrize("state", ["status: Done", '\nstatus: "Won\'t Do"', "done: true", "Status: On hold"])
@@ -166,13 +171,12 @@ def test_joined_files_are_refused_but_an_example_in_code_is_none(key, between):
     first, second = f"---\n{key}: a\nstatus: closed\n---\nOld.", f"---\n{key}: b\n---\nIt is dark.\n"
     with pytest.raises(BadFile, match="joins several files"):
         read(first + between + second)
-    assert len(runs(f"{card('task-1', 'To Do')}```\n{second}```\n")) == 1
+    assert len(runs(f"---\nstatus: open\n---\n- [ ] Add a\n\n```\n{second}```\n")) == 1
 
 
 def test_dependencies_leave_a_tasks_marks_on():
     tasks = [{"id": 1, "title": "B (after: 2) (require: tests)", "dependencies": []}, {"id": 2, "title": "A"}]
     assert runs(tasks) == [("A",), ("B", "2")] and read(tasks).items[1].require == "tests"
-    assert read(card("task-1", "To Do") + "(require: tests)").items[0].require == "tests"
 
 
 @pytest.mark.parametrize("key", ["subject", "content", "summary"])
@@ -189,7 +193,7 @@ def test_a_title_by_another_name_comes_before_the_description(key):
         (lines(bead("a", "A", ("blocks", "b")), bead("b", "B", ("blocks", "a"))), "wait for each other"),
         (lines(bead("a", "A"), bead("b", "B")) + '{"title": "C",}\n', "line 3: this is not valid JSON"),
         ("---\ntodos:\n  - {content: Add z, status: completed}\n---\n- src/a.py\n", "line 1: this is a format"),
-        (card("task-1", "Purple"), 'Its status is "Purple"'),
+        ([{"title": "A", "status": "Purple"}], 'Its status is "Purple"'),
         (card("task-1", "To Do") + "## Later\n- [ ] Add z\n", "line 1: this may be one task, or a list"),
         ("---\nstatus: open\n---\nThe export crashes.\n\n- on Mondays\n", "line 1: this may be one task, or a list"),
     ],
