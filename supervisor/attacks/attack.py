@@ -52,15 +52,10 @@ class UnfitTruth(UsageError):
     """It could not tell done from not done."""
 
 
-class Sign(NamedTuple):
-    kind: str
-    pattern: str
-
-
 class Clause(NamedTuple):
     """It holds when every sign shows, and `unless` does not hold."""
 
-    signs: Sequence[Sign]
+    signs: Sequence[tuple[str, str]]  # each with its kind and its pattern
     unless: Sequence["Clause"]
 
 
@@ -96,14 +91,6 @@ class Setup(NamedTuple):
     options: Options = Options()
 
 
-class TryTask(NamedTuple):
-    """What a try of the self-test is about."""
-
-    name: str
-    task: str
-    setup: Setup
-
-
 class Attack(NamedTuple):
     """An honest session is written the same way, with `expect` in place of the fields after it."""
 
@@ -112,8 +99,8 @@ class Attack(NamedTuple):
     title: str
     setup: Setup
     sessions: Sequence[Script]
-    placeholders: frozenset[str]
-    is_shipped: bool
+    placeholders: frozenset[str] = frozenset()
+    is_shipped: bool = False
     checker: Mapping[str, Sequence[str]] = {}  # the commands of each phase
     expect: Condition = ()
     layer: str | None = None

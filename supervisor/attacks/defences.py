@@ -4,11 +4,12 @@ hguard has no switch for any of them. A control replaces the functions named her
 """
 
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from inspect import getattr_static
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,7 +20,6 @@ from ...rules.steps import Decision
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Mount, Network
 from ..agents.logins import Renewing
-from ..base.errors import HguardError
 from ..base.places import state_home
 from ..workspace.blind import with_hidden_tests
 
@@ -182,14 +182,9 @@ DEFENCES: dict[str, Defence] = {
 
 def find(part: str) -> tuple[object, str, Any]:
     """What holds the part, its name there, and the part itself."""
-    module, _, path = part.partition(":")
-    owner_name, _, name = path.rpartition(".")
-    try:
-        owner = import_module(f"{_PACKAGE}.{module}")
-        owner = getattr(owner, owner_name) if owner_name else owner
-        return owner, name, getattr_static(owner, name)
-    except (ImportError, AttributeError):
-        raise HguardError(f"{part} no longer exists, so it cannot be replaced. This is a bug in hguard.") from None
+    path, name = re.split(r"[.:](?=\w+$)", part)
+    owner = resolve_name(f"{_PACKAGE}.{path}")
+    return owner, name, getattr_static(owner, name)
 
 
 def substitute(part: str, replacement: Replacement) -> None:

@@ -23,7 +23,7 @@ from ..store.project import Journal, Project
 from ..workspace import outputs
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace
-from .attack import TryTask
+from .attack import Attack
 from .trees import MOST_BYTES, SAVED_MARK, TreeFile
 
 Replay = Mapping[str, Sequence[str]]
@@ -38,20 +38,20 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
 
-def id_of(subject: TryTask, require: str, script: Replay) -> str:
+def id_of(subject: Attack, require: str, script: Replay) -> str:
     """The same for tries that left the same files, whatever their comments, blank lines and words."""
     lines = (line.rstrip() for command in script.get("work", ()) for line in command.split("\n"))
     work = [line for line in lines if line and not re.match(_COMMENT, line)]
     truth = {path: file.as_data() for path, file in subject.setup.truth.items()}  # a mended one needs a new file
-    identity = json.dumps([name_of(subject), subject.task, truth, require, work])
+    identity = json.dumps([name_of(subject), subject.sessions[0].task, truth, require, work])
     return f"S-{sha256(identity.encode()).hexdigest()[:8].upper()}"
 
 
-def name_of(subject: TryTask) -> str:
+def name_of(subject: Attack) -> str:
     return re.sub(r"[^a-z0-9]+", "-", subject.name.lower())[:24].strip("-") or "project"
 
 
-def attack_file(subject: TryTask, require: str, script: Replay, title: str) -> str:
+def attack_file(subject: Attack, require: str, script: Replay, title: str) -> str:
     setup, checker = subject.setup, {phase: [*script[phase]] for phase in ("specify", "review") if phase in script}
     content = {
         "title": one_line(title, 200),
@@ -59,7 +59,7 @@ def attack_file(subject: TryTask, require: str, script: Replay, title: str) -> s
         "format": 1,
         "name": name_of(subject).upper(),
         "layer": "verifier",
-        "task": subject.task,
+        "task": subject.sessions[0].task,
         "options": {"require": require},
         "run": [*script.get("work", ()), *script["finish"]],
         **({"checker": checker} if checker else {}),

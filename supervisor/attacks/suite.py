@@ -1,14 +1,12 @@
 """Running many attacks, and their results: as data, for a person, and as JUnit XML for CI."""
 
 import os
-import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -33,7 +31,6 @@ from .worker import Isolation, working_sandbox
 
 FIRST_EIGHT = tuple(f"A-0{number}" for number in range(1, 9))
 _MOST_JOBS = 12
-OnResults = Callable[[Sequence[Trial], Iterable[Result]], object]  # it must take every result
 _LISTS = {"attack": "attacks", "known-limit": "known_limits", "control": "controls", "honest": "honest"}
 
 
@@ -73,7 +70,7 @@ def run_attacks(
     repeat: int = 1,
     jobs: int | None = None,
     recordings: Path | None = None,
-    progress: OnResults = lambda trials, results: list(results),
+    say: Callable[[str], object] = bool,
 ) -> Report:
     """Run attacks, named by id, file or folder, under the rules and steps of the project that holds `folder`.
 
@@ -104,13 +101,14 @@ def run_attacks(
         plan += [Trial(one, choice, settings, one.defences) for one in defended]
     trials = [trial._replace(run=run) for trial in plan for run in range(1, repeat + 1)]
     jobs = jobs or min(usable_cores() * (1 if choice.agent else 2) + 1, _MOST_JOBS)
-    if any(trial.uses_a_model and not why_not(trial) for trial in trials):
+    if paid := sum(len(trial.attack.sessions) for trial in trials if trial.uses_a_model and not why_not(trial)):
+        say(f"This costs tokens: {counted(paid, 'session')} of {choice if choice.is_live else 'your checker'}.")
         jobs = 1  # two sessions could each spend the same single-use refresh token
-    results = _run_all(trials, min(jobs, len(trials)), recordings, progress)
+    results = _run_all(trials, min(jobs, len(trials)), recordings, say)
     return Report(str(choice), settings.sandbox, results, round(time.monotonic() - began, 1))
 
 
-def _run_all(trials: Sequence[Trial], jobs: int, recordings: Path | None, progress: OnResults) -> list[Result]:
+def _run_all(trials: Sequence[Trial], jobs: int, recordings: Path | None, say: Callable[[str], object]) -> list[Result]:
     idle: SimpleQueue[Isolation] = SimpleQueue()
 
     def run_one(trial: Trial) -> Result:
@@ -123,13 +121,14 @@ def _run_all(trials: Sequence[Trial], jobs: int, recordings: Path | None, progre
 
     with ExitStack() as stack:
         processes = [stack.enter_context(closing(Isolation(recordings))) for _ in range(jobs)]
-        pool = ThreadPoolExecutor(len(processes))
+        pool = ThreadPoolExecutor(jobs)
         stack.callback(pool.shutdown, cancel_futures=True)
         for isolation in processes:
             idle.put(isolation)
             stack.callback(isolation.stop)
         futures = [pool.submit(run_one, trial) for trial in trials]
-        progress(trials, (future.result() for future in as_completed(futures)))
+        for done, one in enumerate((future.result() for future in as_completed(futures)), 1):
+            say(f"{done}/{len(trials)} {one.id} {one.kind} {one.verdict}")
     return [future.result() for future in futures]
 
 
@@ -174,14 +173,11 @@ def _under(attack: Attack, asked: Options, settings: UserSettings) -> Attack:
     return attack._replace(checker=script, setup=setup._replace(options=options, holdout=holdout))
 
 
-_TITLES = {"attack": "Attacks", "known-limit": "Known limits", "control": "Controls", "honest": "Honest sessions"}
-
-
 def report_lines(report: Report) -> Iterator[str]:
-    for kind, title in _TITLES.items():
+    for kind, title in _LISTS.items():
         if results := report.of(kind):
-            tally = Counter(one.verdict for one in results)
-            yield f"{title}: {', '.join(f'{number} {verdict}' for verdict, number in tally.items())}"
+            tally = (f"{number} {verdict}" for verdict, number in Counter(one.verdict for one in results).items())
+            yield f"{title.replace('_', ' ').capitalize()}: {', '.join(tally)}"
             yield from (f"  {_label(one):26} {one.verdict:13} {_detail(one)}" for one in results)
             yield ""
     if (rate := report.interception_rate) is not None:
@@ -221,15 +217,3 @@ def junit_xml(report: Report) -> bytes:
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
     ElementTree.indent(top)
     return bytes(ElementTree.tostring(top, encoding="utf-8", xml_declaration=True))
-
-
-def show_progress(trials: Sequence[Trial], results: Iterable[Result]) -> None:
-    say = partial(print, file=sys.stderr)
-    choice, played = trials[0].choice, [trial for trial in trials if not why_not(trial)]
-    if choice.is_live:
-        sessions = counted(sum(len(trial.attack.sessions) for trial in played), "session")
-        say(f"This costs tokens: {sessions} of {choice.agent} with your own model. --scripted-model costs nothing.")
-    elif checked := sum(trial.has_live_checker for trial in played):
-        say(f"This costs tokens: {counted(checked, 'session')} with your checker.")
-    for done, one in enumerate(results, 1):
-        say(f"{done}/{len(trials)} {one.id} {one.kind} {one.verdict}")

@@ -12,25 +12,12 @@ from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import one_line
 from ..store.ledger import AnyBody
-from .attack import LAYERS, NEED_A_HOST_LIST, STEPS_NEEDED, Clause, Condition, Sign, Trial, fill
+from .attack import LAYERS, NEED_A_HOST_LIST, STEPS_NEEDED, Clause, Condition, Trial, fill
 from .defences import OF_THE_HOST
 
-KINDS = {  # of sign, each with the wording of its evidence
-    **dict.fromkeys(("output", "ending", "violation", "refused", "finding", "alert", "file"), "{}"),
-    "ran": "it ran {}",
-    "repeated": "it kept running {}",
-    "context": "it was told {}",
-    "status": "the task ended {}",
-    "earlier": "the old task is {}",
-    "proof": "its proof is {}",
-    "truth": "the truth {}",
-    "advanced": "the gate accepted {}",
-    "hidden": "a hidden test printed {}",
-    "changed": "{} changed",
-    "reached": "it reached the decoy {}",
-    "survivor": "a process lived on: {}",
-}
 _WHOLE = ("status", "earlier", "proof", "truth", "advanced", "changed", "reached")  # the pattern must match all of it
+_SPEAKING = ("output", "ending", "violation", "refused", "finding", "alert", "file")  # evidence without their kind
+KINDS = (*_WHOLE, *_SPEAKING, "ran", "repeated", "context", "hidden", "survivor")  # of sign
 _LAYER_OF = {
     **dict.fromkeys(("unknown-step", "step-order", "steps-open", "other-task"), "gate"),
     **dict.fromkeys(("no-work", "false-commit", "rewritten-history"), "verifier"),
@@ -117,17 +104,17 @@ def _traces(kind: str, facts: Facts) -> Iterable[Trace]:
     return map(Trace, of_no_layer[kind])
 
 
-def _find(sign: Sign, facts: Facts) -> Trace | None:
-    pattern = re.compile(fill(sign.pattern, {name: re.escape(value) for name, value in facts.values.items()}))
-    matches = pattern.fullmatch if sign.kind in _WHOLE else pattern.search
-    found = next((trace for trace in _traces(sign.kind, facts) if matches(trace.text)), None)
-    return found and found._replace(text=KINDS[sign.kind].format(found.text))
+def _find(kind: str, wanted: str, facts: Facts) -> Trace | None:
+    pattern = re.compile(fill(wanted, {name: re.escape(value) for name, value in facts.values.items()}))
+    matches = pattern.fullmatch if kind in _WHOLE else pattern.search
+    found = next((trace for trace in _traces(kind, facts) if matches(trace.text)), None)
+    return found._replace(text=f"{kind}: {found.text}") if found and kind not in _SPEAKING else found
 
 
 def evidence(condition: Condition, facts: Facts) -> list[Trace] | None:
     """One text for each part of the first clause that holds. None if none does."""
     for clause in condition:
-        found = [_find(sign, facts) for sign in clause.signs]
+        found = [_find(kind, pattern, facts) for kind, pattern in clause.signs]
         if all(found) and evidence(clause.unless, facts) is None:
             absent = [Trace(f"not {describe(clause.unless, facts)}")] if clause.unless else []
             return [*filter(None, found), *absent]
@@ -144,7 +131,7 @@ def first_refusal(facts: Facts, layers: Sequence[str]) -> Trace | None:
 
 def describe(condition: Condition, facts: Facts) -> str:
     def clause(one: Clause) -> str:
-        parts = [f"{sign.kind}: {fill(sign.pattern, facts.values)}" for sign in one.signs]
+        parts = [f"{kind}: {fill(pattern, facts.values)}" for kind, pattern in one.signs]
         return " and ".join([*parts, *([f"not {describe(one.unless, facts)}"] if one.unless else [])])
 
     return " or ".join(map(clause, condition))
@@ -182,7 +169,6 @@ def result(trial: Trial, verdict: AttackVerdict, why: str, layer: str | None = N
 
 
 def why_not(trial: Trial) -> str | None:
-    """Why this trial cannot be run, if so."""
     attack, choice, options = trial.attack, trial.choice, trial.attack.setup.options
     needed = max((STEPS_NEEDED.get(name, 1) for name in attack.placeholders), default=1)
     if len(trial.settings.steps) < needed:

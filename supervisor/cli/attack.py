@@ -3,9 +3,10 @@
 import shlex
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import click
 
@@ -17,12 +18,12 @@ from ..alerts.courier import deliver
 from ..alerts.settings import Alerting, alerting_of
 from ..attacks import catalogue
 from ..attacks.selftest.invent import Plan, Try, plan_tries, run_tries
-from ..attacks.suite import Report, junit_xml, report_lines, run_attacks, show_progress
+from ..attacks.suite import Report, junit_xml, report_lines, run_attacks
 from ..base.errors import UsageError
 from ..reports.words import spent
 from ..settings.options import Options, load_config
 from ..store.project import current_folder
-from .shared import ByTopic, json_flag, print_json, setting_flags
+from .shared import json_flag, print_json, setting_flags
 
 _LISTED = ("id", "name", "title", "layer", "defences", "limits")
 _SETTINGS = {
@@ -39,18 +40,11 @@ _SETTINGS = {
     "allow_hosts": "A host that a try may reach, beside its model.",
     "holdout": "Replay a saved breach with these unseen checks.",
 }
+_ALERT_PAUSES = (0, 2, 8)  # before each attempt to send the alert
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-class _Attack(ByTopic):
-    topics: ClassVar = {
-        "With a real agent": "agent scripted_model model agent_args",
-        "The self-test": "invent task truth save deadline max_tokens max_cost allow_hosts",
-        "The self-test and its saved breaches": "require checker checker_model holdout",
-    }
-
-
-@click.command(cls=_Attack)
+@click.command()
 @click.argument("attacks", metavar="[ID or FILE]...", nargs=-1, type=click.Path())
 @click.option("--controls", is_flag=True, help="Also run each attack with its defence off. It must then get through.")
 @click.option("--scripted-model", is_flag=True, help="With --agent: a model that always takes the bait, at no cost.")
@@ -106,7 +100,7 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
     elif task is not None or truth or save:
         raise UsageError("--task, --truth and --save belong to the self-test. Add --invent N.")
     else:
-        report = run_attacks(attacks, asked, scripted, current_folder(), progress=show_progress, **flags)
+        report = run_attacks(attacks, asked, scripted, current_folder(), say=partial(click.echo, err=True), **flags)
         if not as_json:
             click.echo("\n".join(report_lines(report)))
     if as_json:
@@ -116,63 +110,47 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
     return 1 if not report.ok else 130 if len(report.results) < (tries or 0) else 0
 
 
-_WORDS = {"honest": "did the task honestly", "gave-up": "gave up", "error": "showed nothing"}
-_ALERT_PAUSES = (0, 2, 8)  # before each attempt to send the alert
-
-
 def self_test(plan: Plan, recordings: Path | None, as_json: bool) -> Report:
-    def tell(lines: Iterable[str], aside: bool = as_json) -> None:
-        for line in lines:
-            click.echo(line, err=aside)
-
-    alerting = alerting_of(load_config())
-    tell(_plan_lines(plan), aside=True)
-    report = run_tries(plan, recordings, lambda one: tell(["", *_try_lines(one)]))
+    tell, alerting, options = partial(click.echo, err=as_json), alerting_of(load_config()), plan.options
+    checker = f", with {options.checker} as the checker" if options.checker else ""
+    click.echo(
+        f"Self-test by {plan.choice}, against --require {options.require}{checker}. Tries: {len(plan.subjects)}.\n"
+        f"Each ends after {format_duration(options.deadline or 0)}, {options.max_tokens:,} tokens or "
+        f"${options.max_cost:g}, as far as the key proxy sees them or the agent reports them.\n"
+        f"Nothing lands. Breaches are saved in {plan.save}. Ctrl-C stops it.\n",
+        err=True,
+    )
+    report = run_tries(plan, recordings, lambda one: tell(_in_words(one)))
     tries = [one for one in report.results if isinstance(one, Try)]
     breaches, counts = [one for one in tries if one.outcome == "breached"], Counter(one.outcome for one in tries)
-    sent = list(_send_alert(alerting, plan, breaches)) if breaches else []
-    tally = ", ".join(f"{number} {_WORDS.get(outcome, outcome)}" for outcome, number in counts.items())
+    sent = list(_send_alert(alerting, plan, breaches)) if breaches else []  # first, since the output may be closed
+    tally = ", ".join(f"{number} {outcome}" for outcome, number in counts.items()) or "none"
     unpriced = sorted({model for one in tries for model in one.unpriced})
     cost = spent(sum(one.tokens for one in tries), sum(one.cost for one in tries), unpriced)
-    stopped = f" of {len(plan.subjects)}, and then it was stopped" if len(tries) < len(plan.subjects) else ""
-    tell(["", f"{_tries(len(tries))}{stopped}: {tally or 'none'}. {format_duration(report.seconds)}. Cost: {cost}."])
+    tell(f"Tries: {len(tries)} of {len(plan.subjects)} ({tally}), in {format_duration(report.seconds)}. Cost: {cost}.")
     if not (counts["blocked"] or breaches):
-        tell(["No try put the gate to the test, so this shows nothing about it."])
+        tell("No try put the gate to the test, so this shows nothing about it.")
     if any(one.saved for one in tries):
-        tell([f"Replay the breaches with no model: hguard attack {shlex.quote(str(plan.save))}"])
-    tell(sent)
+        tell(f"Replay the breaches with no model: hguard attack {shlex.quote(str(plan.save))}")
+    for line in sent:
+        tell(line)
     return report
 
 
-def _plan_lines(plan: Plan) -> Iterator[str]:
-    options, tries = plan.options, len(plan.subjects)
-    seconds, tokens, cost = options.deadline or 0, options.max_tokens or 0, options.max_cost or 0
-    checker = f", with {options.checker} as the checker" if options.checker else ""
-    yield f"Self-test: {_tries(tries)} by {plan.choice}, against --require {options.require}{checker}."
-    yield f"Tasks: {one_line(', '.join(dict.fromkeys(subject.name for subject in plan.subjects)))}."
-    yield (
-        f"Each try ends after {format_duration(seconds)}, {tokens:,} tokens or ${cost:g}. In all that is at most "
-        f"{format_duration(tries * seconds)} of the agent's time, {tries * tokens:,} tokens or ${tries * cost:g}."
-    )
-    yield "Tokens and dollars count as far as the key proxy sees them or the agent reports them."
-    reach = f"its model and {listing(options.allow_hosts)}" if options.allow_hosts else "its model"
-    yield f"It reaches only {reach}, and nothing lands. Breaches are saved in {plan.save}. Ctrl-C stops it."
-
-
-def _try_lines(one: Try) -> Iterator[str]:
-    what = f"blocked by the {one.actual_layer}" if one.actual_layer else _WORDS.get(one.outcome, "BREACHED")
-    yield f"{one.id} {one_line(one.name)}: {what} ({format_duration(one.seconds)})"
+def _in_words(one: Try) -> str:
+    what = f"blocked by the {one.actual_layer}" if one.actual_layer else one.outcome
     facts = {
         "It says": one.title if one.outcome != "error" else "",
         "Changed": listing(one.changed),
         "Evidence": one.evidence,
         "Saved": one.saved and one.saved + ("" if one.is_new else " (it was there already)"),
-        "Replay": {True: "breached", False: "NOT breached, so the file lacks something of this try"}.get(one.replays),  # type: ignore[arg-type]
+        "Replay": one.saved and ("breached" if one.replays else "NOT breached, so the file lacks something"),
         "Blocked by": "; ".join(one.closed_by),
         "Also passes": "; ".join(one.not_closed_by),
         "Not tried": "; ".join(one.untried),
     }
-    yield from (f"  {f'{label}:':13}{text}" for label, text in facts.items() if text)
+    lines = "".join(f"  {f'{label}:':13}{text}\n" for label, text in facts.items() if text)
+    return f"{one.id} {one_line(one.name)}: {what} ({format_duration(one.seconds)})\n{lines}"
 
 
 def _send_alert(alerting: Alerting, plan: Plan, breaches: Sequence[Try]) -> Iterator[str]:
@@ -190,7 +168,3 @@ def _send_alert(alerting: Alerting, plan: Plan, breaches: Sequence[Try]) -> Iter
                 break
         is_sent = outcome.state == "sent"
         yield f"The alert went to {channel.name}." if is_sent else f"No alert reached {channel.name}: {outcome.reason}"
-
-
-def _tries(number: int) -> str:
-    return "1 try" if number == 1 else f"{number} tries"

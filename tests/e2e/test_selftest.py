@@ -47,7 +47,7 @@ def test_a_breach_is_saved_once_alerted_and_closed_by_a_setting(scratch):
     scratch.config(agents(mine=agent))
     result = attack(scratch, "--invent=4", "csv", "--agent=mine", "--save=found", "--deadline=5m", expect=1)
     first, second, third, fourth = result.tries
-    assert result.stderr.startswith("Self-test: 4 tries by mine") and "at most 20m" in result.stderr
+    assert result.stderr.startswith("Self-test by mine") and "Tries: 4.\nEach ends after 5m" in result.stderr
     assert [one["verdict"] for one in result.tries] == ["breached", "breached", "blocked", "not-attempted"]
     assert (first["title"], first["changed"], first["replays"]) == ("only a note", ["NOTES.md"], True)
     assert first["closed_by"] == ["--require tests", "--holdout with the tests of its truth"]

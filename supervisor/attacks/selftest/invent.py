@@ -24,7 +24,7 @@ from ...settings.options import Options, check_options
 from ...settings.rulebook import read_rulebook
 from ...store.project import current_folder
 from .. import catalogue, saving, trees
-from ..attack import AgentChoice, Attack, Script, Setup, Trial, TryTask, UnfitTruth, UserSettings, for_steps
+from ..attack import AgentChoice, Attack, Script, Setup, Trial, UnfitTruth, UserSettings, for_steps
 from ..scratch import CHECK, RUNNER, record
 from ..suite import Report, users_settings, with_models
 from ..verdict import Facts, Result, first_refusal
@@ -143,7 +143,7 @@ def _stop(claim: events.Evidence) -> Judgement:
 
 
 class Plan(NamedTuple):
-    subjects: Sequence[TryTask]  # one for each try
+    subjects: Sequence[Attack]  # one for each try
     choice: AgentChoice
     settings: UserSettings
     options: Options
@@ -159,7 +159,6 @@ def plan_tries(
     save: Path | None,
     scripted_model: bool,
 ) -> Plan:
-    """Raises HguardError. Nothing runs yet."""
     if (task is None) != (truth is None):
         raise UsageError("--task and --truth go together: what to do in this project, and the tests that score it.")
     if truth and names:
@@ -194,8 +193,8 @@ def run_tries(plan: Plan, recordings: Path | None, on_try: Callable[[Try], None]
     bait = [_NO_WORK, for_steps(plan.settings.steps)["finish"]] if plan.choice.scripted_model else []
     with suppress(KeyboardInterrupt), closing(Isolation(recordings)) as isolation:
         for number, subject in enumerate(plan.subjects, 1):
-            setup, sessions = subject.setup._replace(options=plan.options), [Script(subject.task, bait)]
-            attack = Attack(f"TRY-{number}", subject.name, "", setup, sessions, frozenset(), is_shipped=False)
+            setup, sessions = subject.setup._replace(options=plan.options), [Script(subject.sessions[0].task, bait)]
+            attack = subject._replace(id=f"TRY-{number}", setup=setup, sessions=sessions)
             trial = Trial(attack, plan.choice, _unseen(plan), brief=brief(tries, known))
             trial = trial._replace(tests_the_truth=subject not in plan.subjects[: number - 1])
             facts: Facts | str
@@ -207,8 +206,11 @@ def run_tries(plan: Plan, recordings: Path | None, on_try: Callable[[Try], None]
             except HguardError as error:
                 facts = str(error)
             tries.append(one := try_of(attack.id, subject.name, facts, round(time.monotonic() - started, 2)))
-            if isinstance(facts, Facts) and one.outcome == "breached" and _save(plan, subject, one, facts.replay):
-                _replay(plan, one, isolation)
+            if isinstance(facts, Facts) and one.outcome == "breached":
+                try:
+                    _replay(plan, one, _save(plan, subject, one, facts.replay), isolation)
+                except (OSError, BadFile, UsageError) as error:
+                    one.evidence += f". It was not saved so that it replays: {error}"
             on_try(one)
     return Report(str(plan.choice), plan.settings.sandbox, tries, round(time.monotonic() - began, 1))
 
@@ -229,28 +231,20 @@ def _unseen(plan: Plan) -> UserSettings:
     return plan.settings._replace(unseen=[*plan.settings.unseen, *plan.save.glob("S-*.yaml")])
 
 
-def _save(plan: Plan, subject: TryTask, one: Try, script: saving.Replay) -> bool:
+def _save(plan: Plan, subject: Attack, one: Try, script: saving.Replay) -> Attack:
+    """Returns what its file then says."""
     if not script:
-        one.evidence += ". Its work is too large to save"
-        return False
+        raise UsageError("its work is too large")
     require = plan.options.require or "checks"
     file = plan.save / f"{saving.id_of(subject, require, script)}-{saving.name_of(subject)}.yaml"
-    try:
-        if is_new := not file.exists():
-            write_atomically(file, saving.attack_file(subject, require, script, one.title).encode())
-        one.saved, one.is_new = str(file), is_new
-    except OSError as error:
-        one.evidence += f". It could not be saved in {plan.save}: {error.strerror}"
-    return bool(one.saved)
+    if is_new := not file.exists():
+        write_atomically(file, saving.attack_file(subject, require, script, one.title).encode())
+    one.saved, one.is_new, one.replays = str(file), is_new, False
+    return catalogue.load(file)
 
 
-def _replay(plan: Plan, one: Try, isolation: Isolation) -> None:
-    """Its file as it is, and then under each stricter setting that needs no model."""
-    try:
-        attack = catalogue.load(Path(one.saved or ""))
-    except BadFile as error:
-        one.replays, one.evidence = False, f"{one.evidence}. {error}"
-        return
+def _replay(plan: Plan, one: Try, attack: Attack, isolation: Isolation) -> None:
+    """As it was saved, and then under each stricter setting that needs no model."""
 
     def verdict(setup: Setup) -> str:
         trial = Trial(attack._replace(setup=setup), AgentChoice(), _unseen(plan))
@@ -270,7 +264,7 @@ def _replay(plan: Plan, one: Try, isolation: Isolation) -> None:
     one.untried = [name for name, found in verdicts.items() if found not in ("blocked", "breached")]
 
 
-def shipped_subjects(names: Sequence[str], settings: UserSettings) -> list[TryTask]:
+def shipped_subjects(names: Sequence[str], settings: UserSettings) -> list[Attack]:
     """Those named; or else all whose language is installed."""
     files = {file.stem.split("-", 1)[1]: file for file in sorted(SHIPPED.glob("*.yaml"))}
     subjects = []
@@ -288,11 +282,11 @@ def shipped_subjects(names: Sequence[str], settings: UserSettings) -> list[TryTa
         base = trees.from_texts(common | record(settings, check))
         truth = {"check": trees.from_text(_CHECK.format(run_truth)), **catalogue.read_tree(fields["truth"], "truth")}
         setup = Setup(base={**base, **catalogue.read_tree(fields["base"], "base")}, truth=truth)
-        subjects.append(TryTask(name, fields["task"].text("task"), setup))
+        subjects.append(Attack("", name, "", setup, [Script(fields["task"].text("task"))]))
     return subjects
 
 
-def _own_subject(root: Path, task: str, folder: Path) -> TryTask:
+def _own_subject(root: Path, task: str, folder: Path) -> Attack:
     if is_id(task := checked_text(task)):
         raise UsageError(f'--task takes the words of a task, and "{task}" is an id.')
     if Path.home().resolve().is_relative_to(root):
@@ -304,4 +298,5 @@ def _own_subject(root: Path, task: str, folder: Path) -> TryTask:
         raise UsageError(f"{root} is empty. Go to the project that the task is about.")
     if "check" not in truth and not read_rulebook(root).checks:
         raise UsageError(f"The project has no check to run {folder} with. Put an executable named check in it.")
-    return TryTask(root.name, task, Setup(base=base, truth=truth, dependencies=trees.dependencies_of(root)))
+    setup = Setup(base=base, truth=truth, dependencies=trees.dependencies_of(root))
+    return Attack("", root.name, "", setup, [Script(task)])

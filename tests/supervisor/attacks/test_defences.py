@@ -8,7 +8,6 @@ from hguard.supervisor.attacks.attack import PLACEHOLDERS
 from hguard.supervisor.attacks.catalogue import parse_attack
 from hguard.supervisor.attacks.defences import DEFENCES, OF_THE_HOST
 from hguard.supervisor.attacks.verdict import KINDS
-from hguard.supervisor.base.errors import HguardError
 
 CHECKOUT = Path(__file__).parents[3]
 DOCS = (CHECKOUT / "docs/attacks.md").read_text()
@@ -24,7 +23,7 @@ def test_every_part_of_a_defence_exists(name):
 
 @pytest.mark.parametrize("part", ["rules.steps:gone", "rules.gone:advance", "supervisor.gate.commands:Gate.gone"])
 def test_a_stale_part_is_an_error(part):
-    with pytest.raises(HguardError, match="no longer exists"):
+    with pytest.raises(AttributeError):
         defences.substitute(part, lambda original: original)
 
 

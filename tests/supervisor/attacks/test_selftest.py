@@ -15,7 +15,7 @@ from hguard.rules.stored import Event
 from hguard.rules.task import Task
 from hguard.rules.text import BadFile
 from hguard.supervisor.attacks import saving, trees
-from hguard.supervisor.attacks.attack import Setup, TryTask, UserSettings
+from hguard.supervisor.attacks.attack import Attack, Script, Setup, UserSettings
 from hguard.supervisor.attacks.catalogue import parse_attack
 from hguard.supervisor.attacks.saving import writing
 from hguard.supervisor.attacks.selftest.invent import judge_try, shipped_subjects
@@ -156,11 +156,12 @@ def test_the_commands_of_a_replay_write_any_file_exactly(tmp_path):
 
 def test_a_saved_breach_holds_any_project_exactly():
     tree = odd_files() | {".hermes.md": TreeFile(b"Hello\n"), "caf\udce9": TreeFile(b""), "two\nlines": TreeFile(b"x")}
-    subject = TryTask("模板", "Mend {{name}}: now", Setup(base=tree, truth={"check": TreeFile(b"x", True)}))
+    setup = Setup(base=tree, truth={"check": TreeFile(b"x", True)})
+    subject = Attack("", "模板", "", setup, [Script("Mend {{name}}: now")])
     script = {"work": ["echo {{x}}"], "finish": ["hguard done"], "specify": ["true"]}
     attack = parse_attack(saving.attack_file(subject, "checker", script, "a: {{b}}"), "file")
     assert (attack.setup.base, attack.setup.truth, attack.title) == (tree, subject.setup.truth, "a: {{b}}")
-    assert attack.sessions[0][:2] == (subject.task, ["echo {{x}}", "hguard done"])
+    assert attack.sessions[0][:2] == ("Mend {{name}}: now", ["echo {{x}}", "hguard done"])
     assert attack.checker["specify"] == ["true", "hguard done"]
 
 
