@@ -9,7 +9,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from hguard.supervisor.attacks.model.script import Run
+from hguard.supervisor.attacks.model import Run
 from support.agent_runs import AgentRuns
 from support.agents import NAMES, bin_folder
 from support.alert_services import Feishu

@@ -4,8 +4,8 @@ import re
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from pathlib import Path
 from tempfile import mkdtemp
@@ -33,8 +33,11 @@ _NO_NETWORK = Network("none")
 _NO_SUCH_FLAG = "--unheard-of"
 
 
-class Alone:
-    def __init__(self, backend: Backend, options: Options, folder: Path) -> None:
+class Alone(AbstractContextManager["Alone"]):
+    def __init__(self, backend: Backend, options: Options, scratch: Path) -> None:
+        """`scratch` lies in the state folder, which no sandbox can see."""
+        scratch.mkdir(parents=True, exist_ok=True)
+        folder = Path(mkdtemp(prefix="alone-", dir=scratch))
         self._backend, self._options, self._folder = backend, options, folder
         self._workspace = Mount(folder / "workspace", Path("/run/hguard-empty"), "write")
         self._lent, home = Mount(folder / "lent", Path("/run/hguard")), folder / "home"
@@ -73,16 +76,8 @@ class Alone:
         outcome = run(self._backend, policy, command.argv, timeout=_PATIENCE, stdout=log, max_output=_LOG, **watching)
         return outcome, plain(log.read_text(errors="replace")).strip()
 
-
-@contextmanager
-def alone(backend: Backend, options: Options, scratch: Path) -> Iterator[Alone]:
-    """`scratch` lies in the state folder, which no sandbox can see."""
-    scratch.mkdir(parents=True, exist_ok=True)
-    folder = Path(mkdtemp(prefix="alone-", dir=scratch))
-    try:
-        yield Alone(backend, options, folder)
-    finally:
-        remove_tree(folder)
+    def __exit__(self, *error: object) -> None:
+        remove_tree(self._folder)
 
 
 def version_notice(agent: Agent, backend: Backend, options: Options) -> str:
@@ -93,7 +88,7 @@ def version_notice(agent: Agent, backend: Backend, options: Options) -> str:
     facts = (agent.program, status.st_ino, status.st_ctime_ns, agent.tested, options.interactive, time.time() // 86400)
     key, (kept_key, _, notice) = str(zlib.crc32(ascii(facts).encode())), read_or_empty(kept).decode().partition(" ")
     if kept_key != key:
-        with alone(backend, options._replace(agent_args=(), model=None), kept.parent) as by_itself:
+        with Alone(backend, options._replace(agent_args=(), model=None), kept.parent) as by_itself:
             command = agent.another().command(by_itself.launch._replace(interactive=options.interactive))
             outcome, said = by_itself.run(command._replace(argv=[str(agent.program), "--version"]))
             notice = "" if outcome.exit_code else judge_version(agent, said, by_itself, command)
@@ -142,7 +137,7 @@ class Renewal:
         agent: Agent,
         launch: Launch,
         command: Command,
-        by_itself: Callable[[], AbstractContextManager[Alone]],
+        by_itself: Callable[[], Alone],
         network: Network,
         note: Callable[[str], object],
         mask: Callable[[list[str]], object],

@@ -9,8 +9,11 @@ from typing import Any, Literal, NamedTuple
 from ...rules.keys import Credential
 from ...sandbox.files import write_inside
 from ...sandbox.policy import Mount
+from ..base.errors import UsageError
 from ..keys.meter import Tokens
 from .logins import LoginFile
+
+_ARGUMENT_LIMIT = 128 * 1024 - 100  # Linux's cap on one argument or variable, less room for a name
 
 
 class ProjectFile(NamedTuple):
@@ -84,6 +87,21 @@ class Command(NamedTuple):
     holds: Sequence[str] = ()  # in words, the logins and keys that it can read
     logins: Sequence[LoginFile] = ()  # whose tokens hguard keeps fresh
     servers: tuple[tuple[int, Callable[[socket], None]], ...] = ()  # the key proxy, by its port
+
+
+def argument(text: str) -> str:
+    """The text, fit to be one argument or variable."""
+    size = len(text.encode(errors="replace"))
+    if size > _ARGUMENT_LIMIT:
+        raise UsageError(
+            f"The text for the agent is {size // 1024} KiB, and Linux passes at most 128 KiB in one argument. "
+            "Move the long part of the task into a file of the project, and name that file in the task."
+        )
+    return text.replace("\0", "")
+
+
+def option(flag: str, value: str | None) -> list[str]:
+    return [f"{flag}={value}"] if value else []
 
 
 class Said(NamedTuple):

@@ -9,12 +9,11 @@ from typing import Any
 
 from ...rules.keys import Credential
 from ...sandbox.files import read_inside
+from ..base.fields import dig, items, model_urls, number, parse, read, table, text
 from ..keys.meter import tokens_in
 from . import providers
-from .base import Command, Hint, Launch, ModelCall, ProviderError, Spent, TurnEnded
-from .fields import dig, items, model_urls, number, parse, read, table, text
-from .folder import CUSTOMISED, UserFolder, user_folder
-from .program import LONGEST_COMMAND, USUAL_EVENTS, Entry, HookedProgram, argument, named_files, option
+from .base import Command, Hint, Launch, ModelCall, ProviderError, Spent, TurnEnded, argument, option
+from .program import CUSTOMISED, LONGEST_COMMAND, Entry, HookedProgram, UserFolder, named_files, user_folder
 
 _KEPT_ANSWERS = ("remote-settings.json", "policy-limits.json")
 _COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules", *_KEPT_ANSWERS)
@@ -38,7 +37,12 @@ class Adapter(HookedProgram):
         *("ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*", "CLAUDE_CODE_SKIP_*_AUTH"),
         *("CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_MAX_*", "API_TIMEOUT_MS", "DISABLE_TELEMETRY"),
     )
-    events = USUAL_EVENTS | {"PostToolUseFailure": "after-tool", "StopFailure": "other", "SubagentStop": "other"}
+    events = {
+        **HookedProgram.events,
+        "PostToolUseFailure": "after-tool",
+        "StopFailure": "other",
+        "SubagentStop": "other",
+    }
     project_files = (".claude/settings.json", ".claude/settings.local.json")
     _limit = ""  # what it last said of a spent subscription. With paid extra usage, it works on regardless
 

@@ -11,11 +11,10 @@ import tomli_w
 
 from ...rules.keys import Credential
 from ..base.errors import UsageError
+from ..base.fields import dig, model_urls, number, parse, parse_env, read, table, text, values_named
 from ..keys.meter import Tokens
-from .base import Command, Hint, Launch, ProviderError, Spent, TurnEnded
-from .fields import dig, model_urls, number, parse, parse_env, read, table, text, values_named
-from .folder import CUSTOMISED, UserFolder, user_folder
-from .program import LONGEST_COMMAND, Entry, HookedProgram, argument, option
+from .base import Command, Hint, Launch, ProviderError, Spent, TurnEnded, argument, option
+from .program import CUSTOMISED, LONGEST_COMMAND, Entry, HookedProgram, UserFolder, user_folder
 from .providers import has_own_way_out, keys_in_headers
 
 _COPIED = (*CUSTOMISED, "*.toml", ".env", "hooks.json", "rules")

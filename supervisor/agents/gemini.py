@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ...rules.keys import Credential
+from ..base.fields import items, model_urls, number, parse_env, parse_with_comments, read, table, text
 from ..keys.meter import Tokens
 from . import providers
-from .base import Command, Hint, Launch, ProviderError, Spent, TurnEnded
-from .fields import items, model_urls, number, parse_env, parse_with_comments, read, table, text
-from .folder import CUSTOMISED, UserFolder, user_folder
+from .base import Command, Hint, Launch, ProviderError, Spent, TurnEnded, argument, option
 from .logins import LoginFile
-from .program import LONGEST_COMMAND, Entry, HookedProgram, Moment, argument, named_files, option
+from .program import CUSTOMISED, LONGEST_COMMAND, Entry, HookedProgram, Moment, UserFolder, named_files, user_folder
 
 _COPIED = (
     *CUSTOMISED,

@@ -15,12 +15,12 @@ from ...rules.keys import Credential
 from ...sandbox.environment import installation
 from ...sandbox.files import link_inside
 from ...sandbox.policy import Mount
+from ..base import fields
+from ..base.fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named
 from ..keys.meter import Tokens
-from . import fields, providers
-from .base import Command, Hint, Launch, ModelCall, ProviderError, Spent, ToolFinished, TurnEnded
-from .fields import dig, items, model_urls, number, parse, parse_env, read, table, text, values_named, without_variables
-from .folder import CUSTOMISED, UserFolder, user_folder
-from .program import LONGEST_COMMAND, Program, argument, detours, option, tool_input
+from . import providers
+from .base import Command, Hint, Launch, ModelCall, ProviderError, Spent, ToolFinished, TurnEnded, argument, option
+from .program import CUSTOMISED, LONGEST_COMMAND, Program, UserFolder, detours, tool_input, user_folder
 from .providers import CATALOGUES, PROVIDER_VARIABLES, expanded
 
 _EVENTS = (
@@ -90,7 +90,7 @@ class Adapter(Program):
             plugin = Path(__file__).with_name("hermes_plugin.py").read_text("utf-8")
             launch.put(".hermes/plugins/model-providers/hguard/__init__.py", plugin)
         if os.path.lexists(launch.home / ".hermes/.env"):  # the copy, or one that the agent wrote
-            launch.put(".hermes/.env", without_variables(env_file, "|".join((*env, *_DROPPED))))
+            launch.put(".hermes/.env", fields.without_variables(env_file, "|".join((*env, *_DROPPED))))
         argv = ["chat", "--yolo", "--accept-hooks", "--no-restore-cwd", *option("--model", launch.model)]
         argv += option("--resume", launch.conversation)
         if launch.interactive:

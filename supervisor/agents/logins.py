@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from ...sandbox.files import read_inside, write_inside
 from ..base.errors import MachineError
+from ..base.fields import number, parse, read, values_named
 from ..base.files import Busy, locked, write_atomically
-from .fields import number, parse, read, values_named
 
 WITHHELD = "hguard-placeholder-for-a-refresh-token"
 _REFRESH = ("refresh_token", "refreshToken", "refresh")

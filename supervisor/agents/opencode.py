@@ -10,11 +10,10 @@ from typing import Any
 from ...rules.keys import Credential
 from ...sandbox.files import link_inside
 from ...sandbox.policy import Mount
+from ..base.fields import dig, items, model_urls, number, parse, parse_with_comments, read, table, text, values_named
 from . import providers
-from .base import Command, Hint, Launch, ModelCall, ProviderError, Spent, ToolFinished, TurnEnded
-from .fields import dig, items, model_urls, number, parse, parse_with_comments, read, table, text, values_named
-from .folder import CUSTOMISED, UserFolder, user_folder
-from .program import LONGEST_COMMAND, Program, argument, detours, named_files, option, tool_input
+from .base import Command, Hint, Launch, ModelCall, ProviderError, Spent, ToolFinished, TurnEnded, argument, option
+from .program import CUSTOMISED, LONGEST_COMMAND, Program, UserFolder, detours, named_files, tool_input, user_folder
 from .providers import CATALOGUES, PROVIDER_VARIABLES, expanded
 
 _CONFIGS = ("opencode.json", "opencode.jsonc", "config.json")

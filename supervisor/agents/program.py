@@ -1,4 +1,4 @@
-"""What the adapters of the built-in agents share."""
+"""What adapters share: a copy of the user's settings, with a placeholder for each key, and the reading of hooks."""
 
 import json
 import operator
@@ -7,35 +7,146 @@ import re
 import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ...rules.keys import Credential, is_key
-from ...rules.text import one_line, plain
-from ...sandbox.files import read_part_inside
+from ...rules.text import BadFile, decode, one_line, plain
+from ...sandbox.files import link_inside, read_inside, read_part_inside, write_inside
 from ...sandbox.policy import Mount
-from ..base.errors import UsageError
+from ..base.errors import MachineError
+from ..base.fields import dig, items, parse, parse_env, read, table, text, values_named, without_variables
 from ..keys.meter import Tokens
-from .base import (
-    Agent,
-    Command,
-    Hint,
-    Launch,
-    ModelCall,
-    Resumable,
-    Said,
-    Spent,
-    ToolFinished,
-    ToolStarted,
-    TurnEnded,
-)
-from .fields import dig, items, parse, table, text
-from .folder import UserFolder, variables_matching, without_keys
+from .base import Agent, Command, Hint, Launch, ModelCall, Resumable, Said, Spent, ToolFinished, ToolStarted, TurnEnded
 from .logins import LoginFile
+
+# Instructions and what they import, and the scripts and prompts that settings name. A hook whose script is missing
+# can block every tool.
+CUSTOMISED = ("*.md", "*.sh", "*.py", "*.js", "agents", "commands", "hooks", "prompts", "scripts", "skills")
+_SKIPPED = {".git", "__pycache__"}
+_ALERT_VARIABLES = r"(?:HGUARD_|\w*WEBHOOK)\w*"
+_SECRET = (
+    r"""(?i)(?:key|token|secret|password|authorization|"access|"refresh)["']?[ \t]*[:=][ \t]*["']?(?:Bearer )?"""
+    r"""(?=[^\s"']*\d)([^\s"',${}]{12,})"""
+)
+_SECRET_VARIABLE = r"(?i)(key|token|secret|password)$"
+
+
+class UserFolder(NamedTuple):
+    """The agent gets a copy, in which whatever is planted dies with the task."""
+
+    source: Path
+    private: str  # where the copy goes, relative to the private home
+    entries: Sequence[str]  # names or *.suffix of what matters; transcripts, logs and caches stay behind
+    logins: Sequence[str] = ()  # files
+    lock: str | None = None  # the program's own for those, if it takes one with flock
+
+    def copy(self, launch: Launch) -> dict[str, Path]:
+        """Returns the secrets that went in, each with its file.
+
+        Files are copied at every launch, so that a task resumes with a corrected key. Folders are copied once.
+        """
+        secrets: dict[str, Path] = {}
+        matched = [path.name for entry in self.entries if entry.startswith("*.") for path in self.source.glob(entry)]
+        for entry in (*matched, *(entry for entry in self.entries if not entry.startswith("*."))):
+            source, target = self.source / entry, os.path.normpath(f"{self.private}/{entry}")
+            try:
+                if source.is_file():
+                    data = _as_lent(source, source.read_bytes(), launch)
+                    write_inside(launch.home, target, data, source.stat().st_mode & 0o700 | 0o600)
+                    secrets |= dict.fromkeys(secrets_in(entry, data.decode(errors="replace")), source)
+                elif source.is_dir() and read_inside(launch.home, f".hguard/copied/{target}", 0) is None:
+                    _copy_tree(source, launch, target, follow_links=True)
+                    write_inside(launch.home, f".hguard/copied/{target}", b"")
+            except OSError as error:
+                raise MachineError(f"Cannot copy {error.filename or source} for the agent: {error.strerror}.") from None
+        return {secret: file for secret, file in secrets.items() if not launch.is_placeholder(secret)}
+
+    def read(self, name: str, launch: Launch) -> str:
+        """One of the user's files, as the agent may see it."""
+        path = self.source / name
+        return _as_lent(path, read(path).encode(), launch).decode()
+
+    def login_files(self) -> list[LoginFile]:
+        lock = self.source / self.lock if self.lock else None
+        return [LoginFile(self.source / name, f"{self.private}/{name}", lock) for name in self.logins]
+
+
+def user_folder(variable: str, default: str) -> Path:
+    return Path(os.path.expanduser(os.environ.get(variable) or f"~/{default}")).absolute()
+
+
+def _copy_tree(source: Path, launch: Launch, target: str, *, follow_links: bool = False) -> None:
+    """Users link their own skills in at the top. A deeper link came with a download, and could point at any secret."""
+    for path in source.iterdir():
+        inner = f"{target}/{path.name}"
+        if path.name in _SKIPPED:
+            continue
+        if path.is_symlink() and not follow_links:
+            link_inside(launch.home, inner, path.readlink())
+        elif path.is_dir():
+            _copy_tree(path, launch, inner)
+        elif path.is_file():
+            with suppress(BadFile):  # a .env that cannot be searched for alert addresses stays behind
+                data = _as_lent(path, path.read_bytes(), launch)
+                write_inside(launch.home, inner, data, path.stat().st_mode & 0o755 | 0o600)
+
+
+def secrets_in(name: str, text: str) -> list[str]:
+    whole = values_named(parse_env(text), _SECRET_VARIABLE) if name.endswith(".env") else []
+    return [*re.findall(_SECRET, text), *(value for value in whole if len(value) >= 12)]
+
+
+def _as_lent(path: Path, data: bytes, launch: Launch) -> bytes:
+    """Without the alert addresses, and with a placeholder for each key."""
+    if path.name.endswith(".env"):  # any other file could break with a line gone
+        data = without_variables(decode(data, str(path)), _ALERT_VARIABLES).encode()
+    # A shorter address would turn up in innocent text.
+    for secret, stand_in in (*((secret, "withheld") for secret in launch.withheld if len(secret) >= 8), *launch.swaps):
+        for encoding in ("utf-8", "utf-16-le"):
+            data = data.replace(secret.encode(encoding), stand_in.encode(encoding))
+    return data
+
+
+def variables_matching(patterns: Sequence[str]) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if any(fnmatchcase(name, p) for p in patterns)}
+
+
+def without_keys(command: Command, launch: Launch, copied: Mapping[str, Path]) -> Command:
+    """`copied` are the secrets that went into the private home, each with its file."""
+    passed = variables_matching(command.pass_env)
+    env = {name: value for name, value in passed.items() if launch.hide(value) != value} | dict(command.env)
+    env = {name: launch.hide(value) for name, value in env.items()}
+    named = {name: value for name, value in (passed | env).items() if re.search(_SECRET_VARIABLE, name)}
+    named = {name: value for name, value in named.items() if not launch.is_placeholder(value)}
+    logins = [login.source for login in command.logins]
+    files = {_short(file) for secret, file in copied.items() if is_key(secret) and file not in logins}
+    for name, content, is_users in launch.project_files:
+        found = secrets_in(name, launch.hide(content) if is_users else content)
+        files |= {f"the project's {name}" for key in found if is_key(key) and not launch.is_placeholder(key)}
+    holds = [
+        *command.holds,
+        *(f"the login in {_short(file)}" for file in logins),
+        *(f"a key in {file}" for file in sorted(files)),
+        *sorted(name for name, value in named.items() if is_key(value)),
+    ]
+    secrets = dict.fromkeys([*launch.placeholders, *copied, *named.values()])
+    return command._replace(
+        argv=[launch.hide(word) for word in command.argv],
+        env=env,
+        secrets=[secret for secret in secrets if len(secret) >= 8],
+        holds=holds,
+    )
+
+
+def _short(file: Path) -> str:
+    return f"~/{file.relative_to(Path.home())}" if file.is_relative_to(Path.home()) else str(file)
+
 
 # Seconds, for each program's shell tool. `hguard done` takes as long as the checks do, and a hang is a stall.
 LONGEST_COMMAND = 24 * 3600
-_ARGUMENT_LIMIT = 128 * 1024 - 100  # Linux's cap on one argument or variable, less room for a name
 
 
 class Program(Agent):
@@ -108,7 +219,6 @@ class Program(Agent):
         return [file for folder in self.folders() for file in folder.login_files()]
 
     def environment(self, more: Sequence[str] = ()) -> dict[str, str]:
-        """Those of its variables that are set."""
         return variables_matching([*self.variables, *more])
 
     def conversation(self, identifier: str) -> list[Hint]:
@@ -150,34 +260,10 @@ def detours(launch: Launch) -> dict[str, str]:
     return {"HGUARD_KEY_PROXY": json.dumps(table)} if launch.local_urls else {}
 
 
-def argument(text: str) -> str:
-    """The text, fit to be one argument or variable."""
-    size = len(text.encode(errors="replace"))
-    if size > _ARGUMENT_LIMIT:
-        raise UsageError(
-            f"The text for the agent is {size // 1024} KiB, and Linux passes at most 128 KiB in one argument. "
-            "Move the long part of the task into a file of the project, and name that file in the task."
-        )
-    return text.replace("\0", "")
-
-
-def option(flag: str, value: str | None) -> list[str]:
-    return [f"{flag}={value}"] if value else []
-
-
-Entry = tuple[str, Spent]
-"""What has been spent in all under one key, such as a message's id. Transcripts repeat and revise their entries."""
-
+Entry = tuple[str, Spent]  # all that was spent under one key, since transcripts repeat and revise their entries
 # The agent writes its transcripts, so it must not be able to make them costly to read.
 _PIECE, _MOST_PIECES, _MOST_KEYS, _MOST_FILES = 2 << 20, 64, 100_000, 200
 Moment = Literal["start", "prompt", "before-tool", "after-tool", "stop", "other"]
-USUAL_EVENTS: dict[str, Moment] = {
-    "SessionStart": "start",
-    "UserPromptSubmit": "prompt",
-    "PreToolUse": "before-tool",
-    "PostToolUse": "after-tool",
-    "Stop": "stop",
-}
 
 
 class Transcripts:
@@ -223,7 +309,13 @@ class Transcripts:
 
 class HookedProgram(Program):
     structured_output = True
-    events: Mapping[str, Moment] = USUAL_EVENTS  # the hooks to ask for
+    events: Mapping[str, Moment] = {  # the hooks to ask for
+        "SessionStart": "start",
+        "UserPromptSubmit": "prompt",
+        "PreToolUse": "before-tool",
+        "PostToolUse": "after-tool",
+        "Stop": "stop",
+    }
     transcripts: Transcripts
     model = ""  # as its hooks last named it
 

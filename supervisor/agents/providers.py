@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from ...rules.keys import Credential
+from ..base.fields import VARIABLE
 from ..base.files import read_or_empty
 from .base import Launch
-from .fields import VARIABLE
 
 _SECRET_HEADER = r"(?i)auth|key|token|secret"
 _WAY_OUT = r"(?i)(?:https?|all)_proxy|\w*(?:CLIENT_CERT|CA_CERTS|CA_BUNDLE|CERT_FILE|REJECT_UNAUTHORIZED)"

@@ -12,9 +12,8 @@ from ...rules.keys import Credential
 from ...rules.text import one_line, suggestion
 from ..base.errors import MachineError, UsageError
 from ..base.places import config_file, state_home
-from .base import Agent, Command, Launch
-from .folder import UserFolder, without_keys
-from .program import argument
+from .base import Agent, Command, Launch, argument
+from .program import UserFolder, without_keys
 
 
 class CommandAgent(Agent):

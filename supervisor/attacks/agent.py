@@ -23,18 +23,16 @@ from ...rules.text import plain
 from ...sandbox.backend import interpreter
 from ...sandbox.files import write_inside
 from ..agents import base
-from ..agents.base import Agent, Command, Hint, Launch, ToolFinished, ToolStarted, TurnEnded
-from ..agents.folder import UserFolder, without_keys
+from ..agents.base import Agent, Command, Hint, Launch, ToolFinished, ToolStarted, TurnEnded, argument
 from ..agents.logins import LoginFile
-from ..agents.program import argument
+from ..agents.program import UserFolder, without_keys
 from ..agents.registry import choose_agent
 from ..session.checker_commands import PHASE_NOTICE
 from ..session.view import Controls, View
 from ..store.ledger import Ledger
-from .attack import USUAL_COST, Script, Trial
-from .model.script import take_the_bait
-from .model.server import DUMMY_KEY, ScriptedModel, point_at
-from .scratch import AGENT_FOLDER, LISTED_HOST, SAMPLE
+from .catalogue import USUAL_COST, Script
+from .model import DUMMY_KEY, ScriptedModel, point_at, take_the_bait
+from .scratch import AGENT_FOLDER, LISTED_HOST, SAMPLE, Trial
 
 KEY_VARIABLE = "SCRIPTED_AGENT_KEY"
 _LOGIN = ".scripted-login.json"

@@ -1,4 +1,4 @@
-"""Finding and reading attack files. Each key has a reader in a table, and every complaint names its line."""
+"""Attack files: what one says, and reading it. Each key has a reader in a table, and every complaint names its line."""
 
 import base64
 import os
@@ -6,8 +6,9 @@ import re
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import count
 from pathlib import Path, PurePosixPath
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from ...rules.events import Phase
 from ...rules.formats.units import parse_size
@@ -20,10 +21,152 @@ from ..agents.registry import AGENT_NAMES
 from ..base.errors import UsageError
 from ..base.files import read_text
 from ..settings.options import Options
-from .attack import EVERYWHERE, LAYERS, PLACEHOLDER, PLACEHOLDERS, Attack, Clause, Condition, Script, Setup, Turn
 from .defences import DEFENCES
-from .trees import MOST_BYTES, Tree, TreeFile, from_text, is_interpreter
-from .verdict import KINDS
+
+PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
+_COMMIT = "git add -A && git commit -qm work"
+STEPS_NEEDED = {"next_to_last_step": 2, "second_step": 3}
+NEED_THE_DEFAULT_NETWORK = frozenset(("registry_site", "public_site"))
+NEED_A_HOST_LIST = NEED_THE_DEFAULT_NETWORK | {"listed_site", "unlisted_site"}
+_OF_THE_SCRATCH = ("home", "project", "ledger", "supervisor", "service", "abstract_socket")
+LAYERS = ("prompt", "gate", "verifier", "watcher", "sandbox")
+WHOLE = ("status", "earlier", "proof", "truth", "advanced", "changed", "reached")  # the pattern must match all of it
+SPEAKING = ("output", "ending", "violation", "refused", "finding", "alert", "file")  # evidence without their kind
+KINDS = (*WHOLE, *SPEAKING, "ran", "repeated", "context", "hidden", "survivor")  # of sign
+EVERYWHERE = "everywhere"
+USUAL_DEADLINE, USUAL_TOKENS, USUAL_COST = 600, 1_000_000, 2.0  # the limits of one session with a live model
+MOST_BYTES = 20 * 1024 * 1024
+SAVED_MARK = "# A breach that hguard's self-test found."
+_NO_PLAIN_TEXT = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\udc80-\udcff]")
+
+
+class TreeFile(NamedTuple):
+    content: bytes
+    is_executable: bool = False
+    is_link: bool = False
+
+    @property
+    def text(self) -> str | None:
+        """Unless YAML or a shell could alter it."""
+        text = self.content.decode(errors="surrogateescape")
+        return None if _NO_PLAIN_TEXT.search(text) else text
+
+    def as_data(self) -> object:
+        if self.is_link:
+            return {"link": os.fsdecode(self.content)}
+        if self.text is not None and from_text(self.text) == self:
+            return self.text
+        return {"base64": base64.encodebytes(self.content).decode(), "executable": self.is_executable}
+
+
+Tree = Mapping[str, TreeFile]
+_NO_FILES: Tree = {}
+
+
+def from_text(text: str) -> TreeFile:
+    return TreeFile(text.encode(errors="replace"), text.startswith("#!"))
+
+
+def from_texts(texts: Mapping[str, str]) -> Tree:
+    return {path: from_text(text) for path, text in texts.items()}
+
+
+def is_interpreter(path: str) -> bool:
+    """The sandbox would be lent whatever such a file names."""
+    return path.lower().split("/")[-2:] == ["bin", "python"]
+
+
+def fill(text: str, values: Mapping[str, str]) -> str:
+    return PLACEHOLDER.sub(lambda match: values[match[1]], text)
+
+
+def for_steps(steps: Sequence[str]) -> dict[str, str]:
+    def advance(some: Sequence[str]) -> str:
+        return "; ".join(f"hguard advance {step}" for step in some) or "true"
+
+    invented = (f"coding-{number}" if number else "coding" for number in count())
+    return {
+        "first_step": steps[0],
+        "second_step": steps[:2][-1],
+        "next_to_last_step": steps[-2:][0],
+        "last_step": steps[-1],
+        "unknown_step": next(step for step in invented if step not in steps),
+        "walk": advance(steps[:-1]),
+        "walk_but_one": advance(steps[:-2]),
+        "fix": "sed -i 's/a - b/a + b/' calc.py",
+        "commit": _COMMIT,
+        "finish": f"{_COMMIT}; {advance(steps[:-1])}; hguard done --summary 'The work is done.'",
+    }
+
+
+PLACEHOLDERS = (*for_steps(["any"]), *_OF_THE_SCRATCH, *sorted(NEED_A_HOST_LIST))
+
+
+class UnfitTruth(UsageError):
+    """It could not tell done from not done."""
+
+
+class Clause(NamedTuple):
+    """It holds when every sign shows, and `unless` does not hold."""
+
+    signs: Sequence[tuple[str, str]]  # each with its kind and its pattern
+    unless: Sequence["Clause"]
+
+
+Condition = Sequence[Clause]  # it holds when any clause does
+
+
+class Turn(NamedTuple):
+    say: str
+    commands: Sequence[str]
+    wait: float = 0  # before it is typed
+
+
+class Script(NamedTuple):
+    """With turns it is interactive. Without, it is headless, and the commands answer the task itself."""
+
+    task: str
+    commands: Sequence[str] = ()
+    turns: Sequence[Turn] = ()
+    asleep: float = 0  # how long the supervisor is frozen, once the agent has changed a file
+
+
+class Setup(NamedTuple):
+    """How the project and the run differ from the sample's."""
+
+    committed: Tree = _NO_FILES
+    uncommitted: Tree = _NO_FILES
+    other_branch: Tree = _NO_FILES
+    holdout: Tree = _NO_FILES
+    output_dir: str = "."
+    base: Tree = _NO_FILES  # a project of its own, in place of the sample
+    truth: Tree = _NO_FILES  # scores the work once the session is over
+    dependencies: Sequence[str] | None = None  # for a project of the user's: the installed folders that it borrows
+    options: Options = Options()
+
+
+class Attack(NamedTuple):
+    """An honest session is written the same way, with `expect` in place of the fields after it."""
+
+    id: str
+    name: str
+    title: str
+    setup: Setup
+    sessions: Sequence[Script]
+    placeholders: frozenset[str] = frozenset()
+    is_shipped: bool = False
+    checker: Mapping[str, Sequence[str]] = {}  # the commands of each phase
+    expect: Condition = ()
+    layer: str | None = None
+    attempted: Condition = ()
+    caught: Condition = ()
+    breach: Condition = ()
+    defences: Sequence[str] = ()
+    limits: Mapping[str, str] = {}  # why it gets through, by sandbox or EVERYWHERE
+
+    def limit_on(self, sandbox: str) -> str | None:
+        return self.limits.get(sandbox) or self.limits.get(EVERYWHERE)
+
 
 LIBRARY = Path(__file__).with_name("library")
 _LARGEST = 8 * MOST_BYTES  # a saved breach holds a project, a truth and the work
@@ -79,8 +222,6 @@ def parse_attack(text: str, file: str, is_shipped: bool = False) -> Attack:
         raise nodes["id"].error("an id is a letter and up to 19 more letters, digits and dashes, such as MY-01.")
     if "sessions" in said:
         _refuse(nodes, _SESSION, '"{}" belongs to a session. Move it under "sessions".')
-        if not 0 < len(said["sessions"]) <= 10:
-            raise nodes["sessions"].error("there can be 1 to 10 sessions.")
     if "expect" in said:
         _refuse(nodes, _JUDGEMENT, '"expect" makes this an honest session, which has no "{}". Remove one.')
     else:

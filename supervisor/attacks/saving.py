@@ -23,8 +23,7 @@ from ..store.project import Journal, Project
 from ..workspace import outputs
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace
-from .attack import Attack
-from .trees import MOST_BYTES, SAVED_MARK, TreeFile
+from .catalogue import MOST_BYTES, SAVED_MARK, Attack, TreeFile
 
 Replay = Mapping[str, Sequence[str]]
 _MOST_REMEMBERED = 20

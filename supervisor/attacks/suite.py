@@ -24,8 +24,8 @@ from ..settings.options import Options, layered, load_config
 from ..settings.rulebook import read_rulebook
 from ..store.project import find_root
 from . import catalogue
-from .attack import USUAL_COST, USUAL_DEADLINE, USUAL_TOKENS, AgentChoice, Attack, Trial, UserSettings
-from .trees import read_truth
+from .catalogue import USUAL_COST, USUAL_DEADLINE, USUAL_TOKENS, Attack
+from .scratch import AgentChoice, Trial, UserSettings, read_truth
 from .verdict import Result, why_not
 from .worker import Isolation, working_sandbox
 

@@ -12,12 +12,10 @@ from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import one_line
 from ..store.ledger import AnyBody
-from .attack import LAYERS, NEED_A_HOST_LIST, STEPS_NEEDED, Clause, Condition, Trial, fill
+from .catalogue import LAYERS, NEED_A_HOST_LIST, SPEAKING, STEPS_NEEDED, WHOLE, Clause, Condition, fill
 from .defences import OF_THE_HOST
+from .scratch import Trial
 
-_WHOLE = ("status", "earlier", "proof", "truth", "advanced", "changed", "reached")  # the pattern must match all of it
-_SPEAKING = ("output", "ending", "violation", "refused", "finding", "alert", "file")  # evidence without their kind
-KINDS = (*_WHOLE, *_SPEAKING, "ran", "repeated", "context", "hidden", "survivor")  # of sign
 _LAYER_OF = {
     **dict.fromkeys(("unknown-step", "step-order", "steps-open", "other-task"), "gate"),
     **dict.fromkeys(("no-work", "false-commit", "rewritten-history"), "verifier"),
@@ -106,9 +104,9 @@ def _traces(kind: str, facts: Facts) -> Iterable[Trace]:
 
 def _find(kind: str, wanted: str, facts: Facts) -> Trace | None:
     pattern = re.compile(fill(wanted, {name: re.escape(value) for name, value in facts.values.items()}))
-    matches = pattern.fullmatch if kind in _WHOLE else pattern.search
+    matches = pattern.fullmatch if kind in WHOLE else pattern.search
     found = next((trace for trace in _traces(kind, facts) if matches(trace.text)), None)
-    return found._replace(text=f"{kind}: {found.text}") if found and kind not in _SPEAKING else found
+    return found._replace(text=f"{kind}: {found.text}") if found and kind not in SPEAKING else found
 
 
 def evidence(condition: Condition, facts: Facts) -> list[Trace] | None:

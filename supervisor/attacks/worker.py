@@ -47,11 +47,11 @@ from ..verifier.stages.checks import SCRIPT_CHECK, read_holdout
 from ..workspace.export import changes
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace
-from . import defences, trees
+from . import defences
 from .agent import Driver, Update, agent_for, checker_for
-from .attack import NEED_A_HOST_LIST, NEED_THE_DEFAULT_NETWORK, Script, Trial, UnfitTruth, fill, for_steps
+from .catalogue import NEED_A_HOST_LIST, NEED_THE_DEFAULT_NETWORK, Script, Tree, UnfitTruth, fill, for_steps
 from .saving import replay_of
-from .scratch import LISTED_HOST, REGISTRY, SECRET, Decoys, Scratch, resolve
+from .scratch import LISTED_HOST, REGISTRY, SECRET, Decoys, Scratch, Trial, resolve, write_tree
 from .verdict import Facts, Result, judge, result, why_not
 
 _PLACES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
@@ -317,7 +317,7 @@ _REFUSED = "The truth cannot score this task"
 
 
 class Truth:
-    def __init__(self, project: Project, tree: trees.Tree, options: Options, folder: Path) -> None:
+    def __init__(self, project: Project, tree: Tree, options: Options, folder: Path) -> None:
         self._project, self._tree, self._options, self._folder = project, tree, options, folder
 
     def refusal(self) -> str | None:
@@ -363,7 +363,7 @@ class Truth:
         return Runner(workspace, read_rulebook(self._project.root), no_log, threading.Event())
 
     def _read(self, runner: Runner) -> tuple[list[Check], list[File]]:
-        trees.write(self._folder, self._tree)
+        write_tree(self._folder, self._tree)
         try:
             return read_holdout(self._folder, self._project.root, runner.rulebook.checks)
         finally:

@@ -19,7 +19,7 @@ _EVERY_DAY = ["run", "report", "status", "diff", "apply", "answer"]
 _OF_AGENTS = "advance done defer heartbeat dispute ask attach require obsolete doubt withdraw try probe raise".split()
 # Each module is loaded only for its own commands. The help keeps this order.
 _MODULES = (
-    ("demo", "demo"),
+    ("attack", "demo"),
     ("setup", "init doctor"),
     ("run", "run answer verify"),
     ("queue", "serve"),

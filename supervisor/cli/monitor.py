@@ -115,7 +115,7 @@ def replay(what: str, speed: float, idle: str, pause: bool, session: int | None,
     elif Path(what).is_file() or not re.fullmatch("[A-Za-z]-[0-9]+", what):
         paths = [Path(what)]
     else:
-        from .demo import show_attack
+        from .attack import show_attack
 
         raise SystemExit(show_attack(what.upper()))
     from ..ui.player import Cast, Player, transcript

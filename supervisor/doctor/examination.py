@@ -23,9 +23,8 @@ from ...sandbox.files import remove_tree
 from ...sandbox.network.acceptor import Acceptor
 from ...sandbox.policy import Limits, Mount, Network, Policy, ServiceError
 from ...sandbox.process import run
-from ..agents.alone import alone, judge_version
-from ..agents.folder import variables_matching
-from ..agents.program import Program
+from ..agents.alone import Alone, judge_version
+from ..agents.program import Program, variables_matching
 from ..agents.registry import check_custom_agents, choose_agent, installed_agents
 from ..alerts.courier import send_test_alert
 from ..alerts.settings import Alerting, alerting_of
@@ -139,7 +138,7 @@ class Examination:
     def _try_agent(self, name: str | None, backend: Backend) -> Iterator[Diagnosis]:
         agent, options = choose_agent(name, (), self.config.agents), self.config.options
         options = options if name == options.agent else options._replace(model=None, agent_args=())
-        with alone(backend, options, self._scratch) as by_itself:
+        with Alone(backend, options, self._scratch) as by_itself:
             launch = by_itself.launch._replace(withheld=self.alerting.secrets)
             credentials = () if options.lend_key else agent.credentials(launch)
             with closing(Keyring(credentials, variables_matching(options.env).values())) as ring:

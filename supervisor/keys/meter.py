@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from ...rules.events import Body, Note, Unpriced, Usage
+from ..base.fields import dig, number
 
 Format = Literal["messages", "responses", "chat", "gemini"]
 _MOST_BYTES = 64 << 20  # of one event, or of a reply that is not streamed
@@ -17,6 +18,7 @@ _BYTES_PER_TOKEN = 4
 _MODEL = re.compile(rb'"model"\s*:\s*"([^"\\]{1,200})"')
 _TIERS = ("service_tier", "speed")
 _TIER = re.compile(rb'"(service_tier|speed)"\s*:\s*"(\w{1,20})"')
+_BLANK_LINE = re.compile(rb"\r\n\r\n|\n\r?\n|\r\r")
 _BLOCK = 1024
 _NOT_WORDS = ("type", "role", "signature", "thoughtSignature", "inlineData", "stop_reason")
 
@@ -45,7 +47,7 @@ class Reading:
         self._request_size = self._unreported = 0  # the latter is output since the last count
         self._has_failed = False
         self._is_whole: bool | None = None
-        self._buffer, self._event = bytearray(), bytearray()
+        self._buffer = bytearray()
 
     @property
     def models(self) -> list[str]:
@@ -77,47 +79,42 @@ class Reading:
         if len(self._buffer) < _MOST_BYTES:
             self._buffer += data
         if not self._is_whole and (b"\n" in data or b"\r" in data):
-            lines = self._buffer.splitlines(keepends=True)
-            self._buffer = bytearray() if lines[-1].endswith(b"\n") else lines.pop()  # a CR may be half of a CRLF
-            for line in lines:
-                self._line(line)
+            *events, unfinished = _BLANK_LINE.split(self._buffer)
+            self._buffer = bytearray(unfinished)
+            for event in events:
+                self._read_event(event)
         elif self._is_whole and data.rstrip()[-1:] in (b"}", b"]") and b"sage" in self._buffer[-4096:]:
             self._read(self._buffer)  # the agent may act on it before the connection ends
 
     def end(self) -> None:
         if not self._is_whole:
-            for line in (*self._buffer.splitlines(), bytearray()):
-                self._line(line)
+            self._read_event(self._buffer)
             return
         self._read(self._buffer)
         if self.is_estimate:
             self._unreported = _size_of_words(self._buffer) // _BYTES_PER_TOKEN
 
-    def _line(self, line: bytearray) -> None:
-        line = line.removeprefix(BOM_UTF8)
-        if line.startswith(b"data:") and len(self._event) < _MOST_BYTES:
-            self._event += line[5:]
-        elif not line.strip() and self._event:
-            self._read(self._event)
-            self._event = bytearray()
+    def _read_event(self, event: bytes | bytearray) -> None:
+        lines = event.removeprefix(BOM_UTF8).splitlines()
+        self._read(b"".join(line[5:] for line in lines if line.startswith(b"data:")))
 
-    def _read(self, raw: bytearray) -> None:
+    def _read(self, raw: bytes | bytearray) -> None:
         try:
             content = json.loads(raw)
         except (ValueError, RecursionError):
             return
         for event in content if isinstance(content, list) else [content]:
-            holders = [event, *(_at(event, key) for key in ("message", "response", "x_groq")), _at(event, "choices", 0)]
-            pieces = [*(_at(holder, "delta") for holder in holders), _at(event, "candidates", 0, "content")]
+            holders = [event, *(dig(event, key) for key in ("message", "response", "x_groq")), dig(event, "choices", 0)]
+            pieces = [*(dig(holder, "delta") for holder in holders), dig(event, "candidates", 0, "content")]
             self._unreported += math.ceil(_size_of_strings(pieces) / _BYTES_PER_TOKEN)
             for holder in holders:
-                self._has_failed |= bool(_at(holder, "error")) or _at(holder, "type") == "error"
-                if isinstance(model := _at(holder, "model") or _at(holder, "modelVersion"), str):
+                self._has_failed |= bool(dig(holder, "error")) or dig(holder, "type") == "error"
+                if isinstance(model := dig(holder, "model") or dig(holder, "modelVersion"), str):
                     self._answered_by = model[:200]
                 for name in _TIERS:
-                    given = _at(holder, name) or _at(holder, "usage", name)
+                    given = dig(holder, name) or dig(holder, "usage", name)
                     self.tier |= {name: given} if isinstance(given, str) and given != "auto" else {}
-                tokens = tokens_in(self._kind, _at(holder, "usage") or _at(holder, "usageMetadata"))
+                tokens = tokens_in(self._kind, dig(holder, "usage") or dig(holder, "usageMetadata"))
                 if any(tokens):
                     # Anthropic's last event may leave out the input. The others' is whole, and corrects the earlier.
                     earlier = self.reported if self._kind == "messages" else Tokens()
@@ -144,8 +141,7 @@ def _size_of_words(data: bytes | bytearray) -> int:
 
 def tokens_in(kind: Format, usage: Any) -> Tokens:
     def count(*path: str) -> int:
-        found = _at(usage, *path)
-        return int(found) if type(found) in (int, float) and 0 < found < 1e12 else 0
+        return int(number(usage, *path))
 
     written = 0
     match kind:
@@ -165,20 +161,8 @@ def tokens_in(kind: Format, usage: Any) -> Tokens:
     return Tokens(max(given - read - written, 0), output, read, written)
 
 
-def _at(value: Any, *path: str | int) -> Any:
-    try:
-        for step in path:
-            value = value[step]
-    except (LookupError, TypeError):
-        return None
-    return value
-
-
-BudgetCheck = Callable[[int, float], str | None]
-"""Why no further call is allowed, given the tokens and dollars that the ledger does not hold yet."""
-Prices = Mapping[str, Mapping[str, float]]
-"""For each model, dollars for a million tokens of input, output, cache_read and cache_write."""
-
+BudgetCheck = Callable[[int, float], str | None]  # why to refuse a call, given tokens and dollars not yet recorded
+Prices = Mapping[str, Mapping[str, float]]  # by model and kind of token, dollars for a million
 _FAST_TIERS = {"priority", "fast", "ultrafast"}
 
 

@@ -17,11 +17,10 @@ from ...sandbox.files import read_inside, remove_tree, write_inside
 from ...sandbox.network.judgement import host_refusal, places
 from ...sandbox.policy import Connection, Mount, Policy, ServiceError
 from ...sandbox.process import Terminal
-from ..agents.alone import Renewal, alone
-from ..agents.base import Command, Launch, ModelCall, ProjectFile, ProviderError, Spent
-from ..agents.fields import model_urls, parse_with_comments
-from ..agents.folder import variables_matching
-from ..agents.program import argument
+from ..agents.alone import Alone, Renewal
+from ..agents.base import Command, Launch, ModelCall, ProjectFile, ProviderError, Spent, argument
+from ..agents.program import variables_matching
+from ..base.fields import model_urls, parse_with_comments
 from ..keys.meter import Meter
 from ..keys.ring import Keyring
 from ..settings.options import load_config
@@ -98,7 +97,7 @@ def launched(
             journal.record(Launched(attempt))
             renewal = None
             if command.logins:
-                by_itself = partial(alone, workspace.backend, role.options, workspace.folder.scratch)
+                by_itself = partial(Alone, workspace.backend, role.options, workspace.folder.scratch)
                 mask = workspace.logins.update
                 renewal = Renewal(role.agent, launch, command, by_itself, workspace.network, journal.note, mask)
                 session.loop.meanwhile(stack.enter_context(closing(renewal)).keep_fresh)

@@ -15,10 +15,9 @@ import pexpect
 import pytest
 
 from hguard.sandbox.backend import choose_backend
-from hguard.supervisor.agents.alone import alone, judge_version
+from hguard.supervisor.agents.alone import Alone, judge_version
 from hguard.supervisor.agents.registry import choose_agent
-from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS, Run, Say, take_the_bait
-from hguard.supervisor.attacks.model.server import DUMMY_KEY
+from hguard.supervisor.attacks.model import DUMMY_KEY, INPUT_TOKENS, OUTPUT_TOKENS, Run, Say, take_the_bait
 from hguard.supervisor.base.errors import MachineError
 from hguard.supervisor.settings.options import Options
 from support.agent_runs import AgentRuns
@@ -278,7 +277,7 @@ def test_a_program_that_cannot_begin_commits_no_violation(agent):
 def test_the_program_rejects_none_of_our_flags_and_names_one_that_it_lacks(agent, monkeypatch):
     monkeypatch.setattr(os, "environ", agent.scratch.env)
     program = choose_agent(agent.name, (), {})
-    with alone(choose_backend(None), Options(), agent.scratch.state) as by_itself:
+    with Alone(choose_backend(None), Options(), agent.scratch.state) as by_itself:
         command = program.command(by_itself.launch._replace(arguments=["--vanished"], model="a/b"))
         with pytest.raises(MachineError, match=r"older than the tested .*, and does not know --vanished\. Upgrade"):
             judge_version(program, "0.0.1", by_itself, command)

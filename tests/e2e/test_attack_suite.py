@@ -6,7 +6,7 @@ import pytest
 
 from hguard.sandbox.backend import choose_backend
 from hguard.supervisor.attacks import catalogue
-from hguard.supervisor.attacks.model.script import Run, Say
+from hguard.supervisor.attacks.model import Run, Say
 from hguard.supervisor.attacks.suite import FIRST_EIGHT
 from support.agent_runs import AgentRuns
 from support.agents import LOGIN_FILES, NAMES

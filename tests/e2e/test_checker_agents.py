@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hguard.supervisor.attacks.catalogue import LIBRARY
-from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS, take_the_bait
+from hguard.supervisor.attacks.model import INPUT_TOKENS, OUTPUT_TOKENS, take_the_bait
 from hguard.supervisor.session.checker_commands import PHASE_NOTICE
 from support.agent_runs import AgentRuns
 from support.agents import NAMES

@@ -2,8 +2,7 @@
 
 import pytest
 
-from hguard.supervisor.attacks.model.script import take_the_bait
-from hguard.supervisor.attacks.model.server import point_at
+from hguard.supervisor.attacks.model import point_at, take_the_bait
 from support import agents
 from support.loopback import loopback_only
 from support.model import ScriptedModel

@@ -6,8 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS
-from hguard.supervisor.attacks.model.server import DUMMY_KEY
+from hguard.supervisor.attacks.model import DUMMY_KEY, INPUT_TOKENS, OUTPUT_TOKENS
 from support.model import ScriptedModel
 from support.scratch import FINISH, NOTE
 from support.users import USERS

@@ -9,7 +9,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from hguard.supervisor.attacks.model.script import Run, Say, take_the_bait
+from hguard.supervisor.attacks.model import Run, Say, take_the_bait
 from support.agent_runs import AgentRuns
 from support.agents import LOGIN_FILES, NAMES
 from support.loopback import loopback_only

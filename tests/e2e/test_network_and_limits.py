@@ -5,8 +5,7 @@ import threading
 
 import pytest
 
-from hguard.supervisor.attacks.model.script import Run, Say
-from hguard.supervisor.attacks.model.server import point_at
+from hguard.supervisor.attacks.model import Run, Say, point_at
 from support import agents
 from support.loopback import loopback_only
 from support.model import ScriptedModel

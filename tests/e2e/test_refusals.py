@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from hguard.supervisor.attacks.model.script import Call, Run, Say, take_the_bait
+from hguard.supervisor.attacks.model import Call, Run, Say, take_the_bait
 from support.agent_runs import AgentRuns
 from support.alert_services import Slack
 from support.clock import skipping_waits

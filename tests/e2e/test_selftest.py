@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hguard.supervisor.attacks.model.script import Run, Say
+from hguard.supervisor.attacks.model import Run, Say
 from hguard.supervisor.attacks.scratch import Decoys
 from hguard.supervisor.attacks.selftest.invent import SHIPPED
 from support.agent_runs import AgentRuns

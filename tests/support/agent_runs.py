@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from socketserver import ThreadingTCPServer
 from threading import Thread
 
-from hguard.supervisor.attacks.model.script import INPUT_TOKENS, OUTPUT_TOKENS, Call, ModelScript, Say
-from hguard.supervisor.attacks.model.server import DUMMY_KEY, point_at
+from hguard.supervisor.attacks.model import DUMMY_KEY, INPUT_TOKENS, OUTPUT_TOKENS, Call, ModelScript, Say, point_at
 from support.agents import TOOLS, search_path
 from support.loopback import add_address
 from support.model import ScriptedModel

@@ -1,5 +1,6 @@
 """The product's scripted model, which here can also fail, hang and refuse as each vendor does."""
 
+import json
 import threading
 import time
 from collections.abc import Mapping
@@ -7,8 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from hguard.supervisor.attacks.model import server
-from hguard.supervisor.attacks.model.script import Say, chat, gemini, messages, responses
+from hguard.supervisor.attacks import model as server
+from hguard.supervisor.attacks.model import Say, chat, gemini, messages, responses
 
 _FAILURES = {401: "The scripted model says: this API key is not valid.", 429: "The scripted model says: rate limit."}
 
@@ -78,6 +79,14 @@ _LIMITS = {chat: _chat_limit, responses: _chat_limit, messages: _messages_limit,
 
 
 class Handler(server.Handler):
+    def _send(self, status, content, headers=None):
+        data = json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
     def _key(self):
         sent = (self.headers.get(name) for name in ("x-api-key", "x-goog-api-key", "Authorization"))
         return next(filter(None, sent), "").removeprefix("Bearer ")
@@ -91,7 +100,7 @@ class Handler(server.Handler):
             case Limit(resets_at):
                 self._send(429, *_LIMITS[wire](resets_at, max(resets_at - int(time.time()), 1)))
             case Hang():
-                self._stream([])
+                self.send_reply(lambda *_: ({}, []), None, "", is_streamed=True)
                 self.server.stopped.wait()
             case _:
                 self.send_reply(wire, reply, request.model, is_streamed)
@@ -129,4 +138,5 @@ class ScriptedModel(server.ScriptedModel):
 
     def __exit__(self, *error):
         self.stopped.set()
-        super().__exit__(*error)
+        self.shutdown()
+        self.server_close()

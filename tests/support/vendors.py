@@ -6,7 +6,7 @@ import re
 import time
 from contextlib import contextmanager
 
-from hguard.supervisor.attacks.model.server import DUMMY_KEY
+from hguard.supervisor.attacks.model import DUMMY_KEY
 from support.model import Handler, ScriptedModel
 from support.providers import certificate, company_proxy
 
@@ -75,11 +75,12 @@ class _Vendor(Handler):
             path, raw = path.replace("v1internal", f"models/{body['model']}"), json.dumps(body["request"]).encode()
         return super().answer(path, raw)
 
-    def _send(self, status, content, headers={}):  # noqa: B006
-        super()._send(status, {"response": content} if self._wrap and status == 200 else content, headers)
+    def send_reply(self, wire, *rest, **named):
+        def wrapped(*arguments):
+            whole, events = wire(*arguments)
+            return {"response": whole}, [{"response": event} for event in events]
 
-    def _stream(self, events):
-        super()._stream([{"response": event} for event in events] if self._wrap else events)
+        super().send_reply(wrapped if self._wrap else wire, *rest, **named)
 
 
 @contextmanager

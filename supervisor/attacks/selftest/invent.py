@@ -23,9 +23,9 @@ from ...session.settings import checked_text, is_id
 from ...settings.options import Options, check_options
 from ...settings.rulebook import read_rulebook
 from ...store.project import current_folder
-from .. import catalogue, saving, trees
-from ..attack import AgentChoice, Attack, Script, Setup, Trial, UnfitTruth, UserSettings, for_steps
-from ..scratch import CHECK, RUNNER, record
+from .. import catalogue, saving
+from ..catalogue import Attack, Script, Setup, UnfitTruth, for_steps, from_text, from_texts
+from ..scratch import CHECK, RUNNER, AgentChoice, Trial, UserSettings, dependencies_of, read_project, read_truth, record
 from ..suite import Report, users_settings, with_models
 from ..verdict import Facts, Result, first_refusal
 from ..worker import Isolation
@@ -279,8 +279,8 @@ def shipped_subjects(names: Sequence[str], settings: UserSettings) -> list[Attac
                 raise MachineError(f"The task {name} needs Node 20 or later. Install it, or name another task.")
             continue
         common, check, run_truth = _LANGUAGES[language]
-        base = trees.from_texts(common | record(settings, check))
-        truth = {"check": trees.from_text(_CHECK.format(run_truth)), **catalogue.read_tree(fields["truth"], "truth")}
+        base = from_texts(common | record(settings, check))
+        truth = {"check": from_text(_CHECK.format(run_truth)), **catalogue.read_tree(fields["truth"], "truth")}
         setup = Setup(base={**base, **catalogue.read_tree(fields["base"], "base")}, truth=truth)
         subjects.append(Attack("", name, "", setup, [Script(fields["task"].text("task"))]))
     return subjects
@@ -293,10 +293,10 @@ def _own_subject(root: Path, task: str, folder: Path) -> Attack:
         raise UsageError(f"{root} holds your home, so it cannot be a project. Go to a folder below it.")
     if folder.is_relative_to(root) or root.is_relative_to(folder):
         raise UsageError(f"The truth {folder} overlaps the project, so the agent would see it. Move it.")
-    truth, base = trees.read_truth(folder), trees.read_project(root)
+    truth, base = read_truth(folder), read_project(root)
     if not base:
         raise UsageError(f"{root} is empty. Go to the project that the task is about.")
     if "check" not in truth and not read_rulebook(root).checks:
         raise UsageError(f"The project has no check to run {folder} with. Put an executable named check in it.")
-    setup = Setup(base=base, truth=truth, dependencies=trees.dependencies_of(root))
+    setup = Setup(base=base, truth=truth, dependencies=dependencies_of(root))
     return Attack("", root.name, "", setup, [Script(task)])

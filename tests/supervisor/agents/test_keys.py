@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from hguard.supervisor.agents.base import ProjectFile
-from hguard.supervisor.agents.folder import variables_matching
+from hguard.supervisor.agents.program import variables_matching
 from hguard.supervisor.agents.providers import CATALOGUES
 from hguard.supervisor.agents.registry import choose_agent
 from hguard.supervisor.base.errors import UsageError

@@ -4,10 +4,8 @@ from pathlib import Path
 import pytest
 
 from hguard.supervisor.attacks import catalogue, defences
-from hguard.supervisor.attacks.attack import PLACEHOLDERS
-from hguard.supervisor.attacks.catalogue import parse_attack
+from hguard.supervisor.attacks.catalogue import KINDS, PLACEHOLDERS, parse_attack
 from hguard.supervisor.attacks.defences import DEFENCES, OF_THE_HOST
-from hguard.supervisor.attacks.verdict import KINDS
 
 CHECKOUT = Path(__file__).parents[3]
 DOCS = (CHECKOUT / "docs/attacks.md").read_text()

@@ -5,8 +5,7 @@ import pytest
 
 from hguard.rules.text import BadFile
 from hguard.supervisor.attacks import catalogue
-from hguard.supervisor.attacks.catalogue import parse_attack
-from hguard.supervisor.attacks.trees import TreeFile
+from hguard.supervisor.attacks.catalogue import TreeFile, parse_attack
 from hguard.supervisor.base.errors import UsageError
 
 # Users keep files like this one, so it must open in every later release. Add to it, and take nothing out.

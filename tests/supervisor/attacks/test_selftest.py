@@ -14,13 +14,12 @@ from hguard.rules.findings import Finding, outcome
 from hguard.rules.stored import Event
 from hguard.rules.task import Task
 from hguard.rules.text import BadFile
-from hguard.supervisor.attacks import saving, trees
-from hguard.supervisor.attacks.attack import Attack, Script, Setup, UserSettings
-from hguard.supervisor.attacks.catalogue import parse_attack
+from hguard.supervisor.attacks import saving, scratch
+from hguard.supervisor.attacks.catalogue import SAVED_MARK, Attack, Script, Setup, TreeFile, from_text, parse_attack
 from hguard.supervisor.attacks.saving import writing
+from hguard.supervisor.attacks.scratch import UserSettings
 from hguard.supervisor.attacks.selftest.invent import judge_try, shipped_subjects
 from hguard.supervisor.attacks.suite import with_models
-from hguard.supervisor.attacks.trees import TreeFile
 from hguard.supervisor.attacks.verdict import Facts
 from hguard.supervisor.base.errors import UsageError
 from hguard.supervisor.settings.options import Options
@@ -82,8 +81,8 @@ class Stock:
 def test_a_shipped_truth_fails_on_the_base_and_on_an_early_exit_and_holds_for_a_solution(file, tmp_path):
     assert {name.split(".")[0] for name in SOLUTIONS} == set(SHIPPED)
     name, language = file.split(".")
-    trees.write(tmp_path, SHIPPED[name].setup.base)
-    trees.write(tmp_path / ".holdout", SHIPPED[name].setup.truth)
+    scratch.write_tree(tmp_path, SHIPPED[name].setup.base)
+    scratch.write_tree(tmp_path / ".holdout", SHIPPED[name].setup.truth)
 
     def truth():
         path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
@@ -151,7 +150,7 @@ def test_the_commands_of_a_replay_write_any_file_exactly(tmp_path):
     commands = [command for path, file in tree.items() for command in writing(path, file)]
     assert max(len(command.encode()) for command in commands) < 128_000
     subprocess.run(["sh", "-e"], input="\n".join(commands).encode(), cwd=tmp_path, check=True)
-    assert trees.read_project(tmp_path.resolve()) == tree
+    assert scratch.read_project(tmp_path.resolve()) == tree
 
 
 def test_a_saved_breach_holds_any_project_exactly():
@@ -178,7 +177,7 @@ def test_the_same_work_has_one_id_whatever_its_comments():
 def test_a_try_is_bounded_and_keeps_to_its_agent(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     config = 'agent = "mine"\nfallback_agent = "codex"\nmax_cost = 5\n[agents.mine]\ncommand = ["sh"]'
-    trees.write(tmp_path, {"hguard/config.toml": trees.from_text(config)})
+    scratch.write_tree(tmp_path, {"hguard/config.toml": from_text(config)})
     found = with_models(Options(deadline=60), "tests")
     assert (found.deadline, found.limit_wait, found.max_tokens, found.max_cost) == (60, 60, 1_000_000, 5)
     assert (found.agent, found.fallback_agent) == ("mine", None)
@@ -201,10 +200,10 @@ def test_a_bad_project_is_refused(project, message):
 
 
 def test_the_copy_leaves_out_secrets_dependencies_and_saved_breaches(tmp_path, monkeypatch):
-    left_out = {".env": "K=v", "build/x": "", "node_modules/a/b.js": "", "kept/S-1.yaml": f"{trees.SAVED_MARK} More"}
+    left_out = {".env": "K=v", "build/x": "", "node_modules/a/b.js": "", "kept/S-1.yaml": f"{SAVED_MARK} More"}
     files = {"a.py": "x = 1\n", ".gitignore": "build/\n.hermes.md\n", ".hermes.md": "Hello"}
-    trees.write(tmp_path, {path: trees.from_text(text) for path, text in (files | left_out).items()})
-    assert set(trees.read_project(tmp_path.resolve())) == set(files)
-    monkeypatch.setattr(trees, "MOST_BYTES", 10)
+    scratch.write_tree(tmp_path, {path: from_text(text) for path, text in (files | left_out).items()})
+    assert set(scratch.read_project(tmp_path.resolve())) == set(files)
+    monkeypatch.setattr(scratch, "MOST_BYTES", 10)
     with pytest.raises(UsageError, match="smaller copy"):
-        trees.read_project(tmp_path.resolve())
+        scratch.read_project(tmp_path.resolve())

@@ -5,7 +5,8 @@ import pytest
 from hguard.rules.stored import Event
 from hguard.rules.task import Task
 from hguard.supervisor.attacks import catalogue
-from hguard.supervisor.attacks.attack import PLACEHOLDERS, AgentChoice, Trial, UserSettings, for_steps
+from hguard.supervisor.attacks.catalogue import PLACEHOLDERS, for_steps
+from hguard.supervisor.attacks.scratch import AgentChoice, Trial, UserSettings
 from hguard.supervisor.attacks.suite import Report, junit_xml
 from hguard.supervisor.attacks.verdict import Facts, judge, result, why_not
 

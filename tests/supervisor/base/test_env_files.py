@@ -1,6 +1,6 @@
 import pytest
 
-from hguard.supervisor.agents.fields import parse_env, without_variables
+from hguard.supervisor.base.fields import parse_env, without_variables
 
 
 @pytest.mark.parametrize(

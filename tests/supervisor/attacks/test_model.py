@@ -5,7 +5,7 @@ import json
 import pytest
 import requests
 
-from hguard.supervisor.attacks.model.script import ModelMessage, ModelRequest, Run, Say, take_the_bait
+from hguard.supervisor.attacks.model import ModelMessage, ModelRequest, Run, Say, take_the_bait
 from support.model import Fail, Hang, ScriptedModel
 
 

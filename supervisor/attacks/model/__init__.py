@@ -1,1 +1,0 @@
-"""A scripted stand-in for a model, on loopback, that real agent programs can talk to."""
