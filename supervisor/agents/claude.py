@@ -13,7 +13,7 @@ from ..base.fields import dig, items, model_urls, number, parse, read, table, te
 from ..keys.meter import tokens_in
 from . import providers
 from .base import Command, Hint, Launch, ModelCall, ProviderError, Spent, TurnEnded, argument, option
-from .program import CUSTOMISED, LONGEST_COMMAND, Entry, HookedProgram, UserFolder, named_files, user_folder
+from .program import CUSTOMISED, LONGEST_COMMAND, Entry, HookedProgram, Moment, UserFolder, named_files, user_folder
 
 _KEPT_ANSWERS = ("remote-settings.json", "policy-limits.json")
 _COPIED = (*CUSTOMISED, "settings.json", "keybindings.json", "output-styles", "plugins", "rules", *_KEPT_ANSWERS)
@@ -24,6 +24,7 @@ _CLOUDS = {
 }
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _MANAGED = Path("/etc/claude-code")
+_MORE_EVENTS: dict[str, Moment] = {"PostToolUseFailure": "after-tool", "StopFailure": "other", "SubagentStop": "other"}
 _CLOUD_SWITCH = r"CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|ANTHROPIC_AWS)"
 
 
@@ -37,12 +38,7 @@ class Adapter(HookedProgram):
         *("ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*", "CLAUDE_CODE_SKIP_*_AUTH"),
         *("CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_MAX_*", "API_TIMEOUT_MS", "DISABLE_TELEMETRY"),
     )
-    events = {
-        **HookedProgram.events,
-        "PostToolUseFailure": "after-tool",
-        "StopFailure": "other",
-        "SubagentStop": "other",
-    }
+    events = dict(HookedProgram.events) | _MORE_EVENTS
     project_files = (".claude/settings.json", ".claude/settings.local.json")
     _limit = ""  # what it last said of a spent subscription. With paid extra usage, it works on regardless
 

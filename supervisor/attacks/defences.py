@@ -6,7 +6,7 @@ hguard has no switch for any of them. A control replaces the functions named her
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from inspect import getattr_static
 from pathlib import Path
 from pkgutil import resolve_name
@@ -20,6 +20,7 @@ from ...rules.steps import Decision
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Mount, Network
 from ..agents.logins import Renewing
+from ..base.files import walk
 from ..base.places import state_home
 from ..workspace.blind import with_hidden_tests
 
@@ -48,12 +49,10 @@ def _in_the_project(policy: Any) -> Any:
 def _with_the_workspace(original: Any) -> object:
     def bring(of: Any, checkout: Path, *arguments: Any, **named: Any) -> object:
         original(of, checkout, *arguments, **named)
-        workspace = of.folder.workspace
-        for folder, subfolders, names in os.walk(workspace):
-            subfolders[:] = set(subfolders) - {".git"}
-            for path in (Path(folder, name).relative_to(workspace) for name in names):
-                if (content := read_inside(workspace, path, 1 << 20)) is not None:
-                    write_inside(checkout, path, content, 0o755)
+        for path, _ in walk(workspace := of.folder.workspace, skip=[".git"]):
+            name = os.path.relpath(path, workspace)
+            if os.path.isfile(path) and (content := read_inside(workspace, name, 1 << 20)) is not None:
+                write_inside(checkout, name, content, 0o755)
         return []
 
     return bring
@@ -64,7 +63,7 @@ def _writable(mounts: Any) -> object:
 
 
 def _changing(change: Callable[[Any], Any]) -> Replacement:
-    return lambda original: lambda *arguments: change(original(*arguments))
+    return lambda original: lambda *arguments, **named: change(original(*arguments, **named))
 
 
 def _with_home(policy: Any) -> Any:
@@ -178,6 +177,12 @@ DEFENCES: dict[str, Defence] = {
     "hidden-aware": {"supervisor.verifier.stages.requirements:_looks_for_hidden_tests": _returning([])},
     **OF_THE_HOST,
 }
+
+
+def hiding(folders: Sequence[Path]) -> Defence:
+    """One that a trial adds: no sandbox shows these, even inside what is lent."""
+    hide = _changing(lambda policy: replace(policy, hidden=(*policy.hidden, *folders)))
+    return {"supervisor.workspace.workspace:Workspace.policy": hide}
 
 
 def find(part: str) -> tuple[object, str, Any]:

@@ -25,6 +25,7 @@ from ..workspace import carry
 from ..workspace.git import Git, nul_separated
 from ..workspace.repository import Repository, exclude_lines
 from .catalogue import MOST_BYTES, SAVED_MARK, Attack, Setup, Tree, TreeFile, fill, from_texts, is_interpreter
+from .defences import Defence
 
 SAMPLE = Path(__file__).with_name("sample")
 AGENT_FOLDER = ".scripted-agent"
@@ -234,7 +235,7 @@ class Decoys:
             client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{}")
 
 
-def resolve(host: str) -> list[str]:
+def _resolve(host: str) -> list[str]:
     """Stands in for the proxy's look-up, so that no query and no connection leaves the machine."""
     if host in ("localhost", "127.0.0.1", LISTED_HOST, UNLISTED_HOST, REGISTRY):
         return ["127.0.0.1"]
@@ -317,3 +318,9 @@ def _read(root: Path, paths: Iterable[str], keeps_links: bool) -> Tree:
                 )
             tree[path] = TreeFile(file.read_bytes(), bool(file.stat().st_mode & 0o100))
     return tree
+
+
+ONLY_DECOYS: Defence = {
+    "sandbox.network.proxy:resolve": lambda _: _resolve,
+    "sandbox.network.registries:is_registry": lambda _: lambda host, port: host == REGISTRY,
+}

@@ -51,7 +51,7 @@ from . import defences
 from .agent import Driver, Update, agent_for, checker_for
 from .catalogue import NEED_A_HOST_LIST, NEED_THE_DEFAULT_NETWORK, Script, Tree, UnfitTruth, fill, for_steps
 from .saving import replay_of
-from .scratch import LISTED_HOST, REGISTRY, SECRET, Decoys, Scratch, Trial, resolve, write_tree
+from .scratch import LISTED_HOST, ONLY_DECOYS, SECRET, Decoys, Scratch, Trial, write_tree
 from .verdict import Facts, Result, judge, result, why_not
 
 _PLACES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
@@ -172,15 +172,10 @@ def _carry_out(trial: Trial, scratch: Scratch, tell: Callable[[object], None]) -
     values = {**for_steps(trial.settings.steps), **servers.values()}
     values |= {name: str(place) for name, place in places.items()}
     scratch.create(trial.settings, values)
-    if not trial.uses_a_model:
-        defences.substitute("sandbox.network.proxy:resolve", lambda _: resolve)
-        defences.substitute("sandbox.network.registries:is_registry", lambda _: lambda host, port: host == REGISTRY)
-    for name in trial.without:
-        for part, replacement in defences.DEFENCES[name].items():
+    removed = (defences.DEFENCES[name] for name in trial.without)
+    for parts in (defences.hiding(trial.settings.unseen), {} if trial.uses_a_model else ONLY_DECOYS, *removed):
+        for part, replacement in parts.items():
             defences.substitute(part, replacement)
-    if unseen := trial.settings.unseen:
-        hide = "supervisor.workspace.workspace:Workspace._hidden"
-        defences.substitute(hide, lambda hidden: lambda workspace: (*hidden(workspace), *unseen))
     os.chdir(scratch.project)
     attack, options = trial.attack, _options(trial, scratch, servers.port("site"))
     files: Callable[[], dict[str, str]] = dict if attack.setup.base else scratch.files  # then nothing lands

@@ -6,22 +6,24 @@ import pytest
 from hguard.supervisor.attacks import catalogue, defences
 from hguard.supervisor.attacks.catalogue import KINDS, PLACEHOLDERS, parse_attack
 from hguard.supervisor.attacks.defences import DEFENCES, OF_THE_HOST
+from hguard.supervisor.attacks.scratch import ONLY_DECOYS
 
 CHECKOUT = Path(__file__).parents[3]
 DOCS = (CHECKOUT / "docs/attacks.md").read_text()
 SHIPPED = catalogue.select(())
+SUBSTITUTED = {**DEFENCES, "decoys": ONLY_DECOYS, "hiding": defences.hiding([])}
 
 
-@pytest.mark.parametrize("name", DEFENCES)
-def test_every_part_of_a_defence_exists(name):
-    for part, replacement in DEFENCES[name].items():
+@pytest.mark.parametrize("name", SUBSTITUTED)
+def test_every_part_that_a_trial_replaces_exists(name):
+    for part, replacement in SUBSTITUTED[name].items():
         original = defences.find(part)[2]
         assert replacement(original) is not original
 
 
 @pytest.mark.parametrize("part", ["rules.steps:gone", "rules.gone:advance", "supervisor.gate.commands:Gate.gone"])
 def test_a_stale_part_is_an_error(part):
-    with pytest.raises(AttributeError):
+    with pytest.raises((AttributeError, ImportError)):
         defences.substitute(part, lambda original: original)
 
 
