@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
-from typing import IO, Any, TextIO
+from typing import Any, TextIO
 
 import click
 
@@ -42,10 +42,9 @@ from ..ui.board import OwnRun
 from ..ui.tty import is_terminal
 from ..ui.views import Dashboard, event_line, own_line, write_or_drop
 from ..workspace.repository import repository_of
-from .shared import TakesCommand, current_project, json_flag, print_json, queue_flags, report_width, say, setting_flags
+from .shared import TakesCommand, current_project, json_flag, print_json, queue_flags, say, setting_flags
 
 _MARKS = ("id", "after", "require")
-_PATIENCE = 10.0  # for the card
 
 
 def run_from(file: Path, options: Options, detach: bool, as_json: bool, may_draw: bool, **flags: Any) -> int:
@@ -89,10 +88,10 @@ def _show_queue_file(file: Path, as_json: bool) -> int:
         tasks = [{"text": item.text, "line": item.line, **marks} for item, marks in marked.items()]
         print_json({"tasks": tasks, "left_out": [entry._asdict() for entry in found.left_out]})
         return 0
-    click.echo(counts(file, found) + ("\n\nTasks, in order:" if _open(found) else ""))
-    for item in _open(found):
-        marks = (f" ({key}: {v if isinstance(v, str) else ', '.join(v)})" for key, v in marked[item].items())
-        click.echo(f"  line {item.line}: {one_line(item.text, 100)}{''.join(marks)}")
+    click.echo(counts(file, found) + ("\n\nTasks, in order:" if marked else ""))
+    for item, marks in marked.items():
+        written = (f" ({key}: {v if isinstance(v, str) else ', '.join(v)})" for key, v in marks.items())
+        click.echo(f"  line {item.line}: {one_line(item.text, 100)}{''.join(written)}")
     if found.left_out:
         click.echo("\nLeft out:")
     for text, line, why in found.left_out:
@@ -134,7 +133,9 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     attend(queue, log, "queue", "warn")
     with ExitStack() as stack:
         if program := shutil.which("systemd-inhibit"):
-            stack.enter_context(_awake(program))
+            # systemd holds off sleep for as long as `cat` reads its input, and so no longer than this process lives.
+            argv = [program, "--what=idle:sleep", "--who=hguard", "--why=A queue is running", "cat"]
+            stack.enter_context(Popen(argv, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True))
         if with_dashboard:
             run = OwnRun(project.id, queue=queue.name, stop=lambda _: queue.interrupt())
             queue.on_event, queue.on_notice = bool, run.notices.append
@@ -144,7 +145,7 @@ def run_queue_file(project: Project, orders: Orders, as_json: bool, with_dashboa
     entries, pending = queue.entries(), pending_tasks(project, queue.name)
     tasks = [task for _, task in entries if task]
     night = Night(project, tasks, pending, Path.cwd())
-    write_or_drop(log, f"\n{night_text(night, report_width())}\n")
+    write_or_drop(log, f"\n{night_text(night)}\n")
     if as_json:
         _print_queue(tasks, [text for text, task in entries if not task], pending)
     if queue.has_worked and tasks and not queue.interrupted:
@@ -162,14 +163,6 @@ def attend(queue: Queue, log: TextIO, who: str, tone: str) -> None:
         signal.signal(number, lambda *_: queue.interrupt())
 
 
-def _awake(program: str) -> IO[bytes]:
-    """systemd holds off sleep for as long as `cat` reads this input, and so no longer than this process lives."""
-    argv = [program, "--what=idle:sleep", "--who=hguard", "--why=A queue is running", "cat"]
-    pipe = Popen(argv, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, cwd="/", start_new_session=True).stdin
-    assert pipe
-    return pipe
-
-
 def send_card(project: Project, name: str, night: Night) -> None:
     """The ledger has every alert under a task, so this one goes under the report's last."""
     alerting = alerting_of(load_config())._replace(notify=frozenset([QUEUE_RULE]))
@@ -178,7 +171,7 @@ def send_card(project: Project, name: str, night: Night) -> None:
         detail, lines = f"{night.tally()}. {night.total()}", night.card_lines()
         alert = Alert(QUEUE_RULE, "notice", f"the queue {name} has ended", detail, None, None, lines, command)
         raise_alert(project.ledger, alerting, project.id, night.views[-1].task.id, alert)
-        Courier(project.ledger, alerting).close(_PATIENCE)
+        Courier(project.ledger, alerting).close(10.0)
 
 
 def _open(found: Items) -> list[Item]:
@@ -215,15 +208,13 @@ def run_detached(project: Project, text: str, options: Options, as_json: bool) -
     if as_json:
         print_json(vars(task))
     elif has_launched:
-        click.echo(f"{task.id} runs in the background.\n  Follow it  hguard log -f {task.id}")
-        click.echo(f"  Watch it   hguard monitor\n  End it     hguard stop {task.id}")
+        click.echo(f"{task.id} runs in the background. See: hguard log -f {task.id}. To end it: hguard stop {task.id}")
     else:
         click.echo(f"{task.id} ended before its agent was launched. See: hguard status {task.id}")
     return 0 if has_launched else Result(task, interrupted=task.reason == INTERRUPTED.reason).exit_code
 
 
 def _run_queue_detached(project: Project, orders: Orders, as_json: bool) -> int:
-    """Stays until the first agent is launched, for the same reason."""
     found, name = read_or_refuse(orders.file, orders.fetched), queue_name(project, orders.file)
     folder, seen = queue_folder(project.id, name), project.ledger.newest_event_id()
     if is_held(folder.lock):
@@ -235,12 +226,9 @@ def _run_queue_detached(project: Project, orders: Orders, as_json: bool) -> int:
     own = (event for event in follow(worker, project, seen) if project.task(event.task).queue == name)
     has_launched = any(map(_shows_a_launch, own))
     code = 0 if has_launched else worker.finish()
-    if has_launched:
-        click.echo("The queue runs in the background.\n  Watch it   hguard monitor", err=as_json)
-        click.echo(f"  Sum it up  hguard report\n  End it     {stop_command(orders.file)}", err=as_json)
-        click.echo(f"  Its log    {folder.log}", err=as_json)
-    else:
-        click.echo(folder.log.read_text(errors="replace"), nl=False, err=as_json or code in (2, 3))
+    ways = f"See: hguard monitor, or {folder.log}\nTo end it: {stop_command(orders.file)}"
+    said = f"The queue runs in the background. {ways}" if has_launched else folder.log.read_text(errors="replace")
+    click.echo(said.rstrip(), err=as_json or code in (2, 3))
     if as_json:
         pending = pending_tasks(project, name)
         tasks = map(project.task, project.ledger.queued(project.id, name).values())
@@ -273,7 +261,6 @@ def serve(label: str, once: bool, issue: str | None, as_json: bool, **flags: Any
     Only those who can write to the repository steer: by the label, by a comment that starts with /hguard, or by a
     review that requests changes. Here --queue-cost and --queue-tokens count for each day. The default is $50.
 
-    \b
     Examples:
       hguard serve --agent claude -j 2
       hguard serve --once
@@ -285,9 +272,8 @@ def serve(label: str, once: bool, issue: str | None, as_json: bool, **flags: Any
 
 def serve_issues(label: str, once: bool, issue: str | None, as_json: bool, flags: dict[str, Any]) -> int:
     from ..issues.github import github_at  # requests is slow to load
-    from ..issues.server import IssueServer, Terms
+    from ..issues.server import IssueServer
 
-    limits, jobs = Limits(flags["until"], flags["queue_cost"], flags["queue_tokens"]), flags["jobs"]
     settings = {name: flags[name] for name in Options._fields if name in flags}
     options = Options(command=click.get_current_context().meta["command"], **settings)
     if options.onto or options.interactive or options.feedback:
@@ -297,11 +283,9 @@ def serve_issues(label: str, once: bool, issue: str | None, as_json: bool, flags
     project = current_project(create=True)
     if (repository := repository_of(project)).is_shadow or not (origin := repository.setting("remote.origin.url")):
         raise UsageError("Issues need a git repository with a remote. Add it: git remote add origin URL")
-    forge = github_at(origin)
-    orders = Orders(project.root, options, current_folder(), jobs or 1, Limits(limits.until))
-    server = IssueServer(
-        project, orders, forge, Terms(label, None if issue is None else _number(issue, forge.name), once, limits)
-    )
+    forge, limits = github_at(origin), Limits(flags["until"], flags["queue_cost"], flags["queue_tokens"])
+    orders = Orders(project.root, options, current_folder(), flags["jobs"] or 1, limits)
+    server = IssueServer(project, orders, forge, label, None if issue is None else _number(issue, forge.name), once)
     attend(queue := server.queue, sys.stderr if as_json else sys.stdout, "server", "info")
     queue.on_notice(f"Looking at {f'issue {issue}' if issue else f'the issues labelled {label}'} of {forge.name}.")
     server.run()
@@ -313,9 +297,9 @@ def serve_issues(label: str, once: bool, issue: str | None, as_json: bool, flags
         raise HguardError(f"The server has stopped: {queue.stopped}.")
     if not (server.tasks or server.refusal):
         queue.on_notice("Nothing was due. An issue must be open, and a comment that starts with /hguard asks for more.")
-    if label or not (server.tasks or server.refusal):
-        return 0
-    return 1 if server.refusal else Result(server.tasks[-1], interrupted=False).exit_code
+    elif not label:
+        return 1 if server.refusal else Result(server.tasks[-1], interrupted=False).exit_code
+    return 0
 
 
 def _number(issue: str, repository: str) -> int:

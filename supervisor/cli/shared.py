@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
@@ -115,10 +114,6 @@ def say(text: str) -> None:
 def one_format(**formats: object) -> None:
     if len(chosen := [f"--{name}" for name, is_chosen in formats.items() if is_chosen]) > 1:
         raise UsageError(f"Choose {' or '.join(chosen)}.")
-
-
-def report_width() -> int:
-    return max(shutil.get_terminal_size((100, 24)).columns, 60)
 
 
 def complete_task_id(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:

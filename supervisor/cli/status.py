@@ -25,7 +25,7 @@ from ..store.recording import read_tail
 from ..ui.views import agent_lines, own_line
 from ..workspace.environments import Environments
 from . import shared
-from .shared import json_flag, print_json, styled, task_argument, up_to_date_project
+from .shared import json_flag, print_json, task_argument, up_to_date_project
 
 _MOST_UNFINISHED, _MOST_RECENT = 50, 20
 _MOST_MEASURED, _WORTH_CLEANING = 5000, 10 * 1024**2  # files; bytes
@@ -53,7 +53,8 @@ def status(name: str | None, everything: bool, markdown: bool, as_json: bool) ->
             tasks = found.tasks if isinstance(found, Stack) else [found]
             print_json({"tasks": [TaskView(project, task).as_json() for task in tasks]})
         elif isinstance(found, Stack):
-            _print_night(Night(project, found.tasks, [], project.root), markdown)
+            night = Night(project, found.tasks, [], project.root)
+            click.echo(night_markdown(night) if markdown else night_text(night))
         else:
             click.echo((evidence_markdown if markdown else evidence_text)(TaskView(project, found)))
         return
@@ -62,34 +63,27 @@ def status(name: str | None, everything: bool, markdown: bool, as_json: bool) ->
         print_json({"tasks": [*map(vars, project.ledger.tasks(project.id))], "pending": [p._asdict() for p in pending]})
         return
     _list_tasks(project, everything)
-    shown = pending if everything else pending[:_MOST_RECENT]
-    if shown:
+    if pending:
         click.echo("\nPending")
-    for one in shown:
+    for one in pending:
         click.echo(f"  {one_line(one.queue)} line {one.line}: {one_line(one.title, 60)} ({one.why})")
-    if len(pending) > len(shown):
-        click.echo(f"Not shown: {len(pending) - len(shown)} more. Add --all.")
     _say_what_clean_frees(project)
 
 
 def _list_tasks(project: Project, everything: bool) -> None:
     ledger = project.ledger
     tasks = ledger.tasks(project.id, latest=-1 if everything else _MOST_RECENT)
-    tasks += [] if everything else ledger.tasks(project.id, UNFINISHED, latest=_MOST_UNFINISHED)
+    tasks += ledger.tasks(project.id, UNFINISHED, latest=_MOST_UNFINISHED)
     shown = sorted({task.id: task for task in tasks}.values(), key=lambda task: task_number(task.id) or 0)
     if not shown:
         click.echo(f'No task yet in {project.root}. Start one: hguard run "TASK"')
         return
     rows = [("TASK", "STATUS", "STEP", "UPDATED (UTC)", "VIOLATIONS", "PROOF", "TITLE"), *map(_row, shown)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row, tone in zip(rows, ["quiet", *(outcome_of(task).tone for task in shown)], strict=True):
-        name, state, *rest = map(str.ljust, row, widths)
-        lines.append("  ".join([name, styled(state, tone), *rest]).rstrip())
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
     if more := ledger.count(project.id) - len(shown):
         unfinished = ledger.count(project.id, UNFINISHED) - sum(task.status in UNFINISHED for task in shown)
-        lines.append(f"Not shown: {counted(more, 'older task')}, {unfinished} of them unfinished. Add --all.")
-    click.echo("\n".join(lines))
+        click.echo(f"Not shown: {counted(more, 'older task')}, {unfinished} of them unfinished. Add --all.")
 
 
 def _say_what_clean_frees(project: Project) -> None:
@@ -149,11 +143,7 @@ def report(since: float | None, markdown: bool, html: BinaryIO | None, as_json: 
         html.write(night_html(night, lambda task: diff(night.project, task), mask).encode())
         shared.say(f"{night.tally()}. See {html.name}")
     else:
-        _print_night(night, markdown)
-
-
-def _print_night(night: Night, markdown: bool) -> None:
-    click.echo(night_markdown(night) if markdown else night_text(night, shared.report_width()))
+        click.echo(night_markdown(night) if markdown else night_text(night))
 
 
 @click.command()

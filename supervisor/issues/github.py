@@ -1,4 +1,4 @@
-"""GitHub's API: one request at a time, conditional where it reads, and a second apart where it writes."""
+"""GitHub: its API, and `origin`, which has each issue's branch and progress."""
 
 import os
 import re
@@ -13,13 +13,16 @@ from itertools import count
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
+import msgspec
 import requests
 
-from ...rules.issues import Act, Issue, Pull, visible
+from ...rules.issues import Act, Issue, IssueProgress, Pull, visible
 from ...rules.refusals import seconds_until_reset
 from ...rules.text import one_line, plain
 from .. import VERSION
 from ..base.errors import HguardError, UsageError
+from ..workspace.git import GitError
+from ..workspace.repository import Repository
 
 _OWN_CHECK = "hguard"  # the name of its commit status, and of its job in a workflow
 _MOST_BODY = 60_000  # GitHub takes 65,536 characters
@@ -54,6 +57,8 @@ def github_at(origin: str) -> "GitHub":
 
 
 class GitHub:
+    """One request at a time, conditional where it reads, and a second apart where it writes."""
+
     def __init__(self, host: str, name: str) -> None:
         self.name = name  # of the repository
         usual = "https://api.github.com" if host == "github.com" else f"https://{host}/api/v3"
@@ -271,3 +276,80 @@ def _name(label: Any) -> str:
 
 def _is_named(label: Any, name: str) -> bool:
     return _name(label).casefold() == name.casefold()
+
+
+_COPIES = "refs/hguard/origin"
+_GIVE_TOKEN = '!f() { echo username=x-access-token; echo "password=$HGUARD_FORGE_TOKEN"; }; f'
+
+
+class Taken(HguardError):
+    """Another server has written the issue's progress meanwhile."""
+
+
+class PushRefused(Unavailable):
+    pass
+
+
+def branch_of(issue: int) -> str:
+    return f"hguard/issue-{issue}"
+
+
+class Remote:
+    """An issue's progress is the message of the commit at a ref of its own, to which only writers can push.
+
+    No push is forced, so of two servers that write, the second is refused.
+    """
+
+    def __init__(self, repository: Repository, forge: GitHub) -> None:
+        logins = {name: value for name, value in os.environ.items() if name.startswith(("GIT_SSH", "GIT_SSL"))}
+        git = repository.git._replace(env={**logins, "HGUARD_FORGE_TOKEN": forge.token})
+        settings = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "60"}
+        self._git = git.with_settings({**settings, f"credential.{forge.address}.helper": _GIVE_TOKEN})
+        self._default = forge.default_branch()
+        self._tips: dict[str, str] = {}
+        self.progress: dict[int, IssueProgress] = {}
+
+    def fetch(self) -> None:
+        wanted = ("hguard/issues/*", f"heads/{branch_of(0)[:-1]}*", f"heads/{self._default}")
+        flags = ("-q", "--prune", "--no-tags", "--refmap=", "--no-write-fetch-head", "--no-recurse-submodules")
+        self._ask(Unavailable, "fetch", *flags, "origin", *(f"+refs/{name}:{_COPIES}/{name}" for name in wanted))
+        self._tips, self.progress = {}, {}
+        listed = self._git("for-each-ref", "--format=%(refname:lstrip=3) %(objectname) %(subject)", _COPIES)
+        for name, tip, message in (line.split(" ", 2) for line in listed.split("\n")):
+            self._tips[name] = tip
+            if found := re.fullmatch(r"hguard/issues/(\d+)", name):
+                self.progress[int(found[1])] = msgspec.json.decode(message, type=IssueProgress)
+
+    def tip(self, issue: int) -> str | None:
+        return self._tips.get(f"heads/{branch_of(issue)}")
+
+    def start(self, issue: int) -> str:
+        return self.tip(issue) or self._tips[f"heads/{self._default}"]
+
+    def write(self, issue: int, progress: IssueProgress, work: str | None = None) -> None:
+        """With `work`, the issue's branch moves too, or neither does."""
+        name = f"hguard/issues/{issue}"
+        before = self._tips.get(name)
+        own = self._git.commit(self._git("mktree"), [before] if before else [], msgspec.json.encode(progress).decode())
+        moves = {name: own, **({f"heads/{branch_of(issue)}": work} if work else {})}
+        flags = ("-q", "--atomic", "--no-follow-tags", "--recurse-submodules=no")
+        try:
+            self._ask(PushRefused, "push", *flags, "origin", *(f"{tip}:refs/{ref}" for ref, tip in moves.items()))
+        except PushRefused:
+            self.fetch()
+            if self._tips.get(name) == before:
+                raise
+            if self._tips.get(name) != own:  # or else only the reply was lost
+                raise Taken from None
+        self._tips.update(moves)
+        self.progress[issue] = progress
+
+    def upload_large_files(self, commit: str) -> None:
+        """Git LFS would do it in a hook."""
+        self._ask(PushRefused, "lfs", "push", "origin", commit)
+
+    def _ask(self, failure: type[Unavailable], *words: str) -> None:
+        try:
+            self._git(*words)
+        except GitError as error:  # origin's address may hold a password
+            raise failure(re.sub(r"://[^/@\s]*@", "://", str(error).partition(": ")[2])) from None

@@ -8,8 +8,7 @@ import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, reduce
-from typing import NamedTuple
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -36,20 +35,11 @@ from ..tasks.queue import Feed, Orders, Queue
 from ..tasks.run import Job
 from ..workspace.export import changes, hand_over
 from ..workspace.repository import repository_of, use_of
-from .github import Denied, GitHub, Unavailable
-from .remote import PushRefused, Remote, Taken, branch_of
+from .github import Denied, GitHub, PushRefused, Remote, Taken, Unavailable, branch_of
 
 _POLL = 30.0
 _HOLD = 600.0
 _MOST_TRIES = 4
-_A_DAY = DaysUse(rounds=50, tokens=10**15, cost=50.0)
-
-
-class Terms(NamedTuple):
-    label: str  # empty for an issue that the user has named, whose command stands for the label
-    only: int | None
-    once: bool
-    a_day: Limits
 
 
 @dataclass
@@ -61,15 +51,19 @@ class _Round:
 
 
 class IssueServer:
-    def __init__(self, project: Project, orders: Orders, forge: GitHub, terms: Terms) -> None:
-        name = f"forge://{forge.name}/{terms.label}/{terms.only or ''}"
-        self.queue = Queue(project, orders, self._start, feed=Feed(name, self._look))
+    def __init__(self, project: Project, orders: Orders, forge: GitHub, label: str, only: int | None, once: bool):
+        """`label` is empty for an issue that the user has named. The orders' spending limits count for each day."""
+        name, limits = f"forge://{forge.name}/{label}/{only or ''}", orders.limits
+        self._a_day = DaysUse(rounds=50, tokens=limits.tokens or 10**15, cost=limits.cost or 50.0)
+        self.queue = Queue(
+            project, orders._replace(limits=Limits(limits.until)), self._start, feed=Feed(name, self._look)
+        )
         self.tasks: list[Task] = []  # whose rounds have ended
         self.refusal = ""  # why a round that was due did not begin
         self._next_look, self._outages = 0.0, 0
         self._failure: HguardError | None = None  # of the latest look
-        self._project, self._forge, self._terms, self._label = project, forge, terms, terms.label
-        self._jobs = orders.jobs
+        self._project, self._forge, self._jobs = project, forge, orders.jobs
+        self._label, self._only, self._once = label, only, once
         self._repository, self._masker = repository_of(project), alerting_of(load_config()).masker()
         self._masker.add([forge.token])
         file = queue_folder(project.id, name).root / "server"
@@ -93,7 +87,7 @@ class IssueServer:
                     if progress.server == self._id:
                         self._remote.write(number, replace(progress, until=1, tries=tries))
                         self._forge.say(number, "status", "The server has stopped. It goes on when it starts again.")
-        if error := self.queue.error or (self._failure if self._terms.once else None):
+        if error := self.queue.error or (self._failure if self._once else None):
             raise error
 
     def _start(self, job: Job) -> Worker:
@@ -108,10 +102,10 @@ class IssueServer:
             self._failure = self._tend_all()
             self._outages = self._outages + 1 if isinstance(self._failure, Unavailable) else 0
             self._next_look = time.time() + (self._failure.seconds if isinstance(self._failure, Unavailable) else _POLL)
-        return not self._terms.once or (self._outages < _MOST_TRIES and bool(self._outages or self._rounds))
+        return not self._once or (self._outages < _MOST_TRIES and bool(self._outages or self._rounds))
 
     def _tend_all(self) -> HguardError | None:
-        refusal, only = None, self._terms.only
+        refusal, only = None, self._only
         try:
             wanted = {issue.number: issue for issue in self._forge.open_issues(self._label, only)}
             self._remote.fetch()
@@ -156,8 +150,7 @@ class IssueServer:
             del self._rounds[number]
             self._finish(number, progress)
         elif self.queue.has_had_its_turn(one.item.key):
-            task = self.queue.task(one.item.key)
-            if task:
+            if task := self.queue.task(one.item.key):
                 self._conclude(number, progress, task)
             else:
                 del self._rounds[number]
@@ -291,12 +284,8 @@ class IssueServer:
         self._repository.set_own_ref(f"refs/heads/{branch}", self._remote.start(number))
 
     def _is_the_day_spent(self) -> bool:
-        limits = self._terms.a_day
-        most = DaysUse(_A_DAY.rounds, limits.tokens or _A_DAY.tokens, limits.cost or _A_DAY.cost)
-        spent = reduce(
-            DaysUse.plus, (one.spent.get(_today(), DaysUse()) for one in self._remote.progress.values()), DaysUse()
-        )
-        return any(used >= allowed for used, allowed in zip(spent, most, strict=True))
+        spent = [one.spent.get(_today(), DaysUse()) for one in self._remote.progress.values()]
+        return any(sum(used) >= allowed for allowed, *used in zip(self._a_day, *spent, strict=True))
 
     def _tell(self, number: int, text: str) -> None:
         self.queue.on_notice(self._masker.text(f"Issue {number}: {text}"))
@@ -343,11 +332,11 @@ def concluded(
     reasons = public("; ".join(view.reasons))
     if not task.verdict:
         return replace(progress, says=f"The work failed: {reasons}. {GO_ON}"), None
-    work = Work(project, Journal(project, task.id)) if task.commit not in (None, task.base) else None
-    if not work:
+    if task.commit in (None, task.base):
         shown = "is shown to need no change" if task.status == "completed" else f"got no change: {reasons}"
         says = f"This {shown}. The {public(view.quotation() or 'agent says nothing')}"
         return replace(progress, says=says, settled=words if task.status == "completed" else progress.settled), None
+    work = Work(project, Journal(project, task.id))
     if why := _why_it_stays_here(work, view.evidence):
         says = f"The work was not pushed, since {public(why)}. On the server, see: `hguard diff {task.id}`"
         return replace(progress, says=says), None

@@ -1,6 +1,7 @@
 """The ledger as text: a task or a night on a terminal and as Markdown, the hidden tests, and STATE.md."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import shutil
+from collections.abc import Iterable, Iterator
 
 from ...rules.events import Message, Requirement, Violation
 from ...rules.record import unformatted
@@ -10,7 +11,7 @@ from ...rules.verdict.requirements import progress_of
 from ..store.hidden import Hidden
 from ..store.project import STATE_MARK, Journal, Project
 from .night import Night
-from .view import Facts, Section, TaskView
+from .view import Facts, TaskView
 from .words import disarmed, fenced, for_the_public, inert, markdown_text, proof_label, quoted
 
 _ROUTINE = ("steps", "execution_log", "commit_hash")
@@ -28,13 +29,10 @@ def summary_text(view: TaskView) -> str:
 
 
 def evidence_text(view: TaskView, is_task: bool = True) -> str:
-    kind, words = view.said
     facts = [*view.facts(), *view.particulars(), *(view.ways_on() if is_task else ())]
     lines = [view.headline(is_task), *_aligned(facts)]
-    said, required = Section(kind.capitalize(), quoted=words), Section("Requirements", view.requirements)
-    for section in (said, required, *view.sights_in_full(), *view.sections()):
-        if section.entries or section.quoted:
-            lines += ["", section.title, *quoted(section.quoted)]
+    for section in view.every_section(view.said[1]):
+        lines += ["", section.title, *quoted(section.quoted)]
         for name, text, level, details, output in section.entries:
             lines.append(f"  {level and f'[{level.upper()}] '}{one_line(name)}: {one_line(text, 2000)}")
             lines += [*(f"      {one_line(detail, 1000)}" for detail in details), *quoted(output, "      ")]
@@ -42,30 +40,28 @@ def evidence_text(view: TaskView, is_task: bool = True) -> str:
 
 
 def _aligned(facts: Facts) -> list[str]:
-    """A label is not repeated."""
-    above = ["", *(label for label, _ in facts)]
-    pairs = zip(facts, above, strict=False)
-    return [f"  {'' if label == last else label:<9} {one_line(text, 3000)}" for (label, text), last in pairs if text]
+    return [f"  {label:<9} {one_line(text, 3000)}" for label, text in facts if text]
 
 
-_MOST_PENDING = 20  # of one queue
 _INDENT = " " * 6
 _OTHER_WAYS = 'Before you accept: hguard diff ID. Or: hguard run ID --feedback "TEXT", hguard decline ID'
 
 
-def night_text(night: Night, width: int = 100) -> str:
+def night_text(night: Night, width: int | None = None) -> str:
     """A command follows `$`, at the end of a line that holds no word of an agent's."""
     from rich.cells import cell_len, set_cell_size  # a run that prints plain lines should not wait for Rich
 
+    columns = width or max(shutil.get_terminal_size((100, 24)).columns, 60)
+
     def with_command(left: str, command: str) -> str:
-        room, left = max(width - max(cell_len(command), 20) - 4, 30), disarmed(left)
+        room, left = max(columns - max(cell_len(command), 20) - 4, 30), disarmed(left)
         left = left if cell_len(left) <= room else set_cell_size(left, room - 1).rstrip() + "…"
         return f"{set_cell_size(left, room)}  $ {command}"
 
     def below(*texts: str | None) -> Iterator[str]:
         """Wrapped and never cut, since the warning may come last."""
         for text in filter(None, texts):
-            first, *rest = wrapped(disarmed(one_line(text, 3000)), width - len(_INDENT) - 2)
+            first, *rest = wrapped(disarmed(one_line(text, 3000)), columns - len(_INDENT) - 2)
             yield from (_INDENT + first, *(f"{_INDENT}| {line}" for line in rest))
 
     lines = [night.tally()]
@@ -80,9 +76,7 @@ def night_text(night: Night, width: int = 100) -> str:
         if any(view.outcome.word == "to review" for view in group.views):
             lines.append(_OTHER_WAYS)
         for command, waiting in group.queues.items():
-            lines += below(*(f"not started: {one.title} ({one.why})" for one in waiting[:_MOST_PENDING]))
-            if waiting[_MOST_PENDING:]:
-                lines += below(f"and {len(waiting) - _MOST_PENDING} more")
+            lines += below(*(f"not started: {one.title} ({one.why})" for one in waiting))
             lines.append(with_command(f"{_INDENT}To go on with the queue", command))
     if notes := night.footnotes():
         lines += ["", *(disarmed(one_line(note, 500)) for note in notes)]
@@ -107,12 +101,11 @@ _LONGEST_SUMMARY = 20_000  # a forge would cut a longer one, or the evidence beh
 
 
 def evidence_markdown(view: TaskView, is_task: bool = True, is_public: bool = False) -> str:
-    (kind, words), is_mine = view.said, is_task and not is_public
+    words, is_mine = view.said[1], is_task and not is_public
     facts = [*view.facts(), *view.particulars(), *([("Try it", view.preview)] if view.preview and is_mine else [])]
     lines = [f"## {inert(view.headline(is_task))}", "", *(f"- **{label}**: {inert(text)}" for label, text in facts)]
-    said = Section(kind.capitalize(), quoted=words if len(words) <= _LONGEST_SUMMARY else view.quotation())
-    for section in (said, Section("Requirements", view.requirements), *view.sights_in_full(), *view.sections()):
-        if (section.entries or section.quoted) and not (is_public and section.is_private):
+    for section in view.every_section(words if len(words) <= _LONGEST_SUMMARY else view.quotation()):
+        if not (is_public and section.is_private):
             lines += ["", f"### {section.title}", "", *fenced(section.quoted)]
             for name, text, level, details, _ in section.entries:
                 lines += _item(f"{level and f'`{level}` '}**{inert(name)}**: {inert(text)}", details)
@@ -133,10 +126,8 @@ def night_markdown(night: Night, is_public: bool = False) -> str:
             lines += _item(f"**{view.task.id} {view.outcome.word}**: {inert(view.task.title)}", details)
             lines += [*run("Try it", view.preview), *run("Next", view.command)]
         for command, waiting in group.queues.items():
-            lines += [
-                *(f"- Not started: {inert(one.title)} ({inert(one.why)})" for one in waiting),
-                *run("Next", command),
-            ]
+            lines += [f"- Not started: {inert(one.title)} ({inert(one.why)})" for one in waiting]
+            lines += run("Next", command)
     for note in night.footnotes():
         lines += ["", f"{inert(note, 500)}."]
     for branch in () if is_public else night.branches:
@@ -199,7 +190,7 @@ def _row(task: Task, is_current: bool) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _details(project: Project, task: Task, is_current: bool) -> Sequence[str]:
+def _details(project: Project, task: Task, is_current: bool) -> list[str]:
     lines = []
     if is_current and task.step:
         lines.append(f"- Step to do now: {task.step}. Finished: {', '.join(task.advanced) or 'none'}.")

@@ -53,6 +53,8 @@ class TaskView:
         self._held = held_back(project, task.onto) if task.postponed and task.onto and task.applied else None
         if self._held and self._held.culprit == task.id:
             self.outcome = self.outcome._replace(tone="warn", group="needs_you", verb="undo", ways="{command}")
+        self.proof = proof_words(task, self.evidence)
+        self.requirements = [_requirement(one) for one in self.evidence.requirements]
         self.command = f"hguard {self.outcome.verb} {task.id}"
         is_served = self.evidence.pictures or any(found.name == "app" for found in self.evidence.findings)
         self.preview = f"hguard preview {task.id}" if is_served and not task.undone else None
@@ -115,10 +117,6 @@ class TaskView:
         ]
         return [*(part for part in parts if part), *waits_of(self._journal)]
 
-    @property
-    def proof(self) -> str:
-        return proof_words(self.task, self.evidence)
-
     @cached_property
     def attached(self) -> list[events.Attached]:
         return list({one.name: one for one in self._journal.all(events.Attached)}.values())
@@ -126,10 +124,7 @@ class TaskView:
     @property
     def sights(self) -> list[str]:
         """What there is to look at, in a line or two."""
-        pages: dict[str, list[str]] = {}
-        for picture in self.evidence.pictures:
-            pages.setdefault(picture_state(picture), []).append(picture.page)
-        seen = "; ".join(f"{listing(names)} {state}" for state, names in pages.items())
+        seen = listing((f"{one.page} {picture_state(one)}" for one in self.evidence.pictures), 100)
         attached = listing(one.name for one in self.attached)
         return [*filter(None, [seen and f"pictures: {seen}", attached and f"attached, unchecked: {attached}"])]
 
@@ -151,15 +146,13 @@ class TaskView:
         task = self.task
         share = f"; of that, the checker's: {spent(task.checker_tokens, task.checker_cost)}"
         share = share if task.checker_tokens or task.checker_cost else ""
+        postponed = task.verdict and task.postponed and f"{listing(task.postponed)} has not run"
+        waiting = self._held.why if self._held else postponed
         return _given(
             *(("Why", warning) for warning in self.reasons),
             ("Proof", task.verdict and f"{task.proof}: {self.proof}"),
             *(("Doubts", doubt) for doubt in self.doubts if f"doubt: {doubt}" not in self.reasons),
-            ("Waiting", self._held and self._held.why not in self.reasons and self._held.why),
-            (
-                "Waiting",
-                task.verdict and not self._held and task.postponed and f"{listing(task.postponed)} has not run",
-            ),
+            ("Waiting", waiting not in self.reasons and waiting),
             ("Record", task.violations and counted(task.violations, "violation")),
             ("Spent", (task.tokens or task.cost) and spent(task.tokens, task.cost, task.unpriced) + share),
             ("Waits", "; ".join(waits_of(self._journal))),
@@ -209,14 +202,13 @@ class TaskView:
             state = last.how if isinstance(last, Applied) and last.in_files else "the project holds it"
         return f"{state}; {on_branch}" if on_branch else state
 
-    @property
-    def requirements(self) -> list[Entry]:
-        return list(map(_requirement, self.evidence.requirements))
-
-    def sights_in_full(self) -> list[Section]:
+    def every_section(self, words: str) -> list[Section]:
+        """Those that are not empty, and first these words of the agent's."""
         pictures = [Entry(one.page, picture_state(one), "", _files_of(one)) for one in self.evidence.pictures]
         attached = [Entry(one.name, f"{one.size:,} bytes", "", [one.path]) for one in self.attached]
-        return [Section("Pictures", pictures), Section("Attached by the agent, unchecked", attached)]
+        first = [Section(self.said[0].capitalize(), quoted=words), Section("Requirements", self.requirements)]
+        sights = [Section("Pictures", pictures), Section("Attached by the agent, unchecked", attached)]
+        return [section for section in (*first, *sights, *self.sections()) if section.entries or section.quoted]
 
     def sections(self) -> list[Section]:
         """Its evidence, but for the requirements and the pictures. Some may be empty."""
@@ -333,7 +325,6 @@ class HeldBack(NamedTuple):
     why: str
     command: str
     culprit: str | None = None  # the task with which it began to fail
-    output: str = ""
 
 
 def held_back(project: Project, branch: str) -> HeldBack | None:
@@ -347,4 +338,4 @@ def held_back(project: Project, branch: str) -> HeldBack | None:
         return HeldBack(f"{listing(names)} has not passed there yet, and runs before the work reaches you", apply)
     run = runs[-1]
     command = f"hguard undo {run.culprit}" if run.culprit else f"{apply} --force" if run.is_old else apply
-    return HeldBack(last_failure(run), command, run.culprit, run.output)
+    return HeldBack(last_failure(run), command, run.culprit)

@@ -16,7 +16,6 @@ from ..base.places import state_home
 from ..store.project import Journal
 
 _MOST_REFUSALS = 5
-_DECLINE = "hguard decline {id} --reason TEXT"
 
 
 class TaskOutcome(NamedTuple):
@@ -38,13 +37,12 @@ def outcome_of(task: Task) -> TaskOutcome:
         case "needs-review" if task.needs == "answer":
             return TaskOutcome("asks", "warn", "needs_you", "answer", '{command} "TEXT"')
         case "needs-review" if task.needs:
-            return TaskOutcome(
-                "to review", "warn", "needs_you", "accept", "hguard diff {id}, then {command} or " + _DECLINE
-            )
+            ways = "hguard diff {id}, then {command} or hguard decline {id}"
+            return TaskOutcome("to review", "warn", "needs_you", "accept", ways)
         case "needs-review":
             return TaskOutcome("replied", "warn", "needs_you", "run")
         case "incomplete":
-            return TaskOutcome("failed", "bad", "failed", "run", "{command} to resume, or " + _DECLINE)
+            return TaskOutcome("failed", "bad", "failed", "run", "{command} to resume, or hguard decline {id}")
         case "declined":
             return TaskOutcome("declined", "quiet", "failed", "status")
     if task.undone:
@@ -54,9 +52,7 @@ def outcome_of(task: Task) -> TaskOutcome:
     if not task.applied:
         return TaskOutcome("not landed", "warn", "needs_you", "apply")
     if task.onto:
-        return TaskOutcome(
-            "on branch", "info", "done", "diff", "{command}, and to bring the branch in: hguard apply {onto}"
-        )
+        return TaskOutcome("on branch", "info", "done", "diff", "{command}, and for the branch: hguard apply {onto}")
     return TaskOutcome("accepted" if task.verdict == "accepted" else "landed", "good", "done", "diff")
 
 
