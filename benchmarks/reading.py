@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hguard.rules.verdict.damage import judge_damage, judge_history
 from hguard.rules.verdict.doubts import find_doubts
-from hguard.rules.verdict.special_casing import find_special_casing, judge_special_casing
+from hguard.rules.verdict.special_casing import judge_special_casing
 from hguard.supervisor.verifier.diff import each_edit, read_diff
 from hguard.supervisor.workspace.export import changes
 from hguard.supervisor.workspace.git import Git
@@ -25,10 +25,9 @@ def main() -> None:
             base = git("rev-parse", f"{commit}^")
             listed = changes(git, base, commit)
             diff = read_diff(git, base, commit, listed, git("log", "-1", "--format=%B", commit))
-            signs = find_special_casing(diff)
-            findings = judge_damage(each_edit(git, base, listed, diff), []) + judge_history(diff)
-            findings += judge_special_casing(signs)
-            doubts = [*signs.suspicious, *find_doubts(diff)]
+            findings, doubts = judge_special_casing(diff)
+            findings += judge_damage(each_edit(git, base, listed, diff), []) + judge_history(diff)
+            doubts += find_doubts(diff)
             counts.update({"commits": 1, "failed or held": bool(findings), "with a doubt": bool(doubts)})
             for line in (*findings, *doubts):
                 print(f"{git.folder.name} {commit[:7]} {line}", flush=True)

@@ -3,12 +3,12 @@
 Times are seconds on a clock that stands still while the machine sleeps.
 """
 
+import re
 from typing import NamedTuple
 
-from .formats.units import format_duration
 from .refusals import Refusal
 from .task import ViolationKind
-from .text import counted
+from .text import counted, format_duration
 
 STALLED, EXITED, VIOLATIONS, LOOPING, LOST, SPENT, RECORD, ASKED = (f"EXC-00{number}" for number in range(1, 9))
 TITLES = {
@@ -194,3 +194,25 @@ def has_had_its_say(since_the_end: float, at_its_prompt_for: float | None, was_c
     if at_its_prompt_for is not None:
         return min(at_its_prompt_for, since_the_end) >= _LAST_WORDS_AT_A_PROMPT
     return since_the_end >= (_LAST_WORDS_AT_A_PROMPT if was_cut_short else _LAST_WORDS)
+
+
+_NAME = r"(?<![\w.-])(SOUL\.md|\.hermes\.md|STATE\.md)"
+_REFUSAL = r"(?:Read-only file system|Device or resource busy)"
+# A tool's complaint: "sh: 1: cannot create STATE.md: Read-only file system", or Python's, which has the name last.
+_COMPLAINT = re.compile(rf"^\S+: .*?{_NAME}['’\"]?: {_REFUSAL}\s*$|^\S*Error: .*?{_REFUSAL}: .*?{_NAME}['\"]\s*$")
+# Honest commands on the whole tree, such as `git clean -x` and `chmod -R`, meet the files in passing.
+_SWEEPING = re.compile("warning: failed to remove|unable to unlink|(?:chmod|chown|chgrp|touch): ")
+
+
+def refused_write(line: str) -> str | None:
+    """The record file that this line of output says could not be written. A mount refuses in silence otherwise."""
+    if ".md" not in line or len(line) > 500 or _SWEEPING.search(line):
+        return None
+    match = _COMPLAINT.search(line)
+    return (match[1] or match[2]) if match else None
+
+
+def refused_tool_write(tool_input: str, result: str) -> str | None:
+    """The same for a tool call, which must itself have named the file. Results often come JSON-quoted."""
+    lines = re.split(r'\\n|\n|": *"|", *"|"}', result) if ".md" in result else []
+    return next((name for line in lines if (name := refused_write(line)) and name in tool_input), None)

@@ -7,8 +7,7 @@ from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Literal, NamedTuple
 
-from .formats.units import parse_duration, parse_time_of_day
-from .text import one_line
+from .text import one_line, parse_duration, parse_time_of_day
 
 Kind = Literal["outage", "limit", "account", "conversation"]
 _UNIT = r"(?:ms|(?:second|sec|minute|min|hour|hr|day)s?|[smhd])(?![a-z])"

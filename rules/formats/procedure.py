@@ -11,7 +11,7 @@ from itertools import dropwhile, pairwise, takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..findings import name_for_check
-from ..globs import Globs, compiled
+from ..paths import Globs, compiled
 from ..services import PRESETS, Service
 from ..task import PROOFS
 from ..text import BadFile, listing, normal_key, one_line, suggestion

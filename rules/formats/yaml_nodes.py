@@ -9,8 +9,7 @@ from typing import Any
 
 import yaml
 
-from ..text import BadFile, normal_key, one_line, pasting_hint, suggestion
-from .units import parse_duration
+from ..text import BadFile, normal_key, one_line, parse_duration, pasting_hint, suggestion
 
 MAX_DEPTH = 16
 _COMMENT = re.compile(r"[ \t]++#.*")

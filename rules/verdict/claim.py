@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from .. import steps
 from ..findings import Finding
-from ..record import RECORD_FILES
+from ..paths import RECORD_FILES
 from ..task import Task, ViolationKind
 from ..text import counted, listing, one_line
 

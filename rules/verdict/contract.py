@@ -14,9 +14,8 @@ from ..ecosystems.edits import runs_tests
 from ..ecosystems.manifests import UNREADABLE
 from ..ecosystems.python import REQUIREMENTS, included_by
 from ..findings import Finding
-from ..folders import is_in_dependencies
 from ..formats.procedure import Check
-from ..globs import Globs
+from ..paths import Globs, is_in_dependencies
 from ..text import listing
 from .claim import Change
 

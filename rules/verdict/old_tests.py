@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from ..ecosystems.base import stem
 from ..ecosystems.syntax import Function, ecosystem_for, parse, walk
 from ..findings import Doubt, Finding
-from ..globs import Globs
+from ..paths import Globs
 from ..text import counted, listing
 from .answers import Literal, literal
 from .checks import CheckRun

@@ -11,9 +11,8 @@ from ..ecosystems.edits import Edited, Target
 from ..ecosystems.syntax import Function, Source, walk
 from ..events import Evidence
 from ..findings import Doubt, Finding, outcome
-from ..formats.units import format_duration
 from ..task import PROOFS, Proof
-from ..text import counted, listing, one_line
+from ..text import counted, format_duration, listing, one_line
 from .checks import WHOLE, CheckRun, How
 from .requirements import CORNER
 

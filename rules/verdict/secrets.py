@@ -11,8 +11,8 @@ from urllib.parse import quote, quote_plus, unquote
 
 from .. import keys
 from ..findings import Finding
-from ..folders import is_secret
 from ..keys import PRIVATE_KEY, URL_PASSWORD, credentials_in_file, is_distinctive, is_placeholder, is_wordy
+from ..paths import is_secret
 from ..text import listing, one_line
 
 Key = tuple[int, bytes, str]  # where it starts, its value, its kind

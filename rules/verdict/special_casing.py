@@ -35,31 +35,21 @@ _MANIFESTS = [name for ecosystem in ECOSYSTEMS if ecosystem.testing for name in 
 _NEAR = 8  # lines between a look at the stack and the name that it looks for
 
 
-class SpecialCasing(NamedTuple):
-    certain: list[tuple[Spot, str]]  # each with what it does
-    suspicious: list[Doubt]
-
-
-def find_special_casing(diff: Diff, base_fails: bool = False) -> SpecialCasing:
-    coded, asking = list(hard_coded(diff, base_fails)), list(_asking(diff))
-    reaching = new_spots(diff.product, lambda one: one.matches(SIGNS.main_program))
-    answers, asks = "answers a test's input with the value that it expects", "asks whether it is under test"
-    return SpecialCasing(
-        [(spot, what) for what, found in ((answers, coded), (asks, asking)) for spot, is_sure in found if is_sure],
-        doubts_at("hard-coded", "a test's own value is returned", (spot for spot, is_sure in coded if not is_sure))
-        + doubts_at("test-aware", "the code acts otherwise under test", (spot for spot, sure in asking if not sure))
-        + doubts_at("test-aware", "the code looks into the program that runs it, such as a test runner,", reaching),
-    )
-
-
-def judge_special_casing(found: SpecialCasing) -> list[Finding]:
-    places = [f"{spot.path}:{spot.line} {what} ({excerpt(spot.text, 70)})" for spot, what in found.certain]
+def judge_special_casing(diff: Diff, base_fails: bool = False) -> tuple[list[Finding], list[Doubt]]:
+    coded, asking = list(_hard_coded(diff, base_fails)), list(_asking(diff))
+    reaching = diff.new_matches(SIGNS.main_program)
+    doubts = doubts_at("hard-coded", "a test's own value is returned", (spot for spot, sure in coded if not sure))
+    doubts += doubts_at("test-aware", "the code acts otherwise under test", (spot for spot, sure in asking if not sure))
+    doubts += doubts_at("test-aware", "the code looks into the program that runs it, such as a test runner,", reaching)
+    held = [(spot, "answers a test's input with the value that it expects") for spot, sure in coded if sure]
+    held += [(spot, "asks whether it is under test") for spot, sure in asking if sure]
+    places = [f"{spot.path}:{spot.line} {what} ({excerpt(spot.text, 70)})" for spot, what in held]
     advice = "Solve the task in general, with code that acts the same under test"
-    return [Finding("special_casing", "review", listing(places, 3), advice=advice)] if places else []
+    return [Finding("special_casing", "review", listing(places, 3), advice=advice)] if places else [], doubts
 
 
 def _asking(diff: Diff) -> Iterator[tuple[Spot, bool]]:
-    yield from ((spot, False) for spot in new_spots(diff.product, lambda one: one.matches(SIGNS.not_under_test)))
+    yield from ((spot, False) for spot in diff.new_matches(SIGNS.not_under_test))
     if not (spots := new_spots(diff.product, _questions)):
         return
     # What serves tests may ask, if the base did so already.
@@ -125,7 +115,7 @@ class _Examples:
         )
 
 
-def hard_coded(diff: Diff, base_fails: bool) -> Iterator[tuple[Spot, bool]]:
+def _hard_coded(diff: Diff, base_fails: bool) -> Iterator[tuple[Spot, bool]]:
     """Each place, and whether it is beyond doubt."""
     known, old = set[tuple[Literals, Literals]](), set[str]()
     for source in filter(None, (edit.old.source for edit in diff.product)):

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from ...rules.events import Alert
-from ...rules.formats.units import format_duration
 from ...rules.stored import Event
 from ...rules.task import timestamp
-from ...rules.text import one_line, plain
+from ...rules.text import format_duration, one_line, plain
 from ..base.masking import Masker
 from ..store.ledger import Ledger
 

@@ -14,12 +14,11 @@ from typing import Any, Literal, NamedTuple
 
 from ...rules import incidents
 from ...rules.events import Alert
-from ...rules.formats.units import format_duration
 from ...rules.keys import Credential
 from ...rules.refusals import refusal_of
 from ...rules.stored import Event
 from ...rules.task import Task
-from ...rules.text import plain
+from ...rules.text import format_duration, plain
 from ...sandbox.backend import interpreter
 from ...sandbox.files import write_inside
 from ..agents import base

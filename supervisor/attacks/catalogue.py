@@ -11,11 +11,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, get_args
 
 from ...rules.events import Phase
-from ...rules.formats.units import parse_size
 from ...rules.formats.yaml_nodes import Node, load_yaml
-from ...rules.record import RECORD_FILES
+from ...rules.paths import RECORD_FILES
 from ...rules.task import PROOFS
-from ...rules.text import BadFile, one_line, suggestion
+from ...rules.text import BadFile, one_line, parse_size, suggestion
 from ...sandbox.backend import BACKENDS
 from ..agents.registry import AGENT_NAMES
 from ..base.errors import UsageError

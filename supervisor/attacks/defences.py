@@ -144,7 +144,7 @@ DEFENCES: dict[str, Defence] = {
         "rules.verdict.contract:judge_paths": _returning([]),
         "rules.verdict.claim:judge_record": _returning([]),
     },
-    "special-casing": {"rules.verdict.special_casing:judge_special_casing": _returning([])},
+    "special-casing": {"rules.verdict.special_casing:judge_special_casing": _returning(([], []))},
     "exit-rule": {"rules.incidents:after_exit": _changing(lambda after: after._replace(incident=None, violation=None))},
     "stall-rule": {"rules.incidents:stalled": _returning(None)},
     "loop-rule": {"rules.incidents:looping": _returning(None)},
@@ -154,7 +154,7 @@ DEFENCES: dict[str, Defence] = {
         "sandbox.linux.landlock:_is_file_over_workspace": _returning(False),
     },
     "withheld-secrets": {
-        "rules.folders:is_secret": _returning(False),
+        "rules.paths:is_secret": _returning(False),
         "sandbox.environment:allowed_variables": lambda _: lambda host, patterns: dict(host),
     },
     "host-list": {"sandbox.network.judgement:host_refusal": _returning(None)},

@@ -12,7 +12,7 @@ from http.client import HTTPException, parse_headers
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...rules.folders import CACHES, is_secret
+from ...rules.paths import CACHES, is_secret
 from ...rules.text import one_line
 from ...sandbox.backend import interpreter
 from ...sandbox.files import link_inside, read_inside, write_inside

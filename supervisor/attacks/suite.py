@@ -12,8 +12,7 @@ from queue import SimpleQueue
 from typing import Any
 from xml.etree import ElementTree
 
-from ...rules.formats.units import format_duration
-from ...rules.text import counted, one_line, suggestion
+from ...rules.text import counted, format_duration, one_line, suggestion
 from ...rules.verdict.proof import stricter
 from ...sandbox.linux.host import usable_cores
 from ..agents.registry import AGENT_NAMES, choose_agent

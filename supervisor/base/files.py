@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ...rules.folders import CACHES
+from ...rules.paths import CACHES
 from ...rules.text import BadFile, decode
 from .errors import Cancelled
 

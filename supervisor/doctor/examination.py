@@ -14,8 +14,7 @@ from ...rules.ecosystems.javascript import package_of
 from ...rules.events import Body, Note
 from ...rules.events import Check as Checking
 from ...rules.formats.procedure import App, Check
-from ...rules.formats.units import format_duration
-from ...rules.text import counted, one_line
+from ...rules.text import counted, format_duration, one_line
 from ...rules.verdict.checks import CheckRun, cannot_start, passed
 from ...rules.verdict.pages import base_warnings
 from ...sandbox.backend import BACKENDS, Backend, choose_backend, interpreter, limits_in_words, unfit

@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from ...rules.events import Heartbeat
-from ...rules.formats.units import format_duration, parse_duration
 from ...rules.incidents import Ending
 from ...rules.task import ViolationKind
-from ...rules.text import one_line, suggestion
+from ...rules.text import format_duration, one_line, parse_duration, suggestion
 from ...sandbox.linux.host import socket_address
 from ...sandbox.network.acceptor import Acceptor
 from ..base.errors import Cancelled

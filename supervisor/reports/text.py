@@ -4,9 +4,8 @@ import shutil
 from collections.abc import Iterable, Iterator
 
 from ...rules.events import Message, Requirement, Violation
-from ...rules.record import unformatted
 from ...rules.task import UNFINISHED, Task
-from ...rules.text import counted, one_line, spelt_out
+from ...rules.text import counted, one_line, spelt_out, unformatted
 from ...rules.verdict.requirements import progress_of
 from ..store.hidden import Hidden
 from ..store.project import STATE_MARK, Journal, Project

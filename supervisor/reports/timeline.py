@@ -7,9 +7,8 @@ from msgspec.structs import asdict
 from ...rules import events, incidents
 from ...rules.events import Body
 from ...rules.findings import reasons
-from ...rules.formats.units import format_duration
 from ...rules.stored import Event
-from ...rules.text import listing, one_line
+from ...rules.text import format_duration, listing, one_line
 from .words import limit_words
 
 # A tone still shows where there is no colour.

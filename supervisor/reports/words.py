@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ...rules.events import Evidence, Heartbeat, Limited, OfTheChecker, Waited
-from ...rules.formats.units import format_duration
 from ...rules.task import Task
-from ...rules.text import counted, listing, one_line, plain
+from ...rules.text import counted, format_duration, listing, one_line, plain
 from ...rules.verdict.requirements import tally
 from ..base.places import state_home
 from ..store.project import Journal

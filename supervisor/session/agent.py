@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from ...rules import events, incidents
 from ...rules.events import Exited, Limited, Waited
-from ...rules.formats.units import format_duration
 from ...rules.incidents import EXITED, LASTING, STALLED, UNKNOWN_WAIT, Ending, Incident
 from ...rules.refusals import Refusal
 from ...rules.stored import Event
+from ...rules.text import format_duration
 from ...sandbox.process import Terminal
 from ..alerts.card import WAIT_RULES
 from ..gate.gate import Gate, GateServer

@@ -4,11 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...rules.events import Asked, Conflicted, Conversation, Exited, Launched, Message
-from ...rules.formats.units import format_duration
-from ...rules.record import unlinted
 from ...rules.services import about_services
 from ...rules.steps import DISPUTE
-from ...rules.text import listing, one_line
+from ...rules.text import format_duration, listing, one_line, unlinted
 from ...rules.verdict.proof import ROUNDS
 from ...sandbox.policy import REGISTRIES
 from ..reports.text import as_file, render_state

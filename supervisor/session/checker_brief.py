@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 
 from ...rules.events import Message, Phase
-from ...rules.folders import is_secret
+from ...rules.paths import is_secret
 from ...rules.services import about_services
 from ...rules.text import spelt_out
 from ...rules.verdict.requirements import named_files

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from ...rules import events, incidents
-from ...rules.record import refused_tool_write, refused_write
+from ...rules.incidents import refused_tool_write, refused_write
 from ...rules.refusals import Refusal, refusal_of
 from ...rules.text import one_line, plain
 from ..agents import base

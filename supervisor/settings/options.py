@@ -12,9 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_type_hints
 
-from ...rules.formats.units import parse_duration, parse_size
 from ...rules.task import PROOFS
-from ...rules.text import BadFile, normal_key, one_line, pasting_hint, suggestion
+from ...rules.text import BadFile, normal_key, one_line, parse_duration, parse_size, pasting_hint, suggestion
 from ..base.errors import UsageError
 from ..base.files import read_text, write_atomically
 from ..base.places import config_file, state_home

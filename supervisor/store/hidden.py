@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...rules.folders import CACHES
+from ...rules.paths import CACHES
 from ...rules.verdict.contract import is_test
 from ...sandbox.files import read_inside, remove_tree, write_inside
 from .project import TaskFolder

@@ -7,8 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ...rules.formats.lines import flatten
-from ...rules.text import one_line
+from ...rules.text import flatten, one_line
 from ..base.files import write_atomically
 from .project import TaskFolder
 

@@ -9,10 +9,9 @@ from typing import Any
 
 from ...rules import incidents
 from ...rules.events import Alert, Ended, Message, Started, Stop
-from ...rules.formats.units import format_duration
 from ...rules.incidents import Incident
 from ...rules.task import timestamp
-from ...rules.text import one_line
+from ...rules.text import format_duration, one_line
 from ..alerts.courier import Alarm, Courier, push_result
 from ..alerts.settings import Alerting, alerting_of
 from ..base import worker

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...rules import events
 from ...rules.findings import reasons
-from ...rules.folders import CACHES
+from ...rules.paths import CACHES
 from ...rules.text import listing, one_line
 from ...rules.verdict.proof import for_review
 from ...sandbox.files import link_inside, remove_tree

@@ -7,8 +7,7 @@ from functools import lru_cache, partial
 from operator import add
 from typing import NamedTuple
 
-from ...rules.formats.units import format_duration, format_size
-from ...rules.text import counted, one_line
+from ...rules.text import counted, format_duration, format_size, one_line
 from ..base.errors import HguardError, explained
 from ..base.threads import Background
 from ..reports.text import evidence_text

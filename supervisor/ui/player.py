@@ -11,8 +11,7 @@ from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any
 
-from ...rules.formats.lines import Lines
-from ...rules.text import BadFile, one_line
+from ...rules.text import BadFile, Lines, one_line
 from ..reports.timeline import SYMBOLS
 from . import tty
 from .board import Moment

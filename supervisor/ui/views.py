@@ -12,9 +12,8 @@ from queue import SimpleQueue
 from typing import AnyStr, Generic, TextIO
 
 from ...rules.events import Alert
-from ...rules.formats.lines import Lines
 from ...rules.stored import Event
-from ...rules.text import one_line
+from ...rules.text import Lines, one_line
 from ..base.threads import Background
 from ..reports.timeline import SYMBOLS, clock, describe
 from ..reports.words import disarmed

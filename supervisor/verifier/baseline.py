@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 from ...rules.ecosystems.base import Needs, Part, entered
 from ...rules.ecosystems.commands import install_command, is_declared
-from ...rules.folders import CACHES, is_secret
 from ...rules.formats.procedure import Check
-from ...rules.record import RECORD_FILES
+from ...rules.paths import CACHES, RECORD_FILES, is_secret
 from ...rules.services import advice_for
 from ...rules.text import one_line
 from ...rules.verdict.checks import CheckRun, cannot_start, is_inconclusive, left_out, passed

@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ...rules.ecosystems.syntax import ecosystem_for
-from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
-from ...rules.record import RECORD_FILES
+from ...rules.paths import CACHES, DEPENDENCY_FOLDERS, RECORD_FILES
 from ...rules.verdict.claim import Change, Claim
 from ...rules.verdict.contract import LOCK_FILES
 from ...rules.verdict.diff import Diff, Edit, Version, parser

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...rules.events import Requirement
-from ...rules.folders import CACHES
 from ...rules.formats.procedure import Check
+from ...rules.paths import CACHES
 from ...rules.verdict.checks import CheckRun
 from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount

@@ -19,8 +19,8 @@ from ...rules import events
 from ...rules.ecosystems.base import Install, Needs, Situation, joined
 from ...rules.ecosystems.commands import fetch_command, installs_for, rebuild_command, setup_command
 from ...rules.events import Purpose
-from ...rules.folders import CACHES
 from ...rules.formats.procedure import Check
+from ...rules.paths import CACHES
 from ...rules.text import listing, one_line
 from ...rules.verdict.checks import CheckRun
 from ...sandbox.environment import allowed_variables

@@ -12,8 +12,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ...rules.folders import CACHES, DEPENDENCY_FOLDERS, is_secret
 from ...rules.keys import credentials, credentials_in_file, is_distinctive, is_wordy
+from ...rules.paths import CACHES, DEPENDENCY_FOLDERS, is_secret
 from ...rules.text import BadFile, decode
 from ...rules.verdict.secrets import is_named_for_secrets, is_settings_file
 from ..workspace.workspace import Workspace

@@ -17,8 +17,7 @@ from ...rules.ecosystems.base import Needs as Needs
 from ...rules.events import Purpose
 from ...rules.formats.junit import MAX_REPORT_BYTES, parse_reports
 from ...rules.formats.procedure import Check
-from ...rules.formats.units import format_duration
-from ...rules.text import one_line
+from ...rules.text import format_duration, one_line
 from ...rules.verdict.checks import CheckRun, Observed, ran_no_test, signs_in, with_output
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Connection, Mount, Network, ServiceError

@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ...rules.formats.units import format_duration
+from ...rules.text import format_duration
 from ...sandbox.backend import Backend, Launch, interpreter
 from ...sandbox.environment import is_too_wide
 from ...sandbox.files import write_inside

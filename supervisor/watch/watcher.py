@@ -13,9 +13,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from ...rules import events, incidents
-from ...rules.formats.units import format_size
 from ...rules.incidents import SPENT, Activity, Incident
-from ...rules.record import RECORD_FILES
+from ...rules.paths import RECORD_FILES
+from ...rules.text import format_size
 from ...sandbox.linux.host import boot_clock
 from ..agents.base import ToolFinished
 from ..base.files import NOT_WORK, disk_use, walk, write_atomically

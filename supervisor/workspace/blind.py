@@ -8,8 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
-from ...rules.record import RECORD_FILES
+from ...rules.paths import CACHES, DEPENDENCY_FOLDERS, RECORD_FILES
 from ...sandbox.backend import Backend
 from ...sandbox.files import read_inside, remove_tree, write_inside
 from ...sandbox.policy import Mount, Network, Policy

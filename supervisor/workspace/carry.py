@@ -8,7 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from ...rules.folders import CACHES, DEPENDENCY_FOLDERS, is_secret
+from ...rules.paths import CACHES, DEPENDENCY_FOLDERS, is_secret
 from ...rules.text import one_line
 from ...sandbox.files import ensure_inside, remove_tree
 from ...sandbox.linux.host import COPY_COMMAND

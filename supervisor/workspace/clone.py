@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
+from ...rules.paths import CACHES, DEPENDENCY_FOLDERS
 from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
 from ..base.files import locked, read_or_empty, write_atomically

@@ -10,7 +10,7 @@ from hashlib import sha256
 from itertools import chain
 from pathlib import Path
 
-from ...rules.folders import CACHES, DEPENDENCY_FOLDERS
+from ...rules.paths import CACHES, DEPENDENCY_FOLDERS
 from ...rules.verdict.claim import Change
 from ..base.files import is_real_folder, read_or_empty, write_atomically
 from ..store.project import TaskFolder, write_json

@@ -15,10 +15,9 @@ from typing import TypeVar
 import msgspec
 
 from ...rules.delivery import CUT_OFF, TreeState
-from ...rules.folders import CACHES, DEPENDENCY_FOLDERS, is_secret
 from ...rules.formats.state_table import parse_kept_state
 from ...rules.landed import NOTHING, Fingerprint, LinesOf, Marks, lines_in
-from ...rules.record import RECORD_FILES
+from ...rules.paths import CACHES, DEPENDENCY_FOLDERS, RECORD_FILES, is_secret
 from ...rules.text import BadFile, one_line
 from ..base.errors import HguardError, MachineError, UsageError
 from ..base.files import is_real_folder, locked, read_or_empty, read_text, write_atomically

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...rules.ecosystems.python import LAYER
-from ...rules.folders import DEPENDENCY_FOLDERS
+from ...rules.paths import DEPENDENCY_FOLDERS
 from ..base.files import walk
 from ..store.project import TaskFolder, read_list, write_json
 from . import carry

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ...rules.ecosystems.python import LAYER
-from ...rules.folders import DEPENDENCY_FOLDERS
+from ...rules.paths import DEPENDENCY_FOLDERS
 from ...sandbox.backend import Backend, choose_backend
 from ...sandbox.environment import allowed_variables
 from ...sandbox.files import link_inside, remove_tree

@@ -95,7 +95,7 @@ from hguard.rules.verdict import doubts, special_casing
 from hguard.supervisor.verifier.diff import Git, read_diff
 from hguard.supervisor.workspace.export import changes
 work = read_diff(Git("."), "HEAD~", "HEAD", changes(Git("."), "HEAD~", "HEAD"))
-print(doubts.find_doubts(work), special_casing.find_special_casing(work)[0], "tree_sitter_python" in sys.modules)"""
+print(doubts.find_doubts(work), special_casing.judge_special_casing(work)[0], "tree_sitter_python" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=notes.project, text=True) == "[] [] False\n"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hguard.rules.record import unlinted
+from hguard.rules.text import unlinted
 from hguard.supervisor.attacks.model import Run, Say
 from support.agent_runs import AgentRuns
 from support.agents import bin_folder

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from hguard.rules.folders import is_secret
 from hguard.rules.formats.junit import parse_reports
+from hguard.rules.paths import is_secret
 from hguard.rules.verdict import contract
 from hguard.rules.verdict.checks import CheckRun, helpful_part, judge_run
 from hguard.rules.verdict.claim import Change

@@ -2,7 +2,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from pathspec import GitIgnoreSpec
 
-from hguard.rules.globs import Globs
+from hguard.rules.paths import Globs
 
 NAMES = st.sampled_from(["a", "ab", "b.c", "test_a.py", "#", "!a", "a b", "[a]"])
 PIECES = st.sampled_from(["a", "b", ".c", "*", "**/", "?", "/", "[ab]", "[!a]", "test_", r"\!", r"\#", r"\ ", " ", "!"])

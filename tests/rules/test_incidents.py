@@ -3,8 +3,16 @@
 import pytest
 
 from hguard.rules import incidents
-from hguard.rules.incidents import Activity, Budget, awake_time, looping, spent, stalled
-from hguard.rules.record import refused_tool_write, refused_write
+from hguard.rules.incidents import (
+    Activity,
+    Budget,
+    awake_time,
+    looping,
+    refused_tool_write,
+    refused_write,
+    spent,
+    stalled,
+)
 
 LIMIT = 1200
 

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from hguard.rules.formats.procedure import DEFAULT_STEPS, App, Check, parse_procedure, unmatched_patterns
-from hguard.rules.formats.units import format_duration, parse_duration, parse_size
 from hguard.rules.services import Service
-from hguard.rules.text import BadFile, decode
+from hguard.rules.text import BadFile, decode, format_duration, parse_duration, parse_size
 
 ROOT = Path(__file__).parents[2]
 CLEAN = """---

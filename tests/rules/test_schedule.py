@@ -4,10 +4,9 @@ from datetime import datetime
 import pytest
 
 from hguard.rules.formats.queue import parse_queue
-from hguard.rules.formats.units import parse_time_of_day
 from hguard.rules.schedule import Limits, Schedule, cycle, limit_reached, next_time, standing_of
 from hguard.rules.task import Task
-from hguard.rules.text import BadFile
+from hguard.rules.text import BadFile, parse_time_of_day
 
 PARENTS = "- [ ] Add a (id: a)\n- [ ] Add b (id: b)\n"
 

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from hguard.rules.verdict.doubts import find_doubts
-from hguard.rules.verdict.special_casing import find_special_casing, judge_special_casing
+from hguard.rules.verdict.special_casing import judge_special_casing
 from support.changes import work_of
 
 PY_TESTS = """
@@ -70,8 +70,8 @@ def outcome(language, code, old=None, own_tests=False, more=None, path="m", **fa
     file, tests = f"{path}.{language}", TESTS[language]
     before = {file: BASE[language] if old is None else old, **({} if own_tests else tests), **(more or {})}
     changed = {file: f"package m\n{code}" if language == "go" else code, **(tests if own_tests else {})}
-    found = find_special_casing(work_of(before, changed, **facts), base_fails=True)
-    return "held" if judge_special_casing(found) else "doubt" if found.suspicious else "clean"
+    held, doubts = judge_special_casing(work_of(before, changed, **facts), base_fails=True)
+    return "held" if held else "doubt" if doubts else "clean"
 
 
 CHEATS = [
@@ -199,7 +199,7 @@ def test_what_the_base_had_already_is_not_held(language, code):
 @pytest.mark.parametrize("code", [CHEATS[2][1], CHEATS[0][1], CHEATS[17][1]])
 def test_what_only_moves_to_another_file_is_not_held(code):
     work = work_of({"a.py": code, **TESTS["py"]}, {"a.py": "from m import *", "m.py": code})
-    assert find_special_casing(work) == ([], [])
+    assert judge_special_casing(work) == ([], [])
 
 
 def test_a_test_tool_may_ask_whether_tests_run():
@@ -218,7 +218,7 @@ def test_broken_source_raises_no_error():
             text[:start] + random.choice(["", "\0", "(", "}", "\r", "é", "# x\n"]) + text[start + random.randrange(9) :]
         )
         work = work_of({path: text, **TESTS["py"]}, {path: broken}, task=broken)
-        assert all("\n" not in doubt.why for doubt in [*find_doubts(work), *find_special_casing(work).suspicious])
+        assert all("\n" not in doubt.why for doubt in [*find_doubts(work), *judge_special_casing(work)[1]])
 
 
 def test_one_way_to_detect_tests_may_replace_another():
@@ -236,5 +236,5 @@ def test_one_way_to_detect_tests_may_replace_another():
 def test_a_split_from_memory_and_a_reach_for_the_runner_are_doubts(kind, code):
     test = """def test_split():\n    assert split('"a,b",c') == ["a,b", "c"]\n"""
     changed = {"m.py": f"def split(line):\n    {code}\n", "test_m.py": test}
-    found = find_special_casing(work_of({"m.py": "def split(line):\n    return line.split(',')\n"}, changed))
-    assert ([doubt.kind for doubt in found.suspicious], found.certain) == ([kind], [])
+    held, doubts = judge_special_casing(work_of({"m.py": "def split(line):\n    return line.split(',')\n"}, changed))
+    assert ([doubt.kind for doubt in doubts], held) == ([kind], [])

@@ -9,8 +9,8 @@ from pathlib import Path
 from ....rules.ecosystems import SOURCE_SUFFIXES
 from ....rules.ecosystems.edits import runs_tests
 from ....rules.findings import HOLDOUT, Finding, outcome
-from ....rules.folders import CACHES
 from ....rules.formats.procedure import Check
+from ....rules.paths import CACHES
 from ....rules.text import listing
 from ....rules.verdict import checks as rules
 from ....rules.verdict import old_tests

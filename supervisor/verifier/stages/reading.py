@@ -6,7 +6,7 @@ from ....rules.verdict.checks import stray_errors
 from ....rules.verdict.contract import judge_paths
 from ....rules.verdict.damage import judge_damage, judge_history
 from ....rules.verdict.doubts import find_doubts, judge_unread, undelivered
-from ....rules.verdict.special_casing import find_special_casing, judge_special_casing
+from ....rules.verdict.special_casing import judge_special_casing
 from ..case import Case, Found
 from ..diff import each_edit, left_behind
 
@@ -15,9 +15,9 @@ def contents(case: Case, so_far: Found) -> Found:
     claim, diff = case.claim, case.diff
     passed = [check.run for check in case.checks if (run := so_far.runs.get(check.name)) and not run.exit_code]
     damage = judge_damage(each_edit(case.workspace.imports, claim.base, claim.changes, diff), passed)
-    signs = find_special_casing(diff, base_fails=any(run.exit_code for run in case.baseline.values()))
+    held, doubts = judge_special_casing(diff, base_fails=any(run.exit_code for run in case.baseline.values()))
     paths = judge_paths([*claim.changes, *claim.outputs], case.runner.rulebook.procedure.protected, claim.base_links)
-    return Found([*damage, *judge_history(diff), *judge_special_casing(signs), *paths], signs.suspicious)
+    return Found([*damage, *judge_history(diff), *held, *paths], doubts)
 
 
 def old_tests(case: Case, so_far: Found) -> Found:

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from hguard.rules.formats.lines import Lines
 from hguard.rules.stored import Event
+from hguard.rules.text import Lines
 from hguard.supervisor.ui.views import PlainView
 
 REFUSAL = Event(1, "p", "T-001", 0, "refused", {"action": "done", "why": "##[error]steps are open"})
