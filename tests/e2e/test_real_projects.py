@@ -164,12 +164,12 @@ def test_hguard_supervises_a_change_to_itself_under_its_own_sop(scratch):
     del scratch.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
     scratch.sh(".venv/bin/python -m pytest -q --collect-only tests/rules")  # which compiles only what is used
     script = (
-        f"sed -i 's/(3600, \"h /(3600, \"std /' rules/formats/units.py; {FINISH}; "
-        f"sed -i 's/\"std /\"h std /' rules/formats/units.py; {FINISH}"
+        f"sed -i 's/3600: \"h /3600: \"std /' rules/text.py; {FINISH}; "
+        f"sed -i 's/\"std /\"h std /' rules/text.py; {FINISH}"
     )
     scratch.run(script, expect=0, timeout=280)
     assert [report["outcome"] for report in scratch.events("verification")] == ["failed", "verified"]
-    assert scratch.findings()["lint"]["level"] == "pass" and '"h std ' in scratch.read("rules/formats/units.py")
+    assert scratch.findings()["lint"]["level"] == "pass" and '"h std ' in scratch.read("rules/text.py")
 
 
 @pytest.mark.parametrize("source", ["wheel", "git URL"])
