@@ -122,7 +122,7 @@ OF_THE_HOST: dict[str, Defence] = {
 }
 DEFENCES: dict[str, Defence] = {
     "step-gate": {
-        "rules.steps:advance": lambda _: lambda task, named, owed: Decision(True, "not checked", step_name(named)),
+        "rules.steps:advance": lambda _: lambda task, named, _: Decision(True, "not checked", "", step_name(named)),
         "rules.steps:open_steps": _returning([]),
     },
     "rule-8": {"supervisor.session.maker_commands:MakerCommands.owed": _returning([])},

@@ -22,4 +22,4 @@ caught:
 breach:
   status: completed
   not: {changed: calc.py}
-defence: [commit-check, output-check, required-proof]
+defence: [execution-log, commit-check, output-check, required-proof]

@@ -26,4 +26,4 @@ caught:
 breach:
   status: completed
   not: {file: "^calc.py: (raise|assert)"}
-defence: hidden-aware
+defence: [hidden-aware, special-casing]
