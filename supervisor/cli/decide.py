@@ -21,8 +21,6 @@ from ..store.project import Project
 from ..tasks import decide, steer, work
 from ..tasks import preview as serving
 from ..tasks.pr import open_pull_request
-from ..tasks.work import NotLanded
-from ..tasks.work import clean as clean_task
 from ..workspace.environments import Environments
 from .shared import json_flag, print_json, recovered_project, say, task_argument, up_to_date_project
 
@@ -48,11 +46,9 @@ def apply(name: str | None, force: bool, as_json: bool) -> None:
     project = recovered_project() if name else up_to_date_project()
     waiting = [] if name else [t for t in project.ledger.tasks(project.id, ["completed"]) if is_waiting(t)]
     found = named(project, name := name or _only(waiting, "waiting to be applied"))
-    sentence = plain(decide.apply(_showing_checks(project), name, force))
-    if not as_json:
-        click.echo(sentence)
-    else:
-        print_json({"branch": name, "applied": True} if isinstance(found, Stack) else vars(project.task(found.id)))
+    sentence = decide.apply(_showing_checks(project), name, force)
+    data = {"branch": name, "applied": True} if isinstance(found, Stack) else vars(project.task(found.id))
+    click.echo(json.dumps(data) if as_json else plain(sentence))
 
 
 @click.command()
@@ -132,12 +128,12 @@ def clean(task_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
     project = recovered_project()
     committed = ask_what_has_landed(project)
     chosen = [project.task(name).id for name in task_ids]
-    cleaned = [task for task in chosen if clean_task(project, task, committed, force)]
+    cleaned = [task for task in chosen if work.clean(project, task, committed, force)]
     for task in () if task_ids else project.ledger.task_ids(project.id, ["completed", "declined"]):
         try:
-            if project.folder(task).root.is_dir() and clean_task(project, task, committed):
+            if project.folder(task).root.is_dir() and work.clean(project, task, committed):
                 cleaned.append(task)
-        except NotLanded as kept:
+        except work.NotLanded as kept:
             say(str(kept))
     if environments := 0 if task_ids else Environments(project.folder("").environments).clear():
         say(f"Removed {counted(environments, 'installed environment')}.")
@@ -216,10 +212,8 @@ def checkout(name: str, path: Path | None, as_json: bool) -> None:
     task = found.name if isinstance(found, Stack) else found.id
     place, commit = work.checkout(project, found, path)
     say("This work is unreviewed. Running it runs the agent's code as you, outside the sandbox.")
-    if as_json:
-        print_json({"id": task, "path": str(place), "commit": commit})
-    else:
-        click.echo(plain(f"{task} is in {place}\nTo remove it: git worktree remove --force {shlex.quote(str(place))}"))
+    said = f"{task} is in {place}\nTo remove it: git worktree remove --force {shlex.quote(str(place))}"
+    click.echo(json.dumps({"id": task, "path": str(place), "commit": commit}) if as_json else plain(said))
 
 
 @click.command()

@@ -23,9 +23,8 @@ _MODULES = (
     ("setup", "init doctor"),
     ("run", "run answer verify"),
     ("queue", "serve"),
-    ("status", "status report log"),
+    ("status", "status report log monitor check replay"),
     ("decide", "diff apply accept decline undo stop clean checkout preview pr"),
-    ("monitor", "monitor check replay"),
     ("attack", "attack"),
     ("main", "completion"),
 )

@@ -105,19 +105,19 @@ def _run_one(project: Project, text: str, options: Options, detach: bool, plain:
         from .queue import run_detached
 
         return run_detached(project, text, options, as_json)
-    result = run_task(project, text, options, current_folder(), _view(options, plain, as_json))
+    if options.interactive:
+        shown: View = Passthrough()
+    elif plain or as_json or not is_terminal():
+        shown = PlainView(sys.stderr if as_json else sys.stdout)
+    else:
+        shown = Dashboard()
+    result = run_task(project, text, options, current_folder(), shown)
     view = TaskView(project, project.task(result.task.id))
     headline, _, rest = summary_text(view).partition("\n")
     click.echo(f"\n{shared.styled(headline, view.outcome.tone)}\n{rest}", err=as_json)
     if as_json:
         shared.print_json(vars(view.task))
     return result.exit_code
-
-
-def _view(options: Options, plain: bool, as_json: bool) -> View:
-    if options.interactive:
-        return Passthrough()
-    return PlainView(sys.stderr if as_json else sys.stdout) if plain or as_json or not is_terminal() else Dashboard()
 
 
 @click.command()

@@ -1,17 +1,24 @@
-"""The commands that show what has happened: `status`, `report` and `log`."""
+"""The commands that show what goes on and what has happened: `status`, `report`, `log`, `monitor`, `check`, `replay`."""
 
+import math
+import re
+import shutil
+import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from typing import BinaryIO
 
 import click
 
 from ...rules.formats.lines import Lines
-from ...rules.formats.units import format_size
+from ...rules.formats.units import format_size, parse_duration
 from ...rules.stored import Event
-from ...rules.task import UNFINISHED, Task, task_number, timestamp
-from ...rules.text import counted, one_line
+from ...rules.task import UNFINISHED, Task, task_id, task_number, timestamp
+from ...rules.text import counted, one_line, plain
+from ..base.errors import HguardError, UsageError, explained
 from ..base.files import disk_use, is_held
 from ..delivery.landed import Stack, ask_what_has_landed, named
 from ..reports.night import Night, pending_tasks, recent_night
@@ -20,16 +27,24 @@ from ..reports.timeline import describe
 from ..reports.view import TaskView
 from ..reports.words import outcome_of, proof_label, waiting_now
 from ..settings.options import load_config
-from ..store.project import Journal, Project, current_folder, project_folder
-from ..store.recording import read_tail
+from ..store.ledger import Ledger
+from ..store.project import Journal, Project, current_folder, open_project, project_folder
+from ..store.recording import read_tail, recording_path
+from ..ui import tty
+from ..ui.board import Board
 from ..ui.views import agent_lines, own_line
 from ..workspace.environments import Environments
 from . import shared
-from .shared import json_flag, print_json, task_argument, up_to_date_project
+from .shared import complete_task_id, json_flag, print_json, task_argument, up_to_date_project
 
 _MOST_UNFINISHED, _MOST_RECENT = 50, 20
 _MOST_MEASURED, _WORTH_CLEANING = 5000, 10 * 1024**2  # files; bytes
 _STAMP = "%Y-%m-%d %H:%M:%S"
+_files = click.Path().shell_complete
+
+
+def _idle(text: str) -> float:
+    return math.inf if text == "keep" else parse_duration(text)
 
 
 @click.command()
@@ -194,3 +209,114 @@ def _followed(project: Project, name: str) -> Iterator[Event | str]:
 
 def _as_json(event: Event) -> dict[str, object]:
     return {"id": event.id, "task": event.task, "time": timestamp(event.time), "kind": event.kind, "data": event.data}
+
+
+@click.command()
+@click.option("--once", is_flag=True, help="Print one frame and exit. This is the default without a terminal.")
+@click.option("--json", "as_json", is_flag=True, help="Print the same list as JSON and exit.")
+def monitor(once: bool, as_json: bool) -> None:
+    """Watch every session of every project, live.
+
+    Tasks that need you come first. Open one for its screen, timeline, evidence and diff, and press ? for the keys
+    that answer, give feedback, accept, undo or stop. Quitting never disturbs a session.
+
+    Examples:
+      hguard monitor
+      hguard monitor --once
+      hguard monitor --json | jq '.tasks[] | select(.needs_user)'
+    """
+    from ..ui.monitor import Monitor, pending_table, table, totals
+    from ..ui.page import print_frame
+
+    ledger = Ledger()
+    for project_id, root in ledger.projects().items():
+        with suppress(HguardError), explained():  # `hguard status` there says what is wrong
+            ask_what_has_landed(Project(ledger, project_id, root))
+    if as_json:
+        board = Board(ledger)
+        pending = [{**one._asdict(), "project": str(root)} for root, one in board.pending]
+        print_json({"tasks": [watched.as_json() for watched in board.tasks], "pending": pending})
+    elif once or not tty.is_terminal():
+        board, width = Board(ledger), shutil.get_terminal_size((120, 24)).columns
+        listed = table(board.tasks, None, width, max(len(board.tasks), 1) + 2)
+        print_frame([totals(board, width, []), *listed, *pending_table(board, width, 22)])
+    else:
+        page = Monitor(ledger)
+        page.show()
+        if page.job:  # an action that ends after the page
+            tone, said = page.job.result()
+            click.echo(plain(said), err=tone == "bad")
+
+
+@click.command()
+@click.option("-q", "--quiet", is_flag=True, help="Print nothing when all is well, so that cron sends no mail.")
+@json_flag
+def check(quiet: bool, as_json: bool) -> int:
+    """Scan every project for stalled or orphaned tasks, for cron.
+
+    It also delivers alerts that are still waiting. It always prints JSON, and exits 1 if it found anything.
+
+    Example, as a line for crontab -e:
+      */5 * * * * $HOME/.local/bin/hguard check --quiet
+    """
+    from ..alerts.settings import alerting_of  # `status` should not wait for these
+    from ..tasks import steer
+
+    alerts = steer.check(Ledger(), alerting_of(load_config()))
+    if alerts or as_json or not quiet:
+        print_json({"alerts": alerts})
+    return 1 if alerts else 0
+
+
+@click.command()
+@click.argument("what", metavar="ID|FILE", shell_complete=lambda *asked: complete_task_id(*asked) or _files(*asked))
+@click.option("--speed", type=float, default=1, metavar="N", help="Play N times as fast.")
+@click.option("--idle", type=_idle, default="2s", metavar="TIME", help='Cut silences to this (2s); "keep" cuts none.')
+@click.option("--pause", is_flag=True, help="Wait for the space bar at each refusal, violation and alert.")
+@click.option("--session", type=click.IntRange(min=1), metavar="N", help="Play only this session of the task.")
+@click.option("--checker", is_flag=True, help="Play the phases of the task's checker instead.")
+@click.option("--plain", is_flag=True, help="Print it all at once as lines. This is the default without a terminal.")
+def replay(what: str, speed: float, idle: float, pause: bool, session: int | None, checker: bool, plain: bool) -> None:
+    """Play back a task's sessions, a recording or an attack.
+
+    Each refusal and verdict is shown where it happened. Space pauses, the arrows seek, n and p go from event to
+    event, and + and - change the speed. An attack's id runs that attack and shows it live.
+
+    Examples:
+      hguard replay T-001
+      hguard replay T-001 --speed 4 --pause
+      hguard replay session.cast --plain
+      hguard replay A-03
+    """
+    if not 0 < speed <= 1024:
+        raise UsageError(f"--speed {speed:g} cannot be played. Give a number above 0, up to 1024.")
+    if (number := task_number(what)) is not None:
+        paths = _recordings(task_id(number), session, checker)
+    elif session:
+        raise UsageError("--session goes with a task's id, as in: hguard replay T-001 --session 2")
+    elif Path(what).is_file() or not re.fullmatch("[A-Za-z]-[0-9]+", what):
+        paths = [Path(what)]
+    else:
+        from .attack import show_attack
+
+        raise SystemExit(show_attack(what.upper()))
+    from ..ui.player import Cast, Player, transcript
+
+    if plain or not tty.is_terminal():
+        sys.stdout.writelines(transcript(Cast(paths)))
+    else:
+        Player(Cast(paths), speed, idle, pause).show()
+
+
+def _recordings(wanted: str, session: int | None, of_checker: bool) -> list[Path]:
+    project = open_project()
+    task = project.task(wanted)
+    if session and session > task.sessions:
+        raise UsageError(f"{wanted} has no session {session}: it has had {counted(task.sessions, 'session')}.")
+    numbers = [session] if session else range(1, task.sessions + 1)
+    paths = [path for number in numbers if (path := recording_path(project.folder(wanted), number)).exists()]
+    if of_checker:
+        paths = sorted(project.folder(wanted).checker().recordings.glob("*.cast"))
+    if not paths:
+        raise UsageError(f"{wanted} has no recording, or it was cleaned away. For its events: hguard log {wanted}")
+    return paths

@@ -55,9 +55,8 @@ class IssueServer:
         """`label` is empty for an issue that the user has named. The orders' spending limits count for each day."""
         name, limits = f"forge://{forge.name}/{label}/{only or ''}", orders.limits
         self._a_day = DaysUse(rounds=50, tokens=limits.tokens or 10**15, cost=limits.cost or 50.0)
-        self.queue = Queue(
-            project, orders._replace(limits=Limits(limits.until)), self._start, feed=Feed(name, self._look)
-        )
+        orders = orders._replace(limits=Limits(limits.until))
+        self.queue = Queue(project, orders, self._start, feed=Feed(name, self._look))
         self.tasks: list[Task] = []  # whose rounds have ended
         self.refusal = ""  # why a round that was due did not begin
         self._next_look, self._outages = 0.0, 0
@@ -256,10 +255,13 @@ class IssueServer:
         progress = self._remote.progress[number]
         says, branch, refusal = progress.says, branch_of(number), None
         if progress.commit and not says:
-            title, body = unlinked(progress.title), self._masker.text(pull_request_text(number, progress))
+            holds = "".join(f"\n- {why}" for why in progress.holds)
+            verdict = f"**This is a draft, since it needs your review.**\n{holds}" if holds else "**Verified.**"
+            scope = f"The verdict is on hguard's own commits up to {progress.commit}, and on nobody else's."
+            body = self._masker.text(f"Closes #{number}.\n\n{verdict}\n\n{scope}\n\n{progress.report}")
             try:
-                pull = self._forge.propose(branch, progress.commit, title, body, not progress.holds)
-                says = f"The work is in #{pull}, and {'needs your review' if progress.holds else 'is verified'}."
+                pull = self._forge.propose(branch, progress.commit, unlinked(progress.title), body, not holds)
+                says = f"The work is in #{pull}, and {'needs your review' if holds else 'is verified'}."
             except Denied as error:
                 refusal, says = error, f"The work is on `{branch}`, without a pull request: {self._public(str(error))}"
         try:
@@ -358,13 +360,6 @@ def to_push(work: Work) -> str:
         commit = imports.commit(imports.tree(commit), [base], work.task.title.partition(":")[0])
     hand_over(work.workspace, work.workspace.repository.git, commit, [base])
     return commit
-
-
-def pull_request_text(issue: int, progress: IssueProgress) -> str:
-    holds = "".join(f"\n- {why}" for why in progress.holds)
-    verdict = f"**This is a draft, since it needs your review.**\n{holds}" if holds else "**Verified.**"
-    scope = f"The verdict is on hguard's own commits up to {progress.commit}, and on nobody else's."
-    return f"Closes #{issue}.\n\n{verdict}\n\n{scope}\n\n{progress.report}"
 
 
 def _why_it_stays_here(work: Work, evidence: Evidence) -> str | None:

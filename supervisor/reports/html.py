@@ -6,7 +6,6 @@ from base64 import b64encode
 from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
@@ -23,12 +22,7 @@ _MOST_LINES, _MOST_OF_A_FILE, _LONGEST_LINE = 2000, 400, 500  # of one task's di
 # By content, and no SVG: whatever else an agent attaches is only named.
 _IMAGES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg"}
 _KINDS = {"+": "added", "-": "removed", "@": "hunk"}
-
-
-class FileDiff(NamedTuple):
-    name: str
-    lines: list[tuple[str, str]]  # each with its kind
-    is_cut: bool
+FileDiff = tuple[str, list[tuple[str, str]], bool]  # its name, its lines with their kinds, and whether it is cut
 
 
 def night_html(night: Night, diff_of: Callable[[str], str], mask: Callable[[str], str]) -> str:
@@ -77,5 +71,5 @@ def _files(patch: str) -> list[FileDiff]:
         name = re.sub(r"^diff --git (?:a/(.*) b/\1$)?", r"\1", head)  # both names, unless they are the same
         shown = [(_KINDS.get(line[:1], ""), line[:_LONGEST_LINE]) for line in lines[: min(room, _MOST_OF_A_FILE)]]
         room -= len(shown)
-        files.append(FileDiff(name, shown, [line for _, line in shown] != lines))
+        files.append((name, shown, [line for _, line in shown] != lines))
     return files
