@@ -3,12 +3,12 @@
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import click
 from click.shell_completion import CompletionItem
@@ -31,22 +31,21 @@ DURATION.name, _SIZE.name = "duration", "size"
 _TYPES = {"path": click.Path(), "dollars": DOLLARS, "duration": DURATION, "size": _SIZE}
 _COLOURS = {"good": "green", "warn": "yellow", "bad": "red", "info": "cyan", "quiet": "reset"}
 _PLACEHOLDERS = {"text": "NAME", "count": "N", "dollars": "USD"}
+_TOPICS = {
+    "The agent": "agent model agent_args interactive",
+    "What must be shown": "require checker checker_model may_change_tests allow_failing holdout no_commit serial",
+    "Pages": "browser",
+    "Where the work goes": "no_apply onto",
+    "Time and retries": "stall_after deadline attempts limit_wait fallback_agent",
+    "Keys and spending": "max_tokens max_cost lend_key",
+    "The sandbox": "sandbox lend env network allow_hosts forward_ports",
+    "Resources": "max_memory max_processes max_file_size max_disk",
+    "Queues": "file issue dry_run jobs until queue_cost queue_tokens resume stop",
+}
 
 
 class ByTopic(click.Command):
     """Its help lists the flags under headings, and first those that have none."""
-
-    topics: ClassVar[Mapping[str, str]] = {
-        "The agent": "agent model agent_args interactive",
-        "What must be shown": "require checker checker_model may_change_tests allow_failing holdout no_commit serial",
-        "Pages": "browser",
-        "Where the work goes": "no_apply onto",
-        "Time and retries": "stall_after deadline attempts limit_wait fallback_agent",
-        "Keys and spending": "max_tokens max_cost lend_key",
-        "The sandbox": "sandbox lend env network allow_hosts forward_ports",
-        "Resources": "max_memory max_processes max_file_size max_disk",
-        "Queues": "file issue dry_run jobs until queue_cost queue_tokens resume stop",
-    }
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         # click appends each number's range, such as [0<x<=1000000000.0]. A wrong value is told it anyway.
@@ -55,9 +54,7 @@ class ByTopic(click.Command):
             for one in self.get_params(ctx)
             if isinstance(one, click.Option) and (row := one.get_help_record(ctx))
         }
-        sections = {
-            topic: [rows.pop(name) for name in names.split() if name in rows] for topic, names in self.topics.items()
-        }
+        sections = {topic: [rows.pop(one) for one in names.split() if one in rows] for topic, names in _TOPICS.items()}
         for topic, flags in {"Options": [*rows.values()], **sections}.items():
             if flags:
                 with formatter.section(topic):

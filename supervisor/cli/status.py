@@ -1,4 +1,4 @@
-"""The commands that show what goes on and what has happened: `status`, `report`, `log`, `monitor`, `check`, `replay`."""
+"""The commands that show tasks, live or afterwards: `status`, `report`, `log`, `monitor`, `check`, `replay`."""
 
 import math
 import re
