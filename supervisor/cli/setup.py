@@ -12,9 +12,8 @@ import yaml
 from ...rules.ecosystems.base import Part
 from ...rules.ecosystems.commands import serving_command
 from ...rules.formats.procedure import DEFAULT_STEPS, Check
-from ...rules.record import unlinted
 from ...rules.services import Service, variables_of
-from ...rules.text import counted, plain
+from ...rules.text import counted, plain, unlinted
 from ..base.errors import MachineError
 from ..base.files import write_atomically
 from ..doctor.examination import Examination

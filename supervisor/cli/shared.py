@@ -13,9 +13,8 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from ...rules.formats.units import parse_duration, parse_size, parse_time_of_day
 from ...rules.schedule import next_time
-from ...rules.text import plain
+from ...rules.text import parse_duration, parse_size, parse_time_of_day, plain
 from ...sandbox.owner import become_owner
 from ..base.errors import HguardError, UsageError, explained
 from ..base.files import is_held

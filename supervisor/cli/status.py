@@ -13,11 +13,9 @@ from typing import BinaryIO
 
 import click
 
-from ...rules.formats.lines import Lines
-from ...rules.formats.units import format_size, parse_duration
 from ...rules.stored import Event
 from ...rules.task import UNFINISHED, Task, task_id, task_number, timestamp
-from ...rules.text import counted, one_line, plain
+from ...rules.text import Lines, counted, format_size, one_line, parse_duration, plain
 from ..base.errors import HguardError, UsageError, explained
 from ..base.files import disk_use, is_held
 from ..delivery.landed import Stack, ask_what_has_landed, named

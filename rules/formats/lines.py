@@ -1,5 +1,0 @@
-"""Moved to rules/text.py."""
-
-from ..text import Lines
-
-__all__ = ["Lines"]
