@@ -60,5 +60,5 @@ if __name__ == "__main__":
             leave(pickle.loads(b64decode(sys.stdin.buffer.readline()))() or 0)
     except HguardError as problem:
         with suppress(OSError):  # nobody need be listening
-            os.write(1, f"{problem}\n".encode(errors="replace"))
+            os.write(1, f"{problem}\n".encode(errors="replace")[:32_000])  # which a pipe holds until it is read
         leave(problem.exit_code)

@@ -209,7 +209,9 @@ class Landing:
         usual, lent = journal.mask, Masker(known_to(checking))
         journal.mask = lambda text: lent.text(usual(text))
         rulebook = read_rulebook(root)
-        checks = tuple(check for check in rulebook.checks if (check.name in self._postponed) == only_last)
+        # One that was postponed may have got another name since.
+        last = [check for check in rulebook.checks if check.name in self._postponed or (check.when and self._postponed)]
+        checks = tuple(check for check in rulebook.checks if (check in last) == only_last)
         runner = Runner(checking, rulebook._replace(checks=checks), journal, self._cancel or threading.Event())
         return Verifier(journal, runner)
 
@@ -297,7 +299,8 @@ def land_unasked(
     task, repository, landing = work.task, work.workspace.repository, Landing([work], verifier, cancel)
     try:
         with locked(repository.lock, cancel=cancel):
-            branch = task.onto or (work.based.start_branch if task.queue else None)
+            began_on = work.based.start_branch if task.queue else None
+            branch = task.onto or (began_on and began_on.removeprefix(QUEUE_BRANCHES))
             state = state_of(repository, branch, may_make=bool(task.onto))
             obstacle = obstacle_to_landing_unasked(work.based, state, may_have_moved, not repository.is_shadow)
             if obstacle := reason_to_wait_for(unlanded_parents(work.project, task)) or obstacle:
@@ -341,13 +344,6 @@ def keep(work: Work, accepting: Ended | None = None) -> None:
     work.make_branch()
 
 
-def land_branch(works: Sequence[Work], patch: Patch, last: str | None, force: bool) -> list[str]:
-    """Whatever was wrong with the branch at `last`, where hguard left it, the user has approved on the way."""
-    repository, landing = works[-1].workspace.repository, Landing(works)
-    with locked(repository.lock):
-        return landing.land(landing.plan(repository.state(), [patch]), force, last)
-
-
 def take_back(work: Work, force: bool) -> list[str]:
     """What failed before the task, as the test that it mended did, may fail again."""
     repository, landing = work.workspace.repository, Landing([work], undoes=True)
@@ -376,7 +372,7 @@ def _traced(
         return evidence, None
     work, evidence = works[first - 1], judge(start, commits[first])
     # The user or the checker has let that task change old tests, so the later ones are held to its tests.
-    if evidence.outcome == "needs-review" and (work.task.verdict == "accepted" or work.journal.last(Obsolete)):
+    if evidence.outcome == "needs-review" and (work.task.verdict != "verified" or work.journal.last(Obsolete)):
         return _traced(works[first:], commits[first], end, judge)
     return evidence, work.id
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ...rules.delivery import TreeState
+from ...rules.delivery import QUEUE_BRANCHES, TreeState
 from ...rules.landed import (
     NOTHING,
     TRAIL_EVENTS,
@@ -24,9 +24,10 @@ from ...rules.landed import (
 from ...rules.task import Task, task_number
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
+from ..base.files import locked
 from ..store.project import Journal, Project, format_mark, project_folder, write_json
 from ..workspace.git import Git, GitError
-from ..workspace.repository import lines_reader, read_cache, repository_of, stored_marks, version_on_disk
+from ..workspace.repository import lines_reader, read_cache, repository_of, stored_marks, use_of, version_on_disk
 
 _MOST_COMMITS = 10_000  # to look back over at once
 
@@ -251,6 +252,17 @@ def stack_of(project: Project, branch: str) -> Stack:
     order = sorted((trail.stacked or (0, ""), task) for task, trail in trails if trail.onto == branch)
     moves = {task: commit for (_, commit), task in order if commit}
     return Stack(project, branch, [project.task(task) for _, task in order], moves)
+
+
+def remove_if_spent(project: Project, branch: str) -> None:
+    """A queue's own branch goes once it holds no work, so that later work starts from the user's commits."""
+    repository = repository_of(project)
+    if branch.startswith(QUEUE_BRANCHES) and branch in repository.branches():
+        with locked(repository.lock):
+            stack = stack_of(project, branch)
+            is_only_ours = stack.tip() == stack.last_move or repository.git.is_ancestor(stack.tip(), "HEAD")
+            if is_only_ours and not (stack.on_it or use_of(repository, branch)):
+                repository.delete_own_ref(f"refs/heads/{branch}")
 
 
 def named(project: Project, name: str | None) -> Task | Stack:

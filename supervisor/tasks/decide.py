@@ -9,10 +9,11 @@ from ...rules.events import Ended
 from ...rules.task import Task
 from ...rules.text import counted, listing, one_line
 from ..base.errors import HguardError, UsageError, explained
+from ..base.files import locked
 from ..base.places import has_git
 from ..delivery.intent import recover
-from ..delivery.land import RedCombination, keep, land_branch, land_task, take_back
-from ..delivery.landed import Stack, ask_what_has_landed, named, trails_of
+from ..delivery.land import Landing, RedCombination, keep, land_task, take_back
+from ..delivery.landed import Stack, ask_what_has_landed, named, remove_if_spent, trails_of
 from ..delivery.survey import Blocked
 from ..delivery.work import Conflict, Patch, Work, put_away
 from ..reports.view import held_back
@@ -154,6 +155,7 @@ def work_on(stack: Stack, tasks: Sequence[Task], start: str) -> Iterator[tuple[l
 
 def _apply_branch(stack: Stack, force: bool) -> str:
     project, branch, quoted = stack.project, stack.name, shlex.quote(stack.name)
+    repository = repository_of(project)
     if not stack.on_it:
         if missing := [task.id for task in stack.tasks if is_waiting(task)]:
             stack.tip()
@@ -161,12 +163,15 @@ def _apply_branch(stack: Stack, force: bool) -> str:
         if not any(task.applied for task in stack.tasks):
             raise HguardError(f"No task's work is on {branch}. See: hguard status {quoted}")
         return f"Applied {branch}: the project holds the work."
-    if repository_of(project).state().branch == branch:
+    if repository.state().branch == branch:
         raise HguardError(f"{branch} is checked out. Check out the branch that it is to join.")
     with work_on(stack, stack.on_it, stack.start()) as (works, patch):
-        last = stack.last_move if works[-1].workspace.imports.is_ancestor(stack.last_move or "", patch.after) else None
+        # Whatever was wrong with the branch where hguard left it, the user has approved on the way.
+        approved = stack.last_move if repository.git.is_ancestor(stack.last_move or "", patch.after) else None
         try:
-            how, *remarks = land_branch(works, patch, last, force)
+            with locked(repository.lock):
+                landing = Landing(works)
+                how, *remarks = landing.land(landing.plan(repository.state(), [patch]), force, approved)
         except (RedCombination, Blocked, Conflict) as why:
             way = f"To go on: hguard apply {quoted}{' --force' if isinstance(why, RedCombination) else ''}"
             if isinstance(why, Conflict):
@@ -174,6 +179,7 @@ def _apply_branch(stack: Stack, force: bool) -> str:
             elif isinstance(why, RedCombination) and (held := held_back(project, branch)) and held.culprit:
                 way = f"To bring in the others, first: {held.command}. To take it all: hguard apply {quoted} --force"
             raise HguardError(f"{branch} was not applied, and nothing was changed: {why}. {way}") from None
+    remove_if_spent(project, branch)
     return "\n".join([f"Applied {branch}, with {counted(len(works), 'task')}: {how}.", *remarks])
 
 

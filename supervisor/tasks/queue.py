@@ -1,7 +1,7 @@
 """Running a list of tasks. Each gets a session of its own, which starts from whatever has landed by then.
 
 The queue keeps no progress of its own. An event says that a task has changed, and once no process holds that task,
-the ledger says how it stands.
+the ledger says how it stands. A session's exit only frees its place, or brings an error that ends the queue.
 """
 
 import math
@@ -29,21 +29,20 @@ from ..base.files import Busy, is_held, locked, write_atomically
 from ..base.threads import Background
 from ..base.worker import Worker
 from ..delivery.land import Landing, RedCombination
-from ..delivery.landed import ask_what_has_landed, stack_of
+from ..delivery.landed import ask_what_has_landed, remove_if_spent, stack_of
 from ..reports.night import known_tasks, masked_item
 from ..reports.view import held_back
 from ..reports.words import headline
 from ..settings.options import Options, load_config
 from ..settings.rulebook import read_rulebook
 from ..store.project import Project, QueuePlan, queue_folder, write_json
-from ..workspace.repository import repository_of, state_of, use_of
+from ..workspace.repository import repository_of, state_of
 from .decide import work_on
 from .queue_control import FollowedFile, land_what_is_left, source_name, stop_command
 from .run import Job
 
 _TICK = 0.1
 _SERVED = "These issues are being served from this project already."
-_AHEAD = ("due", "running")
 
 
 class Orders(NamedTuple):
@@ -71,11 +70,6 @@ class Feed(NamedTuple):
     look: Callable[[], bool]  # may `add` and `withdraw`. Returns whether there is more to wait for
 
 
-class _Session(NamedTuple):
-    worker: Worker
-    end: Background[int]
-
-
 class Queue:
     def __init__(
         self,
@@ -96,10 +90,10 @@ class Queue:
         self._mask = alerting_of(load_config()).masker().text
         self._items: dict[str, Item] = {}  # each is known by its key, here and below
         self._ids: dict[str, str] = {}  # of the items' tasks
-        self._running: dict[str, _Session] = {}
+        self._running: dict[str, Worker] = {}
         self._tried: set[str] = set()
         self._changing: set[str] = set()  # whose standing is to be read anew
-        self._news, self._taking = threading.Event(), ExitStack()
+        self._taking = ExitStack()
         self._tokens, self._cost = 0, 0.0
 
     def entries(self) -> list[tuple[str, Task | None]]:
@@ -121,12 +115,12 @@ class Queue:
         self._tried.add(key)
         self._changing.add(key)
         if key in self._running:
-            self._running[key].worker.stop()
+            self._running[key].stop()
 
     def has_had_its_turn(self, key: str) -> bool:
         """It has not, if it was cut short because the queue stopped."""
         was_tried = key in self._tried and not self.stopped
-        return key not in self._running and standing_of(self.task(key), self._is_held(key), was_tried) not in _AHEAD
+        return standing_of(self.task(key), self._is_held(key), was_tried) not in ("due", "running")
 
     def run(self) -> None:
         with ExitStack() as stack:
@@ -138,8 +132,7 @@ class Queue:
             stack.callback(self._stop_sessions)
             self._begin()
             while self._step():
-                self._news.wait(_TICK)
-                self._news.clear()
+                time.sleep(_TICK)
             if not (self.interrupted or self.error):
                 self._finish_branches()
             is_all_begun = all(task for _, task in self.entries())
@@ -163,10 +156,10 @@ class Queue:
 
     def _step(self) -> bool:
         """Returns whether there is more to wait for."""
-        ended = [key for key, session in self._running.items() if session.end.is_done]
-        self._listen()
+        ended = [key for key, session in self._running.items() if session.poll() is not None]
+        self._listen()  # after that, so that all which they recorded is heard
         for key in ended:
-            self._finish(key)
+            self._reap(key)
         self._stop_if_due()
         is_edited, is_fed = self._follow_the_file(), bool(self._feed and self._feed.look())
         # In the file's order, since a task may land as it is settled.
@@ -184,6 +177,7 @@ class Queue:
         return False
 
     def _listen(self) -> None:
+        self.interrupted |= self._folder.stop.exists()
         for event in self._project.ledger.since(self._seen):
             self._seen = event.id
             if event.project == self._project.id and (key := self._key_of(event)):
@@ -193,13 +187,12 @@ class Queue:
         cancel, tasks = threading.Event(), [task for _, task in self.entries() if task]
         own = None if self._orders.options.onto else self._onto
         for branch in dict.fromkeys(filter(None, [own, *(task.onto for task in tasks if task.postponed)])):
-            end, is_over = Background(partial(_finish_branch, self._project, branch, cancel)), False
-            while not is_over:
-                is_over = end.wait(_TICK)
+            end = Background(partial(_finish_branch, self._project, branch, cancel))
+            while not end.wait(_TICK):
                 self._listen()
-                self.interrupted |= self._folder.stop.exists()
                 if self.interrupted:
                     cancel.set()
+            self._listen()
             try:
                 with explained(), suppress(Cancelled):
                     end.result()
@@ -207,15 +200,14 @@ class Queue:
                 self.error = error
 
     def _stop_if_due(self) -> None:
-        self.interrupted |= self._folder.stop.exists()
         if self.interrupted:
             self._stop("the queue was stopped")
         for key, session in self._running.items():
             if self._waits_until(key) > (self._orders.limits.until or math.inf):
                 self._stop("the wait for the model lasts past the time given by --until")
-                session.worker.stop()
+                session.stop()
             elif self.interrupted:
-                session.worker.stop()
+                session.stop()
         if why := limit_reached(self._orders.limits, self._clock(), self._tokens, self._cost):
             self._stop(why)
 
@@ -258,7 +250,7 @@ class Queue:
     def _key_of(self, event: Event) -> str | None:
         if event.kind in ("created", "started"):  # which are recorded together
             started = self._project.ledger.last(self._project.id, event.task, events.Started)
-            own = (key for key, session in self._running.items() if started and started.pid == session.worker.pid)
+            own = (key for key, session in self._running.items() if started and started.pid == session.pid)
             self._ids |= dict.fromkeys(own, event.task)
         is_news = event.kind in ("started", "message") and event.task not in self._ids.values()
         if is_news and (task := self._project.task(event.task)).queue == self.name:
@@ -278,6 +270,8 @@ class Queue:
         match _of_either_agent(event):
             case events.Limited(successor=None) as limited:
                 self._stop(headline(limited) + ("" if limited.cause == "account" else ", for too long to wait"))
+            case events.Started(pid) if key in self._running and pid != self._running[key].pid:
+                self._tried.discard(key)  # another process took the task first
             case events.Message() if _has_a_reply(self._project.task(event.task)):
                 self._tried.discard(key)
             case events.Evidence(files=files) if self._file and not self._orders.options.onto:
@@ -290,7 +284,7 @@ class Queue:
         if key not in self._running and (state := self._items[key].state) != "open":
             self._schedule.standings[key] = "built" if state == "done" else "left out"
             return True
-        if key in self._running or self._is_held(key):
+        if self._is_held(key):
             self._schedule.standings[key] = "running"
             return False
         task = self.task(key)
@@ -306,34 +300,31 @@ class Queue:
         return max(task.limited_until.values(), default=0) if (task := self.task(key)) else 0
 
     def _is_held(self, key: str) -> bool:
-        return key in self._ids and is_held(self._project.folder(self._ids[key]).lock)
+        return key in self._running or (key in self._ids and is_held(self._project.folder(self._ids[key]).lock))
 
     def _launch(self, key: str) -> None:
         item, orders = self._items[key], self._orders
         options = orders.options._replace(require=item.require or orders.options.require, onto=self._onto)
         parents = [self._ids[parent] for parent in self._schedule.parents[key] if parent in self._ids]
-        worker = self._start(Job(orders.folder, self._ids.get(key, item.text), options, self.name, parents))
+        self._running[key] = self._start(Job(orders.folder, self._ids.get(key, item.text), options, self.name, parents))
         self.has_worked = True
         self._tried.add(key)
         self._changing.add(key)
-        self._running[key] = _Session(worker, Background(worker.finish, then=self._news.set))
-        self._schedule.standings[key] = "running"
+        self._settle(key)
 
-    def _finish(self, key: str) -> None:
+    def _reap(self, key: str) -> None:
         try:
-            self._running.pop(key).end.result()
+            self._running.pop(key).finish()
         except HguardError as error:
-            if self._is_held(key):  # another process took the task first
-                self._tried.discard(key)
-            else:  # a broken check or machine would fail every other task too
+            if not self._is_held(key):  # a broken check or machine would fail every other task too
                 self.error = self.error or error
                 self._stop("an error stopped the queue")
 
     def _stop_sessions(self) -> None:
         for session in self._running.values():
-            session.worker.stop()
+            session.stop()
         for session in self._running.values():
-            session.end.wait()
+            session.wait()
 
     def _keep(self, **changes: object) -> None:
         self._plan = replace(self._plan, **changes)
@@ -357,7 +348,7 @@ def _branch_for(project: Project, queue: str, options: Options) -> str | None:
     state = repository.state()
     if not (state.head and state.branch):
         return None
-    _remove_if_spent(project, branch := QUEUE_BRANCHES + state.branch)
+    remove_if_spent(project, branch := QUEUE_BRANCHES + state.branch)
     if branch in repository.branches():
         return branch
     is_clean = set(state.dirty) <= {queue}
@@ -385,16 +376,4 @@ def _finish_branch(project: Project, branch: str, cancel: threading.Event) -> No
                 held = held_back(project, branch) if isinstance(error, RedCombination) else None
                 why, command = (held.why, held.command) if held else (error, f"hguard apply {branch}")
                 raise HguardError(f"The work stays on the branch {branch}: {why}. Next: {command}") from None
-    if is_to_join:
-        _remove_if_spent(project, branch)
-
-
-def _remove_if_spent(project: Project, branch: str) -> None:
-    """So that the next queue starts from the user's commits."""
-    repository = repository_of(project)
-    if branch in repository.branches():
-        with locked(repository.lock):
-            stack = stack_of(project, branch)
-            is_only_ours = stack.tip() == stack.last_move or repository.git.is_ancestor(stack.tip(), "HEAD")
-            if is_only_ours and not (stack.on_it or use_of(repository, branch)):
-                repository.delete_own_ref(f"refs/heads/{branch}")
+    remove_if_spent(project, branch)

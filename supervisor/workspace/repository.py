@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import msgspec
 
-from ...rules.delivery import CUT_OFF, TreeState
+from ...rules.delivery import CUT_OFF, QUEUE_BRANCHES, TreeState
 from ...rules.formats.state_table import parse_kept_state
 from ...rules.landed import NOTHING, Fingerprint, LinesOf, Marks, lines_in
 from ...rules.paths import CACHES, DEPENDENCY_FOLDERS, RECORD_FILES, is_secret
@@ -280,15 +280,20 @@ def check_branch(repository: Repository, name: str) -> None:
 
 
 def state_of(repository: Repository, branch: str | None, may_make: bool = False) -> TreeState:
-    """The user's own tree, unless `branch` is another. With `may_make`, a new one starts where theirs stands."""
+    """The user's own tree, unless `branch` is another.
+
+    With `may_make`, a new one starts where they stand, and a queue's own at the branch that it is to join.
+    """
     state = repository.state()
-    if branch in (None, state.branch) or not ((tip := repository.branches().get(branch or "")) or may_make):
+    if not branch or branch == state.branch:
         return state
-    assert branch
-    if not tip:
-        repository.git("update-ref", f"refs/heads/{branch}", "HEAD", "")
+    if not (tip := (tips := repository.branches()).get(branch)):
+        if not may_make:
+            return state
+        tip = tips.get(branch.removeprefix(QUEUE_BRANCHES), state.head)
+        repository.git("update-ref", f"refs/heads/{branch}", tip or "HEAD", "")
     use = "landing" if state.operation == "landing" else use_of(repository, branch)
-    return TreeState(tip or state.head, branch, [], state.ignored, False, (), use, is_elsewhere=True)
+    return TreeState(tip, branch, [], state.ignored, False, (), use, is_elsewhere=True)
 
 
 def use_of(repository: Repository, branch: str) -> str | None:

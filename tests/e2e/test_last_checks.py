@@ -8,10 +8,15 @@ from unittest.mock import patch
 import pytest
 
 from hguard.rules import events
+from hguard.rules.schedule import Limits
 from hguard.supervisor.base.errors import HguardError
+from hguard.supervisor.base.worker import Worker
 from hguard.supervisor.reports.view import held_back
+from hguard.supervisor.settings.options import Options
+from hguard.supervisor.store.project import open_project
 from hguard.supervisor.tasks import decide
 from hguard.supervisor.tasks.pr import open_pull_request
+from hguard.supervisor.tasks.queue import Orders, Queue
 from support.parts import STEPS, Parts
 from support.scratch import FINISH, wait_for
 
@@ -55,10 +60,15 @@ def test_a_failure_is_traced_to_its_task_and_the_others_can_land(scratch):
     assert files(scratch) == {"a", "c"}
 
 
-def test_a_queue_that_is_stopped_meanwhile_holds_the_work_until_it_is_resumed(scratch):
+def test_a_queue_that_is_killed_or_stopped_meanwhile_holds_the_work_until_it_is_resumed(scratch):
     (gate := scratch.home / "gate").mkdir()
     project(scratch, f"! test -e a || until test -e {gate}/open; do sleep .1; done", "a")
     queue = scratch.background("run", "--from", "tasks.txt", f"--lend={gate}", *AGENT)
+    wait_for(lambda: scratch.running("sleep"))
+    queue.kill()
+    wait_for(lambda: not scratch.running("sleep"))
+    assert files(scratch) == set() and "e2e has not passed" in scratch.hguard("report", expect=0).stdout
+    queue = scratch.background("run", "--from", "tasks.txt", "--resume")
     wait_for(lambda: scratch.running("sleep"))
     scratch.hguard("run", "--from", "tasks.txt", "--stop", expect=0)
     assert (queue.wait(), files(scratch), scratch.task()["postponed"]) == (130, set(), ["e2e"])
@@ -67,23 +77,75 @@ def test_a_queue_that_is_stopped_meanwhile_holds_the_work_until_it_is_resumed(sc
     assert files(scratch) == {"a"}
 
 
+@pytest.mark.parametrize(("first", "landed"), [("a", {"a"}), ("bad", set())])
+def test_it_also_runs_when_the_time_is_up_and_only_the_queues_own_branch_gets_the_work(scratch, first, landed):
+    def start(job):
+        scratch.sh("git checkout -qb release; touch theirs; git add theirs; git commit -qm theirs")
+        return Worker(job)
+
+    project(scratch, "! test -e bad", first, "late")
+    with patch.dict(os.environ, scratch.env, clear=True):
+        own, options = open_project(scratch.project, create=True), Options(attempts=1, command=AGENT[2:])
+        orders = Orders(own.root / "tasks.txt", options, own.root, limits=Limits(until=1))
+        queue = Queue(own, orders, start, clock=lambda: own.ledger.count(own.id))
+        queue.run()
+    assert "--until" in queue.stopped and bool(queue.error) != bool(landed)
+    assert (files(scratch), files(scratch, "release")) == (landed, {"theirs"})
+
+
 @pytest.fixture
-def stacked(scratch):
-    """Puts a task on the branch night, as a queue does that has left e2e for last."""
+def ended(scratch):
+    """Ends a task as the session of a queue does that has left e2e for last."""
+
+    def end(script, status, verdict, onto):
+        made.enter_context((parts := Parts(scratch)).stack)
+        parts.journal.record(events.Started(0, "command", onto=onto, postponed=["e2e"]))
+        commit = parts.work(script)
+        parts.workspace.imports("fetch", "-q", str(parts.folder.workspace), "+HEAD:work")
+        parts.journal.record(events.Evidence("verified" if status == "completed" else status, commit))
+        parts.journal.record(events.Ended(status, verdict, None, commit))
+        return parts.project, parts.journal.task_id
+
+    with patch.dict(os.environ, scratch.env, clear=True), ExitStack() as made:
+        yield end
+
+
+@pytest.fixture
+def stacked(scratch, ended):
+    """Puts a task on the branch night."""
 
     def stack(script, verdict="verified"):
         scratch.sh("git branch night || true")
-        made.enter_context((parts := Parts(scratch)).stack)
-        parts.journal.record(events.Started(0, "command", onto="night", postponed=["e2e"]))
-        commit = parts.work(script)
-        parts.workspace.imports("fetch", "-q", str(parts.folder.workspace), "+HEAD:work")
-        parts.journal.record(events.Evidence("verified", commit))
-        parts.journal.record(events.Ended("completed", verdict, None, commit))
-        decide.apply(parts.project, parts.journal.task_id)
-        return parts.project
+        decide.apply(*(task := ended(script, "completed", verdict, "night")))
+        return task[0]
 
-    with patch.dict(os.environ, scratch.env, clear=True), ExitStack() as made:
-        yield stack
+    return stack
+
+
+def test_accept_does_not_take_the_work_past_it(scratch, ended):
+    project(scratch, "! test -e bad")
+    bad, good = (ended(f"touch {name}", "needs-review", "needs-review", OWN) for name in ("bad", "a"))
+    with pytest.raises(HguardError, match=r"T-001 was not accepted.*e2e does not pass"):
+        decide.accept(*bad)
+    scratch.git("branch", OWN)  # as while the queue runs
+    decide.accept(*good)
+    assert (files(scratch), files(scratch, OWN), scratch.task()["status"]) == (set(), {"a"}, "needs-review")
+    decide.apply(good[0], OWN)
+    assert files(scratch) == {"a"} and OWN not in scratch.git("branch")
+
+
+def test_accepting_work_accepts_its_change_to_old_tests(scratch, ended):
+    project(scratch, "sh tests/test_e2e.sh", files={"tests/test_e2e.sh": "! test -e a\n"})
+    decide.accept(*ended("touch a; echo 'test -e a' > tests/test_e2e.sh", "needs-review", "needs-review", OWN))
+    assert "a" in files(scratch)
+
+
+def test_it_runs_under_a_new_name_too(scratch, stacked):
+    project(scratch, "! test -e bad")
+    own = stacked("touch bad")
+    scratch.sh("sed -i s/e2e/browser/ .hermes.md")
+    with pytest.raises(HguardError, match="does not pass with the work of T-001"):
+        decide.apply(own, "night")
 
 
 def test_no_command_takes_the_work_past_it(scratch, stacked):

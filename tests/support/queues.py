@@ -2,6 +2,7 @@
 
 import itertools
 from contextlib import ExitStack
+from unittest.mock import patch
 
 from hguard.rules import events
 from hguard.rules.schedule import Limits
@@ -56,7 +57,8 @@ class StandIn:
 
     def run(self, jobs=1, **limits):
         self.started.clear()
-        self.queue(jobs, **limits).run()
+        with patch("hguard.supervisor.tasks.queue._TICK", 0):
+            self.queue(jobs, **limits).run()
         return self.started
 
 
@@ -64,7 +66,8 @@ class _Session:
     def __init__(self, stand_in, job):
         self._stand_in, self._job, self.pid = stand_in, job, next(_PIDS)
 
-    def finish(self):
+    def poll(self):
+        """The whole session takes place when the queue first looks at it."""
         stand_in, job, project = self._stand_in, self._job, self._stand_in.project
         with ExitStack() as stack:
             with project.ledger.transaction():
@@ -78,6 +81,9 @@ class _Session:
             stand_in.jobs.append(job)
             stand_in.started.append(title := journal.task.title)
             stand_in.acts.get(title, complete)(journal)
+        return 0
 
     def stop(self):
         pass
+
+    finish = wait = stop

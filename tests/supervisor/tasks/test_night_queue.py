@@ -125,6 +125,17 @@ def test_a_task_that_another_process_holds_is_waited_for_and_not_run_twice(night
         assert night.run() == ["b"]
 
 
+def test_a_task_that_another_process_took_first_still_gets_its_turn(night):
+    def taken(journal):
+        night.acts = {}
+        journal.record(events.Started(0, "elsewhere"))
+        fail(journal)
+
+    night.write("a")
+    night.acts = {"a": taken}
+    assert night.run() == ["a", "a"] and night.project.task("T-001").status == "completed"
+
+
 def test_resume_keeps_every_flag(night):
     night.write("a")
     orders = Orders(night.file, Options(attempts=1, onto="night", command=["x"]), night.project.root, 3)
