@@ -23,7 +23,7 @@ NEVER_MASKED = set(
     disputed.id withdrawn.id phase-began.agent phase-ended.commit checker.event follows.tasks started.onto
     undone.commit undone.branch applied.branch pushed.base pushed.commit
     conflicted.branch rewritten.commit rewritten.original aside.work.object
-    limited.agent limited.successor
+    limited.agent limited.successor verification.pictures.before verification.pictures.after attached.path
     started.postponed last-checks.checks last-checks.tasks last-checks.tree last-checks.culprit
     """.split()
 )
