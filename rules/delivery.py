@@ -56,22 +56,9 @@ class TreeState(NamedTuple):
         return cls(commit, None, [], [], False, is_elsewhere=True)
 
 
-class Occupant(NamedTuple):
-    """Something of the user's that a landing would remove or replace."""
-
-    path: str
-    holding: Holding
-    is_in_the_way: bool  # something is to take its place
-
-
 def is_waiting(task: Task) -> bool:
     """It has work that may land, and has not."""
     return task.status == "completed" and bool(task.commit) and not (task.applied or task.undone)
-
-
-def is_missing_from(task: Task, onto: str | None) -> bool:
-    """It has work that is not on this branch, or for None not in the user's own."""
-    return bool(task.commit) and not (task.applied and task.onto in (None, onto))
 
 
 def reason_to_wait_for(parents: Sequence[Task]) -> str | None:
@@ -102,7 +89,7 @@ def may_land(task: Task, commit: str, known: Collection[str]) -> bool:
     return task.status == "completed" and task.commit in known and commit in known
 
 
-def obstacle_to_landing_unasked(based: Based, now: TreeState, may_have_moved: bool, has_git: bool) -> str | None:
+def obstacle_to_landing_unasked(based: Based, now: TreeState, may_have_moved: bool) -> str | None:
     """Unless the user asks, work lands only on the project as they left it."""
     if wait := reason_to_wait(now):
         return wait
@@ -114,7 +101,7 @@ def obstacle_to_landing_unasked(based: Based, now: TreeState, may_have_moved: bo
     if based.start_branch not in (now.branch, f"{QUEUE_BRANCHES}{now.branch}"):
         return "another branch is checked out now"
     if now.head != based.head and not may_have_moved:
-        return "the branch has moved meanwhile" if has_git else "the folder has changed meanwhile"
+        return "the project has moved on meanwhile"
     return None
 
 
@@ -133,35 +120,30 @@ def reason_to_wait(now: TreeState) -> str | None:
             return f"a git {name} is under way. End it with git {name} --continue or git {name} --abort"
 
 
-def fate(occupant: Occupant) -> Fate:
-    match occupant.holding:
+def fate(holding: Holding, is_in_the_way: bool) -> Fate:
+    """Of something that the work removes or, if it `is_in_the_way`, replaces."""
+    match holding:
         case "committed":
             return "replace"
         case "newly ignored":  # "Stop tracking .env" must not take the user's file away
-            return "replace" if occupant.is_in_the_way else "keep"
+            return "replace" if is_in_the_way else "keep"
         case "untracked":
-            return "refuse" if occupant.is_in_the_way else "keep"
+            return "refuse" if is_in_the_way else "keep"
         case "edited" | "result" | "submodule":
             return "save"
     return "refuse"
 
 
-def refusal(occupants: Iterable[Occupant]) -> str | None:
-    refused: dict[str, list[str]] = {}
-    for occupant in occupants:
-        if fate(occupant) == "refuse":
-            refused.setdefault(_REFUSALS[occupant.holding], []).append(occupant.path)
-    return ". ".join(text.format(listing(sorted(paths))) for text, paths in refused.items()) or None
-
-
-def new_failures(evidence: Evidence) -> list[str]:
-    """The tests that fail together with the work, and did not fail without it."""
-    return [test for check in evidence.checks for test in sorted({*check.after.failed} - {*check.before.failed})]
+def refusal(refused: Mapping[str, Holding]) -> str:
+    paths: dict[str, list[str]] = {}
+    for path, holding in sorted(refused.items()):
+        paths.setdefault(_REFUSALS[holding], []).append(path)
+    return ". ".join(text.format(listing(names)) for text, names in paths.items())
 
 
 def why_red(evidence: Evidence) -> str:
-    if failed := new_failures(evidence):
-        return f"{listing(failed)} would fail"
+    if anew := [test for check in evidence.checks for test in sorted({*check.after.failed} - {*check.before.failed})]:
+        return f"{listing(anew)} would fail"
     return reasons(evidence.findings, "fail") or reasons(evidence.findings, "review")
 
 

@@ -198,15 +198,6 @@ class Trail(NamedTuple):
         return isinstance(self.last, Undone)
 
 
-class Answer(NamedTuple):
-    is_own: bool  # the user's files or their branch hold its commits' change
-    is_committed: bool  # their branch does
-    is_stacked: bool  # the branch of --onto does
-    has_files: bool  # it has such a change at all
-    has_results: bool  # none of those is missing
-    branches: Collection[str]
-
-
 def trail_of(history: Iterable[Event]) -> Trail:
     trail = Trail()
     for event in history:
@@ -227,16 +218,19 @@ def trail_of(history: Iterable[Event]) -> Trail:
     return trail
 
 
-def standing(task: Task, trail: Trail, found: Answer) -> Task:
-    task = replace(task, branch=trail.branch if trail.branch in found.branches else None)
-    last, onto = trail.last, trail.onto if trail.onto in found.branches else None
+def standing(
+    task: Task, trail: Trail, branches: Collection[str], marks: Marks, is_own: bool, is_stacked: bool, has_results: bool
+) -> Task:
+    """The change of its commits `is_own` if the user's files or branch hold it, and `is_stacked` if `onto` does."""
+    task = replace(task, branch=trail.branch if trail.branch in branches else None)
+    last, onto = trail.last, trail.onto if trail.onto in branches else None
     is_last_on_the_stack = bool(last and trail.onto and (last.branch == trail.onto or not last.in_files))
-    is_own = found.is_own and (found.has_files or not is_last_on_the_stack or not trail.was_undone)
-    if is_own and found.has_results:
+    is_own = is_own and (bool(marks.files) or not is_last_on_the_stack or not trail.was_undone)
+    if is_own and has_results:
         return replace(task, applied=True, undone=False, onto=None)
-    is_taken_out = trail.was_undone or (trail.is_delivered and not found.has_files)
+    is_taken_out = trail.was_undone or (trail.is_delivered and not marks.files)
     if is_taken_out and not is_last_on_the_stack:
         return replace(task, applied=False, undone=True, onto=None)
-    if found.is_stacked and (found.has_files or (is_last_on_the_stack and not trail.was_undone)):
+    if is_stacked and (marks.files or (is_last_on_the_stack and not trail.was_undone)):
         return replace(task, applied=True, undone=False, onto=onto)
-    return replace(task, applied=False, undone=is_taken_out, onto=None if is_own and found.has_files else onto)
+    return replace(task, applied=False, undone=is_taken_out, onto=None if is_own and marks.files else onto)

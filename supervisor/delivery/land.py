@@ -16,12 +16,10 @@ from pathlib import Path
 from ...rules.delivery import (
     QUEUE_BRANCHES,
     TreeState,
-    fate,
     last_failure,
     obstacle_to_landing_unasked,
     reason_to_wait,
     reason_to_wait_for,
-    refusal,
     was_as_red_before,
     why_red,
 )
@@ -30,7 +28,7 @@ from ...rules.text import listing, one_line
 from ...rules.verdict.claim import Change
 from ...sandbox.files import remove_tree
 from ..base.errors import Cancelled, HguardError, MachineError, UsageError
-from ..base.files import locked, read_or_empty
+from ..base.files import locked, read_or_empty, write_atomically
 from ..base.masking import Masker
 from ..settings.options import check_options, layered, load_config, with_named_files
 from ..settings.rulebook import read_rulebook
@@ -144,7 +142,7 @@ class Landing:
             remarks += unsigned
         remarks = [*self._move(plan, how, moves_to), *plan.results.remarks, *remarks]
         if self._is_of_one_task:
-            self._lead.note_landing(plan.ours, plan.result)
+            write_atomically(self._workspace.folder.landed_as, f"{plan.ours} {plan.result}".encode())
         for remark in remarks:
             self._journal.note(remark)
         return [how, *remarks]
@@ -265,8 +263,6 @@ class Landing:
             raise MachineError(f"There is too little disk space in {root}. Free some, then try again.")
         with repository.settled() as lock, self._workspace.scratch("landing") as staging:
             survey = Survey(self._workspace, plan, changed, staging.resolve())
-            if why := refusal(survey.occupants):
-                raise Blocked(why)
             swaps = survey.swaps()
             saved = next(place for number in count(1) if not (place := folder.root / f"replaced-{number}").exists())
             plan.results.note_what_they_replace()
@@ -283,7 +279,7 @@ class Landing:
                 Move(self._lead.project, intent, lock).carry_out(staging)
             except PermissionError as error:
                 raise Blocked(f"{os.path.dirname(error.filename)} cannot be written. Put that right") from None
-        kept = {one.path for one in survey.occupants if one.holding == "untracked" and fate(one) == "keep"}
+        kept = survey.kept
         for work in self._works if plan.in_files and not self._undoes else ():
             kept.update(path for path in untracked.removed(work.workspace.folder) if os.path.lexists(root / path))
         remarks = [f"The agent removed {listing(sorted(kept))}. That is untracked, so it was kept."] if kept else []
@@ -302,7 +298,7 @@ def land_unasked(
             began_on = work.based.start_branch if task.queue else None
             branch = task.onto or (began_on and began_on.removeprefix(QUEUE_BRANCHES))
             state = state_of(repository, branch, may_make=bool(task.onto))
-            obstacle = obstacle_to_landing_unasked(work.based, state, may_have_moved, not repository.is_shadow)
+            obstacle = obstacle_to_landing_unasked(work.based, state, may_have_moved)
             if obstacle := reason_to_wait_for(unlanded_parents(work.project, task)) or obstacle:
                 raise HguardError(obstacle)
             landing.land(landing.plan(state, [work.patch], in_files=not (task.onto and state.is_elsewhere)))

@@ -8,26 +8,14 @@ from typing import NamedTuple
 import msgspec
 
 from ...rules.delivery import QUEUE_BRANCHES, TreeState
-from ...rules.landed import (
-    NOTHING,
-    TRAIL_EVENTS,
-    Answer,
-    LinesOf,
-    Marks,
-    Search,
-    Step,
-    Trail,
-    standing,
-    successors,
-    trail_of,
-)
+from ...rules.landed import NOTHING, TRAIL_EVENTS, LinesOf, Marks, Search, Step, Trail, standing, successors, trail_of
 from ...rules.task import Task, task_number
 from ...rules.text import one_line
 from ..base.errors import HguardError, UsageError
 from ..base.files import locked
-from ..store.project import Journal, Project, format_mark, project_folder, write_json
+from ..store.project import Journal, Project, format_mark, project_folder, read_json, write_json
 from ..workspace.git import Git, GitError
-from ..workspace.repository import lines_reader, read_cache, repository_of, stored_marks, use_of, version_on_disk
+from ..workspace.repository import lines_reader, repository_of, stored_marks, use_of, version_on_disk
 
 _MOST_COMMITS = 10_000  # to look back over at once
 
@@ -50,13 +38,12 @@ def ask_what_has_landed(project: Project, only_here: bool = False) -> set[str]:
     if not (tasks and project.root.is_dir()) or (state := repository_of(project).state()).operation == "landing":
         return set()
     with lines_reader(repository_of(project).git) as lines_of:
-        question = _Inquiry(project, tasks, lines_of)
-        found = question.ask(state, only_here)
+        found = _Inquiry(project, tasks, lines_of).ask(state, only_here)
     with project.ledger.transaction():
-        for task_id, one in found.items():
-            if (answered := standing(tasks[task_id], question.trails[task_id], one)) != tasks[task_id]:
-                project.ledger.amend(project.id, tasks[task_id], answered)
-    return {task_id for task_id, one in found.items() if one.is_committed}
+        for task, _ in found:
+            if task != tasks[task.id]:
+                project.ledger.amend(project.id, tasks[task.id], task)
+    return {task.id for task, is_committed in found if is_committed}
 
 
 def trails_of(project: Project) -> dict[str, Trail]:
@@ -67,16 +54,17 @@ class _Inquiry:
     def __init__(self, project: Project, tasks: Mapping[str, Task], lines_of: LinesOf) -> None:
         self._repository, self._file = repository_of(project), project_folder(project.id) / "landed.json"
         self._git, self._branches, self._tasks = self._repository.git, self._repository.branches(), tasks
-        self.trails = trails_of(project)
+        self._trails = trails_of(project)
         self._marks = {task.id: marks for task in tasks.values() if (marks := _marks_of(project, task))}
         later = successors([[*marks.files, *marks.results] for marks in self._marks.values()])
         self._searches = {
             task: Search(marks.files, built_on_it, lines_of)
             for (task, marks), built_on_it in zip(self._marks.items(), later, strict=True)
         }
-        self._kept = read_cache(self._file, dict[str, Holdings]) or {}
+        self._kept = read_json(self._file, dict[str, Holdings]) or {}
 
-    def ask(self, state: TreeState, only_here: bool) -> dict[str, Answer]:
+    def ask(self, state: TreeState, only_here: bool) -> list[tuple[Task, bool]]:
+        """Each task as it stands, and whether a branch of the user's own holds it."""
         before, every = dict(self._kept), list(self._marks)
         committed = self._on(state.branch or "HEAD", state.head, every)
         touched = set(state.dirty).intersection(one.path for marks in self._marks.values() for one in marks.files)
@@ -84,39 +72,34 @@ class _Inquiry:
         here = committed if files == state.head else self._held(files, every, committed)
         wanting: dict[str, list[str]] = {}
         for task in every:
-            for branch in {self.trails[task].onto, self.trails[task].home} - {None, state.branch}:
+            for branch in {self._trails[task].onto, self._trails[task].home} - {None, state.branch}:
                 wanting.setdefault(branch or "", []).append(task)
         others = {branch: self._on(branch, self._branches.get(branch), tasks) for branch, tasks in wanting.items()}
         if self._kept != before:
             write_json(self._file, self._kept)
         now = _versions(self._git, files)
 
-        def found(task: str) -> Answer:
-            trail, key = self.trails[task], self._key(task)
+        def found(task: str) -> tuple[Task, bool]:
+            trail, key, marks = self._trails[task], self._key(task), self._marks[task]
 
             def holds(branch: str | None, own: Holdings) -> bool:
                 return bool(branch) and (own if branch == state.branch else others[branch or ""]).held.get(key, False)
 
             # Whoever looks at the work, on its branch or at a bare commit, has not taken it in.
             is_at_home = state.branch == trail.home and (trail.is_delivered or not trail.onto)
-            is_own = (
-                is_at_home or state.branch not in (None, trail.onto, trail.branch) or (only_here and not state.branch)
-            )
+            counts = is_at_home or state.branch not in (None, trail.onto, trail.branch)
+            counts |= only_here and not state.branch
             home = None if only_here else trail.home
-            is_edited = is_own and trail.is_delivered and not here.held[key] and self._searches[task].finds_most(now)
-            return Answer(
-                is_own=(is_own and here.held[key]) or holds(home, here) or is_edited,
-                is_committed=(is_own and holds(state.branch, committed)) or holds(home, committed),
-                is_stacked=holds(trail.onto, here),
-                has_files=bool(self._marks[task].files),
-                has_results=self._has_results(self._marks[task], trail),
-                branches=self._branches.keys(),
-            )
+            is_edited = counts and trail.is_delivered and not here.held[key] and self._searches[task].finds_most(now)
+            is_own, is_stacked = (counts and here.held[key]) or holds(home, here) or is_edited, holds(trail.onto, here)
+            has_results = self._has_results(marks, trail)
+            answer = standing(self._tasks[task], trail, self._branches, marks, is_own, is_stacked, has_results)
+            return answer, (counts and holds(state.branch, committed)) or holds(home, committed)
 
-        return {task: found(task) for task in every}
+        return [found(task) for task in every]
 
     def _key(self, task: str) -> str:
-        return f"{task} {self._marks[task].commit[:12]} {self.trails[task].was_undone}"
+        return f"{task} {self._marks[task].commit[:12]} {self._trails[task].was_undone}"
 
     def _on(self, branch: str, tip: str | None, tasks: Sequence[str]) -> Holdings:
         if not tip:
@@ -128,7 +111,7 @@ class _Inquiry:
         since = _History(self._git, commit, earlier.commit) if earlier and earlier.commit else None
         known = earlier.held if earlier and since and since.is_straight else {}
         new = [task for task in tasks if self._key(task) not in known]
-        oldest = min(new, key=lambda task: self.trails[task].began, default=None)
+        oldest = min(new, key=lambda task: self._trails[task].began, default=None)
         whole = _History(self._git, commit, self._tasks[oldest].base if oldest else None)
         held = {}
         for task in tasks:
@@ -136,7 +119,7 @@ class _Inquiry:
             history, answer = since if since and key in known else whole, None
             if history is whole or next(history.steps(paths), None):
                 steps = partial(history.steps, paths)
-                answer = self._searches[task].finds(whole.versions, steps, self.trails[task].was_undone)
+                answer = self._searches[task].finds(whole.versions, steps, self._trails[task].was_undone)
             held[key] = known.get(key, False) if answer is None else answer
         return Holdings(commit, held)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ...rules.delivery import NO_COPY, Holding, Occupant, TreeState, fate, merge_lines
+from ...rules.delivery import NO_COPY, Holding, TreeState, fate, merge_lines, refusal
 from ...rules.text import listing
 from ...rules.verdict.claim import Change
 from ...sandbox.files import write_inside
@@ -136,7 +136,7 @@ class Plan(NamedTuple):
 
 
 class Survey:
-    """The new files are written into `staging`, as git would check them out."""
+    """The new files are written into `staging`, as git would check them out. Raises Blocked."""
 
     def __init__(self, workspace: Workspace, plan: Plan, changed: Sequence[Change], staging: Path) -> None:
         self._repository, self._plan, self._staging = workspace.repository, plan, staging
@@ -152,17 +152,19 @@ class Survey:
             self._make_room(path)
         if plan.moves_branch and plan.state.head and changed:
             self._find_staged({change.path for change in changed})
-        self.occupants = [Occupant(path, held, path in self._in_the_way) for path, held in self._holdings.items()]
+        self._fates = fates = {path: fate(held, path in self._in_the_way) for path, held in self._holdings.items()}
+        if refused := {path: held for path, held in self._holdings.items() if fates[path] == "refuse"}:
+            raise Blocked(refusal(refused))
+        self.kept = {path for path, held in self._holdings.items() if held == "untracked"}  # though the work drops them
 
     def swaps(self) -> list[Swap]:
-        fates = {occupant.path: fate(occupant) for occupant in self.occupants}
-        wanted = {path: new for path, new in self._new.items() if fates.get(path) != "keep"}
+        wanted = {path: new for path, new in self._new.items() if self._fates.get(path) != "keep"}
         needed = {folder for path, new in wanted.items() if new for folder in (path, *_above(path))}
         emptied = {folder for path, new in wanted.items() if not new for folder in _above(path)} - needed
         # Whoever stands in a folder that is removed is left nowhere.
         wanted |= {path: NOTHING for path in emptied if self._look(path) == FOLDER and not _is_here(self._root / path)}
         return [
-            Swap(path, old, new, fates.get(path) == "save" and old not in (new, FOLDER))
+            Swap(path, old, new, self._fates.get(path) == "save" and old not in (new, FOLDER))
             for path, new in wanted.items()
             if (old := self._look(path)) != new or new not in (FOLDER, NOTHING)
         ]

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...rules import events
-from ...rules.delivery import APPROVALS, approved, is_missing_from, may_land, merge_lines
+from ...rules.delivery import APPROVALS, approved, may_land, merge_lines
 from ...rules.events import Aside, Cleaned, Conversation, Kept, SideWork
 from ...rules.landed import NOTHING, Mark, Marks, mark_of
 from ...rules.task import Task
@@ -14,7 +14,7 @@ from ...rules.text import listing, one_line
 from ...sandbox.files import read_part_inside, remove_tree
 from ...sandbox.policy import SandboxError
 from ..base.errors import HguardError
-from ..base.files import read_or_empty, write_atomically
+from ..base.files import read_or_empty
 from ..settings.options import Options, remembered
 from ..store.project import Journal, Project, TaskFolder, write_json
 from ..workspace import outputs, untracked
@@ -29,7 +29,6 @@ from ..workspace.workspace import Workspace
 class Conflict(HguardError):
     def __init__(self, paths: Sequence[str]) -> None:
         super().__init__(f"it conflicts with changes in {listing(paths) or 'the project'}")
-        self.paths = paths
 
 
 class Patch(NamedTuple):
@@ -136,9 +135,6 @@ class Work:
         before, after = landed if landed and self.workspace.imports.has(*landed) else self.patch[:2]
         return Patch(after, before, f"Undo {self._title()}")
 
-    def note_landing(self, before: str, after: str) -> None:
-        write_atomically(self.workspace.folder.landed_as, f"{before} {after}".encode())
-
     def require_objects(self) -> None:
         if not self.workspace.imports.has(self.based.base, self.commit):
             raise HguardError(f"{self.id} was cleaned, and git no longer has its commits.")
@@ -223,7 +219,7 @@ def unlanded_parents(project: Project, task: Task) -> list[Task]:
     def above(child: Task, seen: set[str]) -> Iterator[Task]:
         for parent in (project.task(name) for name in child.after if name not in seen):
             seen.add(parent.id)
-            if is_missing_from(parent, task.onto):
+            if parent.commit and not (parent.applied and parent.onto in (None, task.onto)):
                 yield from above(parent, seen)
                 yield parent
 

@@ -13,12 +13,11 @@ from ...rules.text import listing
 from ...sandbox.policy import Connection
 from ..alerts.courier import Alarm
 from ..base.errors import MachineError
-from ..base.files import is_held, read_or_empty
 from ..delivery.land import land_unasked
 from ..delivery.landed import ask_what_has_landed
 from ..delivery.work import Conflict, Work, put_away, waiting_results, with_parents
 from ..gate.endings import end_session
-from ..store.project import Journal, queue_folder
+from ..store.project import Journal, running_plan
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
 from ..verifier.verify import Verifier
@@ -154,7 +153,6 @@ def _pin_base(settings: Settings, journal: Journal, workspace: Workspace, based:
 
 def _branch_of(settings: Settings, state: TreeState | None) -> str | None:
     """A queue's is fixed when it starts, whatever the user checks out later."""
-    folder = queue_folder(settings.project.id, settings.queue) if settings.queue else None
-    if folder and not settings.options.onto and is_held(folder.lock):
-        return read_or_empty(folder.branch).decode(errors="surrogateescape") or None
+    if not settings.options.onto and (plan := running_plan(settings.project.id, settings.queue)):
+        return plan.branch
     return state and state.branch

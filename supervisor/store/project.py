@@ -5,9 +5,10 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec import to_builtins
@@ -21,6 +22,8 @@ from ..base.errors import UsageError
 from ..base.files import is_held, read_or_empty, write_atomically
 from ..base.places import has_git, state_home
 from .ledger import AnyBody, Ledger
+
+T = TypeVar("T")
 
 
 def project_folder(project_id: str) -> Path:
@@ -73,6 +76,13 @@ class TaskFolder:
 
 def read_list(file: Path) -> list[str]:
     return list(json.loads(read_or_empty(file) or "[]"))
+
+
+def read_json(file: Path, kind: type[T]) -> T | None:
+    """For what can be made anew. By way of `json`, since msgspec's own refuses a name that is not UTF-8."""
+    with suppress(ValueError, msgspec.ValidationError):
+        return msgspec.convert(json.loads(read_or_empty(file)), kind, str_keys=True)
+    return None
 
 
 def write_json(file: Path, value: object, mode: int = 0o644, durable: bool = False) -> None:
@@ -248,9 +258,10 @@ class QueuePlan(msgspec.Struct, frozen=True):
     stamp: list[int]
     began: int  # the id of the last event before the queue's own
     jobs: int = 1
+    cost: float | None = None  # its budget
+    branch: str | None = None  # the user's, when it started
     stopped: str | None = None  # why it starts no more tasks
     is_over: bool = False  # it ended in good order
-    cost: float | None = None  # its budget
 
 
 class QueueFolder:
@@ -261,17 +272,10 @@ class QueueFolder:
         self.stop = root / "stop"  # a request
         self.request = root / "request.json"  # the flags to resume with
         self.log = root / "log"  # what a detached queue prints
-        self.branch = root / "branch"  # the user's, when it started
         self.plan = root / "plan.json"
 
     def read(self) -> QueuePlan | None:
-        try:
-            return msgspec.json.decode(read_or_empty(self.plan), type=QueuePlan)
-        except msgspec.DecodeError:  # the next run writes it anew
-            return None
-
-    def write(self, plan: QueuePlan) -> None:
-        write_atomically(self.plan, msgspec.json.encode(plan), mode=0o600, durable=True)
+        return read_json(self.plan, QueuePlan)
 
 
 def queue_folder(project_id: str, name: str) -> QueueFolder:

@@ -42,7 +42,7 @@ class _Request(NamedTuple):
     body: str
 
 
-def propose(project: Project, request: _Request) -> str:
+def _propose(project: Project, request: _Request) -> str:
     git, (remote, branch, commit, base_branch, base, title, body) = repository_of(project).git, request
     lines = [f"Pushed {branch} to {remote}."]
     # The commits are verified as they are, so their messages cannot be changed.
@@ -66,16 +66,6 @@ def propose(project: Project, request: _Request) -> str:
     return "\n".join([*lines, f"To open it from here, install {' or '.join(tool[0] for tool in tools)}.", by_hand])
 
 
-def remote_for(repository: Repository, branch: str) -> str:
-    remotes = repository.git("remote").split()
-    chosen = [repository.setting(name) for name in (f"branch.{branch}.pushRemote", "remote.pushDefault")]
-    only = remotes if len(remotes) == 1 else []
-    if found := next((name for name in (*chosen, "origin", *only) if name in remotes), None):
-        return found
-    way = "Choose one: git config remote.pushDefault NAME" if remotes else "Add one: git remote add origin URL"
-    raise HguardError(f"There is no remote to push to. {way}")
-
-
 def _call(project: Project, command: list[str], otherwise: str) -> str:
     """With the user's own environment and terminal, which hold their way of logging in."""
     result = subprocess.run(command, cwd=project.root, capture_output=True, text=True, errors="replace", check=False)
@@ -95,7 +85,7 @@ def open_pull_request(project: Project, name: str, force: bool = False) -> str:
         _call(project, ["git", "push", "--", request.remote, refspec], "Nothing was opened.")
         if isinstance(found, Task) and not (journal := Journal(project, found.id)).last(Pushed):
             journal.record(Pushed(request.commit, request.base))
-        return propose(project, request)
+        return _propose(project, request)
 
 
 def _of_task(project: Project, task: Task, force: bool) -> _Request:
@@ -191,7 +181,13 @@ def _report(project: Project, tasks: Sequence[Task]) -> str:
 
 def _base(repository: Repository, branch: str, first: Task) -> tuple[str, str | None, str]:
     """The remote, its branch that the work is to join, and that one's commit as it was last fetched."""
-    remote, own, git = remote_for(repository, branch), repository.state().branch, repository.git
+    own, git = repository.state().branch, repository.git
+    remotes = git("remote").split()
+    chosen = [repository.setting(name) for name in (f"branch.{branch}.pushRemote", "remote.pushDefault")]
+    only = remotes if len(remotes) == 1 else []
+    if not (remote := next((name for name in (*chosen, "origin", *only) if name in remotes), None)):
+        way = "Choose one: git config remote.pushDefault NAME" if remotes else "Add one: git remote add origin URL"
+        raise HguardError(f"There is no remote to push to. {way}")
     for name in (*([own] if own and own != branch else []), "HEAD", "main", "master"):
         if git.succeeds("show-ref", "--verify", ref := f"refs/remotes/{remote}/{name}"):
             return remote, None if name == "HEAD" else name, git("rev-parse", ref)

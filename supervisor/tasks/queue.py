@@ -25,7 +25,7 @@ from ...rules.task import Task
 from ...rules.text import counted
 from ..alerts.settings import alerting_of
 from ..base.errors import Cancelled, HguardError, UsageError, explained
-from ..base.files import Busy, is_held, locked, write_atomically
+from ..base.files import Busy, is_held, locked
 from ..base.threads import Background
 from ..base.worker import Worker
 from ..delivery.land import Landing, RedCombination
@@ -33,15 +33,17 @@ from ..delivery.landed import ask_what_has_landed, remove_if_spent, stack_of
 from ..reports.night import known_tasks, masked_item
 from ..reports.view import held_back
 from ..reports.words import headline
+from ..session.settings import checked_text, is_id
 from ..settings.options import Options, load_config
 from ..settings.rulebook import read_rulebook
-from ..store.project import Project, QueuePlan, queue_folder, write_json
+from ..store.project import Project, QueuePlan, queue_folder, stamp_of, write_json
 from ..workspace.repository import repository_of, state_of
 from .decide import work_on
-from .queue_control import FollowedFile, land_what_is_left, source_name, stop_command
+from .queue_control import land_what_is_left, read_or_refuse, source_name, stop_command
 from .run import Job
 
 _TICK = 0.1
+_SETTLES_IN = 2.0  # seconds. An editor may save in parts, or in the middle of a word
 _SERVED = "These issues are being served from this project already."
 
 
@@ -86,7 +88,8 @@ class Queue:
         self.on_notice: Callable[[str], object] = bool
         self._project, self._orders, self._start, self._clock = project, orders, start, clock
         self._folder = queue_folder(project.id, self.name)
-        self._file = None if feed else FollowedFile(project, orders.file, orders.fetched)
+        self._follows_the_file = not feed and orders.fetched is None
+        self._noticed = list[int](), 0.0  # the stamp of its latest change, and when
         self._mask = alerting_of(load_config()).masker().text
         self._items: dict[str, Item] = {}  # each is known by its key, here and below
         self._ids: dict[str, str] = {}  # of the items' tasks
@@ -140,12 +143,13 @@ class Queue:
 
     def _begin(self) -> None:
         self._folder.stop.unlink(missing_ok=True)
-        write_atomically(self._folder.branch, os.fsencode(repository_of(self._project).state().branch or ""))
-        items, earlier, ledger = self._file.read() if self._file else [], self._folder.read(), self._project.ledger
+        stamp = stamp_of(self._orders.file) if self._follows_the_file else []
+        items = [] if self._feed else self._read()
+        earlier, ledger, branch = self._folder.read(), self._project.ledger, repository_of(self._project).state().branch
         self._seen = began = ledger.newest_event_id()
         if earlier and not earlier.is_over:  # the same night goes on, and what it has spent still counts
             began = min(earlier.began, began)
-        self._plan = QueuePlan(self.name, [], [], began, self._orders.jobs, cost=self._orders.limits.cost)
+        self._plan = QueuePlan(self.name, [], stamp, began, self._orders.jobs, self._orders.limits.cost, branch)
         flags = {name: value for name, value in self._orders.options._asdict().items() if value}
         write_json(self._folder.request, {"text": str(self._orders.folder), "options": flags}, 0o600)
         self._onto = None if self._feed else _branch_for(self._project, self.name, self._orders.options)
@@ -219,12 +223,16 @@ class Queue:
 
     def _follow_the_file(self) -> bool:
         """Returns whether it is being edited."""
-        if not self._file or self._plan.stopped or not self._file.has_changed:
+        stamp, now = stamp_of(self._orders.file), self._clock()
+        if not self._follows_the_file or self._plan.stopped or stamp == self._plan.stamp:
             return False
-        if not self._file.has_settled(self._clock()):
+        if stamp != self._noticed[0]:
+            self._noticed = stamp, now
+        if abs(now - self._noticed[1]) < _SETTLES_IN:
             return True
+        self._keep(stamp=stamp)
         try:
-            items = self._file.read()
+            items = self._read()
         except UsageError as error:
             self.on_notice(self._mask(f"The queue goes on as it was, since its file cannot be used now. {error}"))
             return False
@@ -232,6 +240,13 @@ class Queue:
             self.on_notice(f"{counted(added, 'new task')} taken up from {self.name}.")
         self._take_up(items)
         return False
+
+    def _read(self) -> list[Item]:
+        items = read_or_refuse(self._orders.file, self._orders.fetched).items
+        for item in items:
+            if item.state == "open" and is_id(item.text):
+                self._project.task(item.text)  # which must exist
+        return [item._replace(text=checked_text(item.text)) for item in items]
 
     def _take_up(self, items: list[Item]) -> None:
         """An item that has begun stays, whatever has become of its line."""
@@ -242,7 +257,7 @@ class Queue:
         known = known_tasks(self._project, self.name, [*masked.values()])
         self._ids |= {key: known[item.key] for key, item in masked.items() if item.key in known}
         self._schedule, self._changing = Schedule(parents_of([*self._items.values()])), set(self._items)
-        self._keep(items=[*masked.values()], stamp=self._file.stamp if self._file else self._plan.stamp)
+        self._keep(items=[*masked.values()])
 
     def task(self, key: str) -> Task | None:
         return self._project.task(self._ids[key]) if key in self._ids else None
@@ -274,9 +289,9 @@ class Queue:
                 self._tried.discard(key)  # another process took the task first
             case events.Message() if _has_a_reply(self._project.task(event.task)):
                 self._tried.discard(key)
-            case events.Evidence(files=files) if self._file and not self._orders.options.onto:
+            case events.Evidence(files=files) if self._follows_the_file and not self._orders.options.onto:
                 if any(file.path == self.name for file in files):
-                    self._file = None  # or else an agent could give itself work
+                    self._follows_the_file = False  # or else an agent could give itself work
                     self.on_notice(f"{event.task} changes {self.name}, so no more lines are taken up in this run.")
 
     def _settle(self, key: str) -> bool:
@@ -328,7 +343,7 @@ class Queue:
 
     def _keep(self, **changes: object) -> None:
         self._plan = replace(self._plan, **changes)
-        self._folder.write(self._plan)
+        write_json(self._folder.plan, self._plan, 0o600, durable=True)
 
 
 def _of_either_agent(event: Event) -> events.Body:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...rules.events import Applied, Message, Started
-from ...rules.formats.items import Item, Items
+from ...rules.formats.items import Items
 from ...rules.formats.queue import parse_queue
 from ...rules.issues import issue_address
 from ...rules.stored import Event
@@ -19,14 +19,14 @@ from ..base.worker import Worker
 from ..delivery.land import keep, land_unasked
 from ..delivery.work import Work, put_away
 from ..reports.night import read_queue_file
-from ..session.settings import checked_text, is_id
+from ..session.settings import checked_text
 from ..settings.options import Options, remembered
-from ..store.project import Project, queue_folder, stamp_of
+from ..store.project import Project, queue_folder
 from .run import Job
 from .steer import idle, journal_of
 from .work import workspace_of
 
-_SETTLES_IN = 2.0  # seconds. An editor may save in parts, or in the middle of a word
+_WINDING_UP = 120.0
 _PIPE = "-"
 
 
@@ -47,33 +47,6 @@ def read_or_refuse(file: Path, fetched: str | None = None) -> Items:
         if (found := read_queue_file(file, str(file))) is None:
             raise UsageError(f"There is no file {file}. Write the tasks into it, one to a line.")
     return found
-
-
-class FollowedFile:
-    def __init__(self, project: Project, path: Path, fetched: str | None) -> None:
-        self._project, self._path, self._fetched = project, path, fetched
-        self.stamp: list[int] = []  # as it was last read
-        self._noticed: tuple[list[int], float] = [], 0.0
-
-    def read(self) -> list[Item]:
-        self.stamp = stamp_of(self._path) if self._fetched is None else []
-        items = read_or_refuse(self._path, self._fetched).items
-        for item in items:
-            if item.state == "open" and is_id(item.text):
-                self._project.task(item.text)
-        return [item._replace(text=checked_text(item.text)) for item in items]
-
-    @property
-    def has_changed(self) -> bool:
-        return self._fetched is None and stamp_of(self._path) != self.stamp
-
-    def has_settled(self, now: float) -> bool:
-        if (stamp := stamp_of(self._path)) != self._noticed[0]:
-            self._noticed = stamp, now
-        return abs(now - self._noticed[1]) >= _SETTLES_IN
-
-
-_WINDING_UP = 120.0
 
 
 def stop_command(file: Path) -> str:

@@ -20,8 +20,8 @@ from ..settings.options import Options, load_config
 from ..store.project import Journal, Project, TaskFolder
 from ..workspace import lfs, outputs
 from ..workspace.checkout import has_workspace, remove_workspace
-from ..workspace.export import ExportError, changes, export, hand_over, ref_of
-from ..workspace.git import Git
+from ..workspace.export import changes, export, hand_over, ref_of
+from ..workspace.git import ExportError, Git
 from ..workspace.repository import repository_of, stored_marks, use_of, version_on_disk
 from ..workspace.smudge import place
 from ..workspace.workspace import Workspace

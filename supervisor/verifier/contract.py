@@ -89,12 +89,7 @@ class Contract:
         return read
 
     def _amended(self, commit: str, entries: Mapping[str, Entry | None]) -> str:
-        nothing = ("0", "0" * len(commit))
-        removals_first = sorted(entries.items(), key=lambda item: item[1] is not None)
-        lines = (f"{' '.join(entry or nothing)}\t{path}\0" for path, entry in removals_first)
-        with self._git.own_index(commit, self._scratch) as git:
-            git("update-index", "--replace", "-z", "--index-info", stdin=os.fsencode("".join(lines)))
-            return git.commit(git("write-tree"), [commit], "For verification only")
+        return self._git.commit(self._git.amended(commit, entries, self._scratch), [commit], "For verification only")
 
 
 def installed_modules(root: Path, dependencies: Sequence[str]) -> list[str]:

@@ -13,9 +13,8 @@ from ...rules.verdict.diff import Diff, Edit, Version, parser
 from ..base.files import read_or_empty
 from ..workspace import lfs, outputs
 from ..workspace.checkout import stranded_work
-from ..workspace.export import ExportError, changes, export
-from ..workspace.git import NO_USER_CONFIG, Git, GitError
-from ..workspace.lfs import Written
+from ..workspace.export import changes, export
+from ..workspace.git import NO_USER_CONFIG, ExportError, Git, GitError
 from ..workspace.smudge import place
 from ..workspace.workspace import Workspace
 
@@ -63,9 +62,9 @@ def _with_filters(workspace: Workspace, claim: Claim, head: str) -> Claim:
         claim = claim._replace(unfiltered=filters.bypassed(imports, claim.base, head, workspace.objects.known()))
     if not filters.mentions_lfs(imports, head):
         return claim
-    versions = [Written(change.path, change.blob) for change in claim.changes if change.is_file]
-    names = filters.of((version.path for version in versions), head, imports)
-    pointers = lfs.pointers(imports, {version.blob for version in versions if names.get(version.path) == "lfs"})
+    versions = {change.path: change.blob for change in claim.changes if change.is_file}
+    names = filters.of(versions, head, imports)
+    pointers = lfs.pointers(imports, {blob for path, blob in versions.items() if names.get(path) == "lfs"})
     absent = {
         blob
         for blob, (name, size) in pointers.items()
@@ -74,10 +73,10 @@ def _with_filters(workspace: Workspace, claim: Claim, head: str) -> Claim:
     # A pointer that the project has may be moved or merged without its content.
     lent = Git(imports.folder, {**NO_USER_CONFIG, "GIT_DIR": ".", "GIT_OBJECT_DIRECTORY": str(workspace.objects.own)})
     absent -= set(lent.sizes(absent))
-    raw = () if lfs.is_installed() else lfs.raw_versions(imports, filters, head, versions)
+    raw = () if lfs.is_installed() else lfs.raw_versions(imports, filters, head, versions.items())
     return claim._replace(
-        not_in_lfs=sorted(version.path for version in raw),
-        without_object=[version.path for version in versions if version.blob in absent],
+        not_in_lfs=sorted(path for path, _ in raw),
+        without_object=[path for path, blob in versions.items() if blob in absent],
         left_pointers=sorted(set(os.fsdecode(read_or_empty(folder.lfs_missing)).split("\0")[:-1])),
     )
 

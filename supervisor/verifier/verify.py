@@ -19,7 +19,7 @@ from ...rules.verdict.proof import checks_passed, for_review, judge_required, pr
 from ...rules.verdict.requirements import judge_obsolete
 from ..base.threads import Background
 from ..store.project import Journal
-from ..workspace.export import ExportError
+from ..workspace.git import ExportError
 from .baseline import baseline, hand_on, warnings
 from .case import Case, Found, Stage
 from .diff import claim_of, observe_claim

@@ -142,10 +142,6 @@ class LentObjects:
         """The tips of all that is the project's, and so not the agent's."""
         return tips_of(self.own)
 
-    def imports(self) -> Git:
-        """The bare repository that takes in the agent's commits, so that the project sees none before its time."""
-        return self.lent_imports().with_env(alternates([self._repository.objects]))
-
     def lent_imports(self) -> Git:
         """The imports as a sandbox sees them, without the rest of the project's objects."""
         git_dir = self.folder.imports

@@ -15,9 +15,8 @@ from ...rules.verdict.claim import Change
 from ...sandbox.files import read_inside, read_part_inside
 from ...sandbox.policy import Network
 from ...sandbox.process import run
-from ..base.errors import HguardError
 from . import lfs
-from .git import Git, GitError, revisions
+from .git import ExportError, Git, GitError, TooMuchWork, revisions
 from .workspace import Workspace
 
 _MOST_SIDE_WORK = 1000
@@ -45,7 +44,7 @@ def keep_side_work(imports: Git, refs: str, commits: str) -> list[SideWork]:
     if not found:
         return []
     if len(found) > _MOST_SIDE_WORK:
-        raise GitError(f": there are more than {_MOST_SIDE_WORK:,} branches, tags, stashes and stray commits")
+        raise ExportError(f"there are more than {_MOST_SIDE_WORK:,} branches, tags, stashes and stray commits")
     listed = imports("log", "--no-walk", "--format=%H %<(80,trunc)%s", "--stdin", stdin=revisions(c for *_, c in found))
     subjects = {line.partition(" ")[0]: one_line(line.partition(" ")[2]) for line in listed.split("\n")}
     work = [
@@ -96,16 +95,6 @@ printf '%s\n' "$head" "$named" "$committed" >"$HOME/heads"
 """
 
 
-class ExportError(HguardError):
-    """The workspace's commits cannot be taken in."""
-
-    advice = ""  # for the agent alone
-
-
-class TooMuchWork(ExportError):
-    advice = "Take large or generated files out of your commits"
-
-
 class Export(NamedTuple):
     head: str | None
     named: str | None
@@ -147,8 +136,6 @@ def export(
                 return _import(workspace, pack, policy.home, known)
         except GitError as error:
             raise ExportError(f"git refused the commits: {str(error).partition(': ')[2]}") from None
-        except lfs.TooLarge as error:
-            raise TooMuchWork(str(error)) from None
 
 
 def _import(workspace: Workspace, pack: IO[bytes], home: Path, known: Collection[str]) -> Export:
@@ -163,7 +150,7 @@ def _import(workspace: Workspace, pack: IO[bytes], home: Path, known: Collection
     head, named, committed = [*text("heads").split("\n"), "", ""][:3]
     for commit in {head, named, committed} - {"", *workspace.objects.exported}:
         if not re.fullmatch("[0-9a-f]{40,64}", commit) or imports("cat-file", "-t", commit) != "commit":
-            raise GitError(": no such commit")
+            raise ExportError("git refused the commits: no such commit")
         workspace.objects.exported.add(commit)
     side = keep_side_work(imports, text("refs"), text("commits"))
     status = os.fsdecode(read_part_inside(home, "status", 0, _MAX_LISTING) or b"").split("\0")[:-1]

@@ -7,7 +7,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -41,6 +41,16 @@ class GitError(HguardError):
     pass
 
 
+class ExportError(HguardError):
+    """The workspace's commits cannot be taken in."""
+
+    advice = ""  # for the agent alone
+
+
+class TooMuchWork(ExportError):
+    advice = "Take large or generated files out of your commits"
+
+
 class Git(NamedTuple):
     folder: Path
     env: Mapping[str, str] = {}
@@ -61,13 +71,11 @@ class Git(NamedTuple):
 
     def head_of_output(self, limit: int, *arguments: str, stdin: bytes = b"") -> bytes:
         """At most `limit` bytes. A small commit can describe an enormous tree."""
-        with ExitStack() as stack:
-            asked: IO[bytes] | int = subprocess.DEVNULL
-            if stdin:  # from a file, since nothing would feed a pipe while the answer is read
-                asked = file = stack.enter_context(tempfile.TemporaryFile())
-                file.write(stdin)
-                file.seek(0)
-            process = stack.enter_context(self._start(arguments, asked, subprocess.PIPE))
+        with tempfile.TemporaryFile() as asked:  # since nothing would feed a pipe while the answer is read
+            asked.write(stdin)
+            asked.seek(0)
+            process = self._start(arguments, asked, subprocess.PIPE)
+        with process:
             assert process.stdout and process.stderr
             output: bytes = process.stdout.read(limit)
             if len(output) == limit:
@@ -139,9 +147,8 @@ class Git(NamedTuple):
 
     def sizes(self, objects: Collection[str]) -> dict[str, int]:
         """Of those that are there."""
-        listed = (
-            self("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=revisions(objects)) if objects else ""
-        )
+        form = "--batch-check=%(objectname) %(objectsize)"
+        listed = self("cat-file", form, stdin=revisions(objects)) if objects else ""
         return {name: int(size) for name, size in map(str.split, listed.splitlines()) if size.isdecimal()}
 
     def has(self, *objects: str) -> bool:
@@ -166,6 +173,15 @@ class Git(NamedTuple):
             yield git
         finally:
             index.unlink(missing_ok=True)
+
+    def amended(self, commit: str | None, entries: Mapping[str, tuple[str, str] | None], scratch: Path) -> str:
+        """Its tree, with these paths' modes and objects. None removes a path."""
+        nothing = ("0", "0" * len(commit or ""))
+        removals_first = sorted(entries.items(), key=lambda item: item[1] is not None)
+        lines = nul_separated([f"{' '.join(entry or nothing)}\t{path}" for path, entry in removals_first])
+        with self.own_index(commit, scratch) as git:
+            git("-c", "core.protectNTFS=false", "update-index", "--replace", "-z", "--index-info", stdin=lines)
+            return git("write-tree")
 
     def _start(
         self, arguments: Sequence[str], stdin: IO[bytes] | int, stdout: IO[bytes] | int

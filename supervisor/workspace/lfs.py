@@ -13,25 +13,18 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 from ...sandbox.files import read_part_inside
-from ..base.errors import HguardError
 from ..base.files import read_or_empty
 from ..store.project import TaskFolder
 from . import smudge
-from .git import Git, GitError, alternates, nul_separated, revisions
+from .git import Git, TooMuchWork, alternates, nul_separated, revisions
 from .repository import Repository
 from .smudge import MAX_POINTER_BYTES, parse_pointer, place
 
 _MAX_LISTING = 64 * 1024 * 1024
-
-
-class Written(NamedTuple):
-    """A regular file, as one commit wrote it."""
-
-    path: str
-    blob: str
+Version = tuple[str, str]  # the path and blob of a regular file, as one commit wrote it
 
 
 class Filters:
@@ -80,7 +73,7 @@ class Filters:
         """The files, each with its filter, that any of the new commits wrote without it."""
         if not (configured := self.configured()):
             return []
-        paths = {version.path for version in written(imports, new_commits(imports, commit, [base, *known]))}
+        paths = {path for path, _ in written(imports, new_commits(imports, commit, [base, *known]))}
         # An old commit that is brought back, or a merge that takes one side, writes nothing new.
         paths.update(imports.records("diff-tree", "-r", "--name-only", "--diff-filter=AMT", base, commit))
         # Dropping a pattern must not free a file of its filter, and the user may have added one meanwhile.
@@ -97,23 +90,19 @@ def new_commits(git: Git, commit: str, known: Collection[str]) -> list[str]:
     return git("rev-list", *flags, stdin=revisions([commit], known)).split()
 
 
-def written(git: Git, commits: Sequence[str]) -> set[Written]:
+def written(git: Git, commits: Sequence[str]) -> set[Version]:
     flags = ("-r", "-z", "-c", "--raw", "--root", "--no-renames", "--no-commit-id", "--stdin")
     listed = git.head_of_output(_MAX_LISTING, "diff-tree", *flags, stdin=revisions(commits))
     if len(listed) == _MAX_LISTING:
-        raise GitError("git diff-tree failed: the commits change too many files")
+        raise TooMuchWork("the commits change too many files")
     # The last mode and the last object are the commit's own; those before are its parents'.
     found = re.findall(r":+(?:\d{6} )+(\d{6}) (?:\w{40,64} )+(\w{40,64}) \w+\0([^\0]+)\0", os.fsdecode(listed))
-    return {Written(path, blob) for mode, blob, path in found if mode.startswith("100")}
+    return {(path, blob) for mode, blob, path in found if mode.startswith("100")}
 
 
 MAX_NEW_BYTES = 20 * 1024**3
 _CHUNK = 8 * 1024 * 1024
 Pointer = tuple[str, int]  # an object's name and size
-
-
-class TooLarge(HguardError):
-    pass
 
 
 def is_installed() -> bool:
@@ -189,15 +178,15 @@ def deliver(wanted: Iterable[Pointer], store: Path, users_store: Path) -> None:
             link_or_copy(own, theirs)
 
 
-def raw_versions(imports: Git, filters: Filters, head: str, versions: Collection[Written]) -> set[Written]:
+def raw_versions(imports: Git, filters: Filters, head: str, versions: Collection[Version]) -> set[Version]:
     """Those that belong in LFS, and hold their content instead of a pointer."""
-    names = filters.of((version.path for version in versions), head, imports)
-    blobs = {version.blob for version in versions if names.get(version.path) == "lfs"}
+    names = filters.of((path for path, _ in versions), head, imports)
+    blobs = {blob for path, blob in versions if names.get(path) == "lfs"}
     raw = {blob for blob, size in imports.sizes(blobs).items() if size} - set(pointers(imports, blobs))
     # A pointer with an extension names an object that hguard cannot check, but it is no content.
     starts = {blob: imports.head_of_output(MAX_POINTER_BYTES, "cat-file", "blob", blob) for blob in raw}
     raw -= {blob for blob, start in starts.items() if re.match(rb"version https://git-lfs\S+\next-", start)}
-    return {version for version in versions if version.blob in raw and names.get(version.path) == "lfs"}
+    return {(path, blob) for path, blob in versions if blob in raw and names.get(path) == "lfs"}
 
 
 def as_pointers(
@@ -210,18 +199,17 @@ def as_pointers(
     commits = new_commits(imports, head, known)
     if not (raw := raw_versions(imports, filters, head, written(imports, commits))):
         return {}, {}
-    sizes = imports.sizes({version.blob for version in raw})
+    sizes = imports.sizes({blob for _, blob in raw})
     _make_room(folder.lfs, sum(sizes.values()))
     stored = {blob: _add(folder.lfs, partial(imports.raw, "cat-file", "blob", blob)) for blob in sizes}
     blobs = {blob: imports("hash-object", "-w", "--stdin", stdin=_pointer_text(stored[blob])) for blob in stored}
     successors: dict[str, str] = {}
     for commit in commits:
         found = {path: entry for path, entry in imports.entries(commit).items() if (path, entry[1]) in raw}
-        with imports.own_index(commit, folder.scratch) as git:
-            lines = "".join(f"{mode} {blobs[blob]}\t{path}\0" for path, (mode, blob) in found.items())
-            git("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
-            if (successor := _with_tree(imports, commit, git("write-tree"), successors)) != commit:
-                successors[commit] = successor
+        entries = {path: (mode, blobs[blob]) for path, (mode, blob) in found.items()}
+        tree = imports.amended(commit, entries, folder.scratch)
+        if (successor := _with_tree(imports, commit, tree, successors)) != commit:
+            successors[commit] = successor
     return successors, {path: stored[blob] for path, (_, blob) in found.items()}
 
 
@@ -271,7 +259,7 @@ def _copy(root: Path, path: Path, size: int, stdout: IO[bytes]) -> None:
 def _make_room(store: Path, size: int) -> None:
     store.mkdir(parents=True, exist_ok=True)
     if size > (room := min(MAX_NEW_BYTES, shutil.disk_usage(store).free // 2)):
-        raise TooLarge(f"the new Git LFS files take more than the {room >> 20:,} MB there is room for")
+        raise TooMuchWork(f"the new Git LFS files take more than the {room >> 20:,} MB there is room for")
 
 
 def _pointer_text(pointer: Pointer) -> bytes:

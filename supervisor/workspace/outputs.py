@@ -16,7 +16,7 @@ from ..base.files import is_real_folder, read_or_empty, write_atomically
 from ..store.project import TaskFolder, write_json
 from . import untracked
 from .export import changes
-from .git import Git, nul_separated
+from .git import Git
 from .untracked import MAX_BYTES, File, file_at
 from .workspace import Workspace
 
@@ -70,14 +70,12 @@ def keep(workspace: Workspace, files: Iterable[File]) -> None:
 
 
 def set_results(workspace: Workspace, replaced: Sequence[Change], results: Sequence[Change]) -> None:
-    commits = list[str]()
+    folder, commits = workspace.folder, list[str]()
     for files, message in ((replaced, "What the results replace"), (results, "Results")):
-        with workspace.imports.own_index(None, workspace.folder.scratch) as git:
-            lines = nul_separated([f"{one.mode} {one.blob}\t{one.path}" for one in files])
-            git("-c", "core.protectNTFS=false", "update-index", "-z", "--index-info", stdin=lines)
-            commits = [git.commit(git("write-tree"), commits, message)]
-    workspace.folder.results.parent.mkdir(exist_ok=True)
-    write_atomically(workspace.folder.results, f"{commits[0]}\n".encode(), durable=True)
+        tree = workspace.imports.amended(None, {one.path: (one.mode, one.blob) for one in files}, folder.scratch)
+        commits = [workspace.imports.commit(tree, commits, message)]
+    folder.results.parent.mkdir(exist_ok=True)
+    write_atomically(folder.results, f"{commits[0]}\n".encode(), durable=True)
 
 
 def ends(workspace: Workspace) -> tuple[str, str] | None:

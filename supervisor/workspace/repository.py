@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
-
-import msgspec
 
 from ...rules.delivery import CUT_OFF, QUEUE_BRANCHES, TreeState
 from ...rules.formats.state_table import parse_kept_state
@@ -22,7 +18,7 @@ from ...rules.text import BadFile, one_line
 from ..base.errors import HguardError, MachineError, UsageError
 from ..base.files import is_real_folder, locked, read_or_empty, read_text, write_atomically
 from ..base.places import has_git
-from ..store.project import Project, TaskFolder, marked_id, project_folder
+from ..store.project import Project, TaskFolder, marked_id, project_folder, read_json
 from .git import NO_USER_CONFIG, Git, GitError, nul_separated
 
 _LARGE_FILE = 50 * 1024 * 1024  # untracked data, which would bloat the user's repository
@@ -307,19 +303,11 @@ def use_of(repository: Repository, branch: str) -> str | None:
     return None
 
 
-T = TypeVar("T")
 _MOST_BYTES = 2 * 1024 * 1024  # a larger file is known by its object alone
 
 
 def stored_marks(folder: TaskFolder) -> Marks | None:
-    return read_cache(folder.marks, Marks)
-
-
-def read_cache(file: Path, kind: type[T]) -> T | None:
-    """By way of `json`, since msgspec's own refuses a name that is not UTF-8."""
-    with suppress(ValueError):
-        return msgspec.convert(json.loads(read_or_empty(file)), kind, str_keys=True)
-    return None
+    return read_json(folder.marks, Marks)
 
 
 @contextmanager

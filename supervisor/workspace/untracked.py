@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from ...sandbox.files import read_inside, remove_tree
 from ..store.project import TaskFolder, read_list, write_json
-from .git import nul_separated
 from .workspace import Workspace
 
 MAX_BYTES = 256 * 1024 * 1024
@@ -105,7 +104,4 @@ def stripped(workspace: Workspace, base: str, commit: str, message: str) -> str 
     flags = ("--format=", "--name-only", "--no-renames", "--diff-filter=d", "-m")
     if not paths or set(paths).isdisjoint(imports.records("log", *flags, f"{base}..{commit}")):
         return None
-    with imports.own_index(commit, workspace.folder.scratch) as git:
-        nothing = "0" * len(commit)
-        git("update-index", "-z", "--index-info", stdin=nul_separated([f"0 {nothing}\t{path}" for path in paths]))
-        return imports.commit(git("write-tree"), [base], message)
+    return imports.commit(imports.amended(commit, dict.fromkeys(paths), workspace.folder.scratch), [base], message)

@@ -17,7 +17,7 @@ from ..settings.options import Options
 from ..store.project import TaskFolder
 from . import carry
 from .clone import LentObjects
-from .git import Git
+from .git import Git, alternates
 from .repository import Repository
 
 
@@ -46,7 +46,8 @@ class Workspace:
 
     @cached_property
     def imports(self) -> Git:
-        return self.objects.imports()
+        """The bare repository that takes in the agent's commits, so that the project sees none before its time."""
+        return self.objects.lent_imports().with_env(alternates([self.repository.objects]))
 
     @property
     def can_mount_dependencies(self) -> bool:

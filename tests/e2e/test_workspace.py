@@ -40,7 +40,7 @@ def test_a_branch_that_moved_meanwhile_is_left_alone_until_asked(notes):
     notes.run(NOTE, expect=1)
     notes.commit({"other.txt": "user\n"})
     result = notes.run(FINISH, expect=0)
-    assert "the branch has moved meanwhile" in result.stderr and notes.read("notes.txt") == "one\n"
+    assert "has moved on meanwhile" in result.stderr and notes.read("notes.txt") == "one\n"
     assert "merged into main" in notes.hguard("apply", "T-001", expect=0).stdout
     assert (notes.read("notes.txt"), notes.read("other.txt")) == ("one\nmore\n", "user\n")
     assert notes.git("status", "--porcelain") == ""
@@ -206,7 +206,7 @@ def test_a_plain_folder_gets_its_report_and_no_git(each_user):
     folder.run("echo two > reports/q2.md", task="second", expect=1)
     folder.write({"data.csv": "3,4\n"})
     assert (
-        "the folder has changed meanwhile"
+        "the project has moved on meanwhile"
         in folder.run(FINISH, task="second", cwd=folder.project / "reports", expect=0).stderr
     )
     folder.hguard("apply", "T-002", expect=0)

@@ -8,9 +8,9 @@ from hguard.rules.delivery import (
     approved,
     is_waiting,
     may_land,
-    new_failures,
     obstacle_to_landing_unasked,
     was_as_red_before,
+    why_red,
 )
 from hguard.rules.events import Applied, Based, CheckFigures, Ended, Evidence, Note, RunFigures, Verifying, Waived
 from hguard.rules.findings import Finding
@@ -80,7 +80,7 @@ def test_work_waits_until_it_is_applied():
 )
 def test_unasked_work_lands_only_on_the_project_as_it_was_left(began_dirty, change, obstacle, in_a_queue):
     now = TreeState("base", "main", [], [], False)._replace(**change)
-    found = obstacle_to_landing_unasked(Based("base", "base", "main", began_dirty), now, in_a_queue, has_git=True)
+    found = obstacle_to_landing_unasked(Based("base", "base", "main", began_dirty), now, in_a_queue)
     assert found is None if obstacle is None or (in_a_queue and "head" in change) else obstacle in found
 
 
@@ -98,4 +98,4 @@ def test_failures_are_compared_by_name(before, after, is_excused):
     runs = (RunFigures(int(bool(names)), {"failed": len(names)}, names) for names in (before, after))
     evidence = Evidence("failed", "merge", [Finding("tests", "fail", "")], [CheckFigures("tests", "", 0, *runs)])
     assert was_as_red_before(evidence) == is_excused
-    assert new_failures(evidence) == sorted({*after} - {*before})
+    assert is_excused or why_red(evidence) == f"{after[-1]} would fail"
