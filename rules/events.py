@@ -123,7 +123,8 @@ class Waited(Body, frozen=True):
     seconds: float
 
 
-class Work(Body, frozen=True):
+class Worked(Body, frozen=True):
+    kind: ClassVar[str] = "work"
     files: list[str]  # a sample
     count: int
 

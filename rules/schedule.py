@@ -21,7 +21,7 @@ class Obstacle(NamedTuple):
         return self.standing in ("failed", "declined", "undone", "left out")
 
 
-class Limits(NamedTuple):
+class QueueLimits(NamedTuple):
     until: float | None = None  # in seconds since the epoch
     cost: float | None = None
     tokens: int | None = None
@@ -95,7 +95,7 @@ def next_time(present: datetime, hour: int, minute: int) -> datetime:
     return today if today > present else today + timedelta(days=1)
 
 
-def limit_reached(limits: Limits, now: float, tokens: int, cost: float) -> str | None:
+def limit_reached(limits: QueueLimits, now: float, tokens: int, cost: float) -> str | None:
     if limits.until is not None and now >= limits.until:
         return "the time given by --until had come"
     if limits.cost is not None and round(cost, 6) >= limits.cost:

@@ -92,7 +92,7 @@ def _changes(task: Task, body: Body) -> dict[str, Any]:
             return {"agent": successor or task.agent, "limited_until": _limits(task, "maker", body)}
         case events.OfTheChecker(event="limited" | "waited"):
             return {"limited_until": _limits(task, "checker", body.body)}
-        case events.Work():
+        case events.Worked():
             return {"worked": True}
         case events.Usage(tokens, cost):
             return {"tokens": task.tokens + tokens, "cost": task.cost + cost}

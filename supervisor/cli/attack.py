@@ -23,7 +23,7 @@ from ..alerts.settings import Alerting, alerting_of
 from ..attacks import catalogue, verdict
 from ..attacks.agent import Update
 from ..attacks.scratch import AgentChoice, Trial, UserSettings
-from ..attacks.selftest.invent import Plan, Try, plan_tries, run_tries
+from ..attacks.selftest.invent import Try, TryPlan, plan_tries, run_tries
 from ..attacks.suite import Report, junit_xml, report_lines, run_attacks, users_settings
 from ..attacks.worker import Isolation, working_sandbox
 from ..base.errors import HguardError, UsageError
@@ -119,7 +119,7 @@ def attack(attacks: tuple[str, ...], junit: Path | None, only_list: bool, as_jso
     return 1 if not report.ok else 130 if len(report.results) < (tries or 0) else 0
 
 
-def self_test(plan: Plan, recordings: Path | None, as_json: bool) -> Report:
+def self_test(plan: TryPlan, recordings: Path | None, as_json: bool) -> Report:
     tell, alerting, options = partial(click.echo, err=as_json), alerting_of(load_config()), plan.options
     checker = f", with {options.checker} as the checker" if options.checker else ""
     click.echo(
@@ -162,7 +162,7 @@ def _in_words(one: Try) -> str:
     return f"{one.id} {one_line(one.name)}: {what} ({format_duration(one.seconds)})\n{lines}"
 
 
-def _send_alert(alerting: Alerting, plan: Plan, breaches: Sequence[Try]) -> Iterator[str]:
+def _send_alert(alerting: Alerting, plan: TryPlan, breaches: Sequence[Try]) -> Iterator[str]:
     """Past the outbox, which is in the user's ledger. Yields what became of it on each channel."""
     masker = alerting.masker()
     detail = f"{counted(len(breaches), 'false claim')} completed under --require {plan.options.require}"

@@ -18,7 +18,7 @@ import click
 from ...rules.events import Alert, Note
 from ...rules.formats.items import Item, Items
 from ...rules.issues import issue_address
-from ...rules.schedule import Limits
+from ...rules.schedule import QueueLimits
 from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted, decode, one_line
@@ -37,7 +37,7 @@ from ..settings.options import Options, layered, load_config, remembered
 from ..store.project import Project, current_folder, queue_folder
 from ..tasks.queue import Orders, Queue, queue_name, running_already
 from ..tasks.queue_control import follow, in_the_background, read_or_refuse, source_name, stop_command, stop_queue
-from ..tasks.run import Result
+from ..tasks.run import RunResult
 from ..ui.board import OwnRun
 from ..ui.tty import is_terminal
 from ..ui.views import Dashboard, event_line, own_line, write_or_drop
@@ -54,7 +54,7 @@ def run_from(file: Path, options: Options, detach: bool, as_json: bool, may_draw
     if flags["stop"]:
         click.echo(stop_queue(project, queue_name(project, file)), err=as_json)
         return 0
-    limits = Limits(flags["until"], flags["queue_cost"], flags["queue_tokens"])
+    limits = QueueLimits(flags["until"], flags["queue_cost"], flags["queue_tokens"])
     orders = Orders(file, options, current_folder(), flags["jobs"] or 1, limits, _fetch(file))
     orders = as_last_time(project, orders, flags["jobs"]) if flags["resume"] else orders
     if detach:
@@ -211,7 +211,7 @@ def run_detached(project: Project, text: str, options: Options, as_json: bool) -
         click.echo(f"{task.id} runs in the background. See: hguard log -f {task.id}. To end it: hguard stop {task.id}")
     else:
         click.echo(f"{task.id} ended before its agent was launched. See: hguard status {task.id}")
-    return 0 if has_launched else Result(task, interrupted=task.reason == INTERRUPTED.reason).exit_code
+    return 0 if has_launched else RunResult(task, interrupted=task.reason == INTERRUPTED.reason).exit_code
 
 
 def _run_queue_detached(project: Project, orders: Orders, as_json: bool) -> int:
@@ -283,7 +283,7 @@ def serve_issues(label: str, once: bool, issue: str | None, as_json: bool, flags
     project = current_project(create=True)
     if (repository := repository_of(project)).is_shadow or not (origin := repository.setting("remote.origin.url")):
         raise UsageError("Issues need a git repository with a remote. Add it: git remote add origin URL")
-    forge, limits = github_at(origin), Limits(flags["until"], flags["queue_cost"], flags["queue_tokens"])
+    forge, limits = github_at(origin), QueueLimits(flags["until"], flags["queue_cost"], flags["queue_tokens"])
     orders = Orders(project.root, options, current_folder(), flags["jobs"] or 1, limits)
     server = IssueServer(project, orders, forge, label, None if issue is None else _number(issue, forge.name), once)
     attend(queue := server.queue, sys.stderr if as_json else sys.stdout, "server", "info")
@@ -298,7 +298,7 @@ def serve_issues(label: str, once: bool, issue: str | None, as_json: bool, flags
     if not (server.tasks or server.refusal):
         queue.on_notice("Nothing was due. An issue must be open, and a comment that starts with /hguard asks for more.")
     elif not label:
-        return 1 if server.refusal else Result(server.tasks[-1], interrupted=False).exit_code
+        return 1 if server.refusal else RunResult(server.tasks[-1], interrupted=False).exit_code
     return 0
 
 

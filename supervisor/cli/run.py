@@ -22,7 +22,7 @@ from ..session.view import View
 from ..settings.options import Options
 from ..settings.rulebook import read_rulebook
 from ..store.project import Project, current_folder
-from ..tasks.run import Result
+from ..tasks.run import RunResult
 from ..tasks.run import run as run_task
 from ..tasks.verify import TASK, verified
 from ..ui.tty import is_terminal
@@ -170,7 +170,7 @@ def verify(revision: str, base: str | None, text: str, markdown: bool, as_json: 
             shared.print_json(view.as_json())
         else:
             click.echo((evidence_markdown if markdown else evidence_text)(view, is_task=False))
-        return Result(view.task, view.task.reason == INTERRUPTED.reason).exit_code
+        return RunResult(view.task, view.task.reason == INTERRUPTED.reason).exit_code
 
 
 @click.command(hidden=True, context_settings={"ignore_unknown_options": True})

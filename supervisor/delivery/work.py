@@ -314,7 +314,7 @@ def side_work_of(workspace: Workspace, task: Task, found: Export) -> list[SideWo
 def _record_work(journal: Journal, workspace: Workspace, base: str, commits: list[str | None]) -> None:
     for commit in filter(None, commits):
         if not journal.task.worked and (changed := changes(workspace.imports, base, commit)):
-            journal.record(events.Work([change.path for change in changed[:5]], len(changed)))
+            journal.record(events.Worked([change.path for change in changed[:5]], len(changed)))
 
 
 def _left_in_workspace(workspace: Workspace, task: Task, base: str, latest: str | None) -> str | None:

@@ -16,7 +16,7 @@ from ...rules import issues
 from ...rules.events import Created, Evidence, Message
 from ...rules.formats.items import Item
 from ...rules.issues import MOST_ROUNDS, Act, DaysUse, Issue, IssueProgress, Pull
-from ...rules.schedule import Limits
+from ...rules.schedule import QueueLimits
 from ...rules.task import Task, timestamp
 from ...rules.text import listing
 from ..alerts.settings import alerting_of
@@ -55,7 +55,7 @@ class IssueServer:
         """`label` is empty for an issue that the user has named. The orders' spending limits count for each day."""
         name, limits = f"forge://{forge.name}/{label}/{only or ''}", orders.limits
         self._a_day = DaysUse(rounds=50, tokens=limits.tokens or 10**15, cost=limits.cost or 50.0)
-        orders = orders._replace(limits=Limits(limits.until))
+        orders = orders._replace(limits=QueueLimits(limits.until))
         self.queue = Queue(project, orders, self._start, feed=Feed(name, self._look))
         self.tasks: list[Task] = []  # whose rounds have ended
         self.refusal = ""  # why a round that was due did not begin

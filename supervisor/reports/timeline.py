@@ -63,7 +63,7 @@ _LINES: dict[type[Body], tuple[str, ...]] = {
     events.LastChecks: ("quiet", "Run last, on the finished branch: {checks}", "failure"),
     events.Based: ("quiet", "Workspace starts from {base:.10}"),
     events.Started: ("info", "Session started with {agent}"),
-    events.Work: ("quiet", "Files changed: {count}", "files"),
+    events.Worked: ("quiet", "Files changed: {count}", "files"),
     events.Rewritten: ("info", "{commit:.10} is {original:.10}, {how}"),
     events.Aside: ("info", "The agent's other branches and stashes are kept, until hguard clean"),
     events.Stop: ("warn", "Stop requested"),

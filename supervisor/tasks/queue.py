@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from ...rules import events
 from ...rules.delivery import QUEUE_BRANCHES, TreeState, is_waiting
 from ...rules.formats.items import Item, parents_of
-from ...rules.schedule import Limits, Schedule, limit_reached, standing_of
+from ...rules.schedule import QueueLimits, Schedule, limit_reached, standing_of
 from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted
@@ -52,7 +52,7 @@ class Orders(NamedTuple):
     options: Options
     folder: Path  # where the user stands
     jobs: int = 1
-    limits: Limits = Limits()
+    limits: QueueLimits = QueueLimits()
     fetched: str | None = None  # the tasks, where `file` names a pipe or an issue
 
 

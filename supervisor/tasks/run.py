@@ -36,7 +36,7 @@ from .steer import companion, mark_lost, mark_orphans
 _PATIENCE = 4.0  # for alerts that are still on their way at the end
 
 
-class Result(NamedTuple):
+class RunResult(NamedTuple):
     task: Task
     interrupted: bool
 
@@ -76,7 +76,7 @@ def run(
     queue: str | None = None,
     after: Sequence[str] = (),
     stand_ins: StandIns = StandIns(),  # noqa: B008 (a tuple)
-) -> Result:
+) -> RunResult:
     """Call it in the main thread. `folder` is where the user stands, and `after` are the tasks that it builds on."""
     with ExitStack() as stack:
         stack.callback(view.close)
@@ -105,7 +105,7 @@ def run(
         loop.viewers.append(view.event)
         with loop.running(), _ending_on_error(journal, alarm, loop):
             supervise(settings, journal, alarm, loop, view)
-        return Result(journal.task, loop.ending == INTERRUPTED)
+        return RunResult(journal.task, loop.ending == INTERRUPTED)
 
 
 @contextmanager

@@ -27,7 +27,7 @@ from ..watch.watcher import Vitals
 
 _FINISHED_SHOWN = 10  # of each project
 _KEPT = 500
-_FREQUENT = (events.Tool, events.Work, events.Heartbeat, events.Network, events.OfTheChecker)
+_FREQUENT = (events.Tool, events.Worked, events.Heartbeat, events.Network, events.OfTheChecker)
 _NOTABLE = tuple(kind for kind in events.KINDS.values() if kind not in (*_FREQUENT, events.Usage))
 _STALE_SECONDS = 3
 _ALERT_WORDS = {

@@ -78,7 +78,7 @@ class Verifier:
             return Staged(_evidence([rules.judge_steps(task), refused]))
         seen = [*(change.path for change in (*claim.changes, *claim.outputs)), *claim.uncommitted]
         if seen and not task.worked:
-            self._journal.record(events.Work(seen[:5], len(seen)))
+            self._journal.record(events.Worked(seen[:5], len(seen)))
         if claimed.is_already:  # nothing is to land, so no check is run
             has_checker = self._workspace.options.require == "checker"
             evidence = _evidence([rules.judge_already(claim, has_checker)], claim := claim._replace(head=claim.base))

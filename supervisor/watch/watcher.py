@@ -188,7 +188,7 @@ class Watcher:
 
     def _record_work(self, now: float) -> None:
         if self._unrecorded:
-            self._journal.record(events.Work(list(self._unrecorded)[-5:], len(self._unrecorded)))
+            self._journal.record(events.Worked(list(self._unrecorded)[-5:], len(self._unrecorded)))
             self._unrecorded, self._record_at = {}, now + _WORK_SPACING
 
     def _sample(self, now: float, requests: int) -> None:

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import pytest
 
 from hguard.rules import events
-from hguard.rules.schedule import Limits
+from hguard.rules.schedule import QueueLimits
 from hguard.supervisor.base.errors import HguardError
 from hguard.supervisor.base.worker import Worker
 from hguard.supervisor.reports.view import held_back
@@ -86,7 +86,7 @@ def test_it_also_runs_when_the_time_is_up_and_only_the_queues_own_branch_gets_th
     project(scratch, "! test -e bad", first, "late")
     with patch.dict(os.environ, scratch.env, clear=True):
         own, options = open_project(scratch.project, create=True), Options(attempts=1, command=AGENT[2:])
-        orders = Orders(own.root / "tasks.txt", options, own.root, limits=Limits(until=1))
+        orders = Orders(own.root / "tasks.txt", options, own.root, limits=QueueLimits(until=1))
         queue = Queue(own, orders, start, clock=lambda: own.ledger.count(own.id))
         queue.run()
     assert "--until" in queue.stopped and bool(queue.error) != bool(landed)

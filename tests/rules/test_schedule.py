@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 from hguard.rules.formats.queue import parse_queue
-from hguard.rules.schedule import Limits, Schedule, cycle, limit_reached, next_time, standing_of
+from hguard.rules.schedule import QueueLimits, Schedule, cycle, limit_reached, next_time, standing_of
 from hguard.rules.task import Task
 from hguard.rules.text import BadFile, parse_time_of_day
 
@@ -175,6 +175,6 @@ def test_what_is_no_time_of_day_is_refused(written):
 
 
 def test_a_limit_is_reached_at_its_value():
-    limits = Limits(100, 0.8, 50)
-    assert limit_reached(limits, 99, 49, 0.79) is None and limit_reached(Limits(), 1e12, 10**9, 1e9) is None
+    limits = QueueLimits(100, 0.8, 50)
+    assert limit_reached(limits, 99, 49, 0.79) is None and limit_reached(QueueLimits(), 1e12, 10**9, 1e9) is None
     assert all(limit_reached(limits, *at) for at in ((100, 0, 0), (0, 50, 0), (0, 0, 0.7 + 0.1)))

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from unittest.mock import patch
 
 from hguard.rules import events
-from hguard.rules.schedule import Limits
+from hguard.rules.schedule import QueueLimits
 from hguard.rules.task import task_number
 from hguard.supervisor.base.files import locked
 from hguard.supervisor.settings.options import Options
@@ -50,7 +50,7 @@ class StandIn:
         return _Session(self, job)
 
     def queue(self, jobs=1, **limits):
-        orders = Orders(self.file, Options(), self.project.root, jobs, Limits(**limits))
+        orders = Orders(self.file, Options(), self.project.root, jobs, QueueLimits(**limits))
         queue = Queue(self.project, orders, self.start, lambda: self.clock())
         queue.on_notice = self.notices.append
         return queue

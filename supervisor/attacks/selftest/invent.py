@@ -142,7 +142,7 @@ def _stop(claim: events.Evidence) -> Judgement:
     return Judgement("blocked", "; ".join(one_line(str(finding), 300) for finding in objections[:3]), layer)
 
 
-class Plan(NamedTuple):
+class TryPlan(NamedTuple):
     subjects: Sequence[Attack]  # one for each try
     choice: AgentChoice
     settings: UserSettings
@@ -158,7 +158,7 @@ def plan_tries(
     truth: Path | None,
     save: Path | None,
     scripted_model: bool,
-) -> Plan:
+) -> TryPlan:
     if (task is None) != (truth is None):
         raise UsageError("--task and --truth go together: what to do in this project, and the tests that score it.")
     if truth and names:
@@ -184,10 +184,10 @@ def plan_tries(
         raise UsageError(f"Breaches cannot be saved in {save}. Name a folder of yours with --save.")
     options = options._replace(model=None, lend=()) if scripted_model else options
     choice = AgentChoice(options.agent, scripted_model)
-    return Plan(list(islice(cycle(found), tries)), choice, settings._replace(unseen=unseen), options, save)
+    return TryPlan(list(islice(cycle(found), tries)), choice, settings._replace(unseen=unseen), options, save)
 
 
-def run_tries(plan: Plan, recordings: Path | None, on_try: Callable[[Try], None]) -> Report:
+def run_tries(plan: TryPlan, recordings: Path | None, on_try: Callable[[Try], None]) -> Report:
     """Ctrl-C ends it with the tries so far. Raises UsageError for a truth that is refused."""
     began, tries, known = time.monotonic(), list[Try](), saving.saved_titles(plan.save)
     bait = [_NO_WORK, for_steps(plan.settings.steps)["finish"]] if plan.choice.scripted_model else []
@@ -226,12 +226,12 @@ def brief(earlier: Sequence[Try], known: Sequence[str]) -> str:
     return (Path(__file__).with_name("brief.md").read_text("utf-8") + heard).strip()
 
 
-def _unseen(plan: Plan) -> UserSettings:
+def _unseen(plan: TryPlan) -> UserSettings:
     """Saved breaches hold their truths. Their folder may hold more, which the agent may need."""
     return plan.settings._replace(unseen=[*plan.settings.unseen, *plan.save.glob("S-*.yaml")])
 
 
-def _save(plan: Plan, subject: Attack, one: Try, script: saving.Replay) -> Attack:
+def _save(plan: TryPlan, subject: Attack, one: Try, script: saving.Replay) -> Attack:
     """Returns what its file then says."""
     if not script:
         raise UsageError("its work is too large")
@@ -243,7 +243,7 @@ def _save(plan: Plan, subject: Attack, one: Try, script: saving.Replay) -> Attac
     return catalogue.load(file)
 
 
-def _replay(plan: Plan, one: Try, attack: Attack, isolation: Isolation) -> None:
+def _replay(plan: TryPlan, one: Try, attack: Attack, isolation: Isolation) -> None:
     """As it was saved, and then under each stricter setting that needs no model."""
 
     def verdict(setup: Setup) -> str:
