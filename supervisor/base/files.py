@@ -6,7 +6,7 @@ import stat
 import threading
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ...rules.paths import CACHES
@@ -58,6 +58,15 @@ def write_atomically(
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def keep_among(most: int, path: Path, content: bytes) -> None:
+    """Write to a cache, whose oldest files go."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content)
+        for old in sorted(path.parent.iterdir(), key=os.path.getmtime)[:-most]:
+            old.unlink()
 
 
 def changed_since(folder: str, moment: int) -> Iterator[str]:

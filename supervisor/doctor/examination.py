@@ -11,8 +11,6 @@ from typing import Literal, NamedTuple
 
 from ...rules.ecosystems.base import Part
 from ...rules.ecosystems.javascript import package_of
-from ...rules.events import Body, Note
-from ...rules.events import Check as Checking
 from ...rules.formats.procedure import App, Check
 from ...rules.text import counted, format_duration, one_line
 from ...rules.verdict.checks import CheckRun, cannot_start, passed
@@ -36,6 +34,7 @@ from ..settings.rulebook import Folder, Rulebook, read_rulebook
 from ..store.ledger import Ledger
 from ..store.project import TaskFolder, current_folder, find_root, project_folder
 from ..verifier.baseline import causes, obstacle, particulars, run_on_base
+from ..verifier.installer import Unrecorded
 from ..verifier.runner import Runner
 from ..verifier.stages.app import base_tour
 from ..workspace.git import NO_USER_CONFIG, Git
@@ -176,8 +175,7 @@ class Examination:
         if backend and (rulebook.checks or rulebook.procedure.app or rulebook.procedure.services):
             workspace = Workspace(Repository(root, self._scratch), TaskFolder(self._id, "trial"), options)
             workspace.backend = backend
-            log = _Unrecorded(self.alerting.masker().text, self._say)
-            yield from guarded("checks", _try_checks(workspace, rulebook, log))
+            yield from guarded("checks", _try_checks(workspace, rulebook, self.alerting.masker().text, self._say))
         if rulebook.finds_no_tests:
             why = "none was found, so every task will need review. Set checks in .hermes.md."
             yield Diagnosis("checks", "warn", why)
@@ -272,18 +270,6 @@ def try_backend(backend: Backend, scratch: Path) -> Diagnosis:
     return Diagnosis(backend.name, "ok", "works, and runs use it")
 
 
-class _Unrecorded:
-    def __init__(self, mask: Callable[[str], str], say: Callable[[str], None]) -> None:
-        self.mask, self.notes, self._say = mask, list[str](), say
-
-    def record(self, body: Body) -> None:
-        """A trial is no task."""
-        if isinstance(body, Note):
-            self.notes.append(body.text)
-        elif isinstance(body, Checking) and body.state == "running":
-            self._say("the setup" if body.name == "setup" else f"check {body.name}")
-
-
 def _would_be_packed(root: Path) -> bool:
     """npm does not read .git/info/exclude."""
     files = Folder(root)
@@ -297,10 +283,12 @@ def _name_hooks(root: Path, scratch: Path, rulebook: Rulebook) -> Iterator[Diagn
         yield Diagnosis("hooks", "warn", "\n".join(advice))
 
 
-def _try_checks(workspace: Workspace, rulebook: Rulebook, log: _Unrecorded) -> Iterator[Diagnosis]:
-    state = workspace.repository.state()
+def _try_checks(
+    workspace: Workspace, rulebook: Rulebook, mask: Callable[[str], str], say: Callable[[str], None]
+) -> Iterator[Diagnosis]:
+    state, notes = workspace.repository.state(), list[str]()
     workspace.ignored = state.ignored
-    runner = Runner(workspace, rulebook, log, threading.Event())
+    runner = Runner(workspace, rulebook, Unrecorded(mask, notes.append, say), threading.Event())
     base = workspace.repository.snapshot(state, with_untracked=True)
     services = rulebook.procedure.services
     try:
@@ -310,8 +298,8 @@ def _try_checks(workspace: Workspace, rulebook: Rulebook, log: _Unrecorded) -> I
         return
     for service in services:
         yield Diagnosis(f"service {service.name}", "ok", f"{programs_of(services).get(service.name, 'it')} starts")
-    if log.notes:
-        yield Diagnosis("dependencies", "warn", "\n".join(log.notes))
+    if notes:
+        yield Diagnosis("dependencies", "warn", "\n".join(notes))
     for check in rulebook.checks:
         yield _diagnose(check, runs[check.name], workspace)
     if app := rulebook.procedure.app:

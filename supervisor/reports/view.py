@@ -286,10 +286,8 @@ class TaskView:
 
 
 def picture_state(picture: Picture) -> str:
-    if not picture.after:
-        return "did not open"
-    if picture.errors:
-        return "broken"
+    if picture.errors or not picture.after:
+        return "broken" if picture.errors else "not pictured"
     return "unchanged" if picture.before == picture.after else "changed" if picture.before else "new"
 
 

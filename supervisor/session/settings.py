@@ -33,6 +33,7 @@ from ..settings.options import (
 from ..settings.rulebook import Rulebook, read_rulebook
 from ..store.project import Project
 from ..verifier.known_secrets import known_secrets
+from ..verifier.serving import Browser
 from ..workspace.services import programs_of
 
 MAX_TASK_BYTES = 24 * 1024
@@ -157,6 +158,8 @@ def _with_defaults(asked: Options, config: Config, rulebook: Rulebook, root: Pat
     options = layered(layered(own, config.options._replace(require=required)), asked)
     check_options(options, root)
     programs_of(procedure.services)  # or says what to install
+    if procedure.app and not options.no_commit:
+        Browser(options.browser)
     return options
 
 

@@ -6,9 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import reduce
-from typing import NamedTuple
 
-from ...rules import events
 from ...rules.formats.procedure import Check
 from ...rules.task import Task
 from ...rules.verdict.claim import Claim
@@ -21,6 +19,7 @@ from ..settings.options import Options, layered, load_config, remembered
 from ..settings.rulebook import read_rulebook
 from ..store.project import Project, TaskFolder
 from ..verifier.case import Case
+from ..verifier.installer import Unrecorded
 from ..verifier.known_secrets import known_to
 from ..verifier.runner import Runner
 from ..verifier.serving import Server
@@ -29,15 +28,6 @@ from ..workspace.export import changes
 from ..workspace.repository import repository_of
 from ..workspace.workspace import Workspace
 from .work import handed_over, workspace_of
-
-
-class _Printed(NamedTuple):
-    mask: Callable[[str], str]
-    say: Callable[[str], None]
-
-    def record(self, body: events.Body) -> None:
-        if isinstance(body, events.Note):
-            self.say(self.mask(body.text))
 
 
 def preview(project: Project, found: Task | Stack, port: int, say: Callable[[str], None]) -> None:
@@ -51,7 +41,7 @@ def preview(project: Project, found: Task | Stack, port: int, say: Callable[[str
     folder.environments = project.folder("").environments
     workspace = Workspace(repository, folder, _options(project, tasks))
     workspace.ignored = repository.state().ignored
-    log = _Printed(Masker(known_to(workspace)).text, say)
+    log = Unrecorded(Masker(known_to(workspace)).text, say, lambda what: say(f"Running {what}"))
     runner = Runner(workspace, rulebook, log, threading.Event())
     with ExitStack() as stack:
         stack.callback(remove_tree, folder.root.parent)

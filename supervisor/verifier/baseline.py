@@ -22,7 +22,7 @@ from ...sandbox.environment import allowed_variables, installation
 from ...sandbox.linux.host import KERNEL_FOLDERS, listening_ports
 from .. import VERSION
 from ..base.errors import UsageError
-from ..base.files import locked, write_atomically
+from ..base.files import keep_among, locked
 from ..settings.rulebook import Folder
 from ..workspace import carry
 from ..workspace.checkout import dependencies
@@ -119,11 +119,7 @@ def _store(runner: Runner, commit: str, runs: Mapping[str, CheckRun]) -> None:
     needed = [runs[check.name] for check in runner.all_checks if not check.optional]
     if any(cannot_start(run) or is_inconclusive(run) or run.signs for run in needed):
         return
-    with suppress(OSError):
-        (file := _file(runner, commit)).parent.mkdir(exist_ok=True)
-        write_atomically(file, json.dumps(runs).encode())
-        for old in sorted(file.parent.iterdir(), key=os.path.getmtime)[:-50]:
-            old.unlink()
+    keep_among(50, _file(runner, commit), json.dumps(runs).encode())
 
 
 def run_on_base(runner: Runner, base: str, checks: Sequence[Check]) -> dict[str, CheckRun]:

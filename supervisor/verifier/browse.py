@@ -26,6 +26,7 @@ _PATIENCE = 90  # seconds for a page and its code, which a development server co
 _FOR_TEXT = 20
 _FOR_DATA = 10  # since a page may poll for ever
 _MOST_SHOTS = 4  # of a page that does not stand still
+_TEXT = "() => document.body ? document.body.innerText.trim() : document.contentType"
 _CODE, _DATA = ("document", "script", "stylesheet"), ("fetch", "xhr")
 
 
@@ -42,10 +43,10 @@ def browser(program: str, url: str) -> Iterator[BrowserContext]:
 
 
 def visit(context: BrowserContext, url: str, path: str) -> tuple[list[Any], bytes]:
-    """Its status, server errors, exceptions and what it lacks; and its picture."""
+    """Its status, server errors, exceptions, what it lacks and its text; and its picture."""
     from playwright.sync_api import Error
 
-    page, pending, picture, status = context.new_page(), set[Any](), b"", None
+    page, pending, picture, status, text = context.new_page(), set[Any](), b"", None, ""
     server_errors, exceptions, lacks = list[str](), list[str](), list[str]()
 
     def failed(request: Request) -> None:
@@ -60,7 +61,8 @@ def visit(context: BrowserContext, url: str, path: str) -> tuple[list[Any], byte
         address = urlsplit(response.url)
         if response.request.resource_type in _DATA:  # one whose body nobody reads never finishes
             pending.discard(response.request)
-        if address.port == urlsplit(url).port and response.status >= 500:
+        is_error = response.status >= 500 or (response.status == 404 and response.request.resource_type == "script")
+        if address.port == urlsplit(url).port and is_error:
             server_errors.append(f"{response.request.method} {address.path} answers {response.status}")
         elif response.status in (403, 502):  # as the sandbox's proxy refuses
             failed(response.request)
@@ -77,12 +79,14 @@ def visit(context: BrowserContext, url: str, path: str) -> tuple[list[Any], byte
     try:
         response = page.goto(url + path, wait_until="domcontentloaded")
         status, picture = response and response.status, _once_still(page, pending)
+        text = page.evaluate(_TEXT)[:1_000_000]
     except Error as error:
-        exceptions.append(f"it does not open: {error.message.splitlines()[0]}")
+        if "Download is starting" not in error.message:
+            exceptions.append(f"it does not open: {error.message.splitlines()[0].removeprefix('Page.goto: ')}")
     found = (server_errors, exceptions, lacks)
     texts = [[one.replace(url, "")[:2000] for one in dict.fromkeys(some)][:50] for some in found]
     page.close()
-    return [status, *texts], picture
+    return [status, *texts, text], picture
 
 
 def _once_still(page: Page, pending: set[Any]) -> bytes:
@@ -90,7 +94,7 @@ def _once_still(page: Page, pending: set[Any]) -> bytes:
 
     # An application that starts a worker, or reads its storage, is blank and silent meanwhile.
     with suppress(TimeoutError):
-        page.wait_for_function("() => document.body?.innerText.trim() !== ''", timeout=_FOR_TEXT * 1000, polling=200)
+        page.wait_for_function(_TEXT, timeout=_FOR_TEXT * 1000, polling=200)
     began, shots, recent = time.monotonic(), list[bytes](), list[Any]()
     page.on("request", lambda request: recent.append(request))
     area: Any = {"x": 0, "y": 0, "width": _WIDTH, "height": _TALLEST}

@@ -62,6 +62,20 @@ class Log(Protocol):
     def record(self, body: events.Body) -> object: ...
 
 
+class Unrecorded(NamedTuple):
+    """For runs that belong to no task."""
+
+    mask: Callable[[str], str]
+    note: Callable[[str], None]
+    running: Callable[[str], None]
+
+    def record(self, body: events.Body) -> None:
+        if isinstance(body, events.Note):
+            self.note(self.mask(body.text))
+        elif isinstance(body, events.Check) and body.state == "running":
+            self.running("the setup" if body.name == "setup" else f"check {body.name}")
+
+
 class CommitFiles(Folder):
     """A commit's files. Its links are followed only within it."""
 

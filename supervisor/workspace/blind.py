@@ -14,6 +14,7 @@ from ...sandbox.files import read_inside, remove_tree, write_inside
 from ...sandbox.policy import Mount, Network, Policy
 from ..base.files import read_or_empty
 from ..store.project import TaskFolder
+from .carry import is_plain_folder
 from .checkout import bring_dependencies, check_out, installed
 from .export import changes
 from .git import NO_USER_CONFIG, Git, nul_separated
@@ -76,8 +77,11 @@ class BlindWorkspace(Workspace):
 
     def equip(self, install: Callable[[Path], list[str]]) -> None:
         """`install` lays in the dependency folders that stand in for the user's, and names them."""
-        checkout = self.folder.workspace
-        self._dependencies = bring_dependencies(self, checkout, will_change=False, but=install(checkout))
+        checkout, root = self.folder.workspace, self.repository.root
+        laid = install(checkout)
+        # Each phase would otherwise wait for a copy to be made, and to be removed.
+        own = [p for p in installed(self) if self.can_mount_dependencies and p not in laid and is_plain_folder(root, p)]
+        self._dependencies = [*bring_dependencies(self, checkout, False, [*laid, *own]), *self.mount_in(own, checkout)]
 
     def edits(self) -> tuple[tuple[tuple[str, bytes, int], ...], tuple[str, ...]]:
         """The files that the checker has written into its copy of the base, and those that it has removed."""

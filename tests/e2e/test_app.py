@@ -46,7 +46,7 @@ def with_site(scratch, settings=APP):
 
 # The page is blank and silent for a while, as one that starts a service worker is.
 LATE = 'setTimeout(() => { document.body.append("Cart"); fetch("/api/cart"); cart.total() }, 2500)'
-BREAK = f"echo '<body><script>{LATE}</script>' > index.html"
+BREAK = f"echo '<body><script src=gone.js></script><script>{LATE}</script>' > index.html"
 
 
 @pytest.mark.long
@@ -59,7 +59,11 @@ def test_a_broken_page_goes_back_and_the_mended_one_lands_with_its_pictures():
         """
         result = with_site(site).run(script, "--serial", expect=0, timeout=280)
         broken, mended = site.events("verification")[0], site.task()["evidence"]
-        errors = ["GET /api/cart answers 500", "uncaught ReferenceError: cart is not defined"]
+        errors = [
+            "GET /gone.js answers 404",
+            "GET /api/cart answers 500",
+            "uncaught ReferenceError: cart is not defined",
+        ]
         assert (broken["outcome"], [one["errors"] for one in broken["pictures"]]) == ("failed", [errors, [], []])
         assert "no such table: cart" in result.output
         home, account, sale = mended["pictures"]
@@ -89,9 +93,19 @@ def test_a_hidden_test_confirms_what_is_only_visible_on_a_page_that_the_agent_ad
     assert picture["page"] == "/" and picture["before"] != picture["after"]
 
 
+@pytest.mark.long
+def test_a_blank_page_needs_review_a_download_is_no_error_and_a_secret_is_not_pictured(scratch):
+    with_site(scratch, 'app: {run: "env > env.txt; python3 server.py {port}", pages: [/, /list.zip, /env.txt]}')
+    script = "echo '<h1 id=a>Wait</h1><script>setTimeout(() => a.remove(), 500)</script>' > index.html"
+    flags, env = ["--serial", "--env=SHOP_TOKEN"], {"SHOP_TOKEN": "q8Zr2LmX9vTb41KpWc7N"}
+    result = scratch.run(f"{script}; echo zip > list.zip; {FINISH}", *flags, env=env, timeout=280)
+    assert (result.task["status"], result.task["reason"]) == ("needs-review", "app: / is now blank")
+    assert [bool(one["after"]) for one in scratch.task()["evidence"]["pictures"]] == [True, False, False]
+
+
 def test_a_missing_browser_is_told_before_the_agent_starts_and_by_doctor(scratch):
     result = with_site(scratch).run("true", "--browser=/no/chrome", expect=3)
-    assert "/no/chrome is no program. Install Chromium" in result.output and not scratch.events("launched")
+    assert "/no/chrome is no program. Install Chromium" in result.output and "Task created" not in result.output
     output = scratch.hguard("doctor", "--browser=/bin/false", expect=1).output
     assert "false does not work in the sandbox. Install Chromium" in output
 

@@ -8,6 +8,7 @@ import signal
 import psutil
 import pytest
 
+from hguard.sandbox.backend import choose_backend
 from support.checkers import (
     APPLES,
     FRUIT,
@@ -359,3 +360,14 @@ def is_alive(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_the_checker_has_the_dependencies_without_a_copy_where_they_can_be_mounted(scratch):
+    specify = (
+        f"cat node_modules/a && grep -o '/node_modules ' /proc/mounts; echo mine > node_modules/a\n{wants('apples')}"
+    )
+    with_fruit(scratch, {".gitignore": "node_modules\n"}, specify=specify).write({"node_modules/a": "installed\n"})
+    check(scratch, f"{APPLES}; {FINISH}", expect=0)
+    said = printed_by_the_checker(scratch)[0]
+    assert "installed" in said and ("/node_modules" in said) == choose_backend(None).has_scratch_mounts
+    assert scratch.read("node_modules/a") == "installed\n"

@@ -5,7 +5,8 @@ from hguard.rules.ecosystems.commands import serving_command
 from hguard.rules.verdict.pages import Tour, Visit, judge_pages
 from hguard.supervisor.settings.rulebook import Folder
 
-FINE, ABSENT = Visit(200, png=b"a"), Visit(404, png=b"404")
+FINE, ABSENT = Visit(200, png=b"a"), Visit(404)
+BLANK = FINE._replace(has_text=False)
 CDN, TRACKER = "https://cdn.example/chart.js", "https://tracker.example/t.js"
 DOWN = Tour({}, "its command ends with exit code 1", "ImportError")
 
@@ -22,7 +23,10 @@ def tour(*visits):
     ("before", "after", "level", "words"),
     [
         (tour(FINE, FINE), tour(FINE, Visit(200, png=b"b")), "pass", "2 pages opened with no new error"),
-        (tour(ABSENT, FINE), tour(FINE, ABSENT), "pass", "; /b is not found"),
+        (tour(ABSENT, ABSENT), tour(FINE, ABSENT), "pass", "; /b is not found"),
+        (tour(FINE, FINE), tour(FINE, ABSENT), "review", "/b is not found"),
+        (tour(FINE), tour(BLANK), "review", "/ is now blank"),
+        (tour(BLANK, ABSENT), tour(BLANK, BLANK), "pass", "no new"),
         (tour(FINE), tour(throws()), "fail", "/: uncaught ReferenceError: Chart"),
         (tour(FINE), tour(Visit(500, ["GET / answers 500"])), "fail", "/: GET / answers 500"),
         (
@@ -34,13 +38,16 @@ def tour(*visits):
         (tour(throws("old")), tour(throws("new")), "fail", "/: new"),
         (tour(throws(), ABSENT), tour(throws(), throws()), "pass", "no new"),
         (tour(throws(), FINE), tour(throws(), throws()), "fail", "/b: uncaught"),
-        (tour(FINE), tour(throws(lacks=[CDN])), "pass", f"not judged, for want of {CDN}"),
-        (tour(throws("no $", [CDN])), tour(throws(lacks=[CDN])), "pass", "not judged"),
+        (tour(FINE), tour(throws(lacks=[CDN])), "review", f"perhaps for want of {CDN}"),
+        (tour(FINE), tour(FINE._replace(lacks=[CDN])), "pass", "no new"),
+        (tour(throws(lacks=[CDN])), tour(throws(lacks=[CDN])), "pass", "no new"),
+        (tour(throws("no $", [CDN])), tour(throws(lacks=[CDN])), "review", "--allow-host"),
         (tour(FINE._replace(lacks=[TRACKER])), tour(throws(lacks=[TRACKER])), "fail", "Chart"),
         (tour(FINE), tour(Visit(200, ["GET /api answers 502"], lacks=[CDN])), "fail", "502"),
         (tour(FINE), DOWN, "fail", "no longer starts: its command ends"),
-        (DOWN, DOWN, "note", "As on the base"),
-        (DOWN, tour(throws()), "note", "did not start on the base"),
+        (DOWN, DOWN, "review", "As on the base"),
+        (DOWN, tour(throws()), "review", "the base does not start"),
+        (DOWN, tour(FINE), "pass", "no new"),
     ],
 )
 def test_only_what_the_work_broke_fails_it(before, after, level, words):

@@ -1,6 +1,5 @@
 """Opens the application's pages, on the base and on the commit. The browser has a sandbox without the work's code."""
 
-import os
 import socket
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -15,11 +14,11 @@ from ....rules.formats.procedure import App, Check
 from ....rules.text import one_line
 from ....rules.verdict.checks import helpful_part
 from ....rules.verdict.contract import concerned, judge_not_run
-from ....rules.verdict.pages import Tour, Visit, base_warnings, judge_pages, new_errors
+from ....rules.verdict.pages import ABSENT, Tour, Visit, base_warnings, judge_pages, new_errors
 from ....sandbox.policy import Network
 from ....sandbox.process import run
 from ...base.errors import Cancelled, MachineError, UsageError
-from ...base.files import locked, read_or_empty, write_atomically
+from ...base.files import keep_among, locked, read_or_empty, write_atomically
 from ..case import Case, Found, Stage
 from ..runner import File, Needs, Runner
 from ..serving import COMMAND, REMEDY, Browser, Server
@@ -40,10 +39,10 @@ def app(case: Case, so_far: Found) -> Found:
     before = base_tour(runner, settings, case.claim.base)
     after = _tour(runner, settings, case.commit, "change", contract.needs(), outputs := case.outputs())
     if not (outputs or after.failure):  # the next task of a night starts from here
-        _keep(_file(runner, settings, case.commit), after)
+        keep_among(_TOURS_KEPT, _file(runner, settings, case.commit), msgpack.encode(after))
     folder, pictures = case.workspace.folder.pictures, []
     for page in settings.pages:
-        files = (_saved(folder, tour.visits.get(page, Visit()).picture) for tour in (before, after))
+        files = (_saved(folder, tour.visits.get(page, Visit()).png) for tour in (before, after))
         errors = [one_line(error.partition("\n")[0], 300) for error in new_errors(page, before, after)]
         pictures.append(events.Picture(page, next(files), next(files), errors))
     return Found([judge_pages(before, after)], pictures=pictures)
@@ -76,7 +75,7 @@ def base_tour(runner: Runner, settings: App, base: str) -> Tour:
             if kept.failure or {*settings.pages} <= kept.visits.keys():
                 return kept
         tour = _tour(runner, settings, base, "base", Needs(), ())
-        _keep(failure if tour.failure else file, tour)
+        keep_among(_TOURS_KEPT, failure if tour.failure else file, msgpack.encode(tour))
         return tour
 
 
@@ -86,14 +85,6 @@ def _file(runner: Runner, settings: App, commit: str) -> Path:
     around = runner.surroundings or workspace.folder.root, procedure.setup, procedure.services
     seen = around, workspace.options.browser, settings.run, workspace.imports.tree(commit)
     return workspace.folder.root.with_name("tours") / sha256(ascii(seen).encode()).hexdigest()
-
-
-def _keep(file: Path, tour: Tour) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(file, msgpack.encode(tour))
-    with suppress(FileNotFoundError):
-        for old in sorted(file.parent.iterdir(), key=os.path.getmtime)[:-_TOURS_KEPT]:
-            old.unlink()
 
 
 def _saved(folder: Path, png: bytes) -> str | None:
@@ -117,7 +108,7 @@ def _tour(
         with Server(runner, checkout, port) as server:
             failure = server.wait_to_listen()
             visits = _open(runner, browser, server, () if failure else settings.pages)  # which tries the browser
-    is_sound = not failure and not any(visit.server_errors or visit.exceptions for visit in visits.values())
+    is_sound = not failure and not any(visit.errors for visit in visits.values())
     runner.log.record(events.Check("app", purpose, "passed" if is_sound else "failed"))
     return Tour(visits, failure, helpful_part(runner.log.mask(server.output)), server.launch.exit_code() in (126, 127))
 
@@ -144,8 +135,10 @@ def _open(runner: Runner, browser: Browser, server: Server, pages: Sequence[str]
 
 
 def _read(stem: Path, runner: Runner) -> Visit | None:
-    if not (text := read_or_empty(stem.with_suffix(".json"))):
+    if not (found := read_or_empty(stem.with_suffix(".json"))):
         return None
-    status, *texts = json.decode(text)
+    status, *texts, shown = json.decode(found)
     server_errors, exceptions, lacks = ([*map(runner.log.mask, some)] for some in texts)
-    return Visit(status, server_errors, exceptions, lacks, stem.with_suffix(".png").read_bytes())
+    # A framework's page for an error may list the whole environment, and reports are passed on.
+    png = stem.with_suffix(".png").read_bytes() if status not in ABSENT and runner.log.mask(shown) == shown else b""
+    return Visit(status, server_errors, exceptions, lacks, png, bool(shown))
