@@ -94,7 +94,7 @@ def load_yaml(text: str, file: str, first_line: int = 1) -> Node:
         ]
     except yaml.MarkedYAMLError as error:
         line = first_line + error.problem_mark.line if error.problem_mark else None
-        hint = pasting_hint(text, "Indent with spaces, and quote text that holds a colon.")
+        hint = pasting_hint(text, "Indent with spaces, and quote text that holds a colon or a brace.")
         raise BadFile(file, f"this is not valid YAML ({one_line(str(error.problem))}). {hint}", line) from None
     except BadFile:
         raise

@@ -223,11 +223,10 @@ def concerned(checks: Sequence[Check], changed: Collection[str], altered: Collec
     def is_of_one_check(path: str) -> bool:
         return is_only_a_test(path, base.scripts) and any(runs_tests(one) and touches(one, [path]) for one in checks)
 
-    if not any(check.paths for check in checks):
-        return list(checks)
     if any(is_manifest(path) or names_dependencies(path) for path in changed) or not all(map(is_of_one_check, altered)):
         return list(checks)
-    return [check for check in checks if not check.paths or touches(check, changed)]
+    # A misspelt or renamed folder must not turn a check off.
+    return [check for check in checks if not check.paths or touches(check, changed) or not touches(check, base.paths)]
 
 
 def judge_not_run(untouched: Sequence[str], waiting: Sequence[str]) -> list[Finding]:

@@ -363,11 +363,10 @@ def is_alive(process):
 
 
 def test_the_checker_has_the_dependencies_without_a_copy_where_they_can_be_mounted(scratch):
-    specify = (
-        f"cat node_modules/a && grep -o '/node_modules ' /proc/mounts; echo mine > node_modules/a\n{wants('apples')}"
-    )
-    with_fruit(scratch, {".gitignore": "node_modules\n"}, specify=specify).write({"node_modules/a": "installed\n"})
+    looks = "cd node_modules; cat a; echo mine > a && cat a; grep -o '/node_modules ' /proc/mounts; cd ..\n"
+    with_fruit(scratch, {".gitignore": "node_modules\n"}, specify=looks + wants("apples"))
+    scratch.write({"node_modules/a": "installed\n"})
     check(scratch, f"{APPLES}; {FINISH}", expect=0)
     said = printed_by_the_checker(scratch)[0]
-    assert "installed" in said and ("/node_modules" in said) == choose_backend(None).has_scratch_mounts
-    assert scratch.read("node_modules/a") == "installed\n"
+    assert "installed\nmine" in said and scratch.read("node_modules/a") == "installed\n"
+    assert ("/node_modules" in said) == choose_backend(None).has_scratch_mounts

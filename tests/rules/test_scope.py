@@ -8,7 +8,12 @@ CHECKS = [
     Check("web", "vitest {junit}", paths=("web/", "*.css")),
     Check("spelling", "codespell", kind="lint", paths=("docs/", "scripts/", "/tests/")),
 ]
-BASE = Base((), lambda path: None, links={"api/shared": "common"}, scripts={"scripts/check.sh"})
+BASE = Base(
+    ("api/a.py", "web/a.js", "docs/a.md"),
+    lambda path: None,
+    links={"api/shared": "common"},
+    scripts={"scripts/check.sh"},
+)
 ALL = "api web spelling"
 
 
@@ -38,3 +43,8 @@ def test_which_checks_a_change_concerns(changed, names):
         *names.split(),
         "always",
     ]
+
+
+def test_paths_that_name_nothing_do_not_turn_a_check_off():
+    misspelt = Check("api", "pytest", paths=("apo/",))
+    assert concerned([misspelt], ["api/a.py"], [], BASE) == [misspelt]
