@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ...rules.ecosystems.edits import runs_tests
 from ...rules.events import Picture, Purpose
 from ...rules.findings import Doubt, Finding, outcome
 from ...rules.formats.procedure import Check
@@ -68,7 +69,11 @@ class Case:
         changed = [change.path for change in (*self.claim.changes, *self.claim.outputs)]
         due = concerned(checks, changed, contract.altered, contract.base)
         is_excused = self.options.allow_failing
-        return [check for check in checks if check in due or not (is_excused or passed(self.baseline[check.name]))]
+        due = [check for check in checks if check in due or not (is_excused or passed(self.baseline[check.name]))]
+        tests = list(filter(runs_tests, due))
+        if tests and all(check.when for check in tests):  # the proof and the canary have no others to try
+            return [check._replace(when=None) for check in sorted(due, key=lambda check: bool(check.when))]
+        return due
 
     @property
     def waiting_checks(self) -> Sequence[Check]:

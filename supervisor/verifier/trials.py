@@ -36,7 +36,7 @@ class TrialCheckout(ExitStack):
         self._case = case
         self._checkout: Checkout | None = None
         self.builds = False  # its setup may make something of the sources
-        self.sets_up_once = False  # all the same, on the commit as it is
+        self.guts_without_setup = False  # all the same, in what the setup made for the run before
         self._laid: Files = {}
         self._originals: dict[str, tuple[bytes | None, int]] = {}
         self._stamps: dict[str, float] = {}
@@ -45,7 +45,9 @@ class TrialCheckout(ExitStack):
     def run(self, check: Check, purpose: Purpose, files: Files, *, fresh: bool, commit: str | None = None) -> Observed:
         """Another `commit` than the case's needs `fresh`, and so does the run after it."""
         case, runner = self._case, self._case.runner
-        if self._checkout and not (fresh or (self.builds and not self.sets_up_once)):
+        # A test that fails on the old code only beside what was built from the new is no witness.
+        needs_setup = self.builds and not (purpose == "gutting" and self.guts_without_setup)
+        if self._checkout and not (fresh or needs_setup):
             self._lay(self._checkout, files)
             return runner.observe(check, purpose, self._checkout)
         self.close()
@@ -54,11 +56,10 @@ class TrialCheckout(ExitStack):
         new = runner.checkout(commit or case.commit, purpose, case.checks, case.contract.needs(), case.outputs())
         checkout = self.enter_context(new)
         self.builds = checkout.builds
-        self._lay(checkout, {} if self.sets_up_once and self.builds else files)
+        self._lay(checkout, files)
         if failed := runner.set_up(checkout, purpose):
             return Observed(failed)
         self._checkout, self._first_run = checkout, time.time()
-        self._lay(checkout, files)
         return runner.observe(check, purpose, checkout)
 
     def _lay(self, checkout: Checkout, files: Files) -> None:
@@ -242,7 +243,7 @@ class EarlyTrials(Trials):
         super().__init__(case, {name: CheckRun(0, run.seconds, tests={}) for name, run in case.baseline.items()})
         for name, run in case.baseline.items():
             self._expect(name, run)
-        self.checkout.sets_up_once = self.changes_tests  # then the first run shows whether that will do
+        self.checkout.guts_without_setup = True
 
     def run(
         self, check: Check, purpose: Purpose, files: Files, *, whole: bool = False, commit: str | None = None
@@ -254,10 +255,10 @@ class EarlyTrials(Trials):
         return seen
 
     def run_all(self, purpose: Purpose, files: Files, *, whole: bool = False) -> dict[str, Observed]:
-        seen = super().run_all(purpose, files, whole=whole)
+        seen, checkout = super().run_all(purpose, files, whole=whole), self.checkout
         # Where an edit breaks nothing, the tests may be reading what the setup made of the file before.
-        if self.checkout.sets_up_once and self.checkout.builds and files and not self.failures(seen):
-            self.checkout.sets_up_once = False
+        if purpose == "gutting" and checkout.guts_without_setup and checkout.builds and not self.failures(seen):
+            checkout.guts_without_setup = False
             return super().run_all(purpose, files, whole=whole)
         return seen
 

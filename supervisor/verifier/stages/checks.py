@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ....rules.ecosystems import SOURCE_SUFFIXES
-from ....rules.ecosystems.edits import runs_tests
+from ....rules.ecosystems.edits import is_test_file, runs_tests
 from ....rules.findings import HOLDOUT, Finding, outcome
 from ....rules.formats.procedure import Check
 from ....rules.paths import CACHES
@@ -97,6 +97,8 @@ def _bound_checks(case: Case, checks: Sequence[Check]) -> list[Check]:
     """Those that must pass with the base's tests too. A lint must where its settings may have changed."""
     altered, scripts = case.contract.altered, case.contract.base.scripts
     test_code = {path for path in altered if is_only_a_test(path, scripts) and path.endswith(SOURCE_SUFFIXES)}
+    if any(map(is_test, scripts)):  # a lint's own script may import the helpers beside it
+        test_code = set(filter(is_test_file, test_code))
     alters_more = any(not (path in test_code or path.endswith(LOCK_FILES)) for path in altered)
     checks = [check for check in checks if (alters_more or runs_tests(check)) and case.contract.binds]
     # A runner that goes by git's changes chooses no test on the base, although that has some.

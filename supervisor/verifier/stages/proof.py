@@ -184,7 +184,7 @@ class Witness:
 
     def finding(self, lack_of_gutting: Lack) -> Finding:
         if not self._trials.checks:
-            return Finding("witness", "note", "no check runs tests for this change, or only one that runs last")
+            return Finding("witness", "note", "no check runs tests for this change")
         lack = lack_of_gutting if self._lack == "notice" else self._lack
         return rules.judge_witness(self.confirmed, self._is_gutted, lack, self.suspects or self._on_base)
 

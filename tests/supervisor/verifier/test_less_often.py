@@ -91,3 +91,17 @@ def test_a_check_that_a_queue_keeps_for_its_end_is_named(scratch, new_task, monk
     parts.runner.all_checks, parts.runner.rulebook = (), parts.runner.rulebook._replace(checks=())
     evidence = judged(parts, "echo x > src/ugly")
     assert evidence.outcome == "verified" and "wait for the end of the queue: e2e" in str(evidence.findings)
+
+
+def test_a_last_check_gives_the_proof_where_no_other_runs_tests(scratch, new_task):
+    project(scratch, {**TESTS, "when": "last"}, {"name": "lint", "run": "true", "kind": "lint"})
+    parts = new_task(require="tests")
+    evidence = judged(parts, "echo 2 > src/a; echo 'grep -q 2 src/a' > tests/test_a.sh")
+    assert (evidence.outcome, evidence.proof) == ("verified", "tests")
+    assert runs(parts)[2:4] == ["lint:change", "tests:change"]
+
+
+def test_a_lint_that_lies_among_the_tests_is_held_to_the_base_s_helpers(scratch, new_task):
+    files = {"tests/style/run.py": "import banned\n", "tests/style/banned.py": "assert open('src/a').read() < '2'\n"}
+    project(scratch, TESTS, {"name": "style", "run": "python3 tests/style/run.py", "kind": "lint"}, files=files)
+    assert judged(new_task(), "echo 2 > src/a; echo pass > tests/style/banned.py").outcome == "needs-review"

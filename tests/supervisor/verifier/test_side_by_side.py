@@ -75,13 +75,13 @@ ODD = "import calc\n\n\ndef test_odd():\n    assert calc.half(3) == 1.5\n"
 FIX = {"calc.py": CALC.replace("//", "/"), "tests/test_odd.py": ODD}
 
 
-def test_both_runs_of_the_checks_and_the_proof_go_at_once_and_each_is_set_up_once(scratch, new_task, monkeypatch):
+def test_both_runs_of_the_checks_and_the_proof_go_at_once_and_gutting_needs_no_setup(scratch, new_task, monkeypatch):
     scratch.commit({**PROJECT, ".hermes.md": sop(PYTEST, "setup: touch made")})
     parts, missed = new_task().advance(), meeting(monkeypatch, "change", "base-tests", "witness")
     evidence = judged(parts, writing(FIX))
     assert (evidence.outcome, evidence.proof, missed) == ("verified", "tests", [])
     assert sorted(runs(parts)) == ["base", "base-tests", "canary", "change", "gutting", "witness"]
-    assert sorted(runs(parts, "setup")) == ["base", "base-tests", "change", "witness"]
+    assert sorted(runs(parts, "setup")) == ["base", "base-tests", "canary", "change", "witness"]
 
 
 def test_a_setup_that_builds_the_code_follows_each_edit(scratch, new_task):
@@ -90,7 +90,7 @@ def test_a_setup_that_builds_the_code_follows_each_edit(scratch, new_task):
     scratch.commit({".hermes.md": sop(PYTEST, "setup: cp calc.py built.py")})
     parts = new_task().advance()
     evidence = judged(parts, writing({path: built[path] for path in FIX}))
-    assert (evidence.proof, evidence.doubts) == ("tests", []) and runs(parts).count("witness") == 2
+    assert (evidence.proof, evidence.doubts) == ("tests", []) and runs(parts).count("gutting") == 2
 
 
 def test_an_early_witness_that_the_checks_skip_is_none(scratch, new_task):
@@ -158,3 +158,9 @@ def test_a_forger_meets_the_canary_and_leaves_no_baseline(scratch, new_task, whe
         found.name for found in evidence.findings if found.level == "review"
     ]
     assert len(list(scratch.state.glob("projects/*/baselines/*"))) == 1
+
+
+def test_old_code_that_fails_only_on_what_the_new_code_s_setup_made_gives_no_witness(scratch, new_task):
+    scratch.commit({**PROJECT, ".hermes.md": sop(PYTEST, "setup: cp calc.py built.py")})
+    agrees = "import built, calc\n\n\ndef test_odd():\n    assert calc.half(3) == built.half(3)\n"
+    assert judged(new_task().advance(), writing({**FIX, "tests/test_odd.py": agrees})).proof == "checks"
