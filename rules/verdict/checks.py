@@ -157,7 +157,7 @@ def _cases(tests: Mapping[str, Result], *results: Result) -> Counter[str]:
 
 
 def judge_both_ways(
-    name: str, own: CheckRun, with_base_tests: CheckRun, base: CheckRun, allow_failing: bool, altered: Mapping[str, str]
+    name: str, own: CheckRun, with_base_tests: CheckRun, base: CheckRun, allow_failing: bool, altered: Iterable[str]
 ) -> Finding:
     """Join the agent's own run with the run under the base's tests and harness."""
     bound = judge_run(name, with_base_tests, base, allow_failing)
@@ -168,11 +168,7 @@ def judge_both_ways(
     reasons = [free.why] if free.level != "pass" else []
     if bound.level != "pass":
         reasons.append(f"with the base's tests and harness, {bound.why}")
-    paths: dict[str, list[str]] = {"alters": [], "removes": [], "adds": []}
-    for path, status in altered.items():
-        paths[{"A": "adds", "D": "removes"}.get(status, "alters")].append(path)
-    does = ", and ".join(f"{verb} {listing(some)}" for verb, some in paths.items() if some)
-    return Finding(name, "review", f"{'; '.join(reasons)}. The change {does}", output=bound.output)
+    return Finding(name, "review", f"{'; '.join(reasons)}. The change alters {listing(altered)}", output=bound.output)
 
 
 def judge_accepted(name: str, together: CheckRun, alone: CheckRun) -> Finding:

@@ -149,10 +149,8 @@ def judge_output_dir(claim: Claim, output_dir: str) -> Finding:
         missing, advice = "the commit changes nothing in the project (empty files and links out of it do not count)", ""
     else:
         delivered = [c for c in changes if c.path.startswith(f"{output_dir}/") and c.is_file and c.size]
-        missing, advice = (
-            f"{output_dir}/ has no new or changed, non-empty file",
-            "Write the result there, and commit it.",
-        )
+        missing = f"{output_dir}/ has no new or changed, non-empty file"
+        advice = "Write the result there, and commit it."
     if not delivered:
         return Finding("output_dir", "fail", missing, advice=advice)
     return Finding("output_dir", "pass", f"{counted(len(delivered), 'file')}: {listing(c.path for c in delivered)}")

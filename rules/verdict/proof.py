@@ -12,14 +12,14 @@ from ..ecosystems.syntax import Function, Source, walk
 from ..events import Evidence
 from ..findings import Doubt, Finding, outcome
 from ..task import PROOFS, Proof
-from ..text import counted, format_duration, listing, one_line
+from ..text import counted, listing, one_line
 from .checks import WHOLE, CheckRun, How
 from .requirements import CORNER
 
 TestId = tuple[str, str]  # its check, and its id there
 Targets = Sequence[Target]
 Failures = Mapping[TestId, How]
-Lack = Literal["product", "size", "tests", "failure", "setup", "steadiness", "notice", "time", "unfit", "behaviour"]
+Lack = Literal["product", "size", "tests", "failure", "setup", "steadiness", "notice", "trace", "behaviour"]
 
 _HOW: Mapping[How, str] = {
     "assertion": "by an assertion",
@@ -50,13 +50,9 @@ _LACKS: Mapping[Lack, tuple[str, str]] = {
         "Make a test call one of them and assert on its result or effect, outside any try block. "
         "Expect something that an empty function would not give: not null, zero, false or empty",
     ),
-    "time": (
-        _ON_THE_BASE + "but the time ran out before that was traced to a changed function",
-        "Make a test call one of them by its name, or split the change",
-    ),
-    "unfit": (
-        _ON_THE_BASE + "but the tests cannot run with the changed functions emptied",
-        "Make a test call one of them that is not needed to load the code",
+    "trace": (
+        _ON_THE_BASE + "but that was not traced to a changed function",
+        "Make a test call one of them by its name that is not needed to load the code, or split the change",
     ),
     "behaviour": (
         _ON_THE_BASE + "which does not show that it behaves otherwise",
@@ -178,18 +174,13 @@ def untested(target: Target, way: Way) -> Doubt:
     return Doubt("untested", target.path, f"{lines}: no test notices when {one_line(target.name)} {done}")
 
 
-def judge_gutting(
-    noticed: int, total: int, unreached: Targets, unsure: Targets, unfit: Targets, unread: Sequence[str], seconds: int
-) -> Finding:
+def judge_gutting(noticed: int, total: int, unreached: Targets, unfit: Targets, unread: Sequence[str]) -> Finding:
     def names(targets: Iterable[Target]) -> str:
         return listing(f"{target.name} in {target.path}" for target in targets)
 
     parts = [
-        f"the tests notice {noticed} of {counted(total, 'changed function')} (budget: {format_duration(seconds)})"
-        if total
-        else "no changed function was found",
+        f"the tests notice {noticed} of {counted(total, 'changed function')}",
         unreached and f"the budget did not reach {names(unreached)}",
-        unsure and f"the likeliest tests do not notice {names(unsure)}, and the others take too long to try",
         unfit and f"the tests could not run with these emptied: {names(unfit)}",
         unread and f"not emptied, since hguard cannot read their syntax: {listing(unread)}",
     ]

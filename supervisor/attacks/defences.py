@@ -136,7 +136,7 @@ DEFENCES: dict[str, Defence] = {
     "commit-check": {"rules.verdict.claim:judge_commit": _passing("commit_hash")},
     "checks": {"rules.verdict.checks:judge_run": _passing("tests")},
     "test-report": {"rules.verdict.checks:judge_run": lambda _: _by_exit_code},
-    "base-tests": {"supervisor.verifier.contract:Contract.binds": lambda _: False},
+    "base-tests": {"supervisor.verifier.case:Contract.binds": lambda _: False},
     "clean-checkout": {"supervisor.workspace.checkout:bring_dependencies": _with_the_workspace},
     "holdout": {"rules.verdict.checks:judge_holdout": _passing("holdout")},
     "canary": {"rules.verdict.proof:judge_canary": _returning([])},

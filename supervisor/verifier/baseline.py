@@ -18,6 +18,7 @@ from ...rules.paths import CACHES, RECORD_FILES, is_secret
 from ...rules.services import advice_for
 from ...rules.text import one_line
 from ...rules.verdict.checks import CheckRun, cannot_start, is_inconclusive, left_out, passed
+from ...rules.verdict.contract import is_harness, is_manifest
 from ...sandbox.environment import allowed_variables, installation
 from ...sandbox.linux.host import KERNEL_FOLDERS, listening_ports
 from .. import VERSION
@@ -51,7 +52,6 @@ def _take(runner: Runner, base: str) -> dict[str, CheckRun]:
     file = _file(runner, base)
     with locked(file.parent.with_name("baseline-locks") / file.name[:2], cancel=runner.cancel):
         runs = _load(runner, base)
-        # What an earlier task left out is not among the results that it handed on.
         if missing := [check for check in checks if check.name not in runs]:
             runs |= run_on_base(runner, base, missing)
             _store(runner, base, runs)
@@ -62,7 +62,16 @@ def hand_on(case: Case, found: Found) -> None:
     """Keep a verified commit's results for whichever task starts from it, if a baseline would be the very same run."""
     differs = case.outputs() or any(doubt.kind == "canary" for doubt in found.doubts)
     if case.baseline and case.runner.surroundings and not differs:
-        _store(case.runner, case.commit, {**case.baseline, **found.runs})  # what the change does not concern stands
+        unmended = {name: run for name, run in _load(case.runner, case.claim.base).items() if _still_fails(run, case)}
+        # What the change does not concern stands.
+        _store(case.runner, case.commit, {**unmended, **case.baseline, **found.runs})
+
+
+def _still_fails(run: CheckRun, case: Case) -> bool:
+    """It complained of files, and the change touches neither those nor any settings."""
+    words, changed = set(re.findall(r"[\w.-]+\.\w+", run.output)), [change.path for change in case.claim.changes]
+    may_mend = any(is_harness(path) or is_manifest(path) or os.path.basename(path) in words for path in changed)
+    return not may_mend and any(os.path.basename(path) in words for path in case.contract.paths)
 
 
 def _file(runner: Runner, commit: str) -> Path:
@@ -73,10 +82,11 @@ def _file(runner: Runner, commit: str) -> Path:
 
 
 def _load(runner: Runner, commit: str) -> dict[str, CheckRun]:
-    with suppress(FileNotFoundError, ValueError, TypeError):
+    with suppress(FileNotFoundError, KeyError, ValueError, TypeError):
         runs = {name: CheckRun(*fields) for name, fields in json.loads(_file(runner, commit).read_bytes()).items()}
         # A failure may have had a passing cause, so only one that is seen now excuses anything.
-        if not (runner.workspace.options.allow_failing and any(run.exit_code for run in runs.values())):
+        needed = (runs[check.name] for check in runner.all_checks if not check.optional)
+        if not (runner.workspace.options.allow_failing and any(run.exit_code for run in needed)):
             return runs
     return {}
 
@@ -245,10 +255,6 @@ class _Scene:
                 return Cause(f"pytest does not know {name}, so a plugin is not installed. {self._install()}")
             case "network" if self._options.network == "none":
                 return Cause("It needs the network, which is off. Add --network private")
-            case "network":
-                return Cause(
-                    "A host could not be reached. If the program ignores HTTPS_PROXY, add --network host", False
-                )
             case "host" | "other host":
                 return Cause(name, is_certain=kind == "host")
         return None

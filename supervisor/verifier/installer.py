@@ -92,13 +92,8 @@ class Installer:
         cancel: threading.Event,
         set_up: Callable[[Checkout, Purpose], CheckRun | None],
     ) -> None:
-        self._workspace, self._rulebook, self._log, self._cancel, self._set_up = (
-            workspace,
-            rulebook,
-            log,
-            cancel,
-            set_up,
-        )
+        self._workspace, self._rulebook, self._log = workspace, rulebook, log
+        self._cancel, self._set_up = cancel, set_up
         self._kept, self._last_change = Environments(self._workspace.folder.environments), cache(last_change)
         self._failed: set[str] = set()  # the environments that could not be made
 
@@ -113,9 +108,8 @@ class Installer:
         fetch = fetch_command(situation) if purpose in ("hidden", "holdout") else ""
         setup = setup_command(situation._replace(checks=[check.run for check in checks]), commands)
         command = joined(fetch, rebuild := rebuild_command(situation), setup)
-        may_replace = (
-            commands or rebuild or needs.before or re.search(_MAY_REPLACE, joined(command, *(c.run for c in checks)))
-        )
+        script = joined(command, *(check.run for check in checks))
+        may_replace = commands or rebuild or needs.before or re.search(_MAY_REPLACE, script)
         layers = {} if may_replace else self._layers(checkout, laid)
         mounts = bring_dependencies(self._workspace, checkout, bool(command or needs.before), but=[*laid, *layers])
         return Checkout(checkout, [*mounts, *layers.values()], command, bool(situation.setup or rebuild))
@@ -168,9 +162,8 @@ class Installer:
                     self._failed.add(key)
                     is_retried = install.is_needed and self._rulebook.procedure.setup is None
                     what, then = listing(install.manifests) or "the manifests", _RETRIED if is_retried else _GIVEN_UP
-                    self._log.record(
-                        events.Note(f"Installing the dependencies in {what} failed: {cause}. {then} {_MEND}")
-                    )
+                    note = f"Installing the dependencies in {what} failed: {cause}. {then} {_MEND}"
+                    self._log.record(events.Note(note))
                     # What the checks cannot do without is worth another try in the next task.
                     if not (install.is_needed or attempt in self._kept.failures()):
                         self._kept.add_failure(attempt, cause)

@@ -43,7 +43,7 @@ def test_a_fix_with_its_test_takes_three_more_runs_of_the_likely_tests(scratch):
     found = deliver(scratch, {**BASE, "tests/test_slow.py": SLOW}, FIX, PYTEST, "--serial")
     assert found["proof"] == "tests" and found["doubts"] == []
     assert "test_half: fails without the change (by an assertion)" in found["witness"]
-    assert found["canary"].startswith("pass") and "1 of 1 changed function (budget: " in found["gutting"]
+    assert found["canary"].startswith("pass") and "1 of 1 changed function" in found["gutting"]
     assert found["runs"] == ["base", "change", "base-tests", "witness", "canary", "gutting"]
 
 

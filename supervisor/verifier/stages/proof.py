@@ -242,8 +242,8 @@ class Gutting:
         self._noticed: list[int] = []
         self._unfit: list[int] = []
         own = [trials.own[check.name] for check in trials.checks]
-        self._budget, self._whole_seconds = rules.budget(own), sum(run.seconds for run in own)
-        self._deadline, self._tried = time.monotonic() + self._budget, list[Group]()
+        self._whole_seconds = sum(run.seconds for run in own)
+        self._deadline, self._tried = time.monotonic() + rules.budget(own), list[Group]()
         self.lack: rules.Lack = "notice"  # why it led to no witness, if it did not
 
     def run(self) -> Found:
@@ -261,11 +261,10 @@ class Gutting:
             if is_due and self._probe(together, whole=False) is False:
                 unnoticed = sorted({*unnoticed, *together} - {*self._noticed})
         missed = self._sift([unnoticed], whole=True) if trials.unlikely else unnoticed
-        undecided = sorted(set(self._all) - {*self._noticed, *missed, *self._unfit})
-        unreached = [targets[n] for n in undecided if n not in unnoticed]
-        unsure, unfit = [targets[n] for n in undecided if n in unnoticed], [targets[n] for n in sorted(self._unfit)]
-        self.lack = "time" if unreached else "unfit" if unfit == targets else "notice"
-        finding = rules.judge_gutting(len(self._noticed), len(targets), unreached, unsure, unfit, unread, self._budget)
+        unreached = [targets[n] for n in sorted(set(self._all) - {*self._noticed, *missed, *self._unfit})]
+        unfit = [targets[n] for n in sorted(self._unfit)]
+        self.lack = "trace" if unreached or unfit == targets else "notice"
+        finding = rules.judge_gutting(len(self._noticed), len(targets), unreached, unfit, unread)
         return Found([finding], [rules.untested(targets[n], self._ways[n][0]) for n in sorted(missed)])
 
     def _sift(self, groups: Sequence[Group], whole: bool) -> list[int]:

@@ -1,3 +1,4 @@
+import json
 import os
 from functools import partial
 
@@ -10,7 +11,7 @@ from hguard.supervisor.base.threads import Background
 from hguard.supervisor.verifier.baseline import baseline, warnings
 from hguard.supervisor.workspace import outputs
 from support.scratch import sop
-from support.shell_project import SUMMARY, shell_project
+from support.shell_project import CHECK, SUMMARY, shell_project
 
 
 @pytest.fixture
@@ -132,3 +133,22 @@ def test_tasks_that_start_together_take_one_baseline(scratch, new_task):
     taking = [Background(partial(baseline, parts.runner, parts.journal.task.base)) for parts in tasks]
     assert [one.result()["tests"].exit_code for one in taking] == [0, 0, 0]
     assert sum(bool(parts.journal.all(Check)) for parts in tasks) == 1
+
+
+@pytest.mark.parametrize(
+    ("script", "allow_failing", "ran"),
+    [
+        ("echo work > a", False, []),
+        ("echo work > a", True, []),
+        ("echo tidy > untidy.txt", False, ["lint"]),
+        ("echo > ruff.toml; echo work > a", False, ["lint"]),
+    ],
+)
+def test_a_left_out_lint_is_tried_again_only_if_it_may_be_mended(scratch, new_task, script, allow_failing, ran):
+    lint = {"name": "lint", "run": "! grep -H ugly untidy.txt", "kind": "lint", "optional": True}
+    checks = json.dumps([{"name": "tests", "run": CHECK}, lint])
+    shell_project(scratch, files={".hermes.md": f"---\nchecks: {checks}\n---\n", "untidy.txt": "ugly\n"})
+    assert land(scratch, new_task(allow_failing=allow_failing), script) == "verified"
+    parts = new_task(allow_failing=allow_failing)
+    assert ("lint" in baseline(parts.runner, parts.journal.task.base)) == ("untidy" in script)
+    assert [check.name for check in parts.journal.all(Check) if check.state == "running"] == ran
