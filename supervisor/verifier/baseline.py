@@ -30,8 +30,7 @@ from ..workspace.checkout import dependencies
 from ..workspace.environments import Environments
 from ..workspace.services import stamps_of
 from ..workspace.workspace import Workspace
-from .case import Case, Found
-from .contract import installed_modules
+from .case import Case, Found, installed_modules
 from .installer import last_change
 from .runner import Runner
 

@@ -23,8 +23,7 @@ from ...rules.verdict.contract import is_test
 from ...rules.verdict.proof import TestId, Written
 from ...sandbox.files import read_inside, write_inside
 from ..settings.rulebook import LARGEST
-from .case import Case
-from .contract import MOST_READ
+from .case import MOST_READ, Case
 from .installer import Checkout
 
 Files = Mapping[str, bytes | None]  # None: no such file
