@@ -24,7 +24,7 @@ from ..workspace import outputs, untracked
 from ..workspace.checkout import dependencies
 from ..workspace.workspace import Workspace
 from .diff import read_diff
-from .runner import File, Needs, Runner
+from .runner import File, Runner
 
 MOST_READ = 4 * 1024 * 1024  # of any one file
 Entry = tuple[str, str]  # mode and blob
