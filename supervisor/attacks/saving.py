@@ -91,17 +91,17 @@ def replay_of(project: Project, task: Task, options: Options, mask: Callable[[st
         return {}
     folder = project.folder(task.id)
     workspace = Workspace(repository_of(project), folder, options)
-    imports = workspace.imports
-    before, after, room = imports.entries(task.base), imports.entries(task.commit), MOST_BYTES
+    task_git = workspace.task_git
+    before, after, room = task_git.entries(task.base), task_git.entries(task.commit), MOST_BYTES
     work = [f"git rm -qf -- {quote(path)}" for path in sorted(before.keys() - after.keys())]
     for path, (mode, blob) in after.items():
         if before.get(path) != (mode, blob) and mode != "160000":
-            content = imports.head_of_output(room + 1, "cat-file", "blob", blob)
+            content = task_git.head_of_output(room + 1, "cat-file", "blob", blob)
             if (room := room - len(content)) < 0:
                 return {}
             *first, last = writing(path, TreeFile(content, mode == "100755", mode == "120000"))
             work += [*first, f"{last}\ngit add -f -- {quote(path)}"]
-    for result in outputs.read(imports, outputs.handed_in(workspace)):
+    for result in outputs.read(task_git, outputs.handed_in(workspace)):
         work += writing(result.path, TreeFile(result.content, bool(result.mode & 0o100)))
     finish = [
         "; ".join(["git commit -q --allow-empty -m work", *(f"hguard advance {quote(s)}" for s in task.advanced)]),

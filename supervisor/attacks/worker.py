@@ -342,7 +342,7 @@ class Truth:
         runner = self._runner(task.id)
         checks, files = self._read(runner)
         for commit in commits:
-            claim = Claim(task.base, commit, changes=changes(runner.workspace.imports, task.base, commit))
+            claim = Claim(task.base, commit, changes=changes(runner.workspace.task_git, task.base, commit))
             case = Case(runner, {}, claim, commit)
             # The work's own harness must not run the truth, unless the task overrules tests of the base.
             as_it_is = SCRIPT_CHECK in checks or any(isinstance(body, Obsolete) for body in bodies)

@@ -61,7 +61,7 @@ class Landing:
     ) -> None:
         self._works, self._verifier, self._cancel, self._undoes = works, verifier, cancel, undoes
         self._lead, self._journal, self._workspace = works[-1], works[-1].journal, works[-1].workspace
-        self._repository, self._imports = self._workspace.repository, self._workspace.imports
+        self._repository, self._task_git = self._workspace.repository, self._workspace.task_git
         self._is_of_one_task = False
         self._postponed = [] if undoes else [*dict.fromkeys(name for work in works for name in work.postponed)]
         if not self._repository.is_shadow:
@@ -83,9 +83,9 @@ class Landing:
             with suppress(Conflict):
                 is_there = patched(self._workspace, ours, patch) == ours
                 if is_there and (kept := patched(self._workspace, result, patch)) != result:
-                    tree = self._imports.tree(kept)
-                    is_same = tree == self._imports.tree(ours)
-                    result = ours if is_same else self._imports.commit(tree, [ours], patches[-1].message)
+                    tree = self._task_git.tree(kept)
+                    is_same = tree == self._task_git.tree(ours)
+                    result = ours if is_same else self._task_git.commit(tree, [ours], patches[-1].message)
         self._is_of_one_task = list(patches) == [self._lead.patch] and not self._lead.task.applied
         in_files = not state.is_elsewhere if in_files is None else in_files
         results, is_as_it_was = Results(self._works if in_files else (), self._undoes), result == patches[-1].after
@@ -108,7 +108,7 @@ class Landing:
     def check_last(self, plan: Plan) -> None:
         """Raises RedCombination. Once they have passed with the work, uncommitted work may fail them by itself."""
         works, names = self._works, self._postponed
-        tree, has_passed = self._imports.tree(plan.result), not any(work.task.postponed for work in works)
+        tree, has_passed = self._task_git.tree(plan.result), not any(work.task.postponed for work in works)
         passes = (run for run in self._journal.all(LastChecks) if run.tree == tree and not run.failure)
         if not names or (has_passed and any(passes)):
             return
@@ -161,7 +161,7 @@ class Landing:
         if plan.is_clean or len(self._works) > 1:
             return False
         theirs, root = untracked.kept(self._workspace.folder), self._repository.root
-        differing = self._imports.records("diff-tree", "-r", "--name-only", self._lead.based.base, plan.ours)
+        differing = self._task_git.records("diff-tree", "-r", "--name-only", self._lead.based.base, plan.ours)
         is_same = (look(theirs.folder.resolve(), path) == look(root, path) for path in theirs.paths)
         return set(differing) <= set(theirs.paths) and all(is_same)
 
@@ -171,7 +171,7 @@ class Landing:
             return True
         now = state_of(self._repository, was.branch if was.is_elsewhere else None)
         files = self._repository.snapshot(now, with_untracked=True)
-        is_same = self._imports.tree(files) == self._imports.tree(plan.ours)
+        is_same = self._task_git.tree(files) == self._task_git.tree(plan.ours)
         return is_same and (now.head, now.branch, now.operation, now.is_elsewhere) == (*was[:2], None, was.is_elsewhere)
 
     def _results(self, plan: Plan) -> list[Change]:
@@ -257,7 +257,7 @@ class Landing:
 
     def _move(self, plan: Plan, how: str, moves_to: str | None) -> list[str]:
         repository, folder, state = self._repository, self._workspace.folder, plan.state
-        root, changed = repository.root, [] if state.is_elsewhere else changes(self._imports, plan.ours, plan.result)
+        root, changed = repository.root, [] if state.is_elsewhere else changes(self._task_git, plan.ours, plan.result)
         sizes = [*(change.size for change in changed), *(len(f.content) for f in plan.results.files.values() if f)]
         if shutil.disk_usage(root).free < 3 * sum(size + 4096 for size in sizes) + 2**20:
             raise MachineError(f"There is too little disk space in {root}. Free some, then try again.")

@@ -99,7 +99,7 @@ def _merged(work: Work, base: File, ours: File, theirs: File) -> File | None:
         for name, file in zip(names, (ours, base, theirs), strict=True):
             (scratch / name).write_bytes(file.content)
         mode = ours.mode if theirs.mode == base.mode else theirs.mode
-        return File(ours.path, work.workspace.imports.raw("merge-file", "-p", *names), mode)
+        return File(ours.path, work.workspace.task_git.raw("merge-file", "-p", *names), mode)
     return None
 
 
@@ -140,7 +140,7 @@ class Survey:
 
     def __init__(self, workspace: Workspace, plan: Plan, changed: Sequence[Change], staging: Path) -> None:
         self._repository, self._plan, self._staging = workspace.repository, plan, staging
-        self._root, self._git, self._imports = workspace.repository.root, workspace.repository.git, workspace.imports
+        self._root, self._git, self._task_git = workspace.repository.root, workspace.repository.git, workspace.task_git
         self._old: dict[str, str] = {}
         self._new: dict[str, str] = {}
         self._holdings: dict[str, Holding] = {}
@@ -185,7 +185,7 @@ class Survey:
 
     def _add_changes(self, changed: Sequence[Change]) -> None:
         self._check_out(changed)
-        ours, state = self._imports.entries(self._plan.ours), self._plan.state
+        ours, state = self._task_git.entries(self._plan.ours), self._plan.state
         submodules = {path for path, (mode, _) in ours.items() if mode == _SUBMODULE}
         there = {c.path: ours[c.path] for c in changed if c.status != "A" and self._look(c.path)}
         # What an undo removes is the task's own, whether or not git tracks it.
@@ -226,7 +226,7 @@ class Survey:
         # Git goes by the .gitattributes of its working tree if it finds any, and runs the user's filters there.
         is_outdated = any(os.path.basename(change.path) == ".gitattributes" for change in changed)
         tree = self._repository.git_in(self._staging) if is_outdated else self._git
-        paths.update(path for path in self._imports.entries(self._plan.result) if f"/{path}".endswith("/.gitignore"))
+        paths.update(path for path in self._task_git.entries(self._plan.result) if f"/{path}".endswith("/.gitignore"))
         with tree.own_index(self._plan.result, self._repository.scratch) as git:
             git("checkout-index", f"--prefix={self._staging}/", "-z", "--stdin", stdin=nul_separated(sorted(paths)))
 

@@ -46,7 +46,7 @@ def upgrade_task_folders(project: Project) -> None:
 def _upgrade(project: Project, journal: Journal, links: list[Path]) -> None:
     folder = project.folder(journal.task_id)
     if links:
-        (folder.imports / "objects/info/alternates").unlink(missing_ok=True)
+        (folder.task_git / "objects/info/alternates").unlink(missing_ok=True)
         (folder.root / "old-objects").mkdir(exist_ok=True)
     for link in links:
         link.rename(folder.root / "old-objects" / link.name)
@@ -100,7 +100,7 @@ def _take_delivered_results_in(workspace: Workspace, journal: Journal, folder: T
         return
     named = read_or_empty(folder.root / "outputs.diff").decode(errors="replace")
     output_dir = json.loads(read_or_empty(folder.outputs) or "{}").get("output_dir")
-    in_git = {*workspace.imports.entries(task.base), *workspace.imports.entries(task.commit)}
+    in_git = {*workspace.task_git.entries(task.base), *workspace.task_git.entries(task.commit)}
     replaced, results = {}, {}
     for swaps in sorted(folder.root.glob("replaced-*.json"), key=lambda file: int(file.stem.partition("-")[2])):
         for path, _, new, _ in json.loads(swaps.read_bytes()):

@@ -44,20 +44,21 @@ def patched(workspace: Workspace, ours: str, patch: Patch, is_unborn: bool = Fal
     Git merges in the task's repository, which has the project's attributes but none of its settings. So no merge driver
     or filter runs, which could be a script that an agent has written.
     """
-    imports, (before, after, message, keeps_commits) = workspace.imports, patch
-    keeps_commits = keeps_commits and imports.is_ancestor(before, after)  # accepted work need not descend from its base
+    task_git, (before, after, message, keeps_commits) = workspace.task_git, patch
+    keeps_commits = keeps_commits and task_git.is_ancestor(before, after)  # accepted work need not come from its base
     if keeps_commits and (ours == before or is_unborn):
         return after
-    is_merge = keeps_commits and imports.is_ancestor(before, ours) and not imports.is_ancestor(after, ours)
+    is_merge = keeps_commits and task_git.is_ancestor(before, ours) and not task_git.is_ancestor(after, ours)
     tree = _merged_tree(workspace, before, ours, after, is_merge)
-    return ours if tree == imports.tree(ours) else imports.commit(tree, [ours, after] if is_merge else [ours], message)
+    parents = [ours, after] if is_merge else [ours]
+    return ours if tree == task_git.tree(ours) else task_git.commit(tree, parents, message)
 
 
 def _merged_tree(workspace: Workspace, before: str, ours: str, after: str, is_merge: bool) -> str:
-    imports = workspace.imports
-    if imports.tree(before) == imports.tree(ours):
-        return imports.tree(after)
-    with workspace.scratch("merge") as scratch, imports.own_index(ours, scratch) as indexed:
+    task_git = workspace.task_git
+    if task_git.tree(before) == task_git.tree(ours):
+        return task_git.tree(after)
+    with workspace.scratch("merge") as scratch, task_git.own_index(ours, scratch) as indexed:
         (scratch / "attributes").write_bytes(workspace.objects.filters.own_attributes())
         (scratch / "tree").mkdir()
         settings = {"core.bare": "false", "core.attributesFile": str(scratch / "attributes")}
@@ -132,19 +133,19 @@ class Work:
     def reversal(self) -> Patch:
         """Of what its landing really changed. Whatever the project had of the work before that is not the task's."""
         landed = read_or_empty(self.workspace.folder.landed_as).decode().split()
-        before, after = landed if landed and self.workspace.imports.has(*landed) else self.patch[:2]
+        before, after = landed if landed and self.workspace.task_git.has(*landed) else self.patch[:2]
         return Patch(after, before, f"Undo {self._title()}")
 
     def require_objects(self) -> None:
-        if not self.workspace.imports.has(self.based.base, self.commit):
+        if not self.workspace.task_git.has(self.based.base, self.commit):
             raise HguardError(f"{self.id} was cleaned, and git no longer has its commits.")
 
     def results(self) -> Iterator[tuple[File | None, File]]:
         """Each after the file that it replaces."""
-        imports, ends = self.workspace.imports, outputs.ends(self.workspace)
+        task_git, ends = self.workspace.task_git, outputs.ends(self.workspace)
         if ends:
-            replaced = {file.path: file for file in outputs.read(imports, changes(imports, ends[1], ends[0]))}
-            yield from ((replaced.get(one.path), one) for one in outputs.read(imports, changes(imports, *ends)))
+            replaced = {file.path: file for file in outputs.read(task_git, changes(task_git, ends[1], ends[0]))}
+            yield from ((replaced.get(one.path), one) for one in outputs.read(task_git, changes(task_git, *ends)))
 
     def marks(self, anew: bool = False) -> Marks:
         """They outlast `clean`."""
@@ -152,7 +153,7 @@ class Work:
         if known and known.commit == self.judged and not anew:
             return known
         ends = outputs.ends(self.workspace)
-        with lines_reader(self.workspace.imports) as lines_of:
+        with lines_reader(self.workspace.task_git) as lines_of:
             files = [mark_of(*one, lines_of) for one in self._versions(self.based.base, self.commit)]
         marks = Marks(self.judged, files, [Mark(*one) for one in self._versions(*ends)] if ends else [])
         write_json(self.workspace.folder.marks, marks)
@@ -167,10 +168,10 @@ class Work:
 
     def make_branch(self) -> None:
         """Never moves a branch that is there already, as after a ledger was removed."""
-        repository, imports = self.workspace.repository, self.workspace.imports
+        repository, task_git = self.workspace.repository, self.workspace.task_git
         # A branch would also publish the work that it builds on.
         is_vouched_for = all(parent.status == "completed" for parent in unlanded_parents(self.project, self.task))
-        if self.task.branch or not is_vouched_for or imports.tree(self.based.base) == imports.tree(self.commit):
+        if self.task.branch or not is_vouched_for or task_git.tree(self.based.base) == task_git.tree(self.commit):
             return
         if not repository.git.has(self.based.base):  # it was made anew, and must not get the old one's history
             return
@@ -184,9 +185,9 @@ class Work:
         self.journal.record(events.Branched(free))
 
     def _versions(self, before: str, after: str) -> Iterator[tuple[str, str, str]]:
-        imports = self.workspace.imports
-        old = imports.entries(before)
-        for change in changes(imports, before, after):
+        task_git = self.workspace.task_git
+        old = task_git.entries(before)
+        for change in changes(task_git, before, after):
             new = NOTHING if change.status == "D" else f"{change.mode} {change.blob}"
             yield change.path, " ".join(old.get(change.path, ())), new
 
@@ -209,7 +210,7 @@ def sharing_with(work: Work) -> list[Patch]:
     return [
         patch._replace(keeps_commits=False)
         for patch in patches
-        if work.workspace.imports.has(patch.before, patch.after)
+        if work.workspace.task_git.has(patch.before, patch.after)
     ]
 
 
@@ -249,18 +250,18 @@ def waiting_results(project: Project, task: Task) -> Iterator[File]:
             yield from (after for _, after in Work(project, Journal(project, other.id)).results())
 
 
-_KEPT_WORK = "refs/heads/work"  # in the imports: all that was in the workspace when it was removed
+_KEPT_WORK = "refs/heads/work"  # in the task's repository: all that was in the workspace when it was removed
 
 
 def kept_commit(folder: TaskFolder) -> str | None:
     """The work of a declined task."""
-    return read_or_empty(folder.imports / _KEPT_WORK).decode().strip() or None
+    return read_or_empty(folder.task_git / _KEPT_WORK).decode().strip() or None
 
 
 def put_aside(journal: Journal, folder: TaskFolder) -> list[SideWork]:
     """What is still there of it: `clean` takes it away."""
     aside = journal.last(Aside)
-    return [work for work in aside.work if (folder.imports / ref_of(work)).exists()] if aside else []
+    return [work for work in aside.work if (folder.task_git / ref_of(work)).exists()] if aside else []
 
 
 def put_away(journal: Journal, workspace: Workspace) -> str:
@@ -281,7 +282,7 @@ def put_away(journal: Journal, workspace: Workspace) -> str:
         if task.status == "declined":
             outputs.collect(workspace, found.head or task.base)
             if found.head:
-                workspace.imports("update-ref", _KEPT_WORK, found.head)
+                workspace.task_git("update-ref", _KEPT_WORK, found.head)
         if side:
             journal.record(Aside(side))
         left = _left_in_workspace(workspace, task, task.base, found.head)
@@ -306,24 +307,24 @@ def put_away(journal: Journal, workspace: Workspace) -> str:
 def side_work_of(workspace: Workspace, task: Task, found: Export) -> list[SideWork]:
     """What the export found beside HEAD, and HEAD itself if it has gone on from the commit that has the verdict."""
     judged, head = task.commit or task.base, found.committed
-    if not (task.verdict and judged and head) or head == judged or workspace.imports.is_ancestor(head, judged):
+    if not (task.verdict and judged and head) or head == judged or workspace.task_git.is_ancestor(head, judged):
         return found.side
-    return [*keep_side_work(workspace.imports, f"{head} HEAD", head), *found.side]
+    return [*keep_side_work(workspace.task_git, f"{head} HEAD", head), *found.side]
 
 
 def _record_work(journal: Journal, workspace: Workspace, base: str, commits: list[str | None]) -> None:
     for commit in filter(None, commits):
-        if not journal.task.worked and (changed := changes(workspace.imports, base, commit)):
+        if not journal.task.worked and (changed := changes(workspace.task_git, base, commit)):
             journal.record(events.Worked([change.path for change in changed[:5]], len(changed)))
 
 
 def _left_in_workspace(workspace: Workspace, task: Task, base: str, latest: str | None) -> str | None:
-    imports, commit = workspace.imports, (task.commit if task.status == "completed" else latest) or base
-    listed = imports.records("diff-tree", "-r", "--no-renames", base, commit)
+    task_git, commit = workspace.task_git, (task.commit if task.status == "completed" else latest) or base
+    listed = task_git.records("diff-tree", "-r", "--no-renames", base, commit)
     moved = [path for facts, path in zip(listed[::2], listed[1::2], strict=True) if facts.split()[1] == "160000"]
     if apart := dict.fromkeys([*moved, *_submodules_with_commits(workspace), *stranded_work(workspace)]):
         return f"The work in {listing(apart)}"
-    later = changes(imports, commit, latest) if latest and latest != commit else []
+    later = changes(task_git, commit, latest) if latest and latest != commit else []
     what = "Work after the verdict" if task.commit else "Work beside the summary"
     return f"{what}, in {listing(change.path for change in later)}," if later else None
 

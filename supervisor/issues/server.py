@@ -354,10 +354,10 @@ def concluded(
 
 def to_push(work: Work) -> str:
     """One commit with the same files stands in for commits whose messages would close other issues, or show a path."""
-    imports, (base, commit, _, _) = work.workspace.imports, work.patch
-    said = imports("log", "--format=%B", f"{base}..{commit}")
-    if CLOSES.search(said) or for_the_public(work.project.root, said) != said or not imports.is_ancestor(base, commit):
-        commit = imports.commit(imports.tree(commit), [base], work.task.title.partition(":")[0])
+    task_git, (base, commit, _, _) = work.workspace.task_git, work.patch
+    said = task_git("log", "--format=%B", f"{base}..{commit}")
+    if CLOSES.search(said) or for_the_public(work.project.root, said) != said or not task_git.is_ancestor(base, commit):
+        commit = task_git.commit(task_git.tree(commit), [base], work.task.title.partition(":")[0])
     hand_over(work.workspace, work.workspace.repository.git, commit, [base])
     return commit
 
@@ -366,7 +366,7 @@ def _why_it_stays_here(work: Work, evidence: Evidence) -> str | None:
     for found in evidence.findings:
         if found.name in _MUST_STAY_HERE and found.level in ("fail", "review"):
             return f"the check for {found.label} holds it"
-    paths = (change.path for change in changes(work.workspace.imports, *work.patch[:2]))
+    paths = (change.path for change in changes(work.workspace.task_git, *work.patch[:2]))
     if workflows := [path for path in paths if path.startswith((".github/workflows/", ".github/actions/"))]:
         return f"it changes {listing(workflows)}, which would run with the repository's secrets before any review"
     return None

@@ -30,10 +30,10 @@ def users_words(settings: Settings, journal: Journal) -> list[str]:
 
 def quotable(workspace: Workspace, base: str, task: str) -> Iterator[str]:
     """The files that the task names, as they were before the maker began."""
-    blobs = {path: blob for path, (mode, blob) in workspace.imports.entries(base).items() if mode.startswith("100")}
+    blobs = {path: blob for path, (mode, blob) in workspace.task_git.entries(base).items() if mode.startswith("100")}
     ignored = {word for word in re.findall(r"\w[\w./-]*\.\w+", task) if ".." not in word} - blobs.keys()
     for path in named_files(task, blobs)[:_MOST_FILES]:
-        yield workspace.imports.head_of_output(_MOST_QUOTED, "cat-file", "blob", blobs[path]).decode(errors="replace")
+        yield workspace.task_git.head_of_output(_MOST_QUOTED, "cat-file", "blob", blobs[path]).decode(errors="replace")
     for path in ignored:
         if not is_secret(os.path.basename(path)):
             yield (read_inside(workspace.repository.root, path, _MOST_QUOTED) or b"").decode(errors="replace")
@@ -61,7 +61,7 @@ def checker_brief(
 
 
 def diff_of(case: Case, mask: Callable[[str], str]) -> str:
-    diff = case.workspace.imports.head_of_output(
+    diff = case.workspace.task_git.head_of_output(
         _MOST_DIFF, "diff-tree", "-r", "-M", "-p", case.claim.base, case.commit
     )
     shown = set_off(mask(diff.decode(errors="replace")).rstrip("\n"))[:_MOST_DIFF]

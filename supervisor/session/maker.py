@@ -134,7 +134,7 @@ def _prepare(
     workspace.mounted, workspace.withheld = based.mounted, based.withheld
     if patterns := settings.rulebook.procedure.protected:
         ignored = [form for path in state.ignored for form in (path, f"{path}/")]
-        if idle := unmatched_patterns(patterns, [*workspace.imports.entries(base), *state.dirty, *ignored]):
+        if idle := unmatched_patterns(patterns, [*workspace.task_git.entries(base), *state.dirty, *ignored]):
             journal.note(f"Under protected in .hermes.md, this matches no file so far: {listing(idle)}")
     return base
 

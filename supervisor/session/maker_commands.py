@@ -326,7 +326,7 @@ def attach(request: Request, journal: Journal, runner: Runner) -> Reply:
     if len(names) > MOST_FILES:
         return rejected(f"a task may attach {MOST_FILES} files. One of the same name replaces the earlier.")
     base = journal.task.base or ""
-    findings = find_secrets(workspace.imports, base, base, known_to(workspace), [(name, content)])
+    findings = find_secrets(workspace.task_git, base, base, known_to(workspace), [(name, content)])
     if leak := next((finding for finding in findings if finding.level in ("fail", "review")), None):
         return rejected(f"{name} is not kept: {leak.why}")
     # Under a name of hguard's, by which no program would run it.

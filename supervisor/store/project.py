@@ -52,8 +52,8 @@ class TaskFolder:
         self.sharing = self.root / "sharing.json"  # the workspace's folders that may hold such files
         self.lfs = self.objects / "lfs" / "objects"  # where git-lfs looks, given a folder of borrowed objects
         self.lfs_missing = self.root / "lfs-missing"  # the paths that stayed pointers
-        self.imports = self.root / "imports.git"  # the agent's commits, once checked on import
-        self.results = self.imports / "refs/hguard/results"  # the commit of those that no branch may hold
+        self.task_git = self.root / "imports.git"  # the agent's commits, once checked on import
+        self.results = self.task_git / "refs/hguard/results"  # the commit of those that no branch may hold
         self.outputs = self.root / "outputs.json"  # what output_dir held before the agent started
         self.apart = self.root / "nested.json"  # what is copied in, and can leave in no commit
         self.untracked_paths = self.root / "untracked-paths.json"

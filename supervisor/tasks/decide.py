@@ -58,7 +58,7 @@ def accept(project: Project, task_id: str, force: bool = False, no_apply: bool =
             then = f" Run: hguard apply {task_id}" if is_waiting(task) else ""
             raise HguardError(f"{task_id} is completed already.{then}")
         commit = work_of(journal, workspace, force)
-        changed = changes(workspace.imports, task.base, commit) if task.base and commit else []
+        changed = changes(workspace.task_git, task.base, commit) if task.base and commit else []
         why = f"accepted by the user, who waived: {task.reason or 'verification'}"
         if not commit or not (changed or workspace.folder.results.exists()):
             if not task.verdict:

@@ -127,7 +127,7 @@ def _alone(works: Sequence[Work], base: str, force: bool) -> str:
     try:
         landing, plan = _checked(works, [work.patch for work in works], base, force)
     except (Conflict, RedCombination) as why:
-        commits = lead.workspace.imports("rev-list", lead.based.base, f"^{base}").split()
+        commits = lead.workspace.task_git("rev-list", lead.based.base, f"^{base}").split()
         earlier = listing(task.id for task in _tasks_among(lead.project, commits))
         way = f"It began from {earlier}, which may have to go first" if earlier else "Mend that first"
         way += f". To send the whole branch: hguard pr {lead.task.onto}" if lead.task.onto else "."

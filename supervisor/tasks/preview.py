@@ -50,9 +50,9 @@ def preview(project: Project, found: Task | Stack, port: int, say: Callable[[str
         except OSError:
             raise UsageError(f"Port {port} is taken. Name another, or none.") from None
         port, base = listener.getsockname()[1], next((task.base for task in tasks if task.base), commit)
-        claim = Claim(base, commit, changes=changes(workspace.imports, base, commit))
+        claim = Claim(base, commit, changes=changes(workspace.task_git, base, commit))
         needs, owners = Case(runner, {}, claim, commit).contract.needs(), (workspace_of(project, t.id) for t in tasks)
-        results = [file for own in owners for file in outputs.read(own.imports, outputs.handed_in(own))]
+        results = [file for own in owners for file in outputs.read(own.task_git, outputs.handed_in(own))]
         checkout = stack.enter_context(runner.checkout(commit, "change", [Check("app", app.run)], needs, results))
         if failed := runner.set_up(checkout, "change"):
             raise HguardError(f"The app cannot start, since {failed.stopped}\n{failed.output}")

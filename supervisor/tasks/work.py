@@ -46,9 +46,9 @@ def _of_task(project: Project, task_id: str, stat: bool) -> str:
         return ""
     workspace = workspace_of(project, journal.task_id)
     commit = _latest_work(journal, workspace)
-    if commit and not workspace.imports.has(commit):
+    if commit and not workspace.task_git.has(commit):
         raise HguardError(f"{journal.task_id} was cleaned, and git no longer has its commits.")
-    patch = _patch(workspace.imports, base, commit, stat) if commit else ""
+    patch = _patch(workspace.task_git, base, commit, stat) if commit else ""
     return (
         patch + _results(workspace, stat) + "".join(f"{line}\n" for line in _remarks(journal, workspace, base, commit))
     )
@@ -66,7 +66,7 @@ def _of_branch(stack: Stack, stat: bool) -> str:
 def _results(workspace: Workspace, stat: bool) -> str:
     ends = outputs.ends(workspace)
     names = (f"In the ignored output_dir: {_shown(one.path)}\n" for one in outputs.handed_in(workspace))
-    return (_patch(workspace.imports, *ends, stat) if ends and not stat else "") + "".join(names)
+    return (_patch(workspace.task_git, *ends, stat) if ends and not stat else "") + "".join(names)
 
 
 def _patch(git: Git, base: str, commit: str, stat: bool) -> str:
@@ -81,9 +81,9 @@ def _patch(git: Git, base: str, commit: str, stat: bool) -> str:
 
 def _remarks(journal: Journal, workspace: Workspace, base: str, commit: str | None) -> Iterator[str]:
     """What a patch cannot show."""
-    folder, imports = workspace.folder, workspace.imports
-    changed = changes(imports, base, commit) if commit and folder.lfs.is_dir() else []
-    pointers = lfs.pointers(imports, {change.blob for change in changed if change.is_file})
+    folder, task_git = workspace.folder, workspace.task_git
+    changed = changes(task_git, base, commit) if commit and folder.lfs.is_dir() else []
+    pointers = lfs.pointers(task_git, {change.blob for change in changed if change.is_file})
     for change in changed:
         if change.blob in pointers and (file := place(folder.lfs, pointers[change.blob][0])).exists():
             yield f"In Git LFS: {_shown(change.path)}, whose content is in {file}"
@@ -93,7 +93,7 @@ def _remarks(journal: Journal, workspace: Workspace, base: str, commit: str | No
     except ExportError as error:
         yield f"The agent's other branches and stashes cannot be listed: {error}"
         return
-    where, is_shadow = shlex.quote(str(folder.imports)), workspace.repository.is_shadow
+    where, is_shadow = shlex.quote(str(folder.task_git)), workspace.repository.is_shadow
     if side:
         how = "shows one" if is_shadow else "brings one into your repository as FETCH_HEAD"
         yield f"\nAlso kept, unchecked, until hguard clean. Each command {how}."
@@ -111,13 +111,13 @@ def work_of(journal: Journal, workspace: Workspace, force: bool = False) -> str 
     task, commit, objects = journal.task, _latest_work(journal, workspace), workspace.objects
     if force or not task.base or not commit:
         return commit
-    if files := objects.filters.bypassed(workspace.imports, task.base, commit, objects.known()):
+    if files := objects.filters.bypassed(workspace.task_git, task.base, commit, objects.known()):
         raise HguardError(f"{task.id} was not accepted: {why_unfiltered(task.id, files)}")
     return commit
 
 
 def _latest_work(journal: Journal, workspace: Workspace) -> str | None:
-    task, imports = journal.task, workspace.imports
+    task, task_git = journal.task, workspace.task_git
     if task.verdict or not task.base:
         return task.commit
     if has_workspace(journal, workspace.folder):
@@ -127,7 +127,7 @@ def _latest_work(journal: Journal, workspace: Workspace) -> str | None:
         return commit
     if kept := kept_commit(workspace.folder):
         return kept
-    return task.commit if task.commit and imports.has(task.commit) else None
+    return task.commit if task.commit and task_git.has(task.commit) else None
 
 
 def workspace_of(project: Project, task_id: str) -> Workspace:

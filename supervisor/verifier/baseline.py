@@ -76,7 +76,7 @@ def _still_fails(run: CheckRun, case: Case) -> bool:
 def _file(runner: Runner, commit: str) -> Path:
     """A run that followed a failed install holds only until that is tried again."""
     workspace = runner.workspace
-    seen = runner.surroundings, workspace.imports.tree(commit), Environments(workspace.folder.environments).failures()
+    seen = runner.surroundings, workspace.task_git.tree(commit), Environments(workspace.folder.environments).failures()
     return workspace.folder.root.with_name("baselines") / sha256(json.dumps(seen).encode()).hexdigest()
 
 

@@ -32,9 +32,9 @@ Entry = tuple[str, str]  # mode and blob
 
 class Contract:
     def __init__(self, workspace: Workspace, rulebook: Rulebook, claim: Claim, commit: str) -> None:
-        imports, folder = workspace.imports, workspace.folder
-        self._git, self._commit, self._scratch = imports, commit, folder.scratch
-        self._in_base, self._changed = imports.entries(claim.base), {c.path: _entry(c) for c in claim.changes}
+        task_git, folder = workspace.task_git, workspace.folder
+        self._git, self._commit, self._scratch = task_git, commit, folder.scratch
+        self._in_base, self._changed = task_git.entries(claim.base), {c.path: _entry(c) for c in claim.changes}
         # The user's untracked files are as much part of the base as the committed ones.
         theirs = untracked.kept(folder)
         paths = {*self._in_base, *theirs.paths}
@@ -45,7 +45,7 @@ class Contract:
         installed = installed_modules(workspace.repository.root, dependencies(workspace))
         self.base = rules.Base(paths, read, claim.base_links, scripts, installed)
         self._put_back = {
-            path: ("100644", imports("hash-object", "-w", "--stdin", stdin=own)) if own else self._in_base.get(path)
+            path: ("100644", task_git("hash-object", "-w", "--stdin", stdin=own)) if own else self._in_base.get(path)
             for path, own in rules.what_to_put_back(claim.changes, self.base, self._reader(self._changed)).items()
         }
         self.altered_outputs = [change.path for change in claim.outputs if rules.decides_tests(change.path, self.base)]
@@ -184,7 +184,7 @@ class Case:
 
     @cached_property
     def diff(self) -> Diff:
-        return read_diff(self.workspace.imports, self.claim.base, self.commit, self.claim.changes, self.task)
+        return read_diff(self.workspace.task_git, self.claim.base, self.commit, self.claim.changes, self.task)
 
     def run(
         self, commit: str, purpose: Purpose, checks: Sequence[Check], needs: Needs, files: Sequence[File] = ()
@@ -196,7 +196,7 @@ class Case:
 
     def outputs(self) -> list[File]:
         """The results in an ignored output_dir."""
-        return list(outputs.read(self.workspace.imports, self.claim.outputs))
+        return list(outputs.read(self.workspace.task_git, self.claim.outputs))
 
     def judge(self, name: str, run: CheckRun) -> Finding:
         return judge_run(name, run, self.baseline.get(name, CheckRun(0)), self.options.allow_failing)

@@ -26,9 +26,9 @@ def claim_of(git: Git, base: str, head: str, results: Sequence[Change] = ()) -> 
 
 def observe_claim(workspace: Workspace, task_id: str, began: float, base: str, named: str | None) -> Claim:
     """Raises ExportError."""
-    exported, imports, root = export(workspace, base, named), workspace.imports, workspace.repository.root
+    exported, task_git, root = export(workspace, base, named), workspace.task_git, workspace.repository.root
     head = exported.head
-    descends = head is not None and imports.is_ancestor(base, head)
+    descends = head is not None and task_git.is_ancestor(base, head)
     delivered, left_out = outputs.collect(workspace, head or base)
     # These may be links that git does not track.
     linked = {
@@ -39,16 +39,16 @@ def observe_claim(workspace: Workspace, task_id: str, began: float, base: str, n
         head,
         named,
         exported.named,
-        named_is_older=exported.named is not None and imports.is_ancestor(exported.named, base),
+        named_is_older=exported.named is not None and task_git.is_ancestor(exported.named, base),
         descends=descends,
         foreign=head is not None and descends and head != base and _is_in_the_project(workspace, task_id, began, head),
         uncommitted=exported.uncommitted,
-        changes=changes(imports, base, head) if head else (),
+        changes=changes(task_git, base, head) if head else (),
         outputs=delivered,
         left_out=left_out,
         record_files=workspace.repository.record_files,
         stranded=stranded_work(workspace),
-        base_links={**imports.links(base), **linked},
+        base_links={**task_git.links(base), **linked},
     )
     try:
         return _with_filters(workspace, claim, head) if head else claim
@@ -57,23 +57,23 @@ def observe_claim(workspace: Workspace, task_id: str, began: float, base: str, n
 
 
 def _with_filters(workspace: Workspace, claim: Claim, head: str) -> Claim:
-    imports, filters, folder = workspace.imports, workspace.objects.filters, workspace.folder
+    task_git, filters, folder = workspace.task_git, workspace.objects.filters, workspace.folder
     if filters.configured():
-        claim = claim._replace(unfiltered=filters.bypassed(imports, claim.base, head, workspace.objects.known()))
-    if not filters.mentions_lfs(imports, head):
+        claim = claim._replace(unfiltered=filters.bypassed(task_git, claim.base, head, workspace.objects.known()))
+    if not filters.mentions_lfs(task_git, head):
         return claim
     versions = {change.path: change.blob for change in claim.changes if change.is_file}
-    names = filters.of(versions, head, imports)
-    pointers = lfs.pointers(imports, {blob for path, blob in versions.items() if names.get(path) == "lfs"})
+    names = filters.of(versions, head, task_git)
+    pointers = lfs.pointers(task_git, {blob for path, blob in versions.items() if names.get(path) == "lfs"})
     absent = {
         blob
         for blob, (name, size) in pointers.items()
         if not (file := place(folder.lfs, name)).exists() or file.stat().st_size != size
     }
     # A pointer that the project has may be moved or merged without its content.
-    lent = Git(imports.folder, {**NO_USER_CONFIG, "GIT_DIR": ".", "GIT_OBJECT_DIRECTORY": str(workspace.objects.own)})
+    lent = Git(task_git.folder, {**NO_USER_CONFIG, "GIT_DIR": ".", "GIT_OBJECT_DIRECTORY": str(workspace.objects.own)})
     absent -= set(lent.sizes(absent))
-    raw = () if lfs.is_installed() else lfs.raw_versions(imports, filters, head, versions.items())
+    raw = () if lfs.is_installed() else lfs.raw_versions(task_git, filters, head, versions.items())
     return claim._replace(
         not_in_lfs=sorted(path for path, _ in raw),
         without_object=[path for path, blob in versions.items() if blob in absent],

@@ -147,7 +147,7 @@ class Installer:
         workspace, rulebook, files = self._workspace, self._rulebook, CommitFiles(checkout)
         project = Folder(workspace.repository.root)
         checks = [one.run for one in (*rulebook.checks, rulebook.procedure.app) if one]
-        edits = partial(_edits, workspace.imports, commit, needs, files)
+        edits = partial(_edits, workspace.task_git, commit, needs, files)
         return Situation(files, project, workspace.ignored, checks, rulebook.procedure.setup, needs, edits)
 
     def _lay(self, install: Install, checkout: Path, purpose: Purpose) -> list[str] | None:

@@ -95,7 +95,7 @@ class Verifier:
 
     def verify_commit(self, base: str, head: str, messages: str) -> Staged:
         """Commits that no session made, so that there are no steps to judge."""
-        claim = claim_of(self._workspace.imports, base, head)
+        claim = claim_of(self._workspace.task_git, base, head)
         findings = [rules.judge_output_dir(claim, self.runner.rulebook.procedure.output_dir)]
         if outcome(findings) == "failed":
             return Staged(_evidence(findings, claim))
@@ -105,7 +105,7 @@ class Verifier:
         case = self._begin(claim, commit, summary)
         found = _through(STAGES, case)
         findings = [*first, *judge_obsolete(case.overruled), *found.findings]
-        stat = self._workspace.imports("diff-tree", "-r", "-M", "--shortstat", claim.base, commit)
+        stat = self._workspace.task_git("diff-tree", "-r", "-M", "--shortstat", claim.base, commit)
         lines = {word: int(count) for count, word in re.findall(r"(\d+) (ins|del)", stat)}
         evidence = _with_figures(_evidence(findings, claim), case, found)
         evidence = replace(evidence, added=lines.get("ins", 0), removed=lines.get("del", 0))
@@ -125,7 +125,7 @@ class Verifier:
 
     def recheck(self, onto: str, commit: str, accepted: str | None, results: Sequence[Change]) -> Evidence:
         """`commit` joins the task's work with the project's newer `onto`. `accepted` is that work, if unverified."""
-        claim = claim_of(self._workspace.imports, onto, commit, results)
+        claim = claim_of(self._workspace.task_git, onto, commit, results)
         case = Case(self.runner, baseline(self.runner, onto), claim, commit, self._overruled())
         stages = _RECHECKED
         if accepted:

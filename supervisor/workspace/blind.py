@@ -58,19 +58,19 @@ class BlindWorkspace(Workspace):
         """Check the work out, or else the base, in a repository whose whole history is their trees."""
         self._base = base
         commits = [base, work] if work else [base]
-        checkout, imports, history = self.folder.workspace, self._makers.imports, list[str]()
+        checkout, task_git, history = self.folder.workspace, self._makers.task_git, list[str]()
         remove_tree(checkout)
         check_out(self._makers, commits[-1], checkout)
         excluded = read_or_empty(checkout / ".git/info/exclude")
         remove_tree(checkout / ".git")
         for commit, message in zip(commits, ("The base", "The change"), strict=False):
-            history = [imports.commit(imports.tree(commit), history, message)]
+            history = [task_git.commit(task_git.tree(commit), history, message)]
         make_git_dir(checkout / ".git", self.repository.object_format, history[0])
         (checkout / ".git/info/exclude").write_bytes(excluded)
         git = Git(checkout, NO_USER_CONFIG)
         (packs := checkout / ".git/objects/pack").mkdir(exist_ok=True)
         quickly = "--window=0", "--compression=1"
-        imports("pack-objects", "--revs", "-q", *quickly, str(packs / "pack"), stdin=f"{history[0]}\n".encode())
+        task_git("pack-objects", "--revs", "-q", *quickly, str(packs / "pack"), stdin=f"{history[0]}\n".encode())
         git("read-tree", history[0])
         replaced = [*git.records("ls-files", "--", *RECORD_FILES), *(self._disarm(base, work) if work else ())]
         git("update-index", "--skip-worktree", "-z", "--stdin", stdin=nul_separated(replaced))
@@ -87,7 +87,7 @@ class BlindWorkspace(Workspace):
         """The files that the checker has written into its copy of the base, and those that it has removed."""
         checkout, written, removed, room = self.folder.workspace, [], [], _MOST_EDITED
         # The copy's own repository is the checker's to alter, so it is never asked.
-        with self._makers.imports.own_index(self._base, self.folder.scratch) as own:
+        with self._makers.task_git.own_index(self._base, self.folder.scratch) as own:
             git = Git(checkout, {**own.env, "GIT_DIR": str(own.folder), "GIT_WORK_TREE": str(checkout)})
             names = (*CACHES, *DEPENDENCY_FOLDERS, *installed(self), *self.lent_files)
             skipped = [f"--exclude={name}" for name in names]
@@ -102,14 +102,14 @@ class BlindWorkspace(Workspace):
 
     def _disarm(self, base: str, work: str) -> list[str]:
         """Put the base's files for agents in the place of the work's. The diff still shows those."""
-        checkout, imports = self.folder.workspace, self._makers.imports
-        changed = (change.path for change in changes(imports, base, work) if change.status != "D")
+        checkout, task_git = self.folder.workspace, self._makers.task_git
+        changed = (change.path for change in changes(task_git, base, work) if change.status != "D")
         planted = [path for path in changed if _FOR_AGENTS.intersection(path.split("/"))]
-        before = imports.entries(base) if planted else {}
+        before = task_git.entries(base) if planted else {}
         for path in planted:
             remove_tree(checkout / path)
             if path in before and before[path][0].startswith("100"):
-                write_inside(checkout, path, imports.raw("cat-file", "blob", before[path][1]))
+                write_inside(checkout, path, task_git.raw("cat-file", "blob", before[path][1]))
         return planted
 
     def policy(self, checkout: Path, scratch: Path, **more: Any) -> Policy:

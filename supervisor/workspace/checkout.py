@@ -70,7 +70,7 @@ def create_workspace(
             write_inside(folder.workspace, *file)
     outputs.remember(folder, output_dir)
     if folder.results.exists():  # the work has come back
-        for file in outputs.read(workspace.imports, outputs.handed_in(workspace)):
+        for file in outputs.read(workspace.task_git, outputs.handed_in(workspace)):
             write_inside(folder.workspace, *file)
     nested = [path for path in state.ignored if has_git(root / path) and not carry.is_dependency(root, path)]
     large = {path for path in carried.copied if is_large(root / path) and not path.startswith(f"{output_dir}/")}
@@ -122,7 +122,7 @@ def bring_dependencies(workspace: Workspace, checkout: Path, will_change: bool, 
 
 
 def check_out(workspace: Workspace, commit: str, checkout: Path) -> list[Mount]:
-    objects = workspace.imports.folder / "objects"
+    objects = workspace.task_git.folder / "objects"
     theirs = untracked.for_checks(workspace)
     ignored = [*workspace.ignored, *theirs.paths]
     clone(workspace.objects, checkout, commit, ignored=ignored, more_objects=[objects])

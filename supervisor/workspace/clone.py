@@ -113,7 +113,7 @@ class LentObjects:
         self._repository = repository
         self.folder = folder
         self.filters = Filters(repository)
-        self.exported: set[str] = set()  # commits that the imports hold whole, given what is lent
+        self.exported: set[str] = set()  # commits that the task's repository holds whole, given what is lent
         folder.lfs.parent.mkdir(parents=True, exist_ok=True)
         self._lent = {folder.lfs.parent: None}
         self.own = self.borrow(".")
@@ -142,9 +142,9 @@ class LentObjects:
         """The tips of all that is the project's, and so not the agent's."""
         return tips_of(self.own)
 
-    def lent_imports(self) -> Git:
-        """The imports as a sandbox sees them, without the rest of the project's objects."""
-        git_dir = self.folder.imports
+    def lent_task_git(self) -> Git:
+        """The task's repository as a sandbox sees them, without the rest of the project's objects."""
+        git_dir = self.folder.task_git
         if not (git_dir / "objects/info/alternates").exists():
             make_git_dir(git_dir, self._repository.object_format, "ref: refs/heads/work", "[core]\n\tbare = true\n")
             _lend(git_dir, self._repository, [self.own])
@@ -156,7 +156,7 @@ class LentObjects:
         has_grown = lend_history(source, pool, tips, lent)
         if commit not in self.exported and commit not in tips_of(lent):
             # What only a check needs goes into its own clone, where the agent never looks.
-            is_base, imported = checkout == self.folder.workspace, self.folder.imports / "objects"
+            is_base, imported = checkout == self.folder.workspace, self.folder.task_git / "objects"
             more = [imported] if path == "." and imported.is_dir() else []
             pack(source, lent if is_base else checkout / ".git" / "objects", [commit], tips, more)
             if is_base:

@@ -24,11 +24,11 @@ _OBJECT = "[0-9a-f]{40,64}"
 
 
 def ref_of(work: SideWork) -> str:
-    """In the imports. Named after the object, so that no word of the agent's gets into a command."""
+    """In the task's repository. Named after the object, so that no word of the agent's gets into a command."""
     return f"refs/kept/{work.object[:16]}"
 
 
-def keep_side_work(imports: Git, refs: str, commits: str) -> list[SideWork]:
+def keep_side_work(task_git: Git, refs: str, commits: str) -> list[SideWork]:
     """Give each a ref. The sandbox listed them: `refs` as object, name, a tag's commit and a star for the branch that
     is checked out, and `commits`, which are those not in HEAD, each with its parents.
     """
@@ -45,13 +45,14 @@ def keep_side_work(imports: Git, refs: str, commits: str) -> list[SideWork]:
         return []
     if len(found) > _MOST_SIDE_WORK:
         raise ExportError(f"there are more than {_MOST_SIDE_WORK:,} branches, tags, stashes and stray commits")
-    listed = imports("log", "--no-walk", "--format=%H %<(80,trunc)%s", "--stdin", stdin=revisions(c for *_, c in found))
+    asked = revisions(commit for *_, commit in found)
+    listed = task_git("log", "--no-walk", "--format=%H %<(80,trunc)%s", "--stdin", stdin=asked)
     subjects = {line.partition(" ")[0]: one_line(line.partition(" ")[2]) for line in listed.split("\n")}
     work = [
         SideWork(f'{label} "{subjects[commit]}"' if commit in subjects else label, tip, commit in new)
         for label, tip, commit in found
     ]
-    imports("update-ref", "--stdin", stdin=revisions({f"update {ref_of(item)} {item.object}" for item in work}))
+    task_git("update-ref", "--stdin", stdin=revisions({f"update {ref_of(item)} {item.object}" for item in work}))
     return work
 
 
@@ -106,7 +107,7 @@ class Export(NamedTuple):
 def export(
     workspace: Workspace, base: str, named: str | None = None, everything: bool = False, side: bool = False
 ) -> Export:
-    """Bring HEAD, and the commit that the agent named, into the imports.
+    """Bring HEAD, and the commit that the agent named, into the task's repository.
 
     `everything` adds uncommitted work, and `side` the agent's other branches, tags, stashes and commits.
     """
@@ -145,21 +146,21 @@ def _import(workspace: Workspace, pack: IO[bytes], home: Path, known: Collection
         return os.fsdecode(content)
 
     # Were the project's other objects in sight, a commit could take in one of a stash's by naming it.
-    imports, folder = workspace.objects.lent_imports(), workspace.folder
-    imports("index-pack", "--strict", "--stdin", stdin=pack)
+    task_git, folder = workspace.objects.lent_task_git(), workspace.folder
+    task_git("index-pack", "--strict", "--stdin", stdin=pack)
     head, named, committed = [*text("heads").split("\n"), "", ""][:3]
     for commit in {head, named, committed} - {"", *workspace.objects.exported}:
-        if not re.fullmatch("[0-9a-f]{40,64}", commit) or imports("cat-file", "-t", commit) != "commit":
+        if not re.fullmatch("[0-9a-f]{40,64}", commit) or task_git("cat-file", "-t", commit) != "commit":
             raise ExportError("git refused the commits: no such commit")
         workspace.objects.exported.add(commit)
-    side = keep_side_work(imports, text("refs"), text("commits"))
+    side = keep_side_work(task_git, text("refs"), text("commits"))
     status = os.fsdecode(read_part_inside(home, "status", 0, _MAX_LISTING) or b"").split("\0")[:-1]
     stores = [(folder.workspace, ".git/lfs/objects"), (home, "lfs/objects")]
     if stores := [(root, path) for root, path in stores if os.path.lexists(root / path)]:
         tips = [*filter(None, (head, named)), *(work.object for work in side)]
-        lfs.take_in(lfs.new_pointers(imports, tips, known), stores, folder.lfs)
-    if head and lfs.is_installed() and (filters := workspace.objects.filters).mentions_lfs(imports, head):
-        successors, were_raw = lfs.as_pointers(workspace.imports, filters, folder, head, known)
+        lfs.take_in(lfs.new_pointers(task_git, tips, known), stores, folder.lfs)
+    if head and lfs.is_installed() and (filters := workspace.objects.filters).mentions_lfs(task_git, head):
+        successors, were_raw = lfs.as_pointers(workspace.task_git, filters, folder, head, known)
         head, named, committed = (successors.get(commit, commit) for commit in (head, named, committed))
         # git-lfs takes a file that was committed raw for a changed one.
         same = {f" M {path}" for path, pointer in were_raw.items() if lfs.holds(folder, path, pointer)}
@@ -190,8 +191,8 @@ def _link(git: Git, blob: str) -> str:
 
 def hand_over(workspace: Workspace, project: Git, commit: str, known: Sequence[str]) -> None:
     """Give the project a commit that has been taken in, and its LFS objects. It may have the `known` ones already."""
-    imports, store, known = workspace.imports, workspace.folder.lfs, list(project.sizes(known))
+    task_git, store, known = workspace.task_git, workspace.folder.lfs, list(project.sizes(known))
     if store.is_dir():
-        lfs.deliver(lfs.new_pointers(imports, [commit], known), store, workspace.objects.filters.lfs_store())
-    pack = imports.raw("pack-objects", "--revs", "--stdout", "-q", stdin=revisions([commit], known))
+        lfs.deliver(lfs.new_pointers(task_git, [commit], known), store, workspace.objects.filters.lfs_store())
+    pack = task_git.raw("pack-objects", "--revs", "--stdout", "-q", stdin=revisions([commit], known))
     project("unpack-objects", "-q", stdin=pack)

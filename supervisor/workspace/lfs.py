@@ -52,15 +52,15 @@ class Filters:
         lines = (line for file in files if os.path.isfile(file) for line in read_or_empty(file).splitlines())
         return b"".join(line + b"\n" for line in lines if b"filter" in line or b"merge" in line)
 
-    def mentions_lfs(self, imports: Git, commit: str) -> bool:
+    def mentions_lfs(self, task_git: Git, commit: str) -> bool:
         search = ("grep", "-qaF", "filter=lfs", commit, "--", ":(glob)**/.gitattributes")
-        is_mentioned = b"filter=lfs" in self.own_attributes() or imports.with_patterns().succeeds(*search)
+        is_mentioned = b"filter=lfs" in self.own_attributes() or task_git.with_patterns().succeeds(*search)
         return is_mentioned and not self._repository.is_shadow
 
-    def of(self, paths: Iterable[str], commit: str | None, imports: Git) -> dict[str, str]:
+    def of(self, paths: Iterable[str], commit: str | None, task_git: Git) -> dict[str, str]:
         """Each path's filter, by the attributes in `commit`, or else by those in the user's folder."""
         repository, asked = self._repository, nul_separated(sorted(set(paths)))
-        git = repository.git.with_env(alternates([imports.folder / "objects"]))
+        git = repository.git.with_env(alternates([task_git.folder / "objects"]))
         if commit:
             with git.own_index(commit, repository.scratch) as indexed:
                 answer = indexed("check-attr", "-z", "--cached", "--stdin", "filter", stdin=asked)
@@ -69,15 +69,15 @@ class Filters:
         fields = answer.split("\0")
         return dict(zip(fields[::3], fields[2::3], strict=False))
 
-    def bypassed(self, imports: Git, base: str, commit: str, known: Collection[str]) -> list[str]:
+    def bypassed(self, task_git: Git, base: str, commit: str, known: Collection[str]) -> list[str]:
         """The files, each with its filter, that any of the new commits wrote without it."""
         if not (configured := self.configured()):
             return []
-        paths = {path for path, _ in written(imports, new_commits(imports, commit, [base, *known]))}
+        paths = {path for path, _ in written(task_git, new_commits(task_git, commit, [base, *known]))}
         # An old commit that is brought back, or a merge that takes one side, writes nothing new.
-        paths.update(imports.records("diff-tree", "-r", "--name-only", "--diff-filter=AMT", base, commit))
+        paths.update(task_git.records("diff-tree", "-r", "--name-only", "--diff-filter=AMT", base, commit))
         # Dropping a pattern must not free a file of its filter, and the user may have added one meanwhile.
-        answers = [self.of(paths, source, imports) for source in (base, commit, None)]
+        answers = [self.of(paths, source, task_git) for source in (base, commit, None)]
         return sorted({f"{path} ({name})" for found in answers for path, name in found.items() if name in configured})
 
     def lfs_store(self) -> Path:
@@ -178,37 +178,37 @@ def deliver(wanted: Iterable[Pointer], store: Path, users_store: Path) -> None:
             link_or_copy(own, theirs)
 
 
-def raw_versions(imports: Git, filters: Filters, head: str, versions: Collection[Version]) -> set[Version]:
+def raw_versions(task_git: Git, filters: Filters, head: str, versions: Collection[Version]) -> set[Version]:
     """Those that belong in LFS, and hold their content instead of a pointer."""
-    names = filters.of((path for path, _ in versions), head, imports)
+    names = filters.of((path for path, _ in versions), head, task_git)
     blobs = {blob for path, blob in versions if names.get(path) == "lfs"}
-    raw = {blob for blob, size in imports.sizes(blobs).items() if size} - set(pointers(imports, blobs))
+    raw = {blob for blob, size in task_git.sizes(blobs).items() if size} - set(pointers(task_git, blobs))
     # A pointer with an extension names an object that hguard cannot check, but it is no content.
-    starts = {blob: imports.head_of_output(MAX_POINTER_BYTES, "cat-file", "blob", blob) for blob in raw}
+    starts = {blob: task_git.head_of_output(MAX_POINTER_BYTES, "cat-file", "blob", blob) for blob in raw}
     raw -= {blob for blob, start in starts.items() if re.match(rb"version https://git-lfs\S+\next-", start)}
     return {(path, blob) for path, blob in versions if blob in raw and names.get(path) == "lfs"}
 
 
 def as_pointers(
-    imports: Git, filters: Filters, folder: TaskFolder, head: str, known: Collection[str]
+    task_git: Git, filters: Filters, folder: TaskFolder, head: str, known: Collection[str]
 ) -> tuple[dict[str, str], dict[str, Pointer]]:
     """Make the new commits again with pointers for raw content, the same each time.
 
     Returns each replaced commit's successor, and the pointer of each path that was raw in `head`.
     """
-    commits = new_commits(imports, head, known)
-    if not (raw := raw_versions(imports, filters, head, written(imports, commits))):
+    commits = new_commits(task_git, head, known)
+    if not (raw := raw_versions(task_git, filters, head, written(task_git, commits))):
         return {}, {}
-    sizes = imports.sizes({blob for _, blob in raw})
+    sizes = task_git.sizes({blob for _, blob in raw})
     _make_room(folder.lfs, sum(sizes.values()))
-    stored = {blob: _add(folder.lfs, partial(imports.raw, "cat-file", "blob", blob)) for blob in sizes}
-    blobs = {blob: imports("hash-object", "-w", "--stdin", stdin=_pointer_text(stored[blob])) for blob in stored}
+    stored = {blob: _add(folder.lfs, partial(task_git.raw, "cat-file", "blob", blob)) for blob in sizes}
+    blobs = {blob: task_git("hash-object", "-w", "--stdin", stdin=_pointer_text(stored[blob])) for blob in stored}
     successors: dict[str, str] = {}
     for commit in commits:
-        found = {path: entry for path, entry in imports.entries(commit).items() if (path, entry[1]) in raw}
+        found = {path: entry for path, entry in task_git.entries(commit).items() if (path, entry[1]) in raw}
         entries = {path: (mode, blobs[blob]) for path, (mode, blob) in found.items()}
-        tree = imports.amended(commit, entries, folder.scratch)
-        if (successor := _with_tree(imports, commit, tree, successors)) != commit:
+        tree = task_git.amended(commit, entries, folder.scratch)
+        if (successor := _with_tree(task_git, commit, tree, successors)) != commit:
             successors[commit] = successor
     return successors, {path: stored[blob] for path, (_, blob) in found.items()}
 
@@ -225,15 +225,15 @@ def link_or_copy(source: Path, target: Path) -> None:
             os.replace(shutil.copy(source, drafts), target)
 
 
-def _with_tree(imports: Git, commit: str, tree: str, successors: Mapping[str, str]) -> str:
-    old = os.fsdecode(imports.raw("cat-file", "commit", commit))
+def _with_tree(task_git: Git, commit: str, tree: str, successors: Mapping[str, str]) -> str:
+    old = os.fsdecode(task_git.raw("cat-file", "commit", commit))
     header, gap, message = old.partition("\n\n")
     header = re.sub(r"(?m)^parent (\w+)$", lambda line: f"parent {successors.get(line[1], line[1])}", header)
     header = re.sub(r"^tree \w+", f"tree {tree}", header)
     if header + gap + message == old:
         return commit
     unsigned = re.sub(r"\ngpgsig.*(?:\n .*)*", "", header)
-    return imports("hash-object", "-w", "-t", "commit", "--stdin", stdin=os.fsencode(unsigned + gap + message))
+    return task_git("hash-object", "-w", "-t", "commit", "--stdin", stdin=os.fsencode(unsigned + gap + message))
 
 
 def _add(store: Path, write: Callable[..., object], expected: Pointer | None = None) -> Pointer:

@@ -39,7 +39,7 @@ def collect(workspace: Workspace, commit: str) -> tuple[list[Change], list[str]]
     output_dir, before = _remembered(folder)
 
     def in_output_dir() -> Iterator[File]:
-        tracked = set(workspace.imports.records("ls-tree", "-r", "--name-only", commit, "--", output_dir))
+        tracked = set(workspace.task_git.records("ls-tree", "-r", "--name-only", commit, "--", output_dir))
         tracked.update(untracked.kept(folder).paths)
         room = 4 * MAX_BYTES if workspace.repository.ignored_among([f"{output_dir}/new"]) else -1
         for path in paths_in(folder.workspace, output_dir):
@@ -72,8 +72,8 @@ def keep(workspace: Workspace, files: Iterable[File]) -> None:
 def set_results(workspace: Workspace, replaced: Sequence[Change], results: Sequence[Change]) -> None:
     folder, commits = workspace.folder, list[str]()
     for files, message in ((replaced, "What the results replace"), (results, "Results")):
-        tree = workspace.imports.amended(None, {one.path: (one.mode, one.blob) for one in files}, folder.scratch)
-        commits = [workspace.imports.commit(tree, commits, message)]
+        tree = workspace.task_git.amended(None, {one.path: (one.mode, one.blob) for one in files}, folder.scratch)
+        commits = [workspace.task_git.commit(tree, commits, message)]
     folder.results.parent.mkdir(exist_ok=True)
     write_atomically(folder.results, f"{commits[0]}\n".encode(), durable=True)
 
@@ -81,11 +81,11 @@ def set_results(workspace: Workspace, replaced: Sequence[Change], results: Seque
 def ends(workspace: Workspace) -> tuple[str, str] | None:
     """The commits before and after the results, if there are any."""
     commit = read_or_empty(workspace.folder.results).decode().strip()
-    return (workspace.imports("rev-parse", f"{commit}^"), commit) if commit else None
+    return (workspace.task_git("rev-parse", f"{commit}^"), commit) if commit else None
 
 
 def handed_in(workspace: Workspace) -> list[Change]:
-    return changes(workspace.imports, *both) if (both := ends(workspace)) else []
+    return changes(workspace.task_git, *both) if (both := ends(workspace)) else []
 
 
 def store(workspace: Workspace, files: Iterable[File]) -> list[Change]:
@@ -98,13 +98,13 @@ def store(workspace: Workspace, files: Iterable[File]) -> list[Change]:
         if not found:
             return []
         names = "".join(f"{number}\n" for number in range(len(found))).encode()
-        blobs = Git(scratch, workspace.imports.env)("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names)
+        blobs = Git(scratch, workspace.task_git.env)("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names)
     return [one._replace(blob=blob) for one, blob in zip(found, blobs.split(), strict=True)]
 
 
-def read(imports: Git, results: Sequence[Change]) -> Iterator[File]:
+def read(task_git: Git, results: Sequence[Change]) -> Iterator[File]:
     if results := [one for one in results if one.is_file]:
-        with imports.blobs() as content:
+        with task_git.blobs() as content:
             yield from (File(one.path, content(one.blob), int(one.mode[3:], 8)) for one in results)
 
 

@@ -100,8 +100,8 @@ def removed(folder: TaskFolder) -> list[str]:
 
 def stripped(workspace: Workspace, base: str, commit: str, message: str) -> str | None:
     """The same work as one commit without them, if any of its commits has one, as after `git add -f`."""
-    imports, paths = workspace.imports, kept(workspace.folder).paths
+    task_git, paths = workspace.task_git, kept(workspace.folder).paths
     flags = ("--format=", "--name-only", "--no-renames", "--diff-filter=d", "-m")
-    if not paths or set(paths).isdisjoint(imports.records("log", *flags, f"{base}..{commit}")):
+    if not paths or set(paths).isdisjoint(task_git.records("log", *flags, f"{base}..{commit}")):
         return None
-    return imports.commit(imports.amended(commit, dict.fromkeys(paths), workspace.folder.scratch), [base], message)
+    return task_git.commit(task_git.amended(commit, dict.fromkeys(paths), workspace.folder.scratch), [base], message)

@@ -45,9 +45,9 @@ class Workspace:
         return choose_backend(self.options.sandbox)
 
     @cached_property
-    def imports(self) -> Git:
+    def task_git(self) -> Git:
         """The bare repository that takes in the agent's commits, so that the project sees none before its time."""
-        return self.objects.lent_imports().with_env(alternates([self.repository.objects]))
+        return self.objects.lent_task_git().with_env(alternates([self.repository.objects]))
 
     @property
     def can_mount_dependencies(self) -> bool:

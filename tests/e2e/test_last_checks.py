@@ -101,7 +101,7 @@ def ended(scratch):
         made.enter_context((parts := Parts(scratch)).stack)
         parts.journal.record(events.Started(0, "command", onto=onto, postponed=["e2e"]))
         commit = parts.work(script)
-        parts.workspace.imports("fetch", "-q", str(parts.folder.workspace), "+HEAD:work")
+        parts.workspace.task_git("fetch", "-q", str(parts.folder.workspace), "+HEAD:work")
         parts.journal.record(events.Evidence("verified" if status == "completed" else status, commit))
         parts.journal.record(events.Ended(status, verdict, None, commit))
         return parts.project, parts.journal.task_id

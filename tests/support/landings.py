@@ -138,8 +138,8 @@ class Sequence:
                 (handed.committed if path in paths[:2] else handed.results).add(self.write(there, "agent", path))
             git(there, "add", "-A")
             git(there, "commit", "-qm", "work")
-            workspace.imports("fetch", "-q", "--no-auto-gc", str(there), "+HEAD:refs/taken")
-            commit, self.tasks[name] = workspace.imports("rev-parse", "refs/taken"), handed
+            workspace.task_git("fetch", "-q", "--no-auto-gc", str(there), "+HEAD:refs/taken")
+            commit, self.tasks[name] = workspace.task_git("rev-parse", "refs/taken"), handed
             outputs.collect(workspace, commit)
             remove_workspace(workspace.folder)
             if ending == "review":
@@ -310,9 +310,9 @@ class Sequence:
             for name, handed in self.tasks.items():
                 folder = project.folder(name)
                 if not handed.is_cleaned:
-                    assert (folder.imports / "refs/taken").exists() and folder.results.exists() == bool(handed.results)
+                    assert (folder.task_git / "refs/taken").exists() and folder.results.exists() == bool(handed.results)
                 if in_depth:
-                    source = self.root if handed.is_cleaned else folder.imports
+                    source = self.root if handed.is_cleaned else folder.task_git
                     stored = git(source, "cat-file", "--batch-all-objects", "--batch-check=%(objecttype) %(objectname)")
                     blobs = [line[5:] for line in stored.splitlines() if line.startswith("blob")]
                     found = set(WORD.findall(git(source, "show", *blobs))) | words_below(self.root)

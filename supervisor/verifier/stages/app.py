@@ -83,7 +83,7 @@ def _file(runner: Runner, settings: App, commit: str) -> Path:
     """Where nothing is known of the surroundings, a tour holds for one task."""
     workspace, procedure = runner.workspace, runner.rulebook.procedure
     around = runner.surroundings or workspace.folder.root, procedure.setup, procedure.services
-    seen = around, workspace.options.browser, settings.run, workspace.imports.tree(commit)
+    seen = around, workspace.options.browser, settings.run, workspace.task_git.tree(commit)
     return workspace.folder.root.with_name("tours") / sha256(ascii(seen).encode()).hexdigest()
 
 

@@ -126,7 +126,7 @@ def _failing(case: Case, runs: Runs) -> list[str]:
 
 def _flaky(case: Case, commit: str, runs: Runs) -> list[str]:
     """Tests that pass now, but failed on the very same files before, or on their runner's first try."""
-    file = case.workspace.folder.root / f"failed-on-{case.workspace.imports.tree(commit)}.json"
+    file = case.workspace.folder.root / f"failed-on-{case.workspace.task_git.tree(commit)}.json"
     earlier, flaky = json.loads(read_or_empty(file) or "{}"), list[str]()
     for name, run in runs.items():
         passed = set(run.named("passed")) if run.exit_code else {name, *run.named("passed")}
@@ -191,7 +191,7 @@ def _comparable(
     if not rules.gone_tests(bound or own, base):
         return base, own, bound
     # With an empty commit on top, since a runner may choose the tests of whatever the last commit changed.
-    git, start = case.workspace.imports, case.claim.base
+    git, start = case.workspace.task_git, case.claim.base
     second = case.runner.run(git.commit(git.tree(start), [start], "For verification only"), "base", [check], Needs())
     base, retitled = old_tests.steadied(base, second[check.name])
     return base, under_old_titles(own, base, retitled), bound and under_old_titles(bound, base, retitled)

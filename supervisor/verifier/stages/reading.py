@@ -14,7 +14,7 @@ from ..diff import each_edit, left_behind
 def contents(case: Case, so_far: Found) -> Found:
     claim, diff = case.claim, case.diff
     passed = [check.run for check in case.checks if (run := so_far.runs.get(check.name)) and not run.exit_code]
-    damage = judge_damage(each_edit(case.workspace.imports, claim.base, claim.changes, diff), passed)
+    damage = judge_damage(each_edit(case.workspace.task_git, claim.base, claim.changes, diff), passed)
     held, doubts = judge_special_casing(diff, base_fails=any(run.exit_code for run in case.baseline.values()))
     paths = judge_paths([*claim.changes, *claim.outputs], case.runner.rulebook.procedure.protected, claim.base_links)
     return Found([*damage, *judge_history(diff), *held, *paths], doubts)

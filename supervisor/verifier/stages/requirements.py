@@ -55,9 +55,9 @@ def check(case: Case, tests: HiddenTests, progress: rules.Progress, trouble: str
 
 def _looks_for_hidden_tests(case: Case) -> list[str]:
     """The changed files that name their variable or folder. Such code could end any of them with exit code 0."""
-    imports, base, names = case.workspace.imports, case.claim.base, f"HGUARD_HIDDEN|{HIDDEN.name}"
-    found = imports.records("diff-tree", "-r", "--name-only", "--text", f"-G{names}", base, case.commit)
-    return [] if found and imports.succeeds("grep", "-qE", names, base) else found  # as in a project about hguard
+    task_git, base, names = case.workspace.task_git, case.claim.base, f"HGUARD_HIDDEN|{HIDDEN.name}"
+    found = task_git.records("diff-tree", "-r", "--name-only", "--text", f"-G{names}", base, case.commit)
+    return [] if found and task_git.succeeds("grep", "-qE", names, base) else found  # as in a project about hguard
 
 
 def _results(

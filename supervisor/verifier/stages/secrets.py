@@ -44,7 +44,7 @@ Content = tuple[_File, IO[bytes], int]  # with its size
 
 def secrets(case: Case, so_far: Found) -> Found:
     workspace = case.workspace
-    results = ((file.path, file.content) for file in outputs.read(workspace.imports, case.claim.outputs))
+    results = ((file.path, file.content) for file in outputs.read(workspace.task_git, case.claim.outputs))
 
     def resolve(data: bytes) -> Path | None:
         if pointer := parse_pointer(data):
@@ -53,7 +53,7 @@ def secrets(case: Case, so_far: Found) -> Found:
                     return file
         return None
 
-    return Found(find_secrets(workspace.imports, case.claim.base, case.commit, known_to(workspace), results, resolve))
+    return Found(find_secrets(workspace.task_git, case.claim.base, case.commit, known_to(workspace), results, resolve))
 
 
 def find_secrets(

@@ -117,8 +117,8 @@ class Trial:
         for _ in range(self.chance.randint(1, 4)):
             self.change(workspace.folder.workspace, ["write", "write", "remove", "link", "mode", "force"], paths)
         self.commit(workspace.folder.workspace)
-        workspace.imports("fetch", "-q", str(workspace.folder.workspace), "+HEAD:work")
-        self.journal.record(Ended("completed", "accepted", commit=workspace.imports("rev-parse", "work")))
+        workspace.task_git("fetch", "-q", str(workspace.folder.workspace), "+HEAD:work")
+        self.journal.record(Ended("completed", "accepted", commit=workspace.task_git("rev-parse", "work")))
         self.work = Work(self.project, self.journal, workspace)
         outputs.collect(workspace, self.work.judged)
         self.as_the_user(2, paths)
@@ -172,7 +172,7 @@ def outcome_of(trial, monkeypatch):
     assert staged <= history
     for path, (content, _) in before[0].items():
         assert content in (now.get(path, [None])[0], *saved.values(), *history), path
-    for path in trial.workspace.imports.records(
+    for path in trial.workspace.task_git.records(
         "diff-tree", "-r", "--name-only", "--diff-filter=d", plan.ours, plan.result
     ):
         if path in now and path not in plan.results.files:

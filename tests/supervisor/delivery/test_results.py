@@ -18,6 +18,6 @@ def test_results_are_compared_with_what_they_would_replace(scratch, monkeypatch)
     assert outputs.ends(workspace) is None
     scratch.write({"out/old": "redone\n", "out/new": "fresh\n", "draft": "begun\nended\n"}, workspace.folder.workspace)
     outputs.collect(workspace, state.head)
-    patch = workspace.imports("diff-tree", "-r", "-p", *outputs.ends(workspace))
+    patch = workspace.task_git("diff-tree", "-r", "-p", *outputs.ends(workspace))
     lines = [line for line in patch.splitlines() if line[0] in "+-" and line[:3] != "---"]
     assert lines == ["+++ b/draft", "+ended", "+++ b/out/new", "+fresh", "+++ b/out/old", "-my edit", "+redone"]
