@@ -38,6 +38,7 @@ from ..workspace.workspace import Workspace
 CHANGES = "changes"  # beside a checkout: what was written to its mounted dependency folders
 # A mounted folder cannot be removed and made anew, and there is no telling what a script does.
 _MAY_REPLACE = r"\b(?:rm|mv|rimraf|virtualenv|make|just)\b|-m venv|uv venv|\.sh\b|(?<!\S)(?:\./|bin/|scripts?/)"
+_REMOVES_MODULES = r"\b(?:rm|mv|rimraf|del)\b.{0,200}node_modules(?!/[\w.@])"  # in a script that the commands may call
 _RETRIED, _GIVEN_UP = "It is tried again before the checks.", "The checks run with what you have installed."
 _MEND = "To mend this, install them yourself, or let the sandbox reach the registry."
 # A registry that is out of reach should not take minutes to say so.
@@ -109,7 +110,9 @@ class Installer:
         setup = setup_command(situation._replace(checks=[check.run for check in checks]), commands)
         command = joined(fetch, rebuild := rebuild_command(situation), setup)
         script = joined(command, *(check.run for check in checks))
-        may_replace = commands or rebuild or needs.before or re.search(_MAY_REPLACE, script)
+        packages = (os.path.join(os.path.dirname(path), "package.json") for path in installed(self._workspace))
+        removes = any(re.search(_REMOVES_MODULES, situation.checkout.text(path)) for path in packages)
+        may_replace = commands or rebuild or needs.before or removes or re.search(_MAY_REPLACE, script)
         layers = {} if may_replace else self._layers(checkout, laid)
         mounts = bring_dependencies(self._workspace, checkout, bool(command or needs.before), but=[*laid, *layers])
         return Checkout(checkout, [*mounts, *layers.values()], command, bool(situation.setup or rebuild))

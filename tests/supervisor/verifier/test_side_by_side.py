@@ -164,3 +164,14 @@ def test_old_code_that_fails_only_on_what_the_new_code_s_setup_made_gives_no_wit
     scratch.commit({**PROJECT, ".hermes.md": sop(PYTEST, "setup: cp calc.py built.py")})
     agrees = "import built, calc\n\n\ndef test_odd():\n    assert calc.half(3) == built.half(3)\n"
     assert judged(new_task().advance(), writing({**FIX, "tests/test_odd.py": agrees})).proof == "checks"
+
+
+@pytest.mark.parametrize("first", ["true", "rm -r node_modules && mkdir node_modules"])
+def test_what_a_run_writes_in_the_dependencies_reaches_neither_another_run_nor_the_user(scratch, new_task, first):
+    package = json.dumps({"scripts": {"ready": f"{first} && touch node_modules/made"}})
+    rulebook = sop("test -e node_modules/made && mkdir node_modules/once", "setup: npm run ready")
+    shell_project(scratch, files={".gitignore": "node_modules\n", "package.json": package, ".hermes.md": rulebook})
+    scratch.write({"node_modules/.package-lock.json": "{}"})
+    parts = new_task().advance()
+    assert judged(parts, WITH_A_TEST).outcome == "verified" and not parts.runner.has_clashed
+    assert [path.name for path in (scratch.project / "node_modules").iterdir()] == [".package-lock.json"]
