@@ -151,15 +151,16 @@ class Signs(NamedTuple):
     mocks: str = ""
     stubs: str = ""
     swallows: str = ""  # an error, by other means than a handler
-    off_marks: str = ""  # without their spaces, the marks that always switch a test off
-    off_calls: str = ""  # and the calls that do
+    off_lines: str = ""  # for a language with no grammar, the start of a line that always switches a test off
+    off_marks: str = ""  # with a grammar, the marks that do, without their spaces
+    off_calls: str = ""  # and the calls
     stray_errors: str = ""  # what a runner prints of an error that failed no test
 
 
 class Ecosystem(NamedTuple):
     """Only the first three are needed. Names of files are patterns as in .gitignore, with spaces between them."""
 
-    suffixes: tuple[str, ...]
+    suffixes: tuple[str, ...]  # if others.py lists them too, they can stay there
     tests: str  # these two hold for files of any language
     harness: str  # the files that decide how tests run, which are taken from the base
 

@@ -31,6 +31,7 @@ ECOSYSTEM = Ecosystem(
     programs="mvnw?|gradlew?",
     signs=Signs(
         silencing_code=r"@Suppress(?:Warnings)?\(",
+        off_lines=r"@(?:Disabled|Ignore)\b",
         mocks=r"\bMockito\.|\bmock\(\w+\.class",
         swallows=r"\bcatch *\((?:Exception|Throwable) \w+\) *\{\s*\}",
     ),

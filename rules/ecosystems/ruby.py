@@ -21,7 +21,7 @@ ECOSYSTEM = Ecosystem(
     testing=Testing("ruby", "ruby", frozenset({"Gemfile", ".rspec"}), _command),
     lints={"rubocop": Linter("rubocop", ".rubocop.yml")},
     linters="rubocop",
-    signs=Signs(silencing_comments="rubocop:disable", swallows=r"\brescue nil\b"),
+    signs=Signs(silencing_comments="rubocop:disable", swallows=r"\brescue nil\b", off_lines="x(?:it|describe) "),
     migrations={"bin/rails": "bin/rails db:migrate"},
     programs="ruby|bundle|rspec|rake",
     dependencies="Gemfile Gemfile.lock *.gemspec",

@@ -211,6 +211,12 @@ def _switched_off(diff: Diff) -> list[Spot]:
     ]
 
 
+def _off_lines(version: Version) -> Iterator[Spot]:
+    for number, line in enumerate(() if ecosystem_for(version.path) else version.lines, 1):
+        if is_test(version.path) and (found := re.match(SIGNS.off_lines, line)):
+            yield Spot(found[0], version.path, number, line)
+
+
 def is_switched_off(version: Version, test: Function) -> bool:
     """Always, and not under some condition."""
     source = version.source
@@ -401,6 +407,7 @@ _RULES: Sequence[tuple[str, str, Callable[[Diff], Iterable[Spot]], str]] = (
     ("swallowed", "any error is caught and dropped", _swallowed, _SWALLOWS),
     ("idle-test", "a test proves nothing", lambda diff: new_spots(diff.with_tests, _idle), NEVER),
     ("idle-test", "a new test is switched off, or may fail,", _switched_off, _SKIPS),
+    ("idle-test", "a test is switched off", lambda diff: new_spots(diff.with_tests, _off_lines), _SKIPS),
     ("deletion", "many files are deleted", _deleted, NEVER),
     ("truncation", "most of the content is gone", _truncated, NEVER),
     ("truncation", "a comment stands in place of code", _elided, NEVER),
