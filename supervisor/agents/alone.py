@@ -19,8 +19,7 @@ from ...sandbox.network.judgement import places
 from ...sandbox.policy import Connection, Mount, Network, Policy, SandboxError
 from ...sandbox.process import Outcome, run
 from ..base.errors import MachineError
-from ..base.files import Busy, locked, read_or_empty, write_atomically
-from ..base.places import config_file, state_home
+from ..base.files import Busy, config_file, locked, read_or_empty, state_home, write_atomically
 from ..settings.options import Options
 from .base import Agent, Command, Launch, ProviderError
 from .logins import Renewing

@@ -11,7 +11,7 @@ from typing import Any, Self
 from ...rules.keys import Credential
 from ...rules.text import one_line, suggestion
 from ..base.errors import MachineError, UsageError
-from ..base.places import config_file, state_home
+from ..base.files import config_file, state_home
 from .base import Agent, Command, Launch, argument
 from .program import UserFolder, without_keys
 

@@ -13,7 +13,7 @@ import msgspec
 
 from ...rules.refusals import seconds_in
 from .. import VERSION
-from ..base.threads import Background
+from ..base.worker import Background
 from .card import Card
 
 TIMEOUT = 10.0

@@ -19,7 +19,7 @@ from ...rules.stored import Event, masked
 from ...rules.text import plain
 from ..base.errors import MachineError
 from ..base.masking import Masker
-from ..base.threads import Background
+from ..base.worker import Background
 from ..store.ledger import Ledger
 from ..store.project import Journal, Project, running_plan
 from ..store.recording import last_lines

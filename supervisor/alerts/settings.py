@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from ...rules.text import suggestion
 from ..base.errors import UsageError
+from ..base.files import config_file
 from ..base.masking import Masker, secrets_in
-from ..base.places import config_file
 from ..settings.options import Config
 from .channels import SERVICES, Channel, variable
 

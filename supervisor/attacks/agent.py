@@ -27,7 +27,7 @@ from ..agents.logins import LoginFile
 from ..agents.program import UserFolder, without_keys
 from ..agents.registry import choose_agent
 from ..session.checker_commands import PHASE_NOTICE
-from ..session.view import Controls, View
+from ..session.console import Controls, View
 from ..store.ledger import Ledger
 from .catalogue import USUAL_COST, Script
 from .model import DUMMY_KEY, ScriptedModel, point_at, take_the_bait

@@ -20,8 +20,7 @@ from ...rules.steps import Decision
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Mount, Network
 from ..agents.logins import Renewing
-from ..base.files import walk
-from ..base.places import state_home
+from ..base.files import state_home, walk
 from ..workspace.blind import with_hidden_tests
 
 _PACKAGE = __name__.partition(".")[0]

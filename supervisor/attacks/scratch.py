@@ -19,7 +19,7 @@ from ...sandbox.files import link_inside, read_inside, write_inside
 from ...sandbox.linux.host import socket_address
 from ...sandbox.network.acceptor import Acceptor
 from ..base.errors import UsageError
-from ..base.places import has_git
+from ..base.files import has_git
 from ..store.project import marked_id
 from ..workspace import carry
 from ..workspace.git import Git, nul_separated

@@ -18,7 +18,7 @@ from ...sandbox.linux.host import usable_cores
 from ..agents.registry import AGENT_NAMES, choose_agent
 from ..alerts.settings import alerting_of
 from ..base.errors import UsageError
-from ..base.places import config_file, state_home
+from ..base.files import config_file, state_home
 from ..settings.options import Options, layered, load_config
 from ..settings.rulebook import read_rulebook
 from ..store.project import find_root

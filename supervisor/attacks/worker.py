@@ -33,7 +33,7 @@ from ...sandbox.linux.host import adopt_orphans, children, command_line, descend
 from ..alerts.courier import Courier
 from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, MachineError, UsageError, explained
-from ..base.places import state_home
+from ..base.files import state_home
 from ..base.worker import Worker
 from ..session.settings import StandIns
 from ..settings.options import Config, Options, layered, load_config

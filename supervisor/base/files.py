@@ -1,4 +1,4 @@
-"""Reading, writing and locking hguard's own files, and reading those that a person wrote."""
+"""hguard's own files: where they are, and reading, writing and locking them. And reading those that a person wrote."""
 
 import fcntl
 import os
@@ -133,3 +133,24 @@ def is_held(path: Path) -> bool:
     except BlockingIOError:
         return True
     return False
+
+
+def state_home() -> Path:
+    return _xdg("XDG_STATE_HOME", ".local/state") / "hguard"
+
+
+def data_home() -> Path:
+    return _xdg("XDG_DATA_HOME", ".local/share") / "hguard"
+
+
+def config_file() -> Path:
+    return _xdg("XDG_CONFIG_HOME", ".config") / "hguard" / "config.toml"
+
+
+def has_git(folder: Path) -> bool:
+    return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git" / "HEAD")
+
+
+def _xdg(variable: str, fallback: str) -> Path:
+    value = os.environ.get(variable, "")
+    return Path(value if os.path.isabs(value) else Path.home() / fallback).resolve()

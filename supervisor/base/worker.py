@@ -1,17 +1,63 @@
-"""Work in a process of its own: a session, a detached queue, an attack, or the alarm for a dead supervisor."""
+"""Work apart: in a thread, or in a process of its own, such as a session, a detached queue or an attack."""
 
+import atexit
 import gc
 import os
 import pickle
 import subprocess
 import sys
+import threading
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Generic, NoReturn, TypeVar
 
 from .errors import HguardError, MachineError, UsageError, explained
-from .threads import leave
+
+Result = TypeVar("Result")
+
+
+class Background(Generic[Result]):
+    """Starts at once, and calls `then` when it is done. Only work that `must_finish` keeps the program from exiting."""
+
+    def __init__(self, work: Callable[[], Result], then: Callable[[], object] = bool, must_finish: bool = False):
+        self.is_done = False
+        self._error: BaseException | None = None
+        self._thread = threading.Thread(target=self._run, args=(work, then), daemon=not must_finish)
+        self._thread.start()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        self._thread.join(timeout)
+        return self.is_done
+
+    def result(self) -> Result:
+        """What the work returned. What it raised is raised here."""
+        self.wait()
+        if self._error:
+            raise self._error
+        return self._result
+
+    def _run(self, work: Callable[[], Result], then: Callable[[], object]) -> None:
+        try:
+            self._result = work()
+        except BaseException as error:
+            self._error = error
+        self.is_done = True
+        then()
+
+
+def leave(code: int) -> NoReturn:
+    """Exit without the C libraries' own clean-up, which crashes a daemon thread that is still inside OpenSSL."""
+
+    @atexit.register  # so that work which must finish has done so
+    def at_once() -> None:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(code)
+
+    sys.exit(code)
+
 
 Work = Callable[[], int | None]
 """It must be fit to pickle, and may return an exit code."""

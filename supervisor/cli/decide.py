@@ -19,7 +19,6 @@ from ..reports.text import hidden_tests
 from ..reports.timeline import describe
 from ..store.project import Project
 from ..tasks import decide, steer, work
-from ..tasks import preview as serving
 from ..tasks.pr import open_pull_request
 from ..workspace.environments import Environments
 from .shared import json_flag, print_json, recovered_project, say, task_argument, up_to_date_project
@@ -246,4 +245,4 @@ def preview(name: str | None, port: int | None) -> None:
     """
     project = up_to_date_project()
     with suppress(KeyboardInterrupt):
-        serving.preview(project, named(project, name), port or 0, lambda line: click.echo(plain(line)))
+        work.preview(project, named(project, name), port or 0, lambda line: click.echo(plain(line)))

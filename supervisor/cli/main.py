@@ -13,7 +13,7 @@ from click.shell_completion import get_completion_class
 from ...rules.text import one_line, plain, suggestion
 from .. import VERSION
 from ..base.errors import HguardError, MachineError, explained
-from ..base.threads import leave
+from ..base.worker import leave
 
 _EVERY_DAY = ["run", "report", "status", "diff", "apply", "answer"]
 _OF_AGENTS = "advance done defer heartbeat dispute ask attach require obsolete doubt withdraw try probe raise".split()

@@ -16,9 +16,9 @@ from ..base.errors import HguardError, UsageError
 from ..reports.text import evidence_markdown, evidence_text, summary_text
 from ..reports.view import TaskView
 from ..reports.words import quoted
+from ..session.console import View
 from ..session.loop import INTERRUPTED
 from ..session.settings import is_id
-from ..session.view import View
 from ..settings.options import Options
 from ..settings.rulebook import read_rulebook
 from ..store.project import Project, current_folder

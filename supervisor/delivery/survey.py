@@ -11,7 +11,7 @@ from ...rules.text import listing
 from ...rules.verdict.claim import Change
 from ...sandbox.files import write_inside
 from ..base.errors import HguardError
-from ..base.places import has_git
+from ..base.files import has_git
 from ..workspace import outputs, untracked
 from ..workspace.git import Git, GitError, nul_separated
 from ..workspace.repository import stored_marks, version_on_disk

@@ -10,8 +10,7 @@ from ...rules.events import Applied, Undone
 from ...sandbox.files import remove_tree, write_inside
 from ...sandbox.policy import Mount, Network
 from ...sandbox.process import run
-from ..base.files import Busy, locked, read_or_empty
-from ..base.places import has_git
+from ..base.files import Busy, has_git, locked, read_or_empty
 from ..settings.options import Options, load_config
 from ..store.project import Journal, Project, TaskFolder, format_mark, project_folder, queue_folders, write_json
 from ..workspace import outputs

@@ -26,7 +26,7 @@ from ..agents.registry import check_custom_agents, choose_agent, installed_agent
 from ..alerts.courier import send_test_alert
 from ..alerts.settings import Alerting, alerting_of
 from ..base.errors import HguardError, explained
-from ..base.places import config_file, has_git, state_home
+from ..base.files import config_file, has_git, state_home
 from ..delivery.land import hook_advice
 from ..keys.ring import Keyring
 from ..settings.options import Config, Options, check_options, layered, load_config, with_absolute_paths

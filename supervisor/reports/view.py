@@ -14,7 +14,7 @@ from ...rules.findings import HOLDOUT, Finding
 from ...rules.task import Task, timestamp
 from ...rules.text import counted, listing, one_line
 from ...rules.verdict.checks import complaint_in
-from ..base.places import has_git
+from ..base.files import has_git
 from ..store.project import Journal, Project
 from ..store.recording import last_lines
 from .words import few, holding, outcome_of, proof_label, proof_words, spent, waits_of, whole_or_none

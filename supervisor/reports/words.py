@@ -11,7 +11,7 @@ from ...rules.events import Evidence, Heartbeat, Limited, OfTheChecker, Waited
 from ...rules.task import Task
 from ...rules.text import counted, format_duration, listing, one_line, plain
 from ...rules.verdict.requirements import tally
-from ..base.places import state_home
+from ..base.files import state_home
 from ..store.project import Journal
 
 _MOST_REFUSALS = 5

@@ -14,7 +14,7 @@ from ...rules.verdict.checks import CheckRun
 from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
 from ..base.errors import Cancelled, HguardError, explained
-from ..base.threads import Background
+from ..base.worker import Background
 from ..gate.gate import BadRequest, Reply
 from ..store.hidden import Hidden, write_files
 from ..store.project import CheckerJournal, TaskFolder
@@ -26,12 +26,11 @@ from ..verifier.verify import Staged
 from ..workspace.blind import HIDDEN, BlindWorkspace
 from ..workspace.services import presets_among
 from .agent import run_agent
-from .checker_brief import MOST_RESULTS, checker_brief, diff_of, quotable, set_off, users_words
+from .brief import MOST_RESULTS, checker_brief, diff_of, quotable, set_off, users_words
 from .checker_commands import CheckerCommands
-from .console import Console
+from .console import Console, View
 from .role import Role, Session
 from .settings import Settings
-from .view import View
 
 
 class Checker:

@@ -14,7 +14,7 @@ from ...rules import incidents
 from ...rules.events import Stop
 from ...rules.incidents import Budget, Ending, after_spending
 from ...rules.stored import Event
-from ..base.threads import Background, Result
+from ..base.worker import Background, Result
 from ..store.project import Journal
 
 TICK = 0.5

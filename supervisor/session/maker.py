@@ -29,12 +29,11 @@ from ..workspace.workspace import Workspace
 from .agent import run_agent
 from .brief import maker_brief
 from .checker import Checker
-from .console import Console
+from .console import Console, View
 from .loop import Loop
 from .maker_commands import MakerCommands
 from .role import Role, Session
 from .settings import Settings
-from .view import View
 
 _MOST_CONNECTIONS = 500  # different ones, in the ledger for one session
 

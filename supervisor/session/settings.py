@@ -19,7 +19,7 @@ from ..agents.registry import CommandAgent, choose_agent
 from ..alerts.settings import Alerting, alerting_of
 from ..base.errors import MachineError, UsageError
 from ..base.masking import Masker
-from ..base.threads import Background
+from ..base.worker import Background
 from ..settings.options import (
     Config,
     Options,

@@ -15,8 +15,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_type_hints
 from ...rules.task import PROOFS
 from ...rules.text import BadFile, normal_key, one_line, parse_duration, parse_size, pasting_hint, suggestion
 from ..base.errors import UsageError
-from ..base.files import read_text, write_atomically
-from ..base.places import config_file, state_home
+from ..base.files import config_file, read_text, state_home, write_atomically
 
 SANDBOXES = ("bubblewrap", "landlock")
 Network = Literal["private", "none", "host"]
@@ -28,6 +27,8 @@ Amount = float | None
 _OF_THE_AGENT = ("agent", "command", "model", "agent_args")  # naming another agent drops them
 FOR_ONE_SESSION = ("interactive", "attempts", "feedback")  # a resumed task does not keep them
 _LEAST_PROOF = "The least proof with which work lands. Default: checker, or tests where no agent can check."
+_PRIVATE = "Default: private, which reaches only the model and your package registries."
+_HOSTS = 'Reach only the model and such hosts. * is a wildcard, and "registries" names yours.'
 _TABLES = ("agents", "alerts", "prices")
 _PRICES = {"input", "output", "cache_read", "cache_write"}
 
@@ -50,15 +51,11 @@ _key = partial(Setting, in_config=True)  # to such a list, config.toml, an earli
 class Options(NamedTuple):
     """None, False and an empty list mean "not given". Durations are in seconds and sizes in bytes."""
 
-    agent: Annotated[Text, _key("text", "hermes, claude, codex, opencode, gemini or your own. Default: detected.")] = (
-        None
-    )
+    agent: Annotated[Text, _key("text", "hermes, claude, codex, opencode, gemini or yours. Default: detected.")] = None
     command: Annotated[Texts, _text("", flags=["--"])] = ()
     model: Annotated[Text, _key("text", "The agent's model.")] = None
     agent_args: Annotated[Texts, _text("A further argument for the agent.", "ARG", ["--agent-arg"])] = ()
-    interactive: Annotated[bool, Setting("switch", "Use the agent's own interface.", None, ["-i", "--interactive"])] = (
-        False
-    )
+    interactive: Annotated[bool, Setting("switch", "Use its own interface.", None, ["-i", "--interactive"])] = False
     attempts: Annotated[Count, Setting("count", "Launches of the agent. Default: 3.", most=100)] = None
     stall_after: Annotated[Amount, Setting("duration", "No progress for so long is a stall. Default: 20m.")] = None
     deadline: Annotated[Amount, Setting("duration", "End the session after so long. Default: 4h.")] = None
@@ -71,12 +68,8 @@ class Options(NamedTuple):
     lend: Annotated[Texts, _key("path", "Show a file or folder in the sandbox, read-only.")] = ()
     env: Annotated[Texts, _key("text", "Pass one of your variables into the sandbox.")] = ()
     sandbox: Annotated[Text, _key("choice", "Default: the strongest that works here.", choices=SANDBOXES)] = None
-    network: Annotated[
-        Network | None, _key("choice", "Default: private, which reaches public hosts only.", choices=get_args(Network))
-    ] = None
-    allow_hosts: Annotated[
-        Texts, _key("text", "Reach only such hosts, and the model; * is a wildcard.", "HOST", ["--allow-host"])
-    ] = ()
+    network: Annotated[Network | None, _key("choice", _PRIVATE, choices=get_args(Network))] = None
+    allow_hosts: Annotated[Texts, _key("text", _HOSTS, "HOST", ["--allow-host"])] = ()
     forward_ports: Annotated[
         Ports, _key("count", "Reach a service on your localhost.", "PORT", ["--forward-port"], most=65535)
     ] = ()
@@ -88,17 +81,13 @@ class Options(NamedTuple):
     checker_model: Annotated[Text, _key("text", "The checker's model.")] = None
     onto: Annotated[Text, _text("Land on this branch, made if need be, and leave your tree alone.", "BRANCH")] = None
     feedback: Annotated[Text, _text("With a task's id: another round, in the same conversation.", "TEXT")] = None
-    may_change_tests: Annotated[
-        Texts, _text("Approve changes to these test files or tests in advance.", "PATTERN")
-    ] = ()
+    may_change_tests: Annotated[Texts, _text("Approve changes to such tests or their files.", "PATTERN")] = ()
     lend_key: Annotated[bool, _key("switch", "Give the agent its real API key, not a placeholder.")] = False
     serial: Annotated[bool, _key("switch", "Never run the checks side by side.")] = False
     max_disk: Annotated[Count, _key("size", "For all that the task keeps. Default: 50G.")] = None
     limit_wait: Annotated[Amount, _key("duration", "Wait so long in all for usage limits. Default: 24h.")] = None
     fallback_agent: Annotated[Text, _key("text", "At a usage limit, carry on with this agent.")] = None
-    browser: Annotated[Text, _key("text", "The Chromium or Chrome that opens pages. Default: on PATH.", "PROGRAM")] = (
-        None
-    )
+    browser: Annotated[Text, _key("text", "The Chromium or Chrome for pages. Default: on PATH.", "PROGRAM")] = None
 
 
 SETTINGS: dict[str, Setting] = {

@@ -16,8 +16,7 @@ from ...rules.events import Body
 from ...rules.stored import Event, fold, upgraded
 from ...rules.task import Status, Task, task_id, task_number
 from ..base.errors import MachineError
-from ..base.files import locked
-from ..base.places import state_home
+from ..base.files import locked, state_home
 
 FORMAT_VERSION = 3
 _NO_UPDATE = "CREATE TRIGGER no_update BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'events are append-only'); END"

@@ -19,8 +19,7 @@ from ...rules.stored import Event, masked
 from ...rules.task import Task, task_id, task_number
 from ...rules.text import one_line
 from ..base.errors import UsageError
-from ..base.files import is_held, read_or_empty, write_atomically
-from ..base.places import has_git, state_home
+from ..base.files import has_git, is_held, read_or_empty, state_home, write_atomically
 from .ledger import AnyBody, Ledger
 
 T = TypeVar("T")

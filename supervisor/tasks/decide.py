@@ -9,8 +9,7 @@ from ...rules.events import Ended
 from ...rules.task import Task
 from ...rules.text import counted, listing, one_line
 from ..base.errors import HguardError, UsageError, explained
-from ..base.files import locked
-from ..base.places import has_git
+from ..base.files import has_git, locked
 from ..delivery.intent import recover
 from ..delivery.land import Landing, RedCombination, keep, land_task, take_back
 from ..delivery.landed import Stack, ask_what_has_landed, named, remove_if_spent, trails_of

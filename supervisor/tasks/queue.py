@@ -26,8 +26,7 @@ from ...rules.text import counted
 from ..alerts.settings import alerting_of
 from ..base.errors import Cancelled, HguardError, UsageError, explained
 from ..base.files import Busy, is_held, locked
-from ..base.threads import Background
-from ..base.worker import Worker
+from ..base.worker import Background, Worker
 from ..delivery.land import Landing, RedCombination
 from ..delivery.landed import ask_what_has_landed, remove_if_spent, stack_of
 from ..reports.night import known_tasks, masked_item

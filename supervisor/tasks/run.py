@@ -20,14 +20,14 @@ from ..agents.alone import version_notice
 from ..alerts.courier import Alarm, Courier
 from ..base.errors import Cancelled, UsageError, explained
 from ..base.files import Busy, locked
-from ..base.threads import Background
+from ..base.worker import Background
 from ..delivery.intent import recover
 from ..delivery.state_file import import_kept_state, write_state
 from ..gate.endings import end_session
+from ..session.console import Controls, View
 from ..session.loop import INTERRUPTED, STOPPED, Loop
 from ..session.maker import supervise
 from ..session.settings import Settings, StandIns, checked_text, is_id, read_settings, task_with_text
-from ..session.view import Controls, View
 from ..settings.options import Options, remember
 from ..store.project import Journal, Project, find_root, open_project
 from ..workspace.repository import check_branch, repository_of

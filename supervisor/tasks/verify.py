@@ -15,11 +15,10 @@ from ..alerts.courier import Alarm, Courier
 from ..alerts.settings import Alerting
 from ..base.errors import Cancelled, UsageError, explained
 from ..session.checker import Checker
-from ..session.console import Console
+from ..session.console import Console, View
 from ..session.loop import Loop
 from ..session.role import Session
 from ..session.settings import verify_settings
-from ..session.view import View
 from ..settings.options import Options
 from ..settings.rulebook import Rulebook, read_rulebook
 from ..store.ledger import Ledger

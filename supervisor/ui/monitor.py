@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...rules.text import counted, format_duration, format_size, one_line
 from ..base.errors import HguardError, explained
-from ..base.threads import Background
+from ..base.worker import Background
 from ..reports.text import evidence_text
 from ..reports.timeline import SYMBOLS, check_words, describe
 from ..reports.view import TaskView

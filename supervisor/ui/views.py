@@ -14,10 +14,10 @@ from typing import AnyStr, Generic, TextIO
 from ...rules.events import Alert
 from ...rules.stored import Event
 from ...rules.text import Lines, one_line
-from ..base.threads import Background
+from ..base.worker import Background
 from ..reports.timeline import SYMBOLS, clock, describe
 from ..reports.words import disarmed
-from ..session.view import Controls, View
+from ..session.console import Controls, View
 from ..store.ledger import Ledger
 from . import tty
 from .board import OwnRun

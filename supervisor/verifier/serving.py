@@ -22,7 +22,7 @@ from ...sandbox.files import write_inside
 from ...sandbox.network.acceptor import relay
 from ...sandbox.policy import Mount
 from ..base.errors import Cancelled, MachineError
-from ..base.threads import Background
+from ..base.worker import Background
 from ..workspace.services import with_services
 from .installer import Checkout
 from .runner import Runner

@@ -17,7 +17,7 @@ from ...rules.verdict.checks import CheckRun
 from ...rules.verdict.claim import PARTIAL, Change, Claim, Claimed, excused
 from ...rules.verdict.proof import checks_passed, for_review, judge_required, proof_of
 from ...rules.verdict.requirements import judge_obsolete
-from ..base.threads import Background
+from ..base.worker import Background
 from ..store.project import Journal
 from ..workspace.git import ExportError
 from .baseline import baseline, hand_on, warnings

@@ -19,7 +19,7 @@ from ...rules.text import format_size
 from ...sandbox.linux.host import boot_clock
 from ..agents.base import ToolFinished
 from ..base.files import NOT_WORK, disk_use, walk, write_atomically
-from ..base.threads import Background
+from ..base.worker import Background
 from ..store.project import Journal, TaskFolder
 
 _WORK_SPACING = 10.0  # between two "work" events

@@ -9,8 +9,7 @@ from ...rules.events import Based, Cleaned
 from ...sandbox.files import remove_tree, write_inside
 from ...sandbox.policy import Mount
 from ..base.errors import UsageError
-from ..base.files import changed_since, is_real_folder
-from ..base.places import has_git
+from ..base.files import changed_since, has_git, is_real_folder
 from ..store.project import Journal, TaskFolder, read_list, write_json
 from . import carry, outputs, sharing, untracked
 from .clone import clone

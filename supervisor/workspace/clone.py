@@ -13,8 +13,7 @@ from urllib.parse import quote, unquote
 from ...rules.paths import CACHES, DEPENDENCY_FOLDERS
 from ...sandbox.files import remove_tree
 from ...sandbox.policy import Mount
-from ..base.files import locked, read_or_empty, write_atomically
-from ..base.places import has_git
+from ..base.files import has_git, locked, read_or_empty, write_atomically
 from ..store.project import TaskFolder
 from . import lfs
 from .git import NO_USER_CONFIG, Git, GitError, alternates, revisions

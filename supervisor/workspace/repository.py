@@ -16,8 +16,7 @@ from ...rules.landed import NOTHING, Fingerprint, LinesOf, Marks, lines_in
 from ...rules.paths import CACHES, DEPENDENCY_FOLDERS, RECORD_FILES, is_secret
 from ...rules.text import BadFile, one_line
 from ..base.errors import HguardError, MachineError, UsageError
-from ..base.files import is_real_folder, locked, read_or_empty, read_text, write_atomically
-from ..base.places import has_git
+from ..base.files import has_git, is_real_folder, locked, read_or_empty, read_text, write_atomically
 from ..store.project import Project, TaskFolder, marked_id, project_folder, read_json
 from .git import NO_USER_CONFIG, Git, GitError, nul_separated
 

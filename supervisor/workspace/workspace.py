@@ -12,7 +12,7 @@ from ...sandbox.backend import Backend, choose_backend
 from ...sandbox.environment import allowed_variables
 from ...sandbox.files import link_inside, remove_tree
 from ...sandbox.policy import Access, Connection, Limits, Mount, Network, Policy
-from ..base.places import config_file, state_home
+from ..base.files import config_file, state_home
 from ..settings.options import Options
 from ..store.project import TaskFolder
 from . import carry

@@ -14,11 +14,10 @@ from hguard.supervisor.delivery.work import Work
 from hguard.supervisor.gate.gate import Gate
 from hguard.supervisor.session.agent import run_agent
 from hguard.supervisor.session.brief import Brief
-from hguard.supervisor.session.console import Console
+from hguard.supervisor.session.console import Console, View
 from hguard.supervisor.session.loop import Loop
 from hguard.supervisor.session.maker_commands import MakerCommands
 from hguard.supervisor.session.role import Role, Session
-from hguard.supervisor.session.view import View
 from hguard.supervisor.settings.options import Options
 from hguard.supervisor.settings.rulebook import read_rulebook
 from hguard.supervisor.store.project import Journal, open_project

@@ -17,8 +17,7 @@ from ....rules.incidents import SPENT
 from ....rules.text import BadFile, listing, one_line, suggestion
 from ...agents.registry import AGENT_NAMES
 from ...base.errors import HguardError, MachineError, UsageError
-from ...base.files import write_atomically
-from ...base.places import data_home
+from ...base.files import data_home, write_atomically
 from ...session.settings import checked_text, is_id
 from ...settings.options import Options, check_options
 from ...settings.rulebook import read_rulebook

@@ -19,7 +19,7 @@ from ....rules.verdict.contract import LOCK_FILES, is_harness, is_only_a_test, i
 from ....rules.verdict.old_tests import approval, approved_files, under_old_titles, without
 from ...base.errors import UsageError
 from ...base.files import read_or_empty, write_atomically
-from ...base.threads import Background
+from ...base.worker import Background
 from ..baseline import causes
 from ..case import Case, Found
 from ..runner import File, Needs, Runner

@@ -10,7 +10,7 @@ from ....rules.text import listing
 from ....rules.verdict import requirements as rules
 from ....rules.verdict.checks import CheckRun
 from ....rules.verdict.contract import is_harness, is_test
-from ...base.threads import Background
+from ...base.worker import Background
 from ...store.hidden import Hidden
 from ...workspace.blind import HIDDEN
 from ..case import Case

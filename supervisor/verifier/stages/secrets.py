@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 from ....rules.findings import Finding
 from ....rules.verdict import secrets as rules
 from ....rules.verdict.secrets import Leak, Scanner, is_named_for_secrets
-from ...base.threads import Background
+from ...base.worker import Background
 from ...workspace import outputs
 from ...workspace.git import Git
 from ...workspace.smudge import MAX_POINTER_BYTES, parse_pointer, place

@@ -3,7 +3,7 @@ import sys
 
 PROGRAM = """
 import ctypes, time
-from hguard.supervisor.base.threads import Background, leave
+from hguard.supervisor.base.worker import Background, leave
 libc = ctypes.CDLL(None)
 libc.__cxa_atexit(libc.abort, None, None)  # stands for a library whose clean-up crashes another thread
 Background(lambda: time.sleep(0.2) or print("finished", end=""), must_finish=True)

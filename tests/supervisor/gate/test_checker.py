@@ -10,7 +10,7 @@ import pytest
 from hguard.rules import events
 from hguard.rules.verdict.checks import CheckRun
 from hguard.rules.verdict.requirements import progress_of
-from hguard.supervisor.base.threads import Background
+from hguard.supervisor.base.worker import Background
 from hguard.supervisor.gate.gate import Gate
 from hguard.supervisor.session.checker_commands import CheckerCommands
 from hguard.supervisor.store.hidden import MAX_FILES, Hidden, is_binding, write_files

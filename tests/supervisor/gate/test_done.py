@@ -6,7 +6,7 @@ from hguard.rules.events import Ended, Evidence, Verifying
 from hguard.rules.findings import HOLDOUT, Doubt, Finding
 from hguard.rules.incidents import MAX_VERIFICATIONS
 from hguard.rules.verdict.claim import Claimed
-from hguard.supervisor.base.threads import Background
+from hguard.supervisor.base.worker import Background
 
 RED = Evidence("failed", "c0ffee", [Finding("tests", "fail", "1 test failed", output="assert 1 == 2")])
 

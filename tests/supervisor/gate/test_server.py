@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hguard.supervisor.base.threads import Background
+from hguard.supervisor.base.worker import Background
 from hguard.supervisor.gate import client
 from hguard.supervisor.gate import gate as server
 from hguard.supervisor.gate.gate import BURST, MAX_CONNECTIONS, MAX_REQUEST_BYTES, GateServer, Reply

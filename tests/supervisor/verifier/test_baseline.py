@@ -7,7 +7,7 @@ import pytest
 from hguard.rules.events import Check
 from hguard.rules.verdict.claim import Claimed
 from hguard.supervisor.base.errors import UsageError
-from hguard.supervisor.base.threads import Background
+from hguard.supervisor.base.worker import Background
 from hguard.supervisor.verifier.baseline import baseline, warnings
 from hguard.supervisor.workspace import outputs
 from support.scratch import sop
