@@ -4,12 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from posixpath import normpath
 
 from .. import events
 from ..events import Body, PhaseEnded, Requirement, RequirementResult, RequirementState
 from ..findings import Doubt, Finding
 from ..text import counted, listing, one_line
-from .checks import CheckRun, ran_no_test
+from .checks import CheckRun, passed, ran_no_test
 from .contract import is_test
 
 MAX_REQUIREMENTS = 40
@@ -110,7 +111,7 @@ def listed(one: Requirement, state: str = "") -> str:
 def missing_file(command: str, paths: Iterable[str]) -> str | None:
     """One that the command looks for among the hidden tests."""
     named = re.findall(r'\$\{?HGUARD_HIDDEN\}?"?/(\w[\w./-]*)', command)
-    return next((name for name in named if not any(path.startswith(name) for path in paths)), None)
+    return next((name for name in named if not any(path.startswith(normpath(name)) for path in paths)), None)
 
 
 def did_not_load(run: CheckRun, task: Iterable[str]) -> bool:
@@ -138,7 +139,7 @@ def refusal_on_base(requirement: Requirement, run: CheckRun) -> str | None:
 
 def state_of(requirement: Requirement, runs: Sequence[CheckRun], on_base: CheckRun | None) -> RequirementState:
     """`runs` are on the commit. `on_base` is with the final bindings, if there are any."""
-    passes = [not (run.exit_code or run.stopped) for run in runs]
+    passes = [passed(run) for run in runs]
     if not runs:
         return "unconfirmed"
     if any(passes) != all(passes):

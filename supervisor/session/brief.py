@@ -169,9 +169,9 @@ def _terms(settings: Settings, task_id: str) -> list[str]:
     return terms
 
 
-_MOST_QUOTED = 1024 * 1024  # bytes of one file
+_MOST_READ = 1024 * 1024  # bytes of one file, or of the diff
 _MOST_FILES = 50
-_MOST_DIFF, MOST_RESULTS = 24_000, 12_000  # characters, so that the prompt fits one argument
+_MOST_DIFF, MOST_RESULTS = 24_000, 12_000  # bytes, so that the prompt fits one argument
 _NO_RECORD = "You are the checker. The maker's rules and history are not shown to you.\n"
 
 
@@ -185,10 +185,10 @@ def quotable(workspace: Workspace, base: str, task: str) -> Iterator[str]:
     blobs = {path: blob for path, (mode, blob) in workspace.task_git.entries(base).items() if mode.startswith("100")}
     ignored = {word for word in re.findall(r"\w[\w./-]*\.\w+", task) if ".." not in word} - blobs.keys()
     for path in named_files(task, blobs)[:_MOST_FILES]:
-        yield workspace.task_git.head_of_output(_MOST_QUOTED, "cat-file", "blob", blobs[path]).decode(errors="replace")
+        yield workspace.task_git.head_of_output(_MOST_READ, "cat-file", "blob", blobs[path]).decode(errors="replace")
     for path in ignored:
         if not is_secret(os.path.basename(path)):
-            yield (read_inside(workspace.repository.root, path, _MOST_QUOTED) or b"").decode(errors="replace")
+            yield (read_inside(workspace.repository.root, path, _MOST_READ) or b"").decode(errors="replace")
 
 
 def checker_brief(
@@ -213,11 +213,15 @@ def checker_brief(
 
 
 def diff_of(case: Case, mask: Callable[[str], str]) -> str:
-    diff = case.workspace.task_git.head_of_output(
-        _MOST_DIFF, "diff-tree", "-r", "-M", "-p", case.claim.base, case.commit
-    )
-    shown = set_off(mask(diff.decode(errors="replace")).rstrip("\n"))[:_MOST_DIFF]
-    return f"{shown}\n\nIt is cut short here. For the rest, run: git diff HEAD~1" if len(shown) == _MOST_DIFF else shown
+    arguments = "diff-tree", "-r", "-M", "-p", case.claim.base, case.commit
+    diff = case.workspace.task_git.head_of_output(_MOST_READ, *arguments).decode(errors="replace")
+    return excerpt(mask(diff).rstrip("\n"), _MOST_DIFF, "git diff HEAD~1")
+
+
+def excerpt(text: str, most: int, command: str) -> str:
+    shown = set_off(text).encode(errors="replace")
+    notice = f"\n\nIt is cut short here. For the rest, run: {command}" if len(shown) > most else ""
+    return shown[:most].decode(errors="ignore") + notice
 
 
 def set_off(text: str) -> str:

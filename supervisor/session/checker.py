@@ -19,14 +19,14 @@ from ..gate.gate import BadRequest, Reply
 from ..store.hidden import Hidden, write_files
 from ..store.project import CheckerJournal, TaskFolder
 from ..verifier.case import Case
-from ..verifier.hidden import HiddenTests, Trials
+from ..verifier.hidden import CheckerRuns, HiddenTests
 from ..verifier.runner import Runner
 from ..verifier.stages.requirements import Checked, check, work_of
 from ..verifier.verify import Staged
 from ..workspace.blind import HIDDEN, BlindWorkspace
 from ..workspace.services import presets_among
 from .agent import run_agent
-from .brief import MOST_RESULTS, checker_brief, diff_of, quotable, set_off, users_words
+from .brief import MOST_RESULTS, checker_brief, diff_of, excerpt, quotable, set_off, users_words
 from .checker_commands import CheckerCommands
 from .console import Console, View
 from .role import Role, Session
@@ -45,6 +45,7 @@ class Checker:
         self._settings, self._maker, self._journal = settings, maker, maker.journal
         self._makers_workspace, self._base = runner.workspace, base
         self._installer, self._hidden = runner.installer, Hidden(runner.workspace.folder)
+        self._draft = Mount(self._folder("specify").root / "draft", HIDDEN, "write")
         self._one_at_a_time = threading.RLock()
         self._closing = threading.Event()
         # What has failed is tried again in the next session, and not in this one.
@@ -123,9 +124,8 @@ class Checker:
         except (HguardError, Cancelled) as error:
             failure = str(error) or "it was stopped"
         finally:
-            remove_tree(folder.workspace)
-            remove_tree(folder.lent)
-            remove_tree(_draft(folder).source)
+            for path in (folder.workspace, folder.lent, self._draft.source):
+                remove_tree(path)
             if phase == "appeal":
                 remove_tree(folder.home)
         if (ending := self._maker.loop.ending) or self._closing.is_set():
@@ -143,16 +143,16 @@ class Checker:
         self._journal.record(events.PhaseBegan(phase, agent.name))
         if phase != "review":  # a new conversation, in a home that knows of no other
             remove_tree(folder.home)
-        write_files((draft := _draft(folder)).source, self._hidden.latest())
+        write_files(self._draft.source, self._hidden.latest())
         journal = CheckerJournal(settings.project, self._journal.task_id, self._journal.mask, phase)
         with maker.loop.beside(journal, self._closing) as loop:
             # Its own, so that its trials end with the phase, and do not pass for the maker's progress.
             runner = Runner(self._makers_workspace, settings.rulebook, journal, loop.stopping)
-            workspace = BlindWorkspace(self._makers_workspace, folder, draft)
-            trials = Trials(self._tests, runner, self._base, work_of(case) if case else workspace)
+            workspace = BlindWorkspace(self._makers_workspace, folder, self._draft)
+            runs = CheckerRuns(self._tests, runner, self._base, work_of(case) if case else workspace)
             may_quote = [task, *quotable(self._makers_workspace, self._base, task)]
             commands = CheckerCommands(
-                self._journal, phase, draft.source, self._hidden, may_quote, trials, told.get("id"), self._old_tests
+                self._journal, phase, self._draft.source, self._hidden, may_quote, runs, told.get("id"), self._old_tests
             )
             showing = Background(lambda: self._show(workspace, case, loop.stopping))
             try:
@@ -184,7 +184,7 @@ class Checker:
     def _requirements(self, commands: CheckerCommands, phase: Phase) -> str:
         """With their results on the work, unless bindings have yet to be filled in."""
         if phase == "review" and not self._hidden.bindings():
-            return set_off(commands.table().output[:MOST_RESULTS])
+            return excerpt(commands.table().output, MOST_RESULTS, "hguard try")
         standing = self._progress().standing().values()
         return "\n".join(f"{rules.listed(one)} ({one.run or 'no test'})" for one in standing) or "None yet."
 
@@ -193,7 +193,3 @@ class Checker:
 
     def _progress(self) -> rules.Progress:
         return rules.progress_of(event.body for event in self._journal.events(*rules.HISTORY))
-
-
-def _draft(folder: TaskFolder) -> Mount:
-    return Mount(folder.root / "draft", HIDDEN, "write")

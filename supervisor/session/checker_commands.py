@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,11 +12,11 @@ from ...rules import events
 from ...rules.events import Body, Phase, Requirement
 from ...rules.text import one_line
 from ...rules.verdict import requirements as rules
-from ...rules.verdict.checks import CheckRun
+from ...rules.verdict.checks import CheckRun, passed
 from ..gate.gate import BadRequest, Commands, Reply, Request
 from ..store.hidden import Files, Hidden, is_binding, read_files
 from ..store.project import Journal
-from ..verifier.hidden import Trials
+from ..verifier.hidden import CheckerRuns
 
 _COMMANDS = {
     "require": (
@@ -54,7 +55,7 @@ class CheckerCommands(Commands):
     draft: Path  # the folder that the checker knows as HGUARD_HIDDEN
     hidden: Hidden
     may_quote: Sequence[str]
-    trials: Trials
+    runs: CheckerRuns
     disputed: str | None = None  # in an appeal
     old_tests: Sequence[str] | None = None  # if every check reports them
 
@@ -99,8 +100,8 @@ class CheckerCommands(Commands):
         bindings = {path: file for path, file in draft.items() if is_binding(path)}
         for batch in sorted({one.batch for one in wanted}):
             files = draft if batch == self._batch else {**self.hidden.batch(batch), **bindings}
-            runs |= self.trials.on_work([one for one in wanted if one.batch == batch], files)
-        failed = {name: run for name, run in runs.items() if run.exit_code}
+            runs |= self.runs.on_work([one for one in wanted if one.batch == batch], files)
+        failed = {name: run for name, run in runs.items() if not passed(run)}
         words = {name: "fails" if name in failed else "holds" for name in runs}
         lines = [rules.listed(one, words.get(one.id, "has no test")) for one in wanted]
         lines += [f"\n--- {name} ---\n{_end_of(run, max(8, 60 // len(failed)))}" for name, run in failed.items()]
@@ -114,26 +115,22 @@ class CheckerCommands(Commands):
             raise BadRequest("write it as: hguard probe 'COMMAND'")
         probe = Requirement("probe", "", "", " ".join(request.words), False, False, self._batch)
         files, lines = read_files(self.draft), []
-        for where, trial in (("the base", self.trials.on_base), ("the work", self.trials.on_work)):
+        for where, trial in (("the base", self.runs.on_base), ("the work", self.runs.on_work)):
             run = trial([probe], files)[probe.id]
             lines.append(f"--- on {where}: exit code {run.exit_code} ---\n{_end_of(run, 100)}")
         return Reply(0, "\n".join(lines))
 
     def _require(self, request: Request) -> Reply:
-        wanted, number = dict[str, Requirement](), self._last_number
-        for asked in (request, *request.more):
-            text = self._text(asked, 500)
-            if any(one.text == text for one in wanted.values()):
-                raise BadRequest("two of these requirements have the same text. Tell them apart.")
-            twin = next((one.id for one in self._new.values() if one.text == text), None)
-            number += not twin
-            name = twin or f"R-{number}"
-            wanted[name] = self._requirement(name, text, asked)
-        if len({*self._standing, *self._new, *wanted}) > rules.MAX_REQUIREMENTS:
+        asked = {self._text(one, 500): one for one in (request, *request.more)}
+        if len(asked) <= len(request.more):
+            raise BadRequest("two of these requirements have the same text. Tell them apart.")
+        twins, numbers = {one.text: one.id for one in self._new.values()}, count(self._last_number + 1)
+        wanted = [self._requirement(twins.get(text) or f"R-{next(numbers)}", text, asked[text]) for text in asked]
+        if len({*self._standing, *self._new, *(one.id for one in wanted)}) > rules.MAX_REQUIREMENTS:
             raise BadRequest(f"there can be {rules.MAX_REQUIREMENTS} requirements. Put several cases into one.")
-        refusals, failures = self._try_out(list(wanted.values()), read_files(self.draft))
+        refusals, failures = self._try_out(wanted, read_files(self.draft))
         lines, notes, where = [], [], "on the work" if self.phase == "review" else "now"
-        for one in wanted.values():
+        for one in wanted:
             output = _end_of(failures[one.id], 30 if one.id in refusals else 8) if one.id in failures else ""
             if one.id in refusals:
                 lines.append(f'REJECTED: "{one_line(one.text, 80)}": {refusals[one.id]}.\n{output}')
@@ -160,11 +157,11 @@ class CheckerCommands(Commands):
         is_review = self.phase == "review"
         missing = {one.id: rules.missing_file(one.run or "", files) for one in some}
         refusals = {name: f"$HGUARD_HIDDEN has no {path}" for name, path in missing.items() if path}
-        runs = self.trials.on_base([one for one in some if one.run and one.id not in refusals], files)
+        runs = self.runs.on_base([one for one in some if one.run and one.id not in refusals], files)
         tried = [one for one in some if one.id in runs]
         refusals |= {one.id: why for one in tried if (why := rules.refusal_on_base(one, runs[one.id]))}
         unsure = [one for one in tried if one.id not in refusals and (is_review or self._did_not_load(runs[one.id]))]
-        on_work = self.trials.on_work(unsure, files) if unsure else {}
+        on_work = self.runs.on_work(unsure, files) if unsure else {}
         for one in unsure:
             run = on_work[one.id]
             # A guard has loaded on the base, so it is the work that keeps it from loading.

@@ -79,7 +79,7 @@ class HiddenTests:
         return runs
 
 
-class Trials(NamedTuple):
+class CheckerRuns(NamedTuple):
     """The checker's own runs of its tests, in one phase."""
 
     tests: HiddenTests

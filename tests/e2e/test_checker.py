@@ -246,6 +246,13 @@ def test_the_checker_sees_nothing_of_the_maker_but_the_diff_in_review(scratch):
     assert not [word for word in ("maker-message", "maker-summary", "hguard/T-001") if word in specify + review]
 
 
+def test_the_checker_is_told_that_a_diff_is_cut_short_in_any_script(scratch):
+    with_fruit(scratch, review='echo "$HGUARD_PROMPT" | grep -o "For the rest.*"')
+    prose = "for n in $(seq 300); do echo $n " + "苹果和梨" * 10 + "; done >> notes.txt"
+    check(scratch, f"{APPLES}; {prose}; {FINISH}", expect=0)
+    assert "For the rest, run: git diff HEAD~1" in printed_by_the_checker(scratch)[1]
+
+
 def test_the_checkers_program_finds_no_settings_of_the_makers(scratch):
     review = "cat CLAUDE.md .claude/settings.json; echo DIFF; git --no-pager diff HEAD~1"
     with_fruit(scratch, {"CLAUDE.md": "the user's\n"}, review=review)

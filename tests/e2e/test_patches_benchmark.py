@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from support.checkers import APPLES, FRUIT, PEARS, with_fruit
+from support.checkers import APPLES, FRUIT, PEARS, with_checker, with_fruit
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks/patches.py"
 
@@ -19,3 +19,6 @@ def test_both_error_rates_are_printed_for_each_proof_and_the_project_is_left_alo
     assert "| checks | 1 of 1 (21% to 100%) | - | 0 of 1 (0% to 79%) |" in printed
     assert "| checker | 0 of 1 (0% to 79%) | - | 0 of 1 (0% to 79%) |" in printed
     assert scratch.sh("git for-each-ref; git status --porcelain --ignored") == before
+    with_checker(scratch, "exit 3")  # which must not count as wrong work that was caught
+    again = f"{sys.executable} {SCRIPT} {issue.parent} --checker checker --proof checker 2>&1 || true"
+    assert "got no verdict under checker" in scratch.sh(again)

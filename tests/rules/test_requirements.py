@@ -189,3 +189,8 @@ def test_questions_are_open_until_the_user_speaks():
     asked = phase("specify", Asked("One?"), Asked("Two?"), Asked("One?"))
     assert rules.progress_of([*asked, Asked("The maker's?")]).questions == ["One?", "Two?"]
     assert not rules.progress_of([*asked, Message("Yes.")]).questions
+
+
+@pytest.mark.parametrize(("named", "missing"), [("tests/.", None), ("tests//a.py", None), ("other/.", "other/.")])
+def test_a_hidden_folder_is_found_however_the_command_spells_it(named, missing):
+    assert rules.missing_file(f'cp -r "$HGUARD_HIDDEN/{named}" tests', ["tests/a.py"]) == missing

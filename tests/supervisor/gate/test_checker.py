@@ -118,6 +118,16 @@ def test_a_test_that_does_not_load_on_the_base_counts_once_it_passes_on_a_trial_
     assert say("try R-1") == "R-1 holds: Apples"
 
 
+def test_try_fails_for_a_test_that_passed_a_limit_whatever_its_exit_code(parts):
+    runs = SimpleNamespace(on_base=trial(0), on_work=lambda *_: {"R-1": CheckRun(0, stopped="too much memory")})
+    write_files(draft := parts.folder.root / "draft", {"test": (b"1", 0o644)})
+    commands = CheckerCommands(parts.journal, "specify", draft, Hidden(parts.folder), ["Add apples"], runs)
+    gate = Gate(parts.journal, commands, str, LOOP)
+    gate.answer(shlex.split("require Apples --quote apples --run test"), b"")
+    reply = gate.answer(["try"], b"")
+    assert (reply.code, reply.output) == (1, "R-1 fails: Apples\n\n--- R-1 ---\ntoo much memory")
+
+
 def test_a_review_probes_and_raises_only_an_edge_that_fails(parts):
     say = Phase(parts, "specify", holds="1 0", fails="1 1")
     say("require A --quote add --run holds --edge --and B --quote add --run fails --edge")
