@@ -69,9 +69,7 @@ def toolchains() -> Iterator[Path]:
     """These paths, like the others named here, need not exist."""
     for name, variable in _TOOLCHAINS.items():
         yield _absolute(variable) or real_home() / name
-    for variable in ("JAVA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"):
-        if folder := _absolute(variable):
-            yield folder
+    yield from filter(None, map(_absolute, ("JAVA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX")))
 
 
 def caches() -> Iterator[tuple[Path, Path]]:
@@ -100,8 +98,7 @@ def installation(*programs: Path) -> Iterator[Path]:
             yield from _around(program.parent) if program.parent.name in _FOR_PROGRAMS else [program]
         # A release is unpacked whole into a folder that is named after its version.
         yield from (folder for folder in program.resolve().parents[:2] if re.match(r"v?\d+\.\d+\.\d+", folder.name))
-        following = [_link_of(program)] if program.is_symlink() else _started_by(program)
-        pending += [one for one in (*following, *_python_of(program.parent)) if one not in pending]
+        pending += [one for one in (*_led_to(program), *_python_of(program.parent)) if one not in pending]
 
 
 def is_too_wide(folder: Path) -> bool:
@@ -129,14 +126,13 @@ def _python_of(folder: Path) -> list[Path]:
     return [folder / "python"] if os.path.exists(folder.parent / "pyvenv.cfg") else []
 
 
-def _link_of(path: Path) -> Path:
-    return Path(os.path.normpath(path.parent.resolve() / os.readlink(path)))
-
-
-def _started_by(script: Path) -> Iterator[Path]:
-    """Its interpreter, and for a shell wrapper the programs that its `exec` names."""
+def _led_to(program: Path) -> Iterator[Path]:
+    """A link's target. A script's interpreter, and for a shell wrapper the programs that its `exec` names."""
+    if program.is_symlink():
+        yield Path(os.path.normpath(program.parent.resolve() / os.readlink(program)))
+        return
     try:
-        with open(script, "rb") as file:
+        with open(program, "rb") as file:
             first, _, rest = os.fsdecode(file.read(8192)).partition("\n")
     except OSError:
         return
@@ -191,15 +187,18 @@ def allowed_variables(host: Mapping[str, str], patterns: Sequence[str]) -> dict[
     }
 
 
+def launcher_environment() -> dict[str, str]:
+    """Some builds of Python cannot start without this."""
+    return {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
+
+
 def named_indexes() -> list[str]:
     return [url for name in _INDEXES for url in re.findall(URL, os.environ.get(name, ""))]
 
 
 def lent_by_variables() -> Iterator[Path]:
     """The user's CA bundles and folders of wheels."""
-    for name in (*CERTIFICATES, "PIP_FIND_LINKS", "UV_FIND_LINKS"):
-        if (value := os.environ.get(name, "")).startswith("/"):
-            yield Path(os.path.normpath(value))
+    return filter(None, map(_absolute, (*CERTIFICATES, "PIP_FIND_LINKS", "UV_FIND_LINKS")))
 
 
 def prepare_environment(backend: Backend, policy: Policy, tmp: Path, network: Mapping[str, str]) -> dict[str, str]:

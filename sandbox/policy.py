@@ -16,7 +16,6 @@ from msgspec import Struct
 Access = Literal["read", "write", "scratch"]
 """With "scratch", writes work but are thrown away. A backend that cannot do that gives "read"."""
 
-
 REGISTRIES = "registries"
 """In a list of hosts, it stands for the user's package registries."""
 
@@ -110,8 +109,6 @@ class Policy(Struct, frozen=True):
 
 
 class Wrapping(NamedTuple):
-    """How one launch is confined."""
-
     argv: Sequence[str]  # runs the launcher, given its two descriptors as further arguments
     descriptors: Sequence[int]  # further ones that `argv` names
     orders: dict[str, Any]  # for the launcher
@@ -175,8 +172,3 @@ def interpreter() -> Path:
 def launcher_argv(python: Path, package_parent: Path, module: str = "launcher", main: str = "main") -> list[str]:
     code = f"import sys;sys.path.append(sys.argv[1]);from inside.{module} import {main} as m;m(*map(int,sys.argv[2:]))"
     return [str(python), "-I", "-S", "-X", "utf8", "-c", code, str(package_parent)]
-
-
-def launcher_environment() -> dict[str, str]:
-    """Some builds of Python cannot start without this."""
-    return {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}

@@ -12,7 +12,6 @@ from ..files import ensure_inside, open_folder_inside
 from ..policy import Backend, Mount, Policy, SandboxError, Wrapping, interpreter, launcher_argv, real_home
 from . import seccomp, visible
 from .host import read_proc, read_setting
-from .visible import View
 
 _OWN = Path("/run/.hguard")
 _NOT_ROOT = 65533  # no distribution gives it out
@@ -78,8 +77,7 @@ class Bubblewrap(Backend):
             (folder / "passwd").write_bytes(os.fsencode(f"{read_setting('/etc/passwd')}{entry}"))
             own.append(Mount(folder / "passwd", Path("/etc/passwd")))
             settings += ["--uid", str(user)]
-        view = visible.view_of(policy, caches=self.has_scratch_mounts)
-        layout = Layout(private, view, [*visible.named_mounts(policy), *own], folder, self.options, cleanup)
+        layout = Layout(policy, private, own, folder, self.options, cleanup)
         network = [] if policy.network.mode == "host" else ["--unshare-net"]
         argv = [self.program, *_namespaces(self.options), *network, *layout.arguments, *settings]
         rules, foreign = seccomp.shared_rules(), seccomp.ALLOW
@@ -152,11 +150,12 @@ class Layout:
     """
 
     def __init__(
-        self, private: list[Mount], view: View, named: list[Mount], folder: Path, options: Set[str], cleanup: ExitStack
+        self, policy: Policy, private: list[Mount], own: list[Mount], folder: Path, options: Set[str], stack: ExitStack
     ) -> None:
+        view, named = visible.view_of(policy, caches="--overlay-src" in options), [*visible.named_mounts(policy), *own]
         self.arguments = ["--proc", "/proc", "--dev", "/dev", "--dir", "/run"]
         self.descriptors: list[int] = []
-        self._private, self._folder, self._options, self._cleanup = private, folder, options, cleanup
+        self._private, self._folder, self._options, self._cleanup = private, folder, options, stack
         self._disks = _Disks(folder)
         self._placed: dict[str, Mount] = {}
         self._sealed = ["/", "/dev"]  # these are in memory, which writes would fill

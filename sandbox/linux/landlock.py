@@ -9,18 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from ..environment import launcher_environment
 from ..files import link_inside, remove_tree
-from ..policy import (
-    Backend,
-    Mount,
-    Policy,
-    SandboxError,
-    Wrapping,
-    interpreter,
-    launcher_argv,
-    launcher_environment,
-    real_home,
-)
+from ..policy import Backend, Mount, Policy, SandboxError, Wrapping, interpreter, launcher_argv, real_home
 from . import seccomp, visible
 from .inside.kernel import PR_SET_DUMPABLE
 from .seccomp import ALLOW, ASK_LAUNCHER, Argument, Rule, compile_filter, no_user_namespaces, refuse, shared_rules

@@ -19,10 +19,10 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from ..environment import prepare_environment
+from ..environment import launcher_environment, prepare_environment
 from ..files import remove_tree
 from ..network.exits import Exits
-from ..policy import Backend, Mount, Policy, Report, SandboxError, ServiceError, launcher_environment
+from ..policy import Backend, Mount, Policy, Report, SandboxError, ServiceError
 from . import seccomp
 from .host import COPY_COMMAND, descendants, has_ipv6, is_stopped
 from .inside import kernel

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 ALLOW = 0x7FFF0000
 ASK_LAUNCHER = 0x7FC00000
-_ALL_BITS = 0xFFFFFFFF
 _LOAD, _AND, _JUMP_EQUAL, _JUMP_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _X32_CALLS = 0x40000000
 _CLONE_NEWUSER = 0x10000000
@@ -39,7 +38,7 @@ class Argument(NamedTuple):
 
     position: int
     value: int
-    mask: int = _ALL_BITS
+    mask: int = 0xFFFFFFFF
 
 
 class Rule(NamedTuple):

@@ -20,14 +20,14 @@ _CREDENTIALS = """
 """
 
 
-class View(NamedTuple):
+class HostView(NamedTuple):
     mounts: list[Mount]
     links: dict[Path, str]  # system folders that are symlinks, such as /bin
     hidden: list[Path]  # unseen below any mount
     secrets: list[Path]  # unseen below these mounts, though the user may lend them by name
 
 
-def view_of(policy: Policy, *, caches: bool) -> View:
+def view_of(policy: Policy, *, caches: bool) -> HostView:
     hidden, secrets = hidden_paths(policy), _secret_paths()
     system = [Path("/", name) for name in _SYSTEM]
     links = {path: os.readlink(path) for path in system if path.is_symlink()}
@@ -51,7 +51,7 @@ def view_of(policy: Policy, *, caches: bool) -> View:
     for cache_folder, place in environment.caches() if caches else ():
         if os.path.isdir(cache_folder) and _may_lend(real := os.path.realpath(cache_folder), str(place), unseen):
             mounts.append(Mount(Path(real), place, "scratch"))
-    return View(mounts, links, hidden, secrets)
+    return HostView(mounts, links, hidden, secrets)
 
 
 def named_mounts(policy: Policy) -> list[Mount]:

@@ -24,7 +24,7 @@ _URL = rb"(?i:http)://(?:[^/@]*@)?(?P<authority>" + _AUTHORITY + rb")(?P<path>[/
 _FOR_THIS_HOP = (b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization")
 
 
-class Request(NamedTuple):
+class ProxyRequest(NamedTuple):
     host: str
     port: int
     plain: h11.Request | None = None  # None for a tunnel
@@ -46,7 +46,7 @@ class Request(NamedTuple):
         return b"\r\n".join([first, b"Host: " + self.authority, *kept, connection, extra]) + b"\r\n"
 
 
-def parse_request(head: bytes) -> Request:
+def parse_request(head: bytes) -> ProxyRequest:
     """`head` is without its closing blank line. Raises ValueError."""
     # h11 is stricter than honest clients, which may leave out Host or put raw UTF-8 in a query.
     first, end, rest = head.partition(b"\r\n")
@@ -64,8 +64,8 @@ def parse_request(head: bytes) -> Request:
             if not 0 < port < 1 << 16:
                 raise ValueError(f"{port} is not a port.")
             if is_tunnel:
-                return Request(host, port)
-            return Request(host, port, event, match["authority"], b"/" + (match["path"] or b"").removeprefix(b"/"))
+                return ProxyRequest(host, port)
+            return ProxyRequest(host, port, event, match["authority"], b"/" + (match["path"] or b"").removeprefix(b"/"))
     raise ValueError("This proxy takes CONNECT HOST:PORT, and well-formed requests for http:// addresses.")
 
 
@@ -138,7 +138,7 @@ class Proxy(OpenSockets):
         with self._turns[hash(host) % len(self._turns)]:
             return self._resolved(host, (time.monotonic() - self._began) // _NAME_LIFE)
 
-    def _reach(self, request: Request) -> tuple[socket.socket, Upstream | None]:
+    def _reach(self, request: ProxyRequest) -> tuple[socket.socket, Upstream | None]:
         host, port = request.host, request.port
         is_endpoint, network = (host, port) in self._endpoints, self._network
         if not is_endpoint and (why := judgement.host_refusal(network, host, port)):
@@ -178,7 +178,7 @@ def _permitted(network: Network, host: str, port: int, addresses: list[str], *, 
 
 
 def _tunnel(
-    client: socket.socket, server: socket.socket, request: Request, early: bytes, upstream: Upstream | None
+    client: socket.socket, server: socket.socket, request: ProxyRequest, early: bytes, upstream: Upstream | None
 ) -> None:
     greeting = b""
     if upstream:
@@ -194,7 +194,7 @@ def _tunnel(
 
 
 def _pass_on(
-    client: socket.socket, server: socket.socket, request: Request, early: bytes, upstream: Upstream | None
+    client: socket.socket, server: socket.socket, request: ProxyRequest, early: bytes, upstream: Upstream | None
 ) -> None:
     def pass_reply_head() -> None:
         head, rest = b"HTTP/1.1 100", b""

@@ -16,10 +16,9 @@ VARIABLE = r"(?:\$\{|\{env:)(\w+)\}"  # as settings name one
 def parse(raw: str | bytes | None) -> dict[str, Any]:
     """A JSON object, or else an empty one."""
     try:
-        value = json.loads(raw or "")
+        return table(json.loads(raw or ""))
     except (ValueError, RecursionError):
         return {}
-    return value if isinstance(value, dict) else {}
 
 
 def parse_with_comments(raw: str) -> dict[str, Any]:

@@ -69,12 +69,6 @@ def keep_among(most: int, path: Path, content: bytes) -> None:
             old.unlink()
 
 
-def changed_since(folder: str, moment: int) -> Iterator[str]:
-    """The files whose change time, which no process can set, is later."""
-    found = walk(Path(folder), NOT_WORK)
-    return (path for path, status in found if status.st_ctime_ns > moment and not stat.S_ISDIR(status.st_mode))
-
-
 def walk(top: Path, skip: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
     """It, and all that can be seen in it, folders before their content. No link is followed."""
     pending = [str(top)]
@@ -105,12 +99,11 @@ def locked(path: Path, wait: float | None = None, cancel: threading.Event | None
     The kernel releases it when its holder dies, so none is ever stale.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
-    try:
+    with open(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600), "rb") as file:
         give_up = time.monotonic() + (wait or 0)
         while True:
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait is None and not cancel else fcntl.LOCK_NB))
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait is None and not cancel else fcntl.LOCK_NB))
                 break
             except BlockingIOError:
                 if cancel and cancel.is_set():
@@ -118,9 +111,7 @@ def locked(path: Path, wait: float | None = None, cancel: threading.Event | None
                 if wait is not None and time.monotonic() >= give_up:
                     raise Busy(path) from None
                 time.sleep(0.02)
-        yield descriptor
-    finally:
-        os.close(descriptor)
+        yield file.fileno()
 
 
 def is_held(path: Path) -> bool:

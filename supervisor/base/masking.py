@@ -71,7 +71,6 @@ class Stream:
         return self._pass(buffer, *self._masker.find(buffer))
 
     def flush(self) -> bytes:
-        """The tail that was held back."""
         buffer = self._passed + self._held
         return self._pass(buffer, self._masker.find(buffer)[0], len(buffer))
 

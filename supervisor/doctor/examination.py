@@ -127,11 +127,7 @@ class Examination:
             yield from guarded("agents", self._try_agent(None, backend), "warn")
         for name in dict.fromkeys(filter(None, [chosen, *installed, *config.agents])):
             for found in guarded(f"agent {name}", self._try_agent(name, backend)):
-                if name != chosen:
-                    yield found._replace(state="warn" if found.state == "fail" else found.state)
-                else:
-                    is_usable = found.state == "ok" and found.name == f"agent {name}"
-                    yield found._replace(detail=f"{found.detail}; runs use it") if is_usable else found
+                yield found._replace(state="warn") if found.state == "fail" and name != chosen else found
 
     def _try_agent(self, name: str | None, backend: Backend) -> Iterator[Diagnosis]:
         agent, options = choose_agent(name, (), self.config.agents), self.config.options

@@ -58,7 +58,7 @@ class Options(NamedTuple):
     interactive: Annotated[bool, Setting("switch", "Use its own interface.", None, ["-i", "--interactive"])] = False
     attempts: Annotated[Count, Setting("count", "Launches of the agent. Default: 3.", most=100)] = None
     stall_after: Annotated[Amount, Setting("duration", "No progress for so long is a stall. Default: 20m.")] = None
-    deadline: Annotated[Amount, Setting("duration", "End the session after so long. Default: 4h.")] = None
+    deadline: Annotated[Amount, Setting("duration", "For the session. Default: 4h, or none with -i.")] = None
     max_tokens: Annotated[Count, _key("count", "End the session after so many tokens.")] = None
     max_cost: Annotated[Amount, _key("dollars", "End the session once it has cost so much.")] = None
     no_apply: Annotated[bool, Setting("switch", "Leave verified work on its branch.")] = False
@@ -73,8 +73,8 @@ class Options(NamedTuple):
     forward_ports: Annotated[
         Ports, _key("count", "Reach a service on your localhost.", "PORT", ["--forward-port"], most=65535)
     ] = ()
-    max_memory: Annotated[Count, _key("size", "For each sandbox. Default: 3/4 of the machine's.")] = None
-    max_processes: Annotated[Count, _key("count", "For each sandbox. Default: 4096.")] = None
+    max_memory: Annotated[Count, _key("size", "For each sandbox. Default: 3/4 of the machine's or container's.")] = None
+    max_processes: Annotated[Count, _key("count", "For each sandbox, with threads. Default: 4096.")] = None
     max_file_size: Annotated[Count, _key("size", "For any one file. Default: 32G.")] = None
     require: Annotated[Text, _key("choice", _LEAST_PROOF, choices=PROOFS[1:])] = None
     checker: Annotated[Text, _key("text", "The agent that writes hidden tests. Implies --require checker.")] = None
@@ -145,8 +145,7 @@ def check_options(options: Options, root: Path) -> None:
             raise UsageError(f"Cannot lend {path}: it does not exist. Create it, or take it off the list.")
         real = path.resolve()
         if real == root or any(real.is_relative_to(folder) for folder in own):
-            fix = "Lend a file or folder of your own."
-            raise UsageError(f"Cannot lend {path}: hguard keeps that from the agent. {fix}")
+            raise UsageError(f"Cannot lend {path}: hguard keeps that from the agent. Lend a file or folder of yours.")
         if any(folder.is_relative_to(real) for folder in private):
             raise UsageError(f"Cannot lend all of {path}: the sandbox has its own. Lend what is needed from within it.")
     if options.holdout:

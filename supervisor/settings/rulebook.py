@@ -111,10 +111,9 @@ class Folder:
                 yield str(path.relative_to(self._root))
 
     def names(self, folder: str) -> list[str]:
-        try:
+        with suppress(OSError):
             return os.listdir(self._root / folder)
-        except OSError:
-            return []
+        return []
 
     def folders(self, folder: str) -> list[str]:
         return next(os.walk(self._root / folder), ("", [], []))[1]

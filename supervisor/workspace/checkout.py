@@ -1,6 +1,7 @@
 """Making a task's workspace, and a clean checkout for its checks: one commit, the user's files, no build output."""
 
 import os
+import stat
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from ...rules.events import Based, Cleaned
 from ...sandbox.files import remove_tree, write_inside
 from ...sandbox.policy import Mount
 from ..base.errors import UsageError
-from ..base.files import changed_since, has_git, is_real_folder
+from ..base.files import NOT_WORK, has_git, is_real_folder, walk
 from ..store.project import Journal, TaskFolder, read_list, write_json
 from . import carry, outputs, sharing, untracked
 from .clone import clone
@@ -84,9 +85,9 @@ def stranded_work(workspace: Workspace) -> list[str]:
     folder = workspace.folder
 
     def has_changed(path: Path) -> bool:
-        made = folder.apart.stat().st_ctime_ns
+        made = folder.apart.stat().st_ctime_ns  # a change time, which no process can set
         if is_real_folder(path):
-            return any(changed_since(str(path), made))
+            return any(one.st_ctime_ns > made and not stat.S_ISDIR(one.st_mode) for _, one in walk(path, NOT_WORK))
         return os.path.isfile(path) and path.resolve() == path and path.stat().st_ctime_ns > made
 
     apart = [path for path in read_list(folder.apart) if has_changed(folder.workspace / path)]

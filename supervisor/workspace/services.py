@@ -21,7 +21,6 @@ from ..base.files import read_or_empty
 from .environments import Environments
 from .workspace import Workspace
 
-_CONDAS_LIST = ".conda/environments.txt"
 _NEEDS_AN_ACCOUNT = (
     "Many servers refuse root, or a user without an account, and Landlock cannot give them another. Give the project "
     "to an ordinary account with chown -R, as hguard then works as that user; or use --sandbox bubblewrap."
@@ -107,8 +106,8 @@ def _empty(workspace: Workspace, services: Sequence[Service]) -> Path | None:
 def _program(name: str, path: str) -> Path:
     preset = PRESETS[name]
     listed = os.fsdecode(subprocess.run(preset.folders, shell=True, cwd="/", capture_output=True).stdout).splitlines()
-    conda = os.environ.get("CONDA_PREFIX"), *os.fsdecode(read_or_empty(Path.home() / _CONDAS_LIST)).splitlines()
-    folders = [*path.split(":"), *listed, *(f"{prefix}/bin" for prefix in conda if prefix)]
+    conda = os.fsdecode(read_or_empty(Path.home() / ".conda/environments.txt")).splitlines()
+    folders = [*path.split(":"), *listed, *(f"{one}/bin" for one in (os.environ.get("CONDA_PREFIX"), *conda) if one)]
     for found in (Path(folder, program) for folder in folders for program in preset.programs):
         if found.is_absolute() and shutil.which(found):
             among_its_own = found.resolve().with_name(found.name)

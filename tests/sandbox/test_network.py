@@ -12,7 +12,7 @@ import pytest
 from hguard.sandbox.linux.inside import keeper
 from hguard.sandbox.network import judgement, proxy
 from hguard.sandbox.network.judgement import Upstream
-from hguard.sandbox.network.proxy import Request
+from hguard.sandbox.network.proxy import ProxyRequest
 from hguard.sandbox.policy import Connection, Network
 
 DIRECT = "curl -sS -m 60 --noproxy '*'"
@@ -152,7 +152,7 @@ def test_of_a_names_addresses_only_those_that_passed_are_tried(monkeypatch):
     monkeypatch.setattr(proxy, "_is_own", lambda address: address == "93.184.216.35")
     monkeypatch.setattr(proxy, "_connect", lambda addresses, port: addresses)
     monkeypatch.setattr(proxy, "upstream_for", lambda *_, tunnel: upstream)
-    upstream, request = None, Request("a.test", 443)
+    upstream, request = None, ProxyRequest("a.test", 443)
     assert proxy.Proxy(Network(allow_hosts=("*",)), None)._reach(request)[0] == ["93.184.216.34"]
     upstream = Upstream("proxy.test", 3128, b"")  # which would pick among them by itself
     with pytest.raises(Exception, match="is a private address"):

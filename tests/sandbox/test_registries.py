@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hguard.sandbox.network import judgement, proxy, registries
-from hguard.sandbox.network.proxy import Request
+from hguard.sandbox.network.proxy import ProxyRequest
 from hguard.sandbox.policy import Network
 from support.providers import provider
 
@@ -70,9 +70,9 @@ def test_a_registry_may_be_private_and_a_list_of_the_users_replaces_it(monkeypat
     monkeypatch.setattr(proxy, "upstream_for", lambda *_, tunnel: None)
     reach = proxy.Proxy(Network(allow_hosts=hosts), None)._reach
     if is_reached:
-        assert reach(Request("own.test", 443))[0] == [address]
+        assert reach(ProxyRequest("own.test", 443))[0] == [address]
     with pytest.raises(Exception, match="Allow it with"):
-        reach(Request("other.test" if is_reached else "own.test", 443))
+        reach(ProxyRequest("other.test" if is_reached else "own.test", 443))
 
 
 def test_a_registry_on_loopback_that_a_variable_names_needs_no_flag(box, decoy, monkeypatch):

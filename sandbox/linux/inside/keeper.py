@@ -62,7 +62,7 @@ def _answer_questions(listener: int, settings: dict[str, Any]) -> None:
     segments = set[int]()
     while True:
         try:
-            question = Question(listener, settings["calls"])
+            question = SeccompQuestion(listener, settings["calls"])
         except (FileNotFoundError, InterruptedError):
             continue  # whoever asked was interrupted
         if question.call == "connect":  # it may wait for a server, which must not hold up other questions
@@ -80,7 +80,7 @@ def _answer_questions(listener: int, settings: dict[str, Any]) -> None:
             _settle(question, _judge_target)
 
 
-def _settle(question: Question, decide: Callable[[Question], int]) -> None:
+def _settle(question: SeccompQuestion, decide: Callable[[SeccompQuestion], int]) -> None:
     try:
         verdict = decide(question)
     except OSError as error:
@@ -90,7 +90,7 @@ def _settle(question: Question, decide: Callable[[Question], int]) -> None:
     question.answer(verdict)
 
 
-def _judge_target(question: Question) -> int:
+def _judge_target(question: SeccompQuestion) -> int:
     """A call that names a process may name only one of the sandbox. Its arguments are numbers, and cannot change."""
     if question.call == "setpgid":
         return errno.EPERM if question.number(1) == os.getpid() else GO_AHEAD
@@ -167,29 +167,24 @@ def restrict_files(abi: int, grants: list[tuple[str, str]], sockets_in: list[str
 
 def trial(seccomp_number: int) -> None:
     """Try every part on this process. Prints Landlock's version, and whether a child's socket can be borrowed."""
-    step = "asking for its version"
     try:
         abi = kernel.call("syscall", _CREATE_RULESET, None, 0, 1)
-        step = "dropping capabilities"
         drop_capabilities()
         held, holder = os.pipe()
         if not (child := os.fork()):
             os.close(holder)
             os._exit(len(os.read(held, 1)))
-        step = "reading a child's memory"
-        os.close(os.open(f"/proc/{child}/mem", os.O_RDONLY))
+        os.close(os.open(f"/proc/{child}/mem", os.O_RDONLY))  # as it will read the arguments of calls
         try:
             borrows = kernel.borrow(child, held) >= 0
         except OSError:
             borrows = False
         os.close(holder)  # which ends the child, as this process's exit would
         os.waitpid(child, 0)
-        step = "restricting files"
         restrict_files(abi, [], [])
-        step = "loading a seccomp filter with a listener"
         kernel.load_filter(seccomp_number, struct.pack("HBBI", 6, 0, 0, 0x7FFF0000), _WITH_LISTENER)
     except OSError as error:
-        sys.exit(f"{step}: {error.strerror}")
+        sys.exit(error.strerror)
     print(abi, int(borrows))
 
 
@@ -219,7 +214,7 @@ FILE_CALLS = {
 }
 
 
-class Question:
+class SeccompQuestion:
     def __init__(self, listener: int, calls: dict[int, str]) -> None:
         buffer = ctypes.create_string_buffer(80)
         kernel.call("ioctl", listener, _RECEIVE, buffer)
@@ -285,7 +280,7 @@ def is_under(handle: int, folders: list[str]) -> bool:
     return any(place.startswith(f"{folder}/") for folder in folders)
 
 
-def change_file(question: Question, writable: list[str]) -> int:
+def change_file(question: SeccompQuestion, writable: list[str]) -> int:
     """Landlock lets anyone change modes, owners and times. So the launcher changes them, on writable files only."""
     what, shape = FILE_CALLS[question.call]
     handle = _open_target(question, shape)
@@ -304,7 +299,7 @@ def change_file(question: Question, writable: list[str]) -> int:
     return 0
 
 
-def _open_target(question: Question, shape: str) -> int:
+def _open_target(question: SeccompQuestion, shape: str) -> int:
     start = question.number(0) if "d" in shape else CURRENT_FOLDER
     flags = question.number(shape.index("f")) if "f" in shape else 0
     if "p" not in shape or (start != CURRENT_FOLDER and not question.arguments[1]):
@@ -315,7 +310,7 @@ def _open_target(question: Question, shape: str) -> int:
     return question.open_path(path, start, follow=question.call != "lchown" and not flags & _NO_FOLLOW)
 
 
-def _times(question: Question, position: int) -> bytes | None:
+def _times(question: SeccompQuestion, position: int) -> bytes | None:
     """As utimensat takes them. None is now."""
     if not question.arguments[position]:
         return None
@@ -327,7 +322,7 @@ def _times(question: Question, position: int) -> bytes | None:
     return struct.pack("4q", times[0], times[1] * scale, times[2], times[3] * scale)
 
 
-def share_memory(question: Question, own: set[int]) -> int:
+def share_memory(question: SeccompQuestion, own: set[int]) -> int:
     """PostgreSQL takes a tiny segment as a lock. The one that it gets here has no key, and goes with the launcher."""
     if question.call != "shmget":
         return GO_AHEAD if question.number(0) in own else errno.EINVAL
@@ -354,7 +349,7 @@ class Connections:
         self._borrows_sockets = borrows_sockets
         self._own: set[int] = set()  # the inodes of the sockets that the sandbox has listened on
 
-    def listen(self, question: Question) -> int:
+    def listen(self, question: SeccompQuestion) -> int:
         handle = question.open_descriptor(question.number(0))
         if os.readlink(f"/proc/self/fd/{handle}").startswith("socket:"):  # a file may share a host server's number
             self._own.add(os.fstat(handle).st_ino)
@@ -368,7 +363,7 @@ class Connections:
             kernel.call("setsockopt", server, _socket.SOL_SOCKET, _socket.SO_BINDTODEVICE, b"lo", 2)
         return kernel.call("listen", server, question.number(1))
 
-    def connect(self, question: Question) -> int:
+    def connect(self, question: SeccompQuestion) -> int:
         if not 2 <= question.number(2) <= _LONGEST_ADDRESS:
             return errno.EINVAL
         address = question.memory(1, question.number(2))
