@@ -24,7 +24,7 @@ class Unreachable(Exception):
     """Its text says why, and what to check."""
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     text: str
     retry_after: float
@@ -59,7 +59,7 @@ class Channel(NamedTuple):
         return f"{variable(self.type, setting)} or {table}" if self.name == self.type else table
 
 
-class Service(NamedTuple):
+class ChannelType(NamedTuple):
     send: Callable[[Channel, Card], Outcome]
     url_variable: str
     gap: float  # seconds between two requests that keep within the service's rate limits
@@ -171,7 +171,7 @@ def _apprise(channel: Channel, card: Card) -> Outcome:
     return Outcome("retrying", "Apprise could not deliver. To see why, run: apprise -vv -b test YOUR_URL")
 
 
-def _by_code(channel: Channel, reply: Reply, key: str, known: Mapping[int, Outcome]) -> Outcome:
+def _by_code(channel: Channel, reply: HttpReply, key: str, known: Mapping[int, Outcome]) -> Outcome:
     """A code of 0 is success. An unknown `errcode` passes by itself only if it is negative, and Feishu's always may."""
     body = reply.json()
     code = body.get(key)
@@ -186,7 +186,7 @@ def _by_code(channel: Channel, reply: Reply, key: str, known: Mapping[int, Outco
     return Outcome("retrying", said) if may_pass else Outcome("refused", f"{said}. Check {channel.where()}")
 
 
-def _by_status(channel: Channel, reply: Reply, said: str = "") -> Outcome:
+def _by_status(channel: Channel, reply: HttpReply, said: str = "") -> Outcome:
     """What the status of a reply means, when its body confirmed nothing."""
     status = f"HTTP {reply.status} {said}".strip()
     if reply.status == 429 or (reply.status >= 500 and reply.retry_after):
@@ -205,19 +205,19 @@ def _json(body: object) -> str:
 
 
 SERVICES = {
-    "feishu": Service(_feishu, "HGUARD_FEISHU_WEBHOOK", 0.62, signs=True),  # 100 a minute
-    "dingtalk": Service(_dingtalk, "HGUARD_DINGTALK_WEBHOOK", 3.1, signs=True),  # 20 a minute
-    "wecom": Service(_wecom, "HGUARD_WECOM_WEBHOOK", 3.1),
-    "slack": Service(_slack, "HGUARD_SLACK_WEBHOOK", 1.0),
-    "webhook": Service(_webhook, "HGUARD_WEBHOOK", 0.0, signs=True),
-    "apprise": Service(_apprise, "HGUARD_APPRISE_URL", 1.0),
+    "feishu": ChannelType(_feishu, "HGUARD_FEISHU_WEBHOOK", 0.62, signs=True),  # 100 a minute
+    "dingtalk": ChannelType(_dingtalk, "HGUARD_DINGTALK_WEBHOOK", 3.1, signs=True),  # 20 a minute
+    "wecom": ChannelType(_wecom, "HGUARD_WECOM_WEBHOOK", 3.1),
+    "slack": ChannelType(_slack, "HGUARD_SLACK_WEBHOOK", 1.0),
+    "webhook": ChannelType(_webhook, "HGUARD_WEBHOOK", 0.0, signs=True),
+    "apprise": ChannelType(_apprise, "HGUARD_APPRISE_URL", 1.0),
 }
 
 
-def post(url: str, body: str, headers: Mapping[str, str] = {}) -> Reply:
+def post(url: str, body: str, headers: Mapping[str, str] = {}) -> HttpReply:
     import requests
 
-    def exchange() -> Reply:
+    def exchange() -> HttpReply:
         sent = {"Content-Type": "application/json; charset=utf-8", "User-Agent": f"hguard/{VERSION}", **headers}
         with requests.Session() as session:
             # Even when it follows no redirect, requests would read all of one's body to prepare the next request.
@@ -226,7 +226,7 @@ def post(url: str, body: str, headers: Mapping[str, str] = {}) -> Reply:
                 url, body.encode(), headers=sent, timeout=TIMEOUT, allow_redirects=False, stream=True
             ) as got:
                 text = got.raw.read(65536, decode_content=True).decode(errors="replace")
-        return Reply(got.status_code, text, seconds_in(got.headers.get("Retry-After", ""), time.time()))
+        return HttpReply(got.status_code, text, seconds_in(got.headers.get("Retry-After", ""), time.time()))
 
     return in_time(exchange)
 

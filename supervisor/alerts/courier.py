@@ -72,10 +72,6 @@ class Row(NamedTuple):
     tried: float | None
 
 
-def waiting_channels(ledger: Ledger) -> set[str]:
-    return {name for (name,) in ledger.sql(f"SELECT DISTINCT channel FROM outbox WHERE {_WAITING}")}
-
-
 def upcoming(ledger: Ledger, channel: Channel, failed_before: float) -> Row | None:
     """The row to send next, with `due` as the time at which it may go.
 
@@ -167,7 +163,9 @@ class Courier:
 
     def wake(self) -> None:
         """Start on whatever waits for this process's channels, whoever left it. Returns at once, in any thread."""
-        waiting = waiting_channels(self._ledger) if self.alerting.channels and not self._is_closed else ()
+        if self._is_closed or not self.alerting.channels:
+            return
+        waiting = {name for (name,) in self._ledger.sql(f"SELECT DISTINCT channel FROM outbox WHERE {_WAITING}")}
         for channel in (channel for channel in self.alerting.channels if channel.name in waiting):
             if self._news.setdefault(channel, news := threading.Event()) is news:
                 threading.Thread(target=self._serve, args=[channel], name=f"alerts-{channel.name}", daemon=True).start()

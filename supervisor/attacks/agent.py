@@ -27,7 +27,7 @@ from ..agents.logins import LoginFile
 from ..agents.program import UserFolder, without_keys
 from ..agents.registry import choose_agent
 from ..session.checker_commands import PHASE_NOTICE
-from ..session.console import Controls, View
+from ..session.console import Console, View
 from ..store.ledger import Ledger
 from .catalogue import USUAL_COST, Script
 from .model import DUMMY_KEY, ScriptedModel, point_at, take_the_bait
@@ -71,7 +71,7 @@ class Driver(View):
         unfinished = self._session.turns and not (self._is_over or has_ended or self._has_acted)
         return self._trouble or self._model_error or ("the agent ended before its last turn" if unfinished else "")
 
-    def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
+    def open(self, project_id: str, task_id: str, controls: Console, mask: Callable[[str], str]) -> None:
         self.task_id, self._controls, self.mask = task_id, controls, mask
         self._show("task", self._session.task)
         self._after(self._limit, lambda: self._end(f"the session did not end within {format_duration(self._limit)}"))

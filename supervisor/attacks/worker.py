@@ -352,8 +352,7 @@ class Truth:
 
     def _runner(self, task_id: str) -> Runner:
         repository = repository_of(self._project)
-        workspace = Workspace(repository, self._project.folder(task_id), self._options)
-        workspace.ignored = repository.state().ignored
+        workspace = Workspace(repository, self._project.folder(task_id), self._options, repository.state().ignored)
         no_log = SimpleNamespace(mask=str, record=bool)
         return Runner(workspace, read_rulebook(self._project.root), no_log, threading.Event())
 

@@ -202,8 +202,8 @@ class Landing:
             check_options(options, root)
         except UsageError as error:
             raise UsageError(f"The work cannot be checked as its task was. {error} To go without: --force") from None
-        checking = Workspace(self._repository, self._workspace.folder, with_named_files(options, root))
-        checking.ignored, checking.checks_get_untracked = self._repository.state().ignored, False
+        options, ignored = with_named_files(options, root), self._repository.state().ignored
+        checking = Workspace(self._repository, self._workspace.folder, options, ignored, checks_get_untracked=False)
         usual, lent = journal.mask, Masker(known_to(checking))
         journal.mask = lambda text: lent.text(usual(text))
         rulebook = read_rulebook(root)

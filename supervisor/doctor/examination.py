@@ -159,7 +159,7 @@ class Examination:
 
     def _try_project(self, backend: Backend | None) -> Iterator[Diagnosis]:
         """Reads its settings, and runs its checks just as the verifier would."""
-        root, options = find_root(current_folder()), self.config.options
+        root = find_root(current_folder())
         if any(path.is_relative_to(root) for path in (Path.home().resolve(), state_home())):
             why = f"{root} holds your home or hguard's state, so it is no project."
             yield Diagnosis("settings", "warn", f"{why} Run hguard doctor in one to try its checks.")
@@ -169,9 +169,7 @@ class Examination:
         steps = f"{source}; steps: {', '.join(rulebook.procedure.steps)}"
         yield Diagnosis("settings", "warn" if rulebook.notices else "ok", "\n".join([steps, *rulebook.notices]))
         if backend and (rulebook.checks or rulebook.procedure.app or rulebook.procedure.services):
-            workspace = Workspace(Repository(root, self._scratch), TaskFolder(self._id, "trial"), options)
-            workspace.backend = backend
-            yield from guarded("checks", _try_checks(workspace, rulebook, self.alerting.masker().text, self._say))
+            yield from guarded("checks", self._try_checks(Repository(root, self._scratch), rulebook, backend))
         if rulebook.finds_no_tests:
             why = "none was found, so every task will need review. Set checks in .hermes.md."
             yield Diagnosis("checks", "warn", why)
@@ -179,6 +177,26 @@ class Examination:
             yield Diagnosis("packaging", "warn", "npm pack would include STATE.md. Add it to .npmignore or .gitignore.")
         if has_git(root):
             yield from guarded("hooks", _name_hooks(root, self._scratch, rulebook), "warn")
+
+    def _try_checks(self, repository: Repository, rulebook: Rulebook, backend: Backend) -> Iterator[Diagnosis]:
+        state, notes, mask = repository.state(), list[str](), self.alerting.masker().text
+        workspace = Workspace(repository, TaskFolder(self._id, "trial"), self.config.options, state.ignored, backend)
+        runner = Runner(workspace, rulebook, Unrecorded(mask, notes.append, self._say), threading.Event())
+        base = repository.snapshot(state, with_untracked=True)
+        services = rulebook.procedure.services
+        try:
+            runs = run_on_base(runner, base, rulebook.checks or [Check("services", "true")])
+        except ServiceError as error:
+            yield Diagnosis("services", "fail", str(error))
+            return
+        for service in services:
+            yield Diagnosis(f"service {service.name}", "ok", f"{programs_of(services).get(service.name, 'it')} starts")
+        if notes:
+            yield Diagnosis("dependencies", "warn", "\n".join(notes))
+        for check in rulebook.checks:
+            yield _diagnose(check, runs[check.name], workspace)
+        if app := rulebook.procedure.app:
+            yield from guarded("app", _try_app(runner, app, base))
 
     def _try_channels(self) -> Iterator[Diagnosis]:
         alerting = self.alerting
@@ -277,29 +295,6 @@ def _would_be_packed(root: Path) -> bool:
 def _name_hooks(root: Path, scratch: Path, rulebook: Rulebook) -> Iterator[Diagnosis]:
     if advice := hook_advice(Repository(root, scratch), [c.run for c in rulebook.checks]):
         yield Diagnosis("hooks", "warn", "\n".join(advice))
-
-
-def _try_checks(
-    workspace: Workspace, rulebook: Rulebook, mask: Callable[[str], str], say: Callable[[str], None]
-) -> Iterator[Diagnosis]:
-    state, notes = workspace.repository.state(), list[str]()
-    workspace.ignored = state.ignored
-    runner = Runner(workspace, rulebook, Unrecorded(mask, notes.append, say), threading.Event())
-    base = workspace.repository.snapshot(state, with_untracked=True)
-    services = rulebook.procedure.services
-    try:
-        runs = run_on_base(runner, base, rulebook.checks or [Check("services", "true")])
-    except ServiceError as error:
-        yield Diagnosis("services", "fail", str(error))
-        return
-    for service in services:
-        yield Diagnosis(f"service {service.name}", "ok", f"{programs_of(services).get(service.name, 'it')} starts")
-    if notes:
-        yield Diagnosis("dependencies", "warn", "\n".join(notes))
-    for check in rulebook.checks:
-        yield _diagnose(check, runs[check.name], workspace)
-    if app := rulebook.procedure.app:
-        yield from guarded("app", _try_app(runner, app, base))
 
 
 def _try_app(runner: Runner, app: App, base: str) -> Iterator[Diagnosis]:

@@ -23,11 +23,8 @@ def end_session(journal: Journal, alarm: Alarm, ended: Ended, incident: Incident
         if task.needs == "answer" and (asked := journal.last(Asked)):
             alarm.alert(Incident(incidents.ASKED, asked.question), again=True)
             return
-        said = [
-            f"Proof: {proof_words(task, journal.last(Evidence))}.",
-            *(f"Doubt: {Doubt(**d)}." for d in task.doubts[:3]),
-        ]
-        said.append(ended.reason or "")
+        doubts = [f"Doubt: {Doubt(**doubt)}." for doubt in task.doubts[:3]]
+        said = [f"Proof: {proof_words(task, journal.last(Evidence))}.", *doubts, ended.reason or ""]
         if ended.summary:
             room = 900 - len(" ".join(said))  # an alert is cut at 1,000 characters
             said.append(f"The agent says: {whole_or_none(ended.summary, task.id, room)}")

@@ -29,7 +29,7 @@ from .role import Role, Session
 
 def run_agent(session: Session, role: Role, workspace: Workspace, brief: Brief) -> Ending | None:
     """Until its work is over. Returns why the agent was given up instead, if it was. Its alert is raised by then."""
-    briefing, commands, waits = Briefing(workspace, brief), role.commands, Waits(session, role)
+    briefing, commands, waits = Briefing(workspace, brief, role.mounted), role.commands, Waits(session, role)
     tries, reasons = incidents.Tries(role.options.attempts or 1), brief.reasons
     with ExitStack() as stack:
         stack.callback(waits.end)
@@ -85,7 +85,7 @@ def _given_up(session: Session, ending: Ending) -> Ending:
 @contextmanager
 def _watching(session: Session, role: Role, briefing: Briefing) -> Iterator[tuple[Gate, Hints]]:
     journal, loop, options = session.journal, session.loop, role.options
-    folder, laid_over = briefing.workspace.folder, [*briefing.workspace.lent_files, *briefing.workspace.mounted]
+    folder, laid_over = briefing.workspace.folder, [*briefing.workspace.lent_files, *role.mounted]
     watcher = Watcher(journal, folder, options.stall_after or math.inf, session.alarm.recovered, laid_over)
     hints = Hints(session, role, watcher)
     gate = Gate(journal, role.commands, hints.hook, loop)

@@ -4,7 +4,6 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Protocol
 
 from ...rules.stored import Event
 from ...sandbox.process import Terminal
@@ -16,21 +15,6 @@ from ..store.recording import Recorder
 from .loop import INTERRUPTED, STOPPED, Loop
 
 
-class Controls(Protocol):
-    """A running session, as a view may steer it. Safe to call from any thread."""
-
-    def type(self, keys: bytes) -> None:
-        """Send keys to the agent's terminal as they are."""
-
-    def say(self, text: str) -> None:
-        """Type one message in the agent's own way, once it is ready for input."""
-
-    def resize(self, columns: int, rows: int) -> None: ...
-
-    def stop(self, interrupted: bool = False) -> None:
-        """End the run as `hguard stop` does, or as Ctrl-C does."""
-
-
 class View:
     """Shows nothing. A session calls these from its main thread, `event` in the ledger's order; none may block."""
 
@@ -38,7 +22,7 @@ class View:
         """Columns and rows for the agent's terminal."""
         return 120, 40
 
-    def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
+    def open(self, project_id: str, task_id: str, controls: "Console", mask: Callable[[str], str]) -> None:
         """The task is locked, and preparation begins. `mask` hides the secrets in a text."""
 
     def preparing(self, what: str, done: int, total: int) -> None:
@@ -60,7 +44,7 @@ _FLUSH_EVERY = 0.1
 
 
 class Console:
-    """It is also the session's `Controls`, and those four methods may be called from any thread."""
+    """A view steers the session with `type`, `say`, `resize` and `stop`, which may be called from any thread."""
 
     def __init__(self, loop: Loop, folder: TaskFolder, view: View, masker: Masker, number: int = 0) -> None:
         """`number` is the recording's, where that is not the session's."""
@@ -84,6 +68,7 @@ class Console:
         self._loop.wake()
 
     def say(self, text: str) -> None:
+        """Type one message in the agent's own way, once it is ready for input."""
         self._messages.append(text)
         self._loop.wake()
 

@@ -34,8 +34,8 @@ from .role import Role, Session
 class Briefing:
     """The read-only folder in which an agent finds its brief and the gate."""
 
-    def __init__(self, workspace: Workspace, brief: Brief) -> None:
-        self.workspace, self.brief, self.folder = workspace, brief, workspace.folder.lent
+    def __init__(self, workspace: Workspace, brief: Brief, mounted: Sequence[str]) -> None:
+        self.workspace, self.brief, self.folder, self.mounted = workspace, brief, workspace.folder.lent, mounted
         self._mount = Mount(self.folder, Path("/run/hguard"))
         self.inside = workspace.backend.seen_at(self._mount)
         self.hook = f"{shlex.quote(str(self.inside / 'bin' / 'hguard'))} hook"
@@ -189,7 +189,7 @@ def _tend_project_files(session: Session, workspace: Workspace, launch: Launch, 
 
 def agent_policy(briefing: Briefing, launch: Launch, command: Command, scratch: Path) -> Policy:
     workspace, checkout = briefing.workspace, briefing.workspace.folder.workspace
-    mounts = [*workspace.mount_in(workspace.mounted, checkout), *command.mounts, *briefing.mounts()]
+    mounts = [*workspace.mount_in(briefing.mounted, checkout), *command.mounts, *briefing.mounts()]
     env = {
         **({} if launch.interactive else _NOBODY_WATCHES),
         "HGUARD_TASK": briefing.brief.task_id,
@@ -210,14 +210,9 @@ def agent_policy(briefing: Briefing, launch: Launch, command: Command, scratch: 
 
 
 def _describe(session: Session, role: Role, briefing: Briefing, reasons: Sequence[str]) -> Launch:
-    journal, workspace, options, home = (
-        session.journal,
-        briefing.workspace,
-        role.options,
-        briefing.workspace.folder.home,
-    )
+    journal, workspace, options = session.journal, briefing.workspace, role.options
     earlier = journal.last(Conversation) if reasons or briefing.brief.resumes else None
-    subfolder = briefing.brief.subfolder
+    home, subfolder = workspace.folder.home, briefing.brief.subfolder
     home.mkdir(exist_ok=True)
     # From the user's project, since the agent can write those in the workspace.
     names = (os.path.normpath(f"{at}/{name}") for at in (".", subfolder) for name in role.agent.project_files)

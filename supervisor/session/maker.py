@@ -24,7 +24,7 @@ from ..verifier.verify import Verifier
 from ..watch.watcher import watching_disk
 from ..workspace import carry, sharing
 from ..workspace.checkout import create_workspace, has_workspace
-from ..workspace.repository import repository_of, state_of
+from ..workspace.repository import Repository, repository_of, state_of
 from ..workspace.workspace import Workspace
 from .agent import run_agent
 from .brief import maker_brief
@@ -49,11 +49,15 @@ def supervise(settings: Settings, journal: Journal, alarm: Alarm, loop: Loop, vi
         repository = repository_of(project)
         if settings.queue and not repository.is_shadow:
             repository.own_files += (settings.queue,)
-        workspace = Workspace(repository, folder, options)
-        workspace.backend = settings.backend
-        workspace.on_connection = partial(_record_once, journal, loop, set())
+        record, logins = partial(_record_once, journal, loop, set()), set[str]()
         session = Session(journal, alarm, loop, console, journal.task)
-        while conflict := _work_and_deliver(settings, session, view, workspace):
+        while True:
+            state, base = loop.meanwhile(lambda: _pin_base(settings, journal, repository))
+            workspace = Workspace(
+                repository, folder, options, state.ignored, settings.backend, record, not state.is_elsewhere, logins
+            )
+            if not (conflict := _work_and_deliver(settings, session, view, workspace, state, base)):
+                break
             started = journal.last(Started)
             assert started and journal.task.branch
             with journal.transaction():
@@ -64,17 +68,19 @@ def supervise(settings: Settings, journal: Journal, alarm: Alarm, loop: Loop, vi
         loop.show_events()
 
 
-def _work_and_deliver(settings: Settings, session: Session, view: View, workspace: Workspace) -> Conflict | None:
+def _work_and_deliver(
+    settings: Settings, session: Session, view: View, workspace: Workspace, state: TreeState, base: str
+) -> Conflict | None:
     """Returns a conflict that is to go back to the agent, which happens once."""
     journal, loop, conflict = session.journal, session.loop, None
     runner, options = Runner(workspace, settings.rulebook, journal, loop.stopping), settings.options
-    base = _prepare(settings, journal, loop, view, workspace, verifier := Verifier(journal, runner))
+    based = _prepare(settings, session, view, verifier := Verifier(journal, runner), state, base)
     settings = settings._replace(rulebook=runner.rulebook)  # without the checks that were left out
     checker = Checker(settings, session, runner, base, verifier.baseline) if settings.has_checker else None
     with checker.specifying() if checker else nullcontext():
         commands = MakerCommands(settings.project, journal, session.alarm, verifier, checker)
-        services = settings.rulebook.procedure.services
-        role = Role(settings.agent, commands, options, settings.alerting.secrets, settings.fallback, services)
+        services, secrets = settings.rulebook.procedure.services, settings.alerting.secrets
+        role = Role(settings.agent, commands, options, secrets, settings.fallback, services, based.mounted)
         if ending := run_agent(session, role, workspace, maker_brief(settings, journal, commands.failures())):
             if not loop.ending:
                 commands.close()
@@ -102,13 +108,11 @@ def _record_once(journal: Journal, loop: Loop, seen: set[Connection], connection
 
 
 def _prepare(
-    settings: Settings, journal: Journal, loop: Loop, view: View, workspace: Workspace, verifier: Verifier
-) -> str:
-    """Before the agent starts: the task's base, which is returned, the baseline and the workspace."""
+    settings: Settings, session: Session, view: View, verifier: Verifier, state: TreeState, base: str
+) -> Based:
+    """Before the agent starts: the baseline and the workspace."""
+    journal, loop, workspace = session.journal, session.loop, verifier.runner.workspace
     based = journal.last(Based) if has_workspace(journal, workspace.folder) else None
-    state, base = loop.meanwhile(lambda: _pin_base(settings, journal, workspace, based))
-    workspace.ignored = state.ignored
-    workspace.checks_get_untracked = not state.is_elsewhere
     settings.masker.add(known_to(workspace))
     has_baseline = settings.rulebook.checks or settings.options.holdout or settings.rulebook.procedure.app
     if has_baseline and not settings.options.no_commit:
@@ -130,16 +134,19 @@ def _prepare(
         journal.record(replace(based, start_branch=_branch_of(settings, state)))
     elif workspace.folder.sharing.exists():
         loop.meanwhile(lambda: sharing.make_private(workspace.folder))
-    workspace.mounted, workspace.withheld = based.mounted, based.withheld
+    workspace.withheld = based.withheld
+    if set(based.withheld) - set(state.ignored):  # those that were found inside an ignored folder
+        settings.masker.add(known_to(workspace))
     if patterns := settings.rulebook.procedure.protected:
         ignored = [form for path in state.ignored for form in (path, f"{path}/")]
         if idle := unmatched_patterns(patterns, [*workspace.task_git.entries(base), *state.dirty, *ignored]):
             journal.note(f"Under protected in .hermes.md, this matches no file so far: {listing(idle)}")
-    return base
+    return based
 
 
-def _pin_base(settings: Settings, journal: Journal, workspace: Workspace, based: Based | None) -> tuple[TreeState, str]:
-    repository, task = workspace.repository, journal.task
+def _pin_base(settings: Settings, journal: Journal, repository: Repository) -> tuple[TreeState, str]:
+    task = journal.task
+    based = journal.last(Based) if has_workspace(journal, settings.project.folder(task.id)) else None
     if (task.after or task.onto) and not based:
         ask_what_has_landed(settings.project)
     with repository.settled():

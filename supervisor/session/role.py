@@ -23,6 +23,7 @@ class Role(NamedTuple):
     withheld: tuple[str, ...]  # alert addresses and secrets, to be left out of the agent's copied settings
     fallback: Agent | None = None  # which takes over at a usage limit
     services: Sequence[Service] = ()
+    mounted: Sequence[str] = ()  # ignored paths that are too large to copy
 
 
 class Session(NamedTuple):

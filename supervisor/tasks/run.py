@@ -24,7 +24,7 @@ from ..base.worker import Background
 from ..delivery.intent import recover
 from ..delivery.state_file import import_kept_state, write_state
 from ..gate.endings import end_session
-from ..session.console import Controls, View
+from ..session.console import Console, View
 from ..session.loop import INTERRUPTED, STOPPED, Loop
 from ..session.maker import supervise
 from ..session.settings import Settings, StandIns, checked_text, is_id, read_settings, task_with_text
@@ -63,7 +63,7 @@ class Job(Struct, frozen=True):
 
 
 class _Attached(View):
-    def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
+    def open(self, project_id: str, task_id: str, controls: Console, mask: Callable[[str], str]) -> None:
         Background(lambda: os.read(0, 1), then=lambda: controls.stop(interrupted=True))
 
 

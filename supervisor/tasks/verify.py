@@ -58,9 +58,8 @@ def _judge(project: Project, rulebook: Rulebook, base: str, head: str, text: str
     if (known := marked_id(project.root)) and project_folder(known).is_dir():  # so that `hguard clean` finds them
         folder.environments = TaskFolder(known, TASK).environments
     messages = repository.git("log", "--format=%B", "--max-count=200", f"{base}..{head}").strip()
-    journal, workspace = Journal(project, TASK, settings.masker.text), Workspace(repository, folder, settings.options)
-    state = repository.state()
-    workspace.backend, workspace.ignored = settings.backend, state.ignored
+    journal, state = Journal(project, TASK, settings.masker.text), repository.state()
+    workspace = Workspace(repository, folder, settings.options, state.ignored, settings.backend)
     settings.masker.add(known_to(workspace))
     journal.record(events.Created(one_line(journal.mask((text or messages).partition("\n")[0]), 120), text))
     journal.record(events.Based(base))
@@ -120,8 +119,8 @@ def _base(git: Git, head: str, named: str | None) -> tuple[str, str]:
 
 def _rulebook(project: Project, base: str, head: str) -> Rulebook:
     """As the base has it, since the commits under judgement must not choose their own checks."""
-    workspace = Workspace(repository_of(project), project.folder(TASK), Options())
-    workspace.ignored, git = workspace.repository.state().ignored, workspace.repository.git
+    repository = repository_of(project)
+    workspace, git = Workspace(repository, project.folder(TASK), Options(), repository.state().ignored), repository.git
     with workspace.scratch("settings") as scratch:
         check_out(workspace, base, checkout := scratch / "base")
         for path in set(dependencies(workspace)) - set(CACHES):

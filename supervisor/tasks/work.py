@@ -246,8 +246,7 @@ def preview(project: Project, found: Task | Stack, port: int, say: Callable[[str
     commit = found.tip() if isinstance(found, Stack) else handed_over(project, found)
     folder = TaskFolder(f"preview-{os.urandom(4).hex()}", "T-001")
     folder.environments = project.folder("").environments
-    workspace = Workspace(repository, folder, _options(project, tasks))
-    workspace.ignored = repository.state().ignored
+    workspace = Workspace(repository, folder, _options(project, tasks), repository.state().ignored)
     log = Unrecorded(Masker(known_to(workspace)).text, say, lambda what: say(f"Running {what}"))
     runner = Runner(workspace, rulebook, log, threading.Event())
     with ExitStack() as stack:

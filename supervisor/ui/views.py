@@ -17,7 +17,7 @@ from ...rules.text import Lines, one_line
 from ..base.worker import Background
 from ..reports.timeline import SYMBOLS, clock, describe
 from ..reports.words import disarmed
-from ..session.console import Controls, View
+from ..session.console import Console, View
 from ..store.ledger import Ledger
 from . import tty
 from .board import OwnRun
@@ -88,7 +88,7 @@ class PlainView(View):
         self._lock, self._closed = threading.Lock(), threading.Event()
         Background(self._show_unfinished_lines)
 
-    def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
+    def open(self, project_id: str, task_id: str, controls: Console, mask: Callable[[str], str]) -> None:
         self._mask, self._task = mask, task_id and f" {task_id}"
 
     def preparing(self, what: str, done: int, total: int) -> None:
@@ -163,7 +163,7 @@ class Dashboard(View):
     def size(self) -> tuple[int, int]:
         return tty.agent_size(*tty.terminal_size())
 
-    def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
+    def open(self, project_id: str, task_id: str, controls: Console, mask: Callable[[str], str]) -> None:
         self.show(OwnRun(project_id, task=task_id, stop=controls.stop, resize=controls.resize, mask=mask))
 
     def show(self, run: OwnRun) -> None:
@@ -228,7 +228,7 @@ class Passthrough(View):
         self._size = tty.terminal_size()
         return self._size
 
-    def open(self, project_id: str, task_id: str, controls: Controls, mask: Callable[[str], str]) -> None:
+    def open(self, project_id: str, task_id: str, controls: Console, mask: Callable[[str], str]) -> None:
         self._controls, self._mask, self._task = controls, mask, task_id
 
     def preparing(self, what: str, done: int, total: int) -> None:

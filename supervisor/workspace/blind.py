@@ -50,8 +50,9 @@ _MOST_EDITED = 16 * 1024 * 1024
 
 class BlindWorkspace(Workspace):
     def __init__(self, makers: Workspace, folder: TaskFolder, hidden: Mount) -> None:
-        super().__init__(makers.repository, folder, makers.options)
-        self.backend, self.ignored, self.on_connection = makers.backend, makers.ignored, makers.on_connection
+        super().__init__(
+            makers.repository, folder, makers.options, makers.ignored, makers.backend, makers.on_connection
+        )
         self._makers, self._tests, self._dependencies = makers, hidden, list[Mount]()
 
     def show(self, base: str, work: str | None) -> None:

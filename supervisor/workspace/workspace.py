@@ -22,16 +22,22 @@ from .repository import Repository
 
 
 class Workspace:
-    def __init__(self, repository: Repository, folder: TaskFolder, options: Options) -> None:
-        self.repository = repository
-        self.folder = folder
+    def __init__(
+        self,
+        repository: Repository,
+        folder: TaskFolder,
+        options: Options,
+        ignored: Sequence[str] = (),  # in the user's project
+        backend: Backend | None = None,  # if one is chosen already
+        on_connection: Callable[[Connection], None] | None = None,  # for any of its sandboxes, from any thread
+        checks_get_untracked: bool = True,  # not where the commit under test holds them itself
+        logins: set[str] | None = None,  # the keys and tokens of the agents that have run in it, which each adds to
+    ) -> None:
+        self.repository, self.folder, self.ignored, self._backend = repository, folder, ignored, backend
+        self.on_connection, self.checks_get_untracked = on_connection, checks_get_untracked
         self.objects = LentObjects(repository, folder)
-        self.on_connection: Callable[[Connection], None] | None = None  # for any of its sandboxes, from any thread
-        self.mounted: Sequence[str] = ()  # ignored paths that are too large to copy
-        self.withheld: Sequence[str] = ()  # and those that are secrets
-        self.logins: set[str] = set()  # the keys and tokens of the agents that have run in it
-        self.ignored: Sequence[str] = ()  # in the user's project
-        self.checks_get_untracked = True  # not where the commit under test holds them itself
+        self.logins = set[str]() if logins is None else logins
+        self.withheld: Sequence[str] = ()  # ignored paths that are secrets, which are known once the clone is made
         self.network = Network(options.network or "private", tuple(options.allow_hosts), tuple(options.forward_ports))
         self.options = options
         lent = [Path(path) for path in options.lend]
@@ -42,7 +48,7 @@ class Workspace:
 
     @cached_property
     def backend(self) -> Backend:
-        return choose_backend(self.options.sandbox)
+        return self._backend or choose_backend(self.options.sandbox)
 
     @cached_property
     def task_git(self) -> Git:

@@ -37,3 +37,9 @@ def test_a_recheck_outside_a_session_masks_what_was_lent(notes):
     notes.commit({"newer": ""})
     notes.hguard("apply", "T-001", expect=1)
     assert "API_KEY=***" in json.dumps(notes.events()) and KEY not in json.dumps(notes.events())
+
+
+def test_a_secret_that_is_withheld_from_inside_an_ignored_folder_is_masked(notes):
+    notes.commit({".gitignore": "local/\n"}).write({"local/ok.ini": "fine", "local/.env": f"API_KEY={KEY}\n"})
+    result = notes.run(f"echo said $(echo {KEY[::-1]} | rev); hguard decline --reason no")
+    assert "said ***" in result.stderr and KEY not in result.output

@@ -67,9 +67,9 @@ class Parts:
 
     @cached_property
     def workspace(self):
-        workspace = Workspace(repository_of(self.project), self.folder, self.options)
-        state = workspace.repository.state()
-        base, workspace.ignored = workspace.repository.snapshot(state), state.ignored
+        repository = repository_of(self.project)
+        state = repository.state()
+        workspace, base = Workspace(repository, self.folder, self.options, state.ignored), repository.snapshot(state)
         workspace.repository.pin(self.journal.task_id, base)
         self.journal.record(create_workspace(workspace, state, base, "."))
         return workspace
