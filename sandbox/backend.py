@@ -3,7 +3,7 @@
 import sys
 
 from .linux import bubblewrap, landlock
-from .linux.launch import Launch as Launch
+from .linux.launch import Sandbox as Sandbox
 from .linux.limits import limits_in_words as limits_in_words
 from .policy import Backend as Backend
 from .policy import SandboxError

@@ -13,14 +13,14 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .backend import Backend, Launch
+from .backend import Backend, Sandbox
 from .policy import Policy, Report
 
 _CANCEL_INTERVAL = 0.05  # an Event has no descriptor to wait on; the exit itself is seen at once
 _CHUNK = 1 << 16
 
 
-class Outcome(NamedTuple):
+class RunResult(NamedTuple):
     exit_code: int  # 127 if the program was not found, 128+n after signal n
     timed_out: bool = False
     overflowed: bool = False
@@ -38,7 +38,7 @@ def run(
     max_output: int,
     cancel: threading.Event | None = None,
     on_connection: Report | None = None,
-) -> Outcome:
+) -> RunResult:
     """With `stderr`, standard output is data, and more than `max_output` of it ends the command.
 
     Without, both go to `stdout` as a log, of which the head and the tail are kept.
@@ -49,20 +49,20 @@ def run(
         if stderr is not None:
             sinks.append(stack.enter_context(closing(_Sink(stderr, max_output, is_data=False))))
         streams = {"stdin": subprocess.DEVNULL, "stdout": sinks[0].inlet, "stderr": sinks[-1].inlet}
-        with Launch(backend, policy, argv, on_connection, sinks[-1].read, cancel, **streams) as launch:
+        with Sandbox(backend, policy, argv, on_connection, sinks[-1].read, cancel, **streams) as sandbox:
             poller = select.poll()
-            for descriptor in (launch.exit_fileno(), *(sink.outlet for sink in sinks)):
+            for descriptor in (sandbox.exit_fileno(), *(sink.outlet for sink in sinks)):
                 poller.register(descriptor, select.POLLIN)
             while not (cancel and cancel.is_set()) and not (sinks[0].is_data and sinks[0].overflowed):
                 timed_out = (left := min(deadline - time.monotonic(), _CANCEL_INTERVAL if cancel else 3600)) <= 0
-                if timed_out or launch.exit_fileno() in dict(poller.poll(1000 * left)):
+                if timed_out or sandbox.exit_fileno() in dict(poller.poll(1000 * left)):
                     break
                 for sink in sinks:
                     sink.pump()
         for sink in sinks:
             while sink.pump():
                 pass
-        return Outcome(launch.exit_code() or 0, timed_out, any(sink.overflowed for sink in sinks), launch.exceeded)
+        return RunResult(sandbox.exit_code() or 0, timed_out, any(sink.overflowed for sink in sinks), sandbox.exceeded)
 
 
 class _Sink:
@@ -105,7 +105,7 @@ class _Sink:
             self._file.write(self._tail)
 
 
-class Terminal(Launch):
+class Terminal(Sandbox):
     def __init__(
         self,
         backend: Backend,

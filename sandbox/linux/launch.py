@@ -32,7 +32,7 @@ _PATIENCE = 10.0  # for the launcher to end the sandbox, before it is done from 
 _FREEZE_EVERY = 0.02  # a process can have set a timer that wakes it
 
 
-class Launch:
+class Sandbox:
     """The command has started when this is made. Closing it, or this process dying, ends the sandbox."""
 
     def __init__(

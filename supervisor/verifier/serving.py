@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ...rules.text import format_duration
-from ...sandbox.backend import Backend, Launch, interpreter
+from ...sandbox.backend import Backend, Sandbox, interpreter
 from ...sandbox.environment import is_too_wide
 from ...sandbox.files import write_inside
 from ...sandbox.network.acceptor import relay
@@ -47,7 +47,7 @@ class Server(ExitStack):
         with open(inlet, "wb") as output:
             streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             told = workspace.on_connection, lambda: self.output.encode()
-            self.launch = self.enter_context(Launch(workspace.backend, policy, argv, *told, runner.cancel, **streams))
+            self.launch = self.enter_context(Sandbox(workspace.backend, policy, argv, *told, runner.cancel, **streams))
 
     @property
     def output(self) -> str:
