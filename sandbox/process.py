@@ -20,7 +20,7 @@ _CANCEL_INTERVAL = 0.05  # an Event has no descriptor to wait on; the exit itsel
 _CHUNK = 1 << 16
 
 
-class RunResult(NamedTuple):
+class Finish(NamedTuple):
     exit_code: int  # 127 if the program was not found, 128+n after signal n
     timed_out: bool = False
     overflowed: bool = False
@@ -38,7 +38,7 @@ def run(
     max_output: int,
     cancel: threading.Event | None = None,
     on_connection: Report | None = None,
-) -> RunResult:
+) -> Finish:
     """With `stderr`, standard output is data, and more than `max_output` of it ends the command.
 
     Without, both go to `stdout` as a log, of which the head and the tail are kept.
@@ -62,7 +62,7 @@ def run(
         for sink in sinks:
             while sink.pump():
                 pass
-        return RunResult(sandbox.exit_code() or 0, timed_out, any(sink.overflowed for sink in sinks), sandbox.exceeded)
+        return Finish(sandbox.exit_code() or 0, timed_out, any(sink.overflowed for sink in sinks), sandbox.exceeded)
 
 
 class _Sink:

@@ -17,7 +17,7 @@ from ...sandbox.backend import Backend
 from ...sandbox.files import remove_tree
 from ...sandbox.network.judgement import places
 from ...sandbox.policy import Connection, Mount, Network, Policy, SandboxError
-from ...sandbox.process import RunResult, run
+from ...sandbox.process import Finish, run
 from ..base.errors import MachineError
 from ..base.files import Busy, config_file, locked, read_or_empty, state_home, write_atomically
 from ..settings.options import Options
@@ -58,7 +58,7 @@ class Alone(AbstractContextManager["Alone"]):
             workspace=backend.seen_at(self._workspace),
         )
 
-    def run(self, command: Command, network: Network = _NO_NETWORK, **watching: Any) -> tuple[RunResult, str]:
+    def run(self, command: Command, network: Network = _NO_NETWORK, **watching: Any) -> tuple[Finish, str]:
         """Also returns what it printed. `watching` is for the sandbox's `run`."""
         users, log = [Mount(Path(path), Path(path)) for path in self._options.lend], self._folder / "log"
         policy = Policy(

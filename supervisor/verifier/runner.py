@@ -21,7 +21,7 @@ from ...rules.text import format_duration, one_line
 from ...rules.verdict.checks import CheckRun, Observed, ran_no_test, signs_in, with_output
 from ...sandbox.files import read_inside, write_inside
 from ...sandbox.policy import Connection, Mount, Network, ServiceError
-from ...sandbox.process import RunResult, run
+from ...sandbox.process import Finish, run
 from ..base.errors import Cancelled
 from ..settings.rulebook import Rulebook
 from ..workspace.blind import sealed
@@ -124,7 +124,7 @@ class Runner:
         except ServiceError as error:
             if purpose not in ("witness", "gutting", "canary"):  # which break the project's code on purpose
                 raise ServiceError(self.log.mask(str(error))) from None
-            outcome = RunResult(1, exceeded="a service did not start")
+            outcome = Finish(1, exceeded="a service did not start")
         if self.cancel.is_set():
             raise Cancelled
         seconds = round(time.monotonic() - began, 2)

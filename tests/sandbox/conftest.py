@@ -21,7 +21,7 @@ from hguard.sandbox.files import remove_tree
 from hguard.sandbox.linux.bubblewrap import Bubblewrap
 from hguard.sandbox.linux.landlock import Landlock
 from hguard.sandbox.policy import Mount, Network, Policy
-from hguard.sandbox.process import RunResult, Terminal, run
+from hguard.sandbox.process import Finish, Terminal, run
 
 
 @cache
@@ -33,7 +33,7 @@ def backend_named(name):
 
 
 class Ran(NamedTuple):
-    outcome: RunResult
+    outcome: Finish
     output: str
 
     @property
