@@ -32,6 +32,7 @@ _IN_PLAIN_WORDS = {
     "special_casing": "special cases for tests",
     "witness": "test of the change",
 }
+# Rules go by these names, so no check may take one. A stage whose name no rule reads need not be listed.
 OWN_NAMES = frozenset(_IN_PLAIN_WORDS).union(
     """app checker checks damage doubt environment filter generated nested obsolete partial paths proof record secrets
     steps summary unread withheld""".split()

@@ -112,6 +112,8 @@ def _describe(body: Body) -> tuple[str, str] | None:
             return _evidence(body)
         case events.PhaseBegan(phase, agent):
             return "info", f"The checker ({agent}) begins to {_PHASES[phase]}"
+        case events.PhaseEnded(_, failure, commit=None) if failure:
+            return "info", f"The checker was stopped: {failure}"
         case events.PhaseEnded(phase, failure) if failure:
             return "warn", f"The checker could not {_PHASES[phase]}: {failure}"
         case events.PhaseEnded():
