@@ -39,10 +39,8 @@ _MOST_UNFINISHED, _MOST_RECENT = 50, 20
 _MOST_MEASURED, _WORTH_CLEANING = 5000, 10 * 1024**2  # files; bytes
 _STAMP = "%Y-%m-%d %H:%M:%S"
 _files = click.Path().shell_complete
-
-
-def _idle(text: str) -> float:
-    return math.inf if text == "keep" else parse_duration(text)
+_IDLE = click.types.FuncParamType(lambda text: math.inf if text == "keep" else parse_duration(text))
+_IDLE.name = "text"
 
 
 @click.command()
@@ -269,7 +267,7 @@ def check(quiet: bool, as_json: bool) -> int:
 @click.command()
 @click.argument("what", metavar="ID|FILE", shell_complete=lambda *asked: complete_task_id(*asked) or _files(*asked))
 @click.option("--speed", type=float, default=1, metavar="N", help="Play N times as fast.")
-@click.option("--idle", type=_idle, default="2s", metavar="TIME", help='Cut silences to this (2s); "keep" cuts none.')
+@click.option("--idle", type=_IDLE, default="2s", metavar="TIME", help='Cut silences to this (2s); "keep" cuts none.')
 @click.option("--pause", is_flag=True, help="Wait for the space bar at each refusal, violation and alert.")
 @click.option("--session", type=click.IntRange(min=1), metavar="N", help="Play only this session of the task.")
 @click.option("--checker", is_flag=True, help="Play the phases of the task's checker instead.")
