@@ -75,6 +75,14 @@ def test_a_broken_page_goes_back_and_the_mended_one_lands_with_its_pictures():
         assert "Open" in site.read("index.html")
 
 
+def test_a_broken_page_is_told_beside_a_check_that_fails(scratch):
+    settings = 'app: {run: "python3 server.py {port}"}\nchecks: ["sleep 1.6; ! grep -q cart index.html"]'
+    scratch.commit({"server.py": SERVER, "index.html": "<h1>Shop</h1>", ".hermes.md": f"---\n{settings}\n---\n"})
+    scratch.run(f"echo '<p>A<script>cart.total()</script>' > index.html; {FINISH}", expect=1, timeout=280)
+    [picture] = scratch.task()["evidence"]["pictures"]
+    assert picture["errors"] == ["uncaught ReferenceError: cart is not defined"]
+
+
 def test_as_a_control_the_broken_page_lands_where_no_app_is_named(scratch):
     with_site(scratch, "").run(f"{BREAK}; {FINISH}", expect=0)
     assert "cart.total()" in scratch.read("index.html")

@@ -49,9 +49,9 @@ def app(case: Case, so_far: Found) -> Found:
 
 
 def early_app(case: Case) -> Stage:
-    """What goes wrong beside other runs is looked at again."""
-    found = app(case, Found())
-    return (lambda *_: found) if outcome(found.findings) == "verified" else app
+    """What goes wrong beside other runs is looked at again, unless the work fails anyway."""
+    is_sound = outcome((found := app(case, Found())).findings) == "verified"
+    return lambda _, so_far: found if is_sound or so_far.has_failed else app(case, so_far)
 
 
 def prepare(runner: Runner, base: str) -> list[str]:
