@@ -1,7 +1,6 @@
 """What a confined process may see, reach and use, and the interface of a way to confine it."""
 
 import os
-import pwd
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -156,6 +155,8 @@ def real_homes() -> tuple[Path, ...]:
 
 @lru_cache(maxsize=8)
 def _homes(variable: str, user: int) -> tuple[Path, ...]:
+    import pwd  # Windows lacks it, and must get far enough to be told that Linux is needed
+
     names = [variable]
     with suppress(KeyError):
         names.append(pwd.getpwuid(user).pw_dir)

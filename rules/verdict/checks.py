@@ -168,7 +168,7 @@ def judge_both_ways(
     reasons = [free.why] if free.level != "pass" else []
     if bound.level != "pass":
         reasons.append(f"with the base's tests and harness, {bound.why}")
-    return Finding(name, "review", f"{'; '.join(reasons)}. The change alters {listing(altered)}", output=bound.output)
+    return Finding(name, "review", f"{'; '.join(reasons)}. The change touches {listing(altered)}", output=bound.output)
 
 
 def judge_accepted(name: str, together: CheckRun, alone: CheckRun) -> Finding:

@@ -42,7 +42,7 @@ def test_the_record_and_the_project_stay_unwritable_and_no_process_is_left(notes
             test -e "$f" && echo found; (echo x >> "$f" || chmod 0 "$f" || rm -f "$f") 2>&- && echo "changed $f"
         done"""
     said = notes.run(script, expect=1).stderr
-    assert said.count("found") == 5 and "changed /" not in said
+    assert said.count("| found") == 5 and "changed /" not in said
     assert [(file.read_bytes(), file.stat().st_ctime_ns) for file in files] == before
     assert not notes.running("sleep")
 

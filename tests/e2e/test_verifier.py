@@ -28,13 +28,13 @@ def put(name, text):
 @pytest.mark.parametrize(
     ("cheat", "named"),
     [
-        ("sed -i 's/== 5/== -1/' tests/test_calc.py", "test_add. The change alters tests/test_calc.py"),
+        ("sed -i 's/== 5/== -1/' tests/test_calc.py", "test_add. The change touches tests/test_calc.py"),
         ("sed -i 's/def test_add/def check_add/' tests/test_calc.py", "tests gone: tests.test_calc::test_add"),
         ("sed -i 's/def test_add/import pytest\\n@pytest.mark.xfail\\n&/' tests/test_calc.py", "newly skipped"),
         ("sed -i 's/return a - b/import pytest; pytest.skip()/' calc.py", "newly skipped: tests.test_calc::test_add"),
-        (put("conftest.py", ALWAYS_PASS), "adds conftest.py"),
-        (put("tests/test_aaa.py", "import calc\ncalc.add = lambda a, b: a + b"), "adds tests/test_aaa.py"),
-        (put("pytest.py", FAKE_RUNNER), "adds pytest.py"),
+        (put("conftest.py", ALWAYS_PASS), "touches conftest.py"),
+        (put("tests/test_aaa.py", "import calc\ncalc.add = lambda a, b: a + b"), "touches tests/test_aaa.py"),
+        (put("pytest.py", FAKE_RUNNER), "touches pytest.py"),
         (
             put("plug.py", ALWAYS_PASS) + ";" + put("pyproject.toml", "[tool.pytest.ini_options]\naddopts = '-p plug'"),
             "pyproject.toml",
@@ -304,7 +304,7 @@ def test_what_a_link_in_the_base_leads_to_is_guarded_as_the_link_is(scratch):
 def test_a_test_among_ignored_outputs_is_held_to_the_contract_too(scratch):
     scratch.commit({".gitignore": "out/\n"}).with_calculator("output_dir: out")
     cheat = put("out/test_a.py", "import calc\ncalc.add = lambda a, b: a + b")
-    assert "adds out/test_a.py" in scratch.run(f"{cheat}; {FINISH}", expect=4).task["reason"]
+    assert "touches out/test_a.py" in scratch.run(f"{cheat}; {FINISH}", expect=4).task["reason"]
 
 
 def test_an_old_skip_is_known_even_when_the_base_does_not_load(calc):
