@@ -176,7 +176,7 @@ class Watcher:
         for path, status in walk(self._folder.workspace, NOT_WORK):
             if not stat.S_ISDIR(status.st_mode) and (name := path.removeprefix(top)) not in self._not_work:
                 count += 1
-                if status.st_ctime_ns > since and len(changed) < _MOST_FILES:
+                if status.st_ctime_ns >= since and len(changed) < _MOST_FILES:  # the same tick may be later
                     changed.append(name)
         if changed or count < self._file_count:
             self._moved_on(now, "the workspace is changing again")
