@@ -1,6 +1,6 @@
 """The one full-screen page, on which a run, the monitor and a replay are shown. A frame is lists of Rich segments.
 
-Rich's tables and panels measure everything anew for each frame, which takes 40 times as long (docs/benchmarks.md).
+Rich's tables and panels measure everything anew for each frame, which is far slower.
 All text enters through `span`, so no markup is ever parsed and no control character is ever drawn.
 """
 
