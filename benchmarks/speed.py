@@ -31,10 +31,11 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
 from hguard.rules.formats.procedure import parse_procedure  # noqa: E402
-from support.released import RELEASE, as_released  # noqa: E402
+from support.released import as_released  # noqa: E402
 from support.scratch import COMMIT, FINISH, PYTEST, STEPS, Scratch, sop  # noqa: E402
 from support.users import ordinary_install  # noqa: E402
 
+RELEASE = "22734b9"  # version 0.2.0
 SRT = ("@anthropic-ai/sandbox-runtime@0.0.84", "node@22.23.3")  # it wants a newer Node than Debian's
 
 
@@ -245,9 +246,9 @@ def start():
 
 def release():
     """Both are installed from a wheel."""
-    with Scratch() as new, Scratch() as old, as_released(old):
+    with Scratch() as new, Scratch() as old, as_released(old, RELEASE):
         new.bin = ordinary_install()
-        ours, theirs = medians(80, trivial_run(new), trivial_run(old))
+        ours, theirs = medians(30, trivial_run(new), trivial_run(old))
     report("a run that is verified and lands", ours, f"the release {RELEASE}", theirs, "1.0x")
 
 

@@ -39,7 +39,13 @@ _MOST_UNFINISHED, _MOST_RECENT = 50, 20
 _MOST_MEASURED, _WORTH_CLEANING = 5000, 10 * 1024**2  # files; bytes
 _STAMP = "%Y-%m-%d %H:%M:%S"
 _files = click.Path().shell_complete
-_IDLE = click.types.FuncParamType(lambda text: math.inf if text == "keep" else parse_duration(text))
+
+
+def _idle(text: str) -> float:
+    return math.inf if text == "keep" else parse_duration(text)
+
+
+_IDLE = click.types.FuncParamType(_idle)
 _IDLE.name = "text"
 
 
