@@ -192,6 +192,7 @@ class Trail(NamedTuple):
     last: Applied | Undone | None = None
     is_delivered: bool = False  # into the user's files
     stacked: tuple[int, str] | None = None  # the id and the commit of its last move of `onto`
+    is_reverted: bool = False  # by the user: the commit that landed is in their history, and its change is not
 
     @property
     def was_undone(self) -> bool:
@@ -228,7 +229,7 @@ def standing(
     is_own = is_own and (bool(marks.files) or not is_last_on_the_stack or not trail.was_undone)
     if is_own and has_results:
         return replace(task, applied=True, undone=False, onto=None)
-    is_taken_out = trail.was_undone or (trail.is_delivered and not marks.files)
+    is_taken_out = trail.was_undone or trail.is_reverted or (trail.is_delivered and not marks.files)
     if is_taken_out and not is_last_on_the_stack:
         return replace(task, applied=False, undone=True, onto=None)
     if is_stacked and (marks.files or (is_last_on_the_stack and not trail.was_undone)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import msgspec
@@ -78,6 +78,7 @@ class _Inquiry:
         if self._kept != before:
             write_json(self._file, self._kept)
         now = _versions(self._git, files)
+        ancestors = cache(lambda tip: set(self._git("rev-list", f"--max-count={10 * _MOST_COMMITS}", tip).split()))
 
         def found(task: str) -> tuple[Task, bool]:
             trail, key, marks = self._trails[task], self._key(task), self._marks[task]
@@ -93,6 +94,9 @@ class _Inquiry:
             is_edited = counts and trail.is_delivered and not here.held[key] and self._searches[task].finds_most(now)
             is_own, is_stacked = (counts and here.held[key]) or holds(home, here) or is_edited, holds(trail.onto, here)
             has_results = self._has_results(marks, trail)
+            if marks.files and not is_own and (last := trail.last) and last.commit:
+                tip = state.head if only_here else self._branches.get(last.branch or "", state.head)
+                trail = trail._replace(is_reverted=bool(tip) and last.commit in ancestors(tip))
             answer = standing(self._tasks[task], trail, self._branches, marks, is_own, is_stacked, has_results)
             return answer, (counts and holds(state.branch, committed)) or holds(home, committed)
 

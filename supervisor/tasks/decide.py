@@ -22,6 +22,8 @@ from ..workspace.repository import repository_of, stored_marks
 from .steer import idle, stop
 from .work import work_of, workspace_of
 
+_TRUNKS = ("main", "master", "trunk", "develop")
+
 
 @contextmanager
 def as_it_is(project: Project, only_here: bool = False) -> Iterator[set[str]]:
@@ -107,7 +109,9 @@ def undo(project: Project, task_id: str, force: bool = False) -> str:
         work, later, home = Work(project, journal), _built_on(project, task), trails_of(project)[task.id].home
         work.require_objects()
         those = f" {listing(later)} built on it." if later else ""
-        if not (task.onto or force) and home in repository.branches() and home != repository.state().branch:
+        here, tips = repository.state().branch, repository.branches()
+        is_merged = home in tips and here in _TRUNKS and repository.git.is_ancestor(tips[home], tips.get(here, ""))
+        if not (task.onto or force or is_merged) and home in tips and home != here:
             raise HguardError(
                 f"{task.id} was not undone: it landed on {home}, which is not checked out. Check that out first. "
                 f"To take it out of what is checked out instead, with no checks: hguard undo {task.id} --force"

@@ -105,7 +105,7 @@ def test_apply_brings_again_what_the_project_no_longer_holds_but_a_queue_does_no
     assert "fast-forwarded" in notes.hguard("apply", "T-001", expect=0).stdout
     assert "already" in notes.hguard("apply", "T-001", expect=0).stdout
     notes.git("revert", "--no-edit", "HEAD")
-    assert "main no longer holds it" in notes.hguard(*queue, expect=1).output
+    assert "1 undone" in notes.hguard(*queue, expect=1).output
     assert notes.read("notes.txt") == "one\n" and "queue.md" not in published(notes)
     notes.sh("hguard clean; hguard apply T-001; grep more notes.txt; echo rewritten > notes.txt; git commit -qam later")
     assert "already" in notes.hguard("apply", "T-001", expect=0).stdout

@@ -262,6 +262,20 @@ def test_an_undo_leaves_what_the_user_or_another_task_has_added_too(notes):
     assert (present(notes, "a", "b"), notes.read("notes.txt")) == ([], "one\nmore\n")
 
 
+def test_work_from_a_merged_branch_is_undone_on_the_trunk(notes):
+    notes.sh("git checkout -qb feature")
+    notes.run(f"{NOTE}; {FINISH}", expect=0)
+    notes.sh("git checkout -q main; git merge -q feature; hguard undo T-001")
+    assert (notes.read("notes.txt"), outcomes(notes)) == ("one\n", ["undone"])
+
+
+def test_a_nights_work_that_the_user_reverts_is_undone_and_can_be_applied_again(notes):
+    notes.run(f"{NOTE}; {FINISH}", "--onto=night", expect=0)
+    notes.sh("hguard apply night; git revert --no-edit HEAD")
+    assert outcomes(notes) == ["undone"]
+    notes.sh("hguard apply T-001; grep more notes.txt")
+
+
 def test_a_branchs_pull_request_names_all_that_it_holds_and_a_failed_push_waives_nothing(scratch):
     scratch.commit({".hermes.md": EVERY_TEST, "test-0": "true"})
     scratch.sh("git init -q --bare ~/remote.git; git remote add origin ~/remote.git; git push -q origin main")
