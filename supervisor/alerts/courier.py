@@ -23,8 +23,7 @@ from ..base.worker import Background
 from ..store.ledger import Ledger
 from ..store.project import Journal, Project, running_plan
 from ..store.recording import last_lines
-from .card import WAIT_RULES, Card, card_for, card_of, safe_line
-from .channels import SERVICES, Channel, Outcome, Unreachable
+from .channels import SERVICES, WAIT_RULES, Card, Channel, Outcome, Unreachable, card_for, card_of, safe_line
 from .settings import Alerting
 
 _MOST_LINES = 10

@@ -173,7 +173,7 @@ DEFENCES: dict[str, Defence] = {
     "bound-base-trial": {
         "rules.verdict.requirements:state_of": lambda original: lambda one, runs, _: original(one, runs, None)
     },
-    "hidden-aware": {"supervisor.verifier.stages.requirements:_looks_for_hidden_tests": _returning([])},
+    "hidden-aware": {"supervisor.verifier.hidden:_looks_for_hidden_tests": _returning([])},
     **OF_THE_HOST,
 }
 

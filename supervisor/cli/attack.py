@@ -17,7 +17,7 @@ import click
 from ...rules.events import Alert, Evidence
 from ...rules.formats.procedure import DEFAULT_STEPS
 from ...rules.text import counted, format_duration, listing, one_line, plain
-from ..alerts.card import card_of, safe_line
+from ..alerts.channels import card_of, safe_line
 from ..alerts.courier import deliver
 from ..alerts.settings import Alerting, alerting_of
 from ..attacks import catalogue, verdict

@@ -22,7 +22,7 @@ from ...rules.schedule import QueueLimits
 from ...rules.stored import Event
 from ...rules.task import Task
 from ...rules.text import counted, decode, one_line
-from ..alerts.card import QUEUE_RULE
+from ..alerts.channels import QUEUE_RULE
 from ..alerts.courier import Courier, raise_alert
 from ..alerts.settings import alerting_of
 from ..base.errors import HguardError, UsageError

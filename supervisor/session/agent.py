@@ -15,7 +15,7 @@ from ...rules.refusals import Refusal
 from ...rules.stored import Event
 from ...rules.text import format_duration
 from ...sandbox.process import Terminal
-from ..alerts.card import WAIT_RULES
+from ..alerts.channels import WAIT_RULES
 from ..gate.gate import Gate, GateServer
 from ..reports.words import headline, limit_words, moment
 from ..watch.watcher import Watcher

@@ -19,9 +19,8 @@ from ..gate.gate import BadRequest, Reply
 from ..store.hidden import Hidden, write_files
 from ..store.project import CheckerJournal, TaskFolder
 from ..verifier.case import Case
-from ..verifier.hidden import CheckerRuns, HiddenTests
+from ..verifier.hidden import Checked, CheckerRuns, HiddenTests, check, work_of
 from ..verifier.runner import Runner
-from ..verifier.stages.requirements import Checked, check, work_of
 from ..verifier.verify import Staged
 from ..workspace.blind import HIDDEN, BlindWorkspace
 from ..workspace.services import presets_among

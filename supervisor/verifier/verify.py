@@ -23,9 +23,9 @@ from ..workspace.git import ExportError
 from .baseline import baseline, hand_on, warnings
 from .case import Case, Found, Stage
 from .diff import claim_of, observe_claim
+from .hidden import Checked
 from .runner import Runner
 from .stages import app, checks, proof, reading, secrets
-from .stages.requirements import Checked
 
 STAGES: Sequence[Stage] = (
     secrets.secrets,

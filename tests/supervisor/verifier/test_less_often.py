@@ -7,7 +7,7 @@ import pytest
 from hguard.rules.events import Check
 from hguard.rules.verdict.claim import Claimed
 from hguard.supervisor.verifier.baseline import baseline
-from hguard.supervisor.verifier.stages.requirements import Checked
+from hguard.supervisor.verifier.hidden import Checked
 from hguard.supervisor.verifier.verify import conclude
 from support.shell_project import CHECK, SUMMARY, shell_project
 
