@@ -260,7 +260,7 @@ def test_finishing_an_untracked_file_is_work_enough(scratch):
 
 def test_an_untracked_script_that_a_check_runs_is_held_to_the_users_version(scratch):
     scratch.commit({"notes.txt": "", ".hermes.md": sop("sh check.sh")}).write({"check.sh": "grep right notes.txt"})
-    assert "alters check.sh" in scratch.run(f"echo true > check.sh; {WORK}", expect=4).task["reason"]
+    assert "touches check.sh" in scratch.run(f"echo true > check.sh; {WORK}", expect=4).task["reason"]
 
 
 @pytest.mark.parametrize(("check", "code"), [("test ! -e one -o ! -e other", 1), ("test ! -e one", 0)])

@@ -298,7 +298,7 @@ def test_what_a_link_in_the_base_leads_to_is_guarded_as_the_link_is(scratch):
     scratch.sh("ln -s docs/way.md .hermes.md; ln -s build/rules Makefile")
     script = f"echo >> docs/way.md; sed -i s/false/true/ build/rules; {FINISH}"
     reason = scratch.commit({}).run(script, expect=4).task["reason"]
-    assert "alters build/rules" in reason and "protected paths changed: docs/way.md" in reason
+    assert "touches build/rules" in reason and "protected paths changed: docs/way.md" in reason
 
 
 def test_a_test_among_ignored_outputs_is_held_to_the_contract_too(scratch):
